@@ -1,0 +1,168 @@
+//! The broker's settings.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::format::*;
+use crate::schema::{in_home, settings};
+
+settings! {
+    /// What `broker.conf` says.
+    pub struct BrokerSettings {
+        ["Identity and network"]
+        /// The cluster that this broker joins.
+        "brokerClusterName" broker_cluster_name: String = "DefaultCluster".into(), DOTTED_NAME, AtStart;
+        /// The name that clients know this broker's queues by.
+        "brokerName" broker_name: String = host_name() => "the host name", DOTTED_NAME, AtStart;
+        /// The name servers to register with.
+        "namesrvAddr" namesrv_addr: Vec<String> = Vec::new(), Addresses, AtStart;
+        /// The address that clients are told to connect to.
+        "brokerIP1" broker_ip1: Option<String> = None => "detected", Optional(Host), AtStart;
+        /// The port for clients. The VIP port is 2 below it.
+        "listenPort" listen_port: u16 = 10911, Number(0, u16::MAX), AtStart;
+        /// The local address to listen on.
+        "bindAddress" bind_address: IpAddr = Ipv4Addr::UNSPECIFIED.into(), Ip, AtStart;
+        /// What clients may do: 2 to write, 4 to read, 6 for both.
+        "brokerPermission" broker_permission: u8 = 6, Number(0, 7), AtRunTime;
+        /// How often the broker registers with the name servers.
+        "registerNameServerPeriod" register_name_server_period: Duration = Duration::from_secs(30),
+            MillisUpTo(Duration::from_secs(60)), AtStart;
+        /// How long a name server has to answer a registration.
+        "registerBrokerTimeoutMills" register_broker_timeout_mills: Duration = Duration::from_secs(24), MILLIS, AtStart;
+        /// How long a connection may be silent before it is closed.
+        "serverChannelMaxIdleTimeSeconds" server_channel_max_idle_time_seconds: Duration = Duration::from_secs(120),
+            SECONDS, AtStart;
+        /// How long a client stays in its group without a heartbeat.
+        "channelExpiredTimeout" channel_expired_timeout: Duration = Duration::from_secs(120), MILLIS, AtStart;
+        /// The most connections open at once. Sprocket only.
+        "maxConnections" max_connections: u32 = 20_000, POSITIVE, AtStart;
+
+        ["Store"]
+        /// The store directory.
+        "storePathRootDir" store_path_root_dir: PathBuf = in_home("store") => "`store` in the home directory",
+            Location, AtStart;
+        /// The commit log's directory.
+        "storePathCommitLog" store_path_commit_log: Option<PathBuf> = None => "`commitlog` in the store directory",
+            Optional(OneDirectory), AtStart;
+        /// The bytes in a commit log file.
+        "mappedFileSizeCommitLog" mapped_file_size_commit_log: u64 = 1 << 30, Number(4096, u64::from(INT_MAX)), AtStart;
+        /// The bytes in a consume queue file, rounded up to a multiple of 20.
+        "mappedFileSizeConsumeQueue" mapped_file_size_consume_queue: u64 = 6_000_000, QueueFileSize, AtStart;
+        /// Whether messages can be looked up by key.
+        "messageIndexEnable" message_index_enable: bool = true, Flag, AtStart;
+        /// The hash slots in an index file.
+        "maxHashSlotNum" max_hash_slot_num: u32 = 5_000_000, Number(1, INT_MAX / 4), AtStart;
+        /// The entries in an index file.
+        "maxIndexNum" max_index_num: u32 = 20_000_000, Number(2, INT_MAX / 20), AtStart;
+        /// The most messages that one look-up by key returns.
+        "maxMsgsNumBatch" max_msgs_num_batch: u32 = 64, POSITIVE, AtRunTime;
+        /// Whether each record ends in a checksum of the whole record. Apache's default is false.
+        "enabledAppendPropCRC" enabled_append_prop_crc: bool = true, Flag, AtStart;
+
+        ["Durability"]
+        /// With `SYNC_FLUSH`, a send is answered only once it is on disk.
+        "flushDiskType" flush_disk_type: FlushDiskType = FlushDiskType::AsyncFlush, Flush, AtStart;
+        /// How often the log is synced under `ASYNC_FLUSH`.
+        "flushIntervalCommitLog" flush_interval_commit_log: Duration = Duration::from_millis(500), MILLIS, AtStart;
+        /// Whether `ASYNC_FLUSH` waits for that interval, rather than syncing as soon as there is data.
+        "flushCommitLogTimed" flush_commit_log_timed: bool = true, Flag, AtStart;
+        /// How long a send waits for the disk before it is answered with `FLUSH_DISK_TIMEOUT`.
+        "syncFlushTimeout" sync_flush_timeout: Duration = Duration::from_secs(5), MILLIS, AtRunTime;
+        /// How often `consumerOffset.json` is written.
+        "flushConsumerOffsetInterval" flush_consumer_offset_interval: Duration = Duration::from_secs(5),
+            MILLIS, AtStart;
+
+        ["Retention"]
+        /// The age at which a commit log file expires.
+        "fileReservedTime" file_reserved_time: Duration = Duration::from_hours(72), HOURS_OR_ZERO, AtRunTime;
+        /// The local hours in which expired files are deleted.
+        "deleteWhen" delete_when: Hours = Hours::from_iter([4]), HourList, AtRunTime;
+        /// The disk use above which expired files are deleted at any hour.
+        "diskMaxUsedSpaceRatio" disk_max_used_space_ratio: u8 = 75, ClampedPercent(10, 95), AtRunTime;
+        /// Whether unexpired files are deleted when the disk fills. Apache's default is true.
+        "cleanFileForciblyEnable" clean_file_forcibly_enable: bool = false, Flag, AtRunTime;
+        /// The disk use above which `cleanFileForciblyEnable` deletes.
+        "diskSpaceCleanForciblyRatio" disk_space_clean_forcibly_ratio: u8 = 85, ClampedPercent(30, 85), AtRunTime;
+        /// The log size above which the oldest files are deleted, expired or not; 0 for no cap. Sprocket only.
+        "maxCommitLogSize" max_commit_log_size: Option<u64> = None, SizeCap, AtRunTime;
+        /// How often the broker looks for files to delete.
+        "cleanResourceInterval" clean_resource_interval: Duration = Duration::from_secs(10), MILLIS, AtStart;
+
+        ["Sending and pulling"]
+        /// The most bytes in a message's body.
+        "maxMessageSize" max_message_size: u32 = 4 << 20, POSITIVE, AtRunTime;
+        /// The most messages that one pull returns.
+        "maxTransferCountOnMessageInMemory" max_transfer_count_on_message_in_memory: u32 = 32, POSITIVE, AtRunTime;
+        /// The most bytes that one pull returns, unless its first message is larger.
+        "maxTransferBytesOnMessageInMemory" max_transfer_bytes_on_message_in_memory: u32 = 256 << 10,
+            POSITIVE, AtRunTime;
+        /// How much of the log's end counts as being in memory, as a percentage of the machine's memory.
+        "accessMessageInMemoryMaxRatio" access_message_in_memory_max_ratio: u8 = 40, Number(0, 100), AtRunTime;
+        /// Whether a pull that finds nothing is held for as long as the client asks.
+        "longPollingEnable" long_polling_enable: bool = true, Flag, AtRunTime;
+        /// How long such a pull is held without long polling.
+        "shortPollingTimeMills" short_polling_time_mills: Duration = Duration::from_secs(1), MILLIS_OR_ZERO, AtRunTime;
+        /// Whether consumers may subscribe with SQL92 selectors.
+        "enablePropertyFilter" enable_property_filter: bool = false, Flag, AtRunTime;
+        /// Whether replies to request messages are stored as well as forwarded.
+        "storeReplyMessageEnable" store_reply_message_enable: bool = true, Flag, AtRunTime;
+
+        ["Topics and groups"]
+        /// Whether a send to an unknown topic creates it.
+        "autoCreateTopicEnable" auto_create_topic_enable: bool = true, Flag, AtStart;
+        /// The most queues that such a topic gets.
+        "defaultTopicQueueNums" default_topic_queue_nums: u32 = 8, POSITIVE, AtStart;
+        /// Whether a consumer group is created when it is first used.
+        "autoCreateSubscriptionGroup" auto_create_subscription_group: bool = true, Flag, AtRunTime;
+        /// Whether consumers are told at once when their group's members change.
+        "notifyConsumerIdsChangedEnable" notify_consumer_ids_changed_enable: bool = true, Flag, AtRunTime;
+        /// Whether the topic named after the cluster can be read and written.
+        "clusterTopicEnable" cluster_topic_enable: bool = true, Flag, AtStart;
+        /// Whether the topic named after the broker can be read and written.
+        "brokerTopicEnable" broker_topic_enable: bool = true, Flag, AtStart;
+
+        ["Tracing"]
+        /// Whether this broker hosts the trace topic.
+        "traceTopicEnable" trace_topic_enable: bool = false, Flag, AtStart;
+        /// The trace topic's name.
+        "msgTraceTopicName" msg_trace_topic_name: String = "RMQ_SYS_TRACE_TOPIC".into(), TOPIC_NAME, AtStart;
+        /// Whether clients are told to trace this broker's messages.
+        "traceOn" trace_on: bool = true, Flag, AtRunTime;
+        /// The region that clients put in their traces.
+        "regionId" region_id: String = "DefaultRegion".into(), Label, AtRunTime;
+
+        ["Delays and transactions"]
+        /// The delay of each level, from level 1 up. Retries use them too.
+        "messageDelayLevel" message_delay_level: Vec<Duration> = default_delay_levels(), DelayLevels, AtStart;
+        /// Whether a message may name its own delivery time.
+        "timerWheelEnable" timer_wheel_enable: bool = true, Flag, AtRunTime;
+        /// How far ahead that time may be. The default is 366 days; Apache's is 3.
+        "timerMaxDelaySec" timer_max_delay_sec: Duration = Duration::from_hours(366 * 24), SECONDS, AtRunTime;
+        /// Whether a producer may recall a timed message before it is due.
+        "recallMessageEnable" recall_message_enable: bool = false, Flag, AtRunTime;
+        /// Whether transactional messages are refused.
+        "rejectTransactionMessage" reject_transaction_message: bool = false, Flag, AtRunTime;
+        /// How long a transaction stays undecided before its producer is asked.
+        "transactionTimeOut" transaction_time_out: Duration = Duration::from_secs(6), MILLIS_OR_ZERO, AtRunTime;
+        /// How often the producer is asked again.
+        "transactionCheckInterval" transaction_check_interval: Duration = Duration::from_secs(30), MILLIS, AtRunTime;
+        /// How many times it is asked before the message is set aside.
+        "transactionCheckMax" transaction_check_max: u32 = 15, Number(0, INT_MAX), AtRunTime;
+    }
+    renamed: &[
+        ("mapedFileSizeCommitLog", "mappedFileSizeCommitLog"),
+        ("mapedFileSizeConsumeQueue", "mappedFileSizeConsumeQueue"),
+    ];
+    constants: &[("brokerId", "0"), ("brokerRole", "ASYNC_MASTER")];
+    foreign: crate::foreign::BROKER;
+}
+
+fn host_name() -> String {
+    DOTTED_NAME.parse(&rustix::system::uname().nodename().to_string_lossy()).unwrap_or_else(|| "DEFAULT_BROKER".into())
+}
+
+fn default_delay_levels() -> Vec<Duration> {
+    let minutes = (1..=10).chain([20, 30, 60, 120]).map(Duration::from_mins);
+    [1, 5, 10, 30].map(Duration::from_secs).into_iter().chain(minutes).collect()
+}

@@ -1,0 +1,101 @@
+//! What can be wrong with a setting, and how that is told to an operator.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+/// Why a server must not start with these settings. The text names the place, the cause and the remedy.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{place}{message}")]
+pub struct Error {
+    pub(crate) place: Place,
+    pub(crate) message: String,
+}
+
+/// A line that was accepted, but may not do what its author expects.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Warning {
+    pub(crate) place: Place,
+    pub(crate) message: String,
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.place, self.message)
+    }
+}
+
+/// Why a run-time change was refused. None of it was applied.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum UpdateError {
+    #[error("{key} cannot be changed at run time; edit the settings file and restart")]
+    Protected { key: String },
+    #[error("{}", unknown_key(key, *nearest))]
+    UnknownKey { key: String, nearest: Option<&'static str> },
+    /// A value, or the text as a whole, could not be read.
+    #[error(transparent)]
+    BadValue(#[from] Error),
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Place {
+    file: Option<PathBuf>,
+    line: Option<usize>,
+}
+
+impl Place {
+    pub(crate) fn file(path: &Path) -> Self {
+        Self { file: Some(path.to_owned()), line: None }
+    }
+
+    pub(crate) fn at_line(&self, line: usize) -> Self {
+        Self { file: self.file.clone(), line: Some(line) }
+    }
+
+    pub(crate) fn error(&self, message: impl Into<String>) -> Error {
+        Error { place: self.clone(), message: message.into() }
+    }
+
+    pub(crate) fn warning(&self, message: String) -> Warning {
+        Warning { place: self.clone(), message }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => write!(f, "{}, line {line}: ", file.display()),
+            (Some(file), None) => write!(f, "{}: ", file.display()),
+            (None, Some(line)) => write!(f, "line {line}: "),
+            (None, None) => Ok(()),
+        }
+    }
+}
+
+/// A user's text, short and free of control characters, so that it is safe in a log or a terminal.
+pub(crate) fn quoted(text: &str) -> String {
+    const LONGEST: usize = 200;
+    match text.char_indices().nth(LONGEST) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
+    }
+}
+
+pub(crate) fn unknown_key(key: &str, nearest: Option<&str>) -> String {
+    match nearest {
+        Some(nearest) => format!("{} is not a known setting; did you mean {nearest}?", quoted(key)),
+        None => format!("{} is not a known setting", quoted(key)),
+    }
+}
+
+pub(crate) fn bad_value(key: &str, value: &str, expected: &str) -> String {
+    let hint = if value.contains('#') {
+        " (a comment needs a line of its own)"
+    } else if value.starts_with(['"', '\'', '“', '‘']) {
+        " (leave out the quotes)"
+    } else if value.contains("${") {
+        " (variables are not expanded)"
+    } else {
+        ""
+    };
+    format!("{key} is {}, but must be {expected}{hint}", quoted(value))
+}

@@ -1,0 +1,192 @@
+//! Apache's other broker keys.
+
+use super::{Allowed, BLACK_LIST, Foreign, METRICS, NETTY_AND_HOME, PROXY, Refusal, TLS, WithoutEffect};
+
+pub(crate) const BROKER: Foreign = Foreign {
+    refused: REFUSED,
+    without_effect: WITHOUT_EFFECT,
+    harmless: &[NETTY_AND_HOME, UNUSED_BY_A_LONE_MASTER, THREADS_AND_QUEUES, MEMORY_AND_LOCKS, HOUSEKEEPING],
+};
+
+const NO_ACCESS_CONTROL: &str = "Sprocket has no access control, so every client could do everything. \
+    Restrict who can reach the broker, then remove this line.";
+const NO_REPLICATION: &str = "Sprocket does not replicate. \
+    Keep this broker on Apache RocketMQ, or run it alone with brokerRole=ASYNC_MASTER and brokerId=0.";
+const NO_FAILOVER: &str = "Sprocket has neither DLedger nor a controller. \
+    Keep this broker on Apache RocketMQ, or remove this line and start with an empty store.";
+const NO_ROCKSDB: &str = "Sprocket cannot read RocksDB. \
+    Keep this broker on Apache RocketMQ, or remove this line and start with an empty store.";
+const NO_LIGHT_QUEUES: &str = "Sprocket has no light message queues. \
+    Keep this broker on Apache RocketMQ, or remove this line if no client uses them.";
+
+const REFUSED: &[Refusal] = &[
+    Refusal { key: "aclEnable", allowed: Allowed::False, advice: NO_ACCESS_CONTROL },
+    Refusal { key: "authenticationEnabled", allowed: Allowed::False, advice: NO_ACCESS_CONTROL },
+    Refusal { key: "authorizationEnabled", allowed: Allowed::False, advice: NO_ACCESS_CONTROL },
+    Refusal { key: "brokerRole", allowed: Allowed::Word("ASYNC_MASTER"), advice: NO_REPLICATION },
+    Refusal { key: "brokerId", allowed: Allowed::ZeroOrLess, advice: NO_REPLICATION },
+    Refusal { key: "enableDLegerCommitLog", allowed: Allowed::False, advice: NO_FAILOVER },
+    Refusal { key: "enableControllerMode", allowed: Allowed::False, advice: NO_FAILOVER },
+    Refusal { key: "storeType", allowed: Allowed::Word("default"), advice: NO_ROCKSDB },
+    Refusal { key: "configManagerVersion", allowed: Allowed::Word("v1"), advice: NO_ROCKSDB },
+    Refusal { key: "enableLmq", allowed: Allowed::False, advice: NO_LIGHT_QUEUES },
+    Refusal { key: "enableMultiDispatch", allowed: Allowed::False, advice: NO_LIGHT_QUEUES },
+    TLS,
+];
+
+const WITHOUT_EFFECT: &[WithoutEffect] = &[
+    WithoutEffect {
+        reason: "Sprocket does not replicate.",
+        keys: "
+            slaveReadEnable=false slaveTimeout=3000 offsetCheckInSlave=false duplicationEnable=false haMasterAddress=
+            haSendHeartbeatInterval=5000 haHousekeepingInterval=20000 haTransferBatchSize=32768
+            haSlaveFallbehindMax=268435456 haMaxGapNotInSync=268435456 haFlowControlEnable=false
+            haMaxTimeSlaveNotCatchup=15000 maxHaTransferByteInSecond=104857600 totalReplicas=1 inSyncReplicas=1
+            minInSyncReplicas=1 allAckInSyncStateSet=false enableAutoInSyncReplicas=false asyncLearner=false
+            syncMasterFlushOffsetWhenStartup=false syncFromLastFile=false maxChecksumRange=1073741824
+            maxSlaveResendLength=268435456 enableSlaveActingMaster=false enableRemoteEscape=false skipPreOnline=false
+            lockInStrictMode=false forwardTimeout=3000 compatibleWithOldNameSrv=true brokerHeartbeatInterval=1000
+            brokerNotActiveTimeoutMillis=10000 sendHeartbeatTimeoutMillis=1000 syncBrokerMemberGroupPeriod=1000",
+    },
+    WithoutEffect {
+        reason: "Sprocket has neither DLedger nor a controller.",
+        keys: "
+            dLegerGroup= dLegerPeers= dLegerSelfId= preferredLeaderId= enableBatchPush=false isEnableBatchPush=false
+            storePathDLedgerCommitLog= storePathEpochFile= storePathBrokerIdentity= controllerAddr=
+            fetchControllerAddrByDnsLookup=false syncBrokerMetadataPeriod=5000 checkSyncStateSetPeriod=5000
+            syncControllerMetadataPeriod=10000 controllerHeartBeatTimeoutMills=10000
+            brokerElectionPriority=2147483647",
+    },
+    WithoutEffect {
+        reason: "Sprocket has no access control.",
+        keys: "
+            configName= clusterName= authConfigPath= authenticationProvider= authenticationMetadataProvider=
+            authenticationStrategy= authenticationWhitelist= authorizationProvider= authorizationMetadataProvider=
+            authorizationStrategy= authorizationWhitelist= initAuthenticationUser=
+            innerClientAuthenticationCredentials= migrateAuthFromV1Enabled=false",
+    },
+    WithoutEffect {
+        reason: "Sprocket has no POP consumption and does not assign queues to consumers.",
+        keys: "
+            defaultMessageRequestMode=PULL defaultPopShareQueueNum=-1 serverLoadBalancerEnable=false
+            popPollingSize=1024 popPollingMapSize=100000 maxPopPollingSize=100000 reviveQueueNum=8 reviveInterval=1000
+            reviveMaxSlow=3 reviveScanTime=10000 reviveAckWaitMs=180000 enableSkipLongAwaitingAck=false
+            enablePopLog=false enablePopBufferMerge=false popCkStayBufferTime=10000 popCkStayBufferTimeOut=3000
+            popCkMaxBufferSize=200000 popCkOffsetMaxQueueSize=20000 enablePopBatchAck=false
+            popLongPollingForceNotifyInterval=800 enableNotifyBeforePopCalculateLag=true
+            enableNotifyAfterPopOrderLockRelease=true initPopOffsetByCheckMsgInMem=true
+            retrieveMessageFromPopRetryTopicV1=true enableRetryTopicV2=false popFromRetryProbability=20
+            popConsumerFSServiceInit=true popConsumerKVServiceLog=false popConsumerKVServiceInit=false
+            popConsumerKVServiceEnable=false popReviveMaxReturnSizePerRead=16384 popReviveMaxAttemptTimes=16
+            popResponseReturnActualRetryTopic=false popInflightMessageThreshold=10000 enablePopMessageThreshold=false
+            skipWhenCKRePutReachMaxTimes=false appendAckAsync=false appendCkAsync=false
+            loadBalancePollNameServerInterval=30000",
+    },
+    WithoutEffect {
+        reason: "Sprocket finds name servers by namesrvAddr alone.",
+        keys: "
+            fetchNamesrvAddrByAddressServer=false fetchNameSrvAddrByDnsLookup=false fetchNamesrvAddrInterval=10000
+            updateNameServerAddrPeriod=120000",
+    },
+    WithoutEffect {
+        reason: "Sprocket has no store plug-ins, tiered storage, compaction or RocksDB.",
+        keys: "
+            messageStorePlugIn= tieredStorageLevel=DISABLE tieredStoreFilePath= tieredStoreFileReservedTime=72
+            tieredBackendServiceProvider= tieredMetadataServiceProvider= objectStoreEndpoint= objectStoreBucket=
+            objectStoreAccessKey= objectStoreSecretKey= readOnlyCommitLogStorePaths= enableCompaction=false
+            rocksdbCQDoubleWriteEnable=false",
+    },
+    WithoutEffect {
+        reason: "Sprocket tests a selector against each message as it is pulled.",
+        keys: "
+            enableCalcFilterBitMap=false enableConsumeQueueExt=false expectConsumerNumUseFilter=32
+            maxErrorRateOfBloomFilter=20 filterDataCleanTimeSpan=86400000 filterSupportRetry=false filterServerNums=0
+            bitMapLengthConsumeQueueExt=64 mappedFileSizeConsumeQueueExt=50331648 maxFilterMessageSize=16000",
+    },
+    WithoutEffect {
+        reason: "Sprocket does not throttle consumers that are far behind.",
+        keys: "
+            maxTransferCountOnMessageInDisk=8 maxTransferBytesOnMessageInDisk=65536
+            disableConsumeIfConsumerReadSlowly=false consumerFallbehindThreshold=17179869184
+            coldDataFlowControlEnable=false coldDataScanEnable=false coldCtrStrategyEnable=false
+            usePIDColdCtrStrategy=true cgColdReadThreshold=3145728 globalColdReadThreshold=104857600
+            enableNetWorkFlowControl=false",
+    },
+    WithoutEffect {
+        reason: "Sends are refused when free space is below 5% of the volume or 1 GiB, whichever is less.",
+        keys: "diskSpaceWarningLevelRatio= logicalDiskSpaceCleanForciblyThreshold=0.8 replicasPerDiskPartition=1",
+    },
+    WithoutEffect {
+        reason: "Sprocket's timer has no such option.",
+        keys: "
+            timerStopEnqueue=false timerStopDequeue=false timerInterceptDelayLevel=false timerSkipUnknownError=false
+            timerEnableRetryUntilSuccess=false timerCongestNumEachSlot=2147483647 timerRollWindowSlot=172800",
+    },
+    WithoutEffect {
+        reason: "The broker has no such option.",
+        keys: "
+            startAcceptSendRequestTimeStamp=0 disappearTimeAfterStart=-1 rejectPullConsumerEnable=false
+            litePullMessageEnable=true useStaticSubscription=false useServerSideResetOffset=true
+            enableBroadcastOffsetStore=true broadcastOffsetExpireSecond=120 broadcastOffsetExpireMaxSecond=300
+            subscriptionExpiredTimeout=600000 realTimeNotifyConsumerChange=true validateSystemTopicWhenUpdateTopic=true
+            enableMixedMessageType=false clearRetryTopicWhenDeleteTopic=true allowRecallWhenBrokerNotWriteable=true
+            enableRegisterProducer=true enableCreateSysGroup=true checkCRCOnRecover=true forceVerifyPropCRC=false
+            messageIndexSafe=false defaultQueryMaxNum=32 maxTopicLength=127 autoMessageVersionOnTopicLen=true
+            enableCleanExpiredOffset=false pullBatchMaxMessageCount=160 readUnCommitted=false maxDelayTime=40
+            maxLmqConsumeQueueNum=20000 brokerConfigPaths= isBrokerContainer=false isInBrokerContainer=false",
+    },
+    BLACK_LIST,
+    METRICS,
+    PROXY,
+];
+
+const UNUSED_BY_A_LONE_MASTER: &str = "brokerIP2 haListenPort brokerConfigPath cleanOfflineBrokerInterval";
+
+const THREADS_AND_QUEUES: &str = "
+    sendMessageThreadPoolNums putMessageFutureThreadPoolNums pullMessageThreadPoolNums litePullMessageThreadPoolNums
+    ackMessageThreadPoolNums processReplyMessageThreadPoolNums queryMessageThreadPoolNums adminBrokerThreadPoolNums
+    clientManageThreadPoolNums consumerManageThreadPoolNums loadBalanceProcessorThreadPoolNums heartbeatThreadPoolNums
+    recoverThreadPoolNums endTransactionThreadPoolNums batchDispatchRequestThreadPoolNums compactionThreadNum
+    timerGetMessageThreadNum timerPutMessageThreadNum dispatchCqThreads
+    sendThreadPoolQueueCapacity putThreadPoolQueueCapacity pullThreadPoolQueueCapacity litePullThreadPoolQueueCapacity
+    ackThreadPoolQueueCapacity replyThreadPoolQueueCapacity queryThreadPoolQueueCapacity
+    clientManagerThreadPoolQueueCapacity consumerManagerThreadPoolQueueCapacity heartbeatThreadPoolQueueCapacity
+    endTransactionPoolQueueCapacity adminBrokerThreadPoolQueueCapacity loadBalanceThreadPoolQueueCapacity
+    brokerFastFailureEnable waitTimeMillsInSendQueue waitTimeMillsInPullQueue waitTimeMillsInLitePullQueue
+    waitTimeMillsInHeartbeatQueue waitTimeMillsInTransactionQueue waitTimeMillsInAckQueue
+    waitTimeMillsInAdminBrokerQueue osPageCacheBusyTimeOutMills putMessageTimeout maxAsyncPutMessageRequests
+    asyncSendEnable enableAsyncReput recoverConcurrently enableBuildConsumeQueueConcurrently dispatchFromSenderThread
+    wakeCommitWhenPutMessage wakeFlushWhenPutMessage enableFastChannelEventProcess timerEnableDisruptor highSpeedMode
+    enableScheduleAsyncDeliver scheduleAsyncDeliverMaxPendingLimit scheduleAsyncDeliverMaxResendNum2Blocked";
+
+const MEMORY_AND_LOCKS: &str = "
+    transientStorePoolEnable transientStorePoolSize fastFailIfNoBufferInStorePool transferMsgByHeap
+    warmMapedFileEnable timerWarmEnable flushLeastPagesWhenWarmMapedFile flushCommitLogLeastPages
+    flushConsumeQueueLeastPages commitCommitLogLeastPages commitIntervalCommitLog commitCommitLogThoroughInterval
+    flushCommitLogThoroughInterval flushConsumeQueueThoroughInterval flushIntervalConsumeQueue
+    useReentrantLockWhenPutMessage useABSLock spinLockCollisionRetreatOptimalDegree topicQueueLockNum debugLockEnable
+    mappedFileSwapEnable commitLogForceSwapMapInterval commitLogSwapMapInterval commitLogSwapMapReserveFileNum
+    logicQueueForceSwapMapInterval logicQueueSwapMapInterval logicQueueSwapMapReserveFileNum cleanSwapedMapInterval
+    destroyMapedFileIntervalForcibly redeleteHangedFileInterval putMsgIndexHightWater dispatchCqCacheNum
+    searchBcqByCacheEnable putConsumeQueueDataByFileChannel dataReadAheadEnable accessMessageInMemoryHotRatio
+    userCacheMaxNum userCacheExpiredSecond userCacheRefreshSecond aclCacheMaxNum aclCacheExpiredSecond
+    aclCacheRefreshSecond statefulAuthenticationCacheMaxNum statefulAuthenticationCacheExpiredSecond
+    statefulAuthorizationCacheMaxNum statefulAuthorizationCacheExpiredSecond";
+
+const HOUSEKEEPING: &str = "
+    timerPrecisionMs timerFlushIntervalMs timerEnableCheckMetrics timerCheckMetricsWhen timerMetricSmallThreshold
+    timerProgressLogIntervalMs timerColdDataCheckIntervalMs mappedFileSizeTimerLog mapperFileSizeBatchConsumeQueue
+    flushDelayOffsetInterval flushConsumerOffsetHistoryInterval consumerOffsetUpdateVersionStep
+    delayOffsetUpdateVersionStep transactionMetricFlushInterval transactionOpMsgMaxSize transactionOpBatchInterval
+    deleteCommitLogFilesInterval deleteConsumeQueueFilesInterval deleteFileBatchMax maxBatchDeleteFilesNum
+    maxRecoveryCommitlogFiles recheckReputOffsetFromCq travelCqFileNumWhenGetMessage
+    correctLogicMinOffsetSleepInterval correctLogicMinOffsetForceInterval
+    compressedRegister forceRegister enableSingleTopicRegister enableSplitRegistration splitRegistrationSize
+    commercialEnable commercialBaseCount commercialSizePerMsg commercialTimerCount commercialTransCount
+    commercialBigCount accountStatsEnable accountStatsPrintZeroValues maxStatsIdleTimeInMinutes enableDetailStat
+    autoDeleteUnusedStats enableScheduleMessageStats enableLmqStats diskFallRecorded estimateAccumulation
+    maxConsumeQueueScan sampleCountThreshold sampleSteps isolateLogEnable printChannelGroups printChannelGroupsMinNum
+    compactionMappedFileSize compactionCqMappedFileSize compactionScheduleInternal maxOffsetMapSize
+    cleanRocksDBDirtyCQIntervalMin statRocksDBCQIntervalSec memTableFlushIntervalMs realTimePersistRocksDBConfig
+    enableRocksDBLog rocksdbCompressionType bottomMostCompressionTypeForConsumeQueueStore rocksdbFlushWalFrequency
+    rocksdbWalFileRollingThreshold";

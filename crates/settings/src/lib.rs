@@ -1,0 +1,42 @@
+//! Apache RocketMQ's settings files, and checking them.
+//!
+//! Each setting is declared once, in [`BrokerSettings`] or [`NamesrvSettings`]. Parsing, the text that
+//! `mqadmin getBrokerConfig` shows and `docs/settings.md` all come from that declaration. Apache's other keys
+//! are listed too, so that each is accepted, warned of or refused. This crate never knows what a setting does.
+
+mod broker;
+mod error;
+mod file;
+mod foreign;
+mod format;
+mod namesrv;
+mod properties;
+#[cfg(test)]
+mod reference;
+mod schema;
+
+use std::path::Path;
+
+pub use broker::BrokerSettings;
+pub use error::{Error, UpdateError, Warning};
+pub use file::save_changes;
+pub use format::{FlushDiskType, Hours};
+pub use namesrv::NamesrvSettings;
+
+/// The settings of one kind of server. A call that fails changes nothing.
+pub trait Settings: Clone + Default {
+    /// Applies a settings file over the present values.
+    fn load(&mut self, path: &Path) -> Result<Vec<Warning>, Error>;
+
+    /// Applies the text of a settings file over the present values.
+    fn load_text(&mut self, text: &str) -> Result<Vec<Warning>, Error>;
+
+    /// Sets one value before start-up. A key that is unknown or would have no effect is an error.
+    fn set(&mut self, key: &str, value: &str) -> Result<(), Error>;
+
+    /// Every setting as a `key=value` line, sorted by key.
+    fn to_properties(&self) -> String;
+
+    /// Checks a run-time change. Returns the new settings and, for [`save_changes`], the values that differ.
+    fn updated(&self, properties_text: &[u8]) -> Result<(Self, Vec<(String, String)>), UpdateError>;
+}

@@ -1,0 +1,102 @@
+//! Generates `docs/settings.md`, and checks the declarations that it is made from.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use crate::foreign::{Allowed, Foreign};
+use crate::schema::{Change, Schema};
+use crate::{broker, namesrv};
+
+const REGENERATE: &str = "UPDATE_DOCS=1 cargo test -p sprocket-settings --lib";
+
+/// What only the manual needs to know of a setting.
+pub(crate) struct Entry {
+    pub(crate) section: &'static str,
+    pub(crate) help: &'static str,
+    /// Empty if the default value speaks for itself.
+    pub(crate) default: &'static str,
+}
+
+fn page() -> String {
+    let parts = [
+        format!("<!-- Generated from crates/settings. To regenerate: {REGENERATE} -->\n"),
+        include_str!("reference_intro.md").to_owned(),
+        format!("## Broker\n{}", own_keys(&broker::SCHEMA)),
+        format!("## Name server\n{}", own_keys(&namesrv::SCHEMA)),
+        format!("## Apache's other broker keys\n\n{}", other_keys(&broker::SCHEMA.foreign)),
+        format!("## Apache's other name server keys\n\n{}", other_keys(&namesrv::SCHEMA.foreign)),
+    ];
+    parts.join("\n")
+}
+
+fn own_keys<S: Default>(schema: &Schema<S>) -> String {
+    let defaults = S::default();
+    let mut text = String::new();
+    for section in schema.settings.chunk_by(|a, b| a.entry.section == b.entry.section) {
+        text += &format!("\n### {}\n\n", section[0].entry.section);
+        text += "| Key | Default | Live | Meaning | Value |\n|---|---|---|---|---|\n";
+        for setting in section {
+            let default = match (setting.entry.default, (setting.render)(&defaults)) {
+                ("", value) if value.is_empty() => "none".into(),
+                ("", value) => format!("`{value}`"),
+                (words, _) => words.into(),
+            };
+            let live = if setting.change == Change::AtRunTime { "yes" } else { "" };
+            let former = schema.renamed.iter().filter(|(_, present)| *present == setting.key);
+            let former: String = former.map(|(former, _)| format!(" Also read as `{former}`.")).collect();
+            let (key, help) = (setting.key, setting.entry.help.trim());
+            let value = (setting.expected)().replace('|', "\\|");
+            text += &format!("| `{key}` | {default} | {live} | {help}{former} | {value} |\n");
+        }
+    }
+    text
+}
+
+fn other_keys(foreign: &Foreign) -> String {
+    let mut text = "These stop start-up unless they have the allowed value.\n\n".to_owned();
+    text += "| Key | Allowed | Why, and what to do |\n|---|---|---|\n";
+    for refusal in foreign.refused {
+        let allowed = match refusal.allowed {
+            Allowed::False => "`false`".into(),
+            Allowed::Word(word) => format!("`{word}`"),
+            Allowed::ZeroOrLess => "0 or less".to_owned(),
+        };
+        text += &format!("| `{}` | {allowed} | {} |\n", refusal.key, refusal.advice);
+    }
+    text += "\nThese have no effect, and warn unless they have the value shown.\n\n| Why | Keys |\n|---|---|\n";
+    for feature in foreign.without_effect {
+        let keys: Vec<_> = feature.pairs().map(|(key, value)| format!("`{key}={value}`")).collect();
+        text += &format!("| {} | {} |\n", feature.reason, keys.join(" "));
+    }
+    let harmless: Vec<_> = foreign.harmless_keys().map(|key| format!("`{key}`")).collect();
+    text += "\n<details><summary>Keys that tune the JVM or Apache's inner workings are accepted silently.</summary>\n";
+    text + &format!("\n{}\n\n</details>\n", harmless.join(" "))
+}
+
+#[test]
+fn the_manual_matches_the_declarations() {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/settings.md");
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(&path, page()).unwrap();
+    }
+    assert!(std::fs::read_to_string(path).unwrap() == page(), "docs/settings.md is stale; run `{REGENERATE}`");
+}
+
+#[test]
+fn no_key_is_declared_twice() {
+    for keys in [broker::SCHEMA.keys().collect::<Vec<_>>(), namesrv::SCHEMA.keys().collect()] {
+        let mut seen = BTreeSet::new();
+        let repeated: Vec<_> = keys.into_iter().filter(|key| !seen.insert(*key)).collect();
+        assert_eq!(repeated, [""; 0]);
+    }
+}
+
+#[test]
+fn no_path_or_address_can_change_at_run_time() {
+    fn live_keys<S>(schema: &Schema<S>) -> impl Iterator<Item = &'static str> {
+        schema.settings.iter().filter(|setting| setting.change == Change::AtRunTime).map(|setting| setting.key)
+    }
+    for key in live_keys(&broker::SCHEMA).chain(live_keys(&namesrv::SCHEMA)) {
+        assert!(!["Path", "Dir", "Addr", "IP", "Port"].iter().any(|word| key.contains(word)), "{key}");
+    }
+}

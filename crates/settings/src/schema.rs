@@ -1,0 +1,275 @@
+//! The declaration of a server's settings, and what is derived from it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use crate::error::{Error, Place, UpdateError, Warning, bad_value, quoted, unknown_key};
+use crate::file::{Contents, MAX_BYTES};
+use crate::foreign::{Foreign, Verdict};
+use crate::properties::{self, Entry, escape, is_blank};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Change {
+    AtStart,
+    AtRunTime,
+}
+
+pub(crate) struct Setting<S> {
+    pub(crate) key: &'static str,
+    pub(crate) change: Change,
+    /// `None` if the text is not a value of this setting.
+    pub(crate) assign: fn(&mut S, &str) -> Option<()>,
+    pub(crate) render: fn(&S) -> String,
+    pub(crate) expected: fn() -> String,
+    pub(crate) caveat: fn(&str) -> Option<String>,
+    #[cfg(test)]
+    pub(crate) entry: crate::reference::Entry,
+}
+
+pub(crate) struct Schema<S: 'static> {
+    pub(crate) settings: &'static [Setting<S>],
+    /// Former and present spellings of a key.
+    pub(crate) renamed: &'static [(&'static str, &'static str)],
+    /// Keys and values that are no settings here, but that Apache's tools expect to read.
+    pub(crate) constants: &'static [(&'static str, &'static str)],
+    pub(crate) foreign: Foreign,
+}
+
+/// Declares a settings struct and its `SCHEMA`. A field reads:
+///
+/// ```text
+/// /// The help line.
+/// "key" field: Type = default, Format, Change;
+/// ```
+///
+/// A default that depends on the machine is followed by `=> "words for the manual"`.
+macro_rules! settings {
+    (
+        $(#[$meta:meta])*
+        pub struct $name:ident {$(
+            [$section:literal]
+            $(
+                #[doc = $help:literal]
+                $key:literal $field:ident: $type:ty = $default:expr $(=> $shown:literal)?, $format:expr, $change:ident;
+            )+
+        )+}
+        renamed: $renamed:expr;
+        constants: $constants:expr;
+        foreign: $foreign:expr;
+    ) => {
+        $(#[$meta])*
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct $name {
+            $($(#[doc = $help] pub $field: $type,)+)+
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { $($($field: $default,)+)+ }
+            }
+        }
+
+        pub(crate) static SCHEMA: $crate::schema::Schema<$name> = $crate::schema::Schema {
+            settings: &[$($($crate::schema::Setting {
+                key: $key,
+                change: $crate::schema::Change::$change,
+                assign: |settings, text| $format.parse(text).map(|value| settings.$field = value),
+                render: |settings| $format.render(&settings.$field),
+                expected: || Format::<$type>::expected(&$format),
+                caveat: |text| Format::<$type>::caveat(&$format, text),
+                #[cfg(test)]
+                entry: $crate::reference::Entry { section: $section, help: $help, default: concat!($($shown)?) },
+            },)+)+],
+            renamed: $renamed,
+            constants: $constants,
+            foreign: $foreign,
+        };
+
+        impl $crate::Settings for $name {
+            fn load(&mut self, path: &std::path::Path) -> Result<Vec<$crate::Warning>, $crate::Error> {
+                SCHEMA.load_file(self, path)
+            }
+
+            fn load_text(&mut self, text: &str) -> Result<Vec<$crate::Warning>, $crate::Error> {
+                SCHEMA.load(self, text.as_bytes(), &Default::default())
+            }
+
+            fn set(&mut self, key: &str, value: &str) -> Result<(), $crate::Error> {
+                SCHEMA.set(self, key, value)
+            }
+
+            fn to_properties(&self) -> String {
+                SCHEMA.to_properties(self)
+            }
+
+            fn updated(&self, text: &[u8]) -> Result<(Self, Vec<(String, String)>), $crate::UpdateError> {
+                SCHEMA.updated(self, text)
+            }
+        }
+    };
+}
+pub(crate) use settings;
+
+pub(crate) fn in_home(path: &str) -> PathBuf {
+    std::env::home_dir().unwrap_or_default().join(path)
+}
+
+impl<S> Setting<S> {
+    fn set(&self, settings: &mut S, value: &str) -> Result<(), String> {
+        (self.assign)(settings, value).ok_or_else(|| bad_value(self.key, value, &(self.expected)()))
+    }
+}
+
+impl<S: Clone> Schema<S> {
+    pub(crate) fn load_file(&self, settings: &mut S, path: &Path) -> Result<Vec<Warning>, Error> {
+        let file = Place::file(path);
+        let contents =
+            Contents::read(path).map_err(|cause| file.error(format!("cannot read the settings file: {cause}")))?;
+        self.load(settings, &contents.bytes, &file)
+    }
+
+    pub(crate) fn load(&self, settings: &mut S, bytes: &[u8], file: &Place) -> Result<Vec<Warning>, Error> {
+        let entries = properties::parse(bytes);
+        let winners = self.winners(&entries);
+        let mut loaded = settings.clone();
+        let mut warnings = Vec::new();
+        for entry in &entries {
+            let place = file.at_line(entry.line);
+            let key = self.present_spelling(&entry.key);
+            let mut warn = |message| warnings.push(place.warning(message));
+            let Some(winner) = winners.get(key) else {
+                if !entry.in_xml_comment {
+                    warn(unknown_key(key, self.nearest(key)));
+                }
+                continue;
+            };
+            if winner.line != entry.line {
+                if winner.value != entry.value {
+                    warn(format!("{} is overridden by line {}", entry.key, winner.line));
+                }
+                continue;
+            }
+            if entry.in_xml_comment {
+                warn(format!("{key} is read although it follows <!--; only # starts a comment"));
+            }
+            let value = value_of(entry, &place)?;
+            let caveat = self.apply(&mut loaded, key, value).map_err(|message| place.error(message))?;
+            caveat.into_iter().for_each(warn);
+        }
+        *settings = loaded;
+        Ok(warnings)
+    }
+
+    pub(crate) fn set(&self, settings: &mut S, key: &str, value: &str) -> Result<(), Error> {
+        let (key, value) = (self.present_spelling(key.trim_matches(is_blank)), value.trim_matches(is_blank));
+        let outcome = match (self.find(key), self.foreign.judge(key, value)) {
+            (Some(setting), _) => setting.set(settings, value),
+            (None, Some(Verdict::AlreadySo | Verdict::Harmless)) => Ok(()),
+            (None, Some(Verdict::NoEffect(message) | Verdict::Refused(message))) => Err(message),
+            (None, None) => Err(unknown_key(key, self.nearest(key))),
+        };
+        outcome.map_err(|message| Place::default().error(message))
+    }
+
+    pub(crate) fn to_properties(&self, settings: &S) -> String {
+        let values = self.settings.iter().map(|setting| (setting.key, (setting.render)(settings)));
+        let constants = self.constants.iter().map(|&(key, value)| (key, value.to_owned()));
+        let sorted: BTreeMap<_, _> = values.chain(constants).collect();
+        sorted.into_iter().map(|(key, value)| format!("{key}={}\n", escape(&value))).collect()
+    }
+
+    pub(crate) fn updated(&self, present: &S, text: &[u8]) -> Result<(S, Vec<(String, String)>), UpdateError> {
+        let place = Place::default();
+        if text.len() > MAX_BYTES {
+            return Err(place.error("the update is larger than 1 MiB; send only the settings that change").into());
+        }
+        let mut next = present.clone();
+        for entry in properties::parse(text) {
+            let key = self.present_spelling(&entry.key);
+            if !self.knows(key) {
+                return Err(UpdateError::UnknownKey { key: key.into(), nearest: self.nearest(key) });
+            }
+            let value = value_of(&entry, &place)?;
+            match self.find(key) {
+                Some(setting) if setting.change == Change::AtRunTime => {
+                    setting.set(&mut next, value).map_err(|message| place.error(message))?;
+                }
+                // Tools send back the whole text that they read, with one value edited.
+                _ if self.already_has(present, key, value) => {}
+                _ => return Err(UpdateError::Protected { key: key.into() }),
+            }
+        }
+        let changes = self.settings.iter().filter_map(|setting| {
+            let value = (setting.render)(&next);
+            (value != (setting.render)(present)).then(|| (setting.key.to_owned(), value))
+        });
+        let changes = changes.collect();
+        Ok((next, changes))
+    }
+
+    /// Applies a known key. Returns what there is to warn of.
+    fn apply(&self, settings: &mut S, key: &str, value: &str) -> Result<Option<String>, String> {
+        if let Some(setting) = self.find(key) {
+            setting.set(settings, value)?;
+            return Ok((setting.caveat)(value).map(|caveat| format!("{key}={} {caveat}", quoted(value))));
+        }
+        match self.foreign.judge(key, value) {
+            Some(Verdict::Refused(message)) => Err(message),
+            Some(Verdict::NoEffect(message)) => Ok(Some(message)),
+            Some(Verdict::AlreadySo | Verdict::Harmless) | None => Ok(None),
+        }
+    }
+
+    fn already_has(&self, present: &S, key: &str, value: &str) -> bool {
+        let Some(setting) = self.find(key) else {
+            return matches!(self.foreign.judge(key, value), Some(Verdict::AlreadySo));
+        };
+        let (shown, mut scratch) = ((setting.render)(present), present.clone());
+        shown == value || setting.set(&mut scratch, value).is_ok() && (setting.render)(&scratch) == shown
+    }
+
+    /// The entry that counts for each known key: the last, though a former spelling never beats the present one.
+    fn winners<'a>(&self, entries: &'a [Entry]) -> BTreeMap<&'a str, &'a Entry> {
+        let mut winners = BTreeMap::new();
+        for entry in entries {
+            let key = self.present_spelling(&entry.key);
+            let outranked = key != entry.key && winners.get(key).is_some_and(|winner: &&Entry| winner.key == key);
+            if self.knows(key) && !outranked {
+                winners.insert(key, entry);
+            }
+        }
+        winners
+    }
+
+    fn present_spelling<'a>(&self, key: &'a str) -> &'a str {
+        self.renamed.iter().find(|(former, _)| *former == key).map_or(key, |(_, present)| present)
+    }
+
+    fn find(&self, key: &str) -> Option<&Setting<S>> {
+        self.settings.iter().find(|setting| setting.key == key)
+    }
+
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &'static str> {
+        self.settings.iter().map(|setting| setting.key).chain(self.foreign.keys())
+    }
+
+    fn knows(&self, key: &str) -> bool {
+        self.keys().any(|known| known == key)
+    }
+
+    /// The known key that needs the fewest edits, if at most a third of it has to change.
+    fn nearest(&self, key: &str) -> Option<&'static str> {
+        let key = key.to_ascii_lowercase();
+        let tolerance = |known: &str| known.len().div_ceil(3);
+        self.keys()
+            .filter(|known| known.len().abs_diff(key.len()) <= tolerance(known))
+            .map(|known| (strsim::osa_distance(&key, &known.to_ascii_lowercase()), known))
+            .filter(|&(distance, known)| distance <= tolerance(known))
+            .min_by_key(|&(distance, _)| distance)
+            .map(|(_, known)| known)
+    }
+}
+
+fn value_of<'a>(entry: &'a Entry, place: &Place) -> Result<&'a str, Error> {
+    entry.value.as_deref().map_err(|problem| place.error(format!("the value of {} {problem}", entry.key)))
+}
