@@ -1,0 +1,162 @@
+//! The settings of topics and groups. The same shapes are in `config/topics.json` and `subscriptionGroup.json`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::content::json_bodies;
+use crate::{Millis, Name, QueueOffset};
+
+/// The bits of a topic's or broker's permission.
+pub mod permission {
+    /// Topics may be created in this one's image.
+    pub const INHERIT: u32 = 1;
+    pub const WRITE: u32 = 2;
+    pub const READ: u32 = 4;
+    pub const READ_WRITE: u32 = READ | WRITE;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct TopicConfig {
+    pub attributes: BTreeMap<String, String>,
+    pub order: bool,
+    pub perm: u32,
+    pub read_queue_nums: u32,
+    pub topic_filter_type: TopicFilterType,
+    pub topic_name: Name,
+    pub topic_sys_flag: i32,
+    pub write_queue_nums: u32,
+}
+
+impl TopicConfig {
+    pub fn new(name: &str, queues: u32, perm: u32) -> Self {
+        Self {
+            attributes: BTreeMap::new(),
+            order: false,
+            perm,
+            read_queue_nums: queues,
+            topic_filter_type: TopicFilterType::SingleTag,
+            topic_name: name.into(),
+            topic_sys_flag: 0,
+            write_queue_nums: queues,
+        }
+    }
+
+    /// How many queues can be read or written.
+    pub fn queues(&self) -> u32 {
+        self.read_queue_nums.max(self.write_queue_nums)
+    }
+}
+
+impl Default for TopicConfig {
+    fn default() -> Self {
+        Self::new("", 16, permission::READ_WRITE)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum TopicFilterType {
+    SingleTag,
+    MultiTag,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct GroupConfig {
+    pub attributes: BTreeMap<String, String>,
+    pub broker_id: u64,
+    pub consume_broadcast_enable: bool,
+    pub consume_enable: bool,
+    pub consume_from_min_enable: bool,
+    pub consume_message_orderly: bool,
+    pub consume_timeout_minute: i32,
+    pub group_name: Name,
+    /// Only Apache's gRPC proxy acts on this, so it is kept as it came.
+    pub group_retry_policy: serde_json::Value,
+    pub group_sys_flag: i32,
+    pub notify_consumer_ids_changed_enable: bool,
+    pub retry_max_times: i32,
+    pub retry_queue_nums: i32,
+    #[serde(skip_serializing_if = "serde_json::Value::is_null")]
+    pub subscription_data_set: serde_json::Value,
+    pub which_broker_when_consume_slowly: u64,
+}
+
+impl GroupConfig {
+    pub fn new(name: &str) -> Self {
+        Self {
+            attributes: BTreeMap::new(),
+            broker_id: 0,
+            consume_broadcast_enable: true,
+            consume_enable: true,
+            consume_from_min_enable: true,
+            consume_message_orderly: false,
+            consume_timeout_minute: 15,
+            group_name: name.into(),
+            group_retry_policy: serde_json::json!({ "type": "CUSTOMIZED" }),
+            group_sys_flag: 0,
+            notify_consumer_ids_changed_enable: true,
+            retry_max_times: 16,
+            retry_queue_nums: 1,
+            subscription_data_set: serde_json::Value::Null,
+            which_broker_when_consume_slowly: 1,
+        }
+    }
+}
+
+impl Default for GroupConfig {
+    fn default() -> Self {
+        Self::new("")
+    }
+}
+
+/// Changes whenever the table that it belongs to does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct DataVersion {
+    pub counter: i64,
+    /// The master's epoch, where a controller elects masters.
+    pub state_version: i64,
+    pub timestamp: Millis,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct TopicTable {
+    pub data_version: DataVersion,
+    pub topic_config_table: BTreeMap<Name, Arc<TopicConfig>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct GroupTable {
+    pub data_version: DataVersion,
+    /// By group and topic, the permissions withheld: a bit for each, of which only [`Self::READ_FORBIDDEN`] is used.
+    pub forbidden_table: BTreeMap<Name, BTreeMap<Name, u32>>,
+    pub subscription_group_table: BTreeMap<Name, Arc<GroupConfig>>,
+}
+
+impl GroupTable {
+    pub const READ_FORBIDDEN: u32 = 1 << 2;
+}
+
+/// Consumers' offsets by `topic@group` and queue.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ConsumerOffsetTable {
+    pub data_version: DataVersion,
+    pub offset_table: BTreeMap<String, BTreeMap<u32, i64>>,
+}
+
+/// The next delayed message to deliver, by level. Levels count from 1.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct DelayOffsetTable {
+    pub data_version: DataVersion,
+    pub offset_table: BTreeMap<u32, QueueOffset>,
+}
+
+json_bodies!(TopicConfig, GroupConfig, DataVersion, TopicTable, GroupTable, ConsumerOffsetTable, DelayOffsetTable);

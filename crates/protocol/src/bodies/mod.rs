@@ -1,0 +1,9 @@
+//! JSON bodies. Field names are Apache's, in alphabetical order as it writes them, and absent fields take its defaults.
+
+mod clients;
+mod config;
+mod routes;
+
+pub use clients::*;
+pub use config::*;
+pub use routes::*;

@@ -1,0 +1,273 @@
+//! How a type becomes a frame's fields and body, and the macros that declare such types.
+
+use crate::frame::{FieldWriter, Header};
+use crate::{LogOffset, MessageId, MessageIds, QueueOffset, Refusal, Status};
+
+/// What a frame carries: header fields, a body, both or neither.
+pub trait Content<'a>: Sized {
+    fn read(header: &'a Header, body: &'a [u8]) -> Result<Self, DecodeError>;
+
+    fn write_fields(&self, _out: &mut FieldWriter<'_>) {}
+
+    fn write_body(&self, _out: &mut Vec<u8>) {}
+}
+
+/// A request, as both its sender and its server see it.
+pub trait Request<'a>: Content<'a> {
+    const CODE: i32;
+    type Reply: Content<'a>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    #[error("the header lacks the field {0}")]
+    Missing(&'static str),
+    #[error("the header field {name} cannot be {value:?}")]
+    Invalid { name: &'static str, value: String },
+    #[error("the body is malformed: {0}")]
+    Body(String),
+}
+
+impl From<DecodeError> for Refusal {
+    fn from(error: DecodeError) -> Self {
+        Status::SYSTEM_ERROR.because(error)
+    }
+}
+
+impl Content<'_> for () {
+    fn read(_: &Header, _: &[u8]) -> Result<Self, DecodeError> {
+        Ok(())
+    }
+}
+
+impl<'a> Content<'a> for &'a [u8] {
+    fn read(_: &Header, body: &'a [u8]) -> Result<Self, DecodeError> {
+        Ok(body)
+    }
+
+    fn write_body(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self);
+    }
+}
+
+impl Content<'_> for Vec<u8> {
+    fn read(_: &Header, body: &[u8]) -> Result<Self, DecodeError> {
+        Ok(body.to_vec())
+    }
+
+    fn write_body(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self);
+    }
+}
+
+/// A body that may be left out.
+impl<'a, T: Content<'a>> Content<'a> for Option<T> {
+    fn read(header: &'a Header, body: &'a [u8]) -> Result<Self, DecodeError> {
+        (!body.is_empty()).then(|| T::read(header, body)).transpose()
+    }
+
+    fn write_body(&self, out: &mut Vec<u8>) {
+        if let Some(body) = self {
+            body.write_body(out);
+        }
+    }
+}
+
+/// Fields and body passed on as they came, without knowing what they mean.
+impl<'a> Content<'a> for (&'a Header, &'a [u8]) {
+    fn read(header: &'a Header, body: &'a [u8]) -> Result<Self, DecodeError> {
+        Ok((header, body))
+    }
+
+    fn write_fields(&self, out: &mut FieldWriter<'_>) {
+        self.0.fields().for_each(|(name, value)| out.text(name, value));
+    }
+
+    fn write_body(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(self.1);
+    }
+}
+
+/// The value of one header field.
+pub(crate) trait Field<'a>: Sized {
+    /// What an absent field stands for, if it may be absent.
+    const ABSENT: Option<Self> = None;
+
+    fn parse(text: &'a str) -> Option<Self>;
+
+    fn write(&self, name: &str, out: &mut FieldWriter<'_>);
+}
+
+#[inline]
+pub(crate) fn read_field<'a, T: Field<'a>>(
+    name: &'static str,
+    text: Option<&'a str>,
+    default: Option<T>,
+) -> Result<T, DecodeError> {
+    match text {
+        Some(text) => T::parse(text).ok_or_else(|| DecodeError::Invalid { name, value: text.to_owned() }),
+        None => default.or(T::ABSENT).ok_or(DecodeError::Missing(name)),
+    }
+}
+
+impl<'a, T: Field<'a>> Field<'a> for Option<T> {
+    const ABSENT: Option<Self> = Some(None);
+
+    fn parse(text: &'a str) -> Option<Self> {
+        if text.is_empty() { Some(None) } else { T::parse(text).map(Some) }
+    }
+
+    fn write(&self, name: &str, out: &mut FieldWriter<'_>) {
+        if let Some(value) = self {
+            value.write(name, out);
+        }
+    }
+}
+
+impl<'a> Field<'a> for &'a str {
+    fn parse(text: &'a str) -> Option<Self> {
+        Some(text)
+    }
+
+    fn write(&self, name: &str, out: &mut FieldWriter<'_>) {
+        out.text(name, self);
+    }
+}
+
+impl Field<'_> for String {
+    fn parse(text: &str) -> Option<Self> {
+        Some(text.to_owned())
+    }
+
+    fn write(&self, name: &str, out: &mut FieldWriter<'_>) {
+        out.text(name, self);
+    }
+}
+
+impl Field<'_> for bool {
+    fn parse(text: &str) -> Option<Self> {
+        Some(text.eq_ignore_ascii_case("true"))
+    }
+
+    fn write(&self, name: &str, out: &mut FieldWriter<'_>) {
+        out.plain(name, |out| out.extend_from_slice(if *self { b"true" } else { b"false" }));
+    }
+}
+
+macro_rules! integer_fields {
+    ($($type:ty $({ $inner:tt })?),*) => {$(
+        impl Field<'_> for $type {
+            fn parse(text: &str) -> Option<Self> {
+                text.parse().ok() $(.map(|number| Self { $inner: number }))?
+            }
+
+            fn write(&self, name: &str, out: &mut FieldWriter<'_>) {
+                let number = (*self) $(.$inner)?;
+                out.plain(name, |out| out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()));
+            }
+        }
+    )*};
+}
+
+integer_fields!(i32, u32, i64, u64, LogOffset { 0 }, QueueOffset { 0 });
+
+impl Field<'_> for MessageIds {
+    fn parse(text: &str) -> Option<Self> {
+        let mut ids = text.split(',').map(|id| id.parse::<MessageId>().ok());
+        Some(Self { first: ids.next()??, others: ids.collect::<Option<_>>()? })
+    }
+
+    fn write(&self, name: &str, out: &mut FieldWriter<'_>) {
+        out.plain(name, |out| {
+            self.first.write(out);
+            for id in &self.others {
+                out.push(b',');
+                id.write(out);
+            }
+        });
+    }
+}
+
+/// Declares header fields, and perhaps a body, as a struct.
+///
+/// Each field gives its name on the wire, then after `|` other names that it is read under, then after `=>` what it
+/// is if absent. An `Option` may always be absent. A last line of `..body: Type` takes the frame's body.
+macro_rules! content {
+    ($(
+        $(#[$attribute:meta])*
+        struct $name:ident $(<$lifetime:lifetime>)? {
+            $($(#[$doc:meta])* $field:ident: $type:ty = $wire:literal $(| $alias:literal)* $(=> $default:expr)?,)*
+            $(..$body:ident: $body_type:ty)?
+        }
+    )*) => {$(
+        $(#[$attribute])*
+        #[derive(Clone, Debug, PartialEq)]
+        pub struct $name $(<$lifetime>)? {
+            $($(#[$doc])* pub $field: $type,)*
+            $(pub $body: $body_type,)?
+        }
+
+        impl<'a> $crate::Content<'a> for $name $(<$lifetime>)? {
+            fn read(_header: &'a $crate::frame::Header, _body: &'a [u8]) -> Result<Self, $crate::DecodeError> {
+                $(let mut $field = None;)*
+                for (_name, _value) in _header.fields() {
+                    $(if matches!(_name, $wire $(| $alias)*) {
+                        $field = Some(_value);
+                        continue;
+                    })*
+                }
+                Ok(Self {
+                    $($field: $crate::content::read_field($wire, $field, None $(.or(Some($default)))?)?,)*
+                    $($body: $crate::Content::read(_header, _body)?,)?
+                })
+            }
+
+            fn write_fields(&self, _out: &mut $crate::frame::FieldWriter<'_>) {
+                $($crate::content::Field::write(&self.$field, $wire, _out);)*
+            }
+
+            $(fn write_body(&self, out: &mut Vec<u8>) {
+                $crate::Content::write_body(&self.$body, out);
+            })?
+        }
+    )*};
+}
+
+/// Declares requests: `code => Name { fields as in content! } -> Reply;`.
+macro_rules! requests {
+    ($(
+        $(#[$attribute:meta])*
+        $code:literal => $name:ident $(<$lifetime:lifetime>)? { $($fields:tt)* } -> $reply:ty;
+    )*) => {$(
+        $crate::content::content! {
+            $(#[$attribute])*
+            struct $name $(<$lifetime>)? { $($fields)* }
+        }
+
+        impl $(<$lifetime>)? $name $(<$lifetime>)? {
+            pub const CODE: i32 = $code;
+        }
+
+        impl<'a> $crate::Request<'a> for $name $(<$lifetime>)? {
+            const CODE: i32 = $code;
+            type Reply = $reply;
+        }
+    )*};
+}
+
+/// Makes serde types usable as bodies, in the fastjson dialect.
+macro_rules! json_bodies {
+    ($($type:ty),* $(,)?) => {$(
+        impl $crate::Content<'_> for $type {
+            fn read(_: &$crate::frame::Header, body: &[u8]) -> Result<Self, $crate::DecodeError> {
+                $crate::fastjson::from_slice(body).map_err(|error| $crate::DecodeError::Body(error.to_string()))
+            }
+
+            fn write_body(&self, out: &mut Vec<u8>) {
+                out.extend($crate::fastjson::to_vec(self));
+            }
+        }
+    )*};
+}
+
+pub(crate) use {content, json_bodies, requests};

@@ -1,0 +1,172 @@
+//! The dialect's tokens, found without copying. Frame headers and bodies are both read with this.
+
+use std::ops::Range;
+
+use super::Error;
+
+const DEEPEST_NESTING: u8 = 64;
+
+/// A string without its quotes, or a bare word such as a number.
+pub(crate) struct Scalar {
+    pub(crate) span: Range<usize>,
+    pub(crate) escaped: bool,
+}
+
+pub(crate) struct Scanner<'a> {
+    pub(crate) text: &'a str,
+    at: usize,
+    depth: u8,
+}
+
+impl<'a> Scanner<'a> {
+    pub(crate) fn new(text: &'a str) -> Self {
+        Self { text, at: 0, depth: 0 }
+    }
+
+    #[cold]
+    pub(crate) fn expected(&self, what: &str) -> Error {
+        Error(format!("expected {what} at byte {}", self.at))
+    }
+
+    /// The next byte that is not white space.
+    #[inline]
+    pub(crate) fn peek(&mut self) -> Option<u8> {
+        loop {
+            let byte = *self.text.as_bytes().get(self.at)?;
+            if !byte.is_ascii_whitespace() {
+                return Some(byte);
+            }
+            self.at += 1;
+        }
+    }
+
+    #[inline]
+    fn take(&mut self, byte: u8) -> bool {
+        let found = self.peek() == Some(byte);
+        self.at += usize::from(found);
+        found
+    }
+
+    #[inline]
+    pub(crate) fn colon(&mut self) -> Result<(), Error> {
+        if self.take(b':') { Ok(()) } else { Err(self.expected("a colon")) }
+    }
+
+    pub(crate) fn take_null(&mut self) -> bool {
+        let found = self.peek() == Some(b'n') && self.text[self.at..].starts_with("null");
+        self.at += if found { 4 } else { 0 };
+        found
+    }
+
+    pub(crate) fn open(&mut self, bracket: u8) -> Result<(), Error> {
+        if self.depth == DEEPEST_NESTING {
+            return Err(self.expected("at most 64 levels of nesting"));
+        }
+        self.depth += 1;
+        if self.take(bracket) { Ok(()) } else { Err(self.expected(if bracket == b'{' { "{" } else { "[" })) }
+    }
+
+    /// Moves to the next member of an object or array, or else past its closing bracket.
+    #[inline]
+    pub(crate) fn has_member(&mut self, closing: u8) -> bool {
+        while self.take(b',') {}
+        let closed = self.take(closing);
+        self.depth -= u8::from(closed);
+        !closed
+    }
+
+    #[inline]
+    pub(crate) fn scalar(&mut self) -> Result<Scalar, Error> {
+        let bytes = self.text.as_bytes();
+        let Some(quote @ (b'"' | b'\'')) = self.peek() else { return self.bare_word() };
+        let start = self.at + 1;
+        let (mut end, mut escaped) = (start, false);
+        loop {
+            match bytes.get(end) {
+                Some(byte) if *byte == quote => break,
+                Some(b'\\') => (end, escaped) = (end + 2, true),
+                Some(_) => end += 1,
+                None => return Err(self.expected("a closing quote for the string")),
+            }
+        }
+        self.at = end + 1;
+        Ok(Scalar { span: start..end, escaped })
+    }
+
+    fn bare_word(&mut self) -> Result<Scalar, Error> {
+        let start = self.at;
+        let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'+' | b'.' | b'_' | b'$');
+        self.at += self.text.as_bytes()[start..].iter().take_while(|byte| is_word(byte)).count();
+        if self.at == start {
+            return Err(self.expected("a value"));
+        }
+        Ok(Scalar { span: start..self.at, escaped: false })
+    }
+
+    pub(crate) fn skip_value(&mut self) -> Result<(), Error> {
+        match self.peek() {
+            Some(b'{') => {
+                self.open(b'{')?;
+                while self.has_member(b'}') {
+                    self.skip_value()?;
+                    self.colon()?;
+                    self.skip_value()?;
+                }
+            }
+            Some(b'[') => {
+                self.open(b'[')?;
+                while self.has_member(b']') {
+                    self.skip_value()?;
+                }
+            }
+            _ => _ = self.scalar()?,
+        }
+        Ok(())
+    }
+
+    pub(crate) fn finish(&mut self) -> Result<(), Error> {
+        self.peek().map_or(Ok(()), |_| Err(self.expected("nothing more")))
+    }
+}
+
+/// Appends the text that a string's escapes stand for. A lone surrogate becomes U+FFFD.
+pub(crate) fn unescape(mut raw: &str, out: &mut String) -> Result<(), Error> {
+    while let Some(at) = raw.bytes().position(|byte| byte == b'\\') {
+        out.push_str(&raw[..at]);
+        let (character, rest) = read_escape(&raw[at + 1..]).ok_or_else(|| Error("a string has a bad escape".into()))?;
+        out.push(character);
+        raw = rest;
+    }
+    out.push_str(raw);
+    Ok(())
+}
+
+fn read_escape(text: &str) -> Option<(char, &str)> {
+    let character = match text.as_bytes().first()? {
+        b'u' => return read_code_point(&text[1..]),
+        b'b' => '\u{8}',
+        b'f' => '\u{c}',
+        b'n' => '\n',
+        b'r' => '\r',
+        b't' => '\t',
+        literal @ (b'"' | b'\'' | b'\\' | b'/') => char::from(*literal),
+        _ => return None,
+    };
+    Some((character, &text[1..]))
+}
+
+fn read_code_point(text: &str) -> Option<(char, &str)> {
+    let (first, rest) = read_code_unit(text)?;
+    if let Some(character) = char::from_u32(first.into()) {
+        return Some((character, rest));
+    }
+    let pair = rest.strip_prefix("\\u").and_then(read_code_unit);
+    let joined = pair.and_then(|(second, rest)| Some((char::decode_utf16([first, second]).next()?.ok()?, rest)));
+    Some(joined.unwrap_or((char::REPLACEMENT_CHARACTER, rest)))
+}
+
+fn read_code_unit(text: &str) -> Option<(u16, &str)> {
+    let (digits, rest) = text.split_at_checked(4)?;
+    let unit = digits.bytes().try_fold(0, |unit, digit| Some(unit << 4 | char::from(digit).to_digit(16)?))?;
+    Some((unit as u16, rest))
+}

@@ -1,0 +1,158 @@
+//! Reading a header, in either encoding, without allocating.
+
+use std::ops::Range;
+
+use serde::Deserialize;
+use serde::de::IntoDeserializer;
+use serde::de::value::Error as UnknownName;
+
+use super::{Encoding, FrameError, Language, ONE_WAY, RESPONSE};
+use crate::Status;
+use crate::fastjson::scan::{Scanner, unescape};
+use crate::reader::Reader;
+
+pub(super) const MOST_FIELDS: usize = 256;
+const KEPT_CAPACITY: usize = 64 << 10;
+
+type Span = Range<usize>;
+
+/// A frame's header. Reading the next one into it reuses its memory.
+#[derive(Clone, Debug, Default)]
+pub struct Header {
+    pub encoding: Encoding,
+    /// The request code, or in a response the status.
+    pub code: i32,
+    pub language: Language,
+    pub version: i32,
+    /// Chosen by the requester, and echoed in the response.
+    pub opaque: i32,
+    flag: i32,
+    remark: Span,
+    fields: Vec<(Span, Span)>,
+    /// What the spans point into.
+    text: String,
+}
+
+impl Header {
+    pub fn is_response(&self) -> bool {
+        self.flag & RESPONSE != 0
+    }
+
+    pub fn is_one_way(&self) -> bool {
+        self.flag & ONE_WAY != 0
+    }
+
+    pub fn status(&self) -> Status {
+        Status(self.code)
+    }
+
+    pub fn remark(&self) -> &str {
+        &self.text[self.remark.clone()]
+    }
+
+    pub fn fields(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.fields.iter().map(|(name, value)| (&self.text[name.clone()], &self.text[value.clone()]))
+    }
+
+    pub(super) fn read_json(&mut self, encoded: &[u8]) -> Result<(), FrameError> {
+        self.reset(Encoding::Json);
+        // Most values are used where they lie in this one copy; those with escapes are decoded behind it.
+        let encoded = str::from_utf8(encoded).map_or_else(|_| String::from_utf8_lossy(encoded), Into::into);
+        self.text.push_str(&encoded);
+        let mut scanner = Scanner::new(&encoded);
+        scanner.open(b'{')?;
+        while scanner.has_member(b'}') {
+            let name = &encoded[scanner.scalar()?.span];
+            scanner.colon()?;
+            match name {
+                _ if scanner.take_null() => {}
+                "code" => self.code = number(&mut scanner)?,
+                "flag" => self.flag = number(&mut scanner)?,
+                "opaque" => self.opaque = number(&mut scanner)?,
+                "version" => self.version = number(&mut scanner)?,
+                "language" => self.language = language(&encoded[scanner.scalar()?.span]),
+                "remark" => self.remark = self.json_text(&mut scanner)?,
+                "extFields" => self.read_json_fields(&mut scanner)?,
+                _ => scanner.skip_value()?,
+            }
+        }
+        Ok(scanner.finish()?)
+    }
+
+    fn read_json_fields(&mut self, scanner: &mut Scanner<'_>) -> Result<(), FrameError> {
+        scanner.open(b'{')?;
+        while scanner.has_member(b'}') {
+            let name = self.json_text(scanner)?;
+            scanner.colon()?;
+            if !scanner.take_null() {
+                let value = self.json_text(scanner)?;
+                self.push_field(name, value)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A string, or the digits of a bare number, which the C++ client sends.
+    #[inline]
+    fn json_text(&mut self, scanner: &mut Scanner<'_>) -> Result<Span, FrameError> {
+        let scalar = scanner.scalar()?;
+        if !scalar.escaped {
+            return Ok(scalar.span);
+        }
+        let start = self.text.len();
+        unescape(&scanner.text[scalar.span], &mut self.text)?;
+        Ok(start..self.text.len())
+    }
+
+    pub(super) fn read_binary(&mut self, encoded: &[u8]) -> Result<(), FrameError> {
+        self.reset(Encoding::Binary);
+        let mut fields = self.read_binary_preamble(Reader(encoded)).ok_or(FrameError::Binary)?;
+        while !fields.0.is_empty() {
+            let (name, value) = fields.short_bytes().zip(fields.long_bytes()).ok_or(FrameError::Binary)?;
+            let (name, value) = (self.binary_text(name), self.binary_text(value));
+            self.push_field(name, value)?;
+        }
+        Ok(())
+    }
+
+    fn read_binary_preamble<'a>(&mut self, mut reader: Reader<'a>) -> Option<Reader<'a>> {
+        self.code = reader.u16()?.into();
+        self.language = language(u32::from(reader.u8()?));
+        self.version = reader.u16()?.into();
+        self.opaque = reader.i32()?;
+        self.flag = reader.i32()?;
+        self.remark = self.binary_text(reader.long_bytes()?);
+        reader.long_bytes().map(Reader)
+    }
+
+    fn binary_text(&mut self, bytes: &[u8]) -> Span {
+        let start = self.text.len();
+        self.text.push_str(&String::from_utf8_lossy(bytes));
+        start..self.text.len()
+    }
+
+    fn push_field(&mut self, name: Span, value: Span) -> Result<(), FrameError> {
+        if self.fields.len() == MOST_FIELDS {
+            return Err(FrameError::TooManyFields);
+        }
+        self.fields.push((name, value));
+        Ok(())
+    }
+
+    fn reset(&mut self, encoding: Encoding) {
+        let (mut text, mut fields) = (std::mem::take(&mut self.text), std::mem::take(&mut self.fields));
+        text.clear();
+        text.shrink_to(KEPT_CAPACITY);
+        fields.clear();
+        *self = Self { encoding, text, fields, ..Self::default() };
+    }
+}
+
+fn number(scanner: &mut Scanner<'_>) -> Result<i32, FrameError> {
+    let digits = &scanner.text[scanner.scalar()?.span];
+    Ok(digits.parse().map_err(|_| scanner.expected("a 32-bit number"))?)
+}
+
+fn language<'de>(name_or_ordinal: impl IntoDeserializer<'de, UnknownName>) -> Language {
+    Language::deserialize(name_or_ordinal.into_deserializer()).unwrap_or(Language::Other)
+}

@@ -1,0 +1,28 @@
+//! RocketMQ's bytes, as types. Nothing here touches a socket, a file or a clock.
+//!
+//! - [`frame`] splits a stream into frames, and reads and writes their headers.
+//! - [`requests`] declares each request once, with its code, fields and reply; [`bodies`] has their JSON bodies.
+//! - [`fastjson`] is the dialect those bodies are written in.
+//! - [`record`] is a stored message, which is also what a consumer receives.
+
+pub mod batch;
+pub mod bodies;
+mod content;
+pub mod fastjson;
+pub mod frame;
+mod hash;
+mod message_id;
+pub mod names;
+mod offsets;
+pub mod properties;
+mod reader;
+pub mod record;
+pub mod requests;
+mod status;
+
+pub use content::{Content, DecodeError, Request};
+pub use hash::{JavaHash, checksum, tag_code};
+pub use message_id::{MessageId, MessageIds, RecallHandle};
+pub use names::Name;
+pub use offsets::{LogOffset, Millis, QueueOffset};
+pub use status::{Refusal, Status};

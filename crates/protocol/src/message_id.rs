@@ -1,0 +1,91 @@
+//! The handles by which clients name a stored message.
+
+use std::fmt;
+use std::net::{IpAddr, SocketAddr};
+use std::str::FromStr;
+
+use base64::Engine;
+use base64::engine::general_purpose::{URL_SAFE, URL_SAFE_NO_PAD};
+
+use crate::reader::Reader;
+use crate::record::read_host;
+use crate::{LogOffset, Millis};
+
+/// A broker's address and a log offset, in hex. Java clients connect to that address to fetch the message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MessageId {
+    pub broker: SocketAddr,
+    pub offset: LogOffset,
+}
+
+impl MessageId {
+    pub(crate) fn write(&self, out: &mut Vec<u8>) {
+        let mut hex = |bytes: &[u8]| {
+            let digit = |nibble: u8| b"0123456789ABCDEF"[usize::from(nibble)];
+            out.extend(bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 0xF)]));
+        };
+        match self.broker.ip() {
+            IpAddr::V4(ip) => hex(&ip.octets()),
+            IpAddr::V6(ip) => hex(&ip.octets()),
+        }
+        hex(&u32::from(self.broker.port()).to_be_bytes());
+        hex(&self.offset.0.to_be_bytes());
+    }
+}
+
+impl fmt::Display for MessageId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = Vec::new();
+        self.write(&mut text);
+        f.write_str(&String::from_utf8_lossy(&text))
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("an offset message id is 32 hex digits, or 56 with IPv6")]
+pub struct NotAMessageId;
+
+impl FromStr for MessageId {
+    type Err = NotAMessageId;
+
+    fn from_str(text: &str) -> Result<Self, NotAMessageId> {
+        let parse = || {
+            let digit = |byte: u8| char::from(byte).to_digit(16).map(|digit| digit as u8);
+            let pairs = matches!(text.len(), 32 | 56).then(|| text.as_bytes().chunks(2))?;
+            let bytes: Vec<u8> =
+                pairs.map(|pair| Some(digit(pair[0])? << 4 | digit(pair[1])?)).collect::<Option<_>>()?;
+            let mut reader = Reader(&bytes);
+            Some(Self { broker: read_host(&mut reader, text.len() == 56)?, offset: LogOffset(reader.u64()?) })
+        };
+        parse().ok_or(NotAMessageId)
+    }
+}
+
+/// The ids in a send's reply: one for each message of a batch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct MessageIds {
+    pub first: MessageId,
+    pub others: Vec<MessageId>,
+}
+
+/// What a producer presents to take back a timer message.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RecallHandle {
+    pub topic: String,
+    pub broker: String,
+    pub due: Millis,
+    pub unique_key: String,
+}
+
+impl RecallHandle {
+    pub fn encode(&self) -> String {
+        URL_SAFE.encode(format!("v1 {} {} {} {}", self.topic, self.broker, self.due, self.unique_key))
+    }
+
+    pub fn decode(handle: &str) -> Option<Self> {
+        let text = String::from_utf8(URL_SAFE_NO_PAD.decode(handle.trim_end_matches('=')).ok()?).ok()?;
+        let mut parts = text.strip_prefix("v1 ")?.splitn(4, ' ');
+        let (topic, broker) = (parts.next()?.to_owned(), parts.next()?.to_owned());
+        Some(Self { topic, broker, due: parts.next()?.parse().ok()?, unique_key: parts.next()?.to_owned() })
+    }
+}

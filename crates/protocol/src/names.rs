@@ -1,0 +1,118 @@
+//! What topics and groups may be called, and the names that RocketMQ keeps for itself.
+
+use std::sync::Arc;
+
+/// The name of a topic, group or broker, cheap to clone.
+pub type Name = Arc<str>;
+
+/// The topic whose route producers borrow for a topic that does not exist yet.
+pub const TEMPLATE_TOPIC: &str = "TBW102";
+pub const DELAY_TOPIC: &str = "SCHEDULE_TOPIC_XXXX";
+pub const TIMER_TOPIC: &str = "rmq_sys_wheel_timer";
+pub const HALF_TOPIC: &str = "RMQ_SYS_TRANS_HALF_TOPIC";
+pub const DECISION_TOPIC: &str = "RMQ_SYS_TRANS_OP_HALF_TOPIC";
+pub const ABANDONED_HALF_TOPIC: &str = "TRANS_CHECK_MAX_TIME_TOPIC";
+pub const TRACE_TOPIC: &str = "RMQ_SYS_TRACE_TOPIC";
+pub const BENCHMARK_TOPIC: &str = "BenchmarkTest";
+pub const SELF_TEST_TOPIC: &str = "SELF_TEST_TOPIC";
+pub const OFFSET_MOVED_TOPIC: &str = "OFFSET_MOVED_EVENT";
+/// Where Sprocket journals topics, groups and offsets.
+pub const STATE_TOPIC: &str = "rmq_sys_sprocket_state";
+
+/// The group under which Apache keeps its progress through the two transaction topics.
+pub const TRANSACTION_GROUP: &str = "CID_RMQ_SYS_TRANS";
+
+pub const RETRY_PREFIX: &str = "%RETRY%";
+pub const DEAD_LETTER_PREFIX: &str = "%DLQ%";
+const SYSTEM_PREFIX: &str = "rmq_sys_";
+
+/// The longest topic that the first record format, the only one that every client reads, can hold.
+pub const LONGEST_TOPIC: usize = 127;
+const LONGEST_NAME: usize = 255;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum NameError {
+    #[error("the {kind} name is empty")]
+    Empty { kind: &'static str },
+    #[error("the {kind} name has {length} characters; use at most {limit}")]
+    TooLong { kind: &'static str, length: usize, limit: usize },
+    #[error("the {kind} name {name:?} contains {found:?}; use only letters, digits and % | _ -")]
+    Character { kind: &'static str, name: String, found: char },
+}
+
+/// A topic that passes is also safe as a directory name.
+pub fn check_topic(topic: &str) -> Result<(), NameError> {
+    let of_a_group = topic.starts_with(RETRY_PREFIX) || topic.starts_with(DEAD_LETTER_PREFIX);
+    check("topic", topic, if of_a_group { LONGEST_NAME } else { LONGEST_TOPIC })
+}
+
+pub fn check_group(group: &str) -> Result<(), NameError> {
+    check("group", group, LONGEST_NAME)
+}
+
+fn check(kind: &'static str, name: &str, limit: usize) -> Result<(), NameError> {
+    if name.is_empty() {
+        return Err(NameError::Empty { kind });
+    }
+    if name.len() > limit {
+        return Err(NameError::TooLong { kind, length: name.len(), limit });
+    }
+    match name.chars().find(|c| !c.is_ascii_alphanumeric() && !matches!(c, '%' | '|' | '_' | '-')) {
+        Some(found) => Err(NameError::Character { kind, name: name.to_owned(), found }),
+        None => Ok(()),
+    }
+}
+
+pub fn retry_topic(group: &str) -> String {
+    format!("{RETRY_PREFIX}{group}")
+}
+
+pub fn dead_letter_topic(group: &str) -> String {
+    format!("{DEAD_LETTER_PREFIX}{group}")
+}
+
+pub fn reply_topic(cluster: &str) -> String {
+    format!("{cluster}_REPLY_TOPIC")
+}
+
+/// Whether only the broker writes to this topic.
+pub fn is_internal(topic: &str) -> bool {
+    matches!(
+        topic,
+        DELAY_TOPIC
+            | TIMER_TOPIC
+            | HALF_TOPIC
+            | DECISION_TOPIC
+            | ABANDONED_HALF_TOPIC
+            | SELF_TEST_TOPIC
+            | OFFSET_MOVED_TOPIC
+            | STATE_TOPIC
+    )
+}
+
+/// Whether this is a system topic on every broker, whatever the broker and its cluster are called.
+pub fn is_system(topic: &str) -> bool {
+    is_internal(topic)
+        || matches!(topic, TEMPLATE_TOPIC | BENCHMARK_TOPIC | TRACE_TOPIC)
+        || topic.starts_with(SYSTEM_PREFIX)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_topic_cannot_name_another_directory() {
+        for topic in ["", ".", "..", "a/b", "a\0", "caf\u{e9}"] {
+            assert!(check_topic(topic).is_err(), "{topic:?}");
+        }
+    }
+
+    #[test]
+    fn only_a_groups_own_topics_may_pass_127_characters() {
+        assert_eq!(check_topic(&"t".repeat(127)), Ok(()));
+        assert!(check_topic(&"t".repeat(128)).is_err());
+        assert_eq!(check_topic(&retry_topic(&"g".repeat(248))), Ok(()));
+        assert!(check_topic(&retry_topic(&"g".repeat(249))).is_err());
+    }
+}

@@ -1,0 +1,136 @@
+//! A message's properties: name, `0x01`, value, `0x02`, repeated. There is no escaping, the last `0x02` is
+//! optional, and a later duplicate wins.
+
+use std::fmt::{Display, Write};
+
+pub const TAGS: &str = "TAGS";
+pub const KEYS: &str = "KEYS";
+pub const UNIQUE_KEY: &str = "UNIQ_KEY";
+pub const CLUSTER: &str = "CLUSTER";
+pub const REGION: &str = "MSG_REGION";
+pub const TRACE_ON: &str = "TRACE_ON";
+pub const POP_RECEIPT: &str = "POP_CK";
+
+pub const REAL_TOPIC: &str = "REAL_TOPIC";
+pub const REAL_QUEUE: &str = "REAL_QID";
+pub const DELAY_LEVEL: &str = "DELAY";
+pub const TIMER_DELAY_SECONDS: &str = "TIMER_DELAY_SEC";
+pub const TIMER_DELAY_MILLIS: &str = "TIMER_DELAY_MS";
+pub const TIMER_DELIVER_AT: &str = "TIMER_DELIVER_MS";
+pub const TIMER_DUE: &str = "TIMER_OUT_MS";
+pub const TIMER_CANCELS: &str = "TIMER_DEL_UNIQKEY";
+
+pub const RETRY_TOPIC: &str = "RETRY_TOPIC";
+pub const ORIGIN_MESSAGE_ID: &str = "ORIGIN_MESSAGE_ID";
+
+pub const TRANSACTIONAL: &str = "TRAN_MSG";
+pub const PRODUCER_GROUP: &str = "PGROUP";
+pub const CHECK_TIMES: &str = "TRANSACTION_CHECK_TIMES";
+pub const CHECK_IMMUNITY_SECONDS: &str = "CHECK_IMMUNITY_TIME_IN_SECONDS";
+
+pub const REPLY_TO_CLIENT: &str = "REPLY_TO_CLIENT";
+pub const PUSH_REPLY_TIME: &str = "PUSH_REPLY_TIME";
+
+/// Apache 5's checksum over a whole record.
+pub const CHECKSUM: &str = "__CRC32#";
+/// Names the pending record that this one settles.
+pub const SOURCE: &str = "__SOURCE#";
+
+const NAME_END: u8 = 1;
+pub(crate) const VALUE_END: u8 = 2;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Properties<'a>(pub &'a str);
+
+impl<'a> Properties<'a> {
+    /// Names and values in order. Like Java, it leaves out pieces that lack either.
+    pub fn iter(self) -> impl Iterator<Item = (&'a str, &'a str)> {
+        let mut rest = self.0;
+        std::iter::from_fn(move || {
+            while !rest.is_empty() {
+                let end = memchr::memchr(VALUE_END, rest.as_bytes()).unwrap_or(rest.len());
+                let piece = &rest[..end];
+                rest = rest.get(end + 1..).unwrap_or_default();
+                match piece.bytes().position(|byte| byte == NAME_END) {
+                    Some(at) if at > 0 && at + 1 < piece.len() => return Some((&piece[..at], &piece[at + 1..])),
+                    _ => {}
+                }
+            }
+            None
+        })
+    }
+
+    pub fn get(self, name: &str) -> Option<&'a str> {
+        self.iter().filter(|(found, _)| *found == name).last().map(|(_, value)| value)
+    }
+
+    /// Everything that a query by key finds this message under.
+    pub fn lookup_keys(self) -> impl Iterator<Item = &'a str> {
+        lookup_keys(self.get(UNIQUE_KEY), self.get(KEYS))
+    }
+
+    /// A copy for a new record. The checksum and source describe one record only, so they never carry over.
+    pub fn without(self, dropped: &[&str]) -> PropertiesBuf {
+        let mut copy = PropertiesBuf::default();
+        for (name, value) in self.iter() {
+            if !matches!(name, CHECKSUM | SOURCE) && !dropped.contains(&name) {
+                copy.push(name, value);
+            }
+        }
+        copy
+    }
+}
+
+/// The unique key, then each of the space-separated keys.
+pub fn lookup_keys<'a>(unique_key: Option<&'a str>, keys: Option<&'a str>) -> impl Iterator<Item = &'a str> {
+    unique_key.into_iter().chain(keys.unwrap_or_default().split(' ').filter(|key| !key.is_empty()))
+}
+
+/// Properties being put together.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PropertiesBuf(String);
+
+impl PropertiesBuf {
+    pub fn push(&mut self, name: &str, value: &str) {
+        self.0.push_str(name);
+        self.0.push(NAME_END.into());
+        self.0.push_str(value);
+        self.0.push(VALUE_END.into());
+    }
+
+    pub fn append(&mut self, other: &Self) {
+        self.0.push_str(&other.0);
+    }
+
+    pub fn with(mut self, name: &str, value: impl Display) -> Self {
+        write!(self.0, "{name}\u{1}{value}\u{2}").expect("writing to a string cannot fail");
+        self
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    pub fn view(&self) -> Properties<'_> {
+        Properties(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn properties_read_as_java_reads_them() {
+        let properties = Properties("a\u{1}1\u{2}junk\u{2}\u{1}x\u{2}empty\u{1}\u{2}a\u{1}2\u{1}3");
+        assert_eq!(properties.iter().collect::<Vec<_>>(), [("a", "1"), ("a", "2\u{1}3")]);
+        assert_eq!(properties.get("a"), Some("2\u{1}3"));
+        assert_eq!(properties.get("empty"), None);
+    }
+
+    #[test]
+    fn a_copy_never_inherits_the_checksum_or_source() {
+        let stored = PropertiesBuf::default().with(TAGS, "t").with(SOURCE, "half:1").with(KEYS, "k").with(CHECKSUM, 7);
+        assert_eq!(stored.view().without(&[KEYS]), PropertiesBuf::default().with(TAGS, "t"));
+    }
+}

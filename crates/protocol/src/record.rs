@@ -1,0 +1,298 @@
+//! The message record: the same bytes in the commit log and in a pull reply.
+//!
+//! ```text
+//! i32 size   i32 magic   i32 body CRC   i32 queue   i32 flag   i64 queue offset   i64 log offset   i32 system flags
+//! i64 born at   host born on   i64 stored at   host stored on   i32 times reconsumed   i64 half message's log offset
+//! i32 + body   i8 + topic (i16 in the second format)   i16 + properties
+//! ```
+//!
+//! A host is 4 address bytes, or 16 if the system flags say so, and an i32 port.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+
+use crate::properties::{Properties, VALUE_END};
+use crate::reader::Reader;
+use crate::{LogOffset, MessageId, Millis, QueueOffset, checksum, names};
+
+const MAGIC: u32 = 0xDAA3_20A7;
+const MAGIC_LONG_TOPIC: u32 = 0xDAA3_20AB;
+/// Marks the unused end of a log file.
+pub const MAGIC_BLANK: u32 = 0xCBD4_3194;
+
+/// The size of a record with IPv4 hosts and no body, topic or properties.
+pub const SMALLEST: usize = 91;
+pub const LONGEST_PROPERTIES: usize = i16::MAX as usize;
+
+const CHECKSUM_PREFIX: &[u8] = b"__CRC32#\x01";
+const CHECKSUM_SIZE: usize = 20;
+
+/// The bits of a record's system flags.
+pub mod flags {
+    pub const COMPRESSED: i32 = 0x1;
+    pub const MULTI_TAG: i32 = 0x2;
+    pub const TRANSACTION: i32 = 0xC;
+    pub const PREPARED: i32 = 0x4;
+    pub const COMMITTED: i32 = 0x8;
+    pub const ROLLED_BACK: i32 = 0xC;
+    pub(super) const BORN_ON_IPV6: i32 = 0x10;
+    pub(super) const STORED_ON_IPV6: i32 = 0x20;
+    pub const COMPRESSION: i32 = 0x700;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RecordError {
+    #[error("no record starts here")]
+    Magic,
+    #[error("the record's lengths do not add up")]
+    Lengths,
+    #[error("the record's topic or properties are not text")]
+    Text,
+    #[error("the record says that it belongs at {0}")]
+    Position(LogOffset),
+    #[error("the record fails its checksum")]
+    Checksum,
+}
+
+/// A body with its checksum, so that the sum is taken once and before any lock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Body<'a> {
+    pub bytes: &'a [u8],
+    checksum: u32,
+}
+
+impl<'a> Body<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self { bytes, checksum: checksum(bytes) }
+    }
+}
+
+/// All of a record that is known before it has a place in the log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Message<'a> {
+    pub topic: &'a str,
+    pub queue: u32,
+    /// The application's own flag.
+    pub flag: i32,
+    pub system_flags: i32,
+    pub born_at: Millis,
+    pub born_on: SocketAddr,
+    pub stored_on: SocketAddr,
+    pub reconsume_times: i32,
+    /// For a committed transaction, where its half message lies.
+    pub half_offset: LogOffset,
+    pub body: Body<'a>,
+    pub properties: Properties<'a>,
+}
+
+/// What the store decides about a message.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Placement {
+    pub log_offset: LogOffset,
+    pub queue_offset: QueueOffset,
+    pub stored_at: Millis,
+}
+
+/// Whether a record ends in the whole-record checksum, `__CRC32#`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Seal {
+    Sealed,
+    Unsealed,
+}
+
+impl<'a> Message<'a> {
+    /// A message with nothing but a topic and a body, for queue 0.
+    pub fn new(topic: &'a str, body: &'a [u8]) -> Self {
+        let nowhere = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
+        Self {
+            topic,
+            queue: 0,
+            flag: 0,
+            system_flags: 0,
+            born_at: 0,
+            born_on: nowhere,
+            stored_on: nowhere,
+            reconsume_times: 0,
+            half_offset: LogOffset(0),
+            body: Body::new(body),
+            properties: Properties::default(),
+        }
+    }
+
+    pub fn properties_size(&self, seal: Seal) -> usize {
+        match seal {
+            Seal::Sealed => self.properties.0.len() + usize::from(self.lacks_terminator()) + CHECKSUM_SIZE,
+            Seal::Unsealed => self.properties.0.len(),
+        }
+    }
+
+    pub fn record_size(&self, seal: Seal) -> usize {
+        let wide_hosts = usize::from(self.born_on.is_ipv6()) + usize::from(self.stored_on.is_ipv6());
+        let topic = self.topic.len() + usize::from(self.has_long_topic());
+        SMALLEST + 12 * wide_hosts + self.body.bytes.len() + topic + self.properties_size(seal)
+    }
+
+    /// Appends the record. The caller has checked the topic's name and the sizes.
+    pub fn encode(&self, placement: Placement, seal: Seal, out: &mut Vec<u8>) {
+        let (start, size) = (out.len(), self.record_size(seal));
+        let mut system_flags = self.system_flags & !(flags::BORN_ON_IPV6 | flags::STORED_ON_IPV6);
+        system_flags |= if self.born_on.is_ipv6() { flags::BORN_ON_IPV6 } else { 0 };
+        system_flags |= if self.stored_on.is_ipv6() { flags::STORED_ON_IPV6 } else { 0 };
+
+        out.reserve(size);
+        out.extend((size as u32).to_be_bytes());
+        out.extend(if self.has_long_topic() { MAGIC_LONG_TOPIC } else { MAGIC }.to_be_bytes());
+        out.extend(self.body.checksum.to_be_bytes());
+        out.extend(self.queue.to_be_bytes());
+        out.extend(self.flag.to_be_bytes());
+        out.extend(placement.queue_offset.0.to_be_bytes());
+        out.extend(placement.log_offset.0.to_be_bytes());
+        out.extend(system_flags.to_be_bytes());
+        out.extend(self.born_at.to_be_bytes());
+        write_host(self.born_on, out);
+        out.extend(placement.stored_at.to_be_bytes());
+        write_host(self.stored_on, out);
+        out.extend(self.reconsume_times.to_be_bytes());
+        out.extend(self.half_offset.0.to_be_bytes());
+        out.extend((self.body.bytes.len() as u32).to_be_bytes());
+        out.extend_from_slice(self.body.bytes);
+        if self.has_long_topic() {
+            out.extend((self.topic.len() as u16).to_be_bytes());
+        } else {
+            out.push(self.topic.len() as u8);
+        }
+        out.extend_from_slice(self.topic.as_bytes());
+        out.extend((self.properties_size(seal) as u16).to_be_bytes());
+        out.extend_from_slice(self.properties.0.as_bytes());
+        if seal == Seal::Sealed {
+            out.extend(self.lacks_terminator().then_some(VALUE_END));
+            out.extend(seal_of(&out[start..]));
+        }
+    }
+
+    fn has_long_topic(&self) -> bool {
+        self.topic.len() > names::LONGEST_TOPIC
+    }
+
+    fn lacks_terminator(&self) -> bool {
+        self.properties.0.as_bytes().last().is_some_and(|last| *last != VALUE_END)
+    }
+}
+
+/// A record read in place.
+#[derive(Clone, Copy, Debug)]
+pub struct Record<'a> {
+    pub message: Message<'a>,
+    pub placement: Placement,
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    /// Reads the record that `bytes` starts with. Checksums are left to [`Self::verify`].
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, RecordError> {
+        let size = Self::announced_size(bytes)?;
+        let bytes = bytes.get(..size).ok_or(RecordError::Lengths)?;
+        Self::read_fields(bytes).unwrap_or(Err(RecordError::Lengths))
+    }
+
+    /// The size of the record that starts with these bytes, of which eight are enough.
+    pub fn announced_size(start: &[u8]) -> Result<usize, RecordError> {
+        let mut reader = Reader(start);
+        match (reader.i32(), reader.u32()) {
+            (Some(size), Some(MAGIC | MAGIC_LONG_TOPIC)) if size >= SMALLEST as i32 => Ok(size as usize),
+            (_, Some(MAGIC | MAGIC_LONG_TOPIC)) => Err(RecordError::Lengths),
+            _ => Err(RecordError::Magic),
+        }
+    }
+
+    /// The records of a pull or query reply, which lie end to end. Stops after the first error.
+    pub fn each(mut bytes: &'a [u8]) -> impl Iterator<Item = Result<Self, RecordError>> {
+        std::iter::from_fn(move || {
+            let record = (!bytes.is_empty()).then(|| Self::parse(bytes))?;
+            bytes = record.map_or(&[], |record| &bytes[record.bytes.len()..]);
+            Some(record)
+        })
+    }
+
+    /// Checks that this is the record that was written at `position`. Without a seal only the body can be checked.
+    pub fn verify(&self, position: LogOffset, seal: Seal) -> Result<(), RecordError> {
+        let intact = match seal {
+            Seal::Sealed => {
+                let (covered, stored) = self.bytes.split_at(self.bytes.len() - CHECKSUM_SIZE);
+                stored == seal_of(covered)
+            }
+            Seal::Unsealed => checksum(self.message.body.bytes) == self.message.body.checksum,
+        };
+        match self.placement.log_offset {
+            _ if !intact => Err(RecordError::Checksum),
+            claimed if claimed != position => Err(RecordError::Position(claimed)),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn end(&self) -> LogOffset {
+        self.placement.log_offset + self.bytes.len() as u64
+    }
+
+    pub fn id(&self) -> MessageId {
+        MessageId { broker: self.message.stored_on, offset: self.placement.log_offset }
+    }
+
+    fn read_fields(bytes: &'a [u8]) -> Option<Result<Self, RecordError>> {
+        let mut reader = Reader(bytes.get(4..)?);
+        let (magic, body_checksum, queue, flag) = (reader.u32()?, reader.u32()?, reader.u32()?, reader.i32()?);
+        let (queue_offset, log_offset) = (QueueOffset(reader.u64()?), LogOffset(reader.u64()?));
+        let system_flags = reader.i32()?;
+        let (born_at, born_on) = (reader.i64()?, read_host(&mut reader, system_flags & flags::BORN_ON_IPV6 != 0)?);
+        let stored_at = reader.i64()?;
+        let stored_on = read_host(&mut reader, system_flags & flags::STORED_ON_IPV6 != 0)?;
+        let (reconsume_times, half_offset) = (reader.i32()?, LogOffset(reader.u64()?));
+        let body = Body { bytes: reader.long_bytes()?, checksum: body_checksum };
+        let topic_length = if magic == MAGIC_LONG_TOPIC { reader.u16()? } else { reader.u8()?.into() };
+        let (topic, properties) = (reader.bytes(topic_length.into())?, reader.short_bytes()?);
+        if !reader.0.is_empty() {
+            return None;
+        }
+        let (Ok(topic), Ok(properties)) = (str::from_utf8(topic), str::from_utf8(properties).map(Properties)) else {
+            return Some(Err(RecordError::Text));
+        };
+        let message = Message {
+            topic,
+            queue,
+            flag,
+            system_flags,
+            born_at,
+            born_on,
+            stored_on,
+            reconsume_times,
+            half_offset,
+            body,
+            properties,
+        };
+        Some(Ok(Self { message, placement: Placement { log_offset, queue_offset, stored_at }, bytes }))
+    }
+}
+
+/// The property that closes a sealed record: ten decimal digits, least significant first.
+fn seal_of(covered: &[u8]) -> [u8; CHECKSUM_SIZE] {
+    let mut seal = [VALUE_END; CHECKSUM_SIZE];
+    let mut sum = checksum(covered);
+    seal[..CHECKSUM_PREFIX.len()].copy_from_slice(CHECKSUM_PREFIX);
+    for digit in &mut seal[CHECKSUM_PREFIX.len()..CHECKSUM_SIZE - 1] {
+        *digit = b'0' + (sum % 10) as u8;
+        sum /= 10;
+    }
+    seal
+}
+
+fn write_host(host: SocketAddr, out: &mut Vec<u8>) {
+    match host.ip() {
+        IpAddr::V4(ip) => out.extend(ip.octets()),
+        IpAddr::V6(ip) => out.extend(ip.octets()),
+    }
+    out.extend(u32::from(host.port()).to_be_bytes());
+}
+
+pub(crate) fn read_host(reader: &mut Reader<'_>, is_ipv6: bool) -> Option<SocketAddr> {
+    let ip = if is_ipv6 { IpAddr::from(reader.array::<16>()?) } else { IpAddr::from(reader.array::<4>()?) };
+    Some(SocketAddr::new(ip, reader.u32()? as u16))
+}

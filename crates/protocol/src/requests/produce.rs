@@ -1,0 +1,113 @@
+//! Requests that store a message, or decide what becomes of one.
+
+use crate::content::{content, requests};
+use crate::{LogOffset, MessageIds, Millis, QueueOffset};
+
+requests! {
+    /// Stores one message or a batch. The Go client spells the fields out, under code 10.
+    310 => SendMessage<'a> {
+        producer_group: &'a str = "a" | "producerGroup" => "",
+        topic: &'a str = "b" | "topic",
+        /// The topic to copy if `topic` does not exist yet.
+        template: &'a str = "c" | "defaultTopic" => "",
+        template_queues: i32 = "d" | "defaultTopicQueueNums" => 4,
+        /// Negative for any queue.
+        queue: i32 = "e" | "queueId",
+        system_flags: i32 = "f" | "sysFlag" => 0,
+        born_at: Millis = "g" | "bornTimestamp",
+        flag: i32 = "h" | "flag" => 0,
+        properties: &'a str = "i" | "properties" => "",
+        reconsume_times: Option<i32> = "j" | "reconsumeTimes",
+        max_reconsume_times: Option<i32> = "l" | "maxReconsumeTimes",
+        /// This decides whether the body is a batch, whatever the code.
+        batch: bool = "m" | "batch" => false,
+        ..body: &'a [u8]
+    } -> SendReceipt<'a>;
+
+    /// A consumer hands back a message that it could not process.
+    36 => SendBack<'a> {
+        group: &'a str = "group",
+        offset: LogOffset = "offset",
+        /// 0 lets the broker choose; negative asks for the dead-letter queue.
+        delay_level: i32 = "delayLevel",
+        max_reconsume_times: Option<i32> = "maxReconsumeTimes",
+    } -> ();
+
+    37 => EndTransaction<'a> {
+        producer_group: &'a str = "producerGroup",
+        half_queue_offset: QueueOffset = "tranStateTableOffset",
+        half_log_offset: LogOffset = "commitLogOffset",
+        /// The transaction bits of a record's system flags, or 0 for "not known yet".
+        decision: i32 = "commitOrRollback",
+    } -> ();
+
+    /// The broker asks a producer what became of a transaction. The body is its half message.
+    39 => CheckTransaction<'a> {
+        topic: &'a str = "topic" => "",
+        broker_name: &'a str = "bname" => "",
+        half_queue_offset: QueueOffset = "tranStateTableOffset",
+        half_log_offset: LogOffset = "commitLogOffset",
+        unique_key: &'a str = "msgId",
+        transaction_id: &'a str = "transactionId",
+        offset_message_id: &'a str = "offsetMsgId",
+        ..record: &'a [u8]
+    } -> ();
+
+    /// Takes back a timer message that is not due yet.
+    370 => RecallMessage<'a> {
+        topic: &'a str = "topic",
+        handle: &'a str = "recallHandle",
+    } -> Recalled;
+
+    /// The broker hands a reply to the producer that is waiting for it.
+    326 => PushReply<'a> {
+        producer_group: &'a str = "producerGroup",
+        topic: &'a str = "topic",
+        template: &'a str = "defaultTopic",
+        template_queues: i32 = "defaultTopicQueueNums",
+        queue: i32 = "queueId",
+        system_flags: i32 = "sysFlag",
+        born_at: Millis = "bornTimestamp",
+        flag: i32 = "flag",
+        properties: &'a str = "properties",
+        reconsume_times: i32 = "reconsumeTimes",
+        unit_mode: bool = "unitMode",
+        born_on: &'a str = "bornHost",
+        stored_on: &'a str = "storeHost",
+        stored_at: Millis = "storeTimestamp",
+        ..body: &'a [u8]
+    } -> ();
+}
+
+/// The other codes that carry the same fields.
+impl SendMessage<'_> {
+    pub const SPELLED_OUT_CODE: i32 = 10;
+    pub const BATCH_CODE: i32 = 320;
+    pub const REPLY_CODE: i32 = 325;
+    pub const SPELLED_OUT_REPLY_CODE: i32 = 324;
+}
+
+content! {
+    struct SendReceipt<'a> {
+        ids: MessageIds = "msgId",
+        queue: u32 = "queueId",
+        /// Of the first message. For one that is held back, its place in the holding queue.
+        queue_offset: QueueOffset = "queueOffset",
+        unique_key: Option<&'a str> = "transactionId",
+        recall_handle: Option<&'a str> = "recallHandle",
+        region: &'a str = "MSG_REGION" => "",
+        trace_on: bool = "TRACE_ON" => true,
+    }
+
+    /// The answer to a reply that was handed over but not stored.
+    struct UnstoredReceipt<'a> {
+        id: &'a str = "msgId",
+        queue: u32 = "queueId",
+        queue_offset: QueueOffset = "queueOffset",
+    }
+
+    struct Recalled {
+        unique_key: String = "msgId",
+        region: String = "MSG_REGION" => String::new(),
+    }
+}
