@@ -1,0 +1,114 @@
+//! An incoming request, and the ways to answer it.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use sprocket_protocol::frame::{Envelope, Header, LARGEST_FRAME};
+use sprocket_protocol::{Content, Refusal, Request, Status};
+
+use crate::Peer;
+
+/// What a connection's requests are handed to. It runs on the network thread, so it must not block.
+pub trait Service: Send + Sync + 'static {
+    /// Answers the request, or takes a [`Responder`] to answer later. An error is sent as the answer.
+    fn handle(&self, call: &Call<'_>) -> Result<(), Refusal>;
+
+    /// Called once for each connection, after its last request.
+    fn disconnected(&self, _peer: &Peer) {}
+}
+
+/// Serves nothing.
+impl Service for () {
+    fn handle(&self, call: &Call<'_>) -> Result<(), Refusal> {
+        Err(call.unsupported())
+    }
+}
+
+/// A request, borrowed from the read buffer.
+pub struct Call<'a> {
+    pub peer: &'a Arc<Peer>,
+    pub header: &'a Header,
+    pub body: &'a [u8],
+}
+
+impl<'a> Call<'a> {
+    pub fn read<R: Content<'a>>(&self) -> Result<R, Refusal> {
+        Ok(R::read(self.header, self.body)?)
+    }
+
+    /// Reads the request and answers with what `handler` makes of it.
+    pub fn serve<R: Request<'a>>(&self, handler: impl FnOnce(R) -> Result<R::Reply, Refusal>) -> Result<(), Refusal> {
+        let reply = handler(self.read()?)?;
+        self.responder().answer(Ok(reply));
+        Ok(())
+    }
+
+    pub fn responder(&self) -> Responder {
+        let envelope = (!self.header.is_one_way()).then(|| Envelope::response_to(self.header));
+        Responder { peer: self.peer.clone(), envelope, promised: 0 }
+    }
+
+    pub fn unsupported(&self) -> Refusal {
+        Status::REQUEST_CODE_NOT_SUPPORTED.because(format_args!("request code {} is not supported", self.header.code))
+    }
+}
+
+/// The means to answer one request, from any thread. For a one-way request it sends nothing.
+#[must_use]
+pub struct Responder {
+    peer: Arc<Peer>,
+    envelope: Option<Envelope<'static>>,
+    promised: usize,
+}
+
+impl Responder {
+    pub fn peer(&self) -> &Arc<Peer> {
+        &self.peer
+    }
+
+    /// Counts this request against its connection's limit until it is answered, which bounds the work in flight.
+    pub fn weighing(mut self, bytes: usize) -> Self {
+        self.peer.promise(bytes);
+        self.promised += bytes;
+        self
+    }
+
+    pub fn answer<'a>(self, result: Result<impl Content<'a>, Refusal>) {
+        match result {
+            Ok(reply) => self.answer_with(Status::SUCCESS, "", &reply, Vec::new()),
+            Err(refusal) => self.refuse(&refusal),
+        }
+    }
+
+    pub fn refuse(self, refusal: &Refusal) {
+        self.answer_with(refusal.status, &refusal.remark, &(), Vec::new());
+    }
+
+    /// Answers with any status. `chunks` follow the reply's own body, and are not copied.
+    pub fn answer_with<'a>(mut self, status: Status, remark: &str, reply: &impl Content<'a>, chunks: Vec<Bytes>) {
+        let Some(envelope) = self.envelope else { return };
+        let promised = std::mem::take(&mut self.promised);
+        self.peer.send(|outbox| {
+            outbox.promised -= promised;
+            let (start, chunk_bytes) = (outbox.tail.len(), chunks.iter().map(Bytes::len).sum());
+            envelope.with_status(status, remark).write_start(reply, chunk_bytes, &mut outbox.tail);
+            let size = outbox.tail.len() - start + chunk_bytes;
+            if size <= LARGEST_FRAME {
+                chunks.into_iter().for_each(|chunk| outbox.push(chunk));
+            } else {
+                // Sending it would only make the client drop the connection.
+                let remark = format!("the reply takes {size} bytes, but a frame holds at most 16 MiB; ask for less");
+                outbox.tail.truncate(start);
+                envelope.with_status(Status::SYSTEM_ERROR, &remark).write(&(), &mut outbox.tail);
+            }
+        });
+    }
+}
+
+impl Drop for Responder {
+    fn drop(&mut self) {
+        if self.promised > 0 {
+            self.peer.fulfil(self.promised, &[]);
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Multiplexed connections, with requests in both directions. This crate does not know what any request means.
+//!
+//! Each connection is one task. It reads what the socket has, hands each request to a [`Service`] in place, and
+//! writes the replies in one go. A service that must wait takes a [`Responder`] and answers later, from any thread.
+//! When too much is unsent or unanswered, the connection stops reading.
+//!
+//! A [`Server`] accepts connections and a [`Link`] makes one; either way the other end is a [`Peer`].
+
+mod call;
+mod connection;
+mod link;
+mod outbox;
+mod peer;
+mod server;
+
+pub use call::{Call, Responder, Service};
+pub use link::Link;
+pub use peer::{CallError, Peer, PeerId, Response};
+pub use server::{BindError, Limits, Listener, Server};

@@ -1,0 +1,65 @@
+//! An outgoing connection that is made when it is needed, and made again when it has closed.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpStream;
+use tokio::sync::Mutex;
+
+use crate::connection::{Connection, Role};
+use crate::outbox::StuckBytes;
+use crate::{CallError, Peer, Service};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Dropping it closes the connection.
+pub struct Link {
+    address: String,
+    service: Arc<dyn Service>,
+    peer: Mutex<Option<Arc<Peer>>>,
+}
+
+impl Link {
+    /// `address` is `host:port`; a host name is resolved again for each connection.
+    /// `service` answers the requests that the other end makes.
+    pub fn new(address: impl Into<String>, service: Arc<dyn Service>) -> Self {
+        Self { address: address.into(), service, peer: Mutex::default() }
+    }
+
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    pub async fn peer(&self) -> Result<Arc<Peer>, CallError> {
+        let connect = async {
+            let mut current = self.peer.lock().await;
+            match &*current {
+                Some(peer) if !peer.is_closed() => Ok(peer.clone()),
+                _ => Ok(current.insert(self.connect().await?).clone()),
+            }
+        };
+        let connected = tokio::time::timeout(CONNECT_TIMEOUT, connect).await;
+        let connected = connected.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
+        connected.map_err(|cause| CallError::Connect { address: self.address.clone(), cause })
+    }
+
+    async fn connect(&self) -> io::Result<Arc<Peer>> {
+        // RocketMQ writes IPv6 addresses with or without brackets; either way the port follows the last colon.
+        let parts = self.address.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse::<u16>().ok()?)));
+        let (host, port) = parts.ok_or_else(|| io::Error::other("an address has the form host:port"))?;
+        let stream = TcpStream::connect((host.trim_matches(['[', ']']), port)).await?;
+        let connection = Connection::new(stream, self.service.clone(), Role::Client, StuckBytes::default())?;
+        let peer = connection.peer.clone();
+        tokio::spawn(connection.run());
+        Ok(peer)
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        if let Some(peer) = self.peer.get_mut() {
+            peer.close();
+        }
+    }
+}

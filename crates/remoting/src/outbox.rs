@@ -1,0 +1,147 @@
+//! What a connection has yet to send.
+
+use std::collections::VecDeque;
+use std::io::{self, IoSlice};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::task::Waker;
+
+use bytes::{Buf, Bytes};
+use tokio::net::tcp::OwnedWriteHalf;
+
+/// Unsent and promised bytes at which a connection stops reading.
+const CONNECTION_LIMIT: usize = 4 << 20;
+/// Stuck bytes over all of a server's connections at which each one that has any stops reading.
+const SERVER_LIMIT: usize = 128 << 20;
+/// An idle connection keeps no more buffer than this.
+const KEPT_CAPACITY: usize = 4 << 10;
+const SLICES_PER_WRITE: usize = 128;
+
+/// The bytes that sockets would not take, summed over the connections that share this.
+pub(crate) type StuckBytes = Arc<AtomicUsize>;
+
+pub(crate) struct Outbox {
+    /// `None` once the connection is closed.
+    socket: Option<OwnedWriteHalf>,
+    /// Sent first. These are often slices of the log's mapping, which go out without being copied.
+    chunks: VecDeque<Bytes>,
+    chunk_bytes: usize,
+    /// Sent after the chunks; frames are encoded straight into it.
+    pub(crate) tail: Vec<u8>,
+    /// The expected size of replies that are owed but not written yet.
+    pub(crate) promised: usize,
+    /// Set while the connection's task handles a burst of requests, so that their replies share one write.
+    pub(crate) corked: bool,
+    /// Set whenever the socket takes bytes; the idle check clears it.
+    pub(crate) progressed: bool,
+    /// The connection's task, and whether it has stopped reading until there is room.
+    pub(crate) task: Option<Waker>,
+    pub(crate) paused: bool,
+    /// Whether a request is waiting for the outbox to stop being backed up.
+    pub(crate) has_waiters: bool,
+    stuck: usize,
+    all_stuck: StuckBytes,
+}
+
+impl Outbox {
+    pub(crate) fn new(socket: OwnedWriteHalf, all_stuck: StuckBytes) -> Self {
+        Self {
+            socket: Some(socket),
+            chunks: VecDeque::new(),
+            chunk_bytes: 0,
+            tail: Vec::new(),
+            promised: 0,
+            corked: false,
+            progressed: false,
+            task: None,
+            paused: false,
+            has_waiters: false,
+            stuck: 0,
+            all_stuck,
+        }
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.socket.is_none()
+    }
+
+    pub(crate) fn unsent(&self) -> usize {
+        self.chunk_bytes + self.tail.len()
+    }
+
+    /// Whether the other end is not keeping up with what it has been sent.
+    pub(crate) fn is_backed_up(&self) -> bool {
+        self.unsent() >= CONNECTION_LIMIT || (self.stuck > 0 && self.all_stuck.load(Ordering::Relaxed) >= SERVER_LIMIT)
+    }
+
+    pub(crate) fn has_room(&self) -> bool {
+        self.unsent() + self.promised < CONNECTION_LIMIT && !self.is_backed_up()
+    }
+
+    pub(crate) fn push(&mut self, chunk: Bytes) {
+        self.seal_tail();
+        self.chunk_bytes += chunk.len();
+        self.chunks.push_back(chunk);
+    }
+
+    /// Writes as much as the socket takes. A socket that fails is closed.
+    pub(crate) fn flush(&mut self) {
+        match self.write() {
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => self.close(),
+            _ => self.set_stuck(self.unsent()),
+        }
+    }
+
+    pub(crate) fn close(&mut self) {
+        (self.socket, self.chunks, self.chunk_bytes, self.tail) = (None, VecDeque::new(), 0, Vec::new());
+        self.set_stuck(0);
+    }
+
+    fn write(&mut self) -> io::Result<()> {
+        while self.unsent() > 0 {
+            let socket = self.socket.as_ref().ok_or(io::ErrorKind::NotConnected)?;
+            let written = if self.chunks.is_empty() {
+                socket.try_write(&self.tail)?
+            } else {
+                let mut slices = [IoSlice::new(&[]); SLICES_PER_WRITE];
+                let pieces = self.chunks.iter().map(|chunk| &chunk[..]).chain([&self.tail[..]]);
+                let filled = slices.iter_mut().zip(pieces).map(|(slice, piece)| *slice = IoSlice::new(piece)).count();
+                socket.try_write_vectored(&slices[..filled])?
+            };
+            self.advance(written);
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self, mut written: usize) {
+        self.progressed = true;
+        if written == self.unsent() {
+            self.chunks.clear();
+            self.chunks.shrink_to(KEPT_CAPACITY / size_of::<Bytes>());
+            self.chunk_bytes = 0;
+            self.tail.clear();
+            self.tail.shrink_to(KEPT_CAPACITY);
+            return;
+        }
+        self.seal_tail();
+        self.chunk_bytes -= written;
+        while let Some(sent) = self.chunks.pop_front_if(|chunk| chunk.len() <= written) {
+            written -= sent.len();
+        }
+        self.chunks[0].advance(written);
+    }
+
+    fn seal_tail(&mut self) {
+        if !self.tail.is_empty() {
+            self.chunk_bytes += self.tail.len();
+            self.chunks.push_back(std::mem::take(&mut self.tail).into());
+        }
+    }
+
+    fn set_stuck(&mut self, stuck: usize) {
+        if stuck != self.stuck {
+            self.all_stuck.fetch_add(stuck.wrapping_sub(self.stuck), Ordering::Relaxed);
+            self.stuck = stuck;
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! The other end of a connection, as the rest of the program holds it.
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
+use std::time::Duration;
+
+use bytes::Bytes;
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use sprocket_protocol::frame::{Envelope, Header, LARGEST_FRAME};
+use sprocket_protocol::{Content, DecodeError, Refusal, Request, Status};
+use tokio::sync::{Notify, oneshot};
+
+use crate::outbox::Outbox;
+
+/// Tells connections apart. Never reused within a process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PeerId(u64);
+
+pub struct Peer {
+    pub id: PeerId,
+    pub address: SocketAddr,
+    /// The address on which the peer reached us.
+    pub local_address: SocketAddr,
+    pub(crate) outbox: Mutex<Outbox>,
+    /// Signalled when the outbox stops being backed up, or closes.
+    pub(crate) drained: Notify,
+    next_opaque: AtomicI32,
+    awaited: Mutex<HashMap<i32, oneshot::Sender<Response>>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum CallError {
+    #[error("cannot connect to {address}: {cause}")]
+    Connect { address: String, cause: io::Error },
+    #[error("the connection to {0} closed")]
+    Closed(SocketAddr),
+    #[error("{0} did not answer within {1:?}")]
+    TimedOut(SocketAddr, Duration),
+    #[error("{0} is not reading what it is sent")]
+    BackedUp(SocketAddr),
+    #[error("the request takes {0} bytes, but a frame holds at most 16 MiB")]
+    TooLarge(usize),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error("the reply cannot be read: {0}")]
+    Malformed(#[from] DecodeError),
+}
+
+/// A reply as it came, whatever its status.
+#[derive(Clone, Debug)]
+pub struct Response {
+    pub header: Header,
+    pub body: Bytes,
+}
+
+impl Response {
+    /// The reply's content, whatever the status.
+    pub fn read<'a, T: Content<'a>>(&'a self) -> Result<T, DecodeError> {
+        T::read(&self.header, &self.body)
+    }
+
+    pub fn refusal(&self) -> Refusal {
+        self.header.status().because(self.header.remark())
+    }
+
+    /// The content of a successful reply. Any other status is an error.
+    pub fn success<'a, T: Content<'a>>(&'a self) -> Result<T, CallError> {
+        if self.header.status() == Status::SUCCESS { Ok(self.read()?) } else { Err(self.refusal().into()) }
+    }
+}
+
+impl Peer {
+    pub(crate) fn new(address: SocketAddr, local_address: SocketAddr, outbox: Outbox) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        // A dual-stack socket shows IPv4 peers as mapped addresses, which not every client can read in a record.
+        let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
+        Self {
+            id: PeerId(NEXT_ID.fetch_add(1, Ordering::Relaxed)),
+            address: canonical(address),
+            local_address: canonical(local_address),
+            outbox: Mutex::new(outbox),
+            drained: Notify::new(),
+            next_opaque: AtomicI32::new(0),
+            awaited: Mutex::default(),
+        }
+    }
+
+    /// Sends a request, and returns the content of a successful reply.
+    pub async fn call<'a, R>(&self, request: &R, timeout: Duration) -> Result<R::Reply, CallError>
+    where
+        R: Request<'a, Reply: for<'r> Content<'r>>,
+    {
+        self.exchange(R::CODE, request, timeout).await?.success()
+    }
+
+    /// Sends a request under any code, and returns whatever comes back.
+    pub async fn exchange<'a>(
+        &self,
+        code: i32,
+        request: &impl Content<'a>,
+        timeout: Duration,
+    ) -> Result<Response, CallError> {
+        let exchange = async {
+            self.wait_for_room().await;
+            let opaque = self.next_opaque.fetch_add(1, Ordering::Relaxed);
+            let (sender, response) = oneshot::channel();
+            self.awaited.lock().insert(opaque, sender);
+            let _forget_if_cancelled = Awaiting { peer: self, opaque };
+            self.send_request(Envelope::request(code, opaque), request)?;
+            response.await.map_err(|_| CallError::Closed(self.address))
+        };
+        tokio::time::timeout(timeout, exchange).await.unwrap_or(Err(CallError::TimedOut(self.address, timeout)))
+    }
+
+    /// Sends a request that gets no reply, unless the peer is backed up.
+    pub fn notify<'a, R: Request<'a>>(&self, request: &R) -> Result<(), CallError> {
+        if self.is_backed_up() {
+            return Err(CallError::BackedUp(self.address));
+        }
+        self.send_request(Envelope::one_way(R::CODE, self.next_opaque.fetch_add(1, Ordering::Relaxed)), request)
+    }
+
+    /// Counts replies that will come through [`Self::fulfil`] against the connection's limit.
+    pub fn promise(&self, bytes: usize) {
+        self.outbox.lock().promised += bytes;
+    }
+
+    /// Sends encoded replies in place of `promised` bytes.
+    pub fn fulfil(&self, promised: usize, frames: &[u8]) {
+        self.send(|outbox| {
+            outbox.promised -= promised;
+            outbox.tail.extend_from_slice(frames);
+        });
+    }
+
+    /// Whether the peer is failing to read what it has been sent already.
+    pub fn is_backed_up(&self) -> bool {
+        self.outbox.lock().is_backed_up()
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.outbox.lock().is_closed()
+    }
+
+    pub fn close(&self) {
+        self.send(Outbox::close);
+        self.awaited.lock().clear();
+        self.drained.notify_waiters();
+    }
+
+    /// Changes the outbox, writes, and wakes the connection's task if that leaves it something to do.
+    pub(crate) fn send<T>(&self, fill: impl FnOnce(&mut Outbox) -> T) -> T {
+        let mut outbox = self.outbox.lock();
+        let result = fill(&mut outbox);
+        if !outbox.corked {
+            outbox.flush();
+            let has_work = outbox.paused || outbox.has_waiters || outbox.unsent() > 0 || outbox.is_closed();
+            if let Some(task) = outbox.task.take_if(|_| has_work) {
+                task.wake();
+            }
+        }
+        result
+    }
+
+    pub(crate) fn receive_response(&self, header: &Header, body: &[u8]) {
+        if let Some(caller) = self.awaited.lock().remove(&header.opaque) {
+            // The caller may have given up in this very moment, which is no fault.
+            let _ = caller.send(Response { header: header.clone(), body: Bytes::copy_from_slice(body) });
+        }
+    }
+
+    fn send_request<'a>(&self, envelope: Envelope<'_>, request: &impl Content<'a>) -> Result<(), CallError> {
+        self.send(|outbox| {
+            if outbox.is_closed() {
+                return Err(CallError::Closed(self.address));
+            }
+            let start = outbox.tail.len();
+            envelope.write(request, &mut outbox.tail);
+            let size = outbox.tail.len() - start;
+            if size > LARGEST_FRAME {
+                outbox.tail.truncate(start);
+                return Err(CallError::TooLarge(size));
+            }
+            Ok(())
+        })
+    }
+
+    async fn wait_for_room(&self) {
+        loop {
+            let drained = self.drained.notified();
+            {
+                let mut outbox = self.outbox.lock();
+                if !outbox.is_backed_up() {
+                    return;
+                }
+                outbox.has_waiters = true;
+            }
+            drained.await;
+        }
+    }
+}
+
+struct Awaiting<'a> {
+    peer: &'a Peer,
+    opaque: i32,
+}
+
+impl Drop for Awaiting<'_> {
+    fn drop(&mut self) {
+        self.peer.awaited.lock().remove(&self.opaque);
+    }
+}
