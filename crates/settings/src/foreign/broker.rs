@@ -133,7 +133,8 @@ const WITHOUT_EFFECT: &[WithoutEffect] = &[
             enableRegisterProducer=true enableCreateSysGroup=true checkCRCOnRecover=true forceVerifyPropCRC=false
             messageIndexSafe=false defaultQueryMaxNum=32 maxTopicLength=127 autoMessageVersionOnTopicLen=true
             enableCleanExpiredOffset=false pullBatchMaxMessageCount=160 readUnCommitted=false maxDelayTime=40
-            maxLmqConsumeQueueNum=20000 brokerConfigPaths= isBrokerContainer=false isInBrokerContainer=false",
+            maxLmqConsumeQueueNum=20000 brokerConfigPaths= isBrokerContainer=false isInBrokerContainer=false
+            inBrokerContainer=false",
     },
     BLACK_LIST,
     METRICS,
