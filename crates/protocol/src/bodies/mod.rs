@@ -2,8 +2,10 @@
 
 mod clients;
 mod config;
+mod registration;
 mod routes;
 
 pub use clients::*;
 pub use config::*;
+pub use registration::*;
 pub use routes::*;

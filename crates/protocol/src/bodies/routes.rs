@@ -20,6 +20,13 @@ pub struct TopicRoute {
     pub queue_datas: Vec<QueueData>,
 }
 
+impl TopicRoute {
+    /// With broker ids in quotes, which fastjson leaves bare.
+    pub fn to_standard_json(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("a route's keys are strings and integers")
+    }
+}
+
 /// One replica group: its members' addresses by broker id.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -28,6 +35,12 @@ pub struct BrokerData {
     pub broker_name: Name,
     pub cluster: Name,
     pub enable_acting_master: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ReplicaGroup {
+    pub broker_member_group: BrokerData,
 }
 
 /// A topic's queues on one replica group.
@@ -70,4 +83,4 @@ pub struct MessageQueue {
     pub topic: Name,
 }
 
-json_bodies!(TopicRoute, ClusterInfo, TopicList, KeyValues);
+json_bodies!(TopicRoute, ReplicaGroup, ClusterInfo, TopicList, KeyValues);
