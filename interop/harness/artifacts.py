@@ -1,0 +1,52 @@
+"""What has to be downloaded or built before the network is cut off."""
+
+import hashlib
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from .process import HarnessError, run_tool
+
+ROOT = Path(__file__).resolve().parents[2]
+TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+
+CLIENT_VERSIONS = {4: "4.9.8", 5: "5.3.3"}
+# Maven has no broker or name server for 4.9.8.
+SERVER_VERSIONS = {4: "4.9.7", 5: "5.3.3"}
+
+_POM = ROOT / "interop" / "maven" / "pom.xml"
+
+
+def client_classpath(generation: int) -> str:
+    """Apache's Java client and admin tools."""
+    return _classpath("client", CLIENT_VERSIONS[generation])
+
+
+def server_classpath(generation: int) -> str:
+    """Apache's name server and broker."""
+    return _classpath("server", SERVER_VERSIONS[generation])
+
+
+def _classpath(profile: str, version: str) -> str:
+    revision = hashlib.sha256(_POM.read_bytes()).hexdigest()[:8]
+    jars = TARGET / "interop" / f"{profile}-{version}-{revision}"
+    if not jars.is_dir():
+        print(f"fetching Apache's {profile} {version}", file=sys.stderr)
+        partial = jars.with_name(f"{jars.name}.partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        options = [f"-P{profile}", f"-Drocketmq.version={version}", f"-DoutputDirectory={partial}"]
+        run_tool(["mvn", "-B", "-q", "-f", _POM, "dependency:copy-dependencies", *options])
+        partial.rename(jars)
+    return os.pathsep.join(str(jar) for jar in sorted(jars.glob("*.jar")))
+
+
+def sprocket_binary() -> Path:
+    """The binary that SPROCKET names, or else a fresh release build."""
+    if named := os.environ.get("SPROCKET"):
+        if not (found := shutil.which(named)):
+            raise HarnessError(f"SPROCKET={named} is not an executable; unset it to build one")
+        return Path(found).resolve()
+    print("building Sprocket", file=sys.stderr)
+    run_tool(["cargo", "build", "--release"], cwd=ROOT)
+    return TARGET / "release" / "sprocket"

@@ -1,0 +1,112 @@
+"""The scenarios in interop/java, on each generation of Apache's Java client. Main.java describes the dialogue."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import artifacts, jvm
+from ..cluster import Cluster, serve
+from ..network import has_ipv6
+from ..process import Process, run_tool
+from ..servers import Sprocket
+from ..session import BROKER_SETTINGS, Job, Outcome, Session, Verdict, not_applicable
+
+_SOURCES = artifacts.ROOT / "interop" / "java"
+_MAIN = "interop.Main"
+_JVM_SECONDS = 600
+
+# The client's own timers would make most scenarios wait 20 s.
+_SHORT_INTERVALS = (
+    "-Drocketmq.client.rebalance.waitInterval=1000",
+    "-Drocketmq.client.rebalance.lockInterval=1000",
+    "-Drocketmq.client.unlockDelayTimeMills=1000",
+)
+
+
+def prepare(session: Session) -> list[Job]:
+    return [job for generation in session.clients for job in _jobs(session, generation)]
+
+
+def _jobs(session: Session, generation: int) -> Iterator[Job]:
+    client = f"java{generation}"
+    classpath = _compile(generation, session.directory / client / "classes")
+    listing = [*jvm.java(session.directory / client, classpath, jvm.QUICK), _MAIN, "list", session.server.name]
+    batches: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
+    for scenario in map(json.loads, run_tool(listing).splitlines()):
+        name = f"{client}/{scenario['name']}"
+        if not session.wants(name):
+            continue
+        if reason := scenario.get("notApplicable") or _obstacle(session, scenario["setup"]):
+            yield not_applicable(name, reason)
+        else:
+            batches[scenario["setup"], tuple(scenario["properties"])].append(name)
+    for number, ((setup, properties), names) in enumerate(batches.items()):
+        batch = _Batch(session, classpath, setup, properties, names)
+        yield Job(f"{client}/{number}-{setup.lower()}", names, batch.play)
+
+
+def _compile(generation: int, classes: Path) -> str:
+    jars = artifacts.client_classpath(generation)
+    sources = [source for part in ("common", f"client{generation}") for source in (_SOURCES / part).glob("*.java")]
+    # Much of the API that both generations share is deprecated in one of them.
+    lint = ["-Xlint:all,-path,-deprecation", "-Werror"]
+    run_tool(["javac", *lint, "-proc:none", "-encoding", "UTF-8", "-cp", jars, "-d", classes, *sources])
+    return f"{classes}{os.pathsep}{jars}"
+
+
+def _obstacle(session: Session, setup: str) -> str | None:
+    if setup == "SERVE" and not isinstance(session.server, Sprocket):
+        return "only Sprocket has a serve command"
+    if setup == "IPV6" and not has_ipv6():
+        return "this machine has no IPv6 loopback"
+    return None
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """Scenarios that share a JVM, because they ask for the same setup and system properties."""
+
+    session: Session
+    classpath: str
+    setup: str
+    properties: Sequence[str]
+    scenarios: Sequence[str]
+
+    def play(self, directory: Path) -> Iterator[Outcome]:
+        server = self.session.server
+        if self.setup == "SHARED":
+            yield from self._converse(directory, self.session.shared_cluster().namesrv_address)
+        elif self.setup == "SERVE":
+            assert isinstance(server, Sprocket)
+            with serve(server, directory) as namesrv:
+                yield from self._converse(directory, namesrv)
+        elif self.setup == "IPV6":
+            with Cluster(server, directory, BROKER_SETTINGS, broker_host="::1") as cluster:
+                yield from self._converse(directory, cluster.namesrv_address)
+        else:
+            with Cluster(server, directory, BROKER_SETTINGS) as cluster:
+                yield from self._converse(directory, cluster.namesrv_address, cluster)
+
+    def _converse(self, directory: Path, namesrv: str, own: Cluster | None = None) -> Iterator[Outcome]:
+        full_names = {name.partition("/")[2]: name for name in self.scenarios}
+        options = [*jvm.QUICK, *_SHORT_INTERVALS, *(f"-D{setting}" for setting in self.properties)]
+        java = jvm.java(directory / "client", self.classpath, options)
+        command = [*java, _MAIN, "play", self.session.server.name, namesrv, *full_names]
+        process = Process(command, directory / "client.log", talks=True)
+        try:
+            for event in map(json.loads, process.lines(_JVM_SECONDS)):
+                if "broker" in event:
+                    assert own is not None, "only an EXCLUSIVE scenario may stop the broker"
+                    {"STOP": own.broker.stop, "KILL": own.broker.kill, "START": own.start_broker}[event["broker"]]()
+                    process.tell("done")
+                elif "failure" in event:
+                    yield Outcome(full_names.pop(event["name"]), Verdict.FAILED, event["failure"])
+                else:
+                    yield Outcome(full_names.pop(event["name"]), Verdict.PASSED)
+            if full_names:
+                raise process.error("ended before its scenarios did")
+        finally:
+            process.kill()
