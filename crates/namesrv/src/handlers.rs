@@ -1,0 +1,203 @@
+//! From requests to the tables, and back.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use sprocket_protocol::bodies::{BrokerData, ClusterInfo, MASTER_ID, RegistrationBody, ReplicaGroup, TopicList};
+use sprocket_protocol::frame::Language;
+use sprocket_protocol::requests::*;
+use sprocket_protocol::{Refusal, Status, checksum};
+use sprocket_remoting::{Call, Peer, PeerId, Service};
+use sprocket_settings::Settings;
+
+use crate::address;
+use crate::changes::{Change, Changes, Configuration};
+use crate::routes::{Registration, RouteTable};
+use crate::values::ORDERED_TOPICS;
+
+/// 4.9.4, the first client that is sent routes in standard JSON.
+const QUOTED_KEYS_SINCE: i32 = 401;
+const DEFAULT_BROKER_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Bits of a topic's system flags.
+const UNIT: i32 = 0x1;
+const UNIT_SUBSCRIBED: i32 = 0x2;
+
+pub(crate) struct Handlers {
+    pub(crate) routes: Arc<Mutex<RouteTable<PeerId>>>,
+    pub(crate) configuration: Arc<Mutex<Configuration>>,
+    pub(crate) changes: Changes,
+}
+
+impl Service for Handlers {
+    fn handle(&self, call: &Call<'_>) -> Result<(), Refusal> {
+        let reached_on = call.peer.local_address.ip();
+        let routes = || self.routes.lock();
+        match call.header.code {
+            GetRoute::CODE => self.route(call, reached_on),
+            GetClusterInfo::CODE => call.serve(|_: GetClusterInfo| Ok(self.cluster_info(reached_on))),
+
+            RegisterBroker::CODE => call.serve(|request| self.register(request, call)),
+            UnregisterBroker::CODE => call.serve(|request: UnregisterBroker| {
+                routes().unregister(request.broker_name, request.broker_address);
+                Ok(())
+            }),
+            CompareVersion::CODE => call.serve(|request: CompareVersion| {
+                let mut routes = routes();
+                routes.keep_alive(request.broker_name, request.broker_address, Instant::now());
+                Ok(routes.compare_version(request.broker_name, request.broker_address, request.version))
+            }),
+            BrokerHeartbeat::CODE => call.serve(|request: BrokerHeartbeat| {
+                routes().keep_alive(request.broker_name, request.broker_address, Instant::now());
+                Ok(())
+            }),
+            GetReplicaGroup::CODE => call.serve(|request| Ok(self.replica_group(request, reached_on))),
+            PutRoute::CODE => call.serve(|put: PutRoute| routes().put_route(put.topic, &put.route.queue_datas)),
+
+            DeleteRoute::CODE => call.serve(|request: DeleteRoute| {
+                routes().delete_route(request.topic, request.cluster);
+                Ok(())
+            }),
+            WipeWritePermission::CODE => call.serve(|request: WipeWritePermission| {
+                Ok(WritesWiped { topics: routes().withhold_writes(request.broker_name, true) })
+            }),
+            AddWritePermission::CODE => call.serve(|request: AddWritePermission| {
+                Ok(WritesAdded { topics: routes().withhold_writes(request.broker_name, false) })
+            }),
+
+            ListTopics::CODE => call.serve(|_: ListTopics| Ok(routes().topics(|_, _| true))),
+            ListClusterTopics::CODE => {
+                call.serve(|request: ListClusterTopics| Ok(routes().topics(|cluster, _| cluster == request.cluster)))
+            }
+            ListNamesakeTopics::CODE => call.serve(|_: ListNamesakeTopics| Ok(self.namesake_topics(reached_on))),
+            ListUnitTopics::CODE => call.serve(|_: ListUnitTopics| Ok(routes().topics(|_, flags| flags & UNIT != 0))),
+            ListUnitSubscribedTopics::CODE => {
+                call.serve(|_: ListUnitSubscribedTopics| Ok(routes().topics(|_, flags| flags & UNIT_SUBSCRIBED != 0)))
+            }
+            ListUnitSubscribedNonUnitTopics::CODE => call.serve(|_: ListUnitSubscribedNonUnitTopics| {
+                Ok(routes().topics(|_, flags| flags & (UNIT | UNIT_SUBSCRIBED) == UNIT_SUBSCRIBED))
+            }),
+
+            _ => self.handle_configuration(call),
+        }
+    }
+
+    fn disconnected(&self, peer: &Peer) {
+        self.routes.lock().disconnected(peer.id);
+    }
+}
+
+impl Handlers {
+    fn handle_configuration(&self, call: &Call<'_>) -> Result<(), Refusal> {
+        match call.header.code {
+            GetValue::CODE => call.serve(|GetValue { namespace, key }| {
+                let value = self.configuration.lock().values.get(namespace, key);
+                let missing = || Status::QUERY_NOT_FOUND.because(format_args!("{namespace:?} has no key {key:?}"));
+                Ok(FoundValue { value: value.ok_or_else(missing)? })
+            }),
+            ListValues::CODE => call.serve(|ListValues { namespace }| {
+                let values = self.configuration.lock().values.list(namespace);
+                values.ok_or_else(|| Status::QUERY_NOT_FOUND.because(format_args!("{namespace:?} has no keys")))
+            }),
+            PutValue::CODE => {
+                let PutValue { namespace, key, value } = call.read()?;
+                let change = Change::Put { namespace: namespace.into(), key: key.into(), value: value.into() };
+                self.changes.submit(change, call)
+            }
+            DeleteValue::CODE => {
+                let DeleteValue { namespace, key } = call.read()?;
+                self.changes.submit(Change::Delete { namespace: namespace.into(), key: key.into() }, call)
+            }
+            GetNamesrvSettings::CODE => {
+                call.serve(|_: GetNamesrvSettings| Ok(self.configuration.lock().settings.to_properties().into()))
+            }
+            UpdateNamesrvSettings::CODE => {
+                let UpdateNamesrvSettings { properties } = call.read()?;
+                self.changes.submit(Change::Settings { properties: properties.into() }, call)
+            }
+            _ => Err(call.unsupported()),
+        }
+    }
+
+    fn route(&self, call: &Call<'_>, reached_on: IpAddr) -> Result<(), Refusal> {
+        let GetRoute { topic, standard_json_only } = call.read()?;
+        // Apache's wording, which operators search for.
+        let unknown = format_args!("No topic route info in name server for the topic: {topic}");
+        let mut route = self.routes.lock().route(topic).ok_or_else(|| Status::TOPIC_NOT_EXIST.because(unknown))?;
+        route.broker_datas.iter_mut().for_each(|group| complete_addresses(group, reached_on));
+        route.order_topic_conf = self.order_of(topic);
+        if standard_json_only || call.header.version >= QUOTED_KEYS_SINCE {
+            call.responder().answer(Ok(route.to_standard_json()));
+        } else {
+            call.responder().answer(Ok(route));
+        }
+        Ok(())
+    }
+
+    fn order_of(&self, topic: &str) -> Option<String> {
+        let Configuration { settings, values } = &*self.configuration.lock();
+        values.get(ORDERED_TOPICS, topic).filter(|_| settings.order_message_enable)
+    }
+
+    fn cluster_info(&self, reached_on: IpAddr) -> ClusterInfo {
+        let mut info = self.routes.lock().cluster_info();
+        info.broker_addr_table.values_mut().for_each(|group| complete_addresses(group, reached_on));
+        info
+    }
+
+    fn replica_group(&self, request: GetReplicaGroup<'_>, reached_on: IpAddr) -> ReplicaGroup {
+        let mut group = BrokerData {
+            broker_name: request.broker_name.into(),
+            cluster: request.cluster.into(),
+            ..self.routes.lock().replica_group(request.broker_name).unwrap_or_default()
+        };
+        complete_addresses(&mut group, reached_on);
+        ReplicaGroup { broker_member_group: group }
+    }
+
+    fn namesake_topics(&self, reached_on: IpAddr) -> TopicList {
+        let ClusterInfo { broker_addr_table: groups, cluster_addr_table: clusters } = self.cluster_info(reached_on);
+        TopicList {
+            broker_addr: groups.values().flat_map(|group| group.broker_addrs.values()).next().cloned(),
+            topic_list: groups.into_keys().chain(clusters.into_keys()).collect(),
+        }
+    }
+
+    fn register(&self, request: RegisterBroker<'_>, call: &Call<'_>) -> Result<Registered, Refusal> {
+        let reached_on = call.peer.local_address.ip();
+        address::check_origin(request.broker_address, call.peer.address.ip(), reached_on)?;
+        let body_checksum = checksum(request.body);
+        if request.body_checksum != 0 && request.body_checksum != body_checksum {
+            return Err(Status::SYSTEM_ERROR.because("the body does not match bodyCrc32; register again"));
+        }
+        let timeout = request.heartbeat_timeout_millis.filter(|millis| *millis > 0);
+        let registration = Registration {
+            cluster: request.cluster,
+            broker_name: request.broker_name,
+            broker_id: request.broker_id,
+            address: request.broker_address,
+            replication_address: request.replication_address,
+            timeout: timeout.map_or(DEFAULT_BROKER_TIMEOUT, |millis| Duration::from_millis(millis.unsigned_abs())),
+            connection: call.peer.id,
+            fingerprint: (request.body.len(), body_checksum),
+            sends_whole_tables: call.header.language == Language::Rust,
+        };
+        let decode = || Ok(RegistrationBody::decode(request.body, request.compressed)?);
+        let mut routes = self.routes.lock();
+        routes.register(&registration, decode, Instant::now())?;
+
+        let master = routes.master(request.broker_name).filter(|_| request.broker_id != MASTER_ID);
+        let (mut master_address, mut master_replication_address) = master.unzip();
+        for address in master_address.iter_mut().chain(&mut master_replication_address) {
+            address::complete(address, reached_on);
+        }
+        let ordered_topics = self.configuration.lock().values.list(ORDERED_TOPICS);
+        Ok(Registered { master_address, master_replication_address, ordered_topics })
+    }
+}
+
+fn complete_addresses(group: &mut BrokerData, reached_on: IpAddr) {
+    group.broker_addrs.values_mut().for_each(|address| address::complete(address, reached_on));
+}

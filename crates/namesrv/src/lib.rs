@@ -1,0 +1,85 @@
+//! The name server. Brokers tell it which topics they hold, and clients ask it where a topic is.
+//!
+//! Routes live in memory only, as brokers register again every 30 s. The key-value table and the settings live in
+//! files, and a change to either is answered once it has been saved.
+
+mod address;
+mod changes;
+mod handlers;
+mod routes;
+mod values;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use sprocket_remoting::{BindError, Limits, Listener, PeerId, Server};
+use sprocket_settings::NamesrvSettings;
+use tokio::task::JoinHandle;
+
+use crate::changes::{Configuration, Saver};
+use crate::handlers::Handlers;
+use crate::routes::RouteTable;
+use crate::values::Values;
+
+const SHORTEST_SCAN_PERIOD: Duration = Duration::from_millis(10);
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Bind(#[from] BindError),
+    #[error("cannot read the key-value file {path}: {cause}; check its permissions, or point kvConfigPath elsewhere")]
+    UnreadableValues { path: PathBuf, cause: std::io::Error },
+    #[error("the key-value file {path} is damaged: {cause}; restore it, or move it away to start without its values")]
+    DamagedValues { path: PathBuf, cause: String },
+}
+
+/// Serves until it is stopped or dropped.
+pub struct NameServer {
+    address: SocketAddr,
+    server: Server,
+    saver: JoinHandle<()>,
+}
+
+impl NameServer {
+    /// Must be called inside a tokio runtime. Settings changed at run time are saved to `settings_file`, if any.
+    pub fn start(settings: NamesrvSettings, settings_file: Option<PathBuf>) -> Result<Self, StartError> {
+        let values = Values::load(&settings.kv_config_path)?;
+        let listener = Listener::bind((settings.bind_address, settings.listen_port).into())?;
+        let address = listener.address();
+        let limits = Limits {
+            connections: settings.max_connections,
+            idle_timeout: settings.server_channel_max_idle_time_seconds,
+        };
+
+        let routes = Arc::default();
+        tokio::spawn(expire_brokers(Arc::downgrade(&routes), settings.scan_not_active_broker_interval));
+        let configuration = Arc::new(Mutex::new(Configuration { settings, values }));
+        let (changes, saver) = Saver::start(configuration.clone(), settings_file);
+        let server = Server::start([listener], Arc::new(Handlers { routes, configuration, changes }), limits);
+        Ok(Self { address, server, saver })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Returns once the port is free, the connections are closed and every accepted change is saved.
+    pub async fn stop(self) {
+        self.server.stop().await;
+        // The saver ends when the last connection has let go of the handlers.
+        if let Err(cause) = self.saver.await {
+            tracing::error!("saving changes ended abnormally: {cause}");
+        }
+    }
+}
+
+async fn expire_brokers(routes: Weak<Mutex<RouteTable<PeerId>>>, period: Duration) {
+    loop {
+        tokio::time::sleep(period.max(SHORTEST_SCAN_PERIOD)).await;
+        let Some(routes) = routes.upgrade() else { return };
+        routes.lock().expire(Instant::now());
+    }
+}
