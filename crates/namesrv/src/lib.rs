@@ -24,8 +24,6 @@ use crate::handlers::Handlers;
 use crate::routes::RouteTable;
 use crate::values::Values;
 
-const SHORTEST_SCAN_PERIOD: Duration = Duration::from_millis(10);
-
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
     #[error(transparent)]
@@ -78,7 +76,7 @@ impl NameServer {
 
 async fn expire_brokers(routes: Weak<Mutex<RouteTable<PeerId>>>, period: Duration) {
     loop {
-        tokio::time::sleep(period.max(SHORTEST_SCAN_PERIOD)).await;
+        tokio::time::sleep(period).await;
         let Some(routes) = routes.upgrade() else { return };
         routes.lock().expire(Instant::now());
     }
