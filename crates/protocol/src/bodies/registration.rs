@@ -25,6 +25,8 @@ use crate::{DecodeError, fastjson};
 const LARGEST_PLAIN: usize = 1 << 20;
 const LARGEST_INFLATED: usize = 64 << 20;
 const MOST_TOPICS: u32 = 1_000_000;
+/// An `x`, which no JSON starts with.
+const ZLIB_START: u8 = 0x78;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RegistrationBody {
@@ -52,7 +54,8 @@ impl RegistrationBody {
     }
 
     pub fn decode(bytes: &[u8], compressed: bool) -> Result<TopicTable, DecodeError> {
-        if compressed {
+        // Apache 5's brokers say `compressed=false` whatever they send.
+        if compressed || bytes.first() == Some(&ZLIB_START) {
             return unpack(&inflate(bytes)?);
         }
         let plain: Plain<TopicTable> = fastjson::from_slice(bytes).map_err(malformed)?;
@@ -147,6 +150,11 @@ mod tests {
             assert_eq!(body.compressed, compressed);
             assert_eq!(RegistrationBody::decode(&body.bytes, compressed), Ok(table(topics)));
         }
+    }
+
+    #[test]
+    fn a_compressed_body_is_read_even_if_it_is_not_announced() {
+        assert_eq!(RegistrationBody::decode(&deflate(&pack(&table(3))), false), Ok(table(3)));
     }
 
     #[test]
