@@ -1,0 +1,96 @@
+//! The records of the state topic. Each body is one [`Change`], in JSON.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use sprocket_protocol::bodies::{GroupConfig, TopicConfig};
+use sprocket_protocol::{LogOffset, Name, QueueOffset};
+
+use crate::{Source, State};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    PutTopic(TopicConfig),
+    /// Takes the topic's messages, and every group's offsets in it, along.
+    DeleteTopic(Name),
+    PutGroup(GroupConfig),
+    DeleteGroup {
+        group: Name,
+        with_offsets: bool,
+    },
+    /// Forbids a group to read a topic, or allows it again.
+    Ban {
+        group: Name,
+        topic: Name,
+        banned: bool,
+    },
+    Commit(Vec<Progress>),
+    /// A producer was asked about this half message.
+    HalfChecked(QueueOffset),
+    /// Pending work is done with, though no message came of it.
+    Settled(Source),
+    /// Whether the records after this one end in a whole-record checksum.
+    Sealing(bool),
+    Image(ImagePart),
+}
+
+/// How far a group has read some of a topic's queues.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    pub group: Name,
+    pub topic: Name,
+    pub queues: BTreeMap<u32, QueueOffset>,
+}
+
+/// The whole state, rewritten into the log so that the records before it may expire.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Image {
+    pub state: State,
+    /// By topic and queue. A queue whose messages have all expired would otherwise start again from 0.
+    pub queue_ends: BTreeMap<Name, BTreeMap<u32, QueueOffset>>,
+}
+
+/// A piece of an [`Image`]'s JSON. The pieces are consecutive in the log, and only a complete run counts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ImagePart {
+    /// The point in the log that the image shows; the first piece is the next record from there.
+    pub at: LogOffset,
+    pub index: u32,
+    pub count: u32,
+    pub text: String,
+}
+
+impl Change {
+    pub fn encode(&self) -> Vec<u8> {
+        serde_json::to_vec(self).expect("every map key is a string or a number")
+    }
+
+    pub fn decode(body: &[u8]) -> serde_json::Result<Self> {
+        serde_json::from_slice(body)
+    }
+}
+
+impl Image {
+    pub fn split(&self, at: LogOffset, part_size: usize) -> Vec<ImagePart> {
+        let text = serde_json::to_string(self).expect("every map key is a string or a number");
+        let (mut rest, mut pieces) = (text.as_str(), Vec::new());
+        while !rest.is_empty() {
+            let (piece, after) = rest.split_at(rest.ceil_char_boundary(part_size));
+            pieces.push(piece);
+            rest = after;
+        }
+        let count = pieces.len() as u32;
+        (0..).zip(pieces).map(|(index, text)| ImagePart { at, index, count, text: text.to_owned() }).collect()
+    }
+
+    /// The image that `parts` make up, if they are all there and in order.
+    pub fn join(parts: &[ImagePart]) -> Option<Self> {
+        let first = parts.first()?;
+        let in_order = (0..).zip(parts).all(|(index, part)| part.index == index && part.at == first.at);
+        if !in_order || parts.len() != first.count as usize {
+            return None;
+        }
+        serde_json::from_str(&parts.iter().map(|part| part.text.as_str()).collect::<String>()).ok()
+    }
+}

@@ -1,0 +1,18 @@
+//! Everything a broker knows apart from its messages, as a function of the commit log.
+//!
+//! [`State::apply`] is the only way the state changes, and the live write path and recovery both call it, so every
+//! prefix of the log is a valid state. Topics, groups and offsets come from [`Change`] records. Pending work comes
+//! from the messages themselves: a record that settles a delay, timer or transaction names it as its [`Source`].
+//!
+//! The serde forms here are stored in users' logs and snapshots. Add to them; never rename or remove.
+
+mod change;
+mod gist;
+mod pending;
+mod state;
+mod tables;
+
+pub use change::{Change, Image, ImagePart, Progress};
+pub use gist::Gist;
+pub use pending::{Half, Source, TimerKey};
+pub use state::{Effects, State, Topic, UnknownChange};

@@ -1,0 +1,194 @@
+//! The state, and how a record changes it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize, Serializer};
+use sprocket_protocol::bodies::{DataVersion, GroupConfig, TopicConfig};
+use sprocket_protocol::properties::CHECK_TIMES;
+use sprocket_protocol::record::{Placement, Record, Seal};
+use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, names};
+
+use crate::{Change, Gist, Half, Progress, Source};
+
+const FOR_EVER: LogOffset = LogOffset(u64::MAX);
+
+/// The fields are public for reading. The store hands out no mutable reference, so only records change a live state.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct State {
+    #[serde(serialize_with = "in_order")]
+    pub topics: HashMap<Name, Topic>,
+    pub topics_version: DataVersion,
+    pub groups: BTreeMap<Name, Arc<GroupConfig>>,
+    /// By group, the topics that it may not read.
+    pub bans: BTreeMap<Name, BTreeSet<Name>>,
+    pub groups_version: DataVersion,
+    /// The next message to consume, by group, topic and queue.
+    pub offsets: BTreeMap<Name, BTreeMap<Name, BTreeMap<u32, QueueOffset>>>,
+    /// The next message to deliver, by queue of the delay topic.
+    pub delays: BTreeMap<u32, QueueOffset>,
+    /// Undecided transactions, by their offset in the half topic.
+    pub halves: BTreeMap<QueueOffset, Half>,
+    pub halves_end: QueueOffset,
+    pub decisions_end: QueueOffset,
+    /// Where records lack the whole-record checksum.
+    pub unsealed: Vec<Range<LogOffset>>,
+    /// Where Sprocket last took the log over. Records before this say nothing about timers or what is settled.
+    pub own_from: LogOffset,
+    /// The newest complete image. Nothing from here on may be deleted.
+    pub image_at: Option<LogOffset>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Topic {
+    pub config: Arc<TopicConfig>,
+    /// Records of this name before here belong to a topic that was deleted.
+    pub created_at: LogOffset,
+}
+
+/// What a record means for the things that the store derives.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Effects {
+    pub deleted_topic: Option<Name>,
+    pub settled: Option<Source>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the state record at {offset} cannot be read ({cause}); if a newer Sprocket wrote it, use that version")]
+pub struct UnknownChange {
+    pub offset: LogOffset,
+    pub cause: serde_json::Error,
+}
+
+impl State {
+    pub fn apply(&mut self, record: &Record<'_>, gist: &Gist<'_>) -> Result<Effects, UnknownChange> {
+        let Placement { log_offset, queue_offset, stored_at } = record.placement;
+        let mut effects = Effects { deleted_topic: None, settled: gist.source };
+        match record.message.topic {
+            names::STATE_TOPIC => {
+                let change = Change::decode(record.message.body.bytes);
+                effects = self.change(change.map_err(|cause| UnknownChange { offset: log_offset, cause })?, record);
+            }
+            names::HALF_TOPIC => {
+                let checks = record.message.properties.get(CHECK_TIMES).and_then(|n| n.parse().ok()).unwrap_or(0);
+                let half = Half { log_offset, touched_at: stored_at, checks, decisions_from: self.decisions_end };
+                self.halves.insert(queue_offset, half);
+                self.halves_end = queue_offset + 1;
+            }
+            names::DECISION_TOPIC => self.decisions_end = queue_offset + 1,
+            _ => {}
+        }
+        match effects.settled {
+            Some(Source::Delay { queue, offset }) => _ = self.delays.insert(queue, offset + 1),
+            Some(Source::Half(half)) => _ = self.halves.remove(&half),
+            // Timers can outnumber what memory holds, so the store keeps them in an index of their own.
+            Some(Source::Timer(_) | Source::Timers(_)) | None => {}
+        }
+        Ok(effects)
+    }
+
+    pub fn topic(&self, name: &str) -> Option<&Arc<TopicConfig>> {
+        self.topics.get(name).map(|topic| &topic.config)
+    }
+
+    /// Whether a record that was stored at `offset` for `topic` still belongs to a topic.
+    pub fn keeps(&self, topic: &str, offset: LogOffset) -> bool {
+        names::is_internal(topic) || self.topics.get(topic).is_some_and(|topic| topic.created_at <= offset)
+    }
+
+    pub fn offset(&self, group: &str, topic: &str, queue: u32) -> Option<QueueOffset> {
+        self.offsets.get(group)?.get(topic)?.get(&queue).copied()
+    }
+
+    pub fn is_banned(&self, group: &str, topic: &str) -> bool {
+        self.bans.get(group).is_some_and(|topics| topics.contains(topic))
+    }
+
+    pub fn seal_at(&self, offset: LogOffset) -> Seal {
+        if self.unsealed.iter().any(|range| range.contains(&offset)) { Seal::Unsealed } else { Seal::Sealed }
+    }
+
+    fn change(&mut self, change: Change, record: &Record<'_>) -> Effects {
+        let Placement { log_offset, stored_at, .. } = record.placement;
+        let mut effects = Effects::default();
+        match change {
+            Change::PutTopic(config) => {
+                let created_at = self.topics.get(&config.topic_name).map_or(log_offset, |topic| topic.created_at);
+                self.topics.insert(config.topic_name.clone(), Topic { config: Arc::new(config), created_at });
+                advance(&mut self.topics_version, stored_at);
+            }
+            Change::DeleteTopic(topic) => {
+                self.topics.remove(&topic);
+                self.offsets.retain(|_, topics| {
+                    topics.remove(&topic);
+                    !topics.is_empty()
+                });
+                advance(&mut self.topics_version, stored_at);
+                effects.deleted_topic = Some(topic);
+            }
+            Change::PutGroup(config) => {
+                self.groups.insert(config.group_name.clone(), Arc::new(config));
+                advance(&mut self.groups_version, stored_at);
+            }
+            Change::DeleteGroup { group, with_offsets } => {
+                self.groups.remove(&group);
+                self.bans.remove(&group);
+                if with_offsets {
+                    self.offsets.remove(&group);
+                }
+                advance(&mut self.groups_version, stored_at);
+            }
+            Change::Ban { group, topic, banned } => {
+                self.ban(group, topic, banned);
+                advance(&mut self.groups_version, stored_at);
+            }
+            Change::Commit(progress) => progress.into_iter().for_each(|progress| self.commit(progress)),
+            Change::HalfChecked(half) => {
+                if let Some(half) = self.halves.get_mut(&half) {
+                    (half.checks, half.touched_at) = (half.checks.saturating_add(1), stored_at);
+                }
+            }
+            Change::Settled(source) => effects.settled = Some(source),
+            Change::Sealing(sealing) => self.set_sealing(sealing, record.end()),
+            Change::Image(part) if part.index + 1 == part.count => self.image_at = Some(part.at),
+            Change::Image(_) => {}
+        }
+        effects
+    }
+
+    fn ban(&mut self, group: Name, topic: Name, banned: bool) {
+        let topics = self.bans.entry(group).or_default();
+        if banned {
+            topics.insert(topic);
+        } else {
+            topics.remove(&topic);
+            self.bans.retain(|_, topics| !topics.is_empty());
+        }
+    }
+
+    fn commit(&mut self, Progress { group, topic, queues }: Progress) {
+        if let Some((topic, _)) = self.topics.get_key_value(&topic) {
+            self.offsets.entry(group).or_default().entry(topic.clone()).or_default().extend(queues);
+        }
+    }
+
+    fn set_sealing(&mut self, sealing: bool, from: LogOffset) {
+        match self.unsealed.last_mut().filter(|range| range.end == FOR_EVER) {
+            Some(open) if sealing => open.end = from,
+            None if !sealing => self.unsealed.push(from..FOR_EVER),
+            _ => {}
+        }
+    }
+}
+
+fn advance(version: &mut DataVersion, now: Millis) {
+    (version.counter, version.timestamp) = (version.counter.wrapping_add(1), now);
+}
+
+/// Equal states give equal bytes.
+fn in_order<S: Serializer>(topics: &HashMap<Name, Topic>, serializer: S) -> Result<S::Ok, S::Error> {
+    topics.iter().collect::<BTreeMap<_, _>>().serialize(serializer)
+}
