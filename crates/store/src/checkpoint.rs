@@ -1,0 +1,190 @@
+//! Moving what was derived into its files (a spill), and making it durable with a snapshot (a checkpoint).
+
+use sprocket_protocol::{LogOffset, Millis};
+
+use crate::export::Exported;
+use crate::head::Head;
+use crate::keys::KeyIndex;
+use crate::layout::numbered;
+use crate::queues::Unsynced;
+use crate::snapshot::Snapshot;
+use crate::timers::{FIRST_KEY, LAST_KEY, Run, RunInfo, Timer, View};
+use crate::{Result, Store};
+
+/// Derived entries in memory at which maintenance writes them out.
+pub(crate) const SPILL_AT: usize = 128 << 10;
+/// This bounds what a restart has to replay.
+const CHECKPOINT_EVERY_BYTES: u64 = 256 << 20;
+const SAVE_MARK_EVERY: u64 = 500;
+
+/// The bookkeeping of the derived files. Holding it is the right to change them.
+pub(crate) struct Derived {
+    pub(crate) keys: KeyIndex,
+    pub(crate) unsynced: Unsynced,
+    pub(crate) exported: Exported,
+    /// The snapshot's offset, if there is one and it is still of use.
+    pub(crate) checkpointed: Option<LogOffset>,
+    pub(crate) trimmed_to: LogOffset,
+    /// Set by a trim: the next checkpoint has files to remove.
+    pub(crate) has_expired: bool,
+    pub(crate) saved_mark: LogOffset,
+    checkpointed_at: Millis,
+    mark_saved_at: Millis,
+}
+
+impl Derived {
+    pub(crate) fn new(keys: KeyIndex, now: Millis) -> Self {
+        Self {
+            keys,
+            unsynced: Unsynced::default(),
+            exported: Exported::default(),
+            checkpointed: None,
+            trimmed_to: LogOffset(0),
+            has_expired: false,
+            saved_mark: LogOffset(0),
+            checkpointed_at: now,
+            mark_saved_at: now,
+        }
+    }
+}
+
+impl Store {
+    /// Does whatever upkeep is due. Call it several times a second, from a thread that may block.
+    pub fn maintain(&self, now: Millis) -> Result<()> {
+        self.files.check_running()?;
+        self.log.unmap_before(self.recent_from());
+        let checked = self.check_space();
+        let mut derived = self.derived.lock();
+        let behind = self.log.written.get() - derived.checkpointed.unwrap_or_default();
+        let is_time = u128::from(now.abs_diff(derived.checkpointed_at)) >= self.config.checkpoint_interval.as_millis();
+        if behind >= CHECKPOINT_EVERY_BYTES || (is_time && (behind > 0 || derived.has_expired)) {
+            (derived.checkpointed_at, derived.mark_saved_at) = (now, now);
+            return self.checkpoint_with(&mut derived);
+        }
+        if now.abs_diff(derived.mark_saved_at) >= SAVE_MARK_EVERY {
+            derived.mark_saved_at = now;
+            self.drawing_on_reserve(|| self.save_synced_mark(&mut derived))?;
+        }
+        drop(derived);
+        self.spill_beyond(SPILL_AT).and(checked)
+    }
+
+    /// Makes everything sequenced so far durable, with all that is derived from it.
+    pub fn checkpoint(&self) -> Result<()> {
+        self.checkpoint_with(&mut self.derived.lock())
+    }
+
+    pub(crate) fn checkpoint_with(&self, derived: &mut Derived) -> Result<()> {
+        self.drawing_on_reserve(|| {
+            let trimmed_to = derived.trimmed_to;
+            let (mut snapshot, timers) = self.spill(derived, |head| Snapshot {
+                offset: head.batch.end(),
+                trimmed_to,
+                last_stored_at: head.tables.last_stored_at,
+                geometry: self.config.geometry,
+                state: head.tables.state.clone(),
+                queues: head.tables.queues.ranges(),
+                index: Vec::new(),
+                timers: Vec::new(),
+            })?;
+            (snapshot.index, snapshot.timers) = (derived.keys.headers(), timers);
+
+            self.write()?;
+            self.log.sync()?;
+            self.save_synced_mark(derived)?;
+            self.queue_files.sync(&mut derived.unsynced)?;
+            derived.keys.save()?;
+            self.files.save(&self.layout.snapshot, &snapshot)?;
+
+            self.remove_unlisted(derived, &snapshot)?;
+            self.export(&snapshot, &mut derived.exported)?;
+            derived.checkpointed = Some(snapshot.offset);
+            Ok(())
+        })
+    }
+
+    /// Spills, if this many derived entries are still in memory once it is our turn.
+    pub(crate) fn spill_beyond(&self, backlog: usize) -> Result<()> {
+        let mut derived = self.derived.lock();
+        if self.head.lock().tables.backlog() < backlog {
+            return Ok(());
+        }
+        self.drawing_on_reserve(|| self.spill(&mut derived, |_| ()).map(drop))
+    }
+
+    /// Writes out all that is derived up to one instant. Returns what `capture` saw then, and the timer runs.
+    pub(crate) fn spill<T>(
+        &self,
+        derived: &mut Derived,
+        capture: impl FnOnce(&Head) -> T,
+    ) -> Result<(T, Vec<RunInfo>)> {
+        self.files.check_running()?;
+        // Keys that a failed spill left are dealt with first, so that they cannot pile up out of the backlog's sight.
+        derived.keys.absorb()?;
+        let mut head = self.head.lock();
+        let (unfiled, deleted) = (head.tables.queues.unfiled(), head.tables.queues.deleted.clone());
+        let runs = head.tables.timers.freeze();
+        derived.keys.enqueue(std::mem::take(&mut head.tables.keys));
+        let captured = capture(&head);
+        drop(head);
+
+        if !deleted.is_empty() {
+            // Files go only once no crash can bring their topic back.
+            self.write()?;
+            self.log.sync()?;
+            deleted.iter().try_for_each(|topic| self.queue_files.remove_topic(topic, &mut derived.unsynced))?;
+            self.head.lock().tables.queues.deleted.drain(..deleted.len());
+        }
+        unfiled.iter().try_for_each(|entries| self.queue_files.write(entries, &mut derived.unsynced))?;
+        self.head.lock().tables.queues.note_filed(&unfiled, self.visible.get());
+        derived.keys.absorb()?;
+        Ok((captured, self.file_timers(runs)?))
+    }
+
+    /// Merges the runs in memory into a file, along with each file that is not much longer than what is merged so
+    /// far. That keeps the number of runs logarithmic.
+    fn file_timers(&self, mut runs: Vec<Run>) -> Result<Vec<RunInfo>> {
+        runs.sort_by_key(|run| (run.is_in_memory(), std::cmp::Reverse(run.info.length)));
+        let (mut merging, mut length) = (Vec::new(), 0);
+        while let Some(run) = runs.pop_if(|run| run.is_in_memory() || run.info.length <= 2 * length) {
+            length += run.info.length;
+            merging.push(run);
+        }
+        let mut listed: Vec<_> = runs.iter().map(|run| run.info).collect();
+        // A cancellation is needed as long as some other run may hold its timer.
+        let is_spent = |timer: &Timer| timer.is_cancelled && runs.is_empty();
+        let timers = View::new(merging, FIRST_KEY..=LAST_KEY).filter(|timer| !timer.as_ref().is_ok_and(is_spent));
+        let merged = Run::write(&self.files, &self.layout.timers, timers)?;
+        let merged_info = merged.as_ref().map(|run| run.info);
+        self.head.lock().tables.timers.note_merged(&listed, merged);
+        listed.extend(merged_info);
+        Ok(listed)
+    }
+
+    /// Recovery cuts nothing before this mark, and reports damage there instead.
+    pub(crate) fn save_synced_mark(&self, derived: &mut Derived) -> Result<()> {
+        let synced = self.log.synced.get();
+        if synced != derived.saved_mark {
+            self.files.save(&self.layout.synced_mark, &synced)?;
+            derived.saved_mark = synced;
+        }
+        Ok(())
+    }
+
+    /// Removes the derived files that only earlier snapshots needed.
+    fn remove_unlisted(&self, derived: &mut Derived, snapshot: &Snapshot) -> Result<()> {
+        self.remove_timer_runs_but(&snapshot.timers)?;
+        if derived.has_expired {
+            self.queue_files.remove_expired(&snapshot.queues, &mut derived.unsynced)?;
+            derived.keys.remove_all_but(&snapshot.index)?;
+            derived.has_expired = false;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn remove_timer_runs_but(&self, kept: &[RunInfo]) -> Result<()> {
+        let mut numbers = self.files.list_numbered(&self.layout.timers)?;
+        numbers.retain(|number| kept.iter().all(|run| run.number != *number));
+        numbers.iter().try_for_each(|number| self.files.remove(&self.layout.timers.join(numbered(*number))))
+    }
+}

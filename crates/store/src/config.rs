@@ -1,0 +1,51 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug)]
+pub struct StoreConfig {
+    pub root: PathBuf,
+    /// Where the commit log is, if not under the root.
+    pub log_directory: Option<PathBuf>,
+    pub log_file_size: u64,
+    pub geometry: Geometry,
+    pub index_keys: bool,
+    /// Whether new records end in the whole-record checksum.
+    pub seal_records: bool,
+    /// The wait of each delay level, from level 1. Never empty.
+    pub delay_levels: Vec<Duration>,
+    /// How much of the log's end is taken to be in the page cache.
+    pub recent_bytes: u64,
+    pub checkpoint_interval: Duration,
+}
+
+/// The shapes of the derived files. When they change, those files are rebuilt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Geometry {
+    pub entries_per_queue_file: u64,
+    pub index_slots: u32,
+    pub index_entries: u32,
+}
+
+impl StoreConfig {
+    /// Apache's file sizes, under `root`.
+    pub fn new(root: impl Into<PathBuf>) -> Self {
+        Self {
+            root: root.into(),
+            log_directory: None,
+            log_file_size: 1 << 30,
+            geometry: Geometry { entries_per_queue_file: 300_000, index_slots: 5_000_000, index_entries: 20_000_000 },
+            index_keys: true,
+            seal_records: true,
+            delay_levels: vec![Duration::from_secs(1)],
+            recent_bytes: 1 << 30,
+            checkpoint_interval: Duration::from_secs(5),
+        }
+    }
+
+    /// The wait of messages in this queue of the delay topic. Levels beyond the last count as the last.
+    pub(crate) fn delay_of(&self, queue: u32) -> Duration {
+        self.delay_levels.get(queue as usize).or(self.delay_levels.last()).copied().unwrap_or_default()
+    }
+}

@@ -1,0 +1,93 @@
+//! The one seam through which the store touches files, so that a simulation can run the real code.
+//!
+//! What the store assumes of a disk: after a power cut, everything synced is there. Of the rest, any subset of the
+//! sectors written and the directory entries changed may be there. A rename is all or nothing.
+
+mod os;
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
+mod platform;
+mod raw;
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+pub use os::OsDisk;
+
+pub trait Disk: Send + Sync {
+    /// Opens a file for reading and writing. An open file stays usable after it is removed.
+    fn open(&self, path: &Path, if_missing: IfMissing) -> io::Result<Arc<dyn DiskFile>>;
+
+    /// The names in a directory, in any order.
+    fn list(&self, directory: &Path) -> io::Result<Vec<String>>;
+
+    /// Creates one directory, whose parent exists.
+    fn create_directory(&self, directory: &Path) -> io::Result<()>;
+
+    /// Removes a file, or a directory with all that is in it.
+    fn remove(&self, path: &Path) -> io::Result<()>;
+
+    /// Renames a file within its directory, replacing any file of the new name.
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+
+    /// Makes the directory's entries durable.
+    fn sync_directory(&self, directory: &Path) -> io::Result<()>;
+
+    /// Makes every file and directory on the same volume durable, if that can be done at once. Otherwise `false`.
+    fn sync_volume(&self, directory: &Path) -> io::Result<bool>;
+
+    fn space(&self, directory: &Path) -> io::Result<Space>;
+}
+
+pub trait DiskFile: Send + Sync {
+    fn size(&self) -> io::Result<u64>;
+
+    /// Growing a file takes no space, and the new bytes read as zero.
+    fn set_size(&self, size: u64) -> io::Result<()>;
+
+    /// Fills the whole buffer, or fails.
+    fn read_at(&self, buffer: &mut [u8], at: u64) -> io::Result<()>;
+
+    /// As [`Self::read_at`], but `false` where that would have to wait for the device.
+    fn read_if_cached(&self, buffer: &mut [u8], at: u64) -> io::Result<bool>;
+
+    /// Writes all the bytes, or fails after writing any of them.
+    fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()>;
+
+    /// Makes the contents and size durable, but not the name. After a failure, nothing is known about the contents.
+    fn sync(&self) -> io::Result<()>;
+
+    /// Takes the space for a range within the file now, so that writing there cannot find the disk full.
+    fn reserve(&self, at: u64, length: u64) -> io::Result<()>;
+
+    /// Makes everything from `at` to the end read as zero, and gives its space back where that is possible.
+    fn zero_from(&self, at: u64) -> io::Result<()>;
+
+    /// A view of the whole file that follows later writes, if this disk can give one. The size must not change.
+    fn map(&self) -> io::Result<Option<Bytes>>;
+
+    /// Locks the first byte as Apache's broker does, until the file is closed. `false` if someone else holds it.
+    fn try_lock(&self) -> io::Result<bool>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IfMissing {
+    Fail,
+    Create,
+}
+
+/// A volume's bytes. `total` leaves out those that only the superuser may take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Space {
+    pub total: u64,
+    pub free: u64,
+}
+
+impl Space {
+    pub fn used_fraction(self) -> f64 {
+        1.0 - self.free as f64 / self.total.max(1) as f64
+    }
+}

@@ -1,0 +1,22 @@
+//! For a developer's machine that is not Linux: each of the calls in `linux.rs` says that it is not there.
+
+use std::fs::File;
+use std::io;
+
+pub(super) const SET_LOCK: libc::c_int = libc::F_SETLK;
+
+pub(super) fn reserve(_: &File, _at: u64, _length: u64) -> io::Result<()> {
+    Ok(())
+}
+
+pub(super) fn punch_hole(_: &File, _at: u64, _length: u64) -> io::Result<bool> {
+    Ok(false)
+}
+
+pub(super) fn sync_volume(_: &File) -> io::Result<bool> {
+    Ok(false)
+}
+
+pub(super) fn read_without_waiting(_: &File, _: &mut [u8], _at: u64) -> io::Result<Option<bool>> {
+    Ok(None)
+}

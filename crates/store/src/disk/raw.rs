@@ -1,0 +1,28 @@
+//! The only `unsafe` code in Sprocket.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+
+use bytes::Bytes;
+
+pub(super) fn map(file: &File) -> io::Result<Bytes> {
+    // SAFETY: a mapping is unsound if its file shrinks, or changes under a reader. The store is locked, log files
+    // keep their size, and readers look only at records that are completely written.
+    let mapping = unsafe { memmap2::Mmap::map(file)? };
+    Ok(Bytes::from_owner(mapping))
+}
+
+/// A POSIX record lock, because that is what Java takes, and `flock` would not conflict with it.
+pub(super) fn lock_first_byte(file: &File, command: libc::c_int) -> io::Result<bool> {
+    // SAFETY: `flock` is a struct of integers, for which all zeros is a valid value.
+    let mut lock: libc::flock = unsafe { std::mem::zeroed() };
+    (lock.l_type, lock.l_whence, lock.l_len) = (libc::F_WRLCK as _, libc::SEEK_SET as _, 1);
+    // SAFETY: the descriptor is open, and the locking commands take a pointer to one `flock`.
+    if unsafe { libc::fcntl(file.as_raw_fd(), command, &raw const lock) } == 0 {
+        return Ok(true);
+    }
+    let error = io::Error::last_os_error();
+    if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EACCES)) { Ok(false) } else { Err(error) }
+}

@@ -1,0 +1,77 @@
+use std::io;
+use std::path::PathBuf;
+
+use sprocket_protocol::LogOffset;
+use sprocket_protocol::names::NameError;
+use sprocket_protocol::record::LONGEST_PROPERTIES;
+use sprocket_state::UnknownChange;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot {action} {}: {cause}", .path.display())]
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error(
+        "user id {user} may not write to {}; give that user the directory (chown -R {user}), \
+         or point storePathRootDir elsewhere", .path.display()
+    )]
+    NotWritable { path: PathBuf, user: u32 },
+    #[error("another broker has locked {}; stop it, or point storePathRootDir elsewhere", .root.display())]
+    Locked { root: PathBuf },
+    #[error("Apache RocketMQ ran last on {}, and this version cannot take a store over", .root.display())]
+    Foreign { root: PathBuf },
+    #[error("{} has store format {found}, which a newer Sprocket wrote; use that version", .root.display())]
+    NewerFormat { root: PathBuf, found: u32 },
+    #[error(
+        "{} holds log files of {found} bytes, not {expected}; set mappedFileSizeCommitLog={found}", .path.display()
+    )]
+    LogFileSize { path: PathBuf, found: u64, expected: u64 },
+    #[error(
+        "the commit log is damaged at offset {offset}, in {}: {cause}; \
+         stop the broker and run `sprocket store repair` on the store directory", .path.display()
+    )]
+    DamagedLog { path: PathBuf, offset: LogOffset, cause: String },
+    #[error(
+        "{} is damaged; stop the broker and run `sprocket store repair` on the store directory", .path.display()
+    )]
+    DamagedFile { path: PathBuf },
+    #[error(transparent)]
+    UnknownChange(#[from] UnknownChange),
+    #[error("no record of the log starts or ends at offset {0}, so it cannot be cut there")]
+    NotABoundary(LogOffset),
+
+    #[error("the store has stopped taking writes ({0}); mend the disk and restart the broker")]
+    Halted(String),
+    #[error("the broker is stopping")]
+    Closed,
+    #[error("the disk is nearly full; free some space or lower fileReservedTime, and sends resume by themselves")]
+    NoSpace,
+    #[error("topic {0:?} does not exist")]
+    NoTopic(String),
+    #[error(transparent)]
+    Name(#[from] NameError),
+    #[error("the properties take {0} bytes, with what the broker adds; the limit is {LONGEST_PROPERTIES}")]
+    PropertiesTooLong(usize),
+    #[error("{size} bytes do not fit a log file of {limit}; send less at once, or raise mappedFileSizeCommitLog")]
+    TooLarge { size: u64, limit: u64 },
+    #[error("{0} transactions are undecided already; commit or roll back some of them first")]
+    TooManyHalves(usize),
+}
+
+impl Error {
+    pub(crate) fn io_kind(&self) -> Option<io::ErrorKind> {
+        match self {
+            Self::Io { cause, .. } => Some(cause.kind()),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_not_found(&self) -> bool {
+        self.io_kind() == Some(io::ErrorKind::NotFound)
+    }
+
+    pub(crate) fn is_disk_full(&self) -> bool {
+        matches!(self.io_kind(), Some(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
+    }
+}

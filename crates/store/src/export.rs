@@ -1,0 +1,56 @@
+//! Apache's `config/*.json` and `checkpoint`. Sprocket writes them so that Apache can open the store again.
+
+use serde::Serialize;
+use sprocket_protocol::bodies::{ConsumerOffsetTable, DataVersion, DelayOffsetTable};
+
+use crate::disk::IfMissing;
+use crate::snapshot::Snapshot;
+use crate::{Result, Store};
+
+pub(crate) const TOPICS_FILE: &str = "topics.json";
+pub(crate) const GROUPS_FILE: &str = "subscriptionGroup.json";
+pub(crate) const OFFSETS_FILE: &str = "consumerOffset.json";
+pub(crate) const DELAYS_FILE: &str = "delayOffset.json";
+const APACHE_CHECKPOINT_SIZE: u64 = 4096;
+
+/// What each file was last written from, so that only those that changed are written again.
+#[derive(Default)]
+pub(crate) struct Exported {
+    topics: Option<DataVersion>,
+    groups: Option<DataVersion>,
+    offsets: Option<ConsumerOffsetTable>,
+    delays: Option<DelayOffsetTable>,
+}
+
+impl Store {
+    pub(crate) fn export(&self, snapshot: &Snapshot, exported: &mut Exported) -> Result<()> {
+        let state = &snapshot.state;
+        self.export_if_changed(TOPICS_FILE, &mut exported.topics, state.topics_version, |_| state.topic_table())?;
+        self.export_if_changed(GROUPS_FILE, &mut exported.groups, state.groups_version, |_| state.group_table())?;
+        self.export_if_changed(OFFSETS_FILE, &mut exported.offsets, state.offset_table(), Clone::clone)?;
+        self.export_if_changed(DELAYS_FILE, &mut exported.delays, state.delay_table(), Clone::clone)?;
+
+        // The times up to which the log, the queues and the index are on disk. Older times are always safe, so
+        // this needs no sync.
+        let indexed_until = snapshot.index.last().map_or(0, |header| header.last_stored_at);
+        let times = [snapshot.last_stored_at, snapshot.last_stored_at, indexed_until].map(i64::to_be_bytes);
+        let checkpoint = self.files.open_cached(&self.layout.apache_checkpoint, IfMissing::Create)?;
+        checkpoint.set_size(APACHE_CHECKPOINT_SIZE)?;
+        checkpoint.write_at(times.as_flattened(), 0)
+    }
+
+    fn export_if_changed<V: PartialEq, T: Serialize>(
+        &self,
+        name: &str,
+        exported: &mut Option<V>,
+        version: V,
+        table: impl FnOnce(&V) -> T,
+    ) -> Result<()> {
+        if exported.as_ref() != Some(&version) {
+            let json = serde_json::to_vec_pretty(&table(&version)).expect("every map key is a string or a number");
+            self.files.replace(&self.layout.exports.join(name), &json)?;
+            *exported = Some(version);
+        }
+        Ok(())
+    }
+}

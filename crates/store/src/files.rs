@@ -1,0 +1,284 @@
+//! The disk as the store uses it: errors name their file, descriptors are cached, and a failed sync is final.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sprocket_protocol::checksum;
+
+use crate::disk::{Disk, DiskFile, IfMissing, Space};
+use crate::{Error, Result};
+
+/// Leaves most of the usual limit of 1,024 descriptors to connections.
+const MOST_CACHED: usize = 256;
+
+pub(crate) struct Files {
+    disk: Arc<dyn Disk>,
+    cache: Mutex<Cache>,
+    halted: Halted,
+}
+
+/// Why the store takes no more writes. The kernel drops the pages that it failed to sync, so a second sync that
+/// succeeds proves nothing.
+type Halted = Arc<OnceLock<String>>;
+
+#[derive(Default)]
+struct Cache {
+    files: BTreeMap<PathBuf, (File, u64)>,
+    uses: u64,
+}
+
+#[derive(Clone)]
+pub(crate) struct File {
+    inner: Arc<dyn DiskFile>,
+    pub(crate) path: Arc<Path>,
+    halted: Halted,
+}
+
+fn failed<'a>(action: &'static str, path: &'a Path) -> impl FnOnce(io::Error) -> Error + 'a {
+    move |cause| match cause.kind() {
+        io::ErrorKind::PermissionDenied => {
+            Error::NotWritable { path: path.to_owned(), user: rustix::process::geteuid().as_raw() }
+        }
+        _ => Error::Io { action, path: path.to_owned(), cause },
+    }
+}
+
+fn halt(halted: &Halted, error: Error) -> Error {
+    let cause = halted.get_or_init(|| {
+        tracing::error!("the store takes no more writes: {error}");
+        error.to_string()
+    });
+    Error::Halted(cause.clone())
+}
+
+/// Turns "not found" into `None`.
+pub(crate) fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.is_not_found() => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+pub(crate) fn parent(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+impl Files {
+    pub(crate) fn new(disk: Arc<dyn Disk>) -> Self {
+        Self { disk, cache: Mutex::default(), halted: Halted::default() }
+    }
+
+    pub(crate) fn check_running(&self) -> Result<()> {
+        self.halted.get().map_or(Ok(()), |cause| Err(Error::Halted(cause.clone())))
+    }
+
+    pub(crate) fn halt(&self, error: Error) -> Error {
+        halt(&self.halted, error)
+    }
+
+    pub(crate) fn open(&self, path: &Path, if_missing: IfMissing) -> Result<File> {
+        let inner = self.disk.open(path, if_missing).map_err(failed("open", path))?;
+        Ok(File { inner, path: path.into(), halted: self.halted.clone() })
+    }
+
+    pub(crate) fn exists(&self, file: &Path) -> Result<bool> {
+        Ok(if_found(self.open(file, IfMissing::Fail))?.is_some())
+    }
+
+    /// The file, if it is open already.
+    pub(crate) fn if_cached(&self, path: &Path) -> Option<File> {
+        self.cache.lock().get(path)
+    }
+
+    pub(crate) fn open_cached(&self, path: &Path, if_missing: IfMissing) -> Result<File> {
+        // Opened under the lock, or a file removed meanwhile could be cached under a name that is about to be reused.
+        let mut cache = self.cache.lock();
+        if let Some(file) = cache.get(path) {
+            return Ok(file);
+        }
+        let file = self.open(path, if_missing)?;
+        cache.insert(file.clone());
+        Ok(file)
+    }
+
+    /// The names in a directory, sorted. A missing directory has none.
+    pub(crate) fn list(&self, directory: &Path) -> Result<Vec<String>> {
+        let mut names = if_found(self.disk.list(directory).map_err(failed("list", directory)))?.unwrap_or_default();
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    /// The names that are numbers, in order.
+    pub(crate) fn list_numbered(&self, directory: &Path) -> Result<Vec<u64>> {
+        let mut numbers: Vec<u64> = self.list(directory)?.iter().filter_map(|name| name.parse().ok()).collect();
+        numbers.sort_unstable();
+        Ok(numbers)
+    }
+
+    /// Creates a directory whose parent exists, and says whether it is new. It is not durable yet.
+    pub(crate) fn create_directory(&self, directory: &Path) -> Result<bool> {
+        match self.disk.create_directory(directory) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+            result => result.map(|()| true).map_err(failed("create", directory)),
+        }
+    }
+
+    /// Creates a directory and any missing parents, durably.
+    pub(crate) fn create_directories(&self, directory: &Path) -> Result<()> {
+        let created = match self.create_directory(directory) {
+            Err(error) if error.is_not_found() && parent(directory) != directory => {
+                self.create_directories(parent(directory))?;
+                self.create_directory(directory)?
+            }
+            result => result?,
+        };
+        if created { self.sync_directory(parent(directory)) } else { Ok(()) }
+    }
+
+    /// Removes a file or a whole directory, if it is there.
+    pub(crate) fn remove(&self, path: &Path) -> Result<()> {
+        let removed = if_found(self.disk.remove(path).map_err(failed("remove", path)));
+        self.cache.lock().files.retain(|cached, _| !cached.starts_with(path));
+        removed.map(drop)
+    }
+
+    pub(crate) fn sync_directory(&self, directory: &Path) -> Result<()> {
+        self.check_running()?;
+        self.disk
+            .sync_directory(directory)
+            .map_err(failed("sync", directory))
+            .map_err(|error| self.halt_unless_benign(error))
+    }
+
+    pub(crate) fn sync_volume(&self, directory: &Path) -> Result<bool> {
+        self.check_running()?;
+        self.disk
+            .sync_volume(directory)
+            .map_err(failed("sync", directory))
+            .map_err(|error| self.halt_unless_benign(error))
+    }
+
+    pub(crate) fn space(&self, directory: &Path) -> Result<Space> {
+        self.disk.space(directory).map_err(failed("measure", directory))
+    }
+
+    pub(crate) fn read(&self, path: &Path) -> Result<Option<Vec<u8>>> {
+        let Some(file) = if_found(self.open(path, IfMissing::Fail))? else { return Ok(None) };
+        file.read_vec(0, file.size()? as usize).map(Some)
+    }
+
+    /// After a crash the file holds either all of its old contents or all of these.
+    pub(crate) fn replace(&self, path: &Path, contents: &[u8]) -> Result<()> {
+        let draft = self.open(&path.with_added_extension("tmp"), IfMissing::Create)?;
+        draft.set_size(0)?;
+        draft.reserve(0, contents.len().max(1) as u64)?;
+        draft.write_at(contents, 0)?;
+        draft.sync()?;
+        self.disk.rename(&draft.path, path).map_err(failed("replace", path))?;
+        self.sync_directory(parent(path))
+    }
+
+    /// Replaces one of our own files: a line of JSON, then a line with its checksum.
+    pub(crate) fn save(&self, path: &Path, value: &impl Serialize) -> Result<()> {
+        let mut contents = serde_json::to_vec(value).expect("every map key is a string or a number");
+        contents.extend(checksum_line(&contents).bytes());
+        self.replace(path, &contents)
+    }
+
+    pub(crate) fn load<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>> {
+        let Some(contents) = self.read(path)? else { return Ok(None) };
+        let (json, line) = contents.split_at(contents.len().saturating_sub(checksum_line(&[]).len()));
+        let value = (line == checksum_line(json).as_bytes()).then(|| serde_json::from_slice(json).ok()).flatten();
+        value.map(Some).ok_or_else(|| Error::DamagedFile { path: path.to_owned() })
+    }
+
+    /// A directory that could not even be opened has not been half synced.
+    fn halt_unless_benign(&self, error: Error) -> Error {
+        let out_of_descriptors = |cause: &io::Error| matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE));
+        match &error {
+            Error::Io { cause, .. } if error.is_not_found() || out_of_descriptors(cause) => error,
+            _ => self.halt(error),
+        }
+    }
+}
+
+fn checksum_line(json: &[u8]) -> String {
+    format!("\n{:08x}\n", checksum(json))
+}
+
+impl Cache {
+    fn get(&mut self, path: &Path) -> Option<File> {
+        let (file, last_use) = self.files.get_mut(path)?;
+        self.uses += 1;
+        *last_use = self.uses;
+        Some(file.clone())
+    }
+
+    fn insert(&mut self, file: File) {
+        self.uses += 1;
+        if self.files.len() >= MOST_CACHED {
+            // At most half of the files can have been used this recently, so eviction is paid for in bulk.
+            let recent = self.uses - MOST_CACHED as u64 / 2;
+            self.files.retain(|_, (_, last_use)| *last_use > recent);
+        }
+        self.files.insert(file.path.to_path_buf(), (file, self.uses));
+    }
+}
+
+impl File {
+    pub(crate) fn size(&self) -> Result<u64> {
+        self.inner.size().map_err(failed("measure", &self.path))
+    }
+
+    pub(crate) fn set_size(&self, size: u64) -> Result<()> {
+        self.inner.set_size(size).map_err(failed("resize", &self.path))
+    }
+
+    pub(crate) fn read_at(&self, buffer: &mut [u8], at: u64) -> Result<()> {
+        self.inner.read_at(buffer, at).map_err(failed("read", &self.path))
+    }
+
+    pub(crate) fn read_vec(&self, at: u64, length: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        self.read_at(&mut bytes, at).map(|()| bytes)
+    }
+
+    pub(crate) fn read_array<const N: usize>(&self, at: u64) -> Result<[u8; N]> {
+        let mut bytes = [0; N];
+        self.read_at(&mut bytes, at).map(|()| bytes)
+    }
+
+    pub(crate) fn read_if_cached(&self, buffer: &mut [u8], at: u64) -> Result<bool> {
+        self.inner.read_if_cached(buffer, at).map_err(failed("read", &self.path))
+    }
+
+    pub(crate) fn write_at(&self, bytes: &[u8], at: u64) -> Result<()> {
+        self.inner.write_at(bytes, at).map_err(failed("write", &self.path))
+    }
+
+    pub(crate) fn sync(&self) -> Result<()> {
+        self.inner.sync().map_err(failed("sync", &self.path)).map_err(|error| halt(&self.halted, error))
+    }
+
+    pub(crate) fn reserve(&self, at: u64, length: u64) -> Result<()> {
+        self.inner.reserve(at, length).map_err(failed("reserve space in", &self.path))
+    }
+
+    pub(crate) fn zero_from(&self, at: u64) -> Result<()> {
+        self.inner.zero_from(at).map_err(failed("clear the end of", &self.path))
+    }
+
+    pub(crate) fn map(&self) -> Result<Option<Bytes>> {
+        self.inner.map().map_err(failed("map", &self.path))
+    }
+
+    pub(crate) fn try_lock(&self) -> Result<bool> {
+        self.inner.try_lock().map_err(failed("lock", &self.path))
+    }
+}

@@ -1,0 +1,173 @@
+//! One file of the key index, in Apache's layout: a header, a hash table of slots, and entries.
+//!
+//! A slot holds the number of its newest entry, and each entry the number of the one before it; 0 ends the chain.
+
+use std::ops::RangeInclusive;
+
+use serde::{Deserialize, Serialize};
+use sprocket_protocol::{LogOffset, Millis};
+
+use super::Key;
+use crate::files::File;
+use crate::{Geometry, Result};
+
+const HEADER_SIZE: u64 = 40;
+pub(super) const SLOT_SIZE: usize = 4;
+pub(super) const ENTRY_SIZE: usize = 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct IndexHeader {
+    /// The local time of the first key, as `yyyyMMddHHmmssSSS`.
+    pub(crate) name: u64,
+    pub(crate) first_stored_at: Millis,
+    pub(crate) last_stored_at: Millis,
+    pub(crate) first_offset: LogOffset,
+    pub(crate) last_offset: LogOffset,
+    pub(crate) used_slots: u32,
+    /// Entries count from 1.
+    pub(crate) next_entry: u32,
+}
+
+impl IndexHeader {
+    pub(super) fn new(first: &Key, previous: Option<&Self>) -> Self {
+        let time = jiff::Timestamp::from_millisecond(first.stored_at).unwrap_or_default();
+        let name = jiff::tz::TimeZone::system().to_datetime(time).strftime("%Y%m%d%H%M%S%3f").to_string();
+        Self {
+            // Apache orders the files by name, whatever the clock has done meanwhile.
+            name: name.parse().unwrap_or(0).max(previous.map_or(0, |previous| previous.name + 1)),
+            first_stored_at: first.stored_at,
+            last_stored_at: first.stored_at,
+            first_offset: first.offset,
+            last_offset: first.offset,
+            used_slots: 0,
+            next_entry: 1,
+        }
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        let times = [self.first_stored_at, self.last_stored_at].map(i64::to_be_bytes);
+        let offsets = [self.first_offset.0, self.last_offset.0].map(u64::to_be_bytes);
+        let counts = [self.used_slots, self.next_entry].map(u32::to_be_bytes);
+        [times.as_flattened(), offsets.as_flattened(), counts.as_flattened()].concat()
+    }
+}
+
+pub(super) struct IndexEntry {
+    pub(super) hash: u32,
+    pub(super) offset: LogOffset,
+    /// Whole seconds since the file's first key.
+    pub(super) seconds: u32,
+    pub(super) previous: u32,
+}
+
+impl IndexEntry {
+    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+        out.extend(self.hash.to_be_bytes());
+        out.extend(self.offset.0.to_be_bytes());
+        out.extend(self.seconds.to_be_bytes());
+        out.extend(self.previous.to_be_bytes());
+    }
+
+    pub(super) fn decode(bytes: &[u8]) -> Self {
+        let word = |at: usize| u32::from_be_bytes(std::array::from_fn(|index| bytes[at + index]));
+        let offset = LogOffset(u64::from(word(4)) << 32 | u64::from(word(8)));
+        Self { hash: word(0), offset, seconds: word(12), previous: word(16) }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct IndexFile {
+    pub(super) file: File,
+    pub(super) geometry: Geometry,
+}
+
+impl IndexFile {
+    pub(super) fn slot_position(&self, slot: usize) -> u64 {
+        HEADER_SIZE + (slot * SLOT_SIZE) as u64
+    }
+
+    pub(super) fn entry_position(&self, entry: u32) -> u64 {
+        self.slot_position(self.geometry.index_slots as usize) + u64::from(entry) * ENTRY_SIZE as u64
+    }
+
+    pub(super) fn slot_of(&self, hash: u32) -> usize {
+        (hash % self.geometry.index_slots) as usize
+    }
+
+    pub(super) fn full_size(&self) -> u64 {
+        self.entry_position(self.geometry.index_entries)
+    }
+
+    pub(super) fn has_full_size(&self) -> Result<bool> {
+        Ok(self.file.size()? == self.full_size())
+    }
+
+    pub(super) fn write_header(&self, header: &IndexHeader) -> Result<()> {
+        self.file.write_at(&header.encode(), 0)
+    }
+
+    pub(super) fn chain(self, header: &IndexHeader, hash: u32) -> Result<Chain> {
+        let next = u32::from_be_bytes(self.file.read_array(self.slot_position(self.slot_of(hash)))?);
+        Ok(Chain { file: self, header: *header, hash, next })
+    }
+
+    /// Takes the file back to when it had `header`. `false` if it is too damaged for that.
+    ///
+    /// Slots are written only after the entries that they name are synced, so a slot that is ahead of the header can
+    /// be followed back.
+    pub(super) fn roll_back(&self, header: &IndexHeader) -> Result<bool> {
+        const SLOTS_AT_ONCE: usize = 64 << 10;
+        let slot_count = self.geometry.index_slots as usize;
+        for first in (0..slot_count).step_by(SLOTS_AT_ONCE) {
+            let length = SLOTS_AT_ONCE.min(slot_count - first) * SLOT_SIZE;
+            let mut slots = self.file.read_vec(self.slot_position(first), length)?;
+            let mut changed = false;
+            for slot in slots.as_chunks_mut::<SLOT_SIZE>().0 {
+                let mut number = u32::from_be_bytes(*slot);
+                while number >= header.next_entry {
+                    let Some(entry) = self.entry(number)? else { return Ok(false) };
+                    (number, *slot, changed) = (entry.previous, entry.previous.to_be_bytes(), true);
+                }
+            }
+            if changed {
+                self.file.write_at(&slots, self.slot_position(first))?;
+            }
+        }
+        self.write_header(header)?;
+        self.file.sync().map(|()| true)
+    }
+
+    /// `None` for what cannot be an entry. Chains only lead backwards, so even a damaged one ends.
+    fn entry(&self, number: u32) -> Result<Option<IndexEntry>> {
+        if number == 0 || number >= self.geometry.index_entries {
+            return Ok(None);
+        }
+        let entry = IndexEntry::decode(&self.file.read_array::<ENTRY_SIZE>(self.entry_position(number))?);
+        Ok((entry.previous < number).then_some(entry))
+    }
+}
+
+/// A walk along one slot's entries. Entries never change once written, so it needs no lock.
+pub(crate) struct Chain {
+    pub(super) file: IndexFile,
+    pub(super) header: IndexHeader,
+    pub(super) hash: u32,
+    pub(super) next: u32,
+}
+
+impl Chain {
+    /// The next record that may have the key, and may have been stored within `times`.
+    pub(crate) fn next(&mut self, times: &RangeInclusive<Millis>) -> Result<Option<LogOffset>> {
+        while let Some(entry) = self.file.entry(self.next)? {
+            // Apache measures a file's first entry against another file, and 0 also stands for any earlier time.
+            let is_timed = self.next > 1 && entry.seconds > 0;
+            let second = self.header.first_stored_at.saturating_add(i64::from(entry.seconds) * 1000);
+            let is_outside = is_timed && (second > *times.end() || second.saturating_add(999) < *times.start());
+            self.next = entry.previous;
+            if entry.hash == self.hash && !is_outside {
+                return Ok(Some(entry.offset));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,53 @@
+//! Where each file is. Apache ignores names that it does not know, so ours are all under `sprocket/`.
+
+use std::path::PathBuf;
+
+use crate::StoreConfig;
+
+pub(crate) struct Layout {
+    pub(crate) root: PathBuf,
+    pub(crate) log: PathBuf,
+    pub(crate) queues: PathBuf,
+    pub(crate) index: PathBuf,
+    pub(crate) exports: PathBuf,
+    pub(crate) apache_checkpoint: PathBuf,
+    /// Exists while a broker runs, and after it has stopped uncleanly.
+    pub(crate) abort: PathBuf,
+    pub(crate) lock: PathBuf,
+
+    pub(crate) own: PathBuf,
+    pub(crate) format: PathBuf,
+    pub(crate) snapshot: PathBuf,
+    pub(crate) synced_mark: PathBuf,
+    pub(crate) timers: PathBuf,
+    pub(crate) reserve: PathBuf,
+    pub(crate) set_aside: PathBuf,
+}
+
+impl Layout {
+    pub(crate) fn new(config: &StoreConfig) -> Self {
+        let (root, own) = (config.root.clone(), config.root.join("sprocket"));
+        Self {
+            log: config.log_directory.clone().unwrap_or_else(|| root.join("commitlog")),
+            queues: root.join("consumequeue"),
+            index: root.join("index"),
+            exports: root.join("config"),
+            apache_checkpoint: root.join("checkpoint"),
+            abort: root.join("abort"),
+            lock: root.join("lock"),
+            format: own.join("format"),
+            snapshot: own.join("snapshot"),
+            synced_mark: own.join("synced"),
+            timers: own.join("timers"),
+            reserve: own.join("reserve"),
+            set_aside: own.join("set-aside"),
+            root,
+            own,
+        }
+    }
+}
+
+/// Log and queue files are named after their first byte.
+pub(crate) fn numbered(number: u64) -> String {
+    format!("{number:020}")
+}

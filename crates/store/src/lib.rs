@@ -1,0 +1,104 @@
+//! The commit log and everything derived from it, in Apache RocketMQ's file layout.
+//!
+//! The store has no threads and no clock. Its owner steps it:
+//!
+//! 1. [`Store::sequencer`] gives messages and state changes their offsets, encodes them into the open batch, and
+//!    applies them to the queues, indexes and state in memory.
+//! 2. [`Store::close_batch`] appends the batch with one write. It now survives the process.
+//! 3. [`Store::sync`] makes it survive a power cut.
+//! 4. [`Store::publish`] lets readers see it.
+//! 5. [`Store::maintain`], now and then, moves what was derived into its files and takes a checkpoint.
+//!
+//! Opening a store loads the last checkpoint and replays the log from there through the same code as step 1.
+//!
+//! Locks are taken in the order of [`Store`]'s fields.
+
+mod checkpoint;
+mod config;
+pub mod disk;
+mod error;
+mod export;
+mod files;
+mod head;
+mod keys;
+mod layout;
+mod log;
+mod lookup;
+mod open;
+mod pending;
+mod queues;
+mod read;
+mod rebuild;
+mod recovery;
+mod retention;
+mod sequencer;
+mod snapshot;
+mod space;
+mod timers;
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+use sprocket_protocol::LogOffset;
+use sprocket_state::State;
+
+pub use config::{Geometry, StoreConfig};
+pub use error::{Error, Result};
+pub use lookup::{KeyQuery, Matches};
+pub use pending::{Decision, Delivery};
+pub use queues::{Bounds, Entry, QueueId};
+pub use read::{Filter, Found, Pull, Reach, StoredRecord};
+pub use retention::Expiry;
+pub use sequencer::{Sequencer, Written};
+
+use crate::checkpoint::Derived;
+use crate::files::{File, Files};
+use crate::head::Head;
+use crate::layout::Layout;
+use crate::log::{Batch, Log, Mark};
+use crate::queues::QueueFiles;
+use crate::space::Room;
+
+pub struct Store {
+    /// Held while pending work is looked up and then settled, so that nothing is settled twice.
+    settling: Mutex<()>,
+    derived: Mutex<Derived>,
+    /// The buffer that the open batch is swapped for. Holding it keeps batches in order.
+    spare_batch: Mutex<Batch>,
+    head: Mutex<Head>,
+    log: Log,
+    queue_files: QueueFiles,
+    room: Room,
+    visible: Mark,
+    files: Arc<Files>,
+    layout: Layout,
+    config: StoreConfig,
+    lock: File,
+}
+
+/// Where the log stands. Each mark is at or after the one before it, except that `visible` may lead `synced`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Marks {
+    pub start: LogOffset,
+    pub synced: LogOffset,
+    pub visible: LogOffset,
+    pub written: LogOffset,
+}
+
+impl Store {
+    /// The state as of the last record sequenced. Appends wait while this is held, so copy out and let go.
+    pub fn state(&self) -> impl Deref<Target = State> + '_ {
+        MutexGuard::map(self.head.lock(), |head| &mut head.tables.state)
+    }
+
+    pub fn marks(&self) -> Marks {
+        let log = &self.log;
+        Marks {
+            start: log.start.get(),
+            synced: log.synced.get(),
+            visible: self.visible.get(),
+            written: log.written.get(),
+        }
+    }
+}

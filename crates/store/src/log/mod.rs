@@ -1,0 +1,182 @@
+//! The commit log: files of one size, named after their first offset, with records back to back.
+
+mod batch;
+mod scan;
+mod tail;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use sprocket_protocol::LogOffset;
+
+pub(crate) use batch::{BLANK_SIZE, Batch};
+pub(crate) use scan::Scanner;
+
+use crate::disk::IfMissing;
+use crate::files::{File, Files};
+use crate::layout::numbered;
+use crate::{Error, Result};
+
+/// A position in the log that is read without a lock.
+#[derive(Default)]
+pub(crate) struct Mark(AtomicU64);
+
+impl Mark {
+    pub(crate) fn get(&self) -> LogOffset {
+        LogOffset(self.0.load(Ordering::Acquire))
+    }
+
+    pub(crate) fn set(&self, offset: LogOffset) {
+        self.0.store(offset.0, Ordering::Release);
+    }
+
+    pub(crate) fn raise(&self, offset: LogOffset) {
+        self.0.fetch_max(offset.0, Ordering::AcqRel);
+    }
+}
+
+pub(crate) struct Log {
+    pub(crate) file_size: u64,
+    pub(crate) start: Mark,
+    pub(crate) synced: Mark,
+    pub(crate) written: Mark,
+    /// The end as recovery left it. What lies before was not written by this process.
+    pub(crate) recovered: Mark,
+    /// Held across a sync, so that nobody takes success from one that ran beside a failure.
+    syncing: Mutex<()>,
+    writable: Mutex<Writable>,
+    mappings: Mutex<BTreeMap<LogOffset, Option<Bytes>>>,
+    directory: PathBuf,
+    files: Arc<Files>,
+}
+
+/// The files from the synced mark on. They stay open, so that a failure to write them back is reported to us.
+#[derive(Default)]
+struct Writable {
+    files: BTreeMap<LogOffset, File>,
+    has_new_names: bool,
+}
+
+impl Log {
+    pub(crate) fn new(files: Arc<Files>, directory: PathBuf, file_size: u64) -> Self {
+        Self {
+            file_size,
+            start: Mark::default(),
+            synced: Mark::default(),
+            written: Mark::default(),
+            recovered: Mark::default(),
+            syncing: Mutex::default(),
+            writable: Mutex::default(),
+            mappings: Mutex::default(),
+            directory,
+            files,
+        }
+    }
+
+    /// The first offset of the file that holds `offset`.
+    pub(crate) fn file_start(&self, offset: LogOffset) -> LogOffset {
+        LogOffset(offset.0 - offset.0 % self.file_size)
+    }
+
+    pub(crate) fn file_end(&self, offset: LogOffset) -> LogOffset {
+        self.file_start(offset) + self.file_size
+    }
+
+    pub(crate) fn path(&self, offset: LogOffset) -> PathBuf {
+        self.directory.join(numbered(self.file_start(offset).0))
+    }
+
+    pub(crate) fn damaged(&self, offset: LogOffset, cause: impl ToString) -> Error {
+        Error::DamagedLog { path: self.path(offset), offset, cause: cause.to_string() }
+    }
+
+    /// Makes sure that this range can be written: its files exist, and its space is taken.
+    pub(crate) fn reserve(&self, mut from: LogOffset, until: LogOffset) -> Result<()> {
+        while from < until {
+            let stop = until.min(self.file_end(from));
+            self.writable_file(from)?.reserve(from.0 % self.file_size, stop - from)?;
+            from = stop;
+        }
+        Ok(())
+    }
+
+    /// The batch's offsets have been handed out, so if it cannot be written, nothing after it can be either.
+    pub(crate) fn write(&self, batch: &Batch) -> Result<()> {
+        self.files.check_running()?;
+        for (offset, bytes) in batch.runs() {
+            let written = self.writable_file(offset).and_then(|file| file.write_at(bytes, offset.0 % self.file_size));
+            written.map_err(|error| self.files.halt(error))?;
+        }
+        self.written.raise(batch.end());
+        Ok(())
+    }
+
+    /// Makes all that is written durable, and returns how far that is.
+    pub(crate) fn sync(&self) -> Result<LogOffset> {
+        let _alone = self.syncing.lock();
+        self.files.check_running()?;
+        let (from, until) = (self.synced.get(), self.written.get());
+        if from >= until {
+            return Ok(from);
+        }
+        for file_start in (self.file_start(from).0..until.0).step_by(self.file_size as usize) {
+            self.writable_file(LogOffset(file_start))?.sync()?;
+        }
+        if std::mem::take(&mut self.writable.lock().has_new_names) {
+            self.files.sync_directory(&self.directory).inspect_err(|_| self.writable.lock().has_new_names = true)?;
+        }
+        self.writable.lock().files.retain(|start, _| *start >= self.file_start(until));
+        self.synced.set(until);
+        Ok(until)
+    }
+
+    pub(crate) fn read_at(&self, buffer: &mut [u8], offset: LogOffset) -> Result<()> {
+        self.files.open_cached(&self.path(offset), IfMissing::Fail)?.read_at(buffer, offset.0 % self.file_size)
+    }
+
+    /// The whole file that holds `offset`, if the disk can map it.
+    pub(crate) fn mapping(&self, offset: LogOffset) -> Result<Option<Bytes>> {
+        let mut mappings = self.mappings.lock();
+        if let Some(mapping) = mappings.get(&self.file_start(offset)) {
+            return Ok(mapping.clone());
+        }
+        let mapping = self.files.open(&self.path(offset), IfMissing::Fail)?.map()?;
+        mappings.insert(self.file_start(offset), mapping.clone());
+        Ok(mapping)
+    }
+
+    pub(crate) fn unmap_before(&self, offset: LogOffset) {
+        // Unmapping a gigabyte takes a while, so it happens after the lock is let go.
+        let _unmapped: Vec<_> = self.mappings.lock().extract_if(..self.file_start(offset), |_, _| true).collect();
+    }
+
+    /// Deletes the files before `new_start`, oldest first and one by one, so that no crash leaves a gap.
+    pub(crate) fn delete_before(&self, new_start: LogOffset) -> Result<()> {
+        self.start.raise(new_start);
+        self.unmap_before(new_start);
+        for file_start in self.files.list_numbered(&self.directory)?.into_iter().take_while(|at| *at < new_start.0) {
+            self.files.remove(&self.path(LogOffset(file_start)))?;
+            self.files.sync_directory(&self.directory)?;
+        }
+        Ok(())
+    }
+
+    fn writable_file(&self, offset: LogOffset) -> Result<File> {
+        let mut writable = self.writable.lock();
+        if let Some(file) = writable.files.get(&self.file_start(offset)) {
+            return Ok(file.clone());
+        }
+        let file = self.files.open(&self.path(offset), IfMissing::Create)?;
+        // Even a file that was there may have been made by a process that was killed before it synced the name.
+        writable.has_new_names = true;
+        if file.size()? < self.file_size {
+            file.set_size(self.file_size)?;
+        }
+        writable.files.insert(self.file_start(offset), file.clone());
+        Ok(file)
+    }
+}

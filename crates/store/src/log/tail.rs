@@ -1,0 +1,96 @@
+//! What recovery does to the log's files: checking that they are all there, and cutting off what follows the end.
+
+use std::path::Path;
+
+use sprocket_protocol::LogOffset;
+
+use super::Log;
+use crate::Result;
+use crate::disk::IfMissing;
+use crate::files::File;
+use crate::layout::numbered;
+
+/// Bytes are set aside up to the first stretch of this many zeros.
+const CHUNK: u64 = 256 << 10;
+
+impl Log {
+    /// Finds the log's start, and checks that every file before `durable` is there and of the right size.
+    pub(crate) fn survey(&self, durable: Option<LogOffset>) -> Result<()> {
+        let file_starts = self.files.list_numbered(&self.directory)?;
+        let first = LogOffset(file_starts.first().copied().unwrap_or(0));
+        let durable = durable.unwrap_or(first);
+        // A power cut can keep a later file's name and lose an earlier one's, but not before the synced mark.
+        let start = first.min(self.file_start(durable));
+        let mut expected = start;
+        for file_start in file_starts.into_iter().map(LogOffset) {
+            let file = self.files.open(&self.directory.join(numbered(file_start.0)), IfMissing::Fail)?;
+            let size = file.size()?;
+            if size < self.file_size && file_start >= durable {
+                file.set_size(self.file_size)?;
+            } else if size != self.file_size {
+                return Err(self.damaged(file_start, format_args!("the file has {size} bytes, not {}", self.file_size)));
+            }
+            if file_start == expected {
+                expected = expected + self.file_size;
+            }
+        }
+        if expected < durable {
+            return Err(self.damaged(expected, "the file is missing"));
+        }
+        self.start.set(start);
+        Ok(())
+    }
+
+    /// Copies whatever follows `end` into `directory`, for an operator to look at.
+    pub(crate) fn set_aside(&self, end: LogOffset, directory: &Path, label: impl std::fmt::Display) -> Result<()> {
+        for (from, file) in self.files_from(end)? {
+            let mut copy = None;
+            let position = from.0 % self.file_size;
+            for at in (position..self.file_size).step_by(CHUNK as usize) {
+                let chunk = file.read_vec(at, CHUNK.min(self.file_size - at) as usize)?;
+                let Some(last) = chunk.iter().rposition(|byte| *byte != 0) else { break };
+                let copy: &File = match &copy {
+                    Some(copy) => copy,
+                    None => {
+                        self.files.create_directories(directory)?;
+                        let path = directory.join(format!("{}-{label}", numbered(from.0)));
+                        copy.insert(self.files.open(&path, IfMissing::Create)?)
+                    }
+                };
+                copy.write_at(&chunk[..=last], at - position)?;
+            }
+            if let Some(copy) = copy {
+                copy.sync()?;
+                self.files.sync_directory(directory)?;
+                tracing::warn!("the log's tail from offset {from} is cut off; it is kept in {}", copy.path.display());
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes `end` the end, durably: stale bytes beyond it could pass for records once the log grows up to them.
+    pub(crate) fn cut(&self, end: LogOffset) -> Result<()> {
+        let _alone = self.syncing.lock();
+        self.synced.set(self.synced.get().min(end));
+        self.writable.lock().files.retain(|start, _| *start < end);
+        self.mappings.lock().clear();
+        for (from, file) in self.files_from(end)? {
+            // The only file stays even if empty, because its name says where the log starts.
+            if from == self.file_start(from) && from != self.start.get() {
+                self.files.remove(&file.path)?;
+            } else {
+                file.zero_from(from.0 % self.file_size)?;
+                file.sync()?;
+            }
+        }
+        self.files.sync_directory(&self.directory)
+    }
+
+    /// Each file that has bytes at or after `offset`, with the first such offset.
+    fn files_from(&self, offset: LogOffset) -> Result<Vec<(LogOffset, File)>> {
+        let file_starts = self.files.list_numbered(&self.directory)?.into_iter().map(LogOffset);
+        let open = |start: LogOffset| self.files.open(&self.directory.join(numbered(start.0)), IfMissing::Fail);
+        let later = file_starts.filter(|start| *start >= self.file_start(offset));
+        later.map(|start| Ok((start.max(offset), open(start)?))).collect()
+    }
+}

@@ -1,0 +1,140 @@
+//! Finding messages by log offset, time and key. All of these may wait for the disk.
+
+use std::ops::RangeInclusive;
+
+use sprocket_protocol::record::Record;
+use sprocket_protocol::{LogOffset, Millis, QueueOffset, properties};
+
+use crate::files::if_found;
+use crate::keys::key_hash;
+use crate::{Error, Pull, Reach, Result, Store, StoredRecord};
+
+#[derive(Clone, Debug)]
+pub struct KeyQuery<'a> {
+    pub topic: &'a str,
+    pub key: &'a str,
+    /// Leaves out messages that have the key only among their `KEYS`.
+    pub unique_key_only: bool,
+    pub stored_within: RangeInclusive<Millis>,
+    pub max_messages: usize,
+    pub max_bytes: usize,
+}
+
+#[derive(Debug, Default)]
+pub struct Matches {
+    /// The newest ones, oldest first.
+    pub records: Vec<StoredRecord>,
+    /// The time and place of the last record indexed.
+    pub indexed_until: Millis,
+    pub indexed_through: LogOffset,
+}
+
+impl Store {
+    /// The message that starts at `offset`, which may be any number that a client has made up.
+    pub fn message_at(&self, offset: LogOffset) -> Result<Option<StoredRecord>> {
+        if !(self.log.start.get()..self.visible.get()).contains(&offset) {
+            return Ok(None);
+        }
+        let Some(size) = if_found(self.announced_size(offset))?.flatten() else { return Ok(None) };
+        // A body can hold bytes that look like a record, and a deleted topic's records are still in the log. What
+        // makes a message real is its queue's entry.
+        let mut bytes = vec![0; size.min(LARGEST_RECORD)];
+        self.log.read_at(&mut bytes, offset)?;
+        let Ok(Record { message, placement, .. }) = Record::parse(&bytes) else { return Ok(None) };
+        match self.entries(message.topic, message.queue, placement.queue_offset, 1)?.first() {
+            Some(entry) if entry.offset == offset && !entry.is_filler() => {
+                self.read_entry(message.topic, message.queue, placement.queue_offset, *entry).map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The first visible message of a queue at or after `offset`.
+    pub fn message_from(&self, topic: &str, queue: u32, mut offset: QueueOffset) -> Result<Option<StoredRecord>> {
+        loop {
+            let pull = Pull { topic, queue, from: offset, max_messages: 1, max_bytes: 0, filter: None };
+            let mut found = self.read(&pull, Reach::Disk)?.unwrap_or_default();
+            offset = found.next.max(found.bounds.start);
+            if !found.records.is_empty() || offset >= found.bounds.visible {
+                return Ok(found.records.pop().map(StoredRecord));
+            }
+        }
+    }
+
+    /// The first message of a queue that was stored at or after `time`; the queue's end if there is none.
+    pub fn offset_at(&self, topic: &str, queue: u32, time: Millis) -> Result<QueueOffset> {
+        let bounds = self.bounds(topic, queue);
+        partition_point(bounds.start, bounds.visible, |offset| {
+            let message = self.message_from(topic, queue, offset)?;
+            Ok(message.is_some_and(|message| message.record().placement.stored_at < time))
+        })
+    }
+
+    /// When the first record of the log file that holds `offset` was stored; `None` if it has none yet.
+    pub fn first_stored_at(&self, offset: LogOffset) -> Result<Option<Millis>> {
+        let start = self.log.file_start(offset);
+        let record = (start < self.log.written.get()).then(|| self.read_record(start)).transpose()?;
+        Ok(record.map(|record| record.record().placement.stored_at))
+    }
+
+    pub fn find_by_key(&self, query: &KeyQuery<'_>) -> Result<Matches> {
+        let mut derived = self.derived.lock();
+        derived.keys.enqueue(std::mem::take(&mut self.head.lock().tables.keys));
+        // On a full disk the keys stay in memory, where the search finds them; maintenance reports the failure.
+        let _ = derived.keys.absorb();
+        let (in_memory, mut chains) =
+            derived.keys.search(key_hash(query.topic, query.key), *query.stored_within.start())?;
+        let last = derived.keys.headers().pop();
+        drop(derived);
+
+        let (indexed_until, indexed_through) =
+            last.map(|last| (last.last_stored_at, last.last_offset)).unwrap_or_default();
+        let in_files =
+            chains.iter_mut().flat_map(|chain| std::iter::from_fn(|| chain.next(&query.stored_within).transpose()));
+        let (mut records, mut bytes, mut previous) = (Vec::new(), 0, None);
+        for offset in in_memory.into_iter().map(Ok).chain(in_files) {
+            let offset = offset?;
+            if records.len() >= query.max_messages || offset < self.log.start.get() {
+                break;
+            }
+            // A message that has the key twice is indexed twice. And a hash only narrows a search: the text decides.
+            if previous.replace(offset) != Some(offset)
+                && let Some(message) = self.message_at(offset)?.filter(|message| query.matches(&message.record()))
+            {
+                bytes += message.0.len();
+                if bytes > query.max_bytes && !records.is_empty() {
+                    break;
+                }
+                records.push(message);
+            }
+        }
+        records.reverse();
+        Ok(Matches { records, indexed_until, indexed_through })
+    }
+}
+
+/// No record is larger than a frame and what the broker adds, so a made-up size cannot cost more memory than this.
+const LARGEST_RECORD: usize = sprocket_protocol::frame::LARGEST_FRAME + (64 << 10);
+
+impl KeyQuery<'_> {
+    fn matches(&self, Record { message, placement, .. }: &Record<'_>) -> bool {
+        let has_key = match self.unique_key_only {
+            true => message.properties.get(properties::UNIQUE_KEY) == Some(self.key),
+            false => message.properties.lookup_keys().any(|key| key == self.key),
+        };
+        has_key && message.topic == self.topic && self.stored_within.contains(&placement.stored_at)
+    }
+}
+
+/// The first offset in `low..high` that is not before the point sought; `high` if all are.
+pub(crate) fn partition_point(
+    mut low: QueueOffset,
+    mut high: QueueOffset,
+    mut is_before: impl FnMut(QueueOffset) -> Result<bool, Error>,
+) -> Result<QueueOffset> {
+    while low < high {
+        let middle = QueueOffset(low.0.midpoint(high.0));
+        if is_before(middle)? { low = middle + 1 } else { high = middle }
+    }
+    Ok(low)
+}

@@ -1,0 +1,242 @@
+//! Consume queues on disk: `consumequeue/<topic>/<queue>/<first byte>`, each entry an `i64` log offset, an `i32`
+//! size and an `i64` tag code.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sprocket_protocol::record::SMALLEST;
+use sprocket_protocol::{LogOffset, Name, QueueOffset};
+
+use super::{Entry, QueueRanges, Unfiled};
+use crate::disk::IfMissing;
+use crate::files::{File, Files, if_found, parent};
+use crate::layout::numbered;
+use crate::{Error, Reach, Result};
+
+pub(crate) const ENTRY_SIZE: usize = 20;
+/// Beyond this many files, one sync of the volume is quicker than one for each.
+const MOST_SINGLE_SYNCS: usize = 32;
+
+impl Entry {
+    fn encode(&self) -> [u8; ENTRY_SIZE] {
+        let mut bytes = [0; ENTRY_SIZE];
+        bytes[..8].copy_from_slice(&self.offset.0.to_be_bytes());
+        bytes[8..12].copy_from_slice(&self.size.to_be_bytes());
+        bytes[12..].copy_from_slice(&self.tag_code.to_be_bytes());
+        bytes
+    }
+
+    pub(crate) fn decode(bytes: &[u8; ENTRY_SIZE]) -> Self {
+        Self {
+            offset: LogOffset(u64::from_be_bytes(std::array::from_fn(|at| bytes[at]))),
+            size: u32::from_be_bytes(std::array::from_fn(|at| bytes[8 + at])),
+            tag_code: i64::from_be_bytes(std::array::from_fn(|at| bytes[12 + at])),
+        }
+    }
+}
+
+/// Files and directories that have changed since the last checkpoint.
+#[derive(Default)]
+pub(crate) struct Unsynced {
+    files: BTreeSet<PathBuf>,
+    directories: BTreeSet<PathBuf>,
+}
+
+pub(crate) struct QueueFiles {
+    files: Arc<Files>,
+    root: PathBuf,
+    entries_per_file: u64,
+}
+
+impl QueueFiles {
+    pub(crate) fn new(files: Arc<Files>, root: PathBuf, entries_per_file: u64) -> Self {
+        Self { files, root, entries_per_file }
+    }
+
+    /// Appends the entries of `range` to `out`. `false` if that is beyond `reach`.
+    pub(crate) fn read(
+        &self,
+        topic: &str,
+        queue: u32,
+        range: Range<QueueOffset>,
+        reach: Reach,
+        out: &mut Vec<Entry>,
+    ) -> Result<bool> {
+        let directory = self.directory(topic, queue);
+        for span in self.spans(range) {
+            let (path, position) = self.locate(&directory, span.start);
+            let mut bytes = vec![0; (span.end - span.start) as usize * ENTRY_SIZE];
+            match reach {
+                Reach::Disk => self.files.open_cached(&path, IfMissing::Fail)?.read_at(&mut bytes, position)?,
+                Reach::Memory => match self.files.if_cached(&path) {
+                    Some(file) if file.read_if_cached(&mut bytes, position)? => {}
+                    _ => return Ok(false),
+                },
+            }
+            out.extend(bytes.as_chunks().0.iter().map(Entry::decode));
+        }
+        Ok(true)
+    }
+
+    pub(crate) fn write(&self, unfiled: &Unfiled, unsynced: &mut Unsynced) -> Result<()> {
+        let directory = self.directory(&unfiled.id.topic, unfiled.id.queue);
+        let mut entries = unfiled.entries.iter();
+        for span in self.spans(unfiled.from..unfiled.from + unfiled.entries.len() as u64) {
+            let (path, position) = self.locate(&directory, span.start);
+            let file = if position == 0 || span.start <= unfiled.start {
+                self.create(&path, position, unsynced)?
+            } else {
+                self.files.open_cached(&path, IfMissing::Fail)?
+            };
+            let bytes: Vec<_> = entries.by_ref().take((span.end - span.start) as usize).map(Entry::encode).collect();
+            file.write_at(bytes.as_flattened(), position)?;
+            unsynced.files.insert(path);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn sync(&self, unsynced: &mut Unsynced) -> Result<()> {
+        let is_many = unsynced.files.len() + unsynced.directories.len() > MOST_SINGLE_SYNCS;
+        if !(is_many && self.files.sync_volume(&self.root)?) {
+            for path in &unsynced.files {
+                if_found(self.files.open_cached(path, IfMissing::Fail))?.as_ref().map(File::sync).transpose()?;
+            }
+            for directory in &unsynced.directories {
+                if_found(self.files.sync_directory(directory))?;
+            }
+        }
+        *unsynced = Unsynced::default();
+        Ok(())
+    }
+
+    pub(crate) fn remove_topic(&self, topic: &str, unsynced: &mut Unsynced) -> Result<()> {
+        self.remove(&self.root.join(topic), unsynced)
+    }
+
+    /// Removes the files that hold only expired entries. The last always stays: Apache takes the queue's end from it.
+    pub(crate) fn remove_expired(&self, ranges: &QueueRanges, unsynced: &mut Unsynced) -> Result<()> {
+        for (topic, queues) in ranges {
+            for (queue, range) in queues.iter().filter(|(_, range)| range.start.0 >= self.entries_per_file) {
+                let directory = self.directory(topic, *queue);
+                let first_kept = self.file_number(QueueOffset(range.start.0.min(range.end.0 - 1)));
+                for number in self.files.list_numbered(&directory)?.into_iter().take_while(|n| *n < first_kept) {
+                    self.remove(&directory.join(numbered(number)), unsynced)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Removes every queue and entry that `ranges` does not cover.
+    pub(crate) fn cut_back_to(&self, ranges: &QueueRanges, unsynced: &mut Unsynced) -> Result<()> {
+        for topic in self.files.list(&self.root)? {
+            let Some(queues) = ranges.get(topic.as_str()) else {
+                self.remove_topic(&topic, unsynced)?;
+                continue;
+            };
+            for queue in self.files.list_numbered(&self.root.join(&topic))?.into_iter().map(|id| id as u32) {
+                match queues.get(&queue) {
+                    Some(range) => self.cut_queue(&self.directory(&topic, queue), range.end, unsynced)?,
+                    None => self.remove(&self.directory(&topic, queue), unsynced)?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The topics whose files do not hold what a snapshot taken at `log_end` says that they do.
+    pub(crate) fn incomplete_topics(&self, ranges: &QueueRanges, log_end: LogOffset) -> Result<BTreeSet<Name>> {
+        let mut incomplete = BTreeSet::new();
+        for (topic, queues) in ranges {
+            for (queue, range) in queues {
+                if !self.is_complete(&self.directory(topic, *queue), range, log_end)? {
+                    incomplete.insert(topic.clone());
+                }
+            }
+        }
+        Ok(incomplete)
+    }
+
+    pub(crate) fn damaged(&self, topic: &str, queue: u32, offset: QueueOffset) -> Error {
+        Error::DamagedFile { path: self.locate(&self.directory(topic, queue), offset).0 }
+    }
+
+    fn is_complete(&self, directory: &Path, range: &Range<QueueOffset>, log_end: LogOffset) -> Result<bool> {
+        let Some(last) = range.end.0.checked_sub(1).map(QueueOffset) else { return Ok(true) };
+        for span in self.spans(range.start.min(last)..range.end) {
+            let (path, position) = self.locate(directory, QueueOffset(span.end.0 - 1));
+            let Some(file) = if_found(self.files.open(&path, IfMissing::Fail))? else { return Ok(false) };
+            if file.size()? != self.file_size() {
+                return Ok(false);
+            }
+            let entry = Entry::decode(&file.read_array(position)?);
+            if (entry.size as usize) < SMALLEST || entry.offset >= log_end {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn cut_queue(&self, directory: &Path, end: QueueOffset, unsynced: &mut Unsynced) -> Result<()> {
+        let end_byte = end.0 * ENTRY_SIZE as u64;
+        for number in self.files.list_numbered(directory)? {
+            let path = directory.join(numbered(number));
+            if number >= end_byte {
+                self.remove(&path, unsynced)?;
+            } else if end_byte - number < self.file_size() {
+                self.files.open(&path, IfMissing::Fail)?.zero_from(end_byte - number)?;
+                unsynced.files.insert(path);
+            }
+        }
+        Ok(())
+    }
+
+    /// Opens a file that may be new. If it is, the slots before `position` get fillers, as in Apache.
+    fn create(&self, path: &Path, position: u64, unsynced: &mut Unsynced) -> Result<File> {
+        let queue_directory = parent(path);
+        for directory in [parent(queue_directory), queue_directory] {
+            if self.files.create_directory(directory)? {
+                unsynced.directories.insert(parent(directory).to_owned());
+            }
+        }
+        unsynced.directories.insert(queue_directory.to_owned());
+        let file = self.files.open_cached(path, IfMissing::Create)?;
+        if file.size()? != self.file_size() {
+            file.write_at(&Entry::filler(LogOffset(0)).encode().repeat(position as usize / ENTRY_SIZE), 0)?;
+            file.set_size(self.file_size())?;
+        }
+        Ok(file)
+    }
+
+    fn remove(&self, path: &Path, unsynced: &mut Unsynced) -> Result<()> {
+        unsynced.directories.insert(parent(path).to_owned());
+        self.files.remove(path)
+    }
+
+    /// `range`, split where one file ends and the next begins.
+    fn spans(&self, range: Range<QueueOffset>) -> impl Iterator<Item = Range<QueueOffset>> {
+        let span_from = move |start: QueueOffset| {
+            let file_end = QueueOffset((start.0 / self.entries_per_file + 1) * self.entries_per_file);
+            (start < range.end).then(|| start..file_end.min(range.end))
+        };
+        std::iter::successors(span_from(range.start), move |span| span_from(span.end))
+    }
+
+    fn locate(&self, directory: &Path, offset: QueueOffset) -> (PathBuf, u64) {
+        (directory.join(numbered(self.file_number(offset))), offset.0 % self.entries_per_file * ENTRY_SIZE as u64)
+    }
+
+    fn file_number(&self, offset: QueueOffset) -> u64 {
+        offset.0 / self.entries_per_file * self.file_size()
+    }
+
+    fn file_size(&self) -> u64 {
+        self.entries_per_file * ENTRY_SIZE as u64
+    }
+
+    fn directory(&self, topic: &str, queue: u32) -> PathBuf {
+        self.root.join(topic).join(queue.to_string())
+    }
+}

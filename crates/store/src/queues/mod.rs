@@ -1,0 +1,241 @@
+//! Consume queues: for each queue of each topic, where its messages lie in the log.
+//!
+//! This is the part in memory: each queue's bounds, and its newest entries until they are written out in bulk.
+
+mod files;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use foldhash::HashMap;
+use sprocket_protocol::{LogOffset, Name, QueueOffset};
+
+pub(crate) use files::{QueueFiles, Unsynced};
+
+/// Each queue's first and next offset, by topic and queue.
+pub(crate) type QueueRanges = BTreeMap<Name, BTreeMap<u32, Range<QueueOffset>>>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct QueueId {
+    pub topic: Name,
+    pub queue: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub offset: LogOffset,
+    pub size: u32,
+    /// The tag's hash, or in the delay topic the time when the message is due.
+    pub tag_code: i64,
+}
+
+impl Entry {
+    /// Apache's size for a slot that holds no message.
+    const NO_MESSAGE: u32 = i32::MAX as u32;
+
+    /// Stands for a message that is not there. Its offset keeps the queue's entries in log order.
+    fn filler(offset: LogOffset) -> Self {
+        Self { offset, size: Self::NO_MESSAGE, tag_code: 0 }
+    }
+
+    pub fn is_filler(&self) -> bool {
+        self.size == Self::NO_MESSAGE
+    }
+}
+
+/// A queue's offsets. All are 0 for one that was never written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Bounds {
+    /// The oldest message that has not expired.
+    pub start: QueueOffset,
+    /// Where readers see the queue end.
+    pub visible: QueueOffset,
+    /// What the next message will get.
+    pub end: QueueOffset,
+}
+
+#[derive(Default)]
+pub(crate) struct Queue {
+    pub(crate) start: QueueOffset,
+    /// Entries before this are in the files.
+    filed: QueueOffset,
+    /// Entries from this on are in `tail`. It passes neither `filed` nor an entry that is not visible yet.
+    pub(crate) tail_start: QueueOffset,
+    tail: Vec<Entry>,
+    last_batch: u64,
+}
+
+impl Queue {
+    pub(crate) fn end(&self) -> QueueOffset {
+        self.tail_start + self.tail.len() as u64
+    }
+
+    pub(crate) fn bounds(&self, visible: LogOffset) -> Bounds {
+        Bounds { start: self.start, visible: self.end_before(visible).max(self.start), end: self.end() }
+    }
+
+    /// The entries of this range that are in memory.
+    pub(crate) fn tail(&self, range: Range<QueueOffset>) -> &[Entry] {
+        let index = |offset: QueueOffset| ((offset - self.tail_start) as usize).min(self.tail.len());
+        self.tail.get(index(range.start)..index(range.end)).unwrap_or_default()
+    }
+
+    fn end_before(&self, offset: LogOffset) -> QueueOffset {
+        let hidden = self.tail.iter().rev().take_while(|entry| entry.offset >= offset).count();
+        self.tail_start + (self.tail.len() - hidden) as u64
+    }
+
+    /// Moves the end up to `end`, over messages that have expired or are lost.
+    fn skip_to(&mut self, end: QueueOffset, at: LogOffset) {
+        if self.end() == QueueOffset(0) {
+            // One filler gives the queue a file, from which Apache too can tell where it ends.
+            let last = QueueOffset(end.0 - 1);
+            (self.start, self.filed, self.tail_start) = (end, last, last);
+            self.tail.push(Entry::filler(LogOffset(0)));
+        } else {
+            self.tail.resize((end - self.tail_start) as usize, Entry::filler(at));
+        }
+    }
+}
+
+/// Entries on their way to a queue's files.
+pub(crate) struct Unfiled {
+    pub(crate) id: QueueId,
+    /// The queue's start: slots before it need no real entry.
+    start: QueueOffset,
+    from: QueueOffset,
+    entries: Vec<Entry>,
+}
+
+#[derive(Default)]
+pub(crate) struct Queues {
+    topics: HashMap<Name, (Name, BTreeMap<u32, Queue>)>,
+    /// Topics whose files have yet to be removed.
+    pub(crate) deleted: Vec<Name>,
+    pub(crate) unfiled_entries: usize,
+    /// The queues written in the present batch, and how many batches came before it.
+    arrivals: Vec<QueueId>,
+    batches: u64,
+}
+
+impl Queues {
+    pub(crate) fn restore(ranges: &QueueRanges) -> Self {
+        let mut queues = Self::default();
+        for (topic, ranges) in ranges {
+            for (id, Range { start, end }) in ranges {
+                *queues.entry(topic, *id).1 =
+                    Queue { start: *start, filed: *end, tail_start: *end, ..Queue::default() };
+            }
+        }
+        queues
+    }
+
+    pub(crate) fn get(&self, topic: &str, queue: u32) -> Option<&Queue> {
+        self.topics.get(topic)?.1.get(&queue)
+    }
+
+    pub(crate) fn end(&self, topic: &str, queue: u32) -> QueueOffset {
+        self.get(topic, queue).map_or(QueueOffset(0), Queue::end)
+    }
+
+    pub(crate) fn of_topic(&self, topic: &str) -> impl Iterator<Item = (u32, &Queue)> {
+        self.topics.get(topic).into_iter().flat_map(|(_, queues)| queues).map(|(id, queue)| (*id, queue))
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&Name, u32, &Queue)> {
+        self.topics.values().flat_map(|(topic, queues)| queues.iter().map(move |(id, queue)| (topic, *id, queue)))
+    }
+
+    pub(crate) fn ranges(&self) -> QueueRanges {
+        let ranges = |queues: &BTreeMap<u32, Queue>| queues.iter().map(|(id, q)| (*id, q.start..q.end())).collect();
+        self.topics.values().map(|(topic, queues)| (topic.clone(), ranges(queues))).collect()
+    }
+
+    pub(crate) fn message_counts(&self) -> Vec<(Name, u64)> {
+        let count = |queues: &BTreeMap<u32, Queue>| queues.values().map(|queue| queue.end().0).sum();
+        self.topics.values().map(|(topic, queues)| (topic.clone(), count(queues))).collect()
+    }
+
+    /// Adds the entry for message number `offset`. Like Apache, it ignores a number that is taken.
+    pub(crate) fn push(&mut self, topic: &str, id: u32, offset: QueueOffset, entry: Entry) {
+        let batch = self.batches + 1;
+        let (topic, queue) = self.entry(topic, id);
+        if offset < queue.end() {
+            return;
+        }
+        if offset > queue.end() {
+            queue.skip_to(offset, entry.offset);
+        }
+        queue.tail.push(entry);
+        if std::mem::replace(&mut queue.last_batch, batch) != batch {
+            let arrival = QueueId { topic: topic.clone(), queue: id };
+            self.arrivals.push(arrival);
+        }
+        self.unfiled_entries += 1;
+    }
+
+    /// Makes sure that a queue goes on from `end` at the least, as of log offset `at`.
+    pub(crate) fn raise_end(&mut self, topic: &str, id: u32, end: QueueOffset, at: LogOffset) {
+        if end > self.end(topic, id) {
+            self.entry(topic, id).1.skip_to(end, at);
+        }
+    }
+
+    pub(crate) fn raise_start(&mut self, id: &QueueId, start: QueueOffset) {
+        if let Some(queue) = self.get_mut(id) {
+            queue.start = queue.start.max(start);
+        }
+    }
+
+    pub(crate) fn delete(&mut self, topic: Name) {
+        self.topics.remove(&topic);
+        self.deleted.push(topic);
+    }
+
+    pub(crate) fn take_arrivals(&mut self) -> Vec<QueueId> {
+        self.batches += 1;
+        let capacity = self.arrivals.len();
+        std::mem::replace(&mut self.arrivals, Vec::with_capacity(capacity))
+    }
+
+    /// Copies of the entries that are not in files yet, in a fixed order.
+    pub(crate) fn unfiled(&self) -> Vec<Unfiled> {
+        let behind = self.iter().filter(|(.., queue)| queue.filed < queue.end());
+        let copy = |(topic, id, queue): (&Name, u32, &Queue)| Unfiled {
+            id: QueueId { topic: topic.clone(), queue: id },
+            start: queue.start,
+            from: queue.filed,
+            entries: queue.tail(queue.filed..queue.end()).to_vec(),
+        };
+        let mut unfiled: Vec<_> = behind.map(copy).collect();
+        unfiled.sort_unstable_by(|a, b| a.id.cmp(&b.id));
+        unfiled
+    }
+
+    /// Notes that these entries are in their files, and lets go of those that readers can see.
+    pub(crate) fn note_filed(&mut self, written: &[Unfiled], visible: LogOffset) {
+        for Unfiled { id, from, entries, .. } in written {
+            if let Some(queue) = self.get_mut(id) {
+                queue.filed = *from + entries.len() as u64;
+                let kept_from = queue.filed.min(queue.end_before(visible));
+                queue.tail = queue.tail.split_off((kept_from - queue.tail_start) as usize);
+                queue.tail_start = kept_from;
+            }
+        }
+        self.unfiled_entries = self.iter().map(|(.., queue)| (queue.end() - queue.filed) as usize).sum();
+    }
+
+    /// `None` also if the topic was deleted since its files were last written: this would be another queue.
+    fn get_mut(&mut self, id: &QueueId) -> Option<&mut Queue> {
+        self.topics.get_mut(&id.topic).filter(|_| !self.deleted.contains(&id.topic))?.1.get_mut(&id.queue)
+    }
+
+    fn entry(&mut self, topic: &str, id: u32) -> (&Name, &mut Queue) {
+        if !self.topics.contains_key(topic) {
+            let name = Name::from(topic);
+            self.topics.insert(name.clone(), (name, BTreeMap::new()));
+        }
+        let (topic, queues) = self.topics.get_mut(topic).expect("it was just inserted");
+        (topic, queues.entry(id).or_default())
+    }
+}

@@ -1,0 +1,253 @@
+//! The read path. Records go out as they were stored.
+//!
+//! What this process wrote recently is handed out as slices of the log's mapping. Anything else is copied out and
+//! checked against its checksum, which may wait for the disk.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use sprocket_protocol::properties::Properties;
+use sprocket_protocol::record::{Record, SMALLEST};
+use sprocket_protocol::{LogOffset, Name, QueueOffset};
+
+use crate::{Bounds, Entry, Error, Result, Store};
+
+/// How many entries one filtered pull looks at before it reports its progress.
+const MOST_EXAMINED: u64 = 800;
+/// And how many bytes of records it looks into.
+const MOST_EXAMINED_BYTES: usize = 8 << 20;
+
+/// How far a read may go for its data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// Gives up rather than wait for the disk, so it suits a network thread.
+    Memory,
+    Disk,
+}
+
+pub trait Filter {
+    /// `false` rules a message out without reading it.
+    fn may_accept(&self, tag_code: i64) -> bool;
+
+    fn accepts(&self, properties: Properties<'_>) -> bool;
+}
+
+#[derive(Clone, Copy)]
+pub struct Pull<'a> {
+    pub topic: &'a str,
+    pub queue: u32,
+    pub from: QueueOffset,
+    pub max_messages: usize,
+    /// The first message is returned whatever its size.
+    pub max_bytes: usize,
+    pub filter: Option<&'a dyn Filter>,
+}
+
+#[derive(Debug, Default)]
+pub struct Found {
+    pub bounds: Bounds,
+    /// The first message that was not looked at.
+    pub next: QueueOffset,
+    pub records: Vec<Bytes>,
+}
+
+/// One record that has passed its checks.
+#[derive(Clone, Debug)]
+pub struct StoredRecord(pub(crate) Bytes);
+
+impl StoredRecord {
+    pub fn record(&self) -> Record<'_> {
+        Record::parse(&self.0).expect("it parsed when it was read")
+    }
+
+    pub fn into_bytes(self) -> Bytes {
+        self.0
+    }
+}
+
+/// Reads records, holding on to the mapping that it used last.
+struct Reader<'a> {
+    store: &'a Store,
+    recent_from: LogOffset,
+    mapping: Option<(LogOffset, Bytes)>,
+}
+
+impl Store {
+    pub fn bounds(&self, topic: &str, queue: u32) -> Bounds {
+        self.head
+            .lock()
+            .tables
+            .queues
+            .get(topic, queue)
+            .map(|queue| queue.bounds(self.visible.get()))
+            .unwrap_or_default()
+    }
+
+    /// For each topic that has been written, how many messages it has ever held.
+    pub fn message_counts(&self) -> Vec<(Name, u64)> {
+        self.head.lock().tables.queues.message_counts()
+    }
+
+    /// Reads visible messages from `pull.from` on; none if that is outside the queue. `None` if beyond `reach`.
+    ///
+    /// A damaged record ends the read, and is an error if it comes first: it is neither served nor skipped.
+    pub fn read(&self, pull: &Pull<'_>, reach: Reach) -> Result<Option<Found>> {
+        let wanted = if pull.filter.is_some() { MOST_EXAMINED } else { pull.max_messages as u64 };
+        let range = |bounds: Bounds| pull.from..bounds.visible.min(pull.from + wanted);
+        let Some((bounds, entries)) = self.entries_within(pull.topic, pull.queue, range, reach)? else {
+            return Ok(None);
+        };
+
+        let mut found = Found { bounds, next: pull.from, records: Vec::with_capacity(entries.len().min(32)) };
+        let mut reader = Reader { store: self, recent_from: self.recent_from(), mapping: None };
+        let (mut found_bytes, mut examined_bytes) = (0, 0);
+        for entry in entries {
+            let size = entry.size as usize;
+            if !entry.is_filler() && pull.filter.is_none_or(|filter| filter.may_accept(entry.tag_code)) {
+                let is_full = !found.records.is_empty() && found_bytes + size > pull.max_bytes;
+                if is_full || found.records.len() == pull.max_messages || examined_bytes > MOST_EXAMINED_BYTES {
+                    break;
+                }
+                let record = match reader.read(pull.topic, pull.queue, found.next, entry, reach) {
+                    Ok(Some(record)) => record,
+                    Ok(None) => return Ok(None),
+                    Err(error) if found.next == pull.from => return Err(error),
+                    Err(_) => break,
+                };
+                examined_bytes += size;
+                if pull.filter.is_none_or(|filter| filter.accepts(record.record().message.properties)) {
+                    found_bytes += size;
+                    found.records.push(record.0);
+                }
+            }
+            found.next = found.next + 1;
+        }
+        Ok(Some(found))
+    }
+
+    /// Up to `count` visible entries from `from` on; none if that is outside the queue.
+    pub fn entries(&self, topic: &str, queue: u32, from: QueueOffset, count: u64) -> Result<Vec<Entry>> {
+        self.entries_from_disk(topic, queue, |bounds| from..bounds.visible.min(from + count))
+    }
+
+    pub(crate) fn entries_from_disk(
+        &self,
+        topic: &str,
+        queue: u32,
+        range: impl FnOnce(Bounds) -> Range<QueueOffset>,
+    ) -> Result<Vec<Entry>> {
+        Ok(self.entries_within(topic, queue, range, Reach::Disk)?.unwrap_or_default().1)
+    }
+
+    /// The record that a queue's entry points to, checked.
+    pub(crate) fn read_entry(
+        &self,
+        topic: &str,
+        queue: u32,
+        offset: QueueOffset,
+        entry: Entry,
+    ) -> Result<StoredRecord> {
+        let wrong_entry = || self.queue_files.damaged(topic, queue, offset);
+        if !self.could_hold(entry.offset, entry.size as usize) {
+            return Err(wrong_entry());
+        }
+        let stored = self.read_checked(entry.offset, entry.size as usize)?;
+        let Record { message, placement, bytes } = stored.record();
+        let is_right = (message.topic, message.queue, placement.queue_offset) == (topic, queue, offset);
+        if is_right && bytes.len() == entry.size as usize { Ok(stored) } else { Err(wrong_entry()) }
+    }
+
+    /// The record that starts at `offset`, checked.
+    pub(crate) fn read_record(&self, offset: LogOffset) -> Result<StoredRecord> {
+        let size = self.announced_size(offset)?.ok_or_else(|| self.log.damaged(offset, "no record starts here"))?;
+        self.read_checked(offset, size)
+    }
+
+    /// The size of the record at `offset`, if the bytes there look like the start of one.
+    pub(crate) fn announced_size(&self, offset: LogOffset) -> Result<Option<usize>> {
+        let mut start = [0; 8];
+        if self.could_hold(offset, SMALLEST) {
+            self.log.read_at(&mut start, offset)?;
+        }
+        Ok(Record::announced_size(&start).ok().filter(|size| self.could_hold(offset, *size)))
+    }
+
+    /// Where the records start that are served without a check.
+    pub(crate) fn recent_from(&self) -> LogOffset {
+        LogOffset(self.log.written.get().0.saturating_sub(self.config.recent_bytes)).max(self.log.recovered.get())
+    }
+
+    fn could_hold(&self, offset: LogOffset, size: usize) -> bool {
+        size >= SMALLEST && offset < self.log.written.get() && offset + size as u64 <= self.log.file_end(offset)
+    }
+
+    fn read_checked(&self, offset: LogOffset, size: usize) -> Result<StoredRecord> {
+        let mut bytes = vec![0; size];
+        self.log.read_at(&mut bytes, offset)?;
+        let seal = self.state().seal_at(offset);
+        match Record::parse(&bytes).and_then(|record| record.verify(offset, seal)) {
+            Ok(()) => Ok(StoredRecord(bytes.into())),
+            Err(cause) => Err(self.log.damaged(offset, cause)),
+        }
+    }
+
+    fn entries_within(
+        &self,
+        topic: &str,
+        id: u32,
+        range: impl FnOnce(Bounds) -> Range<QueueOffset>,
+        reach: Reach,
+    ) -> Result<Option<(Bounds, Vec<Entry>)>> {
+        let head = self.head.lock();
+        let Some(queue) = head.tables.queues.get(topic, id) else { return Ok(Some(Default::default())) };
+        let bounds = queue.bounds(self.visible.get());
+        let range = range(bounds);
+        if range.start < bounds.start || range.is_empty() {
+            return Ok(Some((bounds, Vec::new())));
+        }
+        let (in_files, in_memory) = (range.start..range.end.min(queue.tail_start), queue.tail(range).to_vec());
+        drop(head);
+        if in_files.is_empty() {
+            return Ok(Some((bounds, in_memory)));
+        }
+        let mut entries = Vec::new();
+        let is_within_reach = self.queue_files.read(topic, id, in_files, reach, &mut entries)?;
+        entries.extend(in_memory);
+        Ok(is_within_reach.then_some((bounds, entries)))
+    }
+}
+
+impl Reader<'_> {
+    fn read(
+        &mut self,
+        topic: &str,
+        queue: u32,
+        offset: QueueOffset,
+        entry: Entry,
+        reach: Reach,
+    ) -> Result<Option<StoredRecord>, Error> {
+        if entry.offset >= self.recent_from
+            && self.store.could_hold(entry.offset, entry.size as usize)
+            && let Some(bytes) = self.mapped(entry)?
+        {
+            // Parsing touches two cache lines, and makes sure that a stale entry serves no other queue's record.
+            let is_right = Record::parse(&bytes).is_ok_and(|Record { message, placement, bytes: whole }| {
+                (message.topic, message.queue, placement.queue_offset, whole.len())
+                    == (topic, queue, offset, bytes.len())
+            });
+            if is_right {
+                return Ok(Some(StoredRecord(bytes)));
+            }
+        }
+        (reach == Reach::Disk).then(|| self.store.read_entry(topic, queue, offset, entry)).transpose()
+    }
+
+    fn mapped(&mut self, entry: Entry) -> Result<Option<Bytes>> {
+        let file_start = self.store.log.file_start(entry.offset);
+        if self.mapping.as_ref().is_none_or(|(start, _)| *start != file_start) {
+            self.mapping = self.store.log.mapping(entry.offset)?.map(|mapping| (file_start, mapping));
+        }
+        let position = (entry.offset - file_start) as usize;
+        Ok(self.mapping.as_ref().map(|(_, mapping)| mapping.slice(position..position + entry.size as usize)))
+    }
+}

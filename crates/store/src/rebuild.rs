@@ -1,0 +1,89 @@
+//! Recovery without a snapshot: everything derived is made again from the whole log.
+
+use sprocket_protocol::record::Seal;
+use sprocket_protocol::{LogOffset, names};
+use sprocket_state::{Change, Effects, Gist, Image};
+
+use crate::checkpoint::Derived;
+use crate::head::{Head, Tables};
+use crate::log::Scanner;
+use crate::queues::QueueRanges;
+use crate::recovery::Extent;
+use crate::{Result, Store};
+
+impl Store {
+    /// Returns the log's end.
+    pub(crate) fn rebuild(&self, extent: Extent, derived: &mut Derived) -> Result<LogOffset> {
+        let start = self.log.start.get();
+        let (image_at, Image { state, mut queue_ends }) = match self.newest_image(extent)? {
+            Some(found) => found,
+            None if start == LogOffset(0) => (start, Image::default()),
+            None => {
+                return Err(self.log.damaged(start, "earlier files are gone, and the rest hold no copy of the state"));
+            }
+        };
+        self.discard_snapshot(derived)?;
+        self.queue_files.cut_back_to(&QueueRanges::new(), &mut derived.unsynced)?;
+        derived.keys.restore(&[], true)?;
+        self.remove_timer_runs_but(&[])?;
+        derived.trimmed_to = start;
+
+        *self.head.lock() = Head::new(Tables::new(state));
+        self.replay(start, extent, derived, |tables, record| {
+            let (offset, gist) = (record.placement.log_offset, Gist::of(record.message.properties));
+            if offset >= image_at {
+                for (topic, ends) in std::mem::take(&mut queue_ends) {
+                    ends.into_iter().for_each(|(queue, end)| tables.queues.raise_end(&topic, queue, end, image_at));
+                }
+                return tables.apply(record, &self.config);
+            }
+            // The image has what these records did to the state, but not what they did to queues and indexes.
+            let settled = match record.message.topic {
+                names::STATE_TOPIC => match Change::decode(record.message.body.bytes) {
+                    Ok(Change::Settled(source)) => Some(source),
+                    _ => None,
+                },
+                _ => gist.source,
+            };
+            if tables.state.keeps(record.message.topic, offset) {
+                tables.index(record, &gist, Effects { deleted_topic: None, settled }, &self.config);
+            } else {
+                tables.follow_timers(record, &gist, settled);
+            }
+            Ok(())
+        })
+    }
+
+    /// Removes the snapshot for good, before the files that it describes stop matching it.
+    pub(crate) fn discard_snapshot(&self, derived: &mut Derived) -> Result<()> {
+        derived.checkpointed = None;
+        self.files.remove(&self.layout.snapshot)?;
+        self.files.sync_directory(&self.layout.own)
+    }
+
+    /// The last complete image that is known to be durable; failing that, the first one.
+    fn newest_image(&self, extent: Extent) -> Result<Option<(LogOffset, Image)>> {
+        let mut scanner = Scanner::new(&self.log, self.log.start.get());
+        let (mut newest, mut parts) = (None, Vec::new());
+        while let (at, Ok(record)) = scanner.next()?
+            && record.end() <= extent.limit
+        {
+            // Beyond the durable point the replay may stop short of an image, so only a log that has lost its
+            // beginning makes do with one from there.
+            if record.end() > extent.durable && (newest.is_some() || self.log.start.get() == LogOffset(0)) {
+                break;
+            }
+            if record.message.topic == names::STATE_TOPIC
+                && record.verify(at, Seal::Unsealed).is_ok()
+                && let Ok(Change::Image(part)) = Change::decode(record.message.body.bytes)
+            {
+                if part.index == 0 {
+                    parts.clear();
+                }
+                parts.push(part);
+                newest = Image::join(&parts).map(|image| (parts[0].at, image)).or(newest);
+            }
+        }
+        Ok(newest)
+    }
+}

@@ -1,0 +1,222 @@
+//! Bringing memory and the derived files in line with the log: load the snapshot, replay what follows it, and cut
+//! off what is torn. Opening a store and truncating one are the same thing, but for where the replay stops.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use sprocket_protocol::record::{Record, RecordError};
+use sprocket_protocol::{LogOffset, Millis, Name, names};
+use sprocket_state::{Gist, State};
+
+use crate::checkpoint::{Derived, SPILL_AT};
+use crate::export::Exported;
+use crate::head::{Head, Tables};
+use crate::log::Scanner;
+use crate::queues::Queues;
+use crate::snapshot::Snapshot;
+use crate::timers::{Run, Timers};
+use crate::{Error, Result, Store};
+
+/// How the last broker on this store stopped.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stop {
+    Clean,
+    Unclean,
+}
+
+/// How far a replay must get, and how far it may.
+#[derive(Clone, Copy)]
+pub(crate) struct Extent {
+    /// What lies before this was synced. A bad record there is damage; a bad record after it is a torn tail.
+    pub(crate) durable: LogOffset,
+    pub(crate) limit: LogOffset,
+}
+
+impl Store {
+    /// Drops everything from `offset` on, as if it had never been appended. The dropped bytes are set aside.
+    ///
+    /// If this fails once it has begun, the store takes no writes until it is opened again.
+    pub fn truncate(&self, offset: LogOffset, now: Millis) -> Result<()> {
+        let _settling = self.settling.lock();
+        let written = self.write()?;
+        if offset != written && !self.is_boundary(offset)? {
+            return Err(Error::NotABoundary(offset));
+        }
+        self.stop_appends();
+        self.write()?;
+        self.recover(Stop::Unclean, Some(offset), now).map_err(|error| self.files.halt(error))
+    }
+
+    pub(crate) fn recover(&self, stop: Stop, limit: Option<LogOffset>, now: Millis) -> Result<()> {
+        let mut derived = self.derived.lock();
+        let snapshot = self.load_or_warn::<Snapshot>(&self.layout.snapshot)?;
+        let mark = self.load_or_warn(&self.layout.synced_mark)?;
+        derived.saved_mark = mark.unwrap_or_default();
+        let known_durable = mark.max(snapshot.as_ref().map(|snapshot| snapshot.offset));
+        let limit = limit.unwrap_or(LogOffset(u64::MAX));
+        let extent = Extent { durable: known_durable.unwrap_or_default().min(limit), limit };
+        self.log.survey(known_durable.map(|_| extent.durable))?;
+        self.log.synced.set(extent.durable.max(self.log.start.get()));
+
+        let snapshot = snapshot.filter(|snapshot| (self.log.start.get()..=limit).contains(&snapshot.offset));
+        if known_durable > Some(limit) {
+            // The marks come down first, or a crash would make the cut look like damage.
+            if snapshot.is_none() {
+                self.discard_snapshot(&mut derived)?;
+            }
+            self.save_synced_mark(&mut derived)?;
+        }
+        let resumed = snapshot.map(|snapshot| self.resume(snapshot, stop, extent, &mut derived)).transpose()?.flatten();
+        let end = resumed.map_or_else(|| self.rebuild(extent, &mut derived), Ok)?;
+
+        self.drawing_on_reserve(|| self.log.set_aside(end, &self.layout.set_aside, now))?;
+        self.reach(end);
+        self.log.cut(end)?;
+        self.log.recovered.set(end);
+        derived.exported = Exported::default();
+        if derived.trimmed_to < self.log.start.get() {
+            self.trim(self.log.start.get(), &mut derived)?;
+        }
+        drop(derived);
+
+        let mut head = self.head.lock();
+        head.tables.queues.take_arrivals();
+        (head.reserved, head.is_open) = (end, true);
+        drop(head);
+        self.apply_sealing(now)
+    }
+
+    /// Replays from a snapshot, and returns the log's end. `None` if the derived files do not match the snapshot.
+    fn resume(
+        &self,
+        snapshot: Snapshot,
+        stop: Stop,
+        extent: Extent,
+        derived: &mut Derived,
+    ) -> Result<Option<LogOffset>> {
+        let give_up = |cause: &dyn Display| {
+            tracing::warn!("rebuilding queues and indexes from the log, because {cause}");
+            Ok(None)
+        };
+        if snapshot.geometry != self.config.geometry {
+            return give_up(&"the sizes set for their files have changed");
+        }
+        if !derived.keys.restore(&snapshot.index, stop == Stop::Clean)? {
+            return give_up(&"a file of the key index is missing or damaged");
+        }
+        self.remove_timer_runs_but(&snapshot.timers)?;
+        let runs = snapshot.timers.iter().map(|info| Run::open(&self.files, &self.layout.timers, *info));
+        let Some(runs) = runs.collect::<Result<Option<Vec<_>>>>()? else {
+            return give_up(&"a file of the timer index is missing or damaged");
+        };
+        let mut incomplete: BTreeSet<Name> = self.queue_files.incomplete_topics(&snapshot.queues, snapshot.offset)?;
+        if stop == Stop::Unclean {
+            self.queue_files.cut_back_to(&snapshot.queues, &mut derived.unsynced)?;
+        }
+        // A topic that the log goes on to delete may have lost its files already.
+        self.forgive_deleted(&mut incomplete, snapshot.offset, &snapshot.state, extent)?;
+        if let Some(topic) = incomplete.first() {
+            return give_up(&format_args!("a queue file of topic {topic} is missing or damaged"));
+        }
+
+        (derived.checkpointed, derived.trimmed_to) = (Some(snapshot.offset), snapshot.trimmed_to);
+        let (queues, timers) = (Queues::restore(&snapshot.queues), Timers::new(runs));
+        let last_stored_at = snapshot.last_stored_at;
+        *self.head.lock() = Head::new(Tables { queues, timers, last_stored_at, ..Tables::new(snapshot.state) });
+        self.replay(snapshot.offset, extent, derived, |tables, record| tables.apply(record, &self.config)).map(Some)
+    }
+
+    /// Takes out of `topics` those that a replay from `from` will delete.
+    fn forgive_deleted(
+        &self,
+        topics: &mut BTreeSet<Name>,
+        from: LogOffset,
+        state: &State,
+        extent: Extent,
+    ) -> Result<()> {
+        if topics.is_empty() {
+            return Ok(());
+        }
+        let (mut scanner, mut state) = (Scanner::new(&self.log, from), state.clone());
+        while let (at, Ok(record)) = scanner.next()?
+            && at < extent.limit
+            && check(&record, at, &state).is_ok()
+        {
+            let effects = state.apply(&record, &Gist::of(record.message.properties))?;
+            topics.retain(|topic| Some(topic) != effects.deleted_topic.as_ref());
+        }
+        Ok(())
+    }
+
+    /// Hands each good record from `from` on to `apply`, and returns where they end.
+    pub(crate) fn replay(
+        &self,
+        from: LogOffset,
+        extent: Extent,
+        derived: &mut Derived,
+        mut apply: impl FnMut(&mut Tables, &Record<'_>) -> Result<()>,
+    ) -> Result<LogOffset> {
+        let mut scanner = Scanner::new(&self.log, from);
+        let mut head = self.head.lock();
+        loop {
+            let (at, record) = scanner.next()?;
+            if at >= extent.limit {
+                return Ok(extent.limit);
+            }
+            let record = match record.and_then(|record| check(&record, at, &head.tables.state).map(|()| record)) {
+                Ok(record) => record,
+                Err(cause) if at < extent.durable => return Err(self.log.damaged(at, cause)),
+                Err(_) => return Ok(at),
+            };
+            apply(&mut head.tables, &record)?;
+            if head.tables.backlog() >= 4 * SPILL_AT {
+                drop(head);
+                self.reach(record.end());
+                self.drawing_on_reserve(|| self.spill(derived, |_| ()))?;
+                head = self.head.lock();
+            }
+        }
+    }
+
+    /// Notes that the log is written, and may be read, up to `end`.
+    fn reach(&self, end: LogOffset) {
+        self.head.lock().batch.restart_at(end);
+        self.log.written.set(end);
+        self.visible.set(end);
+    }
+
+    fn is_boundary(&self, offset: LogOffset) -> Result<bool> {
+        if !(self.log.start.get()..self.log.written.get()).contains(&offset) {
+            return Ok(false);
+        }
+        let mut scanner = Scanner::new(&self.log, self.log.file_start(offset));
+        while let (at, Ok(record)) = scanner.next()?
+            && at <= offset
+        {
+            if at == offset || record.end() == offset {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Reads a file that the store can do without.
+    fn load_or_warn<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>> {
+        match self.files.load(path) {
+            Err(Error::DamagedFile { .. }) => {
+                tracing::warn!("{} is damaged; going by the log alone", path.display());
+                Ok(None)
+            }
+            result => result,
+        }
+    }
+}
+
+/// Whether this is a record that was written whole, at `position`.
+fn check(record: &Record<'_>, position: LogOffset, state: &State) -> Result<(), RecordError> {
+    record.verify(position, state.seal_at(position))?;
+    // The topic becomes a directory's name, and without a seal nothing else vouches for it.
+    names::check_topic(record.message.topic).map_err(|_| RecordError::Text)
+}

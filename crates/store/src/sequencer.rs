@@ -1,0 +1,180 @@
+//! The write path: giving records their places, and getting them to the disk and to readers.
+
+use parking_lot::MutexGuard;
+use sprocket_protocol::record::{LONGEST_PROPERTIES, Message, Placement, Record, Seal};
+use sprocket_protocol::{LogOffset, Millis, names};
+use sprocket_state::{Change, Image, State};
+
+use crate::head::Head;
+use crate::log::BLANK_SIZE;
+use crate::space::Priority;
+use crate::{Error, QueueId, Result, Store};
+
+/// A batch this large is written without waiting for it to close.
+const LARGEST_BATCH: usize = 1 << 20;
+/// With this many derived entries in memory, whoever wants to append writes them out first.
+pub(crate) const LARGEST_BACKLOG: usize = 1 << 20;
+const MOST_HALVES: usize = 1 << 20;
+
+/// The right to append. Nothing else changes the state while it is held, so what [`Self::state`] shows can be relied
+/// on as a precondition.
+pub struct Sequencer<'a> {
+    store: &'a Store,
+    pub(crate) head: MutexGuard<'a, Head>,
+    now: Millis,
+}
+
+/// A batch that is in the log's files.
+#[derive(Debug)]
+pub struct Written {
+    pub end: LogOffset,
+    /// The queues that have grown since the last such batch.
+    pub arrivals: Vec<QueueId>,
+}
+
+impl Store {
+    /// Records appended through it are stamped with `now`.
+    pub fn sequencer(&self, now: Millis) -> Result<Sequencer<'_>> {
+        self.files.check_running()?;
+        let mut head = self.head.lock();
+        if head.batch.bytes.len() >= LARGEST_BATCH {
+            MutexGuard::unlocked(&mut head, || self.write())?;
+        }
+        if head.tables.backlog() >= LARGEST_BACKLOG {
+            MutexGuard::unlocked(&mut head, || self.spill_beyond(LARGEST_BACKLOG))?;
+        }
+        if head.is_open { Ok(Sequencer { store: self, head, now }) } else { Err(Error::Closed) }
+    }
+
+    /// Writes everything sequenced so far.
+    pub fn close_batch(&self) -> Result<Written> {
+        let arrivals = self.head.lock().tables.queues.take_arrivals();
+        Ok(Written { end: self.write()?, arrivals })
+    }
+
+    /// Makes everything written so far durable, and returns its end.
+    pub fn sync(&self) -> Result<LogOffset> {
+        self.log.sync()
+    }
+
+    /// Lets readers see the log up to `end`, which is written.
+    pub fn publish(&self, end: LogOffset) {
+        self.visible.raise(end.min(self.log.written.get()));
+    }
+
+    /// Refuses appends from now on. What is sequenced already can still be written.
+    pub fn stop_appends(&self) {
+        self.head.lock().is_open = false;
+    }
+
+    /// Makes sure that the record at `offset` can be read back.
+    pub(crate) fn write_through(&self, offset: LogOffset) -> Result<()> {
+        if offset < self.log.written.get() { Ok(()) } else { self.write().map(drop) }
+    }
+
+    pub(crate) fn write(&self) -> Result<LogOffset> {
+        let mut batch = self.spare_batch.lock();
+        {
+            let open = &mut self.head.lock().batch;
+            batch.restart_at(open.end());
+            std::mem::swap(open, &mut batch);
+        }
+        self.log.write(&batch).map(|()| batch.end())
+    }
+}
+
+impl Sequencer<'_> {
+    pub fn state(&self) -> &State {
+        &self.head.tables.state
+    }
+
+    pub fn append(&mut self, message: &Message<'_>) -> Result<Placement> {
+        self.append_as(message, Priority::Message)
+    }
+
+    /// Appends all of the messages, next to each other, or none.
+    pub fn append_all(&mut self, messages: &[Message<'_>]) -> Result<Vec<Placement>> {
+        let seal = self.admit(messages, Priority::Message)?;
+        messages.iter().map(|message| self.place(message, seal)).collect()
+    }
+
+    /// Journals a change of state, which holds from here on.
+    pub fn change(&mut self, change: &Change) -> Result<()> {
+        let body = change.encode();
+        let message = Message { born_at: self.now, ..Message::new(names::STATE_TOPIC, &body) };
+        self.append_as(&message, Priority::Essential).map(drop)
+    }
+
+    /// Rewrites the whole state into the log.
+    pub(crate) fn append_image(&mut self) -> Result<()> {
+        let queue_ends = self
+            .head
+            .tables
+            .queues
+            .ranges()
+            .into_iter()
+            .map(|(topic, queues)| (topic, queues.into_iter().map(|(queue, range)| (queue, range.end)).collect()));
+        let image = Image { state: self.state().clone(), queue_ends: queue_ends.collect() };
+        // Escaping can double a part.
+        let part_size = (self.store.log.file_size as usize / 4).min(256 << 10);
+        image.split(self.head.batch.end(), part_size).into_iter().try_for_each(|part| self.change(&Change::Image(part)))
+    }
+
+    pub(crate) fn append_as(&mut self, message: &Message<'_>, priority: Priority) -> Result<Placement> {
+        let seal = self.admit(std::slice::from_ref(message), priority)?;
+        self.place(message, seal)
+    }
+
+    /// Does all that can fail, so that an offset once given out is always used.
+    fn admit(&mut self, messages: &[Message<'_>], priority: Priority) -> Result<Seal> {
+        let end = self.head.batch.end();
+        let seal = self.state().seal_at(end);
+        let mut size = 0;
+        for message in messages {
+            self.check(message, seal, priority)?;
+            size += message.record_size(seal) as u64;
+        }
+        let log = &self.store.log;
+        if size + BLANK_SIZE > log.file_size {
+            return Err(Error::TooLarge { size, limit: log.file_size });
+        }
+        let start = if end + size + BLANK_SIZE <= log.file_end(end) { end } else { log.file_end(end) };
+        self.store.make_room(&mut self.head.reserved, start + size, priority)?;
+        if start != end {
+            self.head.batch.skip_to(start);
+        }
+        Ok(seal)
+    }
+
+    fn check(&self, message: &Message<'_>, seal: Seal, priority: Priority) -> Result<()> {
+        let state = self.state();
+        names::check_topic(message.topic)?;
+        if state.topic(message.topic).is_none() && !names::is_internal(message.topic) {
+            return Err(Error::NoTopic(message.topic.to_owned()));
+        }
+        if message.topic == names::HALF_TOPIC && priority == Priority::Message && state.halves.len() >= MOST_HALVES {
+            return Err(Error::TooManyHalves(state.halves.len()));
+        }
+        // A message that is held back must leave room for what its later copies add, or it could never be delivered.
+        const ROOM_FOR_COPIES: usize = 128;
+        let is_held = matches!(message.topic, names::DELAY_TOPIC | names::TIMER_TOPIC | names::HALF_TOPIC);
+        let spare = if is_held && priority == Priority::Message { ROOM_FOR_COPIES } else { 0 };
+        let (properties, size) =
+            (message.properties_size(seal) + spare, (message.record_size(seal) + 4 * spare) as u64);
+        match self.store.log.file_size {
+            _ if properties > LONGEST_PROPERTIES => Err(Error::PropertiesTooLong(properties)),
+            limit if size + BLANK_SIZE > limit => Err(Error::TooLarge { size, limit }),
+            _ => Ok(()),
+        }
+    }
+
+    fn place(&mut self, message: &Message<'_>, seal: Seal) -> Result<Placement> {
+        let Head { tables, batch, .. } = &mut *self.head;
+        let queue_offset = tables.queues.end(message.topic, message.queue);
+        let placement = Placement { log_offset: batch.end(), queue_offset, stored_at: self.now };
+        let start = batch.bytes.len();
+        message.encode(placement, seal, &mut batch.bytes);
+        tables.apply(&Record { message: *message, placement, bytes: &batch.bytes[start..] }, &self.store.config)?;
+        Ok(placement)
+    }
+}

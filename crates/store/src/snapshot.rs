@@ -1,0 +1,24 @@
+//! What a checkpoint saves in `sprocket/snapshot`. The log can rebuild all of it.
+
+use serde::{Deserialize, Serialize};
+use sprocket_protocol::{LogOffset, Millis};
+use sprocket_state::State;
+
+use crate::Geometry;
+use crate::keys::IndexHeader;
+use crate::queues::QueueRanges;
+use crate::timers::RunInfo;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Snapshot {
+    /// Everything here, and in the files that it describes, follows from the log up to this offset.
+    pub(crate) offset: LogOffset,
+    /// The log's start as far as the queues' starts know.
+    pub(crate) trimmed_to: LogOffset,
+    pub(crate) last_stored_at: Millis,
+    pub(crate) geometry: Geometry,
+    pub(crate) state: State,
+    pub(crate) queues: QueueRanges,
+    pub(crate) index: Vec<IndexHeader>,
+    pub(crate) timers: Vec<RunInfo>,
+}

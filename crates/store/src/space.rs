@@ -1,0 +1,106 @@
+//! Keeping the disk from filling up, and keeping the broker manageable when something else fills it.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use sprocket_protocol::LogOffset;
+
+use crate::disk::{IfMissing, Space};
+use crate::{Error, Result, Store};
+
+/// Who is asking for room in the log.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Priority {
+    /// Refused once the disk is nearly full.
+    Message,
+    /// State and retention, which may use up the reserves: they are how a full disk is emptied.
+    Essential,
+}
+
+#[derive(Default)]
+pub(crate) struct Room {
+    is_low: AtomicBool,
+    /// Whether the reserve file holds its space.
+    has_reserve: AtomicBool,
+}
+
+fn is_low(space: Space) -> bool {
+    space.free < (space.total / 20).min(1 << 30)
+}
+
+/// How much is reserved at a time: few system calls on a big volume, and no hoarding on a small one.
+fn step(space: Space) -> u64 {
+    (space.total / 256).clamp(64 << 10, 16 << 20)
+}
+
+impl Store {
+    /// The volume that holds the log.
+    pub fn space(&self) -> Result<Space> {
+        self.files.space(&self.layout.log)
+    }
+
+    /// Makes sure that the log can be written up to `needed`, and moves `reserved` on if that takes more space.
+    pub(crate) fn make_room(&self, reserved: &mut LogOffset, needed: LogOffset, priority: Priority) -> Result<()> {
+        // Messages leave a margin of reserved log to essential records.
+        let margin = if priority == Priority::Message { (self.log.file_size / 4).min(256 << 10) } else { 0 };
+        if priority == Priority::Message && self.room.is_low.load(Ordering::Relaxed) {
+            return Err(Error::NoSpace);
+        }
+        let needed = needed + margin;
+        if needed <= *reserved {
+            return Ok(());
+        }
+        let space = self.space()?;
+        let until = match priority {
+            Priority::Message if is_low(space) => return Err(self.note_low_space()),
+            Priority::Message => (needed + step(space)).min(self.log.file_end(LogOffset(needed.0 - 1))),
+            Priority::Essential => (needed + 4096).min(self.log.file_end(LogOffset(needed.0 - 1))),
+        };
+        let result = match priority {
+            Priority::Message => self.log.reserve(*reserved, until),
+            Priority::Essential => self.drawing_on_reserve(|| self.log.reserve(*reserved, until)),
+        };
+        match result {
+            Err(error) if error.is_disk_full() => Err(self.note_low_space()),
+            result => result.map(|()| *reserved = until),
+        }
+    }
+
+    /// Does essential work, and if the disk is full, gives up the reserve file and tries once more.
+    pub(crate) fn drawing_on_reserve<T>(&self, mut work: impl FnMut() -> Result<T>) -> Result<T> {
+        match work() {
+            Err(error) if error.is_disk_full() => {
+                self.note_low_space();
+                self.room.has_reserve.store(false, Ordering::Relaxed);
+                self.files.remove(&self.layout.reserve)?;
+                work()
+            }
+            result => result,
+        }
+    }
+
+    /// Stops or resumes sends by the space that is free now.
+    pub(crate) fn check_space(&self) -> Result<()> {
+        let own_space = self.files.space(&self.layout.own)?;
+        if is_low(self.space()?) || is_low(own_space) {
+            self.note_low_space();
+            return Ok(());
+        }
+        if self.room.is_low.swap(false, Ordering::Relaxed) {
+            tracing::info!("the disk has room again; sends resume");
+        }
+        if !self.room.has_reserve.load(Ordering::Relaxed) {
+            let (reserve, size) = (self.files.open(&self.layout.reserve, IfMissing::Create)?, 2 * step(own_space));
+            reserve.set_size(size)?;
+            reserve.reserve(0, size)?;
+            self.room.has_reserve.store(true, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    fn note_low_space(&self) -> Error {
+        if !self.room.is_low.swap(true, Ordering::Relaxed) {
+            tracing::warn!("sends are refused: {}", Error::NoSpace);
+        }
+        Error::NoSpace
+    }
+}
