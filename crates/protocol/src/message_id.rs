@@ -54,6 +54,8 @@ impl FromStr for MessageId {
             let pairs = matches!(text.len(), 32 | 56).then(|| text.as_bytes().chunks(2))?;
             let bytes: Vec<u8> =
                 pairs.map(|pair| Some(digit(pair[0])? << 4 | digit(pair[1])?)).collect::<Option<_>>()?;
+            // A unique key has the same length, but hardly ever a port that fits 16 bits.
+            let [.., 0, 0, _, _] = bytes[..bytes.len() - 8] else { return None };
             let mut reader = Reader(&bytes);
             Some(Self { broker: read_host(&mut reader, text.len() == 56)?, offset: LogOffset(reader.u64()?) })
         };

@@ -53,9 +53,10 @@ impl<'de> de::Deserializer<'de> for &mut Reader<'de> {
                 "null" => visitor.visit_unit(),
                 "true" => visitor.visit_bool(true),
                 "false" => visitor.visit_bool(false),
-                word => match (word.parse(), word.parse()) {
-                    (Ok(integer), _) => visitor.visit_i64(integer),
-                    (_, Ok(real)) => visitor.visit_f64(real),
+                word => match (word.parse(), word.parse(), word.parse()) {
+                    (Ok(integer), ..) => visitor.visit_i64(integer),
+                    (_, Ok(large), _) => visitor.visit_u64(large),
+                    (.., Ok(real)) => visitor.visit_f64(real),
                     _ => visitor.visit_str(word),
                 },
             },
