@@ -1,0 +1,73 @@
+//! Undoing a producer's compression.
+
+use std::io::{self, Read};
+
+use bytes::Bytes;
+use sprocket_protocol::record::flags;
+
+/// A few kilobytes can expand to gigabytes.
+const LARGEST_BODY: u64 = 128 << 20;
+
+/// The body as the application sent it.
+pub(crate) fn original_body(system_flags: i32, stored: Bytes) -> io::Result<Bytes> {
+    if system_flags & flags::COMPRESSED == 0 {
+        return Ok(stored);
+    }
+    decompress((system_flags & flags::COMPRESSION) >> 8, &stored, LARGEST_BODY).map(Bytes::from)
+}
+
+fn decompress(method: i32, stored: &[u8], limit: u64) -> io::Result<Vec<u8>> {
+    let decoder: Box<dyn Read> = match method {
+        0 | 3 => Box::new(flate2::bufread::ZlibDecoder::new(stored)),
+        1 => Box::new(lz4_flex::frame::FrameDecoder::new(stored)),
+        2 => Box::new(zstd::Decoder::with_buffer(stored)?),
+        _ => return Err(io::Error::other(format!("compression method {method} is unknown"))),
+    };
+    let mut body = Vec::new();
+    if decoder.take(limit + 1).read_to_end(&mut body)? as u64 > limit {
+        return Err(io::Error::other(format!("it expands to more than {limit} bytes")));
+    }
+    Ok(body)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    const BODY: [u8; 5000] = [b'x'; 5000];
+
+    fn compressed() -> [(i32, Vec<u8>); 4] {
+        let mut zlib = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::default());
+        zlib.write_all(&BODY).unwrap();
+        let mut lz4 = lz4_flex::frame::FrameEncoder::new(Vec::new());
+        lz4.write_all(&BODY).unwrap();
+        let zlib = zlib.finish().unwrap();
+        [(0, zlib.clone()), (1, lz4.finish().unwrap()), (2, zstd::encode_all(&BODY[..], 1).unwrap()), (3, zlib)]
+    }
+
+    #[test]
+    fn the_system_flags_choose_the_method() {
+        for (method, stored) in compressed() {
+            assert_eq!(original_body(method << 8 | 1, stored.clone().into()).unwrap(), BODY[..]);
+            assert_eq!(original_body(method << 8, stored.clone().into()).unwrap(), stored);
+        }
+        assert!(original_body(0x401, Bytes::new()).is_err());
+    }
+
+    #[test]
+    fn a_body_expands_only_up_to_the_limit() {
+        for (method, stored) in compressed() {
+            assert!(decompress(method, &stored, 5000).is_ok());
+            assert!(decompress(method, &stored, 4999).is_err());
+        }
+    }
+
+    #[test]
+    fn a_body_that_is_cut_short_is_an_error() {
+        for (method, stored) in compressed() {
+            assert!(decompress(method, &stored[..stored.len() * 2 / 3], 5000).is_err(), "method {method}");
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! What can go wrong, told without the types of the crates below.
+
+use sprocket_protocol::names::NameError;
+use sprocket_remoting::CallError;
+
+/// Text that came from a server is escaped, so these are safe to show on a terminal.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An address, a name or a message that no server would take. Nothing was sent.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Invalid { reason: String },
+
+    #[error("no name server answers ({reason}); check the address, and that one is running")]
+    #[non_exhaustive]
+    NoNameServer { reason: String },
+
+    #[error("no broker has topic {topic} or creates it on demand; check that a broker is up, or create the topic")]
+    #[non_exhaustive]
+    NoSuchTopic { topic: String },
+
+    #[error("no master takes messages for topic {topic}; check its write permission, and that its brokers are up")]
+    #[non_exhaustive]
+    NotWritable { topic: String },
+
+    /// A server could not be reached, or gave no answer that can be read. The request may have been carried out.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Network { reason: String },
+
+    /// `code` is RocketMQ's response code.
+    #[error("{} refuses: {} (code {code})", .server.escape_debug(), .remark.escape_debug())]
+    #[non_exhaustive]
+    Refused { server: String, code: i32, remark: String },
+
+    /// The broker has the message, but not as safely as its settings promise. Sending it again may duplicate it.
+    #[error("the broker has the message, but {reason}, so a failure of that broker could lose it")]
+    #[non_exhaustive]
+    Unconfirmed { reason: String },
+
+    /// The consumer goes on, but the group's offset in this queue stays at this message.
+    #[error(
+        "message {offset} in queue {queue} of topic {topic} on {} cannot be read: {reason}; \
+         to skip it, move the group's offset past it",
+        .broker.escape_debug()
+    )]
+    #[non_exhaustive]
+    Unreadable { topic: String, broker: String, queue: u32, offset: u64, reason: String },
+}
+
+impl Error {
+    pub(crate) fn invalid(reason: impl Into<String>) -> Self {
+        Self::Invalid { reason: reason.into() }
+    }
+
+    pub(crate) fn bad_name(cause: NameError) -> Self {
+        Self::invalid(cause.to_string())
+    }
+
+    pub(crate) fn of_call(server: &str, cause: impl Into<CallError>) -> Self {
+        let shown = server.escape_debug();
+        let reason = match cause.into() {
+            CallError::Refused(refusal) => {
+                return Self::Refused { server: server.to_owned(), code: refusal.status.0, remark: refusal.remark };
+            }
+            cause @ CallError::TooLarge(_) => return Self::invalid(cause.to_string()),
+            CallError::Connect { cause, .. } => format!("cannot connect to {shown}: {cause}"),
+            CallError::Malformed(cause) => {
+                format!("the reply from {shown} cannot be read: {}", cause.to_string().escape_debug())
+            }
+            cause => cause.to_string(),
+        };
+        Self::Network { reason }
+    }
+
+    pub(crate) fn is_refusal(&self, status: sprocket_protocol::Status) -> bool {
+        matches!(self, Self::Refused { code, .. } if *code == status.0)
+    }
+}
