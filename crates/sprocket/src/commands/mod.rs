@@ -1,0 +1,35 @@
+//! The subcommands, one to a file.
+
+mod consume;
+mod namesrv;
+mod send;
+
+use crate::signals::StopSignal;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Run a name server
+    Namesrv(namesrv::Arguments),
+    /// Send a message, or one for each line of standard input
+    Send(send::Arguments),
+    /// Print a topic's messages, one body a line, as a member of a consumer group
+    Consume(consume::Arguments),
+}
+
+impl Command {
+    pub(crate) async fn run(self, stop: StopSignal) -> anyhow::Result<()> {
+        match self {
+            Self::Namesrv(arguments) => namesrv::run(arguments, stop).await,
+            Self::Send(arguments) => send::run(arguments, stop).await,
+            Self::Consume(arguments) => consume::run(arguments, stop).await,
+        }
+    }
+}
+
+/// How the commands that are clients find the cluster.
+#[derive(clap::Args)]
+struct Cluster {
+    /// The name servers, separated by ; or ,
+    #[arg(short, long, value_name = "HOST:PORT", env = "NAMESRV_ADDR", default_value = "127.0.0.1:9876")]
+    namesrv: String,
+}

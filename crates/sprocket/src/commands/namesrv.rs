@@ -1,0 +1,26 @@
+//! `sprocket namesrv`
+
+use std::path::PathBuf;
+
+use sprocket_namesrv::NameServer;
+use sprocket_settings::NamesrvSettings;
+
+use crate::server;
+use crate::signals::StopSignal;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// A settings file, as Apache's name server takes it
+    #[arg(short, long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+pub(super) async fn run(Arguments { config }: Arguments, mut stop: StopSignal) -> anyhow::Result<()> {
+    let settings = server::load_settings(NamesrvSettings::default(), config.as_deref())?;
+    server::raise_descriptor_limit();
+    let name_server = NameServer::start(settings, config)?;
+    server::announce_ready(&[("name server", &name_server.address())]);
+    stop.wait().await;
+    name_server.stop().await;
+    Ok(())
+}
