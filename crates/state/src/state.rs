@@ -127,7 +127,8 @@ impl State {
                     !topics.is_empty()
                 });
                 advance(&mut self.topics_version, stored_at);
-                effects.deleted_topic = Some(topic);
+                // Pending work is tracked by its offsets in the broker's own queues, so those never start again.
+                effects.deleted_topic = Some(topic).filter(|topic| !names::is_internal(topic));
             }
             Change::PutGroup(config) => {
                 self.groups.insert(config.group_name.clone(), Arc::new(config));

@@ -40,12 +40,24 @@ impl Store {
         // makes a message real is its queue's entry.
         let mut bytes = vec![0; size.min(LARGEST_RECORD)];
         self.log.read_at(&mut bytes, offset)?;
-        let Ok(Record { message, placement, .. }) = Record::parse(&bytes) else { return Ok(None) };
-        match self.entries(message.topic, message.queue, placement.queue_offset, 1)?.first() {
-            Some(entry) if entry.offset == offset && !entry.is_filler() => {
-                self.read_entry(message.topic, message.queue, placement.queue_offset, *entry).map(Some)
+        let Ok(record) = Record::parse(&bytes) else { return Ok(None) };
+        Ok(self.queued_as(&record)?.filter(|queued| queued.record().placement.log_offset == offset))
+    }
+
+    /// The message that has the place which `record` claims in its queue.
+    fn queued_as(&self, Record { message, placement, .. }: &Record<'_>) -> Result<Option<StoredRecord>> {
+        let entry = self.entries(message.topic, message.queue, placement.queue_offset, 1)?.pop();
+        let read = |entry| self.read_entry(message.topic, message.queue, placement.queue_offset, entry);
+        entry.filter(|entry| !entry.is_filler()).map(read).transpose()
+    }
+
+    /// As [`Self::message_at`], where the index says that a record starts: anything else there is damage.
+    fn indexed_message(&self, offset: LogOffset) -> Result<Option<StoredRecord>> {
+        match self.message_at(offset)? {
+            None if (self.log.start.get()..self.visible.get()).contains(&offset) => {
+                if_found(self.read_record(offset)).map(|_| None)
             }
-            _ => Ok(None),
+            message => Ok(message),
         }
     }
 
@@ -99,7 +111,7 @@ impl Store {
             }
             // A message that has the key twice is indexed twice. And a hash only narrows a search: the text decides.
             if previous.replace(offset) != Some(offset)
-                && let Some(message) = self.message_at(offset)?.filter(|message| query.matches(&message.record()))
+                && let Some(message) = self.indexed_message(offset)?.filter(|message| query.matches(&message.record()))
             {
                 bytes += message.0.len();
                 if bytes > query.max_bytes && !records.is_empty() {

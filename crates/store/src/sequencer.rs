@@ -1,7 +1,8 @@
 //! The write path: giving records their places, and getting them to the disk and to readers.
 
 use parking_lot::MutexGuard;
-use sprocket_protocol::record::{LONGEST_PROPERTIES, Message, Placement, Record, Seal};
+use sprocket_protocol::bodies::TopicConfig;
+use sprocket_protocol::record::{LONGEST_PROPERTIES, Message, Placement, Record, Seal, flags};
 use sprocket_protocol::{LogOffset, Millis, names};
 use sprocket_state::{Change, Image, State};
 
@@ -100,6 +101,10 @@ impl Sequencer<'_> {
 
     /// Journals a change of state, which holds from here on.
     pub fn change(&mut self, change: &Change) -> Result<()> {
+        // The name becomes a directory's.
+        if let Change::PutTopic(TopicConfig { topic_name: topic, .. }) | Change::DeleteTopic(topic) = change {
+            names::check_topic(topic)?;
+        }
         let body = change.encode();
         let message = Message { born_at: self.now, ..Message::new(names::STATE_TOPIC, &body) };
         self.append_as(&message, Priority::Essential).map(drop)
@@ -149,7 +154,11 @@ impl Sequencer<'_> {
     fn check(&self, message: &Message<'_>, seal: Seal, priority: Priority) -> Result<()> {
         let state = self.state();
         names::check_topic(message.topic)?;
-        if state.topic(message.topic).is_none() && !names::is_internal(message.topic) {
+        let is_open_to_it = match message.topic {
+            names::STATE_TOPIC => priority == Priority::Essential,
+            topic => state.topic(topic).is_some() || names::is_internal(topic),
+        };
+        if !is_open_to_it {
             return Err(Error::NoTopic(message.topic.to_owned()));
         }
         if message.topic == names::HALF_TOPIC && priority == Priority::Message && state.halves.len() >= MOST_HALVES {
@@ -172,9 +181,15 @@ impl Sequencer<'_> {
         let Head { tables, batch, .. } = &mut *self.head;
         let queue_offset = tables.queues.end(message.topic, message.queue);
         let placement = Placement { log_offset: batch.end(), queue_offset, stored_at: self.now };
+        let mut message = *message;
+        // With this bit, which a rollback has too, the record would get no place in its queue.
+        if message.system_flags & flags::PREPARED != 0 {
+            message.system_flags &= !flags::TRANSACTION;
+        }
         let start = batch.bytes.len();
         message.encode(placement, seal, &mut batch.bytes);
-        tables.apply(&Record { message: *message, placement, bytes: &batch.bytes[start..] }, &self.store.config)?;
-        Ok(placement)
+        let applied = tables.apply(&Record { message, placement, bytes: &batch.bytes[start..] }, &self.store.config);
+        // A change that cannot be read back has changed nothing, and in the log it would stop every recovery.
+        applied.map(|()| placement).inspect_err(|_| batch.bytes.truncate(start))
     }
 }
