@@ -1,0 +1,104 @@
+//! Delays, timers and transactions.
+
+use sprocket_protocol::QueueOffset;
+use sprocket_protocol::names::{ABANDONED_HALF_TOPIC, DECISION_TOPIC};
+use sprocket_state::Change;
+use sprocket_store::Decision;
+
+use crate::fixture::{Fixture, START, numbers};
+
+#[test]
+fn a_delayed_message_arrives_once_and_never_early() {
+    let mut store = Fixture::new();
+    store.delay("later", 2);
+    store.delay("sooner", 1);
+    assert_eq!(store.deliver_due(START).unwrap().next_due, Some(START + 1001));
+    store.advance_to(START + 1000);
+    assert!(store.bodies("T").is_empty());
+    store.advance_to(START + 1001);
+    store.always(|store| assert_eq!(store.deliver_due(store.now).unwrap().settled, 0));
+    assert_eq!(store.bodies("T"), ["sooner"]);
+}
+
+#[test]
+fn timers_arrive_once_in_the_order_that_they_fall_due() {
+    let mut store = Fixture::new();
+    for step in 0..600 {
+        let number = step * 7 % 600;
+        store.timer(&number.to_string(), START + 1 + number);
+        if step % 130 == 0 {
+            store.checkpoint().unwrap();
+        }
+    }
+    assert_eq!(store.deliver_due(START).unwrap().next_due, Some(START + 1));
+    store.advance_to(START + 300);
+    store.always(|store| assert_eq!(store.deliver_due(store.now).unwrap().settled, 0));
+    assert_eq!(store.bodies("T"), numbers(0..300));
+    store.advance_to(START + 600);
+    assert_eq!((store.bodies("T"), store.deliver_due(store.now).unwrap().next_due), (numbers(0..600), None));
+}
+
+#[test]
+fn a_timer_due_before_one_already_delivered_still_arrives() {
+    let mut store = Fixture::new();
+    store.timer("first", START + 100);
+    store.timer("last", START + 900);
+    store.checkpoint().unwrap();
+    store.advance_to(START + 100);
+    store.timer("overdue", START + 50);
+    store.restart();
+    store.advance_to(START + 100);
+    assert_eq!(store.bodies("T"), ["first", "overdue"]);
+}
+
+#[test]
+fn a_recalled_timer_never_arrives_and_its_neighbour_does() {
+    let mut store = Fixture::new();
+    ["Aa", "BB"].iter().for_each(|key| store.timer(key, START + 100));
+    store.checkpoint().unwrap();
+    assert!(!store.recall("Other", START + 100, "Aa", START).unwrap());
+    assert!(store.recall("T", START + 100, "Aa", START).unwrap());
+    store.flush();
+    store.always(|store| assert!(!store.recall("T", START + 100, "Aa", START).unwrap()));
+    store.advance_to(START + 100);
+    assert_eq!(store.bodies("T"), ["BB"]);
+}
+
+#[test]
+fn the_first_decision_is_final_across_a_restart() {
+    let mut store = Fixture::new();
+    let halves = ["committed", "rolled back", "abandoned"].map(|body| store.prepare(body));
+    let fetched = store.half(halves[1]).unwrap().unwrap();
+    for (half, decision) in halves.into_iter().zip([Decision::Commit, Decision::Rollback, Decision::Abandon]) {
+        assert!(store.settle(half, decision));
+    }
+    store.always(|store| {
+        assert!(halves.iter().all(|half| !store.settle(*half, Decision::Commit)));
+        assert!(!store.decide(&fetched, Decision::Commit, START).unwrap());
+        assert_eq!(store.bodies("T"), ["committed"]);
+        assert_eq!(store.bodies(ABANDONED_HALF_TOPIC), ["abandoned"]);
+        assert_eq!(store.bodies(DECISION_TOPIC), numbers(0..3));
+    });
+}
+
+#[test]
+fn checks_on_a_transaction_are_counted_across_restarts_and_expiry() {
+    let mut store = Fixture::new();
+    let half = store.prepare("half");
+    (0..2).for_each(|_| store.change(Change::HalfChecked(half)));
+    store.expire_everything();
+    store.always(|store| assert_eq!(store.state().halves[&QueueOffset(1)].checks, 2));
+}
+
+#[test]
+fn pending_work_of_a_deleted_topic_does_not_reach_its_successor() {
+    let mut store = Fixture::new();
+    store.delay("delay", 1);
+    store.timer("timer", START + 100);
+    let half = store.prepare("half");
+    store.change(Change::DeleteTopic("T".into()));
+    store.create("T");
+    store.advance_to(START + 5000);
+    assert!(store.settle(half, Decision::Commit));
+    assert_eq!((store.bodies("T").len(), store.deliver_due(store.now).unwrap().next_due), (0, None));
+}
