@@ -22,14 +22,14 @@ use crate::space::Room;
 use crate::{Error, Result, Store, StoreConfig};
 
 /// Raised when a store would be misread by a Sprocket that knows only the version before.
-const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 1;
 /// Apache writes `lock` here at every start, so this says that Sprocket ran last.
-const OUR_MARK: [u8; 4] = *b"sprk";
+pub(crate) const OUR_MARK: [u8; 4] = *b"sprk";
 
 #[derive(Serialize, Deserialize)]
-struct Format {
-    version: u32,
-    log_file_size: u64,
+pub(crate) struct Format {
+    pub(crate) version: u32,
+    pub(crate) log_file_size: u64,
 }
 
 impl Store {

@@ -11,9 +11,9 @@ use super::Key;
 use crate::files::File;
 use crate::{Geometry, Result};
 
-const HEADER_SIZE: u64 = 40;
-pub(super) const SLOT_SIZE: usize = 4;
-pub(super) const ENTRY_SIZE: usize = 20;
+pub(crate) const HEADER_SIZE: u64 = 40;
+pub(crate) const SLOT_SIZE: usize = 4;
+pub(crate) const ENTRY_SIZE: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct IndexHeader {
@@ -44,7 +44,7 @@ impl IndexHeader {
         }
     }
 
-    fn encode(&self) -> Vec<u8> {
+    pub(crate) fn encode(&self) -> Vec<u8> {
         let times = [self.first_stored_at, self.last_stored_at].map(i64::to_be_bytes);
         let offsets = [self.first_offset.0, self.last_offset.0].map(u64::to_be_bytes);
         let counts = [self.used_slots, self.next_entry].map(u32::to_be_bytes);
@@ -52,12 +52,12 @@ impl IndexHeader {
     }
 }
 
-pub(super) struct IndexEntry {
-    pub(super) hash: u32,
-    pub(super) offset: LogOffset,
+pub(crate) struct IndexEntry {
+    pub(crate) hash: u32,
+    pub(crate) offset: LogOffset,
     /// Whole seconds since the file's first key.
-    pub(super) seconds: u32,
-    pub(super) previous: u32,
+    pub(crate) seconds: u32,
+    pub(crate) previous: u32,
 }
 
 impl IndexEntry {
@@ -68,7 +68,7 @@ impl IndexEntry {
         out.extend(self.previous.to_be_bytes());
     }
 
-    pub(super) fn decode(bytes: &[u8]) -> Self {
+    pub(crate) fn decode(bytes: &[u8]) -> Self {
         let word = |at: usize| u32::from_be_bytes(std::array::from_fn(|index| bytes[at + index]));
         let offset = LogOffset(u64::from(word(4)) << 32 | u64::from(word(8)));
         Self { hash: word(0), offset, seconds: word(12), previous: word(16) }
@@ -76,25 +76,25 @@ impl IndexEntry {
 }
 
 #[derive(Clone)]
-pub(super) struct IndexFile {
-    pub(super) file: File,
-    pub(super) geometry: Geometry,
+pub(crate) struct IndexFile {
+    pub(crate) file: File,
+    pub(crate) geometry: Geometry,
 }
 
 impl IndexFile {
-    pub(super) fn slot_position(&self, slot: usize) -> u64 {
+    pub(crate) fn slot_position(&self, slot: usize) -> u64 {
         HEADER_SIZE + (slot * SLOT_SIZE) as u64
     }
 
-    pub(super) fn entry_position(&self, entry: u32) -> u64 {
+    pub(crate) fn entry_position(&self, entry: u32) -> u64 {
         self.slot_position(self.geometry.index_slots as usize) + u64::from(entry) * ENTRY_SIZE as u64
     }
 
-    pub(super) fn slot_of(&self, hash: u32) -> usize {
+    pub(crate) fn slot_of(&self, hash: u32) -> usize {
         (hash % self.geometry.index_slots) as usize
     }
 
-    pub(super) fn full_size(&self) -> u64 {
+    pub(crate) fn full_size(&self) -> u64 {
         self.entry_position(self.geometry.index_entries)
     }
 
@@ -138,7 +138,7 @@ impl IndexFile {
     }
 
     /// `None` for what cannot be an entry. Chains only lead backwards, so even a damaged one ends.
-    fn entry(&self, number: u32) -> Result<Option<IndexEntry>> {
+    pub(crate) fn entry(&self, number: u32) -> Result<Option<IndexEntry>> {
         if number == 0 || number >= self.geometry.index_entries {
             return Ok(None);
         }

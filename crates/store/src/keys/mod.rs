@@ -1,6 +1,6 @@
 //! The key index: from a hash of `topic#key` to log offsets, newest first.
 
-mod file;
+pub(crate) mod file;
 mod table;
 
 use std::path::PathBuf;

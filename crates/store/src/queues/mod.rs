@@ -2,7 +2,7 @@
 //!
 //! This is the part in memory: each queue's bounds, and its newest entries until they are written out in bulk.
 
-mod files;
+pub(crate) mod files;
 
 use std::collections::BTreeMap;
 use std::ops::Range;

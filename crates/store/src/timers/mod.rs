@@ -5,7 +5,7 @@
 //! and a timer is cancelled by a second entry with the same key.
 
 mod merge;
-mod run;
+pub(crate) mod run;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;

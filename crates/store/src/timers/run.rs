@@ -16,7 +16,7 @@ use crate::files::{File, Files, if_found};
 use crate::layout::numbered;
 use crate::{Error, Result};
 
-const ENTRY_SIZE: usize = 24;
+pub(crate) const ENTRY_SIZE: usize = 24;
 const CANCELLED: u64 = 1 << 63;
 const WRITE_SIZE: usize = 256 << 10;
 
@@ -96,7 +96,7 @@ impl Run {
     }
 
     /// Up to `most` timers, from number `first` on.
-    pub(super) fn read(&self, first: u64, most: u64) -> Result<Vec<Timer>> {
+    pub(crate) fn read(&self, first: u64, most: u64) -> Result<Vec<Timer>> {
         let count = most.min(self.info.length - first) as usize;
         match &self.timers {
             Backing::Memory(timers) => Ok(timers[first as usize..][..count].to_vec()),
