@@ -24,7 +24,7 @@ pub enum DecodeError {
     Missing(&'static str),
     #[error("the header field {name} cannot be {value:?}")]
     Invalid { name: &'static str, value: String },
-    #[error("the body is malformed: {0}")]
+    #[error("the body is malformed: {}", .0.escape_debug())]
     Body(String),
 }
 

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use sprocket_protocol::frame::{Envelope, Header, LARGEST_FRAME};
 use sprocket_protocol::{Content, Refusal, Request, Status};
 
-use crate::Peer;
+use crate::{Peer, Weight};
 
 /// What a connection's requests are handed to. It runs on the network thread, so it must not block.
 pub trait Service: Send + Sync + 'static {
@@ -45,11 +45,40 @@ impl<'a> Call<'a> {
 
     pub fn responder(&self) -> Responder {
         let envelope = (!self.header.is_one_way()).then(|| Envelope::response_to(self.header));
-        Responder { peer: self.peer.clone(), envelope, promised: 0 }
+        Responder { peer: self.peer.clone(), envelope, weight: None }
+    }
+
+    /// A copy of the request to handle on another thread or task.
+    pub fn defer(&self) -> Deferred {
+        // With this, a connection has at most a few hundred in flight, however small they are.
+        const OVERHEAD: usize = 16 << 10;
+        let _weight = self.peer.weigh(OVERHEAD + self.header.size() + self.body.len());
+        Deferred { peer: self.peer.clone(), header: self.header.clone(), body: self.body.to_vec(), _weight }
     }
 
     pub fn unsupported(&self) -> Refusal {
         Status::REQUEST_CODE_NOT_SUPPORTED.because(format_args!("request code {} is not supported", self.header.code))
+    }
+}
+
+/// A request that has left the read buffer. It counts against its connection's limit until it is dropped.
+pub struct Deferred {
+    peer: Arc<Peer>,
+    header: Header,
+    body: Vec<u8>,
+    _weight: Weight,
+}
+
+impl Deferred {
+    pub fn call(&self) -> Call<'_> {
+        Call { peer: &self.peer, header: &self.header, body: &self.body }
+    }
+
+    /// Does with a handler's result what the connection does with that of [`Service::handle`].
+    pub fn finish(&self, handled: Result<(), Refusal>) {
+        if let Err(refusal) = handled {
+            self.call().responder().refuse(&refusal);
+        }
     }
 }
 
@@ -58,7 +87,7 @@ impl<'a> Call<'a> {
 pub struct Responder {
     peer: Arc<Peer>,
     envelope: Option<Envelope<'static>>,
-    promised: usize,
+    weight: Option<Weight>,
 }
 
 impl Responder {
@@ -68,9 +97,18 @@ impl Responder {
 
     /// Counts this request against its connection's limit until it is answered, which bounds the work in flight.
     pub fn weighing(mut self, bytes: usize) -> Self {
-        self.peer.promise(bytes);
-        self.promised += bytes;
+        self.weight = Some(self.peer.weigh(bytes));
         self
+    }
+
+    /// Encodes a successful reply into `out`, for [`Peer::fulfil`] to send later. Till then it counts as unsent.
+    pub fn promise<'a>(self, reply: &impl Content<'a>, out: &mut Vec<u8>) -> Arc<Peer> {
+        if let Some(envelope) = self.envelope {
+            let start = out.len();
+            envelope.write(reply, out);
+            self.peer.outbox.lock().promised += out.len() - start;
+        }
+        self.peer
     }
 
     pub fn answer<'a>(self, result: Result<impl Content<'a>, Refusal>) {
@@ -85,11 +123,9 @@ impl Responder {
     }
 
     /// Answers with any status. `chunks` follow the reply's own body, and are not copied.
-    pub fn answer_with<'a>(mut self, status: Status, remark: &str, reply: &impl Content<'a>, chunks: Vec<Bytes>) {
+    pub fn answer_with<'a>(self, status: Status, remark: &str, reply: &impl Content<'a>, chunks: Vec<Bytes>) {
         let Some(envelope) = self.envelope else { return };
-        let promised = std::mem::take(&mut self.promised);
         self.peer.send(|outbox| {
-            outbox.promised -= promised;
             let (start, chunk_bytes) = (outbox.tail.len(), chunks.iter().map(Bytes::len).sum());
             envelope.with_status(status, remark).write_start(reply, chunk_bytes, &mut outbox.tail);
             let size = outbox.tail.len() - start + chunk_bytes;
@@ -102,13 +138,5 @@ impl Responder {
                 envelope.with_status(Status::SYSTEM_ERROR, &remark).write(&(), &mut outbox.tail);
             }
         });
-    }
-}
-
-impl Drop for Responder {
-    fn drop(&mut self) {
-        if self.promised > 0 {
-            self.peer.fulfil(self.promised, &[]);
-        }
     }
 }

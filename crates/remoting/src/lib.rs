@@ -13,7 +13,7 @@ mod outbox;
 mod peer;
 mod server;
 
-pub use call::{Call, Responder, Service};
+pub use call::{Call, Deferred, Responder, Service};
 pub use link::Link;
-pub use peer::{CallError, Peer, PeerId, Response};
+pub use peer::{CallError, Peer, PeerId, Response, Weight};
 pub use server::{BindError, Limits, Listener, Server};

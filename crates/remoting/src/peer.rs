@@ -2,6 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -32,7 +33,7 @@ pub struct Peer {
 
 #[derive(Debug, thiserror::Error)]
 pub enum CallError {
-    #[error("cannot connect to {address}: {cause}")]
+    #[error("cannot connect to {}: {cause}", .address.escape_debug())]
     Connect { address: String, cause: io::Error },
     #[error("the connection to {0} closed")]
     Closed(SocketAddr),
@@ -88,11 +89,18 @@ impl Peer {
     }
 
     /// Sends a request, and returns the content of a successful reply.
-    pub async fn call<'a, R>(&self, request: &R, timeout: Duration) -> Result<R::Reply, CallError>
+    pub fn call<'a, R, Reply>(
+        &self,
+        request: &R,
+        timeout: Duration,
+    ) -> impl Future<Output = Result<Reply, CallError>> + Send
     where
-        R: Request<'a, Reply: for<'r> Content<'r>>,
+        R: Request<'a, Reply = Reply> + Sync,
+        Reply: for<'r> Content<'r>,
     {
-        self.exchange(R::CODE, request, timeout).await?.success()
+        // As an `async fn`, this could not be shown to be `Send` for a request that borrows.
+        let exchange = self.exchange(R::CODE, request, timeout);
+        async { exchange.await?.success() }
     }
 
     /// Sends a request under any code, and returns whatever comes back.
@@ -122,9 +130,10 @@ impl Peer {
         self.send_request(Envelope::one_way(R::CODE, self.next_opaque.fetch_add(1, Ordering::Relaxed)), request)
     }
 
-    /// Counts replies that will come through [`Self::fulfil`] against the connection's limit.
-    pub fn promise(&self, bytes: usize) {
+    /// Counts work in flight against the connection's limit, at which it stops reading.
+    pub fn weigh(self: &Arc<Self>, bytes: usize) -> Weight {
         self.outbox.lock().promised += bytes;
+        Weight { peer: self.clone(), bytes }
     }
 
     /// Sends encoded replies in place of `promised` bytes.
@@ -199,6 +208,18 @@ impl Peer {
             }
             drained.await;
         }
+    }
+}
+
+/// Takes itself off its connection when dropped.
+pub struct Weight {
+    peer: Arc<Peer>,
+    bytes: usize,
+}
+
+impl Drop for Weight {
+    fn drop(&mut self) {
+        self.peer.fulfil(self.bytes, &[]);
     }
 }
 

@@ -50,6 +50,11 @@ impl Header {
         &self.text[self.remark.clone()]
     }
 
+    /// About the memory that a copy takes.
+    pub fn size(&self) -> usize {
+        self.text.len()
+    }
+
     pub fn fields(&self) -> impl Iterator<Item = (&str, &str)> {
         self.fields.iter().map(|(name, value)| (&self.text[name.clone()], &self.text[value.clone()]))
     }

@@ -1,15 +1,21 @@
 //! The subcommands, one to a file.
 
+mod broker;
 mod consume;
 mod namesrv;
 mod send;
+mod serve;
 
 use crate::signals::StopSignal;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
+    /// Run a name server and a broker in one process
+    Serve(serve::Arguments),
     /// Run a name server
     Namesrv(namesrv::Arguments),
+    /// Run a broker
+    Broker(broker::Arguments),
     /// Send a message, or one for each line of standard input
     Send(send::Arguments),
     /// Print a topic's messages, one body a line, as a member of a consumer group
@@ -19,7 +25,9 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) async fn run(self, stop: StopSignal) -> anyhow::Result<()> {
         match self {
+            Self::Serve(arguments) => serve::run(arguments, stop).await,
             Self::Namesrv(arguments) => namesrv::run(arguments, stop).await,
+            Self::Broker(arguments) => broker::run(arguments, stop).await,
             Self::Send(arguments) => send::run(arguments, stop).await,
             Self::Consume(arguments) => consume::run(arguments, stop).await,
         }

@@ -1,0 +1,102 @@
+//! The wiring: each capability is given the others that it uses. Only dispatch and start-up see them all.
+
+use std::sync::Arc;
+
+use sprocket_store::Store;
+
+use crate::clients::Clients;
+use crate::groups::Groups;
+use crate::identity::Identity;
+use crate::journal::Journal;
+use crate::live_settings::LiveSettings;
+use crate::locks::Locks;
+use crate::offsets::Offsets;
+use crate::pull::Pulls;
+use crate::registration::Registrar;
+use crate::retry::DeadLetters;
+use crate::schedule::Scheduler;
+use crate::send::Sends;
+use crate::storage;
+use crate::topics::Topics;
+use crate::traffic::Traffic;
+use crate::transactions::Transactions;
+
+pub(crate) struct Capabilities {
+    pub(crate) store: Arc<Store>,
+    pub(crate) settings: LiveSettings,
+    pub(crate) identity: Arc<Identity>,
+    pub(crate) journal: Arc<Journal>,
+    pub(crate) registrar: Arc<Registrar>,
+    pub(crate) topics: Arc<Topics>,
+    pub(crate) groups: Arc<Groups>,
+    pub(crate) clients: Arc<Clients>,
+    pub(crate) offsets: Arc<Offsets>,
+    pub(crate) locks: Arc<Locks>,
+    pub(crate) traffic: Arc<Traffic>,
+    pub(crate) scheduler: Arc<Scheduler>,
+    pub(crate) dead_letters: Arc<DeadLetters>,
+    pub(crate) sends: Sends,
+    pub(crate) pulls: Arc<Pulls>,
+    pub(crate) transactions: Transactions,
+}
+
+impl Capabilities {
+    pub(crate) fn new(store: Arc<Store>, settings: LiveSettings, identity: Arc<Identity>) -> Self {
+        let journal = Arc::new(Journal::new(store.clone(), settings.clone()));
+        let registrar = Arc::new(Registrar::new(store.clone(), settings.clone(), identity.clone()));
+        let topics = Topics {
+            store: store.clone(),
+            journal: journal.clone(),
+            registrar: registrar.clone(),
+            settings: settings.clone(),
+        };
+        let topics = Arc::new(topics);
+        let groups = Arc::new(Groups { store: store.clone(), journal: journal.clone(), settings: settings.clone() });
+        let clients = Arc::new(Clients::new(topics.clone(), groups.clone()));
+        let offsets = Arc::new(Offsets::new(topics.clone(), groups.clone(), storage::recent_bytes(&settings.get())));
+        let (locks, traffic) = (Arc::<Locks>::default(), Arc::<Traffic>::default());
+        let scheduler = Arc::new(Scheduler::new(store.clone(), journal.clone()));
+        let dead_letters =
+            Arc::new(DeadLetters { topics: topics.clone(), groups: groups.clone(), locks: locks.clone() });
+        Self {
+            sends: Sends {
+                store: store.clone(),
+                journal: journal.clone(),
+                topics: topics.clone(),
+                dead_letters: dead_letters.clone(),
+                scheduler: scheduler.clone(),
+                traffic: traffic.clone(),
+                identity: identity.clone(),
+                settings: settings.clone(),
+                turn: 0.into(),
+            },
+            pulls: Arc::new(Pulls::new(
+                topics.clone(),
+                groups.clone(),
+                clients.clone(),
+                offsets.clone(),
+                traffic.clone(),
+            )),
+            transactions: Transactions {
+                store: store.clone(),
+                journal: journal.clone(),
+                clients: clients.clone(),
+                identity: identity.clone(),
+                settings: settings.clone(),
+            },
+            store,
+            settings,
+            identity,
+            journal,
+            registrar,
+            topics,
+            groups,
+            clients,
+            offsets,
+            locks,
+            traffic,
+            scheduler,
+            dead_letters,
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! Who is connected, in which groups, and subscribed to what.
+//!
+//! Apache keeps one set of subscriptions for a group, so members that differ keep undoing each other's. Here each
+//! member has its own, and a difference is reported.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use sprocket_protocol::bodies::{
+    ConsumeFromWhere, ConsumeType, ConsumerData, HeartbeatData, MessageModel, SubscriptionData,
+};
+use sprocket_protocol::frame::Language;
+use sprocket_protocol::{Millis, Name, Refusal, Status};
+use sprocket_remoting::{Peer, PeerId};
+
+use crate::filter::MessageFilter;
+
+const MOST_GROUPS_PER_CONNECTION: usize = 10_000;
+const LONGEST_NAME: usize = 512;
+
+#[derive(Clone)]
+pub(crate) struct Member {
+    pub(crate) peer: Arc<Peer>,
+    pub(crate) client_id: Name,
+    pub(crate) language: Language,
+    pub(crate) version: i32,
+    pub(crate) seen_at: Millis,
+}
+
+pub(crate) struct Subscription {
+    pub(crate) data: SubscriptionData,
+    /// A subscription that cannot be parsed is kept, so that each pull can say what is wrong with it.
+    pub(crate) filter: Result<Option<Arc<MessageFilter>>, Refusal>,
+}
+
+pub(crate) struct Consumer {
+    pub(crate) member: Member,
+    pub(crate) subscriptions: BTreeMap<Name, Subscription>,
+}
+
+#[derive(Default)]
+pub(crate) struct ConsumerGroup {
+    pub(crate) members: BTreeMap<PeerId, Consumer>,
+    pub(crate) consume_type: ConsumeType,
+    pub(crate) message_model: MessageModel,
+    pub(crate) consume_from: ConsumeFromWhere,
+}
+
+#[derive(Default)]
+pub(crate) struct Roster {
+    pub(crate) consumers: HashMap<Name, ConsumerGroup>,
+    pub(crate) producers: HashMap<Name, BTreeMap<PeerId, Member>>,
+    connections: HashMap<PeerId, Connection>,
+}
+
+#[derive(Default)]
+struct Connection {
+    consumer_groups: BTreeSet<Name>,
+    producer_groups: BTreeSet<Name>,
+    /// Of the last heartbeat that had subscriptions.
+    fingerprint: i32,
+}
+
+pub(super) struct HeartbeatOutcome {
+    /// The groups that have a new member, or a member with other topics.
+    pub(super) changed_groups: Vec<Name>,
+    pub(super) lacks_subscriptions: bool,
+}
+
+impl Roster {
+    pub(crate) fn consumers(&self, group: &str) -> Option<&ConsumerGroup> {
+        self.consumers.get(group)
+    }
+
+    /// The connection on which this client was last heard of as a producer.
+    pub(crate) fn producer_with_id(&self, client_id: &str) -> Option<&Member> {
+        let members = self.producers.values().flat_map(BTreeMap::values);
+        members.filter(|member| *member.client_id == *client_id).max_by_key(|member| member.seen_at)
+    }
+
+    pub(super) fn heartbeat(&mut self, member: &Member, data: &HeartbeatData) -> Result<HeartbeatOutcome, Refusal> {
+        let producer_groups = data.producer_data_set.iter().map(|producer| &producer.group_name);
+        let consumer_groups = data.consumer_data_set.iter().map(|consumer| &consumer.group_name);
+        let connection = self.connections.entry(member.peer.id).or_default();
+        let new_groups = producer_groups.clone().filter(|group| !connection.producer_groups.contains(*group)).count()
+            + consumer_groups.clone().filter(|group| !connection.consumer_groups.contains(*group)).count();
+        if connection.producer_groups.len() + connection.consumer_groups.len() + new_groups > MOST_GROUPS_PER_CONNECTION
+        {
+            let remark = format_args!("a connection may be in at most {MOST_GROUPS_PER_CONNECTION} groups");
+            return Err(Status::INVALID_PARAMETER.because(remark));
+        }
+        let mut names = producer_groups.clone().chain(consumer_groups.clone()).chain([&data.client_id]);
+        if data.client_id.is_empty() || names.any(|name| name.len() > LONGEST_NAME) {
+            let remark = format_args!("a heartbeat needs a clientID, and names of at most {LONGEST_NAME} bytes");
+            return Err(Status::INVALID_PARAMETER.because(remark));
+        }
+
+        let lacks_subscriptions = data.without_sub
+            && (connection.fingerprint != data.heartbeat_fingerprint
+                || consumer_groups.clone().any(|group| !connection.consumer_groups.contains(group)));
+        if !data.without_sub || lacks_subscriptions {
+            connection.fingerprint = if lacks_subscriptions { 0 } else { data.heartbeat_fingerprint };
+        }
+        connection.consumer_groups.extend(consumer_groups.cloned());
+        for group in producer_groups {
+            connection.producer_groups.insert(group.clone());
+            self.producers.entry(group.clone()).or_default().insert(member.peer.id, member.clone());
+        }
+        let changed = data.consumer_data_set.iter().filter(|consumer| {
+            self.consumers.entry(consumer.group_name.clone()).or_default().update(member, consumer, data.without_sub)
+        });
+        let changed_groups = changed.map(|consumer| consumer.group_name.clone()).collect();
+        Ok(HeartbeatOutcome { changed_groups, lacks_subscriptions })
+    }
+
+    /// Returns the consumer group, if the connection was in it.
+    pub(super) fn leave(
+        &mut self,
+        peer: PeerId,
+        producer_group: Option<&str>,
+        consumer_group: Option<&str>,
+    ) -> Option<Name> {
+        let connection = self.connections.get_mut(&peer)?;
+        if let Some(group) = producer_group.and_then(|group| connection.producer_groups.take(group))
+            && let Some(members) = self.producers.get_mut(&group)
+            && members.remove(&peer).is_some()
+            && members.is_empty()
+        {
+            self.producers.remove(&group);
+        }
+        let group = connection.consumer_groups.take(consumer_group?)?;
+        let members = &mut self.consumers.get_mut(&group)?.members;
+        members.remove(&peer);
+        if members.is_empty() {
+            self.consumers.remove(&group);
+        }
+        Some(group)
+    }
+
+    /// Returns the consumer groups that the connection was in.
+    pub(super) fn disconnect(&mut self, peer: PeerId) -> Vec<Name> {
+        let Some(connection) = self.connections.get(&peer) else { return Vec::new() };
+        let (producer_groups, consumer_groups) =
+            (connection.producer_groups.clone(), connection.consumer_groups.clone());
+        producer_groups.iter().for_each(|group| _ = self.leave(peer, Some(group), None));
+        let left = consumer_groups.iter().filter_map(|group| self.leave(peer, None, Some(group))).collect();
+        self.connections.remove(&peer);
+        left
+    }
+
+    /// Drops the members last heard of before `oldest`, and returns the consumer groups that lost any.
+    pub(super) fn expire(&mut self, oldest: Millis) -> Vec<Name> {
+        let silent = |group: &Name, member: &Member| (member.seen_at < oldest).then(|| (group.clone(), member.peer.id));
+        let producers = self
+            .producers
+            .iter()
+            .flat_map(|(group, members)| members.values().filter_map(|member| silent(group, member)));
+        for (group, peer) in producers.collect::<Vec<_>>() {
+            self.leave(peer, Some(&group), None);
+        }
+        let consumers = self
+            .consumers
+            .iter()
+            .flat_map(|(name, group)| group.members.values().filter_map(|consumer| silent(name, &consumer.member)));
+        let consumers: Vec<_> = consumers.collect();
+        consumers.into_iter().filter_map(|(group, peer)| self.leave(peer, None, Some(&group))).collect()
+    }
+}
+
+impl ConsumerGroup {
+    /// Sorted, and each once: clients work out their share from their place in this list.
+    pub(crate) fn client_ids(&self) -> Vec<Name> {
+        let ids: BTreeSet<_> = self.members.values().map(|consumer| consumer.member.client_id.clone()).collect();
+        ids.into_iter().collect()
+    }
+
+    /// This connection's own subscription to the topic, or else the newest that any member has.
+    pub(crate) fn subscription(&self, topic: &str, peer: Option<PeerId>) -> Option<&Subscription> {
+        let own = peer.and_then(|peer| self.members.get(&peer)?.subscriptions.get(topic));
+        own.or_else(|| {
+            let all = self.members.values().filter_map(|consumer| consumer.subscriptions.get(topic));
+            all.max_by_key(|subscription| subscription.data.sub_version)
+        })
+    }
+
+    /// What is wrong between this member and the others, in words.
+    pub(crate) fn conflicts_of(&self, consumer: &Consumer) -> impl Iterator<Item = String> {
+        let others = || self.members.values().filter(|other| other.member.peer.id != consumer.member.peer.id);
+        let twin = others().find(|other| other.member.client_id == consumer.member.client_id).map(|twin| {
+            let (id, here, there) =
+                (&consumer.member.client_id, consumer.member.peer.address, twin.member.peer.address);
+            format!("{here} and {there} both use the client id {id:?}, and so read the same queues; set instanceName")
+        });
+        let dissenter = others().find(|other| !other.expressions().eq(consumer.expressions())).map(|other| {
+            let (here, there) = (&consumer.member.client_id, &other.member.client_id);
+            format!("{here:?} and {there:?} subscribe differently, so each misses what the other's queues get")
+        });
+        twin.into_iter().chain(dissenter.filter(|_| self.message_model == MessageModel::Clustering))
+    }
+
+    /// Says whether the group has to share out its queues again.
+    fn update(&mut self, member: &Member, data: &ConsumerData, keep_subscriptions: bool) -> bool {
+        (self.consume_type, self.message_model) = (data.consume_type, data.message_model);
+        self.consume_from = data.consume_from_where;
+        let before = self.members.remove(&member.peer.id);
+        let mut consumer = Consumer { member: member.clone(), subscriptions: BTreeMap::new() };
+        let (needs_rebalance, is_different) = match before {
+            Some(before) if keep_subscriptions => {
+                consumer.subscriptions = before.subscriptions;
+                (false, false)
+            }
+            before => {
+                consumer.subscriptions = data.subscription_data_set.iter().map(subscribe).collect();
+                let has_same_topics = |before: &Consumer| before.subscriptions.keys().eq(consumer.subscriptions.keys());
+                let is_same = |before: &Consumer| before.expressions().eq(consumer.expressions());
+                (!before.as_ref().is_some_and(has_same_topics), !before.as_ref().is_some_and(is_same))
+            }
+        };
+        if is_different && !keep_subscriptions {
+            self.conflicts_of(&consumer)
+                .for_each(|conflict| tracing::warn!("in group {:?}, {conflict}", data.group_name));
+        }
+        self.members.insert(member.peer.id, consumer);
+        needs_rebalance
+    }
+}
+
+impl Consumer {
+    fn expressions(&self) -> impl Iterator<Item = (&Name, &str)> {
+        self.subscriptions.iter().map(|(topic, subscription)| (topic, subscription.data.sub_string.as_str()))
+    }
+}
+
+fn subscribe(data: &SubscriptionData) -> (Name, Subscription) {
+    let filter = MessageFilter::parse(&data.expression_type, &data.sub_string);
+    (data.topic.clone(), Subscription { data: data.clone(), filter })
+}

@@ -1,0 +1,23 @@
+//! The one place that reads the wall clock. Everything else is told the time.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use sprocket_protocol::Millis;
+
+pub(crate) fn now() -> Millis {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, millis)
+}
+
+pub(crate) fn millis(duration: Duration) -> Millis {
+    duration.as_millis().try_into().unwrap_or(Millis::MAX)
+}
+
+/// A negative span counts as none.
+pub(crate) fn duration(millis: Millis) -> Duration {
+    Duration::from_millis(millis.try_into().unwrap_or(0))
+}
+
+/// The time as the machine's zone shows it.
+pub(crate) fn local(time: Millis) -> jiff::civil::DateTime {
+    jiff::tz::TimeZone::system().to_datetime(jiff::Timestamp::from_millisecond(time).unwrap_or_default())
+}

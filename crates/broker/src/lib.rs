@@ -1,0 +1,38 @@
+//! The broker: one module for each capability, over one [`sprocket_store::Store`].
+//!
+//! To follow a send from socket to reply, read `dispatch`, `send` and `journal`. To follow a pull, `pull`.
+//!
+//! Requests are handled on the network thread, in the read buffer, unless they may have to wait: `dispatch` says
+//! which go to the blocking pool. The threads in `workers` sync the log, take checkpoints and do what falls due.
+
+mod admin;
+mod assignment;
+mod broker;
+mod capabilities;
+mod clients;
+mod clock;
+mod dispatch;
+mod filter;
+mod groups;
+mod identity;
+mod journal;
+mod live_settings;
+mod locks;
+mod lookup;
+mod offsets;
+mod pull;
+mod refusals;
+mod registration;
+mod reply;
+mod retention;
+mod retry;
+mod schedule;
+mod send;
+mod storage;
+mod topics;
+mod traffic;
+mod transactions;
+mod workers;
+
+pub use broker::{Broker, Options, StartError};
+pub use identity::Advertise;

@@ -1,0 +1,266 @@
+//! Pulls. A pull is checked once, and then tried until it has an answer: at once from memory, or from the disk on
+//! another thread, or later when a message arrives.
+
+mod holds;
+mod outcome;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use sprocket_protocol::bodies::{GroupConfig, MASTER_ID, MessageModel, permission};
+use sprocket_protocol::requests::{PullMessages, Pulled, pull_flags};
+use sprocket_protocol::{QueueOffset, Refusal, Status};
+use sprocket_remoting::{PeerId, Responder};
+use sprocket_settings::BrokerSettings;
+use sprocket_store::{Bounds, Filter, Found, Pull, QueueId, Reach, Store};
+
+use self::holds::Holds;
+use self::outcome::Outcome;
+use crate::clients::Clients;
+use crate::clock;
+use crate::filter::MessageFilter;
+use crate::groups::Groups;
+use crate::live_settings::LiveSettings;
+use crate::offsets::{Offsets, Position};
+use crate::refusals::{no_topic, refusal};
+use crate::topics::Topics;
+use crate::traffic::Traffic;
+
+const LONGEST_HOLD: Duration = Duration::from_secs(600);
+/// Leaves room in the frame for the header and the record that goes over.
+const MOST_BYTES: usize = 8 << 20;
+/// What a read from the disk counts against its connection while it waits for a thread.
+const DISK_READ_WEIGHT: usize = 16 << 10;
+
+pub(crate) struct Pulls {
+    store: Arc<Store>,
+    topics: Arc<Topics>,
+    groups: Arc<Groups>,
+    clients: Arc<Clients>,
+    offsets: Arc<Offsets>,
+    traffic: Arc<Traffic>,
+    settings: LiveSettings,
+    holds: Mutex<Holds>,
+}
+
+/// A pull that has passed its checks.
+struct OpenPull {
+    position: Position,
+    requested: QueueOffset,
+    /// Moves on while the pull is held, over messages that its filter does not want.
+    from: QueueOffset,
+    max_messages: usize,
+    max_bytes: usize,
+    filter: Option<Arc<MessageFilter>>,
+    /// The length of an expression that came with the pull, and so is kept in memory for it alone.
+    own_expression: usize,
+    hold_until: Option<Instant>,
+    responder: Responder,
+}
+
+impl Pulls {
+    pub(crate) fn new(
+        topics: Arc<Topics>,
+        groups: Arc<Groups>,
+        clients: Arc<Clients>,
+        offsets: Arc<Offsets>,
+        traffic: Arc<Traffic>,
+    ) -> Self {
+        let (store, settings) = (topics.store.clone(), topics.settings.clone());
+        Self { store, topics, groups, clients, offsets, traffic, settings, holds: Mutex::default() }
+    }
+
+    pub(crate) fn pull(self: &Arc<Self>, request: &PullMessages<'_>, responder: Responder) -> Result<(), Refusal> {
+        let settings = self.settings.get();
+        let (group, position) = self.admit(request, &settings)?;
+        let has_own_expression = request.system_flags & pull_flags::SUBSCRIPTION != 0;
+        let filter = match has_own_expression {
+            true => MessageFilter::parse(request.expression_type, request.expression)?,
+            false => self.subscribed_filter(request, &group, responder.peer().id)?,
+        };
+        filter.as_ref().map(|filter| filter.check_allowed(&settings)).transpose()?;
+
+        // Only on arrival: by the time a held pull wakes, the consumer may have committed further.
+        if let (true, Ok(offset)) = (request.system_flags & pull_flags::COMMIT != 0, request.commit_offset.try_into()) {
+            self.offsets.commit(position.clone(), QueueOffset(offset));
+        }
+        let hold = match settings.long_polling_enable {
+            true => clock::duration(request.hold_millis).min(LONGEST_HOLD),
+            false => settings.short_polling_time_mills,
+        };
+        let most_messages = settings.max_transfer_count_on_message_in_memory as usize;
+        let requested = QueueOffset(request.offset.max(0) as u64);
+        let pull = OpenPull {
+            position,
+            requested,
+            from: requested,
+            max_messages: (request.max_messages.max(1) as usize).min(most_messages),
+            max_bytes: (settings.max_transfer_bytes_on_message_in_memory as usize).min(MOST_BYTES),
+            filter,
+            own_expression: if has_own_expression { request.expression.len() } else { 0 },
+            hold_until: (request.system_flags & pull_flags::HOLD != 0).then(|| Instant::now() + hold),
+            responder,
+        };
+        if request.offset < 0 {
+            self.answer_unread(pull, Outcome::before_any);
+        } else {
+            self.attempt(pull, Reach::Memory);
+        }
+        Ok(())
+    }
+
+    /// Tries the pulls that are held on these queues again.
+    pub(crate) fn wake(self: &Arc<Self>, queues: &[QueueId]) {
+        let woken = self.holds.lock().take_on(queues);
+        woken.into_iter().for_each(|pull| self.resume(pull));
+    }
+
+    /// Tries every pull that is held on a topic again, as something other than its messages has changed.
+    pub(crate) fn wake_topic(self: &Arc<Self>, topic: &str) {
+        let woken = self.holds.lock().take_if(|pull| *pull.position.1 == *topic);
+        woken.into_iter().for_each(|pull| self.resume(pull));
+    }
+
+    /// Answers the pulls whose time is up.
+    pub(crate) fn expire(self: &Arc<Self>, now: Instant) {
+        let expired = self.holds.lock().take_expired(now);
+        expired.into_iter().for_each(|pull| self.resume(OpenPull { hold_until: None, ..pull }));
+    }
+
+    pub(crate) fn disconnected(&self, peer: PeerId) {
+        let _dropped_outside_the_lock = self.holds.lock().take_of(peer);
+    }
+
+    fn admit(
+        &self,
+        request: &PullMessages<'_>,
+        settings: &BrokerSettings,
+    ) -> Result<(Arc<GroupConfig>, Position), Refusal> {
+        let forbidden = |remark: std::fmt::Arguments<'_>| Err(Status::NO_PERMISSION.because(remark));
+        if u32::from(settings.broker_permission) & permission::READ == 0 {
+            return forbidden(format_args!("the broker is not readable; see brokerPermission"));
+        }
+        let group = self.groups.get_or_create(request.group)?;
+        if !group.consume_enable {
+            return forbidden(format_args!("group {} may not consume; see `mqadmin updateSubGroup -s`", request.group));
+        }
+        let topic = self.topics.get(request.topic)?;
+        if topic.perm & permission::READ == 0 {
+            return forbidden(format_args!("topic {} is not readable; see `mqadmin updateTopicPerm`", request.topic));
+        }
+        if self.store.state().is_banned(request.group, request.topic) {
+            return forbidden(format_args!("group {} is forbidden to read topic {}", request.group, request.topic));
+        }
+        let queue =
+            u32::try_from(request.queue).ok().filter(|queue| *queue < topic.read_queue_nums).ok_or_else(|| {
+                let (name, queues, queue) = (request.topic, topic.read_queue_nums, request.queue);
+                Status::INVALID_PARAMETER
+                    .because(format_args!("topic {name} has {queues} read queues, and no queue {queue}"))
+            })?;
+        let position = (group.group_name.clone(), topic.topic_name.clone(), queue);
+        Ok((group, position))
+    }
+
+    /// The filter that the consumer gave in its heartbeats.
+    fn subscribed_filter(
+        &self,
+        request: &PullMessages<'_>,
+        config: &GroupConfig,
+        peer: PeerId,
+    ) -> Result<Option<Arc<MessageFilter>>, Refusal> {
+        let PullMessages { group: name, topic, .. } = *request;
+        let unknown = || {
+            Status::SUBSCRIPTION_NOT_EXIST.because(format_args!("no heartbeat has subscribed {name} to {topic} yet"))
+        };
+        let roster = self.clients.roster();
+        let group = roster.consumers(name).ok_or_else(unknown)?;
+        if group.message_model == MessageModel::Broadcasting && !config.consume_broadcast_enable {
+            return Err(Status::NO_PERMISSION
+                .because(format_args!("group {name} may not broadcast; see `mqadmin updateSubGroup -d`")));
+        }
+        let subscription = group.subscription(topic, Some(peer)).ok_or_else(unknown)?;
+        if subscription.data.sub_version < request.subscription_version {
+            return Err(
+                Status::SUBSCRIPTION_NOT_LATEST.because("the heartbeat with this subscription has not come yet")
+            );
+        }
+        subscription.filter.clone()
+    }
+
+    fn resume(self: &Arc<Self>, pull: OpenPull) {
+        match self.topics.find(&pull.position.1) {
+            Some(_) => self.attempt(pull, Reach::Memory),
+            None => pull.responder.refuse(&no_topic(&pull.position.1)),
+        }
+    }
+
+    fn attempt(self: &Arc<Self>, mut pull: OpenPull, reach: Reach) {
+        let (_, topic, queue) = &pull.position;
+        if let Some(target) = self.offsets.take_reset(&pull.position).filter(|target| *target != pull.from) {
+            return self.answer_unread(pull, |_| Outcome::reset_to(target));
+        }
+        // Reading more for a consumer that is not reading its replies would only pile up memory.
+        if pull.responder.peer().is_backed_up() {
+            let outcome = Outcome::try_again_at(pull.from);
+            return self.answer_unread(pull, |_| outcome);
+        }
+        let filter = pull.filter.as_deref().map(|filter| filter as &dyn Filter);
+        let read = Pull {
+            topic,
+            queue: *queue,
+            from: pull.from,
+            max_messages: pull.max_messages,
+            max_bytes: pull.max_bytes,
+            filter,
+        };
+        let found = match self.store.read(&read, reach) {
+            Ok(Some(found)) => found,
+            Ok(None) => {
+                let (pulls, weight) = (self.clone(), pull.responder.peer().weigh(DISK_READ_WEIGHT));
+                tokio::task::spawn_blocking(move || {
+                    pulls.attempt(pull, Reach::Disk);
+                    drop(weight);
+                });
+                return;
+            }
+            Err(error) => return pull.responder.refuse(&refusal(error)),
+        };
+        let outcome = Outcome::of(pull.requested, pull.from, &found);
+        if pull.hold_until.is_some() && outcome.is_caught_up(found.bounds) {
+            pull.from = outcome.next;
+            return self.hold(pull);
+        }
+        self.answer(pull, outcome, found);
+    }
+
+    fn hold(self: &Arc<Self>, pull: OpenPull) {
+        let (queue, from) = (QueueId { topic: pull.position.1.clone(), queue: pull.position.2 }, pull.from);
+        let refused = self.holds.lock().insert(queue.clone(), pull);
+        if let Some(pull) = refused {
+            return pull.responder.refuse(&Status::SYSTEM_BUSY.because("too many pulls are waiting for messages"));
+        }
+        // A message that became visible between the read and now has woken nobody.
+        if self.store.bounds(&queue.topic, queue.queue).visible > from {
+            self.wake(&[queue]);
+        }
+    }
+
+    fn answer_unread(&self, pull: OpenPull, outcome: impl FnOnce(Bounds) -> Outcome) {
+        let bounds = self.store.bounds(&pull.position.1, pull.position.2);
+        self.answer(pull, outcome(bounds), Found { bounds, ..Found::default() });
+    }
+
+    fn answer(&self, pull: OpenPull, outcome: Outcome, Found { bounds, records, .. }: Found) {
+        let Bounds { start: min_offset, visible: max_offset, .. } = bounds;
+        self.traffic.note_pull(
+            &pull.position,
+            outcome.next,
+            records.len(),
+            records.iter().map(|record| record.len()).sum(),
+        );
+        let reply =
+            Pulled { next_offset: outcome.next, min_offset, max_offset, suggested_broker: MASTER_ID, records: &[] };
+        pull.responder.answer_with(outcome.status, outcome.name, &reply, records);
+    }
+}

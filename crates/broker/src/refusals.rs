@@ -1,0 +1,41 @@
+//! The store's errors, as the response codes that clients know how to act on.
+
+use sprocket_protocol::names::NameError;
+use sprocket_protocol::{Refusal, Status};
+use sprocket_store::Error;
+
+pub(crate) trait OrRefuse<T> {
+    fn or_refuse(self) -> Result<T, Refusal>;
+}
+
+impl<T> OrRefuse<T> for Result<T, Error> {
+    fn or_refuse(self) -> Result<T, Refusal> {
+        self.map_err(refusal)
+    }
+}
+
+impl<T> OrRefuse<T> for Result<T, NameError> {
+    fn or_refuse(self) -> Result<T, Refusal> {
+        self.map_err(|error| Status::INVALID_PARAMETER.because(error))
+    }
+}
+
+pub(crate) fn refusal(error: Error) -> Refusal {
+    let status = match error {
+        // On this code a producer tries another broker.
+        Error::Halted(_) | Error::Closed | Error::NoSpace | Error::TooManyHalves(_) => Status::SERVICE_NOT_AVAILABLE,
+        Error::PropertiesTooLong(_) | Error::TooLarge { .. } => Status::MESSAGE_ILLEGAL,
+        Error::NoTopic(_) => Status::TOPIC_NOT_EXIST,
+        Error::Name(_) => Status::INVALID_PARAMETER,
+        _ => {
+            tracing::error!("{error}");
+            Status::SYSTEM_ERROR
+        }
+    };
+    status.because(error)
+}
+
+pub(crate) fn no_topic(topic: &str) -> Refusal {
+    Status::TOPIC_NOT_EXIST
+        .because(format_args!("topic {topic:?} does not exist here; create it with `mqadmin updateTopic`"))
+}

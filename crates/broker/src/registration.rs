@@ -1,0 +1,171 @@
+//! Telling every name server about this broker and its topics: at once on a change, and then periodically.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sprocket_protocol::bodies::{MASTER_ID, RegistrationBody, TopicRoute, TopicTable, permission};
+use sprocket_protocol::requests::{GetRoute, RegisterBroker, UnregisterBroker};
+use sprocket_protocol::{Refusal, Status, checksum};
+use sprocket_remoting::{Call, CallError, Link, Peer, Service};
+use sprocket_store::Store;
+use tokio::sync::{Notify, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::identity::Identity;
+use crate::live_settings::LiveSettings;
+
+/// Clients wait 3 s for most answers, so a name server that is down may hold one up only for less than that.
+const LONGEST_WAIT: Duration = Duration::from_millis(1500);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+pub(crate) struct Registrar {
+    store: Arc<Store>,
+    settings: LiveSettings,
+    identity: Arc<Identity>,
+    name_servers: Vec<NameServer>,
+    /// Counts the changes that name servers should hear of.
+    changes: watch::Sender<u64>,
+}
+
+struct NameServer {
+    link: Link,
+    connection: Arc<Connection>,
+    /// The last change that it was told of, or that we failed to tell it of.
+    told: watch::Sender<u64>,
+}
+
+/// A name server forgets a broker whose connection closes, so that is a reason to register again.
+#[derive(Default)]
+struct Connection {
+    closed: Notify,
+}
+
+impl Service for Connection {
+    fn handle(&self, call: &Call<'_>) -> Result<(), Refusal> {
+        Err(call.unsupported())
+    }
+
+    fn disconnected(&self, _: &Peer) {
+        self.closed.notify_one();
+    }
+}
+
+impl Registrar {
+    pub(crate) fn new(store: Arc<Store>, settings: LiveSettings, identity: Arc<Identity>) -> Self {
+        let name_server = |address: &String| {
+            let connection = Arc::new(Connection::default());
+            NameServer { link: Link::new(address, connection.clone()), connection, told: watch::Sender::new(0) }
+        };
+        let name_servers = settings.get().namesrv_addr.iter().map(name_server).collect();
+        Self { store, settings, identity, name_servers, changes: watch::Sender::new(1) }
+    }
+
+    /// Each name server has a task of its own, so that one which is down delays no other.
+    pub(crate) fn start(self: &Arc<Self>) -> JoinSet<()> {
+        let task = |index| {
+            let registrar = self.clone();
+            async move { registrar.keep_registered(&registrar.name_servers[index]).await }
+        };
+        (0..self.name_servers.len()).map(task).collect()
+    }
+
+    pub(crate) fn announce(&self) {
+        self.changes.send_modify(|changes| *changes += 1);
+    }
+
+    /// Waits, though not for long, until the name servers know all that has been announced.
+    pub(crate) async fn caught_up(&self) {
+        let changes = *self.changes.borrow();
+        let all_told = async {
+            for name_server in &self.name_servers {
+                let _ = name_server.told.subscribe().wait_for(|told| *told >= changes).await;
+            }
+        };
+        let _ = timeout(LONGEST_WAIT, all_told).await;
+    }
+
+    /// A topic's route over the whole cluster, from the first name server that gives one.
+    pub(crate) async fn route(&self, topic: &str) -> Result<TopicRoute, Refusal> {
+        let mut failure = Status::SYSTEM_ERROR.because("the broker has no name server; set namesrvAddr");
+        for NameServer { link, .. } in &self.name_servers {
+            let request = GetRoute { topic, standard_json_only: false };
+            match async { link.peer().await?.call(&request, LONGEST_WAIT).await }.await {
+                Ok(route) => return Ok(route),
+                Err(CallError::Refused(refusal)) => failure = refusal,
+                Err(error) => failure = Status::SYSTEM_ERROR.because(error),
+            }
+        }
+        Err(failure)
+    }
+
+    pub(crate) async fn unregister(&self) {
+        let Identity { cluster, name, address, .. } = &*self.identity;
+        let request = UnregisterBroker { broker_name: name, broker_address: address, cluster, broker_id: MASTER_ID };
+        for NameServer { link, .. } in &self.name_servers {
+            // If this fails, closing the connection has the same effect.
+            let _ = timeout(LONGEST_WAIT, async { link.peer().await?.call(&request, LONGEST_WAIT).await }).await;
+        }
+    }
+
+    async fn keep_registered(self: &Arc<Self>, name_server: &NameServer) {
+        let (mut changes, mut is_failing) = (self.changes.subscribe(), false);
+        let address = name_server.link.address();
+        loop {
+            let (change, started) = (*changes.borrow_and_update(), Instant::now());
+            let outcome = self.register(&name_server.link).await;
+            name_server.told.send_replace(change);
+            match (&outcome, is_failing) {
+                (Err(cause), false) => tracing::warn!("cannot register with name server {address}: {cause}; retrying"),
+                (Ok(()), true) => tracing::info!("registered with name server {address}"),
+                _ => {}
+            }
+            is_failing = outcome.is_err();
+            // With many topics a registration is slow, and a burst of new ones must not keep it running all the time.
+            let took = started.elapsed();
+            if took > Duration::from_millis(5) {
+                sleep((2 * took).min(RETRY_AFTER)).await;
+            }
+            let period = if is_failing { RETRY_AFTER } else { self.settings.get().register_name_server_period };
+            tokio::select! {
+                () = sleep(period) => {}
+                _ = changes.changed() => {}
+                () = name_server.connection.closed.notified() => sleep(RETRY_AFTER / 4).await,
+            }
+        }
+    }
+
+    async fn register(self: &Arc<Self>, link: &Link) -> Result<(), CallError> {
+        let (peer, registrar) = (link.peer().await?, self.clone());
+        let encoding = tokio::task::spawn_blocking(move || RegistrationBody::encode(&registrar.topics()));
+        let body = encoding.await.map_err(|_| CallError::Closed(peer.address))?;
+        let request = RegisterBroker {
+            broker_name: &self.identity.name,
+            broker_address: &self.identity.address,
+            cluster: &self.identity.cluster,
+            replication_address: "",
+            broker_id: MASTER_ID,
+            compressed: body.compressed,
+            body_checksum: checksum(&body.bytes),
+            heartbeat_timeout_millis: None,
+            body: &body.bytes,
+        };
+        let outcome = peer.call(&request, self.settings.get().register_broker_timeout_mills).await;
+        if let Err(CallError::TimedOut(..)) = outcome {
+            peer.close();
+        }
+        outcome.map(drop)
+    }
+
+    /// The topics as clients are to see them, which is with no more permission than the broker has.
+    fn topics(&self) -> TopicTable {
+        let mut table = self.store.state().topic_table();
+        let allowed = u32::from(self.settings.get().broker_permission);
+        if allowed & permission::READ_WRITE != permission::READ_WRITE {
+            table.topic_config_table.values_mut().for_each(|topic| Arc::make_mut(topic).perm &= allowed);
+        }
+        // Name servers skip a table whose version they know, and the permission is not part of the state.
+        table.data_version.timestamp = table.data_version.timestamp.max(self.settings.changed_at());
+        table
+    }
+}

@@ -1,0 +1,59 @@
+//! Request-reply: a reply goes straight to the producer that is waiting for it.
+
+use std::time::Duration;
+
+use sprocket_protocol::properties::{PUSH_REPLY_TIME, Properties, REPLY_TO_CLIENT};
+use sprocket_protocol::requests::{PushReply, SendMessage, UnstoredReceipt};
+use sprocket_protocol::{QueueOffset, Refusal, Status};
+use sprocket_remoting::Call;
+
+use crate::clients::Clients;
+use crate::clock;
+use crate::send::Sends;
+
+const PUSH_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(crate) async fn relay(sends: &Sends, clients: &Clients, call: &Call<'_>) -> Result<(), Refusal> {
+    let (request, settings, now) = (call.read::<SendMessage<'_>>()?, sends.settings.get(), clock::now());
+    sends.admit(&request, &settings)?;
+    let failed = |cause: &dyn std::fmt::Display| {
+        Status::SYSTEM_ERROR.because(format_args!("the reply was not delivered: {cause}"))
+    };
+    let client_id = Properties(request.properties).get(REPLY_TO_CLIENT);
+    let client_id = client_id.ok_or_else(|| failed(&"it lacks REPLY_TO_CLIENT; build it from the request message"))?;
+    let requester = clients.roster().producer_with_id(client_id).map(|member| member.peer.clone());
+    let requester = requester.ok_or_else(|| failed(&format_args!("its requester {client_id:?} is not connected")))?;
+
+    let properties = Properties(request.properties).without(&[PUSH_REPLY_TIME]).with(PUSH_REPLY_TIME, now);
+    let push = PushReply {
+        producer_group: request.producer_group,
+        topic: request.topic,
+        template: request.template,
+        template_queues: request.template_queues,
+        queue: request.queue,
+        system_flags: request.system_flags,
+        born_at: request.born_at,
+        flag: request.flag,
+        properties: properties.view().0,
+        reconsume_times: request.reconsume_times.unwrap_or(0),
+        unit_mode: false,
+        born_on: &host_and_port(call.peer.address),
+        stored_on: &host_and_port(sends.identity.as_seen_by(&requester)),
+        stored_at: now,
+        body: request.body,
+    };
+    requester.call(&push, PUSH_TIMEOUT).await.map_err(|cause| failed(&cause))?;
+
+    if settings.store_reply_message_enable {
+        sends.send(&SendMessage { properties: properties.view().0, ..request }, call.responder());
+    } else {
+        let receipt = UnstoredReceipt { id: "0", queue: request.queue.max(0) as u32, queue_offset: QueueOffset(0) };
+        call.responder().answer(Ok(receipt));
+    }
+    Ok(())
+}
+
+/// As Apache writes it: an IPv6 address gets no brackets.
+fn host_and_port(address: std::net::SocketAddr) -> String {
+    format!("{}:{}", address.ip(), address.port())
+}

@@ -1,0 +1,265 @@
+//! Sends: check the request, work out where the message goes, append it, and leave the receipt with the journal.
+
+mod wishes;
+
+use std::cell::RefCell;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use sprocket_protocol::bodies::{TopicConfig, TopicFilterType, permission};
+use sprocket_protocol::properties::{
+    CHECK_TIMES, CLUSTER, PRODUCER_GROUP, Properties, PropertiesBuf, REAL_QUEUE, REAL_TOPIC, REGION, TIMER_DUE,
+    TRACE_ON, UNIQUE_KEY,
+};
+use sprocket_protocol::record::{Body, Message, Placement, flags};
+use sprocket_protocol::requests::{SendMessage, SendReceipt};
+use sprocket_protocol::{LogOffset, MessageId, MessageIds, Millis, RecallHandle, Refusal, Status, batch, names};
+use sprocket_remoting::Responder;
+use sprocket_settings::BrokerSettings;
+use sprocket_store::Store;
+
+pub(crate) use wishes::Hold;
+
+use self::wishes::Wishes;
+use crate::clock;
+use crate::identity::Identity;
+use crate::journal::{Journal, Stored};
+use crate::live_settings::LiveSettings;
+use crate::refusals::OrRefuse;
+use crate::retry::DeadLetters;
+use crate::schedule::Scheduler;
+use crate::topics::Topics;
+use crate::traffic::Traffic;
+
+thread_local! {
+    static PROPERTIES: RefCell<PropertiesBuf> = RefCell::default();
+}
+
+pub(crate) struct Sends {
+    pub(crate) store: Arc<Store>,
+    pub(crate) journal: Arc<Journal>,
+    pub(crate) topics: Arc<Topics>,
+    pub(crate) dead_letters: Arc<DeadLetters>,
+    pub(crate) scheduler: Arc<Scheduler>,
+    pub(crate) traffic: Arc<Traffic>,
+    pub(crate) identity: Arc<Identity>,
+    pub(crate) settings: LiveSettings,
+    /// For sends that leave the choice of queue to the broker.
+    pub(crate) turn: AtomicU32,
+}
+
+/// What a producer is told about the messages that it sent.
+pub(crate) struct Accepted<'a> {
+    pub(crate) ids: MessageIds,
+    pub(crate) queue: u32,
+    pub(crate) first: Placement,
+    pub(crate) unique_key: Option<&'a str>,
+    pub(crate) recall_handle: Option<String>,
+}
+
+impl Sends {
+    pub(crate) fn send(&self, request: &SendMessage<'_>, responder: Responder) {
+        let settings = self.settings.get();
+        let hosts = (responder.peer().address, self.identity.as_seen_by(responder.peer()));
+        match self.accept(request, hosts, &settings, clock::now()) {
+            Err(refusal) => responder.refuse(&refusal),
+            Ok(Accepted { ids, queue, first, unique_key, recall_handle }) => {
+                let receipt = SendReceipt {
+                    ids,
+                    queue,
+                    queue_offset: first.queue_offset,
+                    unique_key,
+                    recall_handle: recall_handle.as_deref(),
+                    region: &settings.region_id,
+                    trace_on: settings.trace_on,
+                };
+                self.journal.acknowledge(responder, Stored::Message, &receipt);
+            }
+        }
+    }
+
+    /// Appends a message as it is, or held back as `hold` says. Returns where the record went.
+    pub(crate) fn append(&self, message: &Message<'_>, hold: Hold, now: Millis) -> Result<Placement, Refusal> {
+        let append =
+            |message: &Message<'_>| self.store.sequencer(now).and_then(|mut to| to.append(message)).or_refuse();
+        let held = |dropped| {
+            let properties = message.properties.without(&[REAL_TOPIC, REAL_QUEUE, dropped]);
+            properties.with(REAL_TOPIC, message.topic).with(REAL_QUEUE, message.queue)
+        };
+        let (topic, queue, properties, due) = match hold {
+            Hold::None => return append(message),
+            Hold::Delay { level } => {
+                let levels = &self.settings.get().message_delay_level;
+                let queue = level.clamp(1, levels.len() as u32) - 1;
+                let due = now.saturating_add(clock::millis(levels[queue as usize]));
+                (names::DELAY_TOPIC, queue, held(TIMER_DUE), Some(due))
+            }
+            Hold::Timer { due } => (names::TIMER_TOPIC, 0, held(TIMER_DUE).with(TIMER_DUE, due), Some(due)),
+            Hold::Half => (names::HALF_TOPIC, 0, held(CHECK_TIMES), None),
+        };
+        let placement = append(&Message { topic, queue, properties: properties.view(), ..*message })?;
+        if let Some(due) = due {
+            self.scheduler.expect(due);
+        }
+        Ok(placement)
+    }
+
+    /// Checks what can be checked before the message is looked at, and finds its topic.
+    pub(crate) fn admit(
+        &self,
+        request: &SendMessage<'_>,
+        settings: &BrokerSettings,
+    ) -> Result<Arc<TopicConfig>, Refusal> {
+        let (name, size, limit) = (request.topic, request.body.len(), settings.max_message_size as usize);
+        names::check_topic(name).or_refuse()?;
+        if names::is_internal(name) {
+            return Err(Status::NO_PERMISSION.because(format_args!("only the broker writes to topic {name}")));
+        }
+        if size == 0 || size > limit {
+            let remark = format_args!("the body has {size} bytes; it needs 1 to {limit}, which is maxMessageSize");
+            return Err(Status::MESSAGE_ILLEGAL.because(remark));
+        }
+        let create = || self.topics.create_for_send(name, request.template, request.template_queues);
+        let topic = self.topics.find(name).map_or_else(create, Ok)?;
+        if topic.perm & permission::WRITE == 0 {
+            let remark = format_args!("topic {name} is not writable; allow that with `mqadmin updateTopicPerm`");
+            return Err(Status::NO_PERMISSION.because(remark));
+        }
+        // A broker is drained by taking its write permission, and stays kind to producers whose route is still old.
+        if topic.order && u32::from(settings.broker_permission) & permission::WRITE == 0 {
+            return Err(Status::NO_PERMISSION.because("the broker is not writable; see brokerPermission"));
+        }
+        Ok(topic)
+    }
+
+    fn accept<'a>(
+        &self,
+        request: &SendMessage<'a>,
+        (born_on, stored_on): (SocketAddr, SocketAddr),
+        settings: &BrokerSettings,
+        now: Millis,
+    ) -> Result<Accepted<'a>, Refusal> {
+        let topic = self.admit(request, settings)?;
+        let multi_tag = if topic.topic_filter_type == TopicFilterType::MultiTag { flags::MULTI_TAG } else { 0 };
+        let message = Message {
+            topic: request.topic,
+            queue: self.choose_queue(&topic, request.queue)?,
+            flag: request.flag,
+            // The other bits describe the stored record, which is for the broker to say.
+            system_flags: request.system_flags & (flags::COMPRESSED | flags::COMPRESSION | flags::MULTI_TAG)
+                | multi_tag,
+            born_at: request.born_at,
+            born_on,
+            stored_on,
+            reconsume_times: request.reconsume_times.unwrap_or(0),
+            half_offset: LogOffset(0),
+            body: Body::new(if request.batch { &[] } else { request.body }),
+            properties: Properties::default(),
+        };
+        let accepted = PROPERTIES.with_borrow_mut(|properties| {
+            properties.clear();
+            let wishes = Wishes::copy(Properties(request.properties), properties)?;
+            properties.push(CLUSTER, &self.identity.cluster);
+            properties.push(REGION, &settings.region_id);
+            properties.push(TRACE_ON, if settings.trace_on { "true" } else { "false" });
+            let hold = wishes.hold(request.topic, settings, now)?;
+            if hold == Hold::Half && properties.view().get(PRODUCER_GROUP).is_none() {
+                properties.push(PRODUCER_GROUP, request.producer_group);
+            }
+            let message = Message { properties: properties.view(), ..message };
+            let accepted = match request.batch {
+                true => self.accept_batch(request, &message, hold, settings, now)?,
+                false => self.accept_single(request, &message, hold, wishes.unique_key, now)?,
+            };
+            Ok::<_, Refusal>(Accepted { unique_key: wishes.unique_key, ..accepted })
+        })?;
+        self.traffic.note_send(&topic.topic_name, 1 + accepted.ids.others.len(), request.body.len());
+        Ok(accepted)
+    }
+
+    fn accept_single(
+        &self,
+        request: &SendMessage<'_>,
+        message: &Message<'_>,
+        hold: Hold,
+        unique_key: Option<&str>,
+        now: Millis,
+    ) -> Result<Accepted<'static>, Refusal> {
+        if let Some(dead_letters) = self.dead_letters.for_resend(request)? {
+            let first = self.append(&Message { topic: &dead_letters, queue: 0, ..*message }, Hold::None, now)?;
+            return Ok(Accepted::new(message.stored_on, 0, first, &[]));
+        }
+        let accepted = Accepted::new(message.stored_on, message.queue, self.append(message, hold, now)?, &[]);
+        let (Hold::Timer { due }, Some(unique_key)) = (hold, unique_key) else { return Ok(accepted) };
+        let (topic, broker) = (request.topic.into(), self.identity.name.to_string());
+        let handle = RecallHandle { topic, broker, due, unique_key: unique_key.into() };
+        Ok(Accepted { recall_handle: Some(handle.encode()), ..accepted })
+    }
+
+    /// `common` has what the items share, the properties of the request's header included.
+    fn accept_batch(
+        &self,
+        request: &SendMessage<'_>,
+        common: &Message<'_>,
+        hold: Hold,
+        settings: &BrokerSettings,
+        now: Millis,
+    ) -> Result<Accepted<'static>, Refusal> {
+        let not_plain =
+            || Status::MESSAGE_ILLEGAL.because("a batch cannot be delayed, transactional or a retry; send singly");
+        if hold != Hold::None
+            || request.system_flags & flags::TRANSACTION != 0
+            || request.topic.starts_with(names::RETRY_PREFIX)
+        {
+            return Err(not_plain());
+        }
+        // The header's unique key is the batch's own, which no item should take for its id.
+        let shared = common.properties.without(&[UNIQUE_KEY]);
+        // All the items' properties lie in one buffer, so that a batch costs a few allocations and not a few each.
+        let (mut properties, mut items) = (PropertiesBuf::default(), Vec::new());
+        for item in batch::items(request.body) {
+            let item = item.map_err(|error| Status::MESSAGE_ILLEGAL.because(error))?;
+            let start = properties.view().0.len();
+            properties.append(&shared);
+            if Wishes::copy(item.properties, &mut properties)?.hold(request.topic, settings, now)? != Hold::None {
+                return Err(not_plain());
+            }
+            items.push((item, start..properties.view().0.len()));
+            // The header's properties are repeated for each item, so a small request could swell without limit.
+            if properties.view().0.len() > 4 * settings.max_message_size as usize {
+                return Err(Status::MESSAGE_ILLEGAL.because("the batch is too large with its properties; split it"));
+            }
+        }
+        let messages: Vec<_> = items
+            .into_iter()
+            .map(|(item, range)| Message {
+                flag: item.flag,
+                body: Body::new(item.body),
+                properties: Properties(&properties.view().0[range]),
+                ..*common
+            })
+            .collect();
+        let placements =
+            self.store.sequencer(now).and_then(|mut sequencer| sequencer.append_all(&messages)).or_refuse()?;
+        let (first, others) = placements.split_first().expect("a body that is not empty has an item or an error");
+        Ok(Accepted::new(common.stored_on, common.queue, *first, others))
+    }
+
+    fn choose_queue(&self, topic: &TopicConfig, requested: i32) -> Result<u32, Refusal> {
+        let any = || self.turn.fetch_add(1, Ordering::Relaxed).checked_rem(topic.write_queue_nums);
+        u32::try_from(requested).ok().or_else(any).filter(|queue| *queue < topic.queues()).ok_or_else(|| {
+            let (name, queues) = (&topic.topic_name, topic.write_queue_nums);
+            Status::INVALID_PARAMETER
+                .because(format_args!("topic {name} has {queues} write queues, and no queue {requested}"))
+        })
+    }
+}
+
+impl Accepted<'_> {
+    fn new(broker: SocketAddr, queue: u32, first: Placement, others: &[Placement]) -> Self {
+        let id = |placement: &Placement| MessageId { broker, offset: placement.log_offset };
+        let ids = MessageIds { first: id(&first), others: others.iter().map(id).collect() };
+        Self { ids, queue, first, unique_key: None, recall_handle: None }
+    }
+}

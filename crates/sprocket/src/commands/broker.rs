@@ -1,0 +1,34 @@
+//! `sprocket broker`
+
+use std::path::PathBuf;
+
+use sprocket_broker::{Broker, Options};
+use sprocket_settings::{BrokerSettings, Settings};
+
+use crate::server;
+use crate::signals::StopSignal;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// A settings file, as Apache's broker takes it
+    #[arg(short, long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The name servers, separated by ; or , [default: namesrvAddr, or else $NAMESRV_ADDR]
+    #[arg(short, long, value_name = "HOST:PORT")]
+    namesrv: Option<String>,
+}
+
+pub(super) async fn run(Arguments { config, namesrv }: Arguments, mut stop: StopSignal) -> anyhow::Result<()> {
+    let mut settings = server::load_settings(BrokerSettings::default(), config.as_deref())?;
+    let from_environment = || std::env::var("NAMESRV_ADDR").ok().filter(|_| settings.namesrv_addr.is_empty());
+    if let Some(addresses) = namesrv.or_else(from_environment) {
+        settings.set("namesrvAddr", &addresses)?;
+    }
+    server::raise_descriptor_limit();
+    let mut options = Options::new(settings);
+    options.settings_file = config;
+    let broker = Broker::start(options).await?;
+    server::announce_ready(&[("broker", &broker.address())]);
+    stop.wait().await;
+    Ok(broker.stop().await?)
+}

@@ -1,0 +1,135 @@
+//! `sprocket serve`
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
+
+use anyhow::Context;
+use sprocket_broker::{Advertise, Broker, Options};
+use sprocket_namesrv::NameServer;
+use sprocket_settings::{BrokerSettings, NamesrvSettings, Settings};
+
+use crate::server;
+use crate::signals::StopSignal;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// The address to listen on; 0.0.0.0 for all [default: 127.0.0.1]
+    #[arg(long, value_name = "IP")]
+    listen: Option<IpAddr>,
+    /// The name server's port, which is the one that clients are given; 0 picks a free one
+    #[arg(long, default_value_t = 9876)]
+    port: u16,
+    /// The broker's port; 0 picks a free one [default: 10911]
+    #[arg(long, value_name = "PORT")]
+    broker_port: Option<u16>,
+    /// Where messages are kept [default: ./sprocket-data]
+    #[arg(long, value_name = "DIR")]
+    store: Option<PathBuf>,
+    /// Keep messages in a temporary directory, and remove it on exit
+    #[arg(long, conflicts_with = "store")]
+    ephemeral: bool,
+    /// Create this topic unless it exists; may be repeated [default queues: 8]
+    #[arg(long, value_name = "NAME[:QUEUES]", value_parser = parse_topic)]
+    topic: Vec<(String, Option<u32>)>,
+    /// The broker's address as clients are told it [default: the one that they reached the name server on]
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = parse_advertised)]
+    advertise: Option<Advertise>,
+    /// A broker's settings file; the options above override it
+    #[arg(short, long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::Result<()> {
+    let mut settings = server::load_settings(defaults(), arguments.config.as_deref())?;
+    settings.bind_address = arguments.listen.unwrap_or(settings.bind_address);
+    settings.listen_port = arguments.broker_port.unwrap_or(settings.listen_port);
+    let temporary = arguments.ephemeral.then(|| tempfile::Builder::new().prefix("sprocket-").tempdir());
+    let temporary = temporary.transpose().context("cannot make a temporary directory; set TMPDIR, or use --store")?;
+    if let Some(store) = temporary.as_ref().map(|directory| directory.path().into()).or(arguments.store) {
+        (settings.store_path_root_dir, settings.store_path_commit_log) = (store, None);
+    }
+    server::raise_descriptor_limit();
+
+    let name_server_settings = NamesrvSettings {
+        listen_port: arguments.port,
+        bind_address: settings.bind_address,
+        kv_config_path: settings.store_path_root_dir.join("namesrv/kvConfig.json"),
+        max_connections: settings.max_connections,
+        ..NamesrvSettings::default()
+    };
+    let name_server = NameServer::start(name_server_settings, None)?;
+    settings.namesrv_addr = vec![reachable(name_server.address()).to_string()];
+
+    let usual_queues = settings.default_topic_queue_nums;
+    let mut options = Options::new(settings);
+    options.settings_file = arguments.config;
+    options.advertise = arguments.advertise.unwrap_or(Advertise::AsReached);
+    options.topics = arguments.topic.into_iter().map(|(name, queues)| (name, queues.unwrap_or(usual_queues))).collect();
+    let broker = Broker::start(options).await?;
+
+    server::announce_ready(&[("name server", &name_server.address()), ("broker", &broker.address())]);
+    stop.wait().await;
+    let stopped = broker.stop().await;
+    name_server.stop().await;
+    Ok(stopped?)
+}
+
+/// Private to this machine, and with every feature on.
+fn defaults() -> BrokerSettings {
+    BrokerSettings {
+        // Not the host's name, which changes with every new container while the store stays.
+        broker_name: "broker-a".into(),
+        bind_address: Ipv4Addr::LOCALHOST.into(),
+        store_path_root_dir: "sprocket-data".into(),
+        enable_property_filter: true,
+        trace_topic_enable: true,
+        recall_message_enable: true,
+        ..BrokerSettings::default()
+    }
+}
+
+/// Where this process can reach a port that it listens on.
+fn reachable(listening: SocketAddr) -> SocketAddr {
+    match listening.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, listening.port()).into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, listening.port()).into(),
+        _ => listening,
+    }
+}
+
+fn parse_topic(text: &str) -> Result<(String, Option<u32>), String> {
+    let Some((name, queues)) = text.split_once(':') else { return Ok((text.into(), None)) };
+    let queues = queues.parse().ok().filter(|queues| *queues > 0).ok_or("the number of queues must be 1 or more")?;
+    Ok((name.into(), Some(queues)))
+}
+
+fn parse_advertised(text: &str) -> Result<Advertise, String> {
+    let is_bare_ip = text.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
+    let (host, port) = match text.rsplit_once(':').filter(|_| !is_bare_ip) {
+        Some((host, port)) => (host, Some(port.parse().ok().filter(|port| *port > 0).ok_or("a port is 1 to 65535")?)),
+        None => (text, None),
+    };
+    let host = host.trim_matches(['[', ']']);
+    // The same rule as for brokerIP1.
+    let is_valid = !host.is_empty() && BrokerSettings::default().set("brokerIP1", host).is_ok();
+    is_valid
+        .then(|| Advertise::At { host: host.into(), port })
+        .ok_or_else(|| "expected a host name or IP address".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_advertised_address_may_leave_out_the_port_even_in_ipv6() {
+        let at = |host: &str, port| Ok(Advertise::At { host: host.into(), port });
+        assert_eq!(parse_advertised("mq.example"), at("mq.example", None));
+        assert_eq!(parse_advertised("10.0.0.5:30911"), at("10.0.0.5", Some(30911)));
+        assert_eq!(parse_advertised("fd00::1"), at("fd00::1", None));
+        assert_eq!(parse_advertised("[fd00::1]:30911"), at("fd00::1", Some(30911)));
+        for wrong in ["", ":1", "mq:0", "mq:port", "two words"] {
+            assert!(parse_advertised(wrong).is_err(), "{wrong:?}");
+        }
+    }
+}
