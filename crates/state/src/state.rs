@@ -28,6 +28,8 @@ pub struct State {
     pub groups_version: DataVersion,
     /// The next message to consume, by group, topic and queue.
     pub offsets: BTreeMap<Name, BTreeMap<Name, BTreeMap<u32, QueueOffset>>>,
+    /// Groups whose offsets could not be read at the take-over. Starting anywhere but at 0 could skip messages.
+    pub offsets_lost: BTreeSet<Name>,
     /// The next message to deliver, by queue of the delay topic.
     pub delays: BTreeMap<u32, QueueOffset>,
     /// Undecided transactions, by their offset in the half topic.
@@ -100,7 +102,9 @@ impl State {
     }
 
     pub fn offset(&self, group: &str, topic: &str, queue: u32) -> Option<QueueOffset> {
-        self.offsets.get(group)?.get(topic)?.get(&queue).copied()
+        let committed = self.offsets.get(group).and_then(|topics| topics.get(topic)?.get(&queue).copied());
+        let is_lost = || self.offsets_lost.contains(group) && self.keeps(topic, self.own_from);
+        committed.or_else(|| is_lost().then_some(QueueOffset(0)))
     }
 
     pub fn is_banned(&self, group: &str, topic: &str) -> bool {
@@ -139,6 +143,7 @@ impl State {
                 self.bans.remove(&group);
                 if with_offsets {
                     self.offsets.remove(&group);
+                    self.offsets_lost.remove(&group);
                 }
                 advance(&mut self.groups_version, stored_at);
             }
