@@ -6,6 +6,8 @@ use sprocket_protocol::names::NameError;
 use sprocket_protocol::record::LONGEST_PROPERTIES;
 use sprocket_state::UnknownChange;
 
+use crate::Obstacle;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -19,8 +21,24 @@ pub enum Error {
     NotWritable { path: PathBuf, user: u32 },
     #[error("another broker has locked {}; stop it, or point storePathRootDir elsewhere", .root.display())]
     Locked { root: PathBuf },
-    #[error("Apache RocketMQ ran last on {}, and this version cannot take a store over", .root.display())]
-    Foreign { root: PathBuf },
+    #[error(
+        "the store has {what} ({evidence}), which Sprocket does not read; nothing was changed. \
+         Drain this broker under Apache RocketMQ, and start Sprocket on an empty directory"
+    )]
+    OtherLayout { what: &'static str, evidence: String },
+    #[error(
+        "neither {} nor its .bak can be read; restore one of them, or move both away to start without that table",
+        .path.display()
+    )]
+    UnreadableTable { path: PathBuf },
+    #[error(
+        "the commit log at {} is missing or cut short; check storePathCommitLog, or restore it", .path.display()
+    )]
+    MissingLog { path: PathBuf },
+    #[error("{} has {found} bytes, not {expected}; set mappedFileSizeConsumeQueue={found}", .path.display())]
+    QueueFileSize { path: PathBuf, found: u64, expected: u64 },
+    #[error(transparent)]
+    HandBack(#[from] Obstacle),
     #[error("{} has store format {found}, which a newer Sprocket wrote; use that version", .root.display())]
     NewerFormat { root: PathBuf, found: u32 },
     #[error(
@@ -69,6 +87,10 @@ impl Error {
 
     pub(crate) fn is_not_found(&self) -> bool {
         self.io_kind() == Some(io::ErrorKind::NotFound)
+    }
+
+    pub(crate) fn is_not_a_directory(&self) -> bool {
+        self.io_kind() == Some(io::ErrorKind::NotADirectory)
     }
 
     pub(crate) fn is_disk_full(&self) -> bool {

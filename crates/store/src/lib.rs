@@ -10,6 +10,7 @@
 //! 5. [`Store::maintain`], now and then, moves what was derived into its files and takes a checkpoint.
 //!
 //! Opening a store loads the last checkpoint and replays the log from there through the same code as step 1.
+//! If Apache's broker ran last, it takes the store over instead.
 //!
 //! Locks are taken in the order of [`Store`]'s fields.
 
@@ -19,6 +20,7 @@ pub mod disk;
 mod error;
 mod export;
 mod files;
+mod handback;
 mod head;
 mod keys;
 mod layout;
@@ -34,6 +36,7 @@ mod retention;
 mod sequencer;
 mod snapshot;
 mod space;
+mod takeover;
 mod timers;
 
 use std::ops::Deref;
@@ -45,6 +48,7 @@ use sprocket_state::State;
 
 pub use config::{Geometry, StoreConfig};
 pub use error::{Error, Result};
+pub use handback::{Apache, Obstacle};
 pub use lookup::{KeyQuery, Matches};
 pub use pending::{Decision, Delivery};
 pub use queues::{Bounds, Entry, QueueId};

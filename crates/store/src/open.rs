@@ -23,8 +23,26 @@ use crate::{Error, Result, Store, StoreConfig};
 
 /// Raised when a store would be misread by a Sprocket that knows only the version before.
 pub(crate) const FORMAT_VERSION: u32 = 1;
-/// Apache writes `lock` here at every start, so this says that Sprocket ran last.
-pub(crate) const OUR_MARK: [u8; 4] = *b"sprk";
+
+/// Who ran last, by the first bytes of `lock`. Apache writes the word `lock` there at every start.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Owner {
+    Sprocket,
+    /// Apache, and a take-over that has not finished.
+    TakingOver,
+    /// Apache, or nobody yet.
+    Other,
+}
+
+impl Owner {
+    fn mark(self) -> [u8; 4] {
+        match self {
+            Self::Sprocket => *b"sprk",
+            Self::TakingOver => *b"take",
+            Self::Other => *b"lock",
+        }
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Format {
@@ -33,36 +51,27 @@ pub(crate) struct Format {
 }
 
 impl Store {
-    /// Creates the store, or recovers it. Nothing in it is touched before it is locked.
+    /// Creates the store, recovers it, or takes it over from Apache. Nothing in it is touched before it is locked.
     pub fn open(disk: Arc<dyn Disk>, config: StoreConfig, now: Millis) -> Result<Self> {
         let store = Self::lock(disk, config, now)?;
+        let (owner, layout) = (store.owner()?, &store.layout);
+        if owner != Owner::Sprocket {
+            store.refuse_other_layouts()?;
+            if !store.files.list_numbered(&layout.log)?.is_empty()
+                || store.files.exists(&layout.exports.join(TOPICS_FILE))?
+            {
+                return store.take_over(owner, now).map(|()| store);
+            }
+        }
+
         store.check_format()?;
-        let layout = &store.layout;
-        let is_ours = store.lock.size()? >= 4 && store.lock.read_array(0)? == OUR_MARK;
-        let has_contents = !store.files.list_numbered(&layout.log)?.is_empty()
-            || store.files.exists(&layout.exports.join(TOPICS_FILE))?;
-        if has_contents && !is_ours {
-            return Err(Error::Foreign { root: layout.root.clone() });
-        }
-
         let stop = if store.files.exists(&layout.abort)? { Stop::Unclean } else { Stop::Clean };
-        store.files.open(&layout.abort, IfMissing::Create)?;
-        store.files.create_directories(&layout.log)?;
-        for directory in [&layout.queues, &layout.index, &layout.exports, &layout.own, &layout.timers] {
-            store.files.create_directory(directory)?;
-        }
-        store.files.sync_directory(&layout.own)?;
-        store.files.sync_directory(&layout.root)?;
-        if !store.files.exists(&layout.format)? {
-            let format = Format { version: FORMAT_VERSION, log_file_size: store.config.log_file_size };
-            store.files.save(&layout.format, &format)?;
-        }
-        if !is_ours {
+        store.mark_running()?;
+        store.create_layout()?;
+        if owner != Owner::Sprocket {
             store.files.save(&layout.synced_mark, &LogOffset(0))?;
-            store.lock.write_at(&OUR_MARK, 0)?;
-            store.lock.sync()?;
+            store.set_owner(Owner::Sprocket)?;
         }
-
         store.recover(stop, None, now)?;
         Ok(store)
     }
@@ -74,6 +83,7 @@ impl Store {
         self.checkpoint_with(&mut derived)?;
         self.queue_files.sync(&mut derived.unsynced)?;
         self.log.cut(self.log.written.get())?;
+        self.drawing_on_reserve(|| self.export_timers())?;
         self.files.remove(&self.layout.reserve)?;
         self.files.remove(&self.layout.abort)?;
         self.files.sync_directory(&self.layout.root)
@@ -112,6 +122,39 @@ impl Store {
             config,
             lock,
         })
+    }
+
+    pub(crate) fn owner(&self) -> Result<Owner> {
+        let mark = (self.lock.size()? >= 4).then(|| self.lock.read_array(0)).transpose()?;
+        Ok([Owner::Sprocket, Owner::TakingOver]
+            .into_iter()
+            .find(|owner| Some(owner.mark()) == mark)
+            .unwrap_or(Owner::Other))
+    }
+
+    pub(crate) fn set_owner(&self, owner: Owner) -> Result<()> {
+        self.lock.write_at(&owner.mark(), 0)?;
+        self.lock.sync()
+    }
+
+    /// Creates `abort`. It is durable once the root is synced.
+    pub(crate) fn mark_running(&self) -> Result<()> {
+        self.files.open(&self.layout.abort, IfMissing::Create).map(drop)
+    }
+
+    /// Creates whichever of the directories and the format file are missing, and syncs the root.
+    pub(crate) fn create_layout(&self) -> Result<()> {
+        let layout = &self.layout;
+        self.files.create_directories(&layout.log)?;
+        for directory in [&layout.queues, &layout.index, &layout.exports, &layout.own, &layout.timers] {
+            self.files.create_directory(directory)?;
+        }
+        self.files.sync_directory(&layout.own)?;
+        self.files.sync_directory(&layout.root)?;
+        if self.files.exists(&layout.format)? {
+            return Ok(());
+        }
+        self.files.save(&layout.format, &Format { version: FORMAT_VERSION, log_file_size: self.config.log_file_size })
     }
 
     pub(crate) fn check_format(&self) -> Result<()> {

@@ -22,6 +22,7 @@ impl Store {
                 return Err(self.log.damaged(start, "earlier files are gone, and the rest hold no copy of the state"));
             }
         };
+        let extent = Extent { durable: extent.durable.max(state.own_from), ..extent };
         self.discard_snapshot(derived)?;
         self.queue_files.cut_back_to(&QueueRanges::new(), &mut derived.unsynced)?;
         derived.keys.restore(&[], true)?;
@@ -61,18 +62,13 @@ impl Store {
         self.files.sync_directory(&self.layout.own)
     }
 
-    /// The last complete image that is known to be durable; failing that, the first one.
+    /// The last complete image that is known to be durable, or that the log cannot do without.
     fn newest_image(&self, extent: Extent) -> Result<Option<(LogOffset, Image)>> {
         let mut scanner = Scanner::new(&self.log, self.log.start.get());
-        let (mut newest, mut parts) = (None, Vec::new());
+        let (mut newest, mut parts) = (None::<(LogOffset, Image)>, Vec::new());
         while let (at, Ok(record)) = scanner.next()?
             && record.end() <= extent.limit
         {
-            // Beyond the durable point the replay may stop short of an image, so only a log that has lost its
-            // beginning makes do with one from there.
-            if record.end() > extent.durable && (newest.is_some() || self.log.start.get() == LogOffset(0)) {
-                break;
-            }
             if record.message.topic == names::STATE_TOPIC
                 && record.verify(at, Seal::Unsealed).is_ok()
                 && let Ok(Change::Image(part)) = Change::decode(record.message.body.bytes)
@@ -81,7 +77,15 @@ impl Store {
                     parts.clear();
                 }
                 parts.push(part);
-                newest = Image::join(&parts).map(|image| (parts[0].at, image)).or(newest);
+                // Beyond the durable point the replay may stop short of an image, so one from there is used only where
+                // the log cannot be replayed without it: it has lost its beginning, or Apache has written some of it.
+                let is_usable = |image: &Image| {
+                    let own_from = newest.as_ref().map_or(LogOffset(0), |(_, newest)| newest.state.own_from);
+                    record.end() <= extent.durable
+                        || (newest.is_none() && self.log.start.get() > LogOffset(0))
+                        || image.state.own_from > own_from
+                };
+                newest = Image::join(&parts).filter(is_usable).map(|image| (parts[0].at, image)).or(newest);
             }
         }
         Ok(newest)

@@ -181,7 +181,7 @@ impl Store {
     }
 
     /// Notes that the log is written, and may be read, up to `end`.
-    fn reach(&self, end: LogOffset) {
+    pub(crate) fn reach(&self, end: LogOffset) {
         self.head.lock().batch.restart_at(end);
         self.log.written.set(end);
         self.visible.set(end);

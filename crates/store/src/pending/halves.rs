@@ -69,7 +69,7 @@ impl Store {
 
 impl Sequencer<'_> {
     /// The record by which Apache knows that a half message is done with, in the form that 4.9 reads too.
-    fn note_decided(&mut self, half: QueueOffset, now: Millis) -> Result<()> {
+    pub(crate) fn note_decided(&mut self, half: QueueOffset, now: Millis) -> Result<()> {
         let properties = PropertiesBuf::default().with(TAGS, "d").with(SOURCE, Source::Half(half));
         let body = half.to_string();
         let note =

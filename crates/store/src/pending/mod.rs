@@ -50,7 +50,7 @@ impl Store {
 }
 
 /// A held message that is damaged can never be delivered, and must not block those behind it. It is reported.
-fn unless_damaged(read: Result<StoredRecord>) -> Result<Option<StoredRecord>> {
+pub(crate) fn unless_damaged(read: Result<StoredRecord>) -> Result<Option<StoredRecord>> {
     match read {
         Err(damage @ Error::DamagedLog { .. }) => {
             tracing::error!("a delayed, timed or half message is lost: {damage}");

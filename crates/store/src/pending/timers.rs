@@ -6,6 +6,7 @@ use sprocket_protocol::{LogOffset, Millis};
 use sprocket_state::{Change, Source, TimerKey};
 
 use super::{Delivery, ROUND, unless_damaged};
+use crate::takeover::ROUNDING;
 use crate::timers::{FIRST_KEY, LAST_KEY, Timer, View, after, id_hash};
 use crate::{Result, Store, StoredRecord};
 
@@ -13,8 +14,10 @@ impl Store {
     /// Cancels the timer message with this due time and unique key. `false` if no such message is pending.
     pub fn recall(&self, topic: &str, due: Millis, unique_key: &str, now: Millis) -> Result<bool> {
         let mut is_recalled = false;
+        // A handle that Apache gave out has the time before a take-over rounded it up.
+        let last = TimerKey { due: due.saturating_add(ROUNDING), ..LAST_KEY };
         // A send that was retried may have stored the message twice.
-        self.each_timer(TimerKey { due, ..FIRST_KEY }, TimerKey { due, ..LAST_KEY }, |timer| {
+        self.each_timer(TimerKey { due, ..FIRST_KEY }, last, |timer| {
             if timer.id_hash == id_hash(unique_key)
                 && let Some(held) = self.read_timer(timer)?
                 && let properties = held.record().message.properties
@@ -77,7 +80,7 @@ impl Store {
         if is_first { sequencer.release(held, Source::Timers(key)).map(|()| true) } else { Ok(false) }
     }
 
-    pub(super) fn carry_timers(&self, cut: LogOffset, now: Millis) -> Result<usize> {
+    pub(crate) fn carry_timers(&self, cut: LogOffset, now: Millis) -> Result<usize> {
         let mut carried = 0;
         self.each_timer(FIRST_KEY, LAST_KEY, |timer| {
             if timer.key.offset < cut {

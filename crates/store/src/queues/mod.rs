@@ -10,7 +10,7 @@ use std::ops::Range;
 use foldhash::HashMap;
 use sprocket_protocol::{LogOffset, Name, QueueOffset};
 
-pub(crate) use files::{QueueFiles, Unsynced};
+pub(crate) use files::{ENTRY_SIZE, QueueFiles, Unsynced};
 
 /// Each queue's first and next offset, by topic and queue.
 pub(crate) type QueueRanges = BTreeMap<Name, BTreeMap<u32, Range<QueueOffset>>>;

@@ -1,0 +1,117 @@
+//! Preparing a stopped store for Apache's broker.
+//!
+//! A clean stop leaves nearly all that Apache needs. This checks that nothing would be lost, and sees to timers. It
+//! only appends ordinary records, so Sprocket can still open the store afterwards.
+
+mod timers;
+
+use std::sync::Arc;
+
+use sprocket_protocol::names::LONGEST_TOPIC;
+use sprocket_protocol::record::Seal;
+use sprocket_protocol::{LogOffset, Millis, Name};
+
+pub(crate) use timers::{TIMER_LOG, TimerProgress};
+
+use crate::disk::Disk;
+use crate::log::Scanner;
+use crate::open::Owner;
+use crate::recovery::Stop;
+use crate::{Result, Store, StoreConfig};
+
+/// Apache checks this many files at the end of the log when it starts, and cuts it at the first record that it rejects.
+const FILES_CHECKED: u64 = 3;
+
+/// A generation of Apache's broker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Apache {
+    Four,
+    Five,
+}
+
+/// Why Apache would lose something.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Obstacle {
+    #[error("Sprocket was not the last to run on this store, so there is nothing to prepare")]
+    NotOurs,
+    #[error("the broker did not stop cleanly; start Sprocket on this store, stop it with SIGTERM, and try again")]
+    UncleanStop,
+    #[error(
+        "Apache 4.9 would never deliver the pending timer messages, of which there are {0}; \
+         let Sprocket deliver them first, or go to 5.x"
+    )]
+    PendingTimers(u64),
+    #[error(
+        "Apache 4.9 cannot read the messages of topic {0}, whose name has over {LONGEST_TOPIC} characters; \
+         delete the topic and wait until {FILES_CHECKED} more log files are begun, or go to 5.x"
+    )]
+    LongTopic(Name),
+    #[error(
+        "Apache 4.9 would let group {group} read topic {topic}, which is forbidden; lift the ban first, or go to 5.x"
+    )]
+    Ban { group: Name, topic: Name },
+}
+
+impl Store {
+    /// Returns how many timers are pending.
+    pub fn hand_back(disk: Arc<dyn Disk>, config: StoreConfig, to: Apache, now: Millis) -> Result<u64> {
+        let store = Self::lock(disk, config, now)?;
+        if store.owner()? != Owner::Sprocket {
+            return Err(Obstacle::NotOurs.into());
+        }
+        if store.files.exists(&store.layout.abort)? {
+            return Err(Obstacle::UncleanStop.into());
+        }
+        store.check_format()?;
+        store.mark_running()?;
+        store.create_layout()?;
+        store.recover(Stop::Clean, None, now)?;
+        let prepared = store.prepare_for(to, now);
+        store.close().and(prepared)
+    }
+
+    fn prepare_for(&self, apache: Apache, now: Millis) -> Result<u64> {
+        self.checkpoint()?;
+        let timers = self.pending_timers()?;
+        let long_topic = self.check_last_files()?;
+        match apache {
+            Apache::Four => self.obstacle_for_four(timers.count, long_topic).map_or(Ok(0), |found| Err(found.into())),
+            // Written again, the pending ones are the last records of their topic, with nothing settled among them.
+            Apache::Five if timers.settled > 0 => self.carry_timers(self.log.written.get(), now).map(|_| timers.count),
+            Apache::Five => Ok(timers.count),
+        }
+    }
+
+    fn obstacle_for_four(&self, timers: u64, long_topic: Option<Name>) -> Option<Obstacle> {
+        let tables = &self.head.lock().tables;
+        let in_queues = tables.queues.iter().find(|(topic, _, queue)| is_long(topic) && queue.start < queue.end());
+        let long_topic = long_topic.or(in_queues.map(|(topic, ..)| topic.clone()));
+        let ban = tables.state.bans.iter().find_map(|(group, topics)| Some((group.clone(), topics.first()?.clone())));
+        (timers > 0)
+            .then_some(Obstacle::PendingTimers(timers))
+            .or(long_topic.map(Obstacle::LongTopic))
+            .or(ban.map(|(group, topic)| Obstacle::Ban { group, topic }))
+    }
+
+    /// Fails where any Apache would cut the log. Returns a topic at whose records 4.9 would.
+    fn check_last_files(&self) -> Result<Option<Name>> {
+        let end = self.log.written.get();
+        let from = LogOffset(end.0.saturating_sub(1 + (FILES_CHECKED - 1) * self.log.file_size));
+        let mut scanner = Scanner::new(&self.log, self.log.file_start(from).max(self.log.start.get()));
+        let mut long_topic = None;
+        while let (at, record) = scanner.next()?
+            && at < end
+        {
+            let checked = record.and_then(|record| record.verify(at, Seal::Unsealed).map(|()| record));
+            let topic = checked.map_err(|cause| self.log.damaged(at, cause))?.message.topic;
+            if is_long(topic) {
+                long_topic = Some(topic.into());
+            }
+        }
+        Ok(long_topic)
+    }
+}
+
+fn is_long(topic: &str) -> bool {
+    topic.len() > LONGEST_TOPIC
+}

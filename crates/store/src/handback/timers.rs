@@ -1,0 +1,83 @@
+//! Handing pending timers to Apache 5.
+//!
+//! Sprocket keeps no timer wheel. Without one, Apache fills its own from the timer topic, starting at the offset in
+//! `config/timercheck`, and takes every record from there on to be pending.
+
+use std::path::PathBuf;
+
+use sprocket_protocol::names::TIMER_TOPIC;
+use sprocket_protocol::{LogOffset, Millis, QueueOffset};
+
+use crate::lookup::partition_point;
+use crate::timers::{FIRST_KEY, LAST_KEY};
+use crate::{Result, Store};
+
+pub(crate) const TIMER_LOG: &str = "timerlog";
+const PROGRESS_SIZE: usize = 4096;
+
+/// What `config/timercheck` says.
+pub(crate) struct TimerProgress {
+    /// The wheel's slots before this time have been delivered.
+    pub(crate) read_until: Millis,
+    /// The first record of the timer topic that is not in the wheel.
+    pub(crate) next: QueueOffset,
+}
+
+impl TimerProgress {
+    pub(crate) fn decode(bytes: &[u8]) -> Self {
+        let field = |index: usize| bytes.as_chunks().0.get(index).copied().map_or(0, i64::from_be_bytes);
+        Self { read_until: field(0), next: QueueOffset(field(2).min(field(3)).max(0) as u64) }
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        let next = self.next.0 as i64;
+        let mut bytes = [self.read_until, 0, next, next].map(i64::to_be_bytes).concat();
+        bytes.resize(PROGRESS_SIZE, 0);
+        bytes
+    }
+}
+
+pub(super) struct PendingTimers {
+    pub(super) count: u64,
+    /// Where the oldest is in the timer topic; its end if there is none.
+    pub(super) first: QueueOffset,
+    /// How many records from there on are delivered or recalled already.
+    pub(super) settled: u64,
+}
+
+impl Store {
+    /// Points Apache at the oldest pending timer. Call it only after a checkpoint, with nothing appended since.
+    pub(crate) fn export_timers(&self) -> Result<()> {
+        if self.bounds(TIMER_TOPIC, 0).end == QueueOffset(0) {
+            return Ok(());
+        }
+        let next = self.pending_timers()?.first;
+        let (root, exports) = (&self.layout.root, &self.layout.exports);
+        for stale in [root.join("timerwheel"), root.join(TIMER_LOG), exports.join("timermetrics")] {
+            self.files.remove(&stale.with_added_extension("bak"))?;
+            self.files.remove(&stale)?;
+        }
+        self.files.replace(&self.timer_progress_path(), &TimerProgress { read_until: 0, next }.encode())
+    }
+
+    pub(crate) fn timer_progress_path(&self) -> PathBuf {
+        self.layout.exports.join("timercheck")
+    }
+
+    /// Only after a checkpoint does one view cover them all.
+    pub(super) fn pending_timers(&self) -> Result<PendingTimers> {
+        let view = self.head.lock().tables.timers.view(FIRST_KEY..=LAST_KEY);
+        let (mut count, mut oldest) = (0, LogOffset(u64::MAX));
+        for timer in view {
+            let timer = timer?;
+            if !timer.is_cancelled {
+                (count, oldest) = (count + 1, oldest.min(timer.key.offset));
+            }
+        }
+        let bounds = self.bounds(TIMER_TOPIC, 0);
+        let first = partition_point(bounds.start, bounds.end, |at| {
+            Ok(self.entries_from_disk(TIMER_TOPIC, 0, |_| at..at + 1)?.pop().is_some_and(|entry| entry.offset < oldest))
+        })?;
+        Ok(PendingTimers { count, first, settled: (bounds.end - first).saturating_sub(count) })
+    }
+}

@@ -1,0 +1,116 @@
+//! Finding Apache 5's pending timers, and writing them again as our own.
+//!
+//! Apache reads the timer topic into `timerlog`, where each unit names a record and the time at which to look at it
+//! again. Pending is what it has not read yet, and each unit whose time it has not reached. A recall is a timer too.
+
+use std::collections::BTreeSet;
+
+use sprocket_protocol::names::TIMER_TOPIC;
+use sprocket_protocol::properties::{REAL_TOPIC, TIMER_CANCELS, TIMER_DUE, UNIQUE_KEY};
+use sprocket_protocol::record::{MAGIC_BLANK, Message};
+use sprocket_protocol::{LogOffset, Millis};
+use sprocket_state::TimerKey;
+
+use crate::disk::IfMissing;
+use crate::handback::{TIMER_LOG, TimerProgress};
+use crate::layout::numbered;
+use crate::space::Priority;
+use crate::{Result, Store};
+
+/// What a take-over adds to a due time that Apache has rounded down.
+pub(crate) const ROUNDING: Millis = 1001;
+const UNIT_SIZE: usize = 52;
+const UNITS_AT_ONCE: usize = 16 << 10;
+pub(super) const POP_TOPIC_PREFIX: &str = "rmq_sys_REVIVE_LOG_";
+
+impl Store {
+    /// Returns how many there were.
+    pub(super) fn adopt_timers(&self, now: Millis) -> Result<usize> {
+        let progress = self.load_timer_progress()?;
+        let mut offsets = self.units_from(progress.read_until)?;
+        self.each_held(TIMER_TOPIC, 0, progress.next, |held| offsets.push(held.placement.log_offset))?;
+        offsets.sort_unstable();
+        offsets.dedup();
+
+        let (mut timers, mut recalls) = (Vec::new(), BTreeSet::new());
+        for offset in offsets {
+            let Some(held) = self.read_held(offset)? else { continue };
+            let held = held.record();
+            match (TimerKey::of(&held), held.message.properties.get(TIMER_CANCELS)) {
+                (Some(key), Some(recalled)) => _ = recalls.insert((recalled.to_owned(), key.due / 1000)),
+                (Some(key), None) => timers.push(key),
+                (None, _) => {}
+            }
+        }
+
+        let (mut adopted, mut has_pop_state) = (0, false);
+        for key in timers {
+            let held = self.read_record(key.offset)?;
+            let message = held.record().message;
+            let [topic, id] = [REAL_TOPIC, UNIQUE_KEY].map(|name| message.properties.get(name).unwrap_or_default());
+            // Early 5.x releases name the message without its topic.
+            if [format!("{topic}+{id}"), id.to_owned()].into_iter().any(|id| recalls.contains(&(id, key.due / 1000))) {
+                continue;
+            }
+            let properties = message.properties.without(&[TIMER_DUE]).with(TIMER_DUE, exact_due(key.due));
+            self.sequencer(now)?
+                .append_as(&Message { properties: properties.view(), ..message }, Priority::Essential)?;
+            adopted += 1;
+            has_pop_state |= topic.starts_with(POP_TOPIC_PREFIX);
+        }
+        if has_pop_state {
+            warn_of_pop();
+        }
+        Ok(adopted)
+    }
+
+    /// The records of the units whose time is `time` or later.
+    fn units_from(&self, time: Millis) -> Result<Vec<LogOffset>> {
+        let (directory, mut offsets) = (self.layout.root.join(TIMER_LOG), Vec::new());
+        let (start, end) = (self.log.start.get(), self.state().own_from);
+        let mut expired = 0;
+        for number in self.files.list_numbered(&directory)? {
+            let file = self.files.open(&directory.join(numbered(number)), IfMissing::Fail)?;
+            let size = file.size()?;
+            for at in (0..size).step_by(UNIT_SIZE * UNITS_AT_ONCE) {
+                let bytes = file.read_vec(at, (UNIT_SIZE * UNITS_AT_ONCE).min((size - at) as usize))?;
+                let mut units = bytes.as_chunks().0.iter().filter_map(decode).peekable();
+                if units.peek().is_none() {
+                    break;
+                }
+                for (_, offset) in units.filter(|(due, offset)| *due >= time && *offset < end) {
+                    if offset < start { expired += 1 } else { offsets.push(offset) }
+                }
+            }
+        }
+        if expired > 0 {
+            tracing::error!("{expired} pending timers are lost, because Apache has deleted their log files");
+        }
+        Ok(offsets)
+    }
+
+    fn load_timer_progress(&self) -> Result<TimerProgress> {
+        Ok(TimerProgress::decode(&self.files.read(&self.timer_progress_path())?.unwrap_or_default()))
+    }
+}
+
+/// A unit's time and record; `None` for what is no unit.
+fn decode(unit: &[u8; UNIT_SIZE]) -> Option<(Millis, LogOffset)> {
+    let int = |at: usize| i32::from_be_bytes(std::array::from_fn(|index| unit[at + index]));
+    let long = |at: usize| i64::from_be_bytes(std::array::from_fn(|index| unit[at + index]));
+    let is_unit = int(0) == UNIT_SIZE as i32 && int(12) != MAGIC_BLANK as i32;
+    is_unit.then(|| (long(16).saturating_add(int(24).into()), LogOffset(long(28) as u64)))
+}
+
+/// Apache rounds a due time down to its precision, 100 ms to 1 s, and delivers once that much more has passed. A time
+/// that is not round is exact already, and so is the result, however often a store changes hands.
+fn exact_due(due: Millis) -> Millis {
+    if due % 100 == 0 { due.saturating_add(ROUNDING) } else { due }
+}
+
+pub(super) fn warn_of_pop() {
+    tracing::warn!(
+        "this store has POP state, which Sprocket keeps but does not act on: \
+         messages that were popped and not acknowledged are not delivered again"
+    );
+}

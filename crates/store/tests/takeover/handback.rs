@@ -1,0 +1,129 @@
+//! Preparing a store for Apache.
+
+use std::sync::Arc;
+
+use sprocket_protocol::bodies::TopicConfig;
+use sprocket_protocol::names::{TIMER_TOPIC, retry_topic};
+use sprocket_state::Change;
+use sprocket_store::disk::OsDisk;
+use sprocket_store::{Apache, Error, Obstacle, Store};
+
+use crate::fixture::{Fixture, LATER, NOW, bodies, change, deliver, send};
+use crate::pending::{set_timer, with_topic};
+
+fn hand_back(fixture: &Fixture, to: Apache) -> Result<u64, Error> {
+    Store::hand_back(Arc::new(OsDisk), fixture.config.clone(), to, NOW)
+}
+
+fn obstacle(fixture: &Fixture, to: Apache) -> Obstacle {
+    match hand_back(fixture, to) {
+        Err(Error::HandBack(obstacle)) => obstacle,
+        other => panic!("{other:?}"),
+    }
+}
+
+fn stop(store: Store) {
+    store.close().unwrap();
+}
+
+/// The timers that Apache 5 would read into its wheel.
+fn timers_for_apache(fixture: &Fixture) -> Vec<String> {
+    let progress = fixture.read("config/timercheck");
+    assert_eq!((progress.len(), &progress[16..24]), (4096, &progress[24..32]));
+    let first = u64::from_be_bytes(progress[16..24].try_into().unwrap());
+    let store = fixture.open();
+    let timers = bodies(&store, TIMER_TOPIC, 0).split_off(first as usize);
+    stop(store);
+    timers
+}
+
+fn with_mixed_timers() -> Fixture {
+    let (fixture, store) = with_topic();
+    for (body, wait) in [("delivered first", 1), ("pending", 9001), ("delivered", 2), ("recalled", 5001)] {
+        set_timer(&store, body, NOW + wait);
+    }
+    assert!(store.recall("T", NOW + 5001, "recalled", NOW).unwrap());
+    deliver(&store, NOW + 2);
+    stop(store);
+    fixture
+}
+
+#[test]
+fn a_plain_stop_points_apache_at_the_oldest_pending_timer() {
+    assert_eq!(timers_for_apache(&with_mixed_timers()), ["pending", "delivered", "recalled"]);
+}
+
+#[test]
+fn after_an_export_apache_sees_just_the_pending_timers_and_so_does_sprocket() {
+    for apache_runs in [false, true] {
+        let fixture = with_mixed_timers();
+        assert_eq!(hand_back(&fixture, Apache::Five).unwrap(), 1);
+        assert_eq!(hand_back(&fixture, Apache::Five).unwrap(), 1);
+        assert_eq!(timers_for_apache(&fixture), ["pending"]);
+        if apache_runs {
+            fixture.write("lock", b"lock");
+        }
+        let store = fixture.open();
+        deliver(&store, NOW + 9000);
+        assert_eq!(bodies(&store, "T", 0), ["delivered first", "delivered"]);
+        deliver(&store, NOW + 9001);
+        deliver(&store, LATER);
+        assert_eq!(bodies(&store, "T", 0), ["delivered first", "delivered", "pending"]);
+    }
+}
+
+#[test]
+fn pending_timers_stand_in_the_way_of_four_until_they_are_delivered() {
+    let fixture = with_mixed_timers();
+    assert_eq!(obstacle(&fixture, Apache::Four), Obstacle::PendingTimers(1));
+    assert!(!fixture.path("abort").exists());
+    let store = fixture.open();
+    deliver(&store, LATER);
+    stop(store);
+    assert_eq!(hand_back(&fixture, Apache::Four).unwrap(), 0);
+}
+
+#[test]
+fn a_long_topics_records_stand_in_the_way_of_four_even_once_it_is_deleted() {
+    let (fixture, store) = with_topic();
+    let topic = retry_topic(&"g".repeat(150));
+    change(&store, Change::PutTopic(TopicConfig::new(&topic, 1, 6)));
+    send(&store, &topic, "retry", &[]);
+    change(&store, Change::DeleteTopic(topic.as_str().into()));
+    stop(store);
+    assert_eq!(obstacle(&fixture, Apache::Four), Obstacle::LongTopic(topic.into()));
+    hand_back(&fixture, Apache::Five).unwrap();
+
+    let store = fixture.open();
+    (0..3).for_each(|_| _ = send(&store, "T", &"x".repeat(65_000), &[]));
+    stop(store);
+    hand_back(&fixture, Apache::Four).unwrap();
+}
+
+#[test]
+fn a_ban_stands_in_the_way_of_four() {
+    let (fixture, store) = with_topic();
+    change(&store, Change::Ban { group: "g".into(), topic: "T".into(), banned: true });
+    stop(store);
+    assert_eq!(obstacle(&fixture, Apache::Four), Obstacle::Ban { group: "g".into(), topic: "T".into() });
+}
+
+#[test]
+fn only_a_store_that_sprocket_stopped_cleanly_is_handed_back() {
+    let fixture = Fixture::unpack();
+    assert_eq!(obstacle(&fixture, Apache::Five), Obstacle::NotOurs);
+    drop(fixture.open());
+    assert_eq!(obstacle(&fixture, Apache::Five), Obstacle::UncleanStop);
+}
+
+#[test]
+fn damage_at_which_apache_would_cut_the_log_is_reported() {
+    let (fixture, store) = with_topic();
+    let first = send(&store, "T", "first", &[]);
+    send(&store, "T", "second", &[]);
+    stop(store);
+    fixture.patch_log(first.log_offset.0 + 90, b"?");
+    assert!(
+        matches!(hand_back(&fixture, Apache::Five), Err(Error::DamagedLog { offset, .. }) if offset == first.log_offset)
+    );
+}
