@@ -23,6 +23,7 @@ use crate::{Error, Result, Store, StoreConfig};
 
 /// Raised when a store would be misread by a Sprocket that knows only the version before.
 pub(crate) const FORMAT_VERSION: u32 = 1;
+pub(crate) const OUR_MARK: [u8; 4] = *b"sprk";
 
 /// Who ran last, by the first bytes of `lock`. Apache writes the word `lock` there at every start.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,7 +38,7 @@ pub(crate) enum Owner {
 impl Owner {
     fn mark(self) -> [u8; 4] {
         match self {
-            Self::Sprocket => *b"sprk",
+            Self::Sprocket => OUR_MARK,
             Self::TakingOver => *b"take",
             Self::Other => *b"lock",
         }
