@@ -1,0 +1,178 @@
+//! What producers and consumers are told when the disk is slow, broken or full.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::{Condvar, Mutex};
+use sprocket_protocol::Status;
+use sprocket_protocol::requests::*;
+use sprocket_store::disk::{Disk, DiskFile, IfMissing, OsDisk, Space};
+
+use crate::client::*;
+use crate::node::{Node, eventually};
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Trouble {
+    #[default]
+    None,
+    SyncsHang,
+    SyncsFail,
+    WritesFail,
+    Full,
+}
+
+#[derive(Default)]
+struct Switch(Mutex<Trouble>, Condvar);
+
+impl Switch {
+    fn set(&self, trouble: Trouble) {
+        *self.0.lock() = trouble;
+        self.1.notify_all();
+    }
+
+    fn fail_if(&self, trouble: Trouble) -> io::Result<()> {
+        if *self.0.lock() == trouble { Err(io::Error::other("the disk is broken")) } else { Ok(()) }
+    }
+}
+
+struct Troubled<T>(T, Arc<Switch>);
+
+/// Lets hanging syncs go when a test ends, or its broker could not stop.
+struct Control(Arc<Switch>);
+
+impl Drop for Control {
+    fn drop(&mut self) {
+        self.0.set(Trouble::None);
+    }
+}
+
+async fn start(settings: &str) -> (Node, Control) {
+    let switch = Arc::<Switch>::default();
+    let node = Node::on_disk(Arc::new(Troubled(OsDisk, switch.clone())), settings).await;
+    node.client().send("t", "before", &[]).await;
+    (node, Control(switch))
+}
+
+#[tokio::test]
+async fn a_slow_sync_is_reported_and_the_message_is_there() {
+    let (node, disk) = start("flushDiskType=SYNC_FLUSH\nsyncFlushTimeout=2000").await;
+    let client = node.client();
+    disk.0.set(Trouble::SyncsHang);
+    let (slow, commit, unsynced) = tokio::join!(
+        biased;
+        client.ask(message("t", "slow", "")),
+        client.status(UpdateConsumerOffset { group: "readers", topic: "t", queue: 0, offset: 1 }),
+        client.status(pull("t", 2)),
+    );
+    assert_eq!(unsynced, Status::PULL_NOT_FOUND, "a pull beyond what is synced is not sent back");
+    assert_eq!((slow.header.status(), commit), (Status::FLUSH_DISK_TIMEOUT, Status::SUCCESS));
+    assert_eq!(slow.read::<SendReceipt<'_>>().unwrap().queue_offset.0, 1);
+    assert_eq!(client.read("t").await, ["before", "slow"]);
+}
+
+#[tokio::test]
+async fn after_a_failed_sync_or_write_nothing_more_is_acknowledged_and_reads_go_on() {
+    for (settings, trouble) in [("flushDiskType=SYNC_FLUSH", Trouble::SyncsFail), ("", Trouble::WritesFail)] {
+        let (node, disk) = start(settings).await;
+        let client = node.client();
+        disk.0.set(trouble);
+        assert_eq!(client.status(message("t", "doubtful", "")).await, Status::SERVICE_NOT_AVAILABLE);
+        disk.0.set(Trouble::None);
+        let refusal = client.ask(message("t", "after", "")).await.refusal();
+        assert!(refusal.status == Status::SERVICE_NOT_AVAILABLE && refusal.remark.contains("restart"), "{refusal}");
+        assert_eq!(client.read("t").await, ["before"]);
+    }
+}
+
+#[tokio::test]
+async fn on_a_full_disk_sends_are_refused_until_there_is_room_and_all_else_goes_on() {
+    let (node, disk) = start("").await;
+    let client = node.client();
+    let send_gets = async |status| (client.status(message("probe", "x", "")).await == status).then_some(());
+    disk.0.set(Trouble::Full);
+    eventually("sends to stop", async || send_gets(Status::SERVICE_NOT_AVAILABLE).await).await;
+    assert_eq!(client.read("t").await, ["before"]);
+    client.must(UpdateConsumerOffset { group: "new", topic: "t", queue: 0, offset: 1 }).await;
+    disk.0.set(Trouble::None);
+    eventually("sends to resume", async || send_gets(Status::SUCCESS).await).await;
+}
+
+impl Disk for Troubled<OsDisk> {
+    fn open(&self, path: &Path, if_missing: IfMissing) -> io::Result<Arc<dyn DiskFile>> {
+        Ok(Arc::new(Troubled(self.0.open(path, if_missing)?, self.1.clone())))
+    }
+
+    fn space(&self, directory: &Path) -> io::Result<Space> {
+        let space = self.0.space(directory)?;
+        Ok(if *self.1.0.lock() == Trouble::Full { Space { free: 0, ..space } } else { space })
+    }
+
+    fn list(&self, directory: &Path) -> io::Result<Vec<String>> {
+        self.0.list(directory)
+    }
+
+    fn create_directory(&self, directory: &Path) -> io::Result<()> {
+        self.0.create_directory(directory)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        self.0.remove(path)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.0.rename(from, to)
+    }
+
+    fn sync_directory(&self, directory: &Path) -> io::Result<()> {
+        self.0.sync_directory(directory)
+    }
+
+    fn sync_volume(&self, directory: &Path) -> io::Result<bool> {
+        self.0.sync_volume(directory)
+    }
+}
+
+impl DiskFile for Troubled<Arc<dyn DiskFile>> {
+    fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()> {
+        self.1.fail_if(Trouble::WritesFail).and_then(|()| self.0.write_at(bytes, at))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.1.1.wait_while(&mut self.1.0.lock(), |trouble| *trouble == Trouble::SyncsHang);
+        self.1.fail_if(Trouble::SyncsFail).and_then(|()| self.0.sync())
+    }
+
+    fn size(&self) -> io::Result<u64> {
+        self.0.size()
+    }
+
+    fn set_size(&self, size: u64) -> io::Result<()> {
+        self.0.set_size(size)
+    }
+
+    fn read_at(&self, buffer: &mut [u8], at: u64) -> io::Result<()> {
+        self.0.read_at(buffer, at)
+    }
+
+    fn read_if_cached(&self, buffer: &mut [u8], at: u64) -> io::Result<bool> {
+        self.0.read_if_cached(buffer, at)
+    }
+
+    fn reserve(&self, at: u64, length: u64) -> io::Result<()> {
+        self.0.reserve(at, length)
+    }
+
+    fn zero_from(&self, at: u64) -> io::Result<()> {
+        self.0.zero_from(at)
+    }
+
+    fn map(&self) -> io::Result<Option<Bytes>> {
+        self.0.map()
+    }
+
+    fn try_lock(&self) -> io::Result<bool> {
+        self.0.try_lock()
+    }
+}

@@ -1,0 +1,83 @@
+use sprocket_protocol::Status;
+use sprocket_protocol::bodies::{ConsumerIds, GroupConfig};
+use sprocket_protocol::requests::*;
+
+use crate::client::*;
+use crate::node::{Node, eventually};
+
+async fn members(client: &Client) -> Vec<String> {
+    let ids = client.ask(GetConsumerIds { group: "readers" }).await.success::<ConsumerIds>().unwrap_or_default();
+    ids.consumer_id_list.iter().map(ToString::to_string).collect()
+}
+
+/// With the subscription from the heartbeats.
+fn subscribed_pull(topic: &str) -> PullMessages<'_> {
+    PullMessages { system_flags: 0, ..pull(topic, 0) }
+}
+
+#[tokio::test]
+async fn members_hear_when_another_joins_and_when_its_connection_closes() {
+    let node = Node::start("").await;
+    let (first, second) = (node.client(), node.client());
+    first.heartbeat("one", &[("readers", "t", "*")]).await;
+    assert_eq!(first.next_request().await.header.code, NotifyConsumersChanged::CODE);
+    second.heartbeat("two", &[("readers", "t", "*")]).await;
+    first.next_request().await;
+    assert_eq!(members(&first).await, ["one", "two"]);
+    drop(second);
+    assert_eq!(first.next_request().await.read(), Ok(NotifyConsumersChanged { group: "readers" }));
+    assert_eq!(members(&first).await, ["one"]);
+}
+
+#[tokio::test]
+async fn a_member_whose_heartbeats_stop_is_dropped() {
+    let node = Node::start("channelExpiredTimeout=1").await;
+    let client = node.client();
+    client.heartbeat("one", &[("readers", "t", "*")]).await;
+    eventually("the member to expire", async || members(&client).await.is_empty().then_some(())).await;
+}
+
+#[tokio::test]
+async fn an_idle_connection_is_closed() {
+    let node = Node::start("serverChannelMaxIdleTimeSeconds=1").await;
+    let client = node.client();
+    let peer = client.link.peer().await.unwrap();
+    eventually("the connection to close", async || peer.is_closed().then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_retry_topic_is_routable_when_the_heartbeat_that_creates_it_is_answered() {
+    let node = Node::start("").await;
+    node.client().heartbeat("one", &[("readers", "t", "*")]).await;
+    node.name_server().must(GetRoute { topic: "%RETRY%readers", standard_json_only: false }).await;
+}
+
+#[tokio::test]
+async fn members_that_subscribe_differently_each_keep_their_own_subscription() {
+    let node = Node::start("").await;
+    let (first, second, third) = (node.client(), node.client(), node.client());
+    for (topic, tag) in [("t", "A"), ("t", "B"), ("u", "A")] {
+        first.send(topic, tag, &[("TAGS", tag)]).await;
+    }
+    assert_eq!(first.status(subscribed_pull("t")).await, Status::SUBSCRIPTION_NOT_EXIST);
+    first.heartbeat("one", &[("readers", "t", "A")]).await;
+    second.heartbeat("two", &[("readers", "t", "B")]).await;
+    third.heartbeat("three", &[("readers", "u", "*")]).await;
+    assert_eq!(bodies(&first.must(subscribed_pull("t")).await.body), ["A"]);
+    assert_eq!(bodies(&second.must(subscribed_pull("t")).await.body), ["B"]);
+    assert_eq!(bodies(&third.must(subscribed_pull("u")).await.body), ["A"]);
+    let newer = PullMessages { subscription_version: 6, ..subscribed_pull("t") };
+    assert_eq!(first.status(newer).await, Status::SUBSCRIPTION_NOT_LATEST);
+}
+
+#[tokio::test]
+async fn a_group_must_exist_and_be_allowed_to_consume() {
+    let node = Node::start("autoCreateSubscriptionGroup=false").await;
+    let client = node.client();
+    client.send("t", "x", &[]).await;
+    assert_eq!(client.status(pull("t", 0)).await, Status::SUBSCRIPTION_GROUP_NOT_EXIST);
+    client.must(PutGroup { config: GroupConfig { consume_enable: false, ..GroupConfig::new("readers") } }).await;
+    assert_eq!(client.status(pull("t", 0)).await, Status::NO_PERMISSION);
+    client.must(PutGroup { config: GroupConfig::new("readers") }).await;
+    assert_eq!(client.read("t").await, ["x"]);
+}

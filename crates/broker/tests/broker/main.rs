@@ -1,0 +1,10 @@
+//! A broker and a name server in this process, spoken to over loopback.
+
+mod client;
+mod disk_trouble;
+mod groups;
+mod held_messages;
+mod node;
+mod pulls;
+mod sends;
+mod topics;
