@@ -1,0 +1,121 @@
+//! Tests that mount file systems, and so need root.
+
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+use std::time::Instant;
+
+use sprocket_protocol::Status;
+use tempfile::TempDir;
+
+use crate::kills::BUSY_STORE;
+use crate::ledger::Ledger;
+use crate::running::{Running, serve, wait_until};
+
+struct Mount(TempDir);
+
+impl Mount {
+    fn new(options: &[&str], source: &Path) -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        run(Command::new("mount").args(options).arg(source).arg(directory.path()));
+        Self(directory)
+    }
+
+    fn tmpfs() -> Self {
+        Self::new(&["-t", "tmpfs", "-o", "size=24m"], Path::new("tmpfs"))
+    }
+
+    fn path(&self) -> &Path {
+        self.0.path()
+    }
+}
+
+impl Drop for Mount {
+    fn drop(&mut self) {
+        run(Command::new("umount").arg(self.path()));
+    }
+}
+
+fn run(command: &mut Command) {
+    assert!(command.status().unwrap().success(), "{command:?} failed");
+}
+
+/// Takes every free block of the volume.
+fn fill(path: &Path) {
+    let mut file = std::fs::File::options().create(true).append(true).open(path).unwrap();
+    while file.write_all(&[1; 4096]).is_ok() {}
+}
+
+#[tokio::test]
+async fn on_a_full_volume_sends_get_14_reads_go_on_and_sends_resume() {
+    let (volume, ledger) = (Mount::tmpfs(), Ledger::default());
+    let (mut command, hog) = (serve(volume.path(), BUSY_STORE), volume.path().join("hog"));
+    let mut server = Running::start(&mut command);
+    for round in 0..2 {
+        let broker = server.connect("broker");
+        for _ in 0..500 {
+            assert_eq!(ledger.send(&broker).await, Some(Status::SUCCESS));
+        }
+        fill(&hog);
+        let refused = async || Some(ledger.send(&broker).await.unwrap()).filter(|status| *status != Status::SUCCESS);
+        wait_until("sends to stop", async || refused().await.inspect(|status| assert_eq!(status.0, 14)).is_some())
+            .await;
+        if round == 1 {
+            drop(server);
+            server = Running::start(&mut command);
+        }
+        assert_eq!(ledger.audit(&server).await, 0);
+
+        std::fs::remove_file(&hog).unwrap();
+        let (broker, freed) = (server.connect("broker"), Instant::now());
+        wait_until("sends to resume", async || ledger.send(&broker).await == Some(Status::SUCCESS)).await;
+        println!("sends resumed {:?} after there was room", freed.elapsed());
+    }
+    assert!(server.terminate().success());
+    assert_eq!(ledger.audit(&Running::start(&mut command)).await, 0);
+}
+
+#[tokio::test]
+async fn a_broker_that_fills_its_volume_stops_short_and_loses_nothing() {
+    let (volume, ledger) = (Mount::tmpfs(), Ledger::default());
+    let server = Running::start(&mut serve(volume.path(), BUSY_STORE));
+    let broker = server.connect("broker");
+    while ledger.send(&broker).await == Some(Status::SUCCESS) {}
+    assert_eq!(ledger.send(&broker).await, Some(Status::SERVICE_NOT_AVAILABLE));
+    assert!(ledger.len() > 10_000, "only {} messages fit", ledger.len());
+    assert_eq!(ledger.audit(&server).await, 0);
+    assert!(server.terminate().success());
+}
+
+/// Cuts the power under load `rounds` times, and returns how many acknowledged messages that cost.
+///
+/// A loop device's image holds only what the file system has handed to the device, so a copy of it is the disk
+/// without the page cache.
+async fn lost_to_power_cuts(settings: &str, rounds: usize) -> usize {
+    let (images, ledger) = (tempfile::tempdir().unwrap(), Arc::<Ledger>::default());
+    let image = |round: usize| images.path().join(round.to_string());
+    run(Command::new("mkfs.ext4").args(["-q", "-E", "lazy_itable_init=0"]).arg(image(0)).arg("48M"));
+    for round in 0..rounds {
+        let volume = Mount::new(&["-o", "loop"], &image(round));
+        ledger.load_and_kill(Running::start(&mut serve(volume.path(), settings)), 300 + round * 411).await;
+        // The kernel may write back while the image is read, and a copy is of one instant only if it reads the same again.
+        let mut copy = Vec::new();
+        while std::mem::replace(&mut copy, std::fs::read(image(round)).unwrap()) != copy {}
+        std::fs::write(image(round + 1), copy).unwrap();
+    }
+    let volume = Mount::new(&["-o", "loop"], &image(rounds));
+    ledger.audit(&Running::start(&mut serve(volume.path(), settings))).await
+}
+
+#[tokio::test]
+async fn a_power_cut_loses_nothing_acknowledged_under_synchronous_flush() {
+    assert_eq!(lost_to_power_cuts(&format!("{BUSY_STORE}flushDiskType=SYNC_FLUSH"), 5).await, 0);
+}
+
+/// This also shows that the cut above is a real one.
+#[tokio::test]
+async fn a_power_cut_before_any_sync_loses_messages_and_leaves_a_store_that_opens() {
+    let never_synced = format!("{BUSY_STORE}flushIntervalCommitLog=600000\nflushConsumerOffsetInterval=600000");
+    assert!(lost_to_power_cuts(&never_synced, 1).await > 0);
+}
