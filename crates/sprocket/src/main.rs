@@ -3,6 +3,7 @@
 mod commands;
 mod server;
 mod signals;
+mod store;
 mod terminal;
 
 use std::io::{self, IsTerminal, Write};

@@ -5,7 +5,7 @@ pub(crate) fn escaped(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         for character in chunk.valid().chars() {
-            if character.is_control() || reorders_text(character) {
+            if steers(character) {
                 text.extend(character.escape_default());
             } else {
                 text.push(character);
@@ -14,6 +14,10 @@ pub(crate) fn escaped(bytes: &[u8]) -> String {
         text.extend(chunk.invalid().escape_ascii().map(char::from));
     }
     text
+}
+
+pub(crate) fn steers(character: char) -> bool {
+    character.is_control() || reorders_text(character)
 }
 
 fn reorders_text(character: char) -> bool {

@@ -32,6 +32,7 @@ mod queues;
 mod read;
 mod rebuild;
 mod recovery;
+pub mod repair;
 mod retention;
 mod sequencer;
 mod snapshot;

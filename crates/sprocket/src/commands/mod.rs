@@ -7,6 +7,7 @@ mod send;
 mod serve;
 
 use crate::signals::StopSignal;
+use crate::store;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -20,6 +21,9 @@ pub(crate) enum Command {
     Send(send::Arguments),
     /// Print a topic's messages, one body a line, as a member of a consumer group
     Consume(consume::Arguments),
+    /// Verify, print or repair a store directory
+    #[command(subcommand)]
+    Store(store::Command),
 }
 
 impl Command {
@@ -30,6 +34,7 @@ impl Command {
             Self::Broker(arguments) => broker::run(arguments, stop).await,
             Self::Send(arguments) => send::run(arguments, stop).await,
             Self::Consume(arguments) => consume::run(arguments, stop).await,
+            Self::Store(command) => store::run(command, stop).await,
         }
     }
 }

@@ -1,0 +1,132 @@
+//! `sprocket store`: work on a store directory, without a broker.
+
+mod dump;
+mod report;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, bail, ensure};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use sprocket_settings::BrokerSettings;
+use sprocket_store::disk::OsDisk;
+use sprocket_store::repair::{self, Progress};
+use sprocket_store::{Geometry, StoreConfig};
+
+use crate::server;
+use crate::signals::StopSignal;
+
+const QUEUE_ENTRY_SIZE: u64 = 20;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Read a whole store, and name what is damaged; changes nothing
+    Verify(Arguments),
+    /// Print the records of the commit log; changes nothing
+    Dump(dump::Arguments),
+    /// Set damaged bytes aside, rebuild queues and indexes, and say what is missing
+    Repair(Arguments),
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    location: Location,
+    /// Print the report as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+struct Location {
+    /// The store directory, which the broker's settings call storePathRootDir
+    #[arg(value_name = "DIR")]
+    directory: PathBuf,
+    /// The broker's settings file, for a commit log that is elsewhere or delay levels of its own
+    #[arg(short, long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl Location {
+    /// The settings that the store was made with. Its own files have the last word on their sizes.
+    fn store_config(&self) -> anyhow::Result<StoreConfig> {
+        let settings = server::load_settings(BrokerSettings::default(), self.config.as_deref())?;
+        // A log inside the store goes along with it, or work on a copy would reach into the original.
+        let place_log = |log: PathBuf| match log.strip_prefix(&settings.store_path_root_dir) {
+            Ok(within) => self.directory.join(within),
+            Err(_) => log,
+        };
+        let config = StoreConfig {
+            log_directory: settings.store_path_commit_log.map(place_log),
+            log_file_size: settings.mapped_file_size_commit_log,
+            geometry: Geometry {
+                entries_per_queue_file: settings.mapped_file_size_consume_queue / QUEUE_ENTRY_SIZE,
+                index_slots: settings.max_hash_slot_num,
+                index_entries: settings.max_index_num,
+            },
+            index_keys: settings.message_index_enable,
+            seal_records: settings.enabled_append_prop_crc,
+            delay_levels: settings.message_delay_level,
+            ..StoreConfig::new(&self.directory)
+        };
+        Ok(repair::with_found_sizes(Arc::new(OsDisk), config)?)
+    }
+}
+
+pub(crate) async fn run(command: Command, mut stop: StopSignal) -> anyhow::Result<()> {
+    let is_repair = matches!(command, Command::Repair(_));
+    let work = tokio::task::spawn_blocking(move || match command {
+        Command::Verify(arguments) => verify(&arguments),
+        Command::Dump(arguments) => dump::run(&arguments),
+        Command::Repair(arguments) => mend(&arguments),
+    });
+    match stop.or(work).await {
+        Some(outcome) => outcome?,
+        None if is_repair => bail!("interrupted; run the same command again to finish the repair"),
+        None => bail!("interrupted"),
+    }
+}
+
+fn verify(Arguments { location, json }: &Arguments) -> anyhow::Result<()> {
+    let config = location.store_config()?;
+    let found = with_progress(|progress| repair::verify(Arc::new(OsDisk), &config, progress))?;
+    print(&if *json { report::json(&found)? } else { report::of_verify(&found) })?;
+    ensure!(found.is_sound(), "{} is damaged; see `sprocket store repair --help`", location.directory.display());
+    Ok(())
+}
+
+fn mend(Arguments { location, json }: &Arguments) -> anyhow::Result<()> {
+    let (config, now) = (location.store_config()?, jiff::Timestamp::now().as_millisecond());
+    let found = with_progress(|progress| repair::repair(Arc::new(OsDisk), &config, now, progress))?;
+    print(&if *json { report::json(&found)? } else { report::of_repair(&found) })
+}
+
+fn print(text: &str) -> anyhow::Result<()> {
+    unless_reader_left(writeln!(io::stdout(), "{text}"))
+}
+
+/// That `| head` has seen enough is no failure.
+fn unless_reader_left(written: io::Result<()>) -> anyhow::Result<()> {
+    match written {
+        Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
+}
+
+/// Shows how far `work` has got on standard error, if that is a terminal.
+fn with_progress<T>(work: impl FnOnce(&dyn Fn(Progress)) -> T) -> T {
+    let style = |template| ProgressStyle::with_template(template).expect("the template is valid");
+    let bar = ProgressBar::no_length().with_finish(ProgressFinish::AndClear);
+    work(&|Progress { stage, done, total }| {
+        if bar.message() != stage {
+            let measured = "{msg} {wide_bar} {bytes} of {total_bytes}, {eta} left";
+            bar.set_style(style(if total > 0 { measured } else { "{msg} {spinner} {elapsed}" }));
+            bar.reset();
+            bar.set_message(stage);
+            bar.enable_steady_tick(std::time::Duration::from_millis(200));
+        }
+        bar.set_length(total);
+        bar.set_position(done);
+    })
+}

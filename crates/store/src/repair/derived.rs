@@ -1,0 +1,193 @@
+//! Checking the key index, the timer runs and the files in `config/`.
+
+use std::ops::Range;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use sprocket_protocol::LogOffset;
+use sprocket_protocol::bodies::{ConsumerOffsetTable, DelayOffsetTable, GroupTable, TopicTable};
+
+use super::salvage::read_export;
+use super::site::Site;
+use super::window::Window;
+use super::{Fault, Hole, Progress, Report};
+use crate::disk::IfMissing;
+use crate::export::{DELAYS_FILE, GROUPS_FILE, OFFSETS_FILE, TOPICS_FILE};
+use crate::files::{File, if_found};
+use crate::keys::file::{ENTRY_SIZE, HEADER_SIZE, IndexEntry, IndexFile, SLOT_SIZE};
+use crate::keys::{IndexHeader, key_hash};
+use crate::layout::numbered;
+use crate::timers::{Run, RunInfo, run};
+use crate::{Error, Result};
+
+const READ_AT_ONCE: u32 = 16 << 10;
+
+pub(super) fn check(site: &Site<'_>, report: &mut Report) -> Result<()> {
+    let mut faults = check_index(site, report)?;
+    for info in site.snapshot.iter().flat_map(|snapshot| &snapshot.timers) {
+        faults.extend(check_timer_run(site, *info)?);
+    }
+    faults.extend(check_export::<TopicTable>(site, TOPICS_FILE)?);
+    faults.extend(check_export::<GroupTable>(site, GROUPS_FILE)?);
+    faults.extend(check_export::<ConsumerOffsetTable>(site, OFFSETS_FILE)?);
+    faults.extend(check_export::<DelayOffsetTable>(site, DELAYS_FILE)?);
+    report.faults.extend(faults);
+    Ok(())
+}
+
+pub(super) fn is_in_a_hole(holes: &[Hole], offset: LogOffset) -> bool {
+    holes.get(holes.partition_point(|hole| hole.range.end <= offset)).is_some_and(|hole| hole.range.start <= offset)
+}
+
+/// `None` if the file is too short to have one.
+pub(super) fn read_header(file: &File, name: u64) -> Result<Option<IndexHeader>> {
+    if file.size()? < HEADER_SIZE {
+        return Ok(None);
+    }
+    let bytes = file.read_array::<{ HEADER_SIZE as usize }>(0)?;
+    let word = |number: usize| u64::from_be_bytes(bytes.as_chunks().0[number]);
+    Ok(Some(IndexHeader {
+        name,
+        first_stored_at: word(0) as i64,
+        last_stored_at: word(1) as i64,
+        first_offset: LogOffset(word(2)),
+        last_offset: LogOffset(word(3)),
+        used_slots: (word(4) >> 32) as u32,
+        next_entry: word(4) as u32,
+    }))
+}
+
+fn check_export<T: DeserializeOwned>(site: &Site<'_>, name: &str) -> Result<Option<Fault>> {
+    let path = site.layout.exports.join(name);
+    Ok(match site.files.exists(&path)? {
+        true => read_export::<T>(site, name)?.is_none().then(|| Fault::new(&path, 0, "the file cannot be parsed")),
+        false => (site.is_ours && site.stopped_cleanly).then(|| Fault::missing(&path)),
+    })
+}
+
+fn check_timer_run(site: &Site<'_>, info: RunInfo) -> Result<Option<Fault>> {
+    let (path, entry_size) = (site.layout.timers.join(numbered(info.number)), run::ENTRY_SIZE as u64);
+    let Some(run) = Run::open(&site.files, &site.layout.timers, info)? else {
+        return Ok(open_whole(site, &path, info.length * entry_size)?.err());
+    };
+    let is_damaged = |first, count| match run.read(first, count) {
+        Err(Error::DamagedFile { .. }) => Ok(true),
+        result => result.map(|_| false),
+    };
+    for first in (0..info.length).step_by(READ_AT_ONCE as usize) {
+        if is_damaged(first, READ_AT_ONCE.into())? {
+            for number in first..info.length {
+                if is_damaged(number, 1)? {
+                    return Ok(Some(Fault::new(&path, number * entry_size, "the timer fails its checksum")));
+                }
+            }
+        }
+    }
+    Ok(None)
+}
+
+fn open_whole(site: &Site<'_>, path: &Path, expected: u64) -> Result<Result<File, Fault>> {
+    let Some(file) = if_found(site.files.open(path, IfMissing::Fail))? else { return Ok(Err(Fault::missing(path))) };
+    let size = file.size()?;
+    Ok(if size == expected { Ok(file) } else { Err(Fault::wrong_size(path, size, expected)) })
+}
+
+/// Checks the files that the next broker would keep. Sprocket keeps those in its snapshot, and Apache all but the one
+/// that it was filling when it was killed.
+fn check_index(site: &Site<'_>, report: &Report) -> Result<Vec<Fault>> {
+    let files: Vec<_> = match &site.snapshot {
+        Some(snapshot) => snapshot.index.iter().map(|header| (header.name, Some(*header))).collect(),
+        None if site.is_ours => Vec::new(),
+        None => site.files.list_numbered(&site.layout.index)?.into_iter().map(|name| (name, None)).collect(),
+    };
+    let (mut faults, mut window) = (Vec::new(), Window::new(site));
+    for (number, (name, listed)) in files.iter().enumerate() {
+        let is_unfinished = !site.stopped_cleanly && number + 1 == files.len();
+        let path = site.layout.index.join(name.to_string());
+        let Some(file) = if_found(site.files.open(&path, IfMissing::Fail))? else {
+            faults.push(Fault::missing(&path));
+            continue;
+        };
+        let (size, file) = (file.size()?, IndexFile { file, geometry: site.config.geometry });
+        let found = read_header(&file.file, *name)?;
+        faults.extend(match listed.or(found) {
+            _ if is_unfinished && !site.is_ours => None,
+            Some(header) if size == file.full_size() => {
+                if (found != Some(header) && !is_unfinished) || header.next_entry > file.geometry.index_entries {
+                    Some(Fault::new(&path, 0, "the header is wrong"))
+                } else {
+                    IndexCheck { site, report, file, header, is_unfinished }.run(&mut window)?
+                }
+            }
+            _ => Some(Fault::wrong_size(&path, size, file.full_size())),
+        });
+    }
+    Ok(faults)
+}
+
+struct IndexCheck<'a> {
+    site: &'a Site<'a>,
+    report: &'a Report,
+    file: IndexFile,
+    header: IndexHeader,
+    /// Whether the file may have been written to since it had this header.
+    is_unfinished: bool,
+}
+
+impl IndexCheck<'_> {
+    /// Builds the slots again from the entries, each of which must be a key of the record that it points to.
+    fn run(&self, window: &mut Window<'_>) -> Result<Option<Fault>> {
+        let Self { site, file, header, report, .. } = self;
+        let fault = |at, cause| Ok(Some(Fault::new(&file.file.path, at, cause)));
+        let (mut slots, mut reached) = (vec![0; file.geometry.index_slots as usize], LogOffset(0));
+        for Range { start, end } in batches(1..header.next_entry) {
+            let (done, total) = (reached - report.log.start, report.log.end - report.log.start);
+            (site.progress)(Progress { stage: "checking the key index", done: done.min(total), total });
+            let bytes = file.file.read_vec(file.entry_position(start), (end - start) as usize * ENTRY_SIZE)?;
+            for (number, entry) in (start..).zip(bytes.chunks(ENTRY_SIZE).map(IndexEntry::decode)) {
+                if std::mem::replace(&mut slots[file.slot_of(entry.hash)], number) != entry.previous {
+                    return fault(file.entry_position(number), "the entry breaks its slot's chain");
+                }
+                let is_in_order = entry.offset >= std::mem::replace(&mut reached, entry.offset);
+                if !is_in_order || !self.is_a_key(&entry, number, window)? {
+                    return fault(file.entry_position(number), "the entry is not that of any message's key");
+                }
+            }
+        }
+        for Range { start, end } in batches(0..file.geometry.index_slots) {
+            let bytes = file.file.read_vec(file.slot_position(start as usize), (end - start) as usize * SLOT_SIZE)?;
+            for (slot, bytes) in (start as usize..).zip(bytes.as_chunks().0) {
+                let mut number = u32::from_be_bytes(*bytes);
+                while self.is_unfinished
+                    && number >= header.next_entry
+                    && let Some(entry) = file.entry(number)?
+                {
+                    number = entry.previous;
+                }
+                if number != slots[slot] {
+                    return fault(file.slot_position(slot), "the slot does not name its newest entry");
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn is_a_key(&self, entry: &IndexEntry, number: u32, window: &mut Window<'_>) -> Result<bool> {
+        if !(self.header.first_offset..=self.header.last_offset).contains(&entry.offset) {
+            return Ok(false);
+        }
+        if entry.offset < self.report.log.start || is_in_a_hole(&self.report.holes, entry.offset) {
+            return Ok(true);
+        }
+        let Ok(record) = window.record(entry.offset)? else { return Ok(false) };
+        let seconds = record.placement.stored_at.saturating_sub(self.header.first_stored_at) / 1000;
+        // Apache measures a file's first entry against the file before.
+        let is_timely = number == 1 || i64::from(entry.seconds) == seconds.clamp(0, i32::MAX.into());
+        let message = record.message;
+        Ok(is_timely && message.properties.lookup_keys().any(|key| key_hash(message.topic, key) == entry.hash))
+    }
+}
+
+fn batches(Range { start, end }: Range<u32>) -> impl Iterator<Item = Range<u32>> {
+    (start..end).step_by(READ_AT_ONCE as usize).map(move |first| first..end.min(first.saturating_add(READ_AT_ONCE)))
+}

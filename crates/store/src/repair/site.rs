@@ -1,0 +1,184 @@
+//! A store as it is found, and what its own small files say about it. Nothing here writes.
+
+use std::ops::{ControlFlow, Range};
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use sprocket_protocol::{LogOffset, names};
+use sprocket_state::{Change, Image, State};
+
+use super::mend::Plan;
+use super::walk::Walk;
+use super::{Error, Fault, Progress, Step};
+use crate::disk::{Disk, IfMissing};
+use crate::files::{File, Files, if_found};
+use crate::layout::{Layout, numbered};
+use crate::log::Log;
+use crate::open::{FORMAT_VERSION, Format, OUR_MARK};
+use crate::queues::QueueRanges;
+use crate::snapshot::Snapshot;
+use crate::{Result, StoreConfig};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Lock {
+    Take,
+    Leave,
+}
+
+pub(super) struct Site<'a> {
+    pub(super) config: &'a StoreConfig,
+    pub(super) files: Arc<Files>,
+    pub(super) layout: Layout,
+    pub(super) log: Log,
+    /// From the start of the first log file to the end of the last.
+    pub(super) extent: Range<LogOffset>,
+    /// Whether Sprocket ran last. If not, our own files are out of date, and are not read.
+    pub(super) is_ours: bool,
+    pub(super) stopped_cleanly: bool,
+    pub(super) snapshot: Option<Snapshot>,
+    pub(super) synced_mark: Option<LogOffset>,
+    /// What is wrong with our own files.
+    pub(super) faults: Vec<Fault>,
+    pub(super) progress: &'a dyn Fn(Progress),
+    disk: Arc<dyn Disk>,
+    _lock: Option<File>,
+}
+
+/// The newest copy of the whole state: the snapshot, or else an image in the log.
+pub(super) struct Base {
+    pub(super) offset: LogOffset,
+    pub(super) state: State,
+    pub(super) queues: QueueRanges,
+}
+
+impl<'a> Site<'a> {
+    pub(super) fn open(
+        disk: Arc<dyn Disk>,
+        config: &'a StoreConfig,
+        lock: Lock,
+        progress: &'a dyn Fn(Progress),
+    ) -> Result<Self, Error> {
+        let (files, layout) = (Arc::new(Files::new(disk.clone())), Layout::new(config));
+        let lock_file = if_found(files.open(&layout.lock, IfMissing::Fail))?;
+        let mut is_ours = false;
+        if let Some(file) = &lock_file {
+            if lock == Lock::Take && !file.try_lock()? {
+                return Err(Error::Running(layout.root));
+            }
+            is_ours = file.size()? >= 4 && file.read_array(0)? == OUR_MARK;
+        }
+        let (file_starts, size) = (files.list_numbered(&layout.log)?, config.log_file_size);
+        if file_starts.is_empty() && !is_ours {
+            return Err(Error::NotAStore(layout.root));
+        }
+        // Without this, forgetting `-c` would make a log that is elsewhere look wholly lost.
+        if if_found(files.space(&layout.log))?.is_none() {
+            return Err(Error::NoLog(layout.log));
+        }
+        if let Some(stray) = file_starts.iter().find(|start| *start % size != 0) {
+            return Err(Error::Stray { path: layout.log.join(numbered(*stray)), size });
+        }
+
+        let mut site = Self {
+            log: Log::new(files.clone(), layout.log.clone(), size),
+            extent: Range::default(),
+            stopped_cleanly: !files.exists(&layout.abort)?,
+            snapshot: None,
+            synced_mark: None,
+            faults: Vec::new(),
+            _lock: lock_file,
+            config,
+            files,
+            layout,
+            is_ours,
+            progress,
+            disk,
+        };
+        if is_ours {
+            site.read_own_files()?;
+        }
+        let durable_file = site.log.file_start(site.durable());
+        let first = file_starts.first().map_or(durable_file, |first| LogOffset(*first));
+        // As in recovery: beyond the synced mark, a power cut can keep a later file's name and lose an earlier one's.
+        let start = if site.synced_mark.is_some() { first.min(durable_file) } else { first };
+        site.extent = start..file_starts.last().map_or(start, |last| LogOffset(*last) + size);
+        Ok(site)
+    }
+
+    /// Looks again, for someone who holds the lock and may have changed things.
+    pub(super) fn reopen(self) -> Result<Self, Error> {
+        Self::open(self.disk, self.config, Lock::Leave, self.progress)
+    }
+
+    /// How far our own files say that the log was synced.
+    pub(super) fn durable(&self) -> LogOffset {
+        self.synced_mark.max(self.snapshot.as_ref().map(|snapshot| snapshot.offset)).unwrap_or_default()
+    }
+
+    pub(super) fn base(&self) -> Result<Option<Base>> {
+        match &self.snapshot {
+            Some(Snapshot { offset, state, queues, .. }) => {
+                Ok(Some(Base { offset: *offset, state: state.clone(), queues: queues.clone() }))
+            }
+            None if self.is_ours => self.newest_image(),
+            None => Ok(None),
+        }
+    }
+
+    fn newest_image(&self) -> Result<Option<Base>> {
+        let (mut newest, mut parts) = (None, Vec::new());
+        Walk::new(self, None)?.called("looking for a copy of the state").run(self.extent.start, |step| {
+            if let Step::Record(record) = step
+                && record.message.topic == names::STATE_TOPIC
+                && let Ok(Change::Image(part)) = Change::decode(record.message.body.bytes)
+            {
+                if part.index == 0 {
+                    parts.clear();
+                }
+                parts.push(part);
+                newest = Image::join(&parts).map(|image| (parts[0].at, image)).or(newest.take());
+            }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(newest.map(|(offset, Image { state, queue_ends })| {
+            let queues = queue_ends.into_iter().map(|(topic, ends)| {
+                (topic, ends.into_iter().map(|(queue, end)| (queue, Default::default()..end)).collect())
+            });
+            Base { offset, state, queues: queues.collect() }
+        }))
+    }
+
+    fn read_own_files(&mut self) -> Result<()> {
+        let mut faults = Vec::new();
+        if Plan::unfinished(self)?.is_some() {
+            faults.push(Fault::new(&self.layout.format, 0, "a repair was interrupted"));
+        } else if let Some(Format { version, .. }) = self.load(&self.layout.format, true, &mut faults)?
+            && version > FORMAT_VERSION
+        {
+            return Err(crate::Error::NewerFormat { root: self.layout.root.clone(), found: version });
+        }
+        self.synced_mark = self.load(&self.layout.synced_mark, true, &mut faults)?;
+        // A broker that is killed before its first checkpoint leaves none.
+        self.snapshot = self.load(&self.layout.snapshot, self.stopped_cleanly, &mut faults)?;
+        self.faults = faults;
+        Ok(())
+    }
+
+    fn load<T: DeserializeOwned>(&self, path: &Path, is_due: bool, faults: &mut Vec<Fault>) -> Result<Option<T>> {
+        match self.files.load(path) {
+            Err(crate::Error::DamagedFile { .. }) => faults.push(Fault::new(path, 0, "the file fails its checksum")),
+            Ok(None) if is_due => faults.push(Fault::missing(path)),
+            result => return result,
+        }
+        Ok(None)
+    }
+}
+
+/// Reads a file that the store can do without, and takes a damaged one for none.
+pub(super) fn load_if_sound<T: DeserializeOwned>(files: &Files, path: &Path) -> Result<Option<T>> {
+    match files.load(path) {
+        Err(crate::Error::DamagedFile { .. }) => Ok(None),
+        result => result,
+    }
+}

@@ -1,0 +1,244 @@
+//! The one pass over a store that finds what is wrong with it, and what a repair would make of it.
+
+use std::collections::BTreeMap;
+use std::ops::{ControlFlow, Range};
+use std::time::Duration;
+
+use sprocket_protocol::bodies::TopicTable;
+use sprocket_protocol::record::{Record, Seal};
+use sprocket_protocol::{LogOffset, Millis, QueueOffset, names};
+use sprocket_state::Image;
+
+use super::ledger::{Fit, Ledger, has_queue_entry};
+use super::salvage::{Salvage, read_export};
+use super::site::{Base, Site};
+use super::walk::Walk;
+use super::window::Window;
+use super::{Fault, Hole, Report, Step, derived, mend};
+use crate::Result;
+use crate::disk::IfMissing;
+use crate::export::TOPICS_FILE;
+use crate::layout::numbered;
+
+pub(super) struct Survey {
+    pub(super) report: Report,
+    /// The state at the log's end.
+    pub(super) image: Image,
+    pub(super) is_sealing: bool,
+    /// For each hole that a good record follows, when that was stored.
+    pub(super) times_after_holes: Vec<Millis>,
+    pub(super) waits: BTreeMap<u32, Duration>,
+}
+
+struct Surveyor<'a> {
+    site: &'a Site<'a>,
+    base: Option<&'a Base>,
+    is_past_base: bool,
+    /// In a store that Apache ran on last, the topics that exist.
+    listed: Option<TopicTable>,
+    ledger: Ledger<'a>,
+    salvage: Salvage,
+    report: Report,
+    times_after_holes: Vec<Millis>,
+    /// Beyond the base, where records were found to have no seal.
+    unsealed: Vec<Range<LogOffset>>,
+}
+
+pub(super) fn survey(site: &Site<'_>) -> Result<Survey> {
+    let base = site.base()?;
+    let base = base.as_ref();
+    let mut surveyor = Surveyor {
+        site,
+        base,
+        is_past_base: base.is_none(),
+        listed: if site.is_ours { None } else { read_export(site, TOPICS_FILE)? },
+        ledger: Ledger::new(site, base),
+        salvage: Salvage::new(base.map(|base| base.state.clone()).unwrap_or_default()),
+        report: Report { faults: site.faults.clone(), ..Report::default() },
+        times_after_holes: Vec::new(),
+        unsealed: Vec::new(),
+    };
+    surveyor.check_start();
+    let end = Walk::new(site, base)?.run(site.extent.start, |step| surveyor.step(step).map(ControlFlow::Continue))?;
+    surveyor.finish(end)
+}
+
+impl Surveyor<'_> {
+    /// Retention deletes the oldest files too, but it leaves an image behind, and a clean stop notes the new start.
+    fn check_start(&mut self) {
+        let Site { log, extent, snapshot, .. } = self.site;
+        let Some(snapshot) = snapshot else { return };
+        if self.site.stopped_cleanly || snapshot.state.image_at < Some(extent.start) {
+            for start in (snapshot.trimmed_to.0..extent.start.0).step_by(log.file_size as usize).map(LogOffset) {
+                let range = start..log.file_end(start);
+                self.note_hole(Hole { path: log.path(start), range, cause: "the file is missing".into() });
+            }
+        }
+    }
+
+    fn step(&mut self, step: Step<'_>) -> Result<()> {
+        match step {
+            Step::Record(record) => return self.record(record),
+            Step::Padding(range) => {
+                self.ledger.note_void(&range);
+                self.note_if_too_short_to_seal(&range);
+            }
+            Step::Hole(hole) => {
+                self.reach(hole.range.start)?;
+                self.note_hole(hole);
+            }
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, record: &Record<'_>) -> Result<()> {
+        let (topic, at) = (record.message.topic, record.placement.log_offset);
+        self.reach(at)?;
+        let is_kept = match (&self.listed, self.base) {
+            (Some(listed), _) => names::is_internal(topic) || listed.topic_config_table.contains_key(topic),
+            (None, Some(base)) if at < base.offset => base.state.keeps(topic, at),
+            _ => true,
+        };
+        if is_kept && has_queue_entry(record) {
+            match self.ledger.fit(record)? {
+                Fit::Follows => {}
+                Fit::Restarts(from) => {
+                    self.ledger.forget(topic);
+                    self.salvage.restart(topic, from);
+                }
+                Fit::Impossible => {
+                    let cause = "the record's queue offset is out of sequence".into();
+                    self.note_hole(Hole { path: self.site.log.path(at), range: at..record.end(), cause });
+                    return Ok(());
+                }
+            }
+            self.ledger.enter(record)?;
+        }
+        self.report.good_records += 1;
+        self.times_after_holes.resize(self.report.holes.len(), record.placement.stored_at);
+
+        if self.site.is_ours && self.is_past_base {
+            if record.verify(at, Seal::Sealed).is_err() {
+                self.note_unsealed(at..record.end());
+            }
+            if let Some(deleted) = self.salvage.apply(record)? {
+                self.ledger.forget(&deleted);
+            }
+        }
+        Ok(())
+    }
+
+    fn reach(&mut self, offset: LogOffset) -> Result<()> {
+        if let Some(base) = self.base.filter(|base| !self.is_past_base && offset >= base.offset) {
+            self.is_past_base = true;
+            self.ledger.reach(base)?;
+        }
+        Ok(())
+    }
+
+    fn note_hole(&mut self, hole: Hole) {
+        self.ledger.note_hole(&hole.range);
+        self.note_if_too_short_to_seal(&hole.range);
+        self.report.holes.push(hole);
+    }
+
+    fn note_if_too_short_to_seal(&mut self, padding: &Range<LogOffset>) {
+        if mend::seal_for(padding.end - padding.start) == Seal::Unsealed {
+            self.note_unsealed(padding.clone());
+        }
+    }
+
+    fn note_unsealed(&mut self, range: Range<LogOffset>) {
+        match self.unsealed.last_mut() {
+            Some(last) if last.end == range.start || self.site.log.file_end(last.end) == range.start => {
+                last.end = range.end
+            }
+            _ => self.unsealed.push(range),
+        }
+    }
+
+    fn finish(mut self, end: LogOffset) -> Result<Survey> {
+        let site = self.site;
+        self.reach(LogOffset(u64::MAX))?;
+        self.report.log = site.extent.start..end;
+        let mut window = Window::new(site);
+        self.report.torn_tail = window.used_until(end..site.extent.end)?.map(|until| end..until);
+        self.check_log_files()?;
+
+        let base_offset = self.base.map_or(LogOffset(0), |base| base.offset);
+        let late: Vec<_> =
+            self.report.holes.iter().map(|hole| &hole.range).filter(|hole| hole.end > base_offset).collect();
+        let has_lost_its_past = self.base.is_none() && site.extent.start > LogOffset(0);
+        let uncertain_from = if has_lost_its_past { Some(LogOffset(0)) } else { late.first().map(|hole| hole.start) };
+        if let Some(from) = uncertain_from {
+            if site.is_ours {
+                let last_hole = late.last().map_or(from, |hole| hole.start);
+                self.report.restored_topics = self.salvage.fill_in(site, from, last_hole)?;
+                self.report.uncertain_from = Some(from.max(base_offset));
+            }
+            let mut claims = Vec::new();
+            for hole in late {
+                if let Ok(Record { message, placement, .. }) = window.record(hole.start)?
+                    && placement.log_offset == hole.start
+                {
+                    claims.push((message.topic.into(), message.queue, placement.queue_offset, hole.start));
+                }
+            }
+            self.ledger.find_lost_ends(&self.salvage.state, &claims)?;
+        }
+        let mut state = self.salvage.state;
+        let has_image = state.image_at >= Some(site.extent.start);
+        if site.is_ours && site.extent.start > LogOffset(0) && !has_image && self.report.holes.is_empty() {
+            let cause = "earlier files are gone, and the rest hold no copy of the state";
+            self.report.faults.push(Fault::new(&site.log.path(site.extent.start), 0, cause));
+        }
+
+        let waits = std::mem::take(&mut self.ledger.waits);
+        let queue_ends = self.ledger.close(&mut self.report);
+        derived::check(site, &mut self.report)?;
+
+        let holes = &self.report.holes;
+        let is_there = |at| at >= site.extent.start && !derived::is_in_a_hole(holes, at);
+        state.halves.retain(|_, half| is_there(half.log_offset));
+        let end_of = |topic: &str, queue: u32| queue_ends.get(topic).and_then(|ends| ends.get(&queue)).copied();
+        state.halves_end = state.halves_end.max(end_of(names::HALF_TOPIC, 0).unwrap_or_default());
+        state.decisions_end = state.decisions_end.max(end_of(names::DECISION_TOPIC, 0).unwrap_or_default());
+        for (queue, next) in &mut state.delays {
+            *next = end_of(names::DELAY_TOPIC, *queue).unwrap_or(QueueOffset(0)).min(*next);
+        }
+        let is_sealing = state.seal_at(end) == Seal::Sealed;
+        state.unsealed.iter_mut().for_each(|range| range.end = range.end.min(base_offset));
+        state.unsealed.retain(|range| !range.is_empty());
+        state.unsealed.extend(self.unsealed);
+
+        // The walk reports each damaged record that it can tell apart from the next.
+        let (mut holes, mut times_after_holes) = (Vec::<Hole>::new(), Vec::new());
+        for (number, hole) in std::mem::take(&mut self.report.holes).into_iter().enumerate() {
+            match holes.last_mut() {
+                Some(last) if last.path == hole.path && last.range.end == hole.range.start => {
+                    last.range.end = hole.range.end
+                }
+                _ => {
+                    holes.push(hole);
+                    times_after_holes.extend(self.times_after_holes.get(number));
+                }
+            }
+        }
+        let report = Report { holes, ..self.report };
+        Ok(Survey { report, image: Image { state, queue_ends }, is_sealing, times_after_holes, waits })
+    }
+
+    fn check_log_files(&mut self) -> Result<()> {
+        let Site { files, layout, log, .. } = self.site;
+        for start in files.list_numbered(&layout.log)? {
+            let path = layout.log.join(numbered(start));
+            let size = files.open(&path, IfMissing::Fail)?.size()?;
+            // A power cut can catch a new file before it has its size.
+            let is_new = LogOffset(start) >= self.site.durable() && !self.site.stopped_cleanly;
+            if size > log.file_size || (size < log.file_size && !is_new) {
+                self.report.faults.push(Fault::wrong_size(&path, size, log.file_size));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,159 @@
+//! Reading a log that may be damaged. Whatever is missing from its files reads as zeros.
+
+use std::ops::Range;
+
+use sprocket_protocol::LogOffset;
+use sprocket_protocol::record::{MAGIC_BLANK, Record, RecordError, SMALLEST};
+
+use super::site::Site;
+use crate::Result;
+use crate::disk::IfMissing;
+use crate::files::if_found;
+use crate::log::BLANK_SIZE;
+
+pub(super) const CHUNK: u64 = 512 << 10;
+/// A record with a topic of one letter, and nothing else.
+pub(super) const SMALLEST_RECORD: u64 = SMALLEST as u64 + 1;
+/// What the magic numbers of both record formats start with, and where in a record.
+const MAGIC_START: (u64, [u8; 3]) = (4, [0xDA, 0xA3, 0x20]);
+const LONG_TOPIC_MAGIC_END: u64 = 0xAB;
+const POSITION_AT: u64 = 28;
+const SYSTEM_FLAGS_AT: u64 = 36;
+const IPV6_FLAGS: u64 = 0x30;
+/// With two IPv4 hosts.
+const BODY_LENGTH_AT: u64 = 84;
+
+static ZEROS: [u8; CHUNK as usize] = [0; CHUNK as usize];
+
+pub(super) struct Window<'a> {
+    site: &'a Site<'a>,
+    buffer: Vec<u8>,
+    buffer_at: LogOffset,
+}
+
+/// Where a record ends, by each of the two things that say so. Either may be damaged.
+pub(super) struct Framing {
+    /// By its size.
+    pub(super) announced_end: LogOffset,
+    /// By the lengths of its body, topic and properties.
+    pub(super) summed_end: LogOffset,
+    pub(super) body_end: LogOffset,
+}
+
+impl<'a> Window<'a> {
+    pub(super) fn new(site: &'a Site<'a>) -> Self {
+        Self { site, buffer: Vec::new(), buffer_at: LogOffset(0) }
+    }
+
+    /// Fewer than `length` bytes only at the end of a file.
+    pub(super) fn bytes(&mut self, at: LogOffset, length: u64) -> Result<&[u8]> {
+        let log = &self.site.log;
+        let left = log.file_end(at) - at;
+        let length = length.min(left);
+        if at < self.buffer_at || at + length > self.buffer_at + self.buffer.len() as u64 {
+            self.buffer.resize(length.max(CHUNK).min(left) as usize, 0);
+            self.buffer_at = at;
+            let (mut present, position) = (0, at - log.file_start(at));
+            if let Some(file) = if_found(self.site.files.open_cached(&log.path(at), IfMissing::Fail))? {
+                present = self.buffer.len().min(file.size()?.saturating_sub(position) as usize);
+                file.read_at(&mut self.buffer[..present], position)?;
+            }
+            self.buffer[present..].fill(0);
+        }
+        Ok(&self.buffer[(at - self.buffer_at) as usize..][..length as usize])
+    }
+
+    /// Whether a record could lie in `range`, and leave its file room for a blank.
+    pub(super) fn could_hold(&self, Range { start, end }: Range<LogOffset>) -> bool {
+        end - start >= SMALLEST_RECORD && end + BLANK_SIZE <= self.site.log.file_end(start)
+    }
+
+    pub(super) fn is_blank(&mut self, at: LogOffset) -> Result<bool> {
+        let left = self.site.log.file_end(at) - at;
+        Ok(self.bytes(at, BLANK_SIZE)? == [left as u32, MAGIC_BLANK].map(u32::to_be_bytes).as_flattened())
+    }
+
+    /// The record at `at`, with nothing but its lengths checked.
+    pub(super) fn record(&mut self, at: LogOffset) -> Result<Result<Record<'_>, RecordError>> {
+        let size = match Record::announced_size(self.bytes(at, BLANK_SIZE)?) {
+            Ok(size) => size as u64,
+            Err(cause) => return Ok(Err(cause)),
+        };
+        // A damaged size must not make us read a gigabyte.
+        if !self.could_hold(at..at + size) || (size > CHUNK && self.framing(at)?.summed_end != at + size) {
+            return Ok(Err(RecordError::Lengths));
+        }
+        Ok(Record::parse(self.bytes(at, size)?))
+    }
+
+    pub(super) fn framing(&mut self, at: LogOffset) -> Result<Framing> {
+        let announced_end = at + self.number(at, 4)?;
+        let topic_length_size = if self.number(at + 7, 1)? == LONG_TOPIC_MAGIC_END { 2 } else { 1 };
+        let wide_hosts = (self.number(at + SYSTEM_FLAGS_AT, 4)? & IPV6_FLAGS).count_ones();
+        let body_end = self.field_end(at + BODY_LENGTH_AT + 12 * u64::from(wide_hosts), 4)?;
+        let mut summed_end = body_end;
+        if body_end < self.site.log.file_end(at) {
+            let topic_end = self.field_end(body_end, topic_length_size)?;
+            summed_end = self.field_end(topic_end, 2)?;
+        }
+        Ok(Framing { announced_end, summed_end, body_end })
+    }
+
+    /// Whether the bytes at `at` have a record's magic number, and say that this is their place.
+    pub(super) fn has_header(&mut self, at: LogOffset) -> Result<bool> {
+        let (magic_at, magic) = MAGIC_START;
+        Ok(self.bytes(at, BLANK_SIZE)?.get(magic_at as usize..).is_some_and(|bytes| bytes.starts_with(&magic))
+            && self.number(at + POSITION_AT, 8)? == at.0)
+    }
+
+    /// The first place in `range`, which is within one file, that [`Self::has_header`].
+    pub(super) fn next_header(&mut self, Range { mut start, end }: Range<LogOffset>) -> Result<Option<LogOffset>> {
+        // Much less than a chunk, so that each false lead does not cost a new read.
+        const STRIDE: u64 = 16 << 10;
+        let (magic_at, magic) = MAGIC_START;
+        while start < end && self.could_hold(start..start + SMALLEST_RECORD) {
+            let bytes = self.bytes(start, magic_at + STRIDE + magic.len() as u64)?;
+            match (!is_zero(bytes)).then(|| memchr::memmem::find(&bytes[magic_at as usize..], &magic)).flatten() {
+                None => start = start + STRIDE,
+                Some(found) => {
+                    let at = start + found as u64;
+                    if at < end && self.has_header(at)? {
+                        return Ok(Some(at));
+                    }
+                    start = at + 1;
+                }
+            }
+            if start == self.site.log.file_start(start) {
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    /// Where the last byte of `range` that is not zero ends.
+    pub(super) fn used_until(&mut self, Range { mut start, end }: Range<LogOffset>) -> Result<Option<LogOffset>> {
+        let mut until = None;
+        while start < end {
+            let bytes = self.bytes(start, CHUNK.min(end - start))?;
+            if !is_zero(bytes) {
+                until = bytes.iter().rposition(|byte| *byte != 0).map(|last| start + last as u64 + 1);
+            }
+            start = start + bytes.len() as u64;
+        }
+        Ok(until)
+    }
+
+    /// The end of a field that starts with its length.
+    fn field_end(&mut self, at: LogOffset, length_size: u64) -> Result<LogOffset> {
+        Ok(at + length_size + self.number(at, length_size)?)
+    }
+
+    fn number(&mut self, at: LogOffset, size: u64) -> Result<u64> {
+        Ok(self.bytes(at, size)?.iter().fold(0, |number, byte| number << 8 | u64::from(*byte)))
+    }
+}
+
+/// For up to a [`CHUNK`] of bytes.
+pub(super) fn is_zero(bytes: &[u8]) -> bool {
+    *bytes == ZEROS[..bytes.len()]
+}
