@@ -86,7 +86,14 @@ impl<'a> Entries<'a> {
         )
     }
 
-    pub(super) fn per_file(&self) -> u64 {
+    /// The offsets from a queue's first file through its last.
+pub(super) fn slots(&self, topic: &str, queue: u32) -> Result<Range<QueueOffset>> {
+let files = self.site.files.list_numbered(&self.directory(topic, queue))?;
+let offset = |byte: &u64| QueueOffset(byte / ENTRY_SIZE as u64);
+Ok(files.first().zip(files.last()).map(|(first, last)| offset(first)..offset(last) + self.per_file()).unwrap_or_default())
+}
+
+pub(super) fn per_file(&self) -> u64 {
         self.site.config.geometry.entries_per_queue_file
     }
 
@@ -94,10 +101,8 @@ impl<'a> Entries<'a> {
     fn furthest_end(&mut self, starts: Range<LogOffset>) -> Result<LogOffset> {
         let mut furthest = LogOffset(0);
         for (topic, queue) in queues_on_disk(&self.site.files, &self.site.layout.queues)? {
-            let files = self.site.files.list_numbered(&self.directory(&topic, queue))?;
-            let (Some(first), Some(last)) = (files.first(), files.last()) else { continue };
-            let [first, last] = [first, last].map(|byte| QueueOffset(byte / ENTRY_SIZE as u64));
-            let after = partition_point(first, last + self.per_file(), |offset| {
+            let Range { start: first, end } = self.slots(&topic, queue)?;
+let after = partition_point(first, end, |offset| {
                 Ok(self.get(&topic, queue, offset)?.is_some_and(|entry| entry.offset < starts.end))
             })?;
             if after > first

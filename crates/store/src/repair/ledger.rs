@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use sprocket_protocol::record::{Record, flags};
+use sprocket_protocol::record::{Record, Seal, flags};
 use sprocket_protocol::{LogOffset, Name, QueueOffset, names, properties, tag_code};
 use sprocket_state::State;
 
@@ -32,7 +32,7 @@ struct Books<'a> {
     is_past_base: bool,
     entries: Entries<'a>,
     holes: Vec<Range<LogOffset>>,
-    /// Holes, padding and what precedes the log's start, each with the bytes of all such before it.
+    /// Holes, padding and what precedes the log's start: where each ends, and the bytes of all such before it.
     voids: Vec<(LogOffset, u64)>,
     void_bytes: u64,
 }
@@ -53,7 +53,7 @@ pub(super) enum Fit {
     Follows,
     /// It starts again, so its topic must have been deleted and created anew in the hole that starts here.
     Restarts(LogOffset),
-    /// Nothing can explain it. The header of a record without a seal is damaged.
+    /// Nothing can explain it: it has no seal and a damaged header, or it lies within a damaged record's body.
     Impossible,
 }
 
@@ -78,7 +78,7 @@ impl<'a> Ledger<'a> {
     }
 
     pub(super) fn note_void(&mut self, range: &Range<LogOffset>) {
-        self.books.voids.push((range.start, self.books.void_bytes));
+        self.books.voids.push((range.end, self.books.void_bytes));
         self.books.void_bytes += range.end - range.start;
     }
 
@@ -103,11 +103,13 @@ impl<'a> Ledger<'a> {
         if offset == next || (offset > next && offset - next <= self.books.room_since(since)) {
             return Ok(Fit::Follows);
         }
-        let last_hole = self.books.holes.last().map(|hole| hole.start).filter(|start| *start >= since);
+        let last_hole = self.books.holes.last().filter(|hole| hole.end > since).map(|hole| hole.start.max(since));
         let may_restart = base.is_none_or(|base| at >= base.offset) && !names::is_internal(record.message.topic);
         Ok(match last_hole {
             _ if offset < next && !self.books.site.is_ours => Fit::Restarts(at),
             _ if is_apaches => Fit::Follows,
+            // Only a search past a hole can come upon a sealed record that no broker wrote.
+            _ if self.books.holes.is_empty() && record.verify(at, Seal::Sealed).is_ok() => Fit::Follows,
             Some(hole) if offset < next && may_restart => Fit::Restarts(hole),
             _ if offset > next && self.books.entries.points_to(record)? => Fit::Follows,
             _ => Fit::Impossible,
@@ -179,7 +181,7 @@ impl<'a> Ledger<'a> {
         for (topic, queue) in queues_on_disk(&site.files, &site.layout.queues)? {
             let Some(floor) = floor(&topic) else { continue };
             let (mut end, since) = self.position(&topic, queue, floor);
-            let mut offset = end;
+            let mut offset = end.max(self.books.entries.slots(&topic, queue)?.start);
             while let Some(entry) = self.books.entries.get(&topic, queue, offset)? {
                 offset = offset + 1;
                 // With neither snapshot nor image, only its file still knows the end of a queue that has expired.
@@ -289,7 +291,8 @@ impl Books<'_> {
                         account.note(self.entries.fault(topic, queue, offset, "the entry points to no message")?);
                     }
                     let has_cause = self.has_hole_since(account.since) || (must_be_filed && entry.is_some());
-                    has_cause && (is_trimmed || !may_have_expired)
+                    // What expires has been filed first, so an empty slot in a sound file is of a later message.
+has_cause && (is_trimmed || !may_have_expired || self.entries.file_fault(topic, queue, offset)?.is_none())
                 }
             };
             match account.lost.last_mut() {
@@ -348,7 +351,7 @@ impl Books<'_> {
 
     /// The most records that can be absent from the log between `offset` and here.
     fn room_since(&self, offset: LogOffset) -> u64 {
-        let first = self.voids.get(self.voids.partition_point(|(start, _)| *start < offset));
+        let first = self.voids.get(self.voids.partition_point(|(end, _)| *end <= offset));
         first.map_or(0, |(_, before)| (self.void_bytes - before) / SMALLEST_RECORD)
     }
 }

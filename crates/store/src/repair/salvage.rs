@@ -2,6 +2,7 @@
 //! the messages and `config/` show of those that do not.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
@@ -13,6 +14,7 @@ use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, fastjson, names};
 use sprocket_state::{Change, Gist, State, Topic};
 
 use super::Restored;
+use super::entries::queues_on_disk;
 use super::site::Site;
 use crate::Result;
 use crate::export::{DELAYS_FILE, GROUPS_FILE, OFFSETS_FILE, TOPICS_FILE};
@@ -23,14 +25,14 @@ const FEWEST_GUESSED_QUEUES: u32 = 4;
 #[derive(Default)]
 pub(super) struct Salvage {
     pub(super) state: State,
-    /// Topics that only their messages tell of.
+    /// Topics that only their messages or queue files tell of.
     guessed: BTreeSet<Name>,
     /// The last surviving change to each topic and each group.
-    topic_changes: Changes,
-    group_changes: Changes,
+    topic_changes: BTreeMap<Name, When>,
+    group_changes: BTreeMap<Name, When>,
 }
 
-type Changes = BTreeMap<Name, (LogOffset, Millis)>;
+type When = (LogOffset, Millis);
 
 impl Salvage {
     pub(super) fn new(state: State) -> Self {
@@ -53,18 +55,25 @@ impl Salvage {
                 }
                 _ => {}
             }
-        } else if !self.state.keeps(topic, at) {
-            let config = Arc::new(TopicConfig::new(topic, FEWEST_GUESSED_QUEUES, permission::READ_WRITE));
-            self.state.topics.insert(topic.into(), Topic { config, created_at: at });
+        } else {
+            self.note_queue(topic, record.message.queue, at);
+        }
+        Ok(self.state.apply(record, &Gist::of(record.message.properties))?.deleted_topic)
+    }
+
+    /// There is proof that this queue existed at `at`.
+    fn note_queue(&mut self, topic: &str, queue: u32, at: LogOffset) {
+        let guess = |queues| Arc::new(TopicConfig::new(topic, queues, permission::READ_WRITE));
+        if !names::is_internal(topic) && self.state.topic(topic).is_none() {
+            self.state.topics.insert(topic.into(), Topic { config: guess(FEWEST_GUESSED_QUEUES), created_at: at });
             self.guessed.insert(topic.into());
         }
         if self.guessed.contains(topic)
             && let Some(Topic { config, .. }) = self.state.topics.get_mut(topic)
-            && record.message.queue >= config.queues()
+            && queue >= config.queues()
         {
-            *config = Arc::new(TopicConfig::new(topic, record.message.queue.saturating_add(1), config.perm));
+            *config = guess(queue.saturating_add(1));
         }
-        Ok(self.state.apply(record, &Gist::of(record.message.properties))?.deleted_topic)
     }
 
     /// The records are lost that deleted a topic and created it again, at or after `at`.
@@ -74,69 +83,26 @@ impl Salvage {
         self.state.offsets.retain(|_, topics| !topics.is_empty());
     }
 
-    /// Takes from `config/` what the changes lost between `first_hole` and `last_hole` may have done.
-    ///
-    /// Those files are written with each snapshot, so they add nothing to one, but they are newer than an image.
-    pub(super) fn fill_in(
-        &mut self,
-        site: &Site<'_>,
-        first_hole: LogOffset,
-        last_hole: LogOffset,
-    ) -> Result<Vec<Restored>> {
+    /// Makes up for changes that may have been lost in `holes`, which spans the first one's start to the last one's.
+    pub(super) fn fill_in(&mut self, site: &Site<'_>, holes: RangeInclusive<LogOffset>) -> Result<Vec<Restored>> {
         let mut restored = Vec::new();
+        // These files are written with each snapshot, so they add nothing to one, but they are newer than an image.
         if site.snapshot.is_none() {
+            for (topic, queue) in queues_on_disk(&site.files, &site.layout.queues)? {
+                if !self.topic_changes.contains_key(&topic) {
+                    self.note_queue(&topic, queue, *holes.start());
+                }
+            }
             let topics: TopicTable = read_export(site, TOPICS_FILE)?.unwrap_or_default();
             let groups: GroupTable = read_export(site, GROUPS_FILE)?.unwrap_or_default();
-            let log_is_newer = |changes: &Changes, name: &str, export: DataVersion| {
-                changes.get(name).is_some_and(|(at, time)| *at > last_hole || *time > export.timestamp)
-            };
-            let state = &mut self.state;
-
-            for (name, config) in topics.topic_config_table {
-                let is_sound = names::check_topic(&name).is_ok() && config.topic_name == name;
-                if !is_sound || log_is_newer(&self.topic_changes, &name, topics.data_version) {
-                    continue;
-                }
-                let known = state.topics.get(&name).map(|topic| topic.created_at);
-                if self.guessed.remove(&name) || known.is_none() {
-                    restored.push(Restored { topic: name.clone(), guessed: false });
-                }
-                let deleted_at = self.topic_changes.get(&name).map_or(first_hole, |(at, _)| first_hole.max(*at));
-                state.topics.insert(name, Topic { config, created_at: known.unwrap_or(deleted_at) });
-            }
-            for (name, config) in groups.subscription_group_table {
-                if config.group_name == name && !log_is_newer(&self.group_changes, &name, groups.data_version) {
-                    match groups.forbidden_table.get(&name) {
-                        Some(topics) => state.bans.insert(name.clone(), topics.keys().cloned().collect()),
-                        None => state.bans.remove(&name),
-                    };
-                    state.groups.insert(name, config);
-                }
-            }
-
-            // Progress that the log has stands even if it is behind: a message may come twice, but is never skipped.
-            let offsets: ConsumerOffsetTable = read_export(site, OFFSETS_FILE)?.unwrap_or_default();
-            let is_since = |changes: &Changes, name: &str, export: DataVersion| {
-                changes.get(name).is_some_and(|(_, time)| *time > export.timestamp)
-            };
-            for (key, queues) in offsets.offset_table {
-                if let Some((topic, group)) = key.split_once('@')
-                    && (state.topics.contains_key(topic) && !names::is_internal(topic))
-                    && !is_since(&self.topic_changes, topic, topics.data_version)
-                    && !is_since(&self.group_changes, group, groups.data_version)
-                {
-                    let known = state.offsets.entry(group.into()).or_default().entry(topic.into()).or_default();
-                    for (queue, offset) in queues {
-                        known.entry(queue).or_insert(QueueOffset(offset.max(0) as u64));
-                    }
-                }
-            }
+            restored = self.take_topics(&topics, &holes);
+            self.take_groups(&groups, *holes.end());
+            let offsets = read_export(site, OFFSETS_FILE)?.unwrap_or_default();
+            self.take_offsets(offsets, topics.data_version, groups.data_version);
             let delays: DelayOffsetTable = read_export(site, DELAYS_FILE)?.unwrap_or_default();
             for (level, next) in delays.offset_table {
-                state.delays.entry(level.saturating_sub(1)).or_insert(next);
+                self.state.delays.entry(level.saturating_sub(1)).or_insert(next);
             }
-            state.topics_version.counter = state.topics_version.counter.max(topics.data_version.counter);
-            state.groups_version.counter = state.groups_version.counter.max(groups.data_version.counter);
         }
         // Name servers and slaves take up a table only if its version is new.
         for version in [&mut self.state.topics_version, &mut self.state.groups_version] {
@@ -145,6 +111,62 @@ impl Salvage {
         restored.extend(self.guessed.iter().map(|topic| Restored { topic: topic.clone(), guessed: true }));
         Ok(restored)
     }
+
+    fn take_topics(&mut self, table: &TopicTable, holes: &RangeInclusive<LogOffset>) -> Vec<Restored> {
+        let (state, mut restored) = (&mut self.state, Vec::new());
+        for (name, config) in &table.topic_config_table {
+            let (is_sound, change) = (names::check_topic(name).is_ok() && config.topic_name == *name, self.topic_changes.get(name));
+            if !is_sound || has_last_word(change, *holes.end(), table.data_version) {
+                continue;
+            }
+            let known = state.topics.get(name).map(|topic| topic.created_at);
+            if self.guessed.remove(name) || known.is_none() {
+                restored.push(Restored { topic: name.clone(), guessed: false });
+            }
+            let earliest = change.map_or(*holes.start(), |(deleted_at, _)| *deleted_at.max(holes.start()));
+            state.topics.insert(name.clone(), Topic { config: config.clone(), created_at: known.unwrap_or(earliest) });
+        }
+        state.topics_version.counter = state.topics_version.counter.max(table.data_version.counter);
+        restored
+    }
+
+    fn take_groups(&mut self, table: &GroupTable, last_hole: LogOffset) {
+        let state = &mut self.state;
+        for (name, config) in &table.subscription_group_table {
+            if config.group_name == *name && !has_last_word(self.group_changes.get(name), last_hole, table.data_version) {
+                match table.forbidden_table.get(name) {
+                    Some(topics) => state.bans.insert(name.clone(), topics.keys().cloned().collect()),
+                    None => state.bans.remove(name),
+                };
+                state.groups.insert(name.clone(), config.clone());
+            }
+        }
+        state.groups_version.counter = state.groups_version.counter.max(table.data_version.counter);
+    }
+
+    /// Progress that the log has stands even if it is behind: better that a message comes twice than not at all.
+    fn take_offsets(&mut self, table: ConsumerOffsetTable, topics: DataVersion, groups: DataVersion) {
+        for (key, queues) in table.offset_table {
+            if let Some((topic, group)) = key.split_once('@')
+                && (self.state.topics.contains_key(topic) && !names::is_internal(topic))
+                && !is_newer(self.topic_changes.get(topic), topics)
+                && !is_newer(self.group_changes.get(group), groups)
+            {
+                let known = self.state.offsets.entry(group.into()).or_default().entry(topic.into()).or_default();
+                for (queue, offset) in queues {
+                    known.entry(queue).or_insert(QueueOffset(offset.max(0) as u64));
+                }
+            }
+        }
+    }
+}
+
+fn is_newer(change: Option<&When>, export: DataVersion) -> bool {
+    change.is_some_and(|(_, time)| *time > export.timestamp)
+}
+
+fn has_last_word(change: Option<&When>, last_hole: LogOffset, export: DataVersion) -> bool {
+    is_newer(change, export) || change.is_some_and(|(at, _)| *at > last_hole)
 }
 
 /// One of Apache's files in `config/`; `None` if it is missing or cannot be parsed.

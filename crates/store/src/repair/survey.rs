@@ -173,7 +173,7 @@ impl Surveyor<'_> {
         if let Some(from) = uncertain_from {
             if site.is_ours {
                 let last_hole = late.last().map_or(from, |hole| hole.start);
-                self.report.restored_topics = self.salvage.fill_in(site, from, last_hole)?;
+                self.report.restored_topics = self.salvage.fill_in(site, from..=last_hole)?;
                 self.report.uncertain_from = Some(from.max(base_offset));
             }
             let mut claims = Vec::new();

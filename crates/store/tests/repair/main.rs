@@ -1,0 +1,8 @@
+//! Damaging stores, and what verifying and repairing them must then do.
+
+mod disk;
+mod files;
+mod fixture;
+mod holes;
+mod random;
+mod state;
