@@ -98,7 +98,7 @@ settings! {
         "maxTransferBytesOnMessageInMemory" max_transfer_bytes_on_message_in_memory: u32 = 256 << 10,
             POSITIVE, AtRunTime;
         /// How much of the log's end counts as being in memory, as a percentage of the machine's memory.
-        "accessMessageInMemoryMaxRatio" access_message_in_memory_max_ratio: u8 = 40, Number(0, 100), AtRunTime;
+        "accessMessageInMemoryMaxRatio" access_message_in_memory_max_ratio: u8 = 40, Number(0, 100), AtStart;
         /// Whether a pull that finds nothing is held for as long as the client asks.
         "longPollingEnable" long_polling_enable: bool = true, Flag, AtRunTime;
         /// How long such a pull is held without long polling.
