@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::RequestMode;
 use crate::content::json_bodies;
 use crate::{Millis, Name, QueueOffset};
 
@@ -113,6 +114,35 @@ impl Default for GroupConfig {
     }
 }
 
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct TopicConfigs {
+    pub topic_config_list: Vec<TopicConfig>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct GroupConfigs {
+    pub group_config_list: Vec<GroupConfig>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct GroupBan {
+    pub group: Name,
+    pub readable: bool,
+    pub topic: Name,
+}
+
+/// How a group is to fetch a topic's messages.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ModeChoice {
+    pub consumer_group: Name,
+    pub mode: RequestMode,
+    pub topic: Name,
+}
+
 /// Changes whenever the table that it belongs to does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -160,3 +190,4 @@ pub struct DelayOffsetTable {
 }
 
 json_bodies!(TopicConfig, GroupConfig, DataVersion, TopicTable, GroupTable, ConsumerOffsetTable, DelayOffsetTable);
+json_bodies!(TopicConfigs, GroupConfigs, GroupBan, ModeChoice);

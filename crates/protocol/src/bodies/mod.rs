@@ -1,10 +1,12 @@
 //! JSON bodies. Field names are Apache's, in alphabetical order as it writes them, and absent fields take its defaults.
 
+mod admin;
 mod clients;
 mod config;
 mod registration;
 mod routes;
 
+pub use admin::*;
 pub use clients::*;
 pub use config::*;
 pub use registration::*;

@@ -1,12 +1,14 @@
 //! Every request, declared once with its code, fields and reply. Fields that Sprocket has no use for are left out,
 //! unless Apache's servers need them from our client.
 
+mod admin;
 mod clients;
 mod config;
 mod consume;
 mod namesrv;
 mod produce;
 
+pub use admin::*;
 pub use clients::*;
 pub use config::*;
 pub use consume::*;
