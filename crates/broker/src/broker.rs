@@ -19,7 +19,7 @@ use crate::dispatch::Dispatcher;
 use crate::identity::{Advertise, Identity};
 use crate::live_settings::LiveSettings;
 use crate::workers::Workers;
-use crate::{clock, retention, storage};
+use crate::{admin, clock, retention, storage};
 
 /// How often gathered offsets are journalled, and held pulls checked for their time.
 const TICK: Duration = Duration::from_millis(100);
@@ -113,7 +113,7 @@ impl Broker {
     }
 
     async fn serve(store: Arc<Store>, options: Options) -> Result<Self, StartError> {
-        let Options { settings, advertise, topics, .. } = options;
+        let Options { settings, settings_file, advertise, topics, disk } = options;
         let listeners = bind(SocketAddr::new(settings.bind_address, settings.listen_port))?;
         let address = listeners[0].address();
         let identity = Arc::new(Identity::new(&settings, &advertise, address).await);
@@ -124,8 +124,9 @@ impl Broker {
         if settings.namesrv_addr.is_empty() {
             tracing::warn!("no name server is set, so clients cannot find this broker; set namesrvAddr or pass -n");
         }
-        let settings = LiveSettings::new(BrokerSettings { listen_port: address.port(), ..settings }, clock::now());
-        let capabilities = Arc::new(Capabilities::new(store, settings, identity));
+        let settings =
+            LiveSettings::new(BrokerSettings { listen_port: address.port(), ..settings }, settings_file, clock::now());
+        let capabilities = Arc::new(Capabilities::new(store, disk, settings, identity));
         install(&capabilities, &topics).map_err(StartError::Setup)?;
 
         let workers = start_workers(&capabilities).map_err(StartError::Thread)?;
@@ -172,11 +173,13 @@ fn start_workers(capabilities: &Arc<Capabilities>) -> io::Result<Workers> {
         broker.store.maintain(clock::now()).map(|()| MAINTENANCE_PERIOD)
     })?;
     spawn("retention", Arc::default(), settings.clean_resource_interval, |broker| {
+        let _turn = broker.expiring.lock();
         retention::run(&broker.store, &broker.journal, &broker.settings.get())
     })?;
     spawn("check-back", Arc::default(), settings.transaction_check_interval, |broker| {
         broker.transactions.check_back()
     })?;
+    spawn("meters", Arc::default(), Duration::ZERO, |broker| Ok(broker.meters.sample(clock::now())))?;
     Ok(workers)
 }
 
@@ -185,13 +188,14 @@ async fn tick(broker: Arc<Capabilities>) {
     let mut ticks = tokio::time::interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     for count in 0u64.. {
-        ticks.tick().await;
+        broker.meters.note_lag(ticks.tick().await.elapsed());
         // Offsets that cannot be journalled now stay in memory for the next tick, and the store has said why.
         let _ = broker.offsets.journal_commits();
         broker.pulls.expire(Instant::now());
         if count % TICKS_PER_SWEEP == 0 {
             broker.clients.expire(clock::now());
             broker.locks.drop_expired(Instant::now());
+            admin::follow_up_resets(&broker.offsets, &broker.clients, &broker.identity, Instant::now());
         }
     }
 }

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use sprocket_store::Store;
+use sprocket_store::disk::Disk;
 
+use crate::admin::Meters;
 use crate::clients::Clients;
 use crate::groups::Groups;
 use crate::identity::Identity;
@@ -16,10 +19,10 @@ use crate::registration::Registrar;
 use crate::retry::DeadLetters;
 use crate::schedule::Scheduler;
 use crate::send::Sends;
-use crate::storage;
 use crate::topics::Topics;
 use crate::traffic::Traffic;
 use crate::transactions::Transactions;
+use crate::{clock, storage};
 
 pub(crate) struct Capabilities {
     pub(crate) store: Arc<Store>,
@@ -38,10 +41,14 @@ pub(crate) struct Capabilities {
     pub(crate) sends: Sends,
     pub(crate) pulls: Arc<Pulls>,
     pub(crate) transactions: Transactions,
+    pub(crate) meters: Meters,
+    pub(crate) disk: Arc<dyn Disk>,
+    /// Held while old files are deleted, which an operator can ask for at any time.
+    pub(crate) expiring: Mutex<()>,
 }
 
 impl Capabilities {
-    pub(crate) fn new(store: Arc<Store>, settings: LiveSettings, identity: Arc<Identity>) -> Self {
+    pub(crate) fn new(store: Arc<Store>, disk: Arc<dyn Disk>, settings: LiveSettings, identity: Arc<Identity>) -> Self {
         let journal = Arc::new(Journal::new(store.clone(), settings.clone()));
         let registrar = Arc::new(Registrar::new(store.clone(), settings.clone(), identity.clone()));
         let topics = Topics {
@@ -84,6 +91,9 @@ impl Capabilities {
                 identity: identity.clone(),
                 settings: settings.clone(),
             },
+            meters: Meters::new(store.clone(), traffic.clone(), clock::now()),
+            expiring: Mutex::default(),
+            disk,
             store,
             settings,
             identity,

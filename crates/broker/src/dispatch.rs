@@ -9,9 +9,9 @@ use sprocket_remoting::{Call, Peer, Service};
 
 use crate::capabilities::Capabilities;
 use crate::journal::Stored;
-use crate::{admin, assignment, lookup, reply, retry, schedule};
+use crate::{assignment, lookup, reply, retry, schedule};
 
-type Handled = Result<(), Refusal>;
+pub(crate) type Handled = Result<(), Refusal>;
 
 pub(crate) struct Dispatcher(pub(crate) Arc<Capabilities>);
 
@@ -92,24 +92,7 @@ impl Service for Dispatcher {
                 Ok(())
             }
 
-            PutTopic::CODE => broker.acknowledge_when_routed(call, admin::topics::put(&broker.topics, &call.read()?)),
-            DeleteTopic::CODE => {
-                let DeleteTopic { topic } = call.read()?;
-                let deleted =
-                    admin::topics::delete(&broker.topics, &broker.offsets, &broker.pulls, &broker.traffic, topic);
-                broker.acknowledge_when_routed(call, deleted)
-            }
-            GetAllTopics::CODE => self
-                .may_block(call, |broker, call| call.serve(|GetAllTopics {}| Ok(broker.store.state().topic_table()))),
-            PutGroup::CODE => broker.acknowledge(call, broker.groups.put(call.read::<PutGroup>()?.config)),
-            DeleteGroup::CODE => broker.acknowledge(
-                call,
-                admin::groups::delete(&broker.journal, &broker.offsets, &broker.traffic, &call.read()?),
-            ),
-            GetAllGroups::CODE => self
-                .may_block(call, |broker, call| call.serve(|GetAllGroups {}| Ok(broker.store.state().group_table()))),
-
-            _ => Err(call.unsupported()),
+            _ => self.administer(call),
         }
     }
 
@@ -121,7 +104,7 @@ impl Service for Dispatcher {
 
 impl Dispatcher {
     /// Handles the request on the blocking pool, so that no other connection waits while it reads the disk.
-    fn may_block(&self, call: &Call<'_>, handle: fn(&Capabilities, &Call<'_>) -> Handled) -> Handled {
+    pub(crate) fn may_block(&self, call: &Call<'_>, handle: fn(&Capabilities, &Call<'_>) -> Handled) -> Handled {
         let (broker, deferred) = (self.0.clone(), call.defer());
         tokio::task::spawn_blocking(move || {
             let call = deferred.call();
@@ -138,12 +121,12 @@ impl Dispatcher {
 
 impl Capabilities {
     /// Answers a request that changed something, once the change is safe.
-    fn acknowledge<'a>(&self, call: &Call<'_>, reply: Result<impl Content<'a>, Refusal>) -> Handled {
+    pub(crate) fn acknowledge<'a>(&self, call: &Call<'_>, reply: Result<impl Content<'a>, Refusal>) -> Handled {
         reply.map(|reply| self.journal.acknowledge(call.responder(), Stored::State, &reply))
     }
 
     /// As [`Self::acknowledge`], but also once the name servers know, as whoever changed a topic uses it next.
-    fn acknowledge_when_routed(&self, call: &Call<'_>, changed: Handled) -> Handled {
+    pub(crate) fn acknowledge_when_routed(&self, call: &Call<'_>, changed: Handled) -> Handled {
         changed?;
         let (registrar, journal, deferred) = (self.registrar.clone(), self.journal.clone(), call.defer());
         tokio::spawn(async move {

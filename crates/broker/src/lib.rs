@@ -24,6 +24,7 @@ mod pull;
 mod refusals;
 mod registration;
 mod reply;
+mod resets;
 mod retention;
 mod retry;
 mod schedule;

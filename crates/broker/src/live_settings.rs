@@ -1,24 +1,88 @@
 //! The settings, some of which an operator can change while the broker runs.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use parking_lot::RwLock;
-use sprocket_protocol::Millis;
-use sprocket_settings::BrokerSettings;
+use parking_lot::{Mutex, RwLock};
+use sprocket_protocol::bodies::DataVersion;
+use sprocket_protocol::{Millis, Refusal, Status};
+use sprocket_settings::{BrokerSettings, Settings, UpdateError, save_changes};
 
 #[derive(Clone)]
-pub(crate) struct LiveSettings(Arc<RwLock<(Arc<BrokerSettings>, Millis)>>);
+pub(crate) struct LiveSettings(Arc<Shared>);
+
+struct Shared {
+    current: RwLock<(Arc<BrokerSettings>, DataVersion)>,
+    /// Where changes are saved. It is held throughout a change, so that changes take turns and readers never wait.
+    file: Mutex<Option<PathBuf>>,
+}
 
 impl LiveSettings {
-    pub(crate) fn new(settings: BrokerSettings, now: Millis) -> Self {
-        Self(Arc::new(RwLock::new((Arc::new(settings), now))))
+    pub(crate) fn new(settings: BrokerSettings, file: Option<PathBuf>, now: Millis) -> Self {
+        let version = DataVersion { timestamp: now, ..DataVersion::default() };
+        Self(Arc::new(Shared { current: RwLock::new((Arc::new(settings), version)), file: Mutex::new(file) }))
     }
 
     pub(crate) fn get(&self) -> Arc<BrokerSettings> {
-        self.0.read().0.clone()
+        self.0.current.read().0.clone()
+    }
+
+    pub(crate) fn versioned(&self) -> (Arc<BrokerSettings>, DataVersion) {
+        self.0.current.read().clone()
     }
 
     pub(crate) fn changed_at(&self) -> Millis {
-        self.0.read().1
+        self.0.current.read().1.timestamp
+    }
+
+    /// Saves and applies all of the changes in this settings text, or none. Waits for the disk.
+    pub(crate) fn update(&self, properties: &[u8], now: Millis) -> Result<(), Refusal> {
+        let file = self.0.file.lock();
+        let (present, version) = self.versioned();
+        let (settings, changes) = present.updated(properties).map_err(|error| match error {
+            UpdateError::Protected { .. } => Status::NO_PERMISSION.because(error),
+            UpdateError::UnknownKey { .. } | UpdateError::BadValue(_) => Status::SYSTEM_ERROR.because(error),
+        })?;
+        if changes.is_empty() {
+            return Ok(());
+        }
+        if let Some(path) = &*file {
+            save_changes(path, &changes).map_err(|cause| {
+                let remark = format_args!("the change was not made, as {} cannot be saved: {cause}", path.display());
+                Status::SYSTEM_ERROR.because(remark)
+            })?;
+        }
+        let until = if file.is_some() { "" } else { ", until the broker stops, as it has no settings file" };
+        changes.iter().for_each(|(key, value)| tracing::info!("{key} is now {value:?}{until}"));
+        // Name servers tell by the time that a registration is new, so it moves on even if the clock does not.
+        let version =
+            DataVersion { counter: version.counter + 1, timestamp: now.max(version.timestamp + 1), ..version };
+        *self.0.current.write() = (Arc::new(settings), version);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_is_saved_among_the_files_other_lines() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "# ours\nfileReservedTime=72\nbrokerName=a\n").unwrap();
+        let settings = LiveSettings::new(BrokerSettings::default(), Some(file.path().into()), 5);
+        settings.update(b"fileReservedTime=48", 5).unwrap();
+        assert_eq!(std::fs::read_to_string(&file).unwrap(), "# ours\nfileReservedTime=48\nbrokerName=a\n");
+        assert_eq!((settings.get().file_reserved_time.as_secs(), settings.changed_at()), (48 * 3600, 6));
+    }
+
+    #[test]
+    fn a_change_that_is_refused_or_cannot_be_saved_changes_nothing() {
+        let directory = tempfile::tempdir().unwrap();
+        let settings = LiveSettings::new(BrokerSettings::default(), Some(directory.path().join("no/file")), 5);
+        let refused = |text: &str| settings.update(text.as_bytes(), 9).unwrap_err().status;
+        assert_eq!(refused("traceOn=false\nstorePathRootDir=/elsewhere"), Status::NO_PERMISSION);
+        assert_eq!(refused("traceOn=false"), Status::SYSTEM_ERROR);
+        assert_eq!((settings.get().trace_on, settings.changed_at()), (true, 5));
     }
 }

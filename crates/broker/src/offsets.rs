@@ -1,18 +1,21 @@
 //! Consumer offsets. Commits that nobody waits for are gathered here, and journalled together several times a second.
 
 use std::collections::BTreeMap;
+use std::ops::Deref;
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use sprocket_protocol::requests::{Offset, QueryConsumerOffset, UpdateConsumerOffset};
 use sprocket_protocol::{Name, QueueOffset, Refusal, Status};
 use sprocket_remoting::Call;
-use sprocket_state::{Change, Progress};
+use sprocket_state::{Change, Progress, State};
 use sprocket_store::Store;
 
 use crate::groups::Groups;
 use crate::journal::{Journal, Stored};
 use crate::refusals::OrRefuse;
+use crate::resets::Resets;
 use crate::topics::{MOST_QUEUES, Topics};
 
 /// Keeps a record of commits well within the smallest log file that anyone uses.
@@ -34,8 +37,7 @@ pub(crate) struct Offsets {
 #[derive(Default)]
 struct Unjournalled {
     commits: BTreeMap<Position, QueueOffset>,
-    /// Resets that the consumer has not heard of yet. Until it has, its commits would undo them.
-    resets: BTreeMap<Position, QueueOffset>,
+    resets: Resets,
 }
 
 impl Offsets {
@@ -77,21 +79,51 @@ impl Offsets {
 
     pub(crate) fn commit(&self, position: Position, offset: QueueOffset) {
         let mut unjournalled = self.unjournalled.lock();
-        if !unjournalled.resets.contains_key(&position) {
+        if unjournalled.resets.admits_commit(&position, offset) {
             unjournalled.commits.insert(position, offset);
         }
     }
 
-    /// The offset that this queue was reset to, once. Its consumer is about to be told.
-    pub(crate) fn take_reset(&self, position: &Position) -> Option<QueueOffset> {
-        self.unjournalled.lock().resets.remove(position)
+    /// Sets a group's offsets in a topic, as an operator asks. The queues that are `being_read` are guarded against
+    /// their consumers' commits until those have moved too.
+    pub(crate) fn overwrite(
+        &self,
+        Progress { group, topic, queues }: &Progress,
+        being_read: impl Fn(u32) -> bool,
+        now: Instant,
+    ) -> Result<(), Refusal> {
+        let targets: BTreeMap<_, _> =
+            queues.iter().map(|(queue, offset)| ((group.clone(), topic.clone(), *queue), *offset)).collect();
+        let Unjournalled { commits, resets } = &mut *self.unjournalled.lock();
+        into_records(&targets).try_for_each(|progress| self.journal.record(&Change::Commit(progress)))?;
+        for (position, target) in targets {
+            commits.remove(&position);
+            if being_read(position.2) { resets.begin(position, target, now) } else { resets.cancel(&position) }
+        }
+        Ok(())
+    }
+
+    /// Where a consumer that pulls `from` here has to go instead, because the queue was reset.
+    pub(crate) fn redirect(&self, position: &Position, from: QueueOffset) -> Option<QueueOffset> {
+        self.unjournalled.lock().resets.redirect(position, from, Instant::now)
+    }
+
+    /// See [`Resets::sweep`].
+    pub(crate) fn sweep_resets(&self, is_online: impl Fn(&str) -> bool, now: Instant) -> Vec<(Position, QueueOffset)> {
+        self.unjournalled.lock().resets.sweep(is_online, now)
+    }
+
+    /// The state, for reading many offsets at once. It lacks the latest commits only if the store takes no writes.
+    pub(crate) fn journalled(&self) -> impl Deref<Target = State> + '_ {
+        let _ = self.journal_commits();
+        self.store.state()
     }
 
     /// Drops what is not journalled for a topic or group that is being deleted.
     pub(crate) fn forget(&self, is_deleted: impl Fn(&Position) -> bool) {
         let Unjournalled { commits, resets } = &mut *self.unjournalled.lock();
         commits.retain(|position, _| !is_deleted(position));
-        resets.retain(|position, _| !is_deleted(position));
+        resets.forget(is_deleted);
     }
 
     /// Appends the commits that change anything. After this, the state has every offset.

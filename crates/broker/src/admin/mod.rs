@@ -1,4 +1,19 @@
-//! What `mqadmin` and the dashboard ask of a broker.
+//! What `mqadmin` and the dashboard ask of a broker. `dispatch` leads from each request to its subject.
 
-pub(crate) mod groups;
-pub(crate) mod topics;
+mod attributes;
+mod connections;
+mod dispatch;
+mod groups;
+mod history;
+mod meters;
+mod progress;
+mod queues;
+mod relay;
+mod reposition;
+mod runtime;
+mod topics;
+mod unserved;
+mod upkeep;
+
+pub(crate) use meters::Meters;
+pub(crate) use reposition::follow_up_resets;

@@ -1,26 +1,30 @@
 //! Administering topics.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use sprocket_protocol::bodies::{TopicConfig, TopicFilterType};
+use sprocket_protocol::bodies::{TopicConfig, TopicFilterType, TopicList};
 use sprocket_protocol::requests::PutTopic;
 use sprocket_protocol::{Refusal, Status};
 
+use super::attributes::{self, Attributes};
 use crate::offsets::Offsets;
 use crate::pull::Pulls;
 use crate::topics::Topics;
 use crate::traffic::Traffic;
 
-pub(crate) fn put(topics: &Topics, request: &PutTopic<'_>) -> Result<(), Refusal> {
+pub(super) fn put(topics: &Topics, request: &PutTopic<'_>) -> Result<(), Refusal> {
     let topic_filter_type = match request.filter_type {
         "SINGLE_TAG" => TopicFilterType::SingleTag,
         "MULTI_TAG" => TopicFilterType::MultiTag,
-        other => return Err(invalid(format_args!("the filter type is SINGLE_TAG or MULTI_TAG, not {other:?}"))),
+        other => {
+            let remark = format_args!("the filter type is SINGLE_TAG or MULTI_TAG, not {other:?}");
+            return Err(Status::INVALID_PARAMETER.because(remark));
+        }
     };
-    let attributes = topics.find(request.topic).map(|present| present.attributes.clone()).unwrap_or_default();
+    let changes = attributes::parse(request.attributes.unwrap_or_default())?;
     topics.put(TopicConfig {
-        attributes: change_attributes(attributes, request.attributes.unwrap_or_default().split(','))?,
+        attributes: attributes::changed(present_attributes(topics, request.topic), &changes),
         order: request.order,
         perm: request.permission,
         // A negative count becomes one that is too large, and is refused as such.
@@ -32,7 +36,16 @@ pub(crate) fn put(topics: &Topics, request: &PutTopic<'_>) -> Result<(), Refusal
     })
 }
 
-pub(crate) fn delete(
+/// One topic that is not allowed stops them all.
+pub(super) fn put_all(topics: &Topics, mut configs: Vec<TopicConfig>) -> Result<(), Refusal> {
+    for config in &mut configs {
+        config.attributes = attributes::changed(present_attributes(topics, &config.topic_name), &config.attributes);
+        topics.check(config)?;
+    }
+    configs.into_iter().try_for_each(|config| topics.put(config))
+}
+
+pub(super) fn delete(
     topics: &Topics,
     offsets: &Offsets,
     pulls: &Arc<Pulls>,
@@ -46,25 +59,12 @@ pub(crate) fn delete(
     Ok(())
 }
 
-/// Applies changes of the forms `+key=value` and `-key`.
-fn change_attributes<'a>(
-    mut attributes: BTreeMap<String, String>,
-    changes: impl Iterator<Item = &'a str>,
-) -> Result<BTreeMap<String, String>, Refusal> {
-    for change in changes.filter(|change| !change.is_empty()) {
-        match (change.strip_prefix('+').and_then(|setting| setting.split_once('=')), change.strip_prefix('-')) {
-            (Some((key, value)), _) => attributes.insert(key.to_owned(), value.to_owned()),
-            (_, Some(key)) => attributes.remove(key),
-            _ => {
-                return Err(invalid(format_args!(
-                    "an attribute is set by +key=value or removed by -key, not by {change:?}"
-                )));
-            }
-        };
-    }
-    Ok(attributes)
+pub(super) fn system_topics(topics: &Topics) -> TopicList {
+    let mut topic_list: BTreeSet<_> = topics.store.state().topics.keys().cloned().collect();
+    topic_list.retain(|topic| topics.is_system(topic));
+    TopicList { broker_addr: None, topic_list }
 }
 
-fn invalid(remark: std::fmt::Arguments<'_>) -> Refusal {
-    Status::INVALID_PARAMETER.because(remark)
+fn present_attributes(topics: &Topics, topic: &str) -> Attributes {
+    topics.find(topic).map(|present| present.attributes.clone()).unwrap_or_default()
 }

@@ -197,7 +197,7 @@ impl Pulls {
 
     fn attempt(self: &Arc<Self>, mut pull: OpenPull, reach: Reach) {
         let (_, topic, queue) = &pull.position;
-        if let Some(target) = self.offsets.take_reset(&pull.position).filter(|target| *target != pull.from) {
+        if let Some(target) = self.offsets.redirect(&pull.position, pull.from) {
             return self.answer_unread(pull, |_| Outcome::reset_to(target));
         }
         // Reading more for a consumer that is not reading its replies would only pile up memory.

@@ -1,0 +1,165 @@
+//! Which admin request goes to which handler. Whatever reads the disk or can be large leaves the network thread.
+
+use sprocket_protocol::fastjson;
+use sprocket_protocol::requests::*;
+use sprocket_remoting::Call;
+use sprocket_settings::Settings;
+
+use super::progress::Survey;
+use super::reposition::Mover;
+use super::{connections, groups, progress, queues, relay, runtime, topics, unserved, upkeep};
+use crate::capabilities::Capabilities;
+use crate::clock;
+use crate::dispatch::{Dispatcher, Handled};
+
+type Handler = fn(&Capabilities, &Call<'_>) -> Handled;
+
+impl Dispatcher {
+    pub(crate) fn administer(&self, call: &Call<'_>) -> Handled {
+        let code = call.header.code;
+        match (quick(code), slow(code)) {
+            (Some(handle), _) => handle(&self.0, call),
+            (_, Some(handle)) => self.may_block(call, handle),
+            _ => Err(unserved::refuse(call)),
+        }
+    }
+}
+
+/// The requests that are about one thing in memory.
+fn quick(code: i32) -> Option<Handler> {
+    Some(match code {
+        PutTopic::CODE => {
+            |broker, call| broker.acknowledge_when_routed(call, topics::put(&broker.topics, &call.read()?))
+        }
+        DeleteTopic::CODE => |broker, call| {
+            let DeleteTopic { topic } = call.read()?;
+            let deleted = topics::delete(&broker.topics, &broker.offsets, &broker.pulls, &broker.traffic, topic);
+            broker.acknowledge_when_routed(call, deleted)
+        },
+        GetTopic::CODE => |broker, call| call.serve(|GetTopic { topic }| Ok((*broker.topics.get(topic)?).clone())),
+
+        PutGroup::CODE => |broker, call| {
+            broker.acknowledge(call, groups::put_all(&broker.groups, vec![call.read::<PutGroup>()?.config]))
+        },
+        DeleteGroup::CODE => |broker, call| {
+            broker.acknowledge(call, groups::delete(&broker.journal, &broker.offsets, &broker.traffic, &call.read()?))
+        },
+        GetGroup::CODE => {
+            |broker, call| call.serve(|GetGroup { group }| Ok((*groups::get(&broker.groups, group)?).clone()))
+        }
+        BanGroup::CODE => |broker, call| broker.acknowledge(call, groups::ban(&broker.groups, &call.read()?)),
+        SetRequestMode::CODE => |broker, call| {
+            call.serve(|SetRequestMode { choice }| groups::set_mode(&broker.topics, &broker.groups, &choice))
+        },
+
+        GetSubscription::CODE => |broker, call| {
+            call.serve(|GetSubscription { group, topic }| Ok(connections::subscription(&broker.clients, group, topic)))
+        },
+        GetRunningInfo::CODE => |broker, call| relay::running_info(&broker.clients, call),
+        GetConsumerStatus::CODE => |broker, call| relay::consumer_status(&broker.clients, call),
+
+        GetDelayOffsets::CODE => |broker, call| call.serve(|GetDelayOffsets {}| Ok(broker.store.state().delay_table())),
+        GetBrokerSettings::CODE => |broker, call| {
+            let (settings, version) = broker.settings.versioned();
+            let version = String::from_utf8_lossy(&fastjson::to_vec(&version)).into();
+            call.serve(|GetBrokerSettings {}| Ok(SettingsText { version, properties: settings.to_properties().into() }))
+        },
+        _ => return None,
+    })
+}
+
+fn slow(code: i32) -> Option<Handler> {
+    Some(match code {
+        PutTopics::CODE => |broker, call| {
+            let PutTopics { list } = call.read()?;
+            broker.acknowledge_when_routed(call, topics::put_all(&broker.topics, list.topic_config_list))
+        },
+        GetAllTopics::CODE => |broker, call| call.serve(|GetAllTopics {}| Ok(broker.store.state().topic_table())),
+        ListSystemTopics::CODE => {
+            |broker, call| call.serve(|ListSystemTopics {}| Ok(topics::system_topics(&broker.topics)))
+        }
+        PutGroups::CODE => |broker, call| {
+            let PutGroups { list } = call.read()?;
+            broker.acknowledge(call, groups::put_all(&broker.groups, list.group_config_list))
+        },
+        GetAllGroups::CODE => |broker, call| call.serve(|GetAllGroups {}| Ok(broker.store.state().group_table())),
+
+        GetTopicStats::CODE => |broker, call| {
+            call.serve(|GetTopicStats { topic }| queues::stats(&broker.topics, &broker.identity, &broker.meters, topic))
+        },
+        GetQueueEntries::CODE => |broker, call| {
+            call.serve(|request: GetQueueEntries<'_>| queues::entries(&broker.topics, &broker.clients, &request))
+        },
+
+        GetConsumeStats::CODE => {
+            |broker, call| call.serve(|request: GetConsumeStats<'_>| survey(broker).group(&request))
+        }
+        GetBrokerConsumeStats::CODE => {
+            |broker, call| call.serve(|GetBrokerConsumeStats { ordered_only }| survey(broker).all_groups(ordered_only))
+        }
+        GetTimeSpans::CODE => |broker, call| {
+            call.serve(|GetTimeSpans { topic, group }| survey(broker).time_spans(group, topic, clock::now()))
+        },
+        GetCorrectionOffsets::CODE => {
+            |broker, call| call.serve(|request: GetCorrectionOffsets<'_>| Ok(survey(broker).corrections(&request)))
+        }
+        ListGroupsOfTopic::CODE => |broker, call| {
+            call.serve(|ListGroupsOfTopic { topic }| Ok(progress::groups_of(&broker.offsets, &broker.clients, topic)))
+        },
+        ListTopicsOfGroup::CODE => |broker, call| {
+            call.serve(|ListTopicsOfGroup { group }| Ok(progress::topics_of(&broker.offsets, &broker.identity, group)))
+        },
+        GetAllConsumerOffsets::CODE => {
+            |broker, call| call.serve(|GetAllConsumerOffsets {}| Ok(broker.offsets.journalled().offset_table()))
+        }
+        ResetOffsets::CODE => |broker, call| broker.acknowledge(call, mover(broker).reset(&call.read()?)),
+        CloneOffsets::CODE => |broker, call| broker.acknowledge(call, mover(broker).copy(&call.read()?)),
+
+        GetConsumerConnections::CODE => {
+            |broker, call| call.serve(|GetConsumerConnections { group }| connections::consumers(&broker.clients, group))
+        }
+        GetProducerConnections::CODE => {
+            |broker, call| call.serve(|GetProducerConnections { group }| connections::producers(&broker.clients, group))
+        }
+        GetAllProducers::CODE => {
+            |broker, call| call.serve(|GetAllProducers {}| Ok(connections::all_producers(&broker.clients)))
+        }
+        ConsumeDirectly::CODE => {
+            |broker, call| relay::consume_directly(&broker.store, &broker.clients, &broker.identity, call)
+        }
+
+        GetRuntimeInfo::CODE => |broker, call| {
+            let Capabilities { store, disk, settings, meters, clients, .. } = broker;
+            call.serve(|GetRuntimeInfo {}| {
+                runtime::info(store, &**disk, &settings.get(), meters, clients, clock::now())
+            })
+        },
+        GetStatistic::CODE => |broker, call| {
+            call.serve(|request: GetStatistic<'_>| runtime::statistic(&broker.meters, &broker.identity, &request))
+        },
+        UpdateBrokerSettings::CODE => |broker, call| upkeep::update_settings(&broker.settings, &broker.registrar, call),
+        CleanExpiredQueues::CODE | CleanUnusedTopics::CODE => |broker, call| {
+            call.responder().answer(upkeep::remove_unused_files(&broker.store));
+            Ok(())
+        },
+        DeleteExpiredLog::CODE => |broker, call| {
+            let (_turn, settings) = (broker.expiring.lock(), broker.settings.get());
+            call.serve(|DeleteExpiredLog {}| upkeep::expire(&broker.store, &broker.journal, &settings, clock::now()))
+        },
+        ReopenTransaction::CODE => |broker, call| {
+            let ReopenTransaction { offset_message_id } = call.read()?;
+            broker.acknowledge(call, upkeep::reopen_transaction(&broker.store, offset_message_id, clock::now()))
+        },
+        _ => return None,
+    })
+}
+
+fn survey(broker: &Capabilities) -> Survey<'_> {
+    let Capabilities { topics, offsets, clients, traffic, meters, identity, .. } = broker;
+    Survey { topics, offsets, clients, traffic, meters, identity }
+}
+
+fn mover(broker: &Capabilities) -> Mover<'_> {
+    let Capabilities { topics, groups, offsets, clients, pulls, traffic, identity, .. } = broker;
+    Mover { topics, groups, offsets, clients, pulls, traffic, identity }
+}

@@ -1,0 +1,106 @@
+//! Questions that only a consumer can answer. Tools cannot reach it, so the broker asks for them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sprocket_protocol::bodies::ConsumerStatus;
+use sprocket_protocol::frame::Language;
+use sprocket_protocol::requests::{ConsumeDirectly, GetConsumerStatus, GetMemberStatus, GetRunningInfo};
+use sprocket_protocol::{Name, Refusal, Status};
+use sprocket_remoting::{Call, CallError, Deferred, Peer, Response};
+use sprocket_store::Store;
+use tokio::task::JoinSet;
+
+use super::queues;
+use crate::clients::{Clients, Member};
+use crate::identity::Identity;
+
+const REPLY_TIMEOUT: Duration = Duration::from_secs(10);
+/// Tools wait five seconds, and one silent member must not cost them the others' answers.
+const STATUS_TIMEOUT: Duration = Duration::from_secs(4);
+
+pub(super) fn running_info(clients: &Clients, call: &Call<'_>) -> Result<(), Refusal> {
+    let GetRunningInfo { group, client_id, .. } = call.read()?;
+    let (consumer, deferred) = (find(clients, group, client_id)?, call.defer());
+    tokio::spawn(async move {
+        let call = deferred.call();
+        pass_back(&deferred, consumer.exchange(GetRunningInfo::CODE, &(call.header, call.body), REPLY_TIMEOUT).await);
+    });
+    Ok(())
+}
+
+/// May wait for the disk.
+pub(super) fn consume_directly(
+    store: &Store,
+    clients: &Clients,
+    identity: &Identity,
+    call: &Call<'_>,
+) -> Result<(), Refusal> {
+    let ConsumeDirectly { group, client_id, offset_message_id, .. } = call.read()?;
+    let consumer = find(clients, group, client_id)?;
+    let record = queues::message_with_id(store, offset_message_id)?.into_bytes();
+    let (broker_name, deferred, weight) = (identity.name.clone(), call.defer(), call.peer.weigh(record.len()));
+    tokio::spawn(async move {
+        let asking = async {
+            let request = ConsumeDirectly { broker_name: &broker_name, record: &record, ..deferred.call().read()? };
+            consumer.exchange(ConsumeDirectly::CODE, &request, REPLY_TIMEOUT).await
+        };
+        pass_back(&deferred, asking.await);
+        drop(weight);
+    });
+    Ok(())
+}
+
+/// Members that do not answer are left out, unless none does.
+pub(super) fn consumer_status(clients: &Clients, call: &Call<'_>) -> Result<(), Refusal> {
+    let GetConsumerStatus { topic, group, client_id } = call.read()?;
+    let (topic, group): (Name, Name) = (topic.into(), group.into());
+    let mut members = members(clients, &group, client_id);
+    // The C++ client does not know the question, and would leave it unanswered.
+    members.retain(|member| member.language != Language::Cpp);
+    let mut failure = Status::SYSTEM_ERROR.because(format_args!("no such consumer of group {group:?} can be asked"));
+    let ask = |Member { peer, client_id, .. }| {
+        let (topic, group) = (topic.clone(), group.clone());
+        async move { (client_id, peer.call(&GetMemberStatus { topic: &topic, group: &group }, STATUS_TIMEOUT).await) }
+    };
+    let (asked, deferred) = (members.into_iter().map(ask).collect::<JoinSet<_>>(), call.defer());
+    tokio::spawn(async move {
+        let mut all = ConsumerStatus::default();
+        for (client_id, answer) in asked.join_all().await {
+            match answer {
+                Ok(status) => _ = all.consumer_table.insert(client_id, status.message_queue_table),
+                Err(error) => failure = unanswered(&error),
+            }
+        }
+        deferred.call().responder().answer(if all.consumer_table.is_empty() { Err(failure) } else { Ok(all) });
+    });
+    Ok(())
+}
+
+fn members(clients: &Clients, group: &str, client_id: Option<&str>) -> Vec<Member> {
+    let roster = clients.roster();
+    let all = roster.consumers(group).into_iter().flat_map(|group| group.members.values());
+    let all = all.map(|consumer| &consumer.member);
+    all.filter(|member| client_id.is_none_or(|id| *id == *member.client_id)).cloned().collect()
+}
+
+fn find(clients: &Clients, group: &str, client_id: &str) -> Result<Arc<Peer>, Refusal> {
+    let newest = members(clients, group, Some(client_id)).into_iter().max_by_key(|member| member.seen_at);
+    newest.map(|member| member.peer).ok_or_else(|| {
+        Status::SYSTEM_ERROR.because(format_args!("consumer {client_id:?} of group {group:?} is not online"))
+    })
+}
+
+/// The reply goes back unread, as not every client writes it well enough to be parsed.
+fn pass_back(deferred: &Deferred, outcome: Result<Response, CallError>) {
+    let responder = deferred.call().responder();
+    match outcome {
+        Ok(Response { header, body }) => responder.answer_with(header.status(), header.remark(), &(), vec![body]),
+        Err(error) => responder.refuse(&unanswered(&error)),
+    }
+}
+
+fn unanswered(error: &CallError) -> Refusal {
+    let status = if let CallError::TimedOut(..) = error { Status::CONSUME_MSG_TIMEOUT } else { Status::SYSTEM_ERROR };
+    status.because(format_args!("the consumer gave no answer: {error}"))
+}

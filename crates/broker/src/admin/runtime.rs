@@ -1,0 +1,210 @@
+//! The broker's own figures, under the names that Apache's tools read.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::time::Instant;
+
+use sprocket_protocol::bodies::{KeyValues, Statistic, StatisticSpan};
+use sprocket_protocol::frame::VERSION;
+use sprocket_protocol::requests::GetStatistic;
+use sprocket_protocol::{Millis, Refusal, Status, names};
+use sprocket_settings::BrokerSettings;
+use sprocket_store::Store;
+use sprocket_store::disk::Disk;
+
+use super::history::Flow;
+use super::meters::{Meters, Series};
+use crate::clients::Clients;
+use crate::identity::Identity;
+use crate::refusals::OrRefuse;
+use crate::traffic::Volume;
+
+/// Apache's name for the protocol version that every frame of ours carries.
+const VERSION_NAME: &str = "V5_3_3";
+const _: () = assert!(VERSION == 479);
+const MOST_CONFLICTS_SHOWN: usize = 100;
+
+#[derive(Default)]
+struct Figures(BTreeMap<String, String>);
+
+/// May wait for the disk.
+pub(super) fn info(
+    store: &Store,
+    disk: &dyn Disk,
+    settings: &BrokerSettings,
+    meters: &Meters,
+    clients: &Clients,
+    now: Millis,
+) -> Result<KeyValues, Refusal> {
+    let mut figures = Figures::default();
+    figures.put("brokerVersion", VERSION);
+    figures.put("brokerVersionDesc", VERSION_NAME);
+    figures.put("sprocketVersion", env!("CARGO_PKG_VERSION"));
+    // To Apache, a broker is active once it has joined the routes, which ours has before it answers anything.
+    figures.put("brokerActive", true);
+    figures.put("bootTimestamp", meters.started_at);
+    figures.put("runtime", uptime(now - meters.started_at));
+    figures.of_traffic(meters);
+    figures.of_waits(store, meters);
+    figures.of_store(store, disk, settings)?;
+    figures.of_conflicts(clients);
+    Ok(KeyValues { table: figures.0 })
+}
+
+pub(super) fn statistic(
+    meters: &Meters,
+    identity: &Identity,
+    request: &GetStatistic<'_>,
+) -> Result<Statistic, Refusal> {
+    let GetStatistic { name, key } = *request;
+    let unknown = || {
+        Status::SYSTEM_ERROR.because(format_args!(
+            "there is no statistic {name:?} of {key:?}; those kept are TOPIC_PUT, GROUP_GET, BROKER_PUT and \
+             BROKER_GET, each with _NUMS or _SIZE, from up to 10 s after their first message"
+        ))
+    };
+    let (subject, count): (_, fn(Volume) -> u64) = match name.rsplit_once('_') {
+        Some((subject, "NUMS")) => (subject, |volume| volume.messages),
+        Some((subject, "SIZE")) => (subject, |volume| volume.bytes),
+        _ => return Err(unknown()),
+    };
+    let series = match (subject, key.split_once('@')) {
+        ("TOPIC_PUT", _) => Series::Stored(key.into()),
+        ("GROUP_GET", Some((topic, group))) => Series::Pulled { group: group.into(), topic: topic.into() },
+        ("BROKER_PUT", _) if *key == *identity.cluster => Series::AllSent,
+        ("BROKER_GET", _) if *key == *identity.cluster => Series::AllPulled,
+        _ => return Err(unknown()),
+    };
+    let [stats_minute, stats_hour, stats_day] = meters.statistics(&series).ok_or_else(unknown)?.map(|flow| {
+        let sum = count(flow.volume);
+        StatisticSpan { avgpt: average(sum, flow.volume.requests), sum, tps: flow.per_second(count) }
+    });
+    Ok(Statistic { stats_day, stats_hour, stats_minute })
+}
+
+impl Figures {
+    fn put(&mut self, name: impl Into<String>, value: impl Display) {
+        self.0.insert(name.into(), value.to_string());
+    }
+
+    fn put_rates(&mut self, name: &str, rates: [f64; 3]) {
+        self.put(name, rates.map(|rate| format!("{rate:?}")).join(" "));
+    }
+
+    fn of_traffic(&mut self, meters: &Meters) {
+        let (now, mornings) = (meters.totals(), meters.mornings());
+        for (when, totals) in
+            [("YesterdayMorning", mornings.yesterday), ("TodayMorning", mornings.today), ("TodayNow", now)]
+        {
+            self.put(format!("msgPutTotal{when}"), totals.sent.messages);
+            self.put(format!("msgGetTotal{when}"), totals.pulled.messages);
+        }
+        self.put("putMessageTimesTotal", now.sent.messages);
+        self.put("putMessageSizeTotal", now.sent.bytes);
+        self.put("putMessageAverageSize", format_args!("{:?}", average(now.sent.bytes, now.sent.messages)));
+
+        let messages = |flow: Flow| flow.per_second(|volume| volume.messages);
+        let requests = |flow: Flow| flow.per_second(|volume| volume.requests);
+        let pulled = meters.rates(&Series::AllPulled);
+        let (found, missed) = (pulled.map(requests), meters.rates(&Series::EmptyPulls).map(requests));
+        self.put_rates("putTps", meters.rates(&Series::AllSent).map(messages));
+        self.put_rates("getFoundTps", found);
+        self.put_rates("getMissTps", missed);
+        self.put_rates("getTotalTps", std::array::from_fn(|span| found[span] + missed[span]));
+        // Apache 4 and 5 spell this differently.
+        self.put_rates("getTransferedTps", pulled.map(messages));
+        self.put_rates("getTransferredTps", pulled.map(messages));
+    }
+
+    /// Sends and pulls are handled as they are read, so none is ever in a queue. What they do wait for is the network
+    /// thread, and then the right to append.
+    fn of_waits(&mut self, store: &Store, meters: &Meters) {
+        for pool in ["send", "pull"] {
+            self.put(format!("{pool}ThreadPoolQueueSize"), 0);
+            self.put(format!("{pool}ThreadPoolQueueHeadWaitTimeMills"), meters.lag());
+        }
+        let asked_at = Instant::now();
+        drop(store.state());
+        self.put("pageCacheLockTimeMills", asked_at.elapsed().as_millis());
+    }
+
+    fn of_store(&mut self, store: &Store, disk: &dyn Disk, settings: &BrokerSettings) -> Result<(), Refusal> {
+        let (marks, space) = (store.marks(), store.space().or_refuse()?);
+        self.put("commitLogMinOffset", marks.start);
+        self.put("commitLogMaxOffset", marks.written);
+        self.put("remainHowManyDataToFlush", size(marks.written - marks.synced));
+        self.put("commitLogDiskRatio", format_args!("{:.4}", space.used_fraction()));
+        self.put("commitLogDirCapacity", format_args!("Total : {}, Free : {}.", size(space.total), size(space.free)));
+        // One figure that cannot be read is left out, as the rest are needed most when something is wrong.
+        if let Ok(space) = disk.space(&settings.store_path_root_dir) {
+            self.put("consumeQueueDiskRatio", format_args!("{:.4}", space.used_fraction()));
+        }
+        if let Ok(Some(earliest)) = store.first_stored_at(marks.start) {
+            self.put("earliestMessageTimeStamp", earliest);
+        }
+
+        let (undecided, delays) = {
+            let state = store.state();
+            (state.halves.len(), state.delays.clone())
+        };
+        self.put("undecidedTransactions", undecided);
+        for queue in 0..settings.message_delay_level.len() as u32 {
+            let (next, end) = (delays.get(&queue).copied(), store.bounds(names::DELAY_TOPIC, queue).visible);
+            if end.0 > 0 {
+                self.put(
+                    format!("scheduleMessageOffset_{}", queue + 1),
+                    format_args!("{},{end}", next.unwrap_or_default()),
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Each member that is at odds with another counts once for each way in which it is.
+    fn of_conflicts(&mut self, clients: &Clients) {
+        let (mut count, groups) = (0, clients.roster().consumers.keys().cloned().collect::<Vec<_>>());
+        for name in groups {
+            // Pulls need the roster too, so it is held for one group at a time.
+            let roster = clients.roster();
+            let Some(group) = roster.consumers(&name) else { continue };
+            for conflict in group.members.values().flat_map(|consumer| group.conflicts_of(consumer)) {
+                count += 1;
+                if count <= MOST_CONFLICTS_SHOWN {
+                    self.put(format!("consumerConflict_{count}"), format_args!("in group {name:?}, {conflict}"));
+                }
+            }
+        }
+        self.put("consumerConflicts", count);
+    }
+}
+
+fn average(sum: u64, count: u64) -> f64 {
+    sum as f64 / count.max(1) as f64
+}
+
+fn uptime(span: Millis) -> String {
+    let seconds = span.max(0) / 1000;
+    let (days, hours, minutes) = (seconds / 86_400, seconds / 3600 % 24, seconds / 60 % 60);
+    format!("[ {days} days, {hours} hours, {minutes} minutes, {} seconds ]", seconds % 60)
+}
+
+fn size(bytes: u64) -> String {
+    match bytes.checked_ilog(1024).unwrap_or(0) {
+        0 => format!("{bytes} B"),
+        power => {
+            let prefix = char::from(b"KMGTPE"[power as usize - 1]);
+            format!("{:.1} {prefix}iB", bytes as f64 / 1024_f64.powi(power as i32))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_and_uptimes_are_written_as_apaches_tools_parse_them() {
+        assert_eq!([0, 1023, 1536, 5 << 30, u64::MAX].map(size), ["0 B", "1023 B", "1.5 KiB", "5.0 GiB", "16.0 EiB"]);
+        assert_eq!(uptime(90_061_999), "[ 1 days, 1 hours, 1 minutes, 1 seconds ]");
+    }
+}

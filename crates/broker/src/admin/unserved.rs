@@ -1,0 +1,25 @@
+//! Requests for features that Sprocket lacks. Each is told which feature that is.
+
+use sprocket_protocol::{Refusal, Status};
+use sprocket_remoting::Call;
+
+pub(super) const POP: &str = "POP consumption; use a push or lite pull consumer in PULL mode";
+
+pub(super) fn refuse(call: &Call<'_>) -> Refusal {
+    lacking(match call.header.code {
+        402 | 200_050..=200_056 | 200_151 => POP,
+        50..=53 | 3001..=3010 => "access control lists (ACL)",
+        60 | 61 => "Apache's timer checkpoint and timer metrics, as its timers live in the commit log",
+        354 | 355 => "RocksDB storage",
+        513 => "static topics",
+        902 | 903 => "broker containers; run one process for each broker",
+        901 | 904..=908 => "replication (HA)",
+        1001..=1013 => "controller mode",
+        2001..=2004 => "cold-data flow control and read-ahead modes",
+        _ => return call.unsupported(),
+    })
+}
+
+pub(super) fn lacking(feature: &str) -> Refusal {
+    Status::REQUEST_CODE_NOT_SUPPORTED.because(format_args!("Sprocket does not support {feature}"))
+}
