@@ -146,7 +146,8 @@ impl Field<'_> for String {
 
 impl Field<'_> for bool {
     fn parse(text: &str) -> Option<Self> {
-        Some(text.eq_ignore_ascii_case("true"))
+        // Version 1 of the C++ client writes 1. Apache takes that for false, and so stores its batches as one message.
+        Some(text == "1" || text.eq_ignore_ascii_case("true"))
     }
 
     fn write(&self, name: &str, out: &mut FieldWriter<'_>) {
