@@ -29,14 +29,23 @@ def server_classpath(generation: int) -> str:
 
 
 def _classpath(profile: str, version: str) -> str:
-    revision = hashlib.sha256(_POM.read_bytes()).hexdigest()[:8]
-    jars = TARGET / "interop" / f"{profile}-{version}-{revision}"
+    return maven_classpath(f"{profile}-{version}", _POM, f"-P{profile}", f"-Drocketmq.version={version}")
+
+
+def download_directory(name: str, manifest: Path) -> Path:
+    """Where to keep what `manifest` names. A change to the manifest gives a new place."""
+    return TARGET / "interop" / f"{name}-{hashlib.sha256(manifest.read_bytes()).hexdigest()[:8]}"
+
+
+def maven_classpath(name: str, pom: Path, *options: str) -> str:
+    """The dependencies of `pom`, fetched on first use."""
+    jars = download_directory(name, pom)
     if not jars.is_dir():
-        print(f"fetching Apache's {profile} {version}", file=sys.stderr)
+        print(f"fetching {name}", file=sys.stderr)
         partial = jars.with_name(f"{jars.name}.partial")
         shutil.rmtree(partial, ignore_errors=True)
-        options = [f"-P{profile}", f"-Drocketmq.version={version}", f"-DoutputDirectory={partial}"]
-        run_tool(["mvn", "-B", "-q", "-f", _POM, "dependency:copy-dependencies", *options])
+        copy = ["dependency:copy-dependencies", f"-DoutputDirectory={partial}"]
+        run_tool(["mvn", "-B", "-q", "-f", pom, *copy, *options])
         partial.rename(jars)
     return os.pathsep.join(str(jar) for jar in sorted(jars.glob("*.jar")))
 

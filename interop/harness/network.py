@@ -77,13 +77,13 @@ def listens(host: str, port: int) -> bool:
     return True
 
 
-def ask(host: str, port: int, code: int, **fields: str) -> bytes | None:
+def ask(host: str, port: int, code: int, body: bytes = b"", /, **fields: str) -> bytes | None:
     """The body of a successful reply to one request, or None."""
     request = {"code": code, "extFields": fields, "flag": 0, "language": "JAVA", "opaque": 1, "version": 409}
     header = json.dumps(request).encode()
     try:
-        with socket.create_connection((host, port), timeout=5) as peer, peer.makefile("rb") as reply:
-            peer.sendall(struct.pack(">II", 4 + len(header), len(header)) + header)
+        with socket.create_connection((host, port), timeout=30) as peer, peer.makefile("rb") as reply:
+            peer.sendall(struct.pack(">II", 4 + len(header) + len(body), len(header)) + header + body)
             frame_size, header_size = struct.unpack(">II", reply.read(8))
             succeeded = json.loads(reply.read(header_size))["code"] == 0
             return reply.read(frame_size - 4 - header_size) if succeeded else None

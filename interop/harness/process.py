@@ -89,6 +89,10 @@ class Process:
         if status not in (0, 128 + signal.SIGTERM):
             raise self.error(f"exit status {status} after SIGTERM")
 
+    def exit_status(self) -> int:
+        """Waits for the child to end by itself."""
+        return self._child.wait()
+
     def kill(self) -> None:
         self._child.kill()
         self._child.wait()
