@@ -80,6 +80,7 @@ impl Store {
     /// Stops cleanly, leaving a store that opens without recovery, in Sprocket or in Apache.
     pub fn close(&self) -> Result<()> {
         self.stop_appends();
+        self.gather_few_timers()?;
         let mut derived = self.derived.lock();
         self.checkpoint_with(&mut derived)?;
         self.queue_files.sync(&mut derived.unsynced)?;

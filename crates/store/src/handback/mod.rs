@@ -76,8 +76,7 @@ impl Store {
         let long_topic = self.check_last_files()?;
         match apache {
             Apache::Four => self.obstacle_for_four(timers.count, long_topic).map_or(Ok(0), |found| Err(found.into())),
-            // Written again, the pending ones are the last records of their topic, with nothing settled among them.
-            Apache::Five if timers.settled > 0 => self.carry_timers(self.log.written.get(), now).map(|_| timers.count),
+            Apache::Five if timers.settled > 0 => self.gather_timers(now).map(|()| timers.count),
             Apache::Five => Ok(timers.count),
         }
     }

@@ -8,12 +8,16 @@ use std::path::PathBuf;
 use sprocket_protocol::names::TIMER_TOPIC;
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
 
+use crate::files::if_found;
 use crate::lookup::partition_point;
 use crate::timers::{FIRST_KEY, LAST_KEY};
 use crate::{Result, Store};
 
 pub(crate) const TIMER_LOG: &str = "timerlog";
 const PROGRESS_SIZE: usize = 4096;
+/// How much a plain stop writes again, which must stay quick.
+const MOST_GATHERED: u64 = 10_000;
+const MOST_GATHERED_BYTES: u64 = 64 << 20;
 
 /// What `config/timercheck` says.
 pub(crate) struct TimerProgress {
@@ -46,6 +50,37 @@ pub(super) struct PendingTimers {
 }
 
 impl Store {
+    /// Writes the pending timers again, so that they are the last of their topic with nothing settled among them.
+    pub(super) fn gather_timers(&self, now: Millis) -> Result<()> {
+        self.carry_timers(self.log.written.get(), now).map(drop)
+    }
+
+    /// Gathers the pending timers if that is needed and cheap, in case Apache starts without an export.
+    pub(crate) fn gather_few_timers(&self) -> Result<()> {
+        if self.bounds(TIMER_TOPIC, 0).end == QueueOffset(0) {
+            return Ok(());
+        }
+        self.checkpoint()?;
+        let pending = self.pending_timers()?;
+        if pending.settled == 0 || pending.count > MOST_GATHERED {
+            return Ok(());
+        }
+        let mut bytes = 0;
+        for offset in self.pending_timer_offsets() {
+            bytes += if_found(self.announced_size(offset?))?.flatten().unwrap_or(0) as u64;
+        }
+        if bytes > MOST_GATHERED_BYTES.min(self.space()?.free / 8) {
+            return Ok(());
+        }
+        let mut head = self.head.lock();
+        let now = head.tables.last_stored_at;
+        head.is_open = true;
+        drop(head);
+        let gathered = self.gather_timers(now);
+        self.stop_appends();
+        gathered
+    }
+
     /// Points Apache at the oldest pending timer. Call it only after a checkpoint, with nothing appended since.
     pub(crate) fn export_timers(&self) -> Result<()> {
         if self.bounds(TIMER_TOPIC, 0).end == QueueOffset(0) {
@@ -64,20 +99,21 @@ impl Store {
         self.layout.exports.join("timercheck")
     }
 
-    /// Only after a checkpoint does one view cover them all.
     pub(super) fn pending_timers(&self) -> Result<PendingTimers> {
-        let view = self.head.lock().tables.timers.view(FIRST_KEY..=LAST_KEY);
         let (mut count, mut oldest) = (0, LogOffset(u64::MAX));
-        for timer in view {
-            let timer = timer?;
-            if !timer.is_cancelled {
-                (count, oldest) = (count + 1, oldest.min(timer.key.offset));
-            }
+        for offset in self.pending_timer_offsets() {
+            (count, oldest) = (count + 1, oldest.min(offset?));
         }
         let bounds = self.bounds(TIMER_TOPIC, 0);
         let first = partition_point(bounds.start, bounds.end, |at| {
             Ok(self.entries_from_disk(TIMER_TOPIC, 0, |_| at..at + 1)?.pop().is_some_and(|entry| entry.offset < oldest))
         })?;
         Ok(PendingTimers { count, first, settled: (bounds.end - first).saturating_sub(count) })
+    }
+
+    /// Only after a checkpoint does one view cover them all.
+    fn pending_timer_offsets(&self) -> impl Iterator<Item = Result<LogOffset>> {
+        let view = self.head.lock().tables.timers.view(FIRST_KEY..=LAST_KEY);
+        view.filter_map(|timer| timer.map(|timer| (!timer.is_cancelled).then_some(timer.key.offset)).transpose())
     }
 }

@@ -3,11 +3,11 @@
 //! Apache reads the timer topic into `timerlog`, where each unit names a record and the time at which to look at it
 //! again. Pending is what it has not read yet, and each unit whose time it has not reached. A recall is a timer too.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use sprocket_protocol::names::TIMER_TOPIC;
 use sprocket_protocol::properties::{REAL_TOPIC, TIMER_CANCELS, TIMER_DUE, UNIQUE_KEY};
-use sprocket_protocol::record::{MAGIC_BLANK, Message};
+use sprocket_protocol::record::{MAGIC_BLANK, Message, Record};
 use sprocket_protocol::{LogOffset, Millis};
 use sprocket_state::TimerKey;
 
@@ -23,6 +23,23 @@ const UNIT_SIZE: usize = 52;
 const UNITS_AT_ONCE: usize = 16 << 10;
 pub(super) const POP_TOPIC_PREFIX: &str = "rmq_sys_REVIVE_LOG_";
 
+/// One of the records of a timer. Apache rolls a distant one, writing it again each time that its wheel comes round.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Turn {
+    unique_key: Option<String>,
+    born_at: Millis,
+    due: Millis,
+    rolls: u32,
+}
+
+impl Turn {
+    fn of(held: &Record<'_>, due: Millis) -> Self {
+        let properties = held.message.properties;
+        let rolls = properties.get("TIMER_ROLL_TIMES").and_then(|rolls| rolls.parse().ok()).unwrap_or(0);
+        Self { unique_key: properties.get(UNIQUE_KEY).map(str::to_owned), born_at: held.message.born_at, due, rolls }
+    }
+}
+
 impl Store {
     /// Returns how many there were.
     pub(super) fn adopt_timers(&self, now: Millis) -> Result<usize> {
@@ -32,19 +49,29 @@ impl Store {
         offsets.sort_unstable();
         offsets.dedup();
 
-        let (mut timers, mut recalls) = (Vec::new(), BTreeSet::new());
-        for offset in offsets {
+        let (mut timers, mut recalls, mut rolled) = (Vec::new(), BTreeSet::new(), BTreeMap::<Turn, usize>::new());
+        for offset in offsets.into_iter().rev() {
             let Some(held) = self.read_held(offset)? else { continue };
             let held = held.record();
             match (TimerKey::of(&held), held.message.properties.get(TIMER_CANCELS)) {
                 (Some(key), Some(recalled)) => _ = recalls.insert((recalled.to_owned(), key.due / 1000)),
-                (Some(key), None) => timers.push(key),
+                (Some(key), None) => {
+                    // A killed Apache may have written a timer again, and not yet noted that it has passed the old one.
+                    let turn = Turn::of(&held, key.due);
+                    match rolled.get_mut(&turn).filter(|successors| **successors > 0) {
+                        Some(successors) => *successors -= 1,
+                        None => timers.push(key),
+                    }
+                    if let Some(rolls) = turn.rolls.checked_sub(1) {
+                        *rolled.entry(Turn { rolls, ..turn }).or_default() += 1;
+                    }
+                }
                 (None, _) => {}
             }
         }
 
         let (mut adopted, mut has_pop_state) = (0, false);
-        for key in timers {
+        for key in timers.into_iter().rev() {
             let held = self.read_record(key.offset)?;
             let message = held.record().message;
             let [topic, id] = [REAL_TOPIC, UNIQUE_KEY].map(|name| message.properties.get(name).unwrap_or_default());

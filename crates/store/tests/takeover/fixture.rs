@@ -141,7 +141,7 @@ impl Fixture {
 
 pub(crate) fn messages(store: &Store, topic: &str, queue: u32) -> Vec<Expected> {
     let from = store.bounds(topic, queue).start;
-    let pull = Pull { topic, queue, from, max_messages: 1000, max_bytes: usize::MAX, filter: None };
+    let pull = Pull { topic, queue, from, max_messages: 1 << 20, max_bytes: usize::MAX, filter: None };
     let records = store.read(&pull, Reach::Disk).unwrap().unwrap().records;
     let describe = |Record { message, placement, .. }: Record<'_>| {
         let [tag, keys] = [TAGS, KEYS].map(|name| message.properties.get(name).map(str::to_owned));

@@ -37,8 +37,10 @@ fn timers_for_apache(fixture: &Fixture) -> Vec<String> {
     timers
 }
 
-fn with_mixed_timers() -> Fixture {
+/// The timer "pending" comes after `more` others that are pending too, and before some that are settled.
+fn with_mixed_timers(more: usize) -> Fixture {
     let (fixture, store) = with_topic();
+    (0..more).for_each(|_| _ = set_timer(&store, "more", 2 * LATER + 1));
     for (body, wait) in [("delivered first", 1), ("pending", 9001), ("delivered", 2), ("recalled", 5001)] {
         set_timer(&store, body, NOW + wait);
     }
@@ -49,14 +51,22 @@ fn with_mixed_timers() -> Fixture {
 }
 
 #[test]
-fn a_plain_stop_points_apache_at_the_oldest_pending_timer() {
-    assert_eq!(timers_for_apache(&with_mixed_timers()), ["pending", "delivered", "recalled"]);
+fn after_a_plain_stop_apache_sees_just_the_pending_timers_if_they_are_few() {
+    assert_eq!(timers_for_apache(&with_mixed_timers(0)), ["pending"]);
+}
+
+#[test]
+fn of_many_timers_a_plain_stop_loses_none_and_an_export_leaves_out_the_settled_ones() {
+    let fixture = with_mixed_timers(10_000);
+    assert_eq!(timers_for_apache(&fixture)[9999..], ["more", "delivered first", "pending", "delivered", "recalled"]);
+    assert_eq!(hand_back(&fixture, Apache::Five).unwrap(), 10_001);
+    assert_eq!(timers_for_apache(&fixture), [&["pending"][..], &["more"; 10_000]].concat());
 }
 
 #[test]
 fn after_an_export_apache_sees_just_the_pending_timers_and_so_does_sprocket() {
     for apache_runs in [false, true] {
-        let fixture = with_mixed_timers();
+        let fixture = with_mixed_timers(0);
         assert_eq!(hand_back(&fixture, Apache::Five).unwrap(), 1);
         assert_eq!(hand_back(&fixture, Apache::Five).unwrap(), 1);
         assert_eq!(timers_for_apache(&fixture), ["pending"]);
@@ -74,7 +84,7 @@ fn after_an_export_apache_sees_just_the_pending_timers_and_so_does_sprocket() {
 
 #[test]
 fn pending_timers_stand_in_the_way_of_four_until_they_are_delivered() {
-    let fixture = with_mixed_timers();
+    let fixture = with_mixed_timers(0);
     assert_eq!(obstacle(&fixture, Apache::Four), Obstacle::PendingTimers(1));
     assert!(!fixture.path("abort").exists());
     let store = fixture.open();

@@ -30,10 +30,14 @@ pub(crate) fn set_timer(store: &Store, body: &str, due: Millis) -> Placement {
 pub(crate) fn with_apaches_timers() -> Fixture {
     let (fixture, store) = with_topic();
     let recall = [(TIMER_DUE, &*(NOW + 5000).to_string()), (TIMER_CANCELS, "T+recalled")];
+    let roll = |times| {
+        hold(&store, TIMER_TOPIC, "rolled", &[(TIMER_DUE, &(NOW + 9000).to_string()), ("TIMER_ROLL_TIMES", times)])
+    };
     let units = [
         (set_timer(&store, "delivered", NOW - 1000), NOW - 1000),
         (set_timer(&store, "rolled", NOW + 9000), NOW - 1000),
-        (set_timer(&store, "rolled", NOW + 9000), NOW + 9000),
+        (roll("1"), NOW),
+        (roll("2"), NOW + 9000),
         (set_timer(&store, "recalled", NOW + 5000), NOW + 5000),
         (hold(&store, TIMER_TOPIC, "recall", &recall), NOW + 5000),
         (set_timer(&store, "waiting", NOW), NOW),
@@ -51,7 +55,7 @@ pub(crate) fn with_apaches_timers() -> Fixture {
     log.resize(4096, 0);
     fixture.write("timerlog/00000000000000000000", &log);
     fixture.write("timerwheel", &[0; 64]);
-    fixture.write("config/timercheck", &[NOW, 312, 6, 6].map(i64::to_be_bytes).concat());
+    fixture.write("config/timercheck", &[NOW, 364, 7, 7].map(i64::to_be_bytes).concat());
     fixture
 }
 
