@@ -32,7 +32,7 @@ def prepare(session: Session) -> list[Job]:
 
 def _jobs(session: Session, generation: int) -> Iterator[Job]:
     client = f"java{generation}"
-    classpath = _compile(generation, session.directory / client / "classes")
+    classpath = compile_scenarios(generation, session.directory / client / "classes")
     listing = [*jvm.java(session.directory / client, classpath, jvm.QUICK), _MAIN, "list", session.server.name]
     batches: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
     for scenario in map(json.loads, run_tool(listing).splitlines()):
@@ -48,9 +48,11 @@ def _jobs(session: Session, generation: int) -> Iterator[Job]:
         yield Job(f"{client}/{number}-{setup.lower()}", names, batch.play)
 
 
-def _compile(generation: int, classes: Path) -> str:
+def compile_scenarios(generation: int, classes: Path, *more: str) -> str:
+    """Returns their class path. `more` names further directories of interop/java."""
     jars = artifacts.client_classpath(generation)
-    sources = [source for part in ("common", f"client{generation}") for source in (_SOURCES / part).glob("*.java")]
+    parts = ("common", f"client{generation}", *more)
+    sources = [source for part in parts for source in (_SOURCES / part).glob("*.java")]
     # Much of the API that both generations share is deprecated in one of them.
     lint = ["-Xlint:all,-path,-deprecation", "-Werror"]
     run_tool(["javac", *lint, "-proc:none", "-encoding", "UTF-8", "-cp", jars, "-d", classes, *sources])
