@@ -65,6 +65,7 @@ class _Handover:
             pending = f"pending timers: {int(self.generation == 5)}"
             if pending not in (report := self._export(cluster)):
                 raise HarnessError(f"the last export does not say {pending!r}: {report}")
+            run_tool([self.sprocket.binary, "store", "verify", cluster.store])
         yield Outcome(self.name, Verdict.PASSED)
 
     def _converse(self, cluster: Cluster, directory: Path) -> str | None:

@@ -1,6 +1,7 @@
 //! `sprocket store`: work on a store directory, without a broker.
 
 mod dump;
+mod export;
 mod report;
 
 use std::io::{self, Write};
@@ -27,6 +28,8 @@ pub(crate) enum Command {
     Dump(dump::Arguments),
     /// Set damaged bytes aside, rebuild queues and indexes, and say what is missing
     Repair(Arguments),
+    /// Prepare a cleanly stopped store for Apache RocketMQ, or say what it would lose
+    Export(export::Arguments),
 }
 
 #[derive(clap::Args)]
@@ -80,6 +83,7 @@ pub(crate) async fn run(command: Command, mut stop: StopSignal) -> anyhow::Resul
         Command::Verify(arguments) => verify(&arguments),
         Command::Dump(arguments) => dump::run(&arguments),
         Command::Repair(arguments) => mend(&arguments),
+        Command::Export(arguments) => export::run(&arguments),
     });
     match stop.or(work).await {
         Some(outcome) => outcome?,

@@ -14,10 +14,12 @@ use sprocket_protocol::{LogOffset, Millis, Name};
 pub(crate) use timers::{TIMER_LOG, TimerProgress};
 
 use crate::disk::Disk;
+use crate::files::Files;
+use crate::layout::Layout;
 use crate::log::Scanner;
 use crate::open::Owner;
 use crate::recovery::Stop;
-use crate::{Result, Store, StoreConfig};
+use crate::{Error, Result, Store, StoreConfig};
 
 /// Apache checks this many files at the end of the log when it starts, and cuts it at the first record that it rejects.
 const FILES_CHECKED: u64 = 3;
@@ -32,7 +34,7 @@ pub enum Apache {
 /// Why Apache would lose something.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Obstacle {
-    #[error("Sprocket was not the last to run on this store, so there is nothing to prepare")]
+    #[error("this is not a store on which Sprocket ran last, so there is nothing to prepare")]
     NotOurs,
     #[error("the broker did not stop cleanly; start Sprocket on this store, stop it with SIGTERM, and try again")]
     UncleanStop,
@@ -55,12 +57,19 @@ pub enum Obstacle {
 impl Store {
     /// Returns how many timers are pending.
     pub fn hand_back(disk: Arc<dyn Disk>, config: StoreConfig, to: Apache, now: Millis) -> Result<u64> {
+        // Locking would make a store of a mistyped path.
+        if !Files::new(disk.clone()).exists(&Layout::new(&config).lock)? {
+            return Err(Obstacle::NotOurs.into());
+        }
         let store = Self::lock(disk, config, now)?;
         if store.owner()? != Owner::Sprocket {
             return Err(Obstacle::NotOurs.into());
         }
         if store.files.exists(&store.layout.abort)? {
             return Err(Obstacle::UncleanStop.into());
+        }
+        if store.files.list_numbered(&store.layout.log)?.is_empty() {
+            return Err(Error::MissingLog { path: store.layout.log });
         }
         store.check_format()?;
         store.mark_running()?;

@@ -127,6 +127,19 @@ fn only_a_store_that_sprocket_stopped_cleanly_is_handed_back() {
 }
 
 #[test]
+fn a_wrong_path_changes_nothing() {
+    let nowhere = Fixture::empty();
+    assert_eq!(obstacle(&nowhere, Apache::Five), Obstacle::NotOurs);
+    assert!(!nowhere.config.root.exists());
+
+    let mut fixture = with_mixed_timers(0);
+    let before = fixture.files("");
+    fixture.config.log_directory = Some(fixture.path("elsewhere"));
+    assert!(matches!(hand_back(&fixture, Apache::Five), Err(Error::MissingLog { .. })));
+    assert!(fixture.files("") == before);
+}
+
+#[test]
 fn damage_at_which_apache_would_cut_the_log_is_reported() {
     let (fixture, store) = with_topic();
     let first = send(&store, "T", "first", &[]);

@@ -1,0 +1,35 @@
+//! `sprocket store export`: prepare a store for Apache's broker.
+
+use std::sync::Arc;
+
+use sprocket_store::disk::OsDisk;
+use sprocket_store::{Apache, Store};
+
+use super::{Location, print};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// The generation of Apache RocketMQ that will open the store
+    #[arg(long = "for", value_name = "VERSION")]
+    version: Version,
+    #[command(flatten)]
+    location: Location,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Version {
+    #[value(name = "4.9")]
+    Four,
+    #[value(name = "5")]
+    Five,
+}
+
+pub(super) fn run(Arguments { version, location }: &Arguments) -> anyhow::Result<()> {
+    let (apache, name) = match version {
+        Version::Four => (Apache::Four, "4.9"),
+        Version::Five => (Apache::Five, "5.x"),
+    };
+    let now = jiff::Timestamp::now().as_millisecond();
+    let timers = Store::hand_back(Arc::new(OsDisk), location.store_config()?, apache, now)?;
+    print(&format!("{} is ready for Apache RocketMQ {name}; pending timers: {timers}", location.directory.display()))
+}
