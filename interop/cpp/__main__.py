@@ -7,9 +7,11 @@ import traceback
 
 from .fixture import Fixture
 
+# Held until the exit: dropping it would shut its clients down.
+fixture = Fixture()
 status = 0
 try:
-    getattr(importlib.import_module(f"{__package__}.{sys.argv[1]}"), sys.argv[2])(Fixture())
+    getattr(importlib.import_module(f"{__package__}.{sys.argv[1]}"), sys.argv[2])(fixture)
 except Exception:
     traceback.print_exc(file=sys.stdout)
     status = 1

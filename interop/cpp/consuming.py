@@ -5,16 +5,16 @@ import itertools
 from . import check
 from .fixture import Fixture, numbered, scenario
 from .inbox import Inbox
+from .visitor import Visitor
 
 
 @scenario
 def group_resumes_where_it_stopped(f: Fixture) -> None:
     f.create_topic(1)
     f.send_all(numbered("before", 5))
-    before = Inbox()
-    member = f.join(before, orderly=True)
-    before.wait_for_exactly(numbered("before", 5))
-    member.shutdown()
+    visitor = Visitor(orderly=True)
+    visitor.inbox.wait_for_exactly(numbered("before", 5))
+    visitor.leave()
     check.becomes("members", [], f.members)
 
     f.send_all(numbered("after", 5))
@@ -35,7 +35,6 @@ def orderly_consumer_keeps_each_queues_order(f: Fixture) -> None:
 @scenario
 def members_share_queues_and_take_over_from_one_that_leaves(f: Fixture) -> None:
     f.create_topic(4)
-    staying, leaving = Inbox(), Inbox()
     rounds = (f"round {number}" for number in itertools.count())
 
     def send_round() -> str:
@@ -50,10 +49,10 @@ def members_share_queues_and_take_over_from_one_that_leaves(f: Fixture) -> None:
         return [staying.bodies().count(body), leaving.bodies().count(body)]
 
     send_round()
-    f.join(staying)
-    leaver = f.join(leaving)
+    visitor = Visitor()
+    staying, leaving = f.consume(), visitor.inbox
     check.becomes("shares", [2, 2], shares)
-    leaver.shutdown()
+    visitor.leave()
     check.becomes("shares", [4, 0], shares)
 
 
