@@ -10,7 +10,8 @@ from .process import Command, Process
 from .session import Job, Outcome, Session, Verdict, not_applicable
 
 # Scenarios spend their time waiting for the clients' timers, which neither Go nor C++ lets them shorten.
-_PROCESSES_AT_ONCE = 32
+# Many more, starting together, would starve the other jobs.
+_PROCESSES_AT_ONCE = 8
 _PROCESS_SECONDS = 240
 
 

@@ -21,6 +21,8 @@ def java(home: Path, classpath: str, options: Sequence[str]) -> list[str]:
         f"-Djava.io.tmpdir={home}",
         f"-Djdk.net.hosts.file={hosts}",
         "-Dfile.encoding=UTF-8",
+        # On a busy machine even a connection over loopback can take longer than the default 3 s.
+        "-Dcom.rocketmq.remoting.client.connect.timeout=20000",
         "-XX:-UsePerfData",
         *options,
         "-cp",
