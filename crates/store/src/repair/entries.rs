@@ -87,13 +87,17 @@ impl<'a> Entries<'a> {
     }
 
     /// The offsets from a queue's first file through its last.
-pub(super) fn slots(&self, topic: &str, queue: u32) -> Result<Range<QueueOffset>> {
-let files = self.site.files.list_numbered(&self.directory(topic, queue))?;
-let offset = |byte: &u64| QueueOffset(byte / ENTRY_SIZE as u64);
-Ok(files.first().zip(files.last()).map(|(first, last)| offset(first)..offset(last) + self.per_file()).unwrap_or_default())
-}
+    pub(super) fn slots(&self, topic: &str, queue: u32) -> Result<Range<QueueOffset>> {
+        let files = self.site.files.list_numbered(&self.directory(topic, queue))?;
+        let offset = |byte: &u64| QueueOffset(byte / ENTRY_SIZE as u64);
+        Ok(files
+            .first()
+            .zip(files.last())
+            .map(|(first, last)| offset(first)..offset(last) + self.per_file())
+            .unwrap_or_default())
+    }
 
-pub(super) fn per_file(&self) -> u64 {
+    pub(super) fn per_file(&self) -> u64 {
         self.site.config.geometry.entries_per_queue_file
     }
 
@@ -102,7 +106,7 @@ pub(super) fn per_file(&self) -> u64 {
         let mut furthest = LogOffset(0);
         for (topic, queue) in queues_on_disk(&self.site.files, &self.site.layout.queues)? {
             let Range { start: first, end } = self.slots(&topic, queue)?;
-let after = partition_point(first, end, |offset| {
+            let after = partition_point(first, end, |offset| {
                 Ok(self.get(&topic, queue, offset)?.is_some_and(|entry| entry.offset < starts.end))
             })?;
             if after > first

@@ -292,7 +292,8 @@ impl Books<'_> {
                     }
                     let has_cause = self.has_hole_since(account.since) || (must_be_filed && entry.is_some());
                     // What expires has been filed first, so an empty slot in a sound file is of a later message.
-has_cause && (is_trimmed || !may_have_expired || self.entries.file_fault(topic, queue, offset)?.is_none())
+                    has_cause
+                        && (is_trimmed || !may_have_expired || self.entries.file_fault(topic, queue, offset)?.is_none())
                 }
             };
             match account.lost.last_mut() {

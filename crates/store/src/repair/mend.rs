@@ -97,11 +97,8 @@ impl Plan {
         // So that opening the store has no reason to journal a change.
         store.config.seal_records = !self.report.is_sound() || self.is_sealing;
         let Store { files, layout, log, .. } = &*store;
-        files.open(&layout.abort, IfMissing::Create)?;
-        for directory in [&layout.queues, &layout.index, &layout.exports, &layout.timers] {
-            files.create_directories(directory)?;
-        }
-        files.sync_directory(&layout.root)?;
+        store.mark_running()?;
+        store.create_layout()?;
         store.discard_snapshot(&mut store.derived.lock())?;
 
         let Range { start, end } = self.report.log;

@@ -55,6 +55,12 @@ impl Salvage {
                 }
                 _ => {}
             }
+        } else if topic == names::DECISION_TOPIC {
+            // If the image of a take-over is lost, only these bodies tell which transactions Apache had decided.
+            let halves = str::from_utf8(record.message.body.bytes).unwrap_or_default().split(',');
+            halves
+                .filter_map(|half| half.parse().ok())
+                .for_each(|half| _ = self.state.halves.remove(&QueueOffset(half)));
         } else {
             self.note_queue(topic, record.message.queue, at);
         }
@@ -115,7 +121,8 @@ impl Salvage {
     fn take_topics(&mut self, table: &TopicTable, holes: &RangeInclusive<LogOffset>) -> Vec<Restored> {
         let (state, mut restored) = (&mut self.state, Vec::new());
         for (name, config) in &table.topic_config_table {
-            let (is_sound, change) = (names::check_topic(name).is_ok() && config.topic_name == *name, self.topic_changes.get(name));
+            let (is_sound, change) =
+                (names::check_topic(name).is_ok() && config.topic_name == *name, self.topic_changes.get(name));
             if !is_sound || has_last_word(change, *holes.end(), table.data_version) {
                 continue;
             }
@@ -133,7 +140,8 @@ impl Salvage {
     fn take_groups(&mut self, table: &GroupTable, last_hole: LogOffset) {
         let state = &mut self.state;
         for (name, config) in &table.subscription_group_table {
-            if config.group_name == *name && !has_last_word(self.group_changes.get(name), last_hole, table.data_version) {
+            if config.group_name == *name && !has_last_word(self.group_changes.get(name), last_hole, table.data_version)
+            {
                 match table.forbidden_table.get(name) {
                     Some(topics) => state.bans.insert(name.clone(), topics.keys().cloned().collect()),
                     None => state.bans.remove(name),
@@ -146,6 +154,10 @@ impl Salvage {
 
     /// Progress that the log has stands even if it is behind: better that a message comes twice than not at all.
     fn take_offsets(&mut self, table: ConsumerOffsetTable, topics: DataVersion, groups: DataVersion) {
+        let halves = table.offset_table.get(&format!("{}@{}", names::HALF_TOPIC, names::TRANSACTION_GROUP));
+        if let Some(oldest) = halves.and_then(|queues| queues.get(&0)) {
+            self.state.halves.retain(|half, _| half.0 as i64 >= *oldest);
+        }
         for (key, queues) in table.offset_table {
             if let Some((topic, group)) = key.split_once('@')
                 && (self.state.topics.contains_key(topic) && !names::is_internal(topic))

@@ -1,5 +1,6 @@
 //! Damaging stores, and what verifying and repairing them must then do.
 
+mod apache;
 mod disk;
 mod files;
 mod fixture;

@@ -199,12 +199,12 @@ impl Trial {
 #[test]
 fn every_intact_message_is_served_and_every_other_is_listed() {
     let seeds: Vec<u64> = match std::env::var("REPAIR_SEEDS") {
-Ok(range) => {
-let (first, end) = range.split_once("..").expect("REPAIR_SEEDS is FIRST..END");
-(first.parse().unwrap()..end.parse().unwrap()).collect()
-}
-Err(_) => (0..40).chain(SEEDS_THAT_FOUND_FAULTS).collect(),
-};
+        Ok(range) => {
+            let (first, end) = range.split_once("..").expect("REPAIR_SEEDS is FIRST..END");
+            (first.parse().unwrap()..end.parse().unwrap()).collect()
+        }
+        Err(_) => (0..40).chain(SEEDS_THAT_FOUND_FAULTS).collect(),
+    };
     let fails = |seed: &u64| {
         let trial = || {
             let store = Fixture::new();
