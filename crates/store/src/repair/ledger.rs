@@ -21,6 +21,7 @@ const LEAST_TAG_CODE: i64 = i32::MIN as i64;
 pub(super) struct Ledger<'a> {
     books: Books<'a>,
     topics: BTreeMap<Name, BTreeMap<u32, Account>>,
+    reached: LogOffset,
     /// By queue of the delay topic, the wait that its newest entry was given.
     pub(super) waits: BTreeMap<u32, Duration>,
 }
@@ -32,7 +33,7 @@ struct Books<'a> {
     is_past_base: bool,
     entries: Entries<'a>,
     holes: Vec<Range<LogOffset>>,
-    /// Holes, padding and what precedes the log's start: where each ends, and the bytes of all such before it.
+    /// The stretches without a good record, whatever the reason: where each ends, and the bytes of all before it.
     voids: Vec<(LogOffset, u64)>,
     void_bytes: u64,
 }
@@ -72,20 +73,23 @@ impl<'a> Ledger<'a> {
             voids: Vec::new(),
             void_bytes: 0,
         };
-        let mut ledger = Self { books, topics: BTreeMap::new(), waits: BTreeMap::new() };
-        ledger.note_void(&(LogOffset(0)..site.extent.start));
-        ledger
+        Self { books, topics: BTreeMap::new(), reached: LogOffset(0), waits: BTreeMap::new() }
     }
 
-    pub(super) fn note_void(&mut self, range: &Range<LogOffset>) {
-        self.books.voids.push((range.end, self.books.void_bytes));
-        self.books.void_bytes += range.end - range.start;
+    /// No good record lies between the last one and `end`.
+    pub(super) fn note_void_until(&mut self, end: LogOffset) {
+        if end > self.reached {
+            self.books.voids.push((end, self.books.void_bytes));
+            self.books.void_bytes += end - std::mem::replace(&mut self.reached, end);
+        }
+    }
+
+    pub(super) fn note_record_until(&mut self, end: LogOffset) {
+        self.reached = end;
     }
 
     pub(super) fn note_hole(&mut self, range: &Range<LogOffset>) {
-        if range.start >= self.books.site.extent.start {
-            self.note_void(range);
-        }
+        self.note_void_until(range.end);
         self.books.holes.push(range.clone());
     }
 

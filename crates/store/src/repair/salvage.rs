@@ -15,7 +15,7 @@ use sprocket_state::{Change, Gist, State, Topic};
 
 use super::Restored;
 use super::entries::queues_on_disk;
-use super::site::Site;
+use super::site::{Base, Site};
 use crate::Result;
 use crate::export::{DELAYS_FILE, GROUPS_FILE, OFFSETS_FILE, TOPICS_FILE};
 
@@ -25,6 +25,8 @@ const FEWEST_GUESSED_QUEUES: u32 = 4;
 #[derive(Default)]
 pub(super) struct Salvage {
     pub(super) state: State,
+    /// Where the copy of the state was taken.
+    from: LogOffset,
     /// Topics that only their messages or queue files tell of.
     guessed: BTreeSet<Name>,
     /// The last surviving change to each topic and each group.
@@ -35,14 +37,13 @@ pub(super) struct Salvage {
 type When = (LogOffset, Millis);
 
 impl Salvage {
-    pub(super) fn new(state: State) -> Self {
-        Self { state, ..Self::default() }
+    pub(super) fn new(base: Option<&Base>) -> Self {
+        base.map(|base| Self { state: base.state.clone(), from: base.offset, ..Self::default() }).unwrap_or_default()
     }
 
     /// Returns the topic that the record deletes.
     pub(super) fn apply(&mut self, record: &Record<'_>) -> Result<Option<Name>> {
-        let (topic, at) = (record.message.topic, record.placement.log_offset);
-        let when = (at, record.placement.stored_at);
+        let (topic, when) = (record.message.topic, (record.placement.log_offset, record.placement.stored_at));
         if topic == names::STATE_TOPIC {
             match Change::decode(record.message.body.bytes) {
                 Ok(Change::PutTopic(TopicConfig { topic_name: topic, .. }) | Change::DeleteTopic(topic)) => {
@@ -62,16 +63,18 @@ impl Salvage {
                 .filter_map(|half| half.parse().ok())
                 .for_each(|half| _ = self.state.halves.remove(&QueueOffset(half)));
         } else {
-            self.note_queue(topic, record.message.queue, at);
+            self.note_queue(topic, record.message.queue);
         }
         Ok(self.state.apply(record, &Gist::of(record.message.properties))?.deleted_topic)
     }
 
-    /// There is proof that this queue existed at `at`.
-    fn note_queue(&mut self, topic: &str, queue: u32, at: LogOffset) {
+    /// There is proof that this queue exists.
+    fn note_queue(&mut self, topic: &str, queue: u32) {
         let guess = |queues| Arc::new(TopicConfig::new(topic, queues, permission::READ_WRITE));
         if !names::is_internal(topic) && self.state.topic(topic).is_none() {
-            self.state.topics.insert(topic.into(), Topic { config: guess(FEWEST_GUESSED_QUEUES), created_at: at });
+            // As early as it can have been, since its first messages may be lost too.
+            let created_at = self.topic_changes.get(topic).map_or(self.from, |(deleted_at, _)| *deleted_at);
+            self.state.topics.insert(topic.into(), Topic { config: guess(FEWEST_GUESSED_QUEUES), created_at });
             self.guessed.insert(topic.into());
         }
         if self.guessed.contains(topic)
@@ -96,7 +99,7 @@ impl Salvage {
         if site.snapshot.is_none() {
             for (topic, queue) in queues_on_disk(&site.files, &site.layout.queues)? {
                 if !self.topic_changes.contains_key(&topic) {
-                    self.note_queue(&topic, queue, *holes.start());
+                    self.note_queue(&topic, queue);
                 }
             }
             let topics: TopicTable = read_export(site, TOPICS_FILE)?.unwrap_or_default();

@@ -53,7 +53,7 @@ pub(super) fn survey(site: &Site<'_>) -> Result<Survey> {
         is_past_base: base.is_none(),
         listed: if site.is_ours { None } else { read_export(site, TOPICS_FILE)? },
         ledger: Ledger::new(site, base),
-        salvage: Salvage::new(base.map(|base| base.state.clone()).unwrap_or_default()),
+        salvage: Salvage::new(base),
         report: Report { faults: site.faults.clone(), ..Report::default() },
         times_after_holes: Vec::new(),
         unsealed: Vec::new(),
@@ -79,10 +79,7 @@ impl Surveyor<'_> {
     fn step(&mut self, step: Step<'_>) -> Result<()> {
         match step {
             Step::Record(record) => return self.record(record),
-            Step::Padding(range) => {
-                self.ledger.note_void(&range);
-                self.note_if_too_short_to_seal(&range);
-            }
+            Step::Padding(range) => self.note_if_too_short_to_seal(&range),
             Step::Hole(hole) => {
                 self.reach(hole.range.start)?;
                 self.note_hole(hole);
@@ -94,6 +91,7 @@ impl Surveyor<'_> {
     fn record(&mut self, record: &Record<'_>) -> Result<()> {
         let (topic, at) = (record.message.topic, record.placement.log_offset);
         self.reach(at)?;
+        self.ledger.note_void_until(at);
         let is_kept = match (&self.listed, self.base) {
             (Some(listed), _) => names::is_internal(topic) || listed.topic_config_table.contains_key(topic),
             (None, Some(base)) if at < base.offset => base.state.keeps(topic, at),
@@ -114,6 +112,7 @@ impl Surveyor<'_> {
             }
             self.ledger.enter(record)?;
         }
+        self.ledger.note_record_until(record.end());
         self.report.good_records += 1;
         self.times_after_holes.resize(self.report.holes.len(), record.placement.stored_at);
 

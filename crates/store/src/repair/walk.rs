@@ -83,7 +83,13 @@ impl<'a> Walk<'a> {
                 at = log.file_end(at);
                 continue;
             }
-            match self.window.record(at)?.and_then(|record| Ok((record, self.seals.check(&record, at)?))) {
+            let runs_into_zeros = self.window.runs_into_zeros(at, self.durable)?;
+            let checked = self.window.record(at)?.and_then(|record| match self.seals.check(&record, at)? {
+                // No checksum covers these properties, but the zeros that took the next record plainly start in them.
+                Seal::Unsealed if runs_into_zeros && !record.message.properties.0.is_empty() => Err(RecordError::Text),
+                seal => Ok((record, seal)),
+            });
+            match checked {
                 Ok((record, seal)) => {
                     let is_synced = self.synced_by.is_some_and(|time| record.placement.stored_at <= time);
                     if !is_synced && holes.last().is_some_and(|hole| hole.range.start >= self.durable) {

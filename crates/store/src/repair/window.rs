@@ -86,6 +86,12 @@ impl<'a> Window<'a> {
         Ok(Record::parse(self.bytes(at, size)?))
     }
 
+    /// Whether the record at `at` ends in a zero, and zeros follow it where a record or blank was due by `due_until`.
+    pub(super) fn runs_into_zeros(&mut self, at: LogOffset, due_until: LogOffset) -> Result<bool> {
+        let end = at + self.number(at, 4)?;
+        Ok(end < due_until && self.could_hold(at..end) && is_zero(self.bytes(LogOffset(end.0 - 1), 1 + BLANK_SIZE)?))
+    }
+
     pub(super) fn framing(&mut self, at: LogOffset) -> Result<Framing> {
         let announced_end = at + self.number(at, 4)?;
         let topic_length_size = if self.number(at + 7, 1)? == LONG_TOPIC_MAGIC_END { 2 } else { 1 };

@@ -38,6 +38,14 @@ fn apaches_store_is_sound_and_its_damage_is_named() {
 }
 
 #[test]
+fn zeros_that_start_in_a_records_properties_take_that_record_too() {
+    let store = unpacked();
+    store.zero(&(340..400));
+    let report = store.verify();
+    assert_eq!((holes(&report), report.faults), (vec![(0, 754)], vec![]));
+}
+
+#[test]
 fn a_killed_apaches_bad_record_is_damage_only_if_its_checkpoint_is_past_it() {
     let store = unpacked();
     fs::write(store.path("abort"), "").unwrap();

@@ -12,7 +12,7 @@ use sprocket_store::Expiry;
 use crate::fixture::{FILE_SIZE, Fixture, Sent, files_under, flip, lost, resize, served_but};
 
 const TOPICS: [&str; 3] = ["T", "U", "V"];
-const SEEDS_THAT_FOUND_FAULTS: [u64; 5] = [84, 88, 404, 422, 427];
+const SEEDS_THAT_FOUND_FAULTS: [u64; 8] = [84, 88, 404, 422, 427, 1556, 1718, 1876];
 
 /// SplitMix64, so that a seed means the same for good.
 struct Random(u64);
