@@ -45,6 +45,10 @@ func TestMembersShareQueuesAndTakeOverFromOneThatLeaves(t *testing.T) {
 	}
 
 	f.becomes("shares", []int{2, 2}, shares)
+	// This also outlasts the rebalance's heartbeats. Apache keeps a member whose last one it handles after the close.
+	for queue := 0; queue < 4; queue++ {
+		f.awaitCommitted(queue, round)
+	}
 	f.ok(leaver.Shutdown())
 	f.becomes("shares", []int{4, 0}, shares)
 }
