@@ -23,7 +23,7 @@ impl Service for Dispatcher {
                 call.read().map(|request| broker.sends.send(&request, call.responder()))
             }
             SendMessage::REPLY_CODE | SendMessage::SPELLED_OUT_REPLY_CODE => {
-                let (broker, deferred) = (self.0.clone(), call.defer());
+                let (broker, deferred) = (self.0.clone(), call.defer_for_relay(0)?);
                 tokio::spawn(async move {
                     deferred.finish(reply::relay(&broker.sends, &broker.clients, &deferred.call()).await)
                 });
@@ -62,10 +62,10 @@ impl Service for Dispatcher {
             GetEarliestStoreTime::CODE => self.may_block(call, |broker, call| {
                 call.serve(|request: GetEarliestStoreTime<'_>| lookup::earliest_store_time(&broker.store, &request))
             }),
-            QueryMessages::CODE => self.may_block(call, |broker, call| {
+            QueryMessages::CODE => self.may_be_large(call, |broker, call| {
                 call.serve(|request: QueryMessages<'_>| lookup::query(&broker.store, &broker.settings.get(), &request))
             }),
-            ViewMessage::CODE => self.may_block(call, |broker, call| {
+            ViewMessage::CODE => self.may_be_large(call, |broker, call| {
                 call.serve(|request: ViewMessage| lookup::view(&broker.store, &request))
             }),
 
@@ -104,18 +104,23 @@ impl Service for Dispatcher {
 
 impl Dispatcher {
     /// Handles the request on the blocking pool, so that no other connection waits while it reads the disk.
-    pub(crate) fn may_block(&self, call: &Call<'_>, handle: fn(&Capabilities, &Call<'_>) -> Handled) -> Handled {
+    pub(crate) fn may_block(
+        &self,
+        call: &Call<'_>,
+        handle: impl FnOnce(&Capabilities, &Call<'_>) -> Handled + Send + 'static,
+    ) -> Handled {
         let (broker, deferred) = (self.0.clone(), call.defer());
-        tokio::task::spawn_blocking(move || {
-            let call = deferred.call();
-            let unread = || Status::SYSTEM_BUSY.because("earlier replies on this connection are still unread");
-            deferred.finish(if call.peer.is_backed_up() && !call.header.is_one_way() {
-                Err(unread())
-            } else {
-                handle(&broker, &call)
-            });
-        });
+        tokio::task::spawn_blocking(move || deferred.finish(handle(&broker, &deferred.call())));
         Ok(())
+    }
+
+    /// The same for a request whose reply can be large, which is not made while earlier ones are unread. Others must
+    /// not be refused for that: 4.9 consumers take any refusal of an offset query as leave to skip to the end.
+    pub(crate) fn may_be_large(&self, call: &Call<'_>, handle: fn(&Capabilities, &Call<'_>) -> Handled) -> Handled {
+        self.may_block(call, move |broker, call| match call.peer.is_backed_up() {
+            true => Err(Status::SYSTEM_BUSY.because("earlier replies on this connection are still unread")),
+            false => handle(broker, call),
+        })
     }
 }
 

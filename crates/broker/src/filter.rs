@@ -8,7 +8,8 @@ use sprocket_selector::Selector;
 use sprocket_settings::BrokerSettings;
 use sprocket_store::Filter;
 
-const LONGEST_EXPRESSION: usize = 1 << 20;
+/// Parsed, an expression can take twenty times its length.
+const LONGEST_EXPRESSION: usize = 256 << 10;
 
 pub(crate) enum MessageFilter {
     /// Sorted by code.
@@ -21,7 +22,7 @@ impl MessageFilter {
     pub(crate) fn parse(kind: &str, expression: &str) -> Result<Option<Arc<Self>>, Refusal> {
         let unreadable = |cause: &dyn std::fmt::Display| Status::SUBSCRIPTION_PARSE_FAILED.because(cause);
         let filter = match kind {
-            _ if expression.len() > LONGEST_EXPRESSION => return Err(unreadable(&"the expression is over 1 MiB")),
+            _ if expression.len() > LONGEST_EXPRESSION => return Err(unreadable(&"the expression is over 256 KiB")),
             "SQL92" => {
                 let selector = Selector::parse(expression);
                 Self::Selector(selector.map_err(|cause| unreadable(&format_args!("the selector is wrong {cause}")))?)
@@ -35,6 +36,8 @@ impl MessageFilter {
                     return Ok(None);
                 }
                 tags.sort_unstable();
+                tags.dedup();
+                tags.shrink_to_fit();
                 Self::Tags(tags)
             }
             _ => return Err(unreadable(&format_args!("the expression type {kind:?} is neither TAG nor SQL92"))),

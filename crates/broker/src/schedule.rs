@@ -73,10 +73,8 @@ pub(crate) fn recall(topics: &Topics, identity: &Identity, request: &RecallMessa
     if handle.topic != request.topic || handle.broker != *identity.name {
         return Err(illegal("the handle is for another topic or broker"));
     }
-    let was_pending = topics.store.recall(&handle.topic, handle.due, &handle.unique_key, now).or_refuse()?;
-    // If it is neither pending nor due, it has been recalled before: a retry of that request gets the same answer.
-    if !was_pending && handle.due <= clock::now() {
-        return Err(illegal("the message is due already, so it is too late to recall it"));
+    if !topics.store.recall(&handle.topic, handle.due, &handle.unique_key, now).or_refuse()? {
+        return Err(illegal("no such message is pending: it has been delivered or recalled already"));
     }
     Ok(Recalled { unique_key: handle.unique_key, region: settings.region_id.clone() })
 }

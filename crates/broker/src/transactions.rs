@@ -21,6 +21,9 @@ use crate::journal::Journal;
 use crate::live_settings::LiveSettings;
 use crate::refusals::OrRefuse;
 
+/// A half message is kept until it is decided, so it cannot put its checks off for ever.
+const LONGEST_IMMUNITY: Duration = Duration::from_hours(72);
+
 pub(crate) struct Transactions {
     pub(crate) store: Arc<Store>,
     pub(crate) journal: Arc<Journal>,
@@ -91,7 +94,7 @@ impl Transactions {
         };
         let held = stored.record();
         let own_immunity = held.message.properties.get(CHECK_IMMUNITY_SECONDS).and_then(|seconds| seconds.parse().ok());
-        let immunity = own_immunity.map_or(settings.transaction_time_out, Duration::from_secs);
+        let immunity = own_immunity.map_or(settings.transaction_time_out, Duration::from_secs).min(LONGEST_IMMUNITY);
         if half.checks == 0 && clock::duration(now - half.touched_at) < immunity {
             return Ok(());
         }

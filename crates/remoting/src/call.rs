@@ -50,14 +50,28 @@ impl<'a> Call<'a> {
 
     /// A copy of the request to handle on another thread or task.
     pub fn defer(&self) -> Deferred {
-        // With this, a connection has at most a few hundred in flight, however small they are.
-        const OVERHEAD: usize = 16 << 10;
-        let _weight = self.peer.weigh(OVERHEAD + self.header.size() + self.body.len());
-        Deferred { peer: self.peer.clone(), header: self.header.clone(), body: self.body.to_vec(), _weight }
+        self.copy(self.peer.weigh(self.size()))
+    }
+
+    /// The same for a request that waits for some peer's answer, and holds `extra` bytes meanwhile. That answer may
+    /// have to come in on this very connection, so too many of these are refused, where others would stop its reading.
+    pub fn defer_for_relay(&self, extra: usize) -> Result<Deferred, Refusal> {
+        let busy = || Status::SYSTEM_BUSY.because("too many requests of this connection are waiting for other clients");
+        self.peer.weigh_relay(self.size() + extra).map(|weight| self.copy(weight)).ok_or_else(busy)
     }
 
     pub fn unsupported(&self) -> Refusal {
         Status::REQUEST_CODE_NOT_SUPPORTED.because(format_args!("request code {} is not supported", self.header.code))
+    }
+
+    fn size(&self) -> usize {
+        // With this, a connection's limit bounds the number of its requests too, however small they are.
+        const OVERHEAD: usize = 16 << 10;
+        OVERHEAD + self.header.size() + self.body.len()
+    }
+
+    fn copy(&self, weight: Weight) -> Deferred {
+        Deferred { peer: self.peer.clone(), header: self.header.clone(), body: self.body.to_vec(), _weight: weight }
     }
 }
 

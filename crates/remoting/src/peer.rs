@@ -3,7 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -27,6 +27,8 @@ pub struct Peer {
     pub(crate) outbox: Mutex<Outbox>,
     /// Signalled when the outbox stops being backed up, or closes.
     pub(crate) drained: Notify,
+    /// The weight of its requests that wait for another peer's answer.
+    relayed: AtomicUsize,
     next_opaque: AtomicI32,
     awaited: Mutex<HashMap<i32, oneshot::Sender<Response>>>,
 }
@@ -83,6 +85,7 @@ impl Peer {
             local_address: canonical(local_address),
             outbox: Mutex::new(outbox),
             drained: Notify::new(),
+            relayed: AtomicUsize::new(0),
             next_opaque: AtomicI32::new(0),
             awaited: Mutex::default(),
         }
@@ -133,7 +136,14 @@ impl Peer {
     /// Counts work in flight against the connection's limit, at which it stops reading.
     pub fn weigh(self: &Arc<Self>, bytes: usize) -> Weight {
         self.outbox.lock().promised += bytes;
-        Weight { peer: self.clone(), bytes }
+        Weight { peer: self.clone(), bytes, is_relay: false }
+    }
+
+    pub(crate) fn weigh_relay(self: &Arc<Self>, bytes: usize) -> Option<Weight> {
+        const RELAY_LIMIT: usize = 64 << 20;
+        let add = |relayed: usize| (relayed < RELAY_LIMIT).then_some(relayed + bytes);
+        self.relayed.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).ok()?;
+        Some(Weight { peer: self.clone(), bytes, is_relay: true })
     }
 
     /// Sends encoded replies in place of `promised` bytes.
@@ -215,11 +225,16 @@ impl Peer {
 pub struct Weight {
     peer: Arc<Peer>,
     bytes: usize,
+    is_relay: bool,
 }
 
 impl Drop for Weight {
     fn drop(&mut self) {
-        self.peer.fulfil(self.bytes, &[]);
+        if self.is_relay {
+            self.peer.relayed.fetch_sub(self.bytes, Ordering::Relaxed);
+        } else {
+            self.peer.fulfil(self.bytes, &[]);
+        }
     }
 }
 

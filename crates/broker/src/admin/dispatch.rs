@@ -19,7 +19,7 @@ impl Dispatcher {
         let code = call.header.code;
         match (quick(code), slow(code)) {
             (Some(handle), _) => handle(&self.0, call),
-            (_, Some(handle)) => self.may_block(call, handle),
+            (_, Some(handle)) => self.may_be_large(call, handle),
             _ => Err(unserved::refuse(call)),
         }
     }

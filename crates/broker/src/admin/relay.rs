@@ -21,7 +21,7 @@ const STATUS_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub(super) fn running_info(clients: &Clients, call: &Call<'_>) -> Result<(), Refusal> {
     let GetRunningInfo { group, client_id, .. } = call.read()?;
-    let (consumer, deferred) = (find(clients, group, client_id)?, call.defer());
+    let (consumer, deferred) = (find(clients, group, client_id)?, call.defer_for_relay(0)?);
     tokio::spawn(async move {
         let call = deferred.call();
         pass_back(&deferred, consumer.exchange(GetRunningInfo::CODE, &(call.header, call.body), REPLY_TIMEOUT).await);
@@ -39,14 +39,13 @@ pub(super) fn consume_directly(
     let ConsumeDirectly { group, client_id, offset_message_id, .. } = call.read()?;
     let consumer = find(clients, group, client_id)?;
     let record = queues::message_with_id(store, offset_message_id)?.into_bytes();
-    let (broker_name, deferred, weight) = (identity.name.clone(), call.defer(), call.peer.weigh(record.len()));
+    let (broker_name, deferred) = (identity.name.clone(), call.defer_for_relay(record.len())?);
     tokio::spawn(async move {
         let asking = async {
             let request = ConsumeDirectly { broker_name: &broker_name, record: &record, ..deferred.call().read()? };
             consumer.exchange(ConsumeDirectly::CODE, &request, REPLY_TIMEOUT).await
         };
         pass_back(&deferred, asking.await);
-        drop(weight);
     });
     Ok(())
 }
@@ -63,7 +62,7 @@ pub(super) fn consumer_status(clients: &Clients, call: &Call<'_>) -> Result<(), 
         let (topic, group) = (topic.clone(), group.clone());
         async move { (client_id, peer.call(&GetMemberStatus { topic: &topic, group: &group }, STATUS_TIMEOUT).await) }
     };
-    let (asked, deferred) = (members.into_iter().map(ask).collect::<JoinSet<_>>(), call.defer());
+    let (deferred, asked) = (call.defer_for_relay(0)?, members.into_iter().map(ask).collect::<JoinSet<_>>());
     tokio::spawn(async move {
         let mut all = ConsumerStatus::default();
         for (client_id, answer) in asked.join_all().await {

@@ -17,6 +17,7 @@ use sprocket_remoting::{Peer, PeerId};
 use crate::filter::MessageFilter;
 
 const MOST_GROUPS_PER_CONNECTION: usize = 10_000;
+const MOST_SUBSCRIPTION_BYTES_PER_CONNECTION: usize = 4 << 20;
 const LONGEST_NAME: usize = 512;
 
 #[derive(Clone)]
@@ -96,6 +97,9 @@ impl Roster {
             return Err(Status::INVALID_PARAMETER.because(remark));
         }
 
+        self.check_subscription_bytes(member.peer.id, data)?;
+
+        let connection = self.connections.entry(member.peer.id).or_default();
         let lacks_subscriptions = data.without_sub
             && (connection.fingerprint != data.heartbeat_fingerprint
                 || consumer_groups.clone().any(|group| !connection.consumer_groups.contains(group)));
@@ -112,6 +116,27 @@ impl Roster {
         });
         let changed_groups = changed.map(|consumer| consumer.group_name.clone()).collect();
         Ok(HeartbeatOutcome { changed_groups, lacks_subscriptions })
+    }
+
+    /// Counts what the connection would be subscribed to after this heartbeat.
+    fn check_subscription_bytes(&self, peer: PeerId, data: &HeartbeatData) -> Result<(), Refusal> {
+        let listed = data.consumer_data_set.iter().filter(|_| !data.without_sub);
+        let replaced: BTreeSet<_> = listed.clone().map(|consumer| &consumer.group_name).collect();
+        let groups = self.connections.get(&peer).into_iter().flat_map(|connection| &connection.consumer_groups);
+        let kept = groups
+            .filter(|group| !replaced.contains(group))
+            .filter_map(|group| self.consumers.get(group)?.members.get(&peer));
+        let kept = kept.flat_map(|consumer| consumer.subscriptions.values().map(|subscription| &subscription.data));
+        let size = |data: &SubscriptionData| {
+            let texts =
+                data.tags_set.iter().map(String::as_str).chain([&*data.topic, &data.sub_string, &data.expression_type]);
+            texts.map(|text| text.len() + size_of::<String>()).sum::<usize>() + size_of::<i64>() * data.code_set.len()
+        };
+        let bytes: usize = kept.chain(listed.flat_map(|consumer| &consumer.subscription_data_set)).map(size).sum();
+        if bytes > MOST_SUBSCRIPTION_BYTES_PER_CONNECTION {
+            return Err(Status::INVALID_PARAMETER.because("one client's subscriptions may take at most 4 MiB in all"));
+        }
+        Ok(())
     }
 
     /// Returns the consumer group, if the connection was in it.

@@ -99,6 +99,27 @@ pub(crate) fn topic(name: &str, permission: u32) -> PutTopic<'_> {
     }
 }
 
+/// Joins the producer group `producers`, and each consumer group with its topic and tags.
+pub(crate) fn heartbeat(client_id: &str, subscriptions: &[(&str, &str, &str)]) -> Heartbeat {
+    let consumer = |(group, topic, tags): &(&str, &str, &str)| ConsumerData {
+        group_name: (*group).into(),
+        subscription_data_set: vec![SubscriptionData {
+            topic: (*topic).into(),
+            sub_string: (*tags).into(),
+            sub_version: 5,
+            ..Default::default()
+        }],
+        ..Default::default()
+    };
+    let data = HeartbeatData {
+        client_id: client_id.into(),
+        consumer_data_set: subscriptions.iter().map(consumer).collect(),
+        producer_data_set: vec![ProducerData { group_name: "producers".into() }],
+        ..Default::default()
+    };
+    Heartbeat { data }
+}
+
 pub(crate) fn records(bytes: &[u8]) -> Vec<Record<'_>> {
     Record::each(bytes).map(Result::unwrap).collect()
 }
@@ -148,25 +169,8 @@ impl Client {
         eventually("a message", found).await
     }
 
-    /// Joins the producer group `producers`, and each consumer group with its topic and tags.
     pub(crate) async fn heartbeat(&self, client_id: &str, subscriptions: &[(&str, &str, &str)]) {
-        let consumer = |(group, topic, tags): &(&str, &str, &str)| ConsumerData {
-            group_name: (*group).into(),
-            subscription_data_set: vec![SubscriptionData {
-                topic: (*topic).into(),
-                sub_string: (*tags).into(),
-                sub_version: 5,
-                ..Default::default()
-            }],
-            ..Default::default()
-        };
-        let data = HeartbeatData {
-            client_id: client_id.into(),
-            consumer_data_set: subscriptions.iter().map(consumer).collect(),
-            producer_data_set: vec![ProducerData { group_name: "producers".into() }],
-            ..Default::default()
-        };
-        self.must(Heartbeat { data }).await;
+        self.must(heartbeat(client_id, subscriptions)).await;
     }
 
     /// The next request that the broker makes of this client.

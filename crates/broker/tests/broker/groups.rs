@@ -3,7 +3,7 @@ use sprocket_protocol::bodies::{ConsumerIds, GroupConfig};
 use sprocket_protocol::requests::*;
 
 use crate::client::*;
-use crate::node::{Node, eventually};
+use crate::node::{Node, PATIENCE, eventually};
 
 async fn members(client: &Client) -> Vec<String> {
     let ids = client.ask(GetConsumerIds { group: "readers" }).await.success::<ConsumerIds>().unwrap_or_default();
@@ -80,4 +80,27 @@ async fn a_group_must_exist_and_be_allowed_to_consume() {
     assert_eq!(client.status(pull("t", 0)).await, Status::NO_PERMISSION);
     client.must(PutGroup { config: GroupConfig::new("readers") }).await;
     assert_eq!(client.read("t").await, ["x"]);
+}
+
+#[tokio::test]
+async fn a_connection_cannot_pile_up_subscriptions_without_limit() {
+    let node = Node::start("").await;
+    let (client, tags) = (node.client(), "a||".repeat(80_000));
+    let groups: Vec<_> = (0..18).map(|number| format!("group{number}")).collect();
+    let subscriptions: Vec<_> = groups.iter().map(|group| (group.as_str(), "t", tags.as_str())).collect();
+    client.heartbeat("one", &subscriptions[..17]).await;
+    client.heartbeat("one", &subscriptions[..17]).await;
+    assert_eq!(client.status(heartbeat("one", &subscriptions[17..])).await, Status::INVALID_PARAMETER);
+}
+
+#[tokio::test]
+async fn replies_reach_a_requester_on_the_responders_own_connection() {
+    let node = Node::start("").await;
+    let client = node.client();
+    client.heartbeat("one", &[]).await;
+    let (body, peer) = ("x".repeat(4 << 20), client.link.peer().await.unwrap());
+    let reply = message("DefaultCluster_REPLY_TOPIC", &body, "REPLY_TO_CLIENT\u{1}one");
+    let answer = peer.exchange(SendMessage::REPLY_CODE, &reply, PATIENCE).await.unwrap();
+    assert_eq!(answer.header.status(), Status::SUCCESS, "{}", answer.header.remark());
+    assert_eq!(client.next_request().await.body, body);
 }

@@ -57,9 +57,9 @@ async fn a_recalled_timer_is_not_delivered() {
         client.must(message("t", "recalled", &properties(&[("UNIQ_KEY", "1"), ("TIMER_DELIVER_MS", &due)]))).await;
     let handle = response.read::<SendReceipt<'_>>().unwrap().recall_handle.unwrap();
     client.must(RecallMessage { topic: "t", handle }).await;
+    assert_eq!(client.status(RecallMessage { topic: "t", handle }).await, Status::ILLEGAL_OPERATION);
     client.send("t", "kept", &[("UNIQ_KEY", "2"), ("TIMER_DELIVER_MS", &due)]).await;
     assert_eq!(bodies(&client.await_message("t", 0).await.body), ["kept"]);
-    assert_eq!(client.status(RecallMessage { topic: "t", handle }).await, Status::ILLEGAL_OPERATION);
 }
 
 #[tokio::test]

@@ -1,10 +1,12 @@
 use std::io::{ErrorKind, Write};
+use std::sync::Arc;
 use std::time::Duration;
 
 use sprocket_protocol::Status;
 use sprocket_protocol::frame::Envelope;
 use sprocket_protocol::requests::*;
 use sprocket_remoting::Response;
+use tokio::task::JoinSet;
 
 use crate::client::*;
 use crate::node::{Node, eventually};
@@ -152,4 +154,17 @@ async fn a_client_that_never_reads_its_replies_stalls_alone() {
     let (outcome, _still_connected) = flood.await.unwrap();
     assert!(matches!(outcome.unwrap_err().kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut));
     assert_eq!(client.read("t").await.len(), 1);
+}
+
+#[tokio::test]
+async fn an_offset_query_is_answered_however_many_replies_are_unread() {
+    let node = Node::start("").await;
+    let client = Arc::new(node.client());
+    client.send("t", &"x".repeat(3 << 20), &[]).await;
+    client.must(UpdateConsumerOffset { group: "readers", topic: "t", queue: 0, offset: 1 }).await;
+    let query_behind_a_pull = |_| {
+        let client = client.clone();
+        async move { tokio::join!(biased; client.offset(stored_offset("t")), client.status(pull("t", 0))).0 }
+    };
+    assert_eq!((0..64).map(query_behind_a_pull).collect::<JoinSet<_>>().join_all().await, [1; 64]);
 }
