@@ -37,3 +37,4 @@ mod workers;
 
 pub use broker::{Broker, Options, StartError};
 pub use identity::Advertise;
+pub use storage::store_config;

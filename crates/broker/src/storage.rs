@@ -5,7 +5,7 @@ use sprocket_store::{Geometry, StoreConfig};
 
 const QUEUE_ENTRY_SIZE: u64 = 20;
 
-pub(crate) fn store_config(settings: &BrokerSettings) -> StoreConfig {
+pub fn store_config(settings: &BrokerSettings) -> StoreConfig {
     StoreConfig {
         root: settings.store_path_root_dir.clone(),
         log_directory: settings.store_path_commit_log.clone(),

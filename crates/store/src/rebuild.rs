@@ -66,11 +66,15 @@ impl Store {
     fn newest_image(&self, extent: Extent) -> Result<Option<(LogOffset, Image)>> {
         let mut scanner = Scanner::new(&self.log, self.log.start.get());
         let (mut newest, mut parts) = (None::<(LogOffset, Image)>, Vec::new());
-        while let (at, Ok(record)) = scanner.next()?
-            && record.end() <= extent.limit
-        {
+        loop {
+            let (at, record) = scanner.next()?;
+            let record = match record.and_then(|record| record.verify(at, Seal::Unsealed).map(|()| record)) {
+                Ok(record) if record.end() <= extent.limit => record,
+                // Found now, damage leaves the snapshot and the queues for a repair to go by.
+                Err(cause) if at < extent.durable => return Err(self.log.damaged(at, cause)),
+                _ => return Ok(newest),
+            };
             if record.message.topic == names::STATE_TOPIC
-                && record.verify(at, Seal::Unsealed).is_ok()
                 && let Ok(Change::Image(part)) = Change::decode(record.message.body.bytes)
             {
                 if part.index == 0 {
@@ -88,6 +92,5 @@ impl Store {
                 newest = Image::join(&parts).filter(is_usable).map(|image| (parts[0].at, image)).or(newest);
             }
         }
-        Ok(newest)
     }
 }

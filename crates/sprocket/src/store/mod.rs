@@ -10,15 +10,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use sprocket_broker::store_config;
 use sprocket_settings::BrokerSettings;
+use sprocket_store::StoreConfig;
 use sprocket_store::disk::OsDisk;
 use sprocket_store::repair::{self, Progress};
-use sprocket_store::{Geometry, StoreConfig};
 
 use crate::server;
 use crate::signals::StopSignal;
-
-const QUEUE_ENTRY_SIZE: u64 = 20;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -60,19 +59,8 @@ impl Location {
             Ok(within) => self.directory.join(within),
             Err(_) => log,
         };
-        let config = StoreConfig {
-            log_directory: settings.store_path_commit_log.map(place_log),
-            log_file_size: settings.mapped_file_size_commit_log,
-            geometry: Geometry {
-                entries_per_queue_file: settings.mapped_file_size_consume_queue / QUEUE_ENTRY_SIZE,
-                index_slots: settings.max_hash_slot_num,
-                index_entries: settings.max_index_num,
-            },
-            index_keys: settings.message_index_enable,
-            seal_records: settings.enabled_append_prop_crc,
-            delay_levels: settings.message_delay_level,
-            ..StoreConfig::new(&self.directory)
-        };
+        let log_directory = settings.store_path_commit_log.clone().map(place_log);
+        let config = StoreConfig { root: self.directory.clone(), log_directory, ..store_config(&settings) };
         Ok(repair::with_found_sizes(Arc::new(OsDisk), config)?)
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use sprocket_protocol::names::LONGEST_TOPIC;
 use sprocket_protocol::record::Seal;
-use sprocket_protocol::{LogOffset, Millis, Name};
+use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset};
 
 pub(crate) use timers::{TIMER_LOG, TimerProgress};
 
@@ -19,7 +19,7 @@ use crate::layout::Layout;
 use crate::log::Scanner;
 use crate::open::Owner;
 use crate::recovery::Stop;
-use crate::{Error, Result, Store, StoreConfig};
+use crate::{Entry, Error, Reach, Result, Store, StoreConfig};
 
 /// Apache checks this many files at the end of the log when it starts, and cuts it at the first record that it rejects.
 const FILES_CHECKED: u64 = 3;
@@ -52,6 +52,11 @@ pub enum Obstacle {
         "Apache 4.9 would let group {group} read topic {topic}, which is forbidden; lift the ban first, or go to 5.x"
     )]
     Ban { group: Name, topic: Name },
+    #[error(
+        "queue {queue} of topic {topic} has no message at offset {offset}, and Apache cannot read past such a gap; \
+         send to that queue if this is its end, and wait until the gap has expired, or delete the topic"
+    )]
+    Gap { topic: Name, queue: u32, offset: QueueOffset },
 }
 
 impl Store {
@@ -81,6 +86,7 @@ impl Store {
 
     fn prepare_for(&self, apache: Apache, now: Millis) -> Result<u64> {
         self.checkpoint()?;
+        self.check_for_gaps()?;
         let timers = self.pending_timers()?;
         let long_topic = self.check_last_files()?;
         match apache {
@@ -99,6 +105,32 @@ impl Store {
             .then_some(Obstacle::PendingTimers(timers))
             .or(long_topic.map(Obstacle::LongTopic))
             .or(ban.map(|(group, topic)| Obstacle::Ban { group, topic }))
+    }
+
+    /// Repair leaves a filler for each lost message. Apache fails a pull that meets one, and takes one at a queue's end
+    /// to mean that it has dispatched 2 GiB more of the log than it has.
+    fn check_for_gaps(&self) -> Result<()> {
+        const AT_ONCE: u64 = 1 << 16;
+        let ranges = self.head.lock().tables.queues.ranges();
+        for (topic, queues) in ranges {
+            for (queue, range) in queues {
+                let first = range.start.0.min(range.end.0.saturating_sub(1));
+                for from in (first..range.end.0).step_by(AT_ONCE as usize).map(QueueOffset) {
+                    let mut entries = Vec::new();
+                    self.queue_files.read(
+                        &topic,
+                        queue,
+                        from..range.end.min(from + AT_ONCE),
+                        Reach::Disk,
+                        &mut entries,
+                    )?;
+                    if let Some(gap) = entries.iter().position(Entry::is_filler) {
+                        return Err(Obstacle::Gap { topic, queue, offset: from + gap as u64 }.into());
+                    }
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Fails where any Apache would cut the log. Returns a topic at whose records 4.9 would.

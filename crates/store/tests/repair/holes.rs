@@ -2,11 +2,13 @@
 
 use std::fs;
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use sprocket_protocol::record::{Message, Placement, Seal};
 use sprocket_protocol::{LogOffset, Millis, QueueOffset, checksum};
+use sprocket_store::disk::OsDisk;
 use sprocket_store::repair::{self, Step};
-use sprocket_store::{Expiry, KeyQuery};
+use sprocket_store::{Apache, Expiry, KeyQuery, Store};
 
 use crate::disk::FusedDisk;
 use crate::fixture::{FILE_SIZE, Fixture, Sent, files_under, holes, lost, resize, served_but};
@@ -45,6 +47,26 @@ fn one_bit_flipped_in_the_11th_of_100_synced_records_loses_only_that_one() {
         assert_eq!(store.find_by_key(&query).unwrap().records.len(), usize::from(number != 10));
     }
     assert!(files_under(&store.path("sprocket/set-aside")).values().any(|bytes| *bytes == damaged));
+}
+
+#[test]
+fn a_store_with_a_lost_message_is_not_handed_to_apache() {
+    let (mut store, sent) = stopped_with(20);
+    store.flip(sent[10].at.start + 90, 3);
+    store.repair();
+    store.stop();
+    let refusal = Store::hand_back(Arc::new(OsDisk), store.found_config(), Apache::Five, 0).unwrap_err();
+    assert!(refusal.to_string().contains("queue 0 of topic T has no message at offset 10"), "{refusal}");
+}
+
+#[test]
+fn a_rebuild_that_meets_damage_leaves_the_snapshot_for_the_repair() {
+    let (mut store, sent) = stopped_with(20);
+    store.flip(sent[19].at.start + 90, 3);
+    store.remove("consumequeue");
+    assert!(store.try_open().is_err());
+    assert!(store.path("sprocket/snapshot").exists());
+    assert_eq!(lost(&store.repair()), [("T", 0, 19..20)]);
 }
 
 #[test]
