@@ -11,8 +11,6 @@ use crate::snapshot::Snapshot;
 use crate::timers::{FIRST_KEY, LAST_KEY, Run, RunInfo, Timer, View};
 use crate::{Result, Store};
 
-/// Derived entries in memory at which maintenance writes them out.
-pub(crate) const SPILL_AT: usize = 128 << 10;
 /// This bounds what a restart has to replay.
 const CHECKPOINT_EVERY_BYTES: u64 = 256 << 20;
 const SAVE_MARK_EVERY: u64 = 500;
@@ -66,7 +64,7 @@ impl Store {
             self.drawing_on_reserve(|| self.save_synced_mark(&mut derived))?;
         }
         drop(derived);
-        self.spill_beyond(SPILL_AT).and(checked)
+        self.spill_beyond(self.config.spill_at()).and(checked)
     }
 
     /// Makes everything sequenced so far durable, with all that is derived from it.

@@ -44,6 +44,11 @@ impl StoreConfig {
         }
     }
 
+    /// How many derived entries gather in memory before maintenance writes them out: never more than a file holds.
+    pub(crate) fn spill_at(&self) -> usize {
+        self.geometry.index_entries.min(128 << 10) as usize
+    }
+
     /// The wait of messages in this queue of the delay topic. Levels beyond the last count as the last.
     pub(crate) fn delay_of(&self, queue: u32) -> Duration {
         self.delay_levels.get(queue as usize).or(self.delay_levels.last()).copied().unwrap_or_default()

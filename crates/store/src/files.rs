@@ -49,6 +49,10 @@ fn failed<'a>(action: &'static str, path: &'a Path) -> impl FnOnce(io::Error) ->
     }
 }
 
+fn check_running(halted: &Halted) -> Result<()> {
+    halted.get().map_or(Ok(()), |cause| Err(Error::Halted(cause.clone())))
+}
+
 fn halt(halted: &Halted, error: Error) -> Error {
     let cause = halted.get_or_init(|| {
         tracing::error!("the store takes no more writes: {error}");
@@ -75,7 +79,7 @@ impl Files {
     }
 
     pub(crate) fn check_running(&self) -> Result<()> {
-        self.halted.get().map_or(Ok(()), |cause| Err(Error::Halted(cause.clone())))
+        check_running(&self.halted)
     }
 
     pub(crate) fn halt(&self, error: Error) -> Error {
@@ -130,15 +134,24 @@ impl Files {
     }
 
     /// Creates a directory and any missing parents, durably.
+    ///
+    /// One that is there already may have been made by a process that was killed before it synced the name, so all
+    /// are synced but those in a parent that we cannot have written to.
     pub(crate) fn create_directories(&self, directory: &Path) -> Result<()> {
-        let created = match self.create_directory(directory) {
-            Err(error) if error.is_not_found() && parent(directory) != directory => {
-                self.create_directories(parent(directory))?;
-                self.create_directory(directory)?
+        use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
+        if directory.file_name().is_none() {
+            return Ok(());
+        }
+        self.create_directories(parent(directory))?;
+        let is_new = self.create_directory(directory)?;
+        let is_not_ours =
+            |kind| !is_new && matches!(kind, InvalidInput | PermissionDenied | ReadOnlyFilesystem | Unsupported);
+        match self.disk.sync_directory(parent(directory)) {
+            Err(cause) if !is_not_ours(cause.kind()) => {
+                Err(self.halt_unless_benign(failed("sync", parent(directory))(cause)))
             }
-            result => result?,
-        };
-        if created { self.sync_directory(parent(directory)) } else { Ok(()) }
+            _ => Ok(()),
+        }
     }
 
     /// Removes a file or a whole directory, if it is there.
@@ -148,6 +161,7 @@ impl Files {
         removed.map(drop)
     }
 
+    #[track_caller]
     pub(crate) fn sync_directory(&self, directory: &Path) -> Result<()> {
         self.check_running()?;
         self.disk
@@ -156,6 +170,7 @@ impl Files {
             .map_err(|error| self.halt_unless_benign(error))
     }
 
+    #[track_caller]
     pub(crate) fn sync_volume(&self, directory: &Path) -> Result<bool> {
         self.check_running()?;
         self.disk
@@ -262,7 +277,9 @@ impl File {
         self.inner.write_at(bytes, at).map_err(failed("write", &self.path))
     }
 
+    #[track_caller]
     pub(crate) fn sync(&self) -> Result<()> {
+        check_running(&self.halted)?;
         self.inner.sync().map_err(failed("sync", &self.path)).map_err(|error| halt(&self.halted, error))
     }
 

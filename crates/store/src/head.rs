@@ -47,6 +47,14 @@ impl Tables {
         Ok(())
     }
 
+    /// As [`Self::apply`], for a message that gets no place in a queue or the key index.
+    pub(crate) fn apply_unlisted(&mut self, record: &Record<'_>) -> Result<()> {
+        let gist = Gist::of(record.message.properties);
+        let effects = self.state.apply(record, &gist)?;
+        self.follow_timers(record, &gist, effects.settled);
+        Ok(())
+    }
+
     /// The part of [`Self::apply`] that is not the state's.
     pub(crate) fn index(&mut self, record: &Record<'_>, gist: &Gist<'_>, effects: Effects, config: &StoreConfig) {
         let (message, Placement { log_offset: offset, queue_offset, stored_at }) = (&record.message, record.placement);

@@ -32,6 +32,10 @@ pub struct Matches {
 impl Store {
     /// The message that starts at `offset`, which may be any number that a client has made up.
     pub fn message_at(&self, offset: LogOffset) -> Result<Option<StoredRecord>> {
+        self.despite_removals(|| self.read_message_at(offset))
+    }
+
+    fn read_message_at(&self, offset: LogOffset) -> Result<Option<StoredRecord>> {
         if !(self.log.start.get()..self.visible.get()).contains(&offset) {
             return Ok(None);
         }
@@ -82,10 +86,11 @@ impl Store {
         })
     }
 
-    /// When the first record of the log file that holds `offset` was stored; `None` if it has none yet.
+    /// When the first record of the log file that holds `offset` was stored; `None` if it has none yet, or has expired.
     pub fn first_stored_at(&self, offset: LogOffset) -> Result<Option<Millis>> {
         let start = self.log.file_start(offset);
-        let record = (start < self.log.written.get()).then(|| self.read_record(start)).transpose()?;
+        let is_there = || (self.log.start.get()..self.log.written.get()).contains(&start);
+        let record = self.despite_removals(|| is_there().then(|| self.read_record(start)).transpose())?;
         Ok(record.map(|record| record.record().placement.stored_at))
     }
 

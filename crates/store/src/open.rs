@@ -71,8 +71,9 @@ impl Store {
         store.create_layout()?;
         if owner != Owner::Sprocket {
             store.files.save(&layout.synced_mark, &LogOffset(0))?;
-            store.set_owner(Owner::Sprocket)?;
         }
+        // Even if it says so already: whoever wrote that may have been killed before the sync.
+        store.set_owner(Owner::Sprocket)?;
         store.recover(stop, None, now)?;
         Ok(store)
     }

@@ -92,6 +92,22 @@ impl Store {
     ///
     /// A damaged record ends the read, and is an error if it comes first: it is neither served nor skipped.
     pub fn read(&self, pull: &Pull<'_>, reach: Reach) -> Result<Option<Found>> {
+        self.despite_removals(|| self.read_once(pull, reach))
+    }
+
+    /// Readers hold no lock, so retention or a topic's deletion can remove a file under one. It then starts again.
+    pub(crate) fn despite_removals<T>(&self, read: impl Fn() -> Result<T>) -> Result<T> {
+        let mut failed_at = None;
+        loop {
+            let result = read();
+            let removals = || (self.log.start.get(), self.state().topics_version);
+            if result.is_ok() || std::mem::replace(&mut failed_at, Some(removals())) == failed_at {
+                return result;
+            }
+        }
+    }
+
+    fn read_once(&self, pull: &Pull<'_>, reach: Reach) -> Result<Option<Found>> {
         let wanted = if pull.filter.is_some() { MOST_EXAMINED } else { pull.max_messages as u64 };
         let range = |bounds: Bounds| pull.from..bounds.visible.min(pull.from + wanted);
         let Some((bounds, entries)) = self.entries_within(pull.topic, pull.queue, range, reach)? else {
@@ -127,7 +143,7 @@ impl Store {
 
     /// Up to `count` visible entries from `from` on; none if that is outside the queue.
     pub fn entries(&self, topic: &str, queue: u32, from: QueueOffset, count: u64) -> Result<Vec<Entry>> {
-        self.entries_from_disk(topic, queue, |bounds| from..bounds.visible.min(from + count))
+        self.despite_removals(|| self.entries_from_disk(topic, queue, |bounds| from..bounds.visible.min(from + count)))
     }
 
     pub(crate) fn entries_from_disk(
@@ -152,9 +168,17 @@ impl Store {
             return Err(wrong_entry());
         }
         let stored = self.read_checked(entry.offset, entry.size as usize)?;
-        let Record { message, placement, bytes } = stored.record();
-        let is_right = (message.topic, message.queue, placement.queue_offset) == (topic, queue, offset);
-        if is_right && bytes.len() == entry.size as usize { Ok(stored) } else { Err(wrong_entry()) }
+        if is_record_of(&stored.0, topic, queue, offset) { Ok(stored) } else { Err(wrong_entry()) }
+    }
+
+    /// Whether an entry points to the record that it should, even if that record fails its checksum.
+    pub(crate) fn leads_to(&self, entry: Entry, topic: &str, queue: u32, offset: QueueOffset) -> Result<bool> {
+        if entry.offset < self.log.start.get() || !self.could_hold(entry.offset, entry.size as usize) {
+            return Ok(false);
+        }
+        let mut bytes = vec![0; entry.size as usize];
+        self.log.read_at(&mut bytes, entry.offset)?;
+        Ok(is_record_of(&bytes, topic, queue, offset))
     }
 
     /// The record that starts at `offset`, checked.
@@ -217,6 +241,13 @@ impl Store {
     }
 }
 
+/// Whether `bytes` are exactly one record, and that of this place in this queue.
+fn is_record_of(bytes: &[u8], topic: &str, queue: u32, offset: QueueOffset) -> bool {
+    Record::parse(bytes).is_ok_and(|Record { message, placement, bytes: whole }| {
+        (message.topic, message.queue, placement.queue_offset, whole.len()) == (topic, queue, offset, bytes.len())
+    })
+}
+
 impl Reader<'_> {
     fn read(
         &mut self,
@@ -229,15 +260,10 @@ impl Reader<'_> {
         if entry.offset >= self.recent_from
             && self.store.could_hold(entry.offset, entry.size as usize)
             && let Some(bytes) = self.mapped(entry)?
-        {
             // Parsing touches two cache lines, and makes sure that a stale entry serves no other queue's record.
-            let is_right = Record::parse(&bytes).is_ok_and(|Record { message, placement, bytes: whole }| {
-                (message.topic, message.queue, placement.queue_offset, whole.len())
-                    == (topic, queue, offset, bytes.len())
-            });
-            if is_right {
-                return Ok(Some(StoredRecord(bytes)));
-            }
+            && is_record_of(&bytes, topic, queue, offset)
+        {
+            return Ok(Some(StoredRecord(bytes)));
         }
         (reach == Reach::Disk).then(|| self.store.read_entry(topic, queue, offset, entry)).transpose()
     }

@@ -1,16 +1,16 @@
 //! Bringing memory and the derived files in line with the log: load the snapshot, replay what follows it, and cut
 //! off what is torn. Opening a store and truncating one are the same thing, but for where the replay stops.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
-use sprocket_protocol::record::{Record, RecordError};
+use sprocket_protocol::record::{Record, RecordError, Seal};
 use sprocket_protocol::{LogOffset, Millis, Name, names};
 use sprocket_state::{Gist, State};
 
-use crate::checkpoint::{Derived, SPILL_AT};
+use crate::checkpoint::Derived;
 use crate::export::Exported;
 use crate::head::{Head, Tables};
 use crate::log::Scanner;
@@ -37,6 +37,7 @@ pub(crate) struct Extent {
 impl Store {
     /// Drops everything from `offset` on, as if it had never been appended. The dropped bytes are set aside.
     ///
+    /// The owner stops writing and syncing first, and never cuts into what [`Self::expire`] has appended.
     /// If this fails once it has begun, the store takes no writes until it is opened again.
     pub fn truncate(&self, offset: LogOffset, now: Millis) -> Result<()> {
         let _settling = self.settling.lock();
@@ -55,7 +56,7 @@ impl Store {
         let mark = self.load_or_warn(&self.layout.synced_mark)?;
         derived.saved_mark = mark.unwrap_or_default();
         let known_durable = mark.max(snapshot.as_ref().map(|snapshot| snapshot.offset));
-        let limit = limit.unwrap_or(LogOffset(u64::MAX));
+        let (is_opening, limit) = (limit.is_none(), limit.unwrap_or(LogOffset(u64::MAX)));
         let extent = Extent { durable: known_durable.unwrap_or_default().min(limit), limit };
         self.log.survey(known_durable.map(|_| extent.durable))?;
         self.log.synced.set(extent.durable.max(self.log.start.get()));
@@ -74,6 +75,11 @@ impl Store {
         self.drawing_on_reserve(|| self.log.set_aside(end, &self.layout.set_aside, now))?;
         self.reach(end);
         self.log.cut(end)?;
+        // Readers see all that was recovered, so a power cut must not take it back.
+        self.log.sync()?;
+        if is_opening && known_durable.is_some() {
+            self.log.write_again_from(extent.durable)?;
+        }
         self.log.recovered.set(end);
         derived.exported = Exported::default();
         if derived.trimmed_to < self.log.start.get() {
@@ -103,7 +109,12 @@ impl Store {
         if snapshot.geometry != self.config.geometry {
             return give_up(&"the sizes set for their files have changed");
         }
-        if !derived.keys.restore(&snapshot.index, stop == Stop::Clean)? {
+        let is_restored = derived.keys.restore(&snapshot.index, stop == Stop::Clean);
+        if self.files.check_running().is_err() {
+            // A roll-back that failed to sync looks done in the page cache, so the next process must start afresh.
+            self.files.remove(&self.layout.snapshot)?;
+        }
+        if !is_restored? {
             return give_up(&"a file of the key index is missing or damaged");
         }
         self.remove_timer_runs_but(&snapshot.timers)?;
@@ -111,13 +122,15 @@ impl Store {
         let Some(runs) = runs.collect::<Result<Option<Vec<_>>>>()? else {
             return give_up(&"a file of the timer index is missing or damaged");
         };
-        let mut incomplete: BTreeSet<Name> = self.queue_files.incomplete_topics(&snapshot.queues, snapshot.offset)?;
+        let incomplete = self.queue_files.incomplete_topics(&snapshot.queues, snapshot.offset)?;
         if stop == Stop::Unclean {
             self.queue_files.cut_back_to(&snapshot.queues, &mut derived.unsynced)?;
+            // The last checkpoint may not have got as far as removing what had expired.
+            derived.has_expired = true;
         }
         // A topic that the log goes on to delete may have lost its files already.
-        self.forgive_deleted(&mut incomplete, snapshot.offset, &snapshot.state, extent)?;
-        if let Some(topic) = incomplete.first() {
+        let deletions = self.deletions(&incomplete, &snapshot, extent)?;
+        if let Some(topic) = incomplete.iter().find(|topic| !deletions.contains_key(*topic)) {
             return give_up(&format_args!("a queue file of topic {topic} is missing or damaged"));
         }
 
@@ -125,29 +138,36 @@ impl Store {
         let (queues, timers) = (Queues::restore(&snapshot.queues), Timers::new(runs));
         let last_stored_at = snapshot.last_stored_at;
         *self.head.lock() = Head::new(Tables { queues, timers, last_stored_at, ..Tables::new(snapshot.state) });
-        self.replay(snapshot.offset, extent, derived, |tables, record| tables.apply(record, &self.config)).map(Some)
+        let end = self.replay(snapshot.offset, extent, derived, |tables, record| {
+            match deletions.get(record.message.topic) {
+                // Its queue has no files for a spill to add to.
+                Some(deleted_at) if record.placement.log_offset < *deleted_at => tables.apply_unlisted(record),
+                _ => tables.apply(record, &self.config),
+            }
+        });
+        end.map(Some)
     }
 
-    /// Takes out of `topics` those that a replay from `from` will delete.
-    fn forgive_deleted(
+    /// Where a replay from `snapshot` will first delete each of `topics`, if it will.
+    fn deletions(
         &self,
-        topics: &mut BTreeSet<Name>,
-        from: LogOffset,
-        state: &State,
+        topics: &BTreeSet<Name>,
+        snapshot: &Snapshot,
         extent: Extent,
-    ) -> Result<()> {
-        if topics.is_empty() {
-            return Ok(());
-        }
-        let (mut scanner, mut state) = (Scanner::new(&self.log, from), state.clone());
-        while let (at, Ok(record)) = scanner.next()?
+    ) -> Result<BTreeMap<Name, LogOffset>> {
+        let mut deletions = BTreeMap::new();
+        let (mut scanner, mut state) = (Scanner::new(&self.log, snapshot.offset), snapshot.state.clone());
+        while deletions.len() < topics.len()
+            && let (at, Ok(record)) = scanner.next()?
             && at < extent.limit
             && check(&record, at, &state).is_ok()
         {
             let effects = state.apply(&record, &Gist::of(record.message.properties))?;
-            topics.retain(|topic| Some(topic) != effects.deleted_topic.as_ref());
+            if let Some(topic) = effects.deleted_topic.filter(|topic| topics.contains(topic)) {
+                deletions.entry(topic).or_insert(at);
+            }
         }
-        Ok(())
+        Ok(deletions)
     }
 
     /// Hands each good record from `from` on to `apply`, and returns where they end.
@@ -170,8 +190,11 @@ impl Store {
                 Err(cause) if at < extent.durable => return Err(self.log.damaged(at, cause)),
                 Err(_) => return Ok(at),
             };
+            if !is_in_reach(&record, &head.tables) {
+                return Err(self.log.damaged(at, "the record's queue offset is far beyond its queue's end"));
+            }
             apply(&mut head.tables, &record)?;
-            if head.tables.backlog() >= 4 * SPILL_AT {
+            if head.tables.backlog() >= 4 * self.config.spill_at() {
                 drop(head);
                 self.reach(record.end());
                 self.drawing_on_reserve(|| self.spill(derived, |_| ()))?;
@@ -212,6 +235,16 @@ impl Store {
             result => result,
         }
     }
+}
+
+/// A gap in a queue is filled in memory, and without a seal nothing vouches for the offset that makes one.
+fn is_in_reach(Record { message, placement, .. }: &Record<'_>, tables: &Tables) -> bool {
+    /// More than a whole log file can hold.
+    const LARGEST_GAP: u64 = 1 << 24;
+    let end = tables.queues.end(message.topic, message.queue);
+    end.0 == 0
+        || placement.queue_offset - end <= LARGEST_GAP
+        || tables.state.seal_at(placement.log_offset) == Seal::Sealed
 }
 
 /// Whether this is a record that was written whole, at `position`.

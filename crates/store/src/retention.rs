@@ -1,6 +1,8 @@
 //! Deleting the oldest log files, without losing the state or any pending work with them.
 
-use sprocket_protocol::{LogOffset, Millis};
+use std::ops::Range;
+
+use sprocket_protocol::{LogOffset, Millis, QueueOffset};
 
 use crate::checkpoint::Derived;
 use crate::lookup::partition_point;
@@ -23,18 +25,19 @@ impl Store {
         if cut == start {
             return Ok(0);
         }
-        let carried = self.carry_forward(cut, now)?;
+        self.carry_forward(cut, now)?;
         let mut sequencer = self.sequencer(now)?;
-        // The image comes after what was carried, so a checkpoint that covers the one covers the other.
-        if carried > 0 || sequencer.state().image_at.is_none_or(|image| image < cut) {
+        if sequencer.state().image_at.is_none_or(|image| image < cut) {
             sequencer.append_image()?;
         }
-        let needed = sequencer.head.batch.end();
         drop(sequencer);
-
-        let mut derived = self.derived.lock();
         // Even what was settled long ago counts only once the record that settled it is durable.
-        if derived.checkpointed < Some(needed) {
+        self.write()?;
+        self.log.sync()?;
+
+        // A checkpoint takes space, and this is how a full disk gets some, so an old one will do if it can.
+        let mut derived = self.derived.lock();
+        if derived.checkpointed < Some(cut) {
             self.checkpoint_with(&mut derived)?;
         }
         self.trim(cut, &mut derived)?;
@@ -47,16 +50,39 @@ impl Store {
         let ranges = self.head.lock().tables.queues.ranges();
         for (topic, queues) in ranges {
             for (queue, range) in queues {
-                let start = partition_point(range.start, range.end, |offset| {
-                    let entry = self.entries_from_disk(&topic, queue, |_| offset..offset + 1)?.pop();
-                    Ok(entry.is_some_and(|entry| entry.offset < cut))
-                })?;
+                let start = self.first_kept(&topic, queue, range, cut, derived.trimmed_to)?;
                 self.head.lock().tables.queues.raise_start(&QueueId { topic: topic.clone(), queue }, start);
             }
         }
         derived.keys.forget_before(cut);
         (derived.trimmed_to, derived.has_expired) = (cut, true);
         Ok(())
+    }
+
+    /// The first message of `range` that is not known to lie before `cut`. None of them lies before `trimmed_to`.
+    fn first_kept(
+        &self,
+        topic: &str,
+        queue: u32,
+        mut range: Range<QueueOffset>,
+        cut: LogOffset,
+        trimmed_to: LogOffset,
+    ) -> Result<QueueOffset> {
+        let entry_at = |offset| Ok::<_, Error>(self.entries_from_disk(topic, queue, |_| offset..offset + 1)?.pop());
+        loop {
+            let is_expired = |offset| Ok(entry_at(offset)?.is_some_and(|entry| entry.offset < cut));
+            let first = partition_point(range.start, range.end, is_expired)?;
+            if first == range.start {
+                return Ok(first);
+            }
+            // Entries have no checksum, and a damaged one must not make a message expire early.
+            let last = QueueOffset(first.0 - 1);
+            let Some(entry) = entry_at(last)?.filter(|entry| !entry.is_filler()) else { return Ok(first) };
+            if (trimmed_to..self.log.start.get()).contains(&entry.offset) || self.leads_to(entry, topic, queue, last)? {
+                return Ok(first);
+            }
+            range.end = last;
+        }
     }
 
     fn find_cut(&self, expiry: Expiry) -> Result<LogOffset> {

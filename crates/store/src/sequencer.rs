@@ -13,8 +13,6 @@ use crate::{Error, QueueId, Result, Store};
 
 /// A batch this large is written without waiting for it to close.
 const LARGEST_BATCH: usize = 1 << 20;
-/// With this many derived entries in memory, whoever wants to append writes them out first.
-pub(crate) const LARGEST_BACKLOG: usize = 1 << 20;
 const MOST_HALVES: usize = 1 << 20;
 
 /// The right to append. Nothing else changes the state while it is held, so what [`Self::state`] shows can be relied
@@ -41,8 +39,10 @@ impl Store {
         if head.batch.bytes.len() >= LARGEST_BATCH {
             MutexGuard::unlocked(&mut head, || self.write())?;
         }
-        if head.tables.backlog() >= LARGEST_BACKLOG {
-            MutexGuard::unlocked(&mut head, || self.spill_beyond(LARGEST_BACKLOG))?;
+        // When maintenance is this far behind, whoever wants to append does its work first.
+        let largest_backlog = 8 * self.config.spill_at();
+        if head.tables.backlog() >= largest_backlog {
+            MutexGuard::unlocked(&mut head, || self.spill_beyond(largest_backlog))?;
         }
         if head.is_open { Ok(Sequencer { store: self, head, now }) } else { Err(Error::Closed) }
     }

@@ -2,6 +2,8 @@
 //!
 //! What the store assumes of a disk: after a power cut, everything synced is there. Of the rest, any subset of the
 //! sectors written and the directory entries changed may be there. A rename is all or nothing.
+//!
+//! Syncs track their callers, so that a simulation can leave out any one of them and show that it is missed.
 
 mod os;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
@@ -34,9 +36,11 @@ pub trait Disk: Send + Sync {
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
 
     /// Makes the directory's entries durable.
+    #[track_caller]
     fn sync_directory(&self, directory: &Path) -> io::Result<()>;
 
     /// Makes every file and directory on the same volume durable, if that can be done at once. Otherwise `false`.
+    #[track_caller]
     fn sync_volume(&self, directory: &Path) -> io::Result<bool>;
 
     fn space(&self, directory: &Path) -> io::Result<Space>;
@@ -58,6 +62,7 @@ pub trait DiskFile: Send + Sync {
     fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()>;
 
     /// Makes the contents and size durable, but not the name. After a failure, nothing is known about the contents.
+    #[track_caller]
     fn sync(&self) -> io::Result<()>;
 
     /// Takes the space for a range within the file now, so that writing there cannot find the disk full.

@@ -106,7 +106,8 @@ impl KeyIndex {
         let mut names = self.files.list_numbered(&self.directory)?;
         names.retain(|name| kept.iter().all(|header| header.name != *name));
         names.iter().try_for_each(|name| self.files.remove(&self.directory.join(name.to_string())))?;
-        if names.is_empty() { Ok(()) } else { self.files.sync_directory(&self.directory) }
+        // Even with nothing to remove, as a killed process may have removed something.
+        self.files.sync_directory(&self.directory)
     }
 
     /// The table that `key` goes into: the present one, the last file taken up again, or a new file.

@@ -116,6 +116,7 @@ impl Log {
     }
 
     /// Makes all that is written durable, and returns how far that is.
+    #[track_caller]
     pub(crate) fn sync(&self) -> Result<LogOffset> {
         let _alone = self.syncing.lock();
         self.files.check_running()?;

@@ -53,7 +53,10 @@ impl Log {
                     Some(copy) => copy,
                     None => {
                         self.files.create_directories(directory)?;
-                        let path = directory.join(format!("{}-{label}", numbered(from.0)));
+                        let mut path = directory.join(format!("{}-{label}", numbered(from.0)));
+                        while self.files.exists(&path)? {
+                            path.add_extension("again");
+                        }
                         copy.insert(self.files.open(&path, IfMissing::Create)?)
                     }
                 };
@@ -79,11 +82,28 @@ impl Log {
             if from == self.file_start(from) && from != self.start.get() {
                 self.files.remove(&file.path)?;
             } else {
+                file.set_size(self.file_size)?;
                 file.zero_from(from.0 % self.file_size)?;
                 file.sync()?;
             }
         }
         self.files.sync_directory(&self.directory)
+    }
+
+    /// Writes the log from `from` on over itself, and counts it as unsynced.
+    ///
+    /// When a sync fails, Linux keeps the pages in the cache and marks them clean. The next process reads them back,
+    /// and its syncs pass over them unless they are written again.
+    pub(crate) fn write_again_from(&self, mut from: LogOffset) -> Result<()> {
+        let end = self.written.get();
+        self.synced.set(from.min(end));
+        while from < end {
+            let (file, position) = (self.writable_file(from)?, from.0 % self.file_size);
+            let chunk = file.read_vec(position, CHUNK.min(self.file_end(from).min(end) - from) as usize)?;
+            file.write_at(&chunk, position)?;
+            from = from + chunk.len() as u64;
+        }
+        Ok(())
     }
 
     /// Each file that has bytes at or after `offset`, with the first such offset.

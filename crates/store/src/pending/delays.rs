@@ -14,13 +14,16 @@ impl Store {
         for (queue, next) in self.pending_levels() {
             let mut level = Delivery::default();
             for (offset, entry) in self.next_delays(queue, next)? {
-                level.next_due = Some(entry.tag_code);
-                // Times are rounded down, so only in the millisecond after it is the whole delay sure to be over.
-                if entry.tag_code >= now {
-                    level.next_due = Some(entry.tag_code.saturating_add(1));
+                // An entry has no checksum, so all that it can do is spare us reading a record that is not due yet.
+                if (now..self.due_after(now, queue)).contains(&entry.tag_code) {
+                    level.next_due = Some(entry.tag_code + 1);
                     break;
                 }
-                let held = self.read_delayed(queue, offset, entry)?;
+                let (held, due) = self.read_delayed(queue, offset, entry)?;
+                level.next_due = Some(due);
+                if due > now {
+                    break;
+                }
                 self.sequencer(now)?.release(held.as_ref(), Source::Delay { queue, offset })?;
                 level.settled += 1;
             }
@@ -30,20 +33,19 @@ impl Store {
     }
 
     /// A delayed message cannot keep its place in its level's queue, so it goes on as a timer.
-    pub(super) fn carry_delays(&self, cut: LogOffset, now: Millis) -> Result<usize> {
-        let mut carried = 0;
+    pub(super) fn carry_delays(&self, cut: LogOffset, now: Millis) -> Result<()> {
         loop {
-            let (_settling, before) = (self.settling.lock(), carried);
+            let (_settling, mut is_done) = (self.settling.lock(), true);
             for (queue, next) in self.pending_levels() {
                 for (offset, entry) in self.next_delays(queue, next)?.take_while(|(_, entry)| entry.offset < cut) {
-                    let (held, due) = (self.read_delayed(queue, offset, entry)?, entry.tag_code.saturating_add(1));
+                    let (held, due) = self.read_delayed(queue, offset, entry)?;
                     let source = Source::Delay { queue, offset };
                     self.sequencer(now)?.hold_again(held.as_ref(), source, TIMER_TOPIC, (TIMER_DUE, due))?;
-                    carried += 1;
+                    is_done = false;
                 }
             }
-            if carried == before {
-                return Ok(carried);
+            if is_done {
+                return Ok(());
             }
         }
     }
@@ -64,11 +66,24 @@ impl Store {
         Ok((next.0..).map(QueueOffset).zip(entries))
     }
 
-    fn read_delayed(&self, queue: u32, offset: QueueOffset, entry: Entry) -> Result<Option<StoredRecord>> {
+    /// Times are rounded down, so only in the millisecond after it is the whole delay sure to be over.
+    fn due_after(&self, stored_at: Millis, queue: u32) -> Millis {
+        stored_at.saturating_add(self.config.delay_of(queue).as_millis() as Millis).saturating_add(1)
+    }
+
+    /// The message and when it is due. One that is lost is due at once.
+    fn read_delayed(&self, queue: u32, offset: QueueOffset, entry: Entry) -> Result<(Option<StoredRecord>, Millis)> {
         if entry.is_filler() {
-            return Ok(None);
+            return Ok((None, 0));
         }
         self.write_through(entry.offset)?;
-        unless_damaged(self.read_entry(DELAY_TOPIC, queue, offset, entry))
+        let read = self.read_entry(DELAY_TOPIC, queue, offset, entry);
+        // If it may be the entry that is damaged, the message is not given up: a repair can find it again.
+        if read.is_err() && !self.leads_to(entry, DELAY_TOPIC, queue, offset)? {
+            return Err(self.queue_files.damaged(DELAY_TOPIC, queue, offset));
+        }
+        let held = unless_damaged(read)?;
+        let due = held.as_ref().map_or(0, |held| self.due_after(held.record().placement.stored_at, queue));
+        Ok((held, due))
     }
 }

@@ -21,9 +21,11 @@ pub enum Decision {
 impl Store {
     /// The half message of an undecided transaction. May wait for the disk.
     pub fn half(&self, half: QueueOffset) -> Result<Option<StoredRecord>> {
-        let Some(offset) = self.state().halves.get(&half).map(|half| half.log_offset) else { return Ok(None) };
-        self.write_through(offset)?;
-        self.read_record(offset).map(Some)
+        self.despite_removals(|| {
+            let Some(offset) = self.state().halves.get(&half).map(|half| half.log_offset) else { return Ok(None) };
+            self.write_through(offset)?;
+            self.read_record(offset).map(Some)
+        })
     }
 
     /// Decides the transaction whose half message [`Self::half`] returned. `false` if it has been decided since.
@@ -51,7 +53,7 @@ impl Store {
         sequencer.note_decided(number, now).map(|()| true)
     }
 
-    pub(super) fn carry_halves(&self, cut: LogOffset, now: Millis) -> Result<usize> {
+    pub(super) fn carry_halves(&self, cut: LogOffset, now: Millis) -> Result<()> {
         let state = self.state();
         let old = state.halves.iter().filter(|(_, half)| half.log_offset < cut);
         let old: Vec<_> = old.map(|(number, half)| (*number, half.log_offset)).collect();
@@ -63,7 +65,7 @@ impl Store {
                 sequencer.hold_again(held.as_ref(), Source::Half(*number), HALF_TOPIC, (CHECK_TIMES, checks))?;
             }
         }
-        Ok(old.len())
+        Ok(())
     }
 }
 

@@ -43,9 +43,11 @@ impl Store {
         Ok(delays?.and(timers?))
     }
 
-    /// Appends again all that is pending before `cut`, and says how much that was.
-    pub(crate) fn carry_forward(&self, cut: LogOffset, now: Millis) -> Result<usize> {
-        Ok(self.carry_delays(cut, now)? + self.carry_timers(cut, now)? + self.carry_halves(cut, now)?)
+    /// Appends again all that is pending before `cut`.
+    pub(crate) fn carry_forward(&self, cut: LogOffset, now: Millis) -> Result<()> {
+        self.carry_delays(cut, now)?;
+        self.carry_timers(cut, now)?;
+        self.carry_halves(cut, now)
     }
 }
 

@@ -80,17 +80,14 @@ impl Store {
         if is_first { sequencer.release(held, Source::Timers(key)).map(|()| true) } else { Ok(false) }
     }
 
-    pub(crate) fn carry_timers(&self, cut: LogOffset, now: Millis) -> Result<usize> {
-        let mut carried = 0;
+    pub(crate) fn carry_timers(&self, cut: LogOffset, now: Millis) -> Result<()> {
         self.each_timer(FIRST_KEY, LAST_KEY, |timer| {
             if timer.key.offset < cut {
                 let (held, due) = (self.read_timer(timer)?, (TIMER_DUE, timer.key.due));
                 self.sequencer(now)?.hold_again(held.as_ref(), Source::Timer(timer.key), TIMER_TOPIC, due)?;
-                carried += 1;
             }
             Ok(())
-        })?;
-        Ok(carried)
+        })
     }
 
     /// Visits the pending timers from `from` through `last`, and lets deliveries in between.

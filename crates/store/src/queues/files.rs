@@ -97,11 +97,14 @@ impl QueueFiles {
         Ok(())
     }
 
+    #[track_caller]
     pub(crate) fn sync(&self, unsynced: &mut Unsynced) -> Result<()> {
         let is_many = unsynced.files.len() + unsynced.directories.len() > MOST_SINGLE_SYNCS;
         if !(is_many && self.files.sync_volume(&self.root)?) {
             for path in &unsynced.files {
-                if_found(self.files.open_cached(path, IfMissing::Fail))?.as_ref().map(File::sync).transpose()?;
+                if let Some(file) = if_found(self.files.open_cached(path, IfMissing::Fail))? {
+                    file.sync()?;
+                }
             }
             for directory in &unsynced.directories {
                 if_found(self.files.sync_directory(directory))?;
@@ -130,12 +133,16 @@ impl QueueFiles {
     }
 
     /// Removes every queue and entry that `ranges` does not cover.
+    ///
+    /// What a killed process removed is gone from sight, but not for good, so every directory counts as unsynced.
     pub(crate) fn cut_back_to(&self, ranges: &QueueRanges, unsynced: &mut Unsynced) -> Result<()> {
+        unsynced.directories.insert(self.root.clone());
         for topic in self.files.list(&self.root)? {
             let Some(queues) = ranges.get(topic.as_str()) else {
                 self.remove_topic(&topic, unsynced)?;
                 continue;
             };
+            unsynced.directories.insert(self.root.join(&topic));
             for queue in self.files.list_numbered(&self.root.join(&topic))?.into_iter().map(|id| id as u32) {
                 match queues.get(&queue) {
                     Some(range) => self.cut_queue(&self.directory(&topic, queue), range.end, unsynced)?,
@@ -181,6 +188,7 @@ impl QueueFiles {
 
     fn cut_queue(&self, directory: &Path, end: QueueOffset, unsynced: &mut Unsynced) -> Result<()> {
         let end_byte = end.0 * ENTRY_SIZE as u64;
+        unsynced.directories.insert(directory.to_owned());
         for number in self.files.list_numbered(directory)? {
             let path = directory.join(numbered(number));
             if number >= end_byte {

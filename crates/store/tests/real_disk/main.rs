@@ -6,3 +6,4 @@ mod messages;
 mod pending;
 mod recovery;
 mod retention;
+mod threads;

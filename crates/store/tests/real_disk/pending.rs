@@ -21,6 +21,20 @@ fn a_delayed_message_arrives_once_and_never_early() {
 }
 
 #[test]
+fn a_damaged_due_time_neither_hurries_a_delayed_message_nor_holds_it_for_ever() {
+    for due in [0, i64::MAX] {
+        let mut store = Fixture::new();
+        store.delay("delayed", 1);
+        store.restart();
+        store.overwrite("consumequeue/SCHEDULE_TOPIC_XXXX/0/00000000000000000000", 12, &due.to_be_bytes());
+        store.advance_to(START + 1000);
+        assert!(store.bodies("T").is_empty());
+        store.advance_to(START + 1001);
+        assert_eq!(store.bodies("T"), ["delayed"]);
+    }
+}
+
+#[test]
 fn timers_arrive_once_in_the_order_that_they_fall_due() {
     let mut store = Fixture::new();
     for step in 0..600 {

@@ -94,6 +94,15 @@ fn damage_before_the_synced_mark_stops_recovery_and_drops_nothing() {
 }
 
 #[test]
+fn an_unsealed_record_with_a_wild_queue_offset_is_reported() {
+    let mut store = Fixture::with(|config| config.seal_records = false);
+    let bad = store.send_numbers(0..3)[1].log_offset;
+    store.kill();
+    store.overwrite_log(bad + 21, &[1]);
+    assert!(matches!(store.open(), Err(Error::DamagedLog { offset, .. }) if offset == bad));
+}
+
+#[test]
 fn a_missing_log_file_is_reported() {
     let mut store = Fixture::new();
     store.send_numbers(0..100);
@@ -133,6 +142,28 @@ fn files_of_nul_bytes_cost_no_offset_and_no_delayed_message() {
     assert_eq!(store.state().offset("G", "T", 0), Some(QueueOffset(1)));
     store.stop();
     assert!(files.iter().all(|file| !store.bytes(file).contains(&0)));
+}
+
+#[test]
+fn a_backlog_is_written_out_by_maintenance_by_appends_and_by_a_replay() {
+    let is_spilled = |store: &Fixture| store.path("consumequeue/T/0").exists();
+    let maintained = Fixture::new();
+    maintained.send_numbers(0..10);
+    assert!(!is_spilled(&maintained));
+    maintained.maintain(START).unwrap();
+
+    let appended = Fixture::new();
+    appended.send_numbers(0..90);
+
+    let mut replayed = Fixture::new();
+    replayed.send_numbers(0..50);
+    assert!(!is_spilled(&replayed));
+    replayed.crash();
+
+    for (store, count) in [(maintained, 10), (appended, 90), (replayed, 50)] {
+        assert!(is_spilled(&store) && !store.path("sprocket/snapshot").exists());
+        assert_eq!((store.bodies("T"), store.find(query("T", "0"))), (numbers(0..count), numbers(0..1)));
+    }
 }
 
 #[test]

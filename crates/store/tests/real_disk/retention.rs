@@ -50,6 +50,20 @@ fn a_queue_whose_messages_have_all_expired_keeps_its_offsets() {
 }
 
 #[test]
+fn a_damaged_queue_entry_does_not_expire_its_message() {
+    let mut store = Fixture::new();
+    store.create("U");
+    store.send_numbers(0..80);
+    store.send("U", "young");
+    store.restart();
+    store.overwrite("consumequeue/U/0/00000000000000000000", 0, &[0; 8]);
+    assert_eq!(store.expire(Expiry { max_bytes: Some(2 * FILE_SIZE), ..Expiry::default() }, START).unwrap(), 1);
+    assert!(store.message_from("U", 0, QueueOffset(0)).is_err());
+    store.rebuild();
+    assert_eq!(store.bodies("U"), ["young"]);
+}
+
+#[test]
 fn topics_groups_and_offsets_outlive_their_records() {
     let mut store = Fixture::new();
     (0..30).for_each(|number| store.create(&format!("Topic{number}")));

@@ -1,0 +1,265 @@
+//! A disk in memory that is as unkind as the `Disk` seam allows.
+//!
+//! - A power cut keeps any subset of the unsynced sectors, sizes and directory changes. A kill keeps them all.
+//! - A [`Fault`] can strike any call. A write that is struck may have written a part.
+//! - A sync that fails loses its pages, but they may still be read from the cache.
+//! - Space is counted in blocks, and someone else may take what is free.
+
+mod nodes;
+mod seam;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, ErrorKind};
+use std::panic::Location;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+
+use self::nodes::{Directory, DirectoryChange, File, Node};
+use crate::random::Random;
+
+pub(crate) const CAPACITY: u64 = 16 << 20;
+const BLOCK: u64 = 512;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fault {
+    Error(ErrorKind),
+    /// The process dies, so this call and all later ones do nothing.
+    Death,
+    FlippedBit,
+}
+
+/// A fault that is waiting for its call.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ambush {
+    pub(crate) fault: Fault,
+    pub(crate) calls_spared: u64,
+    /// The moment before a sync is when most is at stake.
+    pub(crate) counts_only_syncs: bool,
+    pub(crate) strikes: u64,
+}
+
+/// A line of the store's source that asks for a sync, and what it syncs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct SyncSite {
+    pub(crate) file: &'static str,
+    pub(crate) line: u32,
+    pub(crate) of: &'static str,
+}
+
+#[derive(Clone)]
+pub(crate) struct SimulatedDisk(Arc<Mutex<Machine>>);
+
+pub(crate) struct Machine {
+    random: Random,
+    nodes: Vec<Node>,
+    sector_size: usize,
+    can_sync_volume: bool,
+    /// Whether a write can be kept in part.
+    pub(crate) tears: bool,
+    pub(crate) free: u64,
+    pub(crate) ambush: Option<Ambush>,
+    /// Syncs from here say that they worked, and do nothing.
+    pub(crate) ignored_site: Option<SyncSite>,
+
+    pub(crate) is_dead: bool,
+    pub(crate) errors: u64,
+    pub(crate) failed_syncs: u64,
+    pub(crate) flipped: Option<(PathBuf, u64)>,
+    pub(crate) sites: BTreeSet<SyncSite>,
+    /// What was written to the commit log, and at which offset.
+    pub(crate) log_writes: Vec<(u64, Vec<u8>)>,
+    /// Reading the log before the snapshot is what makes a restart slow.
+    pub(crate) lowest_log_read: u64,
+}
+
+impl SimulatedDisk {
+    pub(crate) fn new(seed: u64) -> Self {
+        let mut random = Random(seed);
+        Self(Arc::new(Mutex::new(Machine {
+            sector_size: random.one_of(&[64, 128, 512]),
+            can_sync_volume: random.percent(70),
+            random,
+            nodes: vec![Node::Directory(Directory::default())],
+            tears: true,
+            free: CAPACITY,
+            ambush: None,
+            ignored_site: None,
+            is_dead: false,
+            errors: 0,
+            failed_syncs: 0,
+            flipped: None,
+            sites: BTreeSet::new(),
+            log_writes: Vec::new(),
+            lowest_log_read: u64::MAX,
+        })))
+    }
+
+    pub(crate) fn machine(&self) -> MutexGuard<'_, Machine> {
+        self.0.lock()
+    }
+}
+
+impl Machine {
+    pub(crate) fn kill(&mut self) {
+        self.is_dead = false;
+        if self.failed_syncs > 0 && self.random.percent(30) {
+            for node in &mut self.nodes {
+                if let Node::File(file) = node {
+                    file.drop_clean_pages();
+                }
+            }
+        }
+    }
+
+    pub(crate) fn cut_power(&mut self) {
+        self.is_dead = false;
+        for node in &mut self.nodes {
+            let chance = self.random.one_of(if self.tears { &[0, 0, 50, 90, 100] } else { &[0, 100] });
+            match node {
+                Node::File(file) => file.cut_power(|| self.random.percent(chance)),
+                Node::Directory(directory) => directory.cut_power(|| self.random.percent(chance)),
+            }
+        }
+    }
+
+    /// The contents of a file, as a program would read them now.
+    pub(crate) fn peek(&mut self, path: impl AsRef<Path>) -> Option<Vec<u8>> {
+        let node = self.find(path.as_ref()).ok()?;
+        let contents = &self.file(node).cached;
+        let mut bytes = vec![0; contents.size];
+        contents.read(&mut bytes, 0);
+        Some(bytes)
+    }
+
+    /// Every file below a directory, with its contents.
+    pub(crate) fn peek_all(&mut self, directory: impl AsRef<Path>) -> BTreeMap<PathBuf, Vec<u8>> {
+        let paths = self.paths(directory.as_ref());
+        paths.into_iter().map(|path| (path.clone(), self.peek(path).unwrap())).collect()
+    }
+
+    pub(crate) fn paths(&self, from: &Path) -> Vec<PathBuf> {
+        match self.find(from).map(|node| &self.nodes[node]) {
+            Ok(Node::Directory(directory)) => {
+                directory.cached.keys().flat_map(|name| self.paths(&from.join(name))).collect()
+            }
+            Ok(Node::File(_)) => vec![from.to_owned()],
+            Err(_) => Vec::new(),
+        }
+    }
+
+    /// Removes a file for good, as an operator might.
+    pub(crate) fn lose(&mut self, path: &Path) {
+        self.change(path, |name| vec![(name, None)]).unwrap();
+        self.directory(path.parent().unwrap()).unwrap().sync();
+    }
+
+    /// Every call passes through here, before it has any effect.
+    fn enter(&mut self, is_sync: bool) -> io::Result<()> {
+        if self.is_dead {
+            return Err(io::Error::other("the process is dead"));
+        }
+        let Some(ambush) = self.ambush.as_mut().filter(|ambush| is_sync || !ambush.counts_only_syncs) else {
+            return Ok(());
+        };
+        if ambush.calls_spared > 0 {
+            ambush.calls_spared -= 1;
+            return Ok(());
+        }
+        let fault = ambush.fault;
+        ambush.strikes -= 1;
+        self.ambush.take_if(|ambush| ambush.strikes == 0);
+        match fault {
+            Fault::Error(kind) => {
+                self.failed_syncs += u64::from(is_sync);
+                Err(self.error(kind))
+            }
+            Fault::Death => {
+                self.is_dead = true;
+                Err(self.error(ErrorKind::Other))
+            }
+            Fault::FlippedBit => {
+                self.flip_a_bit();
+                Ok(())
+            }
+        }
+    }
+
+    /// Whether the sync is to be carried out.
+    fn enter_sync(&mut self, caller: &'static Location<'static>, of: &'static str) -> io::Result<bool> {
+        let site = SyncSite { file: caller.file(), line: caller.line(), of };
+        self.sites.insert(site);
+        self.enter(true).map(|()| self.ignored_site != Some(site))
+    }
+
+    fn error(&mut self, kind: ErrorKind) -> io::Error {
+        self.errors += 1;
+        io::Error::new(kind, "injected")
+    }
+
+    /// At most one, and not in `lock`, whose first bytes only say which broker ran last.
+    fn flip_a_bit(&mut self) {
+        let area = self.random.one_of(&["commitlog", "commitlog", "consumequeue", "consumequeue", "index", "sprocket"]);
+        let paths = self.paths(Path::new("/")).into_iter().filter(|path| path.iter().any(|part| part == area));
+        let Some(path) = self.random.pick(paths).filter(|_| self.flipped.is_none()) else { return };
+        let node = self.find(&path).unwrap();
+        let length = self.file(node).durable_length() as u64;
+        let (at, bit) = (self.random.below(length), self.random.below(8));
+        if length > 0 {
+            self.file(node).flip(at as usize, bit);
+            self.flipped = Some((path, at));
+        }
+    }
+
+    fn allocate(&mut self, node: usize, at: u64, length: u64) -> io::Result<()> {
+        for block in at / BLOCK..(at + length).div_ceil(BLOCK) {
+            if !self.file(node).blocks.contains(&block) {
+                self.free = self.free.checked_sub(BLOCK).ok_or_else(|| self.error(ErrorKind::StorageFull))?;
+                self.file(node).blocks.insert(block);
+            }
+        }
+        Ok(())
+    }
+
+    fn release(&mut self, node: usize, from: u64) {
+        self.free += BLOCK * self.file(node).blocks.split_off(&from.div_ceil(BLOCK)).len() as u64;
+    }
+
+    fn find(&self, path: &Path) -> io::Result<usize> {
+        path.to_str().unwrap().split('/').filter(|name| !name.is_empty()).try_fold(0, |node, name| {
+            match &self.nodes[node] {
+                Node::Directory(directory) => directory.cached.get(name).copied().ok_or(ErrorKind::NotFound.into()),
+                Node::File(_) => Err(ErrorKind::NotADirectory.into()),
+            }
+        })
+    }
+
+    fn file(&mut self, node: usize) -> &mut File {
+        match &mut self.nodes[node] {
+            Node::File(file) => file,
+            Node::Directory(_) => panic!("a directory is used as a file"),
+        }
+    }
+
+    fn directory(&mut self, path: &Path) -> io::Result<&mut Directory> {
+        let node = self.find(path)?;
+        match &mut self.nodes[node] {
+            Node::Directory(directory) => Ok(directory),
+            Node::File(_) => Err(ErrorKind::NotADirectory.into()),
+        }
+    }
+
+    /// Changes the directory that holds `path`.
+    fn change(&mut self, path: &Path, change: impl FnOnce(String) -> DirectoryChange) -> io::Result<()> {
+        let name = path.file_name().unwrap().to_str().unwrap().to_owned();
+        self.directory(path.parent().unwrap()).map(|directory| directory.change(change(name)))
+    }
+
+    fn create(&mut self, path: &Path, node: Node) -> io::Result<usize> {
+        let number = self.nodes.len();
+        self.change(path, |name| vec![(name, Some(number))])?;
+        self.nodes.push(node);
+        Ok(number)
+    }
+}

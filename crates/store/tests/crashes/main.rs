@@ -1,0 +1,50 @@
+//! The real store on a simulated disk, through seeded schedules of work, faults and crashes.
+//!
+//! `CRASH_SCHEDULES` sets how many run and `CRASH_SEED` the first seed. A seed given alone is replayed with a trace.
+
+mod apache;
+mod audit;
+mod disk;
+mod faults;
+mod model;
+mod random;
+mod schedule;
+mod steps;
+mod syncs;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::schedule::Schedule;
+
+const QUICK_SCHEDULES: u64 = 200;
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
+fn passes(schedule: &mut Schedule) -> bool {
+    catch_unwind(AssertUnwindSafe(|| schedule.run())).is_ok()
+}
+
+#[test]
+fn every_schedule_keeps_the_promises() {
+    let (first, count) = (setting("CRASH_SEED"), setting("CRASH_SCHEDULES"));
+    let is_replay = first.is_some() && count.is_none();
+    let seeds = (first.unwrap_or(0)..).take(count.unwrap_or(if is_replay { 1 } else { QUICK_SCHEDULES }) as usize);
+    let failed: Vec<_> = seeds.filter(|seed| !passes(&mut Schedule::new(*seed, is_replay))).take(10).collect();
+    assert!(
+        failed.is_empty(),
+        "seeds {failed:?} fail; replay one with CRASH_SEED={} cargo test -p sprocket-store --test crashes every_schedule",
+        failed[0]
+    );
+}
+
+#[test]
+fn a_seed_replays_to_the_same_bytes() {
+    let disk_after = |seed| {
+        let mut schedule = Schedule::new(seed, false);
+        schedule.run();
+        schedule.disk.machine().peek_all("/")
+    };
+    assert!((0..3).all(|seed| disk_after(seed) == disk_after(seed)) && disk_after(0) != disk_after(1));
+}

@@ -1,0 +1,56 @@
+//! The schedules' own test: whichever sync the disk is told to ignore, one of them fails.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use crate::disk::SyncSite;
+use crate::passes;
+use crate::schedule::Schedule;
+
+/// The number of schedules in a full run.
+const FULL_RUN: u64 = 10_000;
+
+/// The lines of the store that call for a sync, leaving out those that only pass their caller's on.
+fn lines_that_sync() -> BTreeSet<(String, u32)> {
+    let mut lines = BTreeSet::new();
+    for directory in ["", "keys", "log", "pending", "queues", "timers"] {
+        for entry in Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(directory).read_dir().unwrap() {
+            let path = entry.unwrap().path();
+            let name = Path::new("crates/store/src").join(directory).join(path.file_name().unwrap());
+            let source = if path.is_file() { std::fs::read_to_string(&path).unwrap() } else { String::new() };
+            let mut passes_on = false;
+            for (number, line) in (1..).zip(source.lines()) {
+                passes_on = line == "    #[track_caller]" || (passes_on && line != "    }");
+                if !passes_on && [".sync(", ".sync_directory(", ".sync_volume("].iter().any(|call| line.contains(call))
+                {
+                    lines.insert((name.display().to_string(), number));
+                }
+            }
+        }
+    }
+    lines
+}
+
+#[test]
+fn leaving_out_any_one_sync_fails_a_schedule() {
+    let mut sites = BTreeSet::<SyncSite>::new();
+    for seed in 0..50 {
+        let mut schedule = Schedule::new(seed, false);
+        schedule.run();
+        sites.append(&mut schedule.disk.machine().sites);
+    }
+    let reached: BTreeSet<_> = sites.iter().map(|site| (site.file.to_owned(), site.line)).collect();
+    assert_eq!(lines_that_sync(), reached, "the schedules must reach every sync");
+
+    let is_caught = |site: &SyncSite| {
+        let seed = (0..FULL_RUN).find(|seed| {
+            let mut schedule = Schedule::new(*seed, false);
+            schedule.disk.machine().ignored_site = Some(*site);
+            !passes(&mut schedule) && passes(&mut Schedule::new(*seed, false))
+        });
+        println!("without the {} sync at {}:{}, seed {seed:?} fails", site.of, site.file, site.line);
+        seed.is_some()
+    };
+    let missed: Vec<_> = sites.iter().filter(|site| !is_caught(site)).collect();
+    assert!(missed.is_empty(), "no schedule misses {missed:#?}: strengthen the model, or delete a needless sync");
+}
