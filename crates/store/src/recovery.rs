@@ -75,8 +75,6 @@ impl Store {
         self.drawing_on_reserve(|| self.log.set_aside(end, &self.layout.set_aside, now))?;
         self.reach(end);
         self.log.cut(end)?;
-        // Readers see all that was recovered, so a power cut must not take it back.
-        self.log.sync()?;
         if is_opening && known_durable.is_some() {
             self.log.write_again_from(extent.durable)?;
         }

@@ -60,7 +60,7 @@ impl Log {
                         copy.insert(self.files.open(&path, IfMissing::Create)?)
                     }
                 };
-                copy.write_at(&chunk[..=last], at - position)?;
+                copy.write_at(&chunk[..=last], at - position).inspect_err(|_| _ = self.files.remove(&copy.path))?;
             }
             if let Some(copy) = copy {
                 copy.sync()?;
@@ -71,23 +71,24 @@ impl Log {
         Ok(())
     }
 
-    /// Makes `end` the end, durably: stale bytes beyond it could pass for records once the log grows up to them.
+    /// Makes `end` the end, and all before it durable. Stale bytes beyond it could later pass for records.
     pub(crate) fn cut(&self, end: LogOffset) -> Result<()> {
         let _alone = self.syncing.lock();
         self.synced.set(self.synced.get().min(end));
         self.writable.lock().files.retain(|start, _| *start < end);
         self.mappings.lock().clear();
-        for (from, file) in self.files_from(end)? {
+        for (from, file) in self.files_from(self.synced.get())? {
+            let file_start = self.file_start(from);
             // The only file stays even if empty, because its name says where the log starts.
-            if from == self.file_start(from) && from != self.start.get() {
+            if file_start >= end && file_start != self.start.get() {
                 self.files.remove(&file.path)?;
             } else {
                 file.set_size(self.file_size)?;
-                file.zero_from(from.0 % self.file_size)?;
+                file.zero_from((end - file_start).min(self.file_size))?;
                 file.sync()?;
             }
         }
-        self.files.sync_directory(&self.directory)
+        self.files.sync_directory(&self.directory).map(|()| self.synced.set(end))
     }
 
     /// Writes the log from `from` on over itself, and counts it as unsynced.

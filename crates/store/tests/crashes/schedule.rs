@@ -216,9 +216,14 @@ impl Schedule {
         let is_quick = self.promised.checkpointed.is_none_or(|offset| machine.lowest_log_read >= offset);
         assert!(is_quick || machine.flipped.is_some(), "recovery reads the log before its checkpoint");
         // Readers see all that is recovered, so it must be durable, unless a failed sync has left it only in the cache.
-        if std::mem::take(&mut machine.failed_syncs) == 0 && self.promised.written == self.promised.synced.max(kept) {
+        if std::mem::take(&mut machine.failed_syncs) == 0 {
             self.promised.synced = kept;
         }
+        // The same goes for the snapshot, which a killed process may have left unsynced.
+        let snapshot = machine.peek(self.config.root.join("sprocket/snapshot")).unwrap_or_default();
+        let snapshot = serde_json::Deserializer::from_slice(&snapshot).into_iter::<serde_json::Value>().next();
+        let snapshot_offset = snapshot.and_then(|snapshot| snapshot.ok()?["offset"].as_u64());
+        self.promised.checkpointed = snapshot_offset.filter(|_| machine.flipped.is_none());
         let ambush = machine.ambush.take();
         drop(machine);
 

@@ -4,13 +4,11 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::disk::SyncSite;
-use crate::passes;
 use crate::schedule::Schedule;
-
-/// The number of schedules in a full run.
-const FULL_RUN: u64 = 10_000;
+use crate::{QUICK_SCHEDULES, passes, setting};
 
 /// The lines of the store that call for a sync, leaving out those that only pass their caller's on.
+/// Take-over, hand-back and repair are not part of any schedule.
 fn lines_that_sync() -> BTreeSet<(String, u32)> {
     let mut lines = BTreeSet::new();
     for directory in ["", "keys", "log", "pending", "queues", "timers"] {
@@ -42,8 +40,11 @@ fn leaving_out_any_one_sync_fails_a_schedule() {
     let reached: BTreeSet<_> = sites.iter().map(|site| (site.file.to_owned(), site.line)).collect();
     assert_eq!(lines_that_sync(), reached, "the schedules must reach every sync");
 
+    // Some syncs matter in few schedules, so a quick run tries only those behind an acknowledgement.
+    let count = setting("CRASH_SCHEDULES");
+    sites.retain(|site| count.is_some() || site.file.ends_with("sequencer.rs"));
     let is_caught = |site: &SyncSite| {
-        let seed = (0..FULL_RUN).find(|seed| {
+        let seed = (0..count.unwrap_or(QUICK_SCHEDULES)).find(|seed| {
             let mut schedule = Schedule::new(*seed, false);
             schedule.disk.machine().ignored_site = Some(*site);
             !passes(&mut schedule) && passes(&mut Schedule::new(*seed, false))
