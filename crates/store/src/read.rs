@@ -101,7 +101,7 @@ impl Store {
         loop {
             let result = read();
             let removals = || (self.log.start.get(), self.state().topics_version);
-            if result.is_ok() || std::mem::replace(&mut failed_at, Some(removals())) == failed_at {
+            if result.is_ok() || failed_at.replace(removals()) == failed_at {
                 return result;
             }
         }

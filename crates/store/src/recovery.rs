@@ -193,8 +193,13 @@ impl Store {
             }
             apply(&mut head.tables, &record)?;
             if head.tables.backlog() >= 4 * self.config.spill_at() {
+                let removes_files = !head.tables.queues.deleted.is_empty();
                 drop(head);
                 self.reach(record.end());
+                // The spill then relies on a sync of the log.
+                if removes_files && self.log.synced.get() < record.end() {
+                    self.log.write_again_from(self.log.synced.get())?;
+                }
                 self.drawing_on_reserve(|| self.spill(derived, |_| ()))?;
                 head = self.head.lock();
             }
