@@ -31,18 +31,23 @@ fn lines_that_sync() -> BTreeSet<(String, u32)> {
 
 #[test]
 fn leaving_out_any_one_sync_fails_a_schedule() {
-    let mut sites = BTreeSet::<SyncSite>::new();
-    for seed in 0..50 {
+    let (mut sites, mut unreached) = (BTreeSet::<SyncSite>::new(), lines_that_sync());
+    for seed in 0..1000 {
         let mut schedule = Schedule::new(seed, false);
         schedule.run();
         sites.append(&mut schedule.disk.machine().sites);
+        unreached.retain(|(file, line)| !sites.iter().any(|site| site.file == file && site.line == *line));
+        // One line can sync files, directories or the volume, and each counts, so this goes on for a while.
+        if unreached.is_empty() && seed >= 50 {
+            break;
+        }
     }
-    let reached: BTreeSet<_> = sites.iter().map(|site| (site.file.to_owned(), site.line)).collect();
-    assert_eq!(lines_that_sync(), reached, "the schedules must reach every sync");
+    assert!(unreached.is_empty(), "no schedule reaches the syncs at {unreached:?}");
 
     // Some syncs matter in few schedules, so a quick run tries only those behind an acknowledgement.
     let count = setting("CRASH_SCHEDULES");
     sites.retain(|site| count.is_some() || site.file.ends_with("sequencer.rs"));
+    assert!(!sites.is_empty());
     let is_caught = |site: &SyncSite| {
         let seed = (0..count.unwrap_or(QUICK_SCHEDULES)).find(|seed| {
             let mut schedule = Schedule::new(*seed, false);
