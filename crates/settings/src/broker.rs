@@ -154,7 +154,13 @@ settings! {
         ("mapedFileSizeCommitLog", "mappedFileSizeCommitLog"),
         ("mapedFileSizeConsumeQueue", "mappedFileSizeConsumeQueue"),
     ];
-    constants: &[("brokerId", "0"), ("brokerRole", "ASYNC_MASTER")];
+    constants: &[
+        ("brokerId", "0"),
+        ("brokerRole", "ASYNC_MASTER"),
+        ("filterServerNums", "0"),
+        ("slaveReadEnable", "false"),
+        ("useTLS", "false"),
+    ];
     foreign: crate::foreign::BROKER;
 }
 
