@@ -14,7 +14,7 @@ pub(super) fn refuse(call: &Call<'_>) -> Refusal {
         513 => "static topics",
         902 | 903 => "broker containers; run one process for each broker",
         901 | 904..=908 => "replication (HA)",
-        1001..=1013 => "controller mode",
+        1001..=1018 => "controller mode",
         2001..=2004 => "cold-data flow control and read-ahead modes",
         _ => return call.unsupported(),
     })
