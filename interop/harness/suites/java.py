@@ -39,7 +39,7 @@ def _jobs(session: Session, generation: int) -> Iterator[Job]:
         name = f"{client}/{scenario['name']}"
         if not session.wants(name):
             continue
-        if reason := scenario.get("notApplicable") or _obstacle(session, scenario["setup"]):
+        if reason := scenario.get("notApplicable") or _obstacle(session, generation, scenario["setup"]):
             yield not_applicable(name, reason)
         else:
             batches[scenario["setup"], tuple(scenario["properties"])].append(name)
@@ -59,7 +59,9 @@ def compile_scenarios(generation: int, classes: Path, *more: str) -> str:
     return f"{classes}{os.pathsep}{jars}"
 
 
-def _obstacle(session: Session, setup: str) -> str | None:
+def _obstacle(session: Session, generation: int, setup: str) -> str | None:
+    if setup == "ADMIN" and session.server.name not in ("sprocket", f"apache-{generation}"):
+        return "Apache's admin tools need a broker of their own generation"
     if setup == "SERVE" and not isinstance(session.server, Sprocket):
         return "only Sprocket has a serve command"
     if setup == "IPV6" and not has_ipv6():

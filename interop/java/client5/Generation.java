@@ -13,7 +13,8 @@ import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
 /** The calls that the 5.x client spells in its own way. */
 final class Generation {
     static final int NUMBER = 5;
-    static final List<Class<?>> OWN_SCENARIOS = List.of(Membership.class, Timers.class);
+    static final List<Class<?>> OWN_SCENARIOS =
+        List.of(Dashboard.class, MqadminOfFive.class, Membership.class, Timers.class);
 
     private Generation() {}
 

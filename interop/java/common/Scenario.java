@@ -22,6 +22,8 @@ import java.lang.annotation.Target;
         SHARED,
         /** A broker that nothing else uses meanwhile, so the scenario may stop it. */
         EXCLUSIVE,
+        /** A broker for the scenarios of one generation's admin tools, which look at and change all of it. */
+        ADMIN,
         /** A broker on ::1. */
         IPV6,
         /** {@code sprocket serve}, with no settings. */
