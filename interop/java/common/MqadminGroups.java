@@ -14,6 +14,7 @@ import java.util.Set;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.common.MQVersion;
 import org.apache.rocketmq.common.UtilAll;
+import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageExt;
 
 final class MqadminGroups {
@@ -74,7 +75,9 @@ final class MqadminGroups {
         Check.that(connections.after(id).get(0).matches("127\\.0\\.0\\.1:\\d+"), "the member's address is shown");
         run(f, "consumerStatus -g %s", f.group).row(1, id, VERSION).has("Rebalance OK");
         run(f, "consumerStatus -g %s -i %s -s", f.group, id).row(f.topic, "broker-a", 1).has("RebalanceService");
-        run(f, "consumerProgress -g %s -s true", f.group).row(f.topic, "broker-a", 1, 0, 0, "127.0.0.1", 0);
+        f.send(new Message(f.topic, "a", new byte[] {1}), 1);
+        Check.becomes("committed offset", 1L, () -> f.committedOffset(1));
+        run(f, "consumerProgress -g %s -s true", f.group).row(f.topic, "broker-a", 1, 1, 1, "127.0.0.1", 0);
 
         member.shutdown();
         Check.soon(() -> Mqadmin.attempt(f, "consumerConnection -g %s", f.group).has("CODE: 206", "not online"));

@@ -68,7 +68,15 @@ final class Resets {
         List<MessageExt> stored = Lookups.sendApartInTime(f, 2);
         List<Inbox> inboxes = List.of(new Inbox(), new Inbox());
         for (Inbox inbox : inboxes) {
-            DefaultMQPushConsumer member = f.member(inbox);
+            // The client's periodic save races with a reset for its offset file, and can put the old offset back.
+            DefaultMQPushConsumer member = new DefaultMQPushConsumer(f.group) {
+                @Override
+                public void setPersistConsumerOffsetInterval(int millis) {
+                    super.setPersistConsumerOffsetInterval(Integer.MAX_VALUE);
+                }
+            };
+            member.subscribe(f.topic, "*");
+            member.registerMessageListener(inbox.concurrently());
             Generation.broadcast(member);
             f.start(member);
             inbox.await(2);
