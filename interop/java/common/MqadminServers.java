@@ -136,7 +136,8 @@ final class MqadminServers {
         Check.soon(() -> run(f, "topicRoute -t %s -l", f.topic).row(2, 2, 6));
     }
 
-    @Scenario(setup = EXCLUSIVE)
+    @Scenario(setup = EXCLUSIVE,
+        except = @Scenario.Except(apache = 4, clients = 5, because = "4.9 does not serve request 351"))
     static void expiredFilesGoOnRequest(Fixture f) throws Exception {
         f.createTopic(1);
         byte[] noise = new byte[3 << 20];
