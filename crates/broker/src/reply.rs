@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sprocket_protocol::properties::{PUSH_REPLY_TIME, Properties, REPLY_TO_CLIENT};
+use sprocket_protocol::properties::{PUSH_REPLY_TIME, Properties, REGION, REPLY_TO_CLIENT, TRACE_ON};
 use sprocket_protocol::requests::{PushReply, SendMessage, UnstoredReceipt};
 use sprocket_protocol::{QueueOffset, Refusal, Status};
 use sprocket_remoting::Call;
@@ -15,7 +15,7 @@ const PUSH_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) async fn relay(sends: &Sends, clients: &Clients, call: &Call<'_>) -> Result<(), Refusal> {
     let (request, settings, now) = (call.read::<SendMessage<'_>>()?, sends.settings.get(), clock::now());
-    sends.admit(&request, &settings)?;
+    let (_, queue) = sends.admit(&request, &settings)?;
     let failed = |cause: &dyn std::fmt::Display| {
         Status::SYSTEM_ERROR.because(format_args!("the reply was not delivered: {cause}"))
     };
@@ -24,7 +24,9 @@ pub(crate) async fn relay(sends: &Sends, clients: &Clients, call: &Call<'_>) -> 
     let requester = clients.roster().producer_with_id(client_id).map(|member| member.peer.clone());
     let requester = requester.ok_or_else(|| failed(&format_args!("its requester {client_id:?} is not connected")))?;
 
-    let properties = Properties(request.properties).without(&[PUSH_REPLY_TIME]).with(PUSH_REPLY_TIME, now);
+    let properties = Properties(request.properties).without(&[PUSH_REPLY_TIME, REGION, TRACE_ON]);
+    let properties =
+        properties.with(PUSH_REPLY_TIME, now).with(REGION, &settings.region_id).with(TRACE_ON, settings.trace_on);
     let push = PushReply {
         producer_group: request.producer_group,
         topic: request.topic,
@@ -45,9 +47,9 @@ pub(crate) async fn relay(sends: &Sends, clients: &Clients, call: &Call<'_>) -> 
     requester.call(&push, PUSH_TIMEOUT).await.map_err(|cause| failed(&cause))?;
 
     if settings.store_reply_message_enable {
-        sends.send(&SendMessage { properties: properties.view().0, ..request }, call.responder());
+        sends.send(&SendMessage { queue: queue as i32, ..request }, call.responder());
     } else {
-        let receipt = UnstoredReceipt { id: "0", queue: request.queue.max(0) as u32, queue_offset: QueueOffset(0) };
+        let receipt = UnstoredReceipt { id: "0", queue, queue_offset: QueueOffset(0) };
         call.responder().answer(Ok(receipt));
     }
     Ok(())

@@ -72,14 +72,13 @@ pub(crate) fn send_back(sends: &Sends, dead_letters: &DeadLetters, request: &Sen
     }
     let is_dead = tries >= request.max_reconsume_times.unwrap_or(group.retry_max_times) || request.delay_level < 0;
     let (topic, queue, hold) = if is_dead {
+        properties = properties.with(DELAY_LEVEL, 0);
         (dead_letters.topic_of(request.group)?, 0, Hold::None)
     } else {
         let level =
             if request.delay_level > 0 { request.delay_level } else { FIRST_RETRY_LEVEL.saturating_add(tries.max(0)) };
-        let level = (level as u32).min(sends.settings.get().message_delay_level.len() as u32);
-        properties = properties.with(DELAY_LEVEL, level);
         let queues = retry_queues.min(retry_config.read_queue_nums).max(1);
-        (retry_topic, (failed.placement.queue_offset.0 % u64::from(queues)) as u32, Hold::Delay { level })
+        (retry_topic, (failed.placement.queue_offset.0 % u64::from(queues)) as u32, Hold::Delay { level: level as u32 })
     };
     let copy = Message {
         topic: &topic,

@@ -17,6 +17,7 @@ use crate::registration::Registrar;
 
 pub(crate) const MOST_QUEUES: u32 = 1 << 16;
 const MOST_TOPICS: usize = 500_000;
+const MESSAGE_TYPES: [&str; 6] = ["UNSPECIFIED", "NORMAL", "FIFO", "DELAY", "TRANSACTION", "MIXED"];
 
 pub(crate) struct Topics {
     pub(crate) store: Arc<Store>,
@@ -99,6 +100,9 @@ impl Topics {
     }
 
     pub(crate) fn delete(&self, topic: &str) -> Result<(), Refusal> {
+        if topic.trim().is_empty() {
+            return Err(Status::INVALID_PARAMETER.because("name the topic to delete"));
+        }
         self.check_not_system(topic)?;
         if self.find(topic).is_some() {
             self.journal.record(&Change::DeleteTopic(topic.into()))?;
@@ -120,6 +124,10 @@ impl Topics {
                     Status::INVALID_PARAMETER.because(format_args!("only {attribute}={supported} is supported"))
                 );
             }
+        }
+        if config.attributes.get("message.type").is_some_and(|kind| !MESSAGE_TYPES.contains(&kind.as_str())) {
+            let remark = format_args!("message.type is one of {}", MESSAGE_TYPES.join(", "));
+            return Err(Status::INVALID_PARAMETER.because(remark));
         }
         Ok(())
     }

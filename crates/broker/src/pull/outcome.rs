@@ -38,7 +38,8 @@ impl Outcome {
     }
 
     pub(super) fn before_any(bounds: Bounds) -> Self {
-        Self { status: Status::PULL_OFFSET_MOVED, name: "OFFSET_TOO_SMALL", next: bounds.start }
+        let name = if bounds.end == QueueOffset(0) { "NO_MESSAGE_IN_QUEUE" } else { "OFFSET_TOO_SMALL" };
+        Self { status: Status::PULL_OFFSET_MOVED, name, next: bounds.start }
     }
 
     pub(super) fn reset_to(next: QueueOffset) -> Self {

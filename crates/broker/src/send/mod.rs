@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use sprocket_protocol::bodies::{TopicConfig, TopicFilterType, permission};
 use sprocket_protocol::properties::{
-    CHECK_TIMES, CLUSTER, PRODUCER_GROUP, Properties, PropertiesBuf, REAL_QUEUE, REAL_TOPIC, REGION, TIMER_DUE,
-    TRACE_ON, UNIQUE_KEY,
+    CHECK_TIMES, CLUSTER, DELAY_LEVEL, PRODUCER_GROUP, Properties, PropertiesBuf, REAL_QUEUE, REAL_TOPIC, REGION,
+    TIMER_DELAY_MILLIS, TIMER_DELAY_SECONDS, TIMER_DELIVER_AT, TIMER_DUE, TRACE_ON, UNIQUE_KEY,
 };
 use sprocket_protocol::record::{Body, Message, Placement, flags};
 use sprocket_protocol::requests::{SendMessage, SendReceipt};
@@ -31,6 +31,10 @@ use crate::retry::DeadLetters;
 use crate::schedule::Scheduler;
 use crate::topics::Topics;
 use crate::traffic::Traffic;
+
+/// A delay level overrides a timer, which must not come back to life when the message is sent on.
+const STALE_IN_A_DELAY: &[&str] =
+    &[REAL_TOPIC, REAL_QUEUE, DELAY_LEVEL, TIMER_DUE, TIMER_DELAY_SECONDS, TIMER_DELAY_MILLIS, TIMER_DELIVER_AT];
 
 thread_local! {
     static PROPERTIES: RefCell<PropertiesBuf> = RefCell::default();
@@ -83,9 +87,8 @@ impl Sends {
     pub(crate) fn append(&self, message: &Message<'_>, hold: Hold, now: Millis) -> Result<Placement, Refusal> {
         let append =
             |message: &Message<'_>| self.store.sequencer(now).and_then(|mut to| to.append(message)).or_refuse();
-        let held = |dropped| {
-            let properties = message.properties.without(&[REAL_TOPIC, REAL_QUEUE, dropped]);
-            properties.with(REAL_TOPIC, message.topic).with(REAL_QUEUE, message.queue)
+        let held = |stale: &[&str]| {
+            message.properties.without(stale).with(REAL_TOPIC, message.topic).with(REAL_QUEUE, message.queue)
         };
         let (topic, queue, properties, due) = match hold {
             Hold::None => return append(message),
@@ -93,10 +96,12 @@ impl Sends {
                 let levels = &self.settings.get().message_delay_level;
                 let queue = level.clamp(1, levels.len() as u32) - 1;
                 let due = now.saturating_add(clock::millis(levels[queue as usize]));
-                (names::DELAY_TOPIC, queue, held(TIMER_DUE), Some(due))
+                (names::DELAY_TOPIC, queue, held(STALE_IN_A_DELAY).with(DELAY_LEVEL, queue + 1), Some(due))
             }
-            Hold::Timer { due } => (names::TIMER_TOPIC, 0, held(TIMER_DUE).with(TIMER_DUE, due), Some(due)),
-            Hold::Half => (names::HALF_TOPIC, 0, held(CHECK_TIMES), None),
+            Hold::Timer { due } => {
+                (names::TIMER_TOPIC, 0, held(&[REAL_TOPIC, REAL_QUEUE, TIMER_DUE]).with(TIMER_DUE, due), Some(due))
+            }
+            Hold::Half => (names::HALF_TOPIC, 0, held(&[REAL_TOPIC, REAL_QUEUE, CHECK_TIMES]), None),
         };
         let placement = append(&Message { topic, queue, properties: properties.view(), ..*message })?;
         if let Some(due) = due {
@@ -105,20 +110,23 @@ impl Sends {
         Ok(placement)
     }
 
-    /// Checks what can be checked before the message is looked at, and finds its topic.
+    /// Checks what can be checked before the message is looked at, and finds its topic and queue.
     pub(crate) fn admit(
         &self,
         request: &SendMessage<'_>,
         settings: &BrokerSettings,
-    ) -> Result<Arc<TopicConfig>, Refusal> {
+    ) -> Result<(Arc<TopicConfig>, u32), Refusal> {
         let (name, size, limit) = (request.topic, request.body.len(), settings.max_message_size as usize);
+        let wrong_size = || {
+            Status::MESSAGE_ILLEGAL
+                .because(format_args!("the body has {size} bytes; it needs 1 to {limit}, which is maxMessageSize"))
+        };
+        if size == 0 {
+            return Err(wrong_size());
+        }
         names::check_topic(name).or_refuse()?;
         if names::is_internal(name) {
             return Err(Status::NO_PERMISSION.because(format_args!("only the broker writes to topic {name}")));
-        }
-        if size == 0 || size > limit {
-            let remark = format_args!("the body has {size} bytes; it needs 1 to {limit}, which is maxMessageSize");
-            return Err(Status::MESSAGE_ILLEGAL.because(remark));
         }
         let create = || self.topics.create_for_send(name, request.template, request.template_queues);
         let topic = self.topics.find(name).map_or_else(create, Ok)?;
@@ -130,7 +138,11 @@ impl Sends {
         if topic.order && u32::from(settings.broker_permission) & permission::WRITE == 0 {
             return Err(Status::NO_PERMISSION.because("the broker is not writable; see brokerPermission"));
         }
-        Ok(topic)
+        let queue = self.choose_queue(&topic, request.queue)?;
+        if size > limit {
+            return Err(wrong_size());
+        }
+        Ok((topic, queue))
     }
 
     fn accept<'a>(
@@ -140,11 +152,11 @@ impl Sends {
         settings: &BrokerSettings,
         now: Millis,
     ) -> Result<Accepted<'a>, Refusal> {
-        let topic = self.admit(request, settings)?;
+        let (topic, queue) = self.admit(request, settings)?;
         let multi_tag = if topic.topic_filter_type == TopicFilterType::MultiTag { flags::MULTI_TAG } else { 0 };
         let message = Message {
             topic: request.topic,
-            queue: self.choose_queue(&topic, request.queue)?,
+            queue,
             flag: request.flag,
             // The other bits describe the stored record, which is for the broker to say.
             system_flags: request.system_flags & (flags::COMPRESSED | flags::COMPRESSION | flags::MULTI_TAG)
@@ -187,7 +199,10 @@ impl Sends {
         now: Millis,
     ) -> Result<Accepted<'static>, Refusal> {
         if let Some(dead_letters) = self.dead_letters.for_resend(request)? {
-            let first = self.append(&Message { topic: &dead_letters, queue: 0, ..*message }, Hold::None, now)?;
+            // Whoever sends the dead letter on must not inherit the delay that was meant for its retry.
+            let properties = message.properties.without(&[DELAY_LEVEL]).with(DELAY_LEVEL, -1);
+            let dead = Message { topic: &dead_letters, queue: 0, properties: properties.view(), ..*message };
+            let first = self.append(&dead, Hold::None, now)?;
             return Ok(Accepted::new(message.stored_on, 0, first, &[]));
         }
         let accepted = Accepted::new(message.stored_on, message.queue, self.append(message, hold, now)?, &[]);
