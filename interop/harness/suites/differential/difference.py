@@ -1,0 +1,87 @@
+"""What a rule gets to look at."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from .request import Code, Request
+from .side import Side
+from .wire import Json
+
+ABSENT = "(absent)"
+
+
+class Oracle:
+    """The state that both sides are in, as Apache tells it. Asking changes nothing."""
+
+    def __init__(self, apache: Side) -> None:
+        self.apache = apache
+        # What Apache does not remember: decided transactions, and the step at which a topic was last deleted.
+        self.decided: set[str] = set()
+        self.deleted_at: dict[str, int] = {}
+        # The broker whose whole table was the last thing to change the routes, if any was.
+        self.just_registered: str | None = None
+
+    def was_deleted(self, topic: str, message: str) -> bool:
+        """Whether the topic was deleted after the step with which a message's name, or time, ends."""
+        return int(message.split()[-1]) < self.deleted_at.get(topic, 0)
+
+    def topic(self, name: str | None) -> Json:
+        return self.apache.look_up(Request(Code.TOPIC_CONFIG, {"topic": name})) if name else None
+
+    def group(self, name: str | None) -> Json:
+        return self.apache.look_up(Request(Code.ALL_GROUPS))["subscriptionGroupTable"].get(name)
+
+    def subscribed(self, group: str) -> set[str] | None:
+        """The topics in the group's heartbeats, if it has members."""
+        members = self.apache.look_up(Request(Code.CONSUMER_CONNECTIONS, {"consumerGroup": group}))
+        return members and set(members["subscriptionTable"])
+
+    def is_banned(self, group: str, topic: str) -> bool:
+        return not self.apache.look_up(Request(Code.BAN, {"group": group, "topic": topic}))["readable"]
+
+    def bans(self, group: str) -> set[str]:
+        return set(self.apache.look_up(Request(Code.ALL_GROUPS))["forbiddenTable"].get(group, ()))
+
+    def routed(self, broker_name: str) -> dict[str, Json]:
+        """A broker's queues by topic, for the topics of its own sequence."""
+        prefix = broker_name.partition("-")[0]
+        topics = self.apache.look_up(Request(Code.ROUTED_TOPICS, to_namesrv=True))["topicList"]
+        asks = (Request(Code.ROUTE, {"topic": topic}, to_namesrv=True) for topic in topics if topic.startswith(prefix))
+        routes = ((ask["topic"], self.apache.look_up(ask)["queueDatas"]) for ask in asks)
+        return {topic: queues for topic, route in routes for queues in route if queues["brokerName"] == broker_name}
+
+    def brokers(self, name: str) -> dict[str, str]:
+        """The addresses registered under a broker name, by id."""
+        groups = self.apache.look_up(Request(Code.CLUSTER_INFO, to_namesrv=True))["brokerAddrTable"]
+        return dict(groups[name]["brokerAddrs"]) if name in groups else {}
+
+
+@dataclass(frozen=True)
+class Exchange:
+    request: Request
+    apache: dict[str, Json]
+    sprocket: dict[str, Json]
+    oracle: Oracle
+
+    @property
+    def statuses(self) -> tuple[int, int]:
+        return self.apache["status"], self.sprocket["status"]
+
+
+@dataclass(frozen=True)
+class Difference:
+    path: str
+    apache: Json
+    sprocket: Json
+
+    def at(self, *patterns: str) -> bool:
+        return any(fnmatchcase(self.path, pattern) for pattern in patterns)
+
+    def only_apache_has(self, *patterns: str) -> bool:
+        return self.sprocket == ABSENT and self.at(*patterns)
+
+    def only_sprocket_has(self, *patterns: str) -> bool:
+        return self.apache == ABSENT and self.at(*patterns)
+
+    def __str__(self) -> str:
+        return f"{self.path}: Apache {self.apache!r:.600}, Sprocket {self.sprocket!r:.600}"
