@@ -102,7 +102,7 @@ class Administering(BrokerMoves):
                 Request(Code.RUNNING_INFO, {**absent, "jstackEnable": False}),
                 Request(Code.CONSUME_DIRECTLY, {**absent, "msgId": "7F00000100002A9F0004000000000000"}),
                 Request(Code.CONSUMER_STATUS, {"topic": self.topic(), "group": f"{self.game.prefix}offline"}),
-                Request(Code.RATES, {"statsName": "TOPIC_PUT_NUMS", "statsKey": f"{self.game.prefix}never"}),
+                Request(Code.RATES, {"statsName": "TOPIC_PUT_NUMS", "statsKey": f"{self.game.prefix}unused"}),
                 Request(Code.UPDATE_SETTINGS, body=b"brokerConfigPath=elsewhere"),
                 Request(Code.UPDATE_NAMESRV_SETTINGS, body=b"kvConfigPath=elsewhere", to_namesrv=True),
                 Request(Code.CLEAN_QUEUES),

@@ -189,6 +189,11 @@ def _(exchange: Exchange, difference: Difference) -> object:
     return difference.sprocket == span["maxTimeStamp"]
 
 
+@_rule("Broadcast offsets", Code.ALL_OFFSETS)
+def _(_: Exchange, difference: Difference) -> object:
+    return difference.only_apache_has("body/offsetTable/*@broadcast")
+
+
 @_rule("No entries", Code.QUEUE_ENTRIES)
 def _(exchange: Exchange, _: Difference) -> object:
     return "body" not in exchange.apache and not exchange.sprocket.get("body", {}).get("queueData")

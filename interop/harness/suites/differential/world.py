@@ -45,7 +45,7 @@ class BrokerMoves(Moves):
 
     def topic(self) -> str:
         """Usually one of the sequence's topics, which may or may not exist just now."""
-        return self.mostly(self.any_of(*self.world.topics, self.world.topics[0]), f"{self.game.prefix}never")
+        return self.mostly(self.any_of(*self.world.topics, self.world.topics[0]), f"{self.game.prefix}rare")
 
     def readable_topic(self) -> str:
         group = self.any_of(*self.world.groups)
