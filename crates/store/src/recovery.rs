@@ -71,6 +71,10 @@ impl Store {
         }
         let resumed = snapshot.map(|snapshot| self.resume(snapshot, stop, extent, &mut derived)).transpose()?.flatten();
         let end = resumed.map_or_else(|| self.rebuild(extent, &mut derived), Ok)?;
+        if !is_opening && end < limit {
+            // Nothing has crashed, so this is no torn tail.
+            return Err(self.log.damaged(end, "the record cannot be read back"));
+        }
 
         self.drawing_on_reserve(|| self.log.set_aside(end, &self.layout.set_aside, now))?;
         self.reach(end);

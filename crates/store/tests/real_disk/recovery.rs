@@ -202,6 +202,15 @@ fn sealing_can_be_switched_off_and_on_again() {
 }
 
 #[test]
+fn truncating_never_cuts_more_than_it_is_asked_to() {
+    let store = Fixture::new();
+    let placed = store.send_numbers(0..40);
+    store.overwrite_log(placed[5].log_offset + BODY, b"?");
+    let error = store.truncate(placed[39].log_offset, START).unwrap_err();
+    assert!(error.to_string().contains(&format!("damaged at offset {}", placed[5].log_offset)), "{error}");
+}
+
+#[test]
 fn truncating_undoes_messages_keys_and_state_on_either_side_of_a_checkpoint() {
     for checkpoints_later in [false, true] {
         let mut store = Fixture::new();
