@@ -10,7 +10,7 @@ use sprocket_store::Store;
 use crate::clock;
 use crate::journal::Journal;
 use crate::live_settings::LiveSettings;
-use crate::refusals::OrRefuse;
+use crate::refusals::{OrRefuse, check_size};
 
 const MOST_GROUPS: usize = 500_000;
 /// Apache's tools use these without creating them.
@@ -63,6 +63,7 @@ impl Groups {
 
     pub(crate) fn put(&self, config: GroupConfig) -> Result<(), Refusal> {
         names::check_group(&config.group_name).or_refuse()?;
+        check_size(&config)?;
         self.write(config, true)
     }
 

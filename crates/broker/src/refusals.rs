@@ -1,7 +1,7 @@
 //! The store's errors, as the response codes that clients know how to act on.
 
 use sprocket_protocol::names::NameError;
-use sprocket_protocol::{Refusal, Status};
+use sprocket_protocol::{Content, Refusal, Status};
 use sprocket_store::Error;
 
 pub(crate) trait OrRefuse<T> {
@@ -38,4 +38,17 @@ pub(crate) fn refusal(error: Error) -> Refusal {
 pub(crate) fn no_topic(topic: &str) -> Refusal {
     Status::TOPIC_NOT_EXIST
         .because(format_args!("topic {topic:?} does not exist here; create it with `mqadmin updateTopic`"))
+}
+
+/// A topic's or group's settings stay in memory and go into every snapshot, free-form attributes and all.
+pub(crate) fn check_size<'a>(config: &impl Content<'a>) -> Result<(), Refusal> {
+    const LARGEST_CONFIG: usize = 64 << 10;
+    let mut encoded = Vec::new();
+    config.write_body(&mut encoded);
+    match encoded.len() {
+        0..=LARGEST_CONFIG => Ok(()),
+        size => {
+            Err(Status::INVALID_PARAMETER.because(format_args!("the settings take {size} bytes; the limit is 64 KiB")))
+        }
+    }
 }

@@ -53,8 +53,10 @@ pub(crate) fn send_back(sends: &Sends, dead_letters: &DeadLetters, request: &Sen
     let retry_topic = names::retry_topic(request.group);
     dead_letters.topics.ensure(&retry_topic, retry_queues)?;
     let retry_config = dead_letters.topics.get(&retry_topic)?;
-    if retry_config.perm & permission::WRITE == 0 {
-        return Err(Status::NO_PERMISSION.because(format_args!("topic {retry_topic} is not writable")));
+    if retry_config.perm & permission::WRITE == 0 || retry_config.read_queue_nums == 0 {
+        return Err(
+            Status::NO_PERMISSION.because(format_args!("topic {retry_topic} is not writable, or has no read queue"))
+        );
     }
     let missing = || {
         Status::SYSTEM_ERROR
@@ -77,7 +79,7 @@ pub(crate) fn send_back(sends: &Sends, dead_letters: &DeadLetters, request: &Sen
     } else {
         let level =
             if request.delay_level > 0 { request.delay_level } else { FIRST_RETRY_LEVEL.saturating_add(tries.max(0)) };
-        let queues = retry_queues.min(retry_config.read_queue_nums).max(1);
+        let queues = retry_queues.min(retry_config.read_queue_nums);
         (retry_topic, (failed.placement.queue_offset.0 % u64::from(queues)) as u32, Hold::Delay { level: level as u32 })
     };
     let copy = Message {

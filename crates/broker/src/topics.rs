@@ -12,7 +12,7 @@ use sprocket_store::Store;
 use crate::clock;
 use crate::journal::Journal;
 use crate::live_settings::LiveSettings;
-use crate::refusals::{OrRefuse, no_topic};
+use crate::refusals::{OrRefuse, check_size, no_topic};
 use crate::registration::Registrar;
 
 pub(crate) const MOST_QUEUES: u32 = 1 << 16;
@@ -117,6 +117,7 @@ impl Topics {
         if config.queues() > MOST_QUEUES {
             return Err(Status::INVALID_PARAMETER.because(format_args!("a topic has 0 to {MOST_QUEUES} queues")));
         }
+        check_size(config)?;
         // Here the broker would otherwise promise a kind of storage that it does not have.
         for (attribute, supported) in [("queue.type", "SimpleCQ"), ("cleanup.policy", "DELETE")] {
             if config.attributes.get(attribute).is_some_and(|value| value != supported) {
@@ -188,5 +189,7 @@ fn system_topics(settings: &BrokerSettings) -> Vec<TopicConfig> {
     if settings.trace_topic_enable {
         topics.push(TopicConfig::new(&settings.msg_trace_topic_name, 1, READ_WRITE));
     }
+    // A broker may be named after its host, dots and all, but no topic can be.
+    topics.retain(|topic| names::check_topic(&topic.topic_name).is_ok());
     topics
 }

@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use sprocket_protocol::bodies::{TopicConfig, TopicFilterType, permission};
 use sprocket_protocol::properties::{
-    CHECK_TIMES, CLUSTER, DELAY_LEVEL, PRODUCER_GROUP, Properties, PropertiesBuf, REAL_QUEUE, REAL_TOPIC, REGION,
-    TIMER_DELAY_MILLIS, TIMER_DELAY_SECONDS, TIMER_DELIVER_AT, TIMER_DUE, TRACE_ON, UNIQUE_KEY,
+    CHECK_TIMES, CLUSTER, DELAY_LEVEL, KEYS, PRODUCER_GROUP, Properties, PropertiesBuf, REAL_QUEUE, REAL_TOPIC, REGION,
+    TIMER_DELAY_MILLIS, TIMER_DELAY_SECONDS, TIMER_DELIVER_AT, TIMER_DUE, TRACE_ON, UNIQUE_KEY, lookup_keys,
 };
 use sprocket_protocol::record::{Body, Message, Placement, flags};
 use sprocket_protocol::requests::{SendMessage, SendReceipt};
@@ -35,6 +35,8 @@ use crate::traffic::Traffic;
 /// A delay level overrides a timer, which must not come back to life when the message is sent on.
 const STALE_IN_A_DELAY: &[&str] =
     &[REAL_TOPIC, REAL_QUEUE, DELAY_LEVEL, TIMER_DUE, TIMER_DELAY_SECONDS, TIMER_DELAY_MILLIS, TIMER_DELIVER_AT];
+
+const MOST_KEYS_IN_BATCH: usize = 1 << 18;
 
 thread_local! {
     static PROPERTIES: RefCell<PropertiesBuf> = RefCell::default();
@@ -231,19 +233,24 @@ impl Sends {
         }
         // The header's unique key is the batch's own, which no item should take for its id.
         let shared = common.properties.without(&[UNIQUE_KEY]);
+        let (shared_keys, mut keys) = (shared.view().get(KEYS), 0);
         // All the items' properties lie in one buffer, so that a batch costs a few allocations and not a few each.
         let (mut properties, mut items) = (PropertiesBuf::default(), Vec::new());
         for item in batch::items(request.body) {
             let item = item.map_err(|error| Status::MESSAGE_ILLEGAL.because(error))?;
             let start = properties.view().0.len();
             properties.append(&shared);
-            if Wishes::copy(item.properties, &mut properties)?.hold(request.topic, settings, now)? != Hold::None {
+            let wishes = Wishes::copy(item.properties, &mut properties)?;
+            if wishes.hold(request.topic, settings, now)? != Hold::None {
                 return Err(not_plain());
             }
+            keys += lookup_keys(None, wishes.keys.or(shared_keys)).count();
             items.push((item, start..properties.view().0.len()));
             // The header's properties are repeated for each item, so a small request could swell without limit.
-            if properties.view().0.len() > 4 * settings.max_message_size as usize {
-                return Err(Status::MESSAGE_ILLEGAL.because("the batch is too large with its properties; split it"));
+            if properties.view().0.len() > 4 * settings.max_message_size as usize || keys > MOST_KEYS_IN_BATCH {
+                return Err(
+                    Status::MESSAGE_ILLEGAL.because("the batch is too large with its properties and keys; split it")
+                );
             }
         }
         let messages: Vec<_> = items

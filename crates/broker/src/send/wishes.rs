@@ -25,6 +25,7 @@ pub(crate) enum Hold {
 #[derive(Default)]
 pub(super) struct Wishes<'a> {
     pub(super) unique_key: Option<&'a str>,
+    pub(super) keys: Option<&'a str>,
     delay_level: Option<&'a str>,
     timer_seconds: Option<&'a str>,
     timer_millis: Option<&'a str>,
@@ -47,6 +48,7 @@ impl<'a> Wishes<'a> {
                 properties::CHECKSUM | properties::SOURCE | properties::POP_RECEIPT => continue,
                 properties::CLUSTER | properties::REGION | properties::TRACE_ON => continue,
                 properties::UNIQUE_KEY => wishes.unique_key = Some(value),
+                properties::KEYS => wishes.keys = Some(value),
                 properties::DELAY_LEVEL => wishes.delay_level = Some(value),
                 properties::TIMER_DELAY_SECONDS => wishes.timer_seconds = Some(value),
                 properties::TIMER_DELAY_MILLIS => wishes.timer_millis = Some(value),

@@ -128,3 +128,13 @@ async fn an_undecided_transaction_is_checked_up_to_the_limit_and_then_set_aside(
     assert_eq!(bodies(&client.await_message("TRANS_CHECK_MAX_TIME_TOPIC", 0).await.body), ["x"]);
     assert_eq!(client.read("t").await, [""; 0]);
 }
+
+#[tokio::test]
+async fn a_message_is_handed_back_only_to_a_retry_queue_that_can_be_read() {
+    let node = Node::start("").await;
+    let client = node.client();
+    let offset = client.send("t", "x", &[]).await.log_offset;
+    client.must(PutTopic { read_queues: 0, ..topic("%RETRY%readers", 6) }).await;
+    let send_back = SendBack { group: "readers", offset, delay_level: 0, max_reconsume_times: None };
+    assert_eq!(client.status(send_back).await, Status::NO_PERMISSION);
+}

@@ -140,3 +140,10 @@ async fn the_vip_port_serves_the_same_broker() {
     Client::new((node.address().ip(), node.address().port() - 2).into()).send("t", "x", &[]).await;
     assert_eq!(node.client().read("t").await, ["x"]);
 }
+
+#[tokio::test]
+async fn a_batch_cannot_multiply_its_headers_keys_without_limit() {
+    let node = Node::start("").await;
+    let (items, keys) = (batch_of(&[("x", ""); 20]), properties(&[("KEYS", &"k ".repeat(16_000))]));
+    assert_eq!(node.client().status(batch(&items, &keys)).await, Status::MESSAGE_ILLEGAL);
+}

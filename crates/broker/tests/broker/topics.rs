@@ -75,7 +75,19 @@ async fn system_topics_and_storage_that_is_not_there_cannot_be_asked_for() {
         assert_eq!(client.status(topic(name, 6)).await, Status::INVALID_PARAMETER, "{name}");
         assert_eq!(client.status(DeleteTopic { topic: name }).await, Status::INVALID_PARAMETER, "{name}");
     }
+    let swollen = format!("+note={}", "x".repeat(70_000));
+    assert_eq!(
+        client.status(PutTopic { attributes: Some(&swollen), ..topic("t", 6) }).await,
+        Status::INVALID_PARAMETER
+    );
     let compacted = PutTopic { attributes: Some("+cleanup.policy=COMPACTION"), ..topic("t", 6) };
     assert_eq!(client.status(compacted).await, Status::INVALID_PARAMETER);
     assert_eq!(client.status(PutTopic { read_queues: -1, ..topic("t", 6) }).await, Status::INVALID_PARAMETER);
+}
+
+#[tokio::test]
+async fn a_broker_and_its_cluster_may_have_dots_in_their_names() {
+    let node = Node::start("brokerName=mq1.example.com\nbrokerClusterName=eu.west").await;
+    let found: TopicRoute = node.name_server().must(route("TBW102")).await.read().unwrap();
+    assert_eq!(&*found.broker_datas[0].broker_name, "mq1.example.com");
 }
