@@ -34,6 +34,8 @@ SETTINGS = {
     # No sequence lasts long enough to be asked about a transaction.
     "transactionTimeOut": 3_600_000,
     "transactionCheckInterval": 3_600_000,
+    # Records differ in size, so a limit in bytes would end the two sides' pulls at different messages.
+    "maxTransferBytesOnMessageInMemory": 8 << 20,
     # The defaults differ.
     "timerMaxDelaySec": 3 * 86_400,
 }

@@ -54,7 +54,8 @@ class Producing(BrokerMoves):
         """The requester is the replying client itself, because only a connection that waits for a reply is read."""
         connection = self.any_of(*CONNECTIONS)
         client = self.client_id(connection)
-        heartbeat = {"clientID": client, "producerDataSet": [{"groupName": self.world.producer_groups[0]}]}
+        # A new group, because Apache loses track of a client that has left any group until it joins another.
+        heartbeat = {"clientID": client, "producerDataSet": [{"groupName": f"{self.game.prefix}r{self.game.step}"}]}
         self.play(Request(Code.HEARTBEAT, body=heartbeat, connection=connection))
         wishes = {"MSG_TYPE": "reply", "CORRELATION_ID": "1", "REPLY_TO_CLIENT": self.mostly(client, "gone", odds=0.2)}
         reply = self._message(self.any_of(Code.REPLY, Code.REPLY_V2), wishes)
@@ -167,7 +168,7 @@ class Producing(BrokerMoves):
             "originTopic": self.world.read[name],
             "unitMode": False,
         }
-        if self.play(Request(Code.SEND_BACK, fields))["status"] == 0:
+        if self.play(Request(Code.SEND_BACK, fields, is_malformed=fields["offset"] == -1))["status"] == 0:
             self.game.await_delivery(f"%RETRY%{group}", 0)
             self._read_last(f"%RETRY%{group}", 0)
             self._read_last(f"%DLQ%{group}", 0)

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import reduce
 from operator import getitem
 
 from .difference import ABSENT, Difference, Exchange
-from .request import PULLS, SENDS, Code, plain_pull
+from .request import PULLS, SENDS, Code, Request, plain_pull
 from .wire import Json, is_cut_short, split_records
 
+_MULTI_TAG, _COMMITTED = 0x2, 0x8
 _WITH_RECORDS = (*PULLS, Code.QUERY_BY_KEY, Code.VIEW)
 
 Explains = Callable[[Exchange, Difference], object]
@@ -71,8 +73,10 @@ def _(exchange: Exchange, difference: Difference) -> object:
     properties = _record(exchange, difference)["properties"]
     if "ORIGIN_MESSAGE_ID" in properties and difference.at("*/WAIT"):
         return difference.apache == "false"
+    if properties.get("MSG_TYPE") == "reply" and difference.at("*/sysFlag"):
+        return difference.sprocket == difference.apache | _MULTI_TAG
     if "ORIGIN_MESSAGE_ID" in properties and difference.at("*/sysFlag"):
-        return difference.apache == difference.sprocket | 8
+        return difference.apache == difference.sprocket | _COMMITTED
     if properties.get("MSG_TYPE") == "reply" and difference.only_sprocket_has("*/CLUSTER"):
         return True
     return difference.only_apache_has("*/__transactionId__")
@@ -192,6 +196,14 @@ def _(exchange: Exchange, difference: Difference) -> object:
 @_rule("Broadcast offsets", Code.ALL_OFFSETS)
 def _(_: Exchange, difference: Difference) -> object:
     return difference.only_apache_has("body/offsetTable/*@broadcast")
+
+
+@_rule("Broadcast offsets", Code.CORRECTION_OFFSETS)
+def _(exchange: Exchange, difference: Difference) -> object:
+    table = exchange.oracle.apache.look_up(Request(Code.ALL_OFFSETS))["offsetTable"]
+    noted = (queues for key, queues in table.items() if fnmatchcase(key, f"{exchange.request['topic']}@*@broadcast"))
+    queue = difference.path.removeprefix("body/correctionOffsets/")
+    return any(queue in queues for queues in noted)
 
 
 @_rule("No entries", Code.QUEUE_ENTRIES)
