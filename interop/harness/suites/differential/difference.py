@@ -15,7 +15,7 @@ class Oracle:
 
     def __init__(self, apache: Side) -> None:
         self.apache = apache
-        # What Apache does not remember: decided transactions, and the step at which a topic was last deleted.
+        # What Apache does not remember: messages that were decided or recalled, and when a topic was last deleted.
         self.decided: set[str] = set()
         self.deleted_at: dict[str, int] = {}
         # The broker whose whole table was the last thing to change the routes, if any was.

@@ -127,7 +127,9 @@ class Producing(BrokerMoves):
         if self._recallable:
             name, topic = self.any_of(*self._recallable)
             handle = self.mostly(Own("recall handle", name), "bm9uc2Vuc2U=", "?", odds=0.2)
-            self.play(Request(Code.RECALL, {"topic": self.mostly(topic, self.topic()), "recallHandle": handle}))
+            fields = {"topic": self.mostly(topic, self.topic()), "recallHandle": handle}
+            if self.play(Request(Code.RECALL, fields))["status"] == 0:
+                self.game.oracle.decided.add(name)
 
     def send_half(self) -> None:
         group = self.any_of(*self.world.producer_groups)

@@ -54,6 +54,14 @@ def _(exchange: Exchange, difference: Difference) -> object:
     return is_retry_topic and difference.at("*/order") and difference.apache is True
 
 
+@_rule("Recall of nothing", Code.RECALL)
+def _(exchange: Exchange, _: Difference) -> object:
+    if exchange.statuses != (0, 604):
+        return False
+    timer = exchange.request["recallHandle"].message
+    return timer in exchange.oracle.decided or exchange.oracle.was_deleted(exchange.request["topic"], timer)
+
+
 @_rule("Record checksum", *_WITH_RECORDS)
 def _(_: Exchange, difference: Difference) -> object:
     return difference.only_sprocket_has("records/*/properties/__CRC32#")
