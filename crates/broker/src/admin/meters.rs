@@ -31,6 +31,8 @@ pub(super) enum Series {
     AllPulled,
     /// Only its requests count.
     EmptyPulls,
+    /// Only its messages count.
+    DeliveredTimers,
     /// A topic's messages, wherever they came from. Its bytes are those of the bodies that producers sent to it.
     Stored(Name),
     Pulled {
@@ -153,6 +155,7 @@ impl Mornings {
 
 fn every_series(store: &Store, traffic: &Traffic) -> HashMap<Series, Volume> {
     let mut series = Totals::of(traffic).series();
+    series.insert(Series::DeliveredTimers, Volume { messages: store.timers_delivered(), ..Volume::default() });
     let sent = traffic.sent.lock().by_topic.clone();
     for (topic, messages) in store.message_counts() {
         let sent = sent.get(&topic).copied().unwrap_or_default();

@@ -47,6 +47,7 @@ pub(super) fn info(
     figures.of_traffic(meters);
     figures.of_waits(store, meters);
     figures.of_store(store, disk, settings)?;
+    figures.of_timers(store, meters, now);
     figures.of_conflicts(clients);
     Ok(KeyValues { table: figures.0 })
 }
@@ -126,6 +127,22 @@ impl Figures {
         let asked_at = Instant::now();
         drop(store.state());
         self.put("pageCacheLockTimeMills", asked_at.elapsed().as_millis());
+    }
+
+    fn of_timers(&mut self, store: &Store, meters: &Meters, now: Millis) {
+        if let Ok((pending, first_due)) = store.count_timers() {
+            self.put("timerCongestNum", pending);
+            self.put("timerReadBehind", first_due.map_or(0, |due| now.saturating_sub(due).max(0) / 1000));
+        }
+        // A timer is indexed as it is appended.
+        self.put("timerOffsetBehind", 0);
+        let rates = [
+            ("timerEnqueueTps", Series::Stored(names::TIMER_TOPIC.into())),
+            ("timerDequeueTps", Series::DeliveredTimers),
+        ];
+        for (name, series) in rates {
+            self.put(name, format_args!("{:?}", meters.messages_per_second(&series)));
+        }
     }
 
     fn of_store(&mut self, store: &Store, disk: &dyn Disk, settings: &BrokerSettings) -> Result<(), Refusal> {

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use sprocket_protocol::bodies::{ConsumerData, HeartbeatData, ProducerData, SubscriptionData};
+use sprocket_protocol::bodies::{ConsumerData, HeartbeatData, KeyValues, ProducerData, SubscriptionData};
 use sprocket_protocol::frame::Header;
 use sprocket_protocol::properties::PropertiesBuf;
 use sprocket_protocol::record::Record;
@@ -171,6 +171,11 @@ impl Client {
 
     pub(crate) async fn heartbeat(&self, client_id: &str, subscriptions: &[(&str, &str, &str)]) {
         self.must(heartbeat(client_id, subscriptions)).await;
+    }
+
+    /// One of the broker's own figures.
+    pub(crate) async fn figure(&self, name: &str) -> String {
+        self.must(GetRuntimeInfo {}).await.read::<KeyValues>().unwrap().table.remove(name).unwrap()
     }
 
     /// The next request that the broker makes of this client.

@@ -104,3 +104,17 @@ async fn replies_reach_a_requester_on_the_responders_own_connection() {
     assert_eq!(answer.header.status(), Status::SUCCESS, "{}", answer.header.remark());
     assert_eq!(client.next_request().await.body, body);
 }
+
+#[tokio::test]
+async fn two_connections_with_one_client_id_are_reported_with_both_addresses() {
+    let node = Node::start("").await;
+    let (first, second) = (node.client(), node.client());
+    first.heartbeat("twin", &[("readers", "t", "*")]).await;
+    assert_eq!(first.figure("consumerConflicts").await, "0");
+    second.heartbeat("twin", &[("readers", "t", "*")]).await;
+    assert_eq!(first.figure("consumerConflicts").await, "2");
+    let conflict = first.figure("consumerConflict_1").await;
+    for client in [&first, &second] {
+        assert!(conflict.contains(&client.link.peer().await.unwrap().local_address.to_string()), "{conflict}");
+    }
+}

@@ -47,6 +47,7 @@ async fn a_timer_too_far_ahead_is_refused_and_one_in_the_past_is_no_timer() {
     client.send("t", "in a year", &[("TIMER_DELAY_SEC", "31536000")]).await;
     client.send("t", "overdue", &[("TIMER_DELIVER_MS", "1")]).await;
     assert_eq!(client.read("t").await, ["overdue"]);
+    assert_eq!(client.figure("timerCongestNum").await, "1");
 }
 
 #[tokio::test]

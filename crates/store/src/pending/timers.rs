@@ -31,6 +31,21 @@ impl Store {
         Ok(is_recalled)
     }
 
+    /// How many timers are pending, and when the first is due. Reads their whole index.
+    pub fn count_timers(&self) -> Result<(u64, Option<Millis>)> {
+        let (mut count, mut first_due) = (0, None);
+        self.each_timer(FIRST_KEY, LAST_KEY, |timer| {
+            (count, first_due) = (count + 1, first_due.or(Some(timer.key.due)));
+            Ok(())
+        })?;
+        Ok((count, first_due))
+    }
+
+    /// Since the store was opened.
+    pub fn timers_delivered(&self) -> u64 {
+        self.head.lock().tables.timers.delivered
+    }
+
     pub(super) fn deliver_timers(&self, now: Millis) -> Result<Delivery> {
         let mut head = self.head.lock();
         let timers = &mut head.tables.timers;
@@ -77,7 +92,11 @@ impl Store {
     fn settle_through(&self, key: TimerKey, held: Option<&StoredRecord>, now: Millis) -> Result<bool> {
         let mut sequencer = self.sequencer(now)?;
         let is_first = key < sequencer.head.tables.timers.earliest;
-        if is_first { sequencer.release(held, Source::Timers(key)).map(|()| true) } else { Ok(false) }
+        if is_first {
+            sequencer.release(held, Source::Timers(key))?;
+            sequencer.head.tables.timers.delivered += u64::from(held.is_some());
+        }
+        Ok(is_first)
     }
 
     pub(crate) fn carry_timers(&self, cut: LogOffset, now: Millis) -> Result<()> {

@@ -41,6 +41,8 @@ pub(crate) struct Timers {
     pub(crate) runs: Vec<Run>,
     /// Nothing pending comes before this, apart from what the scheduler has in hand.
     pub(crate) earliest: TimerKey,
+    /// How many this process has delivered.
+    pub(crate) delivered: u64,
     /// How far delivery has got since [`Self::freeze`], for the run that is being merged meanwhile.
     delivered_until: TimerKey,
 }
@@ -48,7 +50,7 @@ pub(crate) struct Timers {
 impl Timers {
     pub(crate) fn new(runs: Vec<Run>) -> Self {
         let earliest = if runs.is_empty() { LAST_KEY } else { FIRST_KEY };
-        Self { fresh: BTreeMap::new(), runs, earliest, delivered_until: FIRST_KEY }
+        Self { fresh: BTreeMap::new(), runs, earliest, delivered: 0, delivered_until: FIRST_KEY }
     }
 
     pub(crate) fn add(&mut self, key: TimerKey, id_hash: u32) {
