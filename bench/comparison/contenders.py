@@ -100,7 +100,7 @@ class Broker(Contender):
         self._running.enter_context(cluster)
         ready = time.monotonic() - began
         time.sleep(_IDLE_SECONDS)
-        self.starts.append(Start(ready, sum(map(_anonymous_bytes, _pids(cluster)))))
+        self.starts.append(Start(ready, sum(map(anonymous_bytes, _pids(cluster)))))
         return cluster
 
 
@@ -149,6 +149,6 @@ def _signal(cluster: Cluster, number: signal.Signals) -> None:
         os.kill(pid, number)
 
 
-def _anonymous_bytes(pid: int) -> int:
+def anonymous_bytes(pid: int) -> int:
     (kibibytes,) = re.findall(r"RssAnon:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())
     return int(kibibytes) * 1024

@@ -2,10 +2,10 @@
 
 from contextlib import suppress
 
+from ...wire import Json
 from .game import HeldBack
 from .moves import Weights
 from .request import Code, Own, Request, plain_pull
-from .wire import Json
 from .world import BrokerMoves
 
 _SYSTEM_TOPICS = ("TBW102", "SCHEDULE_TOPIC_XXXX", "rmq_sys_mine", "DefaultCluster", "RMQ_SYS_TRACE_TOPIC")

@@ -1,8 +1,8 @@
 """Moves that read messages, and that keep track of how far a group has read."""
 
+from ...wire import Json
 from .moves import Weights
 from .request import COMMITS, HAS_EXPRESSION, Code, Own, Request
-from .wire import Json
 from .world import CONNECTIONS, KEYS, BrokerMoves
 
 _FAR_FUTURE = 4_000_000_000_000

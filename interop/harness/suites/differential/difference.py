@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from ...wire import Json
 from .request import Code, Request
 from .side import Side
-from .wire import Json
 
 ABSENT = "(absent)"
 

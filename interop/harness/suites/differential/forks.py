@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
+from ...wire import Json
 from .difference import Oracle
 from .request import BAD_SELECTORS, BLANK_TAGS, COMMITS, PULLS, SENDS, Code, Own, Request
-from .wire import Json
 
 Applies = Callable[[Request, Oracle], object]
 

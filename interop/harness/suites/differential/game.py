@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from ...wire import Json
 from .difference import ABSENT, Difference, Exchange, Oracle
 from .forks import FORKS, Fork
 from .request import SENDS, Code, Request
 from .rules import RULES
 from .side import Side, wait_for
 from .view import Timeline, Viewer
-from .wire import Json
 
 # In seconds: either due at once, so that a sequence can wait for it, or never within a sequence.
 DELAY_LEVELS = (0, 3600, 0, 0, 3600)

@@ -1,9 +1,9 @@
 """Moves of clients that join and leave groups, and lock queues."""
 
+from ...wire import Json
 from .game import Game
 from .moves import Weights
 from .request import Code, Request
-from .wire import Json
 from .world import BROKER, CONNECTIONS, BrokerMoves, World
 
 

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from ...wire import Json, join_batch, join_properties
 from .game import Game
 from .moves import Weights
 from .request import HAS_EXPRESSION, WAITS, Code, Own, Request, plain_pull
-from .wire import Json, join_batch, join_properties
 from .world import CONNECTIONS, KEYS, TAGS, BrokerMoves, World
 
 LARGEST_BODY = 128 << 10

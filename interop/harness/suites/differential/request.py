@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 
-from .wire import Json, split_properties
+from ...wire import Json, split_properties
 
 
 class Code(IntEnum):

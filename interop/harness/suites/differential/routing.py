@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from ...wire import Json, checksum, to_json
 from .game import Game
 from .moves import Moves, Weights
 from .request import Code, Request
 from .side import wait_for
-from .wire import Json, checksum, to_json
 
 # Every Apache broker has these. They are how Sprocket knows a whole table from a part of one.
 _FIXTURES = ("SCHEDULE_TOPIC_XXXX", "OFFSET_MOVED_EVENT", "SELF_TEST_TOPIC")

@@ -6,9 +6,9 @@ from fnmatch import fnmatchcase
 from functools import reduce
 from operator import getitem
 
+from ...wire import Json, is_cut_short, split_records
 from .difference import ABSENT, Difference, Exchange
 from .request import PULLS, SENDS, Code, Request, plain_pull
-from .wire import Json, is_cut_short, split_records
 
 _MULTI_TAG, _COMMITTED = 0x2, 0x8
 _WITH_RECORDS = (*PULLS, Code.QUERY_BY_KEY, Code.VIEW)

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from ...cluster import Cluster
 from ...process import HarnessError
+from ...wire import Connection, Frame, Json, from_fastjson, to_json
 from .request import SEND_FIELDS, Code, Own, Request
-from .wire import Connection, Frame, Json, from_fastjson, to_json
 
 _LETTERS = dict(zip(SEND_FIELDS, "abcdefghijklm", strict=True))
 _SENTINEL = "sentinel"

@@ -5,9 +5,9 @@ import re
 import time
 from collections.abc import Iterator
 
+from ...wire import Frame, Json, from_fastjson, split_properties, split_records
 from .request import PULLS, SENDS, Code, Own, Request
 from .side import Side
-from .wire import Frame, Json, from_fastjson, split_properties, split_records
 
 _HOLDING_TOPICS = ("SCHEDULE_TOPIC_XXXX", "rmq_sys_wheel_timer", "RMQ_SYS_TRANS_HALF_TOPIC")
 

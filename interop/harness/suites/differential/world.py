@@ -1,9 +1,9 @@
 """The names that a sequence on the broker plays with, and what it has learnt so far."""
 
+from ...wire import Json
 from .game import Game
 from .moves import Moves
 from .request import BAD_SELECTORS, BLANK_TAGS, Own
-from .wire import Json
 
 BROKER = "broker-a"
 TAGS = ("red", "green", "Aa", "BB", "标签")

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 from typing import Any
 
-from ...network import LOOPBACK
-from ...process import HarnessError
+from .network import LOOPBACK
+from .process import HarnessError
 
 # Whatever a body decodes to.
 Json = Any

@@ -1,0 +1,41 @@
+"""The broker that these benchmarks run, and the requests that they share."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness import artifacts, network, servers
+from harness.cluster import Cluster
+from harness.process import HarnessError
+from harness.wire import Connection, Frame
+
+_PULL = 11
+_GET_MAX_OFFSET = 30
+
+
+@contextmanager
+def running(settings: Mapping[str, object]) -> Iterator[Cluster]:
+    server = servers.obtain("sprocket")
+    network.isolate()
+    stores = artifacts.TARGET / "bench"
+    stores.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=stores) as directory, Cluster(server, Path(directory), settings) as cluster:
+        yield cluster
+
+
+def succeeded(reply: Frame) -> Frame:
+    if reply.code != 0:
+        raise HarnessError(f"the broker answered {reply.code}: {reply.remark}")
+    return reply
+
+
+def queue_end(broker: Connection, topic: str) -> int:
+    return int(succeeded(broker.call(Frame(_GET_MAX_OFFSET, {"topic": topic, "queueId": "0"}))).fields["offset"])
+
+
+def pull(broker: Connection, topic: str, offset: int, wait_seconds: int = 0) -> Frame:
+    """From queue 0."""
+    fields = {"consumerGroup": "bench", "topic": topic, "queueId": "0", "queueOffset": str(offset), "maxMsgNums": "32"}
+    waiting = {"sysFlag": "6", "subscription": "*", "suspendTimeoutMillis": str(wait_seconds * 1000)}
+    return broker.call(Frame(_PULL, fields | waiting))
