@@ -42,7 +42,10 @@ impl Client {
         Self(Link::new(server.address().to_string(), Arc::new(())))
     }
 
-    async fn call<'a, R: Request<'a, Reply: for<'r> Content<'r>>>(&self, request: R) -> Result<R::Reply, Refusal> {
+    async fn call<'a, R: Request<'a, Reply: for<'r> Content<'r>> + Sync>(
+        &self,
+        request: R,
+    ) -> Result<R::Reply, Refusal> {
         self.0.peer().await.unwrap().call(&request, PATIENCE).await.map_err(|error| match error {
             CallError::Refused(refusal) => refusal,
             other => panic!("{other}"),

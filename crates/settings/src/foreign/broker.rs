@@ -66,9 +66,9 @@ const WITHOUT_EFFECT: &[WithoutEffect] = &[
             innerClientAuthenticationCredentials= migrateAuthFromV1Enabled=false",
     },
     WithoutEffect {
-        reason: "Sprocket has no POP consumption and does not assign queues to consumers.",
+        reason: "Sprocket has no POP consumption.",
         keys: "
-            defaultMessageRequestMode=PULL defaultPopShareQueueNum=-1 serverLoadBalancerEnable=false
+            defaultMessageRequestMode=PULL defaultPopShareQueueNum=-1
             popPollingSize=1024 popPollingMapSize=100000 maxPopPollingSize=100000 reviveQueueNum=8 reviveInterval=1000
             reviveMaxSlow=3 reviveScanTime=10000 reviveAckWaitMs=180000 enableSkipLongAwaitingAck=false
             enablePopLog=false enablePopBufferMerge=false popCkStayBufferTime=10000 popCkStayBufferTimeOut=3000
@@ -134,7 +134,7 @@ const WITHOUT_EFFECT: &[WithoutEffect] = &[
             messageIndexSafe=false defaultQueryMaxNum=32 maxTopicLength=127 autoMessageVersionOnTopicLen=true
             enableCleanExpiredOffset=false pullBatchMaxMessageCount=160 readUnCommitted=false maxDelayTime=40
             maxLmqConsumeQueueNum=20000 brokerConfigPaths= isBrokerContainer=false isInBrokerContainer=false
-            inBrokerContainer=false",
+            inBrokerContainer=false serverLoadBalancerEnable=true",
     },
     BLACK_LIST,
     METRICS,
