@@ -19,9 +19,7 @@ _TOPIC = "yard0"
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(
-        prog="bench/restart", description="Times a start after SIGKILL under load."
-    )
+    parser = argparse.ArgumentParser(prog="bench/restart", description="Times a start after SIGKILL under load.")
     parser.add_argument("--gigabytes", type=int, nargs="+", default=[1, 10], help="sizes of the log; default: 1 10")
     parser.add_argument("--kills", type=int, default=5, help="at each size; default: 5")
     options = parser.parse_args()
