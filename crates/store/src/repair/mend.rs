@@ -151,7 +151,7 @@ impl Plan {
 }
 
 /// Overwrites a hole with records that stand for nothing, or with a blank if it reaches the end of its file.
-fn cover(Store { files, log, layout, .. }: &Store, hole: Range<LogOffset>, stored_at: Millis) -> Result<()> {
+fn cover(Store { files, log, .. }: &Store, hole: Range<LogOffset>, stored_at: Millis) -> Result<()> {
     let (file_start, file_end) = (log.file_start(hole.start), log.file_end(hole.start));
     let file = files.open(&log.path(hole.start), IfMissing::Create)?;
     file.set_size(log.file_size)?;
@@ -177,8 +177,8 @@ fn cover(Store { files, log, layout, .. }: &Store, hole: Range<LogOffset>, store
         file.zero_from(at - file_start)?;
         file.write_at(&batch.bytes, at - file_start)?;
     }
-    file.sync()?;
-    files.sync_directory(&layout.log)
+    // A new file's name is synced when the log is cut.
+    file.sync()
 }
 
 fn set_aside(site: &Site<'_>, report: &Report, directory: &Path) -> Result<()> {

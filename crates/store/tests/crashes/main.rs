@@ -7,6 +7,7 @@ mod audit;
 mod disk;
 mod faults;
 mod model;
+mod procedures;
 mod random;
 mod schedule;
 mod steps;
@@ -23,7 +24,11 @@ fn setting(name: &str) -> Option<u64> {
 }
 
 fn passes(schedule: &mut Schedule) -> bool {
-    catch_unwind(AssertUnwindSafe(|| schedule.run())).is_ok()
+    survives(|| schedule.run())
+}
+
+fn survives(run: impl FnOnce()) -> bool {
+    catch_unwind(AssertUnwindSafe(run)).is_ok()
 }
 
 #[test]

@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::disk::SyncSite;
+use crate::disk::{SimulatedDisk, SyncSite};
+use crate::procedures::PROCEDURES;
 use crate::schedule::Schedule;
-use crate::{QUICK_SCHEDULES, passes, setting};
+use crate::{QUICK_SCHEDULES, passes, setting, survives};
 
 /// The lines of the store that call for a sync, leaving out those that only pass their caller's on.
-/// Take-over, hand-back and repair are not part of any schedule.
-fn lines_that_sync() -> BTreeSet<(String, u32)> {
+fn lines_that_sync(directories: &[&str]) -> BTreeSet<(String, u32)> {
     let mut lines = BTreeSet::new();
-    for directory in ["", "keys", "log", "pending", "queues", "timers"] {
+    for directory in directories {
         for entry in Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(directory).read_dir().unwrap() {
             let path = entry.unwrap().path();
             let name = Path::new("crates/store/src").join(directory).join(path.file_name().unwrap());
@@ -31,7 +31,8 @@ fn lines_that_sync() -> BTreeSet<(String, u32)> {
 
 #[test]
 fn leaving_out_any_one_sync_fails_a_schedule() {
-    let (mut sites, mut unreached) = (BTreeSet::<SyncSite>::new(), lines_that_sync());
+    let (mut sites, mut unreached) =
+        (BTreeSet::<SyncSite>::new(), lines_that_sync(&["", "keys", "log", "pending", "queues", "timers"]));
     for seed in 0..1000 {
         let mut schedule = Schedule::new(seed, false);
         schedule.run();
@@ -59,4 +60,28 @@ fn leaving_out_any_one_sync_fails_a_schedule() {
     };
     let missed: Vec<_> = sites.iter().filter(|site| !is_caught(site)).collect();
     assert!(missed.is_empty(), "no schedule misses {missed:#?}: strengthen the model, or delete a needless sync");
+}
+
+#[test]
+fn leaving_out_any_one_sync_fails_a_take_over_or_a_repair() {
+    let is_caught = |(file, line): &(String, u32)| {
+        let mut runs = (0..QUICK_SCHEDULES).flat_map(|seed| PROCEDURES.map(|procedure| (procedure, seed)));
+        runs.any(|(procedure, seed)| {
+            let whole = SimulatedDisk::new(seed);
+            procedure(&whole, seed);
+            let sites = std::mem::take(&mut whole.machine().sites);
+            sites.into_iter().filter(|site| site.file == file && site.line == *line).any(|site| {
+                let forgetful = SimulatedDisk::new(seed);
+                forgetful.machine().ignored_site = Some(site);
+                !survives(|| procedure(&forgetful, seed))
+            })
+        })
+    };
+    let mut lines = lines_that_sync(&["handback", "repair", "takeover"]);
+    assert!(!lines.is_empty());
+    lines.retain(|line| !is_caught(line));
+    assert!(
+        lines.is_empty(),
+        "no seed misses the syncs at {lines:?}: strengthen the checks, or delete a needless sync"
+    );
 }

@@ -1,0 +1,144 @@
+//! Power cuts during and after the two things that happen to a stopped store: a take-over and a repair.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sprocket_protocol::bodies::TopicConfig;
+use sprocket_protocol::properties::{KEYS, PropertiesBuf};
+use sprocket_protocol::record::Message;
+use sprocket_protocol::{LogOffset, Millis, QueueOffset};
+use sprocket_state::Change;
+use sprocket_store::disk::{Disk, IfMissing};
+use sprocket_store::{Geometry, KeyQuery, Store, StoreConfig, repair};
+
+use crate::disk::{Ambush, Fault, SimulatedDisk};
+use crate::random::Random;
+
+const NOW: Millis = 1_700_000_000_000;
+const FILE_SIZE: u64 = 4096;
+
+/// Each plays one seed on the disk that it is given, and panics if a promise is broken.
+pub(crate) const PROCEDURES: [fn(&SimulatedDisk, u64); 2] = [take_over, repair];
+
+fn config() -> StoreConfig {
+    let geometry = Geometry { entries_per_queue_file: 16, index_slots: 8, index_entries: 32 };
+    StoreConfig { log_file_size: FILE_SIZE, geometry, ..StoreConfig::new("/store") }
+}
+
+fn open(disk: &SimulatedDisk) -> sprocket_store::Result<Store> {
+    Store::open(Arc::new(disk.clone()), config(), NOW)
+}
+
+/// Leaves a cleanly stopped store of a few log files, and returns where its messages are.
+fn fill(disk: &SimulatedDisk, random: &mut Random) -> Vec<LogOffset> {
+    let store = open(disk).unwrap();
+    let mut sequencer = store.sequencer(NOW).unwrap();
+    sequencer.change(&Change::PutTopic(TopicConfig::new("T", 1, 6))).unwrap();
+    let mut send = |number: u64| {
+        let (body, properties) = (format!("message {number};").repeat(9), PropertiesBuf::default().with(KEYS, number));
+        sequencer.append(&Message { properties: properties.view(), ..Message::new("T", body.as_bytes()) }).unwrap()
+    };
+    let offsets = (0..50 + random.below(20)).map(|number| send(number).log_offset).collect();
+    drop(sequencer);
+    store.close().unwrap();
+    offsets
+}
+
+/// Has the process die at some call of `work`, or not at all, and then cuts the power. Says whether it finished.
+fn until_power_cut(disk: &SimulatedDisk, random: &mut Random, work: impl FnOnce() -> bool) -> bool {
+    let death = Ambush { fault: Fault::Death, calls_spared: random.below(60), counts_only_syncs: true, strikes: 1 };
+    disk.machine().ambush = random.percent(70).then_some(death);
+    let is_finished = work();
+    let mut machine = disk.machine();
+    machine.ambush = None;
+    machine.cut_power();
+    is_finished
+}
+
+/// Every message is at its offset and found by its key, unless it is lost.
+fn audit(disk: &SimulatedDisk, offsets: &[LogOffset], is_lost: impl Fn(LogOffset) -> bool) {
+    let store = open(disk).unwrap();
+    assert_eq!(store.bounds("T", 0).end.0, offsets.len() as u64);
+    for (number, offset) in (0..).zip(offsets).filter(|(_, offset)| !is_lost(**offset)) {
+        let message = store.message_from("T", 0, QueueOffset(number)).unwrap().unwrap();
+        assert_eq!(message.record().placement.log_offset, *offset);
+        let (key, stored_within) = (&number.to_string(), 0..=Millis::MAX);
+        let query =
+            KeyQuery { topic: "T", key, unique_key_only: false, stored_within, max_messages: 9, max_bytes: 999 };
+        assert_eq!(store.find_by_key(&query).unwrap().records.len(), 1, "key {key}");
+    }
+}
+
+/// Writes files as Apache does, which syncs no directory and may leave anything in the page cache.
+fn write_unsynced(disk: &SimulatedDisk, files: &BTreeMap<PathBuf, Vec<u8>>) {
+    for (path, bytes) in files {
+        let directories: Vec<_> = path.ancestors().skip(1).filter(|directory| directory.parent().is_some()).collect();
+        for directory in directories.into_iter().rev().filter(|directory| disk.list(directory).is_err()) {
+            disk.create_directory(directory).unwrap();
+        }
+        disk.open(path, IfMissing::Create).unwrap().write_at(bytes, 0).unwrap();
+    }
+}
+
+fn take_over(disk: &SimulatedDisk, seed: u64) {
+    let (mut random, source) = (Random(seed), SimulatedDisk::new(seed));
+    let offsets = fill(&source, &mut random);
+    let mut apaches = source.machine().peek_all("/store");
+    apaches.retain(|path, _| !path.starts_with("/store/sprocket"));
+    apaches.insert("/store/lock".into(), b"lock".into());
+    write_unsynced(disk, &apaches);
+    disk.sync_directory(Path::new("/")).unwrap();
+
+    let is_finished = until_power_cut(disk, &mut random, || open(disk).is_ok());
+    let owner = disk.machine().peek("/store/lock");
+    // Until the take-over has begun, what a power cut loses is what Apache had not synced.
+    if !matches!(owner.as_deref(), Some(b"take" | b"sprk")) {
+        return assert!(!is_finished);
+    }
+    let after = disk.machine().peek_all("/store");
+    let is_untouched = apaches.iter().all(|(path, bytes)| path.ends_with("lock") || after.get(path) == Some(bytes));
+    assert!(
+        is_untouched || after.contains_key(Path::new("/store/abort")),
+        "Apache would trust files that have changed"
+    );
+    audit(disk, &offsets, |_| false);
+}
+
+fn repair(disk: &SimulatedDisk, seed: u64) {
+    let mut random = Random(seed);
+    let offsets = fill(disk, &mut random);
+    // All of this is in the second file, which nothing but the repair has a reason to sync.
+    let (second, path) = (FILE_SIZE..2 * FILE_SIZE, PathBuf::from(format!("/store/commitlog/{FILE_SIZE:020}")));
+    let victim = *offsets.iter().filter(|offset| second.contains(&offset.0)).nth(3).unwrap();
+    let scribble_at = |position| {
+        let file = disk.open(&path, IfMissing::Fail).unwrap();
+        file.write_at(b"scribble", position).and_then(|()| file.sync()).unwrap();
+    };
+    let (lost, scribbled_at) = match random.below(3) {
+        0 => (victim.0..victim.0 + 1, Some(victim.0 - FILE_SIZE + 100)),
+        1 => (0..0, Some(FILE_SIZE)),
+        _ => (second, None),
+    };
+    scribbled_at.map_or_else(|| disk.machine().lose(&path), scribble_at);
+
+    let mend = || repair::repair(Arc::new(disk.clone()), &config(), NOW, &|_| {});
+    if !until_power_cut(disk, &mut random, || mend().is_ok()) {
+        mend().unwrap();
+        disk.machine().cut_power();
+    }
+    assert!(repair::verify(Arc::new(disk.clone()), &config(), &|_| {}).unwrap().is_sound());
+    let set_aside = disk.machine().peek_all("/store/sprocket/set-aside");
+    let is_kept = set_aside.values().any(|bytes| bytes.windows(8).any(|window| window == b"scribble"));
+    assert_eq!(is_kept, scribbled_at.is_some());
+    audit(disk, &offsets, |offset| lost.contains(&offset.0));
+}
+
+#[test]
+fn a_power_cut_costs_a_take_over_or_a_repair_nothing() {
+    for seed in 0..crate::setting("CRASH_SCHEDULES").unwrap_or(crate::QUICK_SCHEDULES) {
+        let passes =
+            |procedure: &fn(&SimulatedDisk, u64)| crate::survives(|| procedure(&SimulatedDisk::new(seed), seed));
+        assert!(PROCEDURES.iter().all(passes), "seed {seed} fails");
+    }
+}
