@@ -54,9 +54,9 @@ pub(crate) fn send_back(sends: &Sends, dead_letters: &DeadLetters, request: &Sen
     dead_letters.topics.ensure(&retry_topic, retry_queues)?;
     let retry_config = dead_letters.topics.get(&retry_topic)?;
     if retry_config.perm & permission::WRITE == 0 || retry_config.read_queue_nums == 0 {
-        return Err(
-            Status::NO_PERMISSION.because(format_args!("topic {retry_topic} is not writable, or has no read queue"))
-        );
+        return Err(Status::NO_PERMISSION.because(format_args!(
+            "topic {retry_topic} is not writable, or has no read queue; see `mqadmin updateTopic`"
+        )));
     }
     let missing = || {
         Status::SYSTEM_ERROR

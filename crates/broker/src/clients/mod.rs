@@ -102,8 +102,7 @@ impl Clients {
         // A group that cannot be created does not fail the heartbeat, which is for the client's other groups too.
         // Its pulls are refused with the reason.
         self.groups.get_or_create(&consumer.group_name).is_ok_and(|group| {
-            // Even a group that has no retries now may be given some later.
-            let queues = group.retry_queue_nums.max(1) as u32;
+            let queues = u32::try_from(group.retry_queue_nums).unwrap_or(0);
             self.topics.ensure(&names::retry_topic(&group.group_name), queues) == Ok(true)
         })
     }
