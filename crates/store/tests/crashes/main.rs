@@ -23,6 +23,15 @@ fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
 }
 
+fn is_replay() -> bool {
+    setting("CRASH_SEED").is_some() && setting("CRASH_SCHEDULES").is_none()
+}
+
+fn seeds() -> impl Iterator<Item = u64> {
+    let count = setting("CRASH_SCHEDULES").unwrap_or(if is_replay() { 1 } else { QUICK_SCHEDULES });
+    (setting("CRASH_SEED").unwrap_or(0)..).take(count as usize)
+}
+
 fn passes(schedule: &mut Schedule) -> bool {
     survives(|| schedule.run())
 }
@@ -33,10 +42,7 @@ fn survives(run: impl FnOnce()) -> bool {
 
 #[test]
 fn every_schedule_keeps_the_promises() {
-    let (first, count) = (setting("CRASH_SEED"), setting("CRASH_SCHEDULES"));
-    let is_replay = first.is_some() && count.is_none();
-    let seeds = (first.unwrap_or(0)..).take(count.unwrap_or(if is_replay { 1 } else { QUICK_SCHEDULES }) as usize);
-    let failed: Vec<_> = seeds.filter(|seed| !passes(&mut Schedule::new(*seed, is_replay))).take(10).collect();
+    let failed: Vec<_> = seeds().filter(|seed| !passes(&mut Schedule::new(*seed, is_replay()))).take(10).collect();
     assert!(
         failed.is_empty(),
         "seeds {failed:?} fail; replay one with CRASH_SEED={} cargo test -p sprocket-store --test crashes every_schedule",

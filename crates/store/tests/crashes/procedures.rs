@@ -14,6 +14,7 @@ use sprocket_store::{Geometry, KeyQuery, Store, StoreConfig, repair};
 
 use crate::disk::{Ambush, Fault, SimulatedDisk};
 use crate::random::Random;
+use crate::{seeds, survives};
 
 const NOW: Millis = 1_700_000_000_000;
 const FILE_SIZE: u64 = 4096;
@@ -97,7 +98,9 @@ fn take_over(disk: &SimulatedDisk, seed: u64) {
         return assert!(!is_finished);
     }
     let after = disk.machine().peek_all("/store");
-    let is_untouched = apaches.iter().all(|(path, bytes)| path.ends_with("lock") || after.get(path) == Some(bytes));
+    // Without `checkpoint` Apache assumes nothing, so that file may go at any time.
+    apaches.retain(|path, _| !path.ends_with("lock") && (after.contains_key(path) || !path.ends_with("checkpoint")));
+    let is_untouched = apaches.iter().all(|(path, bytes)| after.get(path) == Some(bytes));
     assert!(
         is_untouched || after.contains_key(Path::new("/store/abort")),
         "Apache would trust files that have changed"
@@ -136,9 +139,7 @@ fn repair(disk: &SimulatedDisk, seed: u64) {
 
 #[test]
 fn a_power_cut_costs_a_take_over_or_a_repair_nothing() {
-    for seed in 0..crate::setting("CRASH_SCHEDULES").unwrap_or(crate::QUICK_SCHEDULES) {
-        let passes =
-            |procedure: &fn(&SimulatedDisk, u64)| crate::survives(|| procedure(&SimulatedDisk::new(seed), seed));
-        assert!(PROCEDURES.iter().all(passes), "seed {seed} fails");
-    }
+    let passes = |seed: &u64| PROCEDURES.iter().all(|play| survives(|| play(&SimulatedDisk::new(*seed), *seed)));
+    let failed: Vec<_> = seeds().filter(|seed| !passes(seed)).take(10).collect();
+    assert!(failed.is_empty(), "seeds {failed:?} fail; replay one by setting CRASH_SEED");
 }
