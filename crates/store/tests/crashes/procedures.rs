@@ -98,13 +98,10 @@ fn take_over(disk: &SimulatedDisk, seed: u64) {
         return assert!(!is_finished);
     }
     let after = disk.machine().peek_all("/store");
-    // Without `checkpoint` Apache assumes nothing, so that file may go at any time.
-    apaches.retain(|path, _| !path.ends_with("lock") && (after.contains_key(path) || !path.ends_with("checkpoint")));
-    let is_untouched = apaches.iter().all(|(path, bytes)| after.get(path) == Some(bytes));
-    assert!(
-        is_untouched || after.contains_key(Path::new("/store/abort")),
-        "Apache would trust files that have changed"
-    );
+    // Apache goes by `checkpoint` only when `abort` is there, and may have left it unsynced itself.
+    apaches.retain(|path, _| !path.ends_with("lock") && !path.ends_with("checkpoint"));
+    let changed: Vec<_> = apaches.keys().filter(|path| after.get(*path) != apaches.get(*path)).collect();
+    assert!(changed.is_empty() || after.contains_key(Path::new("/store/abort")), "Apache would trust {changed:?}");
     audit(disk, &offsets, |_| false);
 }
 
