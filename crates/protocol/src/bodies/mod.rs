@@ -3,11 +3,13 @@
 mod admin;
 mod clients;
 mod config;
+mod election;
 mod registration;
 mod routes;
 
 pub use admin::*;
 pub use clients::*;
 pub use config::*;
+pub use election::*;
 pub use registration::*;
 pub use routes::*;
