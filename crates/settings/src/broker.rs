@@ -38,6 +38,13 @@ settings! {
         /// The most connections open at once. Sprocket only.
         "maxConnections" max_connections: u32 = 20_000, POSITIVE, AtStart;
 
+        ["Health, metrics and console"]
+        /// The port for HTTP; 0 picks a free one. Sprocket only.
+        "httpPort" http_port: Option<u16> = None => "1 below `listenPort`, or a free one if that is 0",
+            Optional(Number(0, u16::MAX)), AtStart;
+        /// Whether other machines may use the console, which shows and changes all that the broker has. Sprocket only.
+        "consoleRemoteAccess" console_remote_access: bool = false, Flag, AtStart;
+
         ["Store"]
         /// The store directory.
         "storePathRootDir" store_path_root_dir: PathBuf = in_home("store") => "`store` in the home directory",

@@ -1,7 +1,7 @@
 //! What can be wrong with a setting, and how that is told to an operator.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 /// Why a server must not start with these settings. The text names the place, the cause and the remedy.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -38,17 +38,22 @@ pub enum UpdateError {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Place {
-    file: Option<PathBuf>,
+    /// A file, or an environment variable.
+    source: Option<String>,
     line: Option<usize>,
 }
 
 impl Place {
     pub(crate) fn file(path: &Path) -> Self {
-        Self { file: Some(path.to_owned()), line: None }
+        Self { source: Some(path.display().to_string()), line: None }
+    }
+
+    pub(crate) fn variable(name: &str) -> Self {
+        Self { source: Some(name.escape_debug().to_string()), line: None }
     }
 
     pub(crate) fn at_line(&self, line: usize) -> Self {
-        Self { file: self.file.clone(), line: Some(line) }
+        Self { source: self.source.clone(), line: Some(line) }
     }
 
     pub(crate) fn error(&self, message: impl Into<String>) -> Error {
@@ -62,9 +67,9 @@ impl Place {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.file, self.line) {
-            (Some(file), Some(line)) => write!(f, "{}, line {line}: ", file.display()),
-            (Some(file), None) => write!(f, "{}: ", file.display()),
+        match (&self.source, self.line) {
+            (Some(source), Some(line)) => write!(f, "{source}, line {line}: "),
+            (Some(source), None) => write!(f, "{source}: "),
             (None, Some(line)) => write!(f, "line {line}: "),
             (None, None) => Ok(()),
         }

@@ -126,7 +126,7 @@ const BLACK_LIST: WithoutEffect = WithoutEffect {
 };
 
 const METRICS: WithoutEffect = WithoutEffect {
-    reason: "Sprocket has no OpenTelemetry exporter.",
+    reason: "Sprocket has no OpenTelemetry exporter. A broker always serves /metrics on httpPort.",
     keys: "
         metricsExporterType=DISABLE metricsOtelCardinalityLimit=50000 metricsGrpcExporterTarget=
         metricsGrpcExporterHeader= metricGrpcExporterTimeOutInMills=3000 metricGrpcExporterIntervalInMills=60000

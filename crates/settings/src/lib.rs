@@ -1,10 +1,11 @@
-//! Apache RocketMQ's settings files, and checking them.
+//! Apache RocketMQ's settings files and the environment, and checking both.
 //!
 //! Each setting is declared once, in [`BrokerSettings`] or [`NamesrvSettings`]. Parsing, the text that
 //! `mqadmin getBrokerConfig` shows and `docs/settings.md` all come from that declaration. Apache's other keys
 //! are listed too, so that each is accepted, warned of or refused. This crate never knows what a setting does.
 
 mod broker;
+mod environment;
 mod error;
 mod file;
 mod foreign;
@@ -15,6 +16,7 @@ mod properties;
 mod reference;
 mod schema;
 
+use std::ffi::OsString;
 use std::path::Path;
 
 pub use broker::BrokerSettings;
@@ -30,6 +32,9 @@ pub trait Settings: Clone + Default {
 
     /// Applies the text of a settings file over the present values.
     fn load_text(&mut self, text: &str) -> Result<Vec<Warning>, Error>;
+
+    /// Applies those of these environment variables whose names start with `SPROCKET_`.
+    fn load_environment(&mut self, variables: &[(OsString, OsString)]) -> Result<Vec<Warning>, Error>;
 
     /// Sets one value before start-up. A key that is unknown or would have no effect is an error.
     fn set(&mut self, key: &str, value: &str) -> Result<(), Error>;

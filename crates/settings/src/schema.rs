@@ -94,6 +94,13 @@ macro_rules! settings {
                 SCHEMA.load(self, text.as_bytes(), &Default::default())
             }
 
+            fn load_environment(
+                &mut self,
+                variables: &[(std::ffi::OsString, std::ffi::OsString)],
+            ) -> Result<Vec<$crate::Warning>, $crate::Error> {
+                SCHEMA.load_environment(self, variables)
+            }
+
             fn set(&mut self, key: &str, value: &str) -> Result<(), $crate::Error> {
                 SCHEMA.set(self, key, value)
             }
@@ -208,7 +215,7 @@ impl<S: Clone> Schema<S> {
     }
 
     /// Applies a known key. Returns what there is to warn of.
-    fn apply(&self, settings: &mut S, key: &str, value: &str) -> Result<Option<String>, String> {
+    pub(crate) fn apply(&self, settings: &mut S, key: &str, value: &str) -> Result<Option<String>, String> {
         if let Some(setting) = self.find(key) {
             setting.set(settings, value)?;
             return Ok((setting.caveat)(value).map(|caveat| format!("{key}={} {caveat}", quoted(value))));
@@ -241,7 +248,7 @@ impl<S: Clone> Schema<S> {
         winners
     }
 
-    fn present_spelling<'a>(&self, key: &'a str) -> &'a str {
+    pub(crate) fn present_spelling<'a>(&self, key: &'a str) -> &'a str {
         self.renamed.iter().find(|(former, _)| *former == key).map_or(key, |(_, present)| present)
     }
 
@@ -258,7 +265,7 @@ impl<S: Clone> Schema<S> {
     }
 
     /// The known key that needs the fewest edits, if at most a third of it has to change.
-    fn nearest(&self, key: &str) -> Option<&'static str> {
+    pub(crate) fn nearest(&self, key: &str) -> Option<&'static str> {
         let key = key.to_ascii_lowercase();
         let tolerance = |known: &str| known.len().div_ceil(3);
         self.keys()

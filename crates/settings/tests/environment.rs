@@ -1,0 +1,84 @@
+//! Settings from environment variables.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+
+use sprocket_settings::{BrokerSettings, Error, FlushDiskType, NamesrvSettings, Settings};
+
+fn load<S: Settings>(settings: &mut S, variables: &[(&str, &str)]) -> Result<Vec<String>, Error> {
+    let variables: Vec<_> = variables.iter().map(|(name, value)| (name.into(), value.into())).collect();
+    Ok(settings.load_environment(&variables)?.iter().map(ToString::to_string).collect())
+}
+
+#[test]
+fn a_variable_overrides_the_file_however_its_words_are_divided() {
+    let mut settings = BrokerSettings::default();
+    settings.load_text("listenPort=1\nbrokerName=kept\nbrokerIP1=10.0.0.1").unwrap();
+    let variables = [
+        ("SPROCKET_LISTEN_PORT", " 2\r"),
+        ("SPROCKET_flushDiskType", "sync_flush"),
+        ("SPROCKET_BROKER_IP_1", ""),
+        ("SPROCKET_MAPED_FILE_SIZE_COMMIT_LOG", "8192"),
+        ("SPROCKET_STORE_PATH_ROOT_DIR", r"/a\nb"),
+        ("SPROCKET_SERVER_WORKER_THREADS", "8"),
+        ("LISTEN_PORT", "3"),
+    ];
+    assert_eq!(load(&mut settings, &variables).unwrap(), [""; 0]);
+    assert_eq!((settings.listen_port, settings.flush_disk_type), (2, FlushDiskType::SyncFlush));
+    assert_eq!((&*settings.broker_name, settings.broker_ip1), ("kept", None));
+    assert_eq!((settings.mapped_file_size_commit_log, settings.store_path_root_dir), (8192, r"/a\nb".into()));
+}
+
+#[test]
+fn every_setting_has_a_variable_of_its_own() {
+    fn check<S: Settings>() {
+        for line in S::default().to_properties().lines() {
+            let key = line.split_once('=').unwrap().0;
+            let name = format!("SPROCKET_{}", key.to_uppercase());
+            // The keys that are shown only for Apache's tools draw a warning, and the rest an error.
+            let outcome = load(&mut S::default(), &[(&name, "\u{1}\0")]);
+            let complaint = outcome.map_or_else(|error| error.to_string(), |warnings| warnings.concat());
+            assert!(complaint.starts_with(&format!("{name}: {key}")), "{complaint}");
+        }
+    }
+    check::<BrokerSettings>();
+    check::<NamesrvSettings>();
+}
+
+#[test]
+fn a_bad_or_contradicted_value_names_its_variable_and_changes_nothing() {
+    let mut settings = BrokerSettings::default();
+    let mut refusal = |variables| load(&mut settings, variables).unwrap_err().to_string();
+    assert_eq!(
+        refusal(&[("SPROCKET_BROKER_NAME", "a"), ("SPROCKET_LISTEN_PORT", "many")]),
+        r#"SPROCKET_LISTEN_PORT: listenPort is "many", but must be a whole number from 0 to 65535"#
+    );
+    assert!(refusal(&[("SPROCKET_LISTEN_PORT", "1"), ("SPROCKET_LISTENPORT", "2")]).contains("also sets listenPort"));
+    assert!(refusal(&[("SPROCKET_ENABLE_DLEGER_COMMIT_LOG", "true")]).contains("is not supported"));
+    let not_text = [("SPROCKET_BROKER_NAME".into(), OsString::from_vec(vec![0xff]))];
+    assert!(settings.load_environment(&not_text).is_err());
+    assert_eq!(settings, BrokerSettings::default());
+}
+
+#[test]
+fn an_unknown_variable_warns_without_its_value() {
+    let warnings = load(&mut BrokerSettings::default(), &[("SPROCKET_FLUSH_DISC_TYPE", "secret")]).unwrap();
+    assert_eq!(
+        warnings,
+        ["SPROCKET_FLUSH_DISC_TYPE: no setting has this name; did you mean SPROCKET_FLUSH_DISK_TYPE?"]
+    );
+}
+
+#[test]
+fn what_kubernetes_sets_for_a_service_named_sprocket_is_ignored() {
+    let mut settings = BrokerSettings::default();
+    let links = [
+        ("SPROCKET_PORT", "tcp://10.0.0.1:9876"),
+        ("SPROCKET_HTTP_PORT", "tcp://10.0.0.2:10910"),
+        ("SPROCKET_PORT_9876_TCP_ADDR", "10.0.0.1"),
+        ("SPROCKET_SERVICE_HOST", "10.0.0.1"),
+        ("SPROCKET_HTTP_SERVICE_PORT_METRICS", "10910"),
+    ];
+    assert_eq!(load(&mut settings, &links).unwrap(), [""; 0]);
+    assert_eq!(settings, BrokerSettings::default());
+}
