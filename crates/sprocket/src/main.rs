@@ -1,18 +1,19 @@
 //! The `sprocket` command. Standard output carries only a command's result; all else goes to standard error.
 
 mod commands;
+mod logging;
 mod server;
 mod signals;
 mod store;
 mod terminal;
 
-use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::Parser;
 
 use crate::commands::Command;
+use crate::logging::Logging;
 use crate::signals::StopSignal;
 
 /// A name server, broker and command line for Apache RocketMQ's protocol.
@@ -21,26 +22,20 @@ use crate::signals::StopSignal;
 struct Arguments {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    logging: Logging,
 }
 
 fn main() -> ExitCode {
-    let Arguments { command } = Arguments::parse();
-    start_logging();
+    let Arguments { command, logging } = Arguments::parse();
+    logging.start();
     match run(command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            // If standard error is gone too, the exit status is all that is left.
-            let _ = writeln!(io::stderr(), "sprocket: {}", terminal::escaped(format!("{error:#}").as_bytes()));
+            logging.report(&error);
             ExitCode::FAILURE
         }
     }
-}
-
-fn start_logging() {
-    let has_colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let format = tracing_subscriber::fmt().with_ansi(has_colour).with_target(false);
-    // It would report a closed standard error on standard error, which panics.
-    format.with_writer(io::stderr).log_internal_errors(false).init();
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
