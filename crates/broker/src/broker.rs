@@ -17,6 +17,7 @@ use tokio::time::MissedTickBehavior;
 use crate::capabilities::Capabilities;
 use crate::dispatch::Dispatcher;
 use crate::identity::{Advertise, Identity};
+use crate::inspect::Inspector;
 use crate::live_settings::LiveSettings;
 use crate::workers::Workers;
 use crate::{admin, clock, retention, storage};
@@ -86,6 +87,10 @@ impl Broker {
     /// The address of the main port.
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    pub fn inspector(&self) -> Inspector {
+        Inspector::new(self.capabilities.clone())
     }
 
     /// Leaves the routes, answers what has been accepted, and closes the store.
@@ -175,6 +180,7 @@ fn start_workers(capabilities: &Arc<Capabilities>) -> io::Result<Workers> {
     spawn("retention", Arc::default(), settings.clean_resource_interval, |broker| {
         let _turn = broker.expiring.lock();
         retention::run(&broker.store, &broker.journal, &broker.settings.get())
+            .inspect(|_| broker.traffic.note_expiry(&broker.store))
     })?;
     spawn("check-back", Arc::default(), settings.transaction_check_interval, |broker| {
         broker.transactions.check_back()

@@ -88,6 +88,7 @@ impl Capabilities {
                 store: store.clone(),
                 journal: journal.clone(),
                 clients: clients.clone(),
+                traffic: traffic.clone(),
                 identity: identity.clone(),
                 settings: settings.clone(),
             },

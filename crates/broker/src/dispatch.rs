@@ -9,6 +9,7 @@ use sprocket_remoting::{Call, Peer, Service};
 
 use crate::capabilities::Capabilities;
 use crate::journal::Stored;
+use crate::traffic::Event;
 use crate::{assignment, lookup, reply, retry, schedule};
 
 pub(crate) type Handled = Result<(), Refusal>;
@@ -99,6 +100,10 @@ impl Service for Dispatcher {
     fn disconnected(&self, peer: &Peer) {
         self.0.clients.disconnected(peer);
         self.0.pulls.disconnected(peer.id);
+    }
+
+    fn refused(&self, status: Status) {
+        self.0.traffic.note(Event::Refused(status), 1);
     }
 }
 

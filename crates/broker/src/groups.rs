@@ -26,6 +26,10 @@ const SYSTEM_GROUPS: [&str; 8] = [
 ];
 const SYSTEM_GROUP_PREFIX: &str = "CID_RMQ_SYS_";
 
+pub(crate) fn is_system(group: &str) -> bool {
+    SYSTEM_GROUPS.contains(&group) || group.starts_with(SYSTEM_GROUP_PREFIX)
+}
+
 pub(crate) struct Groups {
     pub(crate) store: Arc<Store>,
     pub(crate) journal: Arc<Journal>,

@@ -19,6 +19,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use crate::clock;
+use crate::inspect::Latencies;
 use crate::live_settings::LiveSettings;
 use crate::refusals::{OrRefuse, refusal};
 use crate::workers::Alarm;
@@ -40,6 +41,8 @@ pub(crate) struct Journal {
     unsynced: Mutex<VecDeque<Batch>>,
     has_work: Notify,
     pub(crate) sync_alarm: Arc<Alarm>,
+    pub(crate) send_latencies: Mutex<Latencies>,
+    pub(crate) sync_latencies: Mutex<Latencies>,
 }
 
 /// Encoded replies, end to end, and whom each stretch of them is for.
@@ -47,6 +50,9 @@ pub(crate) struct Journal {
 struct Replies {
     frames: Vec<u8>,
     stretches: Vec<Stretch>,
+    /// The clock is read once for a batch, so each of its sends counts as having waited as long as the first.
+    first_at: Option<Instant>,
+    sends: u64,
 }
 
 struct Stretch {
@@ -77,6 +83,8 @@ impl Journal {
             unsynced: Mutex::default(),
             has_work: Notify::new(),
             sync_alarm: Arc::default(),
+            send_latencies: Mutex::default(),
+            sync_latencies: Mutex::default(),
         }
     }
 
@@ -103,7 +111,9 @@ impl Journal {
             Some(last) if last.peer.id == peer.id && last.stored == stored => last.length += length,
             _ => open.stretches.push(Stretch { peer, stored, length }),
         }
+        open.sends += u64::from(stored == Stored::Message);
         if is_first {
+            open.first_at = Some(Instant::now());
             self.wake();
         }
     }
@@ -128,7 +138,7 @@ impl Journal {
             Err(error) => {
                 let failure = refusal(error);
                 let waiting = std::mem::take(&mut *self.unsynced.lock()).into_iter().map(|batch| batch.replies);
-                waiting.chain([replies]).for_each(|replies| replies.send(&Outcome::Failed(&failure)));
+                waiting.chain([replies]).for_each(|replies| self.answer(replies, &Outcome::Failed(&failure)));
                 return None;
             }
         };
@@ -138,7 +148,7 @@ impl Journal {
         }
         if !is_synchronous {
             self.store.publish(written.end);
-            replies.send(&Outcome::Safe);
+            self.answer(replies, &Outcome::Safe);
             on_visible(&written.arrivals);
             return None;
         }
@@ -151,7 +161,7 @@ impl Journal {
         let synced = self.store.marks().synced;
         while let Some(batch) = unsynced.pop_front_if(|batch| batch.end <= synced || batch.deadline <= now) {
             self.store.publish(batch.end);
-            batch.replies.send(if batch.end <= synced { &Outcome::Safe } else { &Outcome::SyncTimedOut });
+            self.answer(batch.replies, if batch.end <= synced { &Outcome::Safe } else { &Outcome::SyncTimedOut });
             on_visible(&batch.arrivals);
         }
         unsynced.front().map(|batch| batch.deadline)
@@ -160,12 +170,22 @@ impl Journal {
     /// One step of the thread that syncs the log.
     pub(crate) fn sync(&self) -> Result<Duration, Error> {
         let (settings, started) = (self.settings.get(), Instant::now());
-        let synced = self.store.sync();
+        let (before, synced) = (self.store.marks().synced, self.store.sync());
+        if synced.as_ref().is_ok_and(|synced| *synced > before) {
+            self.sync_latencies.lock().add_each(1, started.elapsed());
+        }
         // A store that failed to sync refuses the next batch too, which is how those waiting get to hear of it.
         if settings.flush_disk_type == FlushDiskType::SyncFlush {
             self.wake();
         }
         synced.map(|_| settings.flush_interval_commit_log.saturating_sub(started.elapsed()))
+    }
+
+    fn answer(&self, replies: Replies, outcome: &Outcome<'_>) {
+        if let Some(first_at) = replies.first_at {
+            self.send_latencies.lock().add_each(replies.sends, first_at.elapsed());
+        }
+        replies.send(outcome);
     }
 }
 
@@ -173,7 +193,7 @@ impl Replies {
     /// The next batch is likely to be about as large as this one.
     fn take(&mut self) -> Self {
         let (frames, stretches) = (Vec::with_capacity(self.frames.len()), Vec::with_capacity(self.stretches.len()));
-        std::mem::replace(self, Self { frames, stretches })
+        std::mem::replace(self, Self { frames, stretches, ..Self::default() })
     }
 
     fn send(self, outcome: &Outcome<'_>) {
@@ -184,18 +204,19 @@ impl Replies {
                 (Outcome::Safe, _) | (Outcome::SyncTimedOut, Stored::State) => peer.fulfil(length, frames),
                 (Outcome::SyncTimedOut, Stored::Message) => {
                     let slow = Status::FLUSH_DISK_TIMEOUT.because("stored, but not synced within syncFlushTimeout");
-                    peer.fulfil(length, &reworded(frames, &slow));
+                    peer.fulfil(length, &reworded(&peer, frames, &slow));
                 }
-                (Outcome::Failed(failure), _) => peer.fulfil(length, &reworded(frames, failure)),
+                (Outcome::Failed(failure), _) => peer.fulfil(length, &reworded(&peer, frames, failure)),
             }
         }
     }
 }
 
 /// The same replies with another status. They were encoded as successes, because nearly all of them are.
-fn reworded(mut frames: &[u8], Refusal { status, remark }: &Refusal) -> Vec<u8> {
+fn reworded(peer: &Peer, mut frames: &[u8], Refusal { status, remark }: &Refusal) -> Vec<u8> {
     let (mut header, mut out) = (Header::default(), Vec::new());
     while let Ok(Some(body)) = take_frame(&mut frames, &mut header) {
+        peer.note_refusal(*status);
         let envelope = Envelope::response_to(&header).with_status(*status, remark);
         match *status {
             Status::FLUSH_DISK_TIMEOUT => envelope.write(&(&header, body), &mut out),

@@ -15,6 +15,7 @@ mod dispatch;
 mod filter;
 mod groups;
 mod identity;
+pub mod inspect;
 mod journal;
 mod live_settings;
 mod locks;

@@ -1,6 +1,7 @@
 //! Telling every name server about this broker and its topics: at once on a change, and then periodically.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use sprocket_protocol::bodies::{MASTER_ID, RegistrationBody, TopicRoute, TopicTable, permission};
@@ -33,6 +34,7 @@ struct NameServer {
     connection: Arc<Connection>,
     /// The last change that it was told of, or that we failed to tell it of.
     told: watch::Sender<u64>,
+    knows_us: AtomicBool,
 }
 
 /// A name server forgets a broker whose connection closes, so that is a reason to register again.
@@ -55,7 +57,8 @@ impl Registrar {
     pub(crate) fn new(store: Arc<Store>, settings: LiveSettings, identity: Arc<Identity>) -> Self {
         let name_server = |address: &String| {
             let connection = Arc::new(Connection::default());
-            NameServer { link: Link::new(address, connection.clone()), connection, told: watch::Sender::new(0) }
+            let link = Link::new(address, connection.clone());
+            NameServer { link, connection, told: watch::Sender::new(0), knows_us: AtomicBool::new(false) }
         };
         let name_servers = settings.get().namesrv_addr.iter().map(name_server).collect();
         Self { store, settings, identity, name_servers, changes: watch::Sender::new(1) }
@@ -68,6 +71,11 @@ impl Registrar {
             async move { registrar.keep_registered(&registrar.name_servers[index]).await }
         };
         (0..self.name_servers.len()).map(task).collect()
+    }
+
+    /// Each name server's address, and whether the last registration with it succeeded.
+    pub(crate) fn standing(&self) -> impl Iterator<Item = (&str, bool)> {
+        self.name_servers.iter().map(|server| (server.link.address(), server.knows_us.load(Ordering::Relaxed)))
     }
 
     pub(crate) fn announce(&self) {
@@ -114,6 +122,7 @@ impl Registrar {
         loop {
             let (change, started) = (*changes.borrow_and_update(), Instant::now());
             let outcome = self.register(&name_server.link).await;
+            name_server.knows_us.store(outcome.is_ok(), Ordering::Relaxed);
             name_server.told.send_replace(change);
             match (&outcome, is_failing) {
                 (Err(cause), false) => tracing::warn!("cannot register with name server {address}: {cause}; retrying"),

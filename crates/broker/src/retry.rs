@@ -91,5 +91,9 @@ pub(crate) fn send_back(sends: &Sends, dead_letters: &DeadLetters, request: &Sen
         properties: properties.view(),
         ..failed.message
     };
-    sends.append(&copy, hold, clock::now()).map(drop)
+    sends.append(&copy, hold, clock::now())?;
+    if is_dead {
+        sends.traffic.note_dead_letter(&sends.topics, &copy);
+    }
+    Ok(())
 }

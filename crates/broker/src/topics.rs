@@ -161,7 +161,7 @@ impl Topics {
     }
 }
 
-fn system_topics(settings: &BrokerSettings) -> Vec<TopicConfig> {
+pub(crate) fn system_topics(settings: &BrokerSettings) -> Vec<TopicConfig> {
     let usable_if = |is_enabled| if is_enabled { INHERIT | READ_WRITE } else { INHERIT };
     let delay_levels = (settings.message_delay_level.len() as u32).max(18);
     let mut topics = vec![

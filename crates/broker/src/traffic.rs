@@ -5,15 +5,56 @@ use std::ops::Sub;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use sprocket_protocol::{Name, QueueOffset};
+use sprocket_protocol::properties::RETRY_TOPIC;
+use sprocket_protocol::record::Message;
+use sprocket_protocol::{LogOffset, Name, QueueOffset, Status, names};
+use sprocket_store::Store;
 
+use crate::inspect::{self, Sizes};
 use crate::offsets::Position;
+use crate::send::Hold;
+use crate::topics::Topics;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Volume {
     pub(crate) requests: u64,
     pub(crate) messages: u64,
     pub(crate) bytes: u64,
+}
+
+/// What a producer asked to be done with a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum MessageKind {
+    Normal,
+    /// By a level or a timer.
+    Delay,
+    Transaction,
+}
+
+/// What producers have sent to one topic.
+#[derive(Default)]
+pub(crate) struct Intake {
+    pub(crate) volume: Volume,
+    /// Most topics only ever see one kind.
+    pub(crate) kinds: Vec<(MessageKind, Sizes)>,
+}
+
+/// Things that are counted apart from sends and pulls.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Event {
+    Refused(Status),
+    /// A transaction of this topic.
+    Committed(Name),
+    RolledBack(Name),
+    DeadLetter {
+        group: Name,
+        topic: Name,
+    },
+    /// A message was deleted before the group had consumed it.
+    Expired {
+        group: Name,
+        topic: Name,
+    },
 }
 
 /// What one group has pulled from one topic.
@@ -29,13 +70,22 @@ pub(crate) struct Reading {
 pub(crate) struct Traffic {
     pub(crate) sent: Mutex<Sent>,
     pub(crate) pulled: Mutex<Pulled>,
+    pub(crate) events: Mutex<BTreeMap<Event, u64>>,
+    expired: Mutex<Expired>,
+}
+
+#[derive(Default)]
+struct Expired {
+    log_start: LogOffset,
+    /// For the groups that are behind a queue's start, how far their loss has been counted.
+    counted: HashMap<Position, QueueOffset>,
 }
 
 #[derive(Default)]
 pub(crate) struct Sent {
     /// Deleted topics still count here.
     pub(crate) total: Volume,
-    pub(crate) by_topic: HashMap<Name, Volume>,
+    pub(crate) by_topic: HashMap<Name, Intake>,
 }
 
 #[derive(Default)]
@@ -55,6 +105,28 @@ impl Volume {
     }
 }
 
+impl Intake {
+    fn add(&mut self, kind: MessageKind, messages: usize, bytes: usize) {
+        self.volume.add(messages, bytes);
+        let place = self.kinds.iter().position(|(seen, _)| *seen == kind).unwrap_or_else(|| {
+            self.kinds.reserve_exact(1);
+            self.kinds.push((kind, Sizes::default()));
+            self.kinds.len() - 1
+        });
+        self.kinds[place].1.add(messages as u64, bytes as u64);
+    }
+}
+
+impl Event {
+    fn group_and_topic(&self) -> (Option<&str>, Option<&str>) {
+        match self {
+            Self::Refused(_) => (None, None),
+            Self::Committed(topic) | Self::RolledBack(topic) => (None, Some(topic)),
+            Self::DeadLetter { group, topic } | Self::Expired { group, topic } => (Some(group), Some(topic)),
+        }
+    }
+}
+
 /// What has been added since an earlier total.
 impl Sub for Volume {
     type Output = Self;
@@ -69,12 +141,17 @@ impl Sub for Volume {
 }
 
 impl Traffic {
-    pub(crate) fn note_send(&self, topic: &Name, messages: usize, bytes: usize) {
+    pub(crate) fn note_send(&self, topic: &Name, hold: Hold, messages: usize, bytes: usize) {
+        let kind = match hold {
+            Hold::None => MessageKind::Normal,
+            Hold::Delay { .. } | Hold::Timer { .. } => MessageKind::Delay,
+            Hold::Half => MessageKind::Transaction,
+        };
         let Sent { total, by_topic } = &mut *self.sent.lock();
         total.add(messages, bytes);
         match by_topic.get_mut(topic) {
-            Some(volume) => volume.add(messages, bytes),
-            None => by_topic.entry(topic.clone()).or_default().add(messages, bytes),
+            Some(intake) => intake.add(kind, messages, bytes),
+            None => by_topic.entry(topic.clone()).or_default().add(kind, messages, bytes),
         }
     }
 
@@ -87,6 +164,39 @@ impl Traffic {
         } else {
             reading.volume.add(messages, bytes);
             total.add(messages, bytes);
+        }
+    }
+
+    pub(crate) fn note(&self, event: Event, times: u64) {
+        *self.events.lock().entry(event).or_default() += times;
+    }
+
+    pub(crate) fn note_dead_letter(&self, topics: &Topics, letter: &Message<'_>) {
+        let group = letter.topic.strip_prefix(names::DEAD_LETTER_PREFIX).unwrap_or_default();
+        // A client can put any text into the property, and only real topics may take up memory here.
+        let origin = letter.properties.get(RETRY_TOPIC).and_then(|topic| topics.find(topic));
+        let topic = origin.map_or_else(|| names::retry_topic(group).into(), |origin| origin.topic_name.clone());
+        self.note(Event::DeadLetter { group: group.into(), topic }, 1);
+    }
+
+    /// Counts what groups have lost with old log files. It must come before their consumers skip ahead.
+    pub(crate) fn note_expiry(&self, store: &Store) {
+        let (mut expired, log_start) = (self.expired.lock(), store.marks().start);
+        if std::mem::replace(&mut expired.log_start, log_start) == log_start {
+            return;
+        }
+        let counted = std::mem::take(&mut expired.counted);
+        for group in inspect::groups_with_offsets(store) {
+            for (topic, offsets) in inspect::offsets_of(store, &group) {
+                for (queue, offset) in offsets {
+                    let (position, start) = ((group.clone(), topic.clone(), queue), store.bounds(&topic, queue).start);
+                    if offset < start {
+                        let lost = start - counted.get(&position).map_or(offset, |counted| offset.max(*counted));
+                        self.note(Event::Expired { group: group.clone(), topic: topic.clone() }, lost);
+                        expired.counted.insert(position, start);
+                    }
+                }
+            }
         }
     }
 
@@ -106,9 +216,11 @@ impl Traffic {
     pub(crate) fn forget_topic(&self, deleted: &str) {
         self.sent.lock().by_topic.remove(deleted);
         self.pulled.lock().readings.retain(|(_, topic), _| **topic != *deleted);
+        self.events.lock().retain(|event, _| event.group_and_topic().1 != Some(deleted));
     }
 
     pub(crate) fn forget_group(&self, deleted: &str) {
         self.pulled.lock().readings.retain(|(group, _), _| **group != *deleted);
+        self.events.lock().retain(|event, _| event.group_and_topic().0 != Some(deleted));
     }
 }

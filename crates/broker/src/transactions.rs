@@ -20,6 +20,7 @@ use crate::identity::Identity;
 use crate::journal::Journal;
 use crate::live_settings::LiveSettings;
 use crate::refusals::OrRefuse;
+use crate::traffic::{Event, Traffic};
 
 /// A half message is kept until it is decided, so it cannot put its checks off for ever.
 const LONGEST_IMMUNITY: Duration = Duration::from_hours(72);
@@ -28,6 +29,7 @@ pub(crate) struct Transactions {
     pub(crate) store: Arc<Store>,
     pub(crate) journal: Arc<Journal>,
     pub(crate) clients: Arc<Clients>,
+    pub(crate) traffic: Arc<Traffic>,
     pub(crate) identity: Arc<Identity>,
     pub(crate) settings: LiveSettings,
 }
@@ -57,7 +59,11 @@ impl Transactions {
         {
             return Err(Status::SYSTEM_ERROR.because("the half message has another producer group or log offset"));
         }
-        self.store.decide(&half, decision, clock::now()).or_refuse()?.then_some(()).ok_or_else(not_open)
+        self.store.decide(&half, decision, clock::now()).or_refuse()?.then_some(()).ok_or_else(not_open)?;
+        let topic = message.properties.get(REAL_TOPIC).unwrap_or_default().into();
+        self.traffic
+            .note(if decision == Decision::Commit { Event::Committed(topic) } else { Event::RolledBack(topic) }, 1);
+        Ok(())
     }
 
     /// One step of the thread that checks back.

@@ -15,6 +15,9 @@ pub trait Service: Send + Sync + 'static {
 
     /// Called once for each connection, after its last request.
     fn disconnected(&self, _peer: &Peer) {}
+
+    /// Called for each request that is refused, on the thread that refuses it.
+    fn refused(&self, _status: Status) {}
 }
 
 /// Serves nothing.
@@ -133,6 +136,7 @@ impl Responder {
     }
 
     pub fn refuse(self, refusal: &Refusal) {
+        self.peer.note_refusal(refusal.status);
         self.answer_with(refusal.status, &refusal.remark, &(), Vec::new());
     }
 

@@ -63,7 +63,7 @@ impl Connection {
         stream.set_nodelay(true)?;
         let (address, local_address) = (stream.peer_addr()?, stream.local_addr()?);
         let (socket, writer) = stream.into_split();
-        let peer = Arc::new(Peer::new(address, local_address, Outbox::new(writer, stuck)));
+        let peer = Arc::new(Peer::new(address, local_address, Outbox::new(writer, stuck), Arc::downgrade(&service)));
         let unhandled = Vec::new();
         Ok(Self { socket, peer, service, role, unhandled, has_backlog: false, idle_check: None, quiet_checks: 0 })
     }

@@ -2,8 +2,8 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -13,6 +13,7 @@ use sprocket_protocol::frame::{Envelope, Header, LARGEST_FRAME};
 use sprocket_protocol::{Content, DecodeError, Refusal, Request, Status};
 use tokio::sync::{Notify, oneshot};
 
+use crate::Service;
 use crate::outbox::Outbox;
 
 /// Tells connections apart. Never reused within a process.
@@ -31,6 +32,7 @@ pub struct Peer {
     relayed: AtomicUsize,
     next_opaque: AtomicI32,
     awaited: Mutex<HashMap<i32, oneshot::Sender<Response>>>,
+    service: Weak<dyn Service>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -75,7 +77,12 @@ impl Response {
 }
 
 impl Peer {
-    pub(crate) fn new(address: SocketAddr, local_address: SocketAddr, outbox: Outbox) -> Self {
+    pub(crate) fn new(
+        address: SocketAddr,
+        local_address: SocketAddr,
+        outbox: Outbox,
+        service: Weak<dyn Service>,
+    ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         // A dual-stack socket shows IPv4 peers as mapped addresses, which not every client can read in a record.
         let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
@@ -88,6 +95,7 @@ impl Peer {
             relayed: AtomicUsize::new(0),
             next_opaque: AtomicI32::new(0),
             awaited: Mutex::default(),
+            service,
         }
     }
 
@@ -157,6 +165,13 @@ impl Peer {
     /// Whether the peer is failing to read what it has been sent already.
     pub fn is_backed_up(&self) -> bool {
         self.outbox.lock().is_backed_up()
+    }
+
+    /// Tells [`Service::refused`]. A [`Responder`](crate::Responder) does so itself; [`Self::fulfil`] does not.
+    pub fn note_refusal(&self, status: Status) {
+        if let Some(service) = self.service.upgrade() {
+            service.refused(status);
+        }
     }
 
     pub fn is_closed(&self) -> bool {

@@ -83,6 +83,12 @@ impl Store {
             .unwrap_or_default()
     }
 
+    /// Those of each of the topic's queues that has been written.
+    pub fn topic_bounds(&self, topic: &str) -> Vec<(u32, Bounds)> {
+        let (head, visible) = (self.head.lock(), self.visible.get());
+        head.tables.queues.of_topic(topic).map(|(id, queue)| (id, queue.bounds(visible))).collect()
+    }
+
     /// For each topic that has been written, how many messages it has ever held.
     pub fn message_counts(&self) -> Vec<(Name, u64)> {
         self.head.lock().tables.queues.message_counts()

@@ -38,6 +38,12 @@ impl Store {
         self.files.space(&self.layout.log)
     }
 
+    /// Why no message is taken at the moment, if the disk is the reason: it is nearly full, or has failed.
+    pub fn check_writable(&self) -> Result<()> {
+        self.files.check_running()?;
+        if self.room.is_low.load(Ordering::Relaxed) { Err(Error::NoSpace) } else { Ok(()) }
+    }
+
     /// Makes sure that the log can be written up to `needed`, and moves `reserved` on if that takes more space.
     pub(crate) fn make_room(&self, reserved: &mut LogOffset, needed: LogOffset, priority: Priority) -> Result<()> {
         // Messages leave a margin of reserved log to essential records.

@@ -57,7 +57,7 @@ pub(super) fn subscription(clients: &Clients, group: &str, topic: &str) -> Group
 }
 
 /// Whether the group is running, and subscribes to other topics but not to this one.
-pub(super) fn has_dropped(clients: &Clients, group: &str, topic: &str) -> bool {
+pub(crate) fn has_dropped(clients: &Clients, group: &str, topic: &str) -> bool {
     clients.roster().consumers(group).is_some_and(|group| {
         let has_subscriptions = group.members.values().any(|consumer| !consumer.subscriptions.is_empty());
         has_subscriptions && group.subscription(topic, None).is_none()

@@ -144,7 +144,10 @@ fn slow(code: i32) -> Option<Handler> {
         },
         DeleteExpiredLog::CODE => |broker, call| {
             let (_turn, settings) = (broker.expiring.lock(), broker.settings.get());
-            call.serve(|DeleteExpiredLog {}| upkeep::expire(&broker.store, &broker.journal, &settings, clock::now()))
+            call.serve(|DeleteExpiredLog {}| {
+                upkeep::expire(&broker.store, &broker.journal, &settings, clock::now())
+                    .map(|()| broker.traffic.note_expiry(&broker.store))
+            })
         },
         ReopenTransaction::CODE => |broker, call| {
             let ReopenTransaction { offset_message_id } = call.read()?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use jiff::civil::Date;
@@ -26,7 +26,7 @@ const STATISTIC_SPANS: [Span; 3] =
     [Span { step: 10 * SECOND, steps: 6 }, Span { step: 10 * MINUTE, steps: 6 }, Span { step: HOUR, steps: 24 }];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Series {
+pub(crate) enum Series {
     AllSent,
     AllPulled,
     /// Only its requests count.
@@ -44,8 +44,10 @@ pub(super) enum Series {
 pub(crate) struct Meters {
     store: Arc<Store>,
     traffic: Arc<Traffic>,
-    pub(super) started_at: Millis,
+    pub(crate) started_at: Millis,
     lag: AtomicI64,
+    /// When the network thread last did its periodic work.
+    ticked_at: Mutex<Instant>,
     /// Of the broker as a whole.
     rates: Mutex<History<Series>>,
     statistics: Mutex<History<Series>>,
@@ -76,6 +78,7 @@ impl Meters {
             mornings: Mutex::new(Mornings { date: clock::local(now).date(), today: zero, yesterday: zero }),
             started_at: now,
             lag: AtomicI64::new(0),
+            ticked_at: Mutex::new(Instant::now()),
             store,
             traffic,
         }
@@ -98,9 +101,14 @@ impl Meters {
         // Timers fire up to this late on an idle thread.
         const TIMER_RESOLUTION: Duration = Duration::from_millis(1);
         self.lag.store(clock::millis(lag.saturating_sub(TIMER_RESOLUTION)), Ordering::Relaxed);
+        *self.ticked_at.lock() = Instant::now();
     }
 
-    pub(super) fn lag(&self) -> Millis {
+    pub(crate) fn since_last_tick(&self) -> Duration {
+        self.ticked_at.lock().elapsed()
+    }
+
+    pub(crate) fn lag(&self) -> Millis {
         self.lag.load(Ordering::Relaxed)
     }
 
@@ -123,7 +131,7 @@ impl Meters {
     }
 
     /// Over the last minute.
-    pub(super) fn messages_per_second(&self, series: &Series) -> f64 {
+    pub(crate) fn messages_per_second(&self, series: &Series) -> f64 {
         self.statistics(series).map_or(0.0, |[minute, ..]| minute.per_second(|volume| volume.messages))
     }
 }
@@ -156,7 +164,8 @@ impl Mornings {
 fn every_series(store: &Store, traffic: &Traffic) -> HashMap<Series, Volume> {
     let mut series = Totals::of(traffic).series();
     series.insert(Series::DeliveredTimers, Volume { messages: store.timers_delivered(), ..Volume::default() });
-    let sent = traffic.sent.lock().by_topic.clone();
+    let sent: HashMap<_, _> =
+        traffic.sent.lock().by_topic.iter().map(|(topic, intake)| (topic.clone(), intake.volume)).collect();
     for (topic, messages) in store.message_counts() {
         let sent = sent.get(&topic).copied().unwrap_or_default();
         // Only a producer's batch stores more than one message at a time.

@@ -15,5 +15,7 @@ mod topics;
 mod unserved;
 mod upkeep;
 
-pub(crate) use meters::Meters;
+pub(crate) use connections::has_dropped;
+pub(crate) use meters::{Meters, Series};
+pub(crate) use queues::stored_at;
 pub(crate) use reposition::follow_up_resets;

@@ -70,7 +70,7 @@ pub(super) fn message_with_id(store: &Store, offset_message_id: &str) -> Result<
 }
 
 /// When the message at this offset was stored.
-pub(super) fn stored_at(store: &Store, topic: &str, queue: u32, offset: QueueOffset) -> Option<Millis> {
+pub(crate) fn stored_at(store: &Store, topic: &str, queue: u32, offset: QueueOffset) -> Option<Millis> {
     message_in(store, topic, queue, offset).map(|message| message.record().placement.stored_at)
 }
 

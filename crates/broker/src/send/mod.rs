@@ -171,7 +171,7 @@ impl Sends {
             body: Body::new(if request.batch { &[] } else { request.body }),
             properties: Properties::default(),
         };
-        let accepted = PROPERTIES.with_borrow_mut(|properties| {
+        PROPERTIES.with_borrow_mut(|properties| {
             properties.clear();
             let wishes = Wishes::copy(Properties(request.properties), properties)?;
             properties.push(CLUSTER, &self.identity.cluster);
@@ -186,10 +186,9 @@ impl Sends {
                 true => self.accept_batch(request, &message, hold, settings, now)?,
                 false => self.accept_single(request, &message, hold, wishes.unique_key, now)?,
             };
-            Ok::<_, Refusal>(Accepted { unique_key: wishes.unique_key, ..accepted })
-        })?;
-        self.traffic.note_send(&topic.topic_name, 1 + accepted.ids.others.len(), request.body.len());
-        Ok(accepted)
+            self.traffic.note_send(&topic.topic_name, hold, 1 + accepted.ids.others.len(), request.body.len());
+            Ok(Accepted { unique_key: wishes.unique_key, ..accepted })
+        })
     }
 
     fn accept_single(
@@ -205,6 +204,7 @@ impl Sends {
             let properties = message.properties.without(&[DELAY_LEVEL]).with(DELAY_LEVEL, -1);
             let dead = Message { topic: &dead_letters, queue: 0, properties: properties.view(), ..*message };
             let first = self.append(&dead, Hold::None, now)?;
+            self.traffic.note_dead_letter(&self.topics, &dead);
             return Ok(Accepted::new(message.stored_on, 0, first, &[]));
         }
         let accepted = Accepted::new(message.stored_on, message.queue, self.append(message, hold, now)?, &[]);

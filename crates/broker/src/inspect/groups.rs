@@ -1,0 +1,123 @@
+//! Groups, and who is connected in them.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use sprocket_protocol::bodies::{ConsumeType, GroupConfig, MessageModel};
+use sprocket_protocol::frame::Language;
+use sprocket_protocol::{Millis, Name, names};
+
+use super::Inspector;
+use crate::{clients, groups};
+
+#[non_exhaustive]
+pub struct GroupSummary {
+    pub name: Name,
+    /// A group that was deleted may have kept its offsets.
+    pub config: Option<Arc<GroupConfig>>,
+    /// Whether it is one that Apache's tools use.
+    pub is_system: bool,
+    /// `None` while nobody is connected.
+    pub membership: Option<Membership>,
+    pub dead_letters: u64,
+}
+
+#[non_exhaustive]
+pub struct Membership {
+    pub consume_type: ConsumeType,
+    pub message_model: MessageModel,
+    pub members: Vec<Member>,
+}
+
+#[non_exhaustive]
+pub struct Member {
+    pub connection: Connection,
+    /// Each topic with its tags or selector, sorted.
+    pub subscriptions: Vec<(Name, String)>,
+}
+
+#[non_exhaustive]
+pub struct Connection {
+    pub client_id: Name,
+    pub address: SocketAddr,
+    pub language: Language,
+    /// Apache's number for the client's release.
+    pub version: i32,
+    pub seen_at: Millis,
+}
+
+/// Two members of one group that are at odds.
+pub enum Conflict<'a> {
+    /// They have one client id, so they read the same queues and leave others unread.
+    SharedId(&'a Connection, &'a Connection),
+    /// Each drops what only the other wants from the queues that it reads.
+    DifferentSubscriptions(&'a Connection, &'a Connection),
+}
+
+impl Membership {
+    /// One for each further member with an id that is taken, and one for each further set of subscriptions.
+    pub fn conflicts(&self) -> Vec<Conflict<'_>> {
+        let (mut by_id, mut by_subscriptions, mut conflicts) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
+        for Member { connection, subscriptions } in &self.members {
+            let first = *by_id.entry(&connection.client_id).or_insert(connection);
+            conflicts.extend((!std::ptr::eq(first, connection)).then_some(Conflict::SharedId(first, connection)));
+            // A member whose first heartbeat had no subscriptions is about to send them.
+            if self.message_model == MessageModel::Clustering && !subscriptions.is_empty() {
+                by_subscriptions.entry(subscriptions).or_insert(connection);
+            }
+        }
+        let mut camps = by_subscriptions.into_values();
+        if let Some(first) = camps.next() {
+            conflicts.extend(camps.map(|other| Conflict::DifferentSubscriptions(first, other)));
+        }
+        conflicts
+    }
+}
+
+impl From<&clients::Member> for Connection {
+    fn from(member: &clients::Member) -> Self {
+        let clients::Member { peer, client_id, language, version, seen_at } = member.clone();
+        Self { client_id, address: peer.address, language, version, seen_at }
+    }
+}
+
+impl Inspector {
+    /// By name.
+    pub fn groups(&self) -> Vec<GroupSummary> {
+        let configured: Vec<_> = self.broker.store.state().groups.keys().cloned().collect();
+        let mut all = self.readers();
+        all.extend(configured);
+        all.iter().filter_map(|name| self.group(name)).collect()
+    }
+
+    pub fn group(&self, name: &str) -> Option<GroupSummary> {
+        let (config, membership) = (self.broker.groups.find(name), self.membership(name));
+        if config.is_none() && membership.is_none() && !self.broker.store.state().offsets.contains_key(name) {
+            return None;
+        }
+        let dead = self.broker.store.topic_bounds(&names::dead_letter_topic(name));
+        let dead_letters = dead.iter().map(|(_, bounds)| bounds.visible - bounds.start).sum();
+        Some(GroupSummary { name: name.into(), config, is_system: groups::is_system(name), membership, dead_letters })
+    }
+
+    /// A connection is listed once for each producer group that it is in.
+    pub fn producers(&self) -> Vec<Connection> {
+        self.broker.clients.roster().producers.values().flat_map(BTreeMap::values).map(Connection::from).collect()
+    }
+
+    fn membership(&self, group: &str) -> Option<Membership> {
+        let roster = self.broker.clients.roster();
+        let group = roster.consumers(group)?;
+        let members = group.members.values().map(|consumer| {
+            let subscriptions = consumer.subscriptions.iter();
+            let subscriptions = subscriptions.map(|(topic, wanted)| (topic.clone(), wanted.data.sub_string.clone()));
+            Member { connection: (&consumer.member).into(), subscriptions: subscriptions.collect() }
+        });
+        Some(Membership {
+            consume_type: group.consume_type,
+            message_model: group.message_model,
+            members: members.collect(),
+        })
+    }
+}

@@ -1,0 +1,105 @@
+//! A view of a running broker, for its metrics and its console. Nothing here changes the broker.
+//!
+//! The locks that the network thread needs are held only to copy out one topic's or group's figures, or a list of
+//! names. Calls that read messages wait for the disk, so they belong on a thread that may block.
+
+mod backlogs;
+mod figures;
+mod groups;
+mod histogram;
+mod history;
+mod messages;
+mod topics;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sprocket_protocol::{Millis, Name};
+use sprocket_settings::BrokerSettings;
+use sprocket_store::Error;
+
+pub use backlogs::{Backlog, QueueBacklog};
+pub(crate) use backlogs::{groups_with_offsets, offsets_of};
+pub use figures::{Counts, Flow, Pending, Pulse, Storage, Subject};
+pub use groups::{Conflict, Connection, GroupSummary, Member, Membership};
+pub use histogram::{Histogram, Latencies, Sizes};
+pub use history::{Fate, Happening, History, Step, origin_of};
+pub use messages::{Found, Window};
+pub use sprocket_store::StoredRecord;
+pub use topics::{QueueSummary, TopicSummary};
+
+pub use crate::traffic::{Event, MessageKind};
+
+use crate::capabilities::Capabilities;
+
+/// Far longer than any request should hold the network thread, even on a struggling disk.
+const LONGEST_STALL: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub struct Inspector {
+    broker: Arc<Capabilities>,
+}
+
+#[non_exhaustive]
+pub struct About {
+    pub cluster: Name,
+    pub name: Name,
+    /// As clients are told it.
+    pub address: String,
+    pub listening: SocketAddr,
+    pub started_at: Millis,
+}
+
+#[non_exhaustive]
+pub struct NameServer {
+    pub address: String,
+    /// Whether the last registration with it succeeded.
+    pub knows_broker: bool,
+}
+
+impl Inspector {
+    pub(crate) fn new(broker: Arc<Capabilities>) -> Self {
+        Self { broker }
+    }
+
+    pub fn about(&self) -> About {
+        let (identity, settings) = (&self.broker.identity, self.settings());
+        About {
+            cluster: identity.cluster.clone(),
+            name: identity.name.clone(),
+            address: identity.address.clone(),
+            listening: SocketAddr::new(settings.bind_address, settings.listen_port),
+            started_at: self.broker.meters.started_at,
+        }
+    }
+
+    pub fn settings(&self) -> Arc<BrokerSettings> {
+        self.broker.settings.get()
+    }
+
+    pub fn name_servers(&self) -> Vec<NameServer> {
+        let standing = self.broker.registrar.standing();
+        standing.map(|(address, knows_broker)| NameServer { address: address.into(), knows_broker }).collect()
+    }
+
+    /// What is wrong that only a restart can mend. This never waits.
+    pub fn fault(&self) -> Option<String> {
+        let stall = self.broker.meters.since_last_tick();
+        match self.broker.store.check_writable() {
+            Err(halted @ Error::Halted(_)) => Some(halted.to_string()),
+            _ if stall > LONGEST_STALL => Some(format!("no request has been handled for {} s", stall.as_secs())),
+            _ => None,
+        }
+    }
+
+    /// Why clients cannot use this broker now. A full disk is no such reason: consumers are what empties it.
+    pub fn why_not_ready(&self) -> Option<String> {
+        let name_servers = self.name_servers();
+        self.fault().or_else(|| match &name_servers[..] {
+            [] => Some("no name server is set, so clients cannot find this broker; set namesrvAddr".into()),
+            all if all.iter().any(|name_server| name_server.knows_broker) => None,
+            _ => Some("the broker is not registered with any name server; check namesrvAddr, and see the log".into()),
+        })
+    }
+}
