@@ -16,6 +16,7 @@
 //! # }
 //! ```
 
+pub mod admin;
 mod compression;
 mod consumer;
 mod error;

@@ -49,7 +49,7 @@ impl Router {
     }
 }
 
-fn addresses(list: &str) -> Result<Vec<&str>, Error> {
+pub(crate) fn addresses(list: &str) -> Result<Vec<&str>, Error> {
     let addresses: Vec<_> = list.split([';', ',']).map(str::trim).filter(|address| !address.is_empty()).collect();
     let is_address = |address: &&str| {
         address.rsplit_once(':').is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok())

@@ -2,6 +2,7 @@
 
 mod commands;
 mod logging;
+mod output;
 mod server;
 mod signals;
 mod store;
@@ -14,7 +15,7 @@ use clap::Parser;
 
 use crate::commands::Command;
 use crate::logging::Logging;
-use crate::signals::StopSignal;
+use crate::output::Incomplete;
 
 /// A name server, broker and command line for Apache RocketMQ's protocol.
 #[derive(Parser)]
@@ -33,7 +34,8 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             logging.report(&error);
-            ExitCode::FAILURE
+            // Clap takes 2, for bad usage.
+            ExitCode::from(if error.is::<Incomplete>() { 3 } else { 1 })
         }
     }
 }
@@ -43,7 +45,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     const BLOCKING_THREADS: usize = 16;
     let mut builder = tokio::runtime::Builder::new_current_thread();
     let runtime = builder.enable_all().max_blocking_threads(BLOCKING_THREADS).build().context("cannot start")?;
-    let outcome = runtime.block_on(async { command.run(StopSignal::listen()?).await });
+    let outcome = runtime.block_on(command.run());
     // A thread may be blocked on standard input or output for good.
     runtime.shutdown_background();
     outcome

@@ -1,8 +1,10 @@
 //! The subcommands, one to a file.
 
 mod broker;
+mod cluster;
 mod consume;
 mod namesrv;
+mod options;
 mod send;
 mod serve;
 
@@ -21,20 +23,25 @@ pub(crate) enum Command {
     Send(send::Arguments),
     /// Print a topic's messages, one body a line, as a member of a consumer group
     Consume(consume::Arguments),
+    /// Show the brokers of a cluster
+    Cluster(cluster::Arguments),
     /// Verify, print or repair a store directory
     #[command(subcommand)]
     Store(store::Command),
 }
 
 impl Command {
-    pub(crate) async fn run(self, stop: StopSignal) -> anyhow::Result<()> {
+    pub(crate) async fn run(self) -> anyhow::Result<()> {
+        // A command that does not listen is simply ended by the signal.
+        let stop = StopSignal::listen;
         match self {
-            Self::Serve(arguments) => serve::run(arguments, stop).await,
-            Self::Namesrv(arguments) => namesrv::run(arguments, stop).await,
-            Self::Broker(arguments) => broker::run(arguments, stop).await,
-            Self::Send(arguments) => send::run(arguments, stop).await,
-            Self::Consume(arguments) => consume::run(arguments, stop).await,
-            Self::Store(command) => store::run(command, stop).await,
+            Self::Serve(arguments) => serve::run(arguments, stop()?).await,
+            Self::Namesrv(arguments) => namesrv::run(arguments, stop()?).await,
+            Self::Broker(arguments) => broker::run(arguments, stop()?).await,
+            Self::Send(arguments) => send::run(arguments, stop()?).await,
+            Self::Consume(arguments) => consume::run(arguments, stop()?).await,
+            Self::Cluster(arguments) => cluster::run(arguments).await,
+            Self::Store(command) => store::run(command, stop()?).await,
         }
     }
 }

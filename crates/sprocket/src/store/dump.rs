@@ -13,7 +13,8 @@ use sprocket_state::{Change, Progress};
 use sprocket_store::disk::OsDisk;
 use sprocket_store::repair::{self, Step};
 
-use super::{Location, report, unless_reader_left, with_progress};
+use super::{Location, report, with_progress};
+use crate::output::{json_line, unless_reader_left};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -159,17 +160,4 @@ fn as_json(record: &Record<'_>) -> Value {
         (None, _) => json["body_base64"] = BASE64_STANDARD.encode(message.body.bytes).into(),
     }
     json
-}
-
-/// JSON has to escape only the controls below a space, and a terminal obeys more than those.
-fn json_line(value: &Value) -> String {
-    let mut line = String::new();
-    for character in value.to_string().chars() {
-        if terminal::steers(character) {
-            line += &format!("\\u{:04x}", u32::from(character))
-        } else {
-            line.push(character)
-        }
-    }
-    line
 }

@@ -31,5 +31,5 @@ pub(super) fn run(Arguments { version, location }: &Arguments) -> anyhow::Result
     };
     let now = jiff::Timestamp::now().as_millisecond();
     let timers = Store::hand_back(Arc::new(OsDisk), location.store_config()?, apache, now)?;
-    print(&format!("{} is ready for Apache RocketMQ {name}; pending timers: {timers}", location.directory.display()))
+    print(format!("{} is ready for Apache RocketMQ {name}; pending timers: {timers}", location.directory.display()))
 }

@@ -4,11 +4,10 @@ mod dump;
 mod export;
 mod report;
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use sprocket_broker::store_config;
 use sprocket_settings::BrokerSettings;
@@ -16,6 +15,7 @@ use sprocket_store::StoreConfig;
 use sprocket_store::disk::OsDisk;
 use sprocket_store::repair::{self, Progress};
 
+use crate::output::print;
 use crate::server;
 use crate::signals::StopSignal;
 
@@ -83,7 +83,7 @@ pub(crate) async fn run(command: Command, mut stop: StopSignal) -> anyhow::Resul
 fn verify(Arguments { location, json }: &Arguments) -> anyhow::Result<()> {
     let config = location.store_config()?;
     let found = with_progress(|progress| repair::verify(Arc::new(OsDisk), &config, progress))?;
-    print(&if *json { report::json(&found)? } else { report::of_verify(&found) })?;
+    print(if *json { report::json(&found)? } else { report::of_verify(&found) })?;
     ensure!(found.is_sound(), "{} is damaged; see `sprocket store repair --help`", location.directory.display());
     Ok(())
 }
@@ -91,19 +91,7 @@ fn verify(Arguments { location, json }: &Arguments) -> anyhow::Result<()> {
 fn mend(Arguments { location, json }: &Arguments) -> anyhow::Result<()> {
     let (config, now) = (location.store_config()?, jiff::Timestamp::now().as_millisecond());
     let found = with_progress(|progress| repair::repair(Arc::new(OsDisk), &config, now, progress))?;
-    print(&if *json { report::json(&found)? } else { report::of_repair(&found) })
-}
-
-fn print(text: &str) -> anyhow::Result<()> {
-    unless_reader_left(writeln!(io::stdout(), "{text}"))
-}
-
-/// That `| head` has seen enough is no failure.
-fn unless_reader_left(written: io::Result<()>) -> anyhow::Result<()> {
-    match written {
-        Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write to standard output"),
-    }
+    print(if *json { report::json(&found)? } else { report::of_repair(&found) })
 }
 
 /// Shows how far `work` has got on standard error, if that is a terminal.

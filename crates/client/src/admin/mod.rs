@@ -1,0 +1,75 @@
+//! Looking into a cluster and changing it, on Sprocket and on Apache RocketMQ 4.9 and 5.x.
+//!
+//! ```no_run
+//! use sprocket_client::admin::{Admin, AdminError};
+//!
+//! # async fn example() -> Result<(), AdminError> {
+//! let cluster = Admin::new("127.0.0.1:9876")?.cluster().await?;
+//! for broker in cluster.brokers() {
+//!     println!("{broker} has stored {:?} bytes", cluster.status(broker).await?.log_end);
+//! }
+//! # Ok(())
+//! # }
+//! ```
+
+mod cluster;
+mod error;
+mod server;
+mod status;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use sprocket_protocol::requests::GetClusterInfo;
+
+pub use self::cluster::{Broker, Cluster, NameServer};
+pub use self::error::AdminError;
+use self::server::Server;
+pub use self::status::{Status, release_name};
+use crate::Error;
+use crate::remote::Remote;
+use crate::routes::addresses;
+
+type Result<T, E = AdminError> = std::result::Result<T, E>;
+
+/// Connections to a cluster's servers, which last from one look at it to the next.
+pub struct Admin {
+    name_servers: Vec<Arc<Remote>>,
+    brokers: Mutex<BTreeMap<String, Arc<Remote>>>,
+}
+
+impl Admin {
+    /// `name_servers` are `HOST:PORT`, separated by `;` or `,`. Nothing is connected to yet.
+    pub fn new(name_servers: &str) -> Result<Self> {
+        let name_servers = addresses(name_servers)?.into_iter().map(connection).collect();
+        Ok(Self { name_servers, brokers: Mutex::default() })
+    }
+
+    /// The brokers that any of the name servers knows now. It fails only if none of them answers.
+    pub async fn cluster(&self) -> Result<Cluster> {
+        let name_servers = join_all(self.name_servers.iter().map(|remote| look(Server::new(remote.clone())))).await;
+        let failures: Vec<_> = name_servers.iter().filter_map(|server| server.brokers().err()).collect();
+        if failures.len() == name_servers.len() {
+            let reasons: Vec<_> = failures.iter().map(ToString::to_string).collect();
+            return Err(Error::NoNameServer { reason: reasons.join("; ") }.into());
+        }
+        let mut connections = self.brokers.lock();
+        let earlier = std::mem::take(&mut *connections);
+        Ok(Cluster::new(name_servers, |address| {
+            let remote = earlier.get(address).cloned().unwrap_or_else(|| connection(address));
+            connections.insert(address.to_owned(), remote.clone());
+            Server::new(remote)
+        }))
+    }
+}
+
+async fn look(server: Server) -> NameServer {
+    let known = server.call(&GetClusterInfo {}).await;
+    NameServer::new(server, known)
+}
+
+fn connection(address: &str) -> Arc<Remote> {
+    Arc::new(Remote::new(address, Arc::new(())))
+}

@@ -1,0 +1,55 @@
+//! Calls to one server, during one look at a cluster.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use sprocket_protocol::{Content, Request};
+use sprocket_remoting::Response;
+
+use crate::Error;
+use crate::remote::Remote;
+
+/// Longer than a broker waits for a consumer whose answer it passes on.
+const TIMEOUT: Duration = Duration::from_secs(12);
+
+pub(super) struct Server {
+    remote: Arc<Remote>,
+    /// A server that is down costs one wait, however many questions there are for it.
+    silence: OnceLock<Error>,
+}
+
+impl Server {
+    pub(super) fn new(remote: Arc<Remote>) -> Self {
+        Self { remote, silence: OnceLock::new() }
+    }
+
+    pub(super) fn address(&self) -> &str {
+        self.remote.address()
+    }
+
+    // Not an `async fn`, which the compiler cannot prove `Send` for a request that borrows.
+    pub(super) fn call<'a, R, T>(&self, request: &R) -> impl Future<Output = Result<T, Error>> + Send
+    where
+        R: Request<'a, Reply = T> + Sync,
+        T: for<'r> Content<'r>,
+    {
+        let response = self.exchange(request);
+        async move { self.success(&response.await?) }
+    }
+
+    /// Returns the reply whatever its status.
+    pub(super) async fn exchange<'a, R: Request<'a> + Sync>(&self, request: &R) -> Result<Response, Error> {
+        if let Some(error) = self.silence.get() {
+            return Err(error.clone());
+        }
+        self.remote.exchange(request, TIMEOUT).await.inspect_err(|error| {
+            if matches!(error, Error::Network { .. }) {
+                self.silence.get_or_init(|| error.clone());
+            }
+        })
+    }
+
+    pub(super) fn success<'r, T: Content<'r>>(&self, response: &'r Response) -> Result<T, Error> {
+        response.success().map_err(|cause| self.remote.error(cause))
+    }
+}

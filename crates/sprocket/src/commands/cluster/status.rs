@@ -1,0 +1,59 @@
+//! `sprocket cluster status`
+
+use anyhow::ensure;
+use futures_util::future::join_all;
+use serde::Serialize;
+use sprocket_client::admin::{Broker, Cluster, Status};
+
+use crate::commands::options::Options;
+use crate::output::{self, Incomplete, Table, or_dash};
+
+#[derive(Serialize)]
+struct Row<'a> {
+    #[serde(flatten)]
+    broker: &'a Broker,
+    role: &'static str,
+    #[serde(flatten)]
+    status: Option<Status>,
+    /// Why there is no status.
+    error: Option<String>,
+}
+
+pub(super) async fn run(options: &Options) -> anyhow::Result<()> {
+    let cluster = options.cluster().await?;
+    let rows = join_all(cluster.brokers().map(|broker| row(&cluster, broker))).await;
+    options.print(&rows, |rows| table(rows))?;
+    for Row { broker, error, .. } in &rows {
+        error.iter().for_each(|error| output::tell(format_args!("broker {broker}: {error}")));
+    }
+    ensure!(rows.iter().all(|row| row.error.is_none()), Incomplete);
+    Ok(())
+}
+
+async fn row<'a>(cluster: &Cluster, broker: &'a Broker) -> Row<'a> {
+    let status = cluster.status(broker).await;
+    let error = status.as_ref().err().map(ToString::to_string);
+    Row { broker, role: if broker.is_master() { "master" } else { "slave" }, status: status.ok(), error }
+}
+
+fn table(rows: &[Row<'_>]) -> Table {
+    let mut table =
+        Table::new(&["CLUSTER", "BROKER", ">ID", "ROLE", "ADDRESS", "VERSION", ">IN/S", ">OUT/S", ">LOG END", ">DISK"]);
+    for Row { broker, role, status, .. } in rows {
+        let status = status.as_ref();
+        let rate = |rate: Option<f64>| or_dash(rate.map(f64::round));
+        table.row(&[
+            &broker.cluster,
+            &broker.name,
+            &broker.id,
+            role,
+            &broker.address,
+            &status.map_or("no answer", |status| &status.version),
+            &rate(status.and_then(|status| status.in_per_second)),
+            &rate(status.and_then(|status| status.out_per_second)),
+            &or_dash(status.and_then(|status| status.log_end)),
+            &or_dash(status.and_then(|status| status.disk_used).map(|used| format!("{:.0}%", used * 100.0))),
+        ]);
+    }
+    table
+}

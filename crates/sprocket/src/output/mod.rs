@@ -1,0 +1,57 @@
+//! What a command prints: tables for people and JSON for scripts, neither of which can steer a terminal.
+
+mod table;
+
+use std::fmt::{self, Display, Write as _};
+use std::io::{self, Write};
+
+use anyhow::Context;
+use serde::Serialize;
+
+pub(crate) use self::table::{Table, or_dash};
+use crate::terminal;
+
+/// Writes to standard output, and ends the line.
+pub(crate) fn print(text: impl Display) -> anyhow::Result<()> {
+    unless_reader_left(writeln!(io::stdout(), "{text}"))
+}
+
+/// That `| head` has seen enough is no failure.
+pub(crate) fn unless_reader_left(written: io::Result<()>) -> anyhow::Result<()> {
+    match written {
+        Err(cause) if cause.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
+}
+
+/// Writes a line to standard error.
+pub(crate) fn tell(text: impl Display) {
+    // If standard error is gone too, the exit status is all that is left.
+    let _ = writeln!(io::stderr(), "sprocket: {}", terminal::escaped(text.to_string().as_bytes()));
+}
+
+/// JSON has to escape only the controls below a space, and a terminal obeys more than those.
+pub(crate) fn json_line(value: &impl Serialize) -> String {
+    let plain = serde_json::to_string(value).expect("what is printed has only text for keys");
+    let mut line = String::with_capacity(plain.len());
+    for character in plain.chars() {
+        if terminal::steers(character) {
+            write!(line, "\\u{:04x}", u32::from(character)).expect("a String accepts every write");
+        } else {
+            line.push(character);
+        }
+    }
+    line
+}
+
+/// The failure of a command that has printed what it could without some broker. It has an exit status of its own.
+#[derive(Debug)]
+pub(crate) struct Incomplete;
+
+impl Display for Incomplete {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("the result is incomplete; `sprocket doctor` says what is wrong with the brokers named above")
+    }
+}
+
+impl std::error::Error for Incomplete {}
