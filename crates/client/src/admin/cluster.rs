@@ -1,13 +1,15 @@
-//! Which brokers there are, and which of them to ask.
+//! Which brokers there are.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
+use parking_lot::Mutex;
 use serde::Serialize;
 use sprocket_protocol::bodies::{BrokerData, ClusterInfo, MASTER_ID};
+use tokio::sync::OnceCell;
 
 use super::server::Server;
-use super::{AdminError, Result};
+use super::{AdminError, Gap, Group, Result};
 use crate::Error;
 
 /// One broker process, as it has registered.
@@ -71,11 +73,13 @@ pub(super) struct Node {
     pub(super) server: Server,
 }
 
-/// One look at a cluster. It never learns of brokers that come or come back, so take a new one for each task.
+/// One look at a cluster. It never learns of new groups, or of brokers that come or come back, so take a new one for each task.
 pub struct Cluster {
     name_servers: Vec<NameServer>,
     /// Sorted by name and id, so that each master comes just before its slaves.
-    nodes: Vec<Node>,
+    pub(super) nodes: Vec<Node>,
+    pub(super) gaps: Mutex<BTreeMap<String, Gap>>,
+    pub(super) groups: OnceCell<BTreeMap<String, Group>>,
 }
 
 impl Cluster {
@@ -85,7 +89,7 @@ impl Cluster {
         let brokers: BTreeMap<_, _> = known.map(|broker| ((&broker.name, broker.id), broker)).collect();
         let node = |broker: &Broker| Node { broker: broker.clone(), server: connect(&broker.address) };
         let nodes = brokers.into_values().map(node).collect();
-        Self { name_servers, nodes }
+        Self { name_servers, nodes, gaps: Mutex::default(), groups: OnceCell::new() }
     }
 
     pub fn name_servers(&self) -> &[NameServer] {
@@ -99,6 +103,6 @@ impl Cluster {
 
     pub(super) fn node(&self, broker: &Broker) -> Result<&Node> {
         let found = self.nodes.iter().find(|node| node.broker == *broker);
-        found.ok_or_else(|| AdminError::NotFound { kind: "broker", name: broker.to_string() })
+        found.ok_or_else(|| AdminError::not_found("broker", broker))
     }
 }

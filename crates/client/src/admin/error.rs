@@ -1,5 +1,7 @@
 //! Why a question went unanswered, or a change was not made.
 
+use sprocket_protocol::Status;
+
 use crate::Error;
 
 /// Text that came from a server is escaped, so these are safe to show on a terminal.
@@ -13,4 +15,32 @@ pub enum AdminError {
     #[error("there is no {kind} {name:?}")]
     #[non_exhaustive]
     NotFound { kind: &'static str, name: String },
+
+    /// Nothing was changed.
+    #[error("broker {} has no master that answers ({reason}), so nothing was changed", .broker.escape_debug())]
+    #[non_exhaustive]
+    NoMaster { broker: String, reason: String },
+
+    /// The request makes no sense for this cluster as it is.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Unfit { reason: String },
+}
+
+impl AdminError {
+    pub(super) fn not_found(kind: &'static str, name: impl ToString) -> Self {
+        Self::NotFound { kind, name: name.to_string() }
+    }
+
+    pub(super) fn unfit(reason: impl Into<String>) -> Self {
+        Self::Unfit { reason: reason.into() }
+    }
+}
+
+/// Makes a refusal with this code, which only says that there is nothing to tell, into `None`.
+pub(super) fn unless<T>(nothing: Status, reply: Result<T, Error>) -> Result<Option<T>, Error> {
+    match reply {
+        Err(error) if error.is_refusal(nothing) => Ok(None),
+        reply => reply.map(Some),
+    }
 }

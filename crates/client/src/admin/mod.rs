@@ -1,21 +1,37 @@
 //! Looking into a cluster and changing it, on Sprocket and on Apache RocketMQ 4.9 and 5.x.
 //!
+//! A question about the whole cluster goes to each master, or else to one of its slaves. Brokers that do not answer
+//! are left out of the answer and listed in [`Cluster::gaps`]. A change first checks that it can reach all the masters
+//! that it concerns. Times are milliseconds since the Unix epoch.
+//!
 //! ```no_run
 //! use sprocket_client::admin::{Admin, AdminError};
 //!
 //! # async fn example() -> Result<(), AdminError> {
 //! let cluster = Admin::new("127.0.0.1:9876")?.cluster().await?;
-//! for broker in cluster.brokers() {
-//!     println!("{broker} has stored {:?} bytes", cluster.status(broker).await?.log_end);
+//! for group in cluster.groups().await? {
+//!     println!("{} is {} messages behind", group.name, cluster.progress(&group.name).await?.messages());
 //! }
+//! cluster.gaps().iter().for_each(|gap| eprintln!("{gap}"));
 //! # Ok(())
 //! # }
 //! ```
 
 mod cluster;
+mod dead_letters;
 mod error;
+mod fate;
+mod groups;
+mod lookup;
+mod members;
+mod messages;
+mod progress;
+mod replicas;
+mod reset;
 mod server;
+mod settings;
 mod status;
+mod topics;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -25,9 +41,19 @@ use parking_lot::Mutex;
 use sprocket_protocol::requests::GetClusterInfo;
 
 pub use self::cluster::{Broker, Cluster, NameServer};
+pub use self::dead_letters::{DeadLetters, Resend};
 pub use self::error::AdminError;
+pub use self::fate::Fate;
+pub use self::groups::Group;
+pub use self::members::{Member, Membership, SelfReport, Subscription};
+pub use self::messages::StoredMessage;
+pub use self::progress::{Lag, Progress};
+pub use self::replicas::Gap;
+pub use self::reset::{Move, Position, Reset};
 use self::server::Server;
-pub use self::status::{Status, release_name};
+pub use self::settings::Settings;
+pub use self::status::Status;
+pub use self::topics::{Permission, Queue, Share, Topic};
 use crate::Error;
 use crate::remote::Remote;
 use crate::routes::addresses;

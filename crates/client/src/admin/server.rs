@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use sprocket_protocol::{Content, Request};
+use sprocket_protocol::{Content, DecodeError, Request};
 use sprocket_remoting::Response;
 
 use crate::Error;
@@ -51,5 +51,9 @@ impl Server {
 
     pub(super) fn success<'r, T: Content<'r>>(&self, response: &'r Response) -> Result<T, Error> {
         response.success().map_err(|cause| self.remote.error(cause))
+    }
+
+    pub(super) fn malformed(&self, cause: DecodeError) -> Error {
+        self.remote.error(cause)
     }
 }

@@ -6,7 +6,12 @@ use std::str::FromStr;
 use serde::Serialize;
 use sprocket_protocol::requests::GetRuntimeInfo;
 
+use super::cluster::Node;
 use super::{Broker, Cluster, Result};
+use crate::Error;
+
+/// A figure that only Sprocket gives.
+const SPROCKET_VERSION: &str = "sprocketVersion";
 
 /// A figure is `None` if the broker does not give it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -27,8 +32,12 @@ pub struct Status {
 }
 
 impl Status {
+    pub fn is_sprocket(&self) -> bool {
+        self.figures.contains_key(SPROCKET_VERSION)
+    }
+
     fn new(figures: BTreeMap<String, String>) -> Self {
-        let version = match figures.get("sprocketVersion") {
+        let version = match figures.get(SPROCKET_VERSION) {
             Some(version) => format!("Sprocket {version}"),
             None => format!("Apache {}", first(&figures, "brokerVersion").map_or_else(String::new, release_name)),
         };
@@ -51,7 +60,7 @@ fn first<T: FromStr>(figures: &BTreeMap<String, String>, name: &str) -> Option<T
 }
 
 /// The RocketMQ release that a version number on the wire stands for, or else that number.
-pub fn release_name(version: i32) -> String {
+pub(super) fn release_name(version: i32) -> String {
     // From 4.0.0 on, each digit runs from 0 to 9, and each release has a snapshot just before it.
     const RELEASE_4_0_0: i32 = 213;
     match version {
@@ -65,8 +74,12 @@ pub fn release_name(version: i32) -> String {
 
 impl Cluster {
     pub async fn status(&self, broker: &Broker) -> Result<Status> {
-        Ok(Status::new(self.node(broker)?.server.call(&GetRuntimeInfo {}).await?.table))
+        Ok(status_of(self.node(broker)?).await?)
     }
+}
+
+pub(super) async fn status_of(node: &Node) -> Result<Status, Error> {
+    Ok(Status::new(node.server.call(&GetRuntimeInfo {}).await?.table))
 }
 
 #[cfg(test)]

@@ -1,0 +1,75 @@
+//! What each group has made of one message.
+
+use std::fmt;
+
+use serde::Serialize;
+use sprocket_protocol::names;
+
+use super::progress::stats;
+use super::{Cluster, Result, StoredMessage};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Fate {
+    /// The group's offset has not passed it.
+    Waiting,
+    /// The group's offset has passed it. Brokers cannot tell whether that was by a reset or a late start.
+    Consumed,
+    /// The group runs, and its tags leave the message out.
+    Filtered,
+    /// The group failed on it and has been given it again, with or without success.
+    Retried,
+    /// The group has given up on it, and it has not been given to the group since.
+    DeadLetter,
+    /// The group broadcasts, so only its members know.
+    Unknown,
+}
+
+impl fmt::Display for Fate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Cluster {
+    /// For each group that reads the message's topic, its name and what became of the message there.
+    pub async fn fates(&self, message: &StoredMessage) -> Result<Vec<(String, Fate)>> {
+        let mut fates = Vec::new();
+        for group in self.groups_of(&message.topic).await? {
+            if let Some(fate) = self.fate(message, &group.name).await? {
+                fates.push((group.name, fate));
+            }
+        }
+        Ok(fates)
+    }
+
+    /// `None` if the group runs, but no longer reads the topic.
+    async fn fate(&self, message: &StoredMessage, group: &str) -> Result<Option<Fate>> {
+        let membership = self.membership(group).await?;
+        let subscription = membership.subscriptions.iter().find(|subscription| subscription.topic == message.topic);
+        if subscription.is_some_and(|subscription| subscription.excludes(message.tag())) {
+            return Ok(Some(Fate::Filtered));
+        }
+        if membership.broadcasts {
+            return Ok(Some(Fate::Unknown));
+        }
+        let stats = self.ask(&message.broker, |node| stats(node, group, Some(&message.topic))).await?;
+        let own_queue = stats.offset_table.iter().find(|(queue, _)| queue.queue_id == message.queue);
+        let Some(committed) = own_queue.map(|(_, progress)| progress.consumer_offset.0) else { return Ok(None) };
+
+        let dead = self.newest_copy(message, &names::dead_letter_topic(group)).await?;
+        let retried = self.newest_copy(message, &names::retry_topic(group)).await?;
+        Ok(Some(match (dead, retried) {
+            (Some(_), _) if dead >= retried => Fate::DeadLetter,
+            (_, Some(_)) => Fate::Retried,
+            _ if committed > message.offset => Fate::Consumed,
+            _ => Fate::Waiting,
+        }))
+    }
+
+    async fn newest_copy(&self, message: &StoredMessage, topic: &str) -> Result<Option<i64>> {
+        let copies = self.find(topic, message.id(), message.stored_at..=i64::MAX).await?;
+        Ok(copies.last().filter(|copy| copy.offset_id != message.offset_id).map(|copy| copy.stored_at))
+    }
+}

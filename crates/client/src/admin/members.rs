@@ -1,0 +1,155 @@
+//! Who is in a group at the moment.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use sprocket_protocol::bodies::{Connection, MessageModel, MessageQueue, SubscriptionData};
+use sprocket_protocol::requests::{GetConsumerConnections, GetRunningInfo};
+use sprocket_protocol::{Status, fastjson, names};
+
+use super::error::unless;
+use super::status::release_name;
+use super::{Cluster, Lag, Result};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Membership {
+    /// Whether each member reads every message, and keeps its own offsets.
+    pub broadcasts: bool,
+    /// Those that the brokers go by. [`Cluster::self_report`] has a member's own.
+    pub subscriptions: BTreeSet<Subscription>,
+    pub members: Vec<Member>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Member {
+    pub client_id: String,
+    /// Where it connects from. There are several if several clients use this id.
+    pub addresses: Vec<String>,
+    pub language: String,
+    /// The RocketMQ release whose protocol it speaks.
+    pub version: String,
+    /// One that it is connected to.
+    #[serde(skip)]
+    broker: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[non_exhaustive]
+pub struct Subscription {
+    pub topic: String,
+    /// `*`, tags in order and separated by ` || `, or an SQL92 selector.
+    pub expression: String,
+    pub is_sql: bool,
+}
+
+impl Subscription {
+    /// A group's subscription to its own retries is left out, as only some kinds of consumer have one.
+    fn new(data: SubscriptionData) -> Option<Self> {
+        let is_sql = data.expression_type == "SQL92";
+        let tags: BTreeSet<_> = data.sub_string.split("||").map(str::trim).filter(|tag| !tag.is_empty()).collect();
+        let expression = match is_sql {
+            true => data.sub_string.clone(),
+            false if tags.is_empty() => "*".to_owned(),
+            false => Vec::from_iter(tags).join(" || "),
+        };
+        (!data.topic.starts_with(names::RETRY_PREFIX)).then(|| Self {
+            topic: data.topic.to_string(),
+            expression,
+            is_sql,
+        })
+    }
+
+    /// Whether its tags leave out a message with this one.
+    pub(super) fn excludes(&self, tag: Option<&str>) -> bool {
+        !self.is_sql && self.expression != "*" && !self.expression.split(" || ").any(|wanted| Some(wanted) == tag)
+    }
+}
+
+/// What a member says about itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SelfReport {
+    pub subscriptions: BTreeSet<Subscription>,
+    queues: BTreeSet<MessageQueue>,
+}
+
+impl SelfReport {
+    /// Whether the member has taken this queue.
+    pub fn reads(&self, queue: &Lag) -> bool {
+        self.queues.contains(&queue.on_the_wire())
+    }
+
+    fn parse(body: &[u8]) -> Option<Self> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct RunningInfo {
+            subscription_set: Vec<SubscriptionData>,
+            #[serde(default)]
+            mq_table: BTreeMap<MessageQueue, IgnoredAny>,
+        }
+        let info: RunningInfo = fastjson::from_slice(body).ok()?;
+        let subscriptions = info.subscription_set.into_iter().filter_map(Subscription::new).collect();
+        Some(Self { subscriptions, queues: info.mq_table.into_keys().collect() })
+    }
+}
+
+impl Cluster {
+    /// It is empty if the group does not run.
+    pub async fn membership(&self, group: &str) -> Result<Membership> {
+        let views = self.ask_all(|node| async move {
+            let view = node.server.call(&GetConsumerConnections { group }).await;
+            Ok(unless(Status::CONSUMER_NOT_ONLINE, view)?.map(|view| (&node.broker.name, view)))
+        });
+        let (mut all, mut members) = (Membership::default(), BTreeMap::<String, Member>::new());
+        for (broker, mut view) in views.await?.into_iter().flatten() {
+            all.broadcasts |= view.message_model == MessageModel::Broadcasting;
+            all.subscriptions.extend(view.subscription_table.into_values().filter_map(Subscription::new));
+            view.connection_set.sort_by(|left, right| left.client_id.cmp(&right.client_id));
+            for connections in view.connection_set.chunk_by(|left, right| left.client_id == right.client_id) {
+                // A client has a connection of its own to each broker, so only those to one broker tell of twins.
+                let member = member(broker, connections);
+                if members.get(&member.client_id).is_none_or(|known| known.addresses.len() < member.addresses.len()) {
+                    members.insert(member.client_id.clone(), member);
+                }
+            }
+        }
+        Ok(Membership { members: members.into_values().collect(), ..all })
+    }
+
+    /// `None` if the member gives no answer that can be read, as not every client does.
+    pub async fn self_report(&self, group: &str, member: &Member) -> Option<SelfReport> {
+        let request = GetRunningInfo { group, client_id: &member.client_id, with_stacks: false };
+        SelfReport::parse(&self.ask(&member.broker, |node| node.server.call(&request)).await.ok()?)
+    }
+}
+
+fn member(broker: &str, connections: &[Connection]) -> Member {
+    let Connection { client_id, language, version, .. } = &connections[0];
+    Member {
+        client_id: client_id.to_string(),
+        addresses: connections.iter().map(|connection| connection.client_addr.clone()).collect(),
+        language: format!("{language:?}"),
+        version: release_name(*version),
+        broker: broker.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_java_members_report_gives_its_subscriptions_and_queues() {
+        let body = r#"{"mqTable":{{"brokerName":"b","queueId":1,"topic":"t"}:{"cachedMsgCount":0}},"properties":{},
+            "subscriptionSet":[{"subString":"*","topic":"%RETRY%g"},{"subString":"b||a ","topic":"t"}]}"#;
+        let report = SelfReport::parse(body.as_bytes()).unwrap();
+        assert_eq!(report.queues, [MessageQueue { broker_name: "b".into(), queue_id: 1, topic: "t".into() }].into());
+        let [subscription] = &Vec::from_iter(report.subscriptions)[..] else { panic!("the retry topic is left out") };
+        assert_eq!(subscription.expression, "a || b");
+        assert_eq!([Some("a"), Some("c"), None].map(|tag| subscription.excludes(tag)), [false, true, true]);
+        assert_eq!(SelfReport::parse(b"{}"), None);
+    }
+}

@@ -1,0 +1,171 @@
+//! Reading stored messages without moving any group's offsets.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use bytes::Bytes;
+use sprocket_protocol::bodies::MessageQueue;
+use sprocket_protocol::properties::{self, KEYS, TAGS, UNIQUE_KEY};
+use sprocket_protocol::record::{Record, RecordError};
+use sprocket_protocol::requests::{PullMessages, Pulled, SearchOffset, pull_flags};
+use sprocket_protocol::{DecodeError, Status};
+
+use super::cluster::Node;
+use super::groups::TOOLS_GROUP;
+use super::{Cluster, Queue, Result};
+use crate::Error;
+use crate::compression::original_body;
+
+/// No broker returns more from one pull, unless it is told to.
+const LARGEST_PAGE: usize = 32;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StoredMessage {
+    /// Names this very copy, by its broker's address and its place in the log.
+    pub offset_id: String,
+    pub topic: String,
+    pub broker: String,
+    pub queue: u32,
+    pub offset: u64,
+    pub stored_at: i64,
+    /// When it was sent, by its producer's clock.
+    pub born_at: i64,
+    /// Its producer's address.
+    pub born_on: String,
+    /// How often it has been handed back.
+    pub retries: i32,
+    /// RocketMQ's own and the application's.
+    pub properties: BTreeMap<String, String>,
+    pub(super) flag: i32,
+    pub(super) system_flags: i32,
+    pub(super) stored_body: Bytes,
+}
+
+impl StoredMessage {
+    /// What applications know it by: the id that its producer gave it and its retries keep, or else the offset id.
+    pub fn id(&self) -> &str {
+        self.property(UNIQUE_KEY).unwrap_or(&self.offset_id)
+    }
+
+    pub fn tag(&self) -> Option<&str> {
+        self.property(TAGS)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        properties::lookup_keys(None, self.property(KEYS))
+    }
+
+    /// The topic that it was sent to, which for a retry or a dead letter is not the one that it is in.
+    pub fn original_topic(&self) -> &str {
+        self.property(properties::RETRY_TOPIC).unwrap_or(&self.topic)
+    }
+
+    /// The body as it was sent. It fails if that was compressed and does not decompress.
+    pub fn body(&self) -> io::Result<Bytes> {
+        original_body(self.system_flags, self.stored_body.clone())
+    }
+
+    fn property(&self, name: &str) -> Option<&str> {
+        self.properties.get(name).map(String::as_str)
+    }
+
+    fn new(broker: &str, record: &Record<'_>) -> Self {
+        let Record { message, placement, .. } = record;
+        let of_the_record = [properties::CHECKSUM, properties::SOURCE];
+        let properties = message.properties.iter().filter(|(name, _)| !of_the_record.contains(name));
+        Self {
+            offset_id: record.id().to_string(),
+            topic: message.topic.to_owned(),
+            broker: broker.to_owned(),
+            queue: message.queue,
+            offset: placement.queue_offset.0,
+            stored_at: placement.stored_at,
+            born_at: message.born_at,
+            born_on: message.born_on.to_string(),
+            retries: message.reconsume_times,
+            properties: properties.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
+            flag: message.flag,
+            system_flags: message.system_flags,
+            stored_body: Bytes::copy_from_slice(message.body.bytes),
+        }
+    }
+
+    /// The messages in one of this broker's replies.
+    pub(super) fn all_in(node: &Node, records: &[u8]) -> Result<Vec<Self>, Error> {
+        let messages = Record::each(records).map(|record| Ok(Self::new(&node.broker.name, &record?)));
+        let messages: Result<_, RecordError> = messages.collect();
+        messages.map_err(|cause| node.server.malformed(DecodeError::Body(cause.to_string())))
+    }
+}
+
+impl Cluster {
+    /// The next few messages from this offset on, and no more than `most`. There are none only at the queue's end.
+    pub async fn read(&self, queue: &Queue, offset: u64, most: usize) -> Result<Vec<StoredMessage>> {
+        let on_the_wire = queue.on_the_wire();
+        self.ask(&queue.broker, |node| pull(node, &on_the_wire, offset, most)).await
+    }
+
+    /// The offset of the first message that was stored at this time or later, or else the queue's end.
+    pub async fn offset_at(&self, queue: &Queue, time: i64) -> Result<u64> {
+        if queue.last_stored_at.is_none_or(|last| last < time) {
+            return Ok(queue.end);
+        }
+        let request = SearchOffset { topic: &queue.topic, queue: queue.id, timestamp: time, boundary: None };
+        let near = self.ask(&queue.broker, |node| node.server.call(&request)).await?.offset.0;
+        // Apache 4 gives the nearest message, even if it is earlier, and any of those that share a millisecond.
+        let mut offset = near.min(queue.end).max(queue.first);
+        while offset > queue.first && self.stored_at(queue, offset - 1).await?.is_some_and(|stored| stored >= time) {
+            offset -= 1;
+        }
+        while offset < queue.end && self.stored_at(queue, offset).await?.is_some_and(|stored| stored < time) {
+            offset += 1;
+        }
+        Ok(offset)
+    }
+
+    async fn stored_at(&self, queue: &Queue, offset: u64) -> Result<Option<i64>> {
+        let found = self.read(queue, offset, 1).await?;
+        Ok(found.first().filter(|message| message.offset == offset).map(|message| message.stored_at))
+    }
+}
+
+/// Passes over messages that have expired.
+pub(super) async fn pull(
+    node: &Node,
+    queue: &MessageQueue,
+    mut offset: u64,
+    most: usize,
+) -> Result<Vec<StoredMessage>, Error> {
+    loop {
+        let request = PullMessages {
+            group: TOOLS_GROUP,
+            topic: &queue.topic,
+            queue: queue.queue_id.try_into().unwrap_or(i32::MAX),
+            offset: offset.try_into().unwrap_or(i64::MAX),
+            max_messages: most.clamp(1, LARGEST_PAGE) as i32,
+            system_flags: pull_flags::SUBSCRIPTION,
+            commit_offset: 0,
+            hold_millis: 0,
+            expression: "*",
+            expression_type: "TAG",
+            subscription_version: 0,
+        };
+        let response = node.server.exchange(&request).await?;
+        let pulled: Pulled<'_> = match response.header.status() {
+            Status::PULL_NOT_FOUND | Status::PULL_RETRY_IMMEDIATELY | Status::PULL_OFFSET_MOVED => {
+                response.read().map_err(|cause| node.server.malformed(cause))?
+            }
+            _ => node.server.success(&response)?,
+        };
+        // A slave does not say that an offset has moved.
+        let next = pulled.next_offset.max(pulled.min_offset).0;
+        if !pulled.records.is_empty() || next <= offset || next >= pulled.max_offset.0 {
+            let mut messages = StoredMessage::all_in(node, pulled.records)?;
+            messages.retain(|message| message.offset >= offset);
+            messages.truncate(most);
+            return Ok(messages);
+        }
+        offset = next;
+    }
+}

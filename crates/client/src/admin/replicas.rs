@@ -1,0 +1,131 @@
+//! Which of a broker name's replicas to ask, and what to do when none answers.
+
+use std::fmt;
+
+use futures_util::future::join_all;
+
+use super::cluster::Node;
+use super::{AdminError, Cluster, Result};
+use crate::Error;
+
+/// A master that did not answer a question about the cluster.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Gap {
+    pub broker: String,
+    /// Whether a slave answered in its place. Otherwise the answer left this broker out.
+    pub is_covered: bool,
+    reason: String,
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let outcome = if self.is_covered { "is shown as its slave has it, which may be behind" } else { "is left out" };
+        write!(f, "broker {} {outcome}: {}", self.broker.escape_debug(), self.reason)
+    }
+}
+
+const UNREGISTERED: &str = "no master is registered";
+
+impl Cluster {
+    /// The masters that have failed to answer so far.
+    pub fn gaps(&self) -> Vec<Gap> {
+        self.gaps.lock().values().cloned().collect()
+    }
+
+    /// Sorted, and each once. With `cluster`, only those in the cluster of that name.
+    pub fn broker_names(&self, cluster: Option<&str>) -> Result<Vec<String>> {
+        let brokers = self.replica_sets().map(|replicas| &replicas[0].broker);
+        let chosen = brokers.filter(|broker| cluster.is_none_or(|cluster| cluster == broker.cluster));
+        let names: Vec<_> = chosen.map(|broker| broker.name.clone()).collect();
+        match cluster {
+            _ if !names.is_empty() => Ok(names),
+            Some(cluster) => Err(AdminError::not_found("cluster", cluster)),
+            None => Err(AdminError::unfit("no broker is registered; start one, or check its namesrvAddr")),
+        }
+    }
+
+    /// The answers of all the broker names that give one. It fails only if none does.
+    pub(super) async fn ask_all<'c, T, F>(&'c self, ask: impl Fn(&'c Node) -> F) -> Result<Vec<T>>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        let names = self.broker_names(None)?;
+        let asking: Vec<_> = names.iter().map(|name| self.ask(name, &ask)).collect();
+        let answers = join_all(asking).await;
+        if answers.iter().all(Result::is_err) {
+            return answers.into_iter().collect();
+        }
+        let answers = names.iter().zip(answers);
+        let noted = answers.map(|(name, answer)| answer.inspect_err(|error| self.note_gap(name, false, error)));
+        Ok(noted.flatten().collect())
+    }
+
+    /// Asks the master, and then each slave, until one answers.
+    pub(super) async fn ask<'c, T, F>(&'c self, broker_name: &str, ask: impl Fn(&'c Node) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        let mut first_failure = None;
+        for node in self.replicas(broker_name)? {
+            match ask(node).await {
+                Ok(answer) => {
+                    if !node.broker.is_master() {
+                        let reason = first_failure.as_ref().map_or_else(|| UNREGISTERED.to_owned(), Error::to_string);
+                        self.note_gap(broker_name, true, reason);
+                    }
+                    return Ok(answer);
+                }
+                Err(error @ Error::Network { .. }) => _ = first_failure.get_or_insert(error),
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Err(first_failure.expect("a broker name has a replica").into())
+    }
+
+    /// Asks each of these masters something harmless, before a change that needs them all.
+    pub(super) async fn ask_masters<'c, T, F>(
+        &'c self,
+        broker_names: &[&str],
+        ask: impl Fn(&'c Node) -> F,
+    ) -> Result<Vec<(&'c Node, T)>>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        let masters: Vec<_> = broker_names.iter().map(|name| self.master(name)).collect::<Result<_>>()?;
+        let asking: Vec<_> = masters.iter().map(|master| ask(master)).collect();
+        let answers = join_all(asking).await;
+        let checked = masters.into_iter().zip(answers).map(|(master, answer)| match answer {
+            Ok(answer) => Ok((master, answer)),
+            Err(error @ Error::Network { .. }) => Err(no_master(&master.broker.name, error)),
+            Err(error) => Err(error.into()),
+        });
+        checked.collect()
+    }
+
+    pub(super) fn master(&self, broker_name: &str) -> Result<&Node> {
+        let first = &self.replicas(broker_name)?[0];
+        if first.broker.is_master() { Ok(first) } else { Err(no_master(broker_name, UNREGISTERED)) }
+    }
+
+    fn replicas(&self, broker_name: &str) -> Result<&[Node]> {
+        let found = self.replica_sets().find(|replicas| replicas[0].broker.name == broker_name);
+        found.ok_or_else(|| AdminError::not_found("broker", broker_name))
+    }
+
+    fn replica_sets(&self) -> impl Iterator<Item = &[Node]> {
+        self.nodes.chunk_by(|left, right| left.broker.name == right.broker.name)
+    }
+
+    fn note_gap(&self, broker_name: &str, is_covered: bool, reason: impl ToString) {
+        let mut gaps = self.gaps.lock();
+        if gaps.get(broker_name).is_none_or(|earlier| earlier.is_covered) {
+            let gap = Gap { broker: broker_name.to_owned(), is_covered, reason: reason.to_string() };
+            gaps.insert(broker_name.to_owned(), gap);
+        }
+    }
+}
+
+fn no_master(broker_name: &str, reason: impl ToString) -> AdminError {
+    AdminError::NoMaster { broker: broker_name.to_owned(), reason: reason.to_string() }
+}
