@@ -1,7 +1,7 @@
 //! Sharing out a topic's queues on the broker, for consumers that ask it to.
 
 use sprocket_protocol::bodies::{
-    Assignment, AssignmentQuery, Assignments, MessageModel, MessageQueue, RequestMode, permission,
+    AssignmentQuery, Assignments, MessageModel, MessageQueue, QueueAssignment, RequestMode, permission,
 };
 use sprocket_protocol::{Refusal, Status};
 
@@ -42,7 +42,8 @@ pub(crate) async fn assign(
         let (count, mut places) = (queues.len(), 0..);
         queues.retain(|_| places.next().is_some_and(|place| owner(place, count, members.len()) == member));
     }
-    let assignments = queues.into_iter().map(|message_queue| Assignment { message_queue, mode: RequestMode::Pull });
+    let assignments =
+        queues.into_iter().map(|message_queue| QueueAssignment { message_queue, mode: RequestMode::Pull });
     Ok(Assignments { message_queue_assignments: Some(assignments.collect()) })
 }
 

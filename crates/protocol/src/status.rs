@@ -29,6 +29,8 @@ impl Status {
     pub const CONSUMER_NOT_ONLINE: Self = Self(206);
     pub const CONSUME_MSG_TIMEOUT: Self = Self(207);
     pub const ILLEGAL_OPERATION: Self = Self(604);
+    /// From a member of the controller. The remark is the leader's address, or empty if it knows of none.
+    pub const NOT_LEADER: Self = Self(2007);
 
     /// A refusal with this code. The remark should name the cause and, where there is one, the remedy.
     pub fn because(self, remark: impl fmt::Display) -> Refusal {

@@ -132,12 +132,12 @@ pub struct AssignmentQuery {
 #[serde(rename_all = "camelCase", default)]
 pub struct Assignments {
     /// `None` tells the client to keep the queues that it has.
-    pub message_queue_assignments: Option<Vec<Assignment>>,
+    pub message_queue_assignments: Option<Vec<QueueAssignment>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Assignment {
+pub struct QueueAssignment {
     pub message_queue: MessageQueue,
     pub mode: RequestMode,
 }

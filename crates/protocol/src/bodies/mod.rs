@@ -3,6 +3,7 @@
 mod admin;
 mod clients;
 mod config;
+mod controller;
 mod election;
 mod registration;
 mod routes;
@@ -10,6 +11,7 @@ mod routes;
 pub use admin::*;
 pub use clients::*;
 pub use config::*;
+pub use controller::*;
 pub use election::*;
 pub use registration::*;
 pub use routes::*;

@@ -5,6 +5,7 @@ mod admin;
 mod clients;
 mod config;
 mod consume;
+mod controller;
 mod namesrv;
 mod produce;
 
@@ -12,5 +13,6 @@ pub use admin::*;
 pub use clients::*;
 pub use config::*;
 pub use consume::*;
+pub use controller::*;
 pub use namesrv::*;
 pub use produce::*;
