@@ -1,12 +1,54 @@
-//! Undoing a producer's compression.
+//! Compressing a body, and undoing that.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 
 use bytes::Bytes;
 use sprocket_protocol::record::flags;
 
 /// A few kilobytes can expand to gigabytes.
-const LARGEST_BODY: u64 = 128 << 20;
+pub(crate) const LARGEST_BODY: u64 = 128 << 20;
+
+/// How a producer compresses large bodies. A consumer undoes any of these.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Compression {
+    None,
+    /// The only one that Apache's Go and C++ clients, and Java's before 4.9.4, can read.
+    #[default]
+    Zlib,
+    Lz4,
+    Zstd,
+}
+
+impl Compression {
+    pub(crate) fn system_flags(self) -> i32 {
+        match self {
+            Self::None => 0,
+            Self::Lz4 => flags::COMPRESSED | 0x100,
+            Self::Zstd => flags::COMPRESSED | 0x200,
+            Self::Zlib => flags::COMPRESSED | 0x300,
+        }
+    }
+
+    pub(crate) fn apply(self, body: &Bytes) -> Bytes {
+        const LEVEL: u32 = 3;
+        let compress = || match self {
+            Self::None => Ok(body.clone()),
+            Self::Zlib => {
+                let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::new(LEVEL));
+                encoder.write_all(body)?;
+                encoder.finish().map(Bytes::from)
+            }
+            Self::Lz4 => {
+                let mut encoder = lz4_flex::frame::FrameEncoder::new(Vec::new());
+                encoder.write_all(body)?;
+                Ok(encoder.finish()?.into())
+            }
+            Self::Zstd => zstd::bulk::compress(body, LEVEL as i32).map(Bytes::from),
+        };
+        compress().expect("compressing into memory cannot fail")
+    }
+}
 
 /// The body as the application sent it.
 pub(crate) fn original_body(system_flags: i32, stored: Bytes) -> io::Result<Bytes> {
@@ -32,19 +74,13 @@ fn decompress(method: i32, stored: &[u8], limit: u64) -> io::Result<Vec<u8>> {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
-
     use super::*;
 
     const BODY: [u8; 5000] = [b'x'; 5000];
 
     fn compressed() -> [(i32, Vec<u8>); 4] {
-        let mut zlib = flate2::write::ZlibEncoder::new(Vec::new(), flate2::Compression::default());
-        zlib.write_all(&BODY).unwrap();
-        let mut lz4 = lz4_flex::frame::FrameEncoder::new(Vec::new());
-        lz4.write_all(&BODY).unwrap();
-        let zlib = zlib.finish().unwrap();
-        [(0, zlib.clone()), (1, lz4.finish().unwrap()), (2, zstd::encode_all(&BODY[..], 1).unwrap()), (3, zlib)]
+        let methods = [(0, Compression::Zlib), (1, Compression::Lz4), (2, Compression::Zstd), (3, Compression::Zlib)];
+        methods.map(|(method, compression)| (method, compression.apply(&Bytes::from_static(&BODY)).into()))
     }
 
     #[test]

@@ -1,7 +1,14 @@
 //! What can go wrong, told without the types of the crates below.
 
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use sprocket_protocol::QueueOffset;
 use sprocket_protocol::names::NameError;
 use sprocket_remoting::CallError;
+
+use crate::Queue;
 
 /// Text that came from a server is escaped, so these are safe to show on a terminal.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -11,6 +18,16 @@ pub enum Error {
     #[error("{reason}")]
     #[non_exhaustive]
     Invalid { reason: String },
+
+    /// `size` is in bytes, after any compression. Nothing was sent.
+    #[error("the body takes {size} bytes, but the limit is {limit}; send less at once")]
+    #[non_exhaustive]
+    TooLarge { size: usize, limit: usize },
+
+    /// The broker would have done something other than what was asked. Nothing was sent.
+    #[error("{reason}")]
+    #[non_exhaustive]
+    Unsupported { reason: String },
 
     #[error("no name server answers ({reason}); check the address, and that one is running")]
     #[non_exhaustive]
@@ -39,10 +56,24 @@ pub enum Error {
     #[non_exhaustive]
     Unconfirmed { reason: String },
 
+    /// The request may still be consumed.
+    #[error("no reply came within {waited:?}; check that a consumer of the topic runs, and replies")]
+    #[non_exhaustive]
+    NoReply { waited: Duration },
+
+    #[error("{queue} is not with this consumer; it may have gone to another member of the group")]
+    #[non_exhaustive]
+    NotHeld { queue: Queue },
+
+    #[error("cannot use the offsets in {path}: {reason}; mend the file, or remove it to start afresh")]
+    #[non_exhaustive]
+    OffsetsFile { path: PathBuf, reason: String },
+
     /// The consumer goes on, but the group's offset in this queue stays at this message.
     #[error(
-        "message {offset} in queue {queue} of topic {topic} on {} cannot be read: {reason}; \
+        "message {offset} in queue {queue} of topic {} on {} cannot be read: {reason}; \
          to skip it, move the group's offset past it",
+        .topic.escape_debug(),
         .broker.escape_debug()
     )]
     #[non_exhaustive]
@@ -56,6 +87,15 @@ impl Error {
 
     pub(crate) fn bad_name(cause: NameError) -> Self {
         Self::invalid(cause.to_string())
+    }
+
+    pub(crate) fn no_master(broker_name: &str) -> Self {
+        Self::Network { reason: format!("{} has no master; check that it is up", broker_name.escape_debug()) }
+    }
+
+    pub(crate) fn unreadable(queue: &Queue, offset: QueueOffset, reason: impl Display) -> Self {
+        let (topic, broker) = (queue.topic().to_owned(), queue.broker().to_owned());
+        Self::Unreadable { topic, broker, queue: queue.id(), offset: offset.0, reason: reason.to_string() }
     }
 
     pub(crate) fn of_call(server: &str, cause: impl Into<CallError>) -> Self {

@@ -15,18 +15,37 @@
 //! consumer.stop().await
 //! # }
 //! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | Tag, order or delay a message | [`Message`] |
+//! | Send a batch, or without waiting | [`Producer::send_batch`], [`Producer::send_one_way`] |
+//! | Tie a message to a local transaction | [`Producer::prepare`] |
+//! | Wait for a consumer's answer | [`Producer::request`] |
+//! | Have a function handle each message | [`Consumer::handle`] |
+//! | Filter, broadcast or consume in order | [`ConsumerBuilder`] |
+//! | Retry a message, or give up on it | [`Delivery`] |
 
 pub mod admin;
+mod clock;
 mod compression;
 mod consumer;
+mod endpoint;
 mod error;
+mod heartbeats;
 mod ids;
 mod message;
 mod producer;
+mod queue;
+mod received;
 mod remote;
 mod routes;
 
-pub use consumer::{Consumer, ConsumerBuilder, Delivery, StartFrom};
+pub use compression::Compression;
+pub use consumer::{Consumer, ConsumerBuilder, Delivery, Selector, StartFrom};
+pub use endpoint::Endpoint;
 pub use error::Error;
 pub use message::Message;
-pub use producer::{Producer, ProducerBuilder, Receipt};
+pub use producer::{Decision, Producer, ProducerBuilder, Receipt, Reply, Selection, Transaction};
+pub use queue::Queue;
+pub use received::Received;

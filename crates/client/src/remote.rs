@@ -8,20 +8,25 @@ use parking_lot::Mutex;
 use sprocket_protocol::{Content, Request};
 use sprocket_remoting::{CallError, Link, Peer, PeerId, Response, Service};
 
-use crate::Error;
+use crate::{Endpoint, Error};
 
-const CALL_TIMEOUT: Duration = Duration::from_secs(3);
+/// The version in the replies of Apache 5.0.0.
+pub(crate) const VERSION_5: i32 = 413;
 
 /// A name server or a broker.
-pub(crate) struct Remote(Link);
+pub(crate) struct Remote {
+    link: Link,
+    pub(crate) timeout: Duration,
+}
 
 impl Remote {
-    pub(crate) fn new(address: &str, service: Arc<dyn Service>) -> Self {
-        Self(Link::new(address, service))
+    /// Every connection of this crate starts here. `service` answers the requests that the server makes.
+    pub(crate) fn new(address: &str, endpoint: &Endpoint, service: Arc<dyn Service>) -> Self {
+        Self { link: Link::new(address, service), timeout: endpoint.timeout }
     }
 
     pub(crate) fn address(&self) -> &str {
-        self.0.address()
+        self.link.address()
     }
 
     pub(crate) fn error(&self, cause: impl Into<CallError>) -> Error {
@@ -39,42 +44,79 @@ impl Remote {
         R: Request<'a, Reply = T> + Sync,
         T: for<'r> Content<'r>,
     {
-        let response = self.exchange(request, CALL_TIMEOUT);
+        let response = self.exchange(request, self.timeout);
         async move { response.await?.success().map_err(|cause| self.error(cause)) }
     }
 
     /// Returns the reply whatever its status.
     pub(crate) async fn exchange<'a, R: Request<'a>>(&self, request: &R, timeout: Duration) -> Result<Response, Error> {
+        self.exchange_as(R::CODE, request, timeout).await
+    }
+
+    /// The same, for fields that go under more than one code.
+    pub(crate) async fn exchange_as<'a>(
+        &self,
+        code: i32,
+        request: &impl Content<'a>,
+        timeout: Duration,
+    ) -> Result<Response, Error> {
         let peer = self.peer().await?;
-        peer.exchange(R::CODE, request, timeout).await.map_err(|cause| {
-            // TCP takes many minutes to give up on a host that has vanished.
-            if matches!(cause, CallError::TimedOut(..)) {
-                peer.close();
+        peer.exchange(code, request, timeout).await.map_err(|cause| self.failure_of(&peer, cause))
+    }
+
+    /// Sends a request that gets no reply, once the connection has room for it. Says which connection that was.
+    pub(crate) async fn notify<'a, R: Request<'a>>(&self, request: &R, timeout: Duration) -> Result<PeerId, Error> {
+        let peer = self.peer().await?;
+        let sending = async {
+            loop {
+                peer.wait_for_room().await;
+                match peer.notify(request) {
+                    // Another task took the room.
+                    Err(CallError::BackedUp(_)) => tokio::task::yield_now().await,
+                    sent => return sent,
+                }
             }
-            self.error(cause)
-        })
+        };
+        let sent = tokio::time::timeout(timeout, sending).await;
+        let sent = sent.unwrap_or(Err(CallError::TimedOut(peer.address, timeout)));
+        sent.map(|()| peer.id).map_err(|cause| self.failure_of(&peer, cause))
     }
 
     async fn peer(&self) -> Result<Arc<Peer>, Error> {
-        self.0.peer().await.map_err(|cause| self.error(cause))
+        self.link.peer().await.map_err(|cause| self.error(cause))
+    }
+
+    fn failure_of(&self, peer: &Peer, cause: CallError) -> Error {
+        // TCP takes many minutes to give up on a host that has vanished.
+        if matches!(cause, CallError::TimedOut(..)) {
+            peer.close();
+        }
+        self.error(cause)
+    }
+}
+
+impl PartialEq for Remote {
+    fn eq(&self, other: &Self) -> bool {
+        self.address() == other.address()
     }
 }
 
 /// One connection for each broker, which lasts while something refers to it.
 pub(crate) struct Brokers {
+    endpoint: Endpoint,
     service: Arc<dyn Service>,
     known: Mutex<HashMap<String, Weak<Remote>>>,
 }
 
 impl Brokers {
-    pub(crate) fn new(service: Arc<dyn Service>) -> Self {
-        Self { service, known: Mutex::default() }
+    pub(crate) fn new(endpoint: &Endpoint, service: Arc<dyn Service>) -> Self {
+        Self { endpoint: endpoint.clone(), service, known: Mutex::default() }
     }
 
     pub(crate) fn at(&self, address: &str) -> Arc<Remote> {
         let mut known = self.known.lock();
         known.get(address).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let broker = Arc::new(Remote::new(address, self.service.clone()));
+            let broker = Arc::new(Remote::new(address, &self.endpoint, self.service.clone()));
             known.retain(|_, broker| broker.strong_count() > 0);
             known.insert(address.to_owned(), Arc::downgrade(&broker));
             broker

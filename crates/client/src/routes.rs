@@ -3,76 +3,98 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
 use sprocket_protocol::bodies::{MASTER_ID, MessageQueue, QueueData, TopicRoute, permission};
 use sprocket_protocol::requests::GetRoute;
 use sprocket_protocol::{DecodeError, Name, Status};
 use sprocket_remoting::Service;
 
-use crate::Error;
 use crate::remote::{Brokers, Remote};
+use crate::{Endpoint, Error};
 
 /// A route only gives counts, and each queue costs memory here.
 const MOST_QUEUES: u64 = 1 << 16;
+/// How long a name server may be silent before the next one is asked as well.
+const HEAD_START: Duration = Duration::from_millis(250);
 
 pub(crate) struct Router {
     name_servers: Vec<Remote>,
     /// The name server that last answered, which is asked first.
     preferred: AtomicUsize,
-    brokers: Brokers,
+    pub(crate) brokers: Brokers,
 }
 
 impl Router {
     /// `service` answers the requests that brokers make.
-    pub(crate) fn new(name_servers: &str, service: Arc<dyn Service>) -> Result<Self, Error> {
-        let name_servers = addresses(name_servers)?.into_iter().map(|at| Remote::new(at, Arc::new(()))).collect();
-        Ok(Self { name_servers, preferred: AtomicUsize::new(0), brokers: Brokers::new(service) })
+    pub(crate) fn new(endpoint: &Endpoint, service: Arc<dyn Service>) -> Result<Self, Error> {
+        let name_servers = endpoint.addresses()?.into_iter().map(|at| Remote::new(at, endpoint, Arc::new(())));
+        let brokers = Brokers::new(endpoint, service);
+        Ok(Self { name_servers: name_servers.collect(), preferred: AtomicUsize::new(0), brokers })
     }
 
-    /// `None` if the topic does not exist. One name server's word is not enough for that: it may have just started.
+    /// `None` if the topic does not exist.
     pub(crate) async fn route(&self, topic: &str) -> Result<Option<Route>, Error> {
+        let request = &GetRoute { topic, standard_json_only: false };
+        let route = self.ask(|server| {
+            let read = |reply| Route::new(topic, reply, &self.brokers).map_err(|cause| server.error(cause));
+            server.call(request).map(move |reply| reply.and_then(read))
+        });
+        match route.await {
+            Err(error) if error.is_refusal(Status::TOPIC_NOT_EXIST) => Ok(None),
+            route => route.map(Some),
+        }
+    }
+
+    /// The first success of any name server. One's refusal does not end the search: it may have just started.
+    async fn ask<'a, T, F>(&'a self, call: impl Fn(&'a Remote) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
         let (first, count) = (self.preferred.load(Ordering::Relaxed), self.name_servers.len());
-        let mut failures = Vec::new();
-        for index in (first..first + count).map(|index| index % count) {
-            let server = &self.name_servers[index];
-            let reply = server.call(&GetRoute { topic, standard_json_only: false }).await;
-            match reply.and_then(|reply| Route::new(topic, reply, &self.brokers).map_err(|cause| server.error(cause))) {
-                Ok(route) => {
+        let (mut unasked, mut asked) = (first..first + count, FuturesUnordered::new());
+        let (mut refusal, mut failures) = (None, Vec::new());
+        loop {
+            if let Some(turn) = unasked.next() {
+                asked.push(call(&self.name_servers[turn % count]).map(move |outcome| (turn % count, outcome)));
+            }
+            match tokio::time::timeout(HEAD_START, asked.next()).await {
+                Err(_silence) => {}
+                Ok(Some((index, Ok(answer)))) => {
                     self.preferred.store(index, Ordering::Relaxed);
-                    return Ok(Some(route));
+                    return Ok(answer);
                 }
-                Err(error) if error.is_refusal(Status::TOPIC_NOT_EXIST) => {}
-                Err(error) => failures.push(error.to_string()),
+                Ok(Some((_, Err(error @ Error::Refused { .. })))) => _ = refusal.get_or_insert(error),
+                Ok(Some((_, Err(error)))) => failures.push(error.to_string()),
+                Ok(None) => return Err(refusal.unwrap_or_else(|| Error::NoNameServer { reason: failures.join("; ") })),
             }
         }
-        if failures.len() == count { Err(Error::NoNameServer { reason: failures.join("; ") }) } else { Ok(None) }
     }
-}
-
-pub(crate) fn addresses(list: &str) -> Result<Vec<&str>, Error> {
-    let addresses: Vec<_> = list.split([';', ',']).map(str::trim).filter(|address| !address.is_empty()).collect();
-    let is_address = |address: &&str| {
-        address.rsplit_once(':').is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok())
-    };
-    if addresses.is_empty() || !addresses.iter().all(is_address) {
-        return Err(Error::invalid(format!("the name servers are {list:?}, but must be HOST:PORT, separated by ;")));
-    }
-    Ok(addresses)
 }
 
 pub(crate) struct Route {
     topic: Name,
     /// Sorted by broker name, as every member of a group sorts them.
     queues: Vec<QueueData>,
-    masters: BTreeMap<Name, Arc<Remote>>,
+    /// The brokers and queue counts that an operator has fixed for an ordered topic.
+    fixed_order: Option<Vec<(Name, u32)>>,
+    groups: BTreeMap<Name, Replicas>,
 }
 
-/// A queue that takes messages.
-#[derive(Clone)]
-pub(crate) struct Destination {
-    pub(crate) broker_name: Name,
-    pub(crate) master: Arc<Remote>,
-    pub(crate) queue: u32,
+/// The brokers that share one name, and hold the same queues.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Replicas {
+    pub(crate) cluster: Name,
+    /// The master comes first.
+    pub(crate) by_id: BTreeMap<u64, Arc<Remote>>,
+}
+
+impl Replicas {
+    pub(crate) fn master(&self) -> Option<&Arc<Remote>> {
+        self.by_id.get(&MASTER_ID)
+    }
 }
 
 impl Route {
@@ -83,19 +105,31 @@ impl Route {
             return Err(DecodeError::Body(format!("topic {topic} has {count} queues; the limit is {MOST_QUEUES}")));
         }
         queues.sort_by(|left, right| java_order(&left.broker_name, &right.broker_name));
-        let masters = route.broker_datas.into_iter().filter_map(|data| {
-            let master = brokers.at(data.broker_addrs.get(&MASTER_ID)?);
-            Some((data.broker_name, master))
+        let groups = route.broker_datas.into_iter().map(|data| {
+            let by_id = data.broker_addrs.iter().map(|(id, address)| (*id, brokers.at(address))).collect();
+            (data.broker_name, Replicas { cluster: data.cluster, by_id })
         });
-        Ok(Self { topic: topic.into(), queues, masters: masters.collect() })
+        let fixed_order = route.order_topic_conf.and_then(|list| {
+            let item = |item: &str| item.split_once(':').and_then(|(name, n)| Some((name.into(), n.parse().ok()?)));
+            list.trim_end_matches(';').split(';').map(item).collect()
+        });
+        Ok(Self { topic: topic.into(), queues, fixed_order, groups: groups.collect() })
+    }
+
+    pub(crate) fn replicas(&self, broker_name: &str) -> Option<&Replicas> {
+        self.groups.get(broker_name)
+    }
+
+    pub(crate) fn groups(&self) -> impl Iterator<Item = &Replicas> {
+        self.groups.values()
     }
 
     pub(crate) fn master(&self, broker_name: &str) -> Option<&Arc<Remote>> {
-        self.masters.get(broker_name)
+        self.replicas(broker_name)?.master()
     }
 
     pub(crate) fn masters(&self) -> impl Iterator<Item = &Arc<Remote>> {
-        self.masters.values()
+        self.groups().filter_map(Replicas::master)
     }
 
     /// Those without a master too, since the other members of a group count them.
@@ -108,15 +142,14 @@ impl Route {
         queues.collect()
     }
 
-    pub(crate) fn write_queues(&self, most_per_broker: u32) -> Vec<Destination> {
-        let served =
-            self.permitting(permission::WRITE).filter_map(|data| Some((data, self.master(&data.broker_name)?)));
-        let queues = served.flat_map(|(data, master)| {
-            let destination =
-                |queue| Destination { broker_name: data.broker_name.clone(), master: master.clone(), queue };
-            (0..data.write_queue_nums.min(most_per_broker)).map(destination)
-        });
-        queues.collect()
+    /// Each broker's name and number of write queues, whether or not it has a master.
+    pub(crate) fn write_queues(&self) -> impl Iterator<Item = (Name, u32)> {
+        self.permitting(permission::WRITE).map(|data| (data.broker_name.clone(), data.write_queue_nums))
+    }
+
+    /// The same, for ordering keys to be spread over.
+    pub(crate) fn keyed_queues(&self) -> Vec<(Name, u32)> {
+        self.fixed_order.clone().unwrap_or_else(|| self.write_queues().collect())
     }
 
     fn permitting(&self, access: u32) -> impl Iterator<Item = &QueueData> {
@@ -130,16 +163,16 @@ pub(crate) fn java_order(left: &str, right: &str) -> std::cmp::Ordering {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use sprocket_protocol::fastjson;
 
     use super::*;
 
-    fn route(text: &str) -> Result<Route, DecodeError> {
-        Route::new("t", fastjson::from_slice(text.as_bytes()).unwrap(), &Brokers::new(Arc::new(())))
+    pub(crate) fn route(text: &str) -> Result<Route, DecodeError> {
+        Route::new("t", fastjson::from_slice(text.as_bytes()).unwrap(), &Brokers::new(&"".into(), Arc::new(())))
     }
 
-    const MIXED: &str = "{
+    pub(crate) const MIXED: &str = "{
         brokerDatas: [
             {brokerName: 'both', brokerAddrs: {0: '127.0.0.1:1', 1: '127.0.0.1:2'}},
             {brokerName: 'read-only', brokerAddrs: {0: '127.0.0.1:3'}},
@@ -152,13 +185,6 @@ mod tests {
             {brokerName: 'both', perm: 6, readQueueNums: 2, writeQueueNums: 8}]}";
 
     #[test]
-    fn messages_go_only_to_masters_that_permit_writing() {
-        let queues = route(MIXED).unwrap().write_queues(2);
-        let queues: Vec<_> = queues.iter().map(|to| (to.master.address(), to.queue)).collect();
-        assert_eq!(queues, [("127.0.0.1:1", 0), ("127.0.0.1:1", 1), ("127.0.0.1:4", 0)]);
-    }
-
-    #[test]
     fn read_queues_are_sorted_and_include_those_without_a_master() {
         let queues = route(MIXED).unwrap().read_queues();
         let queues: Vec<_> = queues.iter().map(|queue| (&*queue.broker_name, queue.queue_id)).collect();
@@ -166,16 +192,18 @@ mod tests {
     }
 
     #[test]
-    fn a_route_cannot_exhaust_memory() {
-        assert!(route("{queueDatas: [{perm: 6, readQueueNums: 65536}]}").is_ok());
-        assert!(route("{queueDatas: [{perm: 6, readQueueNums: 65536}, {perm: 6, writeQueueNums: 1}]}").is_err());
+    fn an_operator_can_fix_the_queues_that_keys_are_spread_over() {
+        let keyed = |list: &str| {
+            let queues = "queueDatas: [{brokerName: 'a', perm: 6, writeQueueNums: 8}]";
+            route(&format!("{{orderTopicConf: '{list}', {queues}}}")).unwrap().keyed_queues()
+        };
+        assert_eq!(keyed("b:2;a:3;"), [("b".into(), 2), ("a".into(), 3)]);
+        assert_eq!(keyed(""), [("a".into(), 8)]);
     }
 
     #[test]
-    fn name_servers_are_separated_by_semicolons_or_commas() {
-        assert_eq!(addresses("a:1; b:2,[::1]:3;").unwrap(), ["a:1", "b:2", "[::1]:3"]);
-        for bad in ["", ";", "a", ":1", "a:1;b", "a:65536"] {
-            assert!(addresses(bad).is_err(), "{bad:?}");
-        }
+    fn a_route_cannot_exhaust_memory() {
+        assert!(route("{queueDatas: [{perm: 6, readQueueNums: 65536}]}").is_ok());
+        assert!(route("{queueDatas: [{perm: 6, readQueueNums: 65536}, {perm: 6, writeQueueNums: 1}]}").is_err());
     }
 }

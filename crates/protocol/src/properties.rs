@@ -29,6 +29,9 @@ pub const CHECK_TIMES: &str = "TRANSACTION_CHECK_TIMES";
 pub const CHECK_IMMUNITY_SECONDS: &str = "CHECK_IMMUNITY_TIME_IN_SECONDS";
 
 pub const REPLY_TO_CLIENT: &str = "REPLY_TO_CLIENT";
+pub const CORRELATION_ID: &str = "CORRELATION_ID";
+pub const REQUEST_LIFETIME: &str = "TTL";
+pub const MESSAGE_TYPE: &str = "MSG_TYPE";
 pub const PUSH_REPLY_TIME: &str = "PUSH_REPLY_TIME";
 
 /// Apache 5's checksum over a whole record.

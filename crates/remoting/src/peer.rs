@@ -221,7 +221,8 @@ impl Peer {
         })
     }
 
-    async fn wait_for_room(&self) {
+    /// Returns once the peer is not backed up.
+    pub async fn wait_for_room(&self) {
         loop {
             let drained = self.drained.notified();
             {

@@ -11,7 +11,15 @@ const HALF: [(&str, &str); 2] = [("TRAN_MSG", "true"), ("PGROUP", "producers")];
 
 pub(crate) fn end(half: Sent, decision: i32) -> EndTransaction<'static> {
     let (half_queue_offset, half_log_offset) = (half.queue_offset, half.log_offset);
-    EndTransaction { producer_group: "producers", half_queue_offset, half_log_offset, decision }
+    EndTransaction {
+        producer_group: "producers",
+        half_queue_offset,
+        half_log_offset,
+        decision,
+        topic: "",
+        unique_key: "",
+        answers_check: false,
+    }
 }
 
 #[tokio::test]
@@ -67,7 +75,8 @@ async fn a_recalled_timer_is_not_delivered() {
 async fn a_failed_message_is_retried_and_after_its_last_retry_is_a_dead_letter_at_once() {
     let node = Node::start("messageDelayLevel=1s").await;
     let client = node.client();
-    let send_back = |offset| SendBack { group: "readers", offset, delay_level: 0, max_reconsume_times: Some(1) };
+    let send_back =
+        |offset| SendBack { group: "readers", offset, delay_level: 0, max_reconsume_times: Some(1), topic: "" };
     client.must(send_back(client.send("t", "x", &[]).await.log_offset)).await;
     let retried = client.await_message("%RETRY%readers", 0).await.body;
     let retried = records(&retried)[0];
@@ -136,6 +145,6 @@ async fn a_message_is_handed_back_only_to_a_retry_queue_that_can_be_read() {
     let client = node.client();
     let offset = client.send("t", "x", &[]).await.log_offset;
     client.must(PutTopic { read_queues: 0, ..topic("%RETRY%readers", 6) }).await;
-    let send_back = SendBack { group: "readers", offset, delay_level: 0, max_reconsume_times: None };
+    let send_back = SendBack { group: "readers", offset, delay_level: 0, max_reconsume_times: None, topic: "" };
     assert_eq!(client.status(send_back).await, Status::NO_PERMISSION);
 }

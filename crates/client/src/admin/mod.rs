@@ -54,23 +54,24 @@ use self::server::Server;
 pub use self::settings::Settings;
 pub use self::status::Status;
 pub use self::topics::{Permission, Queue, Share, Topic};
-use crate::Error;
 use crate::remote::Remote;
-use crate::routes::addresses;
+use crate::{Endpoint, Error};
 
 type Result<T, E = AdminError> = std::result::Result<T, E>;
 
 /// Connections to a cluster's servers, which last from one look at it to the next.
 pub struct Admin {
+    endpoint: Endpoint,
     name_servers: Vec<Arc<Remote>>,
     brokers: Mutex<BTreeMap<String, Arc<Remote>>>,
 }
 
 impl Admin {
-    /// `name_servers` are `HOST:PORT`, separated by `;` or `,`. Nothing is connected to yet.
-    pub fn new(name_servers: &str) -> Result<Self> {
-        let name_servers = addresses(name_servers)?.into_iter().map(connection).collect();
-        Ok(Self { name_servers, brokers: Mutex::default() })
+    /// Nothing is connected to yet.
+    pub fn new(endpoint: impl Into<Endpoint>) -> Result<Self> {
+        let endpoint = endpoint.into();
+        let name_servers = endpoint.addresses()?.into_iter().map(|address| connection(address, &endpoint)).collect();
+        Ok(Self { endpoint, name_servers, brokers: Mutex::default() })
     }
 
     /// The brokers that any of the name servers knows now. It fails only if none of them answers.
@@ -84,7 +85,7 @@ impl Admin {
         let mut connections = self.brokers.lock();
         let earlier = std::mem::take(&mut *connections);
         Ok(Cluster::new(name_servers, |address| {
-            let remote = earlier.get(address).cloned().unwrap_or_else(|| connection(address));
+            let remote = earlier.get(address).cloned().unwrap_or_else(|| connection(address, &self.endpoint));
             connections.insert(address.to_owned(), remote.clone());
             Server::new(remote)
         }))
@@ -96,6 +97,6 @@ async fn look(server: Server) -> NameServer {
     NameServer::new(server, known)
 }
 
-fn connection(address: &str) -> Arc<Remote> {
-    Arc::new(Remote::new(address, Arc::new(())))
+fn connection(address: &str, endpoint: &Endpoint) -> Arc<Remote> {
+    Arc::new(Remote::new(address, endpoint, Arc::new(())))
 }

@@ -1,66 +1,119 @@
-//! A message on its way to the application.
+//! A message in the application's hands, and the ways to be done with it.
 
+use std::fmt;
+use std::ops::Deref;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use sprocket_protocol::record::Record;
+use sprocket_protocol::requests::SendBack;
 
+use super::feed::Feed;
 use super::progress::Ticket;
-use super::queue::Queue;
-use crate::Error;
-use crate::compression::original_body;
+use crate::{Error, Received};
 
-/// The system flags of a whole batch in one record, which only Apache 5's batch queues hold.
-const UNSPLIT_BATCH: i32 = 0xC0;
+/// As delay levels, these two let the broker choose, and ask for no retry at all.
+const NEXT_LEVEL: i32 = 0;
+const DEAD: i32 = -1;
 
-/// A pulled message. Its body stays compressed until the application asks for it.
-pub(super) struct Fetched {
-    queue: Arc<Queue>,
-    ticket: Ticket,
-    system_flags: i32,
-    stored_body: Bytes,
-}
-
-impl Fetched {
-    /// `record` lies in `reply`.
-    pub(super) fn new(queue: Arc<Queue>, ticket: Ticket, record: &Record<'_>, reply: &Bytes) -> Self {
-        let stored_body = reply.slice_ref(record.message.body.bytes);
-        Self { queue, ticket, system_flags: record.message.system_flags, stored_body }
-    }
-
-    /// Not if its queue has since gone to another member, or been reset.
-    pub(super) fn is_wanted(&self) -> bool {
-        self.queue.honours(self.ticket)
-    }
-
-    pub(super) fn open(self) -> Result<Delivery, Error> {
-        let Self { queue, ticket, system_flags, stored_body } = self;
-        if system_flags & UNSPLIT_BATCH == UNSPLIT_BATCH {
-            return Err(queue.unreadable(ticket.offset, "batch queues are not supported"));
-        }
-        match original_body(system_flags, stored_body) {
-            Ok(body) => Ok(Delivery { queue, ticket, body }),
-            Err(cause) => Err(queue.unreadable(ticket.offset, format_args!("it does not decompress ({cause})"))),
-        }
-    }
-}
-
-/// A received message. Unless it is acknowledged, whichever member next takes its queue receives it again.
-#[must_use = "the group's offset stays at this message until it is acknowledged"]
+/// A [`Received`] message that the group's offset cannot pass until it is acknowledged, retried or made a dead letter.
+///
+/// One that is just dropped is delivered again, after the [`retry_pause`](super::ConsumerBuilder::retry_pause). So is
+/// one whose retry fails or is cancelled. Deliveries can be sent to other tasks, and settled in any order.
+#[must_use = "a delivery that is not acknowledged comes again"]
 pub struct Delivery {
-    queue: Arc<Queue>,
-    ticket: Ticket,
-    body: Bytes,
+    feed: Arc<Feed>,
+    /// `None` once it is settled.
+    ticket: Option<Ticket>,
+    message: Received,
 }
 
 impl Delivery {
-    /// The body as it was sent, decompressed if need be.
-    pub fn body(&self) -> &[u8] {
-        &self.body
+    /// The application must not see it until it is [unpacked](Self::unpack).
+    pub(super) fn take_from(feed: Arc<Feed>) -> Option<Self> {
+        let (ticket, message) = feed.deliver()?;
+        Some(Self { feed, ticket: Some(ticket), message })
+    }
+
+    pub(super) fn unpack(&mut self) -> Result<(), Error> {
+        self.message.unpack()
+    }
+
+    /// Settles it for good, unless `is_acknowledged` is false, when the group's offset stays at it.
+    pub(super) fn settle(mut self, is_acknowledged: bool) {
+        if let Some(ticket) = self.ticket.take() {
+            self.feed.settle(ticket, is_acknowledged);
+        }
     }
 
     /// Marks the message as done. That is committed about once a second, and when the consumer stops.
     pub fn acknowledge(self) {
-        self.queue.acknowledge(self.ticket);
+        self.settle(true);
+    }
+
+    /// Has the message delivered again later, or makes it a dead letter after the
+    /// [last retry](super::ConsumerBuilder::max_retries).
+    ///
+    /// It goes back to the broker, which waits longer each time (by default 10 s, 30 s, 1 min and so on) and then gives
+    /// it to any member. An ordered or broadcast consumer keeps it instead, and delivers it again after a pause.
+    pub async fn retry(self) -> Result<(), Error> {
+        self.retry_at(NEXT_LEVEL).await
+    }
+
+    /// The same, but the broker waits for this [delay level](crate::Message::delay_level).
+    pub async fn retry_at_level(self, level: u32) -> Result<(), Error> {
+        self.retry_at(level.try_into().unwrap_or(i32::MAX)).await
+    }
+
+    /// Gives up on the message. The broker keeps it in the topic `%DLQ%` and the group's name.
+    pub async fn dead_letter(self) -> Result<(), Error> {
+        self.send_back(DEAD).await
+    }
+
+    async fn retry_at(mut self, level: i32) -> Result<(), Error> {
+        let settings = &self.feed.context.settings;
+        if !settings.is_ordered && !settings.is_broadcast {
+            return self.send_back(level).await;
+        }
+        if settings.max_retries.is_some_and(|most| self.message.retries >= most) {
+            return self.dead_letter().await;
+        }
+        self.message.retries = self.message.retries.saturating_add(1);
+        Ok(())
+    }
+
+    async fn send_back(self, delay_level: i32) -> Result<(), Error> {
+        let context = &self.feed.context;
+        let request = SendBack {
+            group: &context.group,
+            offset: self.message.stored_as.offset,
+            delay_level,
+            max_reconsume_times: context.settings.max_retries.map(|most| most.try_into().unwrap_or(i32::MAX)),
+            topic: &self.message.topic,
+        };
+        let master = self.feed.read(|state| state.replicas.master().cloned());
+        master.ok_or_else(|| Error::no_master(self.feed.queue.broker()))?.call(&request).await?;
+        self.acknowledge();
+        Ok(())
+    }
+}
+
+impl Deref for Delivery {
+    type Target = Received;
+
+    fn deref(&self) -> &Received {
+        &self.message
+    }
+}
+
+impl Drop for Delivery {
+    fn drop(&mut self) {
+        if let Some(ticket) = self.ticket.take() {
+            self.feed.put_back(ticket, self.message.packed());
+        }
+    }
+}
+
+impl fmt::Debug for Delivery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Delivery").field(&self.message).finish()
     }
 }

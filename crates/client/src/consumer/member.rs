@@ -1,299 +1,200 @@
-//! Membership of a group: heartbeats, sharing out the queues, and committing their offsets.
+//! The task behind a consumer: it takes and gives up queues, and commits their offsets.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use sprocket_protocol::bodies::{ConsumeFromWhere, ConsumerData, HeartbeatData, MessageQueue, SubscriptionData};
-use sprocket_protocol::requests::{GetConsumerIds, Heartbeat, NotifyConsumersChanged, UnregisterClient};
-use sprocket_protocol::{Name, Refusal, names};
-use sprocket_remoting::{Call, Peer, PeerId, Service};
-use tokio::sync::{Notify, mpsc, oneshot};
-use tokio::task::JoinHandle;
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::allocation::share;
-use super::delivery::Fetched;
-use super::queue::Queue;
-use super::{ConsumerBuilder, StartFrom};
-use crate::remote::Remote;
-use crate::routes::{Route, Router};
-use crate::{Error, ids};
+use super::feed::Feed;
+use super::inquiries::Inquiries;
+use super::locks::{Leases, Locks};
+use super::membership::{Membership, Share};
+use super::offsets::Offsets;
+use super::puller::Puller;
+use super::{Context, Feeds, StartFrom};
+use crate::routes::Router;
+use crate::{Error, Queue};
 
-const REBALANCE_INTERVAL: Duration = Duration::from_secs(20);
-/// The same while a topic is missing or a server is failing.
+/// A rebalance also fetches routes and renews locks.
+const REBALANCE_INTERVAL: Duration = Duration::from_secs(10);
+/// The same while a topic is missing, a lock is taken or a server is failing.
 const UNSETTLED_INTERVAL: Duration = Duration::from_secs(1);
-/// Gathers a burst of notices into one rebalance, and gives a queue's last holder time to commit.
-const NOTICE_DELAY: Duration = Duration::from_millis(100);
-/// A rebalance renews any heartbeat that is older. Not every time: a heartbeat can itself cause a notice.
-const HEARTBEAT_AGE: Duration = Duration::from_secs(15);
+/// Gathers a burst of news into one rebalance.
+const NEWS_DELAY: Duration = Duration::from_millis(20);
+/// How long a queue that is given up waits for its last acknowledgements.
+const LAST_CALL: Duration = Duration::from_millis(100);
+/// How long a queue's next holder waits for the last one to commit. Either has heard of the change at the same time.
+const HANDOVER: Duration = Duration::from_millis(300);
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct Member {
-    id: Name,
-    group: Name,
-    /// Where the group's failed messages come back. The other members count on us for a share of it.
-    retry_topic: String,
-    start_from: StartFrom,
-    router: Router,
-    /// Each subscribed topic, with the last route that was known.
-    routes: BTreeMap<String, Option<Route>>,
+    context: Arc<Context>,
+    membership: Membership,
+    offsets: Offsets,
+    locks: Locks,
+    feeds: Arc<Feeds>,
+    pullers: JoinSet<()>,
     /// Whatever is in any other queue arrived after we started.
-    queues_at_start: BTreeSet<MessageQueue>,
-    /// By the broker's address.
-    registrations: HashMap<String, Registration>,
-    held: BTreeMap<MessageQueue, Held>,
-    outlet: mpsc::Sender<Fetched>,
-    notices: Arc<Notices>,
+    queues_at_start: BTreeSet<Queue>,
     next_rebalance: Instant,
     /// What went wrong in the last rebalance or since, so that each thing is logged once.
     troubles: BTreeSet<String>,
 }
 
-/// A broker knows a member by its connection.
-struct Registration {
-    broker: Arc<Remote>,
-    connection: PeerId,
-    /// When the next heartbeat is.
-    due: Instant,
-}
-
-struct Held {
-    queue: Arc<Queue>,
-    /// `None` while the queue is being given up.
-    puller: Option<JoinHandle<()>>,
-}
-
-impl Held {
-    async fn release(&mut self) -> Result<(), Error> {
-        if let Some(puller) = &mut self.puller {
-            puller.abort();
-            // On another thread it may be taking in one more reply.
-            let _ = puller.await;
-        }
-        self.puller = None;
-        self.queue.abandon();
-        self.queue.commit().await
-    }
-}
-
-/// Hears of every reason to rebalance at once.
-#[derive(Default)]
-struct Notices(Notify);
-
-impl Service for Notices {
-    fn handle(&self, call: &Call<'_>) -> Result<(), Refusal> {
-        if call.header.code != NotifyConsumersChanged::CODE {
-            return Err(call.unsupported());
-        }
-        self.0.notify_one();
-        call.responder().answer(Ok(()));
-        Ok(())
-    }
-
-    fn disconnected(&self, _: &Peer) {
-        self.0.notify_one();
-    }
-}
-
 impl Member {
-    pub(super) async fn join(settings: ConsumerBuilder, outlet: mpsc::Sender<Fetched>) -> Result<Self, Error> {
-        let notices = Arc::new(Notices::default());
-        let router = Router::new(&settings.name_servers, notices.clone())?;
-        let retry_topic = names::retry_topic(&settings.group);
-        let mut routes = BTreeMap::from([(retry_topic.clone(), None)]);
-        for topic in settings.topics {
-            let route = router.route(&topic).await?;
-            if route.is_none() {
-                tracing::info!("topic {topic} does not exist yet; waiting for it");
-            }
-            routes.insert(topic, route);
-        }
-        let mut member = Self {
-            id: ids::client_id().into(),
-            group: settings.group.into(),
-            retry_topic,
-            start_from: settings.start_from,
-            router,
-            queues_at_start: routes.values().flatten().flat_map(Route::read_queues).collect(),
-            routes,
-            registrations: HashMap::new(),
-            held: BTreeMap::new(),
-            outlet,
-            notices,
+    pub(super) async fn join(context: Arc<Context>, feeds: Arc<Feeds>) -> Result<Self, Error> {
+        let inquiries = Inquiries { context: context.clone(), feeds: Arc::downgrade(&feeds) };
+        let router = Router::new(&context.settings.endpoint, Arc::new(inquiries))?;
+        let offsets = Offsets::open(context.clone()).await?;
+        let membership = Membership::join(context.clone(), router).await?;
+        Ok(Self {
+            queues_at_start: membership.all_queues(),
+            locks: Locks::new(context.clone()),
+            context,
+            membership,
+            offsets,
+            feeds,
+            pullers: JoinSet::new(),
             next_rebalance: Instant::now(),
             troubles: BTreeSet::new(),
-        };
-        member.rebalance().await;
-        Ok(member)
+        })
     }
 
-    /// Runs until the other end of `stop` is dropped.
-    pub(super) async fn run(mut self, stop: oneshot::Receiver<()>) -> Result<(), Error> {
+    /// Drops `started` after the first rebalance, and runs until the other end of `stop` is dropped.
+    pub(super) async fn run(mut self, started: oneshot::Sender<()>, stop: oneshot::Receiver<()>) -> Result<(), Error> {
         tokio::select! {
             _ = stop => {}
-            () = self.take_part() => {}
+            () = self.take_part(started) => {}
         }
-        let commits = join_all(self.held.values_mut().map(Held::release)).await;
-        let farewell =
-            UnregisterClient { client_id: &self.id, producer_group: None, consumer_group: Some(&self.group) };
-        // A broker that misses this sees the connection close, which comes to the same.
-        join_all(self.registrations.values().map(|registration| registration.broker.call(&farewell))).await;
-        commits.into_iter().collect()
+        let feeds = self.feeds.all();
+        feeds.iter().for_each(Feed::close);
+        let mut errors = self.offsets.commit(&feeds).await;
+        // The next holder must not overtake a message that the application is still working on.
+        let is_in_use = |queue: &Queue| self.feeds.get(queue).is_some_and(|feed| is_in_use(&feed));
+        self.locks.unlock_all_but(is_in_use).await;
+        self.membership.leave().await;
+        errors.pop().map_or(Ok(()), Err)
     }
 
-    async fn take_part(&mut self) {
+    async fn take_part(&mut self, started: oneshot::Sender<()>) {
+        self.rebalance().await;
+        drop(started);
         loop {
             let should_rebalance = tokio::select! {
                 () = sleep(COMMIT_INTERVAL) => false,
                 () = sleep_until(self.next_rebalance) => true,
-                () = self.notices.0.notified() => true,
+                () = self.context.news.notified() => true,
             };
-            let commits = join_all(self.held.values().map(|held| held.queue.commit())).await;
-            self.report(commits.into_iter().filter_map(Result::err));
+            let errors = self.offsets.commit(&self.feeds.all()).await;
+            self.report(errors);
             if should_rebalance {
-                sleep(NOTICE_DELAY).await;
+                sleep(NEWS_DELAY).await;
                 self.rebalance().await;
             }
         }
     }
 
     async fn rebalance(&mut self) {
-        let mut errors = self.refresh_routes().await;
-        errors.extend(self.send_heartbeats().await);
-        let mut is_settled = self.routes.iter().all(|(topic, route)| route.is_some() || *topic == self.retry_topic);
-        for topic in self.routes.keys().cloned().collect::<Vec<_>>() {
-            match self.my_queues(&topic).await {
-                Ok(Some(queues)) => errors.extend(self.hold_only(&topic, &queues).await),
-                // The broker has forgotten us, or never heard. As Java does, we keep our queues until it has.
-                Ok(None) => {
-                    self.registrations.values_mut().for_each(|known| known.due = Instant::now());
-                    is_settled = false;
-                }
-                Err(error) => errors.push(error),
-            }
+        let mut errors = Vec::new();
+        let share = self.membership.share(&mut errors).await;
+        for feed in self.feeds.all() {
+            self.membership.replicas(&feed.queue).inspect(|replicas| feed.set_replicas(replicas));
         }
-        let interval = if is_settled && errors.is_empty() { REBALANCE_INTERVAL } else { UNSETTLED_INTERVAL };
-        self.next_rebalance = Instant::now() + interval;
+        self.give_up_all_but(&share, &mut errors).await;
+        let leases = match self.context.settings.takes_locks() {
+            true => Some(self.renew_locks(&share, &mut errors).await),
+            false => None,
+        };
+        self.take_up(&share, leases.as_ref(), &mut errors).await;
+        while self.pullers.try_join_next().is_some() {}
+
+        let is_settled = errors.is_empty()
+            && share.topics.len() == self.context.settings.selectors.len()
+            && share.queues.iter().all(|queue| self.feeds.get(queue).is_some());
+        self.next_rebalance = Instant::now() + if is_settled { REBALANCE_INTERVAL } else { UNSETTLED_INTERVAL };
         self.troubles.retain(|trouble| errors.iter().any(|error| error.to_string() == *trouble));
         self.report(errors);
     }
 
-    fn report(&mut self, errors: impl IntoIterator<Item = Error>) {
+    async fn give_up_all_but(&mut self, share: &Share, errors: &mut Vec<Error>) {
+        let mut lost = self.feeds.all();
+        lost.retain(|feed| {
+            feed.read(|state| state.progress.is_closed())
+                || (share.topics.contains(feed.queue.topic()) && !share.queues.contains(&feed.queue))
+        });
+        lost.iter().for_each(Feed::close);
+        if lost.iter().any(|feed| is_in_use(feed)) {
+            sleep(LAST_CALL).await;
+        }
+        // Under a lock, a queue stays ours until the application is done with its message.
+        lost.retain(|feed| !self.context.settings.takes_locks() || !is_in_use(feed));
+        errors.extend(self.offsets.commit(&lost).await);
+        // Even if its commit failed: a later one could undo the progress of the queue's new holder.
+        lost.iter().for_each(|feed| self.feeds.remove(&feed.queue));
+    }
+
+    async fn renew_locks(&mut self, share: &Share, errors: &mut Vec<Error>) -> Leases {
+        let held = self.feeds.all();
+        let needed: BTreeSet<_> = share.queues.iter().chain(held.iter().map(|feed| &feed.queue)).cloned().collect();
+        self.locks.unlock_all_but(|queue| needed.contains(queue)).await;
+        let master = |queue: Queue| self.membership.replicas(&queue)?.master().map(|master| (queue, master.clone()));
+        let leases = self.locks.lock(needed.into_iter().filter_map(master).collect(), errors).await;
+        for feed in &held {
+            let granted = leases.granted.get(&feed.queue);
+            if leases.refused.contains(&feed.queue) || feed.read(|state| state.has_lapsed()) {
+                // Another member may have been reading, so what we know of the queue is stale.
+                feed.update(|state| state.lease = Some(std::time::Instant::now()));
+                feed.close();
+            } else if let Some(until) = granted {
+                feed.update(|state| state.lease = Some(*until));
+            }
+        }
+        leases
+    }
+
+    async fn take_up(&mut self, share: &Share, leases: Option<&Leases>, errors: &mut Vec<Error>) {
+        let lease = |queue: &Queue| leases.and_then(|leases| leases.granted.get(queue).copied());
+        let is_gained = |queue: &&Queue| self.feeds.get(queue).is_none() && leases.is_some() == lease(queue).is_some();
+        let gained: Vec<_> = share.queues.iter().filter(is_gained).collect();
+        if !gained.is_empty() && share.has_other_members && leases.is_none() {
+            sleep(HANDOVER).await;
+        }
+        for opened in join_all(gained.into_iter().map(|queue| self.open(queue))).await {
+            match opened {
+                Ok(feed) => {
+                    feed.update(|state| state.lease = lease(&feed.queue));
+                    self.feeds.insert(feed.clone());
+                    self.pullers.spawn(Puller::new(feed).run());
+                }
+                Err(error) => errors.push(error),
+            }
+        }
+    }
+
+    async fn open(&self, queue: &Queue) -> Result<Arc<Feed>, Error> {
+        let replicas = self.membership.replicas(queue).ok_or_else(|| Error::no_master(queue.broker()))?;
+        let start = match self.context.settings.start_from {
+            _ if queue.topic() == self.context.retry_topic => StartFrom::First,
+            StartFrom::Last if !self.queues_at_start.contains(queue) => StartFrom::First,
+            start => start,
+        };
+        let place = self.offsets.resume(queue, replicas, start).await?;
+        Ok(Feed::new(self.context.clone(), queue.clone(), replicas.clone(), place))
+    }
+
+    fn report(&mut self, errors: Vec<Error>) {
         for error in errors {
             if self.troubles.insert(error.to_string()) {
                 tracing::warn!("{error}");
             }
         }
     }
+}
 
-    async fn refresh_routes(&mut self) -> Vec<Error> {
-        let mut errors = Vec::new();
-        let fetched = join_all(self.routes.keys().map(|topic| self.router.route(topic))).await;
-        for (known, fetched) in self.routes.values_mut().zip(fetched) {
-            match fetched {
-                Ok(Some(route)) => *known = Some(route),
-                Ok(None) => {}
-                Err(error) => errors.push(error),
-            }
-        }
-        errors
-    }
-
-    async fn send_heartbeats(&mut self) -> Vec<Error> {
-        let masters = self.routes.values().flatten().flat_map(Route::masters);
-        let masters: HashMap<_, _> = masters.map(|master| (master.address(), master)).collect();
-        let outcomes = join_all(masters.values().map(|master| self.register(master))).await;
-        self.registrations.clear();
-        let mut errors = Vec::new();
-        for outcome in outcomes {
-            match outcome {
-                Ok(known) => _ = self.registrations.insert(known.broker.address().to_owned(), known),
-                Err(error) => errors.push(error),
-            }
-        }
-        errors
-    }
-
-    async fn register(&self, broker: &Arc<Remote>) -> Result<Registration, Error> {
-        let connection = broker.connection().await?;
-        let due = match self.registrations.get(broker.address()).filter(|known| known.connection == connection) {
-            Some(known) if Instant::now() < known.due => known.due,
-            _ => broker.call(&self.heartbeat()).await.map(|_| Instant::now() + HEARTBEAT_AGE)?,
-        };
-        Ok(Registration { broker: broker.clone(), connection, due })
-    }
-
-    fn heartbeat(&self) -> Heartbeat {
-        // Version 0 never displaces another member's filter. Our pulls carry their own.
-        let subscription = |topic: &String| SubscriptionData {
-            topic: topic.as_str().into(),
-            sub_string: "*".into(),
-            expression_type: "TAG".into(),
-            ..SubscriptionData::default()
-        };
-        let consumer = ConsumerData {
-            group_name: self.group.clone(),
-            consume_from_where: match self.start_from {
-                StartFrom::First => ConsumeFromWhere::First,
-                StartFrom::Last => ConsumeFromWhere::Last,
-            },
-            subscription_data_set: self.routes.keys().map(subscription).collect(),
-            ..ConsumerData::default()
-        };
-        let data =
-            HeartbeatData { client_id: self.id.clone(), consumer_data_set: vec![consumer], ..Default::default() };
-        Heartbeat { data }
-    }
-
-    /// `None` if no broker of the topic counts us as a member.
-    async fn my_queues(&self, topic: &str) -> Result<Option<Vec<MessageQueue>>, Error> {
-        let Some(route) = &self.routes[topic] else { return Ok(Some(Vec::new())) };
-        let mut outcome = Ok(None);
-        for master in route.masters().filter(|master| self.registrations.contains_key(master.address())) {
-            let members = master.call(&GetConsumerIds { group: &self.group }).await;
-            outcome = members.map(|ids| share(&route.read_queues(), &ids.consumer_id_list, &self.id).map(Vec::from));
-            if let Ok(Some(_)) = outcome {
-                break;
-            }
-        }
-        outcome
-    }
-
-    async fn hold_only(&mut self, topic: &str, mine: &[MessageQueue]) -> Vec<Error> {
-        let wanted: BTreeSet<_> = mine.iter().collect();
-        let lost = self.held.iter_mut().filter(|(name, _)| *name.topic == *topic && !wanted.contains(name));
-        let commits = join_all(lost.map(|(_, held)| held.release())).await;
-        let mut errors: Vec<_> = commits.into_iter().filter_map(Result::err).collect();
-        // Even if its commit failed: a later one could undo the progress of the queue's new holder.
-        self.held.retain(|_, held| held.puller.is_some());
-
-        let mut openings = Vec::new();
-        for name in mine {
-            let master = self.routes[topic].as_ref().and_then(|route| route.master(&name.broker_name));
-            match (master, self.held.get(name)) {
-                (Some(master), Some(held)) => held.queue.set_master(master),
-                (Some(master), None) => {
-                    let start = if self.queues_at_start.contains(name) { self.start_from } else { StartFrom::First };
-                    let opening = Queue::open(self.group.clone(), name.clone(), master.clone(), start);
-                    openings.push(async move { Ok((name.clone(), Arc::new(opening.await?))) });
-                }
-                (None, _) => {
-                    let reason = format!("{} has no master; waiting for one", name.broker_name.escape_debug());
-                    errors.push(Error::Network { reason });
-                }
-            }
-        }
-        for opened in join_all(openings).await {
-            match opened {
-                Ok((name, queue)) => {
-                    let puller = Some(tokio::spawn(queue.clone().keep_pulling(self.outlet.clone())));
-                    self.held.insert(name, Held { queue, puller });
-                }
-                Err(error) => errors.push(error),
-            }
-        }
-        errors
-    }
+fn is_in_use(feed: &Feed) -> bool {
+    feed.read(|state| state.progress.is_in_use())
 }

@@ -1,75 +1,49 @@
-//! Consuming as one member of a clustering group.
+//! Consuming as one member of a group.
 //!
-//! One task, the [`Member`], keeps the membership, takes and gives up queues, and commits offsets. Each queue that
-//! it holds has a task that pulls, and all of those feed one bounded channel that the application reads.
+//! One task, the [`Member`], keeps the `membership`, takes and gives up queues, and commits `offsets`. Each queue that
+//! it holds is a [`Feed`], which a `puller` task fills. Feeds that have a message to deliver line up in a channel, from
+//! which the application takes them in turn.
 
 mod allocation;
+mod builder;
 mod delivery;
+mod feed;
+mod handler;
+mod inquiries;
+mod locks;
 mod member;
+mod membership;
+mod offsets;
 mod progress;
-mod queue;
+mod puller;
+mod selector;
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{self, Poll, ready};
+use std::time::SystemTime;
 
-use sprocket_protocol::names;
-use tokio::sync::{mpsc, oneshot};
+use futures_util::Stream;
+use futures_util::future::try_join_all;
+use parking_lot::Mutex;
+use sprocket_protocol::bodies::SubscriptionData;
+use sprocket_protocol::properties::RETRY_TOPIC;
+use sprocket_protocol::{Name, QueueOffset, names};
+use tokio::runtime::Handle;
+use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::task::JoinHandle;
 
+pub use builder::{ConsumerBuilder, StartFrom};
 pub use delivery::Delivery;
-use delivery::Fetched;
+use feed::Feed;
 use member::Member;
+use offsets::Place;
+pub use selector::Selector;
 
-use crate::Error;
-
-/// Messages that wait for the application, besides the one reply that each queue may hold.
-const PREFETCH: usize = 32;
-
-/// Where a group starts in a queue in which it has no offset yet.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum StartFrom {
-    /// The oldest message that is kept.
-    First,
-    /// The next message to arrive. A queue that is created after the consumer starts is read from its beginning.
-    ///
-    /// Apache 4.9 starts a new group at the beginning of a young queue even so.
-    #[default]
-    Last,
-}
-
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct ConsumerBuilder {
-    name_servers: String,
-    group: String,
-    topics: BTreeSet<String>,
-    start_from: StartFrom,
-}
-
-impl ConsumerBuilder {
-    /// Adds all of a topic's messages. Every member of a group must subscribe to the same topics.
-    pub fn subscribe(mut self, topic: impl Into<String>) -> Self {
-        self.topics.insert(topic.into());
-        self
-    }
-
-    pub fn start_from(self, start_from: StartFrom) -> Self {
-        Self { start_from, ..self }
-    }
-
-    /// Joins the group. A name server must answer now; topics and brokers that are missing are waited for.
-    pub async fn start(self) -> Result<Consumer, Error> {
-        names::check_group(&self.group).map_err(Error::bad_name)?;
-        self.topics.iter().try_for_each(|topic| names::check_topic(topic)).map_err(Error::bad_name)?;
-        if self.topics.is_empty() {
-            return Err(Error::invalid("the consumer has no topic; subscribe to one"));
-        }
-        let (outlet, fetched) = mpsc::channel(PREFETCH);
-        let (stop, stopped) = oneshot::channel();
-        let member = Member::join(self, outlet).await?;
-        Ok(Consumer { fetched, stop, member: tokio::spawn(member.run(stopped)) })
-    }
-}
+use crate::{Endpoint, Error, Queue, Received, ids};
 
 /// A member of a group, which shares the queues of its topics with the other members, Java's among them.
 ///
@@ -77,32 +51,190 @@ impl ConsumerBuilder {
 /// acknowledged. When a queue moves to another member, the latest messages may be delivered again there.
 ///
 /// Trouble with servers is logged through `tracing`, and outlasted. Dropping the consumer stops it in the background.
+///
+/// It is also an endless [`Stream`] of what [`receive`](Self::receive) returns:
+///
+/// ```no_run
+/// use futures_util::TryStreamExt;
+///
+/// # async fn ship(_: &[u8]) -> bool { true }
+/// # async fn example(consumer: sprocket_client::Consumer) -> Result<(), sprocket_client::Error> {
+/// let shipping = consumer.try_for_each_concurrent(8, async |delivery| match ship(delivery.body()).await {
+///     true => Ok(delivery.acknowledge()),
+///     false => delivery.retry().await,
+/// });
+/// shipping.await
+/// # }
+/// ```
 pub struct Consumer {
-    fetched: mpsc::Receiver<Fetched>,
+    context: Arc<Context>,
+    feeds: Arc<Feeds>,
+    ready: mpsc::UnboundedReceiver<Arc<Feed>>,
     stop: oneshot::Sender<()>,
     member: JoinHandle<Result<(), Error>>,
 }
 
+/// What all parts of one consumer know.
+struct Context {
+    settings: ConsumerBuilder,
+    id: Name,
+    group: Name,
+    /// Where the group's failed messages come back. The other members count on us for a share of it.
+    retry_topic: String,
+    started_at: SystemTime,
+    ready: mpsc::UnboundedSender<Arc<Feed>>,
+    /// Signalled by every reason to rebalance at once.
+    news: Notify,
+    /// A delivery may be dropped on any thread.
+    runtime: Handle,
+}
+
+/// The queues that are held.
+#[derive(Default)]
+struct Feeds(Mutex<BTreeMap<Queue, Arc<Feed>>>);
+
 impl Consumer {
-    /// `name_servers` is one or more `HOST:PORT`, separated by `;` or `,`.
-    pub fn builder(name_servers: impl Into<String>, group: impl Into<String>) -> ConsumerBuilder {
-        let (name_servers, group) = (name_servers.into(), group.into());
-        ConsumerBuilder { name_servers, group, topics: BTreeSet::new(), start_from: StartFrom::default() }
+    pub fn builder(endpoint: impl Into<Endpoint>, group: impl Into<String>) -> ConsumerBuilder {
+        ConsumerBuilder::new(endpoint.into(), group.into())
     }
 
-    /// Waits for the next message. Those of one queue come in order. Cancelling this loses nothing.
+    async fn start(settings: ConsumerBuilder) -> Result<Self, Error> {
+        let ((context, ready), feeds) = (Context::new(settings), Arc::<Feeds>::default());
+        let ((started, has_started), (stop, stopped)) = (oneshot::channel(), oneshot::channel());
+        let member = tokio::spawn(Member::join(context.clone(), feeds.clone()).await?.run(started, stopped));
+        let _ = has_started.await;
+        Ok(Self { context, feeds, ready, stop, member })
+    }
+
+    /// Waits for the next message. Those of one queue come in order, but for retries. Cancelling this loses nothing.
+    ///
+    /// The only error is [`Error::Unreadable`], after which the consumer can go on.
     pub async fn receive(&mut self) -> Result<Delivery, Error> {
+        poll_fn(|context| self.poll_receive(context)).await
+    }
+
+    /// The queues that this member holds now, leaving out those of the group's retry topic.
+    pub fn queues(&self) -> Vec<Queue> {
+        let open = self.feeds.all().into_iter().filter(|feed| !feed.read(|state| state.progress.is_closed()));
+        open.map(|feed| feed.queue.clone()).filter(|queue| queue.topic() != self.context.retry_topic).collect()
+    }
+
+    /// Reads on from another place in each of the topic's queues that this member holds, and returns those queues.
+    ///
+    /// The group's offsets follow. Deliveries from before no longer count, acknowledged or not. After an error or a
+    /// cancellation no queue has moved.
+    pub async fn seek(&self, topic: &str, place: StartFrom) -> Result<Vec<Queue>, Error> {
+        if !self.context.settings.selectors.contains_key(topic) {
+            return Err(Error::invalid(format!("the consumer does not subscribe to topic {topic:?}")));
+        }
+        let mut feeds = self.feeds.all();
+        feeds.retain(|feed| feed.queue.topic() == topic && !feed.read(|state| state.progress.is_closed()));
+        let replicas: Vec<_> = feeds.iter().map(|feed| feed.read(|state| state.replicas.clone())).collect();
+        let places = feeds.iter().zip(&replicas).map(|(feed, replicas)| Place::locate(&feed.queue, replicas, place));
+        let places = try_join_all(places).await?;
+        feeds.iter().zip(places).for_each(|(feed, place)| feed.restart_at(place.offset, place.not_before));
+        Ok(feeds.iter().map(|feed| feed.queue.clone()).collect())
+    }
+
+    /// The same for one queue, by offset. The broker moves an offset that is outside the queue to its nearer end.
+    pub fn seek_offset(&self, queue: &Queue, offset: u64) -> Result<(), Error> {
+        let feed = self.feeds.get(queue).filter(|feed| !feed.read(|state| state.progress.is_closed()));
+        feed.ok_or_else(|| Error::NotHeld { queue: queue.clone() })?.restart_at(QueueOffset(offset), None);
+        Ok(())
+    }
+
+    /// Commits what has been acknowledged, and leaves the group. An error means that some of it was not committed.
+    ///
+    /// Settle deliveries first: those that are still out will be delivered again, and in an ordered consumer their
+    /// queues stay locked for up to a minute. If this is cancelled, it goes on in the background.
+    pub async fn stop(self) -> Result<(), Error> {
+        drop(self.stop);
+        self.member.await.expect("the member runs until it is stopped")
+    }
+
+    fn poll_packed(&mut self, context: &mut task::Context<'_>) -> Poll<Delivery> {
         loop {
-            let fetched = self.fetched.recv().await.expect("the member runs until it is stopped");
-            if fetched.is_wanted() {
-                return fetched.open();
+            let feed = ready!(self.ready.poll_recv(context)).expect("the consumer has a sender itself");
+            if let Some(delivery) = Delivery::take_from(feed) {
+                return Poll::Ready(delivery);
             }
         }
     }
 
-    /// Commits what has been acknowledged and leaves the group. An error means that some of it was not committed.
-    pub async fn stop(self) -> Result<(), Error> {
-        drop(self.stop);
-        self.member.await.expect("the member runs until it is stopped")
+    fn poll_receive(&mut self, context: &mut task::Context<'_>) -> Poll<Result<Delivery, Error>> {
+        let mut delivery = ready!(self.poll_packed(context));
+        Poll::Ready(match delivery.unpack() {
+            Ok(()) => Ok(delivery),
+            Err(error) => {
+                delivery.settle(false);
+                Err(error)
+            }
+        })
+    }
+}
+
+impl Stream for Consumer {
+    type Item = Result<Delivery, Error>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Option<Self::Item>> {
+        self.poll_receive(context).map(Some)
+    }
+}
+
+impl fmt::Debug for Consumer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Context { group, id, .. } = &*self.context;
+        f.debug_struct("Consumer").field("group", group).field("id", id).finish_non_exhaustive()
+    }
+}
+
+impl Context {
+    fn new(mut settings: ConsumerBuilder) -> (Arc<Self>, mpsc::UnboundedReceiver<Arc<Feed>>) {
+        let ((ready, receiver), retry_topic) = (mpsc::unbounded_channel(), names::retry_topic(&settings.group));
+        if !settings.is_broadcast {
+            settings.selectors.insert(retry_topic.clone(), Selector::all());
+        }
+        let context = Self {
+            id: ids::client_id().into(),
+            group: settings.group.as_str().into(),
+            settings,
+            retry_topic,
+            started_at: SystemTime::now(),
+            ready,
+            news: Notify::new(),
+            runtime: Handle::current(),
+        };
+        (Arc::new(context), receiver)
+    }
+
+    fn subscriptions(&self) -> Vec<SubscriptionData> {
+        self.settings.selectors.iter().map(|(topic, selector)| selector.subscription(topic)).collect()
+    }
+
+    /// Gives a retried message the topic that it was first sent to.
+    fn restore_topic(&self, message: &mut Received) {
+        if *message.topic == *self.retry_topic
+            && let Some(topic) = message.property(RETRY_TOPIC)
+        {
+            message.topic = topic.into();
+        }
+    }
+}
+
+impl Feeds {
+    fn all(&self) -> Vec<Arc<Feed>> {
+        self.0.lock().values().cloned().collect()
+    }
+
+    fn get(&self, queue: &Queue) -> Option<Arc<Feed>> {
+        self.0.lock().get(queue).cloned()
+    }
+
+    fn insert(&self, feed: Arc<Feed>) {
+        self.0.lock().insert(feed.queue.clone(), feed);
+    }
+
+    fn remove(&self, queue: &Queue) {
+        self.0.lock().remove(queue);
     }
 }

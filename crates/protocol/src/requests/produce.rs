@@ -31,6 +31,8 @@ requests! {
         /// 0 lets the broker choose; negative asks for the dead-letter queue.
         delay_level: i32 = "delayLevel",
         max_reconsume_times: Option<i32> = "maxReconsumeTimes",
+        /// Unused, but Apache 5 stores no dead letter without it.
+        topic: &'a str = "originTopic" => "",
     } -> ();
 
     37 => EndTransaction<'a> {
@@ -39,6 +41,10 @@ requests! {
         half_log_offset: LogOffset = "commitLogOffset",
         /// The transaction bits of a record's system flags, or 0 for "not known yet".
         decision: i32 = "commitOrRollback",
+        /// Only Apache reads these three.
+        topic: &'a str = "topic" => "",
+        unique_key: &'a str = "msgId" => "",
+        answers_check: bool = "fromTransactionCheck" => false,
     } -> ();
 
     /// The broker asks a producer what became of a transaction. The body is its half message.

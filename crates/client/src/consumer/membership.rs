@@ -1,0 +1,164 @@
+//! Being known to a group's brokers, and working out from what they say which queues are ours.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use sprocket_protocol::Status;
+use sprocket_protocol::bodies::{ConsumeFromWhere, ConsumerData, HeartbeatData, MessageModel, SubscriptionCheck};
+use sprocket_protocol::requests::{CheckSubscription, GetConsumerIds, UnregisterClient};
+
+use super::allocation::share;
+use super::{Context, StartFrom};
+use crate::heartbeats::Heartbeats;
+use crate::remote::Remote;
+use crate::routes::{Replicas, Route, Router};
+use crate::{Error, Queue};
+
+pub(super) struct Membership {
+    context: Arc<Context>,
+    router: Router,
+    heartbeats: Heartbeats,
+    /// Each subscribed topic, with the last route that was known.
+    routes: BTreeMap<String, Option<Route>>,
+    /// The brokers that took our last heartbeat.
+    reached: Vec<Arc<Remote>>,
+}
+
+/// Our part of the topics for which that could be worked out.
+#[derive(Default)]
+pub(super) struct Share {
+    pub(super) topics: BTreeSet<String>,
+    pub(super) queues: BTreeSet<Queue>,
+    pub(super) has_other_members: bool,
+}
+
+impl Membership {
+    /// Fails on what waiting would not mend.
+    pub(super) async fn join(context: Arc<Context>, router: Router) -> Result<Self, Error> {
+        let settings = &context.settings;
+        let consumer = ConsumerData {
+            group_name: context.group.clone(),
+            consume_from_where: match settings.start_from {
+                StartFrom::First => ConsumeFromWhere::First,
+                StartFrom::Last => ConsumeFromWhere::Last,
+                StartFrom::Time(_) => ConsumeFromWhere::Timestamp,
+            },
+            message_model: if settings.is_broadcast { MessageModel::Broadcasting } else { MessageModel::Clustering },
+            subscription_data_set: context.subscriptions(),
+            ..ConsumerData::default()
+        };
+        let data =
+            HeartbeatData { client_id: context.id.clone(), consumer_data_set: vec![consumer], ..Default::default() };
+        let routes = settings.selectors.keys().map(|topic| (topic.clone(), None)).collect();
+        let mut membership = Self { context, router, heartbeats: Heartbeats::new(data), routes, reached: Vec::new() };
+
+        if let Some(error) = membership.refresh_routes().await.pop() {
+            return Err(error);
+        }
+        for (topic, _) in membership.routes.iter().filter(|(_, route)| route.is_none()) {
+            if *topic != membership.context.retry_topic {
+                tracing::info!("topic {topic} does not exist yet; waiting for it");
+            }
+        }
+        let is_final = |error: &Error| matches!(error, Error::Refused { .. }) && !error.is_refusal(Status::SYSTEM_BUSY);
+        let mut refusal = membership.check_selectors().await.into_iter().find(is_final);
+        if refusal.is_none() {
+            refusal = membership.send_heartbeats().await.into_iter().find(is_final);
+        }
+        refusal.map_or(Ok(membership), Err)
+    }
+
+    pub(super) async fn leave(&self) {
+        let (client_id, consumer_group) = (&*self.context.id, Some(&*self.context.group));
+        let farewell = UnregisterClient { client_id, producer_group: None, consumer_group };
+        // A broker that misses this sees the connection close, which comes to the same.
+        join_all(self.reached.iter().map(|broker| broker.call(&farewell))).await;
+    }
+
+    pub(super) fn replicas(&self, queue: &Queue) -> Option<&Replicas> {
+        self.routes.get(queue.topic())?.as_ref()?.replicas(queue.broker())
+    }
+
+    pub(super) fn all_queues(&self) -> BTreeSet<Queue> {
+        self.routes.values().flatten().flat_map(Route::read_queues).map(Queue).collect()
+    }
+
+    /// Fetches routes and sends heartbeats, and then asks who else is in the group.
+    pub(super) async fn share(&mut self, errors: &mut Vec<Error>) -> Share {
+        errors.extend(self.refresh_routes().await);
+        errors.extend(self.send_heartbeats().await);
+        let mut ours = Share::default();
+        for (topic, route) in &self.routes {
+            let Some(route) = route else { continue };
+            if let Some(queues) = self.share_of(route, &mut ours.has_other_members, errors).await {
+                ours.topics.insert(topic.clone());
+                ours.queues.extend(queues);
+            }
+        }
+        ours
+    }
+
+    /// `None` if no broker of the topic counts us as a member. As Java does, we then keep the queues that we have.
+    async fn share_of(&self, route: &Route, has_others: &mut bool, errors: &mut Vec<Error>) -> Option<Vec<Queue>> {
+        let queues: Vec<_> = route.read_queues().into_iter().map(Queue).collect();
+        if self.context.settings.is_broadcast {
+            return Some(queues);
+        }
+        let slaves = route.groups().filter(|group| group.master().is_none_or(|master| !self.reached.contains(master)));
+        let brokers: Vec<_> = route.masters().chain(slaves.flat_map(|group| group.by_id.values())).collect();
+        for broker in brokers {
+            if !self.reached.contains(broker) {
+                continue;
+            }
+            match broker.call(&GetConsumerIds { group: &self.context.group }).await {
+                Ok(members) => {
+                    *has_others |= members.consumer_id_list.len() > 1;
+                    if let Some(ours) = share(&queues, &members.consumer_id_list, &self.context.id) {
+                        return Some(ours.to_vec());
+                    }
+                }
+                Err(error) => errors.push(error),
+            }
+            self.heartbeats.forget();
+        }
+        None
+    }
+
+    async fn refresh_routes(&mut self) -> Vec<Error> {
+        let mut errors = Vec::new();
+        let fetched = join_all(self.routes.keys().map(|topic| self.router.route(topic))).await;
+        for (known, fetched) in self.routes.values_mut().zip(fetched) {
+            match fetched {
+                Ok(Some(route)) => *known = Some(route),
+                Ok(None) => {}
+                Err(error) => errors.push(error),
+            }
+        }
+        errors
+    }
+
+    /// To slaves too, which must know the group when their master fails.
+    async fn send_heartbeats(&mut self) -> Vec<Error> {
+        let groups = self.routes.values().flatten().flat_map(Route::groups);
+        let brokers: BTreeMap<_, _> =
+            groups.flat_map(|group| group.by_id.values()).map(|broker| (broker.address(), broker.clone())).collect();
+        let outcomes = join_all(brokers.values().map(|broker| self.heartbeats.ensure(broker))).await;
+        let reached = brokers.into_values().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok());
+        self.reached = reached.map(|(broker, _)| broker).collect();
+        outcomes.into_iter().filter_map(Result::err).collect()
+    }
+
+    async fn check_selectors(&self) -> Vec<Error> {
+        let mut errors = Vec::new();
+        for (topic, selector) in &self.context.settings.selectors {
+            let (Some(route), true) = (&self.routes[topic], selector.is_sql()) else { continue };
+            let (client_id, group) = (self.context.id.clone(), self.context.group.clone());
+            let check = SubscriptionCheck { client_id, group, subscription_data: selector.subscription(topic) };
+            let request = CheckSubscription { check };
+            let outcomes = join_all(route.masters().map(|master| master.call(&request))).await;
+            errors.extend(outcomes.into_iter().filter_map(Result::err));
+        }
+        errors
+    }
+}

@@ -1,0 +1,64 @@
+//! Where a cluster is, and how to talk to it.
+
+use std::time::Duration;
+
+use crate::Error;
+
+/// A cluster's name servers, and the options that hold for every connection to it.
+///
+/// Wherever one is wanted, a string of addresses will do.
+///
+/// ```
+/// # use std::time::Duration;
+/// let endpoint = sprocket_client::Endpoint::new("ns1:9876;ns2:9876").timeout(Duration::from_secs(10));
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Endpoint {
+    pub(crate) name_servers: String,
+    pub(crate) timeout: Duration,
+}
+
+impl Endpoint {
+    /// `name_servers` is one or more `HOST:PORT`, separated by `;` or `,`.
+    pub fn new(name_servers: impl Into<String>) -> Self {
+        Self { name_servers: name_servers.into(), timeout: Duration::from_secs(3) }
+    }
+
+    /// How long a server may take over a request other than a send or a pull. The default is 3 s.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    pub(crate) fn addresses(&self) -> Result<Vec<&str>, Error> {
+        let list = &self.name_servers;
+        let addresses: Vec<_> = list.split([';', ',']).map(str::trim).filter(|address| !address.is_empty()).collect();
+        let is_address = |address: &&str| {
+            address.rsplit_once(':').is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok())
+        };
+        if addresses.is_empty() || !addresses.iter().all(is_address) {
+            let reason = format!("the name servers are {list:?}, but must be HOST:PORT, separated by ;");
+            return Err(Error::invalid(reason));
+        }
+        Ok(addresses)
+    }
+}
+
+impl<T: AsRef<str>> From<T> for Endpoint {
+    fn from(name_servers: T) -> Self {
+        Self::new(name_servers.as_ref())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn name_servers_are_separated_by_semicolons_or_commas() {
+        assert_eq!(Endpoint::new("a:1; b:2,[::1]:3;").addresses().unwrap(), ["a:1", "b:2", "[::1]:3"]);
+        for bad in ["", ";", "a", ":1", "a:1;b", "a:65536"] {
+            assert!(Endpoint::new(bad).addresses().is_err(), "{bad:?}");
+        }
+    }
+}

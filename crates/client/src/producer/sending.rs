@@ -1,0 +1,163 @@
+//! Getting a parcel to a broker: attempts, and what is learnt from each.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use sprocket_protocol::Status;
+use sprocket_protocol::requests::SendMessage;
+use sprocket_remoting::Response;
+use tokio::time::{sleep, timeout};
+
+use super::Shared;
+use super::parcel::{Manner, Parcel};
+use super::picker::Destination;
+use super::topic::Topic;
+use crate::Error;
+use crate::remote::{Remote, VERSION_5};
+
+/// Before an attempt that has nowhere new to go.
+const PAUSE: Duration = Duration::from_millis(200);
+/// While a broker is silent, the route is fetched this often to see whether it has been replaced.
+const WATCH_INTERVAL: Duration = Duration::from_millis(250);
+/// How long a retry waits for a new route. Brokers keep working while the name servers are away.
+const ROUTE_PATIENCE: Duration = Duration::from_secs(1);
+/// Apache 5's answer while it shuts down.
+const GO_AWAY: Status = Status(1500);
+
+impl Shared {
+    /// Returns where the parcel went, and the successful response unless it went one way.
+    pub(super) async fn deliver(
+        &self,
+        parcel: &Parcel<'_>,
+        manner: Manner,
+    ) -> Result<(Destination, Option<Response>), Error> {
+        let topic = self.routed_topic(parcel.topic).await?;
+        let mut failed: Vec<Arc<Remote>> = Vec::new();
+        let mut attempts = 0;
+        loop {
+            let mut choice = topic.choose(parcel.aim, &failed, Instant::now());
+            if attempts > 0 && !choice.as_ref().is_ok_and(|to| !failed.contains(&to.master)) {
+                sleep(PAUSE).await;
+                self.refresh_briefly(&topic).await;
+                choice = topic.choose(parcel.aim, &failed, Instant::now());
+            }
+            let error = match choice {
+                Err(error) => error,
+                Ok(to) => match self.attempt(&topic, &to, parcel, manner).await {
+                    Ok(response) => return Ok((to, response)),
+                    Err(error) => {
+                        failed.retain(|master| *master != to.master);
+                        failed.push(to.master);
+                        error
+                    }
+                },
+            };
+            if !is_of_one_broker(&error) {
+                return Err(error);
+            }
+            self.refresh_briefly(&topic).await;
+            attempts += 1;
+            if attempts == self.settings.attempts {
+                return Err(error);
+            }
+            tracing::debug!("trying a send again: {error}");
+        }
+    }
+
+    async fn attempt(
+        &self,
+        topic: &Topic,
+        to: &Destination,
+        parcel: &Parcel<'_>,
+        manner: Manner,
+    ) -> Result<Option<Response>, Error> {
+        let began = Instant::now();
+        let outcome = tokio::select! {
+            biased;
+            outcome = self.hand_over(to, parcel, manner) => outcome,
+            error = self.watch_for_successor(topic, to, began) => Err(error),
+        };
+        let (now, picker) = (Instant::now(), &mut topic.table.lock().picker);
+        match &outcome {
+            Ok(_) => picker.note_answer(&to.master, now - began, now),
+            // The broker has no fault if the requester is gone.
+            Err(Error::Refused { .. }) if manner == Manner::Reply => {}
+            Err(error) if is_of_one_broker(error) || matches!(error, Error::Unconfirmed { .. }) => {
+                picker.note_failure(&to.master, now - began, now);
+            }
+            Err(_) => {}
+        }
+        outcome
+    }
+
+    async fn hand_over(
+        &self,
+        to: &Destination,
+        parcel: &Parcel<'_>,
+        manner: Manner,
+    ) -> Result<Option<Response>, Error> {
+        let (master, patience) = (&to.master, self.settings.timeout);
+        if parcel.has_timer || manner == Manner::Known {
+            let version = self.heartbeats.ensure(master).await?;
+            if parcel.has_timer && version < VERSION_5 {
+                let name = to.broker_name.escape_debug();
+                let reason = format!("{name} has no timers, and would deliver the message at once; use a delay level");
+                return Err(Error::Unsupported { reason });
+            }
+        }
+        let request = parcel.request(&self.group, to.queue);
+        if manner == Manner::OneWay {
+            let connection = master.notify(&request, patience).await?;
+            let mut unflushed = self.unflushed.lock();
+            if !unflushed.iter().any(|(known, _)| known == master) {
+                unflushed.push((master.clone(), connection));
+            }
+            return Ok(None);
+        }
+        let code = if manner == Manner::Reply { SendMessage::REPLY_CODE } else { SendMessage::CODE };
+        let response = master.exchange_as(code, &request, patience).await?;
+        let reason = match response.header.status() {
+            Status::SUCCESS => return Ok(Some(response)),
+            Status::FLUSH_DISK_TIMEOUT => "did not get it onto its disk in time",
+            Status::SLAVE_NOT_AVAILABLE => "has no slave to copy it to",
+            Status::FLUSH_SLAVE_TIMEOUT => "did not copy it to a slave in time",
+            _ => return Err(master.error(response.refusal())),
+        };
+        Err(Error::Unconfirmed { reason: reason.to_owned() })
+    }
+
+    /// Returns if the route names another master. One whose machine has died closes no connection.
+    async fn watch_for_successor(&self, topic: &Topic, to: &Destination, began: Instant) -> Error {
+        loop {
+            let since = Instant::now();
+            sleep(WATCH_INTERVAL).await;
+            topic.table.lock().picker.note_silence(&to.master, began.elapsed(), Instant::now());
+            // Without a new route there is nothing to do but wait on.
+            let _ = topic.refresh(&self.router, since).await;
+            if topic.master(&to.broker_name).is_some_and(|master| master != to.master) {
+                let address = to.master.address().escape_debug();
+                return Error::Network { reason: format!("{address} was replaced as master before it answered") };
+            }
+        }
+    }
+
+    async fn refresh_briefly(&self, topic: &Topic) {
+        if let Ok(Err(error)) = timeout(ROUTE_PATIENCE, topic.refresh(&self.router, Instant::now())).await {
+            tracing::debug!("keeping an old route: {error}");
+        }
+    }
+}
+
+/// Whether another broker, or this one a little later, might take the message.
+fn is_of_one_broker(error: &Error) -> bool {
+    const REFUSALS: [Status; 6] = [
+        Status::SYSTEM_ERROR,
+        Status::SYSTEM_BUSY,
+        Status::SERVICE_NOT_AVAILABLE,
+        Status::NO_PERMISSION,
+        Status::TOPIC_NOT_EXIST,
+        GO_AWAY,
+    ];
+    matches!(error, Error::Network { .. } | Error::NotWritable { .. })
+        || REFUSALS.iter().any(|status| error.is_refusal(*status))
+}

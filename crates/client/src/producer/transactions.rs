@@ -1,0 +1,148 @@
+//! Messages that consumers see only if the producer's own work succeeds.
+
+use std::fmt;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use sprocket_protocol::properties::{PRODUCER_GROUP, PropertiesBuf, TRANSACTIONAL};
+use sprocket_protocol::record::{Record, flags};
+use sprocket_protocol::requests::{CheckTransaction, EndTransaction};
+use sprocket_protocol::{LogOffset, QueueOffset, Refusal, Status};
+use sprocket_remoting::Peer;
+
+use super::parcel::Manner;
+use super::{Producer, Receipt, Shared};
+use crate::{Error, Message, Received};
+
+/// Further questions go unanswered, and are asked again.
+pub(super) const MOST_CHECKS_AT_ONCE: usize = 256;
+
+/// What became of the work that a transactional message stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decision {
+    Commit,
+    Rollback,
+    /// The work may still be going on. The broker asks again, by default up to 15 times.
+    Unknown,
+}
+
+#[derive(Clone)]
+pub(super) struct CheckBack {
+    pub(super) topics: Vec<String>,
+    pub(super) check: Arc<dyn Fn(Received) -> BoxFuture<'static, Decision> + Send + Sync>,
+}
+
+impl fmt::Debug for CheckBack {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CheckBack").field("topics", &self.topics).finish_non_exhaustive()
+    }
+}
+
+/// A stored message that consumers do not see yet.
+///
+/// If this is dropped, or the decision does not get through, the broker [checks back](super::ProducerBuilder::check_back).
+#[derive(Debug)]
+#[must_use = "until it is committed or rolled back, the message waits for the broker to check back"]
+pub struct Transaction {
+    producer: Producer,
+    half: Receipt,
+}
+
+impl Producer {
+    /// Stores a message that stays hidden until it is committed. The producer needs a
+    /// [`check_back`](super::ProducerBuilder::check_back).
+    ///
+    /// ```no_run
+    /// use sprocket_client::{Decision, Message, Producer, Received};
+    ///
+    /// # async fn save_order(_: &str) -> bool { true }
+    /// # async fn look_up(_: &str) -> Decision { Decision::Unknown }
+    /// # async fn example() -> Result<(), sprocket_client::Error> {
+    /// let check = async |half: Received| look_up(half.id()).await;
+    /// let producer = Producer::builder("127.0.0.1:9876").group("checkout").check_back(["orders"], check).build()?;
+    ///
+    /// let transaction = producer.prepare(&Message::new("orders", "order 7 is placed")).await?;
+    /// if save_order(transaction.id()).await { transaction.commit().await } else { transaction.rollback().await }
+    /// # }
+    /// ```
+    pub async fn prepare(&self, message: &Message) -> Result<Transaction, Error> {
+        let shared = &*self.shared;
+        if !shared.settings.check_back.as_ref().is_some_and(|check_back| check_back.topics.contains(&message.topic)) {
+            let topic = message.topic.escape_debug();
+            return Err(Error::invalid(format!("a transaction needs a producer with a check_back for topic {topic}")));
+        }
+        if message.wait.is_some() {
+            return Err(Error::invalid("a transactional message cannot be delayed; let its consumer send one that is"));
+        }
+        let own = PropertiesBuf::default().with(TRANSACTIONAL, true).with(PRODUCER_GROUP, &shared.group);
+        let mut parcel = shared.pack(message, own).await?;
+        parcel.system_flags |= flags::PREPARED;
+        Ok(Transaction { producer: self.clone(), half: shared.store(parcel, Manner::Known).await?.swap_remove(0) })
+    }
+}
+
+impl Transaction {
+    /// The id that a check-back and consumers see the message under.
+    pub fn id(&self) -> &str {
+        &self.half.id
+    }
+
+    /// Lets consumers see the message.
+    pub async fn commit(self) -> Result<(), Error> {
+        self.end(flags::COMMITTED).await
+    }
+
+    /// Discards the message.
+    pub async fn rollback(self) -> Result<(), Error> {
+        self.end(flags::ROLLED_BACK).await
+    }
+
+    async fn end(self, decision: i32) -> Result<(), Error> {
+        let (shared, half) = (&self.producer.shared, &self.half);
+        let request = EndTransaction {
+            producer_group: &shared.group,
+            half_queue_offset: QueueOffset(half.offset),
+            half_log_offset: LogOffset(half.log_offset),
+            decision,
+            topic: &half.topic,
+            unique_key: &half.id,
+            answers_check: false,
+        };
+        // Only the broker that gave out these offsets: to a successor that missed the message they mean another.
+        shared.router.brokers.at(&half.address).call(&request).await
+    }
+}
+
+impl Shared {
+    /// Has the application decide, in a task of its own.
+    pub(super) fn check(&self, request: &CheckTransaction<'_>, broker: &Arc<Peer>) -> Result<(), Refusal> {
+        let refusal = |cause: &dyn fmt::Display| Status::SYSTEM_ERROR.because(cause);
+        let check_back = self.settings.check_back.as_ref().ok_or_else(|| refusal(&"there are no transactions here"))?;
+        let place = self.checks.clone().try_acquire_owned().map_err(|_| refusal(&"too many checks are going on"))?;
+        let record = Record::parse(request.record).map_err(|cause| refusal(&cause))?;
+        let half = Received::decode(&request.broker_name.into(), &record).map_err(|cause| refusal(&cause))?;
+        let CheckTransaction { half_queue_offset, half_log_offset, .. } = *request;
+        let (check, group, broker) = (check_back.check.clone(), self.group.clone(), broker.clone());
+        tokio::spawn(async move {
+            let _place = place;
+            let decision = match check(half.clone()).await {
+                Decision::Commit => flags::COMMITTED,
+                Decision::Rollback => flags::ROLLED_BACK,
+                Decision::Unknown => return,
+            };
+            let answer = EndTransaction {
+                producer_group: &group,
+                half_queue_offset,
+                half_log_offset,
+                decision,
+                topic: half.topic(),
+                unique_key: half.id(),
+                answers_check: true,
+            };
+            if let Err(cause) = broker.notify(&answer) {
+                tracing::debug!("the broker will have to check back again: {cause}");
+            }
+        });
+        Ok(())
+    }
+}
