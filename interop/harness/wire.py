@@ -35,8 +35,8 @@ class Frame:
 class Connection:
     """Asks one thing at a time. What the server asks meanwhile is kept in `asked`, and answered with success."""
 
-    def __init__(self, port: int) -> None:
-        self._socket = socket.create_connection((LOOPBACK, port), timeout=60)
+    def __init__(self, port: int, host: str = LOOPBACK, seconds: float = 60) -> None:
+        self._socket = socket.create_connection((host, port), timeout=seconds)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._input = self._socket.makefile("rb")
         self._opaque = 0
