@@ -122,7 +122,9 @@ def serve(sprocket: Sprocket, directory: Path) -> Iterator[str]:
     try:
         output = process.lines(seconds=300)
         line = next(output, "")
-        ready = re.fullmatch(r"sprocket is ready: name server (127\.0\.0\.1:\d+), broker 127\.0\.0\.1:\d+", line)
+        address = r"127\.0\.0\.1:\d+"
+        roles = f"name server ({address}), broker {address}, console http://{address}"
+        ready = re.fullmatch(f"sprocket is ready: {roles}", line)
         if not ready:
             raise process.error(f"printed {line!r} in place of the ready line")
         yield ready[1]

@@ -15,7 +15,7 @@ use crate::refusals::{OrRefuse, check_size};
 const MOST_GROUPS: usize = 500_000;
 /// Apache's tools use these without creating them.
 const SYSTEM_GROUPS: [&str; 8] = [
-    "TOOLS_CONSUMER",
+    names::TOOLS_GROUP,
     "FILTERSRV_CONSUMER",
     "SELF_TEST_C_GROUP",
     "CID_ONS-HTTP-PROXY",

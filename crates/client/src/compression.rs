@@ -58,15 +58,26 @@ pub(crate) fn original_body(system_flags: i32, stored: Bytes) -> io::Result<Byte
     decompress((system_flags & flags::COMPRESSION) >> 8, &stored, LARGEST_BODY).map(Bytes::from)
 }
 
-fn decompress(method: i32, stored: &[u8], limit: u64) -> io::Result<Vec<u8>> {
-    let decoder: Box<dyn Read> = match method {
+/// The same, for as much of it as is read.
+pub fn body_reader(system_flags: i32, stored: &[u8]) -> io::Result<Box<dyn Read + '_>> {
+    match system_flags & flags::COMPRESSED {
+        0 => Ok(Box::new(stored)),
+        _ => decoder((system_flags & flags::COMPRESSION) >> 8, stored),
+    }
+}
+
+fn decoder(method: i32, stored: &[u8]) -> io::Result<Box<dyn Read + '_>> {
+    Ok(match method {
         0 | 3 => Box::new(flate2::bufread::ZlibDecoder::new(stored)),
         1 => Box::new(lz4_flex::frame::FrameDecoder::new(stored)),
         2 => Box::new(zstd::Decoder::with_buffer(stored)?),
         _ => return Err(io::Error::other(format!("compression method {method} is unknown"))),
-    };
+    })
+}
+
+fn decompress(method: i32, stored: &[u8], limit: u64) -> io::Result<Vec<u8>> {
     let mut body = Vec::new();
-    if decoder.take(limit + 1).read_to_end(&mut body)? as u64 > limit {
+    if decoder(method, stored)?.take(limit + 1).read_to_end(&mut body)? as u64 > limit {
         return Err(io::Error::other(format!("it expands to more than {limit} bytes")));
     }
     Ok(body)

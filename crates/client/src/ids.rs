@@ -14,6 +14,11 @@ pub(crate) fn client_id() -> String {
     format!("sprocket@{}#{:016x}", std::process::id(), random())
 }
 
+/// For a message that no producer sends.
+pub fn unique_key() -> String {
+    UniqueKeys::new().next(&ZonedDateTime::now())
+}
+
 /// Makes `UNIQ_KEY`s in Java's layout: ten bytes for the producer, four for the time and two for a counter.
 pub(crate) struct UniqueKeys {
     producer: (u32, u64),

@@ -49,3 +49,7 @@ pub use message::Message;
 pub use producer::{Decision, Producer, ProducerBuilder, Receipt, Reply, Selection, Transaction};
 pub use queue::Queue;
 pub use received::Received;
+
+// For Sprocket's console, and no part of the API.
+#[doc(hidden)]
+pub use {compression::body_reader, ids::unique_key};

@@ -22,6 +22,9 @@ pub const STATE_TOPIC: &str = "rmq_sys_sprocket_state";
 /// The group under which Apache keeps its progress through the two transaction topics.
 pub const TRANSACTION_GROUP: &str = "CID_RMQ_SYS_TRANS";
 
+/// The group of Apache's tools. Its offset in a dead-letter queue says how far those have been sent again.
+pub const TOOLS_GROUP: &str = "TOOLS_CONSUMER";
+
 pub const RETRY_PREFIX: &str = "%RETRY%";
 pub const DEAD_LETTER_PREFIX: &str = "%DLQ%";
 const SYSTEM_PREFIX: &str = "rmq_sys_";
@@ -42,8 +45,7 @@ pub enum NameError {
 
 /// A topic that passes is also safe as a directory name.
 pub fn check_topic(topic: &str) -> Result<(), NameError> {
-    let of_a_group = topic.starts_with(RETRY_PREFIX) || topic.starts_with(DEAD_LETTER_PREFIX);
-    check("topic", topic, if of_a_group { LONGEST_NAME } else { LONGEST_TOPIC })
+    check("topic", topic, if group_of(topic).is_some() { LONGEST_NAME } else { LONGEST_TOPIC })
 }
 
 pub fn check_group(group: &str) -> Result<(), NameError> {
@@ -69,6 +71,11 @@ pub fn retry_topic(group: &str) -> String {
 
 pub fn dead_letter_topic(group: &str) -> String {
     format!("{DEAD_LETTER_PREFIX}{group}")
+}
+
+/// The group whose retries or dead letters a topic holds.
+pub fn group_of(topic: &str) -> Option<&str> {
+    topic.strip_prefix(RETRY_PREFIX).or_else(|| topic.strip_prefix(DEAD_LETTER_PREFIX))
 }
 
 pub fn reply_topic(cluster: &str) -> String {

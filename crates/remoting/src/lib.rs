@@ -16,4 +16,4 @@ mod server;
 pub use call::{Call, Deferred, Responder, Service};
 pub use link::Link;
 pub use peer::{CallError, Peer, PeerId, Response, Weight};
-pub use server::{BindError, Limits, Listener, Server};
+pub use server::{BindError, Limits, Listener, Server, reachable};

@@ -2,6 +2,7 @@
 
 mod commands;
 mod logging;
+mod node;
 mod output;
 mod server;
 mod signals;

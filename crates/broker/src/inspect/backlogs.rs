@@ -91,8 +91,9 @@ impl Inspector {
 
     fn backlog(&self, group: &Name, topic: &Name, offsets: &QueueOffsets) -> Option<Backlog> {
         let broker = &self.broker;
-        // Apache's offsets in its transaction topics come along with a store that was taken over.
-        if names::is_internal(topic) || has_dropped(&broker.clients, group, topic) {
+        // Offsets also mark how far dead letters have been sent again, and how far Apache has checked transactions.
+        let is_bookkeeping = names::is_internal(topic) || **group == *names::TOOLS_GROUP;
+        if is_bookkeeping || has_dropped(&broker.clients, group, topic) {
             return None;
         }
         let readable = broker.topics.find(topic)?.read_queue_nums;

@@ -53,6 +53,7 @@ pub struct Pending {
     pub transactions: u64,
     /// How many there are and when the first is due; `None` if their index cannot be read.
     pub timers: Option<(u64, Option<Millis>)>,
+    pub counted_at: Millis,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -108,7 +109,7 @@ impl Inspector {
         let waiting = levels.map(|(level, bounds)| {
             bounds.end - cursors.get(&level).map_or(bounds.start, |next| bounds.start.max(*next))
         });
-        Pending { delays: waiting.sum(), transactions, timers: store.count_timers().ok() }
+        Pending { delays: waiting.sum(), transactions, counted_at: clock::now(), timers: store.count_timers().ok() }
     }
 
     pub fn pulse(&self, subject: &Subject) -> Pulse {

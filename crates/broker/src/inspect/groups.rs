@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use sprocket_protocol::bodies::{ConsumeType, GroupConfig, MessageModel};
 use sprocket_protocol::frame::Language;
-use sprocket_protocol::{Millis, Name, names};
+use sprocket_protocol::{Millis, Name};
 
 use super::Inspector;
 use crate::{clients, groups};
@@ -20,6 +20,8 @@ pub struct GroupSummary {
     pub is_system: bool,
     /// `None` while nobody is connected.
     pub membership: Option<Membership>,
+    pub stored_dead_letters: u64,
+    /// Those of them from the first that has not been sent again.
     pub dead_letters: u64,
 }
 
@@ -96,9 +98,15 @@ impl Inspector {
         if config.is_none() && membership.is_none() && !self.broker.store.state().offsets.contains_key(name) {
             return None;
         }
-        let dead = self.broker.store.topic_bounds(&names::dead_letter_topic(name));
-        let dead_letters = dead.iter().map(|(_, bounds)| bounds.visible - bounds.start).sum();
-        Some(GroupSummary { name: name.into(), config, is_system: groups::is_system(name), membership, dead_letters })
+        let (stored_dead_letters, dead_letters) = self.count_dead_letters(name);
+        Some(GroupSummary {
+            name: name.into(),
+            config,
+            is_system: groups::is_system(name),
+            membership,
+            stored_dead_letters,
+            dead_letters,
+        })
     }
 
     /// A connection is listed once for each producer group that it is in.

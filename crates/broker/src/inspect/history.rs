@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use sprocket_protocol::names::group_of;
 use sprocket_protocol::properties::{DELAY_LEVEL, REAL_TOPIC, RETRY_TOPIC, TIMER_DUE, UNIQUE_KEY};
 use sprocket_protocol::record::{Message, Record, flags};
 use sprocket_protocol::{LogOffset, Millis, Name, Refusal, names};
@@ -13,7 +14,7 @@ use sprocket_store::Filter;
 use super::{Backlog, Inspector};
 
 /// In any one topic. By default a message is tried 17 times.
-const MOST_COPIES: usize = 128;
+pub(super) const MOST_COPIES: usize = 128;
 const HOLDING_TOPICS: [&str; 4] =
     [names::DELAY_TOPIC, names::TIMER_TOPIC, names::HALF_TOPIC, names::ABANDONED_HALF_TOPIC];
 
@@ -107,25 +108,6 @@ impl Inspector {
         Ok(History { steps, fates: fates.into_iter().collect(), is_complete: id.is_some() })
     }
 
-    /// Whether a dead letter has been handed to its group again since it was stored.
-    pub fn is_resent(&self, letter: &Record<'_>) -> Result<bool, Refusal> {
-        let (Some(group), Some(id)) = (group_of(letter.message.topic), letter.message.properties.get(UNIQUE_KEY))
-        else {
-            return Ok(false);
-        };
-        let retry_topic = names::retry_topic(group);
-        for topic in [names::DELAY_TOPIC, &retry_topic] {
-            let copies = self.records_with_key(topic, id, letter.placement.stored_at..=Millis::MAX, MOST_COPIES)?;
-            let is_later = |copy: Record<'_>| {
-                copy.placement.log_offset > letter.placement.log_offset && destination(&copy.message) == retry_topic
-            };
-            if copies.iter().any(|copy| is_later(copy.record())) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
     /// What one record says of the message, and of where it stands with each group that the record is meant for.
     fn copy(&self, record: &Record<'_>, of_origin: &[Backlog]) -> (Step, Vec<(Name, Fate)>) {
         let what = Happening::of(&record.message);
@@ -178,11 +160,6 @@ impl Happening {
 }
 
 /// The topic that this copy is in, or is held back from.
-fn destination<'a>(message: &Message<'a>) -> &'a str {
+pub(super) fn destination<'a>(message: &Message<'a>) -> &'a str {
     message.properties.get(REAL_TOPIC).filter(|_| HOLDING_TOPICS.contains(&message.topic)).unwrap_or(message.topic)
-}
-
-/// The group whose retries or dead letters a topic holds.
-fn group_of(topic: &str) -> Option<&str> {
-    topic.strip_prefix(names::RETRY_PREFIX).or_else(|| topic.strip_prefix(names::DEAD_LETTER_PREFIX))
 }

@@ -13,6 +13,8 @@ use crate::refusals::OrRefuse;
 /// Leaves room for a few messages of the usual largest size.
 const MOST_BYTES: usize = 32 << 20;
 
+const MOST_IN_ONE_MILLISECOND: usize = 4096;
+
 /// Which of a topic's messages a search is for.
 #[derive(Clone)]
 pub struct Window {
@@ -37,7 +39,13 @@ impl Inspector {
 
     /// The newest messages that have this among their keys, or as their unique id.
     pub fn find_by_key(&self, topic: &str, key: &str, window: &Window) -> Result<Found, Refusal> {
-        let records = self.records_with_key(topic, key, window.stored_within.clone(), window.most + 1)?;
+        let (from, mut until) = window.stored_within.clone().into_inner();
+        let mut most = window.most + 1;
+        // The index goes by time, so a listing that goes on passes over what it has shown of one millisecond.
+        if let Some(last_shown) = window.before.map(|place| self.message(place)).transpose()?.flatten() {
+            (until, most) = (until.min(last_shown.record().placement.stored_at), most + MOST_IN_ONE_MILLISECOND);
+        }
+        let records = self.records_with_key(topic, key, from..=until, most)?;
         Ok(Found::newest(records.iter().map(|stored| stored.record().placement.log_offset).collect(), window))
     }
 
@@ -90,8 +98,13 @@ impl Inspector {
 }
 
 impl Found {
-    /// The newest of `places` that fit the window.
-    pub fn newest(mut places: Vec<LogOffset>, window: &Window) -> Self {
+    /// What two searches of one window have found between them.
+    pub fn and(self, other: Self, window: &Window) -> Self {
+        let both = Self::newest([self.places, other.places].concat(), window);
+        Self { has_older: both.has_older || self.has_older || other.has_older, ..both }
+    }
+
+    fn newest(mut places: Vec<LogOffset>, window: &Window) -> Self {
         places.retain(|place| window.before.is_none_or(|before| *place < before));
         places.sort_unstable_by(|a, b| b.cmp(a));
         let has_older = places.len() > window.most;

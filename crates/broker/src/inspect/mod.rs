@@ -4,6 +4,7 @@
 //! names. Calls that read messages wait for the disk, so they belong on a thread that may block.
 
 mod backlogs;
+mod dead_letters;
 mod figures;
 mod groups;
 mod histogram;

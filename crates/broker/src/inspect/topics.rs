@@ -28,6 +28,12 @@ pub struct QueueSummary {
     pub end: QueueOffset,
 }
 
+impl QueueSummary {
+    pub fn messages(&self) -> u64 {
+        self.end - self.start
+    }
+}
+
 impl Inspector {
     /// In no order.
     pub fn topic_names(&self) -> Vec<Name> {

@@ -11,7 +11,7 @@ use super::{AdminError, Cluster, Result};
 use crate::Error;
 
 /// Every broker has this group, so that tools can read without one of their own.
-pub(super) const TOOLS_GROUP: &str = "TOOLS_CONSUMER";
+pub(super) const TOOLS_GROUP: &str = sprocket_protocol::names::TOOLS_GROUP;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]

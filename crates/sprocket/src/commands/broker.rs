@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
-use sprocket_broker::{Broker, Options};
+use sprocket_broker::Options;
 use sprocket_settings::{BrokerSettings, Settings};
 
+use crate::node::Node;
 use crate::server;
 use crate::signals::StopSignal;
 
@@ -27,8 +28,8 @@ pub(super) async fn run(Arguments { config, namesrv }: Arguments, mut stop: Stop
     server::raise_descriptor_limit();
     let mut options = Options::new(settings);
     options.settings_file = config;
-    let broker = Broker::start(options).await?;
-    server::announce_ready(&[("broker", &broker.address())]);
+    let broker = Node::start(options).await?;
+    server::announce_ready(&[("broker", &broker.address()), ("console", &broker.console())]);
     stop.wait().await;
     Ok(broker.stop().await?)
 }

@@ -1,13 +1,15 @@
 //! `sprocket serve`
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 
 use anyhow::Context;
-use sprocket_broker::{Advertise, Broker, Options};
+use sprocket_broker::{Advertise, Options};
 use sprocket_namesrv::NameServer;
+use sprocket_remoting::reachable;
 use sprocket_settings::{BrokerSettings, NamesrvSettings, Settings};
 
+use crate::node::Node;
 use crate::server;
 use crate::signals::StopSignal;
 
@@ -65,9 +67,13 @@ pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::R
     options.settings_file = arguments.config;
     options.advertise = arguments.advertise.unwrap_or(Advertise::AsReached);
     options.topics = arguments.topic.into_iter().map(|(name, queues)| (name, queues.unwrap_or(usual_queues))).collect();
-    let broker = Broker::start(options).await?;
+    let broker = Node::start(options).await?;
 
-    server::announce_ready(&[("name server", &name_server.address()), ("broker", &broker.address())]);
+    server::announce_ready(&[
+        ("name server", &name_server.address()),
+        ("broker", &broker.address()),
+        ("console", &broker.console()),
+    ]);
     stop.wait().await;
     let stopped = broker.stop().await;
     name_server.stop().await;
@@ -85,15 +91,6 @@ fn defaults() -> BrokerSettings {
         trace_topic_enable: true,
         recall_message_enable: true,
         ..BrokerSettings::default()
-    }
-}
-
-/// Where this process can reach a port that it listens on.
-fn reachable(listening: SocketAddr) -> SocketAddr {
-    match listening.ip() {
-        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => (Ipv4Addr::LOCALHOST, listening.port()).into(),
-        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => (Ipv6Addr::LOCALHOST, listening.port()).into(),
-        _ => listening,
     }
 }
 

@@ -1,0 +1,65 @@
+//! Which of a group's dead letters have been sent again.
+//!
+//! The command line sends them in order, and keeps a mark: the offset of the tools' group. The console sends any, and
+//! those show by their later copies. It moves the mark up over them, so that neither sends one twice.
+
+use sprocket_protocol::properties::UNIQUE_KEY;
+use sprocket_protocol::record::Record;
+use sprocket_protocol::{Millis, QueueOffset, Refusal, names};
+
+use super::Inspector;
+use super::history::{MOST_COPIES, destination};
+use crate::refusals::OrRefuse;
+
+const MOST_EXAMINED: usize = 1000;
+
+impl Inspector {
+    /// May wait for the disk.
+    pub fn is_resent(&self, Record { message, placement, .. }: &Record<'_>) -> Result<bool, Refusal> {
+        if placement.queue_offset < self.mark(message.topic, message.queue) {
+            return Ok(true);
+        }
+        let Some((group, id)) = names::group_of(message.topic).zip(message.properties.get(UNIQUE_KEY)) else {
+            return Ok(false);
+        };
+        let retry_topic = names::retry_topic(group);
+        let is_later = |copy: Record<'_>| {
+            copy.placement.log_offset > placement.log_offset && destination(&copy.message) == retry_topic
+        };
+        for topic in [names::DELAY_TOPIC, &retry_topic] {
+            let copies = self.records_with_key(topic, id, placement.stored_at..=Millis::MAX, MOST_COPIES)?;
+            if copies.iter().any(|copy| is_later(copy.record())) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Where the group's mark belongs, if that is further on. May wait for the disk.
+    pub fn resent_beyond_mark(&self, group: &str) -> Result<Option<QueueOffset>, Refusal> {
+        let (topic, mut beyond) = (names::dead_letter_topic(group), None);
+        for _ in 0..MOST_EXAMINED {
+            let from = beyond.unwrap_or_else(|| self.mark(&topic, 0));
+            match self.broker.store.message_from(&topic, 0, from).or_refuse()? {
+                Some(letter) if self.is_resent(&letter.record())? => {
+                    beyond = Some(letter.record().placement.queue_offset + 1);
+                }
+                _ => break,
+            }
+        }
+        Ok(beyond)
+    }
+
+    /// How many are stored, and how many of those lie beyond the mark.
+    pub(super) fn count_dead_letters(&self, group: &str) -> (u64, u64) {
+        let topic = names::dead_letter_topic(group);
+        self.broker.store.topic_bounds(&topic).into_iter().fold((0, 0), |(stored, unsent), (queue, bounds)| {
+            let first_unsent = self.mark(&topic, queue).max(bounds.start);
+            (stored + (bounds.visible - bounds.start), unsent + (bounds.visible - first_unsent))
+        })
+    }
+
+    fn mark(&self, topic: &str, queue: u32) -> QueueOffset {
+        self.broker.offsets.get(names::TOOLS_GROUP, topic, queue).unwrap_or_default()
+    }
+}

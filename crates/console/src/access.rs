@@ -1,0 +1,99 @@
+//! Who may use the console. Health and metrics are for everyone, and do not come through here.
+
+use std::net::IpAddr;
+
+use axum::http::header::{FORWARDED, HOST, ORIGIN};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, Method};
+use sprocket_settings::BrokerSettings;
+
+use crate::problem::Problem;
+
+/// The address that a request's connection came from.
+#[derive(Clone, Copy)]
+pub(crate) struct Visitor(pub(crate) IpAddr);
+
+pub(crate) struct Access {
+    is_open: bool,
+}
+
+impl Access {
+    pub(crate) fn new(settings: &BrokerSettings) -> Self {
+        Self { is_open: settings.console_remote_access }
+    }
+
+    pub(crate) fn admit(&self, visitor: Visitor, method: &Method, headers: &HeaderMap) -> Result<(), Problem> {
+        if !self.is_open && !is_local(visitor, headers) {
+            return Err(Problem::forbidden(
+                "The console is only for the broker's own machine, at localhost or 127.0.0.1 and without a proxy. \
+                 Use an SSH tunnel, or open it to all who can reach this port by setting consoleRemoteAccess=true.",
+            ));
+        }
+        if !matches!(*method, Method::GET | Method::HEAD) && !is_from_own_page(headers) {
+            return Err(Problem::forbidden("Changes are taken only from the console's own pages."));
+        }
+        Ok(())
+    }
+}
+
+fn is_local(Visitor(address): Visitor, headers: &HeaderMap) -> bool {
+    // A proxy on this machine speaks for visitors from anywhere.
+    let is_relayed =
+        [FORWARDED.as_str(), "x-forwarded-for", "x-real-ip"].iter().any(|name| headers.contains_key(*name));
+    // Any site can point its own name at 127.0.0.1, and its scripts would then be of the console's origin.
+    let host = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let is_own_name = host.is_some_and(|authority| {
+        let host = authority.host().trim_matches(['[', ']']);
+        host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().is_ok()
+    });
+    address.is_loopback() && is_own_name && !is_relayed
+}
+
+fn is_from_own_page(headers: &HeaderMap) -> bool {
+    let text = |name: &str| headers.get(name)?.to_str().ok();
+    // Browsers send this only to HTTPS and localhost. It holds even where a proxy has changed the host.
+    if let Some(site) = text("sec-fetch-site") {
+        return site == "same-origin";
+    }
+    let origin = text(ORIGIN.as_str()).and_then(|origin| origin.split_once("://"));
+    origin.zip(text(HOST.as_str())).is_some_and(|((_, origin), host)| origin.eq_ignore_ascii_case(host))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn admits(is_open: bool, from: &str, method: Method, headers: &[(&str, &str)]) -> bool {
+        let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+        Access { is_open }.admit(Visitor(from.parse().unwrap()), &method, &headers).is_ok()
+    }
+
+    #[test]
+    fn only_this_machine_under_its_own_name_may_look_unless_the_console_is_open() {
+        for host in ["localhost:10910", "127.0.0.1:10910", "[::1]:10910", "LOCALHOST"] {
+            assert!(admits(false, "127.0.0.1", Method::GET, &[("host", host)]), "{host}");
+        }
+        let strangers: [(_, &[_]); 5] = [
+            ("192.0.2.7", &[("host", "localhost")]),
+            ("::1", &[("host", "localhost.example")]),
+            ("::1", &[]),
+            ("::1", &[("host", "localhost"), ("x-forwarded-for", "192.0.2.7")]),
+            ("::1", &[("host", "localhost"), ("forwarded", "for=192.0.2.7")]),
+        ];
+        for (from, headers) in strangers {
+            assert!(!admits(false, from, Method::GET, headers), "{from} {headers:?}");
+            assert!(admits(true, from, Method::GET, headers), "{from} {headers:?}");
+        }
+    }
+
+    #[test]
+    fn a_change_must_come_from_the_consoles_own_origin_even_when_it_is_open() {
+        let posts = |more: &[_]| admits(true, "::1", Method::POST, &[&[("host", "mq:10910")], more].concat());
+        assert!(posts(&[("origin", "http://mq:10910")]));
+        assert!(posts(&[("origin", "https://proxy.example"), ("sec-fetch-site", "same-origin")]));
+        assert!(!posts(&[]));
+        assert!(!posts(&[("origin", "null")]));
+        assert!(!posts(&[("origin", "http://mq:8080")]));
+        assert!(!posts(&[("origin", "http://mq:10910"), ("sec-fetch-site", "same-site")]));
+    }
+}

@@ -1,0 +1,87 @@
+//! The changes that the console makes, each a request to the broker's own port.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sprocket_broker::inspect::Inspector;
+use sprocket_protocol::properties::{PropertiesBuf, UNIQUE_KEY};
+use sprocket_protocol::requests::{ResetOffsets, SendBack, SendMessage, SendReceipt, UpdateConsumerOffset};
+use sprocket_protocol::{LogOffset, Millis, QueueOffset, Request, Status, names};
+use sprocket_remoting::{Link, Response, reachable};
+
+use crate::clock;
+use crate::problem::Problem;
+
+const PATIENCE: Duration = Duration::from_secs(20);
+
+pub(crate) struct Changes {
+    link: Link,
+}
+
+impl Changes {
+    pub(crate) fn new(broker: &Inspector) -> Result<Self, Problem> {
+        let address = reachable(broker.about().listening);
+        Ok(Self { link: Link::new(address.to_string(), Arc::new(())) })
+    }
+
+    /// Creates the topic where a producer's send would.
+    pub(crate) async fn send(&self, topic: &str, properties: PropertiesBuf, body: &[u8]) -> Result<LogOffset, Problem> {
+        let properties = properties.with(UNIQUE_KEY, sprocket_client::unique_key());
+        let request = SendMessage {
+            producer_group: "sprocket-console",
+            topic,
+            template: names::TEMPLATE_TOPIC,
+            template_queues: 4,
+            queue: -1,
+            system_flags: 0,
+            born_at: clock::now(),
+            flag: 0,
+            properties: properties.view().0,
+            reconsume_times: None,
+            max_reconsume_times: None,
+            batch: false,
+            body,
+        };
+        let response = self.ask(request).await?;
+        Ok(response.read::<SendReceipt<'_>>().map_err(Problem::failed)?.ids.first.offset)
+    }
+
+    /// To the first message stored at or after `time`, or without one to the end.
+    pub(crate) async fn reset(&self, group: &str, topic: &str, time: Option<Millis>) -> Result<(), Problem> {
+        let request =
+            ResetOffsets { topic, group, timestamp: time.unwrap_or(-1), force: true, queue: -1, offset: None };
+        self.ask(request).await.map(drop)
+    }
+
+    /// Gives only this group one more try. A send to its retry topic would not reach a group that consumes in order.
+    pub(crate) async fn resend(&self, group: &str, letter: LogOffset) -> Result<(), Problem> {
+        let request =
+            SendBack { group, topic: "", offset: letter, delay_level: 1, max_reconsume_times: Some(i32::MAX) };
+        self.ask(request).await.map(drop)
+    }
+
+    /// Notes that all the group's dead letters before `offset` have been sent again.
+    pub(crate) async fn mark_resent(&self, group: &str, offset: QueueOffset) -> Result<(), Problem> {
+        let topic = names::dead_letter_topic(group);
+        let request =
+            UpdateConsumerOffset { group: names::TOOLS_GROUP, topic: &topic, queue: 0, offset: offset.0 as i64 };
+        self.ask(request).await.map(drop)
+    }
+
+    async fn ask<'a, R: Request<'a>>(&self, request: R) -> Result<Response, Problem> {
+        let peer = self.link.peer().await.map_err(Problem::unavailable)?;
+        let unknown =
+            |cause| Problem::unavailable(format_args!("it is not known whether the change was made: {cause}"));
+        let response = peer.exchange(R::CODE, &request, PATIENCE).await.map_err(unknown)?;
+        match response.header.status() {
+            Status::SUCCESS => Ok(response),
+            Status::FLUSH_DISK_TIMEOUT | Status::FLUSH_SLAVE_TIMEOUT | Status::SLAVE_NOT_AVAILABLE => {
+                Err(Problem::unavailable(format_args!(
+                    "the message is stored, but not yet safe: {}",
+                    response.header.remark()
+                )))
+            }
+            _ => Err(Problem::refused(response.header.remark())),
+        }
+    }
+}

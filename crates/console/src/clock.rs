@@ -1,0 +1,7 @@
+//! The wall clock.
+
+use sprocket_protocol::Millis;
+
+pub(crate) fn now() -> Millis {
+    jiff::Timestamp::now().as_millisecond()
+}

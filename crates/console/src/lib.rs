@@ -1,0 +1,84 @@
+//! A broker's HTTP port: `/healthz`, `/readyz`, `/metrics` and the web console.
+//!
+//! It runs on a thread of its own, and reads the broker through [`Inspector`]. It changes the broker as any client
+//! would, by requests to its port, so a change is as durable as theirs and is refused where theirs would be.
+//!
+//! `routes` lists what is served, and `access` decides for whom. Pages are rendered here, charts included; the one
+//! script fetches a page again to keep it live.
+
+mod access;
+mod body;
+mod changes;
+mod chart;
+mod clock;
+mod metrics;
+mod pages;
+mod problem;
+mod routes;
+mod server;
+mod show;
+mod site;
+mod trends;
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use sprocket_broker::inspect::Inspector;
+use sprocket_remoting::BindError;
+use sprocket_settings::BrokerSettings;
+use tokio::sync::oneshot;
+
+use crate::access::Access;
+use crate::site::{Phase, Site};
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    #[error("cannot serve HTTP on {}: {}; stop what is using it, or set httpPort", .0.address, .0.cause)]
+    Bind(#[from] BindError),
+    #[error("cannot start the HTTP thread: {0}")]
+    Thread(#[from] io::Error),
+}
+
+/// Serves until it is dropped.
+pub struct Console {
+    address: SocketAddr,
+    site: Arc<Site>,
+    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+impl Console {
+    /// Start this before the broker, so that a long recovery shows as alive but not ready.
+    pub fn start(settings: &BrokerSettings) -> Result<Self, StartError> {
+        let port = settings.http_port.unwrap_or(settings.listen_port.saturating_sub(1));
+        let site = Arc::new(Site::new(Access::new(settings)));
+        let (stop, stopped) = oneshot::channel();
+        let (address, thread) = server::start(SocketAddr::new(settings.bind_address, port), site.clone(), stopped)?;
+        Ok(Self { address, site, running: Some((stop, thread)) })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn attach(&self, broker: Inspector) {
+        self.site.enter(Phase::Serving(broker));
+    }
+
+    /// From now on the broker is reported as stopping.
+    pub fn detach(&self) {
+        self.site.enter(Phase::Stopping);
+    }
+}
+
+impl Drop for Console {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.running.take() {
+            drop(stop);
+            // A panic has been reported where it happened.
+            let _ = thread.join();
+        }
+    }
+}

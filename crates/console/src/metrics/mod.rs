@@ -1,0 +1,86 @@
+//! `/metrics`. Names that start with `rocketmq_` are those that Apache 5.3 exports, with its labels.
+
+mod consumers;
+mod node;
+mod text;
+mod traffic;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use sprocket_broker::inspect::Inspector;
+use sprocket_protocol::Name;
+use tokio::sync::OwnedSemaphorePermit;
+
+pub(crate) use consumers::StoreTimes;
+
+use self::text::Exposition;
+use crate::problem::Problem;
+use crate::site::Site;
+
+/// It keeps its place among the scrapes until it has been sent.
+struct Scrape {
+    text: String,
+    _place: OwnedSemaphorePermit,
+}
+
+impl AsRef<[u8]> for Scrape {
+    fn as_ref(&self) -> &[u8] {
+        self.text.as_bytes()
+    }
+}
+
+/// The topics and groups that the label `is_system` is true for.
+struct SystemNames {
+    topics: HashSet<Name>,
+    groups: HashSet<Name>,
+}
+
+impl SystemNames {
+    fn label(&self, topic: &str, group: &str) -> (&'static str, &'static str) {
+        ("is_system", flag(self.topics.contains(topic) || self.groups.contains(group)))
+    }
+}
+
+fn flag(is_so: bool) -> &'static str {
+    if is_so { "true" } else { "false" }
+}
+
+pub(crate) async fn scrape(State(site): State<Arc<Site>>) -> Response {
+    let scrape = async {
+        let place = site.scrapes.clone().acquire_owned().await.map_err(Problem::failed)?;
+        let broker = site.broker()?;
+        let work = tokio::task::spawn_blocking(move || Scrape { text: render(&site, &broker), _place: place });
+        work.await.map_err(Problem::failed)
+    };
+    match scrape.await {
+        Ok(scrape) => {
+            ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], Bytes::from_owner(scrape)).into_response()
+        }
+        Err(problem) => (problem.status, problem.text + "\n").into_response(),
+    }
+}
+
+fn render(site: &Site, broker: &Inspector) -> String {
+    let (about, topics, groups, counts) = (broker.about(), broker.topics(), broker.groups(), broker.counts());
+    let system = SystemNames {
+        topics: topics.iter().filter(|topic| topic.is_system).map(|topic| topic.config.topic_name.clone()).collect(),
+        groups: groups.iter().filter(|group| group.is_system).map(|group| group.name.clone()).collect(),
+    };
+    let mut out = Exposition::new(&[("cluster", &about.cluster), ("node_type", "broker"), ("node_id", &about.name)]);
+    out.gauge("rocketmq_topic_number", "Topics, the broker's own included.").put(&[], topics.len());
+    out.gauge("rocketmq_consumer_group_number", "Consumer groups, the broker's own included.").put(&[], groups.len());
+    node::standing(&mut out, broker, &counts);
+    node::storage(&mut out, &broker.storage());
+    node::pending(&mut out, &site.pending(broker), &counts);
+    traffic::flows(&mut out, &counts, &system);
+    traffic::events(&mut out, &counts, &system);
+    consumers::lag(&mut out, broker, &mut site.store_times.lock(), &system);
+    consumers::connections(&mut out, &groups, &broker.producers());
+    consumers::trouble(&mut out, &groups);
+    out.finish()
+}

@@ -1,0 +1,100 @@
+//! Prometheus's text format.
+//!
+//! The usual crate writes only OpenMetrics, and keeps a registry where all that is needed is to print figures.
+
+use std::fmt::{Display, Write};
+
+use sprocket_broker::inspect::Histogram;
+
+pub(super) type Labels<'a> = &'a [(&'a str, &'a str)];
+
+pub(super) struct Exposition {
+    text: String,
+    /// The labels that every sample has.
+    common: String,
+}
+
+/// The samples of one name, which have to stand together.
+pub(super) struct Family<'a> {
+    out: &'a mut Exposition,
+    name: &'static str,
+}
+
+impl Exposition {
+    pub(super) fn new(common: Labels<'_>) -> Self {
+        let mut labels = String::new();
+        write_labels(common, &mut labels);
+        Self { text: String::new(), common: labels.split_off(1) }
+    }
+
+    pub(super) fn gauge(&mut self, name: &'static str, help: &str) -> Family<'_> {
+        self.family(name, "gauge", help)
+    }
+
+    pub(super) fn counter(&mut self, name: &'static str, help: &str) -> Family<'_> {
+        self.family(name, "counter", help)
+    }
+
+    pub(super) fn histogram(&mut self, name: &'static str, help: &str) -> Family<'_> {
+        self.family(name, "histogram", help)
+    }
+
+    pub(super) fn finish(self) -> String {
+        self.text
+    }
+
+    fn family(&mut self, name: &'static str, kind: &str, help: &str) -> Family<'_> {
+        let _ = writeln!(self.text, "# HELP {name} {help}\n# TYPE {name} {kind}");
+        Family { out: self, name }
+    }
+}
+
+impl Family<'_> {
+    pub(super) fn put(&mut self, labels: Labels<'_>, value: impl Display) {
+        self.sample("", [labels, &[]], value);
+    }
+
+    /// `per_unit` of the histogram's values make one of the metric's.
+    pub(super) fn put_all<const N: usize>(&mut self, labels: Labels<'_>, histogram: &Histogram<N>, per_unit: f64) {
+        for (bound, count) in histogram.cumulative() {
+            self.sample("_bucket", [labels, &[("le", &format!("{:?}", bound as f64 / per_unit))]], count);
+        }
+        self.sample("_bucket", [labels, &[("le", "+Inf")]], histogram.count);
+        self.sample("_sum", [labels, &[]], histogram.sum as f64 / per_unit);
+        self.sample("_count", [labels, &[]], histogram.count);
+    }
+
+    fn sample(&mut self, suffix: &str, labels: [Labels<'_>; 2], value: impl Display) {
+        let Exposition { text, common } = self.out;
+        text.extend([self.name, suffix, "{", common]);
+        labels.into_iter().for_each(|labels| write_labels(labels, text));
+        let _ = writeln!(text, "}} {value}");
+    }
+}
+
+/// Each after a comma.
+fn write_labels(labels: Labels<'_>, out: &mut String) {
+    for (name, value) in labels {
+        out.extend([",", name, "=\""]);
+        for character in value.chars() {
+            match character {
+                '\\' | '"' => out.extend(['\\', character]),
+                '\n' => out.push_str("\\n"),
+                _ => out.push(character),
+            }
+        }
+        out.push('"');
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_labels_value_cannot_end_its_label_or_its_line() {
+        let mut out = Exposition::new(&[("node", "a")]);
+        out.gauge("g", "Help.").put(&[("id", "\\\"} 1\nforged")], 2);
+        assert_eq!(out.finish(), "# HELP g Help.\n# TYPE g gauge\ng{node=\"a\",id=\"\\\\\\\"} 1\\nforged\"} 2\n");
+    }
+}

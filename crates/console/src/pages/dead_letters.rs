@@ -1,0 +1,100 @@
+//! The messages that groups have given up on, and sending them again.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use askama::Template;
+use serde::{Deserialize, Serialize};
+use sprocket_broker::inspect::{GroupSummary, Inspector, Window};
+use sprocket_protocol::{LogOffset, Millis, names};
+
+use super::rows::{MOST_ROWS, MessageRow};
+use super::{Outcome, Reply, Section, Visit, groups, link, on_worker};
+use crate::changes::Changes;
+use crate::problem::Problem;
+use crate::show::{Figure, Size, Text, Time};
+
+const ROWS_PER_PAGE: usize = 50;
+
+#[derive(Template)]
+#[template(path = "dead_letter_groups.html")]
+struct Groups {
+    groups: Vec<GroupSummary>,
+}
+
+#[derive(Template)]
+#[template(path = "dead_letters.html")]
+struct Letters {
+    group: GroupSummary,
+    /// Each with whether it has been sent again.
+    letters: Vec<(MessageRow, bool)>,
+    older: Option<String>,
+    resent: Option<usize>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+struct Query {
+    group: Option<String>,
+    before: Option<LogOffset>,
+    resent: Option<usize>,
+}
+
+pub(crate) fn show(visit @ Visit { broker, .. }: &Visit) -> Outcome {
+    let Query { group: Some(name), before, resent } = visit.query()? else {
+        let mut groups = broker.groups();
+        groups.retain(|group| group.stored_dead_letters > 0);
+        groups.sort_by_key(|group| Reverse(group.dead_letters));
+        groups.truncate(MOST_ROWS);
+        return Section::DEAD_LETTERS.page("Dead letters", &Groups { groups });
+    };
+    let group = groups::find(visit, &name)?;
+    let window = Window { stored_within: 0..=Millis::MAX, before, most: ROWS_PER_PAGE };
+    let (found, mut letters) = (broker.browse(&names::dead_letter_topic(&name), None, &window)?, Vec::new());
+    for place in &found.places {
+        if let Some(letter) = broker.message(*place)? {
+            letters.push((MessageRow::new(&letter.record()), broker.is_resent(&letter.record())?));
+        }
+    }
+    let before = found.places.last().copied().filter(|_| found.has_older);
+    let older = before.map(|_| link("/dead-letters", Query { group: Some(name), before, resent: None }));
+    Section::DEAD_LETTERS.page("Dead letters", &Letters { group, letters, older, resent })
+}
+
+pub(crate) async fn resend(visit: Visit) -> Outcome {
+    let name = visit.query::<Query>()?.group.ok_or_else(|| Problem::bad_request("Name the group."))?;
+    let places: BTreeSet<_> = visit.form::<Vec<(String, LogOffset)>>()?.into_iter().map(|(_, place)| place).collect();
+    let (changes, group) = (Changes::new(&visit.broker)?, groups::find(&visit, &name)?);
+    let (broker, chosen) = (visit.broker.clone(), places.clone());
+    on_worker(move || check(&broker, &group, &chosen)).await?;
+
+    for (done, place) in places.iter().enumerate() {
+        changes.resend(&name, *place).await.map_err(|problem| Problem {
+            text: format!("{done} of {} were sent again, and then: {}", places.len(), problem.text),
+            ..problem
+        })?;
+    }
+    let (group, resent) = (name.clone(), Some(places.len()));
+    if let Some(offset) = on_worker(move || Ok(visit.broker.resent_beyond_mark(&group)?)).await? {
+        changes.mark_resent(&name, offset).await?;
+    }
+    Ok(Reply::SeeOther(link("/dead-letters", Query { group: Some(name), before: None, resent })))
+}
+
+fn check(broker: &Inspector, group: &GroupSummary, places: &BTreeSet<LogOffset>) -> Result<(), Problem> {
+    if !(1..=ROWS_PER_PAGE).contains(&places.len()) {
+        return Err(Problem::bad_request(format_args!("Tick from 1 to {ROWS_PER_PAGE} dead letters to send again.")));
+    }
+    // The broker would take them, and drop them as the group has asked.
+    if group.config.as_ref().is_some_and(|config| config.retry_queue_nums < 1) {
+        return Err(Problem::refused("The group has no retry queue. Give it one with `mqadmin updateSubGroup -q 1`."));
+    }
+    let topic = names::dead_letter_topic(&group.name);
+    for place in places {
+        if broker.message(*place)?.is_none_or(|letter| letter.record().message.topic != topic) {
+            let text =
+                format_args!("There is no dead letter of this group at {place}; it may have expired. None was sent.");
+            return Err(Problem::not_found(text));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,145 @@
+//! The list of consumer groups, one group, and resetting its offsets.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use askama::Template;
+use serde::Deserialize;
+use sprocket_broker::inspect::{GroupSummary, Member, Subject};
+use sprocket_protocol::bodies::{ConsumeType, MessageModel};
+use sprocket_protocol::{Millis, Name, names};
+
+use super::listing::{Choice, Listing};
+use super::rows::{self, BacklogRow, GroupRow, MOST_ROWS};
+use super::{Outcome, Reply, Section, Visit, link};
+use crate::changes::Changes;
+use crate::chart::Chart;
+use crate::problem::Problem;
+use crate::show::{Client, Figure, Text, Time};
+
+/// A group with more queues than this is shown by topic only.
+const MOST_QUEUES: usize = 128;
+
+#[derive(Template)]
+#[template(path = "groups.html")]
+struct Groups {
+    listing: Listing,
+    groups: Vec<GroupRow>,
+    most_lag: u64,
+}
+
+#[derive(Template)]
+#[template(path = "group.html")]
+struct Group {
+    group: GroupSummary,
+    broker_name: Name,
+    conflicts: Vec<String>,
+    charts: [Chart; 2],
+    lag: u64,
+    backlogs: Vec<BacklogRow>,
+    resettable: BTreeSet<Name>,
+    was_reset: bool,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    name: String,
+    #[serde(default)]
+    reset: bool,
+}
+
+#[derive(Deserialize)]
+struct Reset {
+    group: String,
+    topic: String,
+    to: Target,
+    time: Option<Millis>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Target {
+    Start,
+    End,
+    Time,
+}
+
+pub(crate) fn list(visit @ Visit { broker, .. }: &Visit) -> Outcome {
+    let choice: Choice = visit.query()?;
+    let (mut groups, matches) = (GroupRow::all(broker, &broker.backlogs()), choice.matcher());
+    groups.retain(|row| (choice.all || !row.group.is_system) && matches(&row.group.name));
+    match &*choice.sort {
+        "name" => {}
+        "out" => groups.sort_by(|a, b| b.reading.rate.total_cmp(&a.reading.rate)),
+        "dead" => groups.sort_by_key(|row| Reverse(row.group.dead_letters)),
+        _ => groups.sort_by_key(|row| Reverse(row.reading.lag)),
+    }
+    let most_lag = groups.iter().map(|row| row.reading.lag).max().unwrap_or(0);
+    Section::GROUPS.page("Groups", &Groups { listing: Listing::new("/groups", choice, &mut groups), groups, most_lag })
+}
+
+pub(crate) fn show(visit @ Visit { broker, .. }: &Visit) -> Outcome {
+    let Named { name, reset } = visit.query()?;
+    let group = find(visit, &name)?;
+    let backlogs = broker.backlogs_of_group(&group.name);
+    // A group that broadcasts has no backlogs here, but can be reset while it runs.
+    let members = group.membership.iter().flat_map(|membership| &membership.members);
+    let subscribed = members.flat_map(|member| &member.subscriptions).map(|(topic, _)| topic);
+    let topics = subscribed.chain(backlogs.iter().map(|backlog| &backlog.topic));
+    let page = Group {
+        resettable: topics.filter(|topic| names::group_of(topic).is_none()).cloned().collect(),
+        broker_name: broker.about().name,
+        conflicts: rows::conflicts(&group),
+        charts: visit.charts(Subject::Group(group.name.clone())),
+        lag: backlogs.iter().map(|backlog| backlog.lag()).sum(),
+        backlogs: BacklogRow::worst(broker, backlogs),
+        was_reset: reset,
+        group,
+    };
+    Section::GROUPS.page(&name, &page)
+}
+
+pub(crate) async fn reset(visit: Visit) -> Outcome {
+    let Reset { group, topic, to, time } = visit.form()?;
+    let time = match (to, time) {
+        (Target::Start, _) => Some(0),
+        (Target::End, _) => None,
+        (Target::Time, Some(time)) => Some(time.max(0)),
+        (Target::Time, None) => return Err(Problem::bad_request("Choose the time to go to.")),
+    };
+    Changes::new(&visit.broker)?.reset(&group, &topic, time).await?;
+    Ok(Reply::SeeOther(link("/group", [("name", &*group), ("reset", "true")])))
+}
+
+pub(super) fn find(visit: &Visit, name: &str) -> Result<GroupSummary, Problem> {
+    let missing = || Problem::not_found(format_args!("This broker has no group {name}. Another in the cluster may."));
+    visit.broker.group(name).ok_or_else(missing)
+}
+
+impl Group {
+    fn members(&self) -> impl Iterator<Item = &Member> {
+        self.group.membership.iter().flat_map(|membership| &membership.members).take(MOST_ROWS)
+    }
+
+    fn is_broadcasting(&self) -> bool {
+        self.group.membership.as_ref().is_some_and(|membership| membership.message_model == MessageModel::Broadcasting)
+    }
+
+    fn pulls(&self) -> bool {
+        self.group.membership.as_ref().is_some_and(|membership| membership.consume_type == ConsumeType::Pull)
+    }
+
+    fn shows_queues(&self) -> bool {
+        (1..=MOST_QUEUES).contains(&self.backlogs.iter().map(|row| row.backlog.queues.len()).sum())
+    }
+
+    fn most_queue_lag(&self) -> u64 {
+        self.backlogs.iter().flat_map(|row| &row.backlog.queues).map(|queue| queue.lag()).max().unwrap_or(0)
+    }
+}
+
+/// The first few, without the retry topic that clients add by themselves.
+fn subscriptions(member: &Member) -> Vec<(&str, String)> {
+    let own = member.subscriptions.iter().filter(|(topic, _)| !topic.starts_with(names::RETRY_PREFIX));
+    own.take(20).map(|(topic, wanted)| (&**topic, wanted[..wanted.floor_char_boundary(200)].visible())).collect()
+}

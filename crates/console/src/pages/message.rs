@@ -1,0 +1,109 @@
+//! One message: its body, its properties and what has become of it.
+
+use askama::Template;
+use serde::Deserialize;
+use sprocket_broker::inspect::{Fate, Happening, History, StoredRecord, origin_of};
+use sprocket_protocol::properties::{CHECKSUM, KEYS, SOURCE, TAGS, UNIQUE_KEY};
+use sprocket_protocol::record::Record;
+use sprocket_protocol::{LogOffset, names};
+
+use super::{Outcome, Reply, Section, Visit};
+use crate::body::{self, Readable};
+use crate::problem::Problem;
+use crate::show::{Size, Text, Time};
+
+const LARGEST_DOWNLOAD: usize = 32 << 20;
+
+#[derive(Template)]
+#[template(path = "message.html")]
+struct Page<'a> {
+    record: Record<'a>,
+    body: Readable,
+    history: History,
+    was_sent: bool,
+}
+
+#[derive(Deserialize)]
+struct Query {
+    at: LogOffset,
+    #[serde(default)]
+    sent: bool,
+}
+
+pub(crate) fn show(visit: &Visit) -> Outcome {
+    let (stored, was_sent) = (find(visit)?, visit.query::<Query>()?.sent);
+    let record = stored.record();
+    let page = Page { body: Readable::new(&record.message), history: visit.broker.history(&record)?, record, was_sent };
+    Section::MESSAGES.page("Message", &page)
+}
+
+pub(crate) fn download(visit: &Visit) -> Outcome {
+    let stored = find(visit)?;
+    let record = stored.record();
+    let (name, bytes) = match body::original(&record.message, LARGEST_DOWNLOAD) {
+        Ok((bytes, false)) => (format!("{}.bin", record.id()), bytes),
+        Ok((_, true)) | Err(_) => (format!("{}.compressed", record.id()), record.message.body.bytes.to_vec()),
+    };
+    Ok(Reply::Download { name, bytes })
+}
+
+fn find(visit: &Visit) -> Result<StoredRecord, Problem> {
+    let Query { at, .. } = visit.query()?;
+    let missing =
+        || Problem::not_found(format_args!("No message starts at {at} in this broker's log. It may have expired."));
+    visit.broker.message(at)?.ok_or_else(missing)
+}
+
+impl Page<'_> {
+    fn origin(&self) -> &str {
+        origin_of(&self.record.message)
+    }
+
+    fn id(&self) -> String {
+        self.record.message.properties.get(UNIQUE_KEY).map_or_else(|| self.record.id().to_string(), Text::visible)
+    }
+
+    fn tag(&self) -> Option<&str> {
+        self.record.message.properties.get(TAGS)
+    }
+
+    fn keys(&self) -> Vec<&str> {
+        self.record.message.properties.get(KEYS).unwrap_or_default().split(' ').filter(|key| !key.is_empty()).collect()
+    }
+
+    fn size(&self) -> u64 {
+        self.record.message.body.bytes.len() as u64
+    }
+
+    /// Those that the page does not show elsewhere, and that are not the store's own.
+    fn properties(&self) -> Vec<(&str, &str)> {
+        let all = self.record.message.properties.iter();
+        all.filter(|(name, _)| ![CHECKSUM, SOURCE, UNIQUE_KEY, TAGS, KEYS].contains(name)).collect()
+    }
+
+    /// The group whose dead letter this is.
+    fn given_up_by(&self) -> Option<&str> {
+        self.record.message.topic.strip_prefix(names::DEAD_LETTER_PREFIX)
+    }
+}
+
+/// Its colour, and its name.
+fn describe(fate: &Fate) -> (&'static str, &'static str) {
+    match fate {
+        Fate::Waiting => ("", "Waiting"),
+        Fate::InFlight => ("info", "Being consumed"),
+        Fate::Consumed => ("good", "Consumed"),
+        Fate::FilteredOut => ("", "Filtered out"),
+        Fate::Retrying => ("warn", "Retrying"),
+        Fate::Dead => ("bad", "Dead letter"),
+    }
+}
+
+fn tone(happening: &Happening) -> &'static str {
+    match happening {
+        Happening::Stored | Happening::Committed => "good",
+        Happening::HandedBack { .. } | Happening::Retried { .. } => "warn",
+        Happening::Dead { .. } | Happening::Abandoned => "bad",
+        Happening::Delayed { .. } | Happening::Timed { .. } | Happening::Prepared => "info",
+    }
+}

@@ -1,0 +1,81 @@
+//! The broker at a glance.
+
+use std::cmp::Reverse;
+
+use askama::Template;
+use sprocket_broker::inspect::{About, Pending, Storage, Subject};
+use sprocket_protocol::Name;
+
+use super::rows::{self, GroupRow, TopicRow};
+use super::{Outcome, Section, Visit};
+use crate::chart::Chart;
+use crate::show::{Figure, Size, Text, Time};
+
+const MOST_ROWS: usize = 6;
+
+#[derive(Template)]
+#[template(path = "overview.html")]
+struct Overview {
+    about: About,
+    name_server: Option<String>,
+    /// About the broker itself.
+    faults: Vec<String>,
+    conflicts: Vec<(Name, String)>,
+    charts: [Chart; 2],
+    storage: Storage,
+    pending: Pending,
+    lag: u64,
+    dead_letters: u64,
+    topic_count: usize,
+    group_count: usize,
+    running_count: usize,
+    busiest: Vec<TopicRow>,
+    furthest_behind: Vec<GroupRow>,
+}
+
+pub(crate) fn show(visit @ Visit { broker, site, .. }: &Visit) -> Outcome {
+    let (backlogs, storage) = (broker.backlogs(), broker.storage());
+    let (mut topics, mut groups) = (TopicRow::all(broker, &backlogs), GroupRow::all(broker, &backlogs));
+    topics.retain(TopicRow::is_ordinary);
+    groups.retain(|row| !row.group.is_system);
+    topics.sort_by(|a, b| {
+        let by_size = || (b.topic.messages, &a.name).cmp(&(a.topic.messages, &b.name));
+        b.topic.rate.total_cmp(&a.topic.rate).then_with(by_size)
+    });
+    groups.sort_by_key(|row| Reverse(row.reading.lag));
+
+    let mut faults: Vec<_> = broker.why_not_ready().into_iter().chain(storage.refusal.clone()).collect();
+    faults.dedup();
+    let conflicts = groups.iter().filter_map(|row| Some((row.group.name.clone(), rows::conflicts(&row.group).pop()?)));
+    let overview = Overview {
+        about: broker.about(),
+        name_server: broker.name_servers().pop().map(|name_server| name_server.address),
+        faults,
+        conflicts: conflicts.take(MOST_ROWS).collect(),
+        charts: visit.charts(Subject::Broker),
+        storage,
+        pending: site.pending(broker),
+        lag: backlogs.iter().map(|backlog| backlog.lag()).sum(),
+        dead_letters: groups.iter().map(|row| row.group.dead_letters).sum(),
+        topic_count: topics.len(),
+        group_count: groups.len(),
+        running_count: groups.iter().filter(|row| row.group.membership.is_some()).count(),
+        busiest: topics.into_iter().take(MOST_ROWS).collect(),
+        furthest_behind: groups.into_iter().take(MOST_ROWS).collect(),
+    };
+    Section::OVERVIEW.page("Overview", &overview)
+}
+
+impl Overview {
+    fn timers(&self) -> u64 {
+        self.pending.timers.map_or(0, |(count, _)| count)
+    }
+
+    fn held_back(&self) -> u64 {
+        self.timers() + self.pending.delays + self.pending.transactions
+    }
+
+    fn most_lag(&self) -> u64 {
+        self.furthest_behind.first().map_or(0, |row| row.reading.lag)
+    }
+}

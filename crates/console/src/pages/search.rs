@@ -1,0 +1,119 @@
+//! Finding messages by topic, key, id and time, and finding anything by its name.
+
+use std::time::{Duration, Instant};
+
+use askama::Template;
+use serde::{Deserialize, Serialize};
+use sprocket_broker::inspect::{Found, Inspector, Window};
+use sprocket_protocol::{LogOffset, MessageId, Millis, Name, names};
+
+use super::rows::{MOST_ROWS, MessageRow};
+use super::{Outcome, Reply, Section, Visit, link, topics};
+use crate::problem::Problem;
+use crate::show::{Size, Text, Time};
+
+const ROWS_PER_PAGE: usize = 50;
+/// For a search through every topic.
+const LONGEST_SEARCH: Duration = Duration::from_secs(5);
+
+#[derive(Template)]
+#[template(path = "search.html")]
+struct Search {
+    query: Query,
+    suggestions: Vec<Name>,
+    /// `None` until something has been asked for.
+    messages: Option<Vec<MessageRow>>,
+    older: Option<String>,
+    caveat: Option<&'static str>,
+}
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default)]
+struct Query {
+    topic: String,
+    /// Or an id of either kind.
+    key: String,
+    queue: Option<u32>,
+    from: Option<Millis>,
+    until: Option<Millis>,
+    before: Option<LogOffset>,
+}
+
+#[derive(Deserialize)]
+struct Anything {
+    #[serde(default)]
+    text: String,
+}
+
+pub(crate) fn show(visit @ Visit { broker, .. }: &Visit) -> Outcome {
+    let query: Query = visit.query()?;
+    let (topic, key) = (query.topic.trim(), query.key.trim());
+    if let Some(place) = place_of(broker, key)? {
+        return Ok(Reply::SeeOther(link("/message", [("at", place)])));
+    }
+    if !topic.is_empty() {
+        topics::find(visit, topic)?;
+    }
+    let stored_within = query.from.unwrap_or(0)..=query.until.unwrap_or(Millis::MAX);
+    let (window, mut caveat) = (Window { stored_within, before: query.before, most: ROWS_PER_PAGE }, None);
+    let found = match (topic, key) {
+        ("", "") => None,
+        (_, "") => Some(broker.browse(topic, query.queue, &window)?),
+        ("", _) => Some(find_everywhere(broker, key, &window, &mut caveat)?),
+        _ => Some(broker.find_by_key(topic, key, &window)?),
+    };
+    if !key.is_empty() && !broker.settings().message_index_enable {
+        caveat = Some("New messages cannot be found by key, as messageIndexEnable is false.");
+    }
+    let mut messages = Vec::new();
+    for place in found.iter().flat_map(|found| &found.places) {
+        messages.extend(broker.message(*place)?.map(|stored| MessageRow::new(&stored.record())));
+    }
+    let before = found.as_ref().filter(|found| found.has_older).and_then(|found| found.places.last().copied());
+    let older = before.map(|_| link("/messages", Query { before, ..query.clone() }));
+    let search = Search { suggestions: suggestions(broker), messages: found.map(|_| messages), older, caveat, query };
+    Section::MESSAGES.page("Messages", &search)
+}
+
+/// The box at the top of every page.
+pub(crate) fn find(visit @ Visit { broker, .. }: &Visit) -> Outcome {
+    let Anything { text } = visit.query()?;
+    let text = text.trim();
+    Ok(Reply::SeeOther(match () {
+        () if broker.topic(text).is_some() => link("/topic", [("name", text)]),
+        () if broker.group(text).is_some() => link("/group", [("name", text)]),
+        () => link("/messages", [("key", text)]),
+    }))
+}
+
+/// Some of the topics that applications send to, for a field to offer.
+pub(super) fn suggestions(broker: &Inspector) -> Vec<Name> {
+    let mut topics = broker.topic_names();
+    topics.sort_unstable();
+    let is_ordinary =
+        |name: &Name| names::group_of(name).is_none() && broker.topic(name).is_some_and(|topic| !topic.is_system);
+    topics.into_iter().filter(is_ordinary).take(MOST_ROWS).collect()
+}
+
+/// The message that has this offset id. Another broker's id names a place here too, but not the same message.
+fn place_of(broker: &Inspector, id: &str) -> Result<Option<LogOffset>, Problem> {
+    let Ok(id) = id.parse::<MessageId>() else { return Ok(None) };
+    Ok(broker.message(id.offset)?.filter(|stored| stored.record().id() == id).map(|_| id.offset))
+}
+
+fn find_everywhere(
+    broker: &Inspector,
+    key: &str,
+    window: &Window,
+    caveat: &mut Option<&str>,
+) -> Result<Found, Problem> {
+    let (started, mut found) = (Instant::now(), Found::default());
+    for topic in broker.topic_names() {
+        if started.elapsed() > LONGEST_SEARCH {
+            *caveat = Some("There was not time to search every topic. Name one.");
+            break;
+        }
+        found = found.and(broker.find_by_key(&topic, key, window)?, window);
+    }
+    Ok(found)
+}

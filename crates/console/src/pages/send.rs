@@ -1,0 +1,69 @@
+//! Sending a test message.
+
+use askama::Template;
+use serde::Deserialize;
+use sprocket_protocol::properties::{KEYS, PropertiesBuf, TAGS, TIMER_DELAY_SECONDS};
+use sprocket_protocol::{LogOffset, Name};
+
+use super::{Outcome, Reply, Section, Visit, on_worker, search};
+use crate::changes::Changes;
+use crate::problem::Problem;
+use crate::show::Text;
+
+#[derive(Template)]
+#[template(path = "send.html")]
+struct Page {
+    draft: Draft,
+    suggestions: Vec<Name>,
+    broker_name: Name,
+    failure: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Draft {
+    topic: String,
+    tag: String,
+    keys: String,
+    /// In seconds.
+    delay: String,
+    body: String,
+}
+
+pub(crate) fn show(visit: &Visit) -> Outcome {
+    // Only the topic, so that no link can get a whole message ready for a click.
+    form(visit, Draft { topic: visit.query::<Draft>()?.topic, ..Draft::default() }, None)
+}
+
+/// A message that is refused stays in the form.
+pub(crate) async fn send(visit: Visit) -> Outcome {
+    let draft: Draft = visit.form()?;
+    match store(&visit, &draft).await {
+        Ok(place) => Ok(Reply::SeeOther(format!("/message?at={place}&sent=true"))),
+        Err(Problem { status, text, .. }) => Ok(match on_worker(move || form(&visit, draft, Some(text))).await? {
+            Reply::Page { section, title, html, .. } => Reply::Page { status, section, title, html },
+            other => other,
+        }),
+    }
+}
+
+fn form(Visit { broker, .. }: &Visit, draft: Draft, failure: Option<String>) -> Outcome {
+    let page = Page { draft, suggestions: search::suggestions(broker), broker_name: broker.about().name, failure };
+    Section::SEND.page("Send", &page)
+}
+
+async fn store(visit: &Visit, draft: &Draft) -> Result<LogOffset, Problem> {
+    let mut properties = PropertiesBuf::default();
+    for (name, value) in [(TAGS, &draft.tag), (KEYS, &draft.keys), (TIMER_DELAY_SECONDS, &draft.delay)] {
+        match value.trim() {
+            "" => {}
+            value if value.contains(char::is_control) => {
+                return Err(Problem::bad_request("A tag, key or delay cannot hold control characters."));
+            }
+            value => properties.push(name, value),
+        }
+    }
+    // Browsers end every line of a form in CR LF, whatever was typed.
+    let body = draft.body.replace("\r\n", "\n");
+    Changes::new(&visit.broker)?.send(draft.topic.trim(), properties, body.as_bytes()).await
+}

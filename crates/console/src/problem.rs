@@ -1,0 +1,55 @@
+//! Why a request was not carried out.
+
+use std::fmt::Display;
+
+use askama::Template;
+use axum::http::StatusCode;
+use sprocket_protocol::Refusal;
+
+#[derive(Debug, Template)]
+#[template(path = "problem.html")]
+pub(crate) struct Problem {
+    pub(crate) status: StatusCode,
+    pub(crate) title: &'static str,
+    /// The cause and the remedy.
+    pub(crate) text: String,
+}
+
+impl Problem {
+    pub(crate) fn bad_request(text: impl Display) -> Self {
+        Self { status: StatusCode::BAD_REQUEST, title: "That does not work", text: text.to_string() }
+    }
+
+    pub(crate) fn forbidden(text: impl Display) -> Self {
+        Self { status: StatusCode::FORBIDDEN, title: "Not allowed", text: text.to_string() }
+    }
+
+    pub(crate) fn not_found(text: impl Display) -> Self {
+        Self { status: StatusCode::NOT_FOUND, title: "Not found", text: text.to_string() }
+    }
+
+    pub(crate) fn refused(text: impl Display) -> Self {
+        Self { status: StatusCode::CONFLICT, title: "The broker refused", text: text.to_string() }
+    }
+
+    pub(crate) fn unavailable(text: impl Display) -> Self {
+        Self { status: StatusCode::SERVICE_UNAVAILABLE, title: "Not available now", text: text.to_string() }
+    }
+
+    pub(crate) fn failed(text: impl Display) -> Self {
+        Self { status: StatusCode::INTERNAL_SERVER_ERROR, title: "Something failed", text: text.to_string() }
+    }
+}
+
+/// A read that the broker could not do.
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        Self::failed(refusal.remark)
+    }
+}
+
+impl From<askama::Error> for Problem {
+    fn from(error: askama::Error) -> Self {
+        Self::failed(error)
+    }
+}

@@ -1,0 +1,102 @@
+//! What is served at each path.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Extension, Request, State};
+use axum::http::header::{self, HeaderName, HeaderValue};
+use axum::http::{HeaderMap, StatusCode};
+use axum::middleware::{Next, from_fn_with_state, map_response};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{MethodRouter, get, post};
+
+use crate::access::Visitor;
+use crate::metrics;
+use crate::pages::{self, async_page, page};
+use crate::problem::Problem;
+use crate::site::Site;
+
+/// Should users' text ever get into a page as markup, it could still run and fetch nothing.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+                      form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
+
+pub(crate) fn router(site: Arc<Site>) -> Router {
+    let console = Router::new()
+        .route("/", get(page(pages::overview::show)))
+        .route("/cluster", get(async_page(pages::cluster::show)))
+        .route("/topics", get(page(pages::topics::list)))
+        .route("/topic", get(page(pages::topics::show)))
+        .route("/groups", get(page(pages::groups::list)))
+        .route("/group", get(page(pages::groups::show)))
+        .route("/group/reset", post(async_page(pages::groups::reset)))
+        .route("/dead-letters", get(page(pages::dead_letters::show)))
+        .route("/dead-letters/resend", post(async_page(pages::dead_letters::resend)))
+        .route("/messages", get(page(pages::search::show)))
+        .route("/message", get(page(pages::message::show)))
+        .route("/message/body", get(page(pages::message::download)))
+        .route("/send", get(page(pages::send::show)).post(async_page(pages::send::send)))
+        .route("/find", get(page(pages::search::find)))
+        .fallback(page(|_| Err(Problem::not_found("There is no such page."))))
+        .layer(from_fn_with_state(site.clone(), guard));
+    Router::new()
+        .route("/healthz", get(health))
+        .route("/readyz", get(readiness))
+        .route("/metrics", get(metrics::scrape))
+        // The page that refuses a visitor needs these too.
+        .route("/console.css", asset("text/css", include_str!("../assets/console.css")))
+        .route("/console.js", asset("text/javascript", include_str!("../assets/console.js")))
+        .route("/icon.svg", asset("image/svg+xml", include_str!("../assets/icon.svg")))
+        .merge(console)
+        .layer(map_response(harden))
+        .with_state(site)
+}
+
+async fn guard(
+    State(site): State<Arc<Site>>,
+    Extension(visitor): Extension<Visitor>,
+    request: Request,
+    next: Next,
+) -> Response {
+    match site.access.admit(visitor, request.method(), request.headers()) {
+        Ok(()) => next.run(request).await,
+        Err(problem) => pages::respond(Err(problem), None),
+    }
+}
+
+/// A broker that is starting or stopping is alive, and must be left to finish.
+async fn health(State(site): State<Arc<Site>>) -> Response {
+    verdict(site.broker().ok().and_then(|broker| broker.fault()))
+}
+
+async fn readiness(State(site): State<Arc<Site>>) -> Response {
+    verdict(site.broker().map_or_else(|problem| Some(problem.text), |broker| broker.why_not_ready()))
+}
+
+fn verdict(trouble: Option<String>) -> Response {
+    match trouble {
+        None => "ok\n".into_response(),
+        Some(trouble) => (StatusCode::SERVICE_UNAVAILABLE, trouble + "\n").into_response(),
+    }
+}
+
+fn asset(kind: &'static str, text: &'static str) -> MethodRouter<Arc<Site>> {
+    get(async move |request: HeaderMap| {
+        let version = format!("\"{:08x}\"", crc32fast::hash(text.as_bytes()));
+        let is_known = request.get(header::IF_NONE_MATCH).is_some_and(|known| *known == version);
+        let headers = ([(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "no-cache")], [(header::ETAG, version)]);
+        if is_known { (StatusCode::NOT_MODIFIED, headers, "") } else { (StatusCode::OK, headers, text) }
+    })
+}
+
+async fn harden(mut response: Response) -> Response {
+    const HEADERS: [(HeaderName, &str); 4] = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    for (name, value) in HEADERS {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}

@@ -1,0 +1,102 @@
+//! The HTTP thread, and its connections.
+
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use sprocket_remoting::Listener;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use crate::access::Visitor;
+use crate::site::Site;
+use crate::{StartError, routes};
+
+const MOST_CONNECTIONS: usize = 256;
+/// The threads that render pages and metrics. This bounds what HTTP can take from the broker.
+const WORKERS: usize = 2;
+const LARGEST_HEAD: usize = 64 << 10;
+/// For a request's head to arrive, and for the last answer of a connection to be read.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// So that a peer which never finishes its request, or never reads, gives its place up.
+const LONGEST_CONNECTION: Duration = Duration::from_secs(60);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
+
+/// Returns once the port is bound. The thread ends when `stopped` does.
+pub(crate) fn start(
+    address: SocketAddr,
+    site: Arc<Site>,
+    stopped: oneshot::Receiver<()>,
+) -> Result<(SocketAddr, JoinHandle<()>), StartError> {
+    let (report, bound) = mpsc::sync_channel(1);
+    let run = move || {
+        let prepare = || {
+            let mut builder = tokio::runtime::Builder::new_current_thread();
+            let runtime = builder.enable_all().max_blocking_threads(WORKERS).thread_name("http-worker").build()?;
+            let listener = runtime.block_on(async { Listener::bind(address) })?;
+            Ok((runtime, listener))
+        };
+        let (runtime, listener) = match prepare() {
+            Ok(prepared) => prepared,
+            Err(error) => return drop(report.send(Err(error))),
+        };
+        let _ = report.send(Ok(listener.address()));
+        runtime.block_on(async {
+            tokio::select! {
+                _ = stopped => {}
+                () = accept(listener.into_socket(), &site) => {}
+                () = site.trends.keep_sampling(|| site.broker().ok()) => {}
+            }
+        });
+        runtime.shutdown_background();
+    };
+    let thread = std::thread::Builder::new().name("http".into()).spawn(run)?;
+    let bound: Result<_, StartError> = bound.recv().expect("the thread reports before it ends");
+    Ok((bound?, thread))
+}
+
+async fn accept(listener: TcpListener, site: &Arc<Site>) {
+    // A broker that nobody asks spends no memory on routes.
+    let (mut router, mut connections) = (None, JoinSet::new());
+    loop {
+        tokio::select! {
+            Some(_) = connections.join_next() => {}
+            accepted = listener.accept(), if connections.len() < MOST_CONNECTIONS => match accepted {
+                Ok((stream, peer)) => {
+                    let router = router.get_or_insert_with(|| routes::router(site.clone()));
+                    connections.spawn(converse(stream, peer, router.clone()));
+                }
+                Err(cause) => {
+                    tracing::debug!("cannot accept an HTTP connection: {cause}");
+                    sleep(ACCEPT_PAUSE).await;
+                }
+            }
+        }
+    }
+}
+
+/// However a connection fails, there is nobody to tell.
+async fn converse(stream: TcpStream, peer: SocketAddr, router: Router) {
+    let _ = stream.set_nodelay(true);
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: hyper::Request<_>| {
+        request.extensions_mut().insert(Visitor(peer.ip().to_canonical()));
+        router.call(request)
+    });
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(LARGEST_HEAD);
+    let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
+    if timeout(LONGEST_CONNECTION, &mut connection).await.is_err() {
+        connection.as_mut().graceful_shutdown();
+        let _ = timeout(PATIENCE, connection).await;
+    }
+}

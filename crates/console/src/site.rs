@@ -1,0 +1,74 @@
+//! What all requests share.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use sprocket_broker::inspect::{Inspector, Pending};
+use tokio::sync::Semaphore;
+
+use crate::access::Access;
+use crate::metrics::StoreTimes;
+use crate::problem::Problem;
+use crate::trends::Trends;
+
+/// With many topics, the metrics take megabytes until their scraper has read them.
+const MOST_SCRAPES: usize = 4;
+/// What is costly to find out is given one part in this many of the time.
+pub(crate) const REST_FACTOR: u32 = 100;
+
+#[derive(Clone)]
+pub(crate) enum Phase {
+    Starting,
+    Serving(Inspector),
+    Stopping,
+}
+
+pub(crate) struct Site {
+    pub(crate) access: Access,
+    pub(crate) trends: Trends,
+    pub(crate) store_times: Mutex<StoreTimes>,
+    pub(crate) scrapes: Arc<Semaphore>,
+    phase: Mutex<Phase>,
+    /// And until when it will do.
+    pending: Mutex<Option<(Pending, Instant)>>,
+}
+
+impl Site {
+    pub(crate) fn new(access: Access) -> Self {
+        Self {
+            access,
+            trends: Trends::default(),
+            store_times: Mutex::default(),
+            scrapes: Arc::new(Semaphore::new(MOST_SCRAPES)),
+            phase: Mutex::new(Phase::Starting),
+            pending: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn enter(&self, phase: Phase) {
+        *self.phase.lock() = phase;
+        self.trends.wake();
+    }
+
+    pub(crate) fn broker(&self) -> Result<Inspector, Problem> {
+        match self.phase.lock().clone() {
+            Phase::Starting => Err(Problem::unavailable("the broker is recovering its store")),
+            Phase::Serving(broker) => Ok(broker),
+            Phase::Stopping => Err(Problem::unavailable("the broker is stopping")),
+        }
+    }
+
+    /// Counting millions of timers takes a while, so a count that was slow is used again.
+    pub(crate) fn pending(&self, broker: &Inspector) -> Pending {
+        const SLOW: Duration = Duration::from_millis(10);
+        let mut last = self.pending.lock();
+        let started = Instant::now();
+        if let Some((pending, _)) = last.filter(|(_, until)| started < *until) {
+            return pending;
+        }
+        let (pending, took) = (broker.pending(), started.elapsed());
+        *last = (took > SLOW).then(|| (pending, started + (took * REST_FACTOR).min(Duration::from_secs(60))));
+        pending
+    }
+}

@@ -1,0 +1,135 @@
+//! The last ten minutes of the broker as a whole, and of the topics and groups that somebody has looked at.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use sprocket_broker::inspect::{Inspector, Pulse, Subject};
+use sprocket_protocol::Millis;
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+
+use crate::clock;
+use crate::site::REST_FACTOR;
+
+const KEPT: Millis = 600_000;
+const WATCHED_PERIOD: Duration = Duration::from_secs(2);
+const UNWATCHED_PERIOD: Duration = Duration::from_secs(10);
+const LONGEST_REST: Duration = Duration::from_secs(30);
+const MOST_WATCHED: usize = 16;
+
+#[derive(Default)]
+pub(crate) struct Trends {
+    samples: Mutex<HashMap<Subject, Samples>>,
+    has_news: Notify,
+}
+
+#[derive(Default)]
+struct Samples {
+    pulses: VecDeque<(Millis, Pulse)>,
+    viewed_at: Millis,
+}
+
+/// Each figure by time, oldest first. Rates are in messages a second.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Trend {
+    pub(crate) sent: Vec<(Millis, f64)>,
+    pub(crate) pulled: Vec<(Millis, f64)>,
+    pub(crate) lag: Vec<(Millis, f64)>,
+}
+
+impl Trends {
+    /// Also has the subject sampled from now on.
+    pub(crate) fn view(&self, subject: Subject) -> Trend {
+        let (mut all, now) = (self.samples.lock(), clock::now());
+        if all.len() > MOST_WATCHED && !all.contains_key(&subject) {
+            let others = all.iter().filter(|(subject, _)| **subject != Subject::Broker);
+            let stalest = others.min_by_key(|(_, samples)| samples.viewed_at).map(|(subject, _)| subject.clone());
+            all.retain(|subject, _| Some(subject) != stalest.as_ref());
+        }
+        let samples = all.entry(subject).or_default();
+        if now - std::mem::replace(&mut samples.viewed_at, now) > KEPT {
+            self.wake();
+        }
+        samples.trend()
+    }
+
+    pub(crate) fn wake(&self) {
+        self.has_news.notify_one();
+    }
+
+    pub(crate) async fn keep_sampling(&self, broker: impl Fn() -> Option<Inspector>) {
+        loop {
+            let started = Instant::now();
+            let is_watched = broker().is_some_and(|broker| self.sample(&broker));
+            let rest = (started.elapsed() * REST_FACTOR).min(LONGEST_REST);
+            sleep(rest).await;
+            let period = if is_watched { WATCHED_PERIOD } else { UNWATCHED_PERIOD };
+            let _ = timeout(period.saturating_sub(rest), self.has_news.notified()).await;
+        }
+    }
+
+    /// Says whether anybody has looked lately.
+    fn sample(&self, broker: &Inspector) -> bool {
+        let (mut all, since) = (self.samples.lock(), clock::now() - KEPT);
+        all.retain(|subject, samples| samples.viewed_at > since || *subject == Subject::Broker);
+        all.entry(Subject::Broker).or_default();
+        let is_watched = all.values().any(|samples| samples.viewed_at > since);
+        let subjects: Vec<_> = all.keys().cloned().collect();
+        drop(all);
+        for subject in subjects {
+            let (now, pulse) = (clock::now(), broker.pulse(&subject));
+            self.samples.lock().entry(subject).and_modify(|samples| samples.add(now, pulse));
+        }
+        is_watched
+    }
+}
+
+impl Samples {
+    fn add(&mut self, now: Millis, pulse: Pulse) {
+        /// A rate over less than this is mostly noise.
+        const SHORTEST_STEP: Millis = 1000;
+        // The clock may have been set back.
+        self.pulses.retain(|(at, _)| (now - KEPT..=now).contains(at));
+        if self.pulses.back().is_none_or(|(last, _)| now - last >= SHORTEST_STEP) {
+            self.pulses.push_back((now, pulse));
+        }
+    }
+
+    fn trend(&self) -> Trend {
+        let rates = |total: fn(&Pulse) -> u64| {
+            let steps = self.pulses.iter().zip(self.pulses.iter().skip(1));
+            let rates = steps.map(|((then, before), (now, after))| {
+                (*now, total(after).saturating_sub(total(before)) as f64 * 1000.0 / (now - then) as f64)
+            });
+            rates.collect()
+        };
+        let lag = self.pulses.iter().map(|(at, pulse)| (*at, pulse.lag as f64)).collect();
+        Trend { sent: rates(|pulse| pulse.sent), pulled: rates(|pulse| pulse.pulled), lag }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn totals_become_rates_and_one_that_shrinks_counts_as_still() {
+        let mut samples = Samples::default();
+        for (at, sent, lag) in [(0, 100, 7), (2000, 110, 5), (2001, 111, 5), (6000, 3, 0)] {
+            samples.add(at, Pulse { sent, pulled: 0, lag });
+        }
+        let Trend { sent, lag, .. } = samples.trend();
+        assert_eq!((sent, lag), (vec![(2000, 5.0), (6000, 0.0)], vec![(0, 7.0), (2000, 5.0), (6000, 0.0)]));
+    }
+
+    #[test]
+    fn samples_and_subjects_are_bounded() {
+        let mut samples = Samples::default();
+        (0..1000).for_each(|step| samples.add(step * 2000, Pulse::default()));
+        assert_eq!(samples.pulses.len(), 301);
+        let trends = Trends::default();
+        (0..100).for_each(|topic| drop(trends.view(Subject::Topic(topic.to_string().into()))));
+        assert_eq!(trends.samples.lock().len(), MOST_WATCHED + 1);
+    }
+}
