@@ -8,6 +8,7 @@ mod server;
 mod signals;
 mod store;
 mod terminal;
+mod time;
 
 use std::process::ExitCode;
 

@@ -1,6 +1,7 @@
 //! Who is in a group at the moment.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -65,6 +66,14 @@ impl Subscription {
     /// Whether its tags leave out a message with this one.
     pub(super) fn excludes(&self, tag: Option<&str>) -> bool {
         !self.is_sql && self.expression != "*" && !self.expression.split(" || ").any(|wanted| Some(wanted) == tag)
+    }
+}
+
+/// The topic, and the expression in brackets unless it is `*`.
+impl fmt::Display for Subscription {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { topic, expression, .. } = self;
+        if expression == "*" { f.write_str(topic) } else { write!(f, "{topic} [{expression}]") }
     }
 }
 

@@ -1,12 +1,18 @@
-//! The subcommands, one to a file.
+//! The subcommands, one to a file or directory.
 
 mod broker;
 mod cluster;
+mod completions;
+mod config;
 mod consume;
+mod doctor;
+mod group;
+mod message;
 mod namesrv;
 mod options;
 mod send;
 mod serve;
+mod topic;
 
 use crate::signals::StopSignal;
 use crate::store;
@@ -23,11 +29,23 @@ pub(crate) enum Command {
     Send(send::Arguments),
     /// Print a topic's messages, one body a line, as a member of a consumer group
     Consume(consume::Arguments),
+    /// List, create, describe, change or delete topics
+    Topic(topic::Arguments),
+    /// Show consumer groups' lag and members, move their offsets, or send their dead letters again
+    Group(group::Arguments),
+    /// Find messages by id, key, time or offset, and see which groups have consumed them
+    Message(message::Arguments),
     /// Show the brokers of a cluster
     Cluster(cluster::Arguments),
+    /// Show or change the settings of running servers
+    Config(config::Arguments),
+    /// Look for the usual causes of lost routes, missing messages and growing backlogs
+    Doctor(doctor::Arguments),
     /// Verify, print or repair a store directory
     #[command(subcommand)]
     Store(store::Command),
+    /// Print a script that makes a shell complete these commands
+    Completions(completions::Arguments),
 }
 
 impl Command {
@@ -41,6 +59,12 @@ impl Command {
             Self::Send(arguments) => send::run(arguments, stop()?).await,
             Self::Consume(arguments) => consume::run(arguments, stop()?).await,
             Self::Cluster(arguments) => cluster::run(arguments).await,
+            Self::Topic(arguments) => topic::run(arguments).await,
+            Self::Group(arguments) => group::run(arguments).await,
+            Self::Message(arguments) => message::run(arguments).await,
+            Self::Config(arguments) => config::run(arguments).await,
+            Self::Doctor(arguments) => doctor::run(arguments).await,
+            Self::Completions(arguments) => completions::run(&arguments),
             Self::Store(command) => store::run(command, stop()?).await,
         }
     }

@@ -1,11 +1,14 @@
-//! The options that all commands share which are clients of a cluster.
+//! The options that commands share when they are clients of a cluster.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
 
+use anyhow::{Context, anyhow, bail, ensure};
 use serde::Serialize;
-use sprocket_client::admin::{Admin, Cluster};
+use sprocket_client::admin::{Admin, AdminError, Cluster};
 
-use crate::output;
+use crate::output::{self, Incomplete};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Common options")]
@@ -24,6 +27,20 @@ impl Options {
         Ok(Admin::new(&self.namesrv)?.cluster().await?)
     }
 
+    /// Does `work`, and then names the brokers that it had to do without.
+    pub(super) async fn on_cluster(
+        &self,
+        work: impl AsyncFnOnce(&Cluster) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let cluster = self.cluster().await?;
+        let outcome = work(&cluster).await;
+        let gaps = cluster.gaps();
+        gaps.iter().for_each(output::tell);
+        outcome.map_err(with_remedy)?;
+        ensure!(gaps.iter().all(|gap| gap.is_covered), Incomplete);
+        Ok(())
+    }
+
     /// Prints a command's result, as JSON or else as `for_people` lays it out.
     pub(super) fn print<T: Serialize, D: Display>(
         &self,
@@ -32,4 +49,77 @@ impl Options {
     ) -> anyhow::Result<()> {
         if self.json { output::print(output::json_line(result)) } else { output::print(for_people(result)) }
     }
+}
+
+fn with_remedy(error: anyhow::Error) -> anyhow::Error {
+    let remedy = match error.downcast_ref() {
+        Some(AdminError::NotFound { kind: "topic", .. }) => "`sprocket topic list` shows those that there are",
+        Some(AdminError::NotFound { kind: "group", .. }) => "`sprocket group list` shows those that there are",
+        Some(AdminError::NotFound { .. }) => "`sprocket cluster` shows those that there are",
+        Some(AdminError::NoMaster { .. } | AdminError::Call(sprocket_client::Error::Network { .. })) => {
+            "`sprocket doctor` says what is wrong with that broker"
+        }
+        _ => return error,
+    };
+    anyhow!("{error:#}; {remedy}")
+}
+
+/// Which brokers a command is about.
+#[derive(clap::Args)]
+pub(super) struct Scope {
+    /// Only the brokers of this cluster
+    #[arg(long, value_name = "NAME")]
+    cluster: Option<String>,
+    /// Only the broker of this name; may be repeated
+    #[arg(long = "broker", value_name = "NAME", conflicts_with = "cluster")]
+    brokers: Vec<String>,
+}
+
+impl Scope {
+    /// Sorted, and each once.
+    pub(super) fn broker_names(&self, cluster: &Cluster) -> anyhow::Result<Vec<String>> {
+        let mut names = cluster.broker_names(self.cluster.as_deref())?;
+        if let Some(unknown) = self.brokers.iter().find(|chosen| !names.contains(chosen)) {
+            bail!("there is no broker {unknown:?}; the name servers know {}", output::list(&names));
+        }
+        names.retain(|name| self.brokers.is_empty() || self.brokers.contains(name));
+        Ok(names)
+    }
+
+    /// The same for something new, which goes into several clusters only if their brokers are named.
+    pub(super) fn homes(&self, cluster: &Cluster) -> anyhow::Result<Vec<String>> {
+        let clusters: BTreeSet<_> = cluster.brokers().map(|broker| &broker.cluster).collect();
+        let is_clear = clusters.len() <= 1 || self.cluster.is_some() || !self.brokers.is_empty();
+        ensure!(is_clear, "there are several clusters ({}); choose with --cluster or --broker", output::list(clusters));
+        self.broker_names(cluster)
+    }
+}
+
+/// The say-so that anything destructive needs.
+#[derive(clap::Args)]
+pub(super) struct Consent {
+    /// Do not ask first
+    #[arg(short, long)]
+    yes: bool,
+}
+
+impl Consent {
+    /// `deed` completes "This would".
+    pub(super) fn ask(&self, deed: impl Display) -> anyhow::Result<()> {
+        if self.yes {
+            return Ok(());
+        }
+        let deed = output::text(deed);
+        ensure!(io::stdin().is_terminal(), "this would {deed}; add --yes to go ahead");
+        write!(io::stderr(), "This would {deed}. Go ahead? [y/N] ").context("cannot ask; add --yes to go ahead")?;
+        let mut answer = String::new();
+        io::stdin().read_line(&mut answer).context("cannot read the answer; add --yes to go ahead")?;
+        ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "nothing was changed");
+        Ok(())
+    }
+}
+
+pub(super) fn parse_pair(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("expected KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
 }

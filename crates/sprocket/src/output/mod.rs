@@ -1,5 +1,7 @@
 //! What a command prints: tables for people and JSON for scripts, neither of which can steer a terminal.
 
+mod message;
+mod progress;
 mod table;
 
 use std::fmt::{self, Display, Write as _};
@@ -8,12 +10,14 @@ use std::io::{self, Write};
 use anyhow::Context;
 use serde::Serialize;
 
+pub(crate) use self::message::{MessageView, preview};
+pub(crate) use self::progress::{counter, each, for_a_while};
 pub(crate) use self::table::{Table, or_dash};
 use crate::terminal;
 
 /// Writes to standard output, and ends the line.
-pub(crate) fn print(text: impl Display) -> anyhow::Result<()> {
-    unless_reader_left(writeln!(io::stdout(), "{text}"))
+pub(crate) fn print(lines: impl Display) -> anyhow::Result<()> {
+    unless_reader_left(writeln!(io::stdout(), "{lines}"))
 }
 
 /// That `| head` has seen enough is no failure.
@@ -25,9 +29,30 @@ pub(crate) fn unless_reader_left(written: io::Result<()>) -> anyhow::Result<()> 
 }
 
 /// Writes a line to standard error.
-pub(crate) fn tell(text: impl Display) {
+pub(crate) fn tell(line: impl Display) {
     // If standard error is gone too, the exit status is all that is left.
-    let _ = writeln!(io::stderr(), "sprocket: {}", terminal::escaped(text.to_string().as_bytes()));
+    let _ = writeln!(io::stderr(), "sprocket: {}", text(line));
+}
+
+/// One line, with whatever could steer a terminal escaped.
+pub(crate) fn text(line: impl Display) -> String {
+    terminal::escaped(line.to_string().as_bytes())
+}
+
+/// Such as `1 queue` or `2 queues`.
+pub(crate) fn count<N: Display + PartialEq + From<u8>>(number: N, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == N::from(1) { "" } else { "s" })
+}
+
+/// Separated by commas.
+pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// The name that `typed` may be a slip for.
+pub(crate) fn nearest<'a>(typed: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let distances = names.map(|name| (strsim::damerau_levenshtein(&typed.to_lowercase(), &name.to_lowercase()), name));
+    distances.min().filter(|(distance, _)| *distance <= typed.len().div_ceil(4).min(3)).map(|(_, name)| name)
 }
 
 /// JSON has to escape only the controls below a space, and a terminal obeys more than those.

@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use comfy_table::{CellAlignment, presets};
 
-use crate::terminal;
+use super::text;
 
 pub(crate) struct Table(comfy_table::Table);
 
@@ -13,7 +13,7 @@ impl Table {
     pub(crate) fn new(headings: &[&str]) -> Self {
         let mut table = comfy_table::Table::new();
         table.load_style(presets::NOTHING);
-        table.set_header(headings.iter().map(|heading| terminal::escaped(heading.trim_start_matches('>').as_bytes())));
+        table.set_header(headings.iter().map(|heading| text(heading.trim_start_matches('>'))));
         for (column, heading) in table.column_iter_mut().zip(headings) {
             column.set_padding((0, 2));
             if heading.starts_with('>') {
@@ -24,7 +24,7 @@ impl Table {
     }
 
     pub(crate) fn row(&mut self, cells: &[&dyn Display]) {
-        self.0.add_row(cells.iter().map(|cell| terminal::escaped(cell.to_string().as_bytes())));
+        self.0.add_row(cells.iter().map(text));
     }
 }
 

@@ -1,0 +1,177 @@
+//! `sprocket config`
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::{self, Display};
+
+use anyhow::{Context, bail, ensure};
+use futures_util::future::join_all;
+use serde::Serialize;
+use sprocket_client::admin::{AdminError, Broker, Cluster, NameServer, Settings};
+
+use super::options::{Consent, Options, Scope, parse_pair};
+use crate::output::{self, Incomplete, Table, or_dash};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Show settings, with a column for each server
+    Get {
+        /// Only those whose key contains one of these, in either case
+        #[arg(value_name = "KEY")]
+        keys: Vec<String>,
+        /// Only those in which the servers differ
+        #[arg(long)]
+        differences: bool,
+        #[command(flatten)]
+        choice: Choice,
+    },
+    /// Change settings while the servers run, and in their files
+    Set {
+        #[arg(value_name = "KEY=VALUE", required = true, value_parser = parse_pair)]
+        changes: Vec<(String, String)>,
+        #[command(flatten)]
+        choice: Choice,
+        #[command(flatten)]
+        consent: Consent,
+    },
+}
+
+#[derive(clap::Args)]
+struct Choice {
+    #[command(flatten)]
+    scope: Scope,
+    /// The name servers, in place of the brokers
+    #[arg(long, conflicts_with_all = ["cluster", "brokers"])]
+    name_servers: bool,
+}
+
+impl Choice {
+    /// Slaves are among them, as each may have to take its master's place.
+    fn servers<'a>(&self, cluster: &'a Cluster) -> anyhow::Result<Vec<Server<'a>>> {
+        if self.name_servers {
+            return Ok(cluster.name_servers().iter().map(Server::NameServer).collect());
+        }
+        let names = self.scope.broker_names(cluster)?;
+        let brokers = cluster.brokers().filter(|broker| names.contains(&broker.name));
+        Ok(brokers.map(|broker| Server::Broker(cluster, broker)).collect())
+    }
+}
+
+enum Server<'a> {
+    Broker(&'a Cluster, &'a Broker),
+    NameServer(&'a NameServer),
+}
+
+impl Server<'_> {
+    async fn settings(&self) -> Result<Settings, AdminError> {
+        match self {
+            Self::Broker(cluster, broker) => cluster.settings(broker).await,
+            Self::NameServer(server) => server.settings().await,
+        }
+    }
+
+    async fn change(&self, changes: &Settings) -> Result<(), AdminError> {
+        match self {
+            Self::Broker(cluster, broker) => cluster.change_settings(broker, changes).await,
+            Self::NameServer(server) => server.change_settings(changes).await,
+        }
+    }
+}
+
+impl Display for Server<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Broker(_, broker) => broker.fmt(f),
+            Self::NameServer(server) => server.address().fmt(f),
+        }
+    }
+}
+
+pub(super) async fn run(Arguments { command, options }: Arguments) -> anyhow::Result<()> {
+    let work = async |cluster: &Cluster| match command {
+        Command::Get { keys, differences, choice } => {
+            get(&choice.servers(cluster)?, &keys, differences, &options).await
+        }
+        Command::Set { changes, choice, consent } => {
+            set(&choice.servers(cluster)?, &changes.into_iter().collect(), &consent, &options).await
+        }
+    };
+    options.on_cluster(work).await
+}
+
+async fn get(servers: &[Server<'_>], parts: &[String], differences: bool, options: &Options) -> anyhow::Result<()> {
+    let mut columns = BTreeMap::new();
+    for (server, settings) in servers.iter().zip(join_all(servers.iter().map(Server::settings)).await) {
+        match settings {
+            Ok(settings) => _ = columns.insert(server.to_string(), settings),
+            Err(error) => output::tell(format_args!("{server} is left out: {error}")),
+        }
+    }
+    ensure!(!columns.is_empty(), "no server answers; `sprocket doctor` says what is wrong");
+    let matches =
+        |key: &str| parts.is_empty() || parts.iter().any(|part| key.to_lowercase().contains(&part.to_lowercase()));
+    let mut keys: BTreeSet<_> = columns.values().flat_map(Settings::keys).filter(|key| matches(key)).cloned().collect();
+    ensure!(!keys.is_empty(), "no setting's key contains {}; leave it out to see them all", output::list(parts));
+    let differs = |key: &String| columns.values().map(|settings| settings.get(key)).collect::<BTreeSet<_>>().len() > 1;
+    keys.retain(|key| !differences || differs(key));
+    columns.values_mut().for_each(|settings| settings.retain(|key, _| keys.contains(key)));
+
+    options.print(&columns, |columns| {
+        let mut table = Table::new(&Vec::from_iter(["KEY"].into_iter().chain(columns.keys().map(String::as_str))));
+        for key in &keys {
+            let values: Vec<_> = columns.values().map(|settings| or_dash(settings.get(key))).collect();
+            table.row(&Vec::from_iter([key].into_iter().chain(&values).map(|cell| cell as &dyn Display)));
+        }
+        table
+    })?;
+    ensure!(columns.len() == servers.len(), Incomplete);
+    Ok(())
+}
+
+#[derive(Serialize)]
+struct Change<'a> {
+    server: String,
+    key: &'a str,
+    from: String,
+    to: Option<String>,
+}
+
+async fn set(servers: &[Server<'_>], changes: &Settings, consent: &Consent, options: &Options) -> anyhow::Result<()> {
+    let mut before = Vec::new();
+    for server in servers {
+        let settings = server.settings().await.with_context(|| format!("nothing was changed, because of {server}"))?;
+        // Apache would answer with success, and do nothing.
+        if let Some(key) = changes.keys().find(|key| !settings.contains_key(*key)) {
+            let nearest = output::nearest(key, settings.keys().map(String::as_str));
+            let remedy =
+                nearest.map_or_else(|| "`sprocket config get` lists them".into(), |near| format!("is it {near}?"));
+            bail!("{server} has no setting {key:?}, so nothing was changed; {remedy}");
+        }
+        before.push(settings);
+    }
+    let shown = output::list(changes.iter().map(|(key, value)| format!("{key}={value}")));
+    consent.ask(format_args!("set {shown} on {}", output::list(servers)))?;
+
+    let mut made = Vec::new();
+    for (done, (server, before)) in servers.iter().zip(before).enumerate() {
+        server.change(changes).await.with_context(|| match done {
+            0 => format!("cannot change {server}"),
+            _ => format!("changed {}, but cannot change {server}", output::list(&servers[..done])),
+        })?;
+        let mut after = server.settings().await?;
+        let change = |key| Change { server: server.to_string(), key, from: before[key].clone(), to: after.remove(key) };
+        made.extend(changes.keys().map(String::as_str).map(change));
+    }
+    options.print(&made, |made| {
+        let mut table = Table::new(&["SERVER", "KEY", "FROM", "TO"]);
+        made.iter().for_each(|Change { server, key, from, to }| table.row(&[server, key, from, &or_dash(to.as_ref())]));
+        table
+    })
+}

@@ -1,0 +1,74 @@
+//! What can be wrong between a group's members.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::join_all;
+use sprocket_client::admin::{Cluster, Status};
+use sprocket_protocol::names;
+
+use super::Patient;
+use super::finding::{Finding, Kind};
+use crate::output::{self, count};
+
+pub(super) async fn examine(cluster: &Cluster, statuses: &[Status], patients: &[Patient], findings: &mut Vec<Finding>) {
+    let bar = output::counter("members of groups", patients.len() as u64);
+    for patient in bar.wrap_iter(patients.iter()) {
+        findings.extend(twins(patient).chain(idle(patient)).chain(dissent(cluster, statuses, patient).await));
+    }
+}
+
+fn twins(Patient { group, progress }: &Patient) -> impl Iterator<Item = Finding> {
+    progress.membership.members.iter().filter(|member| member.addresses.len() > 1).map(|member| {
+        let (addresses, id) = (output::list(&member.addresses), &member.client_id);
+        Kind::DuplicateClientId.found(
+            &group.name,
+            format!("The clients at {addresses} all call themselves {id}, so they take the same queues."),
+            "Give each an instanceName of its own. Containers often share an IP address and a process id.",
+        )
+    })
+}
+
+/// Each topic is shared out by itself, starting with the same member.
+fn idle(Patient { group, progress }: &Patient) -> Option<Finding> {
+    let topics = progress.queues.chunk_by(|left, right| left.topic == right.topic);
+    let topics = topics.filter(|queues| !queues[0].topic.starts_with(names::RETRY_PREFIX));
+    let (widest, members) = (topics.max_by_key(|queues| queues.len())?, progress.membership.members.len());
+    let (topic, queues) = (&widest[0].topic, widest.len());
+    (members > queues).then(|| {
+        Kind::IdleMembers.found(
+            &group.name,
+            format!("It has {members} members for {}, and a queue is read by one member.", count(queues, "queue")),
+            format!("Unless the others are spares, run `sprocket topic update {topic} --queues {members}`."),
+        )
+    })
+}
+
+async fn dissent(cluster: &Cluster, statuses: &[Status], Patient { group, progress }: &Patient) -> Option<Finding> {
+    let members = &progress.membership.members;
+    // Apache keeps one subscription for a whole group, even for one that broadcasts.
+    if members.len() < 2 || progress.membership.broadcasts && statuses.iter().all(Status::is_sprocket) {
+        return None;
+    }
+    let reports = join_all(members.iter().map(|member| cluster.self_report(&group.name, member))).await;
+    let mut camps = BTreeMap::new();
+    for (member, report) in members.iter().zip(reports) {
+        camps.extend(report.map(|report| (report.subscriptions, &member.client_id)));
+    }
+    let evidence = if camps.len() > 1 {
+        let camp = |(subscriptions, id)| format!("{id} subscribes to {}", output::list(subscriptions));
+        camps.into_iter().map(camp).collect::<Vec<_>>().join("; ") + ". Each misses what the other's queues get."
+    } else {
+        noted_by_broker(statuses, &group.name)?
+    };
+    let remedy = "Give all members the same topics and expressions, or give each kind a group of its own.";
+    Some(Kind::DifferentSubscriptions.found(&group.name, evidence, remedy))
+}
+
+/// Not every client says what it subscribes to, but Sprocket compares their heartbeats.
+fn noted_by_broker(statuses: &[Status], group: &str) -> Option<String> {
+    let figures = statuses.iter().flat_map(|status| &status.figures);
+    let conflicts = figures.filter(|(name, _)| name.starts_with("consumerConflict_"));
+    let start = format!("in group {group:?}, ");
+    let mut of_group = conflicts.filter_map(|(_, conflict)| conflict.strip_prefix(&start));
+    of_group.find(|conflict| conflict.contains(" subscribe differently")).map(|conflict| format!("{conflict}."))
+}

@@ -1,0 +1,96 @@
+//! `sprocket doctor`
+
+mod backlogs;
+mod finding;
+mod groups;
+mod servers;
+mod topics;
+
+use std::time::Duration;
+
+use anyhow::ensure;
+use sprocket_client::admin::{AdminError, Cluster, Group, Progress};
+
+use self::finding::{Finding, Severity};
+use super::options::Options;
+use crate::output::{self, count};
+use crate::time;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Of topics, only this one, even if it does not exist; of groups, only those that read it
+    #[arg(long)]
+    topic: Option<String>,
+    /// Of groups, only this one; of topics, only those that it reads
+    #[arg(long)]
+    group: Option<String>,
+    /// How long a message may wait for a group whose offset does not move
+    #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = time::parse_duration)]
+    patience: Duration,
+    /// How full a broker's disk may be
+    #[arg(long, value_name = "PERCENT", default_value_t = 85, value_parser = clap::value_parser!(u8).range(0..=100))]
+    disk_limit: u8,
+    #[command(flatten)]
+    options: Options,
+}
+
+/// A group, and how it was doing.
+struct Patient {
+    group: Group,
+    progress: Progress,
+}
+
+pub(super) async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let (cluster, mut findings) = (arguments.options.cluster().await?, Vec::new());
+    let statuses = servers::examine(&cluster, arguments.disk_limit, &mut findings).await;
+    let examined = async {
+        // Without a broker, the findings so far are all that there is to say.
+        if statuses.is_empty() {
+            return Ok(());
+        }
+        let patients = patients(&cluster, &arguments).await?;
+        topics::examine(&cluster, &arguments, &patients, &mut findings).await?;
+        groups::examine(&cluster, &statuses, &patients, &mut findings).await;
+        backlogs::examine(&cluster, &patients, arguments.patience, &mut findings).await
+    };
+    let examined: Result<(), AdminError> = examined.await;
+    if examined.is_ok() || !findings.is_empty() {
+        findings.sort_by_key(|finding| finding.severity);
+        arguments.options.print(&findings, |findings| match &findings[..] {
+            [] => "Found nothing wrong.".to_owned(),
+            _ => findings.iter().map(Finding::to_string).collect::<Vec<_>>().join("\n\n"),
+        })?;
+    }
+    examined?;
+    let problems = findings.iter().filter(|finding| finding.severity == Severity::Problem).count();
+    ensure!(problems == 0, "found {}", count(problems, "problem"));
+    let gaps = cluster.gaps();
+    gaps.iter().for_each(output::tell);
+    ensure!(gaps.iter().all(|gap| gap.is_covered), output::Incomplete);
+    Ok(())
+}
+
+async fn patients(cluster: &Cluster, arguments: &Arguments) -> Result<Vec<Patient>, AdminError> {
+    let groups = match &arguments.group {
+        Some(group) => vec![cluster.group(group).await?],
+        None => cluster.groups().await?,
+    };
+    let admit =
+        async |group: &Group| Ok(Patient { progress: cluster.progress(&group.name).await?, group: group.clone() });
+    let mut patients = output::each::<_, _, AdminError>("groups", &groups, admit).await?;
+    if let (Some(topic), None) = (&arguments.topic, &arguments.group) {
+        patients.retain(|patient| patient.topics().any(|read| read == topic));
+    }
+    Ok(patients)
+}
+
+impl Patient {
+    /// Those that it subscribes to, or has offsets in.
+    fn topics(&self) -> impl Iterator<Item = &String> {
+        self.subscribed().chain(self.progress.queues.iter().map(|queue| &queue.topic))
+    }
+
+    fn subscribed(&self) -> impl Iterator<Item = &String> {
+        self.progress.membership.subscriptions.iter().map(|subscription| &subscription.topic)
+    }
+}

@@ -1,0 +1,112 @@
+//! What can be wrong with name servers and brokers.
+
+use std::net::IpAddr;
+
+use futures_util::future::join_all;
+use sprocket_client::admin::{AdminError, Broker, Cluster, Settings, Status};
+
+use super::finding::{Finding, Kind};
+use crate::output;
+
+/// Returns the figures of the brokers that answer.
+pub(super) async fn examine(cluster: &Cluster, disk_limit: u8, findings: &mut Vec<Finding>) -> Vec<Status> {
+    findings.extend(cluster.name_servers().iter().filter_map(|server| {
+        let cause = format!("It does not answer ({}), so clients rely on the others.", server.brokers().err()?);
+        Some(Kind::NameServerDown.found(server.address(), cause, "Start it, or take it out of the list."))
+    }));
+    if cluster.brokers().next().is_none() {
+        findings.push(Kind::NoBrokers.found(
+            output::list(cluster.name_servers().iter().map(|server| server.address())),
+            "No broker is registered, so no topic has a route.",
+            "Start a broker, and check that its namesrvAddr or -n names these name servers.",
+        ));
+    }
+    let ask = async |broker| Ok::<_, AdminError>((cluster.status(broker).await?, cluster.settings(broker).await?));
+    let mut statuses = Vec::new();
+    for (broker, answer) in cluster.brokers().zip(join_all(cluster.brokers().map(ask)).await) {
+        findings.extend(partly_registered(cluster, broker).into_iter().chain(without_master(cluster, broker)));
+        match answer {
+            Ok((status, settings)) => {
+                findings.extend(impostor(broker, &settings).or_else(|| full_disk(broker, &status, disk_limit)));
+                statuses.push(status);
+            }
+            Err(error) => findings.push(unreachable(cluster, broker, &error)),
+        }
+    }
+    statuses
+}
+
+fn partly_registered(cluster: &Cluster, broker: &Broker) -> Option<Finding> {
+    // Sprocket's name servers may each give another address for a broker on their own machine.
+    let is_same = |known: &Broker| (&known.name, known.id) == (&broker.name, broker.id);
+    let unaware =
+        cluster.name_servers().iter().filter(|server| server.brokers().is_ok_and(|all| !all.iter().any(is_same)));
+    let unaware = Some(output::list(unaware.map(|server| server.address()))).filter(|list| !list.is_empty())?;
+    Some(Kind::PartlyRegistered.found(
+        broker,
+        format!("It is not registered with {unaware}, so whether a client finds its queues depends on whom it asks."),
+        "List every name server in its namesrvAddr. One that has just started learns of it within 30 s.",
+    ))
+}
+
+/// It is found once for a broker name, at its first slave.
+fn without_master(cluster: &Cluster, broker: &Broker) -> Option<Finding> {
+    let first = cluster.brokers().find(|other| other.name == broker.name)?;
+    (first == broker && !broker.is_master()).then(|| {
+        let cause = "Only its slaves are registered, so its queues can be read but take no messages.";
+        Kind::NoMaster.found(&broker.name, cause, "Start its master, the broker with brokerId=0, or promote a slave.")
+    })
+}
+
+fn unreachable(cluster: &Cluster, broker: &Broker, error: &AdminError) -> Finding {
+    let is_private =
+        is_loopback(&broker.address) && !cluster.name_servers().iter().all(|server| is_loopback(server.address()));
+    let reason = if is_private {
+        "That is a loopback address, which works only on its own machine"
+    } else {
+        "It may be down, or behind NAT, a container's network or a firewall"
+    };
+    Kind::UnreachableAddress.found(
+        broker,
+        format!("Clients are sent to {}, which does not work from here ({error}). {reason}.", broker.address),
+        "If it is up, set brokerIP1 (for `sprocket serve`, --advertise) to an address that clients can reach.",
+    )
+}
+
+fn is_loopback(address: &str) -> bool {
+    let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+fn impostor(broker: &Broker, settings: &Settings) -> Option<Finding> {
+    let found = settings.get("brokerName").filter(|name| **name != broker.name)?;
+    Some(Kind::WrongAddress.found(
+        broker,
+        format!("Clients are sent to {}, but the broker there is {found}, which gets its messages.", broker.address),
+        "Give each broker a brokerIP1 and listenPort of its own, and publish that port under the same number.",
+    ))
+}
+
+fn full_disk(broker: &Broker, status: &Status, limit: u8) -> Option<Finding> {
+    let percent = status.disk_used.map(|used| used * 100.0).filter(|percent| *percent > limit.into())?;
+    let outlook = match status.is_sprocket() {
+        true => "Sends are refused once less than 5% or 1 GiB is free, whichever is less",
+        false => "By default Apache deletes unexpired messages above 85%, and refuses sends above 90%",
+    };
+    Some(Kind::DiskNearlyFull.found(
+        broker,
+        format!("The disk of its commit log is {percent:.0}% full. {outlook}."),
+        "Free or add space, or keep messages for fewer hours with `sprocket config set fileReservedTime=HOURS`.",
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn loopback_is_known_in_each_spelling() {
+        assert!(["127.0.0.1:1", "localhost:1", "[::1]:1", "::1:1"].into_iter().all(is_loopback));
+        assert!(!["192.0.2.1:1", "mq.example:1"].into_iter().any(is_loopback));
+    }
+}

@@ -1,0 +1,80 @@
+//! Printing messages that have been found.
+
+use std::collections::BTreeMap;
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::Context;
+use serde::Serialize;
+use sprocket_client::admin::{Cluster, Fate, StoredMessage};
+
+use super::Form;
+use crate::commands::options::Options;
+use crate::output::{self, MessageView, Table, or_dash};
+use crate::{terminal, time};
+
+pub(super) fn listed(messages: &[StoredMessage], options: &Options) -> anyhow::Result<()> {
+    options.print(&messages.iter().map(MessageView::from).collect::<Vec<_>>(), |_| {
+        let mut table = Table::new(&["ID", "STORED", "BROKER", ">QUEUE", ">OFFSET", "TAG", "BODY"]);
+        for message @ StoredMessage { stored_at, broker, queue, offset, .. } in messages {
+            let (stored, tag) = (time::shown(*stored_at), or_dash(message.tag()));
+            table.row(&[&message.id(), &stored, broker, queue, offset, &tag, &output::preview(message)]);
+        }
+        table
+    })
+}
+
+#[derive(Serialize)]
+struct Detail<'a> {
+    #[serde(flatten)]
+    message: MessageView<'a>,
+    groups: BTreeMap<String, Fate>,
+}
+
+/// `copies` are of one message, and there is at least one.
+pub(super) async fn in_full(
+    cluster: &Cluster,
+    copies: &[StoredMessage],
+    form: &Form,
+    options: &Options,
+) -> anyhow::Result<()> {
+    if form.body {
+        let body = copies[0].body().context("the body does not decompress")?;
+        let mut stdout = io::stdout();
+        return match stdout.is_terminal() {
+            true => output::print(lines(&body)),
+            false => output::unless_reader_left(stdout.write_all(&body).and_then(|()| stdout.flush())),
+        };
+    }
+    let mut details = Vec::new();
+    for copy in copies {
+        details.push(Detail { message: copy.into(), groups: cluster.fates(copy).await?.into_iter().collect() });
+    }
+    options.print(&details, |details| {
+        copies.iter().zip(details).map(|(copy, detail)| sheet(copy, &detail.groups)).collect::<Vec<_>>().join("\n\n")
+    })
+}
+
+fn sheet(message: &StoredMessage, groups: &BTreeMap<String, Fate>) -> String {
+    let StoredMessage { offset_id, topic, broker, queue, offset, stored_at, born_at, born_on, retries, .. } = message;
+    let mut table = Table::new(&["id", message.id()]);
+    table.row(&[&"offset id", offset_id]);
+    table.row(&[&"topic", topic]);
+    table.row(&[&"place", &format_args!("{broker}, queue {queue}, offset {offset}")]);
+    table.row(&[&"sent", &format_args!("{} from {born_on}", time::shown(*born_at))]);
+    table.row(&[&"stored", &time::shown(*stored_at)]);
+    table.row(&[&"retries", retries]);
+    for (name, value) in &message.properties {
+        table.row(&[&"property", &format_args!("{name}={value}")]);
+    }
+    for (group, fate) in groups {
+        table.row(&[&"group", &format_args!("{group}: {fate}")]);
+    }
+    let body =
+        message.body().map_or_else(|cause| format!("(the body does not decompress: {cause})"), |body| lines(&body));
+    format!("{table}\n\n{body}")
+}
+
+/// With its line breaks, and no other control character.
+fn lines(body: &[u8]) -> String {
+    body.split(|byte| *byte == b'\n').map(terminal::escaped).collect::<Vec<_>>().join("\n")
+}
