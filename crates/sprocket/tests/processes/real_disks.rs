@@ -9,9 +9,10 @@ use std::time::Instant;
 use sprocket_protocol::Status;
 use tempfile::TempDir;
 
+use crate::cli::site::Outcome;
 use crate::kills::BUSY_STORE;
 use crate::ledger::Ledger;
-use crate::running::{Running, serve, wait_until};
+use crate::running::{Running, serve, sprocket, wait_until};
 
 struct Mount(TempDir);
 
@@ -85,6 +86,8 @@ async fn a_broker_that_fills_its_volume_stops_short_and_loses_nothing() {
     assert_eq!(ledger.send(&broker).await, Some(Status::SERVICE_NOT_AVAILABLE));
     assert!(ledger.len() > 10_000, "only {} messages fit", ledger.len());
     assert_eq!(ledger.audit(&server).await, 0);
+    let diagnosis = Outcome::of(sprocket().args(["doctor", "-n", server.address("name server")]));
+    assert!(diagnosis.code == 1 && diagnosis.out.contains("disk-nearly-full"), "{diagnosis:?}");
     assert!(server.terminate().success());
 }
 

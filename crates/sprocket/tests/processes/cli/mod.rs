@@ -1,0 +1,11 @@
+//! The commands that are clients of a cluster.
+
+mod config;
+mod doctor;
+mod groups;
+mod messages;
+mod outages;
+pub(crate) mod site;
+mod stand_ins;
+mod terminal;
+mod topics;
