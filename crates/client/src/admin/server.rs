@@ -3,14 +3,15 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use sprocket_protocol::requests::GetRunningInfo;
 use sprocket_protocol::{Content, DecodeError, Request};
 use sprocket_remoting::Response;
 
 use crate::Error;
 use crate::remote::Remote;
 
-/// Longer than a broker waits for a consumer whose answer it passes on.
-const TIMEOUT: Duration = Duration::from_secs(12);
+/// How long a broker waits for a consumer whose answer it passes on.
+const RELAY_WAIT: Duration = Duration::from_secs(10);
 
 pub(super) struct Server {
     remote: Arc<Remote>,
@@ -42,7 +43,8 @@ impl Server {
         if let Some(error) = self.silence.get() {
             return Err(error.clone());
         }
-        self.remote.exchange(request, TIMEOUT).await.inspect_err(|error| {
+        let relay_wait = if R::CODE == GetRunningInfo::CODE { RELAY_WAIT } else { Duration::ZERO };
+        self.remote.exchange(request, self.remote.timeout.saturating_add(relay_wait)).await.inspect_err(|error| {
             if matches!(error, Error::Network { .. }) {
                 self.silence.get_or_init(|| error.clone());
             }

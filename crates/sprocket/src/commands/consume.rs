@@ -1,17 +1,18 @@
 //! `sprocket consume`
 
 use std::io::{self, ErrorKind, IsTerminal};
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Context;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
-use sprocket_client::{Consumer, StartFrom};
+use sprocket_client::{Consumer, Received, Selector, StartFrom};
 use tokio::io::{AsyncWriteExt, Stdout};
 
-use super::Cluster;
+use super::options::Options;
+use crate::output::{MessageView, json_line};
 use crate::signals::StopSignal;
-use crate::terminal;
+use crate::{terminal, time};
 
 /// How long after a stop signal a line that is half printed may take.
 const LAST_LINE_GRACE: Duration = Duration::from_secs(1);
@@ -23,44 +24,61 @@ pub(crate) struct Arguments {
     /// The consumer group, whose offsets move past each message that is printed
     #[arg(long)]
     group: String,
-    /// Where to start in a queue that the group has not read before
-    #[arg(long, value_enum, default_value_t = Start::Last)]
-    from: Start,
+    /// Where to start in a queue that the group has not read before: first, last, or a time such as '10m ago'
+    #[arg(long, value_name = "POSITION", default_value = "last", value_parser = parse_start)]
+    from: StartFrom,
+    /// Only messages with this tag; may be repeated. The group passes over the others
+    #[arg(long = "tag", value_name = "TAG")]
+    tags: Vec<String>,
+    /// Only messages whose properties meet this SQL92 condition
+    #[arg(long, value_name = "CONDITION", conflicts_with = "tags")]
+    sql: Option<String>,
     /// Stop after this many messages
     #[arg(long, value_name = "N")]
     count: Option<u64>,
+    /// Stop when no message has come for this long
+    #[arg(long, value_name = "DURATION", value_parser = time::parse_duration)]
+    idle: Option<Duration>,
     #[command(flatten)]
-    cluster: Cluster,
+    options: Options,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Start {
-    First,
-    Last,
+fn parse_start(text: &str) -> Result<StartFrom, String> {
+    match text {
+        "first" => Ok(StartFrom::First),
+        "last" => Ok(StartFrom::Last),
+        _ => match time::parse_time(text) {
+            Ok(time) => Ok(StartFrom::Time(UNIX_EPOCH + Duration::from_millis(time.max(0) as u64))),
+            Err(expected) => Err(format!("{expected}; or first or last")),
+        },
+    }
 }
 
 pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::Result<()> {
-    let start_from = match arguments.from {
-        Start::First => StartFrom::First,
-        Start::Last => StartFrom::Last,
+    let selector = match &arguments.sql {
+        Some(condition) => Selector::sql(condition),
+        None if arguments.tags.is_empty() => Selector::all(),
+        None => Selector::tags(&arguments.tags),
     };
-    let builder = Consumer::builder(arguments.cluster.namesrv, arguments.group).subscribe(arguments.topic);
-    let Some(started) = stop.or(builder.start_from(start_from).start()).await else { return Ok(()) };
+    let builder = Consumer::builder(arguments.options.endpoint(), &arguments.group).select(&arguments.topic, selector);
+    let Some(started) = stop.or(builder.start_from(arguments.from).start()).await else { return Ok(()) };
     let mut consumer = started?;
-    let printed = print_messages(&mut consumer, arguments.count.unwrap_or(u64::MAX), &mut stop).await;
+    let printed = print_messages(&mut consumer, &arguments, &mut stop).await;
     let committed = consumer.stop().await.context("the last messages printed may be delivered again");
     printed.and(committed)
 }
 
-async fn print_messages(consumer: &mut Consumer, count: u64, stop: &mut StopSignal) -> anyhow::Result<()> {
-    let mut output = Output { stdout: tokio::io::stdout(), is_terminal: io::stdout().is_terminal() };
+async fn print_messages(consumer: &mut Consumer, arguments: &Arguments, stop: &mut StopSignal) -> anyhow::Result<()> {
+    let (stdout, is_terminal) = (tokio::io::stdout(), io::stdout().is_terminal());
+    let mut output = Output { stdout, is_terminal, json: arguments.options.json };
     let mut hangup = std::pin::pin!(reader_gone());
-    for _ in 0..count {
+    for _ in 0..arguments.count.unwrap_or(u64::MAX) {
         let delivery = tokio::select! {
             biased;
             () = stop.wait() => break,
             () = &mut hangup => break,
             delivery = consumer.receive() => delivery?,
+            () = tokio::time::sleep(arguments.idle.unwrap_or_default()), if arguments.idle.is_some() => break,
         };
         let out_of_patience = async {
             stop.wait().await;
@@ -68,7 +86,7 @@ async fn print_messages(consumer: &mut Consumer, count: u64, stop: &mut StopSign
         };
         tokio::select! {
             biased;
-            printed = output.print(delivery.body()) => match printed {
+            printed = output.print(&delivery) => match printed {
                 Ok(()) => delivery.acknowledge(),
                 Err(cause) if cause.kind() == ErrorKind::BrokenPipe => break,
                 Err(cause) => return Err(cause).context("cannot write to standard output"),
@@ -83,11 +101,16 @@ async fn print_messages(consumer: &mut Consumer, count: u64, stop: &mut StopSign
 struct Output {
     stdout: Stdout,
     is_terminal: bool,
+    json: bool,
 }
 
 impl Output {
-    async fn print(&mut self, body: &[u8]) -> io::Result<()> {
-        let mut line = if self.is_terminal { terminal::escaped(body).into_bytes() } else { body.to_vec() };
+    async fn print(&mut self, message: &Received) -> io::Result<()> {
+        let mut line = match self {
+            Self { json: true, .. } => json_line(&MessageView::from(message)).into_bytes(),
+            Self { is_terminal: true, .. } => terminal::escaped(message.body()).into_bytes(),
+            _ => message.body().to_vec(),
+        };
         line.push(b'\n');
         self.stdout.write_all(&line).await?;
         self.stdout.flush().await

@@ -1,5 +1,6 @@
 //! The subcommands, one to a file or directory.
 
+mod bench;
 mod broker;
 mod cluster;
 mod completions;
@@ -39,6 +40,8 @@ pub(crate) enum Command {
     Cluster(cluster::Arguments),
     /// Show or change the settings of running servers
     Config(config::Arguments),
+    /// Measure throughput and latency, against any RocketMQ server
+    Bench(bench::Arguments),
     /// Look for the usual causes of lost routes, missing messages and growing backlogs
     Doctor(doctor::Arguments),
     /// Verify, print or repair a store directory
@@ -63,17 +66,10 @@ impl Command {
             Self::Group(arguments) => group::run(arguments).await,
             Self::Message(arguments) => message::run(arguments).await,
             Self::Config(arguments) => config::run(arguments).await,
+            Self::Bench(arguments) => bench::run(arguments, stop()?).await,
             Self::Doctor(arguments) => doctor::run(arguments).await,
             Self::Completions(arguments) => completions::run(&arguments),
             Self::Store(command) => store::run(command, stop()?).await,
         }
     }
-}
-
-/// How the commands that are clients find the cluster.
-#[derive(clap::Args)]
-struct Cluster {
-    /// The name servers, separated by ; or ,
-    #[arg(short, long, value_name = "HOST:PORT", env = "NAMESRV_ADDR", default_value = "127.0.0.1:9876")]
-    namesrv: String,
 }

@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
 use serde::Serialize;
+use sprocket_client::Endpoint;
 use sprocket_client::admin::{Admin, AdminError, Cluster};
 
 use crate::output::{self, Incomplete};
+use crate::time;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Common options")]
@@ -16,15 +19,22 @@ pub(super) struct Options {
     /// The name servers, separated by ; or ,
     #[arg(short, long, global = true, value_name = "HOST:PORT")]
     #[arg(env = "NAMESRV_ADDR", default_value = "127.0.0.1:9876")]
-    pub(super) namesrv: String,
+    namesrv: String,
+    /// How long a server may take to answer
+    #[arg(long, global = true, value_name = "DURATION", default_value = "10s", value_parser = time::parse_duration)]
+    pub(super) timeout: Duration,
     /// Print JSON, for scripts
     #[arg(long, global = true)]
     pub(super) json: bool,
 }
 
 impl Options {
+    pub(super) fn endpoint(&self) -> Endpoint {
+        Endpoint::new(&self.namesrv).timeout(self.timeout)
+    }
+
     pub(super) async fn cluster(&self) -> anyhow::Result<Cluster> {
-        Ok(Admin::new(&self.namesrv)?.cluster().await?)
+        Ok(Admin::new(self.endpoint())?.cluster().await?)
     }
 
     /// Does `work`, and then names the brokers that it had to do without.

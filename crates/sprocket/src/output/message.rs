@@ -1,9 +1,11 @@
 //! One message, in the same shape whichever command found it.
 
 use std::collections::BTreeMap;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
+use sprocket_client::Received;
 use sprocket_client::admin::StoredMessage;
 use sprocket_protocol::Millis;
 
@@ -59,6 +61,27 @@ impl<'a> From<&'a StoredMessage> for MessageView<'a> {
             keys: message.keys().collect(),
             properties: message.properties.iter().map(|(name, value)| (&**name, &**value)).collect(),
             body: message.body().map_or_else(|cause| Body::Unreadable(cause.to_string()), |body| Body::new(&body)),
+        }
+    }
+}
+
+impl<'a> From<&'a Received> for MessageView<'a> {
+    fn from(message: &'a Received) -> Self {
+        let millis = |time: SystemTime| time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as Millis);
+        Self {
+            id: message.id(),
+            offset_id: message.offset_id(),
+            topic: message.topic(),
+            broker: message.queue().broker(),
+            queue: message.queue().id(),
+            offset: message.offset(),
+            born_at: millis(message.born_at()),
+            stored_at: millis(message.stored_at()),
+            retries: message.retries().into(),
+            tag: message.tag(),
+            keys: message.keys().collect(),
+            properties: message.properties().collect(),
+            body: Body::new(message.body()),
         }
     }
 }

@@ -11,7 +11,7 @@ use anyhow::Context;
 use serde::Serialize;
 
 pub(crate) use self::message::{MessageView, preview};
-pub(crate) use self::progress::{counter, each, for_a_while};
+pub(crate) use self::progress::{counter, each, for_a_while, tally};
 pub(crate) use self::table::{Table, or_dash};
 use crate::terminal;
 

@@ -7,8 +7,16 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 /// It vanishes when it is dropped.
 pub(crate) fn counter(doing: &'static str, total: u64) -> ProgressBar {
-    let style = ProgressStyle::with_template("{prefix} {wide_bar} {human_pos} of {human_len} {msg}");
-    let bar = ProgressBar::new(total).with_style(style.expect("the template is valid")).with_prefix(doing);
+    started(ProgressBar::new(total).with_prefix(doing), "{prefix} {wide_bar} {human_pos} of {human_len} {msg}")
+}
+
+/// The same for work whose end is not known.
+pub(crate) fn tally(done: &'static str) -> ProgressBar {
+    started(ProgressBar::no_length().with_prefix(done), "{spinner} {human_pos} {prefix}")
+}
+
+fn started(bar: ProgressBar, template: &str) -> ProgressBar {
+    bar.set_style(ProgressStyle::with_template(template).expect("the template is valid"));
     bar.enable_steady_tick(Duration::from_millis(200));
     bar.with_finish(ProgressFinish::AndClear)
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use sprocket_client::admin::{AdminError, Cluster, Group, Progress};
 
-use self::finding::{Finding, Severity};
+use self::finding::{Finding, Kind, Severity};
 use super::options::Options;
 use crate::output::{self, count};
 use crate::time;
@@ -44,8 +44,8 @@ pub(super) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let (cluster, mut findings) = (arguments.options.cluster().await?, Vec::new());
     let statuses = servers::examine(&cluster, arguments.disk_limit, &mut findings).await;
     let examined = async {
-        // Without a broker, the findings so far are all that there is to say.
-        if statuses.is_empty() {
+        // Brokers are asked next, and one that answers under another's name would only mislead.
+        if statuses.is_empty() || findings.iter().any(|finding| matches!(finding.kind, Kind::WrongAddress)) {
             return Ok(());
         }
         let patients = patients(&cluster, &arguments).await?;

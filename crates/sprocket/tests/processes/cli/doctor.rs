@@ -20,7 +20,11 @@ const ANY_DISK: &str = "doctor --disk-limit 100";
 fn finds(site: &Site, line: &str, (kind, subject): (&str, &str), words: &[&str]) {
     let outcome = site.run(&format!("{line} --json"));
     let findings = outcome.json();
-    assert_eq!([column(&findings, "kind"), column(&findings, "subject")], [json!([kind]), json!([subject])], "{findings}");
+    assert_eq!(
+        [column(&findings, "kind"), column(&findings, "subject")],
+        [json!([kind]), json!([subject])],
+        "{findings}"
+    );
     assert_eq!(outcome.code, i32::from(findings[0]["severity"] == "problem"));
     let text = site.run(line).out;
     assert!(words.iter().chain([&kind]).all(|word| text.contains(word)), "{text}");

@@ -1,5 +1,6 @@
 //! The commands that are clients of a cluster.
 
+mod bench;
 mod config;
 mod doctor;
 mod groups;
@@ -9,3 +10,4 @@ pub(crate) mod site;
 mod stand_ins;
 mod terminal;
 mod topics;
+mod traffic;

@@ -11,7 +11,9 @@ async fn without_one_broker_the_rest_is_shown_and_the_exit_status_says_so() {
     site.ok("topic create t --queues 2");
     site.commit("g", ("t", 0), 0).await;
     let _down = site.register("b", 0, &closed.address).await;
-    for line in ["cluster", "topic list", "topic describe t", "group list", "group lag g", "message time t", "config get"] {
+    for line in
+        ["cluster", "topic list", "topic describe t", "group list", "group lag g", "message time t", "config get"]
+    {
         let outcome = site.run(line);
         assert!(outcome.code == 3 && outcome.errors.contains(&closed.address), "{line}: {outcome:?}");
         assert!(!outcome.out.is_empty(), "{line}: {outcome:?}");
@@ -27,7 +29,10 @@ async fn a_change_that_needs_a_broker_which_is_down_is_not_begun() {
     site.ok("topic create t --queues 2");
     site.store(0, ("t", 0), "", b"x").await;
     site.commit("g", ("t", 0), 0).await;
-    let snapshot = || ["topic list", "group list", "config get --broker a"].map(|line| site.run(line).out.replace(char::is_numeric, ""));
+    let snapshot = || {
+        ["topic list", "group list", "config get --broker a"]
+            .map(|line| site.run(line).out.replace(char::is_numeric, ""))
+    };
     let (before, _down) = (snapshot(), site.register("b", 0, &closed.address).await);
     let changes = [
         "topic create u",

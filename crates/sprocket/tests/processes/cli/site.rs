@@ -49,7 +49,8 @@ impl Site {
     pub(crate) fn new(brokers: &[&str]) -> Self {
         let directory = tempfile::tempdir().unwrap();
         let (file, values) = (directory.path().join("namesrv.conf"), directory.path().join("kv.json"));
-        std::fs::write(&file, format!("bindAddress=127.0.0.1\nlistenPort=0\nkvConfigPath={}", values.display())).unwrap();
+        std::fs::write(&file, format!("bindAddress=127.0.0.1\nlistenPort=0\nkvConfigPath={}", values.display()))
+            .unwrap();
         let name_server = Running::start(sprocket().args(["namesrv", "-c"]).arg(file));
         let mut site = Self { name_server, brokers: Vec::new(), directory };
         brokers.iter().for_each(|name| site.add_broker(name, ""));
@@ -103,7 +104,13 @@ impl Site {
     }
 
     /// Stores a message just as it is given. `properties` are `NAME=value`, separated by `;`.
-    pub(crate) async fn store(&self, broker: usize, (topic, queue): (&str, i32), properties: &str, body: &[u8]) -> MessageId {
+    pub(crate) async fn store(
+        &self,
+        broker: usize,
+        (topic, queue): (&str, i32),
+        properties: &str,
+        body: &[u8],
+    ) -> MessageId {
         let message = SendMessage {
             producer_group: "producers",
             topic,
@@ -130,6 +137,7 @@ impl Site {
 
     /// Makes a dead letter of a message on the first broker.
     pub(crate) async fn give_up(&self, group: &str, message: MessageId) {
-        self.tell(0, SendBack { group, offset: message.offset, delay_level: -1, max_reconsume_times: None }).await;
+        self.tell(0, SendBack { group, topic: "", offset: message.offset, delay_level: -1, max_reconsume_times: None })
+            .await;
     }
 }

@@ -64,16 +64,30 @@ impl Site {
     }
 
     /// The same, but it says that it has queue 0 of broker `a`, and that its expression is `reported`.
-    pub(super) async fn join_and_report(&self, group: &str, client_id: &str, (topic, tags): (&str, &str), reported: &str) -> Link {
+    pub(super) async fn join_and_report(
+        &self,
+        group: &str,
+        client_id: &str,
+        (topic, tags): (&str, &str),
+        reported: &str,
+    ) -> Link {
         let queues = format!(r#""mqTable":{{{{"brokerName":"a","queueId":0,"topic":"{topic}"}}:{{"locked":false}}}}"#);
         let report = format!(r#"{{{queues},"subscriptionSet":[{{"subString":"{reported}","topic":"{topic}"}}]}}"#);
         self.join_with(Arc::new(Candid(report)), group, client_id, (topic, tags)).await
     }
 
-    async fn join_with(&self, service: Arc<dyn Service>, group: &str, client_id: &str, (topic, tags): (&str, &str)) -> Link {
+    async fn join_with(
+        &self,
+        service: Arc<dyn Service>,
+        group: &str,
+        client_id: &str,
+        (topic, tags): (&str, &str),
+    ) -> Link {
         let subscription = SubscriptionData { topic: topic.into(), sub_string: tags.into(), ..Default::default() };
-        let consumer = ConsumerData { group_name: group.into(), subscription_data_set: vec![subscription], ..Default::default() };
-        let data = HeartbeatData { client_id: client_id.into(), consumer_data_set: vec![consumer], ..Default::default() };
+        let consumer =
+            ConsumerData { group_name: group.into(), subscription_data_set: vec![subscription], ..Default::default() };
+        let data =
+            HeartbeatData { client_id: client_id.into(), consumer_data_set: vec![consumer], ..Default::default() };
         let link = Link::new(self.brokers[0].address("broker"), service);
         assert_eq!(ask(&link, Heartbeat { data }).await.unwrap().header.code, 0);
         link

@@ -17,7 +17,8 @@ fn at_a_terminal(mut command: Command, typed: &str) -> (bool, String) {
     grantpt(&screen).and_then(|()| unlockpt(&screen)).unwrap();
     let name = ptsname(&screen, Vec::new()).unwrap();
     let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let device = File::from(rustix::fs::open(std::ffi::OsStr::from_bytes(name.as_bytes()), flags, Mode::empty()).unwrap());
+    let device =
+        File::from(rustix::fs::open(std::ffi::OsStr::from_bytes(name.as_bytes()), flags, Mode::empty()).unwrap());
     let mut child = command.stdin(device.try_clone().unwrap()).stdout(device).spawn().unwrap();
     drop(command);
     let (mut screen, mut shown) = (File::from(screen), Vec::new());

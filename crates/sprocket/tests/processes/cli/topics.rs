@@ -11,7 +11,9 @@ fn a_topic_on_a_whole_cluster_has_its_queues_spread_evenly() {
         counts.sort_unstable();
         counts
     };
-    for (options, expected) in [("usual", &[8, 8, 8][..]), ("eight --queues 8", &[2, 3, 3]), ("two --queues 2", &[1, 1])] {
+    for (options, expected) in
+        [("usual", &[8, 8, 8][..]), ("eight --queues 8", &[2, 3, 3]), ("two --queues 2", &[1, 1])]
+    {
         site.ok(&format!("topic create {options}"));
         assert_eq!(counts(options.split(' ').next().unwrap()), expected);
     }

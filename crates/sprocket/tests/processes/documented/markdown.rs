@@ -14,7 +14,8 @@ impl Shown {
     /// For each `sprocket` in the line, the words that follow it.
     pub(super) fn invocations(&self) -> Vec<Vec<&str>> {
         let commands = self.text.split(" | ").flat_map(|piped| piped.split(" && ")).flat_map(|part| part.split("$("));
-        let words = commands.map(|command| command.split_whitespace().skip_while(|word| word.contains('=')).collect::<Vec<_>>());
+        let words = commands
+            .map(|command| command.split_whitespace().skip_while(|word| word.contains('=')).collect::<Vec<_>>());
         words.filter_map(|words| Some(words.strip_prefix(&["sprocket"])?.to_vec())).collect()
     }
 }

@@ -86,7 +86,8 @@ fn check_against_help(shown: &Shown) -> Result<(), String> {
         let is_lower_case = |word: &&&str| word.starts_with(|letter: char| letter.is_ascii_lowercase());
         let mut paths = vec![Vec::new()];
         for word in words.iter().take_while(is_lower_case).take(2) {
-            let longer = |path: &Vec<_>| word.split(r"\|").map(|choice| [&path[..], &[choice]].concat()).collect::<Vec<_>>();
+            let longer =
+                |path: &Vec<_>| word.split(r"\|").map(|choice| [&path[..], &[choice]].concat()).collect::<Vec<_>>();
             paths = paths.iter().flat_map(longer).collect();
         }
         for path in paths {
@@ -94,7 +95,8 @@ fn check_against_help(shown: &Shown) -> Result<(), String> {
             if help.code != 0 {
                 return Err(help.errors);
             }
-            let mut options = words.iter().map(|word| word.trim_matches(['[', ']'])).filter(|word| word.starts_with('-'));
+            let mut options =
+                words.iter().map(|word| word.trim_matches(['[', ']'])).filter(|word| word.starts_with('-'));
             if let Some(option) = options.find(|option| !help.out.split([' ', ',', '\n']).any(|word| word == *option)) {
                 return Err(format!("its --help has no {option}"));
             }
@@ -149,7 +151,8 @@ fn run(site: &Site, shown: &Shown) -> Result<(), String> {
     let mut shell = Command::new("bash");
     shell.args(["-c", &script]).current_dir(home).process_group(0).envs(ENVIRONMENT.iter().copied());
     shell.env("BINARY", sprocket().get_program()).env("HOME", home).env("NAMESRV_ADDR", site.address());
-    let mut child = shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(fs::File::create(&log).unwrap()).spawn().unwrap();
+    let mut child =
+        shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(fs::File::create(&log).unwrap()).spawn().unwrap();
 
     let (group, mut output) = (Pid::from_child(&child), BufReader::new(child.stdout.take().unwrap()));
     let (ended, has_ended) = mpsc::channel::<()>();

@@ -38,7 +38,8 @@ pub(super) const RECIPES: &[Recipe] = &[
 ];
 
 /// Every server that a command starts gets these, whatever its settings file says.
-pub(super) const ENVIRONMENT: &[(&str, &str)] = &[("SPROCKET_LISTEN_PORT", "0"), ("SPROCKET_BIND_ADDRESS", "127.0.0.1")];
+pub(super) const ENVIRONMENT: &[(&str, &str)] =
+    &[("SPROCKET_LISTEN_PORT", "0"), ("SPROCKET_BIND_ADDRESS", "127.0.0.1")];
 
 /// What stands in for the addresses in the documents. `{namesrv}` is the stage's name server.
 pub(super) const ADDRESSES: &[(&str, &str)] = &[("127.0.0.1:9876", "{namesrv}"), ("10.0.0.5", "127.0.0.1")];
@@ -50,7 +51,8 @@ pub(super) async fn set() -> Site {
     let site = Site::new(&["broker-a"]);
     site.ok("topic create orders --queues 4");
     for number in 0..4 {
-        let properties = format!("UNIQ_KEY=7F00000130391F8B4C2A05F5E100000{number};KEYS=order-{number};TAGS=paid;total=250");
+        let properties =
+            format!("UNIQ_KEY=7F00000130391F8B4C2A05F5E100000{number};KEYS=order-{number};TAGS=paid;total=250");
         let stored = site.store(0, ("orders", 0), &properties, format!("order {number} paid").as_bytes()).await;
         if number == 0 {
             site.give_up("billing", stored).await;
