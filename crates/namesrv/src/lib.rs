@@ -1,7 +1,8 @@
 //! The name server. Brokers tell it which topics they hold, and clients ask it where a topic is.
 //!
 //! Routes live in memory only, as brokers register again every 30 s. The key-value table and the settings live in
-//! files, and a change to either is answered once it has been saved.
+//! files, and a change to either is answered once it has been saved. A name server may also house a member of the
+//! controller, with which it shares nothing but the process.
 
 mod address;
 mod changes;
@@ -15,6 +16,7 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use sprocket_controller::{Controller, Roster};
 use sprocket_remoting::{BindError, Limits, Listener, PeerId, Server};
 use sprocket_settings::NamesrvSettings;
 use tokio::task::JoinHandle;
@@ -28,6 +30,8 @@ use crate::values::Values;
 pub enum StartError {
     #[error(transparent)]
     Bind(#[from] BindError),
+    #[error(transparent)]
+    Controller(#[from] sprocket_controller::StartError),
     #[error("cannot read the key-value file {path}: {cause}; check its permissions, or point kvConfigPath elsewhere")]
     UnreadableValues { path: PathBuf, cause: std::io::Error },
     #[error("the key-value file {path} is damaged: {cause}; restore it, or move it away to start without its values")]
@@ -39,6 +43,7 @@ pub struct NameServer {
     address: SocketAddr,
     server: Server,
     saver: JoinHandle<()>,
+    controller: Option<Controller>,
 }
 
 impl NameServer {
@@ -51,27 +56,44 @@ impl NameServer {
             connections: settings.max_connections,
             idle_timeout: settings.server_channel_max_idle_time_seconds,
         };
+        let controller = settings.enable_controller_in_namesrv.then(|| start_controller(&settings)).transpose()?;
 
         let routes = Arc::default();
         tokio::spawn(expire_brokers(Arc::downgrade(&routes), settings.scan_not_active_broker_interval));
         let configuration = Arc::new(Mutex::new(Configuration { settings, values }));
         let (changes, saver) = Saver::start(configuration.clone(), settings_file);
         let server = Server::start([listener], Arc::new(Handlers { routes, configuration, changes }), limits);
-        Ok(Self { address, server, saver })
+        Ok(Self { address, server, saver, controller })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
+    pub fn controller_address(&self) -> Option<SocketAddr> {
+        self.controller.as_ref().map(Controller::address)
+    }
+
     /// Returns once the port is free, the connections are closed and every accepted change is saved.
     pub async fn stop(self) {
         self.server.stop().await;
+        if let Some(controller) = self.controller {
+            controller.stop().await;
+        }
         // The saver ends when the last connection has let go of the handlers.
         if let Err(cause) = self.saver.await {
             tracing::error!("saving changes ended abnormally: {cause}");
         }
     }
+}
+
+fn start_controller(settings: &NamesrvSettings) -> Result<Controller, sprocket_controller::StartError> {
+    let roster = Roster {
+        group: settings.controller_group.clone().unwrap_or_default(),
+        name: settings.controller_self_id.clone().unwrap_or_default(),
+        peers: settings.controller_peers.clone(),
+    };
+    Controller::start(roster, settings.bind_address, &settings.controller_directory())
 }
 
 async fn expire_brokers(routes: Weak<Mutex<RouteTable<PeerId>>>, period: Duration) {

@@ -20,6 +20,12 @@ use crate::outbox::Outbox;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PeerId(u64);
 
+impl From<PeerId> for u64 {
+    fn from(id: PeerId) -> Self {
+        id.0
+    }
+}
+
 pub struct Peer {
     pub id: PeerId,
     pub address: SocketAddr,

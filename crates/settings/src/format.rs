@@ -258,7 +258,7 @@ impl Format<Hours> for HourList {
     }
 }
 
-fn list_items(text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn list_items(text: &str) -> impl Iterator<Item = &str> {
     text.split([';', ',']).map(str::trim).filter(|item| !item.is_empty())
 }
 

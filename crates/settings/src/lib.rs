@@ -11,6 +11,7 @@ mod file;
 mod foreign;
 mod format;
 mod namesrv;
+mod peers;
 mod properties;
 #[cfg(test)]
 mod reference;

@@ -1,10 +1,12 @@
 //! The name server's settings.
 
+use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::format::{Flag, Format, Ip, Location, MILLIS, Number, POSITIVE, SECONDS};
+use crate::format::{DOTTED_NAME, Flag, Format, Ip, Location, MILLIS, Number, Optional, POSITIVE, SECONDS};
+use crate::peers::Peers;
 use crate::schema::{in_home, settings};
 
 settings! {
@@ -30,8 +32,27 @@ settings! {
         /// How often brokers that have gone silent are looked for.
         "scanNotActiveBrokerInterval" scan_not_active_broker_interval: Duration = Duration::from_secs(5),
             MILLIS, AtStart;
+
+        ["Controller"]
+        /// Whether this name server is a member of the controller, which elects masters.
+        "enableControllerInNamesrv" enable_controller_in_namesrv: bool = false, Flag, AtStart;
+        /// Each member, with the address on which brokers and the other members reach it.
+        "controllerDLegerPeers" controller_peers: BTreeMap<String, String> = BTreeMap::new(), Peers, AtStart;
+        /// Which of the peers this is. It listens on that peer's port.
+        "controllerDLegerSelfId" controller_self_id: Option<String> = None, Optional(DOTTED_NAME), AtStart;
+        /// A name that all members share, and no other controller has.
+        "controllerDLegerGroup" controller_group: Option<String> = None, Optional(DOTTED_NAME), AtStart;
+        /// The directory in which the member keeps what the controller has agreed.
+        "controllerStorePath" controller_store_path: Option<PathBuf> = None
+            => "`DledgerController` in the home directory", Optional(Location), AtStart;
     }
     renamed: &[];
     constants: &[];
     foreign: crate::foreign::NAMESRV;
+}
+
+impl NamesrvSettings {
+    pub fn controller_directory(&self) -> PathBuf {
+        self.controller_store_path.clone().unwrap_or_else(|| in_home("DledgerController"))
+    }
 }

@@ -218,8 +218,17 @@ fn asking_for_safety_or_a_layout_that_is_not_given_stops_start_up() {
     ] {
         assert!(error(line).contains("is not supported. Sprocket"), "{}", error(line));
     }
-    let refusal = NamesrvSettings::default().load_text("enableControllerInNamesrv = true").unwrap_err();
-    assert!(refusal.to_string().contains("Sprocket has no controller"));
+}
+
+#[test]
+fn a_controllers_peers_have_distinct_names_and_addresses() {
+    let mut settings = NamesrvSettings::default();
+    settings.load_text("controllerDLegerPeers = n0-mq-0.example:9877;n1-[::1]:9878").unwrap();
+    let peers: Vec<_> = settings.controller_peers.iter().map(|(name, address)| (&**name, &**address)).collect();
+    assert_eq!(peers, [("n0", "mq-0.example:9877"), ("n1", "[::1]:9878")]);
+    for wrong in ["a:1", "n0-a", "n0-a:0", "-a:1", "n/0-a:1", "n0-a:1;n0-b:1", "n0-a:1;n1-a:1"] {
+        assert!(settings.set("controllerDLegerPeers", wrong).is_err(), "{wrong}");
+    }
 }
 
 #[test]

@@ -5,9 +5,12 @@ use std::io::{self, IsTerminal, Write as _};
 
 use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
+use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::registry::LookupSpan;
+use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::terminal;
 
@@ -41,7 +44,10 @@ impl Logging {
             io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         let subscriber = tracing_subscriber::fmt().with_ansi(has_colour).with_max_level(self.log_level);
         // It would report a closed standard error on standard error, which panics.
-        subscriber.log_internal_errors(false).with_writer(io::stderr).event_format(self.log_format).init();
+        let subscriber = subscriber.log_internal_errors(false).with_writer(io::stderr).event_format(self.log_format);
+        // Raft logs each step, and each heartbeat that a stopped member misses. The controller says what matters.
+        let ours = Targets::new().with_default(self.log_level).with_target("openraft", LevelFilter::OFF);
+        subscriber.finish().with(ours).init();
     }
 
     /// Says why the command has failed.

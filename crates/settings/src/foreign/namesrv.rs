@@ -1,23 +1,22 @@
 //! Apache's other name server keys.
 
-use super::{Allowed, BLACK_LIST, Foreign, METRICS, NETTY_AND_HOME, PROXY, Refusal, TLS, WithoutEffect};
+use super::{BLACK_LIST, Foreign, METRICS, NETTY_AND_HOME, PROXY, TLS, WithoutEffect};
 
 pub(crate) const NAMESRV: Foreign = Foreign {
-    refused: &[
-        Refusal {
-            key: "enableControllerInNamesrv",
-            allowed: Allowed::False,
-            advice: "Sprocket has no controller. Run Apache's controller as its own process, then remove this line.",
-        },
-        TLS,
-    ],
+    refused: &[TLS],
     without_effect: &[
         WithoutEffect {
-            reason: "Sprocket has no controller, and no slave acts for a master.",
+            reason: "No slave acts for a master. The controller elects one.",
+            keys: "supportActingMaster=false notifyMinBrokerIdChanged=false",
+        },
+        WithoutEffect {
+            reason: "Only `sprocket cluster transfer --force` elects from outside the in-sync set.",
+            keys: "enableElectUncleanMaster=false",
+        },
+        WithoutEffect {
+            reason: "The controller has no such option.",
             keys: "
-                supportActingMaster=false notifyMinBrokerIdChanged=false controllerType=DLedger controllerDLegerGroup=
-                controllerDLegerPeers= controllerDLegerSelfId= controllerStorePath= mappedFileSize=1073741824
-                electMasterMaxRetryCount=3 enableElectUncleanMaster=false isProcessReadEvent=false
+                controllerType=DLedger mappedFileSize=1073741824 electMasterMaxRetryCount=3 isProcessReadEvent=false
                 processReadEvent=false notifyBrokerRoleChanged=true scanInactiveMasterInterval=5000",
         },
         WithoutEffect {

@@ -19,7 +19,11 @@ pub(super) async fn run(Arguments { config }: Arguments, mut stop: StopSignal) -
     let settings = server::load_settings(NamesrvSettings::default(), config.as_deref())?;
     server::raise_descriptor_limit();
     let name_server = NameServer::start(settings, config)?;
-    server::announce_ready(&[("name server", &name_server.address())]);
+    let address = name_server.address();
+    match name_server.controller_address() {
+        Some(controller) => server::announce_ready(&[("name server", &address), ("controller", &controller)]),
+        None => server::announce_ready(&[("name server", &address)]),
+    }
     stop.wait().await;
     name_server.stop().await;
     Ok(())

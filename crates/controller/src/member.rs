@@ -1,0 +1,216 @@
+//! One member of the controller: it answers requests, and has Raft commit what the rules decide.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use openraft::LinearizerOption;
+use openraft::async_runtime::WatchReceiver;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use sprocket_protocol::bodies::{Assignment, ControllerStatus, Report};
+use sprocket_protocol::frame::Header;
+use sprocket_protocol::requests::{
+    ConsultMember, ForgetReplica, GetControllerStatus, RemoveMember, ReportReplica, TransferMaster,
+};
+use sprocket_protocol::{Content, Refusal, Status};
+use tokio::time::{Instant, timeout};
+
+use crate::client::encode;
+use crate::elections::{Change, Connection, Elections, Groups, Step, refusal};
+use crate::membership::Attendance;
+use crate::raft::{self, Colleagues, Machine, MemberId, Message, Raft, Runtime, record, recorded, to_json};
+use crate::{Network, Storage};
+
+const IDENTITY: &str = "identity";
+const FORMAT: u32 = 1;
+/// A leader answers only if a majority has followed it this recently. That is well within its lease.
+const CONFIRMED_WITHIN: Duration = Duration::from_millis(400);
+const CONFIRMATION_TIMEOUT: Duration = Duration::from_millis(300);
+/// Bounds how long a request holds on to memory.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
+/// How often one request is decided anew, after its own change or another's.
+const MOST_ROUNDS: usize = 20;
+
+/// The controller, as one member's settings describe it.
+#[derive(Clone, Debug)]
+pub struct Roster {
+    /// Keeps apart controllers that are given each other's addresses.
+    pub group: String,
+    /// This member's name, which is among the peers.
+    pub name: String,
+    /// Each member's address, by its name.
+    pub peers: BTreeMap<String, String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Identity {
+    format: u32,
+    id: MemberId,
+}
+
+/// What a member knows only while it leads.
+pub(crate) struct Term {
+    number: u64,
+    elections: Elections,
+    pub(crate) attendance: Attendance,
+}
+
+pub struct Member {
+    pub(crate) id: MemberId,
+    pub(crate) roster: Arc<Roster>,
+    pub(crate) network: Arc<dyn Network>,
+    pub(crate) raft: Raft,
+    /// Raft takes one change of its members at a time.
+    pub(crate) reseating: tokio::sync::Mutex<()>,
+    machine: Machine,
+    term: Mutex<Option<Term>>,
+    seed: AtomicU64,
+}
+
+impl Member {
+    /// Spawns Raft's tasks. All that is random comes from `seed`, which must differ from one start to the next.
+    pub async fn start(
+        roster: Roster,
+        network: Arc<dyn Network>,
+        storage: Arc<dyn Storage>,
+        seed: u64,
+    ) -> io::Result<Self> {
+        let records = storage.load()?;
+        let id = match recorded(&records, IDENTITY)? {
+            Some(Identity { format: FORMAT, id }) => id,
+            Some(Identity { format, .. }) => return Err(io::Error::other(format!("its format, {format}, is too new"))),
+            None => {
+                storage.save(vec![record(IDENTITY, &Identity { format: FORMAT, id: seed })]).await.map(|()| seed)?
+            }
+        };
+        let roster = Arc::new(roster);
+        let colleagues = Colleagues::new(network.clone(), roster.clone());
+        let (raft, machine) = Runtime::scope(seed, raft::start(id, colleagues, storage, &records)).await?;
+        let (reseating, term) = Default::default();
+        Ok(Self { id, roster, network, raft, reseating, machine, term, seed: seed.into() })
+    }
+
+    /// Founds the controller or joins it, and keeps this member's seat. It ends only if Raft does.
+    pub async fn run(&self) {
+        self.seeded(self.keep_seat()).await;
+    }
+
+    pub async fn stop(&self) {
+        if let Err(cause) = self.raft.shutdown().await {
+            tracing::error!("the controller ended abnormally: {cause}");
+        }
+    }
+
+    /// Answers a request's body with the reply's.
+    pub async fn handle(&self, connection: Connection, code: i32, body: &[u8]) -> Result<Vec<u8>, Refusal> {
+        let handled = timeout(REQUEST_TIMEOUT, self.seeded(self.dispatch(connection, code, body))).await;
+        handled.unwrap_or_else(|_| Err(self.not_leader()))
+    }
+
+    pub fn disconnected(&self, connection: Connection) {
+        if let Some(term) = &mut *self.term.lock() {
+            term.elections.disconnected(connection, Instant::now());
+        }
+    }
+
+    fn seeded<F: Future>(&self, future: F) -> impl Future<Output = F::Output> {
+        Runtime::scope(self.seed.fetch_add(1, Ordering::Relaxed), Box::pin(future))
+    }
+
+    async fn dispatch(&self, connection: Connection, code: i32, body: &[u8]) -> Result<Vec<u8>, Refusal> {
+        let header = Header::default();
+        match code {
+            ReportReplica::CODE => Ok(encode(&self.report(&Content::read(&header, body)?, connection).await?)),
+            GetControllerStatus::CODE => Ok(encode(&self.status().await?)),
+            TransferMaster::CODE => {
+                let transfer = Content::read(&header, body)?;
+                self.order(|elections, groups, now| elections.transfer(groups, &transfer, now)).await
+            }
+            ForgetReplica::CODE => {
+                let retirement = Content::read(&header, body)?;
+                self.order(|elections, groups, now| elections.forget(groups, &retirement, now)).await
+            }
+            RemoveMember::CODE => self.unseat(&String::from_utf8_lossy(body)).await.map(|()| Vec::new()),
+            ConsultMember::CODE => self.consult(serde_json::from_slice(body).map_err(refusal)?).await,
+            _ => Err(Status::REQUEST_CODE_NOT_SUPPORTED
+                .because(format_args!("request code {code} is not supported: this port is the controller's"))),
+        }
+    }
+
+    async fn consult(&self, message: Message) -> Result<Vec<u8>, Refusal> {
+        let own = &self.roster.group;
+        match message {
+            Message::Introduce { group } | Message::Attend { group, .. } if group != *own => {
+                Err(refusal(format_args!("its controllerDLegerGroup is {own:?}, not {group:?}; make them the same")))
+            }
+            Message::Introduce { .. } => Ok(to_json(&self.introduction().await)),
+            Message::Attend { id, seat, .. } => self.seat(id, seat).await.map(|()| Vec::new()),
+            Message::Raft { to, rpc } if to == self.id => raft::answer(&self.raft, *rpc).await,
+            Message::Raft { .. } => Err(refusal("that member has lost its store, or is elsewhere")),
+        }
+    }
+
+    async fn report(&self, report: &Report, connection: Connection) -> Result<Assignment, Refusal> {
+        for _ in 0..MOST_ROUNDS {
+            match self.as_leader(|term, groups, now| term.elections.report(groups, report, connection, now)).await?? {
+                Step::Answer(assignment) => return Ok(assignment),
+                Step::Commit(change) => self.commit(*change).await?,
+            };
+        }
+        Err(self.not_leader())
+    }
+
+    async fn order(
+        &self,
+        decide: impl Fn(&mut Elections, &Groups, Instant) -> Result<Change, Refusal>,
+    ) -> Result<Vec<u8>, Refusal> {
+        for _ in 0..MOST_ROUNDS {
+            let change = self.as_leader(|term, groups, now| decide(&mut term.elections, groups, now)).await??;
+            if self.commit(change).await? {
+                return Ok(Vec::new());
+            }
+        }
+        Err(refusal("the group keeps changing; try again"))
+    }
+
+    async fn status(&self) -> Result<ControllerStatus, Refusal> {
+        let members = self.member_statuses().await?;
+        let groups = self.as_leader(|term, groups, now| term.elections.status(groups, now)).await?;
+        Ok(ControllerStatus { members, groups })
+    }
+
+    /// Says whether the change took effect.
+    async fn commit(&self, change: Change) -> Result<bool, Refusal> {
+        let news = change.to_string();
+        let took_effect = self.raft.client_write(change).await.map_err(|_| self.not_leader())?.data;
+        if took_effect {
+            tracing::info!("{news}");
+        }
+        Ok(took_effect)
+    }
+
+    /// Lets `act` see every change that was committed before this call, or refuses.
+    pub(crate) async fn as_leader<T>(&self, act: impl FnOnce(&mut Term, &Groups, Instant) -> T) -> Result<T, Refusal> {
+        let confirmation = self.raft.ensure_linearizable(LinearizerOption::new(Some(CONFIRMED_WITHIN), true));
+        let Ok(Ok(read)) = timeout(CONFIRMATION_TIMEOUT, confirmation).await else { return Err(self.not_leader()) };
+        let (number, now) = (read.committed_leader_id().term, Instant::now());
+        let mut term = self.term.lock();
+        term.take_if(|term| term.number < number);
+        let term = term.get_or_insert_with(|| {
+            tracing::info!("this member, {}, leads the controller in term {number}", self.roster.name);
+            Term { number, elections: Elections::new(now), attendance: Attendance::new(now) }
+        });
+        Ok(self.machine.with_groups(|groups| act(term, groups, now)))
+    }
+
+    pub(crate) fn not_leader(&self) -> Refusal {
+        let metrics = self.raft.server_metrics();
+        let metrics = metrics.borrow_watched();
+        let leader = metrics.current_leader.filter(|&leader| leader != self.id);
+        let seat = leader.and_then(|leader| metrics.membership_config.get_node(&leader));
+        Status::NOT_LEADER.because(seat.map_or("", |seat| &seat.address))
+    }
+}

@@ -1,0 +1,225 @@
+//! Founding the controller, and changing who is in it.
+//!
+//! It is founded once, when every peer is up and none has a log. From then on each member asks the leader for its
+//! seat again and again. A stranger is let in as a learner, and when it has caught up takes the vote of the member
+//! whose name it bears. That needs a majority of the old members, so nothing they agreed on is lost.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use openraft::ChangeMembers;
+use openraft::async_runtime::WatchReceiver;
+use openraft::type_config::alias::StoredMembershipOf;
+use serde::{Deserialize, Serialize};
+use sprocket_protocol::Refusal;
+use sprocket_protocol::bodies::MemberStatus;
+use sprocket_protocol::requests::ConsultMember;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::elections::{check_address, check_name, refusal};
+use crate::raft::{MemberId, Message, Seat, Types, to_json};
+use crate::{Client, Member};
+
+const MOST_MEMBERS: usize = 9;
+const ATTENDANCE_PERIOD: Duration = Duration::from_millis(500);
+const FOUNDING_PERIOD: Duration = Duration::from_millis(100);
+const CALL_TIMEOUT: Duration = Duration::from_secs(1);
+const ABSENCE: Duration = Duration::from_secs(3);
+/// Trouble is logged when it has lasted longer than an election does, and then again at this interval.
+const PATIENCE: Duration = Duration::from_secs(5);
+const REMINDER: Duration = Duration::from_secs(60);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Introduction {
+    id: MemberId,
+    name: String,
+    has_log: bool,
+}
+
+/// When the leader last heard from each member.
+pub(crate) struct Attendance {
+    since: Instant,
+    last: BTreeMap<MemberId, Instant>,
+}
+
+impl Attendance {
+    pub(crate) fn new(now: Instant) -> Self {
+        Self { since: now, last: BTreeMap::new() }
+    }
+
+    fn is_gone(&self, id: MemberId, now: Instant) -> bool {
+        now >= *self.last.get(&id).unwrap_or(&self.since) + ABSENCE
+    }
+}
+
+impl Member {
+    pub(crate) async fn keep_seat(&self) {
+        let addresses: Vec<_> = self.roster.peers.values().cloned().collect();
+        let leader = Client::over(self.network.clone(), &addresses);
+        let mut next_warning = Instant::now() + PATIENCE;
+        loop {
+            if let Err(cause) = &self.raft.metrics().borrow_watched().running_state {
+                return tracing::error!(
+                    "this member of the controller has stopped: {cause}; mend controllerStorePath, and restart"
+                );
+            }
+            let has_log = self.introduction().await.has_log;
+            let outcome = match if has_log { Ok(()) } else { self.found().await } {
+                Ok(()) => self.attend(&leader).await,
+                Err(missing) => self.attend(&leader).await.map_err(|_| missing),
+            };
+            match outcome {
+                Ok(()) => next_warning = Instant::now() + PATIENCE,
+                Err(trouble) if Instant::now() >= next_warning => {
+                    tracing::warn!("{trouble}");
+                    next_warning = Instant::now() + REMINDER;
+                }
+                Err(_) => {}
+            }
+            sleep(if has_log { ATTENDANCE_PERIOD } else { FOUNDING_PERIOD }).await;
+        }
+    }
+
+    pub(crate) async fn introduction(&self) -> Introduction {
+        // Not from Raft's metrics, which are empty for a moment after a start.
+        let has_log = self.raft.with_raft_state(|state| state.membership_state.effective().log_id().is_some()).await;
+        Introduction { id: self.id, name: self.roster.name.clone(), has_log: has_log.unwrap_or(true) }
+    }
+
+    /// A majority without logs would not do: they may have lost them, and the rest know better.
+    async fn found(&self) -> Result<(), String> {
+        let question = to_json(&Message::Introduce { group: self.roster.group.clone() });
+        let mut founders = BTreeMap::new();
+        for (name, address) in &self.roster.peers {
+            let ask = async {
+                let reply = self.network.exchange(address, ConsultMember::CODE, &question, CALL_TIMEOUT).await;
+                serde_json::from_slice(&reply.map_err(|cause| cause.to_string())?).map_err(|cause| cause.to_string())
+            };
+            match if *name == self.roster.name { Ok(self.introduction().await) } else { ask.await } {
+                Ok(Introduction { has_log: true, .. }) => {
+                    return Err(format!(
+                        "this member of the controller has an empty store, and waits for a majority of the old \
+                         members, such as {name}, to let it in; if they are lost for good, empty every member's store"
+                    ));
+                }
+                Ok(Introduction { name: other, .. }) if other != *name => {
+                    return Err(format!("{address} calls itself {other:?}, not {name}; mend controllerDLegerPeers"));
+                }
+                Ok(Introduction { id, .. }) => {
+                    founders.insert(id, Seat { name: name.clone(), address: address.clone() })
+                }
+                Err(cause) => return Err(format!("a new controller needs all its members, {name} too: {cause}")),
+            };
+        }
+        if self.roster.peers.keys().next() == Some(&self.roster.name) {
+            self.raft.initialize(founders).await.map_err(|cause| format!("cannot found the controller: {cause}"))?;
+        }
+        Ok(())
+    }
+
+    async fn attend(&self, leader: &Client) -> Result<(), String> {
+        let (group, name) = (self.roster.group.clone(), self.roster.name.clone());
+        let seat = Seat { address: self.roster.peers.get(&name).cloned().unwrap_or_default(), name };
+        if self.raft.is_leader() && matches!(timeout(CALL_TIMEOUT, self.seat(self.id, seat.clone())).await, Ok(Ok(())))
+        {
+            return Ok(());
+        }
+        let message = to_json(&Message::Attend { group, id: self.id, seat });
+        leader.exchange(ConsultMember::CODE, &message, CALL_TIMEOUT).await.map(drop).map_err(|cause| cause.to_string())
+    }
+
+    /// Takes one step towards that member being the only one of its name, with a vote, at that address.
+    pub(crate) async fn seat(&self, id: MemberId, seat: Seat) -> Result<(), Refusal> {
+        check_name(&seat.name)?;
+        check_address(&seat.address)?;
+        let members = self.members();
+        let rival = self.as_leader(|term, _, now| {
+            term.attendance.last.retain(|id, _| members.get_node(id).is_some());
+            term.attendance.last.insert(id, now);
+            // Whoever had the same address is gone for sure.
+            let is_rival = |other: &Seat| other.name == seat.name && other.address != seat.address;
+            members.nodes().find(|&(&other, it)| other != id && is_rival(it) && !term.attendance.is_gone(other, now))
+        });
+        if let Some((_, Seat { name, address })) = rival.await?.filter(|_| members.get_node(&id).is_none()) {
+            return Err(refusal(format_args!("member {name} runs at {address}; stop it, or choose another name")));
+        }
+        let Ok(_only_change) = self.reseating.try_lock() else { return Ok(()) };
+        let members = self.members();
+        let mut voters = members.get_joint_config().last().cloned().unwrap_or_default();
+        let namesakes = named(&members, &seat.name).filter(|&other| other != id);
+        let (voting_namesakes, learning_namesakes): (BTreeSet<_>, _) = namesakes.partition(|it| voters.contains(it));
+        let change = match members.get_node(&id) {
+            // A change that was cut short is finished first.
+            _ if members.get_joint_config().len() > 1 => ChangeMembers::ReplaceAllVoters(voters),
+            None if !learning_namesakes.is_empty() => ChangeMembers::RemoveNodes(learning_namesakes),
+            None if voting_namesakes.is_empty() && members.nodes().count() >= MOST_MEMBERS => {
+                return Err(refusal(format_args!("it has {MOST_MEMBERS} members already; remove one first")));
+            }
+            None => ChangeMembers::AddNodes([(id, seat)].into()),
+            Some(known) if *known != seat => ChangeMembers::SetNodes([(id, seat)].into()),
+            Some(_) if voters.contains(&id) || !self.has_caught_up(id) => return Ok(()),
+            Some(_) => {
+                tracing::info!("member {} at {} has caught up, and gets its vote", seat.name, seat.address);
+                voters.retain(|voter| !voting_namesakes.contains(voter));
+                voters.insert(id);
+                ChangeMembers::ReplaceAllVoters(voters)
+            }
+        };
+        self.change_members(change).await
+    }
+
+    pub(crate) async fn unseat(&self, name: &str) -> Result<(), Refusal> {
+        let _only_change = self.reseating.lock().await;
+        let leavers: BTreeSet<_> = named(&self.members(), name).collect();
+        let are_gone =
+            self.as_leader(|term, _, now| leavers.iter().all(|&id| id != self.id && term.attendance.is_gone(id, now)));
+        if !are_gone.await? {
+            return Err(refusal(format_args!("member {name} may be running; stop it, and try again in 3 s")));
+        }
+        if leavers.is_empty() {
+            return Err(refusal(format_args!("there is no member {name}; `sprocket cluster status` lists them")));
+        }
+        self.change_members(ChangeMembers::RemoveVoters(leavers.clone())).await?;
+        self.change_members(ChangeMembers::RemoveNodes(leavers)).await?;
+        tracing::info!("member {name} is removed");
+        Ok(())
+    }
+
+    pub(crate) async fn member_statuses(&self) -> Result<Vec<MemberStatus>, Refusal> {
+        let statuses = self.as_leader(|term, _, now| {
+            let members = self.members();
+            let status = |(&id, seat): (&MemberId, &Seat)| MemberStatus {
+                name: seat.name.clone(),
+                address: seat.address.clone(),
+                is_leader: id == self.id,
+                is_voter: members.voter_ids().any(|voter| voter == id),
+                is_alive: id == self.id || term.attendance.last.contains_key(&id) && !term.attendance.is_gone(id, now),
+            };
+            members.nodes().map(status).collect::<Vec<_>>()
+        });
+        let mut statuses = statuses.await?;
+        statuses.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(statuses)
+    }
+
+    async fn change_members(&self, change: ChangeMembers<MemberId, Seat>) -> Result<(), Refusal> {
+        self.raft.change_membership(change, false).await.map(drop).map_err(|_| self.not_leader())
+    }
+
+    fn members(&self) -> Arc<StoredMembershipOf<Types>> {
+        self.raft.metrics().borrow_watched().membership_config.clone()
+    }
+
+    /// Whether it has the log up to the last change of members, which is no older than its own admission.
+    fn has_caught_up(&self, id: MemberId) -> bool {
+        let metrics = self.raft.metrics();
+        let metrics = metrics.borrow_watched();
+        let matched = metrics.replication.as_ref().and_then(|followers| followers.get(&id));
+        matched.is_some_and(|matched| matched >= metrics.membership_config.log_id())
+    }
+}
+
+fn named(members: &StoredMembershipOf<Types>, name: &str) -> impl Iterator<Item = MemberId> {
+    members.nodes().filter(move |(_, seat)| seat.name == name).map(|(&id, _)| id)
+}

@@ -1,0 +1,149 @@
+//! What members say to each other, and how Raft's part of it is sent and answered.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::RPCOption;
+use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, VoteRequest, VoteResponse};
+use openraft::type_config::alias::{SnapshotOf, VoteOf};
+use openraft::{RaftNetworkFactory, RaftNetworkV2};
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sprocket_protocol::requests::ConsultMember;
+use sprocket_protocol::{Refusal, Status};
+
+use super::machine::Image;
+use super::{MemberId, Raft, Seat, Types, to_json};
+use crate::elections::Groups;
+use crate::{Network, Roster};
+
+/// A follower answers after it has synced, which may take far longer than Raft's heartbeat.
+const LEAST_TIMEOUT: Duration = Duration::from_secs(1);
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Message {
+    /// Asks a member who it is, and whether it has a log.
+    Introduce {
+        group: String,
+    },
+    /// Each member keeps asking the leader for its seat.
+    Attend {
+        group: String,
+        id: MemberId,
+        seat: Seat,
+    },
+    Raft {
+        to: MemberId,
+        rpc: Box<Rpc>,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Rpc {
+    Append(AppendEntriesRequest<Types>),
+    PreVote(VoteRequest<Types>),
+    Vote(VoteRequest<Types>),
+    Snapshot(VoteOf<Types>, Image),
+}
+
+pub(crate) async fn answer(raft: &Raft, rpc: Rpc) -> Result<Vec<u8>, Refusal> {
+    fn reply(outcome: Result<impl Serialize, impl std::fmt::Display>) -> Result<Vec<u8>, Refusal> {
+        outcome.map(|reply| to_json(&reply)).map_err(|cause| Status::SYSTEM_ERROR.because(cause))
+    }
+    match rpc {
+        Rpc::Append(request) => reply(raft.append_entries(request).await),
+        Rpc::PreVote(request) => reply(raft.pre_vote(request).await),
+        Rpc::Vote(request) => reply(raft.vote(request).await),
+        Rpc::Snapshot(vote, image) => reply(raft.install_full_snapshot(vote, image.into()).await),
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Colleagues {
+    network: Arc<dyn Network>,
+    roster: Arc<Roster>,
+    /// Members that are next tried where the settings put them, and not where the log does. So a controller whose
+    /// members have all moved finds itself again.
+    detours: Arc<Mutex<BTreeSet<String>>>,
+}
+
+impl Colleagues {
+    pub(crate) fn new(network: Arc<dyn Network>, roster: Arc<Roster>) -> Self {
+        Self { network, roster, detours: Arc::default() }
+    }
+}
+
+impl RaftNetworkFactory<Types> for Colleagues {
+    type Network = Colleague;
+
+    async fn new_client(&mut self, id: MemberId, seat: &Seat) -> Colleague {
+        Colleague { all: self.clone(), id, seat: seat.clone() }
+    }
+}
+
+pub(crate) struct Colleague {
+    all: Colleagues,
+    id: MemberId,
+    seat: Seat,
+}
+
+impl Colleague {
+    async fn call<T: DeserializeOwned>(&self, rpc: Rpc, option: &RPCOption) -> Result<T, Unreachable<Types>> {
+        let Colleagues { network, roster, detours } = &self.all;
+        let Seat { name, address } = &self.seat;
+        // Turned before the call, which Raft may cancel, and turned back if it succeeds.
+        let turn =
+            |is_detour| if is_detour { detours.lock().insert(name.clone()) } else { detours.lock().remove(name) };
+        let is_detour = detours.lock().contains(name);
+        let address = roster.peers.get(name).filter(|_| is_detour).unwrap_or(address);
+        turn(!is_detour);
+        let message = to_json(&Message::Raft { to: self.id, rpc: Box::new(rpc) });
+        let reply =
+            network.exchange(address, ConsultMember::CODE, &message, option.hard_ttl().max(LEAST_TIMEOUT)).await;
+        let reply = reply.map_err(|cause| Unreachable::new(&cause))?;
+        turn(is_detour);
+        serde_json::from_slice(&reply).map_err(|cause| Unreachable::new(&cause))
+    }
+}
+
+impl RaftNetworkV2<Types> for Colleague {
+    type SnapshotData = Groups;
+
+    async fn append_entries(
+        &mut self,
+        request: AppendEntriesRequest<Types>,
+        option: RPCOption,
+    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
+        Ok(self.call(Rpc::Append(request), &option).await?)
+    }
+
+    async fn pre_vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        option: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        Ok(self.call(Rpc::PreVote(request), &option).await?)
+    }
+
+    async fn vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        option: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        Ok(self.call(Rpc::Vote(request), &option).await?)
+    }
+
+    async fn full_snapshot(
+        &mut self,
+        vote: VoteOf<Types>,
+        snapshot: SnapshotOf<Types, Groups>,
+        _cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
+        option: RPCOption,
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        let image = Image { meta: snapshot.meta, groups: snapshot.snapshot };
+        Ok(self.call(Rpc::Snapshot(vote, image), &option).await?)
+    }
+}

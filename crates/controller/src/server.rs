@@ -1,0 +1,122 @@
+//! A member on a thread of its own, so that it and its name server never hold each other up.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use sprocket_protocol::Refusal;
+use sprocket_remoting::{BindError, Call, Limits, Listener, Peer, Server, Service};
+use tokio::sync::oneshot;
+
+use crate::network::Sockets;
+use crate::storage::DatabaseFile;
+use crate::{Connection, Member, Roster};
+
+const LIMITS: Limits = Limits { connections: 20_000, idle_timeout: Duration::from_secs(120) };
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    #[error(
+        "controllerDLegerSelfId is {0:?}, which controllerDLegerPeers does not name; \
+         write them as controllerDLegerSelfId=n0 and controllerDLegerPeers=n0-host:9877;n1-..."
+    )]
+    NotAPeer(String),
+    #[error(transparent)]
+    Bind(#[from] BindError),
+    #[error(
+        "cannot use the controller's store {path}: {cause}; check controllerStorePath and that no other process has \
+         it, or if it is damaged delete it, and the other members will fill it again"
+    )]
+    Store { path: PathBuf, cause: io::Error },
+    #[error("cannot start the controller's thread: {0}")]
+    Thread(#[from] io::Error),
+}
+
+/// Serves until it is stopped or dropped.
+pub struct Controller {
+    address: SocketAddr,
+    stop: oneshot::Sender<()>,
+    stopped: oneshot::Receiver<()>,
+}
+
+impl Controller {
+    /// Listens on `bind`, at the port that the roster gives this member. Members may share a `directory`.
+    pub fn start(roster: Roster, bind: IpAddr, directory: &Path) -> Result<Self, StartError> {
+        let port = roster.peers.get(&roster.name).and_then(|address| address.rsplit_once(':')?.1.parse().ok());
+        let address = SocketAddr::new(bind, port.ok_or_else(|| StartError::NotAPeer(roster.name.clone()))?);
+        let path = directory.join(format!("sprocket-{}.redb", roster.name));
+        let (tell_started, started) = mpsc::channel();
+        let ((stop, stopping), (running, stopped)) = (oneshot::channel(), oneshot::channel());
+        std::thread::Builder::new().name("controller".into()).spawn(move || {
+            let serve = async {
+                let (member, server) = open(roster, address, path).await?;
+                let _ = tell_started.send(Ok(()));
+                let keeper = member.clone();
+                let keeper = tokio::spawn(async move { keeper.run().await });
+                let _ = stopping.await;
+                keeper.abort();
+                server.stop().await;
+                member.stop().await;
+                Ok(())
+            };
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(2).build();
+            if let Err(cause) = runtime.map_err(StartError::from).and_then(|runtime| runtime.block_on(serve)) {
+                let _ = tell_started.send(Err(cause));
+            }
+            drop::<oneshot::Sender<()>>(running);
+        })?;
+        started.recv().map_err(io::Error::other)??;
+        Ok(Self { address, stop, stopped })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Returns once the port and the store are free.
+    pub async fn stop(self) {
+        drop(self.stop);
+        let _ = self.stopped.await;
+    }
+}
+
+async fn open(roster: Roster, address: SocketAddr, path: PathBuf) -> Result<(Arc<Member>, Server), StartError> {
+    let listener = Listener::bind(address)?;
+    let seed = RandomState::new().hash_one(&roster.name);
+    let start =
+        async { Member::start(roster, Arc::new(Sockets::default()), Arc::new(DatabaseFile::open(&path)?), seed).await };
+    let member = Arc::new(start.await.map_err(|cause| StartError::Store { path, cause })?);
+    let door = Door { member: member.clone() };
+    Ok((member, Server::start([listener], Arc::new(door), LIMITS)))
+}
+
+struct Door {
+    member: Arc<Member>,
+}
+
+impl Service for Door {
+    fn handle(&self, call: &Call<'_>) -> Result<(), Refusal> {
+        let (member, request) = (self.member.clone(), call.defer());
+        tokio::spawn(async move {
+            let call = request.call();
+            call.responder().answer(member.handle(connection(call.peer), call.header.code, call.body).await);
+            // The member may have taken note of this report only after it was told of the end.
+            if call.peer.is_closed() {
+                member.disconnected(connection(call.peer));
+            }
+        });
+        Ok(())
+    }
+
+    fn disconnected(&self, peer: &Peer) {
+        self.member.disconnected(connection(peer));
+    }
+}
+
+fn connection(peer: &Peer) -> Connection {
+    Connection(peer.id.into())
+}
