@@ -16,13 +16,15 @@ const LIFETIME: Duration = Duration::from_secs(15);
 
 pub(crate) struct Heartbeats {
     request: Heartbeat,
+    /// One that times out closes its connection, so it must wait as long as the other requests there would.
+    timeout: Duration,
     /// When each connection last had one, and the version in its reply.
     sent: Mutex<HashMap<PeerId, (Instant, i32)>>,
 }
 
 impl Heartbeats {
-    pub(crate) fn new(data: HeartbeatData) -> Self {
-        Self { request: Heartbeat { data }, sent: Mutex::default() }
+    pub(crate) fn new(data: HeartbeatData, timeout: Duration) -> Self {
+        Self { request: Heartbeat { data }, timeout, sent: Mutex::default() }
     }
 
     /// Sends one unless the connection has had one lately. Returns the broker's version.
@@ -41,7 +43,7 @@ impl Heartbeats {
 
     /// Returns the broker's version.
     pub(crate) async fn send(&self, broker: &Remote) -> Result<i32, Error> {
-        let response = broker.exchange(&self.request, broker.timeout).await?;
+        let response = broker.exchange(&self.request, self.timeout).await?;
         response.success().map(|()| response.header.version).map_err(|cause| broker.error(cause))
     }
 

@@ -19,7 +19,7 @@ _MAIN = "interop.Main"
 _JVM_SECONDS = 600
 
 # The client's own timers would make most scenarios wait 20 s.
-_SHORT_INTERVALS = (
+SHORT_INTERVALS = (
     "-Drocketmq.client.rebalance.waitInterval=1000",
     "-Drocketmq.client.rebalance.lockInterval=1000",
     "-Drocketmq.client.unlockDelayTimeMills=1000",
@@ -96,7 +96,7 @@ class _Batch:
 
     def _converse(self, directory: Path, namesrv: str, own: Cluster | None = None) -> Iterator[Outcome]:
         full_names = {name.partition("/")[2]: name for name in self.scenarios}
-        options = [*jvm.QUICK, *_SHORT_INTERVALS, *(f"-D{setting}" for setting in self.properties)]
+        options = [*jvm.QUICK, *SHORT_INTERVALS, *(f"-D{setting}" for setting in self.properties)]
         java = jvm.java(directory / "client", self.classpath, options)
         command = [*java, _MAIN, "play", self.session.server.name, namesrv, *full_names]
         process = Process(command, directory / "client.log", talks=True)

@@ -54,6 +54,15 @@ impl Feed {
         look(&self.state.lock())
     }
 
+    pub(super) fn is_closed(&self) -> bool {
+        self.read(|state| state.progress.is_closed())
+    }
+
+    /// Whether the application has any of its messages in hand.
+    pub(super) fn is_in_use(&self) -> bool {
+        self.read(|state| state.progress.is_in_use())
+    }
+
     /// Makes a change, and wakes whoever can go on after it.
     pub(super) fn update<T>(self: &Arc<Self>, change: impl FnOnce(&mut State) -> T) -> T {
         let mut state = self.state.lock();

@@ -66,35 +66,40 @@ impl Member {
 
     /// Drops `started` after the first rebalance, and runs until the other end of `stop` is dropped.
     pub(super) async fn run(mut self, started: oneshot::Sender<()>, stop: oneshot::Receiver<()>) -> Result<(), Error> {
-        tokio::select! {
-            _ = stop => {}
-            () = self.take_part(started) => {}
-        }
+        self.take_part(started, stop).await;
         let feeds = self.feeds.all();
         feeds.iter().for_each(Feed::close);
-        let mut errors = self.offsets.commit(&feeds).await;
+        let failure = self.offsets.commit(&feeds).await.pop().or_else(|| {
+            let lapsed = feeds.iter().find(|feed| feed.read(|state| state.progress.uncommitted().is_some()))?;
+            Some(Error::NotHeld { queue: lapsed.queue.clone() })
+        });
         // The next holder must not overtake a message that the application is still working on.
-        let is_in_use = |queue: &Queue| self.feeds.get(queue).is_some_and(|feed| is_in_use(&feed));
-        self.locks.unlock_all_but(is_in_use).await;
+        self.locks.unlock_all_but(|queue| self.feeds.get(queue).is_some_and(|feed| feed.is_in_use())).await;
         self.membership.leave().await;
-        errors.pop().map_or(Ok(()), Err)
+        failure.map_or(Ok(()), Err)
     }
 
-    async fn take_part(&mut self, started: oneshot::Sender<()>) {
-        self.rebalance().await;
-        drop(started);
+    async fn take_part(&mut self, started: oneshot::Sender<()>, mut stop: oneshot::Receiver<()>) {
+        let (mut started, mut should_rebalance) = (Some(started), true);
         loop {
-            let should_rebalance = tokio::select! {
+            if should_rebalance {
+                tokio::select! {
+                    _ = &mut stop => return,
+                    () = self.rebalance() => drop(started.take()),
+                }
+            }
+            should_rebalance = tokio::select! {
+                _ = &mut stop => return,
                 () = sleep(COMMIT_INTERVAL) => false,
                 () = sleep_until(self.next_rebalance) => true,
-                () = self.context.news.notified() => true,
+                () = self.context.news.notified() => {
+                    sleep(NEWS_DELAY).await;
+                    true
+                }
             };
+            // Stopping does not cut this short: Apache could then apply it after the last commit.
             let errors = self.offsets.commit(&self.feeds.all()).await;
             self.report(errors);
-            if should_rebalance {
-                sleep(NEWS_DELAY).await;
-                self.rebalance().await;
-            }
         }
     }
 
@@ -114,7 +119,7 @@ impl Member {
 
         let is_settled = errors.is_empty()
             && share.topics.len() == self.context.settings.selectors.len()
-            && share.queues.iter().all(|queue| self.feeds.get(queue).is_some());
+            && share.queues.iter().all(|queue| self.feeds.get(queue).is_some_and(|feed| !feed.is_closed()));
         self.next_rebalance = Instant::now() + if is_settled { REBALANCE_INTERVAL } else { UNSETTLED_INTERVAL };
         self.troubles.retain(|trouble| errors.iter().any(|error| error.to_string() == *trouble));
         self.report(errors);
@@ -123,15 +128,14 @@ impl Member {
     async fn give_up_all_but(&mut self, share: &Share, errors: &mut Vec<Error>) {
         let mut lost = self.feeds.all();
         lost.retain(|feed| {
-            feed.read(|state| state.progress.is_closed())
-                || (share.topics.contains(feed.queue.topic()) && !share.queues.contains(&feed.queue))
+            feed.is_closed() || (share.topics.contains(feed.queue.topic()) && !share.queues.contains(&feed.queue))
         });
         lost.iter().for_each(Feed::close);
-        if lost.iter().any(|feed| is_in_use(feed)) {
+        if lost.iter().any(|feed| feed.is_in_use()) {
             sleep(LAST_CALL).await;
         }
         // Under a lock, a queue stays ours until the application is done with its message.
-        lost.retain(|feed| !self.context.settings.takes_locks() || !is_in_use(feed));
+        lost.retain(|feed| !self.context.settings.takes_locks() || !feed.is_in_use());
         errors.extend(self.offsets.commit(&lost).await);
         // Even if its commit failed: a later one could undo the progress of the queue's new holder.
         lost.iter().for_each(|feed| self.feeds.remove(&feed.queue));
@@ -193,8 +197,4 @@ impl Member {
             }
         }
     }
-}
-
-fn is_in_use(feed: &Feed) -> bool {
-    feed.read(|state| state.progress.is_in_use())
 }

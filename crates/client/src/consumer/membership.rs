@@ -51,7 +51,8 @@ impl Membership {
         let data =
             HeartbeatData { client_id: context.id.clone(), consumer_data_set: vec![consumer], ..Default::default() };
         let routes = settings.selectors.keys().map(|topic| (topic.clone(), None)).collect();
-        let mut membership = Self { context, router, heartbeats: Heartbeats::new(data), routes, reached: Vec::new() };
+        let heartbeats = Heartbeats::new(data, settings.endpoint.timeout);
+        let mut membership = Self { context, router, heartbeats, routes, reached: Vec::new() };
 
         if let Some(error) = membership.refresh_routes().await.pop() {
             return Err(error);

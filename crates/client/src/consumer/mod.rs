@@ -115,7 +115,7 @@ impl Consumer {
 
     /// The queues that this member holds now, leaving out those of the group's retry topic.
     pub fn queues(&self) -> Vec<Queue> {
-        let open = self.feeds.all().into_iter().filter(|feed| !feed.read(|state| state.progress.is_closed()));
+        let open = self.feeds.all().into_iter().filter(|feed| !feed.is_closed());
         open.map(|feed| feed.queue.clone()).filter(|queue| queue.topic() != self.context.retry_topic).collect()
     }
 
@@ -128,7 +128,7 @@ impl Consumer {
             return Err(Error::invalid(format!("the consumer does not subscribe to topic {topic:?}")));
         }
         let mut feeds = self.feeds.all();
-        feeds.retain(|feed| feed.queue.topic() == topic && !feed.read(|state| state.progress.is_closed()));
+        feeds.retain(|feed| feed.queue.topic() == topic && !feed.is_closed());
         let replicas: Vec<_> = feeds.iter().map(|feed| feed.read(|state| state.replicas.clone())).collect();
         let places = feeds.iter().zip(&replicas).map(|(feed, replicas)| Place::locate(&feed.queue, replicas, place));
         let places = try_join_all(places).await?;
@@ -138,7 +138,7 @@ impl Consumer {
 
     /// The same for one queue, by offset. The broker moves an offset that is outside the queue to its nearer end.
     pub fn seek_offset(&self, queue: &Queue, offset: u64) -> Result<(), Error> {
-        let feed = self.feeds.get(queue).filter(|feed| !feed.read(|state| state.progress.is_closed()));
+        let feed = self.feeds.get(queue).filter(|feed| !feed.is_closed());
         feed.ok_or_else(|| Error::NotHeld { queue: queue.clone() })?.restart_at(QueueOffset(offset), None);
         Ok(())
     }

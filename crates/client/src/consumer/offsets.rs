@@ -14,7 +14,7 @@ use sprocket_protocol::requests::{
 };
 use sprocket_protocol::{QueueOffset, Status, fastjson};
 
-use super::feed::Feed;
+use super::feed::{Feed, State};
 use super::{Context, StartFrom};
 use crate::remote::{Remote, VERSION_5};
 use crate::routes::Replicas;
@@ -126,15 +126,9 @@ impl Offsets {
 
     /// Commits what has moved.
     pub(super) async fn commit(&mut self, feeds: &[Arc<Feed>]) -> Vec<Error> {
-        let moved = feeds.iter().filter_map(|feed| {
-            let offset = feed.read(|state| {
-                // Under a lapsed lease, another member may have gone further.
-                Some(state.progress.position())
-                    .filter(|at| state.progress.committed != Some(*at) && !state.has_lapsed())
-            });
-            Some((feed, offset?))
-        });
-        let moved: Vec<_> = moved.collect();
+        // Under a lapsed lease, another member may have gone further.
+        let due = |state: &State| state.progress.uncommitted().filter(|_| !state.has_lapsed());
+        let moved: Vec<_> = feeds.iter().filter_map(|feed| Some((feed, feed.read(due)?))).collect();
         let Some(own) = &mut self.own else {
             let commits = join_all(moved.iter().map(|(feed, offset)| commit_to_brokers(feed, *offset))).await;
             return commits.into_iter().filter_map(Result::err).collect();

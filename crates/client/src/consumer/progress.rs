@@ -137,6 +137,11 @@ impl<M> Progress<M> {
         (self.unacknowledged.len(), self.bytes)
     }
 
+    /// The position, unless that is committed already.
+    pub(super) fn uncommitted(&self) -> Option<QueueOffset> {
+        Some(self.position()).filter(|position| self.committed != Some(*position))
+    }
+
     /// The offset to commit: everything before it is done with.
     pub(super) fn position(&self) -> QueueOffset {
         self.unacknowledged.first_key_value().map_or(self.next, |(offset, _)| *offset)

@@ -49,7 +49,7 @@ impl Puller {
         let feed = self.feed.clone();
         loop {
             let interruption = feed.interruption.notified();
-            if feed.read(|state| state.progress.is_closed()) {
+            if feed.is_closed() {
                 return;
             }
             tokio::select! {

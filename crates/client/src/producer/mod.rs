@@ -99,10 +99,10 @@ impl Producer {
         let heartbeat = HeartbeatData { client_id: client_id.clone(), producer_data_set, ..Default::default() };
         let shared = Arc::new_cyclic(|shared| Shared {
             router: Router::new(&settings.endpoint, Arc::new(Callbacks(shared.clone()))).expect("checked above"),
+            heartbeats: Heartbeats::new(heartbeat, settings.timeout),
             settings,
             client_id,
             group,
-            heartbeats: Heartbeats::new(heartbeat),
             keys: UniqueKeys::new(),
             topics: Mutex::default(),
             unflushed: Mutex::default(),

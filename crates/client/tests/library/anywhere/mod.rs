@@ -1,0 +1,7 @@
+mod acknowledging;
+mod groups;
+mod held_back;
+mod operators;
+mod positions;
+mod retries;
+mod sending;

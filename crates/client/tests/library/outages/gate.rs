@@ -1,0 +1,88 @@
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use tokio::io::{self, AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Passage {
+    Open,
+    /// Whatever a client sends takes this long.
+    Slow(Duration),
+    /// As when a machine dies: connections stay open, and nothing gets through.
+    Frozen,
+    /// As when a process dies: connections close.
+    Shut,
+}
+
+/// A proxy on loopback in front of one server.
+pub(super) struct Gate {
+    pub(super) address: SocketAddr,
+    state: watch::Sender<(Passage, Option<SocketAddr>)>,
+    requests: Arc<AtomicUsize>,
+    _task: JoinSet<()>,
+}
+
+impl Gate {
+    pub(super) async fn new() -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (address, (state, watched)) = (listener.local_addr().unwrap(), watch::channel((Passage::Open, None)));
+        let requests = Arc::new(AtomicUsize::new(0));
+        let counted = requests.clone();
+        let accept = async move {
+            let mut connections = JoinSet::new();
+            while let Ok((client, _)) = listener.accept().await {
+                connections.spawn(relay(client, watched.clone(), counted.clone()));
+            }
+        };
+        Self { address, state, requests, _task: JoinSet::from_iter([accept]) }
+    }
+
+    pub(super) fn lead_to(&self, server: SocketAddr) {
+        self.state.send_modify(|state| state.1 = Some(server));
+    }
+
+    pub(super) fn set(&self, passage: Passage) {
+        self.state.send_modify(|state| state.0 = passage);
+    }
+
+    /// How often clients have sent something, whether or not it got through.
+    pub(super) fn requests(&self) -> usize {
+        self.requests.load(Ordering::SeqCst)
+    }
+}
+
+async fn relay(
+    mut client: TcpStream,
+    mut state: watch::Receiver<(Passage, Option<SocketAddr>)>,
+    requests: Arc<AtomicUsize>,
+) -> io::Result<()> {
+    let Some(server) = state.borrow().1 else { return Ok(()) };
+    let mut server = TcpStream::connect(server).await?;
+    client.set_nodelay(true)?;
+    server.set_nodelay(true)?;
+    let ((mut from_client, mut to_client), (mut from_server, mut to_server)) = (client.split(), server.split());
+    let (current, mut buffer) = (state.clone(), vec![0; 1 << 16]);
+    let forward = async {
+        while let size @ 1.. = from_client.read(&mut buffer).await? {
+            requests.fetch_add(1, Ordering::SeqCst);
+            let passage = current.borrow().0;
+            match passage {
+                Passage::Open => {}
+                Passage::Slow(delay) => tokio::time::sleep(delay).await,
+                Passage::Frozen | Passage::Shut => std::future::pending().await,
+            }
+            to_server.write_all(&buffer[..size]).await?;
+        }
+        Ok(())
+    };
+    tokio::select! {
+        _ = state.wait_for(|state| state.0 == Passage::Shut) => Ok(()),
+        ended = forward => ended,
+        ended = io::copy(&mut from_server, &mut to_client) => ended.map(drop),
+    }
+}

@@ -1,0 +1,49 @@
+mod consumers;
+mod gate;
+mod producers;
+
+use sprocket_broker::Broker;
+use sprocket_client::{Message, Producer};
+use sprocket_namesrv::NameServer;
+
+use self::gate::Gate;
+use crate::servers::Site;
+
+const TOPIC: &str = "orders";
+
+struct Cluster {
+    address: String,
+    name_server: NameServer,
+    site: Site,
+}
+
+/// A broker that clients reach only through its gate.
+struct Gated {
+    gate: Gate,
+    broker: Broker,
+}
+
+impl Cluster {
+    fn new() -> Self {
+        let site = Site::new();
+        let name_server = site.name_server();
+        Self { address: name_server.address().to_string(), name_server, site }
+    }
+
+    /// `settings` are lines of a `broker.conf`.
+    async fn broker(&self, store: &str, settings: &str) -> Gated {
+        let gate = Gate::new().await;
+        let broker = self.site.broker(store, &self.address, settings, TOPIC, gate.address.port()).await;
+        gate.lead_to(broker.address());
+        Gated { gate, broker }
+    }
+}
+
+/// Sends each number as its digits, and returns how many went to the broker called a.
+async fn send(producer: &Producer, numbers: std::ops::Range<u32>) -> usize {
+    let mut count = 0;
+    for number in numbers {
+        count += usize::from(producer.send(&Message::new(TOPIC, number.to_string())).await.unwrap().broker == "a");
+    }
+    count
+}

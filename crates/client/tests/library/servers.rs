@@ -1,0 +1,60 @@
+use std::time::Duration;
+
+use sprocket_broker::{Advertise, Broker, Options};
+use sprocket_namesrv::NameServer;
+use sprocket_settings::{BrokerSettings, NamesrvSettings, Settings};
+use tempfile::TempDir;
+
+/// What the tests rely on. The interop harness gives Apache's brokers the same.
+const FEATURES: &str = "
+    enablePropertyFilter=true
+    recallMessageEnable=true
+    messageDelayLevel=1s 3s 1s 2s
+    transactionTimeOut=3000
+    transactionCheckInterval=2000";
+
+const SMALL_AND_LOCAL: &str = "
+    listenPort=0
+    bindAddress=127.0.0.1
+    mappedFileSizeCommitLog=16777216
+    maxHashSlotNum=1000
+    maxIndexNum=10000";
+
+/// Even a server on loopback can be silent for seconds on a busy machine.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Starts Sprocket's servers in this process, with their files in one directory.
+pub(crate) struct Site(TempDir);
+
+impl Site {
+    pub(crate) fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub(crate) fn name_server(&self) -> NameServer {
+        let settings = NamesrvSettings {
+            listen_port: 0,
+            bind_address: [127, 0, 0, 1].into(),
+            kv_config_path: self.0.path().join("kvConfig.json"),
+            ..NamesrvSettings::default()
+        };
+        NameServer::start(settings, None).unwrap()
+    }
+
+    /// `more` are lines of a `broker.conf`.
+    pub(crate) fn options(&self, store: &str, name_servers: &str, more: &str) -> Options {
+        let mut settings = BrokerSettings { store_path_root_dir: self.0.path().join(store), ..Default::default() };
+        for text in [FEATURES, SMALL_AND_LOCAL, &format!("namesrvAddr={name_servers}"), more] {
+            settings.load_text(text).unwrap();
+        }
+        Options::new(settings)
+    }
+
+    /// A broker that has two queues of `topic`, and tells clients to reach it through `port`.
+    pub(crate) async fn broker(&self, store: &str, name_servers: &str, more: &str, topic: &str, port: u16) -> Broker {
+        let mut options = self.options(store, name_servers, more);
+        options.topics = vec![(topic.to_owned(), 2)];
+        options.advertise = Advertise::At { host: "127.0.0.1".to_owned(), port: Some(port) };
+        Broker::start(options).await.unwrap()
+    }
+}
