@@ -238,6 +238,16 @@ mod tests {
     }
 
     #[tokio::test]
+    async fn nothing_is_delivered_under_a_lease_that_has_run_out() {
+        let puller = &mut puller_at(0);
+        answer(puller, Status::SUCCESS, 1, &records(0..1));
+        for (left, is_delivered) in [(Duration::ZERO, false), (Duration::from_hours(1), true)] {
+            puller.feed.update(|state| state.lease = Some(Instant::now() + left));
+            assert_eq!(puller.feed.deliver().is_some(), is_delivered);
+        }
+    }
+
+    #[tokio::test]
     async fn a_slave_cannot_move_the_offset_nor_send_us_back_to_a_master_that_is_away() {
         let puller = &mut puller_at(120);
         puller.note_failure(MASTER_ID, &Error::no_master("both"));

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use sprocket_broker::Broker;
 use sprocket_client::{Consumer, ConsumerBuilder, Delivery, Endpoint, Message, Producer, ProducerBuilder, StartFrom};
 use sprocket_namesrv::NameServer;
+use sprocket_protocol::bodies::ConsumerIds;
 use sprocket_protocol::record::Record;
 use sprocket_protocol::requests::{
     GetClusterInfo, GetConsumeStats, GetConsumerIds, GetRoute, PullMessages, PutTopic, pull_flags,
@@ -100,6 +101,12 @@ impl Fixture {
     pub(crate) async fn dead_letter(&self) -> Delivery {
         let readers = consumer(&self.name_servers, &format!("{}_readers", self.group));
         next(&mut readers.subscribe(format!("%DLQ%{}", self.group)).start().await.unwrap()).await
+    }
+
+    pub(crate) async fn only_member(&self) -> Name {
+        let members = ask(&self.broker, &GetConsumerIds { group: &self.group }).await.success::<ConsumerIds>();
+        let [member] = members.unwrap().consumer_id_list.try_into().unwrap();
+        member
     }
 
     /// The sum of the group's offsets in the topic.

@@ -8,7 +8,7 @@ use sprocket_client::{Compression, Consumer, ConsumerBuilder};
 use sprocket_protocol::checksum;
 use tokio::sync::mpsc;
 
-use crate::fixture::{Fixture, next, number, numbers, producer, prose, soon, text, until};
+use crate::fixture::{Fixture, consumer, next, number, numbers, producer, prose, soon, text, until};
 use crate::servers::PATIENCE;
 
 struct Java {
@@ -113,11 +113,7 @@ async fn each_reads_what_the_other_has_compressed() {
 
     java.ask("consume concurrently").await;
     assert_eq!(java.received(8).await, vec![format!("crc{}", checksum(&body)); 8]);
-    let mut rust = crate::fixture::consumer(&f.name_servers, &format!("{}_rust", f.group))
-        .subscribe(&f.topic)
-        .start()
-        .await
-        .unwrap();
+    let mut rust = consumer(&f.name_servers, &format!("{}_rust", f.group)).subscribe(&f.topic).start().await.unwrap();
     for _ in 0..8 {
         let delivery = next(&mut rust).await;
         assert!(delivery.body() == body, "message {}", delivery.offset());

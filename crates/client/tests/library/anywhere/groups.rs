@@ -1,12 +1,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sprocket_client::{ConsumerBuilder, Error, Received};
+use sprocket_client::{ConsumerBuilder, Error, Received, StartFrom};
+use sprocket_protocol::bodies::{LockedQueues, MessageQueue, QueueClaim};
+use sprocket_protocol::requests::{LockQueues, UnlockQueues, UpdateConsumerOffset};
 use tokio::sync::oneshot;
 
-use crate::fixture::{Fixture, next, number, numbers, soon, stays_quiet, text, until};
+use crate::fixture::{Fixture, ask, next, number, numbers, producer, soon, stays_quiet, text, until};
 
 #[tokio::test]
 async fn members_share_the_queues_and_take_over_from_one_that_leaves() {
@@ -24,10 +26,24 @@ async fn members_share_the_queues_and_take_over_from_one_that_leaves() {
 }
 
 #[tokio::test]
+async fn a_member_hears_of_a_newcomer_before_its_own_next_look() {
+    // A settled member looks every 10 s. A busy machine can stall any one try for that long.
+    until("a try that is in time", async || {
+        let (f, began) = (Fixture::new(2).await, Instant::now());
+        let first = f.consume().await;
+        tokio::time::sleep(Duration::from_millis(2500)).await;
+        let _second = f.consume().await;
+        until("a queue to be given up", async || first.queues().len() == 1).await;
+        began.elapsed() < Duration::from_secs(10)
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn new_queues_are_read_from_their_beginning() {
     let f = Fixture::new(1).await;
-    let mut consumer = f.consumer().start_from(sprocket_client::StartFrom::Last).start().await.unwrap();
-    let producer = crate::fixture::producer(&f.name_servers).route_refresh(Duration::from_millis(50)).build().unwrap();
+    let mut consumer = f.consumer().start_from(StartFrom::Last).start().await.unwrap();
+    let producer = producer(&f.name_servers).route_refresh(Duration::from_millis(50)).build().unwrap();
     assert_eq!(producer.queues(&f.topic).await.unwrap().len(), 1);
     f.create_topic(2).await;
     until("the new route", async || producer.queues(&f.topic).await.unwrap().len() == 2).await;
@@ -60,6 +76,31 @@ async fn an_ordered_queue_changes_hands_only_once_its_message_is_done_with() {
     stays_quiet(&mut second, 1500).await;
     assert_eq!(in_hand.map(number).into_iter().sum::<u32>(), 1);
     assert_eq!(number(next(&mut first).await) + number(next(&mut second).await), 2 + 3);
+}
+
+#[tokio::test]
+async fn an_ordered_consumer_that_loses_its_lock_resumes_where_the_other_holder_got_to() {
+    let f = Fixture::new(1).await;
+    f.send_numbers(0..6).await;
+    let mut consumer = f.consumer().ordered().start().await.unwrap();
+    numbers(&mut consumer, 1).await;
+    f.until_committed(1).await;
+
+    let queue = MessageQueue { broker_name: f.broker_name.clone(), queue_id: 0, topic: f.topic.as_str().into() };
+    let claim =
+        |client_id| QueueClaim { client_id, consumer_group: f.group.as_str().into(), mq_set: vec![queue.clone()] };
+    until("the lock to be taken away", async || {
+        ask(&f.broker, &UnlockQueues { claim: claim(f.only_member().await) }).await;
+        let locked = ask(&f.broker, &LockQueues { claim: claim("other".into()) }).await;
+        !locked.success::<LockedQueues>().unwrap().queues.is_empty()
+    })
+    .await;
+    until("the consumer to let go", async || consumer.queues().is_empty()).await;
+    stays_quiet(&mut consumer, 100).await;
+
+    ask(&f.broker, &UpdateConsumerOffset { group: &f.group, topic: &f.topic, queue: 0, offset: 4 }).await;
+    ask(&f.broker, &UnlockQueues { claim: claim("other".into()) }).await;
+    assert_eq!(number(next(&mut consumer).await), 4);
 }
 
 /// Members come and go on several threads, while eight keys each count to a hundred. Returns each key's numbers as

@@ -1,5 +1,5 @@
-use sprocket_client::{Consumer, Selector};
-use sprocket_protocol::bodies::{ConsumerIds, ConsumerStatus};
+use sprocket_client::Consumer;
+use sprocket_protocol::bodies::ConsumerStatus;
 use sprocket_protocol::requests::{
     GetConsumerIds, GetConsumerStatus, GetRunningInfo, ResetOffsets, UpdateConsumerOffset,
 };
@@ -37,11 +37,11 @@ async fn a_member_tells_an_operator_what_it_holds() {
     let f = Fixture::new(1).await;
     f.send_numbers(0..50).await;
     f.stored_form(49).await;
-    let mut consumer = f.consumer().select(&f.topic, Selector::all()).prefetch(8).start().await.unwrap();
+    let mut consumer = f.consumer().prefetch(8).start().await.unwrap();
     numbers(&mut consumer, 3).await;
 
-    let members: ConsumerIds = ask(&f.broker, &GetConsumerIds { group: &f.group }).await.success().unwrap();
-    let request = GetRunningInfo { group: &f.group, client_id: &members.consumer_id_list[0], with_stacks: false };
+    let member = f.only_member().await;
+    let request = GetRunningInfo { group: &f.group, client_id: &member, with_stacks: false };
     let info = text(&ask(&f.broker, &request).await.body);
     let topic =
         format!(r#""topic":"{}"}}:{{"cachedMsgCount":5,"cachedMsgMaxOffset":7,"cachedMsgMinOffset":3"#, f.topic);
@@ -49,7 +49,7 @@ async fn a_member_tells_an_operator_what_it_holds() {
 
     let request = GetConsumerStatus { topic: &f.topic, group: &f.group, client_id: None };
     let status: ConsumerStatus = ask(&f.broker, &request).await.success().unwrap();
-    assert_eq!(Vec::from_iter(status.consumer_table[&members.consumer_id_list[0]].values()), [&3]);
+    assert_eq!(Vec::from_iter(status.consumer_table[&member].values()), [&3]);
 
     consumer.stop().await.unwrap();
     let members = GetConsumerIds { group: &f.group };

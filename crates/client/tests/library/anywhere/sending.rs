@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, SystemTime};
 
-use sprocket_client::{Compression, Error, Message, Queue};
+use sprocket_client::{Compression, Error, Message, Queue, StartFrom};
 
 use crate::fixture::{Fixture, next, numbers, producer, prose, soon, text};
 use crate::servers::PATIENCE;
@@ -31,7 +31,7 @@ async fn a_message_arrives_with_all_that_it_was_given() {
 #[tokio::test]
 async fn a_send_creates_its_topic_for_a_consumer_that_waits() {
     let f = Fixture::new(0).await;
-    let mut consumer = f.consumer().start_from(sprocket_client::StartFrom::Last).start().await.unwrap();
+    let mut consumer = f.consumer().start_from(StartFrom::Last).start().await.unwrap();
     f.send_numbers(0..8).await;
     assert_eq!(numbers(&mut consumer, 8).await, Vec::from_iter(0..8));
 }

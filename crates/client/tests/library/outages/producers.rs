@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use sprocket_client::{Error, Message, Selection};
+use sprocket_client::{Endpoint, Error, Message, Producer, Selection};
 
 use super::gate::{Gate, Passage};
 use super::{Cluster, TOPIC, send};
@@ -92,7 +92,7 @@ async fn name_servers_stand_in_for_each_other_and_a_known_route_outlasts_them_al
     silent.lead_to(ignorant.address());
     silent.set(Passage::Frozen);
     let all = format!("{};{};{};{}", dead.address, silent.address, ignorant.address(), cluster.address);
-    let patient = sprocket_client::Producer::builder(sprocket_client::Endpoint::new(all).timeout(NEVER));
+    let patient = Producer::builder(Endpoint::new(all).timeout(NEVER));
     let survivor = patient.timeout(NEVER).build().unwrap();
     assert_eq!(soon(send(&survivor, 0..4)).await, 2);
 
