@@ -36,7 +36,7 @@ pub(crate) enum Command {
     Group(group::Arguments),
     /// Find messages by id, key, time or offset, and see which groups have consumed them
     Message(message::Arguments),
-    /// Show the brokers of a cluster
+    /// Show the brokers of a cluster, or choose their masters
     Cluster(cluster::Arguments),
     /// Show or change the settings of running servers
     Config(config::Arguments),

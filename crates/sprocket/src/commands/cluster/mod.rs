@@ -1,6 +1,9 @@
 //! `sprocket cluster`
 
+mod controller;
+mod forget;
 mod status;
+mod transfer;
 
 use super::options::Options;
 
@@ -16,10 +19,22 @@ pub(crate) struct Arguments {
 enum Command {
     /// List the brokers, with their roles, versions and rates; this is the default
     Status,
+    /// Show what the controller knows: its members, and each replica's role, epoch and lag
+    Controller(controller::Whereabouts),
+    /// Make another replica the master
+    Transfer(transfer::Arguments),
+    /// Take stopped replicas off the controller's list
+    Forget(forget::Arguments),
+    /// Take a stopped member out of the controller
+    RemoveMember(controller::Removal),
 }
 
 pub(super) async fn run(Arguments { command, options }: Arguments) -> anyhow::Result<()> {
     match command.unwrap_or(Command::Status) {
         Command::Status => status::run(&options).await,
+        Command::Controller(whereabouts) => controller::show(whereabouts, &options).await,
+        Command::Transfer(arguments) => transfer::run(arguments, &options).await,
+        Command::Forget(arguments) => forget::run(arguments, &options).await,
+        Command::RemoveMember(removal) => controller::remove_member(removal, &options).await,
     }
 }

@@ -4,7 +4,9 @@ use anyhow::ensure;
 use futures_util::future::join_all;
 use serde::Serialize;
 use sprocket_client::admin::{Broker, Cluster, Status};
+use sprocket_protocol::bodies::{ControllerStatus, Epoch, ReplicaId};
 
+use super::controller;
 use crate::commands::options::Options;
 use crate::output::{self, Incomplete, Table, or_dash};
 
@@ -17,23 +19,57 @@ struct Row<'a> {
     status: Option<Status>,
     /// Why there is no status.
     error: Option<String>,
+    #[serde(flatten)]
+    standing: Option<Standing>,
+}
+
+/// What the controller says of a broker.
+#[derive(Serialize)]
+struct Standing {
+    replica: ReplicaId,
+    epoch: Epoch,
+    is_in_sync: bool,
+    lag: Option<u64>,
 }
 
 pub(super) async fn run(options: &Options) -> anyhow::Result<()> {
     let cluster = options.cluster().await?;
-    let rows = join_all(cluster.brokers().map(|broker| row(&cluster, broker))).await;
-    options.print(&rows, |rows| table(rows))?;
+    let ask_controller = async { Some(controller::find(&cluster).await?.status().await) };
+    let (mut rows, asked) =
+        tokio::join!(join_all(cluster.brokers().map(|broker| row(&cluster, broker))), ask_controller);
+    let (elections, trouble) = asked.transpose().map_or_else(|trouble| (None, Some(trouble)), |known| (known, None));
+    for row in &mut rows {
+        row.standing = elections.as_ref().and_then(|elections| standing(elections, row.broker));
+    }
+    options.print(&rows, |rows| match &elections {
+        Some(elections) => format!("{}\n\n{}", table(rows), controller::tables(elections)),
+        None => table(rows).to_string(),
+    })?;
+    trouble.iter().for_each(output::tell);
     for Row { broker, error, .. } in &rows {
         error.iter().for_each(|error| output::tell(format_args!("broker {broker}: {error}")));
     }
-    ensure!(rows.iter().all(|row| row.error.is_none()), Incomplete);
+    ensure!(trouble.is_none() && rows.iter().all(|row| row.error.is_none()), Incomplete);
     Ok(())
 }
 
 async fn row<'a>(cluster: &Cluster, broker: &'a Broker) -> Row<'a> {
     let status = cluster.status(broker).await;
     let error = status.as_ref().err().map(ToString::to_string);
-    Row { broker, role: if broker.is_master() { "master" } else { "slave" }, status: status.ok(), error }
+    Row {
+        broker,
+        role: if broker.is_master() { "master" } else { "slave" },
+        status: status.ok(),
+        error,
+        standing: None,
+    }
+}
+
+fn standing(elections: &ControllerStatus, broker: &Broker) -> Option<Standing> {
+    let group = elections.groups.iter().find(|group| *group.name == broker.name)?;
+    let replica = group.replicas.iter().rfind(|replica| replica.address == broker.address)?;
+    let (is_in_sync, lag) = (replica.is_in_sync && !replica.is_suspect, controller::lag(group, replica));
+    Some(Standing { replica: replica.id, epoch: group.epoch, is_in_sync, lag })
 }
 
 fn table(rows: &[Row<'_>]) -> Table {

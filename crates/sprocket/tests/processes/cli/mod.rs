@@ -2,6 +2,7 @@
 
 mod bench;
 mod config;
+mod controller;
 mod doctor;
 mod groups;
 mod messages;

@@ -1,0 +1,122 @@
+//! `sprocket cluster controller`, and how the other commands find the controller.
+
+use anyhow::Context;
+use futures_util::future::join_all;
+use sprocket_client::admin::Cluster;
+use sprocket_controller::Client;
+use sprocket_protocol::bodies::{ControllerStatus, GroupStatus, MemberStatus, ReplicaStatus};
+use sprocket_settings::{NamesrvSettings, Settings};
+
+use crate::commands::options::{Consent, Options};
+use crate::output::{self, Table, or_dash};
+
+#[derive(clap::Args)]
+pub(super) struct Whereabouts {
+    /// The controller's members, as in controllerAddr; without this, the name servers are asked
+    #[arg(long, value_name = "HOST:PORT", value_delimiter = ';')]
+    controller: Vec<String>,
+}
+
+impl Whereabouts {
+    pub(super) async fn client(&self, options: &Options) -> anyhow::Result<Client> {
+        if !self.controller.is_empty() {
+            return Ok(Client::new(&self.controller));
+        }
+        let remedy = "none of these name servers runs a controller; name one that does, or use --controller";
+        find(&options.cluster().await?).await.context(remedy)
+    }
+}
+
+/// The controller that these name servers run, if any does.
+pub(super) async fn find(cluster: &Cluster) -> Option<Client> {
+    let answering = cluster.name_servers().iter().filter(|server| server.brokers().is_ok());
+    let shown = join_all(answering.map(|server| server.settings())).await;
+    let peers = shown.into_iter().flatten().find_map(|shown| {
+        // Apache's name server lacks this key, and its controller speaks another protocol.
+        shown.get("maxConnections")?;
+        shown.get("enableControllerInNamesrv").filter(|is_on| *is_on == "true")?;
+        let mut settings = NamesrvSettings::default();
+        settings.set("controllerDLegerPeers", shown.get("controllerDLegerPeers")?).ok()?;
+        Some(settings.controller_peers)
+    });
+    Some(Client::new(&peers?.into_values().collect::<Vec<_>>()))
+}
+
+pub(super) async fn group(client: &Client, name: &str) -> anyhow::Result<GroupStatus> {
+    let groups = client.status().await?.groups;
+    let known = output::list(groups.iter().map(|group| &group.name));
+    let group = groups.into_iter().find(|group| *group.name == *name);
+    group.with_context(|| format!("the controller has no broker {name:?}; it knows {known}"))
+}
+
+pub(super) async fn show(whereabouts: Whereabouts, options: &Options) -> anyhow::Result<()> {
+    options.print(&whereabouts.client(options).await?.status().await?, tables)
+}
+
+#[derive(clap::Args)]
+pub(super) struct Removal {
+    /// Its controllerDLegerSelfId
+    member: String,
+    #[command(flatten)]
+    whereabouts: Whereabouts,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+pub(super) async fn remove_member(removal: Removal, options: &Options) -> anyhow::Result<()> {
+    let Removal { member, whereabouts, consent } = removal;
+    let client = whereabouts.client(options).await?;
+    consent.ask(format_args!("take {member} out of the controller"))?;
+    client.remove_member(&member).await?;
+    options.print(&client.status().await?.members, |members| member_table(members))
+}
+
+pub(super) fn tables(ControllerStatus { members, groups }: &ControllerStatus) -> String {
+    format!("{}\n\n{}", replica_table(groups), member_table(members))
+}
+
+pub(super) fn replica_table(groups: &[GroupStatus]) -> Table {
+    let mut table = Table::new(&["BROKER", ">REPLICA", "ROLE", ">EPOCH", "IN SYNC", "STATE", ">LAG", "ADDRESS"]);
+    for group in groups {
+        for replica in &group.replicas {
+            let role = match Some(replica.id) {
+                id if id == group.master => "master",
+                id if id == group.successor => "successor",
+                _ if group.master.is_some() => "slave",
+                _ => "waiting",
+            };
+            let in_sync = match replica {
+                ReplicaStatus { is_suspect: true, .. } => "suspect",
+                ReplicaStatus { is_in_sync: true, .. } => "yes",
+                _ => "no",
+            };
+            let state = match replica {
+                ReplicaStatus { is_alive: false, .. } => "silent",
+                ReplicaStatus { is_leaving: true, .. } => "leaving",
+                _ => "up",
+            };
+            let lag = or_dash(lag(group, replica));
+            table.row(&[&group.name, &replica.id, &role, &group.epoch, &in_sync, &state, &lag, &replica.address]);
+        }
+    }
+    table
+}
+
+/// In bytes behind the master or, without one, the longest log. Each figure is from its replica's last report.
+pub(super) fn lag(group: &GroupStatus, replica: &ReplicaStatus) -> Option<u64> {
+    let ahead = group.replicas.iter().filter(|other| group.master.is_none_or(|master| master == other.id));
+    Some(ahead.filter_map(|other| other.log).max()?.offset.0.saturating_sub(replica.log?.offset.0))
+}
+
+fn member_table(members: &[MemberStatus]) -> Table {
+    let mut table = Table::new(&["CONTROLLER", "ROLE", "STATE", "ADDRESS"]);
+    for member in members {
+        let role = match member {
+            MemberStatus { is_leader: true, .. } => "leader",
+            MemberStatus { is_voter: true, .. } => "follower",
+            _ => "joining",
+        };
+        table.row(&[&member.name, &role, &if member.is_alive { "up" } else { "silent" }, &member.address]);
+    }
+    table
+}

@@ -1,0 +1,73 @@
+//! `sprocket cluster transfer`
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use sprocket_controller::Client;
+use sprocket_protocol::bodies::{GroupStatus, ReplicaId, Transfer};
+
+use super::controller::{self, Whereabouts};
+use crate::commands::options::{Consent, Options};
+
+/// Long enough for a master that does not resign to be deposed, across a change of the controller's leader.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The brokerName that the replicas share
+    broker: String,
+    /// The replica that is to be master, by id or address; without this, the one with the longest log
+    #[arg(long, value_name = "REPLICA")]
+    to: Option<String>,
+    /// When every in-sync replica is gone, elect another and lose what it lacks
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    whereabouts: Whereabouts,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+pub(super) async fn run(arguments: Arguments, options: &Options) -> anyhow::Result<()> {
+    let Arguments { broker, to, force, whereabouts, consent } = arguments;
+    let client = whereabouts.client(options).await?;
+    let before = controller::group(&client, &broker).await?;
+    let mut to = to.map(|to| replica(&before, &to)).transpose()?;
+    if force {
+        let running = before.replicas.iter().filter(|replica| replica.is_alive && !replica.is_leaving);
+        let longest = running.filter(|replica| Some(replica.id) != before.master).max_by_key(|replica| replica.log);
+        let chosen = to.or(longest.map(|replica| replica.id)).context("no other replica is running; start one")?;
+        consent.ask(format_args!(
+            "make replica {chosen} the master of {broker}, and lose for good every message that it lacks"
+        ))?;
+        to = Some(chosen);
+    }
+    client.transfer(&Transfer { group: before.name.clone(), epoch: before.epoch, to, is_forced: force }).await?;
+    let after = outcome(&client, &before).await?;
+    options.print(&after, |after| controller::replica_table(std::slice::from_ref(after)))?;
+    let is_as_asked = after.master != before.master && to.is_none_or(|to| after.master == Some(to));
+    ensure!(is_as_asked, "the chosen replica dropped out, and another was elected; try again when it is in sync");
+    Ok(())
+}
+
+/// `wanted` is an id or an address.
+pub(super) fn replica(group: &GroupStatus, wanted: &str) -> anyhow::Result<ReplicaId> {
+    // Of stores that have had one address, the last is the one that is there.
+    let found = group.replicas.iter().rfind(|replica| wanted.parse() == Ok(replica.id) || replica.address == wanted);
+    let unknown = || format!("{} has no replica {wanted:?}; `sprocket cluster status` lists them", group.name);
+    found.map(|replica| replica.id).with_context(unknown)
+}
+
+async fn outcome(client: &Client, before: &GroupStatus) -> anyhow::Result<GroupStatus> {
+    let deadline = Instant::now() + PATIENCE;
+    while Instant::now() < deadline {
+        match controller::group(client, &before.name).await {
+            Ok(group) if group.epoch > before.epoch => return Ok(group),
+            Ok(GroupStatus { successor: None, .. }) => {
+                bail!("the transfer was called off, as the successor dropped out; try again when it is in sync")
+            }
+            _ => tokio::time::sleep(Duration::from_millis(50)).await,
+        }
+    }
+    bail!("the transfer has begun but not ended; `sprocket cluster status` shows how it stands")
+}

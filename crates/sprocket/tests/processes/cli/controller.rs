@@ -1,0 +1,88 @@
+//! The commands that talk to the controller. It is real, and its replicas are stand-ins that only report.
+
+use std::net::TcpListener;
+use std::time::Duration;
+
+use sprocket_controller::Client;
+use sprocket_protocol::LogOffset;
+use sprocket_protocol::bodies::{LogEnd, Proposal, Report};
+use tokio::task::JoinHandle;
+
+use super::site::{Outcome, Site, cells};
+use crate::running::{Running, sprocket, wait_until};
+
+fn site_with_controller() -> Site {
+    let directory = tempfile::tempdir().unwrap();
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let (file, home) = (directory.path().join("namesrv.conf"), directory.path().display());
+    let settings = format!(
+        "bindAddress=127.0.0.1\nlistenPort=0\nkvConfigPath={home}/kv.json\nenableControllerInNamesrv=true\n\
+         controllerDLegerPeers=n0-127.0.0.1:{port}\ncontrollerDLegerSelfId=n0\ncontrollerStorePath={home}/new/raft"
+    );
+    std::fs::write(&file, settings).unwrap();
+    let name_server = Running::start(sprocket().args(["namesrv", "-c"]).arg(file));
+    Site { name_server, brokers: Vec::new(), directory }
+}
+
+/// As a master, it takes replica 2 into the set, never replica 3, and resigns when it is asked to.
+async fn replica(site: &Site, id: u64, offset: u64) -> JoinHandle<()> {
+    let client = Client::new(&[site.name_server.address("controller").to_owned()]);
+    let (address, log) = (format!("mq{id}:1"), LogEnd { epoch: 0, offset: LogOffset(offset) });
+    let (group, store, replication_address) = ("a".into(), address.clone(), address.clone());
+    let mut report = Report { group, store, run: 1, address, replication_address, log, ..Report::default() };
+    wait_until("the join", async || client.report(&report).await.is_ok()).await;
+    tokio::spawn(async move {
+        loop {
+            if let Ok(told) = client.report(&report).await {
+                let leads = told.master.is_some_and(|master| master.id == id);
+                let proposal = Proposal { version: told.version, added: [(2, 1)].into(), ..Proposal::default() };
+                report.proposal = (leads && id == 1 && !told.in_sync.contains(&2)).then_some(proposal);
+                report.resigns = (leads && told.successor.is_some()).then_some(told.epoch);
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    })
+}
+
+/// The stand-ins run on this thread meanwhile.
+async fn run(site: &Site, line: &str) -> Outcome {
+    let mut command = site.command(line);
+    tokio::task::spawn_blocking(move || Outcome::of(&mut command)).await.unwrap()
+}
+
+/// On a loaded machine a stand-in may seem silent for a moment, so each outcome is waited for.
+async fn expect(site: &Site, line: &str, code: i32, words: &str) {
+    let holds = async || {
+        let outcome = run(site, line).await;
+        let said: Vec<_> = cells(&outcome.out).iter().map(|row| row.join(" ")).collect();
+        outcome.code == code && (said.iter().any(|row| row.contains(words)) || outcome.errors.contains(words))
+    };
+    wait_until(&format!("{line} to say {words}"), holds).await;
+}
+
+#[tokio::test]
+async fn an_operator_hands_over_forces_and_forgets() {
+    let site = site_with_controller();
+    let replicas = [replica(&site, 1, 900).await, replica(&site, 2, 800).await, replica(&site, 3, 100).await];
+    expect(&site, "cluster status", 0, "a 2 slave 1 yes up 100 mq2:1").await;
+    expect(&site, "cluster controller", 0, "n0 leader up").await;
+    expect(&site, "cluster transfer b", 1, "no broker \"b\"; it knows a").await;
+    expect(&site, "cluster transfer a --to 3", 1, "replica 3 is not in sync").await;
+    expect(&site, "cluster transfer a --to mq2:1", 0, "a 2 master 2 yes").await;
+    expect(&site, "cluster forget a --replica 3", 1, "may be running").await;
+    expect(&site, "cluster remove-member n0 --yes", 1, "may be running").await;
+
+    replicas[..2].iter().for_each(JoinHandle::abort);
+    expect(&site, "cluster transfer a", 1, "use --force").await;
+    expect(&site, "cluster transfer a --force", 1, "make replica 3 the master of a, and lose for good").await;
+    expect(&site, "cluster transfer a --force --yes", 0, "a 3 master").await;
+    expect(&site, "cluster forget a --replica 1", 0, "Forgot replica 1 of a.").await;
+    replicas[2].abort();
+    expect(&site, "cluster forget a --yes", 0, "Forgot a.").await;
+    assert_eq!(run(&site, "cluster controller --json").await.json()["groups"], serde_json::json!([]));
+}
+
+#[test]
+fn without_a_controller_a_transfer_says_so() {
+    Site::new(&[]).fails("cluster transfer a", "none of these name servers runs a controller");
+}
