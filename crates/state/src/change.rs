@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use sprocket_protocol::bodies::{GroupConfig, TopicConfig};
+use sprocket_protocol::bodies::{Epoch, GroupConfig, TopicConfig};
 use sprocket_protocol::{LogOffset, Name, QueueOffset};
 
 use crate::{Source, State};
@@ -26,6 +26,8 @@ pub enum Change {
         banned: bool,
     },
     Commit(Vec<Progress>),
+    /// An operator's commit. It voids what slaves were told before it.
+    Reset(Vec<Progress>),
     /// A producer was asked about this half message.
     HalfChecked(QueueOffset),
     /// Pending work is done with, though no message came of it.
@@ -33,6 +35,8 @@ pub enum Change {
     /// Whether the records after this one end in a whole-record checksum.
     Sealing(bool),
     Image(ImagePart),
+    /// An elected master's first record. `None` when one that was not elected carries on from elected ones.
+    Epoch(Option<Epoch>),
 }
 
 /// How far a group has read some of a topic's queues.

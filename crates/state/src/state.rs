@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize, Serializer};
-use sprocket_protocol::bodies::{DataVersion, GroupConfig, TopicConfig};
+use sprocket_protocol::bodies::{DataVersion, Epoch, GroupConfig, TopicConfig};
 use sprocket_protocol::properties::CHECK_TIMES;
 use sprocket_protocol::record::{Placement, Record, Seal};
 use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, names};
@@ -14,6 +14,8 @@ use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, names};
 use crate::{Change, Gist, Half, Progress, Source};
 
 const FOR_EVER: LogOffset = LogOffset(u64::MAX);
+/// A replica that has missed more elections than this copies the log anew.
+const MOST_EPOCHS: usize = 1024;
 
 /// The fields are public for reading. The store hands out no mutable reference, so only records change a live state.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,6 +30,8 @@ pub struct State {
     pub groups_version: DataVersion,
     /// The next message to consume, by group, topic and queue.
     pub offsets: BTreeMap<Name, BTreeMap<Name, BTreeMap<u32, QueueOffset>>>,
+    /// By group and topic, where in the log an operator last set the offsets.
+    pub resets: BTreeMap<Name, BTreeMap<Name, LogOffset>>,
     /// Groups whose offsets could not be read at the take-over. Starting anywhere but at 0 could skip messages.
     pub offsets_lost: BTreeSet<Name>,
     /// The next message to deliver, by queue of the delay topic.
@@ -42,6 +46,8 @@ pub struct State {
     pub own_from: LogOffset,
     /// The newest complete image. Nothing from here on may be deleted.
     pub image_at: Option<LogOffset>,
+    /// Where each elected master began.
+    pub epochs: BTreeMap<Epoch, LogOffset>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -107,6 +113,23 @@ impl State {
         committed.or_else(|| is_lost().then_some(QueueOffset(0)))
     }
 
+    /// Whether an offset still counts that was committed to a replica whose log ended at `as_of`.
+    pub fn admits_offset(&self, group: &str, topic: &str, as_of: LogOffset) -> bool {
+        let reset_at = self.resets.get(group).and_then(|topics| topics.get(topic));
+        self.keeps(topic, as_of) && reset_at.is_none_or(|at| *at < as_of)
+    }
+
+    /// Whether Apache's broker writes the log, so that the state does not follow from it.
+    pub fn is_mirrored(&self) -> bool {
+        self.own_from == FOR_EVER
+    }
+
+    /// Notes that Apache's broker writes the log from `end` on.
+    pub fn begin_mirroring(&mut self, end: LogOffset) {
+        self.set_sealing(false, end);
+        (self.own_from, self.epochs) = (FOR_EVER, BTreeMap::new());
+    }
+
     pub fn is_banned(&self, group: &str, topic: &str) -> bool {
         self.bans.get(group).is_some_and(|topics| topics.contains(topic))
     }
@@ -126,10 +149,8 @@ impl State {
             }
             Change::DeleteTopic(topic) => {
                 self.topics.remove(&topic);
-                self.offsets.retain(|_, topics| {
-                    topics.remove(&topic);
-                    !topics.is_empty()
-                });
+                remove_topic(&mut self.offsets, &topic);
+                remove_topic(&mut self.resets, &topic);
                 advance(&mut self.topics_version, stored_at);
                 // Pending work is tracked by its offsets in the broker's own queues, so those never start again.
                 effects.deleted_topic = Some(topic).filter(|topic| !names::is_internal(topic));
@@ -143,6 +164,7 @@ impl State {
                 self.bans.remove(&group);
                 if with_offsets {
                     self.offsets.remove(&group);
+                    self.resets.remove(&group);
                     self.offsets_lost.remove(&group);
                 }
                 advance(&mut self.groups_version, stored_at);
@@ -152,6 +174,7 @@ impl State {
                 advance(&mut self.groups_version, stored_at);
             }
             Change::Commit(progress) => progress.into_iter().for_each(|progress| self.commit(progress)),
+            Change::Reset(progress) => progress.into_iter().for_each(|progress| self.reset(progress, log_offset)),
             Change::HalfChecked(half) => {
                 if let Some(half) = self.halves.get_mut(&half) {
                     (half.checks, half.touched_at) = (half.checks.saturating_add(1), stored_at);
@@ -161,6 +184,13 @@ impl State {
             Change::Sealing(sealing) => self.set_sealing(sealing, record.end()),
             Change::Image(part) if part.index + 1 == part.count => self.image_at = Some(part.at),
             Change::Image(_) => {}
+            Change::Epoch(None) => self.epochs.clear(),
+            Change::Epoch(Some(epoch)) => {
+                self.epochs.insert(epoch, log_offset);
+                if self.epochs.len() > MOST_EPOCHS {
+                    self.epochs.pop_first();
+                }
+            }
         }
         effects
     }
@@ -181,6 +211,13 @@ impl State {
         }
     }
 
+    fn reset(&mut self, progress: Progress, at: LogOffset) {
+        if self.topics.contains_key(&progress.topic) {
+            self.resets.entry(progress.group.clone()).or_default().insert(progress.topic.clone(), at);
+        }
+        self.commit(progress);
+    }
+
     fn set_sealing(&mut self, sealing: bool, from: LogOffset) {
         match self.unsealed.last_mut().filter(|range| range.end == FOR_EVER) {
             Some(open) if sealing => open.end = from,
@@ -188,6 +225,13 @@ impl State {
             _ => {}
         }
     }
+}
+
+fn remove_topic<T>(by_group: &mut BTreeMap<Name, BTreeMap<Name, T>>, topic: &str) {
+    by_group.retain(|_, topics| {
+        topics.remove(topic);
+        !topics.is_empty()
+    });
 }
 
 fn advance(version: &mut DataVersion, now: Millis) {

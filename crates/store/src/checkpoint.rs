@@ -22,6 +22,10 @@ pub(crate) struct Derived {
     pub(crate) exported: Exported,
     /// The snapshot's offset, if there is one and it is still of use.
     pub(crate) checkpointed: Option<LogOffset>,
+    /// The last checkpoint's snapshot, while a failover could still cut the log before it. A spill voids it.
+    pub(crate) uncommitted: Option<Snapshot>,
+    /// Where retention is ready to cut, once the log is committed up to the second offset.
+    pub(crate) expirable: Option<(LogOffset, LogOffset)>,
     pub(crate) trimmed_to: LogOffset,
     /// Set by a trim: the next checkpoint has files to remove.
     pub(crate) has_expired: bool,
@@ -37,6 +41,8 @@ impl Derived {
             unsynced: Unsynced::default(),
             exported: Exported::default(),
             checkpointed: None,
+            uncommitted: None,
+            expirable: None,
             trimmed_to: LogOffset(0),
             has_expired: false,
             saved_mark: LogOffset(0),
@@ -53,7 +59,9 @@ impl Store {
         self.log.unmap_before(self.recent_from());
         let checked = self.check_space();
         let mut derived = self.derived.lock();
-        let behind = self.log.written.get() - derived.checkpointed.unwrap_or_default();
+        self.drawing_on_reserve(|| self.save_snapshot(&mut derived, self.committed()))?;
+        let newest = derived.uncommitted.as_ref().map(|snapshot| snapshot.offset).or(derived.checkpointed);
+        let behind = self.log.written.get() - newest.unwrap_or_default();
         let is_time = u128::from(now.abs_diff(derived.checkpointed_at)) >= self.config.checkpoint_interval.as_millis();
         if behind >= CHECKPOINT_EVERY_BYTES || (is_time && (behind > 0 || derived.has_expired)) {
             (derived.checkpointed_at, derived.mark_saved_at) = (now, now);
@@ -73,6 +81,15 @@ impl Store {
     }
 
     pub(crate) fn checkpoint_with(&self, derived: &mut Derived) -> Result<()> {
+        self.checkpoint_within(derived, || self.committed())
+    }
+
+    /// A checkpoint that counts at once, because the store cannot do without it.
+    pub(crate) fn base_checkpoint(&self, derived: &mut Derived) -> Result<()> {
+        self.checkpoint_within(derived, || LogOffset(u64::MAX))
+    }
+
+    fn checkpoint_within(&self, derived: &mut Derived, committed: impl Fn() -> LogOffset) -> Result<()> {
         self.drawing_on_reserve(|| {
             let trimmed_to = derived.trimmed_to;
             let (mut snapshot, timers) = self.spill(derived, |head| Snapshot {
@@ -81,6 +98,7 @@ impl Store {
                 last_stored_at: head.tables.last_stored_at,
                 geometry: self.config.geometry,
                 state: head.tables.state.clone(),
+                ahead: head.tables.ahead.clone(),
                 queues: head.tables.queues.ranges(),
                 index: Vec::new(),
                 timers: Vec::new(),
@@ -92,13 +110,21 @@ impl Store {
             self.save_synced_mark(derived)?;
             self.queue_files.sync(&mut derived.unsynced)?;
             derived.keys.save()?;
-            self.files.save(&self.layout.snapshot, &snapshot)?;
-
-            self.remove_unlisted(derived, &snapshot)?;
-            self.export(&snapshot, &mut derived.exported)?;
-            derived.checkpointed = Some(snapshot.offset);
-            Ok(())
+            derived.uncommitted = Some(snapshot);
+            self.save_snapshot(derived, committed())
         })
+    }
+
+    /// Ends a checkpoint. A cut before the snapshot would take a rebuild from the whole log.
+    fn save_snapshot(&self, derived: &mut Derived, committed: LogOffset) -> Result<()> {
+        let Some(snapshot) = derived.uncommitted.take_if(|snapshot| snapshot.offset <= committed) else {
+            return Ok(());
+        };
+        self.files.save(&self.layout.snapshot, &snapshot)?;
+        self.remove_unlisted(derived, &snapshot)?;
+        self.export(&snapshot, &mut derived.exported)?;
+        derived.checkpointed = Some(snapshot.offset);
+        Ok(())
     }
 
     /// Spills, if this many derived entries are still in memory once it is our turn.
@@ -117,6 +143,7 @@ impl Store {
         capture: impl FnOnce(&Head) -> T,
     ) -> Result<(T, Vec<RunInfo>)> {
         self.files.check_running()?;
+        derived.uncommitted = None;
         // Keys that a failed spill left are dealt with first, so that they cannot pile up out of the backlog's sight.
         derived.keys.absorb()?;
         let mut head = self.head.lock();

@@ -18,6 +18,18 @@ pub struct StoreConfig {
     /// How much of the log's end is taken to be in the page cache.
     pub recent_bytes: u64,
     pub checkpoint_interval: Duration,
+    pub part: Part,
+}
+
+/// The part that a store plays among its replicas.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    /// It takes appends from the start.
+    Master,
+    /// It copies another's log, until it is told to lead.
+    Replica,
+    /// A replica in a group that elects its masters. A failover may cut off whatever has not been published.
+    Candidate,
 }
 
 /// The shapes of the derived files. When they change, those files are rebuilt.
@@ -41,12 +53,18 @@ impl StoreConfig {
             delay_levels: vec![Duration::from_secs(1)],
             recent_bytes: 1 << 30,
             checkpoint_interval: Duration::from_secs(5),
+            part: Part::Master,
         }
     }
 
     /// How many derived entries gather in memory before maintenance writes them out: never more than a file holds.
     pub(crate) fn spill_at(&self) -> usize {
         self.geometry.index_entries.min(128 << 10) as usize
+    }
+
+    /// When maintenance is this far behind, whoever wants to append does its work first.
+    pub(crate) fn largest_backlog(&self) -> usize {
+        8 * self.spill_at()
     }
 
     /// The wait of messages in this queue of the delay topic. Levels beyond the last count as the last.

@@ -63,6 +63,15 @@ pub enum Error {
     Halted(String),
     #[error("the broker is stopping")]
     Closed,
+    #[error("this broker is not its group's master; send to the one that the name servers give id 0")]
+    NotMaster,
+    #[error("the master sent a bad record for offset {offset}: {cause}; run `sprocket store verify` on its store")]
+    BadCopy { offset: LogOffset, cause: String },
+    #[error(
+        "{} is a slave's store that has not finished copying its master's log; \
+         let it finish as a slave, or start on an empty directory", .root.display()
+    )]
+    UnfinishedCopy { root: PathBuf },
     #[error("the disk is nearly full; free some space or lower fileReservedTime, and sends resume by themselves")]
     NoSpace,
     #[error("topic {0:?} does not exist")]

@@ -5,7 +5,7 @@ use sprocket_protocol::bodies::{ConsumerOffsetTable, DataVersion, DelayOffsetTab
 
 use crate::disk::IfMissing;
 use crate::snapshot::Snapshot;
-use crate::{Result, Store};
+use crate::{MasterTables, Result, Store};
 
 pub(crate) const TOPICS_FILE: &str = "topics.json";
 pub(crate) const GROUPS_FILE: &str = "subscriptionGroup.json";
@@ -24,11 +24,15 @@ pub(crate) struct Exported {
 
 impl Store {
     pub(crate) fn export(&self, snapshot: &Snapshot, exported: &mut Exported) -> Result<()> {
-        let state = &snapshot.state;
-        self.export_if_changed(TOPICS_FILE, &mut exported.topics, state.topics_version, |_| state.topic_table())?;
-        self.export_if_changed(GROUPS_FILE, &mut exported.groups, state.groups_version, |_| state.group_table())?;
-        self.export_if_changed(OFFSETS_FILE, &mut exported.offsets, state.offset_table(), Clone::clone)?;
-        self.export_if_changed(DELAYS_FILE, &mut exported.delays, state.delay_table(), Clone::clone)?;
+        // A mirror's state comes from these files, and one that is ahead would have Apache skip what is not copied yet.
+        if let (state, None) = (&snapshot.state, &snapshot.ahead)
+            && !state.is_mirrored()
+        {
+            self.export_if_changed(TOPICS_FILE, &mut exported.topics, state.topics_version, |_| state.topic_table())?;
+            self.export_if_changed(GROUPS_FILE, &mut exported.groups, state.groups_version, |_| state.group_table())?;
+            self.export_if_changed(OFFSETS_FILE, &mut exported.offsets, state.offset_table(), Clone::clone)?;
+            self.export_if_changed(DELAYS_FILE, &mut exported.delays, state.delay_table(), Clone::clone)?;
+        }
 
         // The times up to which the log, the queues and the index are on disk. Older times are always safe, so
         // this needs no sync.
@@ -37,6 +41,15 @@ impl Store {
         let checkpoint = self.files.open_cached(&self.layout.apache_checkpoint, IfMissing::Create)?;
         checkpoint.set_size(APACHE_CHECKPOINT_SIZE)?;
         checkpoint.write_at(times.as_flattened(), 0)
+    }
+
+    /// Saves an Apache master's tables where its own slaves do.
+    pub(crate) fn export_mirrored(&self, tables: &MasterTables, exported: &mut Exported) -> Result<()> {
+        let MasterTables { topics, groups, offsets, delays, .. } = tables;
+        self.export_if_changed(TOPICS_FILE, &mut exported.topics, topics.data_version, |_| topics)?;
+        self.export_if_changed(GROUPS_FILE, &mut exported.groups, groups.data_version, |_| groups)?;
+        self.export_if_changed(OFFSETS_FILE, &mut exported.offsets, offsets.clone(), Clone::clone)?;
+        self.export_if_changed(DELAYS_FILE, &mut exported.delays, delays.clone(), Clone::clone)
     }
 
     fn export_if_changed<V: PartialEq, T: Serialize>(

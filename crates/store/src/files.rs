@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -293,6 +294,10 @@ impl File {
 
     pub(crate) fn map(&self) -> Result<Option<Bytes>> {
         self.inner.map().map_err(failed("map", &self.path))
+    }
+
+    pub(crate) fn send(&self, socket: BorrowedFd<'_>, at: u64, length: usize) -> io::Result<Option<usize>> {
+        self.inner.send(socket, at, length)
     }
 
     pub(crate) fn try_lock(&self) -> Result<bool> {

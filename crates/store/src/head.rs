@@ -1,8 +1,12 @@
 //! The head of the log: all that a record changes in memory, under the one lock that gives out offsets.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
 use sprocket_protocol::record::{Placement, Record, flags};
-use sprocket_protocol::{LogOffset, Millis, names, properties, tag_code};
-use sprocket_state::{Effects, Gist, Source, State, TimerKey};
+use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, names, properties, tag_code};
+use sprocket_state::{Change, Effects, Gist, Image, Source, State, TimerKey};
 
 use crate::keys::{Key, key_hash};
 use crate::log::Batch;
@@ -25,6 +29,14 @@ pub(crate) struct Tables {
     pub(crate) timers: Timers,
     pub(crate) keys: Vec<Key>,
     pub(crate) last_stored_at: Millis,
+    pub(crate) ahead: Option<Ahead>,
+}
+
+/// Says that the state is that of a later point in the log, as it is in a rebuild and on a new slave.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Ahead {
+    pub(crate) at: LogOffset,
+    pub(crate) queue_ends: BTreeMap<Name, BTreeMap<u32, QueueOffset>>,
 }
 
 impl Head {
@@ -36,15 +48,50 @@ impl Head {
 
 impl Tables {
     pub(crate) fn new(state: State) -> Self {
-        Self { state, queues: Queues::default(), timers: Timers::new(Vec::new()), keys: Vec::new(), last_stored_at: 0 }
+        let (queues, timers) = (Queues::default(), Timers::new(Vec::new()));
+        Self { state, queues, timers, keys: Vec::new(), last_stored_at: 0, ahead: None }
     }
 
-    /// Derives all that follows from one record. Appending and recovering both come here.
+    /// Derives all that follows from one record. Appending, recovering and copying all come here.
     pub(crate) fn apply(&mut self, record: &Record<'_>, config: &StoreConfig) -> Result<()> {
-        let gist = Gist::of(record.message.properties);
-        let effects = self.state.apply(record, &gist)?;
+        let (offset, gist) = (record.placement.log_offset, Gist::of(record.message.properties));
+        self.arrive_at(offset);
+        let effects = if self.state.is_mirrored() {
+            self.notice_recreation(record);
+            Effects::default()
+        } else if self.ahead.is_some() {
+            // The state has what this record did to it, but queues and indexes have not.
+            let settled = settled_by(record, &gist);
+            if !self.state.keeps(record.message.topic, offset) {
+                self.follow_timers(record, &gist, settled);
+                return Ok(());
+            }
+            Effects { deleted_topic: None, settled }
+        } else {
+            self.state.apply(record, &gist)?
+        };
         self.index(record, &gist, effects, config);
         Ok(())
+    }
+
+    /// Notes that all records before `offset` are applied, which may be as far as the state was ahead.
+    pub(crate) fn arrive_at(&mut self, offset: LogOffset) {
+        if let Some(Ahead { at, queue_ends }) = self.ahead.take_if(|ahead| ahead.at <= offset) {
+            for (topic, ends) in queue_ends {
+                ends.into_iter().for_each(|(queue, end)| self.queues.raise_end(&topic, queue, end, at));
+            }
+        }
+    }
+
+    /// Apache's log does not say that a topic was deleted and made again, but its queues start from 0.
+    fn notice_recreation(&mut self, Record { message, placement, .. }: &Record<'_>) {
+        if placement.queue_offset == QueueOffset(0)
+            && message.system_flags & flags::PREPARED == 0
+            && !names::is_internal(message.topic)
+            && self.queues.get(message.topic, message.queue).is_some_and(|queue| queue.start < queue.end())
+        {
+            self.queues.delete(message.topic.into());
+        }
     }
 
     /// As [`Self::apply`], for a message that gets no place in a queue or the key index.
@@ -93,8 +140,25 @@ impl Tables {
         }
     }
 
+    pub(crate) fn image(&self) -> Image {
+        let ends = |queues: BTreeMap<u32, Range<QueueOffset>>| queues.into_iter().map(|(id, range)| (id, range.end));
+        let queue_ends = self.queues.ranges().into_iter().map(|(topic, queues)| (topic, ends(queues).collect()));
+        Image { state: self.state.clone(), queue_ends: queue_ends.collect() }
+    }
+
     /// How many derived entries are waiting to be written out.
     pub(crate) fn backlog(&self) -> usize {
         self.queues.unfiled_entries + self.keys.len() + 2 * self.timers.in_memory()
+    }
+}
+
+/// What a record settles, for when the state is not there to say.
+pub(crate) fn settled_by(record: &Record<'_>, gist: &Gist<'_>) -> Option<Source> {
+    match record.message.topic {
+        names::STATE_TOPIC => match Change::decode(record.message.body.bytes) {
+            Ok(Change::Settled(source)) => Some(source),
+            _ => None,
+        },
+        _ => gist.source,
     }
 }

@@ -22,6 +22,10 @@ pub(crate) struct Layout {
     pub(crate) timers: PathBuf,
     pub(crate) reserve: PathBuf,
     pub(crate) set_aside: PathBuf,
+    /// Exists while the log is thrown away, to be copied anew.
+    pub(crate) starting_over: PathBuf,
+    /// Exists once a repair has made the log differ from its replicas'.
+    pub(crate) repaired: PathBuf,
 }
 
 impl Layout {
@@ -41,6 +45,8 @@ impl Layout {
             timers: own.join("timers"),
             reserve: own.join("reserve"),
             set_aside: own.join("set-aside"),
+            starting_over: own.join("starting-over"),
+            repaired: own.join("repaired"),
             root,
             own,
         }

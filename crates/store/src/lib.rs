@@ -12,6 +12,8 @@
 //! Opening a store loads the last checkpoint and replays the log from there through the same code as step 1.
 //! If Apache's broker ran last, it takes the store over instead.
 //!
+//! A replica's store is stepped the same way, but with [`Store::copy`] in place of the first step. See `replica`.
+//!
 //! Locks are taken in the order of [`Store`]'s fields.
 
 mod checkpoint;
@@ -33,6 +35,7 @@ mod read;
 mod rebuild;
 mod recovery;
 pub mod repair;
+mod replica;
 mod retention;
 mod sequencer;
 mod snapshot;
@@ -47,13 +50,14 @@ use parking_lot::{Mutex, MutexGuard};
 use sprocket_protocol::LogOffset;
 use sprocket_state::State;
 
-pub use config::{Geometry, StoreConfig};
+pub use config::{Geometry, Part, StoreConfig};
 pub use error::{Error, Result};
 pub use handback::{Apache, Obstacle};
 pub use lookup::{KeyQuery, Matches};
 pub use pending::{Decision, Delivery};
 pub use queues::{Bounds, Entry, QueueId};
 pub use read::{Filter, Found, Pull, Reach, StoredRecord};
+pub use replica::{Lineage, MasterTables, Note, Seed, Stretch};
 pub use retention::Expiry;
 pub use sequencer::{Sequencer, Written};
 
@@ -63,6 +67,7 @@ use crate::head::Head;
 use crate::layout::Layout;
 use crate::log::{Batch, Log, Mark};
 use crate::queues::QueueFiles;
+use crate::replica::Standing;
 use crate::space::Room;
 
 pub struct Store {
@@ -76,6 +81,7 @@ pub struct Store {
     queue_files: QueueFiles,
     room: Room,
     visible: Mark,
+    standing: Standing,
     files: Arc<Files>,
     layout: Layout,
     config: StoreConfig,

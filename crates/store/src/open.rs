@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use sprocket_protocol::record::Seal;
 use sprocket_protocol::{LogOffset, Millis};
-use sprocket_state::{Change, State};
+use sprocket_state::State;
 
 use crate::checkpoint::Derived;
 use crate::disk::{Disk, IfMissing};
@@ -18,8 +17,9 @@ use crate::layout::Layout;
 use crate::log::{Log, Mark};
 use crate::queues::QueueFiles;
 use crate::recovery::Stop;
+use crate::replica::Standing;
 use crate::space::Room;
-use crate::{Error, Result, Store, StoreConfig};
+use crate::{Error, Note, Result, Store, StoreConfig};
 
 /// Raised when a store would be misread by a Sprocket that knows only the version before.
 pub(crate) const FORMAT_VERSION: u32 = 1;
@@ -31,6 +31,8 @@ pub(crate) enum Owner {
     Sprocket,
     /// Apache, and a take-over that has not finished.
     TakingOver,
+    /// Sprocket, as the slave of an Apache master. The store is kept in Apache's form, and opened as if it were Apache's.
+    Mirror,
     /// Apache, or nobody yet.
     Other,
 }
@@ -40,6 +42,7 @@ impl Owner {
         match self {
             Self::Sprocket => OUR_MARK,
             Self::TakingOver => *b"take",
+            Self::Mirror => *b"copy",
             Self::Other => *b"lock",
         }
     }
@@ -54,8 +57,16 @@ pub(crate) struct Format {
 impl Store {
     /// Creates the store, recovers it, or takes it over from Apache. Nothing in it is touched before it is locked.
     pub fn open(disk: Arc<dyn Disk>, config: StoreConfig, now: Millis) -> Result<Self> {
-        let store = Self::lock(disk, config, now)?;
-        let (owner, layout) = (store.owner()?, &store.layout);
+        let mut store = Self::lock(disk, config, now)?;
+        store.standing.was_killed = store.files.exists(&store.layout.abort)?;
+        let (mut owner, layout) = (store.owner()?, &store.layout);
+        if owner != Owner::Other && store.files.exists(&layout.starting_over)? {
+            store.start_over(LogOffset(0), || store.set_owner(Owner::Sprocket))?;
+            owner = Owner::Sprocket;
+        }
+        if store.is_leading() {
+            store.remove_note(Note::Replica)?;
+        }
         if owner != Owner::Sprocket {
             store.refuse_other_layouts()?;
             if !store.files.list_numbered(&layout.log)?.is_empty()
@@ -66,7 +77,7 @@ impl Store {
         }
 
         store.check_format()?;
-        let stop = if store.files.exists(&layout.abort)? { Stop::Unclean } else { Stop::Clean };
+        let stop = if store.standing.was_killed { Stop::Unclean } else { Stop::Clean };
         store.mark_running()?;
         store.create_layout()?;
         if owner != Owner::Sprocket {
@@ -81,25 +92,23 @@ impl Store {
     /// Stops cleanly, leaving a store that opens without recovery, in Sprocket or in Apache.
     pub fn close(&self) -> Result<()> {
         self.stop_appends();
-        self.gather_few_timers()?;
+        if self.is_leading() {
+            self.gather_few_timers()?;
+        }
         let mut derived = self.derived.lock();
         self.checkpoint_with(&mut derived)?;
         self.queue_files.sync(&mut derived.unsynced)?;
         self.log.cut(self.log.written.get())?;
-        self.drawing_on_reserve(|| self.export_timers())?;
+        if derived.uncommitted.is_some() {
+            // The derived files are ahead of the snapshot, which is what `abort` tells the next start.
+            return self.files.remove(&self.layout.reserve);
+        }
+        if self.lineage().is_whole() {
+            self.drawing_on_reserve(|| self.export_timers())?;
+        }
         self.files.remove(&self.layout.reserve)?;
         self.files.remove(&self.layout.abort)?;
         self.files.sync_directory(&self.layout.root)
-    }
-
-    /// Journals a change of `seal_records`, since recovery must know which records to expect a checksum on.
-    pub(crate) fn apply_sealing(&self, now: Millis) -> Result<()> {
-        let mut sequencer = self.sequencer(now)?;
-        let is_sealing = sequencer.state().seal_at(sequencer.head.batch.end()) == Seal::Sealed;
-        match self.config.seal_records {
-            wanted if wanted != is_sealing => sequencer.change(&Change::Sealing(wanted)),
-            _ => Ok(()),
-        }
     }
 
     /// An empty store that holds the directory's lock.
@@ -120,6 +129,7 @@ impl Store {
             queue_files: QueueFiles::new(files.clone(), layout.queues.clone(), config.geometry.entries_per_queue_file),
             room: Room::default(),
             visible: Mark::default(),
+            standing: Standing::new(config.part),
             files,
             layout,
             config,
@@ -129,7 +139,7 @@ impl Store {
 
     pub(crate) fn owner(&self) -> Result<Owner> {
         let mark = (self.lock.size()? >= 4).then(|| self.lock.read_array(0)).transpose()?;
-        Ok([Owner::Sprocket, Owner::TakingOver]
+        Ok([Owner::Sprocket, Owner::TakingOver, Owner::Mirror]
             .into_iter()
             .find(|owner| Some(owner.mark()) == mark)
             .unwrap_or(Owner::Other))

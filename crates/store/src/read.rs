@@ -173,7 +173,11 @@ impl Store {
         if !self.could_hold(entry.offset, entry.size as usize) {
             return Err(wrong_entry());
         }
-        let stored = self.read_checked(entry.offset, entry.size as usize)?;
+        let stored = self.read_checked(entry.offset, entry.size as usize).inspect_err(|error| {
+            if matches!(error, Error::DamagedLog { .. }) {
+                self.note_damage();
+            }
+        })?;
         if is_record_of(&stored.0, topic, queue, offset) { Ok(stored) } else { Err(wrong_entry()) }
     }
 

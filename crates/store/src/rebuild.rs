@@ -2,10 +2,10 @@
 
 use sprocket_protocol::record::Seal;
 use sprocket_protocol::{LogOffset, names};
-use sprocket_state::{Change, Effects, Gist, Image};
+use sprocket_state::{Change, Image};
 
 use crate::checkpoint::Derived;
-use crate::head::{Head, Tables};
+use crate::head::{Ahead, Head, Tables};
 use crate::log::Scanner;
 use crate::queues::QueueRanges;
 use crate::recovery::Extent;
@@ -15,7 +15,7 @@ impl Store {
     /// Returns the log's end.
     pub(crate) fn rebuild(&self, extent: Extent, derived: &mut Derived) -> Result<LogOffset> {
         let start = self.log.start.get();
-        let (image_at, Image { state, mut queue_ends }) = match self.newest_image(extent)? {
+        let (image_at, Image { state, queue_ends }) = match self.newest_image(extent)? {
             Some(found) => found,
             None if start == LogOffset(0) => (start, Image::default()),
             None => {
@@ -23,41 +23,23 @@ impl Store {
             }
         };
         let extent = Extent { durable: extent.durable.max(state.own_from), ..extent };
+        self.discard_derived(derived)?;
+        let ahead = Some(Ahead { at: image_at, queue_ends });
+        *self.head.lock() = Head::new(Tables { ahead, ..Tables::new(state) });
+        self.replay(start, extent, derived, |tables, record| tables.apply(record, &self.config))
+    }
+
+    pub(crate) fn discard_derived(&self, derived: &mut Derived) -> Result<()> {
         self.discard_snapshot(derived)?;
         self.queue_files.cut_back_to(&QueueRanges::new(), &mut derived.unsynced)?;
         derived.keys.restore(&[], true)?;
-        self.remove_timer_runs_but(&[])?;
-        derived.trimmed_to = start;
-
-        *self.head.lock() = Head::new(Tables::new(state));
-        self.replay(start, extent, derived, |tables, record| {
-            let (offset, gist) = (record.placement.log_offset, Gist::of(record.message.properties));
-            if offset >= image_at {
-                for (topic, ends) in std::mem::take(&mut queue_ends) {
-                    ends.into_iter().for_each(|(queue, end)| tables.queues.raise_end(&topic, queue, end, image_at));
-                }
-                return tables.apply(record, &self.config);
-            }
-            // The image has what these records did to the state, but not what they did to queues and indexes.
-            let settled = match record.message.topic {
-                names::STATE_TOPIC => match Change::decode(record.message.body.bytes) {
-                    Ok(Change::Settled(source)) => Some(source),
-                    _ => None,
-                },
-                _ => gist.source,
-            };
-            if tables.state.keeps(record.message.topic, offset) {
-                tables.index(record, &gist, Effects { deleted_topic: None, settled }, &self.config);
-            } else {
-                tables.follow_timers(record, &gist, settled);
-            }
-            Ok(())
-        })
+        derived.trimmed_to = self.log.start.get();
+        self.remove_timer_runs_but(&[])
     }
 
     /// Removes the snapshot for good, before the files that it describes stop matching it.
     pub(crate) fn discard_snapshot(&self, derived: &mut Derived) -> Result<()> {
-        derived.checkpointed = None;
+        (derived.checkpointed, derived.uncommitted) = (None, None);
         self.files.remove(&self.layout.snapshot)?;
         self.files.sync_directory(&self.layout.own)
     }

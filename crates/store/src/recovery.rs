@@ -37,7 +37,7 @@ pub(crate) struct Extent {
 impl Store {
     /// Drops everything from `offset` on, as if it had never been appended. The dropped bytes are set aside.
     ///
-    /// The owner stops writing and syncing first, and never cuts into what [`Self::expire`] has appended.
+    /// The owner makes sure that nothing else uses the store meanwhile, and never cuts into what is committed.
     /// If this fails once it has begun, the store takes no writes until it is opened again.
     pub fn truncate(&self, offset: LogOffset, now: Millis) -> Result<()> {
         let _settling = self.settling.lock();
@@ -54,14 +54,17 @@ impl Store {
         let mut derived = self.derived.lock();
         let snapshot = self.load_or_warn::<Snapshot>(&self.layout.snapshot)?;
         let mark = self.load_or_warn(&self.layout.synced_mark)?;
-        derived.saved_mark = mark.unwrap_or_default();
+        (derived.saved_mark, derived.uncommitted, derived.expirable) = (mark.unwrap_or_default(), None, None);
         let known_durable = mark.max(snapshot.as_ref().map(|snapshot| snapshot.offset));
         let (is_opening, limit) = (limit.is_none(), limit.unwrap_or(LogOffset(u64::MAX)));
         let extent = Extent { durable: known_durable.unwrap_or_default().min(limit), limit };
         self.log.survey(known_durable.map(|_| extent.durable))?;
         self.log.synced.set(extent.durable.max(self.log.start.get()));
 
-        let snapshot = snapshot.filter(|snapshot| (self.log.start.get()..=limit).contains(&snapshot.offset));
+        let snapshot = snapshot.filter(|snapshot| {
+            let state_at = snapshot.ahead.as_ref().map_or(snapshot.offset, |ahead| ahead.at);
+            self.log.start.get() <= snapshot.offset && state_at <= limit
+        });
         if known_durable > Some(limit) {
             // The marks come down first, or a crash would make the cut look like damage.
             if snapshot.is_none() {
@@ -88,12 +91,8 @@ impl Store {
             self.trim(self.log.start.get(), &mut derived)?;
         }
         drop(derived);
-
-        let mut head = self.head.lock();
-        head.tables.queues.take_arrivals();
-        (head.reserved, head.is_open) = (end, true);
-        drop(head);
-        self.apply_sealing(now)
+        self.go_on_from(end);
+        if self.is_leading() { self.begin_term(None, now) } else { Ok(()) }
     }
 
     /// Replays from a snapshot, and returns the log's end. `None` if the derived files do not match the snapshot.
@@ -131,15 +130,18 @@ impl Store {
             derived.has_expired = true;
         }
         // A topic that the log goes on to delete may have lost its files already.
-        let deletions = self.deletions(&incomplete, &snapshot, extent)?;
+        let deletions = match snapshot.ahead {
+            None => self.deletions(&incomplete, &snapshot, extent)?,
+            Some(_) => BTreeMap::new(),
+        };
         if let Some(topic) = incomplete.iter().find(|topic| !deletions.contains_key(*topic)) {
             return give_up(&format_args!("a queue file of topic {topic} is missing or damaged"));
         }
 
         (derived.checkpointed, derived.trimmed_to) = (Some(snapshot.offset), snapshot.trimmed_to);
         let (queues, timers) = (Queues::restore(&snapshot.queues), Timers::new(runs));
-        let last_stored_at = snapshot.last_stored_at;
-        *self.head.lock() = Head::new(Tables { queues, timers, last_stored_at, ..Tables::new(snapshot.state) });
+        let Snapshot { last_stored_at, ahead, state, .. } = snapshot;
+        *self.head.lock() = Head::new(Tables { queues, timers, last_stored_at, ahead, ..Tables::new(state) });
         let end = self.replay(snapshot.offset, extent, derived, |tables, record| {
             match deletions.get(record.message.topic) {
                 // Its queue has no files for a spill to add to.
@@ -221,7 +223,8 @@ impl Store {
         if !(self.log.start.get()..self.log.written.get()).contains(&offset) {
             return Ok(false);
         }
-        let mut scanner = Scanner::new(&self.log, self.log.file_start(offset));
+        let known = self.derived.lock().checkpointed.filter(|known| *known <= offset);
+        let mut scanner = Scanner::new(&self.log, self.log.file_start(offset).max(known.unwrap_or_default()));
         while let (at, Ok(record)) = scanner.next()?
             && at <= offset
         {
@@ -233,7 +236,7 @@ impl Store {
     }
 
     /// Reads a file that the store can do without.
-    fn load_or_warn<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>> {
+    pub(crate) fn load_or_warn<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>> {
         match self.files.load(path) {
             Err(Error::DamagedFile { .. }) => {
                 tracing::warn!("{} is damaged; going by the log alone", path.display());
@@ -245,7 +248,7 @@ impl Store {
 }
 
 /// A gap in a queue is filled in memory, and without a seal nothing vouches for the offset that makes one.
-fn is_in_reach(Record { message, placement, .. }: &Record<'_>, tables: &Tables) -> bool {
+pub(crate) fn is_in_reach(Record { message, placement, .. }: &Record<'_>, tables: &Tables) -> bool {
     /// More than a whole log file can hold.
     const LARGEST_GAP: u64 = 1 << 24;
     let end = tables.queues.end(message.topic, message.queue);
@@ -255,7 +258,7 @@ fn is_in_reach(Record { message, placement, .. }: &Record<'_>, tables: &Tables) 
 }
 
 /// Whether this is a record that was written whole, at `position`.
-fn check(record: &Record<'_>, position: LogOffset, state: &State) -> Result<(), RecordError> {
+pub(crate) fn check(record: &Record<'_>, position: LogOffset, state: &State) -> Result<(), RecordError> {
     record.verify(position, state.seal_at(position))?;
     // The topic becomes a directory's name, and without a seal nothing else vouches for it.
     names::check_topic(record.message.topic).map_err(|_| RecordError::Text)

@@ -18,31 +18,57 @@ pub struct Expiry {
 }
 
 impl Store {
-    /// Returns how many files it deleted.
+    /// Returns how many files it deleted. What depends on records that are not committed yet goes at a later call.
     pub fn expire(&self, expiry: Expiry, now: Millis) -> Result<u64> {
         let start = self.log.start.get();
-        let cut = self.find_cut(expiry)?;
-        if cut == start {
-            return Ok(0);
+        self.delete_expirable()?;
+        let wanted = self.find_cut(expiry)?;
+        if wanted > self.log.start.get() && self.derived.lock().expirable.is_none() {
+            let cut = if self.is_leading() { self.free_before(wanted, now)? } else { self.unneeded_before(wanted)? };
+            // Even what was settled long ago counts only once the record that settled it is durable.
+            let needed = self.write()?;
+            self.log.sync()?;
+            self.derived.lock().expirable = (cut > self.log.start.get()).then_some((cut, needed));
+            self.delete_expirable()?;
         }
+        Ok((self.log.start.get() - start) / self.log.file_size)
+    }
+
+    /// Appends again all that is still needed of the log before `cut`.
+    fn free_before(&self, cut: LogOffset, now: Millis) -> Result<LogOffset> {
         self.carry_forward(cut, now)?;
         let mut sequencer = self.sequencer(now)?;
         if sequencer.state().image_at.is_none_or(|image| image < cut) {
             sequencer.append_image()?;
         }
-        drop(sequencer);
-        // Even what was settled long ago counts only once the record that settled it is durable.
-        self.write()?;
-        self.log.sync()?;
+        Ok(cut)
+    }
 
-        // A checkpoint takes space, and this is how a full disk gets some, so an old one will do if it can.
+    /// A slave cannot append, so it keeps each file until its master has freed that.
+    fn unneeded_before(&self, cut: LogOffset) -> Result<LogOffset> {
+        let lineage = self.lineage();
+        let image_at = self.state().image_at.filter(|_| lineage.is_whole()).unwrap_or_default();
+        match lineage.own_from {
+            None => Ok(cut),
+            Some(_) if self.log.file_start(image_at) <= lineage.start => Ok(lineage.start),
+            Some(_) => Ok(self.log.file_start(cut.min(image_at).min(self.oldest_pending()?))),
+        }
+    }
+
+    fn delete_expirable(&self) -> Result<()> {
         let mut derived = self.derived.lock();
+        let Some((cut, _)) = derived.expirable.take_if(|(_, needed)| *needed <= self.committed()) else {
+            return Ok(());
+        };
+        // A checkpoint takes space, and this is how a full disk gets some, so an old one will do if it can.
         if derived.checkpointed < Some(cut) {
             self.checkpoint_with(&mut derived)?;
         }
-        self.trim(cut, &mut derived)?;
-        self.log.delete_before(cut)?;
-        Ok((cut - start) / self.log.file_size)
+        if derived.checkpointed >= Some(cut) {
+            self.trim(cut, &mut derived)?;
+            self.log.delete_before(cut)?;
+        }
+        Ok(())
     }
 
     /// Moves each queue's start up to its first message at or after `cut`.
@@ -55,7 +81,7 @@ impl Store {
             }
         }
         derived.keys.forget_before(cut);
-        (derived.trimmed_to, derived.has_expired) = (cut, true);
+        (derived.trimmed_to, derived.has_expired, derived.uncommitted) = (cut, true, None);
         Ok(())
     }
 

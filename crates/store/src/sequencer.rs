@@ -4,7 +4,7 @@ use parking_lot::MutexGuard;
 use sprocket_protocol::bodies::TopicConfig;
 use sprocket_protocol::record::{LONGEST_PROPERTIES, Message, Placement, Record, Seal, flags};
 use sprocket_protocol::{LogOffset, Millis, names};
-use sprocket_state::{Change, Image, State};
+use sprocket_state::{Change, State};
 
 use crate::head::Head;
 use crate::log::BLANK_SIZE;
@@ -39,12 +39,14 @@ impl Store {
         if head.batch.bytes.len() >= LARGEST_BATCH {
             MutexGuard::unlocked(&mut head, || self.write())?;
         }
-        // When maintenance is this far behind, whoever wants to append does its work first.
-        let largest_backlog = 8 * self.config.spill_at();
+        let largest_backlog = self.config.largest_backlog();
         if head.tables.backlog() >= largest_backlog {
             MutexGuard::unlocked(&mut head, || self.spill_beyond(largest_backlog))?;
         }
-        if head.is_open { Ok(Sequencer { store: self, head, now }) } else { Err(Error::Closed) }
+        match head.is_open {
+            true => Ok(self.sequencer_of(head, now)),
+            false => Err(if self.is_leading() { Error::Closed } else { Error::NotMaster }),
+        }
     }
 
     /// Writes everything sequenced so far.
@@ -58,14 +60,20 @@ impl Store {
         self.log.sync()
     }
 
-    /// Lets readers see the log up to `end`, which is written.
+    /// Lets readers see the log up to `end`, as far as it is written. No failover may cut before it from now on.
     pub fn publish(&self, end: LogOffset) {
-        self.visible.raise(end.min(self.log.written.get()));
+        let end = end.min(self.log.written.get());
+        self.visible.raise(end);
+        self.standing.published.raise(end);
     }
 
     /// Refuses appends from now on. What is sequenced already can still be written.
     pub fn stop_appends(&self) {
         self.head.lock().is_open = false;
+    }
+
+    pub(crate) fn sequencer_of<'a>(&'a self, head: MutexGuard<'a, Head>, now: Millis) -> Sequencer<'a> {
+        Sequencer { store: self, head, now }
     }
 
     /// Makes sure that the record at `offset` can be read back.
@@ -112,14 +120,7 @@ impl Sequencer<'_> {
 
     /// Rewrites the whole state into the log.
     pub(crate) fn append_image(&mut self) -> Result<()> {
-        let queue_ends = self
-            .head
-            .tables
-            .queues
-            .ranges()
-            .into_iter()
-            .map(|(topic, queues)| (topic, queues.into_iter().map(|(queue, range)| (queue, range.end)).collect()));
-        let image = Image { state: self.state().clone(), queue_ends: queue_ends.collect() };
+        let image = self.head.tables.image();
         // Escaping can double a part.
         let part_size = (self.store.log.file_size as usize / 4).min(256 << 10);
         image.split(self.head.batch.end(), part_size).into_iter().try_for_each(|part| self.change(&Change::Image(part)))

@@ -5,6 +5,7 @@ use sprocket_protocol::{LogOffset, Millis};
 use sprocket_state::State;
 
 use crate::Geometry;
+use crate::head::Ahead;
 use crate::keys::IndexHeader;
 use crate::queues::QueueRanges;
 use crate::timers::RunInfo;
@@ -18,6 +19,8 @@ pub(crate) struct Snapshot {
     pub(crate) last_stored_at: Millis,
     pub(crate) geometry: Geometry,
     pub(crate) state: State,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) ahead: Option<Ahead>,
     pub(crate) queues: QueueRanges,
     pub(crate) index: Vec<IndexHeader>,
     pub(crate) timers: Vec<RunInfo>,

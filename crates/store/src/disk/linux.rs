@@ -2,8 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, IoSliceMut};
+use std::os::fd::BorrowedFd;
 
-use rustix::fs::{FallocateFlags, fallocate, syncfs};
+use rustix::fs::{FallocateFlags, fallocate, sendfile, syncfs};
 use rustix::io::{Errno, ReadWriteFlags, preadv2, retry_on_intr};
 
 /// This form conflicts with Java's lock as the plain one does, and also with a second opening in our own process.
@@ -28,6 +29,13 @@ pub(super) fn read_without_waiting(file: &File, buffer: &mut [u8], at: u64) -> i
     match preadv2(file, &mut [IoSliceMut::new(buffer)], at, ReadWriteFlags::NOWAIT) {
         Err(Errno::AGAIN | Errno::INTR) => Ok(Some(false)),
         result => if_supported(result.map(|read| read == wanted)),
+    }
+}
+
+pub(super) fn send(file: &File, socket: BorrowedFd<'_>, mut at: u64, length: usize) -> io::Result<Option<usize>> {
+    match retry_on_intr(|| sendfile(socket, file, Some(&mut at), length)) {
+        Err(Errno::INVAL) => Ok(None),
+        result => if_supported(result),
     }
 }
 

@@ -12,6 +12,7 @@ mod platform;
 mod raw;
 
 use std::io;
+use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -73,6 +74,11 @@ pub trait DiskFile: Send + Sync {
 
     /// A view of the whole file that follows later writes, if this disk can give one. The size must not change.
     fn map(&self) -> io::Result<Option<Bytes>>;
+
+    /// Sends part of a range to a socket without copying it, and returns how much. `None` if this disk cannot.
+    fn send(&self, _socket: BorrowedFd<'_>, _at: u64, _length: usize) -> io::Result<Option<usize>> {
+        Ok(None)
+    }
 
     /// Locks the first byte as Apache's broker does, until the file is closed. `false` if someone else holds it.
     fn try_lock(&self) -> io::Result<bool>;

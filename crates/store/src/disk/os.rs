@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::fd::BorrowedFd;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
@@ -104,6 +105,10 @@ impl DiskFile for OsFile {
 
     fn map(&self) -> io::Result<Option<Bytes>> {
         raw::map(&self.0).map(Some)
+    }
+
+    fn send(&self, socket: BorrowedFd<'_>, at: u64, length: usize) -> io::Result<Option<usize>> {
+        platform::send(&self.0, socket, at, length)
     }
 
     fn try_lock(&self) -> io::Result<bool> {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io;
+use std::os::fd::BorrowedFd;
 
 pub(super) const SET_LOCK: libc::c_int = libc::F_SETLK;
 
@@ -18,5 +19,9 @@ pub(super) fn sync_volume(_: &File) -> io::Result<bool> {
 }
 
 pub(super) fn read_without_waiting(_: &File, _: &mut [u8], _at: u64) -> io::Result<Option<bool>> {
+    Ok(None)
+}
+
+pub(super) fn send(_: &File, _: BorrowedFd<'_>, _at: u64, _length: usize) -> io::Result<Option<usize>> {
     Ok(None)
 }

@@ -25,17 +25,20 @@ pub(crate) struct TimerProgress {
     pub(crate) read_until: Millis,
     /// The first record of the timer topic that is not in the wheel.
     pub(crate) next: QueueOffset,
+    /// The same for the master's wheel.
+    pub(crate) next_on_master: QueueOffset,
 }
 
 impl TimerProgress {
     pub(crate) fn decode(bytes: &[u8]) -> Self {
         let field = |index: usize| bytes.as_chunks().0.get(index).copied().map_or(0, i64::from_be_bytes);
-        Self { read_until: field(0), next: QueueOffset(field(2).min(field(3)).max(0) as u64) }
+        let [next, next_on_master] = [2, 3].map(|index| QueueOffset(field(index).max(0) as u64));
+        Self { read_until: field(0), next: next.min(next_on_master), next_on_master }
     }
 
-    fn encode(&self) -> Vec<u8> {
-        let next = self.next.0 as i64;
-        let mut bytes = [self.read_until, 0, next, next].map(i64::to_be_bytes).concat();
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let fields = [self.read_until, 0, self.next.0 as i64, self.next_on_master.0 as i64];
+        let mut bytes = fields.map(i64::to_be_bytes).concat();
         bytes.resize(PROGRESS_SIZE, 0);
         bytes
     }
@@ -87,12 +90,17 @@ impl Store {
             return Ok(());
         }
         let next = self.pending_timers()?.first;
+        self.replace_wheel(&TimerProgress { read_until: 0, next, next_on_master: next })
+    }
+
+    /// Removes Apache's wheel, and leaves word of how to fill it again.
+    pub(crate) fn replace_wheel(&self, progress: &TimerProgress) -> Result<()> {
         let (root, exports) = (&self.layout.root, &self.layout.exports);
         for stale in [root.join("timerwheel"), root.join(TIMER_LOG), exports.join("timermetrics")] {
             self.files.remove(&stale.with_added_extension("bak"))?;
             self.files.remove(&stale)?;
         }
-        self.files.replace(&self.timer_progress_path(), &TimerProgress { read_until: 0, next }.encode())
+        self.files.replace(&self.timer_progress_path(), &progress.encode())
     }
 
     pub(crate) fn timer_progress_path(&self) -> PathBuf {

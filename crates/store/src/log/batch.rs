@@ -7,6 +7,11 @@ use sprocket_protocol::record::MAGIC_BLANK;
 pub(crate) const BLANK_SIZE: u64 = 8;
 const KEPT_CAPACITY: usize = 2 << 20;
 
+/// Whether `bytes`, with `left` bytes to go in their file, start with the blank that ends it.
+pub(crate) fn is_blank(bytes: &[u8], left: u64) -> bool {
+    bytes.starts_with([(left as u32).to_be_bytes(), MAGIC_BLANK.to_be_bytes()].as_flattened())
+}
+
 #[derive(Default)]
 pub(crate) struct Batch {
     pub(crate) bytes: Vec<u8>,

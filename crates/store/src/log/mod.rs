@@ -13,7 +13,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use sprocket_protocol::LogOffset;
 
-pub(crate) use batch::{BLANK_SIZE, Batch};
+pub(crate) use batch::{BLANK_SIZE, Batch, is_blank};
 pub(crate) use scan::Scanner;
 
 use crate::disk::IfMissing;
@@ -106,12 +106,21 @@ impl Log {
 
     /// The batch's offsets have been handed out, so if it cannot be written, nothing after it can be either.
     pub(crate) fn write(&self, batch: &Batch) -> Result<()> {
+        self.write_runs(batch.runs(), batch.end())
+    }
+
+    /// Each run lies within one file.
+    pub(crate) fn write_runs<'a>(
+        &self,
+        runs: impl IntoIterator<Item = (LogOffset, &'a [u8])>,
+        end: LogOffset,
+    ) -> Result<()> {
         self.files.check_running()?;
-        for (offset, bytes) in batch.runs() {
+        for (offset, bytes) in runs {
             let written = self.writable_file(offset).and_then(|file| file.write_at(bytes, offset.0 % self.file_size));
             written.map_err(|error| self.files.halt(error))?;
         }
-        self.written.raise(batch.end());
+        self.written.raise(end);
         Ok(())
     }
 
@@ -136,7 +145,11 @@ impl Log {
     }
 
     pub(crate) fn read_at(&self, buffer: &mut [u8], offset: LogOffset) -> Result<()> {
-        self.files.open_cached(&self.path(offset), IfMissing::Fail)?.read_at(buffer, offset.0 % self.file_size)
+        self.file(offset)?.read_at(buffer, offset.0 % self.file_size)
+    }
+
+    pub(crate) fn file(&self, offset: LogOffset) -> Result<File> {
+        self.files.open_cached(&self.path(offset), IfMissing::Fail)
     }
 
     /// The whole file that holds `offset`, if the disk can map it.

@@ -1,9 +1,9 @@
 //! Reading the log from front to back.
 
 use sprocket_protocol::LogOffset;
-use sprocket_protocol::record::{MAGIC_BLANK, Record, RecordError};
+use sprocket_protocol::record::{Record, RecordError};
 
-use super::{BLANK_SIZE, Log};
+use super::{BLANK_SIZE, Log, is_blank};
 use crate::Result;
 use crate::files::if_found;
 
@@ -30,7 +30,7 @@ impl<'a> Scanner<'a> {
                 return Ok((at, Err(RecordError::Magic)));
             }
             let start = &self.buffered()[..BLANK_SIZE as usize];
-            if start[..4] == (left as u32).to_be_bytes() && start[4..] == MAGIC_BLANK.to_be_bytes() {
+            if is_blank(start, left) {
                 self.position = at + left;
                 continue;
             }

@@ -91,6 +91,18 @@ impl Log {
         self.files.sync_directory(&self.directory).map(|()| self.synced.set(end))
     }
 
+    /// Removes every file, and begins an empty log at `start`.
+    pub(crate) fn clear(&self, start: LogOffset) -> Result<()> {
+        let _alone = self.syncing.lock();
+        self.writable.lock().files.clear();
+        self.mappings.lock().clear();
+        self.files_from(LogOffset(0))?.iter().try_for_each(|(_, file)| self.files.remove(&file.path))?;
+        [&self.start, &self.synced, &self.written, &self.recovered].into_iter().for_each(|mark| mark.set(start));
+        // Its name is all that says where the log starts.
+        self.writable_file(start)?.sync()?;
+        self.files.sync_directory(&self.directory)
+    }
+
     /// Writes the log from `from` on over itself, and counts it as unsynced.
     ///
     /// When a sync fails, Linux keeps the pages in the cache and marks them clean. The next process reads them back,

@@ -51,7 +51,7 @@ impl Store {
     }
 
     /// The queues that have undelivered messages, each with the first of them.
-    fn pending_levels(&self) -> Vec<(u32, QueueOffset)> {
+    pub(super) fn pending_levels(&self) -> Vec<(u32, QueueOffset)> {
         let tables = &self.head.lock().tables;
         let levels = tables.queues.of_topic(DELAY_TOPIC).filter_map(|(id, queue)| {
             let next = tables.state.delays.get(&id).copied().unwrap_or_default().max(queue.start);
@@ -61,7 +61,7 @@ impl Store {
     }
 
     /// A delivery comes after its source in the log, so the source need not be visible yet.
-    fn next_delays(&self, queue: u32, next: QueueOffset) -> Result<impl Iterator<Item = (QueueOffset, Entry)>> {
+    pub(super) fn next_delays(&self, queue: u32, next: QueueOffset) -> Result<impl Iterator<Item = (QueueOffset, Entry)>> {
         let entries = self.entries_from_disk(DELAY_TOPIC, queue, |bounds| next..bounds.end.min(next + ROUND as u64))?;
         Ok((next.0..).map(QueueOffset).zip(entries))
     }

@@ -16,6 +16,7 @@ use sprocket_state::{Change, Source};
 pub use halves::Decision;
 
 use crate::space::Priority;
+use crate::timers::{FIRST_KEY, LAST_KEY};
 use crate::{Error, Result, Sequencer, Store, StoredRecord};
 
 /// The most messages that are settled under one hold of the lock.
@@ -48,6 +49,20 @@ impl Store {
         self.carry_delays(cut, now)?;
         self.carry_timers(cut, now)?;
         self.carry_halves(cut, now)
+    }
+
+    /// Where the first record lies that is held back and not settled; the log's end if there is none.
+    pub(crate) fn oldest_pending(&self) -> Result<LogOffset> {
+        let end = self.log.written.get();
+        let mut oldest = self.state().halves.values().fold(end, |oldest, half| oldest.min(half.log_offset));
+        for (queue, next) in self.pending_levels() {
+            oldest = self.next_delays(queue, next)?.next().map_or(oldest, |(_, entry)| oldest.min(entry.offset));
+        }
+        self.each_timer(FIRST_KEY, LAST_KEY, |timer| {
+            oldest = oldest.min(timer.key.offset);
+            Ok(())
+        })?;
+        Ok(oldest)
     }
 }
 

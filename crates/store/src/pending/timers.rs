@@ -1,11 +1,14 @@
 //! Timers: messages that are due at any millisecond.
 
+use std::collections::BTreeMap;
+
 use sprocket_protocol::names::TIMER_TOPIC;
 use sprocket_protocol::properties::{REAL_TOPIC, TIMER_DUE, UNIQUE_KEY};
 use sprocket_protocol::{LogOffset, Millis};
 use sprocket_state::{Change, Source, TimerKey};
 
 use super::{Delivery, ROUND, unless_damaged};
+use crate::handback::TimerProgress;
 use crate::takeover::ROUNDING;
 use crate::timers::{FIRST_KEY, LAST_KEY, Timer, View, after, id_hash};
 use crate::{Result, Store, StoredRecord};
@@ -39,6 +42,31 @@ impl Store {
             Ok(())
         })?;
         Ok((count, first_due))
+    }
+
+    /// The same count by the topic that they are bound for. Reads each of them.
+    pub fn count_timers_by_topic(&self) -> Result<BTreeMap<String, u64>> {
+        let mut counts = BTreeMap::new();
+        self.each_timer(FIRST_KEY, LAST_KEY, |timer| {
+            if let Some(held) = self.read_timer(timer)?
+                && let Some(topic) = held.record().message.properties.get(REAL_TOPIC)
+            {
+                *counts.entry(topic.to_owned()).or_default() += 1;
+            }
+            Ok(())
+        })?;
+        Ok(counts)
+    }
+
+    /// How far delivery has got, as an Apache slave asks: in the form of `config/timercheck`.
+    pub fn timer_checkpoint(&self, now: Millis) -> Vec<u8> {
+        // While the scheduler has timers in hand, `earliest` leaves them out.
+        let _settling = self.settling.lock();
+        let tables = &self.head.lock().tables;
+        // Apache's wheel has slots of up to a second, and the slot that it is told of counts as undelivered.
+        let read_until = tables.timers.earliest.due.clamp(0, now) / 1000 * 1000;
+        let next = tables.queues.end(TIMER_TOPIC, 0);
+        TimerProgress { read_until, next, next_on_master: next }.encode()
     }
 
     /// Since the store was opened.
@@ -110,7 +138,7 @@ impl Store {
     }
 
     /// Visits the pending timers from `from` through `last`, and lets deliveries in between.
-    fn each_timer(&self, mut from: TimerKey, last: TimerKey, mut visit: impl FnMut(Timer) -> Result<()>) -> Result<()> {
+    pub(super) fn each_timer(&self, mut from: TimerKey, last: TimerKey, mut visit: impl FnMut(Timer) -> Result<()>) -> Result<()> {
         loop {
             let settling = self.settling.lock();
             let mut view = self.head.lock().tables.timers.view(from..=last);

@@ -32,7 +32,7 @@ use crate::keys::IndexHeader;
 use crate::open::Owner;
 use crate::queues::{QueueRanges, Queues};
 use crate::recovery::Extent;
-use crate::{Geometry, Result, Store, StoredRecord};
+use crate::{Geometry, Note, Result, Store, StoredRecord};
 
 /// Apache's side files for tag codes and filter bitmaps.
 const EXTENSIONS: &str = "consumequeue_ext";
@@ -56,8 +56,13 @@ struct Plan {
 impl Store {
     pub(crate) fn take_over(&self, owner: Owner, now: Millis) -> Result<()> {
         let saved = if owner == Owner::TakingOver { self.saved_plan()? } else { None };
-        let plan = saved.map_or_else(|| self.begin_take_over(now), Ok)?;
-        self.carry_out(plan, now)?;
+        let plan = saved.map_or_else(|| self.begin_take_over(owner, now), Ok)?;
+        self.adopt_files(&plan, now)?;
+        if !self.is_leading() {
+            self.go_on_mirroring()?;
+            return self.files.remove(&self.plan_path());
+        }
+        self.adopt_pending_work(plan.transactions, now)?;
         self.set_owner(Owner::Sprocket)?;
         self.files.remove(&self.plan_path())?;
         self.export_timers()
@@ -72,11 +77,15 @@ impl Store {
         Ok(self.files.load::<Plan>(&self.plan_path())?.filter(|plan| plan.geometry == self.config.geometry))
     }
 
-    fn begin_take_over(&self, now: Millis) -> Result<Plan> {
+    fn begin_take_over(&self, owner: Owner, now: Millis) -> Result<Plan> {
         let (plan, unreadable) = self.survey()?;
         self.sync_apache_files()?;
         for stale in [&self.layout.format, &self.layout.snapshot, &self.layout.synced_mark, &self.layout.timers] {
             self.files.remove(stale)?;
+        }
+        if owner == Owner::Other {
+            [Note::Replica, Note::Overlay].into_iter().try_for_each(|note| self.remove_note(note))?;
+            self.files.remove(&self.layout.starting_over)?;
         }
         self.create_layout()?;
         unreadable.iter().try_for_each(|path| self.set_aside_copy(path, now))?;
@@ -84,7 +93,7 @@ impl Store {
         self.set_owner(Owner::TakingOver).map(|()| plan)
     }
 
-    fn carry_out(&self, plan: Plan, now: Millis) -> Result<()> {
+    fn adopt_files(&self, plan: &Plan, now: Millis) -> Result<()> {
         // Were Apache started on what a crash leaves, these two make it derive everything again.
         self.mark_running()?;
         self.files.remove(&self.layout.apache_checkpoint)?;
@@ -95,26 +104,34 @@ impl Store {
         let mut derived = self.derived.lock();
         self.discard_snapshot(&mut derived)?;
         self.remove_timer_runs_but(&[])?;
-        self.derive(&plan, &mut derived)?;
+        self.derive(plan, &mut derived)?;
         derived.trimmed_to = self.log.start.get();
         drop(derived);
         self.log.set_aside(plan.end, &self.layout.set_aside, now)?;
         self.log.cut(plan.end)?;
         self.log.recovered.set(plan.end);
+        self.go_on_from(plan.end);
+        Ok(())
+    }
 
+    /// A slave appends nothing, so the rest of the take-over waits until it is made a master.
+    fn go_on_mirroring(&self) -> Result<()> {
+        self.head.lock().tables.state.begin_mirroring(self.log.written.get());
+        self.base_checkpoint(&mut self.derived.lock())?;
+        self.files.remove(&self.layout.root.join(EXTENSIONS))?;
+        self.set_owner(Owner::Mirror)
+    }
+
+    fn adopt_pending_work(&self, transactions: halves::Progress, now: Millis) -> Result<()> {
         self.clamp_progress();
         self.keep_destinations_of_delays()?;
-        let settled_halves = self.find_halves(plan.transactions)?;
-        let mut head = self.head.lock();
-        (head.reserved, head.is_open) = (plan.end, true);
-        drop(head);
-
-        self.apply_sealing(now)?;
+        let settled_halves = self.find_halves(transactions)?;
+        self.begin_term(None, now)?;
         settled_halves.into_iter().try_for_each(|half| self.sequencer(now)?.note_decided(half, now))?;
         let timers = self.adopt_timers(now)?;
         self.sequencer(now)?.append_image()?;
         self.publish(self.close_batch()?.end);
-        self.checkpoint()?;
+        self.base_checkpoint(&mut self.derived.lock())?;
         self.files.remove(&self.layout.root.join(EXTENSIONS))?;
 
         let (root, state) = (self.layout.root.display(), self.state());

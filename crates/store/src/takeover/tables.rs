@@ -13,16 +13,16 @@ use crate::export::{DELAYS_FILE, GROUPS_FILE, OFFSETS_FILE, TOPICS_FILE};
 use crate::{Error, Result, Store};
 
 #[derive(Default)]
-pub(super) struct Imported {
+pub(crate) struct Imported {
     /// Its topics are not dated yet, and its offsets may be for topics that are gone.
-    pub(super) state: State,
+    pub(crate) state: State,
     pub(super) transactions: Progress,
     /// The files that hold nothing of use.
     pub(super) unreadable: Vec<PathBuf>,
 }
 
 impl Store {
-    pub(super) fn import_tables(&self) -> Result<Imported> {
+    pub(crate) fn import_tables(&self) -> Result<Imported> {
         let mut imported = Imported::default();
         let Imported { state, transactions, unreadable } = &mut imported;
 

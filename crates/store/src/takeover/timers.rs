@@ -45,7 +45,13 @@ impl Store {
     pub(super) fn adopt_timers(&self, now: Millis) -> Result<usize> {
         let progress = self.load_timer_progress()?;
         let mut offsets = self.units_from(progress.read_until)?;
-        self.each_held(TIMER_TOPIC, 0, progress.next, |held| offsets.push(held.placement.log_offset))?;
+        self.each_held(TIMER_TOPIC, 0, progress.next, |held| {
+            // A slave's wheel lags behind its master's, which has delivered what was in it and due.
+            let is_due = TimerKey::of(held).is_some_and(|key| key.due < progress.read_until);
+            if !is_due || held.placement.queue_offset >= progress.next_on_master {
+                offsets.push(held.placement.log_offset);
+            }
+        })?;
         offsets.sort_unstable();
         offsets.dedup();
 

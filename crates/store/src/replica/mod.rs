@@ -1,0 +1,181 @@
+//! What a store does as one of several replicas, whose logs are the same bytes at the same offsets.
+//!
+//! It either leads and takes appends, or follows and takes copies. Under a Sprocket master the state comes through
+//! the log, once a [`Seed`] has given it a start. Under an Apache master the store is a mirror: see `mirror`.
+
+mod copy;
+mod mirror;
+mod notes;
+mod seed;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use serde::{Deserialize, Serialize};
+use sprocket_protocol::bodies::{Epoch, LogEnd};
+use sprocket_protocol::record::Seal;
+use sprocket_protocol::{LogOffset, Millis};
+use sprocket_state::Change;
+
+pub use copy::Stretch;
+pub use mirror::MasterTables;
+pub use notes::Note;
+pub use seed::Seed;
+
+use crate::log::Mark;
+use crate::open::Owner;
+use crate::{Error, Part, Result, Store};
+
+const NEVER: LogOffset = LogOffset(u64::MAX);
+
+#[derive(Default)]
+pub(crate) struct Standing {
+    is_leading: AtomicBool,
+    /// How far the owner has published. `visible` can be further on, because recovery must move that to the log's end.
+    pub(crate) published: Mark,
+    /// Readers wait until this much is published.
+    readable_from: Mark,
+    has_found_damage: AtomicBool,
+    pub(crate) was_killed: bool,
+}
+
+impl Standing {
+    pub(crate) fn new(part: Part) -> Self {
+        Self { is_leading: (part == Part::Master).into(), ..Self::default() }
+    }
+}
+
+/// What two replicas compare to find how much of their logs they share.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Lineage {
+    pub file_size: u64,
+    pub start: LogOffset,
+    pub end: LogOffset,
+    /// Where each elected master began, as far as the state knows.
+    pub epochs: BTreeMap<Epoch, LogOffset>,
+    /// Where Sprocket last took the log over; `None` while Apache writes it.
+    pub own_from: Option<LogOffset>,
+    /// The point of a seed that the log has yet to reach.
+    pub seeded_at: Option<LogOffset>,
+}
+
+impl Lineage {
+    pub fn is_empty(&self) -> bool {
+        self.start == self.end
+    }
+
+    /// Whether the state is what follows from the log.
+    pub fn is_whole(&self) -> bool {
+        self.own_from.is_some() && self.seeded_at.is_none()
+    }
+
+    pub fn log_end(&self) -> LogEnd {
+        let last = self.epochs.iter().rfind(|(_, start)| **start < self.end);
+        LogEnd { epoch: last.map_or(0, |(epoch, _)| *epoch), offset: self.end }
+    }
+}
+
+impl Store {
+    /// Starts to take appends. A mirror is taken over first, and nothing else may use it meanwhile.
+    pub fn lead(&self, epoch: Option<Epoch>, now: Millis) -> Result<()> {
+        if self.lineage().own_from.is_none() {
+            self.base_checkpoint(&mut self.derived.lock())?;
+            self.standing.is_leading.store(true, Ordering::Release);
+            self.take_over(Owner::Mirror, now).map_err(|error| self.files.halt(error))?;
+            self.stop_appends();
+        }
+        self.begin_term(epoch, now)
+    }
+
+    /// Refuses appends from now on, writes those that were taken, and returns the log's end.
+    pub fn follow(&self) -> Result<LogOffset> {
+        self.standing.is_leading.store(false, Ordering::Release);
+        self.stop_appends();
+        self.write()
+    }
+
+    pub fn is_leading(&self) -> bool {
+        self.standing.is_leading.load(Ordering::Acquire)
+    }
+
+    /// `false` while queues may be incomplete, or may show messages that a failover could take back.
+    pub fn is_readable(&self) -> bool {
+        self.standing.published.get() >= self.standing.readable_from.get()
+    }
+
+    pub fn lineage(&self) -> Lineage {
+        let tables = &self.head.lock().tables;
+        Lineage {
+            file_size: self.log.file_size,
+            start: self.log.start.get(),
+            end: self.log.written.get(),
+            epochs: tables.state.epochs.clone(),
+            own_from: (!tables.state.is_mirrored()).then_some(tables.state.own_from),
+            seeded_at: tables.ahead.as_ref().map(|ahead| ahead.at),
+        }
+    }
+
+    /// Whether the last broker on this store, of either kind, did not stop cleanly.
+    pub fn was_killed(&self) -> bool {
+        self.standing.was_killed
+    }
+
+    /// Fails once a write or a sync has.
+    pub fn check_running(&self) -> Result<()> {
+        self.files.check_running()
+    }
+
+    /// Whether a reader has come upon a bad record since the store was opened, or the log copied anew.
+    pub fn has_found_damage(&self) -> bool {
+        self.standing.has_found_damage.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn note_damage(&self) {
+        self.standing.has_found_damage.store(true, Ordering::Relaxed);
+    }
+
+    /// How far no failover will cut the log.
+    pub(crate) fn committed(&self) -> LogOffset {
+        if self.config.part == Part::Candidate { self.standing.published.get() } else { NEVER }
+    }
+
+    /// Readies a head that has just been derived from the log up to `end`.
+    pub(crate) fn go_on_from(&self, end: LogOffset) {
+        let mut head = self.head.lock();
+        head.reserved = end;
+        head.tables.arrive_at(end);
+        head.tables.queues.take_arrivals();
+        let Standing { published, readable_from, .. } = &self.standing;
+        published.set(self.committed().min(end));
+        readable_from.set(head.tables.ahead.as_ref().map_or(end, |ahead| ahead.at));
+    }
+
+    /// Opens the log to appends, behind the records that a new master owes it.
+    pub(crate) fn begin_term(&self, epoch: Option<Epoch>, now: Millis) -> Result<()> {
+        let mut head = self.head.lock();
+        if head.tables.ahead.is_some() {
+            return Err(Error::UnfinishedCopy { root: self.layout.root.clone() });
+        }
+        self.standing.is_leading.store(true, Ordering::Release);
+        head.is_open = true;
+        let mut sequencer = self.sequencer_of(head, now);
+        let begun = (|| {
+            if epoch.is_some() || !sequencer.state().epochs.is_empty() {
+                sequencer.change(&Change::Epoch(epoch))?;
+            }
+            // Recovery must know which records to expect a checksum on.
+            let is_sealing = sequencer.state().seal_at(sequencer.head.batch.end()) == Seal::Sealed;
+            if is_sealing != self.config.seal_records {
+                sequencer.change(&Change::Sealing(self.config.seal_records))?;
+            }
+            // A slave that began with less of the log than its master has may lack the last image.
+            match sequencer.state().image_at {
+                Some(image_at) if image_at < self.log.start.get() => sequencer.append_image(),
+                _ => Ok(()),
+            }
+        })();
+        sequencer.head.is_open = begun.is_ok();
+        begun
+    }
+}

@@ -1,0 +1,50 @@
+//! What a replica must remember but may not append to the log.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Result, Store};
+
+/// A small file of the owner's, under `sprocket/`. It is void once Apache has run on the store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Note {
+    /// Who this replica is, and whether its log can be trusted. Also void once the store has run as a lone master.
+    Replica,
+    /// Offsets that consumers have committed to a slave.
+    Overlay,
+}
+
+impl Store {
+    /// `None` also if the file is damaged, which is logged.
+    pub fn load_note<T: DeserializeOwned>(&self, note: Note) -> Result<Option<T>> {
+        self.load_or_warn(&self.note_path(note))
+    }
+
+    /// Replaces it durably.
+    pub fn save_note(&self, note: Note, value: &impl Serialize) -> Result<()> {
+        self.drawing_on_reserve(|| self.files.save(&self.note_path(note), value))
+    }
+
+    /// Whether a repair has changed the log since it was last copied anew, or taken as the truth.
+    pub fn was_repaired(&self) -> Result<bool> {
+        self.files.exists(&self.layout.repaired)
+    }
+
+    pub fn forget_repair(&self) -> Result<()> {
+        self.files.remove(&self.layout.repaired)
+    }
+
+    /// It is gone for good once `sprocket/` is next synced.
+    pub(crate) fn remove_note(&self, note: Note) -> Result<()> {
+        self.files.remove(&self.note_path(note))
+    }
+
+    fn note_path(&self, note: Note) -> PathBuf {
+        self.layout.own.join(match note {
+            Note::Replica => "replica",
+            Note::Overlay => "overlay",
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! Giving a slave its first state. The log alone cannot: its first files may have expired, or be Apache's.
+
+use std::sync::atomic::Ordering;
+
+use serde::{Deserialize, Serialize};
+use sprocket_protocol::{LogOffset, names};
+use sprocket_state::{Gist, Image, State};
+
+use crate::export::Exported;
+use crate::head::{Ahead, Head, Tables, settled_by};
+use crate::open::Owner;
+use crate::recovery::Extent;
+use crate::timers::Timers;
+use crate::{Result, Store};
+
+/// A master's state at one point of its log. A slave that plants it derives only queues and indexes up to there.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Seed {
+    pub at: LogOffset,
+    image: Image,
+}
+
+impl Seed {
+    /// Whether a slave could plant it without harm, whoever made it: topics become directories.
+    pub fn is_sound(&self) -> bool {
+        let Image { state, queue_ends } = &self.image;
+        !state.is_mirrored() && state.topics.keys().chain(queue_ends.keys()).all(|t| names::check_topic(t).is_ok())
+    }
+}
+
+impl Store {
+    /// The state as of now. The log is synced up to there, so that no power cut makes the seed untrue.
+    pub fn seed(&self) -> Result<Seed> {
+        let head = self.head.lock();
+        let seed = Seed { at: head.batch.end(), image: head.tables.image() };
+        drop(head);
+        self.write()?;
+        self.log.sync().map(|_| seed)
+    }
+
+    /// Throws the log away, to copy it anew from `start`. Nothing else may use the store meanwhile.
+    pub fn plant_afresh(&self, seed: Seed, start: LogOffset) -> Result<()> {
+        self.start_over(start, || self.plant(seed))
+    }
+
+    /// Takes a seed from a master whose log begins with this one. Nothing else may use the store meanwhile.
+    pub fn plant(&self, seed: Seed) -> Result<()> {
+        self.take_root(seed).map_err(|error| self.files.halt(error))
+    }
+
+    /// Empties the store, and has `begin` make it usable again. After a crash in between, it opens as a new one.
+    pub(crate) fn start_over(&self, start: LogOffset, begin: impl FnOnce() -> Result<()>) -> Result<()> {
+        let clear = || {
+            self.files.save(&self.layout.starting_over, &())?;
+            let mut derived = self.derived.lock();
+            self.log.clear(start)?;
+            self.discard_derived(&mut derived)?;
+            self.files.save(&self.layout.synced_mark, &start)?;
+            (derived.saved_mark, derived.expirable) = (start, None);
+            drop(derived);
+            *self.head.lock() = Head::new(Tables::new(State::default()));
+            self.reach(start);
+            self.standing.published.set(start);
+            self.standing.has_found_damage.store(false, Ordering::Relaxed);
+            begin()?;
+            self.files.remove(&self.layout.repaired)?;
+            self.files.remove(&self.layout.starting_over)?;
+            self.files.sync_directory(&self.layout.own)
+        };
+        clear().map_err(|error| self.files.halt(error))
+    }
+
+    fn take_root(&self, Seed { at, image: Image { state, queue_ends } }: Seed) -> Result<()> {
+        let (mut derived, end) = (self.derived.lock(), self.log.written.get());
+        let mut head = self.head.lock();
+        let tables = &mut head.tables;
+        let gone = tables.queues.ranges().into_keys().filter(|topic| !state.keeps(topic, end));
+        gone.for_each(|topic| tables.queues.delete(topic));
+        let from = state.own_from.clamp(self.log.start.get(), end);
+        (tables.state, tables.timers, tables.ahead) = (state, Timers::new(Vec::new()), Some(Ahead { at, queue_ends }));
+        drop(head);
+
+        // A mirror has no timer index, though it may have copied a Sprocket master's records under Apache.
+        self.replay(from, Extent { durable: end, limit: end }, &mut derived, |tables, record| {
+            let gist = Gist::of(record.message.properties);
+            tables.follow_timers(record, &gist, settled_by(record, &gist));
+            Ok(())
+        })?;
+        self.reach(end);
+        self.go_on_from(end);
+        derived.exported = Exported::default();
+        self.base_checkpoint(&mut derived)?;
+        self.set_owner(Owner::Sprocket)
+    }
+}
