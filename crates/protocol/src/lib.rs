@@ -5,6 +5,7 @@
 //! - [`fastjson`] is the dialect those bodies are written in.
 //! - [`record`] is a stored message, which is also what a consumer receives.
 
+mod address;
 pub mod batch;
 pub mod bodies;
 mod content;
@@ -20,6 +21,7 @@ pub mod record;
 pub mod requests;
 mod status;
 
+pub use address::host_and_port;
 pub use content::{Content, DecodeError, Request};
 pub use hash::{JavaHash, checksum, tag_code};
 pub use message_id::{MessageId, MessageIds, RecallHandle};

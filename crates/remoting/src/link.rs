@@ -45,10 +45,7 @@ impl Link {
     }
 
     async fn connect(&self) -> io::Result<Arc<Peer>> {
-        // RocketMQ writes IPv6 addresses with or without brackets; either way the port follows the last colon.
-        let parts = self.address.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse::<u16>().ok()?)));
-        let (host, port) = parts.ok_or_else(|| io::Error::other("an address has the form host:port"))?;
-        let stream = TcpStream::connect((host.trim_matches(['[', ']']), port)).await?;
+        let stream = TcpStream::connect(sprocket_protocol::host_and_port(&self.address)?).await?;
         let connection = Connection::new(stream, self.service.clone(), Role::Client, StuckBytes::default())?;
         let peer = connection.peer.clone();
         tokio::spawn(connection.run());

@@ -14,7 +14,7 @@ use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, names};
 use crate::{Change, Gist, Half, Progress, Source};
 
 const FOR_EVER: LogOffset = LogOffset(u64::MAX);
-/// A replica that has missed more elections than this copies the log anew.
+/// A replica that has missed more elections than this cannot tell where its log parts from the master's.
 const MOST_EPOCHS: usize = 1024;
 
 /// The fields are public for reading. The store hands out no mutable reference, so only records change a live state.

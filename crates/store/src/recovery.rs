@@ -194,7 +194,7 @@ impl Store {
                 Err(cause) if at < extent.durable => return Err(self.log.damaged(at, cause)),
                 Err(_) => return Ok(at),
             };
-            if !is_in_reach(&record, &head.tables) {
+            if !is_in_reach(&record, &head.tables) && head.tables.state.seal_at(at) == Seal::Unsealed {
                 return Err(self.log.damaged(at, "the record's queue offset is far beyond its queue's end"));
             }
             apply(&mut head.tables, &record)?;
@@ -247,14 +247,12 @@ impl Store {
     }
 }
 
-/// A gap in a queue is filled in memory, and without a seal nothing vouches for the offset that makes one.
+/// A gap in a queue is filled in memory, so an offset that makes a large one needs something to vouch for it.
 pub(crate) fn is_in_reach(Record { message, placement, .. }: &Record<'_>, tables: &Tables) -> bool {
     /// More than a whole log file can hold.
     const LARGEST_GAP: u64 = 1 << 24;
     let end = tables.queues.end(message.topic, message.queue);
-    end.0 == 0
-        || placement.queue_offset - end <= LARGEST_GAP
-        || tables.state.seal_at(placement.log_offset) == Seal::Sealed
+    end.0 == 0 || placement.queue_offset - end <= LARGEST_GAP
 }
 
 /// Whether this is a record that was written whole, at `position`.

@@ -6,6 +6,7 @@ mod config;
 mod controller;
 mod election;
 mod registration;
+mod replication;
 mod routes;
 
 pub use admin::*;
@@ -14,4 +15,5 @@ pub use config::*;
 pub use controller::*;
 pub use election::*;
 pub use registration::*;
+pub use replication::*;
 pub use routes::*;

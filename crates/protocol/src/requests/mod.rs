@@ -8,6 +8,7 @@ mod consume;
 mod controller;
 mod namesrv;
 mod produce;
+mod replication;
 
 pub use admin::*;
 pub use clients::*;
@@ -16,3 +17,4 @@ pub use consume::*;
 pub use controller::*;
 pub use namesrv::*;
 pub use produce::*;
+pub use replication::*;

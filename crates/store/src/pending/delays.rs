@@ -61,7 +61,11 @@ impl Store {
     }
 
     /// A delivery comes after its source in the log, so the source need not be visible yet.
-    pub(super) fn next_delays(&self, queue: u32, next: QueueOffset) -> Result<impl Iterator<Item = (QueueOffset, Entry)>> {
+    pub(super) fn next_delays(
+        &self,
+        queue: u32,
+        next: QueueOffset,
+    ) -> Result<impl Iterator<Item = (QueueOffset, Entry)>> {
         let entries = self.entries_from_disk(DELAY_TOPIC, queue, |bounds| next..bounds.end.min(next + ROUND as u64))?;
         Ok((next.0..).map(QueueOffset).zip(entries))
     }

@@ -138,7 +138,12 @@ impl Store {
     }
 
     /// Visits the pending timers from `from` through `last`, and lets deliveries in between.
-    pub(super) fn each_timer(&self, mut from: TimerKey, last: TimerKey, mut visit: impl FnMut(Timer) -> Result<()>) -> Result<()> {
+    pub(super) fn each_timer(
+        &self,
+        mut from: TimerKey,
+        last: TimerKey,
+        mut visit: impl FnMut(Timer) -> Result<()>,
+    ) -> Result<()> {
         loop {
             let settling = self.settling.lock();
             let mut view = self.head.lock().tables.timers.view(from..=last);

@@ -22,6 +22,7 @@ pub use mirror::MasterTables;
 pub use notes::Note;
 pub use seed::Seed;
 
+use crate::head::Tables;
 use crate::log::Mark;
 use crate::open::Owner;
 use crate::{Error, Part, Result, Store};
@@ -85,7 +86,10 @@ impl Store {
             self.take_over(Owner::Mirror, now).map_err(|error| self.files.halt(error))?;
             self.stop_appends();
         }
-        self.begin_term(epoch, now)
+        self.begin_term(epoch, now)?;
+        // Slaves must never have an epoch that its own master has lost.
+        self.write()?;
+        self.log.sync().map(drop)
     }
 
     /// Refuses appends from now on, writes those that were taken, and returns the log's end.
@@ -105,7 +109,15 @@ impl Store {
     }
 
     pub fn lineage(&self) -> Lineage {
-        let tables = &self.head.lock().tables;
+        self.lineage_of(&self.head.lock().tables)
+    }
+
+    /// `None` if that would have to wait, as it does for all of a truncation.
+    pub fn lineage_if_at_hand(&self) -> Option<Lineage> {
+        self.head.try_lock().map(|head| self.lineage_of(&head.tables))
+    }
+
+    fn lineage_of(&self, tables: &Tables) -> Lineage {
         Lineage {
             file_size: self.log.file_size,
             start: self.log.start.get(),

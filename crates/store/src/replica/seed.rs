@@ -76,12 +76,15 @@ impl Store {
         let tables = &mut head.tables;
         let gone = tables.queues.ranges().into_keys().filter(|topic| !state.keeps(topic, end));
         gone.for_each(|topic| tables.queues.delete(topic));
-        let from = state.own_from.clamp(self.log.start.get(), end);
-        (tables.state, tables.timers, tables.ahead) = (state, Timers::new(Vec::new()), Some(Ahead { at, queue_ends }));
+        // A mirror has no timer index, though it may have copied a Sprocket master's records under Apache.
+        let mut unindexed = end;
+        if tables.state.own_from != state.own_from {
+            (tables.timers, unindexed) = (Timers::new(Vec::new()), state.own_from.clamp(self.log.start.get(), end));
+        }
+        (tables.state, tables.ahead) = (state, Some(Ahead { at, queue_ends }));
         drop(head);
 
-        // A mirror has no timer index, though it may have copied a Sprocket master's records under Apache.
-        self.replay(from, Extent { durable: end, limit: end }, &mut derived, |tables, record| {
+        self.replay(unindexed, Extent { durable: end, limit: end }, &mut derived, |tables, record| {
             let gist = Gist::of(record.message.properties);
             tables.follow_timers(record, &gist, settled_by(record, &gist));
             Ok(())

@@ -1,0 +1,190 @@
+//! Sprocket's handshake, in which a master and a slave settle how much of the log they share.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use sprocket_protocol::bodies::{Epoch, ReplicaId, Run};
+use sprocket_protocol::{LogOffset, Name, checksum};
+use sprocket_store::{Lineage, Result, Seed, Store};
+
+/// How much of two logs is compared. Records carry their offset, time and id, so logs that part never meet again.
+const COMPARED: u64 = 64 << 10;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Hello {
+    pub(crate) group: Name,
+    pub(crate) store: String,
+    pub(crate) id: ReplicaId,
+    pub(crate) run: Run,
+    /// Of the master that it means to follow; `None` if roles are fixed.
+    pub(crate) epoch: Option<Epoch>,
+    pub(crate) lineage: Lineage,
+    pub(crate) is_damaged: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Welcome {
+    /// Check the proof, drop what follows it, and plant the seed.
+    Follow {
+        proof: Proof,
+        seed: Option<Seed>,
+    },
+    /// Throw the log away, and copy the master's from its start.
+    Afresh {
+        start: LogOffset,
+        seed: Seed,
+    },
+    /// Check the proof, and ship what follows it to the master, which has lost it.
+    GiveBack(Proof),
+    NotNow(String),
+    Diverged(String),
+    FileSize(u64),
+}
+
+/// The checksum of the last bytes that both logs should have.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Proof {
+    pub(crate) range: Range<LogOffset>,
+    checksum: u32,
+}
+
+impl Proof {
+    /// May wait for the disk, as may [`Self::holds_for`].
+    pub(crate) fn of(store: &Store, range: Range<LogOffset>) -> Result<Self> {
+        Ok(Self { checksum: checksum(&store.log_bytes(range.clone())?), range })
+    }
+
+    pub(crate) fn holds_for(&self, store: &Store) -> Result<bool> {
+        let is_here = self.range.end - self.range.start <= COMPARED && self.range.end <= store.marks().written;
+        Ok(is_here && Self::of(store, self.range.clone())?.checksum == self.checksum)
+    }
+}
+
+/// What is compared of two logs that start at `starts` and should be the same up to `end`.
+pub(crate) fn overlap(starts: [LogOffset; 2], end: LogOffset) -> Range<LogOffset> {
+    starts.into_iter().fold(LogOffset(end.0.saturating_sub(COMPARED)), Ord::max).min(end)..end
+}
+
+pub(crate) fn longer_than_master(slave: LogOffset, master: LogOffset) -> String {
+    format!("its log ends at offset {slave}, and the master's at {master}, so the master has lost its tail")
+}
+
+pub(crate) fn behind_master(slave: LogOffset, master: LogOffset) -> String {
+    format!("its log ends at offset {slave}, and the master has deleted all before {master}")
+}
+
+pub(crate) fn different_before(offset: LogOffset) -> String {
+    format!("their logs differ before offset {offset}, so the master has lost its tail or is another group's")
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Plan {
+    Keep { until: LogOffset, needs_seed: bool },
+    Afresh,
+    Diverged(String),
+}
+
+/// Only what was written under a controller is ever cut or thrown away without an operator.
+pub(crate) fn plan(master: &Lineage, Hello { lineage: slave, epoch, is_damaged, .. }: &Hello) -> Plan {
+    let has_other_state = slave.own_from != master.own_from;
+    if slave.is_empty() {
+        return Plan::Afresh;
+    }
+    if let Some(shared) = epoch.and_then(|_| shared_by_epochs(master, slave)) {
+        let until = shared.min(slave.end);
+        let is_usable = until >= master.start && until > slave.start && slave.seeded_at <= Some(shared);
+        return if is_usable && !is_damaged { Plan::Keep { until, needs_seed: has_other_state } } else { Plan::Afresh };
+    }
+    let unelected_end = epoch.and(master.epochs.values().next().copied()).unwrap_or(master.end);
+    if slave.end > unelected_end {
+        Plan::Diverged(longer_than_master(slave.end, unelected_end))
+    } else if slave.end < master.start {
+        Plan::Diverged(behind_master(slave.end, master.start))
+    } else {
+        // Without epochs there is no telling whether a seed came from this master.
+        Plan::Keep { until: slave.end, needs_seed: has_other_state || slave.seeded_at.is_some() }
+    }
+}
+
+/// An epoch has one writer, so two logs are the same as far as both have the last epoch that both have.
+fn shared_by_epochs(master: &Lineage, slave: &Lineage) -> Option<LogOffset> {
+    let (common, _) = slave.epochs.iter().rfind(|(epoch, start)| master.epochs.get(epoch) == Some(start))?;
+    let end_on = |replica: &Lineage| {
+        let next = replica.epochs.iter().find(|(epoch, _)| *epoch > common).map(|(_, start)| *start);
+        next.or(replica.seeded_at).unwrap_or(replica.end)
+    };
+    Some(end_on(master).min(end_on(slave)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn log(extent: Range<u64>, epochs: &[(Epoch, u64)]) -> Lineage {
+        Lineage {
+            start: LogOffset(extent.start),
+            end: LogOffset(extent.end),
+            epochs: epochs.iter().map(|(epoch, start)| (*epoch, LogOffset(*start))).collect(),
+            own_from: Some(LogOffset(0)),
+            ..Lineage::default()
+        }
+    }
+
+    fn fixed(master: &Lineage, lineage: Lineage) -> Plan {
+        plan(master, &Hello { lineage, ..Hello::default() })
+    }
+
+    fn elected(master: &Lineage, lineage: Lineage) -> Plan {
+        plan(master, &Hello { lineage, epoch: Some(9), ..Hello::default() })
+    }
+
+    fn keep(until: u64) -> Plan {
+        Plan::Keep { until: LogOffset(until), needs_seed: false }
+    }
+
+    #[test]
+    fn with_fixed_roles_a_slave_keeps_all_of_its_log_or_stops() {
+        let master = log(100..500, &[]);
+        assert_eq!(fixed(&master, log(0..0, &[])), Plan::Afresh);
+        assert_eq!(fixed(&master, log(0..100, &[])), keep(100));
+        assert_eq!(fixed(&master, log(0..500, &[])), keep(500));
+        assert!(matches!(fixed(&master, log(0..501, &[])), Plan::Diverged(_)));
+        assert!(matches!(fixed(&master, log(0..99, &[])), Plan::Diverged(_)));
+    }
+
+    #[test]
+    fn a_mirror_needs_a_seed() {
+        let mirror = Lineage { own_from: None, ..log(0..200, &[]) };
+        assert_eq!(fixed(&log(0..500, &[]), mirror), Plan::Keep { until: LogOffset(200), needs_seed: true });
+    }
+
+    #[test]
+    fn a_returning_replica_is_cut_to_the_last_epoch_that_both_have() {
+        let master = log(0..900, &[(1, 0), (3, 400), (5, 800)]);
+        assert_eq!(elected(&master, log(0..300, &[(1, 0)])), keep(300));
+        assert_eq!(elected(&master, log(0..450, &[(1, 0)])), keep(400));
+        assert_eq!(elected(&master, log(0..950, &[(1, 0), (2, 350)])), keep(350));
+        assert_eq!(elected(&master, log(0..950, &[(1, 0), (3, 400), (4, 850)])), keep(800));
+    }
+
+    #[test]
+    fn what_was_written_before_the_first_election_is_never_cut() {
+        let master = log(0..900, &[(1, 400)]);
+        assert_eq!(elected(&master, log(0..400, &[])), keep(400));
+        assert!(matches!(elected(&master, log(0..401, &[])), Plan::Diverged(_)));
+        assert!(matches!(elected(&master, log(0..600, &[(1, 500)])), Plan::Diverged(_)));
+    }
+
+    #[test]
+    fn an_elected_masters_slave_starts_over_if_its_log_or_seed_is_of_no_use() {
+        let master = log(200..900, &[(1, 0), (2, 400)]);
+        let seeded = |at| Lineage { seeded_at: Some(LogOffset(at)), ..log(0..300, &[(1, 0)]) };
+        assert_eq!(elected(&master, log(0..100, &[(1, 0)])), Plan::Afresh);
+        assert_eq!(elected(&master, seeded(401)), Plan::Afresh);
+        assert_eq!(elected(&master, seeded(400)), keep(300));
+        let damaged = Hello { lineage: log(0..300, &[(1, 0)]), epoch: Some(2), is_damaged: true, ..Hello::default() };
+        assert_eq!(plan(&master, &damaged), Plan::Afresh);
+    }
+}

@@ -1,0 +1,72 @@
+use std::time::Duration;
+
+use sprocket_protocol::Name;
+use sprocket_store::Part;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// The `brokerName`.
+    pub group: Name,
+    pub mode: Mode,
+    /// Changes whenever the machine's page cache may have been lost. `None` if there is no telling.
+    pub boot_id: Option<String>,
+    /// Names the store if it has no name yet. No other store may have it.
+    pub new_store_id: String,
+    /// Whether a record counts as being on this replica only once it is synced.
+    pub syncs: bool,
+    /// A slave that is this many bytes behind is not waited for.
+    pub largest_gap: u64,
+    /// For Apache's stream. Sprocket's own has a fixed pace.
+    pub classic_pace: Pace,
+}
+
+#[derive(Clone, Debug)]
+pub enum Mode {
+    AsyncMaster,
+    SyncMaster {
+        /// How many slaves a send waits for.
+        slaves: usize,
+    },
+    Slave {
+        id: u64,
+    },
+    Elected(Election),
+}
+
+#[derive(Clone, Debug)]
+pub struct Election {
+    /// Where clients, and where slaves, reach this replica.
+    pub address: String,
+    pub replication_address: String,
+    /// Whether a send waits for the whole in-sync set.
+    pub waits_for_all: bool,
+    pub fewest_in_sync: usize,
+    /// A slave leaves the set when it has not caught up for this long.
+    pub longest_lag: Duration,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Pace {
+    pub heartbeat: Duration,
+    /// How long the other end may be silent.
+    pub timeout: Duration,
+    pub frame_size: usize,
+}
+
+impl Mode {
+    /// What the store must be opened as.
+    pub fn part(&self) -> Part {
+        match self {
+            Self::AsyncMaster => Part::Master,
+            Self::SyncMaster { .. } | Self::Slave { .. } => Part::Replica,
+            Self::Elected(_) => Part::Candidate,
+        }
+    }
+
+    pub(crate) fn election(&self) -> Option<&Election> {
+        match self {
+            Self::Elected(election) => Some(election),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,294 @@
+//! A replica under the controller: it reports, and leads or follows as it is told.
+
+use std::cell::Cell;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use sprocket_protocol::bodies::{Assignment, ElectedMaster, Epoch, Origin, Report};
+use sprocket_store::Lineage;
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use crate::error::Complaints;
+use crate::in_sync::InSync;
+use crate::replica::Running;
+use crate::slave::Introduction;
+use crate::{Controller, Election, Fatal, Host, Net, Role};
+
+const REPORT_EVERY: Duration = Duration::from_millis(200);
+const REVIEW_EVERY: Duration = Duration::from_millis(25);
+const RETRY_AFTER: Duration = Duration::from_millis(100);
+const LAST_WORD: Duration = Duration::from_secs(1);
+
+struct Candidate<'a, N, H> {
+    running: &'a Running<'a, N, H>,
+    election: &'a Election,
+    /// The controller's last answer to this run, and when it was asked.
+    assignment: watch::Sender<Option<(Assignment, Instant)>>,
+    has_news: Notify,
+    resigned: Cell<Option<Epoch>>,
+}
+
+/// What a replica is to do. Any change ends what it was doing.
+#[derive(Clone, PartialEq)]
+enum Duty {
+    Wait,
+    Lead(Epoch),
+    Follow(Epoch, ElectedMaster),
+}
+
+impl<N: Net, H: Host + Controller> Running<'_, N, H> {
+    pub(crate) async fn stand_for_election(&self, election: &Election) -> Result<(), Fatal> {
+        let candidate = Candidate {
+            running: self,
+            election,
+            assignment: watch::Sender::new(None),
+            has_news: Notify::new(),
+            resigned: Cell::new(None),
+        };
+        let ended = tokio::select! {
+            biased;
+            ended = candidate.do_duties() => ended,
+            never = candidate.keep_reporting() => match never {},
+        };
+        let mut farewell = Report { is_leaving: true, ..candidate.report(&self.replica.store.lineage()) };
+        if self.replica.store.check_running().is_err() {
+            // After a failed sync nothing is known of the log, and that cannot be noted in the store.
+            (farewell.previous_run, farewell.run, farewell.is_suspect) = (farewell.run, farewell.run + 1, true);
+        }
+        // Unheard, the controller finds out from the silence.
+        let _ = timeout(LAST_WORD, self.host.report(&farewell)).await;
+        ended
+    }
+}
+
+impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
+    async fn keep_reporting(&self) -> Infallible {
+        let (replica, mut complaints) = (self.running.replica, Complaints::default());
+        let mut lineage = replica.store.lineage();
+        loop {
+            lineage = replica.store.lineage_if_at_hand().unwrap_or(lineage);
+            let (report, asked_at) = (self.report(&lineage), Instant::now());
+            let heard = match self.running.host.report(&report).await {
+                Ok(assignment) => self.hear(&report, assignment, asked_at).await.map_err(|error| error.to_string()),
+                Err(cause) => Err(cause),
+            };
+            match heard {
+                Ok(()) if complaints.withdraw() => tracing::info!("the controller answers again"),
+                Ok(()) => {}
+                Err(cause) => complaints.make(format!("cannot report to the controller: {cause}; retrying")),
+            }
+            let _ = timeout_at(asked_at + REPORT_EVERY, self.has_news.notified()).await;
+        }
+    }
+
+    fn report(&self, lineage: &Lineage) -> Report {
+        let replica = self.running.replica;
+        let identity = replica.identity.get();
+        Report {
+            group: replica.config.group.clone(),
+            store: identity.store,
+            run: identity.run,
+            previous_run: identity.previous_run,
+            address: self.election.address.clone(),
+            replication_address: self.election.replication_address.clone(),
+            is_suspect: identity.is_suspect,
+            is_leaving: false,
+            origin: match identity.was_master {
+                _ if lineage.is_empty() => Origin::Empty,
+                true => Origin::Master,
+                false => Origin::Slave,
+            },
+            log: lineage.log_end(),
+            resigns: self.resigned.get(),
+            proposal: replica.office.lock().in_sync.as_ref().and_then(InSync::proposal),
+        }
+    }
+
+    async fn hear(&self, report: &Report, assignment: Assignment, asked_at: Instant) -> sprocket_store::Result<()> {
+        let Running { replica, host, .. } = *self.running;
+        if report.run != replica.identity.get().run {
+            return Ok(());
+        }
+        if self.assigned().is_some_and(|last| assignment.version < last.version) {
+            // The controller has lost its state, or a member that is out of date has answered. Neither can answer a
+            // new run from memory.
+            return self.rejoin(false).await;
+        }
+        if let Some(set) = &mut replica.office.lock().in_sync {
+            set.learn(&assignment, asked_at);
+            host.progressed();
+        }
+        self.assignment.send_replace(Some((assignment, asked_at)));
+        let told = report.run;
+        self.running.remember(move |identity| identity.is_suspect &= identity.run != told).await
+    }
+
+    /// Starts a new run, which ends any term as master.
+    async fn rejoin(&self, is_suspect: bool) -> sprocket_store::Result<()> {
+        let now = self.running.host.now();
+        let begin = self.running.remember(move |identity| {
+            identity.begin_run(now);
+            identity.is_suspect |= is_suspect;
+        });
+        begin.await?;
+        self.assignment.send_replace(None);
+        self.has_news.notify_one();
+        Ok(())
+    }
+
+    fn assigned(&self) -> Option<Assignment> {
+        self.assignment.borrow().as_ref().map(|(assignment, _)| assignment.clone())
+    }
+
+    fn duty(&self) -> Duty {
+        let Some((Assignment { id, epoch, master: Some(master), .. }, _)) = &*self.assignment.borrow() else {
+            return Duty::Wait;
+        };
+        let is_this_run = master.run == self.running.replica.identity.get().run;
+        match master.id == *id {
+            true if is_this_run && self.resigned.get() != Some(*epoch) => Duty::Lead(*epoch),
+            true => Duty::Wait,
+            false => Duty::Follow(*epoch, master.clone()),
+        }
+    }
+
+    async fn until_relieved_of(&self, duty: &Duty) {
+        let mut assignments = self.assignment.subscribe();
+        while self.duty() == *duty {
+            let _ = assignments.changed().await;
+        }
+    }
+
+    /// Relieved, told to leave, or with something wrong with the store.
+    async fn until_interrupted(&self, duty: &Duty, was_damaged: bool) {
+        let store = &self.running.replica.store;
+        let trouble = async {
+            while store.check_running().is_ok() && (was_damaged || !store.has_found_damage()) {
+                sleep(REPORT_EVERY).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = self.until_relieved_of(duty) => {}
+            () = self.running.until_leaving() => {}
+            () = trouble => {}
+        }
+    }
+
+    async fn do_duties(&self) -> Result<(), Fatal> {
+        let (replica, mut complaints) = (self.running.replica, Complaints::default());
+        let mut was_damaged = false;
+        while !*replica.is_leaving.borrow() {
+            replica.store.check_running()?;
+            let (duty, assignment) = (self.duty(), self.assigned());
+            if let Some(&Assignment { id, .. }) = assignment.as_ref()
+                && !matches!(duty, Duty::Lead(_))
+            {
+                replica.role.send_if_modified(|role| std::mem::replace(role, Role::Slave { id }) != Role::Slave { id });
+            }
+            match (&duty, assignment) {
+                (Duty::Lead(epoch), _) => self.lead(*epoch).await?,
+                (Duty::Follow(epoch, master), Some(Assignment { id, in_sync, suspects, .. })) => {
+                    let is_damaged = replica.store.has_found_damage() || replica.store.was_repaired()?;
+                    // A new run also voids any proposal to add this replica.
+                    let is_news = !std::mem::replace(&mut was_damaged, is_damaged);
+                    if is_damaged && (is_news || (in_sync.contains(&id) && !suspects.contains(&id))) {
+                        self.rejoin(true).await?;
+                        continue;
+                    }
+                    let may_start_over = !in_sync.contains(&id);
+                    let introduction = Introduction { id, epoch: Some(*epoch), is_damaged, may_start_over };
+                    // Once the log has been copied anew, damage is news again.
+                    let interruption = || self.until_interrupted(&duty, replica.store.has_found_damage());
+                    let address = &master.replication_address;
+                    let ended =
+                        self.running.follow_sprocket(address, introduction, &mut complaints, interruption).await;
+                    if self.duty() == duty && !*replica.is_leaving.borrow() {
+                        self.running.complain(ended, &mut complaints)?;
+                        let _ = timeout(RETRY_AFTER, self.until_relieved_of(&duty)).await;
+                    }
+                }
+                _ => _ = timeout(REPORT_EVERY, self.until_interrupted(&duty, true)).await,
+            }
+        }
+        Ok(())
+    }
+
+    async fn lead(&self, epoch: Epoch) -> Result<(), Fatal> {
+        let (running, replica, duty) = (self.running, self.running.replica, Duty::Lead(epoch));
+        let Some((assignment, asked_at)) = self.assignment.borrow().clone() else { return Ok(()) };
+        let (id, now) = (assignment.id, running.host.now());
+        let begin =
+            move |store: &sprocket_store::Store| store.forget_repair().and_then(|()| store.lead(Some(epoch), now));
+        let serve = async {
+            match replica.store.lineage().own_from {
+                Some(_) => running.on_store(begin).await?,
+                None => running.alone_on_store(begin).await?,
+            }
+            let mut set = InSync::new(assignment, asked_at, replica.store.marks().written, Instant::now());
+            self.assignment.borrow().iter().for_each(|(newest, asked_at)| set.learn(newest, *asked_at));
+            replica.office.lock().in_sync = Some(set);
+            replica.role.send_replace(Role::Master { epoch });
+            running.host.progressed();
+            tracing::info!("this broker is the master of epoch {epoch}");
+            tokio::select! {
+                biased;
+                () = self.until_relieved_of(&duty) => Ok(()),
+                handed_over = self.hand_over() => handed_over,
+                failure = self.tend_set() => Err(failure),
+                fatal = running.serve_slaves() => Err(fatal),
+            }
+        };
+        let served = serve.await;
+
+        let stopped = replica.store.follow();
+        replica.office.lock().in_sync = None;
+        replica.role.send_replace(Role::Slave { id });
+        self.resigned.set(Some(epoch));
+        self.has_news.notify_one();
+        tracing::info!("this broker is no longer the master");
+        running.alone_on_store(|_| ()).await;
+        served.and(stopped.map(drop).map_err(Fatal::from))
+    }
+
+    /// Returns when there is a reason to resign, and the set has all that was appended.
+    async fn hand_over(&self) -> Result<(), Fatal> {
+        let (running, store) = (self.running, &self.running.replica.store);
+        running.remember(|identity| identity.was_master = true).await?;
+        let has_heir = |Assignment { id, in_sync, suspects, absent, .. }: &Assignment| {
+            in_sync.iter().any(|other| other != id && !suspects.contains(other) && !absent.contains(other))
+        };
+        let is_due = |assignment: Assignment| {
+            assignment.successor.is_some() || (store.has_found_damage() && has_heir(&assignment))
+        };
+        while !self.assigned().is_some_and(is_due) && timeout(REVIEW_EVERY, running.until_leaving()).await.is_err() {
+            store.check_running()?;
+        }
+        store.follow()?;
+        running.drain().await;
+        // The replies of the last batch are judged before the term ends, and not found void after it.
+        sleep(REVIEW_EVERY).await;
+        if store.has_found_damage() {
+            self.rejoin(true).await?;
+        }
+        Ok(())
+    }
+
+    async fn tend_set(&self) -> Fatal {
+        let office = &self.running.replica.office;
+        loop {
+            let review = |set: &mut InSync| set.review(self.election.longest_lag, Instant::now());
+            let unsynced_proposal = office.lock().in_sync.as_mut().and_then(review);
+            if let Some(version) = unsynced_proposal {
+                self.running.host.progressed();
+                if let Err(failure) = self.running.on_store(|store| store.sync()).await {
+                    return failure.into();
+                }
+                office.lock().in_sync.iter_mut().for_each(|set| set.note_synced_for(version));
+                self.has_news.notify_one();
+            }
+            sleep(REVIEW_EVERY).await;
+        }
+    }
+}

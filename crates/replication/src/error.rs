@@ -1,0 +1,68 @@
+use std::io;
+
+use sprocket_protocol::LogOffset;
+
+/// Why a replica cannot go on without an operator.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Fatal {
+    #[error(
+        "this slave cannot follow its master: {0}. Nothing was changed. To copy the master's log anew, move this \
+         store directory away and start again; to keep this log instead, stop the master and make this broker the master"
+    )]
+    Diverged(String),
+    #[error(
+        "this slave's log files have {ours} bytes, and its master's {masters}; set mappedFileSizeCommitLog={masters}"
+    )]
+    FileSize { ours: u64, masters: u64 },
+    #[error(
+        "this master's log ends at {ours} after a power cut, but that of the Apache slave at {slave} at {theirs}, and \
+         Apache cannot hand it back. Promote that slave (brokerRole=SYNC_MASTER, brokerId=0), and make this broker its slave"
+    )]
+    LongerApacheSlave { slave: String, ours: LogOffset, theirs: LogOffset },
+    #[error(transparent)]
+    Store(#[from] sprocket_store::Error),
+}
+
+/// Why a connection ended.
+#[derive(Debug)]
+pub(crate) enum Trouble {
+    /// Another connection may do better.
+    Passing(String),
+    Fatal(Fatal),
+}
+
+impl From<Fatal> for Trouble {
+    fn from(fatal: Fatal) -> Self {
+        Self::Fatal(fatal)
+    }
+}
+
+impl From<io::Error> for Trouble {
+    fn from(error: io::Error) -> Self {
+        Self::Passing(error.to_string())
+    }
+}
+
+impl From<sprocket_store::Error> for Trouble {
+    fn from(error: sprocket_store::Error) -> Self {
+        Self::Passing(error.to_string())
+    }
+}
+
+/// Logs a trouble that keeps coming back only once.
+#[derive(Default)]
+pub(crate) struct Complaints(Option<String>);
+
+impl Complaints {
+    pub(crate) fn make(&mut self, complaint: String) {
+        if self.0.as_ref() != Some(&complaint) {
+            tracing::warn!("{}", self.0.insert(complaint).escape_debug());
+        }
+    }
+
+    /// Whether there was one.
+    pub(crate) fn withdraw(&mut self) -> bool {
+        self.0.take().is_some()
+    }
+}

@@ -1,0 +1,33 @@
+//! Keeping a group's replicas byte for byte the same, and saying when a record is safe.
+//!
+//! A [`Replica`] has two sides. Its owner asks it whether a send may be taken and whether one may be acknowledged.
+//! And [`Replica::run`], one future that spawns nothing, does all the talking through [`Net`], [`Host`] and
+//! [`Controller`], so that a simulation can run it on a made-up network and clock.
+//!
+//! To follow a connection, read `slave` and `master` for the two ends of the handshake, `agreement` for what they
+//! settle, and then `ship` and `receive`. `election` swaps the ends as the controller says, and `in_sync` has the
+//! rules by which an elected master commits.
+
+mod agreement;
+mod config;
+mod election;
+mod error;
+mod hold;
+mod identity;
+mod in_sync;
+mod master;
+mod office;
+mod receive;
+mod replica;
+mod seams;
+mod ship;
+mod slave;
+mod stream;
+mod tcp;
+
+pub use config::{Config, Election, Mode, Pace};
+pub use error::Fatal;
+pub use office::{Link, Role, SlaveStatus, Status};
+pub use replica::{Replica, Unwilling, Verdict};
+pub use seams::{Controller, Host, Master, Net, Wire};
+pub use tcp::Tcp;

@@ -1,0 +1,229 @@
+//! The master's end of a connection: finding out where the slave stands, and counting its acknowledgements.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use sprocket_protocol::LogOffset;
+use tokio::time::{Instant, sleep};
+
+use crate::agreement::{self, Hello, Plan, Proof, Welcome};
+use crate::error::{Complaints, Trouble};
+use crate::office::Slave;
+use crate::replica::Running;
+use crate::stream::{Dialect, GREETING, Inbox, OWN_PACE, write_message};
+use crate::{Fatal, Host, Link, Mode, Net, Replica, Role};
+
+const MOST_CONNECTIONS: usize = 256;
+const LARGEST_HELLO: usize = 256 << 10;
+/// How long accepting rests after it has failed, as it does when descriptors run out.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
+
+impl<N: Net, H: Host> Running<'_, N, H> {
+    /// The life of a master whose role is fixed.
+    pub(crate) async fn be_master(&self) -> Result<(), Fatal> {
+        let serve = async {
+            tokio::select! {
+                biased;
+                () = self.until_leaving() => return Ok(()),
+                ended = self.end_hold() => ended?,
+            }
+            self.until_leaving().await;
+            self.drain().await;
+            Ok(())
+        };
+        tokio::select! {
+            biased;
+            served = serve => served,
+            fatal = self.serve_slaves() => Err(fatal),
+        }
+    }
+
+    /// Cancelling it closes their connections.
+    pub(crate) async fn serve_slaves(&self) -> Fatal {
+        let (mut connections, mut complaints) = (FuturesUnordered::new(), Complaints::default());
+        loop {
+            tokio::select! {
+                biased;
+                Some((from, Err(trouble))) = connections.next() => match trouble {
+                    Trouble::Fatal(fatal) => return fatal,
+                    Trouble::Passing(cause) => {
+                        complaints.make(format!("the slave on {} is gone: {cause}", host(from)));
+                        self.host.progressed();
+                    }
+                },
+                accepted = self.net.accept(), if connections.len() < MOST_CONNECTIONS => match accepted {
+                    Ok((wire, from)) => connections.push(async move {
+                        let ended = self.serve_slave(&wire, &from).await;
+                        (from, ended)
+                    }),
+                    Err(cause) => {
+                        complaints.make(format!("cannot accept a slave's connection: {cause}"));
+                        sleep(ACCEPT_PAUSE).await;
+                    }
+                },
+            }
+        }
+    }
+
+    async fn serve_slave(&self, wire: &N::Wire, address: &str) -> Result<Infallible, Trouble> {
+        let mut inbox = Inbox::new(wire, self.replica.config.classic_pace.timeout);
+        match inbox.offset().await? {
+            GREETING => self.serve_sprocket(Inbox { timeout: OWN_PACE.timeout, ..inbox }, address).await,
+            claimed => self.serve_apache(inbox, address, claimed).await,
+        }
+    }
+
+    async fn serve_apache(
+        &self,
+        inbox: Inbox<'_, N::Wire>,
+        address: &str,
+        claimed: LogOffset,
+    ) -> Result<Infallible, Trouble> {
+        let replica = self.replica;
+        if replica.config.mode.election().is_some() {
+            return Err(Trouble::Passing("Apache's slaves cannot follow an elected master".into()));
+        }
+        self.hear_apache_slave(address, claimed).await?;
+        let (start, shipped) = (replica.store.marks().start, replica.office.lock().shipped);
+        let from = if claimed == LogOffset(0) { start } else { claimed };
+        if !(start..=shipped.max(start)).contains(&from) {
+            let remedy = "empty its store, or if it has messages that this master lost, promote it";
+            return Err(Trouble::Passing(format!(
+                "its log ends at offset {claimed}, but this master can have given it only {start} to {shipped}; {remedy}"
+            )));
+        }
+        let link = Link::new(address, from, Instant::now());
+        let seat = Seat::take(replica, Slave { link, name: None, acked: LogOffset(0) });
+        // Anybody can claim an offset. Only what this connection has carried counts as acknowledged.
+        let on_ack = |acked| self.take_ack(&seat, if acked > from { acked } else { LogOffset(0) });
+        self.ship(inbox, Dialect::Classic, from, on_ack).await
+    }
+
+    async fn serve_sprocket(&self, mut inbox: Inbox<'_, N::Wire>, address: &str) -> Result<Infallible, Trouble> {
+        let replica = self.replica;
+        let hello: Hello = inbox.message(LARGEST_HELLO).await?;
+        let welcome = match self.turn_away(&hello) {
+            Some(refusal) => refusal,
+            None => {
+                inbox = self.hear_sprocket_slave(inbox, &hello).await?;
+                self.welcome(&hello).await?
+            }
+        };
+        write_message(inbox.wire, &welcome).await?;
+        let (from, seeded_at) = match welcome {
+            Welcome::Follow { proof, seed } => (proof.range.end, seed.map(|seed| seed.at).or(hello.lineage.seeded_at)),
+            Welcome::Afresh { start, seed } => (start, Some(seed.at)),
+            Welcome::NotNow(cause) | Welcome::Diverged(cause) => return Err(Trouble::Passing(cause)),
+            Welcome::FileSize(_) | Welcome::GiveBack(_) => {
+                return Err(Trouble::Passing("its mappedFileSizeCommitLog differs".into()));
+            }
+        };
+        if inbox.offset().await? != from {
+            return Err(Trouble::Passing("it does not start where it was told to".into()));
+        }
+
+        let name = Some((hello.id, hello.store));
+        let seat = Seat::take(replica, Slave { link: Link::new(address, from, Instant::now()), name, acked: from });
+        if let Some(set) = &mut replica.office.lock().in_sync {
+            let (whole_at, end) = (seeded_at.unwrap_or_default(), replica.store.marks().written);
+            set.connect(hello.id, hello.run, whole_at, end, Instant::now());
+        }
+        self.take_ack(&seat, from)?;
+        self.ship(inbox, Dialect::Own, from, |acked| self.take_ack(&seat, acked)).await
+    }
+
+    fn turn_away(&self, hello: &Hello) -> Option<Welcome> {
+        let (config, file_size) = (&self.replica.config, self.replica.store.lineage().file_size);
+        let epoch = match self.replica.role() {
+            Role::Master { epoch } if epoch > 0 => Some(epoch),
+            _ => None,
+        };
+        if hello.group != config.group {
+            Some(Welcome::NotNow(format!("the master's brokerName is {:?}, not {:.256?}", config.group, hello.group)))
+        } else if hello.epoch.is_some() != epoch.is_some() {
+            Some(Welcome::NotNow("enableControllerMode is set on one of the two only".into()))
+        } else if hello.epoch != epoch {
+            Some(Welcome::NotNow("one of the two has yet to hear of the last election".into()))
+        } else {
+            (hello.lineage.file_size != file_size).then_some(Welcome::FileSize(file_size))
+        }
+    }
+
+    async fn welcome(&self, hello: &Hello) -> Result<Welcome, Trouble> {
+        let own = self.replica.store.lineage();
+        let (plan, starts) = (agreement::plan(&own, hello), [own.start, hello.lineage.start]);
+        let welcome = self.on_store(move |store| {
+            Ok::<_, sprocket_store::Error>(match plan {
+                Plan::Keep { until, needs_seed } => Welcome::Follow {
+                    proof: Proof::of(store, agreement::overlap(starts, until))?,
+                    seed: needs_seed.then(|| store.seed()).transpose()?,
+                },
+                Plan::Afresh => Welcome::Afresh { start: own.start, seed: store.seed()? },
+                Plan::Diverged(cause) => Welcome::Diverged(cause),
+            })
+        });
+        Ok(welcome.await?)
+    }
+
+    fn take_ack(&self, seat: &Seat<'_>, acked: LogOffset) -> Result<(), Trouble> {
+        let (replica, now) = (self.replica, Instant::now());
+        let mut office = replica.office.lock();
+        let replaced = || Trouble::Passing("it has connected again".into());
+        let slave = office.slaves.get_mut(&seat.number).ok_or_else(replaced)?;
+        slave.link.note(acked, now);
+        slave.acked = slave.acked.max(acked);
+        let (id, acked) = (slave.name.as_ref().map(|(id, _)| *id), slave.acked);
+        match (&replica.config.mode, id, &mut office.in_sync) {
+            (Mode::SyncMaster { slaves }, ..) => {
+                let reached = office.reached_by(*slaves, |slave| slave.acked);
+                office.replicated = office.replicated.max(reached.unwrap_or_default());
+            }
+            (Mode::Elected(election), Some(id), Some(set)) => {
+                set.acknowledge(id, acked, replica.store.marks().written, now);
+                // Under load, this is the one moment at which a slave outside the set is level with it.
+                set.review(election.longest_lag, now);
+                replica.commit(&mut office);
+            }
+            _ => return Ok(()),
+        }
+        self.host.progressed();
+        Ok(())
+    }
+}
+
+/// A slave's place in the master's table, for as long as its connection lasts.
+struct Seat<'a> {
+    replica: &'a Replica,
+    number: u64,
+}
+
+impl<'a> Seat<'a> {
+    /// A Sprocket slave takes the place of its earlier connection, which must not count as a second copy.
+    fn take(replica: &'a Replica, slave: Slave) -> Self {
+        tracing::info!("the slave at {} follows from offset {}", slave.link.address, slave.link.copied);
+        let mut office = replica.office.lock();
+        office.slaves.retain(|_, other| other.name.is_none() || other.name != slave.name);
+        office.connections += 1;
+        let number = office.connections;
+        office.slaves.insert(number, slave);
+        Self { replica, number }
+    }
+}
+
+impl Drop for Seat<'_> {
+    fn drop(&mut self) {
+        let mut office = self.replica.office.lock();
+        let name = office.slaves.remove(&self.number).and_then(|slave| slave.name);
+        if let (Some((id, _)), Some(set)) = (name, &mut office.in_sync) {
+            set.disconnect(id, Instant::now());
+        }
+    }
+}
+
+/// Without the port, which differs each time that the same slave tries again.
+fn host(mut address: String) -> String {
+    address.truncate(address.rfind(':').unwrap_or(address.len()));
+    address
+}

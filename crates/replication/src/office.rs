@@ -1,0 +1,103 @@
+//! A replica's role, and what it knows of its slaves while it is a master.
+
+use std::collections::BTreeMap;
+
+use sprocket_protocol::LogOffset;
+use sprocket_protocol::bodies::{Epoch, ReplicaId};
+use tokio::time::Instant;
+
+use crate::in_sync::InSync;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The controller has not answered yet.
+    Undecided,
+    /// A `SYNC_MASTER` that may have lost its tail, and waits to hear from a slave.
+    Held,
+    /// The epoch is 0 where roles are fixed.
+    Master {
+        epoch: Epoch,
+    },
+    Slave {
+        id: ReplicaId,
+    },
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Status {
+    pub role: Role,
+    /// The master that a slave is copying from at the moment.
+    pub master: Option<Link>,
+    pub slaves: Vec<SlaveStatus>,
+}
+
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SlaveStatus {
+    pub link: Link,
+    /// Apache's slaves do not say.
+    pub id: Option<ReplicaId>,
+    /// In bytes of the log.
+    pub lag: u64,
+    /// Whether it is in the in-sync set or, where roles are fixed, near enough to be waited for.
+    pub is_in_sync: bool,
+}
+
+/// A connection between a master and a slave, as either sees it.
+#[derive(Clone, Debug)]
+pub struct Link {
+    /// The other end.
+    pub address: String,
+    /// How far the slave says that it has the log.
+    pub copied: LogOffset,
+    /// Over the last second or so.
+    pub bytes_per_second: u64,
+    pub heard_at: Instant,
+    measured_from: (LogOffset, Instant),
+}
+
+impl Link {
+    pub(crate) fn new(address: &str, copied: LogOffset, now: Instant) -> Self {
+        Self { address: address.into(), copied, bytes_per_second: 0, heard_at: now, measured_from: (copied, now) }
+    }
+
+    pub(crate) fn note(&mut self, copied: LogOffset, now: Instant) {
+        (self.copied, self.heard_at) = (self.copied.max(copied), now);
+        let (from, since) = self.measured_from;
+        if let seconds @ 1.0.. = (now - since).as_secs_f64() {
+            self.bytes_per_second = ((self.copied - from) as f64 / seconds) as u64;
+            self.measured_from = (self.copied, now);
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Office {
+    /// By a number that each connection has to itself.
+    pub(crate) slaves: BTreeMap<u64, Slave>,
+    pub(crate) connections: u64,
+    /// No Apache slave can rightly have more than this: what the log had at the start, and all shipped since.
+    pub(crate) shipped: LogOffset,
+    /// No send to a `SYNC_MASTER` waits for anything before this: enough slaves have had it, or it is an earlier run's.
+    pub(crate) replicated: LogOffset,
+    /// Only while it is an elected master.
+    pub(crate) in_sync: Option<InSync>,
+    pub(crate) master: Option<Link>,
+}
+
+pub(crate) struct Slave {
+    pub(crate) link: Link,
+    /// A Sprocket slave's id and store.
+    pub(crate) name: Option<(ReplicaId, String)>,
+    /// As much of what it says that it has as we know to be true.
+    pub(crate) acked: LogOffset,
+}
+
+impl Office {
+    /// The greatest offset that `count` slaves have reached, by one of their figures.
+    pub(crate) fn reached_by(&self, count: usize, figure: fn(&Slave) -> LogOffset) -> Option<LogOffset> {
+        let figures = || self.slaves.values().map(figure);
+        figures().filter(|offset| figures().filter(|other| other >= offset).count() >= count).max()
+    }
+}

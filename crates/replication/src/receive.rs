@@ -1,0 +1,79 @@
+//! Taking the log in. Only whole records that pass their checks are written, and only those are acknowledged.
+
+use std::io;
+
+use sprocket_protocol::LogOffset;
+use tokio::time::Instant;
+
+use crate::error::Trouble;
+use crate::replica::Running;
+use crate::stream::{Dialect, Inbox, OWN_PACE, write_offset};
+use crate::{Host, Wire};
+
+const READ_SIZE: usize = 512 << 10;
+
+/// Frames, joined into the bytes of the log again.
+pub(crate) struct Inflow<'a, W> {
+    inbox: Inbox<'a, W>,
+    dialect: Dialect,
+    /// What has arrived and is not stored: no more than a read and part of one record.
+    pub(crate) pending: Vec<u8>,
+    /// Where that ends in the log.
+    pub(crate) end: LogOffset,
+    left_in_frame: usize,
+    committed: LogOffset,
+}
+
+impl<'a, W: Wire> Inflow<'a, W> {
+    pub(crate) fn new(inbox: Inbox<'a, W>, dialect: Dialect, from: LogOffset) -> Self {
+        Self { inbox, dialect, pending: Vec::new(), end: from, left_in_frame: 0, committed: LogOffset(0) }
+    }
+
+    pub(crate) async fn read(&mut self) -> io::Result<()> {
+        self.inbox.fill(READ_SIZE).await?;
+        let mut rest = self.inbox.unread.as_slice();
+        loop {
+            let (payload, after) = rest.split_at(self.left_in_frame.min(rest.len()));
+            self.pending.extend_from_slice(payload);
+            (self.end, self.left_in_frame, rest) =
+                (self.end + payload.len() as u64, self.left_in_frame - payload.len(), after);
+            let Some((header, after)) = self.dialect.decode(rest) else { break };
+            if header.offset != self.end {
+                return Err(io::Error::other(format!("it sent offset {} in place of {}", header.offset, self.end)));
+            }
+            (self.left_in_frame, self.committed, rest) = (header.length, header.committed, after);
+        }
+        self.inbox.unread.drain(..self.inbox.unread.len() - rest.len());
+        Ok(())
+    }
+}
+
+impl<N, H: Host> Running<'_, N, H> {
+    /// Stores what comes until the log ends at `until`. Safe to cancel.
+    pub(crate) async fn receive<W: Wire>(&self, mut inflow: Inflow<'_, W>, until: LogOffset) -> Result<(), Trouble> {
+        let (store, config) = (&self.replica.store, &self.replica.config);
+        let mut acked_at = Instant::now();
+        loop {
+            let taken = store.copy(&inflow.pending)?;
+            inflow.pending.drain(..taken);
+            inflow.pending.shrink_to(4 * READ_SIZE);
+            let marks = store.marks();
+            if config.syncs && marks.synced < marks.written {
+                self.on_store(|store| store.sync()).await?;
+            }
+            if taken > 0 || acked_at.elapsed() >= OWN_PACE.heartbeat / 2 {
+                write_offset(inflow.inbox.wire, marks.written).await?;
+                acked_at = Instant::now();
+                self.replica.office.lock().master.iter_mut().for_each(|link| link.note(marks.written, acked_at));
+            }
+            store.publish(if config.mode.election().is_some() { inflow.committed } else { marks.written });
+            if store.marks().visible > marks.visible {
+                self.host.progressed();
+            }
+            if marks.written >= until {
+                return Ok(());
+            }
+            inflow.read().await?;
+        }
+    }
+}

@@ -1,0 +1,278 @@
+//! The side of a replica that its owner sees: may a send be taken, and may it be acknowledged.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use sprocket_protocol::{LogOffset, Millis};
+use sprocket_store::{Note, Store};
+use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
+
+use crate::hold::Hold;
+use crate::identity::{Identity, Memory};
+use crate::office::{Office, Slave};
+use crate::{Config, Controller, Election, Fatal, Host, Mode, Net, Role, SlaveStatus, Status};
+
+pub struct Replica {
+    pub(crate) store: Arc<Store>,
+    pub(crate) config: Config,
+    pub(crate) identity: Arc<Memory>,
+    pub(crate) office: Mutex<Office>,
+    pub(crate) role: watch::Sender<Role>,
+    pub(crate) hold: watch::Sender<Hold>,
+    pub(crate) is_leaving: watch::Sender<bool>,
+    pub(crate) has_grown: Notify,
+}
+
+/// What may be said of the records up to some offset, once they are as safe on this disk as the settings ask.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Safe,
+    /// Ask again when the host is told of progress, or the wait is over.
+    Pending,
+    /// They are stored, but no slave is near enough to be waited for.
+    NoSlave,
+    /// They are stored, but no slave confirmed that in time.
+    SlaveTimedOut,
+    /// A failover may take them back, so they must be sent again.
+    Void(Unwilling),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Unwilling {
+    #[error("this broker is not its group's master; send to the one that the name servers give id 0")]
+    NotMaster,
+    #[error(
+        "this master may have lost data in a power cut, and waits to hear from a slave; start one, \
+         or go on without it with `sprocket cluster resume`"
+    )]
+    Held,
+    #[error(
+        "this master hears from neither the controller nor all of its in-sync slaves, so it may have been replaced"
+    )]
+    CutOff,
+    #[error("fewer replicas are in sync than minInSyncReplicas; start the missing ones, or lower that")]
+    TooFewInSync,
+    #[error("an in-sync slave is not keeping up, and has not been dropped yet; check it and the controller")]
+    Unconfirmed,
+}
+
+/// A replica with the seams that it runs on.
+pub(crate) struct Running<'a, N, H> {
+    pub(crate) replica: &'a Replica,
+    pub(crate) net: &'a N,
+    pub(crate) host: &'a H,
+}
+
+impl Replica {
+    /// The store must have been opened as [`Mode::part`] says. Waits for the disk.
+    pub fn open(store: Arc<Store>, config: Config, now: Millis) -> Result<Self, Fatal> {
+        let mut identity = Identity::succeed(&store, &config, now)?;
+        let role = match config.mode {
+            Mode::AsyncMaster => Role::Master { epoch: 0 },
+            Mode::SyncMaster { .. } if identity.is_suspect && identity.was_master => Role::Held,
+            Mode::SyncMaster { .. } => {
+                (identity.is_suspect, identity.was_master) = (false, true);
+                Role::Master { epoch: 0 }
+            }
+            Mode::Slave { id } => Role::Slave { id },
+            Mode::Elected(_) => {
+                identity.is_suspect |= store.was_repaired()?;
+                Role::Undecided
+            }
+        };
+        let end = store.marks().written;
+        let office = Office { shipped: end, replicated: end, ..Office::default() };
+        if !store.is_leading() {
+            store.save_note(Note::Replica, &identity)?;
+            if matches!(role, Role::Master { .. }) {
+                store.lead(None, now)?;
+            }
+        }
+        Ok(Self {
+            identity: Arc::new(Memory::new(store.clone(), identity)),
+            store,
+            config,
+            office: Mutex::new(office),
+            role: watch::Sender::new(role),
+            hold: watch::Sender::default(),
+            is_leaving: watch::Sender::new(false),
+            has_grown: Notify::new(),
+        })
+    }
+
+    /// Replicates until [`Self::leave`] has taken effect.
+    pub async fn run(&self, net: &impl Net, host: &(impl Host + Controller)) -> Result<(), Fatal> {
+        let running = Running { replica: self, net, host };
+        match &self.config.mode {
+            Mode::AsyncMaster | Mode::SyncMaster { .. } => running.be_master().await,
+            Mode::Slave { id } => running.be_slave(*id).await,
+            Mode::Elected(election) => running.stand_for_election(election).await,
+        }
+    }
+
+    /// Has a master let its slaves catch up and, if it was elected, hand over. That takes a few seconds at the most.
+    pub fn leave(&self) {
+        self.is_leaving.send_replace(true);
+    }
+
+    /// Call it once the store is closed, so that a reboot casts no doubt on the log. Waits for the disk.
+    pub fn note_closed(&self) -> sprocket_store::Result<()> {
+        match self.config.mode {
+            Mode::AsyncMaster => Ok(()),
+            _ => self.identity.change(|identity| identity.running_in_boot = None),
+        }
+    }
+
+    /// Lets a held master go on without hearing from a slave. `false` if it is not held.
+    pub fn resume(&self) -> bool {
+        self.hold.send_modify(|hold| hold.is_overridden = true);
+        self.role() == Role::Held
+    }
+
+    pub fn role(&self) -> Role {
+        *self.role.borrow()
+    }
+
+    pub fn roles(&self) -> watch::Receiver<Role> {
+        self.role.subscribe()
+    }
+
+    /// Whether a send may be taken now.
+    pub fn admit(&self) -> Result<(), Unwilling> {
+        match &self.config.mode {
+            Mode::AsyncMaster => Ok(()),
+            Mode::Slave { .. } => Err(Unwilling::NotMaster),
+            Mode::SyncMaster { .. } => (self.role() != Role::Held).then_some(()).ok_or(Unwilling::Held),
+            Mode::Elected(election) => {
+                let (office, marks) = (self.office.lock(), self.store.marks());
+                match &office.in_sync {
+                    None => Err(Unwilling::NotMaster),
+                    Some(set) if !set.is_assured(Instant::now()) => Err(Unwilling::CutOff),
+                    Some(set) if set.size() < election.fewest_in_sync => Err(Unwilling::TooFewInSync),
+                    // What is not committed takes memory.
+                    Some(_) if marks.written - marks.visible > self.config.largest_gap => Err(Unwilling::Unconfirmed),
+                    Some(_) => Ok(()),
+                }
+            }
+        }
+    }
+
+    /// Call it after each write or sync of the log. Returns whether what is written waits for a sync.
+    pub fn note_written(&self) -> bool {
+        self.has_grown.notify_waiters();
+        self.config.mode.election().is_some() && {
+            let mut office = self.office.lock();
+            self.commit(&mut office);
+            office.in_sync.as_ref().is_some_and(|set| set.may_be_alone())
+        }
+    }
+
+    /// Judges the records up to `end`, which are written. Where roles are fixed, any verdict but
+    /// [`Verdict::Pending`] also publishes them.
+    pub fn judge(&self, end: LogOffset, is_overdue: bool) -> Verdict {
+        let verdict = match (&self.config.mode, self.role()) {
+            (Mode::Elected(election), _) => return self.judge_as_elected(election, end, is_overdue),
+            (_, Role::Held) => return Verdict::Void(Unwilling::Held),
+            (Mode::Slave { .. }, _) => return Verdict::Void(Unwilling::NotMaster),
+            (Mode::AsyncMaster, _) => Verdict::Safe,
+            (Mode::SyncMaster { slaves }, _) => {
+                let office = self.office.lock();
+                match office.reached_by(*slaves, |slave| slave.link.copied) {
+                    _ if office.replicated >= end => Verdict::Safe,
+                    Some(claimed) if end - claimed < self.config.largest_gap && !is_overdue => return Verdict::Pending,
+                    Some(claimed) if end - claimed < self.config.largest_gap => Verdict::SlaveTimedOut,
+                    _ => Verdict::NoSlave,
+                }
+            }
+        };
+        self.store.publish(end);
+        verdict
+    }
+
+    pub fn status(&self) -> Status {
+        let (office, end) = (self.office.lock(), self.store.marks().written);
+        let describe = |slave: &Slave| {
+            let (id, lag) = (slave.name.as_ref().map(|(id, _)| *id), end - slave.link.copied);
+            let is_in_sync = match &office.in_sync {
+                Some(set) => id.is_some_and(|id| set.has(id)),
+                None => lag < self.config.largest_gap,
+            };
+            SlaveStatus { link: slave.link.clone(), id, lag, is_in_sync }
+        };
+        Status {
+            role: self.role(),
+            master: office.master.clone(),
+            slaves: office.slaves.values().map(describe).collect(),
+        }
+    }
+
+    /// Whether a master has a slave, or a slave its master.
+    pub fn is_linked(&self) -> bool {
+        let office = self.office.lock();
+        office.master.is_some() || !office.slaves.is_empty()
+    }
+
+    /// Publishes what an elected master has committed, and returns how far that is.
+    pub(crate) fn commit(&self, office: &mut Office) -> Option<LogOffset> {
+        let committed = office.in_sync.as_mut()?.commit(self.store.marks(), self.config.syncs);
+        self.store.publish(committed);
+        Some(committed)
+    }
+
+    fn judge_as_elected(&self, election: &Election, end: LogOffset, is_overdue: bool) -> Verdict {
+        let mut office = self.office.lock();
+        let (Some(committed), Some(set)) = (self.commit(&mut office), &office.in_sync) else {
+            return Verdict::Void(Unwilling::NotMaster);
+        };
+        let is_synced_if_need_be = (!self.config.syncs && !set.may_be_alone()) || self.store.marks().synced >= end;
+        let may_answer_early = !election.waits_for_all && is_synced_if_need_be && set.is_assured(Instant::now());
+        match committed >= end || may_answer_early {
+            true if set.size() < election.fewest_in_sync => Verdict::Void(Unwilling::TooFewInSync),
+            true => Verdict::Safe,
+            false if is_overdue => Verdict::Void(Unwilling::Unconfirmed),
+            false => Verdict::Pending,
+        }
+    }
+}
+
+impl<N, H: Host> Running<'_, N, H> {
+    pub(crate) async fn on_store<T: Send + 'static>(&self, work: impl FnOnce(&Store) -> T + Send + 'static) -> T {
+        let store = self.replica.store.clone();
+        self.host.blocking(move || work(&store)).await
+    }
+
+    /// Not to be cancelled: the work would go on unseen.
+    pub(crate) async fn alone_on_store<T: Send + 'static>(&self, work: impl FnOnce(&Store) -> T + Send + 'static) -> T {
+        let store = self.replica.store.clone();
+        self.host.exclusively(move || work(&store)).await
+    }
+
+    pub(crate) async fn remember(&self, change: impl Fn(&mut Identity) + Send + 'static) -> sprocket_store::Result<()> {
+        let memory = self.replica.identity.clone();
+        match memory.changed(&change) {
+            Some(_) => self.host.blocking(move || memory.change(change)).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) async fn until_leaving(&self) {
+        let _ = self.replica.is_leaving.subscribe().wait_for(|is_leaving| *is_leaving).await;
+    }
+
+    /// Gives the slaves a moment to get all that is written.
+    pub(crate) async fn drain(&self) {
+        let is_drained = || {
+            let (mut office, end) = (self.replica.office.lock(), self.replica.store.marks().written);
+            let committed = self.replica.commit(&mut office);
+            committed.map_or_else(|| office.slaves.values().all(|slave| slave.link.copied >= end), |upto| upto >= end)
+        };
+        let deadline = Instant::now() + Duration::from_secs(1);
+        self.host.progressed();
+        while !is_drained() && Instant::now() < deadline {
+            tokio::time::sleep(Duration::from_millis(2)).await;
+        }
+    }
+}
