@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use sprocket_protocol::Refusal;
-use sprocket_remoting::{BindError, Limits, Listener, Server};
+use sprocket_remoting::{BindError, Limits, Server};
+use sprocket_replication::{Fatal, Replica, Role};
 use sprocket_settings::BrokerSettings;
 use sprocket_store::Store;
 use sprocket_store::disk::{Disk, OsDisk};
@@ -19,6 +20,8 @@ use crate::dispatch::Dispatcher;
 use crate::identity::{Advertise, Identity};
 use crate::inspect::Inspector;
 use crate::live_settings::LiveSettings;
+use crate::ports::Ports;
+use crate::replication::{self, Replicator, Upstream};
 use crate::workers::Workers;
 use crate::{admin, clock, retention, storage};
 
@@ -26,8 +29,6 @@ use crate::{admin, clock, retention, storage};
 const TICK: Duration = Duration::from_millis(100);
 const TICKS_PER_SWEEP: u64 = 10;
 const MAINTENANCE_PERIOD: Duration = Duration::from_millis(100);
-/// The VIP port lies this far below the main one.
-const VIP_DISTANCE: u16 = 2;
 
 #[non_exhaustive]
 pub struct Options {
@@ -38,6 +39,8 @@ pub struct Options {
     /// Topics to create unless they exist, each with its number of queues.
     pub topics: Vec<(String, u32)>,
     pub disk: Arc<dyn Disk>,
+    /// Changes when the machine restarts, which tells a replica that it may have lost what it had not synced.
+    pub boot_id: Option<String>,
 }
 
 impl Options {
@@ -48,6 +51,7 @@ impl Options {
             advertise: Advertise::default(),
             topics: Vec::new(),
             disk: Arc::new(OsDisk),
+            boot_id: replication::boot_id(),
         }
     }
 }
@@ -59,6 +63,10 @@ pub enum StartError {
     Store(#[from] sprocket_store::Error),
     #[error(transparent)]
     Bind(#[from] BindError),
+    #[error("{0}")]
+    Role(&'static str),
+    #[error(transparent)]
+    Replica(#[from] Fatal),
     #[error("cannot create topics and groups: {}", .0.remark)]
     Setup(Refusal),
     #[error("cannot start a thread: {0}")]
@@ -72,12 +80,14 @@ pub struct Broker {
     registration: JoinSet<()>,
     tasks: JoinSet<()>,
     workers: Workers,
+    replicator: Replicator,
     capabilities: Arc<Capabilities>,
 }
 
 impl Broker {
     /// Recovers the store and starts serving. Returns once the name servers that are up know the topics.
     pub async fn start(options: Options) -> Result<Self, StartError> {
+        replication::check(&options.settings)?;
         let store =
             Arc::new(Store::open(options.disk.clone(), storage::store_config(&options.settings), clock::now())?);
         // The first error is the one to report; without the close, the next start merely recovers.
@@ -93,14 +103,19 @@ impl Broker {
         Inspector::new(self.capabilities.clone())
     }
 
-    /// Leaves the routes, answers what has been accepted, and closes the store.
+    /// Returns only if the broker cannot go on as a replica, as when its log has diverged. It should then be stopped.
+    pub async fn failure(&self) -> Arc<Fatal> {
+        match self.replicator.ended().await {
+            Some(failure) => failure,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Leaves the routes, lets slaves catch up, answers what has been accepted, and closes the store.
     pub async fn stop(mut self) -> Result<(), sprocket_store::Error> {
-        let Capabilities { store, journal, offsets, registrar, .. } = &*self.capabilities;
+        let Capabilities { store, replica, journal, offsets, registrar, .. } = &*self.capabilities;
         self.registration.shutdown().await;
         registrar.unregister().await;
-
-        // Nothing from here to the last answer awaits, so no request is read in between.
-        drop(self.workers);
         if let Err(refusal) = offsets.journal_commits() {
             tracing::warn!(
                 "the latest consumer offsets are not saved, so some messages will repeat: {}",
@@ -109,19 +124,29 @@ impl Broker {
         }
         store.stop_appends();
         journal.commit(&|_| {});
+        replica.leave();
+        self.replicator.ended().await;
+
+        // Nothing from here to the last answer awaits, so no request is read in between.
+        drop(self.workers);
+        journal.commit(&|_| {});
         let synced = store.sync();
         journal.commit(&|_| {});
+        journal.refuse_waiting();
 
         self.server.stop().await;
         self.tasks.shutdown().await;
-        synced.and_then(|_| store.close())
+        synced?;
+        offsets.overlay.save(store).and(store.close())?;
+        replica.note_closed()
     }
 
     async fn serve(store: Arc<Store>, options: Options) -> Result<Self, StartError> {
-        let Options { settings, settings_file, advertise, topics, disk } = options;
-        let listeners = bind(SocketAddr::new(settings.bind_address, settings.listen_port))?;
-        let address = listeners[0].address();
-        let identity = Arc::new(Identity::new(&settings, &advertise, address).await);
+        let Options { settings, settings_file, advertise, topics, disk, boot_id } = options;
+        let Ports { clients, slaves } = Ports::bind(&settings)?;
+        let address = clients[0].address();
+        let replication_port = slaves.as_ref().map_or(address.port().saturating_add(1), |port| port.address().port());
+        let identity = Arc::new(Identity::new(&settings, &advertise, address, replication_port).await);
         let limits = Limits {
             connections: settings.max_connections,
             idle_timeout: settings.server_channel_max_idle_time_seconds,
@@ -129,53 +154,51 @@ impl Broker {
         if settings.namesrv_addr.is_empty() {
             tracing::warn!("no name server is set, so clients cannot find this broker; set namesrvAddr or pass -n");
         }
+        let replica = Replica::open(store.clone(), replication::config(&settings, &identity, boot_id), clock::now())?;
+        let role = replica.role();
         let settings =
             LiveSettings::new(BrokerSettings { listen_port: address.port(), ..settings }, settings_file, clock::now());
-        let capabilities = Arc::new(Capabilities::new(store, disk, settings, identity));
-        install(&capabilities, &topics).map_err(StartError::Setup)?;
+        let capabilities = Arc::new(Capabilities::new(store, Arc::new(replica), disk, settings, identity)?);
+        replication::assume_role(&capabilities, role).map_err(StartError::Setup)?;
+        for (topic, queues) in &topics {
+            capabilities.topics.ensure(topic, *queues).map_err(StartError::Setup)?;
+        }
+        if matches!(role, Role::Master { .. } | Role::Held) {
+            replication::collect_slaves_offsets(&capabilities).await;
+        }
 
         let workers = start_workers(&capabilities).map_err(StartError::Thread)?;
+        let replicator = Replicator::start(capabilities.clone(), slaves).map_err(StartError::Thread)?;
         let mut tasks = JoinSet::new();
         let (journal, pulls) = (capabilities.journal.clone(), capabilities.pulls.clone());
         tasks.spawn(async move { journal.run(|arrivals| pulls.wake(arrivals)).await });
         tasks.spawn(tick(capabilities.clone()));
-        let server = Server::start(listeners, Arc::new(Dispatcher(capabilities.clone())), limits);
+        tasks.spawn(replication::follow_roles(capabilities.clone(), role));
+        if !matches!(role, Role::Master { .. } | Role::Held) {
+            tasks.spawn(Upstream::run(capabilities.clone()));
+        }
+        let server = Server::start(clients, Arc::new(Dispatcher(capabilities.clone())), limits);
         let registration = capabilities.registrar.start();
         capabilities.registrar.caught_up().await;
-        Ok(Self { address, server, registration, tasks, workers, capabilities })
+        Ok(Self { address, server, registration, tasks, workers, replicator, capabilities })
     }
-}
-
-/// The main port, then the VIP port.
-fn bind(address: SocketAddr) -> Result<Vec<Listener>, BindError> {
-    let both = || {
-        let main = Listener::bind(address)?;
-        let vip_port = main.address().port().checked_sub(VIP_DISTANCE).filter(|port| *port > 0);
-        let vip = vip_port.map(|port| Listener::bind(SocketAddr::new(address.ip(), port))).transpose()?;
-        Ok([main].into_iter().chain(vip).collect())
-    };
-    // A port that the system picks may have its neighbour taken.
-    let retries = if address.port() == 0 { 32 } else { 0 };
-    (0..retries).find_map(|_| both().ok()).map_or_else(both, Ok)
-}
-
-fn install(broker: &Capabilities, topics: &[(String, u32)]) -> Result<(), Refusal> {
-    broker.topics.install_system_topics()?;
-    broker.groups.install_system_groups()?;
-    topics.iter().try_for_each(|(topic, queues)| broker.topics.ensure(topic, *queues).map(drop))
 }
 
 fn start_workers(capabilities: &Arc<Capabilities>) -> io::Result<Workers> {
     let (mut workers, settings) = (Workers::default(), capabilities.settings.get());
     let mut spawn = |name, alarm, first_wait, step: fn(&Capabilities) -> sprocket_store::Result<Duration>| {
         let broker = capabilities.clone();
-        workers.spawn(name, alarm, first_wait, move || step(&broker))
+        workers.spawn(name, alarm, first_wait, move || {
+            let _share = broker.turns.share();
+            step(&broker)
+        })
     };
     let (sync_alarm, schedule_alarm) = (capabilities.journal.sync_alarm.clone(), capabilities.scheduler.alarm.clone());
     spawn("sync", sync_alarm, settings.flush_interval_commit_log, |broker| broker.journal.sync())?;
     spawn("schedule", schedule_alarm, Duration::ZERO, |broker| broker.scheduler.deliver())?;
     spawn("checkpoint", Arc::default(), MAINTENANCE_PERIOD, |broker| {
-        broker.store.maintain(clock::now()).map(|()| MAINTENANCE_PERIOD)
+        let saved = broker.offsets.overlay.save(&broker.store);
+        broker.store.maintain(clock::now()).and(saved).map(|()| MAINTENANCE_PERIOD)
     })?;
     spawn("retention", Arc::default(), settings.clean_resource_interval, |broker| {
         let _turn = broker.expiring.lock();
@@ -193,8 +216,17 @@ fn start_workers(capabilities: &Arc<Capabilities>) -> io::Result<Workers> {
 async fn tick(broker: Arc<Capabilities>) {
     let mut ticks = tokio::time::interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut announced = None;
     for count in 0u64.. {
         broker.meters.note_lag(ticks.tick().await.elapsed());
+        if broker.turns.is_suspended() {
+            continue;
+        }
+        // A slave's topics change without any request.
+        let version = (!broker.store.is_leading()).then(|| broker.store.state().topics_version);
+        if std::mem::replace(&mut announced, version) != version {
+            broker.registrar.announce();
+        }
         // Offsets that cannot be journalled now stay in memory for the next tick, and the store has said why.
         let _ = broker.offsets.journal_commits();
         broker.pulls.expire(Instant::now());

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use sprocket_replication::Replica;
 use sprocket_store::Store;
 use sprocket_store::disk::Disk;
 
 use crate::admin::Meters;
 use crate::clients::Clients;
+use crate::clock;
 use crate::groups::Groups;
 use crate::identity::Identity;
 use crate::journal::Journal;
@@ -16,16 +18,21 @@ use crate::locks::Locks;
 use crate::offsets::Offsets;
 use crate::pull::Pulls;
 use crate::registration::Registrar;
+use crate::replication::{Term, Upstream};
 use crate::retry::DeadLetters;
 use crate::schedule::Scheduler;
 use crate::send::Sends;
 use crate::topics::Topics;
 use crate::traffic::Traffic;
 use crate::transactions::Transactions;
-use crate::{clock, storage};
+use crate::turns::Turns;
 
 pub(crate) struct Capabilities {
     pub(crate) store: Arc<Store>,
+    pub(crate) replica: Arc<Replica>,
+    pub(crate) turns: Arc<Turns>,
+    pub(crate) term: Term,
+    pub(crate) upstream: Upstream,
     pub(crate) settings: LiveSettings,
     pub(crate) identity: Arc<Identity>,
     pub(crate) journal: Arc<Journal>,
@@ -48,9 +55,16 @@ pub(crate) struct Capabilities {
 }
 
 impl Capabilities {
-    pub(crate) fn new(store: Arc<Store>, disk: Arc<dyn Disk>, settings: LiveSettings, identity: Arc<Identity>) -> Self {
-        let journal = Arc::new(Journal::new(store.clone(), settings.clone()));
-        let registrar = Arc::new(Registrar::new(store.clone(), settings.clone(), identity.clone()));
+    pub(crate) fn new(
+        store: Arc<Store>,
+        replica: Arc<Replica>,
+        disk: Arc<dyn Disk>,
+        settings: LiveSettings,
+        identity: Arc<Identity>,
+    ) -> sprocket_store::Result<Self> {
+        let turns = Arc::<Turns>::default();
+        let journal = Arc::new(Journal::new(store.clone(), replica.clone(), turns.clone(), settings.clone()));
+        let registrar = Arc::new(Registrar::new(store.clone(), replica.clone(), settings.clone(), identity.clone()));
         let topics = Topics {
             store: store.clone(),
             journal: journal.clone(),
@@ -60,12 +74,14 @@ impl Capabilities {
         let topics = Arc::new(topics);
         let groups = Arc::new(Groups { store: store.clone(), journal: journal.clone(), settings: settings.clone() });
         let clients = Arc::new(Clients::new(topics.clone(), groups.clone()));
-        let offsets = Arc::new(Offsets::new(topics.clone(), groups.clone(), storage::recent_bytes(&settings.get())));
+        let offsets = Arc::new(Offsets::new(topics.clone(), groups.clone())?);
         let (locks, traffic) = (Arc::<Locks>::default(), Arc::<Traffic>::default());
         let scheduler = Arc::new(Scheduler::new(store.clone(), journal.clone()));
         let dead_letters =
             Arc::new(DeadLetters { topics: topics.clone(), groups: groups.clone(), locks: locks.clone() });
-        Self {
+        Ok(Self {
+            upstream: Upstream::new(registrar.clone(), settings.clone()),
+            term: Term::default(),
             sends: Sends {
                 store: store.clone(),
                 journal: journal.clone(),
@@ -108,6 +124,8 @@ impl Capabilities {
             traffic,
             scheduler,
             dead_letters,
-        }
+            replica,
+            turns,
+        })
     }
 }

@@ -1,16 +1,22 @@
 //! Which request goes to which capability, and on which thread.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use sprocket_protocol::bodies::LockedQueues;
 use sprocket_protocol::requests::*;
 use sprocket_protocol::{Content, Refusal, Status};
 use sprocket_remoting::{Call, Peer, Service};
+use sprocket_replication::{Role, Unwilling};
 
 use crate::capabilities::Capabilities;
 use crate::journal::Stored;
+use crate::refusals::{not_readable, unwilling};
 use crate::traffic::Event;
 use crate::{assignment, lookup, reply, retry, schedule};
+
+/// Well within the 3 s that clients wait for most answers.
+const LONGEST_DELAY: Duration = Duration::from_secs(1);
 
 pub(crate) type Handled = Result<(), Refusal>;
 
@@ -19,6 +25,9 @@ pub(crate) struct Dispatcher(pub(crate) Arc<Capabilities>);
 impl Service for Dispatcher {
     fn handle(&self, call: &Call<'_>) -> Handled {
         let broker = &*self.0;
+        if !self.can_serve(call.header.code) {
+            return self.put_off(call);
+        }
         match call.header.code {
             SendMessage::CODE | SendMessage::SPELLED_OUT_CODE | SendMessage::BATCH_CODE => {
                 call.read().map(|request| broker.sends.send(&request, call.responder()))
@@ -48,7 +57,22 @@ impl Service for Dispatcher {
             }),
 
             PullMessages::CODE | PullMessages::LITE_CODE => broker.pulls.pull(&call.read()?, call.responder()),
-            UpdateConsumerOffset::CODE => broker.offsets.update(call),
+            UpdateConsumerOffset::CODE if broker.store.is_leading() || call.header.is_one_way() => {
+                broker.offsets.update(call)
+            }
+            UpdateConsumerOffset::CODE => self.may_block(call, |broker, call| {
+                call.serve(|request: UpdateConsumerOffset<'_>| broker.offsets.update_on_slave(&request))
+            }),
+            GetSlaveOffsets::CODE => self.may_be_large(call, |broker, call| {
+                call.serve(|GetSlaveOffsets {}| {
+                    broker.offsets.journal_commits().map(|()| broker.offsets.overlay.some())
+                })
+            }),
+            MergeSlaveOffsets::CODE => self.may_block(call, |broker, call| {
+                broker.replica.admit().map_err(unwilling)?;
+                broker.offsets.overlay.put(call.read::<MergeSlaveOffsets>()?.committed.offsets);
+                broker.acknowledge(call, broker.offsets.journal_commits())
+            }),
             QueryConsumerOffset::CODE => self.may_block(call, |broker, call| {
                 call.serve(|request: QueryConsumerOffset<'_>| broker.offsets.query(&request))
             }),
@@ -79,7 +103,10 @@ impl Service for Dispatcher {
             CheckSubscription::CODE => {
                 call.serve(|CheckSubscription { check }| broker.clients.check_subscription(&check))
             }
-            LockQueues::CODE => call.serve(|LockQueues { claim }| broker.locks.lock(claim, Instant::now())),
+            LockQueues::CODE => call.serve(|LockQueues { claim }| match Instant::now() {
+                now if broker.term.may_grant_locks(&broker.replica, now) => broker.locks.lock(claim, now),
+                _ => Ok(LockedQueues::default()),
+            }),
             UnlockQueues::CODE => call.serve(|UnlockQueues { claim }| {
                 broker.locks.unlock(&claim);
                 Ok(())
@@ -108,6 +135,42 @@ impl Service for Dispatcher {
 }
 
 impl Dispatcher {
+    /// `false` while replication has the store to itself and, for consumers, until its queues can be trusted.
+    fn can_serve(&self, code: i32) -> bool {
+        let broker = &*self.0;
+        let reads_queues = matches!(
+            code,
+            PullMessages::CODE
+                | PullMessages::LITE_CODE
+                | QueryConsumerOffset::CODE
+                | GetMaxOffset::CODE
+                | GetMinOffset::CODE
+                | SearchOffset::CODE
+                | GetEarliestStoreTime::CODE
+                | QueryMessages::CODE
+                | ViewMessage::CODE
+        );
+        !broker.turns.is_suspended() && (!reads_queues || broker.is_readable())
+    }
+
+    /// Such times are mostly short, and clients rest for seconds after a refusal.
+    fn put_off(&self, call: &Call<'_>) -> Handled {
+        let (dispatcher, deferred) = (Self(self.0.clone()), call.defer());
+        tokio::spawn(async move {
+            let (code, deadline) = (deferred.call().header.code, Instant::now() + LONGEST_DELAY);
+            while !dispatcher.can_serve(code) && Instant::now() < deadline {
+                tokio::time::sleep(LONGEST_DELAY / 100).await;
+            }
+            match dispatcher.can_serve(code) {
+                true => deferred.finish(dispatcher.handle(&deferred.call())),
+                // A 4.9 consumer takes any refusal of this as leave to skip to the end, but asks again after silence.
+                false if code == QueryConsumerOffset::CODE => {}
+                false => deferred.finish(Err(not_readable())),
+            }
+        });
+        Ok(())
+    }
+
     /// Handles the request on the blocking pool, so that no other connection waits while it reads the disk.
     pub(crate) fn may_block(
         &self,
@@ -115,7 +178,10 @@ impl Dispatcher {
         handle: impl FnOnce(&Capabilities, &Call<'_>) -> Handled + Send + 'static,
     ) -> Handled {
         let (broker, deferred) = (self.0.clone(), call.defer());
-        tokio::task::spawn_blocking(move || deferred.finish(handle(&broker, &deferred.call())));
+        tokio::task::spawn_blocking(move || {
+            let _share = broker.turns.share();
+            deferred.finish(handle(&broker, &deferred.call()));
+        });
         Ok(())
     }
 
@@ -130,6 +196,10 @@ impl Dispatcher {
 }
 
 impl Capabilities {
+    pub(crate) fn is_readable(&self) -> bool {
+        self.store.is_readable() && self.replica.role() != Role::Held
+    }
+
     /// Answers a request that changed something, once the change is safe.
     pub(crate) fn acknowledge<'a>(&self, call: &Call<'_>, reply: Result<impl Content<'a>, Refusal>) -> Handled {
         reply.map(|reply| self.journal.acknowledge(call.responder(), Stored::State, &reply))
@@ -139,9 +209,13 @@ impl Capabilities {
     pub(crate) fn acknowledge_when_routed(&self, call: &Call<'_>, changed: Handled) -> Handled {
         changed?;
         let (registrar, journal, deferred) = (self.registrar.clone(), self.journal.clone(), call.defer());
+        let role = self.replica.role();
         tokio::spawn(async move {
             registrar.caught_up().await;
-            journal.acknowledge(deferred.call().responder(), Stored::State, &());
+            match journal.replica.role() == role {
+                true => journal.acknowledge(deferred.call().responder(), Stored::State, &()),
+                false => deferred.finish(Err(unwilling(Unwilling::NotMaster))),
+            }
         });
         Ok(())
     }

@@ -25,12 +25,19 @@ pub(crate) struct Identity {
     pub(crate) name: Name,
     /// As registered: `host:port`.
     pub(crate) address: String,
+    /// The same for slaves.
+    pub(crate) replication_address: String,
     ip: Option<IpAddr>,
     port: u16,
 }
 
 impl Identity {
-    pub(crate) async fn new(settings: &BrokerSettings, advertise: &Advertise, listening: SocketAddr) -> Self {
+    pub(crate) async fn new(
+        settings: &BrokerSettings,
+        advertise: &Advertise,
+        listening: SocketAddr,
+        replication_port: u16,
+    ) -> Self {
         let (host, port) = match (advertise, &settings.broker_ip1) {
             (Advertise::At { host, port }, _) => (host.clone(), *port),
             (_, Some(host)) => (host.clone(), None),
@@ -38,12 +45,13 @@ impl Identity {
             _ => (listening.ip().to_string(), None),
         };
         let (host, port) = (host.trim_matches(['[', ']']), port.unwrap_or(listening.port()));
-        let (address, ip) = match host.parse::<IpAddr>() {
-            Ok(ip) => (SocketAddr::new(ip, port).to_string(), Some(ip).filter(|ip| !ip.is_unspecified())),
-            Err(_) => (format!("{host}:{port}"), resolve(host).await),
+        let ip = match host.parse::<IpAddr>() {
+            Ok(ip) => Some(ip).filter(|ip| !ip.is_unspecified()),
+            Err(_) => resolve(host).await,
         };
+        let replication_address = join(settings.broker_ip2.as_deref().unwrap_or(host), replication_port);
         let (cluster, name) = (settings.broker_cluster_name.as_str().into(), settings.broker_name.as_str().into());
-        Self { cluster, name, address, ip, port }
+        Self { cluster, name, address: join(host, port), replication_address, ip, port }
     }
 
     /// The address that goes into records and message ids, which clients connect to.
@@ -54,6 +62,11 @@ impl Identity {
     pub(crate) fn queue(&self, topic: &Name, queue_id: u32) -> MessageQueue {
         MessageQueue { broker_name: self.name.clone(), queue_id, topic: topic.clone() }
     }
+}
+
+fn join(host: &str, port: u16) -> String {
+    let ip = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    ip.map_or_else(|_| format!("{host}:{port}"), |ip| SocketAddr::new(ip, port).to_string())
 }
 
 /// IPv4 comes first, since not every client reads records with IPv6 hosts.

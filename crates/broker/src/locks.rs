@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use sprocket_protocol::bodies::{LockedQueues, MessageQueue, QueueClaim};
 use sprocket_protocol::{Name, Refusal, Status};
 
-const LEASE: Duration = Duration::from_secs(60);
+pub(crate) const LEASE: Duration = Duration::from_secs(60);
 const MOST_LOCKS: usize = 1 << 20;
 const LONGEST_NAME: usize = 512;
 

@@ -2,6 +2,7 @@
 
 use sprocket_protocol::names::NameError;
 use sprocket_protocol::{Content, Refusal, Status};
+use sprocket_replication::Unwilling;
 use sprocket_store::Error;
 
 pub(crate) trait OrRefuse<T> {
@@ -20,10 +21,21 @@ impl<T> OrRefuse<T> for Result<T, NameError> {
     }
 }
 
+/// On this code too a producer tries another broker.
+pub(crate) fn unwilling(cause: Unwilling) -> Refusal {
+    Status::SERVICE_NOT_AVAILABLE.because(cause)
+}
+
+pub(crate) fn not_readable() -> Refusal {
+    Status::SERVICE_NOT_AVAILABLE.because("this broker has yet to bring its log in line with its group's; try again")
+}
+
 pub(crate) fn refusal(error: Error) -> Refusal {
     let status = match error {
         // On this code a producer tries another broker.
-        Error::Halted(_) | Error::Closed | Error::NoSpace | Error::TooManyHalves(_) => Status::SERVICE_NOT_AVAILABLE,
+        Error::Halted(_) | Error::Closed | Error::NotMaster | Error::NoSpace | Error::TooManyHalves(_) => {
+            Status::SERVICE_NOT_AVAILABLE
+        }
         Error::PropertiesTooLong(_) | Error::TooLarge { .. } => Status::MESSAGE_ILLEGAL,
         Error::NoTopic(_) => Status::TOPIC_NOT_EXIST,
         Error::Name(_) => Status::INVALID_PARAMETER,

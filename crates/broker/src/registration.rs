@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use sprocket_protocol::bodies::{MASTER_ID, RegistrationBody, TopicRoute, TopicTable, permission};
-use sprocket_protocol::requests::{GetRoute, RegisterBroker, UnregisterBroker};
+use parking_lot::Mutex;
+use sprocket_protocol::bodies::{Epoch, MASTER_ID, RegistrationBody, TopicRoute, TopicTable, permission};
+use sprocket_protocol::requests::{GetClusterInfo, GetRoute, RegisterBroker, Registered, UnregisterBroker};
 use sprocket_protocol::{Refusal, Status, checksum};
 use sprocket_remoting::{Call, CallError, Link, Peer, Service};
+use sprocket_replication::{Replica, Role};
 use sprocket_store::Store;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
@@ -27,6 +29,11 @@ pub(crate) struct Registrar {
     name_servers: Vec<NameServer>,
     /// Counts the changes that name servers should hear of.
     changes: watch::Sender<u64>,
+    replica: Arc<Replica>,
+    /// The role that the broker is ready to be known in.
+    role: Mutex<Role>,
+    /// What a name server last told a slave: its master's address for clients, and for slaves.
+    master: Mutex<Option<(String, String)>>,
 }
 
 struct NameServer {
@@ -54,14 +61,20 @@ impl Service for Connection {
 }
 
 impl Registrar {
-    pub(crate) fn new(store: Arc<Store>, settings: LiveSettings, identity: Arc<Identity>) -> Self {
+    pub(crate) fn new(
+        store: Arc<Store>,
+        replica: Arc<Replica>,
+        settings: LiveSettings,
+        identity: Arc<Identity>,
+    ) -> Self {
         let name_server = |address: &String| {
             let connection = Arc::new(Connection::default());
             let link = Link::new(address, connection.clone());
             NameServer { link, connection, told: watch::Sender::new(0), knows_us: AtomicBool::new(false) }
         };
         let name_servers = settings.get().namesrv_addr.iter().map(name_server).collect();
-        Self { store, settings, identity, name_servers, changes: watch::Sender::new(1) }
+        let (changes, role, master) = (watch::Sender::new(1), Mutex::new(Role::Undecided), Mutex::default());
+        Self { store, settings, identity, name_servers, changes, replica, role, master }
     }
 
     /// Each name server has a task of its own, so that one which is down delays no other.
@@ -80,6 +93,28 @@ impl Registrar {
 
     pub(crate) fn announce(&self) {
         self.changes.send_modify(|changes| *changes += 1);
+    }
+
+    pub(crate) fn announce_role(&self, role: Role) {
+        *self.role.lock() = role;
+        self.announce();
+    }
+
+    pub(crate) fn master(&self) -> Option<(String, String)> {
+        self.master.lock().clone()
+    }
+
+    /// The addresses of this group's slaves, from the first name server that knows of any.
+    pub(crate) async fn slaves(&self) -> Vec<String> {
+        for NameServer { link, .. } in &self.name_servers {
+            let cluster = async { link.peer().await?.call(&GetClusterInfo {}, LONGEST_WAIT).await }.await;
+            if let Some(mut group) = cluster.ok().and_then(|mut all| all.broker_addr_table.remove(&self.identity.name))
+            {
+                group.broker_addrs.retain(|id, address| *id != MASTER_ID && *address != self.identity.address);
+                return group.broker_addrs.into_values().collect();
+            }
+        }
+        Vec::new()
     }
 
     /// Waits, though not for long, until the name servers know all that has been announced.
@@ -109,7 +144,8 @@ impl Registrar {
 
     pub(crate) async fn unregister(&self) {
         let Identity { cluster, name, address, .. } = &*self.identity;
-        let request = UnregisterBroker { broker_name: name, broker_address: address, cluster, broker_id: MASTER_ID };
+        let Some((broker_id, _)) = self.id_and_epoch() else { return };
+        let request = UnregisterBroker { broker_name: name, broker_address: address, cluster, broker_id };
         for NameServer { link, .. } in &self.name_servers {
             // If this fails, closing the connection has the same effect.
             let _ = timeout(LONGEST_WAIT, async { link.peer().await?.call(&request, LONGEST_WAIT).await }).await;
@@ -121,7 +157,11 @@ impl Registrar {
         let address = name_server.link.address();
         loop {
             let (change, started) = (*changes.borrow_and_update(), Instant::now());
-            let outcome = self.register(&name_server.link).await;
+            let Some((id, epoch)) = self.id_and_epoch() else {
+                let _ = changes.changed().await;
+                continue;
+            };
+            let outcome = self.register(&name_server.link, id, epoch).await;
             name_server.knows_us.store(outcome.is_ok(), Ordering::Relaxed);
             name_server.told.send_replace(change);
             match (&outcome, is_failing) {
@@ -136,24 +176,41 @@ impl Registrar {
                 sleep((2 * took).min(RETRY_AFTER)).await;
             }
             let period = if is_failing { RETRY_AFTER } else { self.settings.get().register_name_server_period };
+            // Registering is also how a slave asks where its master is.
+            let until_without_master = async {
+                sleep(RETRY_AFTER / 2).await;
+                while self.replica.is_linked() {
+                    sleep(RETRY_AFTER / 2).await;
+                }
+            };
             tokio::select! {
                 () = sleep(period) => {}
+                () = until_without_master, if id != MASTER_ID => {}
                 _ = changes.changed() => {}
                 () = name_server.connection.closed.notified() => sleep(RETRY_AFTER / 4).await,
             }
         }
     }
 
-    async fn register(self: &Arc<Self>, link: &Link) -> Result<(), CallError> {
+    fn id_and_epoch(&self) -> Option<(u64, Epoch)> {
+        match *self.role.lock() {
+            Role::Undecided => None,
+            Role::Held => Some((MASTER_ID, 0)),
+            Role::Master { epoch } => Some((MASTER_ID, epoch)),
+            Role::Slave { id } => Some((id, 0)),
+        }
+    }
+
+    async fn register(self: &Arc<Self>, link: &Link, broker_id: u64, epoch: Epoch) -> Result<(), CallError> {
         let (peer, registrar) = (link.peer().await?, self.clone());
-        let encoding = tokio::task::spawn_blocking(move || RegistrationBody::encode(&registrar.topics()));
+        let encoding = tokio::task::spawn_blocking(move || RegistrationBody::encode(&registrar.topics(epoch)));
         let body = encoding.await.map_err(|_| CallError::Closed(peer.address))?;
         let request = RegisterBroker {
             broker_name: &self.identity.name,
             broker_address: &self.identity.address,
             cluster: &self.identity.cluster,
-            replication_address: "",
-            broker_id: MASTER_ID,
+            replication_address: &self.identity.replication_address,
+            broker_id,
             compressed: body.compressed,
             body_checksum: checksum(&body.bytes),
             heartbeat_timeout_millis: None,
@@ -163,11 +220,15 @@ impl Registrar {
         if let Err(CallError::TimedOut(..)) = outcome {
             peer.close();
         }
-        outcome.map(drop)
+        let Registered { master_address, master_replication_address, .. } = outcome?;
+        if let Some(master) = master_address.zip(master_replication_address) {
+            *self.master.lock() = Some(master);
+        }
+        Ok(())
     }
 
     /// The topics as clients are to see them, which is with no more permission than the broker has.
-    fn topics(&self) -> TopicTable {
+    fn topics(&self, epoch: Epoch) -> TopicTable {
         let mut table = self.store.state().topic_table();
         let allowed = u32::from(self.settings.get().broker_permission);
         if allowed & permission::READ_WRITE != permission::READ_WRITE {
@@ -175,6 +236,8 @@ impl Registrar {
         }
         // Name servers skip a table whose version they know, and the permission is not part of the state.
         table.data_version.timestamp = table.data_version.timestamp.max(self.settings.changed_at());
+        // Of two masters, name servers keep the one with the greater.
+        table.data_version.state_version = epoch as i64;
         table
     }
 }

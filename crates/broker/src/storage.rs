@@ -1,7 +1,7 @@
 //! What the settings mean for the store.
 
-use sprocket_settings::BrokerSettings;
-use sprocket_store::{Geometry, StoreConfig};
+use sprocket_settings::{BrokerRole, BrokerSettings};
+use sprocket_store::{Geometry, Part, StoreConfig};
 
 const QUEUE_ENTRY_SIZE: u64 = 20;
 
@@ -20,11 +20,16 @@ pub fn store_config(settings: &BrokerSettings) -> StoreConfig {
         delay_levels: settings.message_delay_level.clone(),
         recent_bytes: recent_bytes(settings),
         checkpoint_interval: settings.flush_consumer_offset_interval,
+        part: match settings.broker_role {
+            _ if settings.enable_controller_mode => Part::Candidate,
+            BrokerRole::AsyncMaster => Part::Master,
+            BrokerRole::SyncMaster | BrokerRole::Slave => Part::Replica,
+        },
     }
 }
 
 /// How much of the log's end the page cache is expected to hold.
-pub(crate) fn recent_bytes(settings: &BrokerSettings) -> u64 {
+fn recent_bytes(settings: &BrokerSettings) -> u64 {
     memory() / 100 * u64::from(settings.access_message_in_memory_max_ratio)
 }
 

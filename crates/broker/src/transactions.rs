@@ -70,7 +70,7 @@ impl Transactions {
     pub(crate) fn check_back(&self) -> Result<Duration, Error> {
         const AT_ONCE: usize = 1024;
         let (settings, end) = (self.settings.get(), self.store.state().halves_end);
-        let mut from = QueueOffset(0);
+        let mut from = if self.store.is_leading() { QueueOffset(0) } else { end };
         loop {
             let state = self.store.state();
             let halves: Vec<_> =

@@ -55,7 +55,10 @@ impl Workers {
         let run = move || {
             let (mut wait, mut last_failure) = (first_wait, None);
             while own_alarm.wait(wait) {
-                let outcome = step().map_err(|error| error.to_string());
+                let outcome = match step() {
+                    Err(sprocket_store::Error::NotMaster | sprocket_store::Error::Closed) => Ok(AFTER_FAILURE),
+                    outcome => outcome.map_err(|error| error.to_string()),
+                };
                 if let Err(failure) = &outcome
                     && last_failure.as_ref() != Some(failure)
                 {

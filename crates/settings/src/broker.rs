@@ -80,6 +80,46 @@ settings! {
         "flushConsumerOffsetInterval" flush_consumer_offset_interval: Duration = Duration::from_secs(5),
             MILLIS, AtStart;
 
+        ["Replication"]
+        /// A `SYNC_MASTER` answers a send only once a slave has it.
+        "brokerRole" broker_role: BrokerRole = BrokerRole::AsyncMaster, Role, AtStart;
+        /// Tells the slaves of one `brokerName` apart, from 1. A master's is always 0.
+        "brokerId" broker_id: i64 = 0, Number(-1, i64::MAX), AtStart;
+        /// The address that slaves are told to connect to.
+        "brokerIP2" broker_ip2: Option<String> = None => "as for clients", Optional(Host), AtStart;
+        /// The port for slaves; 0 for the one above `listenPort`.
+        "haListenPort" ha_listen_port: u16 = 0, Number(0, u16::MAX), AtStart;
+        /// The master's replication port, as `host:port`.
+        "haMasterAddress" ha_master_address: Vec<String> = Vec::new() => "what the name servers say", Addresses, AtStart;
+        /// How many copies a `SYNC_MASTER` waits for, its own included. It always waits for one slave at least.
+        "inSyncReplicas" in_sync_replicas: u32 = 1, POSITIVE, AtStart;
+        /// How long a send waits for slaves.
+        "slaveTimeout" slave_timeout: Duration = Duration::from_secs(3), MILLIS, AtRunTime;
+        /// How many bytes a slave may be behind, and still be waited for.
+        "haMaxGapNotInSync" ha_max_gap_not_in_sync: u64 = 256 << 20, Number(1, u64::MAX), AtStart;
+        /// Whether consumers that are far behind are sent to a slave. Without a master they read from one anyway.
+        "slaveReadEnable" slave_read_enable: bool = false, Flag, AtRunTime;
+        /// Whether a slave moves a consumer whose offset is outside its queue. It may lack what its master has.
+        "offsetCheckInSlave" offset_check_in_slave: bool = false, Flag, AtRunTime;
+        /// How often an idle Apache slave is sent a heartbeat.
+        "haSendHeartbeatInterval" ha_send_heartbeat_interval: Duration = Duration::from_secs(5), MILLIS, AtStart;
+        /// How long an Apache master or slave may be silent.
+        "haHousekeepingInterval" ha_housekeeping_interval: Duration = Duration::from_secs(20), MILLIS, AtStart;
+        /// The most bytes in a frame for an Apache slave.
+        "haTransferBatchSize" ha_transfer_batch_size: u32 = 32 << 10, Number(1, (4 << 20) - 12), AtStart;
+
+        ["Failover"]
+        /// Whether the controller elects the master. `brokerRole` and `brokerId` are then ignored.
+        "enableControllerMode" enable_controller_mode: bool = false, Flag, AtStart;
+        /// The controller's members, at their ports in `controllerDLegerPeers`.
+        "controllerAddr" controller_addr: Vec<String> = Vec::new(), Addresses, AtStart;
+        /// Whether a send waits for the whole in-sync set. Apache's default is false.
+        "allAckInSyncStateSet" all_ack_in_sync_state_set: bool = true, Flag, AtStart;
+        /// Sends are refused while the in-sync set, with the master, is smaller than this.
+        "minInSyncReplicas" min_in_sync_replicas: u32 = 1, POSITIVE, AtStart;
+        /// How long a slave may lag before it leaves the set. Sends wait meanwhile, so Apache's 15 s is too long.
+        "haMaxTimeSlaveNotCatchup" ha_max_time_slave_not_catchup: Duration = Duration::from_secs(2), MILLIS, AtStart;
+
         ["Retention"]
         /// The age at which a commit log file expires.
         "fileReservedTime" file_reserved_time: Duration = Duration::from_hours(72), HOURS_OR_ZERO, AtRunTime;
@@ -158,14 +198,12 @@ settings! {
         "transactionCheckMax" transaction_check_max: u32 = 15, Number(0, INT_MAX), AtRunTime;
     }
     renamed: &[
+        ("haSlaveFallbehindMax", "haMaxGapNotInSync"),
         ("mapedFileSizeCommitLog", "mappedFileSizeCommitLog"),
         ("mapedFileSizeConsumeQueue", "mappedFileSizeConsumeQueue"),
     ];
     constants: &[
-        ("brokerId", "0"),
-        ("brokerRole", "ASYNC_MASTER"),
         ("filterServerNums", "0"),
-        ("slaveReadEnable", "false"),
         ("useTLS", "false"),
     ];
     foreign: crate::foreign::BROKER;

@@ -27,8 +27,6 @@ pub(crate) struct Refusal {
 pub(crate) enum Allowed {
     False,
     Word(&'static str),
-    /// Apache's samples use -1 for "not assigned", and a master's id then becomes 0.
-    ZeroOrLess,
 }
 
 /// Keys of one feature that Sprocket does not act on.
@@ -73,7 +71,6 @@ impl Refusal {
         let allowed = match self.allowed {
             Allowed::False => Flag.parse(value).map(|on| !on).ok_or("true or false"),
             Allowed::Word(word) => Ok(value.eq_ignore_ascii_case(word)),
-            Allowed::ZeroOrLess => value.parse::<i64>().map(|number| number <= 0).or(Err("a whole number")),
         };
         match allowed {
             Ok(true) => Verdict::AlreadySo,

@@ -289,6 +289,41 @@ impl Format<FlushDiskType> for Flush {
     }
 }
 
+/// A broker's part in its group, where no controller decides that.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BrokerRole {
+    AsyncMaster,
+    SyncMaster,
+    Slave,
+}
+
+impl BrokerRole {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::AsyncMaster => "ASYNC_MASTER",
+            Self::SyncMaster => "SYNC_MASTER",
+            Self::Slave => "SLAVE",
+        }
+    }
+}
+
+pub(crate) struct Role;
+
+impl Format<BrokerRole> for Role {
+    fn parse(&self, text: &str) -> Option<BrokerRole> {
+        let roles = [BrokerRole::AsyncMaster, BrokerRole::SyncMaster, BrokerRole::Slave];
+        roles.into_iter().find(|role| role.name().eq_ignore_ascii_case(text))
+    }
+
+    fn render(&self, value: &BrokerRole) -> String {
+        value.name().into()
+    }
+
+    fn expected(&self) -> String {
+        "ASYNC_MASTER, SYNC_MASTER or SLAVE".into()
+    }
+}
+
 /// A name of up to 127 letters, digits and the given punctuation.
 pub(crate) struct Name(&'static str);
 

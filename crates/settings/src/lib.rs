@@ -23,7 +23,7 @@ use std::path::Path;
 pub use broker::BrokerSettings;
 pub use error::{Error, UpdateError, Warning};
 pub use file::save_changes;
-pub use format::{FlushDiskType, Hours};
+pub use format::{BrokerRole, FlushDiskType, Hours};
 pub use namesrv::NamesrvSettings;
 
 /// The settings of one kind of server. A call that fails changes nothing.

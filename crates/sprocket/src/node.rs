@@ -6,6 +6,8 @@ use sprocket_broker::{Broker, Options};
 use sprocket_console::Console;
 use sprocket_remoting::reachable;
 
+use crate::signals::StopSignal;
+
 pub(crate) struct Node {
     broker: Broker,
     console: Console,
@@ -27,8 +29,14 @@ impl Node {
         format!("http://{}", reachable(self.console.address()))
     }
 
-    pub(crate) async fn stop(self) -> Result<(), sprocket_store::Error> {
+    /// Serves until it is told to stop, or cannot go on.
+    pub(crate) async fn run(self, mut stop: StopSignal) -> anyhow::Result<()> {
+        let failure = tokio::select! {
+            () = stop.wait() => None,
+            failure = self.broker.failure() => Some(failure),
+        };
         self.console.detach();
-        self.broker.stop().await
+        let stopped = self.broker.stop().await;
+        failure.map_or_else(|| Ok(stopped?), |failure| Err(failure.into()))
     }
 }

@@ -206,6 +206,11 @@ impl Store {
         Ok(Record::announced_size(&start).ok().filter(|size| self.could_hold(offset, *size)))
     }
 
+    /// Whether the page cache can be expected to hold this part of the log.
+    pub fn is_recent(&self, offset: LogOffset) -> bool {
+        self.log.written.get() - offset <= self.config.recent_bytes
+    }
+
     /// Where the records start that are served without a check.
     pub(crate) fn recent_from(&self) -> LogOffset {
         LogOffset(self.log.written.get().0.saturating_sub(self.config.recent_bytes)).max(self.log.recovered.get())

@@ -1,5 +1,6 @@
 //! Which admin request goes to which handler. Whatever reads the disk or can be large leaves the network thread.
 
+use sprocket_protocol::bodies::RequestModeTable;
 use sprocket_protocol::fastjson;
 use sprocket_protocol::requests::*;
 use sprocket_remoting::Call;
@@ -7,7 +8,7 @@ use sprocket_settings::Settings;
 
 use super::progress::Survey;
 use super::reposition::Mover;
-use super::{connections, groups, progress, queues, relay, runtime, topics, unserved, upkeep};
+use super::{connections, groups, progress, queues, relay, replicas, runtime, topics, unserved, upkeep};
 use crate::capabilities::Capabilities;
 use crate::clock;
 use crate::dispatch::{Dispatcher, Handled};
@@ -57,6 +58,13 @@ fn quick(code: i32) -> Option<Handler> {
         },
         GetRunningInfo::CODE => |broker, call| relay::running_info(&broker.clients, call),
         GetConsumerStatus::CODE => |broker, call| relay::consumer_status(&broker.clients, call),
+
+        // No other mode than PULL can be set.
+        GetRequestModes::CODE => |_, call| call.serve(|GetRequestModes {}| Ok(RequestModeTable::default())),
+        GetReplicationStatus::CODE => |broker, call| {
+            call.serve(|GetReplicationStatus {}| Ok(replicas::status(&broker.replica, &broker.store, clock::now())))
+        },
+        ResumeMaster::CODE => |broker, call| call.serve(|ResumeMaster {}| replicas::resume(&broker.replica)),
 
         GetDelayOffsets::CODE => |broker, call| call.serve(|GetDelayOffsets {}| Ok(broker.store.state().delay_table())),
         GetBrokerSettings::CODE => |broker, call| {
@@ -129,11 +137,17 @@ fn slow(code: i32) -> Option<Handler> {
         }
 
         GetRuntimeInfo::CODE => |broker, call| {
-            let Capabilities { store, disk, settings, meters, clients, .. } = broker;
+            let Capabilities { store, replica, disk, settings, meters, clients, .. } = broker;
             call.serve(|GetRuntimeInfo {}| {
-                runtime::info(store, &**disk, &settings.get(), meters, clients, clock::now())
+                runtime::info(store, replica, &**disk, &settings.get(), meters, clients, clock::now())
             })
         },
+        GetTimerCheckpoint::CODE => {
+            |broker, call| call.serve(|GetTimerCheckpoint {}| Ok(broker.store.timer_checkpoint(clock::now())))
+        }
+        GetTimerCounts::CODE => {
+            |broker, call| call.serve(|GetTimerCounts {}| replicas::timer_counts(&broker.store, clock::now()))
+        }
         GetStatistic::CODE => |broker, call| {
             call.serve(|request: GetStatistic<'_>| runtime::statistic(&broker.meters, &broker.identity, &request))
         },

@@ -9,6 +9,7 @@ mod meters;
 mod progress;
 mod queues;
 mod relay;
+mod replicas;
 mod reposition;
 mod runtime;
 mod topics;

@@ -8,7 +8,8 @@ use sprocket_protocol::bodies::{KeyValues, Statistic, StatisticSpan};
 use sprocket_protocol::frame::VERSION;
 use sprocket_protocol::requests::GetStatistic;
 use sprocket_protocol::{Millis, Refusal, Status, names};
-use sprocket_settings::BrokerSettings;
+use sprocket_replication::{Replica, Role};
+use sprocket_settings::{BrokerRole, BrokerSettings};
 use sprocket_store::Store;
 use sprocket_store::disk::Disk;
 
@@ -30,6 +31,7 @@ struct Figures(BTreeMap<String, String>);
 /// May wait for the disk.
 pub(super) fn info(
     store: &Store,
+    replica: &Replica,
     disk: &dyn Disk,
     settings: &BrokerSettings,
     meters: &Meters,
@@ -44,6 +46,7 @@ pub(super) fn info(
     figures.put("brokerActive", true);
     figures.put("bootTimestamp", meters.started_at);
     figures.put("runtime", uptime(now - meters.started_at));
+    figures.of_replica(replica, settings);
     figures.of_traffic(meters);
     figures.of_waits(store, meters);
     figures.of_store(store, disk, settings)?;
@@ -90,6 +93,23 @@ impl Figures {
 
     fn put_rates(&mut self, name: &str, rates: [f64; 3]) {
         self.put(name, rates.map(|rate| format!("{rate:?}")).join(" "));
+    }
+
+    fn of_replica(&mut self, replica: &Replica, settings: &BrokerSettings) {
+        let status = replica.status();
+        let role = match status.role {
+            Role::Undecided | Role::Slave { .. } => BrokerRole::Slave,
+            _ if !settings.enable_controller_mode => settings.broker_role,
+            _ if settings.all_ack_in_sync_state_set => BrokerRole::SyncMaster,
+            _ => BrokerRole::AsyncMaster,
+        };
+        self.put("brokerRole", role.name());
+        if let Role::Master { epoch: epoch @ 1.. } = status.role {
+            self.put("masterEpoch", epoch);
+        }
+        if status.role == Role::Held {
+            self.put("waitsForSlave", true);
+        }
     }
 
     fn of_traffic(&mut self, meters: &Meters) {

@@ -7,14 +7,13 @@ pub(super) const POP: &str = "POP consumption; use a push or lite pull consumer 
 
 pub(super) fn refuse(call: &Call<'_>) -> Refusal {
     lacking(match call.header.code {
-        402 | 200_050..=200_056 | 200_151 => POP,
+        200_050..=200_056 | 200_151 => POP,
         50..=53 | 3001..=3010 => "access control lists (ACL)",
-        60 | 61 => "Apache's timer checkpoint and timer metrics, as its timers live in the commit log",
         354 | 355 => "RocksDB storage",
         513 => "static topics",
         902 | 903 => "broker containers; run one process for each broker",
-        901 | 904..=908 => "replication (HA)",
-        1001..=1018 => "controller mode",
+        901 | 904..=906 | 908 => "slaves that act for their master; use enableControllerMode",
+        1001..=1018 => "the protocol of Apache's controller; use `sprocket cluster`",
         2001..=2004 => "cold-data flow control and read-ahead modes",
         _ => return call.unsupported(),
     })

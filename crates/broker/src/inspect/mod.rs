@@ -17,6 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sprocket_protocol::{Millis, Name};
+use sprocket_replication::Unwilling;
 use sprocket_settings::BrokerSettings;
 use sprocket_store::Error;
 
@@ -27,6 +28,7 @@ pub use groups::{Conflict, Connection, GroupSummary, Member, Membership};
 pub use histogram::{Histogram, Latencies, Sizes};
 pub use history::{Fate, Happening, History, Step, origin_of};
 pub use messages::{Found, Window};
+pub use sprocket_replication::{Link, Role, SlaveStatus, Status as Replication};
 pub use sprocket_store::StoredRecord;
 pub use topics::{QueueSummary, TopicSummary};
 
@@ -84,6 +86,10 @@ impl Inspector {
         standing.map(|(address, knows_broker)| NameServer { address: address.into(), knows_broker }).collect()
     }
 
+    pub fn replication(&self) -> Replication {
+        self.broker.replica.status()
+    }
+
     /// What is wrong that only a restart can mend. This never waits.
     pub fn fault(&self) -> Option<String> {
         let stall = self.broker.meters.since_last_tick();
@@ -97,7 +103,12 @@ impl Inspector {
     /// Why clients cannot use this broker now. A full disk is no such reason: consumers are what empties it.
     pub fn why_not_ready(&self) -> Option<String> {
         let name_servers = self.name_servers();
-        self.fault().or_else(|| match &name_servers[..] {
+        let is_in_line = self.broker.is_readable() && self.broker.replica.role() != Role::Undecided;
+        let out_of_line = (!is_in_line).then(|| match self.broker.replica.admit() {
+            Err(held @ Unwilling::Held) => held.to_string(),
+            _ => "the broker has yet to hear from the controller, or to catch up with its master".into(),
+        });
+        self.fault().or(out_of_line).or_else(|| match &name_servers[..] {
             [] => Some("no name server is set, so clients cannot find this broker; set namesrvAddr".into()),
             all if all.iter().any(|name_server| name_server.knows_broker) => None,
             _ => Some("the broker is not registered with any name server; check namesrvAddr, and see the log".into()),

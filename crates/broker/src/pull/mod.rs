@@ -9,9 +9,11 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use sprocket_protocol::bodies::{GroupConfig, MASTER_ID, MessageModel, permission};
+use sprocket_protocol::record::Record;
 use sprocket_protocol::requests::{PullMessages, Pulled, pull_flags};
 use sprocket_protocol::{QueueOffset, Refusal, Status};
 use sprocket_remoting::{PeerId, Responder};
+use sprocket_replication::Replica;
 use sprocket_settings::BrokerSettings;
 use sprocket_store::{Bounds, Filter, Found, Pull, QueueId, Reach, Store};
 
@@ -23,9 +25,10 @@ use crate::filter::MessageFilter;
 use crate::groups::Groups;
 use crate::live_settings::LiveSettings;
 use crate::offsets::{Offsets, Position};
-use crate::refusals::{no_topic, refusal};
+use crate::refusals::{no_topic, not_readable, refusal};
 use crate::topics::Topics;
 use crate::traffic::Traffic;
+use crate::turns::Turns;
 
 const LONGEST_HOLD: Duration = Duration::from_secs(600);
 /// Leaves room in the frame for the header and the record that goes over.
@@ -40,6 +43,8 @@ pub(crate) struct Pulls {
     clients: Arc<Clients>,
     offsets: Arc<Offsets>,
     traffic: Arc<Traffic>,
+    replica: Arc<Replica>,
+    turns: Arc<Turns>,
     settings: LiveSettings,
     holds: Mutex<Holds>,
 }
@@ -56,6 +61,8 @@ struct OpenPull {
     /// The length of an expression that came with the pull, and so is kept in memory for it alone.
     own_expression: usize,
     hold_until: Option<Instant>,
+    /// The brokers that the group is to pull from as a rule, and when it is far behind.
+    sources: (u64, u64),
     responder: Responder,
 }
 
@@ -68,7 +75,8 @@ impl Pulls {
         traffic: Arc<Traffic>,
     ) -> Self {
         let (store, settings) = (topics.store.clone(), topics.settings.clone());
-        Self { store, topics, groups, clients, offsets, traffic, settings, holds: Mutex::default() }
+        let (replica, turns) = (topics.journal.replica.clone(), topics.journal.turns.clone());
+        Self { store, topics, groups, clients, offsets, traffic, replica, turns, settings, holds: Mutex::default() }
     }
 
     pub(crate) fn pull(self: &Arc<Self>, request: &PullMessages<'_>, responder: Responder) -> Result<(), Refusal> {
@@ -100,6 +108,10 @@ impl Pulls {
             filter,
             own_expression: if has_own_expression { request.expression.len() } else { 0 },
             hold_until: (request.system_flags & pull_flags::HOLD != 0).then(|| Instant::now() + hold),
+            sources: match settings.slave_read_enable {
+                true => (group.broker_id, group.which_broker_when_consume_slowly),
+                false => (MASTER_ID, MASTER_ID),
+            },
             responder,
         };
         if request.offset < 0 {
@@ -196,6 +208,9 @@ impl Pulls {
     }
 
     fn attempt(self: &Arc<Self>, mut pull: OpenPull, reach: Reach) {
+        if !self.store.is_readable() {
+            return pull.responder.refuse(&not_readable());
+        }
         let (_, topic, queue) = &pull.position;
         if let Some(target) = self.offsets.redirect(&pull.position, pull.from) {
             return self.answer_unread(pull, |_| Outcome::reset_to(target));
@@ -219,6 +234,7 @@ impl Pulls {
             Ok(None) => {
                 let (pulls, weight) = (self.clone(), pull.responder.peer().weigh(DISK_READ_WEIGHT));
                 tokio::task::spawn_blocking(move || {
+                    let _share = pulls.turns.share();
                     pulls.attempt(pull, Reach::Disk);
                     drop(weight);
                 });
@@ -226,7 +242,18 @@ impl Pulls {
             }
             Err(error) => return pull.responder.refuse(&refusal(error)),
         };
-        let outcome = Outcome::of(pull.requested, pull.from, &found);
+        let mut outcome = Outcome::of(pull.requested, pull.from, &found);
+        // What a slave lacks, its master may have.
+        if outcome.status == Status::PULL_OFFSET_MOVED
+            && !self.store.is_leading()
+            && !self.settings.get().offset_check_in_slave
+        {
+            outcome = match pull.from > found.bounds.end {
+                true => Outcome::not_here_yet(pull.from),
+                false if self.replica.is_linked() => Outcome::only_on_master(pull.from),
+                false => return pull.responder.refuse(&before_slaves_start(found.bounds)),
+            };
+        }
         if pull.hold_until.is_some() && outcome.is_caught_up(found.bounds) {
             pull.from = outcome.next;
             return self.hold(pull);
@@ -259,8 +286,23 @@ impl Pulls {
             records.len(),
             records.iter().map(|record| record.len()).sum(),
         );
-        let reply =
-            Pulled { next_offset: outcome.next, min_offset, max_offset, suggested_broker: MASTER_ID, records: &[] };
+        let (usual, when_behind) = pull.sources;
+        let is_far_behind = || {
+            let last = records.last().and_then(|record| Record::parse(record).ok());
+            last.is_some_and(|last| !self.store.is_recent(last.placement.log_offset)) && self.replica.is_linked()
+        };
+        let suggested_broker = match outcome == Outcome::only_on_master(outcome.next) {
+            true => MASTER_ID,
+            false if usual != when_behind && is_far_behind() => when_behind,
+            false => usual,
+        };
+        let reply = Pulled { next_offset: outcome.next, min_offset, max_offset, suggested_broker, records: &[] };
         pull.responder.answer_with(outcome.status, outcome.name, &reply, records);
     }
+}
+
+fn before_slaves_start(Bounds { start, .. }: Bounds) -> Refusal {
+    Status::SERVICE_NOT_AVAILABLE.because(format_args!(
+        "this slave has the queue from offset {start} only; start its master, or skip there with offsetCheckInSlave=true"
+    ))
 }

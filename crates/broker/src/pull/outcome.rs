@@ -50,6 +50,18 @@ impl Outcome {
         Self { status: Status::PULL_RETRY_IMMEDIATELY, name: "earlier replies are still unread", next }
     }
 
+    pub(super) fn not_here_yet(next: QueueOffset) -> Self {
+        Self { status: Status::PULL_NOT_FOUND, name: "this slave has not copied that far yet", next }
+    }
+
+    pub(super) fn only_on_master(next: QueueOffset) -> Self {
+        Self {
+            status: Status::PULL_RETRY_IMMEDIATELY,
+            name: "this slave's copy starts later; pull from the master",
+            next,
+        }
+    }
+
     /// Whether there is nothing for the consumer until another message arrives.
     pub(super) fn is_caught_up(&self, bounds: Bounds) -> bool {
         matches!(self.status, Status::PULL_NOT_FOUND | Status::PULL_RETRY_IMMEDIATELY) && self.next >= bounds.visible

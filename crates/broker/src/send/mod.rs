@@ -26,7 +26,7 @@ use crate::clock;
 use crate::identity::Identity;
 use crate::journal::{Journal, Stored};
 use crate::live_settings::LiveSettings;
-use crate::refusals::OrRefuse;
+use crate::refusals::{OrRefuse, unwilling};
 use crate::retry::DeadLetters;
 use crate::schedule::Scheduler;
 use crate::topics::Topics;
@@ -118,6 +118,7 @@ impl Sends {
         request: &SendMessage<'_>,
         settings: &BrokerSettings,
     ) -> Result<(Arc<TopicConfig>, u32), Refusal> {
+        self.journal.replica.admit().map_err(unwilling)?;
         let (name, size, limit) = (request.topic, request.body.len(), settings.max_message_size as usize);
         let wrong_size = || {
             Status::MESSAGE_ILLEGAL

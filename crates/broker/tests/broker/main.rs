@@ -7,5 +7,6 @@ mod groups;
 mod held_messages;
 mod node;
 mod pulls;
+mod replicas;
 mod sends;
 mod topics;

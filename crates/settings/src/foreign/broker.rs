@@ -5,15 +5,13 @@ use super::{Allowed, BLACK_LIST, Foreign, METRICS, NETTY_AND_HOME, PROXY, Refusa
 pub(crate) const BROKER: Foreign = Foreign {
     refused: REFUSED,
     without_effect: WITHOUT_EFFECT,
-    harmless: &[NETTY_AND_HOME, UNUSED_BY_A_LONE_MASTER, THREADS_AND_QUEUES, MEMORY_AND_LOCKS, HOUSEKEEPING],
+    harmless: &[NETTY_AND_HOME, BOOKKEEPING, THREADS_AND_QUEUES, MEMORY_AND_LOCKS, HOUSEKEEPING],
 };
 
 const NO_ACCESS_CONTROL: &str = "Sprocket has no access control, so every client could do everything. \
     Restrict who can reach the broker, then remove this line.";
-const NO_REPLICATION: &str = "Sprocket does not replicate. \
-    Keep this broker on Apache RocketMQ, or run it alone with brokerRole=ASYNC_MASTER and brokerId=0.";
-const NO_FAILOVER: &str = "Sprocket has neither DLedger nor a controller. \
-    Keep this broker on Apache RocketMQ, or remove this line and start with an empty store.";
+const NO_DLEDGER: &str = "Sprocket has no DLedger. \
+    Keep this broker on Apache RocketMQ, or use enableControllerMode in its place and start with an empty store.";
 const NO_ROCKSDB: &str = "Sprocket cannot read RocksDB. \
     Keep this broker on Apache RocketMQ, or remove this line and start with an empty store.";
 const NO_LIGHT_QUEUES: &str = "Sprocket has no light message queues. \
@@ -23,10 +21,7 @@ const REFUSED: &[Refusal] = &[
     Refusal { key: "aclEnable", allowed: Allowed::False, advice: NO_ACCESS_CONTROL },
     Refusal { key: "authenticationEnabled", allowed: Allowed::False, advice: NO_ACCESS_CONTROL },
     Refusal { key: "authorizationEnabled", allowed: Allowed::False, advice: NO_ACCESS_CONTROL },
-    Refusal { key: "brokerRole", allowed: Allowed::Word("ASYNC_MASTER"), advice: NO_REPLICATION },
-    Refusal { key: "brokerId", allowed: Allowed::ZeroOrLess, advice: NO_REPLICATION },
-    Refusal { key: "enableDLegerCommitLog", allowed: Allowed::False, advice: NO_FAILOVER },
-    Refusal { key: "enableControllerMode", allowed: Allowed::False, advice: NO_FAILOVER },
+    Refusal { key: "enableDLegerCommitLog", allowed: Allowed::False, advice: NO_DLEDGER },
     Refusal { key: "storeType", allowed: Allowed::Word("default"), advice: NO_ROCKSDB },
     Refusal { key: "configManagerVersion", allowed: Allowed::Word("v1"), advice: NO_ROCKSDB },
     Refusal { key: "enableLmq", allowed: Allowed::False, advice: NO_LIGHT_QUEUES },
@@ -36,23 +31,20 @@ const REFUSED: &[Refusal] = &[
 
 const WITHOUT_EFFECT: &[WithoutEffect] = &[
     WithoutEffect {
-        reason: "Sprocket does not replicate.",
+        reason: "Sprocket's replication has no such option, and no slave acts for a master.",
         keys: "
-            slaveReadEnable=false slaveTimeout=3000 offsetCheckInSlave=false duplicationEnable=false haMasterAddress=
-            haSendHeartbeatInterval=5000 haHousekeepingInterval=20000 haTransferBatchSize=32768
-            haSlaveFallbehindMax=268435456 haMaxGapNotInSync=268435456 haFlowControlEnable=false
-            haMaxTimeSlaveNotCatchup=15000 maxHaTransferByteInSecond=104857600 totalReplicas=1 inSyncReplicas=1
-            minInSyncReplicas=1 allAckInSyncStateSet=false enableAutoInSyncReplicas=false asyncLearner=false
+            duplicationEnable=false haFlowControlEnable=false maxHaTransferByteInSecond=104857600
+            enableAutoInSyncReplicas=false asyncLearner=false
             syncMasterFlushOffsetWhenStartup=false syncFromLastFile=false maxChecksumRange=1073741824
             maxSlaveResendLength=268435456 enableSlaveActingMaster=false enableRemoteEscape=false skipPreOnline=false
             lockInStrictMode=false forwardTimeout=3000 compatibleWithOldNameSrv=true brokerHeartbeatInterval=1000
             brokerNotActiveTimeoutMillis=10000 sendHeartbeatTimeoutMillis=1000 syncBrokerMemberGroupPeriod=1000",
     },
     WithoutEffect {
-        reason: "Sprocket has neither DLedger nor a controller.",
+        reason: "Sprocket has no DLedger, and its controller has no such option.",
         keys: "
             dLegerGroup= dLegerPeers= dLegerSelfId= preferredLeaderId= enableBatchPush=false isEnableBatchPush=false
-            storePathDLedgerCommitLog= storePathEpochFile= storePathBrokerIdentity= controllerAddr=
+            storePathDLedgerCommitLog= storePathEpochFile= storePathBrokerIdentity=
             fetchControllerAddrByDnsLookup=false syncBrokerMetadataPeriod=5000 checkSyncStateSetPeriod=5000
             syncControllerMetadataPeriod=10000 controllerHeartBeatTimeoutMills=10000
             brokerElectionPriority=2147483647",
@@ -141,7 +133,7 @@ const WITHOUT_EFFECT: &[WithoutEffect] = &[
     PROXY,
 ];
 
-const UNUSED_BY_A_LONE_MASTER: &str = "brokerIP2 haListenPort brokerConfigPath cleanOfflineBrokerInterval";
+const BOOKKEEPING: &str = "totalReplicas brokerConfigPath cleanOfflineBrokerInterval";
 
 const THREADS_AND_QUEUES: &str = "
     sendMessageThreadPoolNums putMessageFutureThreadPoolNums pullMessageThreadPoolNums litePullMessageThreadPoolNums

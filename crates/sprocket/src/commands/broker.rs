@@ -19,7 +19,7 @@ pub(crate) struct Arguments {
     namesrv: Option<String>,
 }
 
-pub(super) async fn run(Arguments { config, namesrv }: Arguments, mut stop: StopSignal) -> anyhow::Result<()> {
+pub(super) async fn run(Arguments { config, namesrv }: Arguments, stop: StopSignal) -> anyhow::Result<()> {
     let mut settings = server::load_settings(BrokerSettings::default(), config.as_deref())?;
     let from_environment = || std::env::var("NAMESRV_ADDR").ok().filter(|_| settings.namesrv_addr.is_empty());
     if let Some(addresses) = namesrv.or_else(from_environment) {
@@ -30,6 +30,5 @@ pub(super) async fn run(Arguments { config, namesrv }: Arguments, mut stop: Stop
     options.settings_file = config;
     let broker = Node::start(options).await?;
     server::announce_ready(&[("broker", &broker.address()), ("console", &broker.console())]);
-    stop.wait().await;
-    Ok(broker.stop().await?)
+    broker.run(stop).await
 }

@@ -41,7 +41,7 @@ pub(crate) struct Arguments {
     config: Option<PathBuf>,
 }
 
-pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::Result<()> {
+pub(super) async fn run(arguments: Arguments, stop: StopSignal) -> anyhow::Result<()> {
     let mut settings = server::load_settings(defaults(), arguments.config.as_deref())?;
     settings.bind_address = arguments.listen.unwrap_or(settings.bind_address);
     settings.listen_port = arguments.broker_port.unwrap_or(settings.listen_port);
@@ -74,10 +74,9 @@ pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::R
         ("broker", &broker.address()),
         ("console", &broker.console()),
     ]);
-    stop.wait().await;
-    let stopped = broker.stop().await;
+    let stopped = broker.run(stop).await;
     name_server.stop().await;
-    Ok(stopped?)
+    stopped
 }
 
 /// Private to this machine, and with every feature on.

@@ -123,13 +123,15 @@ fn describe(change: &Change) -> String {
         Change::DeleteGroup { group, with_offsets: false } => format!("delete group {group}"),
         Change::Ban { group, topic, banned: true } => format!("forbid group {group} to read topic {topic}"),
         Change::Ban { group, topic, banned: false } => format!("allow group {group} to read topic {topic}"),
-        Change::Commit(progress) => {
+        Change::Commit(progress) | Change::Reset(progress) => {
             let commits = progress.iter().flat_map(|Progress { group, topic, queues }| {
                 queues.iter().map(move |(queue, offset)| format!("{group} at {topic}/{queue}/{offset}"))
             });
             format!("commit {}", commits.collect::<Vec<_>>().join(", "))
         }
         Change::HalfChecked(half) => format!("ask the producer about half message {half}"),
+        Change::Epoch(Some(epoch)) => format!("begin epoch {epoch}"),
+        Change::Epoch(None) => "go on without a controller".into(),
         Change::Settled(source) => format!("settle {source}"),
         Change::Sealing(true) => "switch whole-record checksums on".into(),
         Change::Sealing(false) => "switch whole-record checksums off".into(),

@@ -1,21 +1,26 @@
 //! Consumer offsets. Commits that nobody waits for are gathered here, and journalled together several times a second.
 
+mod overlay;
+mod resets;
+
 use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
+use sprocket_protocol::bodies::SlaveOffset;
 use sprocket_protocol::requests::{Offset, QueryConsumerOffset, UpdateConsumerOffset};
-use sprocket_protocol::{Name, QueueOffset, Refusal, Status};
+use sprocket_protocol::{Name, QueueOffset, Refusal, Status, names};
 use sprocket_remoting::Call;
 use sprocket_state::{Change, Progress, State};
 use sprocket_store::Store;
 
+use self::overlay::Overlay;
+use self::resets::Resets;
 use crate::groups::Groups;
 use crate::journal::{Journal, Stored};
 use crate::refusals::OrRefuse;
-use crate::resets::Resets;
 use crate::topics::{MOST_QUEUES, Topics};
 
 /// Keeps a record of commits well within the smallest log file that anyone uses.
@@ -29,9 +34,9 @@ pub(crate) struct Offsets {
     journal: Arc<Journal>,
     topics: Arc<Topics>,
     groups: Arc<Groups>,
-    /// How much of the log's end counts as young.
-    recent_bytes: u64,
     unjournalled: Mutex<Unjournalled>,
+    /// A slave's journal, and a master's inbox for what was committed to its slaves.
+    pub(crate) overlay: Overlay,
 }
 
 #[derive(Default)]
@@ -41,15 +46,18 @@ struct Unjournalled {
 }
 
 impl Offsets {
-    pub(crate) fn new(topics: Arc<Topics>, groups: Arc<Groups>, recent_bytes: u64) -> Self {
+    pub(crate) fn new(topics: Arc<Topics>, groups: Arc<Groups>) -> sprocket_store::Result<Self> {
         let (store, journal) = (topics.store.clone(), topics.journal.clone());
-        Self { store, journal, topics, groups, recent_bytes, unjournalled: Mutex::default() }
+        let overlay = Overlay::load(&store)?;
+        Ok(Self { store, journal, topics, groups, unjournalled: Mutex::default(), overlay })
     }
 
     pub(crate) fn get(&self, group: &str, topic: &str, queue: u32) -> Option<QueueOffset> {
-        let unjournalled = self.unjournalled.lock();
-        let newest = unjournalled.commits.get(&(group.into(), topic.into(), queue)).copied();
-        newest.or_else(|| self.store.state().offset(group, topic, queue))
+        let (unjournalled, position) = (self.unjournalled.lock(), (group.into(), topic.into(), queue));
+        unjournalled.commits.get(&position).copied().or_else(|| {
+            let state = self.store.state();
+            state.offset(group, topic, queue).max(self.overlay.get(&position, &state))
+        })
     }
 
     /// May wait for the disk.
@@ -64,16 +72,28 @@ impl Offsets {
     }
 
     pub(crate) fn update(&self, call: &Call<'_>) -> Result<(), Refusal> {
-        let UpdateConsumerOffset { group, topic, queue, offset } = call.read()?;
+        self.take(&call.read()?)?;
+        if !call.header.is_one_way() {
+            self.journal_commits()?;
+            self.journal.acknowledge(call.responder(), Stored::State, &());
+        }
+        Ok(())
+    }
+
+    /// Waits for the disk.
+    pub(crate) fn update_on_slave(&self, request: &UpdateConsumerOffset<'_>) -> Result<(), Refusal> {
+        self.take(request)?;
+        self.journal_commits()?;
+        self.overlay.save(&self.store).or_refuse()
+    }
+
+    fn take(&self, request: &UpdateConsumerOffset<'_>) -> Result<(), Refusal> {
+        let UpdateConsumerOffset { group, topic, queue, offset } = *request;
         let (group, topic) = (self.groups.get_or_create(group)?, self.topics.get(topic)?);
         let Some(offset) = u64::try_from(offset).ok().filter(|_| queue < MOST_QUEUES) else {
             return Err(Status::INVALID_PARAMETER.because(format_args!("queue {queue} cannot be at offset {offset}")));
         };
         self.commit((group.group_name.clone(), topic.topic_name.clone(), queue), QueueOffset(offset));
-        if !call.header.is_one_way() {
-            self.journal_commits()?;
-            self.journal.acknowledge(call.responder(), Stored::State, &());
-        }
         Ok(())
     }
 
@@ -95,7 +115,7 @@ impl Offsets {
         let targets: BTreeMap<_, _> =
             queues.iter().map(|(queue, offset)| ((group.clone(), topic.clone(), *queue), *offset)).collect();
         let Unjournalled { commits, resets } = &mut *self.unjournalled.lock();
-        into_records(&targets).try_for_each(|progress| self.journal.record(&Change::Commit(progress)))?;
+        into_records(&targets).try_for_each(|progress| self.journal.record(&Change::Reset(progress)))?;
         for (position, target) in targets {
             commits.remove(&position);
             if being_read(position.2) { resets.begin(position, target, now) } else { resets.cancel(&position) }
@@ -126,20 +146,43 @@ impl Offsets {
         resets.forget(is_deleted);
     }
 
-    /// Appends the commits that change anything. After this, the state has every offset.
+    /// Appends the commits that change anything. After this, a master's state has every offset.
     pub(crate) fn journal_commits(&self) -> Result<(), Refusal> {
-        let commits = &mut self.unjournalled.lock().commits;
+        let Unjournalled { commits, resets } = &mut *self.unjournalled.lock();
         let state = self.store.state();
         commits.retain(|(group, topic, queue), offset| state.offset(group, topic, *queue) != Some(*offset));
         drop(state);
+        if !self.store.is_leading() {
+            let as_of = self.store.marks().written;
+            let note = |((group, topic, queue), offset)| SlaveOffset { group, topic, queue, offset, as_of };
+            self.overlay.put(std::mem::take(commits).into_iter().map(note));
+            return Ok(());
+        }
+        let from_slaves = self.overlay.some();
+        for SlaveOffset { group, topic, queue, offset, .. } in from_slaves.offsets.iter().filter(|it| self.is_news(it))
+        {
+            let position = (group.clone(), topic.clone(), *queue);
+            if resets.admits_commit(&position, *offset) {
+                commits.entry(position).and_modify(|own| *own = *offset.max(own)).or_insert(*offset);
+            }
+        }
+        self.overlay.remove(from_slaves);
         into_records(commits).try_for_each(|progress| self.journal.record(&Change::Commit(progress)))?;
         commits.clear();
         Ok(())
     }
 
+    /// An offset beyond its queue comes from a slave that has what this master lost, and would skip new messages.
+    fn is_news(&self, SlaveOffset { group, topic, queue, offset, as_of }: &SlaveOffset) -> bool {
+        let is_in_queue = *queue < MOST_QUEUES && *offset <= self.store.bounds(topic, *queue).end;
+        let state = self.store.state();
+        let is_further = Some(*offset) > state.offset(group, topic, *queue);
+        is_in_queue && is_further && names::check_group(group).is_ok() && state.admits_offset(group, topic, *as_of)
+    }
+
     fn is_young(&self, topic: &str, queue: u32) -> Result<bool, Refusal> {
         let first = self.store.entries(topic, queue, QueueOffset(0), 1).or_refuse()?.pop();
-        let is_recent = first.is_none_or(|first| self.store.marks().written - first.offset <= self.recent_bytes);
+        let is_recent = first.is_none_or(|first| self.store.is_recent(first.offset));
         Ok(is_recent && self.store.bounds(topic, queue).start == QueueOffset(0))
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use sprocket_protocol::QueueOffset;
 
-use crate::offsets::Position;
+use super::Position;
 
 /// A consumer that has not pulled by then has stopped pulling, as a push consumer does when its buffer is full.
 const WAIT_FOR_PULL: Duration = Duration::from_secs(3);

@@ -1,0 +1,102 @@
+//! The offsets that are committed to a broker which may not append them, kept until a master has them.
+
+use std::collections::BTreeMap;
+
+use parking_lot::Mutex;
+use sprocket_protocol::bodies::{SlaveOffset, SlaveOffsets};
+use sprocket_protocol::{LogOffset, QueueOffset};
+use sprocket_state::State;
+use sprocket_store::{Note, Result, Store};
+
+use super::Position;
+
+/// More are dropped, so that their consumers see some messages again.
+const MOST_OFFSETS: usize = 1 << 20;
+/// With the longest names, this many still fit a frame.
+const MOST_AT_ONCE: usize = 20_000;
+
+#[derive(Default)]
+pub(crate) struct Overlay {
+    entries: Mutex<Entries>,
+    /// Held while they are saved, so that whoever comes meanwhile waits for that, and is then often spared the work.
+    saving: Mutex<()>,
+}
+
+#[derive(Default)]
+struct Entries {
+    by_position: BTreeMap<Position, (QueueOffset, LogOffset)>,
+    is_unsaved: bool,
+}
+
+impl Overlay {
+    pub(crate) fn load(store: &Store) -> Result<Self> {
+        let overlay = Self::default();
+        overlay.put(store.load_note::<SlaveOffsets>(Note::Overlay)?.unwrap_or_default().offsets);
+        overlay.entries.lock().is_unsaved = false;
+        Ok(overlay)
+    }
+
+    /// Of two offsets for a queue, the later one by the log stands.
+    pub(crate) fn put(&self, offsets: impl IntoIterator<Item = SlaveOffset>) {
+        let Entries { by_position, is_unsaved } = &mut *self.entries.lock();
+        for SlaveOffset { group, topic, queue, offset, as_of } in offsets {
+            let position = (group, topic, queue);
+            let is_news = match by_position.get(&position) {
+                Some(present) => (as_of, offset) > (present.1, present.0),
+                None => by_position.len() < MOST_OFFSETS,
+            };
+            if is_news {
+                by_position.insert(position, (offset, as_of));
+                *is_unsaved = true;
+            }
+        }
+    }
+
+    /// Unless an operator has reset it since.
+    pub(crate) fn get(&self, position: &Position, state: &State) -> Option<QueueOffset> {
+        let (offset, as_of) = *self.entries.lock().by_position.get(position)?;
+        state.admits_offset(&position.0, &position.1, as_of).then_some(offset)
+    }
+
+    /// As many as are handed over at a time.
+    pub(crate) fn some(&self) -> SlaveOffsets {
+        self.entries.lock().first(MOST_AT_ONCE)
+    }
+
+    /// Forgets those that a master has taken, unless they have moved on since.
+    pub(crate) fn remove(&self, taken: SlaveOffsets) {
+        let Entries { by_position, is_unsaved } = &mut *self.entries.lock();
+        for SlaveOffset { group, topic, queue, offset, .. } in taken.offsets {
+            let position = (group, topic, queue);
+            if by_position.get(&position).is_some_and(|(present, _)| *present == offset) {
+                by_position.remove(&position);
+                *is_unsaved = true;
+            }
+        }
+    }
+
+    /// Waits for the disk, if anything has changed.
+    pub(crate) fn save(&self, store: &Store) -> Result<()> {
+        let _turn = self.saving.lock();
+        let mut entries = self.entries.lock();
+        if !std::mem::take(&mut entries.is_unsaved) {
+            return Ok(());
+        }
+        let all = entries.first(MOST_OFFSETS);
+        drop(entries);
+        store.save_note(Note::Overlay, &all).inspect_err(|_| self.entries.lock().is_unsaved = true)
+    }
+}
+
+impl Entries {
+    fn first(&self, count: usize) -> SlaveOffsets {
+        let describe = |((group, topic, queue), (offset, as_of)): (&Position, &(QueueOffset, LogOffset))| SlaveOffset {
+            group: group.clone(),
+            topic: topic.clone(),
+            queue: *queue,
+            offset: *offset,
+            as_of: *as_of,
+        };
+        SlaveOffsets { offsets: self.by_position.iter().take(count).map(describe).collect() }
+    }
+}

@@ -1,0 +1,34 @@
+//! The ports that a broker listens on, which lie around `listenPort`.
+
+use std::net::SocketAddr;
+
+use sprocket_remoting::{BindError, Listener};
+use sprocket_settings::{BrokerRole, BrokerSettings};
+
+/// The VIP port lies this far below the main one.
+const VIP_DISTANCE: u16 = 2;
+
+pub(crate) struct Ports {
+    /// The main port, then the VIP port.
+    pub(crate) clients: Vec<Listener>,
+    /// `None` on a broker that is always a slave.
+    pub(crate) slaves: Option<Listener>,
+}
+
+impl Ports {
+    pub(crate) fn bind(settings: &BrokerSettings) -> Result<Self, BindError> {
+        let bind = |port| Listener::bind(SocketAddr::new(settings.bind_address, port));
+        let may_lead = settings.enable_controller_mode || settings.broker_role != BrokerRole::Slave;
+        let all = || {
+            let main = bind(settings.listen_port)?;
+            let port = main.address().port();
+            let vip = port.checked_sub(VIP_DISTANCE).filter(|port| *port > 0).map(bind).transpose()?;
+            let for_slaves = if settings.ha_listen_port > 0 { settings.ha_listen_port } else { port.wrapping_add(1) };
+            let slaves = may_lead.then(|| bind(for_slaves)).transpose()?;
+            Ok(Self { clients: [main].into_iter().chain(vip).collect(), slaves })
+        };
+        // A port that the system picks may have a neighbour taken.
+        let retries = if settings.listen_port == 0 { 32 } else { 0 };
+        (0..retries).find_map(|_| all().ok()).map_or_else(all, Ok)
+    }
+}

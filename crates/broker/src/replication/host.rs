@@ -1,0 +1,126 @@
+//! The replication thread, and what it may ask of the broker.
+//!
+//! It has a runtime of its own, so that a slave which is catching up takes no time from producers.
+
+use std::io;
+use std::sync::Arc;
+
+use sprocket_protocol::Millis;
+use sprocket_protocol::bodies::{Assignment, Report};
+use sprocket_remoting::Listener;
+use sprocket_replication::{Controller, Fatal, Host, Master, Tcp};
+use tokio::net::TcpListener;
+use tokio::runtime::Handle;
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinHandle;
+
+use crate::capabilities::Capabilities;
+use crate::clock;
+
+/// Dropping it ends replication at once, as a kill would.
+pub(crate) struct Replicator {
+    _kill: oneshot::Sender<()>,
+    /// Closes when replication has ended.
+    failure: watch::Receiver<Option<Arc<Fatal>>>,
+}
+
+struct Broker {
+    capabilities: Arc<Capabilities>,
+    network: Handle,
+    controller: sprocket_controller::Client,
+}
+
+impl Replicator {
+    /// Call it on the network thread.
+    pub(crate) fn start(capabilities: Arc<Capabilities>, listener: Option<Listener>) -> io::Result<Self> {
+        let listener = listener.map(|listener| listener.into_socket().into_std()).transpose()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let ((_kill, killed), (fail, failure), network) = (oneshot::channel(), watch::channel(None), Handle::current());
+        let entered = runtime.enter();
+        let listener = listener.map(TcpListener::from_std).transpose();
+        drop(entered);
+        let net = match listener {
+            Ok(listener) => Tcp { listener },
+            Err(error) => {
+                runtime.shutdown_background();
+                return Err(error);
+            }
+        };
+        let replicate = async move || {
+            let controller = sprocket_controller::Client::new(&capabilities.settings.get().controller_addr);
+            let broker = Broker { capabilities, network, controller };
+            tokio::select! {
+                _ = killed => None,
+                ended = broker.capabilities.replica.run(&net, &broker) => ended.err(),
+            }
+        };
+        std::thread::Builder::new().name("replication".into()).spawn(move || {
+            let ended = runtime.block_on(replicate());
+            // This waits for work on the store that was left running.
+            drop(runtime);
+            fail.send_replace(ended.map(Arc::new));
+        })?;
+        Ok(Self { _kill, failure })
+    }
+
+    /// Waits until replication has ended, and says why, unless it was asked to.
+    pub(crate) async fn ended(&self) -> Option<Arc<Fatal>> {
+        let mut failure = self.failure.clone();
+        while failure.changed().await.is_ok() {}
+        failure.borrow().clone()
+    }
+}
+
+impl Host for Broker {
+    fn now(&self) -> Millis {
+        clock::now()
+    }
+
+    async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        let broker = self.capabilities.clone();
+        finished(tokio::task::spawn_blocking(move || {
+            let _share = broker.turns.share();
+            work()
+        }))
+        .await
+    }
+
+    async fn exclusively<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
+        let broker = self.capabilities.clone();
+        finished(self.network.spawn(async move { broker.turns.suspend() })).await;
+        let broker = self.capabilities.clone();
+        finished(tokio::task::spawn_blocking(move || {
+            let done = broker.turns.alone(|| {
+                broker.journal.refuse_waiting();
+                work()
+            });
+            broker.journal.wake();
+            done
+        }))
+        .await
+    }
+
+    fn progressed(&self) {
+        self.capabilities.journal.wake();
+    }
+
+    async fn locate_master(&self) -> Result<Master, String> {
+        let broker = self.capabilities.clone();
+        finished(self.network.spawn(async move { broker.upstream.locate_master().await })).await
+    }
+}
+
+impl Controller for Broker {
+    async fn report(&self, report: &Report) -> Result<Assignment, String> {
+        self.controller.report(report).await.map_err(|error| error.to_string())
+    }
+}
+
+async fn finished<T>(task: JoinHandle<T>) -> T {
+    match task.await {
+        Ok(done) => done,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // The broker's runtime is gone, and this thread is about to be told.
+        Err(_) => std::future::pending().await,
+    }
+}
