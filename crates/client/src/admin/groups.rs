@@ -58,12 +58,11 @@ impl Cluster {
         Ok(created)
     }
 
-    /// Deletes a group that does not run, with its offsets, retries and dead letters.
-    pub async fn delete_group(&self, group: &str) -> Result<()> {
+    /// Deletes a group that does not run, with its offsets, from these brokers. Its retries and dead letters go from all.
+    pub async fn delete_group(&self, group: &str, brokers: &[String]) -> Result<()> {
         if is_system(group) {
             return Err(AdminError::unfit(format!("group {group:?} is the brokers' own, and they need it")));
         }
-        let brokers = self.broker_names(None)?;
         let brokers: Vec<_> = brokers.iter().map(String::as_str).collect();
         let masters = self.ask_masters(&brokers, |master| master.server.call(&GetAllGroups {})).await?;
         if !self.membership(group).await?.members.is_empty() {

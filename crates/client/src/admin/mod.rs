@@ -100,3 +100,32 @@ async fn look(server: Server) -> NameServer {
 fn connection(address: &str, endpoint: &Endpoint) -> Arc<Remote> {
     Arc::new(Remote::new(address, endpoint, Arc::new(())))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A closure that borrows in the wrong way would make these unusable in a spawned task, or a web handler.
+    #[tokio::test]
+    async fn every_call_can_be_made_from_a_spawned_task() {
+        let calls = async {
+            let cluster = Admin::new("no address")?.cluster().await?;
+            let (broker, queues) = (cluster.brokers().next().unwrap(), cluster.queues("t").await?);
+            let (brokers, settings) = (cluster.broker_names(None)?, cluster.settings(broker).await?);
+            cluster.status(broker).await?;
+            cluster.change_settings(broker, &settings).await?;
+            cluster.topics().await?;
+            cluster.put_topic("t", &cluster.topic("t").await?.shares, &[]).await?;
+            cluster.create_group("g", &brokers).await?;
+            cluster.delete_group("g", &brokers).await?;
+            cluster.self_report("g", &cluster.progress("g").await?.membership.members[0]).await;
+            cluster.reset(cluster.plan_reset("g", &queues, Position::First).await?).await?;
+            let letter = cluster.read(&cluster.dead_letters("g").await?[0].queue, 0, 1).await?.remove(0);
+            cluster.message_at(&letter.offset_id).await?;
+            cluster.fates(&letter).await?;
+            cluster.resend(&letter, Resend::ToGroup).await?;
+            cluster.mark_resent(&letter).await
+        };
+        assert!(matches!(tokio::spawn(calls).await.unwrap(), Err(AdminError::Call(Error::Invalid { .. }))));
+    }
+}

@@ -36,6 +36,7 @@ pub struct Reset {
 }
 
 impl Reset {
+    /// One for each queue that it was planned for, in the same order.
     pub fn moves(&self) -> &[Move] {
         &self.moves
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 use serde::Serialize;
 use sprocket_protocol::bodies::{MessageQueue, TopicConfig, TopicFilterType, permission};
 use sprocket_protocol::requests::{
@@ -138,11 +138,28 @@ impl Cluster {
         if topic.shares.is_empty() { Err(AdminError::not_found("topic", name)) } else { Ok(topic) }
     }
 
-    /// The shares that these brokers have of a topic. Unlike [`Self::topic`], it fails if any of them is down.
+    /// The shares that these brokers have of a topic. Unlike [`Self::topic`], it fails if one is down that the topic is
+    /// routed to.
     pub async fn shares(&self, topic: &str, brokers: &[String]) -> Result<Vec<Share>> {
         let asking: Vec<_> = brokers.iter().map(|broker| self.ask(broker, |node| share(node, topic))).collect();
-        let shares = try_join_all(asking).await?;
-        Ok(shares.into_iter().flatten().collect())
+        let mut shares = Vec::new();
+        for (broker, answer) in brokers.iter().zip(join_all(asking).await) {
+            match answer {
+                Err(AdminError::Call(Error::Network { .. })) if !self.is_routed(topic, broker).await => {}
+                answer => shares.extend(answer?),
+            }
+        }
+        Ok(shares)
+    }
+
+    /// Whether some name server sends a topic's clients to this broker, or may do so.
+    pub async fn is_routed(&self, topic: &str, broker: &str) -> bool {
+        for name_server in self.name_servers().iter().filter(|server| server.brokers().is_ok()) {
+            if !name_server.route(topic).await.is_ok_and(|route| route.iter().all(|share| share.broker != broker)) {
+                return true;
+            }
+        }
+        false
     }
 
     /// By broker and number.

@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use serde::Serialize;
 use sprocket_client::admin::{AdminError, Broker, Cluster, NameServer, Settings};
 
-use super::options::{Consent, Options, Scope, parse_pair};
+use super::options::{Consent, Options, Purpose, Scope, parse_pair};
 use crate::output::{self, Incomplete, Table, or_dash};
 
 #[derive(clap::Args)]
@@ -103,7 +103,7 @@ pub(super) async fn run(Arguments { command, options }: Arguments) -> anyhow::Re
             set(&choice.servers(cluster)?, &changes.into_iter().collect(), &consent, &options).await
         }
     };
-    options.on_cluster(work).await
+    options.on_cluster(Purpose::Survey, work).await
 }
 
 async fn get(servers: &[Server<'_>], parts: &[String], differences: bool, options: &Options) -> anyhow::Result<()> {

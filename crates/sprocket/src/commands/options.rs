@@ -28,6 +28,14 @@ pub(super) struct Options {
     pub(super) json: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// It covers whichever brokers answer.
+    Survey,
+    /// It fails unless it reaches all the brokers that it needs, so the others do not matter.
+    Change,
+}
+
 impl Options {
     pub(super) fn endpoint(&self) -> Endpoint {
         Endpoint::new(&self.namesrv).timeout(self.timeout)
@@ -40,11 +48,12 @@ impl Options {
     /// Does `work`, and then names the brokers that it had to do without.
     pub(super) async fn on_cluster(
         &self,
+        purpose: Purpose,
         work: impl AsyncFnOnce(&Cluster) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let cluster = self.cluster().await?;
         let outcome = work(&cluster).await;
-        let gaps = cluster.gaps();
+        let gaps = if purpose == Purpose::Change && outcome.is_ok() { Vec::new() } else { cluster.gaps() };
         gaps.iter().for_each(output::tell);
         outcome.map_err(with_remedy)?;
         ensure!(gaps.iter().all(|gap| gap.is_covered), Incomplete);

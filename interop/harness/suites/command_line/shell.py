@@ -40,7 +40,9 @@ class Shell:
     def fails(self, line: str, complaint: str) -> None:
         done = self._run(line, "")
         if done.returncode != 1 or complaint not in done.stdout + done.stderr:
-            raise HarnessError(f"`{line}` ended with {done.returncode} and no {complaint!r}: {done.stdout}{done.stderr}")
+            raise HarnessError(
+                f"`{line}` ended with {done.returncode} and no {complaint!r}: {done.stdout}{done.stderr}"
+            )
 
     def start_java_member(self, tags: str) -> Path:
         """Joins group `@` on topic `@`. Returns the file in which it lists what it receives."""

@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use clap::value_parser;
 use sprocket_client::admin::{AdminError, Cluster, Share};
 
-use super::options::{Options, Scope};
+use super::options::{Options, Purpose, Scope};
 use crate::signals::StopSignal;
 use crate::{output, time};
 
@@ -58,22 +58,22 @@ pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::R
             load::run(&arguments, &name, &mut stop).await
         };
         let measured = measure.await;
-        if let Err(error) = tidy(options, &name).await {
+        if let Err(error) = tidy(options, &name, &brokers).await {
             output::tell(format_args!("a topic and a group called {name} may be left to delete: {error:#}"));
         }
         let report = measured?;
         options.print(&report, report::Report::to_string)?;
         report.verdict().context("the figures are not those of a sound run")
     };
-    options.on_cluster(work).await
+    options.on_cluster(Purpose::Change, work).await
 }
 
-async fn tidy(options: &Options, name: &str) -> anyhow::Result<()> {
+async fn tidy(options: &Options, name: &str, brokers: &[String]) -> anyhow::Result<()> {
     // A new look, since the first may have given up on a broker.
     let cluster = options.cluster().await?;
     cluster.delete_topic(name, None).await?;
     match cluster.group(name).await {
         Err(AdminError::NotFound { .. }) => Ok(()),
-        _ => Ok(cluster.delete_group(name).await?),
+        _ => Ok(cluster.delete_group(name, brokers).await?),
     }
 }

@@ -19,7 +19,7 @@ pub(super) async fn delete(cluster: &Cluster, group: &str, consent: &Consent, op
     let letters: u64 = queues.iter().map(|letters| letters.queue.end.saturating_sub(letters.unsent)).sum();
     let what = format!("group {group} with its offsets, its retries and {}", count(letters, "dead letter"));
     consent.ask(format_args!("delete {what}"))?;
-    cluster.delete_group(group).await?;
+    cluster.delete_group(group, &cluster.broker_names(None)?).await?;
     options
         .print(&json!({ "group": group, "dead_letters": letters }), |_| output::text(format_args!("Deleted {what}.")))
 }

@@ -5,7 +5,7 @@ mod lifecycle;
 mod reset;
 mod show;
 
-use super::options::{Consent, Options, Scope};
+use super::options::{Consent, Options, Purpose, Scope};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -44,6 +44,10 @@ enum Command {
 }
 
 pub(super) async fn run(Arguments { command, options }: Arguments) -> anyhow::Result<()> {
+    let purpose = match command {
+        Command::Reset(_) | Command::Create { .. } | Command::Delete { .. } => Purpose::Change,
+        _ => Purpose::Survey,
+    };
     let work = async |cluster: &_| match command {
         Command::List => show::list(cluster, &options).await,
         Command::Lag { group } => show::lag(cluster, &group, &options).await,
@@ -54,5 +58,5 @@ pub(super) async fn run(Arguments { command, options }: Arguments) -> anyhow::Re
         Command::Create { group, scope } => lifecycle::create(cluster, &group, &scope, &options).await,
         Command::Delete { group, consent } => lifecycle::delete(cluster, &group, &consent, &options).await,
     };
-    options.on_cluster(work).await
+    options.on_cluster(purpose, work).await
 }

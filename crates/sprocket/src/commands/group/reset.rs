@@ -44,8 +44,10 @@ pub(super) async fn run(cluster: &Cluster, arguments: Arguments, options: &Optio
     let mut queues = cluster.queues(&topic).await?;
     let is_chosen = |name: &str| broker.as_ref().is_none_or(|chosen| chosen == name);
     // A reset of only some brokers would look like a whole one.
-    let is_whole = cluster.gaps().iter().all(|gap| gap.is_covered || !is_chosen(&gap.broker));
-    ensure!(is_whole, "nothing was changed; wait for the broker named above, or choose another with --broker");
+    for gap in cluster.gaps().iter().filter(|gap| !gap.is_covered && is_chosen(&gap.broker)) {
+        let is_needed = cluster.is_routed(&topic, &gap.broker).await;
+        ensure!(!is_needed, "nothing was changed; wait for the broker named above, or choose another with --broker");
+    }
     queues.retain(|queue| is_chosen(&queue.broker) && id.is_none_or(|id| id == queue.id));
     ensure!(!queues.is_empty(), "topic {topic} has no such queue; `sprocket topic describe` shows those that it has");
     let fits = !matches!(to, Position::Offset(_)) || queues.len() == 1;
@@ -56,7 +58,8 @@ pub(super) async fn run(cluster: &Cluster, arguments: Arguments, options: &Optio
         return options.print(&reset.moves(), |moves| table(moves));
     }
     let distance = |of: fn(u64, u64) -> u64| -> u64 {
-        reset.moves().iter().map(|planned| of(planned.from.unwrap_or(planned.to), planned.to)).sum()
+        let moves = reset.moves().iter().zip(&queues);
+        moves.map(|(planned, queue)| of(planned.from.unwrap_or(0).max(queue.first), planned.to)).sum()
     };
     let (again, skipped) = (distance(u64::saturating_sub), distance(|from, to| to.saturating_sub(from)));
     consent.ask(format_args!(

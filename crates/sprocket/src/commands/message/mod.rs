@@ -5,7 +5,7 @@ mod show;
 
 use sprocket_protocol::Millis;
 
-use super::options::Options;
+use super::options::{Options, Purpose};
 use crate::time;
 
 #[derive(clap::Args)]
@@ -90,5 +90,5 @@ pub(super) async fn run(Arguments { command, options }: Arguments) -> anyhow::Re
             show::listed(&search::by_time(cluster, &topic, &period, limit.into()).await?, &options)
         }
     };
-    options.on_cluster(work).await
+    options.on_cluster(Purpose::Survey, work).await
 }

@@ -3,7 +3,7 @@
 mod change;
 mod show;
 
-use super::options::Options;
+use super::options::{Options, Purpose};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -32,6 +32,10 @@ enum Command {
 }
 
 pub(super) async fn run(Arguments { command, options }: Arguments) -> anyhow::Result<()> {
+    let purpose = match command {
+        Command::List { .. } | Command::Describe { .. } => Purpose::Survey,
+        Command::Create(_) | Command::Update(_) | Command::Delete(_) => Purpose::Change,
+    };
     let work = async |cluster: &_| match command {
         Command::List { all } => show::list(cluster, all, &options).await,
         Command::Create(arguments) => change::create(cluster, arguments, &options).await,
@@ -39,5 +43,5 @@ pub(super) async fn run(Arguments { command, options }: Arguments) -> anyhow::Re
         Command::Update(arguments) => change::update(cluster, arguments, &options).await,
         Command::Delete(arguments) => change::delete(cluster, arguments, &options).await,
     };
-    options.on_cluster(work).await
+    options.on_cluster(purpose, work).await
 }

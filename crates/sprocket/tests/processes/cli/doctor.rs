@@ -1,6 +1,7 @@
 //! Each of the doctor's findings, provoked.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::json;
 use sprocket_protocol::Refusal;
@@ -210,4 +211,23 @@ async fn unpulled_backlog_with_each_of_its_causes() {
     finds(&site, &line, found, &["consumeEnable"]);
     site.commit("g", ("t", 1), 1).await;
     site.ok(&line);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_old_backlog_that_is_being_worked_off_is_no_finding() {
+    const MESSAGES: i64 = 400;
+    let site = site_with_topic();
+    for _ in 0..MESSAGES {
+        site.store(0, ("t", 0), "", b"x").await;
+    }
+    site.commit("g", ("t", 0), 0).await;
+    tokio::time::sleep(Duration::from_secs(3)).await;
+    let mut doctor = site.command(&format!("{ANY_DISK} --patience 3s")).spawn().unwrap();
+    for offset in 1..=MESSAGES {
+        if doctor.try_wait().unwrap().is_none() {
+            site.commit("g", ("t", 0), offset).await;
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+    assert!(doctor.wait().unwrap().success());
 }

@@ -46,7 +46,23 @@ async fn a_change_that_needs_a_broker_which_is_down_is_not_begun() {
     changes.iter().for_each(|line| site.fails(line, &closed.address));
     assert_eq!(snapshot(), before);
     assert_eq!(site.run("group lag g --json").json()["messages"], 1);
-    site.ok("topic create u --broker a");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_broker_that_is_down_does_not_hold_up_changes_that_are_not_about_it() {
+    let (site, closed) = (Site::new(&["a"]), ClosedPort::new());
+    let _down = site.register("b", 0, &closed.address).await;
+    let changes = [
+        "topic create u --broker a",
+        "topic update u --queues 9",
+        "group create g --broker a",
+        "group reset g u --to last --yes",
+        "topic delete u --yes",
+        "bench --broker a --duration 200ms --warm-up 0s",
+    ];
+    changes.iter().for_each(|line| _ = site.ok(line));
+    assert_eq!(site.run("topic list --json").json(), json!([]));
+    assert_eq!(column(&site.run("group list --json").json(), "name"), json!(["g"]));
 }
 
 #[tokio::test(flavor = "multi_thread")]
