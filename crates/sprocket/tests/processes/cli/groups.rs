@@ -49,7 +49,7 @@ async fn a_reset_goes_where_its_dry_run_says_and_only_with_consent() {
     let committed = || column(&site.json("group lag g")["queues"], "committed");
     let third = site.json("message offset t 0 2")[0]["stored_at"].as_i64().unwrap();
     let third = jiff::Timestamp::from_millisecond(third).unwrap().to_string();
-    site.fails("group reset g t --to last", "skips 2 messages and reads 0 again");
+    site.fails("group reset g t --to last", "skips 3 messages and reads 0 again");
     let positions = [("last", [3, 1]), ("first", [0, 0]), (&third, [2, 0]), ("0s", [3, 1]), ("1h", [0, 0])];
     for (position, expected) in positions {
         let before = committed();

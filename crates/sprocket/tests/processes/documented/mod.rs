@@ -1,7 +1,7 @@
 //! Runs every `sprocket` command that the README and the pages under `docs/` show.
 //!
-//! The commands of one code block run in order, on a stage of their own. So does a command in backticks, unless it is
-//! only a name or has placeholders such as `FILE`: then its subcommands and options are held against its `--help`.
+//! The commands of one code block run in order, on a stage of their own. So does a command in backticks, unless it only
+//! names a subcommand and options, or has placeholders such as `FILE`: then it is held against its `--help`.
 
 mod markdown;
 mod stage;
@@ -77,7 +77,10 @@ fn is_mention(shown: &Shown) -> bool {
         word.len() > 1 && word.chars().all(|letter| letter.is_ascii_uppercase() || ":_=".contains(letter))
             || word.contains(['[', '…', '\\', '<'])
     };
-    let is_name = |words: &[&str]| words.len() <= 2 && words.iter().all(|word| !word.starts_with('-'));
+    let is_name = |words: &[&str]| {
+        let name = words.iter().take(2).take_while(|word| !word.starts_with('-')).count();
+        words[name..].iter().all(|word| word.starts_with('-'))
+    };
     shown.invocations().iter().all(|words| is_name(words) || words.iter().any(is_placeholder))
 }
 
