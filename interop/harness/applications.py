@@ -59,6 +59,15 @@ def select(
     )
 
 
+def play_in_process(scenario: Scenario, command: Command, home: Path, env: Mapping[str, str]) -> Outcome:
+    home.mkdir()
+    process = Process(command, home / "client.log", talks=True, env={"HOME": str(home), **env})
+    output = list(process.lines(_PROCESS_SECONDS))
+    if status := process.exit_status():
+        return Outcome(scenario.name, Verdict.FAILED, "\n".join([*output[-12:], f"exit status {status}"]))
+    return Outcome(scenario.name, Verdict.PASSED)
+
+
 def process_each(
     name: str, session: Session, scenarios: Sequence[Scenario], command: Callable[[Scenario], Command]
 ) -> Job:
@@ -70,18 +79,12 @@ def process_each(
 
     def play_one(scenario: Scenario, home: Path) -> Outcome:
         cluster = session.shared_cluster()
-        home.mkdir()
         env = {
-            "HOME": str(home),
             "INTEROP_NAMESRV": cluster.namesrv_address,
             "INTEROP_BROKER": f"{cluster.broker_host}:{cluster.broker_port}",
             "INTEROP_TOPIC": scenario.topic,
         }
-        process = Process(command(scenario), home / "client.log", talks=True, env=env)
-        output = list(process.lines(_PROCESS_SECONDS))
-        if status := process.exit_status():
-            return Outcome(scenario.name, Verdict.FAILED, "\n".join([*output[-12:], f"exit status {status}"]))
-        return Outcome(scenario.name, Verdict.PASSED)
+        return play_in_process(scenario, command(scenario), home, env)
 
     def play(directory: Path) -> Iterator[Outcome]:
         with ThreadPoolExecutor(_PROCESSES_AT_ONCE) as pool:

@@ -50,6 +50,18 @@ def maven_classpath(name: str, pom: Path, *options: str) -> str:
     return os.pathsep.join(str(jar) for jar in sorted(jars.glob("*.jar")))
 
 
+def python_with(name: str, requirements: Path) -> Path:
+    """The interpreter of a virtual environment that has these packages, fetched on first use."""
+    venv = download_directory(name, requirements)
+    python, complete = venv / "bin" / "python", venv / "complete"
+    if not (complete.exists() and python.exists()):
+        print(f"fetching {name}", file=sys.stderr)
+        run_tool([sys.executable, "-m", "venv", "--clear", venv])
+        run_tool([python, "-m", "pip", "install", "--requirement", requirements])
+        complete.touch()
+    return python
+
+
 def sprocket_binary() -> Path:
     """The binary that SPROCKET names, or else a fresh release build."""
     if named := os.environ.get("SPROCKET"):

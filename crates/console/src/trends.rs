@@ -99,6 +99,7 @@ impl Samples {
     fn trend(&self) -> Trend {
         let rates = |total: fn(&Pulse) -> u64| {
             let steps = self.pulses.iter().zip(self.pulses.iter().skip(1));
+            let steps = steps.filter(|((_, before), (_, after))| before.topics == after.topics);
             let rates = steps.map(|((then, before), (now, after))| {
                 (*now, total(after).saturating_sub(total(before)) as f64 * 1000.0 / (now - then) as f64)
             });
@@ -117,7 +118,7 @@ mod tests {
     fn totals_become_rates_and_one_that_shrinks_counts_as_still() {
         let mut samples = Samples::default();
         for (at, sent, lag) in [(0, 100, 7), (2000, 110, 5), (2001, 111, 5), (6000, 3, 0)] {
-            samples.add(at, Pulse { sent, pulled: 0, lag });
+            samples.add(at, Pulse { sent, lag, ..Pulse::default() });
         }
         let Trend { sent, lag, .. } = samples.trend();
         assert_eq!((sent, lag), (vec![(2000, 5.0), (6000, 0.0)], vec![(0, 7.0), (2000, 5.0), (6000, 0.0)]));

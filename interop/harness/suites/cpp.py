@@ -2,10 +2,9 @@
 
 import platform
 import sys
-from pathlib import Path
 
 from .. import applications, artifacts
-from ..process import Command, run_tool
+from ..process import Command
 from ..session import Job, Session, not_applicable
 
 _INTEROP = artifacts.ROOT / "interop"
@@ -27,21 +26,9 @@ def prepare(session: Session) -> list[Job]:
         return excused
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         return [not_applicable(scenario.name, "the client is built for x86-64 Linux") for scenario in scenarios]
-    python = _install()
+    python = artifacts.python_with("cpp", _REQUIREMENTS)
 
     def command(scenario: applications.Scenario) -> Command:
         return ["env", f"PYTHONPATH={_INTEROP}", python, "-m", "cpp", scenario.source.stem, scenario.function]
 
     return [*excused, applications.process_each("cpp", session, scenarios, command)]
-
-
-def _install() -> Path:
-    """The interpreter of a virtual environment that has the client."""
-    venv = artifacts.download_directory("cpp", _REQUIREMENTS)
-    python, complete = venv / "bin" / "python", venv / "complete"
-    if not (complete.exists() and python.exists()):
-        print("fetching the C++ client", file=sys.stderr)
-        run_tool([sys.executable, "-m", "venv", "--clear", venv])
-        run_tool([python, "-m", "pip", "install", "--require-hashes", "--requirement", _REQUIREMENTS])
-        complete.touch()
-    return python

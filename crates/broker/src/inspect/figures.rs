@@ -69,6 +69,8 @@ pub struct Pulse {
     pub sent: u64,
     pub pulled: u64,
     pub lag: u64,
+    /// For a group, how many topics `sent` is the total of. It jumps when that changes.
+    pub topics: usize,
 }
 
 impl Inspector {
@@ -133,7 +135,8 @@ impl Inspector {
                 (sent, pulled_by(&|key| key.0 == *group), backlogs)
             }
         };
-        Pulse { sent, pulled, lag: backlogs.iter().map(Backlog::lag).sum() }
+        let topics = if matches!(subject, Subject::Group(_)) { backlogs.len() } else { 0 };
+        Pulse { sent, pulled, topics, lag: backlogs.iter().map(Backlog::lag).sum() }
     }
 
     /// Messages a second over the last minute.

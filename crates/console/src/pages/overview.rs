@@ -46,7 +46,8 @@ pub(crate) fn show(visit @ Visit { broker, site, .. }: &Visit) -> Outcome {
 
     let mut faults: Vec<_> = broker.why_not_ready().into_iter().chain(storage.refusal.clone()).collect();
     faults.dedup();
-    let conflicts = groups.iter().filter_map(|row| Some((row.group.name.clone(), rows::conflicts(&row.group).pop()?)));
+    let conflicts =
+        groups.iter().filter_map(|row| Some((row.group.name.clone(), rows::conflicts(&row.group).into_iter().next()?)));
     let overview = Overview {
         about: broker.about(),
         name_server: broker.name_servers().pop().map(|name_server| name_server.address),
@@ -67,12 +68,19 @@ pub(crate) fn show(visit @ Visit { broker, site, .. }: &Visit) -> Outcome {
 }
 
 impl Overview {
-    fn timers(&self) -> u64 {
-        self.pending.timers.map_or(0, |(count, _)| count)
+    fn pending(&self) -> [(u64, &str); 3] {
+        let Pending { timers, delays, transactions, .. } = self.pending;
+        [(timers.map_or(0, |(count, _)| count), "timed"), (delays, "delayed"), (transactions, "undecided")]
     }
 
     fn held_back(&self) -> u64 {
-        self.timers() + self.pending.delays + self.pending.transactions
+        self.pending().iter().map(|(count, _)| count).sum()
+    }
+
+    fn kinds_held_back(&self) -> String {
+        let kinds = self.pending().into_iter().filter(|(count, _)| *count > 0);
+        let kinds: Vec<_> = kinds.map(|(count, kind)| format!("{} {kind}", count.figure())).collect();
+        if kinds.is_empty() { "no timers or transactions".into() } else { kinds.join(" · ") }
     }
 
     fn most_lag(&self) -> u64 {

@@ -101,7 +101,12 @@ impl BacklogRow {
             let oldest = if reads <= MOST_READS { times.min() } else { None };
             Self { rate: broker.pull_rate(&backlog), oldest, backlog }
         });
-        rows.collect()
+        // By name, or the rows of a live page would keep changing places.
+        let mut rows: Vec<_> = rows.collect();
+        rows.sort_by_key(|Self { backlog, .. }| {
+            (backlog.group.clone(), names::group_of(&backlog.topic).is_some(), backlog.topic.clone())
+        });
+        rows
     }
 }
 

@@ -8,3 +8,4 @@ mod ledger;
 #[cfg(feature = "root-tests")]
 mod real_disks;
 mod running;
+mod supervision;

@@ -1,0 +1,55 @@
+//! What a service manager and a log collector see.
+
+use std::fs::File;
+use std::os::unix::net::UnixDatagram;
+
+use serde_json::Value;
+
+use crate::running::{PATIENCE, Running, serve, sprocket};
+
+fn json_lines(text: &[u8]) -> Vec<Value> {
+    str::from_utf8(text).unwrap().lines().map(|line| line.parse().unwrap()).collect()
+}
+
+#[test]
+fn the_log_is_json_lines_and_says_nothing_of_single_messages() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("log");
+    let mut command = serve(directory.path(), "brokerName=from-file");
+    command.args(["--topic", "orders"]).stderr(File::create(&path).unwrap());
+    command.envs([("SPROCKET_LOG_FORMAT", "json"), ("SPROCKET_BROKER_NAME", "from-env"), ("SPROCKET_ODD\n", "1")]);
+    let server = Running::start(&mut command);
+    let at_start = json_lines(&std::fs::read(&path).unwrap());
+    let warnings: Vec<_> =
+        at_start.iter().filter(|line| line["level"] == "WARN").map(|line| &line["message"]).collect();
+    assert_eq!(warnings, [r"SPROCKET_ODD\n: no setting has this name"]);
+    assert!(at_start.iter().any(|line| line["message"].as_str().unwrap().contains("from-env")), "{at_start:?}");
+
+    let consume = ["consume", "orders", "--group", "billing", "--from", "first", "--count", "1"];
+    for arguments in [&["send", "orders", "hello"][..], &consume] {
+        let client = sprocket().args(arguments).args(["-n", server.address("name server")]).output().unwrap();
+        assert!(client.status.success(), "{client:?}");
+    }
+    assert_eq!(json_lines(&std::fs::read(&path).unwrap()), at_start);
+}
+
+#[test]
+fn a_failure_to_start_is_a_json_line_too() {
+    let directory = tempfile::tempdir().unwrap();
+    let output =
+        serve(directory.path(), "").args(["--log-format", "json"]).env("SPROCKET_HTTP_PORT", "x").output().unwrap();
+    let [line] = &json_lines(&output.stderr)[..] else { panic!("{output:?}") };
+    assert!(!output.status.success() && line["level"] == "ERROR");
+    assert!(line["message"].as_str().unwrap().starts_with("SPROCKET_HTTP_PORT: httpPort is"), "{line}");
+}
+
+#[test]
+fn systemd_is_told_when_the_server_is_ready() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("notify");
+    let (socket, mut notice) = (UnixDatagram::bind(&path).unwrap(), [0; 64]);
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    let _server = Running::start(serve(directory.path(), "").env("NOTIFY_SOCKET", &path));
+    let length = socket.recv(&mut notice).unwrap();
+    assert_eq!(&notice[..length], b"READY=1");
+}

@@ -1,0 +1,119 @@
+"""What a scenario is given: servers and a browser, which end with it."""
+
+import os
+import re
+import shutil
+import subprocess
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TypeVar
+
+from playwright.sync_api import Page, expect, sync_playwright
+
+from .client import Client
+
+_SPROCKET = os.environ["SPROCKET"]
+_PATIENCE = 60
+_T = TypeVar("_T")
+
+
+class Server:
+    """A `sprocket` process that has printed its ready line. Its settings go through the environment."""
+
+    def __init__(self, arguments: list[str], settings: Mapping[str, object]) -> None:
+        env = os.environ | {f"SPROCKET_{key}": str(value) for key, value in settings.items()}
+        self._process = subprocess.Popen([_SPROCKET, *arguments], env=env, stdout=subprocess.PIPE, text=True)
+        assert self._process.stdout is not None
+        line = self._process.stdout.readline()
+        assert line.startswith("sprocket is ready: "), f"it printed {line!r}"
+        self.addresses: dict[str, str] = dict(re.findall(r"[:,] ([a-z ]+) ([^\s,]+)", line))
+
+    @property
+    def url(self) -> str:
+        return self.addresses["console"]
+
+    def stop(self) -> None:
+        self._process.terminate()
+        self._process.wait()
+
+    def client(self) -> Client:
+        return Client(int(self.addresses["broker"].rpartition(":")[2]))
+
+    def request(self, path: str, form: str | None = None, **headers: str) -> tuple[int, str]:
+        """The status and text of the answer to a GET, or with a form to a POST."""
+        named = {name.replace("_", "-"): value for name, value in headers.items()}
+        request = urllib.request.Request(self.url + path, None if form is None else form.encode(), named)
+        try:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=_PATIENCE) as reply:
+                return reply.status, reply.read().decode()
+        except urllib.error.HTTPError as refusal:
+            return refusal.code, refusal.read().decode()
+
+    def run(self, *arguments: str, lines: str = "") -> list[str]:
+        """What one of the command line's clients prints."""
+        command = [_SPROCKET, *arguments, "--namesrv", self.addresses["name server"]]
+        done = subprocess.run(command, input=lines, stdout=subprocess.PIPE, text=True, timeout=_PATIENCE, check=True)
+        return done.stdout.splitlines()
+
+    def consume(self, topic: str, group: str, count: int) -> list[str]:
+        return self.run("consume", topic, "--group", group, "--from", "first", "--count", str(count))
+
+
+class Fixture:
+    def __init__(self, cleanup: ExitStack) -> None:
+        self._cleanup = cleanup
+        self._stores = 0
+
+    def serve(self, *topics: str, **settings: object) -> Server:
+        options = ["--port", "0", "--broker-port", "0", *(f"--topic={topic}" for topic in topics)]
+        return self._start(["serve", *options], settings)
+
+    def name_server(self, port: int) -> Server:
+        return self._start(["namesrv"], {"listenPort": port, "bindAddress": "127.0.0.1"})
+
+    def broker(self, **settings: object) -> Server:
+        return self._start(["broker"], {"listenPort": 0, "bindAddress": "127.0.0.1", "brokerName": "b", **settings})
+
+    def browser(self, server: Server) -> Page:
+        """A page that fails the scenario if a script fails, or anything is blocked or fetched from elsewhere."""
+        chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+        assert chromium, "chromium is not on the PATH; install it"
+        browser = self._cleanup.enter_context(sync_playwright()).chromium.launch(executable_path=chromium)
+        self._cleanup.callback(browser.close)
+        # Far from UTC, so that a time in the wrong zone shows.
+        page = browser.new_page(base_url=server.url, timezone_id="Asia/Shanghai")
+        page.set_default_timeout(_PATIENCE * 1000)
+        expect.set_options(timeout=_PATIENCE * 1000)
+        faults: list[str] = []
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("console", lambda said: faults.extend([said.text] if "Security Policy" in said.text else []))
+        page.on("request", lambda asked: faults.extend([] if "//127.0.0.1:" in asked.url else [asked.url]))
+        self._cleanup.callback(lambda: equal(faults, []))
+        return page
+
+    def _start(self, arguments: list[str], settings: Mapping[str, object]) -> Server:
+        self._stores += 1
+        store = {} if arguments == ["namesrv"] else {"storePathRootDir": Path.home() / f"store-{self._stores}"}
+        server = Server(arguments, {**store, **settings})
+        self._cleanup.callback(server.stop)
+        return server
+
+
+def scenario(function: Callable[[Fixture], None]) -> Callable[[Fixture], None]:
+    """The harness finds scenarios by this mark."""
+    return function
+
+
+def equal(found: _T, wanted: _T) -> None:
+    assert found == wanted, f"found {found!r}, wanted {wanted!r}"
+
+
+def eventually(find: Callable[[], _T], wanted: _T) -> None:
+    deadline = time.monotonic() + _PATIENCE
+    while (found := find()) != wanted and time.monotonic() < deadline:
+        time.sleep(0.05)
+    equal(found, wanted)
