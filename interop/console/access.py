@@ -11,9 +11,9 @@ _FORM = "topic=orders&body=hello"
 def change_needs_a_post_from_the_consoles_own_page(f: Fixture) -> None:
     server, elsewhere = f.serve("orders:1"), f.serve()
     page = f.browser(elsewhere)
-    page.route("**/form", lambda route: route.fulfill(content_type="text/html", body=form))
     fields = '<input name="topic" value="orders"><input name="body" value="hello"><button>Go</button>'
     form = f'<form method="post" action="{server.url}/send">{fields}</form>'
+    page.route("**/form", lambda route: route.fulfill(content_type="text/html", body=form))
     page.goto("/form")
     page.get_by_role("button").click()
     expect(page.locator("main")).to_contain_text("only from the console's own pages")

@@ -110,7 +110,7 @@ def messages_that_expire_unconsumed_are_counted_once(f: Fixture) -> None:
         for _ in range(300):
             client.send("orders", b"x" * 1000)
         eventually(lambda: Scrape(server).value("sprocket_log_size_bytes") <= 131072, True)
-        eventually(counted_less_lost, 0)
+        eventually(counted_less_lost, 0.0)
     scrape = Scrape(server)
     lost, left = (
         scrape.value(name, consumer_group="slow")

@@ -12,7 +12,7 @@ const REST_FACTOR = 10;
  * @returns {T[]}
  */
 function all(root, selector, kind) {
-  return [...root.querySelectorAll(selector)].filter((found) => found instanceof kind);
+  return [...root.querySelectorAll(selector)].flatMap((found) => (found instanceof kind ? [found] : []));
 }
 
 /**
@@ -59,7 +59,7 @@ async function refresh() {
     const scrolled = all(part, ".scroll", HTMLElement).map((table) => table.scrollLeft);
     localiseTimes(replacement);
     part.replaceWith(replacement);
-    all(replacement, ".scroll", HTMLElement).forEach((table, place) => table.scrollTo(scrolled[place] ?? 0, 0));
+    for (const table of all(replacement, ".scroll", HTMLElement)) table.scrollLeft = scrolled.shift() ?? 0;
   }
 }
 

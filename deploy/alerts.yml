@@ -1,0 +1,53 @@
+# Alerting rules for Prometheus, for a scrape job named sprocket. The thresholds are a starting point.
+
+groups:
+  - name: sprocket
+    rules:
+      - alert: BrokerNotServing
+        expr: up{job="sprocket"} == 0 or sprocket_ready == 0
+        for: 1m
+        labels: { severity: page }
+        annotations: { summary: "{{ $labels.instance }} is down or not ready; its /readyz says why" }
+
+      - alert: SendsRefused
+        expr: sprocket_store_writable == 0
+        labels: { severity: page }
+        annotations: { summary: "The disk of {{ $labels.instance }} is full or has failed" }
+
+      - alert: DiskFilling
+        expr: rocketmq_storage_size_bytes / sprocket_storage_capacity_bytes > 0.85
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: "The disk of {{ $labels.instance }} is {{ $value | humanizePercentage }} full" }
+
+      - alert: DiskSlow
+        expr: histogram_quantile(0.99, rate(sprocket_sync_latency_seconds_bucket[5m])) > 1
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: "Syncs on {{ $labels.instance }} take {{ $value | humanizeDuration }}" }
+
+      - alert: GroupBehind
+        expr: rocketmq_consumer_lag_latency_milliseconds{is_system="false"} > 600000
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.consumer_group }} is over ten minutes behind in {{ $labels.topic }}" }
+
+      # A counter appears with its first event, which a rate alone would miss.
+      - alert: MessagesExpiredUnconsumed
+        expr: >
+          increase(sprocket_expired_unconsumed_messages_total[15m]) > 0
+          or sprocket_expired_unconsumed_messages_total unless sprocket_expired_unconsumed_messages_total offset 15m
+        labels: { severity: page }
+        annotations: { summary: "{{ $labels.consumer_group }} has lost messages of {{ $labels.topic }}" }
+
+      - alert: DeadLetters
+        expr: sprocket_dead_letters > 0
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.consumer_group }} has {{ $value }} dead letters" }
+
+      # Members differ for a while during a rolling upgrade.
+      - alert: MembersAtOdds
+        expr: sprocket_consumer_id_conflict or sprocket_consumer_subscription_conflict
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: "Members of {{ $labels.consumer_group }} miss messages; see its page in the console" }

@@ -1,0 +1,30 @@
+# A name server and a broker for applications on this machine: docker compose --file deploy/compose.yaml up
+# Clients use 127.0.0.1:9876, and the console is at http://localhost:10910.
+
+services:
+  sprocket:
+    build:
+      context: ..
+      dockerfile: deploy/Dockerfile
+    environment:
+      # Clients are told this address, so it has to be the one that the ports are published on.
+      SPROCKET_BROKER_IP1: 127.0.0.1
+      # A published port's visitors do not come from the container's own loopback.
+      SPROCKET_CONSOLE_REMOTE_ACCESS: "true"
+    ports:
+      - 127.0.0.1:9876:9876
+      - 127.0.0.1:10909-10911:10909-10911
+    volumes:
+      - data:/var/lib/sprocket
+    healthcheck:
+      # The image has no HTTP client.
+      test:
+        - CMD
+        - bash
+        - -c
+        - exec 3<>/dev/tcp/127.0.0.1/10910 && printf 'GET /readyz HTTP/1.0\r\n\r\n' >&3 && grep -qx ok <&3
+      interval: 5s
+    restart: unless-stopped
+
+volumes:
+  data:
