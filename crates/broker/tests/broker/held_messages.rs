@@ -7,7 +7,7 @@ use sprocket_protocol::requests::*;
 use crate::client::*;
 use crate::node::{Node, now};
 
-const HALF: [(&str, &str); 2] = [("TRAN_MSG", "true"), ("PGROUP", "producers")];
+pub(crate) const HALF: [(&str, &str); 2] = [("TRAN_MSG", "true"), ("PGROUP", "producers")];
 
 pub(crate) fn end(half: Sent, decision: i32) -> EndTransaction<'static> {
     let (half_queue_offset, half_log_offset) = (half.queue_offset, half.log_offset);

@@ -1,0 +1,190 @@
+//! Groups whose master the controller elects. The simulation has the faults; these have the broker around them.
+
+use sprocket_protocol::bodies::{LockedQueues, MessageQueue, QueueClaim};
+use sprocket_protocol::record::flags::COMMITTED;
+
+use super::*;
+use crate::client::{held_pull, message};
+use crate::held_messages::{HALF, end};
+
+fn elected(settings: &str) -> Group {
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let mut group = Group::with(|directory| {
+        let store = directory.join("controller");
+        format!(
+            "enableControllerInNamesrv=true\ncontrollerDLegerPeers=n0-127.0.0.1:{port}\ncontrollerDLegerSelfId=n0\n\
+             controllerDLegerGroup=g\ncontrollerStorePath={}",
+            store.display()
+        )
+    });
+    // A busy test machine must not make slaves fall out.
+    group.common += &format!(
+        "\nenableControllerMode=true\ncontrollerAddr=127.0.0.1:{port}\nhaMaxTimeSlaveNotCatchup=20000\n{settings}"
+    );
+    group
+}
+
+impl Group {
+    async fn await_master(&self, member: &Member) {
+        let address = member.address().to_string();
+        eventually("an election", async || (self.registered_master().await? == address).then_some(())).await;
+    }
+
+    async fn elected_pair(&self) -> (Member, Member) {
+        let first = self.start("first", "").await;
+        self.await_master(&first).await;
+        let second = self.start("second", "").await;
+        first.await_in_sync(1).await;
+        (first, second)
+    }
+}
+
+impl Member {
+    async fn await_in_sync(&self, slaves: usize) {
+        eventually("the set to change", async || (self.replication().await.in_sync_slave_nums == slaves).then_some(()))
+            .await;
+    }
+}
+
+async fn lock(client: &Client) -> usize {
+    let queue = MessageQueue { broker_name: "b".into(), queue_id: 0, topic: "t".into() };
+    let claim = QueueClaim { client_id: "c".into(), consumer_group: "readers".into(), mq_set: vec![queue] };
+    client.must(LockQueues { claim }).await.read::<LockedQueues>().unwrap().queues.len()
+}
+
+#[tokio::test]
+async fn a_slave_takes_over_with_messages_offsets_and_pending_work_and_the_old_master_rejoins() {
+    let group = elected("");
+    let (mut first, second) = group.elected_pair().await;
+    let client = first.client();
+    send_numbered(&client, 0..100).await;
+    client.must(commit(60)).await;
+    let half = client.send("paid", "undecided", &HALF).await;
+    client.send("later", "timer", &[("TIMER_DELAY_SEC", "2")]).await;
+    assert_eq!(second.client().status(message("t", "x", "")).await, Status::SERVICE_NOT_AVAILABLE);
+    first.kill().await;
+
+    group.await_master(&second).await;
+    let client = second.client();
+    send_numbered(&client, 100..110).await;
+    client.must(end(half, COMMITTED)).await;
+    client.await_message("later", 0).await;
+    assert_eq!((read_numbered(&client).await, committed(&client).await), (Vec::from_iter(0..110), Some(60)));
+    assert_eq!(
+        (client.read("paid").await, client.read("later").await),
+        (vec!["undecided".into()], vec!["timer".into()])
+    );
+
+    first.start().await;
+    second.await_in_sync(1).await;
+    first.await_copy_of(&second).await;
+    assert!(first.log() == second.log());
+}
+
+#[tokio::test]
+async fn a_master_that_is_stopped_hands_over_and_its_successor_grants_no_lock_yet() {
+    let group = elected("allAckInSyncStateSet=false");
+    let (mut first, second) = group.elected_pair().await;
+    assert_eq!((lock(&first.client()).await, lock(&second.client()).await), (1, 0));
+    send_numbered(&first.client(), 0..100).await;
+    first.stop().await;
+    group.await_master(&second).await;
+    send_numbered(&second.client(), 100..101).await;
+    assert_eq!(lock(&second.client()).await, 0);
+    assert_eq!(second.client().figure("masterEpoch").await, "2");
+}
+
+#[tokio::test]
+async fn without_the_controller_the_master_serves_until_its_slave_goes_too() {
+    let group = elected("slaveTimeout=20000");
+    let (first, mut second) = group.elected_pair().await;
+    let Group { name_server, directory: _kept, .. } = group;
+    name_server.stop().await;
+    let client = first.client();
+    // Longer than any lease.
+    let quiet = client.ask(PullMessages { hold_millis: 2000, ..held_pull("SELF_TEST_TOPIC", 0) }).await;
+    assert_eq!(quiet.header.status(), Status::PULL_NOT_FOUND);
+    let is_taken = async || (client.status(message("t", "0", "")).await == Status::SUCCESS).then_some(());
+    eventually("a send to succeed", is_taken).await;
+
+    second.kill().await;
+    client.must(UpdateBrokerSettings { properties: b"slaveTimeout=100" }).await;
+    assert_eq!(client.status(message("t", "1", "")).await, Status::SERVICE_NOT_AVAILABLE);
+    assert_eq!(client.status(commit(1)).await, Status::SERVICE_NOT_AVAILABLE);
+    assert_eq!(read_numbered(&client).await, [0]);
+}
+
+#[tokio::test]
+async fn sends_are_refused_while_the_set_is_too_small() {
+    let group = elected("minInSyncReplicas=2");
+    let first = group.start("first", "").await;
+    group.await_master(&first).await;
+    let refused = first.client().ask(message("t", "x", "")).await;
+    assert!(refused.header.remark().contains("minInSyncReplicas"), "{}", refused.header.remark());
+    let _second = group.start("second", "").await;
+    first.await_in_sync(1).await;
+    send_numbered(&first.client(), 0..1).await;
+}
+
+#[tokio::test]
+async fn a_master_that_lost_its_tail_is_not_elected_while_a_sound_member_is_away() {
+    let group = elected("");
+    let (mut first, mut second) = group.elected_pair().await;
+    // The slave's store is copied while it is one, and it is made the master by a hand-over.
+    let backup = second.back_up().await;
+    second.await_copy_of(&first).await;
+    first.await_in_sync(1).await;
+    first.stop().await;
+    group.await_master(&second).await;
+    first.start().await;
+    second.await_in_sync(1).await;
+    send_numbered(&second.client(), 0..50).await;
+    first.broker = None;
+    second.cut_power(&backup).await;
+
+    second.start().await;
+    eventually("it to be a slave", async || (second.client().figure("brokerRole").await == "SLAVE").then_some(()))
+        .await;
+    assert_eq!(second.client().status(message("t", "x", "")).await, Status::SERVICE_NOT_AVAILABLE);
+    first.start().await;
+    group.await_master(&first).await;
+    first.await_in_sync(1).await;
+    assert_eq!(read_numbered(&first.client()).await, Vec::from_iter(0..50));
+}
+
+#[tokio::test]
+async fn a_master_that_finds_damage_hands_over_and_copies_the_log_anew() {
+    let group = elected("accessMessageInMemoryMaxRatio=0");
+    let (first, second) = group.elected_pair().await;
+    let bad = first.client().send("t", "0", &[]).await.log_offset.0;
+    let file = first.root().join("commitlog").join(&first.log()[0].0);
+    let file = fs::File::options().write(true).open(file).unwrap();
+    std::os::unix::fs::FileExt::write_all_at(&file, b"7", bad + 88).unwrap();
+    assert_eq!(first.client().status(pull("t", 0)).await, Status::SYSTEM_ERROR);
+
+    group.await_master(&second).await;
+    assert_eq!(bodies(&second.client().await_message("t", 0).await.body), ["0"]);
+    assert_eq!(bodies(&first.client().await_message("t", 0).await.body), ["0"]);
+    second.await_in_sync(1).await;
+}
+
+#[tokio::test]
+async fn a_pair_with_fixed_roles_converts_in_place_whichever_starts_first() {
+    let mut group = elected("");
+    let with_controller = group.common.clone();
+    group.common += "\nenableControllerMode=false";
+    let (mut master, mut slave) = group.pair(SYNC_MASTER).await;
+    send_numbered(&master.client(), 0..10).await;
+    slave.stop().await;
+    assert_eq!(master.client().status(message("t", "10", "")).await, Status::SLAVE_NOT_AVAILABLE);
+    master.stop().await;
+
+    slave.start_with(&with_controller).await;
+    master.start_with(&with_controller).await;
+    group.await_master(&master).await;
+    master.await_in_sync(1).await;
+    master.kill().await;
+    group.await_master(&slave).await;
+    send_numbered(&slave.client(), 11..12).await;
+    assert_eq!(read_numbered(&slave.client()).await, Vec::from_iter(0..12));
+}
