@@ -5,6 +5,7 @@ mod commands;
 mod documented;
 mod kills;
 mod ledger;
+mod local_cluster;
 #[cfg(feature = "root-tests")]
 mod real_disks;
 mod running;

@@ -2,6 +2,7 @@
 
 mod controller;
 mod forget;
+mod local;
 mod status;
 mod transfer;
 
@@ -27,6 +28,8 @@ enum Command {
     Forget(forget::Arguments),
     /// Take a stopped member out of the controller
     RemoveMember(controller::Removal),
+    /// Run a cluster of several processes on this machine, for trying things out
+    Local(local::Arguments),
 }
 
 pub(super) async fn run(Arguments { command, options }: Arguments) -> anyhow::Result<()> {
@@ -36,5 +39,6 @@ pub(super) async fn run(Arguments { command, options }: Arguments) -> anyhow::Re
         Command::Transfer(arguments) => transfer::run(arguments, &options).await,
         Command::Forget(arguments) => forget::run(arguments, &options).await,
         Command::RemoveMember(removal) => controller::remove_member(removal, &options).await,
+        Command::Local(arguments) => local::run(arguments, &options).await,
     }
 }

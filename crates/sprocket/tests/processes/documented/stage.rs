@@ -24,6 +24,7 @@ pub(super) const RECIPES: &[Recipe] = &[
     Recipe { command: "serve", options: &[("--port", "0"), ("--broker-port", "0")], runs_on: true },
     Recipe { command: "broker", options: &[], runs_on: true },
     Recipe { command: "namesrv", options: &[], runs_on: true },
+    Recipe { command: "cluster local", options: &[("--port", "0")], runs_on: true },
     Recipe { command: "consume", options: &[("--idle", "1s")], runs_on: false },
     Recipe { command: "bench", options: &[("--duration", "200ms"), ("--warm-up", "0s")], runs_on: false },
     Recipe { command: "doctor", options: &[("--disk-limit", "100"), ("--patience", "1h")], runs_on: false },
