@@ -1,0 +1,94 @@
+"""Deployments of several brokers, with faults under the load of a Java producer and consumer."""
+
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+
+from ... import namespaces, servers
+from ...deployment import Deployment
+from ...servers import Server, Sprocket
+from ...session import Job, Outcome, Session, Verdict, not_applicable
+from ..java import compile_scenarios
+from . import administration, classic, failover, mixed, partitions
+from .stage import Stage
+
+# Each of these runs once, with the client named, unless the run is for the other generation. The longest come first.
+_OF_ONE_KIND: list[tuple[Callable[[Stage], str], int]] = [
+    (partitions.partitions_and_kills, 5),
+    (failover.static_pair_converts_in_place, 5),
+    (failover.master_serves_without_controller, 4),
+    (failover.masters_hand_over, 4),
+    (classic.asynchronous_slaves, 5),
+    (classic.double_write, 4),
+    (classic.several_masters, 5),
+    (classic.single_master, 4),
+    (administration.mqadmin_with_slaves, 5),
+]
+
+# These run for each generation of Apache's broker, with its own client.
+_OF_BOTH_KINDS: list[Callable[[Stage, Server], str]] = [
+    mixed.apache_slave_of_sprocket,
+    mixed.sprocket_slave_of_apache,
+    mixed.move_slave_first,
+    mixed.move_master_first,
+]
+
+
+def prepare(session: Session) -> list[Job]:
+    return [*_mixed_jobs(session), *_other_jobs(session)]
+
+
+def _mixed_jobs(session: Session) -> Iterator[Job]:
+    for scenario in _OF_BOTH_KINDS:
+        for generation in sorted(session.clients, reverse=True):
+            name = f"{_name(scenario)}-{generation}"
+            if not session.wants(name):
+                continue
+            if isinstance(session.server, Sprocket):
+                yield _job(session, name, generation, _with_peer(scenario, servers.obtain(f"apache-{generation}")))
+            else:
+                yield not_applicable(name, "it takes both Sprocket and Apache")
+
+
+def _with_peer(scenario: Callable[[Stage, Server], str], apache: Server) -> Callable[[Stage], str]:
+    return lambda stage: scenario(stage, apache)
+
+
+def _other_jobs(session: Session) -> Iterator[Job]:
+    for scenario, usual in _OF_ONE_KIND:
+        name = _name(scenario)
+        if not session.wants(name):
+            continue
+        if reason := _obstacle(session.server, name):
+            yield not_applicable(name, reason)
+        elif isinstance(session.server, Sprocket):
+            yield _job(session, name, usual if usual in session.clients else session.clients[0], scenario)
+        else:
+            # Apache's admin tools need a broker of their own generation.
+            yield _job(session, name, int(session.server.name.removeprefix("apache-")), scenario)
+
+
+def _obstacle(server: Server, name: str) -> str | None:
+    if ("/failover/" in name or "/partitions/" in name) and not isinstance(server, Sprocket):
+        return "the controller is Sprocket's own"
+    return namespaces.obstacle() if "/partitions/" in name else None
+
+
+def _name(scenario: Callable[..., str]) -> str:
+    return f"clusters/{scenario.__module__.rpartition('.')[2]}/{scenario.__name__.replace('_', '-')}"
+
+
+@cache
+def _classpath(generation: int, directory: Path) -> str:
+    return compile_scenarios(generation, directory / f"clusters{generation}-classes", "clusters")
+
+
+def _job(session: Session, name: str, generation: int, scenario: Callable[[Stage], str]) -> Job:
+    classpath = _classpath(generation, session.directory)
+
+    def play(directory: Path) -> Iterator[Outcome]:
+        with Deployment(directory) as deployment:
+            summary = scenario(Stage(deployment, session.server, generation, classpath))
+        yield Outcome(name, Verdict.PASSED, summary)
+
+    return Job(name, [name], play)

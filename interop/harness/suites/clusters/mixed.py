@@ -1,0 +1,111 @@
+"""Pairs of one Apache broker and one Sprocket broker, and the move from the one kind to the other."""
+
+from ...deployment import CLUSTER, Broker
+from ...servers import Server
+from . import held
+from .checks import await_copy, becomes, expect_equal_logs, soon
+from .held import HeldMessages
+from .stage import SMALL_FILES, Stage
+from .traffic import Traffic
+
+_SETTINGS = {**SMALL_FILES, **held.SETTINGS, "slaveReadEnable": "true"}
+_FILES = 3
+
+
+def sprocket_slave_of_apache(stage: Stage, apache: Server) -> str:
+    """Under Sprocket's name server. In the end the slave is restarted as master."""
+    master, slave = _pair(stage, stage.server, apache, stage.server)
+    with stage.start() as traffic:
+        messages = HeldMessages(traffic, master)
+        _replicate(traffic, master, slave)
+
+        messages.hold()
+        await_copy(master, slave)
+        master.kill()
+        messages.expect_pending()
+        reached = traffic.offsets(slave)
+        slave.stop()
+        slave.settings |= {"brokerRole": "ASYNC_MASTER", "brokerId": 0}
+        slave.start()
+        becomes("the offsets after the promotion", reached, lambda: traffic.offsets(slave))
+        soon("the promoted slave keeps its groups", lambda: "auditors" in slave.groups())
+        becomes("the deleted topic after the promotion", False, lambda: "doomed" in slave.topics())
+        traffic.start()
+        traffic.await_acknowledgements(slave)
+        messages.await_delivery(slave)
+        return traffic.settle(slave)
+
+
+def apache_slave_of_sprocket(stage: Stage, apache: Server) -> str:
+    """Under Apache's name server. In the end the slave alone serves a consumer."""
+    master, slave = _pair(stage, apache, stage.server, apache)
+    with stage.start() as traffic:
+        _replicate(traffic, master, slave)
+
+        traffic.order("send")
+        traffic.await_acknowledgements(master)
+        master.kill()
+        traffic.order("join")
+        return traffic.settle(slave)
+
+
+def move_slave_first(stage: Stage, apache: Server) -> str:
+    """Under Apache's name server."""
+    master, slave = _pair(stage, apache, apache, apache)
+    return _move(stage, master, slave, order=(slave, master))
+
+
+def move_master_first(stage: Stage, apache: Server) -> str:
+    """Under Sprocket's name server."""
+    master, slave = _pair(stage, stage.server, apache, apache)
+    return _move(stage, master, slave, order=(master, slave))
+
+
+def _pair(stage: Stage, name_server: Server, master: Server, slave: Server) -> tuple[Broker, Broker]:
+    stage.deployment.add_name_server(name_server)
+    return stage.add(master, "broker-a", "SYNC_MASTER", _SETTINGS), stage.add(slave, "broker-a", "SLAVE", _SETTINGS)
+
+
+def _replicate(traffic: Traffic, master: Broker, slave: Broker) -> None:
+    """Leaves the pair idle, with everything consumed and copied."""
+    traffic.create_topic("doomed")
+    traffic.mqadmin(f"updateSubGroup -c {CLUSTER} -g auditors")
+    traffic.start()
+    traffic.await_acknowledgements(master, 400)
+    slave.kill()
+    traffic.expect_no_acknowledgement(master)
+    slave.start()
+    traffic.await_acknowledgements(master, 400)
+    traffic.settle(master)
+    traffic.await_offsets(master)
+    traffic.order("leave")
+    expect_equal_logs(master, slave, _FILES)
+
+    soon(f"{slave} learns of the topics", lambda: {traffic.topic, "doomed"} <= slave.topics())
+    soon(f"{slave} learns of the groups", lambda: {traffic.group, "auditors"} <= slave.groups())
+    traffic.await_offsets(slave)
+    traffic.await_stored(slave)
+    # mqadmin would tell the slave too.
+    master.delete_topic("doomed")
+    soon(f"{slave} learns of the deletion", lambda: "doomed" not in slave.topics())
+
+
+def _move(stage: Stage, master: Broker, slave: Broker, order: tuple[Broker, Broker]) -> str:
+    """The steps in docs/migration.md. Sprocket starts on each broker's own store and settings."""
+    with stage.start() as traffic:
+        messages = HeldMessages(traffic, master)
+        traffic.start()
+        traffic.await_acknowledgements(master, 400)
+        for broker in order:
+            if broker is master:
+                messages.hold()
+            broker.stop()
+            broker.server = stage.server
+            broker.start()
+            traffic.await_acknowledgements(master, 300)
+        messages.await_delivery(master)
+        summary = traffic.settle(master, slave)
+        traffic.await_offsets(master)
+        traffic.await_offsets(slave)
+        expect_equal_logs(master, slave, _FILES)
+        return summary
