@@ -15,6 +15,7 @@ from harness.process import HarnessError
 from . import load, tables
 from .contenders import FLOOR, Broker, Conditions, Contender, Floor, JvmBroker
 from .load import ROWS, Row, Sample
+from .pairs import JvmPair, Pair
 
 _SERVERS = (*servers.SERVER_NAMES, FLOOR)
 
@@ -32,7 +33,11 @@ def main() -> int:
     with ExitStack() as cleanup:
         directory = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=options.directory))).resolve()
         conditions = Conditions(directory, server_core, options.seconds, options.jit_seconds)
-        contenders = [cleanup.enter_context(closing(_contender(name, conditions))) for name in options.servers]
+        contenders = [
+            cleanup.enter_context(closing(contender))
+            for name in options.servers
+            for contender in _contenders(name, conditions)
+        ]
         if not network.isolate() and any(isinstance(contender, JvmBroker) for contender in contenders):
             print("warning: without a network namespace, Apache listens on every interface", file=sys.stderr)
         os.sched_setaffinity(0, {load_core})
@@ -66,11 +71,13 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _contender(name: str, conditions: Conditions) -> Contender:
+def _contenders(name: str, conditions: Conditions) -> list[Contender]:
     if name == FLOOR:
-        return Floor(name, conditions)
+        return [Floor(name, conditions)]
     server = servers.obtain(name, _APACHE_BROKER_JVM)
-    return JvmBroker(server, conditions) if isinstance(server, servers.Apache) else Broker(server, conditions)
+    if isinstance(server, servers.Apache):
+        return [JvmBroker(server, conditions), JvmPair(server, conditions)]
+    return [Broker(server, conditions), Pair(server, conditions)]
 
 
 def _take_turns(row: Row, contenders: Sequence[Contender], rounds: int) -> dict[str, list[Sample]]:

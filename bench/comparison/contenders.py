@@ -49,6 +49,7 @@ class Contender:
         self.starts: list[Start] = []
         self._conditions = conditions
         self._running = ExitStack()
+        self._warm_for: list[Row] = []
 
     def measure(self, row: Row) -> Sample | None:
         """None if this contender has no such load."""
@@ -61,15 +62,24 @@ class Contender:
     def _new_directory(self) -> Path:
         return Path(self._running.enter_context(tempfile.TemporaryDirectory(dir=self._conditions.directory)))
 
-    def _apply(self, row: Row, port: int, process: Process) -> Sample:
+    def _apply(self, row: Row, port: int, *processes: Process) -> Sample:
         # Or this server would pay for writing out the pages that the last one left.
         os.sync()
-        return load.apply(row, port, process.pid, _SETTLE_SECONDS, self._conditions.seconds)
+        return load.apply(row, port, [process.pid for process in processes], _SETTLE_SECONDS, self._conditions.seconds)
+
+    def _warm_up(self, row: Row, port: int, *jvms: Process) -> None:
+        """Lends a JVM the load's core too: on one core its workers starve the compiler threads."""
+        conditions, pids = self._conditions, [jvm.pid for jvm in jvms]
+        seconds = conditions.jit_seconds // 4 if self._warm_for else conditions.jit_seconds
+        _pin(pids, {conditions.server_core, *os.sched_getaffinity(0)})
+        load.apply(row, port, pids, warm_seconds=0, seconds=seconds)
+        _pin(pids, {conditions.server_core})
+        self._warm_for.append(row)
 
 
 class Floor(Contender):
     def measure(self, row: Row) -> Sample | None:
-        if row.pulls:
+        if row.pulls or row.replicated:
             return None
         with self._running:
             directory, port = self._new_directory(), free_port()
@@ -87,7 +97,9 @@ class Broker(Contender):
         super().__init__(server.name, conditions)
         self._server = server
 
-    def measure(self, row: Row) -> Sample:
+    def measure(self, row: Row) -> Sample | None:
+        if row.replicated:
+            return None
         with self._running:
             cluster = self._start(row)
             return self._apply(row, cluster.broker_port, cluster.broker.process)
@@ -110,32 +122,24 @@ class JvmBroker(Broker):
     def __init__(self, server: Server, conditions: Conditions) -> None:
         super().__init__(server, conditions)
         self._cluster: Cluster | None = None
-        self._warm_for: list[Row] = []
 
-    def measure(self, row: Row) -> Sample:
+    def measure(self, row: Row) -> Sample | None:
+        if row.replicated:
+            return None
         if self._cluster is None or self._warm_for[0].flush != row.flush:
             self.close()
             self._cluster, self._warm_for = self._start(row), []
         cluster = self._cluster
         _signal(cluster, signal.SIGCONT)
         if row not in self._warm_for:
-            self._warm_up(cluster, row)
+            self._warm_up(row, cluster.broker_port, cluster.broker.process)
         sample = self._apply(row, cluster.broker_port, cluster.broker.process)
         _signal(cluster, signal.SIGSTOP)
         return sample
 
-    def _warm_up(self, cluster: Cluster, row: Row) -> None:
-        """Lends the JVM the load's core too: on one core its workers starve the compiler threads."""
-        conditions, pid = self._conditions, cluster.broker.process.pid
-        seconds = conditions.jit_seconds // 4 if self._warm_for else conditions.jit_seconds
-        _pin(pid, {conditions.server_core, *os.sched_getaffinity(0)})
-        load.apply(row, cluster.broker_port, pid, warm_seconds=0, seconds=seconds)
-        _pin(pid, {conditions.server_core})
-        self._warm_for.append(row)
 
-
-def _pin(pid: int, cores: set[int]) -> None:
-    for thread in Path(f"/proc/{pid}/task").iterdir():
+def _pin(pids: list[int], cores: set[int]) -> None:
+    for thread in [thread for pid in pids for thread in Path(f"/proc/{pid}/task").iterdir()]:
         with suppress(ProcessLookupError):
             os.sched_setaffinity(int(thread.name), cores)
 

@@ -17,14 +17,14 @@ def of_load(row: Row, samples: Mapping[str, Sequence[Sample]]) -> str:
             f"{rates[name]:,.0f}",
             f"{min(s.per_second for s in own):,.0f} to {max(s.per_second for s in own):,.0f}",
             f"{median(s.cpu_micros for s in own):.2f}",
-            f"{median(s.p99_micros for s in own) / 1000:.2f}",
+            _milliseconds([s.p99_micros for s in own if s.p99_micros is not None]),
             f"{sum(s.errors for s in own):,}",
             _ratio(rates[name], faster_apache),
             _ratio(rates[name], rates.get(FLOOR)),
         ]
         for name, own in samples.items()
     ]
-    return _table(row.title, [header, *lines])
+    return table(row.title, [header, *lines])
 
 
 def of_starts(starts: Mapping[str, Sequence[Start]]) -> str:
@@ -38,14 +38,18 @@ def of_starts(starts: Mapping[str, Sequence[Start]]) -> str:
         for name, own in starts.items()
     ]
     header = ["Server", "Seconds until ready", "Idle RssAnon MB", "Starts"]
-    return _table("Name server and broker together, on a new store", [header, *lines])
+    return table("Name server and broker together, on a new store", [header, *lines])
+
+
+def _milliseconds(micros: Sequence[float]) -> str:
+    return f"{median(micros) / 1000:.2f}" if micros else "-"
 
 
 def _ratio(rate: float, reference: float | None) -> str:
     return f"{rate / reference:.2f}" if reference else "-"
 
 
-def _table(title: str, lines: Sequence[Sequence[str]]) -> str:
+def table(title: str, lines: Sequence[Sequence[str]]) -> str:
     first, *others = (max(map(len, column)) for column in zip(*lines, strict=True))
     padded = [[name.ljust(first), *map(str.rjust, figures, others)] for name, *figures in lines]
     padded.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in others)])
