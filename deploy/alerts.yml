@@ -10,9 +10,18 @@ groups:
         annotations: { summary: "{{ $labels.instance }} is down or not ready; its /readyz says why" }
 
       - alert: SendsRefused
-        expr: sprocket_store_writable == 0
+        expr: sprocket_store_writable == 0 or sprocket_master_blocked == 1
+        for: 30s
         labels: { severity: page }
-        annotations: { summary: "The disk of {{ $labels.instance }} is full or has failed" }
+        annotations: { summary: "{{ $labels.instance }} takes no sends; its console says why" }
+
+      - alert: ReplicaLost
+        expr: >
+          sprocket_replica_in_sync == 0
+          or sprocket_replica_links == 0 and on (instance) sprocket_role{role="slave"}
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "A slave of {{ $labels.node_id }} is far behind, or cut off from its master" }
 
       - alert: DiskFilling
         expr: rocketmq_storage_size_bytes / sprocket_storage_capacity_bytes > 0.85

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import time
 import urllib.error
@@ -38,7 +39,11 @@ class Server:
 
     def stop(self) -> None:
         self._process.terminate()
+        self.signal(signal.SIGCONT)
         self._process.wait()
+
+    def signal(self, number: int) -> None:
+        self._process.send_signal(number)
 
     def client(self) -> Client:
         return Client(int(self.addresses["broker"].rpartition(":")[2]))

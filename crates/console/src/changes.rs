@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use sprocket_broker::inspect::Inspector;
+use sprocket_broker::inspect::{Inspector, Role};
 use sprocket_protocol::properties::{PropertiesBuf, UNIQUE_KEY};
 use sprocket_protocol::requests::{ResetOffsets, SendBack, SendMessage, SendReceipt, UpdateConsumerOffset};
 use sprocket_protocol::{LogOffset, Millis, QueueOffset, Request, Status, names};
@@ -13,6 +13,7 @@ use crate::clock;
 use crate::problem::Problem;
 
 const PATIENCE: Duration = Duration::from_secs(20);
+const NOT_MASTER: &str = "Nothing was changed, because this broker is not a master. Use its master's console.";
 
 pub(crate) struct Changes {
     link: Link,
@@ -20,6 +21,9 @@ pub(crate) struct Changes {
 
 impl Changes {
     pub(crate) fn new(broker: &Inspector) -> Result<Self, Problem> {
+        if !matches!(broker.replication().role, Role::Master { .. }) {
+            return Err(Problem::refused(broker.why_no_sends().unwrap_or_else(|| NOT_MASTER.into())));
+        }
         let address = reachable(broker.about().listening);
         Ok(Self { link: Link::new(address.to_string(), Arc::new(())) })
     }

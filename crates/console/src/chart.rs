@@ -12,6 +12,9 @@ const HEIGHT: f64 = 200.0;
 const SHORTEST_SPAN: Millis = 30_000;
 const GRID_STEPS: u32 = 4;
 
+/// A label, the class that colours it, and values by time.
+type Series<'a> = (&'static str, &'static str, &'a [(Millis, f64)]);
+
 #[derive(Template)]
 #[template(path = "chart.html")]
 pub(crate) struct Chart {
@@ -44,12 +47,7 @@ impl Chart {
         ]
     }
 
-    fn new(
-        id: &'static str,
-        title: &'static str,
-        series: &[(&'static str, &'static str, &[(Millis, f64)])],
-        now: Millis,
-    ) -> Self {
+    fn new(id: &'static str, title: &'static str, series: &[Series<'_>], now: Millis) -> Self {
         let all = || series.iter().flat_map(|(.., points)| *points);
         let until = all().map(|(at, _)| *at).max().unwrap_or(now);
         let from = all().map(|(at, _)| *at).fold(until - SHORTEST_SPAN, Millis::min);

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use askama::filters::HtmlSafe;
-use sprocket_broker::inspect::Connection;
+use sprocket_broker::inspect::{Connection, Role};
 use sprocket_protocol::Millis;
 
 use crate::clock;
@@ -117,6 +117,15 @@ impl Text for str {
             }
         }
         text
+    }
+}
+
+pub(crate) fn role_name(role: Role) -> &'static str {
+    match role {
+        Role::Master { .. } => "master",
+        Role::Slave { .. } => "slave",
+        Role::Held => "held",
+        Role::Undecided => "undecided",
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use sprocket_protocol::{Millis, Name, names};
+use sprocket_store::Store;
 use sprocket_store::disk::Space;
 
 use super::{Backlog, Event, Inspector, Latencies, MessageKind, Sizes};
@@ -97,7 +98,7 @@ impl Inspector {
             log_bytes: marks.written - marks.start,
             unsynced_bytes: marks.written - marks.synced,
             space: store.space().ok(),
-            oldest_stored_at: store.first_stored_at(marks.start).ok().flatten(),
+            oldest_stored_at: self.reading(|store| store.first_stored_at(marks.start)).ok().flatten(),
             refusal: store.check_writable().err().map(|error| error.to_string()),
         }
     }
@@ -111,7 +112,12 @@ impl Inspector {
         let waiting = levels.map(|(level, bounds)| {
             bounds.end - cursors.get(&level).map_or(bounds.start, |next| bounds.start.max(*next))
         });
-        Pending { delays: waiting.sum(), transactions, counted_at: clock::now(), timers: store.count_timers().ok() }
+        Pending {
+            delays: waiting.sum(),
+            transactions,
+            counted_at: clock::now(),
+            timers: self.reading(Store::count_timers).ok(),
+        }
     }
 
     pub fn pulse(&self, subject: &Subject) -> Pulse {

@@ -5,7 +5,7 @@
 use std::ops::RangeInclusive;
 
 use sprocket_protocol::{LogOffset, Millis, QueueOffset, Refusal};
-use sprocket_store::{KeyQuery, StoredRecord};
+use sprocket_store::{Entry, KeyQuery, Store, StoredRecord};
 
 use super::Inspector;
 use crate::refusals::OrRefuse;
@@ -34,7 +34,7 @@ pub struct Found {
 
 impl Inspector {
     pub fn message(&self, place: LogOffset) -> Result<Option<StoredRecord>, Refusal> {
-        self.broker.store.message_at(place).or_refuse()
+        self.reading(|store| store.message_at(place)).or_refuse()
     }
 
     /// The newest messages that have this among their keys, or as their unique id.
@@ -51,20 +51,9 @@ impl Inspector {
 
     /// The newest messages over all of a topic's queues, or of one.
     pub fn browse(&self, topic: &str, only_queue: Option<u32>, window: &Window) -> Result<Found, Refusal> {
-        let (store, mut places) = (&self.broker.store, Vec::new());
-        let (from, until) = window.stored_within.clone().into_inner();
-        let queues = store.topic_bounds(topic).into_iter();
-        for (queue, bounds) in queues.filter(|(queue, _)| only_queue.is_none_or(|only| only == *queue)) {
-            let start = if from > 0 { store.offset_at(topic, queue, from).or_refuse()? } else { bounds.start };
-            let mut end = match until.checked_add(1) {
-                Some(after) => store.offset_at(topic, queue, after).or_refuse()?,
-                None => bounds.visible,
-            };
-            if let Some(before) = window.before {
-                end = self.first_at_or_after(topic, queue, (start, end), before)?;
-            }
-            let count = (end - start).min(window.most as u64 + 1);
-            let entries = store.entries(topic, queue, QueueOffset(end.0 - count), count).or_refuse()?;
+        let (queues, mut places) = (self.broker.store.topic_bounds(topic).into_iter(), Vec::new());
+        for (queue, _) in queues.filter(|(queue, _)| only_queue.is_none_or(|only| only == *queue)) {
+            let entries = self.reading(|store| newest_entries(store, topic, queue, window)).or_refuse()?;
             places.extend(entries.iter().filter(|entry| !entry.is_filler()).map(|entry| entry.offset));
         }
         Ok(Found::newest(places, window))
@@ -78,23 +67,23 @@ impl Inspector {
         max_messages: usize,
     ) -> Result<Vec<StoredRecord>, Refusal> {
         let query = KeyQuery { topic, key, unique_key_only: false, stored_within, max_messages, max_bytes: MOST_BYTES };
-        Ok(self.broker.store.find_by_key(&query).or_refuse()?.records)
+        Ok(self.reading(|store| store.find_by_key(&query)).or_refuse()?.records)
     }
+}
 
-    fn first_at_or_after(
-        &self,
-        topic: &str,
-        queue: u32,
-        (mut low, mut high): (QueueOffset, QueueOffset),
-        place: LogOffset,
-    ) -> Result<QueueOffset, Refusal> {
-        while low < high {
-            let middle = QueueOffset(low.0.midpoint(high.0));
-            let entry = self.broker.store.entries(topic, queue, middle, 1).or_refuse()?.pop();
-            if entry.is_none_or(|entry| entry.offset < place) { low = middle + 1 } else { high = middle }
-        }
-        Ok(high)
+/// One more than the window holds, to tell whether there are older ones.
+fn newest_entries(store: &Store, topic: &str, queue: u32, window: &Window) -> sprocket_store::Result<Vec<Entry>> {
+    let (bounds, (from, until)) = (store.bounds(topic, queue), window.stored_within.clone().into_inner());
+    let start = if from > 0 { store.offset_at(topic, queue, from)? } else { bounds.start };
+    let mut end = until.checked_add(1).map_or(Ok(bounds.visible), |after| store.offset_at(topic, queue, after))?;
+    let mut low = start;
+    while let Some(before) = window.before.filter(|_| low < end) {
+        let middle = QueueOffset(low.0.midpoint(end.0));
+        let entry = store.entries(topic, queue, middle, 1)?.pop();
+        if entry.is_none_or(|entry| entry.offset < before) { low = middle + 1 } else { end = middle }
     }
+    let count = (end - start).min(window.most as u64 + 1);
+    store.entries(topic, queue, QueueOffset(end.0 - count), count)
 }
 
 impl Found {

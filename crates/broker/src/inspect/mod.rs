@@ -19,7 +19,7 @@ use std::time::Duration;
 use sprocket_protocol::{Millis, Name};
 use sprocket_replication::Unwilling;
 use sprocket_settings::BrokerSettings;
-use sprocket_store::Error;
+use sprocket_store::{Error, Store};
 
 pub use backlogs::{Backlog, QueueBacklog};
 pub(crate) use backlogs::{groups_with_offsets, offsets_of};
@@ -90,6 +90,12 @@ impl Inspector {
         self.broker.replica.status()
     }
 
+    /// Why a master takes no sends, if its replicas or the controller are the reason.
+    pub fn why_no_sends(&self) -> Option<String> {
+        let unwilling = self.broker.replica.admit().err();
+        unwilling.filter(|cause| *cause != Unwilling::NotMaster).map(|cause| cause.to_string())
+    }
+
     /// What is wrong that only a restart can mend. This never waits.
     pub fn fault(&self) -> Option<String> {
         let stall = self.broker.meters.since_last_tick();
@@ -113,5 +119,12 @@ impl Inspector {
             all if all.iter().any(|name_server| name_server.knows_broker) => None,
             _ => Some("the broker is not registered with any name server; check namesrvAddr, and see the log".into()),
         })
+    }
+
+    /// For whatever reaches the store's files. Replication waits for it before it cuts the log back, so it must be
+    /// short, and must not call this again.
+    fn reading<T>(&self, read: impl FnOnce(&Store) -> T) -> T {
+        let _share = self.broker.turns.share();
+        read(&self.broker.store)
     }
 }

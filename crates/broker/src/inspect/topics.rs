@@ -61,7 +61,7 @@ impl Inspector {
 
     /// When the message at this place was stored. May wait for the disk.
     pub fn stored_at(&self, topic: &str, queue: u32, offset: QueueOffset) -> Option<Millis> {
-        stored_at(&self.broker.store, topic, queue, offset)
+        self.reading(|store| stored_at(store, topic, queue, offset))
     }
 
     fn summarise_topic(&self, name: &str, system: &[TopicConfig]) -> Option<TopicSummary> {

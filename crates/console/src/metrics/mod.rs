@@ -75,6 +75,7 @@ fn render(site: &Site, broker: &Inspector) -> String {
     out.gauge("rocketmq_topic_number", "Topics, the broker's own included.").put(&[], topics.len());
     out.gauge("rocketmq_consumer_group_number", "Consumer groups, the broker's own included.").put(&[], groups.len());
     node::standing(&mut out, broker, &counts);
+    node::replication(&mut out, broker);
     node::storage(&mut out, &broker.storage());
     node::pending(&mut out, &site.pending(broker), &counts);
     traffic::flows(&mut out, &counts, &system);

@@ -1,9 +1,12 @@
 //! The broker as a whole, and its store.
 
-use sprocket_broker::inspect::{Counts, Inspector, Pending, Storage};
+use std::collections::BTreeMap;
+
+use sprocket_broker::inspect::{Counts, Inspector, Pending, Replication, Role, SlaveStatus, Storage};
 
 use super::text::{Exposition, Labels};
 use crate::clock;
+use crate::show::role_name;
 
 const ON_DISK: Labels<'_> = &[("storage_type", "local"), ("storage_medium", "disk")];
 const MICROSECONDS: f64 = 1e6;
@@ -27,6 +30,26 @@ pub(super) fn standing(out: &mut Exposition, broker: &Inspector, counts: &Counts
         &counts.sync_latencies,
         MICROSECONDS,
     );
+}
+
+pub(super) fn replication(out: &mut Exposition, broker: &Inspector) {
+    let Replication { role, master, slaves, .. } = broker.replication();
+    out.gauge("sprocket_role", "The broker's role in its group of replicas.").put(&[("role", role_name(role))], 1);
+    let mut family = out.gauge("sprocket_master_epoch", "The epoch in which this master was elected.");
+    if let Role::Master { epoch: epoch @ 1.. } = role {
+        family.put(&[], epoch);
+    }
+    out.gauge("sprocket_master_blocked", "Whether this master takes no sends for want of slaves or the controller.")
+        .put(&[], u8::from(broker.why_no_sends().is_some()));
+    out.gauge("sprocket_replica_links", "The slaves that a master has, or whether a slave has its master.")
+        .put(&[], slaves.len() + usize::from(master.is_some()));
+    // A slave that has connected again may be there twice for a while. The later connection counts.
+    let name = |slave: &SlaveStatus| slave.id.map_or_else(|| slave.link.address.clone(), |id| id.to_string());
+    let slaves: BTreeMap<_, _> = slaves.iter().map(|slave| (name(slave), slave)).collect();
+    let mut family = out.gauge("sprocket_replica_lag_bytes", "How much of the log a connected slave lacks.");
+    slaves.iter().for_each(|(name, slave)| family.put(&[("replica", name)], slave.lag));
+    let mut family = out.gauge("sprocket_replica_in_sync", "Whether a connected slave is in sync.");
+    slaves.iter().for_each(|(name, slave)| family.put(&[("replica", name)], u8::from(slave.is_in_sync)));
 }
 
 pub(super) fn storage(out: &mut Exposition, storage: &Storage) {

@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use askama::Template;
 use futures_util::future::join_all;
-use sprocket_broker::inspect::About;
+use sprocket_broker::inspect::{About, Link, Replication, Role};
 use sprocket_client::admin::{Admin, Broker, Cluster, Status};
+use sprocket_protocol::Millis;
 use tokio::time::timeout;
 
 use super::{Outcome, Section, Visit};
-use crate::show::{Figure, Size, Text};
+use crate::show::{Figure, Size, Text, span};
 
 /// One server that is down must not hold the page up for long.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -18,6 +19,7 @@ const PATIENCE: Duration = Duration::from_secs(2);
 #[template(path = "cluster.html")]
 struct Page {
     about: About,
+    replication: Replication,
     name_servers: Vec<NameServerRow>,
     brokers: Vec<BrokerRow>,
 }
@@ -60,7 +62,8 @@ pub(crate) async fn show(Visit { broker, .. }: Visit) -> Outcome {
         knows_us: name_server.knows_broker,
         brokers: view.as_ref().map(|view| view.brokers().count()).map_err(Clone::clone),
     });
-    Section::CLUSTER.page("Cluster", &Page { about: broker.about(), name_servers: name_servers.collect(), brokers })
+    let (about, replication) = (broker.about(), broker.replication());
+    Section::CLUSTER.page("Cluster", &Page { about, replication, name_servers: name_servers.collect(), brokers })
 }
 
 async fn look(name_server: &str) -> Result<Cluster, String> {
@@ -71,6 +74,16 @@ async fn look(name_server: &str) -> Result<Cluster, String> {
 async fn patiently<T>(answer: impl Future<Output = Result<T, impl ToString>>) -> Result<T, String> {
     let answer = timeout(PATIENCE, answer).await.map_err(|_| format!("no answer within {} s", PATIENCE.as_secs()))?;
     answer.map_err(|error| error.to_string())
+}
+
+impl Page {
+    fn is_slave(&self) -> bool {
+        matches!(self.replication.role, Role::Slave { .. })
+    }
+}
+
+fn silence(link: &Link) -> String {
+    span(link.heard_at.elapsed().as_millis() as Millis)
 }
 
 impl BrokerRow {

@@ -22,7 +22,7 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sprocket_broker::inspect::{About, Inspector, Subject};
+use sprocket_broker::inspect::{About, Inspector, Role, Subject};
 
 use crate::chart::Chart;
 use crate::clock;
@@ -87,6 +87,7 @@ struct Layout {
     /// `None` for a visitor who is refused, and while there is no broker.
     broker: Option<About>,
     is_ready: bool,
+    is_slave: bool,
 }
 
 impl Visit {
@@ -159,7 +160,8 @@ pub(crate) fn respond(outcome: Outcome, broker: Option<&Inspector>) -> Response 
     match reply {
         Reply::Page { status, section, title, html } => {
             let is_ready = broker.is_some_and(|broker| broker.why_not_ready().is_none());
-            let layout = Layout { section, title, html, broker: broker.map(Inspector::about), is_ready };
+            let is_slave = broker.is_some_and(|broker| matches!(broker.replication().role, Role::Slave { .. }));
+            let layout = Layout { section, title, html, broker: broker.map(Inspector::about), is_ready, is_slave };
             (status, Html(layout.to_string())).into_response()
         }
         Reply::SeeOther(address) => Redirect::to(&address).into_response(),

@@ -44,7 +44,8 @@ pub(crate) fn show(visit @ Visit { broker, site, .. }: &Visit) -> Outcome {
     });
     groups.sort_by_key(|row| Reverse(row.reading.lag));
 
-    let mut faults: Vec<_> = broker.why_not_ready().into_iter().chain(storage.refusal.clone()).collect();
+    let mut faults: Vec<_> =
+        [storage.refusal.clone(), broker.why_not_ready(), broker.why_no_sends()].into_iter().flatten().collect();
     faults.dedup();
     let conflicts =
         groups.iter().filter_map(|row| Some((row.group.name.clone(), rows::conflicts(&row.group).into_iter().next()?)));
