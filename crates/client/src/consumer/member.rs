@@ -41,8 +41,19 @@ pub(super) struct Member {
     /// Whatever is in any other queue arrived after we started.
     queues_at_start: BTreeSet<Queue>,
     next_rebalance: Instant,
-    /// What went wrong in the last rebalance or since, so that each thing is logged once.
-    troubles: BTreeSet<String>,
+    rebalance_troubles: Troubles,
+    commit_troubles: Troubles,
+}
+
+/// What went wrong the last time, so that a thing is logged once for as long as it lasts.
+#[derive(Default)]
+struct Troubles(BTreeSet<String>);
+
+impl Troubles {
+    fn report(&mut self, errors: &[Error]) {
+        let earlier = std::mem::replace(&mut self.0, errors.iter().map(Error::to_string).collect());
+        self.0.difference(&earlier).for_each(|trouble| tracing::warn!("{trouble}"));
+    }
 }
 
 impl Member {
@@ -60,7 +71,8 @@ impl Member {
             feeds,
             pullers: JoinSet::new(),
             next_rebalance: Instant::now(),
-            troubles: BTreeSet::new(),
+            rebalance_troubles: Troubles::default(),
+            commit_troubles: Troubles::default(),
         })
     }
 
@@ -98,8 +110,7 @@ impl Member {
                 }
             };
             // Stopping does not cut this short: Apache could then apply it after the last commit.
-            let errors = self.offsets.commit(&self.feeds.all()).await;
-            self.report(errors);
+            self.commit_troubles.report(&self.offsets.commit(&self.feeds.all()).await);
         }
     }
 
@@ -121,8 +132,7 @@ impl Member {
             && share.topics.len() == self.context.settings.selectors.len()
             && share.queues.iter().all(|queue| self.feeds.get(queue).is_some_and(|feed| !feed.is_closed()));
         self.next_rebalance = Instant::now() + if is_settled { REBALANCE_INTERVAL } else { UNSETTLED_INTERVAL };
-        self.troubles.retain(|trouble| errors.iter().any(|error| error.to_string() == *trouble));
-        self.report(errors);
+        self.rebalance_troubles.report(&errors);
     }
 
     async fn give_up_all_but(&mut self, share: &Share, errors: &mut Vec<Error>) {
@@ -188,13 +198,5 @@ impl Member {
         };
         let place = self.offsets.resume(queue, replicas, start).await?;
         Ok(Feed::new(self.context.clone(), queue.clone(), replicas.clone(), place))
-    }
-
-    fn report(&mut self, errors: Vec<Error>) {
-        for error in errors {
-            if self.troubles.insert(error.to_string()) {
-                tracing::warn!("{error}");
-            }
-        }
     }
 }

@@ -40,7 +40,8 @@ impl fmt::Debug for CheckBack {
 
 /// A stored message that consumers do not see yet.
 ///
-/// If this is dropped, or the decision does not get through, the broker [checks back](super::ProducerBuilder::check_back).
+/// If this is dropped, or the decision does not get through, the broker
+/// [checks back](super::ProducerBuilder::check_back).
 #[derive(Debug)]
 #[must_use = "until it is committed or rolled back, the message waits for the broker to check back"]
 pub struct Transaction {

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use sprocket_broker::{Advertise, Broker, Options};
+use sprocket_broker::Options;
 use sprocket_namesrv::NameServer;
 use sprocket_settings::{BrokerSettings, NamesrvSettings, Settings};
 use tempfile::TempDir;
@@ -48,13 +48,5 @@ impl Site {
             settings.load_text(text).unwrap();
         }
         Options::new(settings)
-    }
-
-    /// A broker that has two queues of `topic`, and tells clients to reach it through `port`.
-    pub(crate) async fn broker(&self, store: &str, name_servers: &str, more: &str, topic: &str, port: u16) -> Broker {
-        let mut options = self.options(store, name_servers, more);
-        options.topics = vec![(topic.to_owned(), 2)];
-        options.advertise = Advertise::At { host: "127.0.0.1".to_owned(), port: Some(port) };
-        Broker::start(options).await.unwrap()
     }
 }

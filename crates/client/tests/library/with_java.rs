@@ -1,4 +1,6 @@
-//! This client and Apache's, side by side. `SPROCKET_TEST_JAVA` is the command that starts `Partner.java`, a word a line.
+//! This client and Apache's, side by side.
+//!
+//! `SPROCKET_TEST_JAVA` is the command that starts `Partner.java`, a word a line.
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};

@@ -1,8 +1,9 @@
 mod consumers;
 mod gate;
 mod producers;
+mod slaves;
 
-use sprocket_broker::Broker;
+use sprocket_broker::{Advertise, Broker};
 use sprocket_client::{Message, Producer};
 use sprocket_namesrv::NameServer;
 
@@ -30,10 +31,15 @@ impl Cluster {
         Self { address: name_server.address().to_string(), name_server, site }
     }
 
-    /// `settings` are lines of a `broker.conf`.
+    /// `settings` are lines of a `broker.conf`. A master gets two queues of the topic.
     async fn broker(&self, store: &str, settings: &str) -> Gated {
         let gate = Gate::new().await;
-        let broker = self.site.broker(store, &self.address, settings, TOPIC, gate.address.port()).await;
+        let mut options = self.site.options(store, &self.address, settings);
+        options.advertise = Advertise::At { host: "127.0.0.1".to_owned(), port: Some(gate.address.port()) };
+        if options.settings.broker_id == 0 {
+            options.topics = vec![(TOPIC.to_owned(), 2)];
+        }
+        let broker = Broker::start(options).await.unwrap();
         gate.lead_to(broker.address());
         Gated { gate, broker }
     }

@@ -1,0 +1,79 @@
+use sprocket_client::{Consumer, Message, Producer};
+use sprocket_protocol::bodies::GroupConfig;
+use sprocket_protocol::requests::PutGroup;
+
+use super::gate::Passage;
+use super::{Cluster, Gated, TOPIC, send};
+use crate::fixture::{ask, committed, consumer, link, numbers, producer, until};
+
+const MASTER: &str = "brokerName=a\nbrokerRole=SYNC_MASTER\nslaveTimeout=60000\nslaveReadEnable=true";
+const SLAVE: &str = "brokerName=a\nbrokerRole=SLAVE\nbrokerId=1\nslaveReadEnable=true";
+
+/// A master, and a slave that has whatever a send has been answered for.
+async fn pair(cluster: &Cluster) -> (Gated, Gated, Producer) {
+    let (master, slave) = (cluster.broker("master", MASTER).await, cluster.broker("slave", SLAVE).await);
+    let producer = producer(&cluster.address).build().unwrap();
+    until("the slave to follow", async || producer.send(&Message::new("probes", "x")).await.is_ok()).await;
+    (master, slave, producer)
+}
+
+/// It pulls one message at a time, so has next to nothing in hand when something happens.
+async fn member(cluster: &Cluster) -> Consumer {
+    consumer(&cluster.address, "g").subscribe(TOPIC).prefetch(1).start().await.unwrap()
+}
+
+async fn committed_at(server: &Gated) -> u64 {
+    committed(&link(&server.broker.address().to_string()), "g", TOPIC).await
+}
+
+#[tokio::test]
+async fn a_consumer_goes_on_at_the_slave_and_returns_to_the_master_with_its_offsets() {
+    let cluster = Cluster::new();
+    let (master, _slave, producer) = pair(&cluster).await;
+    send(&producer, 0..20).await;
+    let mut member = member(&cluster).await;
+    let mut seen = numbers(&mut member, 4).await;
+
+    master.gate.set(Passage::Shut);
+    seen.extend(numbers(&mut member, 16).await);
+    seen.sort_unstable();
+    assert_eq!(seen, Vec::from_iter(0..20));
+
+    master.gate.set(Passage::Open);
+    until("the master to have the offsets", async || committed_at(&master).await == 20).await;
+}
+
+#[tokio::test]
+async fn a_group_resumes_at_the_slave_when_the_route_has_no_master() {
+    let cluster = Cluster::new();
+    let (master, slave, producer) = pair(&cluster).await;
+    send(&producer, 0..20).await;
+    let mut first = member(&cluster).await;
+    let mut seen = numbers(&mut first, 6).await;
+    first.stop().await.unwrap();
+    until("the slave to have the offsets", async || committed_at(&slave).await == 6).await;
+
+    master.broker.stop().await.unwrap();
+    let mut second = member(&cluster).await;
+    seen.extend(numbers(&mut second, 14).await);
+    second.stop().await.unwrap();
+    seen.sort_unstable();
+    assert_eq!((seen, committed_at(&slave).await), (Vec::from_iter(0..20), 20));
+}
+
+#[tokio::test]
+async fn a_consumer_pulls_from_the_replica_that_the_broker_suggests() {
+    let cluster = Cluster::new();
+    let (master, slave, producer) = pair(&cluster).await;
+    send(&producer, 0..200).await;
+    let mut member = member(&cluster).await;
+    numbers(&mut member, 100).await;
+    assert!(slave.gate.requests() < 50, "the slave has had {} requests", slave.gate.requests());
+
+    let config = GroupConfig { broker_id: 1, ..GroupConfig::new("g") };
+    assert_eq!(ask(&link(&master.broker.address().to_string()), &PutGroup { config }).await.header.code, 0);
+    let before = slave.gate.requests();
+    numbers(&mut member, 100).await;
+    // The two queues' pulls may arrive together.
+    assert!(slave.gate.requests() - before >= 40, "the slave has had {} requests", slave.gate.requests() - before);
+}
