@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::site::{Outcome, Site, cells, column};
 use super::stand_ins::ClosedPort;
+use crate::running::wait_until;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn without_one_broker_the_rest_is_shown_and_the_exit_status_says_so() {
@@ -102,4 +103,25 @@ async fn any_one_name_server_is_enough_and_the_option_overrides_the_variable() {
     site.fails("topic list -n nonsense", "must be HOST:PORT");
     let by_option = Outcome::of(site.command("topic list -n").arg(site.address()).env("NAMESRV_ADDR", &closed.address));
     assert_eq!(by_option.code, 0);
+}
+
+#[tokio::test]
+async fn when_a_master_is_killed_its_slave_shows_its_messages_and_lag() {
+    let mut site = Site::new(&["a"]);
+    site.add_broker("slave", "brokerName=a\nbrokerId=1\nbrokerRole=SLAVE");
+    site.ok("topic create t --queues 1");
+    let id = site.store(0, ("t", 0), "", b"kept").await;
+    site.commit("g", ("t", 0), 0).await;
+    let has_caught_up = async || {
+        let ends = column(&site.json("cluster"), "log_end");
+        ends[0] == ends[1]
+    };
+    wait_until("the slave to catch up", has_caught_up).await;
+    assert_eq!(column(&site.json("config set traceOn=false --yes"), "server"), json!(["a", "a/1"]));
+
+    drop(site.brokers.remove(0));
+    assert_eq!(site.json("group lag g")["messages"], 1);
+    assert_eq!(site.json(&format!("message id {id}"))[0]["groups"], json!({ "g": "waiting" }));
+    site.fails("group reset g t --to last --yes", "broker a has no master");
+    assert_eq!(site.ok("consume t --group h --from first --count 1"), "kept\n");
 }
