@@ -59,7 +59,6 @@ fn other_keys(foreign: &Foreign) -> String {
         let allowed = match refusal.allowed {
             Allowed::False => "`false`".into(),
             Allowed::Word(word) => format!("`{word}`"),
-            Allowed::ZeroOrLess => "0 or less".to_owned(),
         };
         text += &format!("| `{}` | {allowed} | {} |\n", refusal.key, refusal.advice);
     }

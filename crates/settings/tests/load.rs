@@ -170,7 +170,7 @@ fn lines_that_may_surprise_are_warned_of() {
         ("flushDiskTyp=SYNC_FLUSH", "\"flushDiskTyp\" is not a known setting; did you mean flushDiskType?"),
         ("<!-- a -->\nACLENABLE=true", "line 2: \"ACLENABLE\" is not a known setting; did you mean aclEnable?"),
         ("colour\u{1b}=red", "\"colour\\u{1b}\" is not a known setting"),
-        ("slaveReadEnable=true", "slaveReadEnable has no effect. Sprocket does not replicate."),
+        ("enableSlaveActingMaster=true", "has no such option, and no slave acts for a master."),
         ("initAuthenticationUser=pw", "initAuthenticationUser has no effect. Sprocket has no access control."),
         ("brokerRole=SLAVE\nbrokerRole=ASYNC_MASTER", "line 1: brokerRole is overridden by line 2"),
         ("diskMaxUsedSpaceRatio=99", "is outside 10 to 95, so 95 is used"),
@@ -194,7 +194,7 @@ fn the_present_spelling_of_a_key_beats_the_former() {
 #[test]
 fn jvm_tuning_and_what_is_already_so_are_accepted_silently() {
     let text = "sendMessageThreadPoolNums=128\ntransientStorePoolEnable=true\nserverSocketSndBufSize=1\n\
-        brokerIP2=10.0.0.2\nhaListenPort=1\nrocketmqHome=/opt\ntimerPrecisionMs=100\nbrokerId=0\n\
+        totalReplicas=2\nrocketmqHome=/opt\ntimerPrecisionMs=100\nbrokerId=0\n\
         brokerRole=async_master\naclEnable=FALSE\nstoreType=default\nslaveReadEnable=false";
     assert_eq!(quietly(text), BrokerSettings::default());
 }
@@ -207,17 +207,20 @@ fn asking_for_safety_or_a_layout_that_is_not_given_stops_start_up() {
         "authorizationEnabled=true",
         "useTLS=true",
         "enableDLegerCommitLog=true",
-        "enableControllerMode=true",
         "storeType=defaultRocksDB",
         "configManagerVersion=v2",
         "enableLmq=true",
         "enableMultiDispatch=true",
-        "brokerRole=SLAVE ",
-        "brokerRole=SYNC_MASTER",
-        "brokerId=1",
     ] {
         assert!(error(line).contains("is not supported. Sprocket"), "{}", error(line));
     }
+}
+
+#[test]
+fn a_slave_stays_a_slave_whatever_follows_the_word() {
+    let settings = quietly("brokerRole=SLAVE \nbrokerId = 1\nhaSlaveFallbehindMax=5");
+    assert_eq!((settings.broker_role.name(), settings.broker_id, settings.ha_max_gap_not_in_sync), ("SLAVE", 1, 5));
+    assert!(error("brokerRole=MASTER").contains("ASYNC_MASTER, SYNC_MASTER or SLAVE"));
 }
 
 #[test]
@@ -240,7 +243,7 @@ fn set_takes_a_value_literally_and_refuses_what_it_would_not_act_on() {
         ("listenport", "1", "did you mean listenPort?"),
         ("listenPort", "x", "must be a whole number"),
         ("aclEnable", "true", "is not supported"),
-        ("slaveReadEnable", "true", "has no effect"),
+        ("asyncLearner", "true", "has no effect"),
     ] {
         assert!(settings.set(key, value).unwrap_err().to_string().contains(cause), "{key}");
     }

@@ -40,7 +40,7 @@ fn only_listed_settings_change_at_run_time() {
         "rocketmqHome=/tmp",
         "brokerConfigPath=/tmp/b",
         "brokerRole=SLAVE",
-        "slaveReadEnable=true",
+        "asyncLearner=true",
     ] {
         let refusal = BrokerSettings::default().updated(format!("traceOn=false\n{line}").as_bytes());
         assert_eq!(refusal, Err(UpdateError::Protected { key: line.split('=').next().unwrap().into() }));

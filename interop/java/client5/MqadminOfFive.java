@@ -55,11 +55,10 @@ final class MqadminOfFive {
     static void missingFeaturesAreNamed(Fixture f) throws Exception {
         String broker = f.brokerAddress();
         Mqadmin.attempt(f, "setConsumeMode -b %s -t t -g g -m POP", broker).has("CODE: 3", "does not support POP");
-        Mqadmin.attempt(f, "haStatus -b %s", broker).has("CODE: 3", "does not support replication");
         Mqadmin.attempt(f, "listUser -b %s", broker).has("CODE: 3", "does not support access control");
         Map<Integer, String> features = Map.of(
             200_050, "POP", 513, "static topics", 902, "containers", 354, "RocksDB", 2003, "cold-data",
-            1007, "controller", 60, "timer checkpoint");
+            1007, "controller", 906, "act for their master");
         for (var feature : features.entrySet()) {
             var reply = AdminCalls.request(f, feature.getKey());
             Check.that(reply.getCode() == 3 && reply.getRemark().contains(feature.getValue()), "refused: " + reply);

@@ -107,6 +107,9 @@ impl Figures {
         if let Role::Master { epoch: epoch @ 1.. } = status.role {
             self.put("masterEpoch", epoch);
         }
+        if role != BrokerRole::Slave {
+            self.put("inSyncSlaveNums", status.slaves.iter().filter(|slave| slave.is_in_sync).count());
+        }
         if status.role == Role::Held {
             self.put("waitsForSlave", true);
         }

@@ -91,7 +91,7 @@ impl Log {
         self.files.sync_directory(&self.directory).map(|()| self.synced.set(end))
     }
 
-    /// Removes every file, and begins an empty log at `start`.
+    /// Removes every file, and begins an empty log at `start`. That is durable once the directory is synced.
     pub(crate) fn clear(&self, start: LogOffset) -> Result<()> {
         let _alone = self.syncing.lock();
         self.writable.lock().files.clear();
@@ -99,8 +99,7 @@ impl Log {
         self.files_from(LogOffset(0))?.iter().try_for_each(|(_, file)| self.files.remove(&file.path))?;
         [&self.start, &self.synced, &self.written, &self.recovered].into_iter().for_each(|mark| mark.set(start));
         // Its name is all that says where the log starts.
-        self.writable_file(start)?.sync()?;
-        self.files.sync_directory(&self.directory)
+        self.writable_file(start).map(drop)
     }
 
     /// Writes the log from `from` on over itself, and counts it as unsynced.

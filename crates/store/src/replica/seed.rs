@@ -54,6 +54,7 @@ impl Store {
             self.files.save(&self.layout.starting_over, &())?;
             let mut derived = self.derived.lock();
             self.log.clear(start)?;
+            self.files.sync_directory(&self.layout.log)?;
             self.discard_derived(&mut derived)?;
             self.files.save(&self.layout.synced_mark, &start)?;
             (derived.saved_mark, derived.expirable) = (start, None);

@@ -9,6 +9,7 @@ mod faults;
 mod model;
 mod procedures;
 mod random;
+mod replicas;
 mod schedule;
 mod steps;
 mod syncs;

@@ -1,4 +1,4 @@
-//! Power cuts during and after the two things that happen to a stopped store: a take-over and a repair.
+//! Power cuts during and after the procedures that remake a store: a take-over, a repair, and those of `replicas`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -14,15 +14,16 @@ use sprocket_store::{Geometry, KeyQuery, Store, StoreConfig, repair};
 
 use crate::disk::{Ambush, Fault, SimulatedDisk};
 use crate::random::Random;
-use crate::{seeds, survives};
+use crate::{replicas, seeds, survives};
 
-const NOW: Millis = 1_700_000_000_000;
-const FILE_SIZE: u64 = 4096;
+pub(crate) const NOW: Millis = 1_700_000_000_000;
+pub(crate) const FILE_SIZE: u64 = 4096;
 
 /// Each plays one seed on the disk that it is given, and panics if a promise is broken.
-pub(crate) const PROCEDURES: [fn(&SimulatedDisk, u64); 2] = [take_over, repair];
+pub(crate) const PROCEDURES: [fn(&SimulatedDisk, u64); 5] =
+    [take_over, repair, replicas::start_over, replicas::mirror, replicas::failover];
 
-fn config() -> StoreConfig {
+pub(crate) fn config() -> StoreConfig {
     let geometry = Geometry { entries_per_queue_file: 16, index_slots: 8, index_entries: 32 };
     StoreConfig { log_file_size: FILE_SIZE, geometry, ..StoreConfig::new("/store") }
 }
@@ -47,7 +48,7 @@ fn fill(disk: &SimulatedDisk, random: &mut Random) -> Vec<LogOffset> {
 }
 
 /// Has the process die at some call of `work`, or not at all, and then cuts the power. Says whether it finished.
-fn until_power_cut(disk: &SimulatedDisk, random: &mut Random, work: impl FnOnce() -> bool) -> bool {
+pub(crate) fn until_power_cut(disk: &SimulatedDisk, random: &mut Random, work: impl FnOnce() -> bool) -> bool {
     let death = Ambush { fault: Fault::Death, calls_spared: random.below(60), counts_only_syncs: true, strikes: 1 };
     disk.machine().ambush = random.percent(70).then_some(death);
     let is_finished = work();
@@ -135,7 +136,7 @@ fn repair(disk: &SimulatedDisk, seed: u64) {
 }
 
 #[test]
-fn a_power_cut_costs_a_take_over_or_a_repair_nothing() {
+fn a_power_cut_costs_no_procedure_anything() {
     let passes = |seed: &u64| PROCEDURES.iter().all(|play| survives(|| play(&SimulatedDisk::new(*seed), *seed)));
     let failed: Vec<_> = seeds().filter(|seed| !passes(seed)).take(10).collect();
     assert!(failed.is_empty(), "seeds {failed:?} fail; replay one by setting CRASH_SEED");

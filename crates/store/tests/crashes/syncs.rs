@@ -63,7 +63,7 @@ fn leaving_out_any_one_sync_fails_a_schedule() {
 }
 
 #[test]
-fn leaving_out_any_one_sync_fails_a_take_over_or_a_repair() {
+fn leaving_out_any_one_sync_fails_a_procedure() {
     let is_caught = |(file, line): &(String, u32)| {
         let mut runs = (0..QUICK_SCHEDULES).flat_map(|seed| PROCEDURES.map(|procedure| (procedure, seed)));
         runs.any(|(procedure, seed)| {
@@ -77,7 +77,7 @@ fn leaving_out_any_one_sync_fails_a_take_over_or_a_repair() {
             })
         })
     };
-    let mut lines = lines_that_sync(&["handback", "repair", "takeover"]);
+    let mut lines = lines_that_sync(&["handback", "repair", "replica", "takeover"]);
     assert!(!lines.is_empty());
     lines.retain(|line| !is_caught(line));
     assert!(

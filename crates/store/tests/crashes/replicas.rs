@@ -1,0 +1,178 @@
+//! Power cuts while a slave starts over, takes a seed, copies, mirrors an Apache master, and is made the master.
+
+use std::sync::Arc;
+
+use sprocket_protocol::bodies::TopicConfig;
+use sprocket_protocol::names::{DELAY_TOPIC, TIMER_TOPIC};
+use sprocket_protocol::properties::{KEYS, PropertiesBuf, REAL_QUEUE, REAL_TOPIC, TIMER_DUE};
+use sprocket_protocol::record::Message;
+use sprocket_protocol::{LogOffset, QueueOffset};
+use sprocket_state::{Change, Progress};
+use sprocket_store::{Expiry, MasterTables, Part, Store, StoreConfig};
+
+use crate::disk::SimulatedDisk;
+use crate::procedures::{FILE_SIZE, NOW, config, until_power_cut};
+use crate::random::Random;
+
+fn open(disk: &SimulatedDisk, part: Part) -> sprocket_store::Result<Store> {
+    Store::open(Arc::new(disk.clone()), StoreConfig { part, ..config() }, NOW)
+}
+
+/// Appends to topic T, with a timer for it and a commit now and then.
+fn work(store: &Store, random: &mut Random) {
+    let mut sequencer = store.sequencer(NOW).unwrap();
+    sequencer.change(&Change::PutTopic(TopicConfig::new("T", 1, 6))).unwrap();
+    for _ in 0..40 + random.below(20) {
+        let (body, properties) = (format!("{};", random.next()).repeat(5), PropertiesBuf::default().with(KEYS, "key"));
+        let message = Message { properties: properties.view(), ..Message::new("T", body.as_bytes()) };
+        let offset = sequencer.append(&message).unwrap().queue_offset + 1;
+        if random.percent(10) {
+            let properties = properties.with(REAL_TOPIC, "T").with(REAL_QUEUE, 0).with(TIMER_DUE, NOW + 1234);
+            sequencer.append(&Message { topic: TIMER_TOPIC, properties: properties.view(), ..message }).unwrap();
+            let progress = Progress { group: "G".into(), topic: "T".into(), queues: [(0, offset)].into() };
+            sequencer.change(&Change::Commit(vec![progress])).unwrap();
+        }
+    }
+    drop(sequencer);
+    store.publish(store.close_batch().unwrap().end);
+}
+
+/// A master whose first files may have expired.
+fn master(disk: &SimulatedDisk, random: &mut Random, may_expire: bool) -> Store {
+    let store = open(disk, Part::Master).unwrap();
+    work(&store, random);
+    if may_expire && random.percent(70) {
+        store.expire(Expiry { max_bytes: Some(FILE_SIZE), ..Expiry::default() }, NOW).unwrap();
+    }
+    work(&store, random);
+    store
+}
+
+/// Copies all that the master has, in pieces that are cut anywhere. `synced` follows the slave's syncs.
+fn copy(master: &Store, slave: &Store, random: &mut Random, synced: &mut LogOffset) -> sprocket_store::Result<()> {
+    let (mut pending, mut next) = (Vec::new(), slave.marks().written);
+    while next < master.marks().written {
+        let piece = master.log_bytes(next..next + 1 + random.below(1500)).unwrap();
+        next = next + piece.len() as u64;
+        pending.extend(piece);
+        pending.drain(..slave.copy(&pending)?);
+        slave.publish(next);
+        match random.below(10) {
+            0 => slave.checkpoint()?,
+            1 | 2 => *synced = slave.sync()?,
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn assert_same(master: &Store, slave: &Store) {
+    let (start, end) = (master.marks().start, master.marks().written);
+    assert!(slave.is_readable() && slave.log_bytes(start..end + 1).unwrap() == master.log_bytes(start..end).unwrap());
+    assert_eq!(*slave.state(), *master.state());
+    assert_eq!(slave.count_timers().unwrap(), master.count_timers().unwrap());
+    for topic in ["T", TIMER_TOPIC, DELAY_TOPIC] {
+        let bounds = master.bounds(topic, 0);
+        assert_eq!(slave.bounds(topic, 0), bounds, "{topic}");
+        let entries = |store: &Store| store.entries(topic, 0, bounds.start, 1000).unwrap();
+        assert_eq!(entries(slave), entries(master), "{topic}");
+    }
+}
+
+/// A slave with another group's log throws it away. Afterwards it has the one or the other, never a mixture.
+pub(crate) fn start_over(disk: &SimulatedDisk, seed: u64) {
+    let (mut random, masters_disk) = (Random(seed), SimulatedDisk::new(seed));
+    let old = master(disk, &mut random, true);
+    old.close().unwrap();
+    let old_lineage = old.lineage();
+    drop(old);
+    // Its seed must hold whatever happens to it.
+    let seed = master(&masters_disk, &mut random, true).seed().unwrap();
+    masters_disk.machine().cut_power();
+    let master = open(&masters_disk, Part::Master).unwrap();
+    assert_eq!(master.marks().written, seed.at);
+    work(&master, &mut random);
+
+    let (start, mut synced, mut schedule) = (master.marks().start, LogOffset(0), Random(random.next()));
+    until_power_cut(disk, &mut random, || {
+        let follow = |slave: Store| {
+            slave.plant_afresh(seed.clone(), start)?;
+            copy(&master, &slave, &mut schedule, &mut synced)
+        };
+        open(disk, Part::Replica).and_then(follow).is_ok()
+    });
+    let slave = open(disk, Part::Replica).unwrap();
+    let found = slave.lineage();
+    assert!(found.end >= synced);
+    if found.is_empty() || (found == old_lineage && synced == LogOffset(0)) {
+        slave.plant_afresh(seed, start).unwrap();
+    }
+    copy(&master, &slave, &mut schedule, &mut synced).unwrap();
+    assert_same(&master, &slave);
+}
+
+/// The master stands in for Apache's, whose state a slave has to ask for, and is then replaced by Sprocket.
+pub(crate) fn mirror(disk: &SimulatedDisk, seed: u64) {
+    let mut random = Random(seed);
+    let master = master(&SimulatedDisk::new(seed), &mut random, false);
+    let state = master.state().clone();
+    let tables = MasterTables { topics: state.topic_table(), offsets: state.offset_table(), ..MasterTables::default() };
+    let (mut synced, mut schedule) = (LogOffset(0), Random(random.next()));
+    until_power_cut(disk, &mut random, || {
+        let follow = |slave: Store| {
+            slave.mirror_afresh(LogOffset(0))?;
+            copy(&master, &slave, &mut schedule, &mut synced)?;
+            slave.mirror(tables.clone())
+        };
+        open(disk, Part::Replica).and_then(follow).is_ok()
+    });
+
+    let slave = open(disk, Part::Replica).unwrap();
+    assert!(slave.marks().written >= synced);
+    let committed = slave.state().offset("G", "T", 0);
+    assert!(committed.is_none() || slave.marks().written == master.marks().written, "progress is ahead of the log");
+    if slave.lineage().is_empty() {
+        slave.mirror_afresh(LogOffset(0)).unwrap();
+    }
+    copy(&master, &slave, &mut schedule, &mut synced).unwrap();
+    slave.mirror(tables).unwrap();
+    if random.percent(50) {
+        slave.plant(master.seed().unwrap()).unwrap();
+        work(&master, &mut random);
+        copy(&master, &slave, &mut schedule, &mut synced).unwrap();
+        return assert_same(&master, &slave);
+    }
+    slave.lead(None, NOW).unwrap();
+    assert_eq!((slave.bounds("T", 0), slave.state().offsets.clone()), (master.bounds("T", 0), state.offsets));
+    assert_eq!(slave.count_timers().unwrap(), master.count_timers().unwrap());
+}
+
+/// An epoch is durable before any slave can hear of it, and no snapshot passes what a failover could cut.
+pub(crate) fn failover(disk: &SimulatedDisk, seed: u64) {
+    let mut random = Random(seed);
+    open(disk, Part::Candidate).unwrap().lead(Some(1), NOW).unwrap();
+    disk.machine().cut_power();
+    let store = open(disk, Part::Candidate).unwrap();
+    assert_eq!((store.lineage().log_end().epoch, store.is_readable()), (1, false));
+
+    store.lead(Some(2), NOW).unwrap();
+    work(&store, &mut random);
+    store.checkpoint().unwrap();
+    let (committed, bounds, snapshot) =
+        (store.marks().written, store.bounds("T", 0), || disk.machine().peek("/store/sprocket/snapshot"));
+    let before = snapshot();
+    store.sequencer(NOW).unwrap().append(&Message::new("T", b"never confirmed")).unwrap();
+    store.follow().unwrap();
+    store.close().unwrap();
+    assert!(before.is_some() && snapshot() == before);
+    drop(store);
+
+    until_power_cut(disk, &mut random, || {
+        open(disk, Part::Candidate).and_then(|store| store.truncate(committed, NOW)).is_ok()
+    });
+    let store = open(disk, Part::Candidate).unwrap();
+    store.truncate(committed, NOW).unwrap();
+    store.publish(committed);
+    assert_eq!((store.bounds("T", 0), store.is_readable()), (bounds, true));
+    assert!(store.message_from("T", 0, QueueOffset(bounds.end.0)).unwrap().is_none());
+}
