@@ -123,6 +123,10 @@ impl Broker {
             );
         }
         store.stop_appends();
+        if !self.capabilities.settings.get().enable_controller_mode {
+            // Closing the store tries again, and reports a failure.
+            let _ = store.gather_few_timers();
+        }
         journal.commit(&|_| {});
         replica.leave();
         self.replicator.ended().await;

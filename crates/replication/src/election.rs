@@ -4,12 +4,13 @@ use std::cell::Cell;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use sprocket_protocol::bodies::{Assignment, ElectedMaster, Epoch, Origin, Report};
+use sprocket_protocol::bodies::{Assignment, ElectedMaster, Epoch, Origin, ReplicaId, Report};
 use sprocket_store::Lineage;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::error::Complaints;
+use crate::identity::Identity;
 use crate::in_sync::InSync;
 use crate::replica::Running;
 use crate::slave::Introduction;
@@ -18,6 +19,8 @@ use crate::{Controller, Election, Fatal, Host, Net, Role};
 const REPORT_EVERY: Duration = Duration::from_millis(200);
 const REVIEW_EVERY: Duration = Duration::from_millis(25);
 const RETRY_AFTER: Duration = Duration::from_millis(100);
+/// How long one write or sync of the log may take.
+const LONGEST_STALL: Duration = Duration::from_secs(10);
 const LAST_WORD: Duration = Duration::from_secs(1);
 
 struct Candidate<'a, N, H> {
@@ -34,7 +37,7 @@ struct Candidate<'a, N, H> {
 enum Duty {
     Wait,
     Lead(Epoch),
-    Follow(Epoch, ElectedMaster),
+    Follow(ReplicaId, Epoch, ElectedMaster),
 }
 
 impl<N: Net, H: Host + Controller> Running<'_, N, H> {
@@ -54,7 +57,7 @@ impl<N: Net, H: Host + Controller> Running<'_, N, H> {
         let mut farewell = Report { is_leaving: true, ..candidate.report(&self.replica.store.lineage()) };
         if self.replica.store.check_running().is_err() {
             // After a failed sync nothing is known of the log, and that cannot be noted in the store.
-            (farewell.previous_run, farewell.run, farewell.is_suspect) = (farewell.run, farewell.run + 1, true);
+            (farewell.run, farewell.is_suspect) = (farewell.run + 1, true);
         }
         // Unheard, the controller finds out from the silence.
         let _ = timeout(LAST_WORD, self.host.report(&farewell)).await;
@@ -65,8 +68,18 @@ impl<N: Net, H: Host + Controller> Running<'_, N, H> {
 impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
     async fn keep_reporting(&self) -> Infallible {
         let (replica, mut complaints) = (self.running.replica, Complaints::default());
-        let mut lineage = replica.store.lineage();
+        let (mut lineage, mut busy) = (replica.store.lineage(), [(None, Instant::now()); 2]);
         loop {
+            for (call, (last, since)) in replica.store.calls_in_progress().into_iter().zip(&mut busy) {
+                if call.is_none() || std::mem::replace(last, call) != call {
+                    *since = Instant::now();
+                }
+            }
+            if busy.iter().any(|(_, since)| since.elapsed() >= LONGEST_STALL) {
+                complaints.make("the disk does not answer, so this broker falls silent to be replaced".into());
+                sleep(REPORT_EVERY).await;
+                continue;
+            }
             lineage = replica.store.lineage_if_at_hand().unwrap_or(lineage);
             let (report, asked_at) = (self.report(&lineage), Instant::now());
             let heard = match self.running.host.report(&report).await {
@@ -121,7 +134,11 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
         }
         self.assignment.send_replace(Some((assignment, asked_at)));
         let told = report.run;
-        self.running.remember(move |identity| identity.is_suspect &= identity.run != told).await
+        let note_told = move |identity: &mut Identity| {
+            identity.previous_run = told;
+            identity.is_suspect &= identity.run != told;
+        };
+        self.running.remember(note_told).await
     }
 
     /// Starts a new run, which ends any term as master.
@@ -149,7 +166,7 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
         match master.id == *id {
             true if is_this_run && self.resigned.get() != Some(*epoch) => Duty::Lead(*epoch),
             true => Duty::Wait,
-            false => Duty::Follow(*epoch, master.clone()),
+            false => Duty::Follow(*id, *epoch, master.clone()),
         }
     }
 
@@ -189,7 +206,7 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
             }
             match (&duty, assignment) {
                 (Duty::Lead(epoch), _) => self.lead(*epoch).await?,
-                (Duty::Follow(epoch, master), Some(Assignment { id, in_sync, suspects, .. })) => {
+                (Duty::Follow(_, epoch, master), Some(Assignment { id, in_sync, suspects, .. })) => {
                     let is_damaged = replica.store.has_found_damage() || replica.store.was_repaired()?;
                     // A new run also voids any proposal to add this replica.
                     let is_news = !std::mem::replace(&mut was_damaged, is_damaged);

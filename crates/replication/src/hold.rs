@@ -1,6 +1,7 @@
 //! A `SYNC_MASTER` after a power cut. What it acknowledged last may be on a slave alone, and appending would put
 //! other messages at those offsets. So it first hears from a slave, and takes back what that has and it lacks.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use sprocket_protocol::LogOffset;
@@ -8,24 +9,37 @@ use tokio::time::timeout;
 
 use crate::agreement::{self, Hello, Proof, Welcome};
 use crate::error::Trouble;
+use crate::master::MOST_CONNECTIONS;
 use crate::office::Office;
 use crate::receive::Inflow;
 use crate::replica::Running;
 use crate::stream::{Dialect, Inbox, write_message};
 use crate::{Fatal, Host, Role, Unwilling, Wire};
 
-/// How long other slaves have to speak up after the first. Sprocket's try twice a second.
-const GRACE: Duration = Duration::from_millis(1500);
+/// How long other slaves have to speak up after the first. Apache 4.9's can take 10 s.
+const GRACE: Duration = Duration::from_secs(12);
 /// An offset this far ahead is text from a port scanner, and no slave's.
 const BEYOND_BELIEF: u64 = 1 << 40;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub(crate) struct Hold {
     /// The longest log that a slave has reported.
     longest: Option<LogOffset>,
+    /// Those that have reported, by store or by address.
+    heard: BTreeSet<String>,
     /// Set while the store is in somebody's hands: a slave's that gives its tail back, or finally the master's.
     is_busy: bool,
     pub(crate) is_overridden: bool,
+}
+
+impl Hold {
+    /// A slave with an empty log is new, and knows nothing of what was acknowledged.
+    fn note(&mut self, slave: &str, end: LogOffset) {
+        if end > LogOffset(0) {
+            self.longest = self.longest.max(Some(end));
+            self.heard.extend((self.heard.len() < MOST_CONNECTIONS).then(|| format!("{slave:.128}")));
+        }
+    }
 }
 
 impl<N, H: Host> Running<'_, N, H> {
@@ -38,7 +52,9 @@ impl<N, H: Host> Running<'_, N, H> {
         tracing::warn!("{}", Unwilling::Held);
         let mut hold = replica.hold.subscribe();
         let _ = hold.wait_for(|hold| hold.is_overridden || hold.longest.is_some()).await;
-        let _ = timeout(GRACE, hold.wait_for(|hold| hold.is_overridden)).await;
+        let expected = replica.identity.get().most_slaves;
+        let have_all_spoken = |hold: &Hold| hold.is_overridden || (1..=hold.heard.len()).contains(&expected);
+        let _ = timeout(GRACE, hold.wait_for(have_all_spoken)).await;
         let is_level = |hold: &Hold| hold.is_overridden || hold.longest <= Some(replica.store.marks().written);
         let _ = hold.wait_for(|hold| is_level(hold) && !hold.is_busy).await;
         replica.hold.send_modify(|hold| hold.is_busy = true);
@@ -57,7 +73,7 @@ impl<N, H: Host> Running<'_, N, H> {
         let ours = self.replica.store.marks().written;
         match theirs - ours {
             _ if self.replica.role() != Role::Held => {}
-            0 => self.hear(theirs).await,
+            0 => self.hear(address, theirs).await?,
             1..BEYOND_BELIEF => return Err(Fatal::LongerApacheSlave { slave: address.into(), ours, theirs }.into()),
             _ => return Err(Trouble::Passing("it does not speak RocketMQ's replication stream".into())),
         }
@@ -68,19 +84,20 @@ impl<N, H: Host> Running<'_, N, H> {
     pub(crate) async fn hear_sprocket_slave<'a, W: Wire>(
         &self,
         inbox: Inbox<'a, W>,
-        Hello { lineage: theirs, .. }: &Hello,
+        Hello { lineage: theirs, store, .. }: &Hello,
     ) -> Result<Inbox<'a, W>, Trouble> {
         let (replica, ours) = (self.replica, self.replica.store.lineage());
         if replica.role() != Role::Held {
             return Ok(inbox);
         }
         if theirs.end <= ours.end {
-            self.hear(theirs.end).await;
+            self.hear(store, if theirs.is_empty() { LogOffset(0) } else { theirs.end }).await?;
             return Ok(inbox);
         }
         let mut was_busy = false;
         replica.hold.send_modify(|hold| {
-            (hold.longest, was_busy) = (hold.longest.max(Some(theirs.end)), std::mem::replace(&mut hold.is_busy, true));
+            hold.note(store, theirs.end);
+            was_busy = std::mem::replace(&mut hold.is_busy, true);
         });
         if was_busy {
             return Err(Trouble::Passing("it must wait its turn to give its tail back".into()));
@@ -97,8 +114,11 @@ impl<N, H: Host> Running<'_, N, H> {
         Err(Trouble::Passing(format!("it has given back the {} bytes that were lost here", theirs.end - ours.end)))
     }
 
-    async fn hear(&self, end: LogOffset) {
-        self.replica.hold.send_modify(|hold| hold.longest = hold.longest.max(Some(end)));
-        let _ = self.replica.roles().wait_for(|role| *role != Role::Held).await;
+    /// Those that wait here have a connection each, so they do not wait for ever.
+    async fn hear(&self, slave: &str, end: LogOffset) -> Result<(), Trouble> {
+        self.replica.hold.send_modify(|hold| hold.note(slave, end));
+        let mut roles = self.replica.roles();
+        let released = timeout(GRACE + GRACE, roles.wait_for(|role| *role != Role::Held)).await;
+        released.map(drop).map_err(|_| Trouble::Passing("the master still waits for a slave that has its log".into()))
     }
 }

@@ -15,12 +15,15 @@ use crate::Config;
 pub(crate) struct Identity {
     pub(crate) store: String,
     pub(crate) run: Run,
+    /// The last one that the controller has answered.
     pub(crate) previous_run: Run,
     /// Set from a start until a clean stop. If another boot finds it set, unsynced data may be gone.
     pub(crate) running_in_boot: Option<String>,
     /// Stays set over restarts, until the controller has been told or a slave has made up for the loss.
     pub(crate) is_suspect: bool,
     pub(crate) was_master: bool,
+    /// The most that a `SYNC_MASTER` has had at once. Any of them may be the only one with its last messages.
+    pub(crate) most_slaves: usize,
 }
 
 impl Identity {
@@ -42,7 +45,7 @@ impl Identity {
 
     /// Runs go by the clock if it allows, so that a store restored from a backup does not repeat one.
     pub(crate) fn begin_run(&mut self, now: Millis) {
-        (self.previous_run, self.run) = (self.run, (self.run + 1).max(now.try_into().unwrap_or(0)));
+        self.run = (self.run + 1).max(now.try_into().unwrap_or(0));
     }
 }
 

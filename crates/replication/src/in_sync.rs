@@ -103,7 +103,11 @@ impl InSync {
     pub(crate) fn review(&mut self, longest_lag: Duration, now: Instant) -> Option<u64> {
         if self.proposal.is_none() {
             let dropped: BTreeSet<_> = self.others().filter(|id| self.has_fallen_out(*id, longest_lag, now)).collect();
-            let added = self.slaves.iter().filter(|(id, slave)| self.has_caught_up(**id, slave, longest_lag, now));
+            // A slave is waited for from the proposal on, so none is made that cannot be answered soon. Nor is one
+            // joined to a drop, which must not be refused for its sake.
+            let may_add = dropped.is_empty() && now < self.assigned_at + LEASE;
+            let added =
+                self.slaves.iter().filter(|(id, slave)| may_add && self.has_caught_up(**id, slave, longest_lag, now));
             let added: BTreeMap<_, _> = added.map(|(id, slave)| (*id, slave.run)).collect();
             if !dropped.is_empty() || !added.is_empty() {
                 self.proposal = Some(Proposal { version: self.assignment.version, dropped, added });
@@ -230,6 +234,14 @@ mod tests {
         set.note_synced_for(1);
         assert_eq!(set.proposal().unwrap().added, [(2, 7)].into());
         assert_eq!(commit(&mut set, 300, 300), 100);
+    }
+
+    #[test]
+    fn no_slave_joins_while_the_controller_is_away() {
+        let now = Instant::now();
+        let mut set = pair(&[1], now);
+        set.acknowledge(2, LogOffset(100), LogOffset(100), now + LEASE);
+        assert_eq!(set.review(LAG, now + LEASE), None);
     }
 
     #[test]

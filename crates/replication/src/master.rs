@@ -6,6 +6,7 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use sprocket_protocol::LogOffset;
+use sprocket_store::Note;
 use tokio::time::{Instant, sleep};
 
 use crate::agreement::{self, Hello, Plan, Proof, Welcome};
@@ -15,7 +16,7 @@ use crate::replica::Running;
 use crate::stream::{Dialect, GREETING, Inbox, OWN_PACE, write_message};
 use crate::{Fatal, Host, Link, Mode, Net, Replica, Role};
 
-const MOST_CONNECTIONS: usize = 256;
+pub(crate) const MOST_CONNECTIONS: usize = 256;
 const LARGEST_HELLO: usize = 256 << 10;
 /// How long accepting rests after it has failed, as it does when descriptors run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
@@ -88,14 +89,18 @@ impl<N: Net, H: Host> Running<'_, N, H> {
         self.hear_apache_slave(address, claimed).await?;
         let (start, shipped) = (replica.store.marks().start, replica.office.lock().shipped);
         let from = if claimed == LogOffset(0) { start } else { claimed };
-        if !(start..=shipped.max(start)).contains(&from) {
-            let remedy = "empty its store, or if it has messages that this master lost, promote it";
+        if from < start {
+            return Err(Trouble::Passing(format!("{}; empty its store", agreement::behind_master(claimed, start))));
+        }
+        if self.has_diverged(address, claimed, claimed > shipped).await? {
             return Err(Trouble::Passing(format!(
-                "its log ends at offset {claimed}, but this master can have given it only {start} to {shipped}; {remedy}"
+                "its log ends at offset {claimed}, with bytes that this master did not give it; \
+                 empty its store, or promote it to keep the messages that this master lost"
             )));
         }
         let link = Link::new(address, from, Instant::now());
         let seat = Seat::take(replica, Slave { link, name: None, acked: LogOffset(0) });
+        self.count_slaves().await?;
         // Anybody can claim an offset. Only what this connection has carried counts as acknowledged.
         let on_ack = |acked| self.take_ack(&seat, if acked > from { acked } else { LogOffset(0) });
         self.ship(inbox, Dialect::Classic, from, on_ack).await
@@ -130,8 +135,34 @@ impl<N: Net, H: Host> Running<'_, N, H> {
             let (whole_at, end) = (seeded_at.unwrap_or_default(), replica.store.marks().written);
             set.connect(hello.id, hello.run, whole_at, end, Instant::now());
         }
+        self.count_slaves().await?;
         self.take_ack(&seat, from)?;
         self.ship(inbox, Dialect::Own, from, |acked| self.take_ack(&seat, acked)).await
+    }
+
+    async fn count_slaves(&self) -> Result<(), Trouble> {
+        if let Mode::SyncMaster { .. } = self.replica.config.mode {
+            let count = self.replica.office.lock().slaves.len();
+            self.remember(move |identity| identity.most_slaves = identity.most_slaves.max(count)).await?;
+        }
+        Ok(())
+    }
+
+    /// An Apache slave that is ahead has diverged, and still has when this log grows past it. So it is remembered.
+    async fn has_diverged(&self, address: &str, claimed: LogOffset, is_ahead: bool) -> Result<bool, Trouble> {
+        const MOST_REMEMBERED: usize = 64;
+        let slave = (host(address.into()), claimed);
+        let look_up = self.on_store(move |store| {
+            let mut known: Vec<(String, LogOffset)> = store.load_note(Note::Diverged)?.unwrap_or_default();
+            let is_known = known.contains(&slave);
+            if is_ahead && !is_known {
+                known.insert(0, slave);
+                known.truncate(MOST_REMEMBERED);
+                store.save_note(Note::Diverged, &known)?;
+            }
+            Ok::<_, sprocket_store::Error>(is_known || is_ahead)
+        });
+        Ok(look_up.await?)
     }
 
     fn turn_away(&self, hello: &Hello) -> Option<Welcome> {

@@ -269,7 +269,8 @@ impl<N, H: Host> Running<'_, N, H> {
             let committed = self.replica.commit(&mut office);
             committed.map_or_else(|| office.slaves.values().all(|slave| slave.link.copied >= end), |upto| upto >= end)
         };
-        let deadline = Instant::now() + Duration::from_secs(1);
+        // Long enough for a lagging member to be dropped, and over before the controller loses patience.
+        let deadline = Instant::now() + Duration::from_secs(4);
         self.host.progressed();
         while !is_drained() && Instant::now() < deadline {
             tokio::time::sleep(Duration::from_millis(2)).await;

@@ -31,7 +31,7 @@ pub(crate) enum Owner {
     Sprocket,
     /// Apache, and a take-over that has not finished.
     TakingOver,
-    /// Sprocket, as the slave of an Apache master. The store is kept in Apache's form, and opened as if it were Apache's.
+    /// Sprocket, as the slave of an Apache master. The store is kept in Apache's form.
     Mirror,
     /// Apache, or nobody yet.
     Other,
@@ -67,7 +67,8 @@ impl Store {
         if store.is_leading() {
             store.remove_note(Note::Replica)?;
         }
-        if owner != Owner::Sprocket {
+        let is_ours = matches!(owner, Owner::Sprocket | Owner::Mirror);
+        if !is_ours {
             store.refuse_other_layouts()?;
             if !store.files.list_numbered(&layout.log)?.is_empty()
                 || store.files.exists(&layout.exports.join(TOPICS_FILE))?
@@ -80,7 +81,10 @@ impl Store {
         let stop = if store.standing.was_killed { Stop::Unclean } else { Stop::Clean };
         store.mark_running()?;
         store.create_layout()?;
-        if owner != Owner::Sprocket {
+        if owner == Owner::Mirror {
+            return store.recover_mirror(stop, now).map(|()| store);
+        }
+        if !is_ours {
             store.files.save(&layout.synced_mark, &LogOffset(0))?;
         }
         // Even if it says so already: whoever wrote that may have been killed before the sync.
@@ -92,9 +96,7 @@ impl Store {
     /// Stops cleanly, leaving a store that opens without recovery, in Sprocket or in Apache.
     pub fn close(&self) -> Result<()> {
         self.stop_appends();
-        if self.is_leading() {
-            self.gather_few_timers()?;
-        }
+        self.gather_few_timers()?;
         let mut derived = self.derived.lock();
         self.checkpoint_with(&mut derived)?;
         self.queue_files.sync(&mut derived.unsynced)?;

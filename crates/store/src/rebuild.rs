@@ -2,11 +2,12 @@
 
 use sprocket_protocol::record::Seal;
 use sprocket_protocol::{LogOffset, names};
-use sprocket_state::{Change, Image};
+use sprocket_state::{Change, Image, State};
 
 use crate::checkpoint::Derived;
 use crate::head::{Ahead, Head, Tables};
 use crate::log::Scanner;
+use crate::open::Owner;
 use crate::queues::QueueRanges;
 use crate::recovery::Extent;
 use crate::{Result, Store};
@@ -15,6 +16,21 @@ impl Store {
     /// Returns the log's end.
     pub(crate) fn rebuild(&self, extent: Extent, derived: &mut Derived) -> Result<LogOffset> {
         let start = self.log.start.get();
+        let (tables, own_from) = self.tables_to_rebuild(extent)?;
+        self.discard_derived(derived)?;
+        *self.head.lock() = Head::new(tables);
+        let extent = Extent { durable: extent.durable.max(own_from), ..extent };
+        self.replay(start, extent, derived, |tables, record| tables.apply(record, &self.config))
+    }
+
+    /// Also returns how far a take-over has found the log to be there.
+    fn tables_to_rebuild(&self, extent: Extent) -> Result<(Tables, LogOffset)> {
+        let start = self.log.start.get();
+        if self.owner()? == Owner::Mirror {
+            let mut state = State::default();
+            state.begin_mirroring(LogOffset(0));
+            return Ok((Tables::new(state), start));
+        }
         let (image_at, Image { state, queue_ends }) = match self.newest_image(extent)? {
             Some(found) => found,
             None if start == LogOffset(0) => (start, Image::default()),
@@ -22,11 +38,8 @@ impl Store {
                 return Err(self.log.damaged(start, "earlier files are gone, and the rest hold no copy of the state"));
             }
         };
-        let extent = Extent { durable: extent.durable.max(state.own_from), ..extent };
-        self.discard_derived(derived)?;
-        let ahead = Some(Ahead { at: image_at, queue_ends });
-        *self.head.lock() = Head::new(Tables { ahead, ..Tables::new(state) });
-        self.replay(start, extent, derived, |tables, record| tables.apply(record, &self.config))
+        let (own_from, ahead) = (state.own_from, Some(Ahead { at: image_at, queue_ends }));
+        Ok((Tables { ahead, ..Tables::new(state) }, own_from))
     }
 
     pub(crate) fn discard_derived(&self, derived: &mut Derived) -> Result<()> {

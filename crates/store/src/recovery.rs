@@ -130,9 +130,9 @@ impl Store {
             derived.has_expired = true;
         }
         // A topic that the log goes on to delete may have lost its files already.
-        let deletions = match snapshot.ahead {
-            None => self.deletions(&incomplete, &snapshot, extent)?,
-            Some(_) => BTreeMap::new(),
+        let deletions = match snapshot.ahead.is_none() && !snapshot.state.is_mirrored() {
+            true => self.deletions(&incomplete, &snapshot, extent)?,
+            false => BTreeMap::new(),
         };
         if let Some(topic) = incomplete.iter().find(|topic| !deletions.contains_key(*topic)) {
             return give_up(&format_args!("a queue file of topic {topic} is missing or damaged"));

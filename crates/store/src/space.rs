@@ -24,7 +24,11 @@ pub(crate) struct Room {
 }
 
 fn is_low(space: Space) -> bool {
-    space.free < (space.total / 20).min(1 << 30)
+    space.free < low_mark(space)
+}
+
+fn low_mark(space: Space) -> u64 {
+    (space.total / 20).min(1 << 30)
 }
 
 /// How much is reserved at a time: few system calls on a big volume, and no hoarding on a small one.
@@ -68,6 +72,16 @@ impl Store {
         match result {
             Err(error) if error.is_disk_full() => Err(self.note_low_space()),
             result => result.map(|()| *reserved = until),
+        }
+    }
+
+    /// A slave goes further than its master, which on a disk of the same size must get through to it what lets both
+    /// delete files.
+    pub(crate) fn make_room_for_copy(&self, reserved: &mut LogOffset, needed: LogOffset) -> Result<()> {
+        let has_some_left = || self.space().is_ok_and(|space| space.free >= low_mark(space) / 4);
+        match self.make_room(reserved, needed, Priority::Message) {
+            Err(Error::NoSpace) if has_some_left() => self.make_room(reserved, needed, Priority::Essential),
+            made => made,
         }
     }
 

@@ -134,9 +134,20 @@ impl Offsets {
     }
 
     /// The state, for reading many offsets at once. It lacks the latest commits only if the store takes no writes.
-    pub(crate) fn journalled(&self) -> impl Deref<Target = State> + '_ {
+    pub(crate) fn journalled(&self) -> Box<dyn Deref<Target = State> + '_> {
         let _ = self.journal_commits();
-        self.store.state()
+        let (overlay, state) = (self.overlay.some().offsets, self.store.state());
+        if overlay.is_empty() {
+            return Box::new(state);
+        }
+        let mut state = State::clone(&state);
+        for SlaveOffset { group, topic, queue, offset, as_of } in overlay {
+            if state.admits_offset(&group, &topic, as_of) {
+                let own = state.offsets.entry(group).or_default().entry(topic).or_default().entry(queue).or_default();
+                *own = offset.max(*own);
+            }
+        }
+        Box::new(Box::new(state))
     }
 
     /// Drops what is not journalled for a topic or group that is being deleted.

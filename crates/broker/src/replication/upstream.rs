@@ -133,12 +133,13 @@ impl Upstream {
     }
 
     /// Returns the tables, and how far the log went after they were read.
-    async fn tables(&self) -> Result<(MasterTables, LogOffset), CallError> {
+    async fn tables(&self, asked_at: LogOffset) -> Result<(MasterTables, LogOffset), CallError> {
         let timer_checkpoint = match self.call(&GetTimerCheckpoint {}).await {
             Err(CallError::Refused(_)) => None,
             checkpoint => Some(checkpoint?),
         };
         let tables = MasterTables {
+            asked_at,
             timer_checkpoint,
             delays: self.call(&GetDelayOffsets {}).await?,
             offsets: self.call(&GetAllConsumerOffsets {}).await?,
@@ -151,7 +152,8 @@ impl Upstream {
 }
 
 async fn poll(broker: &Arc<Capabilities>) -> Result<(), String> {
-    let (tables, log_end) = broker.upstream.tables().await.map_err(|error| error.to_string())?;
+    let (tables, log_end) =
+        broker.upstream.tables(broker.store.marks().written).await.map_err(|error| error.to_string())?;
     while broker.store.marks().written < log_end {
         if !broker.replica.is_linked() || log_end == LogOffset(u64::MAX) {
             return Ok(());

@@ -1,6 +1,7 @@
 //! What producers and consumers are told when the disk is slow, broken or full.
 
 use std::io;
+use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -14,13 +15,15 @@ use crate::client::*;
 use crate::node::{Node, eventually};
 
 #[derive(Clone, Copy, Default, PartialEq)]
-enum Trouble {
+pub(crate) enum Trouble {
     #[default]
     None,
     SyncsHang,
     SyncsFail,
     WritesFail,
     Full,
+    /// Below the mark at which sends stop, but not by much.
+    Low,
 }
 
 #[derive(Default)]
@@ -40,7 +43,7 @@ impl Switch {
 struct Troubled<T>(T, Arc<Switch>);
 
 /// Lets hanging syncs go when a test ends, or its broker could not stop.
-struct Control(Arc<Switch>);
+pub(crate) struct Control(Arc<Switch>);
 
 impl Drop for Control {
     fn drop(&mut self) {
@@ -48,18 +51,29 @@ impl Drop for Control {
     }
 }
 
+impl Control {
+    pub(crate) fn with_disk() -> (Self, Arc<dyn Disk>) {
+        let switch = Arc::<Switch>::default();
+        (Self(switch.clone()), Arc::new(Troubled(OsDisk, switch)))
+    }
+
+    pub(crate) fn set(&self, trouble: Trouble) {
+        self.0.set(trouble);
+    }
+}
+
 async fn start(settings: &str) -> (Node, Control) {
-    let switch = Arc::<Switch>::default();
-    let node = Node::on_disk(Arc::new(Troubled(OsDisk, switch.clone())), settings).await;
+    let (control, disk) = Control::with_disk();
+    let node = Node::on_disk(disk, settings).await;
     node.client().send("t", "before", &[]).await;
-    (node, Control(switch))
+    (node, control)
 }
 
 #[tokio::test]
 async fn a_slow_sync_is_reported_and_the_message_is_there() {
     let (node, disk) = start("flushDiskType=SYNC_FLUSH\nsyncFlushTimeout=2000").await;
     let client = node.client();
-    disk.0.set(Trouble::SyncsHang);
+    disk.set(Trouble::SyncsHang);
     let (slow, commit, unsynced) = tokio::join!(
         biased;
         client.ask(message("t", "slow", "")),
@@ -77,9 +91,9 @@ async fn after_a_failed_sync_or_write_nothing_more_is_acknowledged_and_reads_go_
     for (settings, trouble) in [("flushDiskType=SYNC_FLUSH", Trouble::SyncsFail), ("", Trouble::WritesFail)] {
         let (node, disk) = start(settings).await;
         let client = node.client();
-        disk.0.set(trouble);
+        disk.set(trouble);
         assert_eq!(client.status(message("t", "doubtful", "")).await, Status::SERVICE_NOT_AVAILABLE);
-        disk.0.set(Trouble::None);
+        disk.set(Trouble::None);
         let refusal = client.ask(message("t", "after", "")).await.refusal();
         assert!(refusal.status == Status::SERVICE_NOT_AVAILABLE && refusal.remark.contains("restart"), "{refusal}");
         assert_eq!(client.read("t").await, ["before"]);
@@ -91,11 +105,11 @@ async fn on_a_full_disk_sends_are_refused_until_there_is_room_and_all_else_goes_
     let (node, disk) = start("").await;
     let client = node.client();
     let send_gets = async |status| (client.status(message("probe", "x", "")).await == status).then_some(());
-    disk.0.set(Trouble::Full);
+    disk.set(Trouble::Full);
     eventually("sends to stop", async || send_gets(Status::SERVICE_NOT_AVAILABLE).await).await;
     assert_eq!(client.read("t").await, ["before"]);
     client.must(UpdateConsumerOffset { group: "new", topic: "t", queue: 0, offset: 1 }).await;
-    disk.0.set(Trouble::None);
+    disk.set(Trouble::None);
     eventually("sends to resume", async || send_gets(Status::SUCCESS).await).await;
 }
 
@@ -106,7 +120,11 @@ impl Disk for Troubled<OsDisk> {
 
     fn space(&self, directory: &Path) -> io::Result<Space> {
         let space = self.0.space(directory)?;
-        Ok(if *self.1.0.lock() == Trouble::Full { Space { free: 0, ..space } } else { space })
+        Ok(match *self.1.0.lock() {
+            Trouble::Full => Space { free: 0, ..space },
+            Trouble::Low => Space { total: 1 << 30, free: 40 << 20 },
+            _ => space,
+        })
     }
 
     fn list(&self, directory: &Path) -> io::Result<Vec<String>> {
@@ -170,6 +188,10 @@ impl DiskFile for Troubled<Arc<dyn DiskFile>> {
 
     fn map(&self) -> io::Result<Option<Bytes>> {
         self.0.map()
+    }
+
+    fn send(&self, socket: BorrowedFd<'_>, at: u64, length: usize) -> io::Result<Option<usize>> {
+        self.0.send(socket, at, length)
     }
 
     fn try_lock(&self) -> io::Result<bool> {

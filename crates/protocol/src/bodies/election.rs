@@ -24,7 +24,7 @@ pub struct Report {
     /// Names the store directory, wherever it is mounted.
     pub store: String,
     pub run: Run,
-    /// The run before, as the store remembers it. If the controller knows of a later one, the store is an old copy.
+    /// The last run that the store knows to have been answered. If the controller knows a later one, it is an old copy.
     pub previous_run: Run,
     pub address: String,
     pub replication_address: String,

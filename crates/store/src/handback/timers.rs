@@ -59,8 +59,9 @@ impl Store {
     }
 
     /// Gathers the pending timers if that is needed and cheap, in case Apache starts without an export.
-    pub(crate) fn gather_few_timers(&self) -> Result<()> {
-        if self.bounds(TIMER_TOPIC, 0).end == QueueOffset(0) {
+    /// Appends must be stopped. Closing does this too, but that is too late for slaves.
+    pub fn gather_few_timers(&self) -> Result<()> {
+        if !self.is_leading() || self.bounds(TIMER_TOPIC, 0).end == QueueOffset(0) {
             return Ok(());
         }
         self.checkpoint()?;

@@ -39,6 +39,27 @@ impl Mark {
     }
 }
 
+/// Numbers calls that are made one at a time, so that another thread can tell when one hangs.
+#[derive(Default)]
+pub(crate) struct Calls(AtomicU64);
+
+impl Calls {
+    pub(crate) fn in_progress(&self) -> Option<u64> {
+        Some(self.0.load(Ordering::Relaxed)).filter(|count| count % 2 == 1)
+    }
+
+    fn begin(&self) -> impl Drop + '_ {
+        struct Call<'a>(&'a Calls);
+        impl Drop for Call<'_> {
+            fn drop(&mut self) {
+                self.0.0.fetch_add(1, Ordering::Relaxed);
+            }
+        }
+        self.0.fetch_add(1, Ordering::Relaxed);
+        Call(self)
+    }
+}
+
 pub(crate) struct Log {
     pub(crate) file_size: u64,
     pub(crate) start: Mark,
@@ -46,6 +67,8 @@ pub(crate) struct Log {
     pub(crate) written: Mark,
     /// The end as recovery left it. What lies before was not written by this process.
     pub(crate) recovered: Mark,
+    pub(crate) writes: Calls,
+    pub(crate) syncs: Calls,
     /// Held across a sync, so that nobody takes success from one that ran beside a failure.
     syncing: Mutex<()>,
     writable: Mutex<Writable>,
@@ -69,6 +92,8 @@ impl Log {
             synced: Mark::default(),
             written: Mark::default(),
             recovered: Mark::default(),
+            writes: Calls::default(),
+            syncs: Calls::default(),
             syncing: Mutex::default(),
             writable: Mutex::default(),
             mappings: Mutex::default(),
@@ -116,6 +141,7 @@ impl Log {
         end: LogOffset,
     ) -> Result<()> {
         self.files.check_running()?;
+        let _call = self.writes.begin();
         for (offset, bytes) in runs {
             let written = self.writable_file(offset).and_then(|file| file.write_at(bytes, offset.0 % self.file_size));
             written.map_err(|error| self.files.halt(error))?;
@@ -133,6 +159,7 @@ impl Log {
         if from >= until {
             return Ok(from);
         }
+        let _call = self.syncs.begin();
         for file_start in (self.file_start(from).0..until.0).step_by(self.file_size as usize) {
             self.writable_file(LogOffset(file_start))?.sync()?;
         }

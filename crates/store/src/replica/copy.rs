@@ -11,7 +11,6 @@ use crate::files::File;
 use crate::head::Tables;
 use crate::log::{BLANK_SIZE, is_blank};
 use crate::recovery::{check, is_in_reach};
-use crate::space::Priority;
 use crate::{Error, Result, Store};
 
 /// Written bytes of the log, all in one file. They stay readable if retention deletes it.
@@ -86,7 +85,7 @@ impl Store {
         assert!(!head.is_open && head.batch.bytes.is_empty(), "only a store that follows is given copies");
         let start = head.batch.end();
         let bytes = &bytes[..bytes.len().min((self.log.file_end(start) - start) as usize)];
-        self.make_room(&mut head.reserved, start + bytes.len() as u64, Priority::Message)?;
+        self.make_room_for_copy(&mut head.reserved, start + bytes.len() as u64)?;
 
         let mut taken = 0;
         let outcome = loop {

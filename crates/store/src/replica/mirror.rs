@@ -3,18 +3,25 @@
 //! The store is then kept as Apache's own slave would keep it: queues and the key index come from the log, and
 //! `config/` from what the master answers when asked. So making it a master is an ordinary take-over.
 
-use sprocket_protocol::bodies::{ConsumerOffsetTable, DelayOffsetTable, GroupTable, TopicTable};
-use sprocket_protocol::{LogOffset, QueueOffset, names};
+use std::ops::Range;
+use std::sync::atomic::Ordering;
 
+use sprocket_protocol::bodies::{ConsumerOffsetTable, DelayOffsetTable, GroupTable, TopicTable};
+use sprocket_protocol::{LogOffset, Millis, QueueOffset, names};
+
+use crate::checkpoint::Derived;
 use crate::export::Exported;
 use crate::handback::TimerProgress;
 use crate::open::Owner;
+use crate::recovery::Stop;
 use crate::timers::Timers;
 use crate::{Result, Store};
 
 /// What an Apache master tells its slaves.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct MasterTables {
+    /// Where the slave's log ended before it asked.
+    pub asked_at: LogOffset,
     pub topics: TopicTable,
     pub groups: GroupTable,
     pub offsets: ConsumerOffsetTable,
@@ -31,16 +38,39 @@ impl Store {
 
     /// Goes on under an Apache master whose log begins with this one. Nothing else may use the store meanwhile.
     pub fn become_mirror(&self) -> Result<()> {
-        let (mut derived, end) = (self.derived.lock(), self.log.written.get());
+        let mut derived = self.derived.lock();
         derived.exported = Exported::default();
         self.base_checkpoint(&mut derived)?;
         self.export_timers()?;
         self.set_owner(Owner::Mirror)?;
-        let tables = &mut self.head.lock().tables;
-        tables.state.begin_mirroring(end);
-        tables.timers = Timers::new(Vec::new());
+        self.begin_mirroring(&mut derived)
+    }
+
+    pub(crate) fn recover_mirror(&self, stop: Stop, now: Millis) -> Result<()> {
+        let is_to_lead = self.standing.is_leading.swap(false, Ordering::AcqRel);
+        // Whoever wrote that may have been killed before the sync.
+        self.set_owner(Owner::Mirror)?;
+        self.recover(stop, None, now)?;
+        self.begin_mirroring(&mut self.derived.lock())?;
+        if is_to_lead { self.lead(None, now) } else { Ok(()) }
+    }
+
+    /// No record is copied before the snapshot says that the log has no state in it.
+    fn begin_mirroring(&self, derived: &mut Derived) -> Result<()> {
+        let was_mirrored = self.state().is_mirrored();
+        self.load_mirrored_state()?;
+        let mut head = self.head.lock();
+        (head.tables.timers, head.tables.ahead) = (Timers::new(Vec::new()), None);
+        drop(head);
         derived.exported = Exported::default();
         self.standing.readable_from.set(LogOffset(0));
+        if was_mirrored { Ok(()) } else { self.base_checkpoint(derived) }
+    }
+
+    fn load_mirrored_state(&self) -> Result<()> {
+        let mut state = self.import_tables()?.state;
+        state.begin_mirroring(LogOffset(0));
+        self.head.lock().tables.state = state;
         Ok(())
     }
 
@@ -58,13 +88,24 @@ impl Store {
             // We fill no wheel, so whoever delivers from this store must look at all of its timers.
             self.replace_wheel(&TimerProgress { next: QueueOffset(0), ..TimerProgress::decode(checkpoint) })?;
         }
+        self.load_mirrored_state()?;
+        self.drop_deleted_topics(master.asked_at)
+    }
 
-        let mut state = self.import_tables()?.state;
-        state.begin_mirroring(LogOffset(0));
-        let tables = &mut self.head.lock().tables;
-        let before = std::mem::replace(&mut tables.state, state).topics.into_keys();
-        let deleted = before.filter(|topic| !tables.state.keeps(topic, LogOffset(0)));
-        deleted.for_each(|topic| tables.queues.delete(topic));
+    /// A topic that is not listed has been deleted, unless all its messages came after the master was asked.
+    fn drop_deleted_topics(&self, asked_at: LogOffset) -> Result<()> {
+        let mut unlisted = self.head.lock().tables.queues.ranges();
+        unlisted.retain(|topic, _| !self.state().keeps(topic, asked_at));
+        for (topic, queues) in unlisted {
+            let mut is_old = false;
+            for (queue, Range { start, .. }) in queues {
+                let first = self.entries_from_disk(&topic, queue, |_| start..start + 1)?.pop();
+                is_old |= first.is_none_or(|first| first.offset < asked_at);
+            }
+            if is_old {
+                self.head.lock().tables.queues.delete(topic);
+            }
+        }
         Ok(())
     }
 }

@@ -11,6 +11,7 @@ mod seed;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::bodies::{Epoch, LogEnd};
 use sprocket_protocol::record::Seal;
@@ -23,7 +24,7 @@ pub use notes::Note;
 pub use seed::Seed;
 
 use crate::head::Tables;
-use crate::log::Mark;
+use crate::log::{Calls, Mark};
 use crate::open::Owner;
 use crate::{Error, Part, Result, Store};
 
@@ -37,6 +38,7 @@ pub(crate) struct Standing {
     /// Readers wait until this much is published.
     readable_from: Mark,
     has_found_damage: AtomicBool,
+    saving_note: Mutex<()>,
     pub(crate) was_killed: bool,
 }
 
@@ -136,6 +138,11 @@ impl Store {
     /// Fails once a write or a sync has.
     pub fn check_running(&self) -> Result<()> {
         self.files.check_running()
+    }
+
+    /// The numbers of the write and of the sync of the log that are under way. One that stays is a disk that hangs.
+    pub fn calls_in_progress(&self) -> [Option<u64>; 2] {
+        [&self.log.writes, &self.log.syncs].map(Calls::in_progress)
     }
 
     /// Whether a reader has come upon a bad record since the store was opened, or the log copied anew.

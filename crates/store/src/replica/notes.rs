@@ -14,6 +14,8 @@ pub enum Note {
     Replica,
     /// Offsets that consumers have committed to a slave.
     Overlay,
+    /// The Apache slaves that were found to have another log.
+    Diverged,
 }
 
 impl Store {
@@ -24,6 +26,7 @@ impl Store {
 
     /// Replaces it durably.
     pub fn save_note(&self, note: Note, value: &impl Serialize) -> Result<()> {
+        let _turn = self.standing.saving_note.lock();
         self.drawing_on_reserve(|| self.files.save(&self.note_path(note), value))
     }
 
@@ -45,6 +48,7 @@ impl Store {
         self.layout.own.join(match note {
             Note::Replica => "replica",
             Note::Overlay => "overlay",
+            Note::Diverged => "diverged",
         })
     }
 }

@@ -27,7 +27,7 @@ fn work(store: &Store, random: &mut Random) {
         let message = Message { properties: properties.view(), ..Message::new("T", body.as_bytes()) };
         let offset = sequencer.append(&message).unwrap().queue_offset + 1;
         if random.percent(10) {
-            let properties = properties.with(REAL_TOPIC, "T").with(REAL_QUEUE, 0).with(TIMER_DUE, NOW + 1234);
+            let properties = properties.clone().with(REAL_TOPIC, "T").with(REAL_QUEUE, 0).with(TIMER_DUE, NOW + 1234);
             sequencer.append(&Message { topic: TIMER_TOPIC, properties: properties.view(), ..message }).unwrap();
             let progress = Progress { group: "G".into(), topic: "T".into(), queues: [(0, offset)].into() };
             sequencer.change(&Change::Commit(vec![progress])).unwrap();
@@ -135,7 +135,15 @@ pub(crate) fn mirror(disk: &SimulatedDisk, seed: u64) {
         slave.mirror_afresh(LogOffset(0)).unwrap();
     }
     copy(&master, &slave, &mut schedule, &mut synced).unwrap();
-    slave.mirror(tables).unwrap();
+    slave.mirror(tables.clone()).unwrap();
+    if random.percent(10) {
+        // A topic is not dropped for being newer than the tables, but it is for having left them.
+        for (asked_at, end) in [(LogOffset(0), master.bounds("T", 0).end), (slave.marks().written, QueueOffset(0))] {
+            slave.mirror(MasterTables { asked_at, ..MasterTables::default() }).unwrap();
+            assert_eq!(slave.bounds("T", 0).end, end);
+        }
+        return;
+    }
     if random.percent(50) {
         slave.plant(master.seed().unwrap()).unwrap();
         work(&master, &mut random);

@@ -188,3 +188,18 @@ async fn a_pair_with_fixed_roles_converts_in_place_whichever_starts_first() {
     send_numbered(&slave.client(), 11..12).await;
     assert_eq!(read_numbered(&slave.client()).await, Vec::from_iter(0..12));
 }
+
+#[tokio::test]
+async fn a_master_whose_disk_fails_or_hangs_is_replaced() {
+    for trouble in [Trouble::SyncsFail, Trouble::SyncsHang] {
+        let group = elected("");
+        let (first, second) = group.elected_pair().await;
+        send_numbered(&first.client(), 0..5).await;
+        first.control.set(trouble);
+        // It gives the disk something to sync, whatever becomes of it.
+        first.client().ask(commit(1)).await;
+        group.await_master(&second).await;
+        second.await_in_sync(0).await;
+        send_numbered(&second.client(), 5..6).await;
+    }
+}

@@ -1,5 +1,6 @@
 //! Masters and slaves whose roles are in their settings.
 
+use sprocket_protocol::bodies::ConsumerOffsetTable;
 use sprocket_protocol::bodies::permission::READ_WRITE;
 use sprocket_protocol::record::flags::COMMITTED;
 
@@ -144,7 +145,8 @@ async fn an_offset_committed_on_the_slave_survives_the_masters_return() {
     master.stop().await;
     slave.client().must(commit(10)).await;
     slave.kill().await;
-    slave.start().await;
+    let listed: ConsumerOffsetTable = slave.start().await.must(GetAllConsumerOffsets {}).await.read().unwrap();
+    assert_eq!(listed.offset_table["t@readers"][&0], 10);
     assert_eq!(committed(&master.start().await).await, Some(10));
     slave.await_copy_of(&master).await;
     assert_eq!(committed(&slave.client()).await, Some(10));
@@ -220,5 +222,36 @@ async fn settings_that_make_no_role_are_refused_with_what_is_missing() {
         settings.load_text(lines).unwrap();
         let error = Broker::start(Options::new(settings)).await.err().unwrap().to_string();
         assert!(error.contains(missing), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_master_that_stops_cleanly_leaves_its_slave_with_the_same_log() {
+    let group = Group::new();
+    let (mut master, slave) = group.pair("").await;
+    let client = master.client();
+    // With a delivered timer behind a pending one, stopping writes the pending one again.
+    client.send("t", "pending", &[("TIMER_DELAY_SEC", "3600")]).await;
+    client.send("t", "delivered", &[("TIMER_DELAY_MS", "20")]).await;
+    client.await_message("t", 0).await;
+    master.stop().await;
+    assert!(master.log() == slave.log());
+}
+
+#[tokio::test]
+async fn a_slave_whose_disk_is_as_full_as_its_masters_still_gets_what_lets_it_delete() {
+    let group = Group::new();
+    let (master, slave) = group.pair("").await;
+    let client = master.client();
+    send_numbered(&client, 0..200).await;
+    [&master, &slave].iter().for_each(|member| member.control.set(Trouble::Low));
+    let is_refused =
+        async || (client.status(message("t", "x", "")).await == Status::SERVICE_NOT_AVAILABLE).then_some(());
+    eventually("sends to stop", is_refused).await;
+    for member in [&master, &slave] {
+        slave.await_copy_of(&master).await;
+        member.client().must(UpdateBrokerSettings { properties: b"fileReservedTime=0" }).await;
+        member.client().must(DeleteExpiredLog {}).await;
+        assert_ne!(member.client().figure("commitLogMinOffset").await, "0");
     }
 }

@@ -7,6 +7,7 @@ mod power_cuts;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
 use sprocket_broker::{Broker, Options, StartError};
@@ -15,9 +16,11 @@ use sprocket_protocol::bodies::{ClusterInfo, ReplicationStatus};
 use sprocket_protocol::requests::*;
 use sprocket_protocol::{QueueOffset, Status};
 use sprocket_settings::{BrokerSettings, NamesrvSettings, Settings};
+use sprocket_store::disk::Disk;
 use tempfile::TempDir;
 
 use crate::client::{Client, bodies, pull};
+use crate::disk_trouble::{Control, Trouble};
 use crate::node::{PATIENCE, eventually};
 
 const SMALL_STORE: &str = "brokerName=b\nlistenPort=0\nbindAddress=127.0.0.1\nmaxHashSlotNum=100\nmaxIndexNum=10000\n\
@@ -33,9 +36,12 @@ struct Group {
 }
 
 struct Member {
+    /// First, so that it lets hanging syncs go before the broker waits for them.
+    control: Control,
     broker: Option<Broker>,
     settings: BrokerSettings,
     boot_id: String,
+    disk: Arc<dyn Disk>,
 }
 
 impl Group {
@@ -54,7 +60,10 @@ impl Group {
 
     async fn start(&self, name: &str, settings: &str) -> Member {
         let store_path_root_dir = self.directory.path().join(name);
+        let (control, disk) = Control::with_disk();
         let mut member = Member {
+            control,
+            disk,
             broker: None,
             settings: BrokerSettings { store_path_root_dir, ..Default::default() },
             boot_id: "first boot".into(),
@@ -83,7 +92,7 @@ impl Member {
         self.settings.load_text(settings).unwrap();
         let broker = eventually("the store to be free", async || {
             let mut options = Options::new(self.settings.clone());
-            options.boot_id = Some(self.boot_id.clone());
+            (options.boot_id, options.disk) = (Some(self.boot_id.clone()), self.disk.clone());
             match Broker::start(options).await {
                 Err(StartError::Store(sprocket_store::Error::Locked { .. })) => None,
                 started => Some(started.unwrap()),
@@ -106,8 +115,7 @@ impl Member {
         self.broker = None;
         let config = sprocket_broker::store_config(&self.settings);
         let is_free = async || {
-            let disk = std::sync::Arc::new(sprocket_store::disk::OsDisk);
-            let verified = sprocket_store::repair::verify(disk, &config, &|_| {});
+            let verified = sprocket_store::repair::verify(self.disk.clone(), &config, &|_| {});
             (!matches!(verified, Err(sprocket_store::repair::Error::Running(_)))).then_some(())
         };
         eventually("the store to be free", is_free).await;

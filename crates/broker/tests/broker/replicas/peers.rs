@@ -104,3 +104,16 @@ async fn a_slave_acknowledges_no_record_that_fails_its_checksum() {
     assert_eq!(eventually("the good records", async || Some(copied().await).filter(|end| *end >= bad)).await, bad);
     assert!(master.replication().await.slaves.iter().all(|slave| slave.slave_ack_offset as u64 <= bad));
 }
+
+#[tokio::test]
+async fn an_apache_slave_that_was_ahead_is_still_turned_away_when_the_log_has_passed_it() {
+    let group = Group::new();
+    let mut master = group.start("master", "").await;
+    let ahead = log_end(&master).await + 500;
+    await_close(connect(&master, ahead).await).await;
+    send_numbered(&master.client(), 0..5).await;
+    master.stop().await;
+    master.start().await;
+    assert!(connect(&master, ahead).await.read_u8().await.is_err());
+    assert_eq!(frame(&mut connect(&master, ahead - 1).await).await.0, ahead - 1);
+}

@@ -85,3 +85,29 @@ async fn with_a_longer_apache_slave_the_master_stops_and_says_to_promote_it() {
     let failure = master.failure().await;
     assert!(failure.contains("Promote that slave"), "{failure}");
 }
+
+#[tokio::test]
+async fn the_master_waits_for_the_slave_that_has_the_most_though_others_report_first() {
+    let group = Group::new();
+    let (mut master, mut behind) = group.pair(SYNC_MASTER).await;
+    let mut ahead = group.start("ahead", "brokerRole=SLAVE\nbrokerId=2").await;
+    eventually("both slaves", async || (master.replication().await.slaves.len() == 2).then_some(())).await;
+    send_numbered(&master.client(), 0..5).await;
+    behind.stop().await;
+    let backup = master.back_up().await;
+    ahead.await_copy_of(&master).await;
+    send_numbered(&master.client(), 5..10).await;
+    master.cut_power(&backup).await;
+    ahead.stop().await;
+
+    let client = master.start().await;
+    let _empty = connect(&master, 0).await;
+    behind.start().await;
+    // Pulls are put off for a second each while the master waits.
+    for _ in 0..3 {
+        assert_eq!(client.status(pull("t", 0)).await, Status::SERVICE_NOT_AVAILABLE);
+    }
+    ahead.start().await;
+    ahead.await_copy_of(&master).await;
+    assert_eq!(read_numbered(&client).await, Vec::from_iter(0..10));
+}
