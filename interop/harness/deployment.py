@@ -150,7 +150,11 @@ class Broker(Member):
         return dict(self.read(_GET_RUNTIME_INFO)["table"])
 
     def log_end(self) -> int:
-        return int(self.status()["commitLogMaxOffset"])
+        if self.server.name != "apache-5":
+            return int(self.status()["commitLogMaxOffset"])
+        # For its figures Apache 5 walks through a million timer slots, which is too slow to poll.
+        link = self.read(_GET_REPLICATION_STATUS)
+        return int(link["masterCommitLogMaxOffset"] if link["master"] else link["haClientRuntimeInfo"]["maxOffset"])
 
     def queue_end(self, topic: str, queue: int) -> int:
         return int(self.ask(_GET_MAX_OFFSET, topic=topic, queueId=queue).fields["offset"])

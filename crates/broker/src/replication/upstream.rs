@@ -146,8 +146,12 @@ impl Upstream {
             groups: self.call(&GetAllGroups {}).await?,
             topics: self.call(&GetAllTopics {}).await?,
         };
-        let log = self.describe(String::new()).await?.apache_log;
-        Ok((tables, log.map_or(LogOffset(u64::MAX), |log| log.end)))
+        // For its figures Apache 5 walks through a million timer slots, so only 4.9 is asked for those.
+        let log_end = match self.call(&GetReplicationStatus {}).await {
+            Err(CallError::Refused(_)) => self.describe(String::new()).await?.apache_log.map(|log| log.end),
+            status => Some(status?).filter(|status| status.master).map(|status| status.master_commit_log_max_offset),
+        };
+        Ok((tables, log_end.unwrap_or(LogOffset(u64::MAX))))
     }
 }
 
