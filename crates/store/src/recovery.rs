@@ -224,6 +224,9 @@ impl Store {
             return Ok(false);
         }
         let known = self.derived.lock().checkpointed.filter(|known| *known <= offset);
+        if known == Some(offset) {
+            return Ok(true);
+        }
         let mut scanner = Scanner::new(&self.log, self.log.file_start(offset).max(known.unwrap_or_default()));
         while let (at, Ok(record)) = scanner.next()?
             && at <= offset

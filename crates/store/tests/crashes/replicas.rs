@@ -79,18 +79,22 @@ fn assert_same(master: &Store, slave: &Store) {
     }
 }
 
+/// A seed holds whatever happens to its master.
+pub(crate) fn give_seed(disk: &SimulatedDisk, seed: u64) {
+    let given = master(disk, &mut Random(seed), true).seed().unwrap();
+    disk.machine().cut_power();
+    assert_eq!(open(disk, Part::Master).unwrap().marks().written, given.at);
+}
+
 /// A slave with another group's log throws it away. Afterwards it has the one or the other, never a mixture.
 pub(crate) fn start_over(disk: &SimulatedDisk, seed: u64) {
-    let (mut random, masters_disk) = (Random(seed), SimulatedDisk::new(seed));
+    let mut random = Random(seed);
     let old = master(disk, &mut random, true);
     old.close().unwrap();
     let old_lineage = old.lineage();
     drop(old);
-    // Its seed must hold whatever happens to it.
-    let seed = master(&masters_disk, &mut random, true).seed().unwrap();
-    masters_disk.machine().cut_power();
-    let master = open(&masters_disk, Part::Master).unwrap();
-    assert_eq!(master.marks().written, seed.at);
+    let master = master(&SimulatedDisk::new(seed), &mut random, true);
+    let seed = master.seed().unwrap();
     work(&master, &mut random);
 
     let (start, mut synced, mut schedule) = (master.marks().start, LogOffset(0), Random(random.next()));
