@@ -26,6 +26,8 @@
 //! | Filter, broadcast or consume in order | [`ConsumerBuilder`] |
 //! | Retry a message, or give up on it | [`Delivery`] |
 
+// For the command line and the console, and no part of the API.
+#[doc(hidden)]
 pub mod admin;
 mod clock;
 mod compression;
