@@ -2,7 +2,7 @@
 //!
 //! - `elections` has the rules, as a state machine that is told the time.
 //! - `raft` makes their changes durable on a majority of members, and `membership` founds and mends that circle.
-//! - A [`Member`] joins the two. It reaches the world through [`Network`] and [`Storage`] alone, so that a simulation
+//! - A [`Member`] joins the two. It reaches the world through its [`Seams`] alone, so that a simulation
 //!   can run it; [`Controller`] gives it a thread, sockets and a file.
 //! - A [`Client`] is how replicas and operators reach the leader.
 
@@ -17,7 +17,8 @@ mod storage;
 
 pub use client::{Client, Error};
 pub use elections::Connection;
-pub use member::{Member, Roster};
+pub use member::{Member, Roster, Seams};
 pub use network::{Exchange, Failure, Network};
+pub use raft::Executor;
 pub use server::{Controller, StartError};
 pub use storage::{Records, Saving, Storage};

@@ -21,8 +21,8 @@ use tokio::time::{Instant, timeout};
 use crate::client::encode;
 use crate::elections::{Change, Connection, Elections, Groups, Step, refusal};
 use crate::membership::Attendance;
-use crate::raft::{self, Colleagues, Machine, MemberId, Message, Raft, Runtime, record, recorded, to_json};
-use crate::{Network, Storage};
+use crate::raft::{self, Colleagues, Machine, MemberId, Message, Raft, record, recorded, to_json};
+use crate::{Executor, Network, Storage};
 
 const IDENTITY: &str = "identity";
 const FORMAT: u32 = 1;
@@ -43,6 +43,15 @@ pub struct Roster {
     pub name: String,
     /// Each member's address, by its name.
     pub peers: BTreeMap<String, String>,
+}
+
+/// All that a member has of the world, apart from tokio's clock.
+pub struct Seams {
+    pub network: Arc<dyn Network>,
+    pub storage: Arc<dyn Storage>,
+    pub executor: Arc<dyn Executor>,
+    /// All that is random comes from this. It must differ from one start to the next.
+    pub seed: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -67,17 +76,12 @@ pub struct Member {
     pub(crate) reseating: tokio::sync::Mutex<()>,
     machine: Machine,
     term: Mutex<Option<Term>>,
+    executor: Arc<dyn Executor>,
     seed: AtomicU64,
 }
 
 impl Member {
-    /// Spawns Raft's tasks. All that is random comes from `seed`, which must differ from one start to the next.
-    pub async fn start(
-        roster: Roster,
-        network: Arc<dyn Network>,
-        storage: Arc<dyn Storage>,
-        seed: u64,
-    ) -> io::Result<Self> {
+    pub async fn start(roster: Roster, Seams { network, storage, executor, seed }: Seams) -> io::Result<Self> {
         let records = storage.load()?;
         let id = match recorded(&records, IDENTITY)? {
             Some(Identity { format: FORMAT, id }) => id,
@@ -88,9 +92,10 @@ impl Member {
         };
         let roster = Arc::new(roster);
         let colleagues = Colleagues::new(network.clone(), roster.clone());
-        let (raft, machine) = Runtime::scope(seed, raft::start(id, colleagues, storage, &records)).await?;
+        let (raft, machine) =
+            raft::scope(executor.clone(), seed, raft::start(id, colleagues, storage, &records)).await?;
         let (reseating, term) = Default::default();
-        Ok(Self { id, roster, network, raft, reseating, machine, term, seed: seed.into() })
+        Ok(Self { id, roster, network, raft, reseating, machine, term, executor, seed: seed.into() })
     }
 
     /// Founds the controller or joins it, and keeps this member's seat. It ends only if Raft does.
@@ -117,7 +122,7 @@ impl Member {
     }
 
     fn seeded<F: Future>(&self, future: F) -> impl Future<Output = F::Output> {
-        Runtime::scope(self.seed.fetch_add(1, Ordering::Relaxed), Box::pin(future))
+        raft::scope(self.executor.clone(), self.seed.fetch_add(1, Ordering::Relaxed), future)
     }
 
     async fn dispatch(&self, connection: Connection, code: i32, body: &[u8]) -> Result<Vec<u8>, Refusal> {

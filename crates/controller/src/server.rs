@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use crate::network::Sockets;
 use crate::storage::DatabaseFile;
-use crate::{Connection, Member, Roster};
+use crate::{Connection, Member, Roster, Seams};
 
 const LIMITS: Limits = Limits { connections: 20_000, idle_timeout: Duration::from_secs(120) };
 
@@ -86,9 +86,15 @@ impl Controller {
 
 async fn open(roster: Roster, address: SocketAddr, path: PathBuf) -> Result<(Arc<Member>, Server), StartError> {
     let listener = Listener::bind(address)?;
-    let seed = RandomState::new().hash_one(&roster.name);
-    let start =
-        async { Member::start(roster, Arc::new(Sockets::default()), Arc::new(DatabaseFile::open(&path)?), seed).await };
+    let start = async {
+        let seams = Seams {
+            network: Arc::new(Sockets::default()),
+            storage: Arc::new(DatabaseFile::open(&path)?),
+            executor: Arc::new(tokio::runtime::Handle::current()),
+            seed: RandomState::new().hash_one(&roster.name),
+        };
+        Member::start(roster, seams).await
+    };
     let member = Arc::new(start.await.map_err(|cause| StartError::Store { path, cause })?);
     let door = Door { member: member.clone() };
     Ok((member, Server::start([listener], Arc::new(door), LIMITS)))

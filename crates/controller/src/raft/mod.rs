@@ -1,20 +1,23 @@
-//! Openraft, fitted to the [`Storage`] and [`Network`](crate::Network) seams.
+//! Openraft, fitted to a member's [`Seams`](crate::Seams).
 
 mod colleagues;
 mod log;
 mod machine;
+mod runtime;
 
 use std::io;
 use std::sync::Arc;
 
-use openraft::rt::deterministic_rng::DeterministicRng;
-use openraft::{Config, SnapshotPolicy, TokioRuntime};
+use openraft::{Config, SnapshotPolicy};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::colleagues::{Colleagues, Message, answer};
 use self::log::Log;
 pub(crate) use self::machine::Machine;
+pub use self::runtime::Executor;
+use self::runtime::Runtime;
+pub(crate) use self::runtime::scope;
 use crate::elections::Change;
 use crate::{Records, Storage};
 
@@ -27,9 +30,6 @@ pub(crate) struct Seat {
     pub(crate) name: String,
     pub(crate) address: String,
 }
-
-/// Draws its time-outs from a seed. Whatever calls Raft must run in its `scope`.
-pub(crate) type Runtime = DeterministicRng<TokioRuntime>;
 
 openraft::declare_raft_types!(
     pub(crate) Types: D = Change, R = bool, NodeId = MemberId, Node = Seat, AsyncRuntime = Runtime
