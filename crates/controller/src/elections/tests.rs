@@ -192,8 +192,7 @@ fn a_wrong_proposal_changes_nothing_but_the_version() {
     let mut bench = Bench::trio();
     bench.propose(1, &[3], &[]);
     bench.restart(3, false);
-    let wrong: [(u64, &[u64], &[(u64, u64)]); 4] =
-        [(2, &[1], &[]), (1, &[1], &[]), (1, &[2], &[(3, 1)]), (1, &[], &[(7, 1)])];
+    let wrong = [(2, &[1][..], &[][..]), (1, &[1], &[]), (1, &[2], &[(3, 1)]), (1, &[], &[(7, 1)])];
     for (from, dropped, added) in wrong {
         let version = bench.group().version;
         let assignment = bench.propose(from, dropped, added);

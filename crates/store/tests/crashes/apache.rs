@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use sprocket_protocol::JavaHash;
 use sprocket_protocol::bodies::{ConsumerOffsetTable, GroupTable, TopicTable};
+use sprocket_simulation::disk::Machine;
 use sprocket_store::StoreConfig;
 
 use crate::audit::of_consumers;
-use crate::disk::Machine;
 use crate::model::Model;
 
 pub(crate) struct Stopped<'a> {

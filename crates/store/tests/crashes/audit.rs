@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use sprocket_protocol::names::{HALF_TOPIC, TRANSACTION_GROUP};
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
+use sprocket_simulation::random::Random;
 use sprocket_store::{KeyQuery, Pull, Reach, Result, Store};
 
 use crate::model::{Model, Queue, Written};
-use crate::random::Random;
 
 pub(crate) struct Audit<'a> {
     pub(crate) store: &'a Store,

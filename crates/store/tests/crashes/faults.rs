@@ -6,10 +6,9 @@ use std::sync::Arc;
 use sprocket_protocol::bodies::TopicConfig;
 use sprocket_protocol::record::Message;
 use sprocket_protocol::{Millis, QueueOffset};
+use sprocket_simulation::disk::{Ambush, CAPACITY, Fault, SimulatedDisk};
 use sprocket_state::Change;
 use sprocket_store::{Error, Expiry, Geometry, Result, Store, StoreConfig};
-
-use crate::disk::{Ambush, CAPACITY, Fault, SimulatedDisk};
 
 const NOW: Millis = 1_700_000_000_000;
 

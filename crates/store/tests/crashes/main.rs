@@ -4,11 +4,9 @@
 
 mod apache;
 mod audit;
-mod disk;
 mod faults;
 mod model;
 mod procedures;
-mod random;
 mod replicas;
 mod schedule;
 mod steps;

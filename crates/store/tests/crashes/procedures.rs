@@ -8,12 +8,12 @@ use sprocket_protocol::bodies::TopicConfig;
 use sprocket_protocol::properties::{KEYS, PropertiesBuf};
 use sprocket_protocol::record::Message;
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
+use sprocket_simulation::disk::{Ambush, Fault, SimulatedDisk};
+use sprocket_simulation::random::Random;
 use sprocket_state::Change;
 use sprocket_store::disk::{Disk, IfMissing};
 use sprocket_store::{Geometry, KeyQuery, Store, StoreConfig, repair};
 
-use crate::disk::{Ambush, Fault, SimulatedDisk};
-use crate::random::Random;
 use crate::{replicas, seeds, survives};
 
 pub(crate) const NOW: Millis = 1_700_000_000_000;

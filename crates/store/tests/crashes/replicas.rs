@@ -7,12 +7,12 @@ use sprocket_protocol::names::{DELAY_TOPIC, TIMER_TOPIC};
 use sprocket_protocol::properties::{KEYS, PropertiesBuf, REAL_QUEUE, REAL_TOPIC, TIMER_DUE};
 use sprocket_protocol::record::Message;
 use sprocket_protocol::{LogOffset, QueueOffset};
+use sprocket_simulation::disk::SimulatedDisk;
+use sprocket_simulation::random::Random;
 use sprocket_state::{Change, Progress};
 use sprocket_store::{Expiry, MasterTables, Part, Store, StoreConfig};
 
-use crate::disk::SimulatedDisk;
 use crate::procedures::{FILE_SIZE, NOW, config, until_power_cut};
-use crate::random::Random;
 
 fn open(disk: &SimulatedDisk, part: Part) -> sprocket_store::Result<Store> {
     Store::open(Arc::new(disk.clone()), StoreConfig { part, ..config() }, NOW)
@@ -23,7 +23,7 @@ fn work(store: &Store, random: &mut Random) {
     let mut sequencer = store.sequencer(NOW).unwrap();
     sequencer.change(&Change::PutTopic(TopicConfig::new("T", 1, 6))).unwrap();
     for _ in 0..40 + random.below(20) {
-        let (body, properties) = (format!("{};", random.next()).repeat(5), PropertiesBuf::default().with(KEYS, "key"));
+        let (body, properties) = (format!("{};", random.draw()).repeat(5), PropertiesBuf::default().with(KEYS, "key"));
         let message = Message { properties: properties.view(), ..Message::new("T", body.as_bytes()) };
         let offset = sequencer.append(&message).unwrap().queue_offset + 1;
         if random.percent(10) {
@@ -97,7 +97,7 @@ pub(crate) fn start_over(disk: &SimulatedDisk, seed: u64) {
     let seed = master.seed().unwrap();
     work(&master, &mut random);
 
-    let (start, mut synced, mut schedule) = (master.marks().start, LogOffset(0), Random(random.next()));
+    let (start, mut synced, mut schedule) = (master.marks().start, LogOffset(0), Random(random.draw()));
     until_power_cut(disk, &mut random, || {
         let follow = |slave: Store| {
             slave.plant_afresh(seed.clone(), start)?;
@@ -121,7 +121,7 @@ pub(crate) fn mirror(disk: &SimulatedDisk, seed: u64) {
     let master = master(&SimulatedDisk::new(seed), &mut random, false);
     let state = master.state().clone();
     let tables = MasterTables { topics: state.topic_table(), offsets: state.offset_table(), ..MasterTables::default() };
-    let (mut synced, mut schedule) = (LogOffset(0), Random(random.next()));
+    let (mut synced, mut schedule) = (LogOffset(0), Random(random.draw()));
     until_power_cut(disk, &mut random, || {
         let follow = |slave: Store| {
             slave.mirror_afresh(LogOffset(0))?;

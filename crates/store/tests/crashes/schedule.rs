@@ -7,13 +7,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sprocket_protocol::Millis;
+use sprocket_simulation::disk::{Ambush, CAPACITY, Fault, SimulatedDisk};
+use sprocket_simulation::random::Random;
 use sprocket_store::{Error, Geometry, Result, Store, StoreConfig};
 
 use crate::apache::Stopped;
 use crate::audit::Audit;
-use crate::disk::{Ambush, CAPACITY, Fault, SimulatedDisk};
 use crate::model::{DELAYS, Model};
-use crate::random::Random;
 use crate::steps::STEPS;
 
 type Files = BTreeMap<PathBuf, Vec<u8>>;
@@ -58,7 +58,7 @@ struct DamageReported;
 impl Schedule {
     pub(crate) fn new(seed: u64, is_traced: bool) -> Self {
         let mut random = Random(seed);
-        let disk = SimulatedDisk::new(random.next());
+        let disk = SimulatedDisk::new(random.draw());
         let config = StoreConfig {
             log_directory: random.percent(20).then(|| "/other/volume/commitlog".into()),
             log_file_size: random.one_of(&[2048, 4096, 16384]),

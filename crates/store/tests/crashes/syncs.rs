@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::disk::{SimulatedDisk, SyncSite};
+use sprocket_simulation::disk::{SimulatedDisk, SyncSite};
+
 use crate::procedures::PROCEDURES;
 use crate::schedule::Schedule;
 use crate::{QUICK_SCHEDULES, passes, setting, survives};

@@ -19,11 +19,11 @@ use parking_lot::{Mutex, MutexGuard};
 use self::nodes::{Directory, DirectoryChange, File, Node};
 use crate::random::Random;
 
-pub(crate) const CAPACITY: u64 = 16 << 20;
+pub const CAPACITY: u64 = 16 << 20;
 const BLOCK: u64 = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fault {
+pub enum Fault {
     Error(ErrorKind),
     /// The process dies, so this call and all later ones do nothing.
     Death,
@@ -32,50 +32,50 @@ pub(crate) enum Fault {
 
 /// A fault that is waiting for its call.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Ambush {
-    pub(crate) fault: Fault,
-    pub(crate) calls_spared: u64,
+pub struct Ambush {
+    pub fault: Fault,
+    pub calls_spared: u64,
     /// The moment before a sync is when most is at stake.
-    pub(crate) counts_only_syncs: bool,
-    pub(crate) strikes: u64,
+    pub counts_only_syncs: bool,
+    pub strikes: u64,
 }
 
 /// A line of the store's source that asks for a sync, and what it syncs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct SyncSite {
-    pub(crate) file: &'static str,
-    pub(crate) line: u32,
-    pub(crate) of: &'static str,
+pub struct SyncSite {
+    pub file: &'static str,
+    pub line: u32,
+    pub of: &'static str,
 }
 
 #[derive(Clone)]
-pub(crate) struct SimulatedDisk(Arc<Mutex<Machine>>);
+pub struct SimulatedDisk(Arc<Mutex<Machine>>);
 
-pub(crate) struct Machine {
+pub struct Machine {
     random: Random,
     nodes: Vec<Node>,
     sector_size: usize,
     can_sync_volume: bool,
     /// Whether a write can be kept in part.
-    pub(crate) tears: bool,
-    pub(crate) free: u64,
-    pub(crate) ambush: Option<Ambush>,
+    pub tears: bool,
+    pub free: u64,
+    pub ambush: Option<Ambush>,
     /// Syncs from here say that they worked, and do nothing.
-    pub(crate) ignored_site: Option<SyncSite>,
+    pub ignored_site: Option<SyncSite>,
 
-    pub(crate) is_dead: bool,
-    pub(crate) errors: u64,
-    pub(crate) failed_syncs: u64,
-    pub(crate) flipped: Option<(PathBuf, u64)>,
-    pub(crate) sites: BTreeSet<SyncSite>,
+    pub is_dead: bool,
+    pub errors: u64,
+    pub failed_syncs: u64,
+    pub flipped: Option<(PathBuf, u64)>,
+    pub sites: BTreeSet<SyncSite>,
     /// What was written to the commit log, and at which offset.
-    pub(crate) log_writes: Vec<(u64, Vec<u8>)>,
+    pub log_writes: Vec<(u64, Vec<u8>)>,
     /// Reading the log before the snapshot is what makes a restart slow.
-    pub(crate) lowest_log_read: u64,
+    pub lowest_log_read: u64,
 }
 
 impl SimulatedDisk {
-    pub(crate) fn new(seed: u64) -> Self {
+    pub fn new(seed: u64) -> Self {
         let mut random = Random(seed);
         Self(Arc::new(Mutex::new(Machine {
             sector_size: random.one_of(&[64, 128, 512]),
@@ -96,13 +96,13 @@ impl SimulatedDisk {
         })))
     }
 
-    pub(crate) fn machine(&self) -> MutexGuard<'_, Machine> {
+    pub fn machine(&self) -> MutexGuard<'_, Machine> {
         self.0.lock()
     }
 }
 
 impl Machine {
-    pub(crate) fn kill(&mut self) {
+    pub fn kill(&mut self) {
         self.is_dead = false;
         if self.failed_syncs > 0 && self.random.percent(30) {
             for node in &mut self.nodes {
@@ -113,7 +113,7 @@ impl Machine {
         }
     }
 
-    pub(crate) fn cut_power(&mut self) {
+    pub fn cut_power(&mut self) {
         self.is_dead = false;
         for node in &mut self.nodes {
             let chance = self.random.one_of(if self.tears { &[0, 0, 50, 90, 100] } else { &[0, 100] });
@@ -125,7 +125,7 @@ impl Machine {
     }
 
     /// The contents of a file, as a program would read them now.
-    pub(crate) fn peek(&mut self, path: impl AsRef<Path>) -> Option<Vec<u8>> {
+    pub fn peek(&mut self, path: impl AsRef<Path>) -> Option<Vec<u8>> {
         let node = self.find(path.as_ref()).ok()?;
         let contents = &self.file(node).cached;
         let mut bytes = vec![0; contents.size];
@@ -134,12 +134,12 @@ impl Machine {
     }
 
     /// Every file below a directory, with its contents.
-    pub(crate) fn peek_all(&mut self, directory: impl AsRef<Path>) -> BTreeMap<PathBuf, Vec<u8>> {
+    pub fn peek_all(&mut self, directory: impl AsRef<Path>) -> BTreeMap<PathBuf, Vec<u8>> {
         let paths = self.paths(directory.as_ref());
         paths.into_iter().map(|path| (path.clone(), self.peek(path).unwrap())).collect()
     }
 
-    pub(crate) fn paths(&self, from: &Path) -> Vec<PathBuf> {
+    pub fn paths(&self, from: &Path) -> Vec<PathBuf> {
         match self.find(from).map(|node| &self.nodes[node]) {
             Ok(Node::Directory(directory)) => {
                 directory.cached.keys().flat_map(|name| self.paths(&from.join(name))).collect()
@@ -150,7 +150,7 @@ impl Machine {
     }
 
     /// Removes a file for good, as an operator might.
-    pub(crate) fn lose(&mut self, path: &Path) {
+    pub fn lose(&mut self, path: &Path) {
         self.change(path, |name| vec![(name, None)]).unwrap();
         self.directory(path.parent().unwrap()).unwrap().sync();
     }

@@ -1,0 +1,193 @@
+//! What clients were told, and whether it held. It judges by the bytes on the disks, not by what the stores say.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use sprocket_protocol::bodies::Epoch;
+use sprocket_protocol::record::Record;
+use sprocket_simulation::disk::SimulatedDisk;
+
+use crate::network::Node;
+use crate::plan::{LOG_DIRECTORY, Plan, Scheme};
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Violation {
+    /// An acknowledged message is not in a later master's log.
+    Lost(String),
+    /// Nor is one that a consumer could read.
+    TakenBack(String),
+    OffsetGivenTwice(String),
+    DeliveredTwice(String),
+    NeverDelivered(String),
+    Unequal(String),
+    Stuck(String),
+    Failed(String),
+}
+
+/// A machine's commit log at one moment: its files by their first offsets, and where the store said that it ends.
+pub(crate) struct Log {
+    files: BTreeMap<u64, Vec<u8>>,
+    end: u64,
+}
+
+impl Log {
+    pub(crate) fn on(disk: &SimulatedDisk, end: u64) -> Self {
+        let first_offset = |path: &Path| path.file_name()?.to_str()?.parse().ok();
+        let files = disk.machine().peek_all(LOG_DIRECTORY).into_iter();
+        Self { files: files.filter_map(|(path, bytes)| Some((first_offset(&path)?, bytes))).collect(), end }
+    }
+
+    fn has(&self, promise: &Promise) -> bool {
+        let file = self.files.range(..=promise.offset).next_back().filter(|_| promise.offset < self.end);
+        let rest = file.and_then(|(start, bytes)| bytes.get((promise.offset - start) as usize..));
+        rest.is_some_and(|rest| rest.starts_with(&promise.bytes))
+    }
+
+    /// Records that retention has deleted do not count.
+    fn lacks(&self, promise: &Promise) -> bool {
+        !self.has(promise) && self.files.keys().next().is_none_or(|start| *start <= promise.offset)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Word {
+    Acknowledged,
+    Readable,
+}
+
+struct Promise {
+    word: Word,
+    by: Node,
+    /// The last epoch that the replica knew of.
+    epoch: Epoch,
+    offset: u64,
+    bytes: Vec<u8>,
+}
+
+impl Promise {
+    fn record(&self) -> Record<'_> {
+        Record::parse(&self.bytes).unwrap()
+    }
+
+    fn describe(&self) -> String {
+        let Self { word, by, epoch, offset, .. } = self;
+        format!("{} at offset {offset}, {word:?} on node {by} in epoch {epoch}", name(&self.record()))
+    }
+}
+
+/// A master's log when it began to lead.
+struct Term {
+    epoch: Epoch,
+    in_sync: BTreeSet<Node>,
+    log: Log,
+}
+
+/// A machine's log before and after it lost power, or its disk.
+struct Mishap {
+    node: Node,
+    before: Log,
+    after: Log,
+    is_whole_disk: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Ledger {
+    promises: Vec<Promise>,
+    terms: Vec<Term>,
+    mishaps: Vec<Mishap>,
+    /// The messages that have turned up in a consumer's queue.
+    delivered: BTreeSet<String>,
+}
+
+/// Each message's body begins with a name that no other has.
+fn name(record: &Record<'_>) -> String {
+    String::from_utf8_lossy(record.message.body.bytes).trim_end_matches('.').to_owned()
+}
+
+impl Ledger {
+    pub(crate) fn promise(&mut self, word: Word, by: Node, epoch: Epoch, bytes: Vec<u8>) {
+        let offset = Record::parse(&bytes).unwrap().placement.log_offset.0;
+        self.promises.push(Promise { word, by, epoch, offset, bytes });
+    }
+
+    pub(crate) fn note_delivery(&mut self, bytes: &[u8]) {
+        self.delivered.insert(name(&Record::parse(bytes).unwrap()));
+    }
+
+    pub(crate) fn note_term(&mut self, epoch: Epoch, in_sync: BTreeSet<Node>, log: Log) {
+        assert!(self.terms.iter().all(|term| term.epoch != epoch), "epoch {epoch} has two masters");
+        self.terms.push(Term { epoch, in_sync, log });
+    }
+
+    pub(crate) fn note_mishap(&mut self, node: Node, before: Log, after: Log, is_whole_disk: bool) {
+        self.mishaps.push(Mishap { node, before, after, is_whole_disk });
+    }
+
+    pub(crate) fn terms(&self) -> u64 {
+        self.terms.len() as u64
+    }
+
+    pub(crate) fn count(&self, word: Word) -> u64 {
+        self.promises.iter().filter(|promise| promise.word == word).count() as u64
+    }
+
+    /// Stands for all that clients were told, and in which order.
+    pub(crate) fn digest(&self) -> u32 {
+        let all = self.promises.iter().flat_map(|promise| [promise.by as u8].into_iter().chain(promise.bytes.clone()));
+        sprocket_protocol::checksum(&all.collect::<Vec<_>>())
+    }
+
+    /// Returns how many acknowledged messages are lost in a way that the settings allow.
+    /// `last` is the master's log after all has settled, if it has.
+    pub(crate) fn audit(&self, plan: &Plan, last: Option<&Log>) -> Result<u64, Violation> {
+        let (mut places, mut deliveries, mut forgiven) = (BTreeMap::new(), BTreeMap::new(), 0);
+        for promise in &self.promises {
+            let lacking: Vec<_> = self.terms.iter().filter(|term| term.log.lacks(promise)).collect();
+            let later = lacking.iter().find(|term| term.epoch > promise.epoch);
+            let is_lost = later.is_some() || last.is_some_and(|log| log.lacks(promise));
+            let is_acknowledged = promise.word == Word::Acknowledged;
+            let was_at_risk = is_acknowledged && plan.scheme == Scheme::Asynchronous && later.is_some();
+            if is_lost && (was_at_risk || lacking.iter().any(|term| self.is_lost_by_all(plan, promise, term))) {
+                forgiven += u64::from(is_acknowledged);
+                continue;
+            }
+            if is_lost {
+                let place = later.map_or("at the end".to_owned(), |term| format!("in epoch {}", term.epoch));
+                let violation = if is_acknowledged { Violation::Lost } else { Violation::TakenBack };
+                return Err(violation(format!("{} is missing {place}", promise.describe())));
+            }
+
+            let (record, name) = (promise.record(), name(&promise.record()));
+            let place = (record.message.topic, record.message.queue, record.placement.queue_offset);
+            let other = *places.entry(place).or_insert(promise);
+            if other.bytes != promise.bytes {
+                return Err(Violation::OffsetGivenTwice(format!("{}; {}", other.describe(), promise.describe())));
+            }
+            if is_acknowledged && last.is_some() && !self.delivered.contains(&name) {
+                return Err(Violation::NeverDelivered(promise.describe()));
+            }
+            if !is_acknowledged && *deliveries.entry(name).or_insert(place) != place {
+                return Err(Violation::DeliveredTwice(promise.describe()));
+            }
+        }
+        Ok(forgiven)
+    }
+
+    /// Whether each replica that answered for the record has lost it with its power, or its disk.
+    fn is_lost_by_all(&self, plan: &Plan, promise: &Promise, term: &Term) -> bool {
+        let answering = match (plan.scheme, promise.word) {
+            // With fixed roles a message can be read once its send's wait is over, though no slave has it.
+            (Scheme::FixedPair, Word::Readable) => &[0, promise.by].into(),
+            _ => &term.in_sync,
+        };
+        // A master that is alone in its set syncs first, and under `SYNC_FLUSH` all do before they acknowledge.
+        let was_synced = match plan.scheme {
+            Scheme::FixedPair => plan.syncs && promise.word == Word::Acknowledged,
+            _ => plan.syncs || answering.len() == 1,
+        };
+        let took_it = |mishap: &Mishap| {
+            (mishap.is_whole_disk || !was_synced) && mishap.before.has(promise) && !mishap.after.has(promise)
+        };
+        answering.iter().all(|node| self.mishaps.iter().any(|mishap| mishap.node == *node && took_it(mishap)))
+    }
+}

@@ -1,0 +1,181 @@
+//! A broker's machine: its disk, and a supervisor that starts the broker again after whatever ended it.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::time::Duration;
+
+use sprocket_protocol::{LogOffset, Millis};
+use sprocket_replication::Fatal;
+use sprocket_simulation::disk::{Ambush, Fault, SimulatedDisk};
+use tokio::time::{Instant, sleep};
+
+use crate::broker::Broker;
+use crate::chance;
+use crate::executor::{Ending, Process};
+use crate::ledger::Log;
+use crate::network::Node;
+use crate::plan::Scheme;
+use crate::world::World;
+
+/// How a process is to end, and how long its machine then stays down.
+pub(crate) type Fate = (Ending, Duration);
+
+pub(crate) struct Machine {
+    node: Node,
+    disk: RefCell<SimulatedDisk>,
+    pub(crate) boot: Cell<u64>,
+    pub(crate) clock_skew: Millis,
+    process: RefCell<Option<Process>>,
+    broker: RefCell<Option<Rc<Broker>>>,
+    down_until: Cell<Instant>,
+    /// For when the process next ends by itself, or by its disk.
+    fate: Cell<Option<Fate>>,
+    has_exited: Cell<bool>,
+    needs_new_disk: Cell<bool>,
+    /// The log as it was before the power went, until the store has recovered.
+    log_before_cut: RefCell<Option<Log>>,
+}
+
+impl Machine {
+    pub(crate) fn new(node: Node) -> Self {
+        Self {
+            node,
+            disk: RefCell::new(SimulatedDisk::new(chance::below(u64::MAX))),
+            boot: Cell::default(),
+            clock_skew: chance::one_of(&[0, 0, -1500, 700]),
+            process: RefCell::default(),
+            broker: RefCell::default(),
+            down_until: Cell::new(Instant::now() + chance::millis(0..chance::one_of(&[100, 100, 8000]))),
+            fate: Cell::default(),
+            has_exited: Cell::default(),
+            needs_new_disk: Cell::default(),
+            log_before_cut: RefCell::default(),
+        }
+    }
+
+    pub(crate) fn disk(&self) -> SimulatedDisk {
+        self.disk.borrow().clone()
+    }
+
+    pub(crate) fn broker(&self) -> Option<Rc<Broker>> {
+        self.broker.borrow().clone()
+    }
+
+    pub(crate) async fn supervise(&self, world: &Rc<World>) {
+        loop {
+            sleep(chance::millis(1..40)).await;
+            let process = self.process.borrow().clone();
+            match process {
+                Some(process) if process.is_struck() || self.has_exited.get() => {
+                    self.end(world, self.fate.take().unwrap_or((Ending::Kill, Duration::ZERO)));
+                }
+                // A store that has failed waits for an operator, who is in no hurry.
+                Some(_) if self.broker().is_some_and(|it| it.store.check_running().is_err()) && chance::percent(2) => {
+                    self.end(world, (Ending::Kill, Duration::ZERO));
+                }
+                None if Instant::now() >= self.down_until.get() => self.start(world),
+                _ => {}
+            }
+        }
+    }
+
+    fn start(&self, world: &Rc<World>) {
+        if self.needs_new_disk.take() {
+            self.replace_disk(world);
+        }
+        let (world, node, process) = (world.clone(), self.node, Process::new(self.node, Some(self.disk())));
+        self.process.replace(Some(process.clone()));
+        process.clone().spawn(async move {
+            tracing::info!("starts");
+            let machine = &world.machines[node];
+            let live = async {
+                let broker = Broker::open(world.clone(), node, process.clone())?;
+                machine.broker.replace(Some(broker.clone()));
+                broker.run().await
+            };
+            match live.await {
+                Ok(()) => {}
+                Err(Fatal::Store(_)) if machine.has_met_disk_fault() => {}
+                // As the message says: a slave with a fixed role that has missed what is deleted gets an empty store.
+                Err(Fatal::Diverged(cause))
+                    if world.plan.scheme == Scheme::FixedPair && cause.contains("the master has deleted") =>
+                {
+                    machine.needs_new_disk.set(true)
+                }
+                Err(fatal) => world.fail(node, fatal),
+            }
+            machine.has_exited.set(true);
+        });
+    }
+
+    /// The power may be cut while no process runs, too.
+    pub(crate) fn end(&self, world: &World, (ending, down_for): Fate) {
+        let disk = self.disk();
+        // What a failed sync has lost may still be read from the cache, so the cure for one is a reboot.
+        let ending = if disk.machine().failed_syncs > 0 { Ending::PowerCut } else { ending };
+        tracing::info!("node {} meets with a {ending:?}, and is down for {down_for:?}", self.node);
+        self.broker.take();
+        if let Some(process) = self.process.take() {
+            process.end(ending);
+            if ending == Ending::Kill {
+                world.circle.hang_up(self.node, &process);
+            }
+        }
+        match ending {
+            Ending::Kill => disk.machine().kill(),
+            Ending::PowerCut => {
+                self.note_recovery(world, LogOffset(u64::MAX));
+                self.log_before_cut.replace(Some(Log::on(&disk, u64::MAX)));
+                disk.machine().cut_power();
+                self.boot.update(|boot| boot + 1);
+            }
+        }
+        disk.machine().errors = 0;
+        disk.machine().failed_syncs = 0;
+        self.has_exited.set(false);
+        self.down_until.set(Instant::now() + down_for);
+    }
+
+    pub(crate) fn has_met_disk_fault(&self) -> bool {
+        self.disk().machine().errors > 0
+    }
+
+    /// Has the fault strike some later call to the disk, which may be in the next recovery.
+    pub(crate) fn doom(&self, fault: Fault, fate: Fate) {
+        let counts_only_syncs = chance::percent(50);
+        let calls_spared = chance::below(if counts_only_syncs { 12 } else { 60 });
+        self.disk().machine().ambush = Some(Ambush { fault, calls_spared, counts_only_syncs, strikes: 1 });
+        self.fate.set(Some(fate));
+    }
+
+    pub(crate) fn stop(&self, fate: Fate) {
+        self.broker().into_iter().for_each(Broker::stop);
+        self.fate.set(Some(fate));
+    }
+
+    pub(crate) fn lose_disk(&self, world: &World, down_for: Duration) {
+        self.end(world, (Ending::PowerCut, down_for));
+        self.needs_new_disk.set(true);
+    }
+
+    fn replace_disk(&self, world: &World) {
+        tracing::info!("node {} gets an empty disk", self.node);
+        let old = self.disk.replace(SimulatedDisk::new(chance::below(u64::MAX)));
+        let before = self.log_before_cut.take().unwrap_or_else(|| Log::on(&old, u64::MAX));
+        world.ledger.borrow_mut().note_mishap(self.node, before, Log::on(&self.disk(), 0), true);
+        world.count("disks replaced", 1);
+    }
+
+    /// Shows the ledger what a power cut has left of the log. The next cut may take more, if recovery has not ended.
+    pub(crate) fn note_recovery(&self, world: &World, end: LogOffset) {
+        if let Some(before) = self.log_before_cut.take() {
+            world.ledger.borrow_mut().note_mishap(self.node, before, Log::on(&self.disk(), end.0), false);
+        }
+    }
+
+    pub(crate) fn heal(&self) {
+        self.disk().machine().ambush = None;
+        self.fate.set(None);
+        self.down_until.set(Instant::now());
+    }
+}

@@ -1,0 +1,99 @@
+//! Real stores, replicas and a real controller, on a simulated network, disks and clock, through seeded faults.
+//!
+//! `CLUSTER_SEEDS` sets how many seeds run and `CLUSTER_SEED` the first. A seed given alone is replayed with a trace.
+
+mod broker;
+mod chance;
+mod controller;
+mod executor;
+mod faults;
+mod ledger;
+mod machine;
+mod network;
+mod plan;
+mod work;
+mod world;
+
+use std::fmt;
+use std::panic::catch_unwind;
+
+use tokio::time::Instant;
+use tracing::Level;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::time::FormatTime;
+use tracing_subscriber::layer::SubscriberExt;
+
+use crate::ledger::Violation;
+use crate::plan::Sabotage;
+use crate::world::Tally;
+
+const QUICK_SEEDS: u64 = 12;
+
+fn setting(name: &str) -> Option<u64> {
+    std::env::var(name).ok().map(|value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+}
+
+/// Simulated time since the first line of the trace.
+struct Stopwatch(std::sync::OnceLock<Instant>);
+
+impl FormatTime for Stopwatch {
+    fn format_time(&self, out: &mut Writer<'_>) -> fmt::Result {
+        write!(out, "{:7.3}", self.0.get_or_init(Instant::now).elapsed().as_secs_f64())
+    }
+}
+
+fn trace() -> tracing::subscriber::DefaultGuard {
+    let lines = tracing_subscriber::fmt().with_timer(Stopwatch(Default::default())).with_target(false);
+    let ours = Targets::new().with_default(Level::INFO).with_target("openraft", LevelFilter::OFF);
+    tracing::subscriber::set_default(lines.with_test_writer().finish().with(ours))
+}
+
+#[test]
+fn every_seed_keeps_the_promises() {
+    let (first, count) = (setting("CLUSTER_SEED"), setting("CLUSTER_SEEDS"));
+    let is_replay = first.is_some() && count.is_none();
+    let _trace = is_replay.then(trace);
+    let (mut total, mut failures) = (Tally::new(), Vec::new());
+    for seed in (first.unwrap_or(0)..).take(count.unwrap_or(if is_replay { 1 } else { QUICK_SEEDS }) as usize) {
+        match catch_unwind(|| world::run(seed, None)) {
+            Ok(Ok((tally, _))) => tally.into_iter().for_each(|(what, count)| *total.entry(what).or_default() += count),
+            Ok(Err(violation)) => failures.push(format!("seed {seed}: {violation:?}")),
+            Err(_) => failures.push(format!("seed {seed} panics")),
+        }
+    }
+    println!("{total:#?}");
+    assert!(
+        failures.is_empty(),
+        "{}\nreplay one with CLUSTER_SEED=N cargo test -p sprocket-simulation every_seed",
+        failures.join("\n")
+    );
+    let is_reached = |what| total.get(what).is_some_and(|count| *count > 0);
+    let corners = ["elections", "logs cut back", "logs copied anew", "log files expired", "tails given back"];
+    assert!(first.is_some() || corners.into_iter().all(is_reached), "the seeds no longer reach all of {corners:?}");
+}
+
+#[test]
+fn a_seed_replays_to_the_same_history() {
+    let [one, other] = [0, 1].map(|_| (0..3).map(|seed| world::run(seed, None)).collect::<Vec<_>>());
+    assert!(one == other && one[0] != one[1]);
+}
+
+/// `likely` is a seed that has shown it before. Any change to timing gives the seeds new meanings, so others follow.
+fn loses_an_acknowledged_message(sabotage: Sabotage, likely: u64) -> bool {
+    let loss = |seed| match catch_unwind(|| world::run(seed, Some(sabotage))) {
+        Ok(Err(Violation::Lost(what))) => Some((seed, what)),
+        _ => None,
+    };
+    (likely..).take(200).find_map(loss).inspect(|(seed, what)| println!("{sabotage:?}, seed {seed}: {what}")).is_some()
+}
+
+#[test]
+fn without_fencing_an_acknowledged_message_is_lost() {
+    assert!(loses_an_acknowledged_message(Sabotage::Fencing, 15));
+}
+
+#[test]
+fn if_power_cuts_go_unnoticed_an_acknowledged_message_is_lost() {
+    assert!(loses_an_acknowledged_message(Sabotage::BootId, 26));
+}
