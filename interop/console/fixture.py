@@ -1,5 +1,6 @@
 """What a scenario is given: servers and a browser, which end with it."""
 
+import gzip
 import os
 import re
 import shutil
@@ -54,7 +55,8 @@ class Server:
         request = urllib.request.Request(self.url + path, None if form is None else form.encode(), named)
         try:
             with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=_PATIENCE) as reply:
-                return reply.status, reply.read().decode()
+                body = gzip.decompress(reply.read()) if reply.headers["Content-Encoding"] == "gzip" else reply.read()
+                return reply.status, body.decode()
         except urllib.error.HTTPError as refusal:
             return refusal.code, refusal.read().decode()
 

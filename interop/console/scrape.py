@@ -12,7 +12,7 @@ _LABEL = re.compile(r'(\w+)=("(?:[^"\\]|\\.)*")')
 
 class Scrape:
     def __init__(self, server: Server) -> None:
-        status, self.text = server.request("/metrics")
+        status, self.text = server.request("/metrics", Accept_Encoding="gzip")
         assert status == 200, self.text
         self._samples = [
             (name, {label: json.loads(text, strict=False) for label, text in _LABEL.findall(labels)}, float(value))

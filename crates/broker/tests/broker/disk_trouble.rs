@@ -96,6 +96,7 @@ async fn after_a_failed_sync_or_write_nothing_more_is_acknowledged_and_reads_go_
         disk.set(Trouble::None);
         let refusal = client.ask(message("t", "after", "")).await.refusal();
         assert!(refusal.status == Status::SERVICE_NOT_AVAILABLE && refusal.remark.contains("restart"), "{refusal}");
+        assert_eq!(node.inspector().fault(), Some(refusal.remark), "a health check fails");
         assert_eq!(client.read("t").await, ["before"]);
     }
 }
@@ -107,6 +108,7 @@ async fn on_a_full_disk_sends_are_refused_until_there_is_room_and_all_else_goes_
     let send_gets = async |status| (client.status(message("probe", "x", "")).await == status).then_some(());
     disk.set(Trouble::Full);
     eventually("sends to stop", async || send_gets(Status::SERVICE_NOT_AVAILABLE).await).await;
+    assert!(node.inspector().storage().refusal.is_some() && node.inspector().fault().is_none());
     assert_eq!(client.read("t").await, ["before"]);
     client.must(UpdateConsumerOffset { group: "new", topic: "t", queue: 0, offset: 1 }).await;
     disk.set(Trouble::None);

@@ -51,6 +51,10 @@ impl Node {
         self.broker.as_ref().unwrap().address()
     }
 
+    pub(crate) fn inspector(&self) -> sprocket_broker::inspect::Inspector {
+        self.broker.as_ref().unwrap().inspector()
+    }
+
     pub(crate) fn name_server(&self) -> Client {
         Client::new(self.name_server.address())
     }

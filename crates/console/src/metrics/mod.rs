@@ -9,7 +9,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::HeaderMap;
+use axum::http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use sprocket_broker::inspect::Inspector;
@@ -24,13 +25,13 @@ use crate::site::Site;
 
 /// It keeps its place among the scrapes until it has been sent.
 struct Scrape {
-    text: String,
+    bytes: Vec<u8>,
     _place: OwnedSemaphorePermit,
 }
 
 impl AsRef<[u8]> for Scrape {
     fn as_ref(&self) -> &[u8] {
-        self.text.as_bytes()
+        &self.bytes
     }
 }
 
@@ -50,28 +51,32 @@ fn flag(is_so: bool) -> &'static str {
     if is_so { "true" } else { "false" }
 }
 
-pub(crate) async fn scrape(State(site): State<Arc<Site>>) -> Response {
+pub(crate) async fn scrape(State(site): State<Arc<Site>>, headers: HeaderMap) -> Response {
+    let accepted = headers.get(ACCEPT_ENCODING).and_then(|list| list.to_str().ok()).unwrap_or_default();
+    let compress = accepted.split(',').any(|encoding| encoding.trim() == "gzip");
     let scrape = async {
-        let place = site.scrapes.clone().acquire_owned().await.map_err(Problem::failed)?;
+        let _place = site.scrapes.clone().acquire_owned().await.map_err(Problem::failed)?;
         let broker = site.broker()?;
-        let work = tokio::task::spawn_blocking(move || Scrape { text: render(&site, &broker), _place: place });
+        let work = tokio::task::spawn_blocking(move || Scrape { bytes: render(&site, &broker, compress), _place });
         work.await.map_err(Problem::failed)
     };
+    let kind = [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
     match scrape.await {
         Ok(scrape) => {
-            ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], Bytes::from_owner(scrape)).into_response()
+            (kind, compress.then_some([(CONTENT_ENCODING, "gzip")]), Bytes::from_owner(scrape)).into_response()
         }
         Err(problem) => (problem.status, problem.text + "\n").into_response(),
     }
 }
 
-fn render(site: &Site, broker: &Inspector) -> String {
+fn render(site: &Site, broker: &Inspector, compress: bool) -> Vec<u8> {
     let (about, topics, groups, counts) = (broker.about(), broker.topics(), broker.groups(), broker.counts());
     let system = SystemNames {
         topics: topics.iter().filter(|topic| topic.is_system).map(|topic| topic.config.topic_name.clone()).collect(),
         groups: groups.iter().filter(|group| group.is_system).map(|group| group.name.clone()).collect(),
     };
-    let mut out = Exposition::new(&[("cluster", &about.cluster), ("node_type", "broker"), ("node_id", &about.name)]);
+    let mut out =
+        Exposition::new(&[("cluster", &about.cluster), ("node_type", "broker"), ("node_id", &about.name)], compress);
     out.gauge("rocketmq_topic_number", "Topics, the broker's own included.").put(&[], topics.len());
     out.gauge("rocketmq_consumer_group_number", "Consumer groups, the broker's own included.").put(&[], groups.len());
     node::standing(&mut out, broker, &counts);

@@ -3,13 +3,20 @@
 //! The usual crate writes only OpenMetrics, and keeps a registry where all that is needed is to print figures.
 
 use std::fmt::{Display, Write};
+use std::io::Write as _;
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use sprocket_broker::inspect::Histogram;
+
+const PIECE: usize = 64 << 10;
 
 pub(super) type Labels<'a> = &'a [(&'a str, &'a str)];
 
 pub(super) struct Exposition {
     text: String,
+    /// It takes the text a piece at a time, so that tens of megabytes are never in memory.
+    gzip: Option<GzEncoder<Vec<u8>>>,
     /// The labels that every sample has.
     common: String,
 }
@@ -21,10 +28,11 @@ pub(super) struct Family<'a> {
 }
 
 impl Exposition {
-    pub(super) fn new(common: Labels<'_>) -> Self {
+    pub(super) fn new(common: Labels<'_>, compress: bool) -> Self {
         let mut labels = String::new();
         write_labels(common, &mut labels);
-        Self { text: String::new(), common: labels.split_off(1) }
+        let gzip = compress.then(|| GzEncoder::new(Vec::new(), Compression::fast()));
+        Self { text: String::new(), gzip, common: labels.split_off(1) }
     }
 
     pub(super) fn gauge(&mut self, name: &'static str, help: &str) -> Family<'_> {
@@ -39,8 +47,16 @@ impl Exposition {
         self.family(name, "histogram", help)
     }
 
-    pub(super) fn finish(self) -> String {
-        self.text
+    pub(super) fn finish(mut self) -> Vec<u8> {
+        self.compress();
+        self.gzip.map_or(self.text.into_bytes(), |gzip| gzip.finish().expect("it writes to memory"))
+    }
+
+    fn compress(&mut self) {
+        if let Some(gzip) = &mut self.gzip {
+            gzip.write_all(self.text.as_bytes()).expect("it writes to memory");
+            self.text.clear();
+        }
     }
 
     fn family(&mut self, name: &'static str, kind: &str, help: &str) -> Family<'_> {
@@ -65,10 +81,13 @@ impl Family<'_> {
     }
 
     fn sample(&mut self, suffix: &str, labels: [Labels<'_>; 2], value: impl Display) {
-        let Exposition { text, common } = self.out;
+        let Exposition { text, common, .. } = self.out;
         text.extend([self.name, suffix, "{", common]);
         labels.into_iter().for_each(|labels| write_labels(labels, text));
         let _ = writeln!(text, "}} {value}");
+        if text.len() >= PIECE {
+            self.out.compress();
+        }
     }
 }
 
@@ -93,8 +112,19 @@ mod tests {
 
     #[test]
     fn a_labels_value_cannot_end_its_label_or_its_line() {
-        let mut out = Exposition::new(&[("node", "a")]);
+        let mut out = Exposition::new(&[("node", "a")], false);
         out.gauge("g", "Help.").put(&[("id", "\\\"} 1\nforged")], 2);
-        assert_eq!(out.finish(), "# HELP g Help.\n# TYPE g gauge\ng{node=\"a\",id=\"\\\\\\\"} 1\\nforged\"} 2\n");
+        assert_eq!(out.finish(), b"# HELP g Help.\n# TYPE g gauge\ng{node=\"a\",id=\"\\\\\\\"} 1\\nforged\"} 2\n");
+    }
+
+    #[test]
+    fn compressed_in_pieces_it_is_the_same_text() {
+        let [plain, compressed] = [false, true].map(|compress| {
+            let mut out = Exposition::new(&[("node", "a")], compress);
+            let mut family = out.counter("c", "Help.");
+            (0..PIECE).for_each(|number| family.put(&[], number));
+            out.finish()
+        });
+        assert!(std::io::read_to_string(flate2::read::GzDecoder::new(&compressed[..])).unwrap().as_bytes() == plain);
     }
 }
