@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use sprocket_protocol::bodies::permission;
-use sprocket_protocol::properties::{DELAY_LEVEL, ORIGIN_MESSAGE_ID, RETRY_TOPIC};
-use sprocket_protocol::record::{Message, flags};
+use sprocket_protocol::properties::{DELAY_LEVEL, ORIGIN_MESSAGE_ID, RETRY_TOPIC, UNIQUE_KEY};
+use sprocket_protocol::record::{Message, Record, flags};
 use sprocket_protocol::requests::{SendBack, SendMessage};
 use sprocket_protocol::{LogOffset, Refusal, Status, names};
 
@@ -64,6 +64,12 @@ pub(crate) fn send_back(sends: &Sends, dead_letters: &DeadLetters, request: &Sen
     };
     let stored = sends.store.message_at(request.offset).or_refuse()?.ok_or_else(missing)?;
     let (failed, tries) = (stored.record(), stored.record().message.reconsume_times);
+    if request.id.is_some_and(|id| !may_be_called(&failed, id)) {
+        return Err(Status::SYSTEM_ERROR.because(format_args!(
+            "another message is at offset {}; this one may have been lost in a failover, so send it anew",
+            request.offset
+        )));
+    }
 
     let mut properties = failed.message.properties.without(&[DELAY_LEVEL]);
     if properties.view().get(RETRY_TOPIC).is_none() {
@@ -96,4 +102,16 @@ pub(crate) fn send_back(sends: &Sends, dead_letters: &DeadLetters, request: &Sen
         sends.traffic.note_dead_letter(&sends.topics, &copy);
     }
     Ok(())
+}
+
+/// After a failover that lost the end of the log, the offset that a consumer knows may be another message's.
+///
+/// The request's topic is no evidence: clients give it with or without a namespace, and before or after a retry.
+fn may_be_called(record: &Record<'_>, id: &str) -> bool {
+    let properties = &record.message.properties;
+    // A client spells an offset id itself, so only the offset at its end is relied on.
+    let offset = format!("{:016X}", record.placement.log_offset.0);
+    id.is_empty()
+        || [UNIQUE_KEY, ORIGIN_MESSAGE_ID].into_iter().any(|name| properties.get(name) == Some(id))
+        || id.to_ascii_uppercase().ends_with(&offset)
 }

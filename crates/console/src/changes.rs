@@ -59,8 +59,14 @@ impl Changes {
 
     /// Gives only this group one more try. A send to its retry topic would not reach a group that consumes in order.
     pub(crate) async fn resend(&self, group: &str, letter: LogOffset) -> Result<(), Problem> {
-        let request =
-            SendBack { group, topic: "", offset: letter, delay_level: 1, max_reconsume_times: Some(i32::MAX) };
+        let request = SendBack {
+            group,
+            topic: "",
+            offset: letter,
+            delay_level: 1,
+            max_reconsume_times: Some(i32::MAX),
+            id: None,
+        };
         self.ask(request).await.map(drop)
     }
 

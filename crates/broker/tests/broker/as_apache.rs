@@ -21,7 +21,7 @@ async fn a_dead_letter_asks_for_no_delay() {
     let node = Node::start("").await;
     let client = node.client();
     let offset = client.send("t", "x", &[]).await.log_offset;
-    client.must(SendBack { group: "a", offset, delay_level: -1, max_reconsume_times: None, topic: "" }).await;
+    client.must(SendBack { group: "a", offset, delay_level: -1, max_reconsume_times: None, topic: "", id: None }).await;
     assert_eq!(property(&client.must(pull("%DLQ%a", 0)).await, "DELAY").unwrap(), "0");
 
     let delayed = properties(&[("DELAY", "3")]);

@@ -75,8 +75,14 @@ async fn a_recalled_timer_is_not_delivered() {
 async fn a_failed_message_is_retried_and_after_its_last_retry_is_a_dead_letter_at_once() {
     let node = Node::start("messageDelayLevel=1s").await;
     let client = node.client();
-    let send_back =
-        |offset| SendBack { group: "readers", offset, delay_level: 0, max_reconsume_times: Some(1), topic: "" };
+    let send_back = |offset| SendBack {
+        group: "readers",
+        offset,
+        delay_level: 0,
+        max_reconsume_times: Some(1),
+        topic: "",
+        id: None,
+    };
     client.must(send_back(client.send("t", "x", &[]).await.log_offset)).await;
     let retried = client.await_message("%RETRY%readers", 0).await.body;
     let retried = records(&retried)[0];
@@ -85,6 +91,21 @@ async fn a_failed_message_is_retried_and_after_its_last_retry_is_a_dead_letter_a
     client.must(send_back(retried.placement.log_offset)).await;
     let dead = client.must(pull("%DLQ%readers", 0)).await.body;
     assert_eq!((bodies(&dead), records(&dead)[0].message.properties.get("RETRY_TOPIC")), (vec!["x".into()], Some("t")));
+}
+
+#[tokio::test]
+async fn a_send_back_that_names_another_message_is_refused() {
+    let node = Node::start("").await;
+    let client = node.client();
+    let offset = client.send("t", "x", &[("UNIQ_KEY", "ours")]).await.log_offset;
+    let offset_id = format!("7F00000100002A9F{:016X}", offset.0);
+    let send_back =
+        |id| SendBack { group: "readers", offset, delay_level: -1, max_reconsume_times: None, topic: "", id };
+    assert_eq!(client.status(send_back(Some("theirs"))).await, Status::SYSTEM_ERROR);
+    for id in [None, Some(""), Some("ours"), Some(offset_id.as_str())] {
+        client.must(send_back(id)).await;
+    }
+    assert_eq!(bodies(&client.must(pull("%DLQ%readers", 0)).await.body), ["x"; 4]);
 }
 
 #[tokio::test]
@@ -145,6 +166,7 @@ async fn a_message_is_handed_back_only_to_a_retry_queue_that_can_be_read() {
     let client = node.client();
     let offset = client.send("t", "x", &[]).await.log_offset;
     client.must(PutTopic { read_queues: 0, ..topic("%RETRY%readers", 6) }).await;
-    let send_back = SendBack { group: "readers", offset, delay_level: 0, max_reconsume_times: None, topic: "" };
+    let send_back =
+        SendBack { group: "readers", offset, delay_level: 0, max_reconsume_times: None, topic: "", id: None };
     assert_eq!(client.status(send_back).await, Status::NO_PERMISSION);
 }

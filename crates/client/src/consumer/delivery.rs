@@ -88,6 +88,7 @@ impl Delivery {
             delay_level,
             max_reconsume_times: context.settings.max_retries.map(|most| most.try_into().unwrap_or(i32::MAX)),
             topic: &self.message.topic,
+            id: Some(self.message.id()),
         };
         let master = self.feed.read(|state| state.replicas.master().cloned());
         master.ok_or_else(|| Error::no_master(self.feed.queue.broker()))?.call(&request).await?;

@@ -33,6 +33,8 @@ requests! {
         max_reconsume_times: Option<i32> = "maxReconsumeTimes",
         /// Unused, but Apache 5 stores no dead letter without it.
         topic: &'a str = "originTopic" => "",
+        /// The message's unique key, or its offset id if it has none. C++ clients leave it out.
+        id: Option<&'a str> = "originMsgId",
     } -> ();
 
     37 => EndTransaction<'a> {

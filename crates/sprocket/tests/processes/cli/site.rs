@@ -137,7 +137,10 @@ impl Site {
 
     /// Makes a dead letter of a message on the first broker.
     pub(crate) async fn give_up(&self, group: &str, message: MessageId) {
-        self.tell(0, SendBack { group, topic: "", offset: message.offset, delay_level: -1, max_reconsume_times: None })
-            .await;
+        self.tell(
+            0,
+            SendBack { group, topic: "", offset: message.offset, delay_level: -1, max_reconsume_times: None, id: None },
+        )
+        .await;
     }
 }
