@@ -8,7 +8,7 @@ use sprocket_protocol::QueueOffset;
 use sprocket_protocol::names::NameError;
 use sprocket_remoting::CallError;
 
-use crate::Queue;
+use crate::{Queue, Receipt};
 
 /// Text that came from a server is escaped, so these are safe to show on a terminal.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -52,9 +52,12 @@ pub enum Error {
     Refused { server: String, code: i32, remark: String },
 
     /// The broker has the message, but not as safely as its settings promise. Sending it again may duplicate it.
+    ///
+    /// `code` is RocketMQ's response code: 10 if the disk was late, 11 if there is no slave, 12 if the slave was late.
+    /// `receipts` has one for each message, or none if the broker did not say where they are.
     #[error("the broker has the message, but {reason}, so a failure of that broker could lose it")]
     #[non_exhaustive]
-    Unconfirmed { reason: String },
+    Unconfirmed { reason: String, code: i32, receipts: Vec<Receipt> },
 
     /// The request may still be consumed.
     #[error("no reply came within {waited:?}; check that a consumer of the topic runs, and replies")]

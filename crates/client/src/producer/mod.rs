@@ -22,12 +22,13 @@ use sprocket_protocol::bodies::{HeartbeatData, ProducerData};
 use sprocket_protocol::properties::PropertiesBuf;
 use sprocket_protocol::requests::{RecallMessage, SendReceipt};
 use sprocket_protocol::{DecodeError, Name, names};
-use sprocket_remoting::PeerId;
+use sprocket_remoting::{PeerId, Response};
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinSet;
 
 pub use builder::ProducerBuilder;
 use parcel::{Manner, Parcel};
+use picker::Destination;
 pub use picker::Selection;
 pub use requests::Reply;
 use requests::Requests;
@@ -107,7 +108,7 @@ impl Producer {
             topics: Mutex::default(),
             unflushed: Mutex::default(),
             requests: Requests::default(),
-            checks: Arc::new(Semaphore::new(transactions::MOST_CHECKS_AT_ONCE)),
+            checks: Arc::new(Semaphore::new(transactions::CHECK_BUDGET_MIB)),
             disconnected: Notify::new(),
         });
         Ok(Self { _upkeep: Arc::new(JoinSet::from_iter([shared.clone().keep_up()])), shared })
@@ -198,18 +199,25 @@ impl Shared {
     async fn store(&self, parcel: Parcel<'_>, manner: Manner) -> Result<Vec<Receipt>, Error> {
         let (to, response) = self.deliver(&parcel, manner).await?;
         let response = response.expect("only a one-way send has no response");
+        Receipt::read_all(&response, &to, parcel.topic, parcel.ids)
+    }
+}
+
+impl Receipt {
+    /// One for each of `ids`.
+    fn read_all(response: &Response, to: &Destination, topic: &str, ids: Vec<String>) -> Result<Vec<Self>, Error> {
         let stored: SendReceipt = response.read().map_err(|cause| to.master.error(cause))?;
-        if 1 + stored.ids.others.len() != parcel.ids.len() {
+        if 1 + stored.ids.others.len() != ids.len() {
             return Err(to.master.error(DecodeError::Body("there is not one id for each message".to_owned())));
         }
         let places = [stored.ids.first].into_iter().chain(stored.ids.others);
-        let receipts = parcel.ids.into_iter().zip(places).zip(0..).map(|((id, place), index)| Receipt {
+        let receipts = ids.into_iter().zip(places).zip(0..).map(|((id, place), index)| Self {
             id,
             offset_id: place.to_string(),
             broker: to.broker_name.to_string(),
             queue: stored.queue,
             offset: (stored.queue_offset + index).0,
-            topic: parcel.topic.to_owned(),
+            topic: topic.to_owned(),
             address: to.master.address().to_owned(),
             log_offset: place.offset.0,
             recall_handle: stored.recall_handle.map(str::to_owned),

@@ -8,10 +8,10 @@ use sprocket_protocol::requests::SendMessage;
 use sprocket_remoting::Response;
 use tokio::time::{sleep, timeout};
 
-use super::Shared;
 use super::parcel::{Manner, Parcel};
 use super::picker::Destination;
 use super::topic::Topic;
+use super::{Receipt, Shared};
 use crate::Error;
 use crate::remote::{Remote, VERSION_5};
 
@@ -123,7 +123,8 @@ impl Shared {
             Status::FLUSH_SLAVE_TIMEOUT => "did not copy it to a slave in time",
             _ => return Err(master.error(response.refusal())),
         };
-        Err(Error::Unconfirmed { reason: reason.to_owned() })
+        let receipts = Receipt::read_all(&response, to, parcel.topic, parcel.ids.clone()).unwrap_or_default();
+        Err(Error::Unconfirmed { reason: reason.to_owned(), code: response.header.status().0, receipts })
     }
 
     /// Returns if the route names another master. One whose machine has died closes no connection.

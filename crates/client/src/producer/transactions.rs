@@ -9,13 +9,15 @@ use sprocket_protocol::record::{Record, flags};
 use sprocket_protocol::requests::{CheckTransaction, EndTransaction};
 use sprocket_protocol::{LogOffset, QueueOffset, Refusal, Status};
 use sprocket_remoting::Peer;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::parcel::Manner;
 use super::{Producer, Receipt, Shared};
 use crate::{Error, Message, Received};
 
-/// Further questions go unanswered, and are asked again.
-pub(super) const MOST_CHECKS_AT_ONCE: usize = 256;
+/// What the messages of all running checks may take, each rounded up to a whole MiB. Further questions go unanswered,
+/// and are asked again.
+pub(super) const CHECK_BUDGET_MIB: usize = 256;
 
 /// What became of the work that a transactional message stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,9 +121,13 @@ impl Shared {
     pub(super) fn check(&self, request: &CheckTransaction<'_>, broker: &Arc<Peer>) -> Result<(), Refusal> {
         let refusal = |cause: &dyn fmt::Display| Status::SYSTEM_ERROR.because(cause);
         let check_back = self.settings.check_back.as_ref().ok_or_else(|| refusal(&"there are no transactions here"))?;
-        let place = self.checks.clone().try_acquire_owned().map_err(|_| refusal(&"too many checks are going on"))?;
+        let busy = || refusal(&"too many checks are going on");
+        if self.checks.available_permits() == 0 {
+            return Err(busy());
+        }
         let record = Record::parse(request.record).map_err(|cause| refusal(&cause))?;
         let half = Received::decode(&request.broker_name.into(), &record).map_err(|cause| refusal(&cause))?;
+        let place = reserve(&self.checks, request.record.len() + half.body().len()).ok_or_else(busy)?;
         let CheckTransaction { half_queue_offset, half_log_offset, .. } = *request;
         let (check, group, broker) = (check_back.check.clone(), self.group.clone(), broker.clone());
         tokio::spawn(async move {
@@ -145,5 +151,24 @@ impl Shared {
             }
         });
         Ok(())
+    }
+}
+
+fn reserve(budget: &Arc<Semaphore>, bytes: usize) -> Option<OwnedSemaphorePermit> {
+    budget.clone().try_acquire_many_owned(bytes.div_ceil(1 << 20).try_into().ok()?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compression::LARGEST_BODY;
+
+    #[test]
+    fn checks_are_bounded_in_number_and_in_bytes() {
+        for (bytes, most) in [(100, 256), (4 << 20, 64), (LARGEST_BODY as usize + (4 << 20), 1)] {
+            let budget = Arc::new(Semaphore::new(CHECK_BUDGET_MIB));
+            let places: Vec<_> = (0..1000).filter_map(|_| reserve(&budget, bytes)).collect();
+            assert_eq!(places.len(), most);
+        }
     }
 }

@@ -1,10 +1,10 @@
-use sprocket_client::{Consumer, Message, Producer};
+use sprocket_client::{Consumer, Error, Message, Producer};
 use sprocket_protocol::bodies::GroupConfig;
 use sprocket_protocol::requests::PutGroup;
 
 use super::gate::Passage;
 use super::{Cluster, Gated, TOPIC, send};
-use crate::fixture::{ask, committed, consumer, link, numbers, producer, until};
+use crate::fixture::{ask, committed, consumer, link, next, numbers, producer, until};
 
 const MASTER: &str = "brokerName=a\nbrokerRole=SYNC_MASTER\nslaveTimeout=60000\nslaveReadEnable=true";
 const SLAVE: &str = "brokerName=a\nbrokerRole=SLAVE\nbrokerId=1\nslaveReadEnable=true";
@@ -76,4 +76,14 @@ async fn a_consumer_pulls_from_the_replica_that_the_broker_suggests() {
     numbers(&mut member, 100).await;
     // The two queues' pulls may arrive together.
     assert!(slave.gate.requests() - before >= 40, "the slave has had {} requests", slave.gate.requests() - before);
+}
+
+#[tokio::test]
+async fn an_unconfirmed_send_says_why_and_where_the_message_is() {
+    let cluster = Cluster::new();
+    let _master = cluster.broker("master", MASTER).await;
+    let outcome = producer(&cluster.address).build().unwrap().send(&Message::new(TOPIC, "x")).await;
+    let Err(Error::Unconfirmed { code: 11, receipts, .. }) = &outcome else { panic!("got {outcome:?}") };
+    let stored = next(&mut member(&cluster).await).await;
+    assert_eq!((receipts.len(), &*receipts[0].id, &receipts[0].offset_id), (1, stored.id(), &stored.offset_id()));
 }
