@@ -48,6 +48,11 @@ impl Remote {
         async move { response.await?.success().map_err(|cause| self.error(cause)) }
     }
 
+    /// The error for a caller that has stopped waiting.
+    pub(crate) fn silence(&self) -> Error {
+        Error::Network { reason: format!("{} is slow to answer; going on without it", self.address().escape_debug()) }
+    }
+
     /// Returns the reply whatever its status.
     pub(crate) async fn exchange<'a, R: Request<'a>>(&self, request: &R, timeout: Duration) -> Result<Response, Error> {
         self.exchange_as(R::CODE, request, timeout).await

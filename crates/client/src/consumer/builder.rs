@@ -16,7 +16,8 @@ use crate::{Endpoint, Error};
 pub enum StartFrom {
     /// The oldest message that is kept.
     First,
-    /// The next message to arrive. A queue that is created after the consumer starts is read from its beginning.
+    /// The next message to arrive. A queue that appears later, because it is new or its broker was away, is read from
+    /// a minute before the consumer started.
     #[default]
     Last,
     /// The first message that was stored at or after this time, by the broker's clock.

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use sprocket_protocol::bodies::QueueClaim;
 use sprocket_protocol::requests::{LockQueues, UnlockQueues};
+use tokio::time::timeout;
 
-use super::Context;
+use super::{Context, Feeds};
 use crate::remote::Remote;
 use crate::{Error, Queue};
 
@@ -21,31 +22,29 @@ pub(super) struct Locks {
     claimed: BTreeMap<Queue, Arc<Remote>>,
 }
 
-/// What the brokers said. A queue whose broker said nothing is in neither.
-#[derive(Default)]
-pub(super) struct Leases {
-    pub(super) granted: BTreeMap<Queue, Instant>,
-    pub(super) refused: BTreeSet<Queue>,
-}
+/// The locks that were granted, and until when each is trusted.
+pub(super) type Leases = BTreeMap<Queue, Instant>;
 
 impl Locks {
     pub(super) fn new(context: Arc<Context>) -> Self {
         Self { context, claimed: BTreeMap::new() }
     }
 
-    /// Takes or renews each queue's lock, at its master.
-    pub(super) async fn lock(&mut self, queues: Vec<(Queue, Arc<Remote>)>, errors: &mut Vec<Error>) -> Leases {
+    /// Takes or renews each queue's lock, at its master. A feed has its new lease as soon as its own master answers.
+    pub(super) async fn lock(
+        &mut self,
+        queues: Vec<(Queue, Arc<Remote>)>,
+        feeds: &Feeds,
+        patience: Duration,
+        errors: &mut Vec<Error>,
+    ) -> Leases {
         self.claimed.extend(queues.iter().cloned());
-        let (until, mut leases) = (Instant::now() + TRUSTED_FOR, Leases::default());
-        let requests: Vec<_> = self.claims(queues).map(|(master, claim)| (master, LockQueues { claim })).collect();
-        let answers = join_all(requests.iter().map(|(master, request)| master.call(request))).await;
-        for ((_, request), answer) in requests.into_iter().zip(answers) {
+        let (until, mut leases) = (Instant::now() + TRUSTED_FOR, Leases::new());
+        let requests: Vec<_> =
+            self.claims(queues).map(|(master, claim)| lock_at(master, claim, until, feeds, patience)).collect();
+        for answer in join_all(requests).await {
             match answer {
-                Ok(locked) => {
-                    leases.granted.extend(locked.queues.into_iter().map(|queue| (Queue(queue), until)));
-                    let asked = request.claim.mq_set.into_iter().map(Queue);
-                    leases.refused.extend(asked.filter(|queue| !leases.granted.contains_key(queue)));
-                }
+                Ok(granted) => leases.extend(granted.into_iter().map(|queue| (queue, until))),
                 Err(error) => errors.push(error),
             }
         }
@@ -53,11 +52,11 @@ impl Locks {
     }
 
     /// A lock that cannot be given back lapses by itself.
-    pub(super) async fn unlock_all_but(&mut self, is_kept: impl Fn(&Queue) -> bool) {
+    pub(super) async fn unlock_all_but(&mut self, patience: Duration, is_kept: impl Fn(&Queue) -> bool) {
         let spare = self.claimed.iter().filter(|(queue, _)| !is_kept(queue));
         let spare = spare.map(|(queue, master)| (queue.clone(), master.clone())).collect();
         let requests: Vec<_> = self.claims(spare).map(|(master, claim)| (master, UnlockQueues { claim })).collect();
-        join_all(requests.iter().map(|(master, request)| master.call(request))).await;
+        let _ = timeout(patience, join_all(requests.iter().map(|(master, request)| master.call(request)))).await;
         self.claimed.retain(|queue, _| is_kept(queue));
     }
 
@@ -70,4 +69,23 @@ impl Locks {
         }
         claims.into_values()
     }
+}
+
+/// Returns the queues that one master grants.
+async fn lock_at(
+    master: Arc<Remote>,
+    claim: QueueClaim,
+    until: Instant,
+    feeds: &Feeds,
+    patience: Duration,
+) -> Result<BTreeSet<Queue>, Error> {
+    let request = LockQueues { claim };
+    let locked = timeout(patience, master.call(&request)).await.map_err(|_| master.silence())??;
+    let granted: BTreeSet<_> = locked.queues.into_iter().map(Queue).collect();
+    for feed in request.claim.mq_set.iter().filter_map(|queue| feeds.get(&Queue(queue.clone()))) {
+        // After a refusal or a lapse another member may have been reading, so what we know of the queue is stale.
+        let is_ours = granted.contains(&feed.queue);
+        feed.update(|state| state.lease = Some(if is_ours && !state.has_lapsed() { until } else { Instant::now() }));
+    }
+    Ok(granted)
 }

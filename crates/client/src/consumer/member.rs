@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use futures_util::future::join_all;
 use tokio::sync::oneshot;
@@ -30,6 +30,12 @@ const LAST_CALL: Duration = Duration::from_millis(100);
 /// How long a queue's next holder waits for the last one to commit. Either has heard of the change at the same time.
 const HANDOVER: Duration = Duration::from_millis(300);
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a step of a rebalance waits for one broker, whatever the timeout: locks elsewhere are running out.
+const PATIENCE: Duration = Duration::from_secs(3);
+/// The same while no queue is held.
+const IDLE_PATIENCE: Duration = Duration::from_secs(10);
+/// How far a broker's clock may be behind ours.
+const CLOCK_SKEW: Duration = Duration::from_secs(60);
 
 pub(super) struct Member {
     context: Arc<Context>,
@@ -38,7 +44,7 @@ pub(super) struct Member {
     locks: Locks,
     feeds: Arc<Feeds>,
     pullers: JoinSet<()>,
-    /// Whatever is in any other queue arrived after we started.
+    /// Any other queue is new, or its broker was away when we started.
     queues_at_start: BTreeSet<Queue>,
     next_rebalance: Instant,
     rebalance_troubles: Troubles,
@@ -81,12 +87,14 @@ impl Member {
         self.take_part(started, stop).await;
         let feeds = self.feeds.all();
         feeds.iter().for_each(Feed::close);
-        let failure = self.offsets.commit(&feeds).await.pop().or_else(|| {
+        let failure = self.offsets.commit(&feeds, Duration::MAX).await.pop().or_else(|| {
             let lapsed = feeds.iter().find(|feed| feed.read(|state| state.progress.uncommitted().is_some()))?;
             Some(Error::NotHeld { queue: lapsed.queue.clone() })
         });
         // The next holder must not overtake a message that the application is still working on.
-        self.locks.unlock_all_but(|queue| self.feeds.get(queue).is_some_and(|feed| feed.is_in_use())).await;
+        self.locks
+            .unlock_all_but(Duration::MAX, |queue| self.feeds.get(queue).is_some_and(|feed| feed.is_in_use()))
+            .await;
         self.membership.leave().await;
         failure.map_or(Ok(()), Err)
     }
@@ -109,20 +117,20 @@ impl Member {
                     true
                 }
             };
-            // Stopping does not cut this short: Apache could then apply it after the last commit.
-            self.commit_troubles.report(&self.offsets.commit(&self.feeds.all()).await);
+            self.commit_troubles.report(&self.offsets.commit_in_background(&self.feeds.all()).await);
         }
     }
 
     async fn rebalance(&mut self) {
         let mut errors = Vec::new();
-        let share = self.membership.share(&mut errors).await;
+        let patience = if self.feeds.all().is_empty() { IDLE_PATIENCE } else { PATIENCE };
+        let share = self.membership.share(patience, &mut errors).await;
         for feed in self.feeds.all() {
             self.membership.replicas(&feed.queue).inspect(|replicas| feed.set_replicas(replicas));
         }
         self.give_up_all_but(&share, &mut errors).await;
         let leases = match self.context.settings.takes_locks() {
-            true => Some(self.renew_locks(&share, &mut errors).await),
+            true => Some(self.renew_locks(&share, patience, &mut errors).await),
             false => None,
         };
         self.take_up(&share, leases.as_ref(), &mut errors).await;
@@ -146,32 +154,25 @@ impl Member {
         }
         // Under a lock, a queue stays ours until the application is done with its message.
         lost.retain(|feed| !self.context.settings.takes_locks() || !feed.is_in_use());
-        errors.extend(self.offsets.commit(&lost).await);
+        errors.extend(self.offsets.commit(&lost, PATIENCE).await);
         // Even if its commit failed: a later one could undo the progress of the queue's new holder.
         lost.iter().for_each(|feed| self.feeds.remove(&feed.queue));
     }
 
-    async fn renew_locks(&mut self, share: &Share, errors: &mut Vec<Error>) -> Leases {
+    async fn renew_locks(&mut self, share: &Share, patience: Duration, errors: &mut Vec<Error>) -> Leases {
         let held = self.feeds.all();
         let needed: BTreeSet<_> = share.queues.iter().chain(held.iter().map(|feed| &feed.queue)).cloned().collect();
-        self.locks.unlock_all_but(|queue| needed.contains(queue)).await;
+        self.locks.unlock_all_but(patience, |queue| needed.contains(queue)).await;
         let master = |queue: Queue| self.membership.replicas(&queue)?.master().map(|master| (queue, master.clone()));
-        let leases = self.locks.lock(needed.into_iter().filter_map(master).collect(), errors).await;
-        for feed in &held {
-            let granted = leases.granted.get(&feed.queue);
-            if leases.refused.contains(&feed.queue) || feed.read(|state| state.has_lapsed()) {
-                // Another member may have been reading, so what we know of the queue is stale.
-                feed.update(|state| state.lease = Some(std::time::Instant::now()));
-                feed.close();
-            } else if let Some(until) = granted {
-                feed.update(|state| state.lease = Some(*until));
-            }
-        }
+        let mut wanted: Vec<_> = needed.into_iter().filter_map(master).collect();
+        wanted.retain(|(_, master)| !self.membership.is_silent(master));
+        let leases = self.locks.lock(wanted, &self.feeds, patience, errors).await;
+        held.iter().filter(|feed| feed.read(|state| state.has_lapsed())).for_each(Feed::close);
         leases
     }
 
     async fn take_up(&mut self, share: &Share, leases: Option<&Leases>, errors: &mut Vec<Error>) {
-        let lease = |queue: &Queue| leases.and_then(|leases| leases.granted.get(queue).copied());
+        let lease = |queue: &Queue| leases.and_then(|leases| leases.get(queue).copied());
         let is_gained = |queue: &&Queue| self.feeds.get(queue).is_none() && leases.is_some() == lease(queue).is_some();
         let gained: Vec<_> = share.queues.iter().filter(is_gained).collect();
         if !gained.is_empty() && share.has_other_members && leases.is_none() {
@@ -193,10 +194,14 @@ impl Member {
         let replicas = self.membership.replicas(queue).ok_or_else(|| Error::no_master(queue.broker()))?;
         let start = match self.context.settings.start_from {
             _ if queue.topic() == self.context.retry_topic => StartFrom::First,
-            StartFrom::Last if !self.queues_at_start.contains(queue) => StartFrom::First,
+            StartFrom::Last if !self.queues_at_start.contains(queue) => {
+                StartFrom::Time(self.context.started_at.checked_sub(CLOCK_SKEW).unwrap_or(UNIX_EPOCH))
+            }
             start => start,
         };
-        let place = self.offsets.resume(queue, replicas, start).await?;
+        let mut answering = replicas.clone();
+        answering.by_id.retain(|_, broker| !self.membership.is_silent(broker));
+        let place = self.offsets.resume(queue, &answering, start).await?;
         Ok(Feed::new(self.context.clone(), queue.clone(), replicas.clone(), place))
     }
 }

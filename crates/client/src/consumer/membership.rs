@@ -2,27 +2,37 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use sprocket_protocol::Status;
 use sprocket_protocol::bodies::{ConsumeFromWhere, ConsumerData, HeartbeatData, MessageModel, SubscriptionCheck};
 use sprocket_protocol::requests::{CheckSubscription, GetConsumerIds, UnregisterClient};
+use tokio::time::timeout;
 
 use super::allocation::share;
+use super::errands::Errands;
 use super::{Context, StartFrom};
 use crate::heartbeats::Heartbeats;
 use crate::remote::Remote;
 use crate::routes::{Replicas, Route, Router};
 use crate::{Error, Queue};
 
+/// How long a rebalance waits for a broker that did not answer the last heartbeat.
+const SECOND_CHANCE: Duration = Duration::from_millis(250);
+
 pub(super) struct Membership {
     context: Arc<Context>,
     router: Router,
-    heartbeats: Heartbeats,
+    heartbeats: Arc<Heartbeats>,
+    /// By the address of the broker.
+    heartbeats_under_way: Errands<String, Result<i32, Error>>,
     /// Each subscribed topic, with the last route that was known.
     routes: BTreeMap<String, Option<Route>>,
     /// The brokers that took our last heartbeat.
     reached: Vec<Arc<Remote>>,
+    /// The addresses of those that did not answer it.
+    silent: BTreeSet<String>,
 }
 
 /// Our part of the topics for which that could be worked out.
@@ -51,8 +61,16 @@ impl Membership {
         let data =
             HeartbeatData { client_id: context.id.clone(), consumer_data_set: vec![consumer], ..Default::default() };
         let routes = settings.selectors.keys().map(|topic| (topic.clone(), None)).collect();
-        let heartbeats = Heartbeats::new(data, settings.endpoint.timeout);
-        let mut membership = Self { context, router, heartbeats, routes, reached: Vec::new() };
+        let heartbeats = Arc::new(Heartbeats::new(data, settings.endpoint.timeout));
+        let mut membership = Self {
+            context,
+            router,
+            heartbeats,
+            heartbeats_under_way: Errands::new(),
+            routes,
+            reached: Vec::new(),
+            silent: BTreeSet::new(),
+        };
 
         if let Some(error) = membership.refresh_routes().await.pop() {
             return Err(error);
@@ -65,7 +83,7 @@ impl Membership {
         let is_final = |error: &Error| matches!(error, Error::Refused { .. }) && !error.is_refusal(Status::SYSTEM_BUSY);
         let mut refusal = membership.check_selectors().await.into_iter().find(is_final);
         if refusal.is_none() {
-            refusal = membership.send_heartbeats().await.into_iter().find(is_final);
+            refusal = membership.send_heartbeats(Duration::MAX).await.into_iter().find(is_final);
         }
         refusal.map_or(Ok(membership), Err)
     }
@@ -81,18 +99,24 @@ impl Membership {
         self.routes.get(queue.topic())?.as_ref()?.replicas(queue.broker())
     }
 
+    pub(super) fn is_silent(&self, broker: &Remote) -> bool {
+        self.silent.contains(broker.address())
+    }
+
     pub(super) fn all_queues(&self) -> BTreeSet<Queue> {
         self.routes.values().flatten().flat_map(Route::read_queues).map(Queue).collect()
     }
 
     /// Fetches routes and sends heartbeats, and then asks who else is in the group.
-    pub(super) async fn share(&mut self, errors: &mut Vec<Error>) -> Share {
+    pub(super) async fn share(&mut self, patience: Duration, errors: &mut Vec<Error>) -> Share {
         errors.extend(self.refresh_routes().await);
-        errors.extend(self.send_heartbeats().await);
-        let mut ours = Share::default();
+        errors.extend(self.send_heartbeats(patience).await);
+        let (mut ours, mut reached) = (Share::default(), self.reached.clone());
         for (topic, route) in &self.routes {
             let Some(route) = route else { continue };
-            if let Some(queues) = self.share_of(route, &mut ours.has_other_members, errors).await {
+            if let Some(queues) =
+                self.share_of(route, &mut reached, patience, &mut ours.has_other_members, errors).await
+            {
                 ours.topics.insert(topic.clone());
                 ours.queues.extend(queues);
             }
@@ -101,25 +125,38 @@ impl Membership {
     }
 
     /// `None` if no broker of the topic counts us as a member. As Java does, we then keep the queues that we have.
-    async fn share_of(&self, route: &Route, has_others: &mut bool, errors: &mut Vec<Error>) -> Option<Vec<Queue>> {
+    /// A broker that fails is taken out of `reached`, so that it is not waited for again for the next topic.
+    async fn share_of(
+        &self,
+        route: &Route,
+        reached: &mut Vec<Arc<Remote>>,
+        patience: Duration,
+        has_others: &mut bool,
+        errors: &mut Vec<Error>,
+    ) -> Option<Vec<Queue>> {
         let queues: Vec<_> = route.read_queues().into_iter().map(Queue).collect();
         if self.context.settings.is_broadcast {
             return Some(queues);
         }
-        let slaves = route.groups().filter(|group| group.master().is_none_or(|master| !self.reached.contains(master)));
+        let slaves = route.groups().filter(|group| group.master().is_none_or(|master| !reached.contains(master)));
         let brokers: Vec<_> = route.masters().chain(slaves.flat_map(|group| group.by_id.values())).collect();
         for broker in brokers {
-            if !self.reached.contains(broker) {
+            if !reached.contains(broker) {
                 continue;
             }
-            match broker.call(&GetConsumerIds { group: &self.context.group }).await {
+            let request = GetConsumerIds { group: &self.context.group };
+            let answer = timeout(patience, broker.call(&request)).await;
+            match answer.unwrap_or_else(|_| Err(broker.silence())) {
                 Ok(members) => {
                     *has_others |= members.consumer_id_list.len() > 1;
                     if let Some(ours) = share(&queues, &members.consumer_id_list, &self.context.id) {
                         return Some(ours.to_vec());
                     }
                 }
-                Err(error) => errors.push(error),
+                Err(error) => {
+                    reached.retain(|other| other != broker);
+                    errors.push(error);
+                }
             }
             self.heartbeats.forget();
         }
@@ -140,14 +177,32 @@ impl Membership {
     }
 
     /// To slaves too, which must know the group when their master fails.
-    async fn send_heartbeats(&mut self) -> Vec<Error> {
+    async fn send_heartbeats(&mut self, patience: Duration) -> Vec<Error> {
         let groups = self.routes.values().flatten().flat_map(Route::groups);
-        let brokers: BTreeMap<_, _> =
-            groups.flat_map(|group| group.by_id.values()).map(|broker| (broker.address(), broker.clone())).collect();
-        let outcomes = join_all(brokers.values().map(|broker| self.heartbeats.ensure(broker))).await;
-        let reached = brokers.into_values().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok());
-        self.reached = reached.map(|(broker, _)| broker).collect();
-        outcomes.into_iter().filter_map(Result::err).collect()
+        let replicas = groups.flat_map(|group| group.by_id.values());
+        let brokers: BTreeMap<_, _> = replicas.map(|broker| (broker.address().to_owned(), broker.clone())).collect();
+        // Late outcomes are stale. One that was a success is remembered, and needs no new request.
+        self.heartbeats_under_way.finished();
+        for (address, broker) in &brokers {
+            let (heartbeats, broker) = (self.heartbeats.clone(), broker.clone());
+            self.heartbeats_under_way.start(address.clone(), async move { heartbeats.ensure(&broker).await });
+        }
+        let (mut reached, mut silent, mut errors) = (Vec::new(), BTreeSet::new(), Vec::new());
+        for (address, broker) in brokers {
+            let patience = if self.is_silent(&broker) { SECOND_CHANCE } else { patience };
+            let outcome = self.heartbeats_under_way.outcome(&address, patience).await;
+            match outcome.unwrap_or_else(|| Err(broker.silence())) {
+                Ok(_) => reached.push(broker),
+                Err(error) => {
+                    if matches!(error, Error::Network { .. }) {
+                        silent.insert(address);
+                    }
+                    errors.push(error);
+                }
+            }
+        }
+        (self.reached, self.silent) = (reached, silent);
+        errors
     }
 
     async fn check_selectors(&self) -> Vec<Error> {

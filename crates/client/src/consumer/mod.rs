@@ -7,6 +7,7 @@
 mod allocation;
 mod builder;
 mod delivery;
+mod errands;
 mod feed;
 mod handler;
 mod inquiries;

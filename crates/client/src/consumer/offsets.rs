@@ -4,9 +4,8 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use futures_util::future::join_all;
 use parking_lot::Mutex;
 use sprocket_protocol::bodies::{MASTER_ID, QueueOffsets};
 use sprocket_protocol::requests::{
@@ -14,6 +13,7 @@ use sprocket_protocol::requests::{
 };
 use sprocket_protocol::{QueueOffset, Status, fastjson};
 
+use super::errands::Errands;
 use super::feed::{Feed, State};
 use super::{Context, StartFrom};
 use crate::remote::{Remote, VERSION_5};
@@ -64,6 +64,8 @@ pub(super) struct Offsets {
     own: Option<QueueOffsets>,
     /// A save goes on when its future is dropped, and must neither cross nor follow a later one.
     unsaved: Arc<Mutex<Option<Vec<u8>>>>,
+    /// These are not cut short: Apache could then apply one after a later one.
+    commits: Errands<Queue, Result<(), Error>>,
 }
 
 impl Offsets {
@@ -72,7 +74,7 @@ impl Offsets {
             Some(path) => Some(with_file(path, load).await?),
             None => context.settings.is_broadcast.then(QueueOffsets::default),
         };
-        Ok(Self { context, own, unsaved: Arc::default() })
+        Ok(Self { context, own, unsaved: Arc::default(), commits: Errands::new() })
     }
 
     /// The committed offset if there is one, and otherwise `start`.
@@ -124,14 +126,37 @@ impl Offsets {
         Ok(Some(offset))
     }
 
-    /// Commits what has moved.
-    pub(super) async fn commit(&mut self, feeds: &[Arc<Feed>]) -> Vec<Error> {
+    /// Commits what has moved, after any commit that is under way, and waits up to `patience` for each.
+    pub(super) async fn commit(&mut self, feeds: &[Arc<Feed>], patience: Duration) -> Vec<Error> {
+        for feed in feeds {
+            // If it failed, it is repeated now.
+            let _ = self.commits.outcome(&feed.queue, patience).await;
+        }
+        let mut errors = self.start_commits(feeds).await;
+        for feed in feeds {
+            let outcome = self.commits.outcome(&feed.queue, patience).await;
+            errors.extend(outcome.and_then(Result::err));
+        }
+        errors
+    }
+
+    /// The same, but waits for no broker, and so returns the errors of earlier commits.
+    pub(super) async fn commit_in_background(&mut self, feeds: &[Arc<Feed>]) -> Vec<Error> {
+        let mut errors: Vec<_> = self.commits.finished().into_iter().filter_map(Result::err).collect();
+        errors.extend(self.start_commits(feeds).await);
+        errors
+    }
+
+    /// A broadcast consumer's are done when this returns.
+    async fn start_commits(&mut self, feeds: &[Arc<Feed>]) -> Vec<Error> {
         // Under a lapsed lease, another member may have gone further.
         let due = |state: &State| state.progress.uncommitted().filter(|_| !state.has_lapsed());
         let moved: Vec<_> = feeds.iter().filter_map(|feed| Some((feed, feed.read(due)?))).collect();
         let Some(own) = &mut self.own else {
-            let commits = join_all(moved.iter().map(|(feed, offset)| commit_to_brokers(feed, *offset))).await;
-            return commits.into_iter().filter_map(Result::err).collect();
+            for (feed, offset) in moved {
+                self.commits.start(feed.queue.clone(), commit_to_brokers(Arc::clone(feed), offset));
+            }
+            return Vec::new();
         };
         own.offset_table.extend(moved.iter().map(|(feed, offset)| (feed.queue.0.clone(), *offset)));
         if let Some(path) = self.context.settings.offsets_file.as_ref().filter(|_| !moved.is_empty()) {
@@ -147,13 +172,15 @@ impl Offsets {
 }
 
 /// A slave stands in for a master that is away, but the commit is repeated until the route's first replica has it.
-async fn commit_to_brokers(feed: &Arc<Feed>, offset: QueueOffset) -> Result<(), Error> {
+async fn commit_to_brokers(feed: Arc<Feed>, offset: QueueOffset) -> Result<(), Error> {
     let (group, topic, queue) = (&*feed.context.group, feed.queue.topic(), feed.queue.id());
     let request = UpdateConsumerOffset { group, topic, queue, offset: offset.0.try_into().unwrap_or(i64::MAX) };
-    let mut brokers = feed.read(|state| state.replicas.by_id.clone()).into_values();
+    let replicas = feed.read(|state| state.replicas.clone());
+    let mut brokers = replicas.by_id.clone().into_values();
     let outcome = brokers.next().ok_or_else(|| Error::no_master(feed.queue.broker()))?.call(&request).await;
     match (&outcome, brokers.next()) {
-        (Ok(()), _) => feed.update(|state| state.progress.committed = Some(offset)),
+        // A master that has taken over meanwhile may not have it.
+        (Ok(()), _) => feed.update(|state| state.progress.committed = (state.replicas == replicas).then_some(offset)),
         (Err(Error::Network { .. }), Some(slave)) => _ = slave.call(&request).await,
         _ => {}
     }

@@ -1,6 +1,7 @@
 //! The task that pulls one queue, from whichever of its replicas is best.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -47,16 +48,24 @@ impl Puller {
     /// Runs until the feed is closed.
     pub(super) async fn run(mut self) {
         let feed = self.feed.clone();
-        loop {
-            let interruption = feed.interruption.notified();
-            if feed.is_closed() {
-                return;
-            }
+        // It outlives the steps, so that one which comes between two of them is not missed.
+        let mut interruption = pin!(feed.interruption.notified());
+        while !feed.is_closed() {
             tokio::select! {
-                () = interruption => self.shunned_until.clear(),
+                biased;
+                () = &mut interruption => {
+                    interruption.set(feed.interruption.notified());
+                    self.return_to_master();
+                }
                 () = self.step() => {}
             }
         }
+    }
+
+    /// After a reset, the master drops commits until it has seen a pull from the new offset.
+    fn return_to_master(&mut self) {
+        self.suggested = MASTER_ID;
+        self.shunned_until.clear();
     }
 
     async fn step(&mut self) {
@@ -245,6 +254,15 @@ mod tests {
             puller.feed.update(|state| state.lease = Some(Instant::now() + left));
             assert_eq!(puller.feed.deliver().is_some(), is_delivered);
         }
+    }
+
+    #[tokio::test]
+    async fn after_an_interruption_the_master_is_pulled_from() {
+        let puller = &mut puller_at(10);
+        puller.suggested = 1;
+        puller.note_failure(MASTER_ID, &Error::no_master("both"));
+        puller.return_to_master();
+        assert_eq!(puller.feed.read(|state| puller.source(state).unwrap().0), MASTER_ID);
     }
 
     #[tokio::test]

@@ -1,4 +1,6 @@
-use sprocket_client::Error;
+use std::time::Duration;
+
+use sprocket_client::{Consumer, Delivery, Endpoint, Error, StartFrom};
 
 use super::gate::Passage;
 use super::{Cluster, TOPIC, send};
@@ -49,4 +51,26 @@ async fn a_consumer_starts_without_one_of_its_brokers_and_reads_it_when_it_is_ba
     seen.extend(numbers(&mut member, 4).await);
     seen.sort_unstable();
     assert_eq!(seen, Vec::from_iter(0..8));
+}
+
+#[tokio::test]
+async fn a_frozen_master_holds_up_neither_commits_nor_locks_at_another() {
+    let cluster = Cluster::new();
+    let (a, b) = (cluster.broker("a", "brokerName=a").await, cluster.broker("b", "brokerName=b").await);
+    send(&producer(&cluster.address).build().unwrap(), 0..4).await;
+    // No timeout comes to the rescue.
+    let endpoint = Endpoint::new(&cluster.address).timeout(Duration::from_hours(1));
+    let builder = Consumer::builder(endpoint, "g").subscribe(TOPIC).start_from(StartFrom::First);
+    let mut member = builder.ordered().start().await.unwrap();
+    let mut deliveries = Vec::new();
+    while deliveries.len() < 4 {
+        deliveries.push(next(&mut member).await);
+    }
+
+    a.gate.set(Passage::Frozen);
+    deliveries.into_iter().for_each(Delivery::acknowledge);
+    let at_b = link(&b.broker.address().to_string());
+    until("the commits at the other", async || committed(&at_b, "g", TOPIC).await == 2).await;
+    let _c = cluster.broker("c", "brokerName=c").await;
+    until("the locks of a third", async || member.queues().iter().any(|queue| queue.broker() == "c")).await;
 }
