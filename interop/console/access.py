@@ -1,5 +1,9 @@
 """Who may use the console."""
 
+import socket
+from contextlib import ExitStack
+from urllib.parse import urlsplit
+
 from playwright.sync_api import expect
 
 from .fixture import Fixture, equal, scenario
@@ -28,12 +32,27 @@ def change_needs_a_post_from_the_consoles_own_page(f: Fixture) -> None:
 
 @scenario
 def visitor_from_elsewhere_gets_health_and_metrics_and_the_name_of_the_setting(f: Fixture) -> None:
-    closed, opened = f.serve("secret-topic"), f.serve("secret-topic", consoleRemoteAccess="true")
+    closed = f.serve("secret-topic")
+    opened = f.serve("secret-topic", consoleRemoteAccess="true", consoleHostNames="mq.example")
+    status, text = opened.request("/topics", None, Host="rebound.example")
+    equal((status, "consoleHostNames" in text, "secret-topic" in text), (403, True, False))
     for stranger in [{"Host": "mq.example"}, {"X_Forwarded_For": "192.0.2.7"}]:
         status, text = closed.request("/topics", None, **stranger)
         equal((status, "consoleRemoteAccess" in text, "secret-topic" in text), (403, True, False))
         equal([closed.request(path, None, **stranger)[0] for path in ["/healthz", "/readyz", "/metrics"]], [200] * 3)
         assert "secret-topic" in opened.request("/topics", None, **stranger)[1]
+
+
+@scenario
+def idle_connections_do_not_keep_a_health_check_out(f: Fixture) -> None:
+    server = f.serve()
+    address = urlsplit(server.url)
+    with ExitStack() as idle:
+        first, *_ = [idle.enter_context(socket.create_connection((address.hostname, address.port))) for _ in range(300)]
+        equal(server.request("/healthz")[0], 200)
+        # Well before it would have timed out.
+        first.settimeout(10)
+        equal(first.recv(1), b"")
 
 
 @scenario

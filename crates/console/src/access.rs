@@ -15,11 +15,16 @@ pub(crate) struct Visitor(pub(crate) IpAddr);
 
 pub(crate) struct Access {
     is_open: bool,
+    /// Separated by commas.
+    host_names: String,
 }
 
 impl Access {
     pub(crate) fn new(settings: &BrokerSettings) -> Self {
-        Self { is_open: settings.console_remote_access }
+        Self {
+            is_open: settings.console_remote_access,
+            host_names: settings.console_host_names.clone().unwrap_or_default(),
+        }
     }
 
     pub(crate) fn admit(&self, visitor: Visitor, method: &Method, headers: &HeaderMap) -> Result<(), Problem> {
@@ -29,10 +34,27 @@ impl Access {
                  Use an SSH tunnel, or open it to all who can reach this port by setting consoleRemoteAccess=true.",
             ));
         }
+        if !self.is_own_name(headers) {
+            return Err(Problem::forbidden(
+                "The console does not know this host name. Visit it by its address, or list the name in \
+                 consoleHostNames; other machines also need consoleRemoteAccess=true.",
+            ));
+        }
         if !matches!(*method, Method::GET | Method::HEAD) && !is_from_own_page(headers) {
             return Err(Problem::forbidden("Changes are taken only from the console's own pages."));
         }
         Ok(())
+    }
+
+    /// Any site can point its own name at this address, and its scripts would then be of the console's origin.
+    fn is_own_name(&self, headers: &HeaderMap) -> bool {
+        let host = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+        host.is_some_and(|authority| {
+            let (host, mut names) =
+                (authority.host().trim_matches(['[', ']']), self.host_names.split(',').chain(["localhost"]));
+            host.parse::<IpAddr>().is_ok()
+                || (!host.is_empty() && names.any(|name| name.trim().eq_ignore_ascii_case(host)))
+        })
     }
 }
 
@@ -40,13 +62,7 @@ fn is_local(Visitor(address): Visitor, headers: &HeaderMap) -> bool {
     // A proxy on this machine speaks for visitors from anywhere.
     let is_relayed =
         [FORWARDED.as_str(), "x-forwarded-for", "x-real-ip"].iter().any(|name| headers.contains_key(*name));
-    // Any site can point its own name at 127.0.0.1, and its scripts would then be of the console's origin.
-    let host = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-    let is_own_name = host.is_some_and(|authority| {
-        let host = authority.host().trim_matches(['[', ']']);
-        host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().is_ok()
-    });
-    address.is_loopback() && is_own_name && !is_relayed
+    address.is_loopback() && !is_relayed
 }
 
 fn is_from_own_page(headers: &HeaderMap) -> bool {
@@ -65,24 +81,33 @@ mod tests {
 
     fn admits(is_open: bool, from: &str, method: Method, headers: &[(&str, &str)]) -> bool {
         let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-        Access { is_open }.admit(Visitor(from.parse().unwrap()), &method, &headers).is_ok()
+        Access { is_open, host_names: "other, mq".into() }
+            .admit(Visitor(from.parse().unwrap()), &method, &headers)
+            .is_ok()
     }
 
     #[test]
-    fn only_this_machine_under_its_own_name_may_look_unless_the_console_is_open() {
+    fn only_this_machine_may_look_unless_the_console_is_open() {
         for host in ["localhost:10910", "127.0.0.1:10910", "[::1]:10910", "LOCALHOST"] {
             assert!(admits(false, "127.0.0.1", Method::GET, &[("host", host)]), "{host}");
         }
-        let strangers: [(_, &[_]); 5] = [
+        let strangers: [(_, &[_]); 3] = [
             ("192.0.2.7", &[("host", "localhost")]),
-            ("::1", &[("host", "localhost.example")]),
-            ("::1", &[]),
             ("::1", &[("host", "localhost"), ("x-forwarded-for", "192.0.2.7")]),
             ("::1", &[("host", "localhost"), ("forwarded", "for=192.0.2.7")]),
         ];
         for (from, headers) in strangers {
             assert!(!admits(false, from, Method::GET, headers), "{from} {headers:?}");
             assert!(admits(true, from, Method::GET, headers), "{from} {headers:?}");
+        }
+    }
+
+    #[test]
+    fn a_name_that_is_not_listed_is_refused_even_when_the_console_is_open() {
+        for is_open in [false, true] {
+            assert!(admits(is_open, "::1", Method::GET, &[("host", "MQ:10910")]));
+            assert!(!admits(is_open, "::1", Method::GET, &[("host", "localhost.example")]));
+            assert!(!admits(is_open, "::1", Method::GET, &[]));
         }
     }
 

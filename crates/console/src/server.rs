@@ -1,5 +1,6 @@
 //! The HTTP thread, and its connections.
 
+use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::{Arc, mpsc};
@@ -14,7 +15,7 @@ use hyper_util::service::TowerToHyperService;
 use sprocket_remoting::Listener;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 
 use crate::access::Visitor;
@@ -67,13 +68,19 @@ pub(crate) fn start(
 async fn accept(listener: TcpListener, site: &Arc<Site>) {
     // A broker that nobody asks spends no memory on routes.
     let (mut router, mut connections) = (None, JoinSet::new());
+    let mut oldest_first = VecDeque::<AbortHandle>::new();
     loop {
         tokio::select! {
             Some(_) = connections.join_next() => {}
-            accepted = listener.accept(), if connections.len() < MOST_CONNECTIONS => match accepted {
+            accepted = listener.accept() => match accepted {
                 Ok((stream, peer)) => {
                     let router = router.get_or_insert_with(|| routes::router(site.clone()));
-                    connections.spawn(converse(stream, peer, router.clone()));
+                    oldest_first.retain(|connection| !connection.is_finished());
+                    // Idle connections must not keep a health check out, or a sound broker would be restarted.
+                    if oldest_first.len() >= MOST_CONNECTIONS {
+                        oldest_first.pop_front().inspect(AbortHandle::abort);
+                    }
+                    oldest_first.push_back(connections.spawn(converse(stream, peer, router.clone())));
                 }
                 Err(cause) => {
                     tracing::debug!("cannot accept an HTTP connection: {cause}");

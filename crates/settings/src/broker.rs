@@ -44,6 +44,8 @@ settings! {
             Optional(Number(0, u16::MAX)), AtStart;
         /// Whether other machines may use the console, which shows and changes all that the broker has. Sprocket only.
         "consoleRemoteAccess" console_remote_access: bool = false, Flag, AtStart;
+        /// The names, separated by commas, under which the console may be visited besides its addresses. Sprocket only.
+        "consoleHostNames" console_host_names: Option<String> = None => "`localhost` only", Optional(Label), AtStart;
 
         ["Store"]
         /// The store directory.

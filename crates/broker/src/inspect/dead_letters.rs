@@ -1,7 +1,8 @@
 //! Which of a group's dead letters have been sent again.
 //!
 //! The command line sends them in order, and keeps a mark: the offset of the tools' group. The console sends any, and
-//! those show by their later copies. It moves the mark up over them, so that neither sends one twice.
+//! those show by their later copies. It moves the mark up over them as far as there is no gap; the command line sends
+//! those beyond a gap again.
 
 use sprocket_protocol::properties::UNIQUE_KEY;
 use sprocket_protocol::record::Record;
