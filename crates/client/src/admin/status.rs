@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use serde::Serialize;
-use sprocket_protocol::requests::GetRuntimeInfo;
+use sprocket_protocol::requests::{GetRuntimeInfo, ResumeMaster};
 
 use super::cluster::Node;
 use super::{Broker, Cluster, Result};
@@ -73,6 +73,11 @@ pub(super) fn release_name(version: i32) -> String {
 }
 
 impl Cluster {
+    /// Has a master that waits for a slave after a power cut go on without.
+    pub async fn resume(&self, master: &Broker) -> Result<()> {
+        Ok(self.node(master)?.server.call(&ResumeMaster {}).await?)
+    }
+
     pub async fn status(&self, broker: &Broker) -> Result<Status> {
         Ok(status_of(self.node(broker)?).await?)
     }

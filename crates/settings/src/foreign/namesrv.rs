@@ -10,7 +10,7 @@ pub(crate) const NAMESRV: Foreign = Foreign {
             keys: "supportActingMaster=false notifyMinBrokerIdChanged=false",
         },
         WithoutEffect {
-            reason: "Only `sprocket cluster transfer --force` elects from outside the in-sync set.",
+            reason: "Only `sprocket cluster transfer BROKER --force` elects from outside the in-sync set.",
             keys: "enableElectUncleanMaster=false",
         },
         WithoutEffect {

@@ -3,6 +3,7 @@
 mod controller;
 mod forget;
 mod local;
+mod resume;
 mod status;
 mod transfer;
 
@@ -28,6 +29,8 @@ enum Command {
     Forget(forget::Arguments),
     /// Take a stopped member out of the controller
     RemoveMember(controller::Removal),
+    /// Have a SYNC_MASTER that waits for a slave after a power cut go on without
+    Resume(resume::Arguments),
     /// Run a cluster of several processes on this machine, for trying things out
     Local(local::Arguments),
 }
@@ -39,6 +42,7 @@ pub(super) async fn run(Arguments { command, options }: Arguments) -> anyhow::Re
         Command::Transfer(arguments) => transfer::run(arguments, &options).await,
         Command::Forget(arguments) => forget::run(arguments, &options).await,
         Command::RemoveMember(removal) => controller::remove_member(removal, &options).await,
+        Command::Resume(arguments) => resume::run(arguments, &options).await,
         Command::Local(arguments) => local::run(arguments, &options).await,
     }
 }

@@ -125,3 +125,17 @@ async fn when_a_master_is_killed_its_slave_shows_its_messages_and_lag() {
     site.fails("group reset g t --to last --yes", "broker a has no master");
     assert_eq!(site.ok("consume t --group h --from first --count 1"), "kept\n");
 }
+
+#[tokio::test]
+async fn a_sync_master_that_waits_for_a_slave_can_be_told_to_go_on() {
+    let mut site = Site::new(&["a"]);
+    site.ok("topic create t --queues 1");
+    site.fails("cluster resume a --yes", "not waiting for a slave");
+    // A lone master does not note its boot, so there is no telling a kill from a power cut.
+    drop(site.brokers.remove(0));
+    site.add_broker("a", "brokerRole=SYNC_MASTER");
+    site.fails("send t paid", "cluster resume");
+    site.fails("cluster resume a", "add --yes");
+    site.ok("cluster resume a --yes");
+    wait_until("the master to take changes", async || site.run("topic create u").code == 0).await;
+}

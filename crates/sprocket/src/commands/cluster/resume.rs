@@ -1,0 +1,26 @@
+//! `sprocket cluster resume`
+
+use anyhow::Context;
+
+use crate::commands::options::{Consent, Options, Purpose};
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The master's brokerName
+    broker: String,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+pub(super) async fn run(Arguments { broker, consent }: Arguments, options: &Options) -> anyhow::Result<()> {
+    let resume = async |cluster: &sprocket_client::admin::Cluster| {
+        let master = cluster.brokers().find(|known| known.name == broker && known.is_master());
+        let master = master.with_context(|| format!("no master is named {broker:?}; `sprocket cluster` lists them"))?;
+        consent
+            .ask(format_args!("have {master} take sends again, and lose every message that only its slaves have"))?;
+        cluster.resume(master).await?;
+        options
+            .print(&serde_json::json!({ "resumed": master.name }), |_| format!("{master} goes on without its slaves"))
+    };
+    options.on_cluster(Purpose::Change, resume).await
+}
