@@ -167,7 +167,8 @@ impl Broker {
         for (topic, queues) in &topics {
             capabilities.topics.ensure(topic, *queues).map_err(StartError::Setup)?;
         }
-        if matches!(role, Role::Master { .. } | Role::Held) {
+        let is_always_master = matches!(role, Role::Master { .. } | Role::Held);
+        if is_always_master {
             replication::collect_slaves_offsets(&capabilities).await;
         }
 
@@ -178,7 +179,7 @@ impl Broker {
         tasks.spawn(async move { journal.run(|arrivals| pulls.wake(arrivals)).await });
         tasks.spawn(tick(capabilities.clone()));
         tasks.spawn(replication::follow_roles(capabilities.clone(), role));
-        if !matches!(role, Role::Master { .. } | Role::Held) {
+        if !is_always_master {
             tasks.spawn(Upstream::run(capabilities.clone()));
         }
         let server = Server::start(clients, Arc::new(Dispatcher(capabilities.clone())), limits);

@@ -33,9 +33,8 @@ impl Endpoint {
     pub(crate) fn addresses(&self) -> Result<Vec<&str>, Error> {
         let list = &self.name_servers;
         let addresses: Vec<_> = list.split([';', ',']).map(str::trim).filter(|address| !address.is_empty()).collect();
-        let is_address = |address: &&str| {
-            address.rsplit_once(':').is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok())
-        };
+        let is_address =
+            |address: &&str| sprocket_protocol::host_and_port(address).is_ok_and(|(host, _)| !host.is_empty());
         if addresses.is_empty() || !addresses.iter().all(is_address) {
             let reason = format!("the name servers are {list:?}, but must be HOST:PORT, separated by ;");
             return Err(Error::invalid(reason));

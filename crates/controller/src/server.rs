@@ -46,7 +46,8 @@ pub struct Controller {
 impl Controller {
     /// Listens on `bind`, at the port that the roster gives this member. Members may share a `directory`.
     pub fn start(roster: Roster, bind: IpAddr, directory: &Path) -> Result<Self, StartError> {
-        let port = roster.peers.get(&roster.name).and_then(|address| address.rsplit_once(':')?.1.parse().ok());
+        let port =
+            roster.peers.get(&roster.name).and_then(|address| Some(sprocket_protocol::host_and_port(address).ok()?.1));
         let address = SocketAddr::new(bind, port.ok_or_else(|| StartError::NotAPeer(roster.name.clone()))?);
         let path = directory.join(format!("sprocket-{}.redb", roster.name));
         let (tell_started, started) = mpsc::channel();

@@ -132,8 +132,8 @@ impl Upstream {
         }
     }
 
-    /// Returns the tables, and how far the log went after they were read.
-    async fn tables(&self, asked_at: LogOffset) -> Result<(MasterTables, LogOffset), CallError> {
+    /// Returns the tables, and how far the log went after they were read, unless the peer has changed its role or kind.
+    async fn tables(&self, asked_at: LogOffset) -> Result<Option<(MasterTables, LogOffset)>, CallError> {
         let timer_checkpoint = match self.call(&GetTimerCheckpoint {}).await {
             Err(CallError::Refused(_)) => None,
             checkpoint => Some(checkpoint?),
@@ -151,15 +151,15 @@ impl Upstream {
             Err(CallError::Refused(_)) => self.describe(String::new()).await?.apache_log.map(|log| log.end),
             status => Some(status?).filter(|status| status.master).map(|status| status.master_commit_log_max_offset),
         };
-        Ok((tables, log_end.unwrap_or(LogOffset(u64::MAX))))
+        Ok(log_end.map(|log_end| (tables, log_end)))
     }
 }
 
 async fn poll(broker: &Arc<Capabilities>) -> Result<(), String> {
-    let (tables, log_end) =
-        broker.upstream.tables(broker.store.marks().written).await.map_err(|error| error.to_string())?;
+    let answered = broker.upstream.tables(broker.store.marks().written).await.map_err(|error| error.to_string())?;
+    let Some((tables, log_end)) = answered else { return Ok(()) };
     while broker.store.marks().written < log_end {
-        if !broker.replica.is_linked() || log_end == LogOffset(u64::MAX) {
+        if !broker.replica.is_linked() {
             return Ok(());
         }
         sleep(LOOK_EVERY / 10).await;

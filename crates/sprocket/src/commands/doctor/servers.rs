@@ -74,7 +74,7 @@ fn unreachable(cluster: &Cluster, broker: &Broker, error: &AdminError) -> Findin
 }
 
 fn is_loopback(address: &str) -> bool {
-    let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
+    let host = sprocket_protocol::host_and_port(address).map_or(address, |(host, _)| host);
     host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
