@@ -1,0 +1,1 @@
+//! Accounts, request signatures and permissions. This crate knows nothing of sockets.
