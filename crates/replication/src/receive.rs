@@ -61,14 +61,15 @@ impl<N, H: Host> Running<'_, N, H> {
             if config.syncs && marks.synced < marks.written {
                 self.on_store(|store| store.sync()).await?;
             }
+            // Before the acknowledgement, so that what a synchronous master has confirmed can be read here.
+            store.publish(if config.mode.election().is_some() { inflow.committed } else { marks.written });
+            if store.marks().visible > marks.visible {
+                self.host.progressed();
+            }
             if taken > 0 || acked_at.elapsed() >= OWN_PACE.heartbeat / 2 {
                 write_offset(inflow.inbox.wire, marks.written).await?;
                 acked_at = Instant::now();
                 self.replica.office.lock().master.iter_mut().for_each(|link| link.note(marks.written, acked_at));
-            }
-            store.publish(if config.mode.election().is_some() { inflow.committed } else { marks.written });
-            if store.marks().visible > marks.visible {
-                self.host.progressed();
             }
             if marks.written >= until {
                 return Ok(());

@@ -19,6 +19,17 @@ async fn a_slave_has_each_message_that_a_sync_master_acknowledged() {
 }
 
 #[tokio::test]
+async fn what_a_sync_master_has_acknowledged_is_visible_on_its_slave_at_once() {
+    let group = Group::new();
+    let (master, slave) = group.pair(SYNC_MASTER).await;
+    let (sender, reader) = (master.client(), slave.client());
+    for number in 0..500 {
+        sender.send("t", "x", &[]).await;
+        assert_eq!(reader.offset(GetMaxOffset { topic: "t", queue: 0 }).await, number + 1);
+    }
+}
+
+#[tokio::test]
 async fn a_sync_master_without_a_slave_stores_the_message_and_says_so() {
     let group = Group::new();
     let master = group.start("master", SYNC_MASTER).await;
