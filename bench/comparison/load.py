@@ -42,7 +42,7 @@ class Sample:
 
 def build_yardstick() -> None:
     YARDSTICK.parent.mkdir(parents=True, exist_ok=True)
-    run_tool(["rustc", "-O", "--edition", "2024", "-o", YARDSTICK, Path("bench/yardstick.rs")], cwd=ROOT)
+    run_tool(["rustc", "-O", "--edition", "2024", "-o", YARDSTICK, Path("bench/yardstick/main.rs")], cwd=ROOT)
 
 
 def apply(row: Row, port: int, pids: Sequence[int], warm_seconds: int, seconds: int) -> Sample:
