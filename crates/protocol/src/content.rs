@@ -234,26 +234,59 @@ macro_rules! content {
     )*};
 }
 
-/// Declares requests: `code => Name { fields as in content! } -> Reply;`.
+/// Declares a module's requests: `code => Name { fields as in content! } -> Reply, needs …;`.
+///
+/// Other codes that carry the same request follow the first after `|`. What it needs is one [`Need`](crate::Need), or
+/// a `[list]` or an `{ iterator }` of them, in which the request's fields are in scope.
 macro_rules! requests {
     ($(
         $(#[$attribute:meta])*
-        $code:literal => $name:ident $(<$lifetime:lifetime>)? { $($fields:tt)* } -> $reply:ty;
-    )*) => {$(
-        $crate::content::content! {
-            $(#[$attribute])*
-            struct $name $(<$lifetime>)? { $($fields)* }
-        }
+        $code:literal $(| $other_code:literal)* => $name:ident $(<$lifetime:lifetime>)? { $($fields:tt)* }
+            -> $reply:ty, needs $needs:tt;
+    )*) => {
+        $(
+            $crate::content::content! {
+                $(#[$attribute])*
+                struct $name $(<$lifetime>)? { $($fields)* }
+            }
 
-        impl $(<$lifetime>)? $name $(<$lifetime>)? {
-            pub const CODE: i32 = $code;
-        }
+            impl $(<$lifetime>)? $name $(<$lifetime>)? {
+                pub const CODE: i32 = $code;
+            }
 
-        impl<'a> $crate::Request<'a> for $name $(<$lifetime>)? {
-            const CODE: i32 = $code;
-            type Reply = $reply;
+            impl<'a> $crate::Request<'a> for $name $(<$lifetime>)? {
+                const CODE: i32 = $code;
+                type Reply = $reply;
+            }
+        )*
+
+        pub(super) fn declared_needs(code: i32) -> Option<$crate::Needs> {
+            use $crate::Need::*;
+            match code {
+                $(_ if code == $code $(|| code == $other_code)* => {
+                    Some($crate::content::needs!($needs of $name { $($fields)* }))
+                })*
+                _ => None,
+            }
         }
-    )*};
+    };
+}
+
+macro_rules! needs {
+    ($need:ident of $($request:tt)*) => {
+        $crate::Needs::Fixed($need)
+    };
+    ($needs:tt of $name:ident {
+        $($(#[$doc:meta])* $field:ident: $type:ty = $wire:literal $(| $alias:literal)* $(=> $default:expr)?,)*
+        $(..$body:ident: $body_type:ty)?
+    }) => {
+        $crate::Needs::Named(|header, body, judge| {
+            #[allow(unused_variables)]
+            let $name { $($field,)* $($body)? } = $crate::Content::read(header, body)?;
+            let needs = $needs;
+            needs.into_iter().try_for_each(judge)
+        })
+    };
 }
 
 /// Makes serde types usable as bodies, in the fastjson dialect.
@@ -271,4 +304,4 @@ macro_rules! json_bodies {
     )*};
 }
 
-pub(crate) use {content, json_bodies, requests};
+pub(crate) use {content, json_bodies, needs, requests};

@@ -1,7 +1,8 @@
 //! RocketMQ's bytes, as types. Nothing here touches a socket, a file or a clock.
 //!
 //! - [`frame`] splits a stream into frames, and reads and writes their headers.
-//! - [`requests`] declares each request once, with its code, fields and reply; [`bodies`] has their JSON bodies.
+//! - [`requests`] declares each request once, with its code, fields, reply and [`Needs`];
+//!   [`bodies`] has their JSON bodies.
 //! - [`fastjson`] is the dialect those bodies are written in.
 //! - [`record`] is a stored message, which is also what a consumer receives.
 
@@ -14,6 +15,7 @@ pub mod frame;
 mod hash;
 mod message_id;
 pub mod names;
+mod need;
 mod offsets;
 pub mod properties;
 mod reader;
@@ -26,5 +28,6 @@ pub use content::{Content, DecodeError, Request};
 pub use hash::{JavaHash, checksum, tag_code};
 pub use message_id::{MessageId, MessageIds, RecallHandle};
 pub use names::Name;
+pub use need::{Judge, Need, Needs};
 pub use offsets::{LogOffset, Millis, QueueOffset};
 pub use status::{Refusal, Status};

@@ -28,6 +28,9 @@ impl Status {
     pub const INVALID_PARAMETER: Self = Self(29);
     pub const CONSUMER_NOT_ONLINE: Self = Self(206);
     pub const CONSUME_MSG_TIMEOUT: Self = Self(207);
+    pub const ACCOUNT_NOT_SAVED: Self = Self(209);
+    pub const ACCOUNT_NOT_DELETED: Self = Self(210);
+    pub const TRUSTED_ADDRESSES_NOT_SAVED: Self = Self(211);
     pub const ILLEGAL_OPERATION: Self = Self(604);
     /// From a member of the controller. The remark is the leader's address, or empty if it knows of none.
     pub const NOT_LEADER: Self = Self(2007);

@@ -1,36 +1,48 @@
 //! Requests about who is in a group, and who has which queue.
 
+use crate::Need;
 use crate::bodies::{
     AssignmentQuery, Assignments, ConsumerIds, HeartbeatData, LockedQueues, QueueClaim, SubscriptionCheck,
 };
 use crate::content::{content, requests};
 
 requests! {
-    34 => Heartbeat { ..data: HeartbeatData } -> HeartbeatReply;
+    34 => Heartbeat { ..data: HeartbeatData } -> HeartbeatReply, needs {
+        data.consumer_data_set.iter().flat_map(|consumer| {
+            let topics = consumer.subscription_data_set.iter().map(|subscription| Subscribe(&subscription.topic));
+            topics.chain([Join(&consumer.group_name)])
+        })
+    };
 
     35 => UnregisterClient<'a> {
         client_id: &'a str = "clientID",
         producer_group: Option<&'a str> = "producerGroup",
         consumer_group: Option<&'a str> = "consumerGroup",
-    } -> ();
+    } -> (), needs { consumer_group.map(Join) };
 
     38 => GetConsumerIds<'a> {
         group: &'a str = "consumerGroup",
-    } -> ConsumerIds;
+    } -> ConsumerIds, needs [Group(group)];
 
     /// The broker tells a group's members to share out its queues again.
     40 => NotifyConsumersChanged<'a> {
         group: &'a str = "consumerGroup",
-    } -> ();
+    } -> (), needs Admin;
 
-    41 => LockQueues { ..claim: QueueClaim } -> LockedQueues;
+    41 => LockQueues { ..claim: QueueClaim } -> LockedQueues, needs { to_claim(&claim) };
 
-    42 => UnlockQueues { ..claim: QueueClaim } -> ();
+    42 => UnlockQueues { ..claim: QueueClaim } -> (), needs { to_claim(&claim) };
 
-    46 => CheckSubscription { ..check: SubscriptionCheck } -> ();
+    46 => CheckSubscription { ..check: SubscriptionCheck } -> (),
+        needs [Subscribe(&check.subscription_data.topic), Join(&check.group)];
 
     /// A consumer lets the broker work out its share of a topic.
-    400 => QueryAssignment { ..query: AssignmentQuery } -> Assignments;
+    400 => QueryAssignment { ..query: AssignmentQuery } -> Assignments,
+        needs [Subscribe(&query.topic), Join(&query.consumer_group)];
+}
+
+fn to_claim(claim: &QueueClaim) -> impl Iterator<Item = Need<'_>> {
+    claim.mq_set.iter().map(|queue| Need::Subscribe(&queue.topic)).chain([Need::Join(&claim.consumer_group)])
 }
 
 content! {

@@ -18,40 +18,40 @@ requests! {
         order: bool = "order" => false,
         /// Changes to the attributes, as `+key=value,-key`.
         attributes: Option<&'a str> = "attributes",
-    } -> ();
+    } -> (), needs Admin;
 
-    18 => PutTopics { ..list: TopicConfigs } -> ();
+    18 => PutTopics { ..list: TopicConfigs } -> (), needs Admin;
 
     215 => DeleteTopic<'a> {
         topic: &'a str = "topic",
-    } -> ();
+    } -> (), needs Admin;
 
-    351 => GetTopic<'a> { topic: &'a str = "topic", } -> TopicConfig;
-    21 => GetAllTopics {} -> TopicTable;
-    305 => ListSystemTopics {} -> TopicList;
+    351 => GetTopic<'a> { topic: &'a str = "topic", } -> TopicConfig, needs [Topic(topic)];
+    21 => GetAllTopics {} -> TopicTable, needs Peer;
+    305 => ListSystemTopics {} -> TopicList, needs Account;
 
-    200 => PutGroup { ..config: GroupConfig } -> ();
-    225 => PutGroups { ..list: GroupConfigs } -> ();
+    200 => PutGroup { ..config: GroupConfig } -> (), needs Admin;
+    225 => PutGroups { ..list: GroupConfigs } -> (), needs Admin;
 
     207 => DeleteGroup<'a> {
         group: &'a str = "groupName",
         remove_offsets: bool = "cleanOffset" | "removeOffset" => false,
-    } -> ();
+    } -> (), needs Admin;
 
-    352 => GetGroup<'a> { group: &'a str = "group", } -> GroupConfig;
-    201 => GetAllGroups {} -> GroupTable;
+    352 => GetGroup<'a> { group: &'a str = "group", } -> GroupConfig, needs [Group(group)];
+    201 => GetAllGroups {} -> GroupTable, needs Peer;
 
     /// Forbids a group to read a topic, or allows it again. Without `readable` it only asks.
     353 => BanGroup<'a> {
         group: &'a str = "group",
         topic: &'a str = "topic",
         readable: Option<bool> = "readable",
-    } -> GroupBan;
+    } -> GroupBan, needs Admin;
 
-    401 => SetRequestMode { ..choice: ModeChoice } -> ();
+    401 => SetRequestMode { ..choice: ModeChoice } -> (), needs Admin;
 
-    25 => UpdateBrokerSettings<'a> { ..properties: &'a [u8] } -> ();
-    26 => GetBrokerSettings {} -> SettingsText;
+    25 => UpdateBrokerSettings<'a> { ..properties: &'a [u8] } -> (), needs Admin;
+    26 => GetBrokerSettings {} -> SettingsText, needs Admin;
 }
 
 content! {

@@ -14,7 +14,7 @@ pub mod pull_flags {
 }
 
 requests! {
-    11 => PullMessages<'a> {
+    11 | 361 => PullMessages<'a> {
         group: &'a str = "consumerGroup",
         topic: &'a str = "topic",
         queue: i32 = "queueId",
@@ -26,21 +26,21 @@ requests! {
         expression: &'a str = "subscription" => "",
         expression_type: &'a str = "expressionType" => "TAG",
         subscription_version: i64 = "subVersion" => 0,
-    } -> Pulled<'a>;
+    } -> Pulled<'a>, needs [Subscribe(topic), Join(group)];
 
     14 => QueryConsumerOffset<'a> {
         group: &'a str = "consumerGroup",
         topic: &'a str = "topic",
         queue: u32 = "queueId",
         zero_if_not_found: bool = "setZeroIfNotFound" => true,
-    } -> Offset;
+    } -> Offset, needs [Subscribe(topic), Join(group)];
 
     15 => UpdateConsumerOffset<'a> {
         group: &'a str = "consumerGroup",
         topic: &'a str = "topic",
         queue: u32 = "queueId",
         offset: i64 = "commitOffset",
-    } -> ();
+    } -> (), needs [Subscribe(topic), Join(group)];
 
     29 => SearchOffset<'a> {
         topic: &'a str = "topic",
@@ -48,22 +48,22 @@ requests! {
         timestamp: Millis = "timestamp",
         /// `UPPER` for the last message at or before the time; otherwise the first at or after it.
         boundary: Option<&'a str> = "boundaryType",
-    } -> Offset;
+    } -> Offset, needs [Topic(topic)];
 
     30 => GetMaxOffset<'a> {
         topic: &'a str = "topic",
         queue: u32 = "queueId",
-    } -> Offset;
+    } -> Offset, needs [Topic(topic)];
 
     31 => GetMinOffset<'a> {
         topic: &'a str = "topic",
         queue: u32 = "queueId",
-    } -> Offset;
+    } -> Offset, needs [Topic(topic)];
 
     32 => GetEarliestStoreTime<'a> {
         topic: &'a str = "topic",
         queue: u32 = "queueId",
-    } -> Timestamp;
+    } -> Timestamp, needs [Topic(topic)];
 
     12 => QueryMessages<'a> {
         topic: &'a str = "topic",
@@ -72,12 +72,12 @@ requests! {
         from: Millis = "beginTimestamp",
         until: Millis = "endTimestamp",
         by_unique_key: bool = "_UNIQUE_KEY_QUERY" => false,
-    } -> QueryResult;
+    } -> QueryResult, needs [Subscribe(topic)];
 
     /// Fetches the record at a log offset.
     33 => ViewMessage {
         offset: i64 = "offset",
-    } -> Vec<u8>;
+    } -> Vec<u8>, needs Record;
 }
 
 impl PullMessages<'_> {

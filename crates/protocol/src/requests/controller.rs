@@ -5,17 +5,17 @@ use crate::bodies::{Assignment, ControllerStatus, Report, Retirement, Transfer};
 use crate::content::requests;
 
 requests! {
-    90100 => ReportReplica { ..report: Report } -> Assignment;
+    90100 => ReportReplica { ..report: Report } -> Assignment, needs Node;
 
-    90101 => GetControllerStatus {} -> ControllerStatus;
+    90101 => GetControllerStatus {} -> ControllerStatus, needs Peer;
 
-    90102 => TransferMaster { ..transfer: Transfer } -> ();
+    90102 => TransferMaster { ..transfer: Transfer } -> (), needs Peer;
 
-    90103 => ForgetReplica { ..retirement: Retirement } -> ();
+    90103 => ForgetReplica { ..retirement: Retirement } -> (), needs Peer;
 
     /// The body is the member's name.
-    90104 => RemoveMember { ..name: Vec<u8> } -> ();
+    90104 => RemoveMember { ..name: Vec<u8> } -> (), needs Peer;
 
     /// From one member to another. What the bodies hold is the controller's own affair.
-    90110 => ConsultMember { ..message: Vec<u8> } -> Vec<u8>;
+    90110 => ConsultMember { ..message: Vec<u8> } -> Vec<u8>, needs Node;
 }

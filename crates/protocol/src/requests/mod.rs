@@ -1,6 +1,7 @@
-//! Every request, declared once with its code, fields and reply. Fields that Sprocket has no use for are left out,
-//! unless Apache's servers need them from our client.
+//! Every request, declared once with its code, fields, reply and the permission that it needs. Fields that Sprocket
+//! has no use for are left out, unless Apache's servers need them from our client.
 
+mod accounts;
 mod admin;
 mod clients;
 mod config;
@@ -10,6 +11,7 @@ mod namesrv;
 mod produce;
 mod replication;
 
+pub use accounts::*;
 pub use admin::*;
 pub use clients::*;
 pub use config::*;
@@ -18,3 +20,16 @@ pub use controller::*;
 pub use namesrv::*;
 pub use produce::*;
 pub use replication::*;
+
+/// `None` if no request has this code.
+pub fn needs(code: i32) -> Option<crate::Needs> {
+    produce::declared_needs(code)
+        .or_else(|| consume::declared_needs(code))
+        .or_else(|| clients::declared_needs(code))
+        .or_else(|| namesrv::declared_needs(code))
+        .or_else(|| config::declared_needs(code))
+        .or_else(|| admin::declared_needs(code))
+        .or_else(|| accounts::declared_needs(code))
+        .or_else(|| replication::declared_needs(code))
+        .or_else(|| controller::declared_needs(code))
+}

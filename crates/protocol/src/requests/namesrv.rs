@@ -3,18 +3,18 @@
 use crate::bodies::{ClusterInfo, DataVersion, KeyValues, ReplicaGroup, TopicList, TopicRoute};
 use crate::content::{content, requests};
 
-// From clients.
 requests! {
+    // From clients.
+
     105 => GetRoute<'a> {
         topic: &'a str = "topic",
         standard_json_only: bool = "acceptStandardJsonOnly" => false,
-    } -> TopicRoute;
+    } -> TopicRoute, needs Nothing;
 
-    106 => GetClusterInfo {} -> ClusterInfo;
-}
+    106 => GetClusterInfo {} -> ClusterInfo, needs Nothing;
 
-// From brokers.
-requests! {
+    // From brokers.
+
     /// The body is a [`RegistrationBody`](crate::bodies::RegistrationBody).
     103 => RegisterBroker<'a> {
         broker_name: &'a str = "brokerName",
@@ -27,79 +27,78 @@ requests! {
         body_checksum: u32 = "bodyCrc32" => 0,
         heartbeat_timeout_millis: Option<i64> = "heartbeatTimeoutMillis",
         ..body: &'a [u8]
-    } -> Registered;
+    } -> Registered, needs Node;
 
     104 => UnregisterBroker<'a> {
         broker_name: &'a str = "brokerName",
         broker_address: &'a str = "brokerAddr",
         cluster: &'a str = "clusterName",
         broker_id: u64 = "brokerId",
-    } -> ();
+    } -> (), needs Node;
 
     /// Asks whether a registration is needed, and counts as a sign of life.
     322 => CompareVersion<'a> {
         broker_name: &'a str = "brokerName",
         broker_address: &'a str = "brokerAddr",
         ..version: DataVersion
-    } -> VersionComparison;
+    } -> VersionComparison, needs Node;
 
     904 => BrokerHeartbeat<'a> {
         broker_name: &'a str = "brokerName",
         broker_address: &'a str = "brokerAddr",
-    } -> ();
+    } -> (), needs Node;
 
     901 => GetReplicaGroup<'a> {
         cluster: &'a str = "clusterName",
         broker_name: &'a str = "brokerName",
-    } -> ReplicaGroup;
+    } -> ReplicaGroup, needs Node;
 
     /// Only the route's queues count.
     217 => PutRoute<'a> {
         topic: &'a str = "topic",
         ..route: TopicRoute
-    } -> ();
-}
+    } -> (), needs Node;
 
-// From operators' tools.
-requests! {
+    // From operators' tools.
+
     216 => DeleteRoute<'a> {
         topic: &'a str = "topic",
         /// Without one, the route goes in every cluster.
         cluster: Option<&'a str> = "clusterName",
-    } -> ();
+    } -> (), needs Admin;
 
-    205 => WipeWritePermission<'a> { broker_name: &'a str = "brokerName", } -> WritesWiped;
-    327 => AddWritePermission<'a> { broker_name: &'a str = "brokerName", } -> WritesAdded;
+    205 => WipeWritePermission<'a> { broker_name: &'a str = "brokerName", } -> WritesWiped, needs Admin;
+    327 => AddWritePermission<'a> { broker_name: &'a str = "brokerName", } -> WritesAdded, needs Admin;
 
-    206 => ListTopics {} -> TopicList;
-    224 => ListClusterTopics<'a> { cluster: &'a str = "cluster", } -> TopicList;
+    206 => ListTopics {} -> TopicList, needs Account;
+    224 => ListClusterTopics<'a> { cluster: &'a str = "cluster", } -> TopicList, needs Account;
     /// The topics named after clusters and brokers, and one broker to ask for the other system topics.
-    304 => ListNamesakeTopics {} -> TopicList;
-    311 => ListUnitTopics {} -> TopicList;
-    312 => ListUnitSubscribedTopics {} -> TopicList;
-    313 => ListUnitSubscribedNonUnitTopics {} -> TopicList;
+    304 => ListNamesakeTopics {} -> TopicList, needs Account;
+    311 => ListUnitTopics {} -> TopicList, needs Account;
+    312 => ListUnitSubscribedTopics {} -> TopicList, needs Account;
+    313 => ListUnitSubscribedNonUnitTopics {} -> TopicList, needs Account;
 
     100 => PutValue<'a> {
         namespace: &'a str = "namespace",
         key: &'a str = "key",
         value: &'a str = "value",
-    } -> ();
+    } -> (), needs Admin;
 
     101 => GetValue<'a> {
         namespace: &'a str = "namespace",
         key: &'a str = "key",
-    } -> FoundValue;
+    } -> FoundValue, needs Account;
 
     102 => DeleteValue<'a> {
         namespace: &'a str = "namespace",
         key: &'a str = "key",
-    } -> ();
+    } -> (), needs Admin;
 
-    219 => ListValues<'a> { namespace: &'a str = "namespace", } -> KeyValues;
+    219 => ListValues<'a> { namespace: &'a str = "namespace", } -> KeyValues, needs Account;
 
-    318 => UpdateNamesrvSettings<'a> { ..properties: &'a [u8] } -> ();
+    318 => UpdateNamesrvSettings<'a> { ..properties: &'a [u8] } -> (), needs Admin;
     /// The reply is the text of a settings file.
-    319 => GetNamesrvSettings {} -> Vec<u8>;
+    319 => GetNamesrvSettings {} -> Vec<u8>, needs Admin;
 }
 
 content! {

@@ -5,7 +5,7 @@ use crate::{LogOffset, MessageIds, Millis, QueueOffset};
 
 requests! {
     /// Stores one message or a batch. The Go client spells the fields out, under code 10.
-    310 => SendMessage<'a> {
+    310 | 10 | 320 | 324 | 325 => SendMessage<'a> {
         producer_group: &'a str = "a" | "producerGroup" => "",
         topic: &'a str = "b" | "topic",
         /// The topic to copy if `topic` does not exist yet.
@@ -22,7 +22,7 @@ requests! {
         /// This decides whether the body is a batch, whatever the code.
         batch: bool = "m" | "batch" => false,
         ..body: &'a [u8]
-    } -> SendReceipt<'a>;
+    } -> SendReceipt<'a>, needs [Publish(topic)];
 
     /// A consumer hands back a message that it could not process.
     36 => SendBack<'a> {
@@ -35,7 +35,7 @@ requests! {
         topic: &'a str = "originTopic" => "",
         /// The message's unique key, or its offset id if it has none. C++ clients leave it out.
         id: Option<&'a str> = "originMsgId",
-    } -> ();
+    } -> (), needs [Join(group), Record];
 
     37 => EndTransaction<'a> {
         producer_group: &'a str = "producerGroup",
@@ -47,7 +47,7 @@ requests! {
         topic: &'a str = "topic" => "",
         unique_key: &'a str = "msgId" => "",
         answers_check: bool = "fromTransactionCheck" => false,
-    } -> ();
+    } -> (), needs Record;
 
     /// The broker asks a producer what became of a transaction. The body is its half message.
     39 => CheckTransaction<'a> {
@@ -59,13 +59,13 @@ requests! {
         transaction_id: &'a str = "transactionId",
         offset_message_id: &'a str = "offsetMsgId",
         ..record: &'a [u8]
-    } -> ();
+    } -> (), needs Admin;
 
     /// Takes back a timer message that is not due yet.
     370 => RecallMessage<'a> {
         topic: &'a str = "topic",
         handle: &'a str = "recallHandle",
-    } -> Recalled;
+    } -> Recalled, needs [Publish(topic)];
 
     /// The broker hands a reply to the producer that is waiting for it.
     326 => PushReply<'a> {
@@ -84,7 +84,7 @@ requests! {
         stored_on: &'a str = "storeHost",
         stored_at: Millis = "storeTimestamp",
         ..body: &'a [u8]
-    } -> ();
+    } -> (), needs Admin;
 }
 
 /// The other codes that carry the same fields.

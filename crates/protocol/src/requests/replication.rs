@@ -5,17 +5,16 @@ use crate::content::requests;
 
 requests! {
     /// The reply is the start of `config/timercheck`.
-    60 => GetTimerCheckpoint {} -> Vec<u8>;
-    61 => GetTimerCounts {} -> TimerCounts;
-    402 => GetRequestModes {} -> RequestModeTable;
-    907 => GetReplicationStatus {} -> ReplicationStatus;
-}
+    60 => GetTimerCheckpoint {} -> Vec<u8>, needs Peer;
+    61 => GetTimerCounts {} -> TimerCounts, needs Peer;
+    402 => GetRequestModes {} -> RequestModeTable, needs Peer;
+    907 => GetReplicationStatus {} -> ReplicationStatus, needs Account;
 
-// Sprocket's own.
-requests! {
+    // Sprocket's own.
+
     /// A master that starts asks this of its slaves.
-    90001 => GetSlaveOffsets {} -> SlaveOffsets;
-    90002 => MergeSlaveOffsets { ..committed: SlaveOffsets } -> ();
+    90001 => GetSlaveOffsets {} -> SlaveOffsets, needs Peer;
+    90002 => MergeSlaveOffsets { ..committed: SlaveOffsets } -> (), needs Peer;
     /// Has a master that waits for a slave after a power cut go on without.
-    90003 => ResumeMaster {} -> ();
+    90003 => ResumeMaster {} -> (), needs Admin;
 }

@@ -1,0 +1,119 @@
+//! The rules in force, which follow their files.
+
+use std::net::IpAddr;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::{Mutex, RwLock};
+
+use crate::files::Texts;
+use crate::rules::Rules;
+use crate::{Account, FileError, Files, Secret};
+
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+pub struct Accounts {
+    pub(crate) files: Files,
+    rules: RwLock<Arc<Rules>>,
+    /// Held throughout a reload or a change, so that those take turns and requests never wait for the disk.
+    pub(crate) seen: Mutex<Seen>,
+}
+
+/// What the last look at the files found.
+pub(crate) struct Seen {
+    texts: Result<Texts, FileError>,
+    is_dealt_with: bool,
+}
+
+impl Accounts {
+    /// Reads the files, and then watches them on a thread of its own for as long as the result lives.
+    pub fn open(files: Files) -> Result<Arc<Self>, FileError> {
+        let accounts = Arc::new(Self::read(files)?);
+        let watched = Arc::downgrade(&accounts);
+        let watcher = std::thread::Builder::new().name("accounts".into()).spawn(move || watch(&watched));
+        watcher.map_err(|cause| FileError::new(&accounts.files.main, format_args!("cannot watch it: {cause}")))?;
+        Ok(accounts)
+    }
+
+    pub fn login(&self, access_key: &str, secret_key: &str) -> Option<Arc<Account>> {
+        let offered = Secret::new(secret_key);
+        self.rules().accounts.get(access_key).filter(|account| account.secret_key == offered).cloned()
+    }
+
+    /// Whether `globalWhiteRemoteAddresses` lets this address do everything.
+    pub fn trusts(&self, address: IpAddr) -> bool {
+        self.rules().trusts(address)
+    }
+
+    pub(crate) fn rules(&self) -> Arc<Rules> {
+        self.rules.read().clone()
+    }
+
+    pub(crate) fn enforce(&self, rules: Rules, texts: Texts, seen: &mut Seen) {
+        announce(&rules);
+        *self.rules.write() = Arc::new(rules);
+        *seen = Seen { texts: Ok(texts), is_dealt_with: true };
+    }
+
+    fn read(files: Files) -> Result<Self, FileError> {
+        let texts = files.read()?;
+        let rules = Rules::parse(&texts).inspect(announce)?;
+        let seen = Seen { texts: Ok(texts), is_dealt_with: true };
+        Ok(Self { files, rules: RwLock::new(Arc::new(rules)), seen: Mutex::new(seen) })
+    }
+
+    /// A change counts once two looks agree, as half of a file can be valid and still lack a `DENY`.
+    fn look(&self) {
+        let mut seen = self.seen.lock();
+        let texts = self.files.read();
+        if texts != seen.texts {
+            *seen = Seen { texts, is_dealt_with: false };
+        } else if !std::mem::replace(&mut seen.is_dealt_with, true) {
+            match texts.and_then(|texts| Ok((Rules::parse(&texts)?, texts))) {
+                Ok((rules, texts)) => self.enforce(rules, texts, &mut seen),
+                Err(error) => tracing::error!("the earlier accounts stay in force: {error}"),
+            }
+        }
+    }
+}
+
+fn watch(accounts: &Weak<Accounts>) {
+    loop {
+        std::thread::sleep(LOOK_EVERY);
+        let Some(accounts) = accounts.upgrade() else { return };
+        accounts.look();
+    }
+}
+
+fn announce(rules: &Rules) {
+    rules.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let files: Vec<_> = rules.versions.keys().map(|path| path.display().to_string()).collect();
+    tracing::info!("accounts in force: {}, from {}", rules.accounts.len(), files.join(", "));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_change_counts_once_it_has_settled_and_a_broken_or_missing_file_never_does() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("plain_acl.yml");
+        let write = |key: &str| std::fs::write(&path, format!("accounts:\n- accessKey: someone\n  secretKey: {key}"));
+        write("first-key").unwrap();
+        let accounts = Accounts::read(Files::one(&path)).unwrap();
+        let key_after = |looks| {
+            (0..looks).for_each(|_| accounts.look());
+            ["first-key", "second-key"].into_iter().find(|key| accounts.login("someone", key).is_some())
+        };
+        write("second-key").unwrap();
+        assert_eq!(key_after(1), Some("first-key"));
+        assert_eq!(key_after(1), Some("second-key"));
+        write("[first-key").unwrap();
+        assert_eq!(key_after(3), Some("second-key"));
+        std::fs::remove_file(&path).unwrap();
+        assert_eq!(key_after(3), Some("second-key"));
+        write("first-key").unwrap();
+        assert_eq!(key_after(2), Some("first-key"));
+    }
+}

@@ -1,0 +1,90 @@
+//! The one check that every request passes.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use sprocket_protocol::frame::Header;
+use sprocket_protocol::record::Message;
+use sprocket_protocol::{Content, Need, Needs, Refusal, Status, requests};
+
+use crate::signature::Signed;
+use crate::{Account, Accounts, Cluster};
+
+/// The default lets everybody do everything.
+#[derive(Clone, Default)]
+pub struct Gate {
+    /// `None` if access control is off.
+    pub accounts: Option<Arc<Accounts>>,
+    pub cluster: Cluster,
+}
+
+/// The connection that a request came on.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin {
+    pub address: IpAddr,
+    /// It has proved the cluster's secret, or its address is listed.
+    pub is_node: bool,
+}
+
+/// Whoever sent a request that was let in.
+#[derive(Clone, Debug)]
+pub struct Caller(Option<Arc<Account>>);
+
+impl Gate {
+    /// A code that is not declared is never let in, as nobody has said what it needs.
+    pub fn admit(&self, header: &Header, body: &[u8], from: Origin) -> Result<Caller, Refusal> {
+        let undeclared = || {
+            Status::REQUEST_CODE_NOT_SUPPORTED.because(format_args!("request code {} is not supported", header.code))
+        };
+        match (requests::needs(header.code).ok_or_else(undeclared)?, &self.accounts) {
+            (Needs::Fixed(Need::Node | Need::Peer | Need::Account), _) if from.is_node => Ok(Caller::UNLIMITED),
+            (Needs::Fixed(Need::Node), _) | (Needs::Fixed(Need::Peer), None) if !self.cluster.is_open() => {
+                Err(Status::NO_PERMISSION.because(format_args!(
+                    "{} is not known as a node of this cluster: give it the same clusterSecret, or list it in \
+                     clusterAllowedAddresses",
+                    from.address
+                )))
+            }
+            (Needs::Fixed(Need::Nothing | Need::Node), _) | (_, None) => Ok(Caller::UNLIMITED),
+            (needs, Some(accounts)) => {
+                let caller = Caller::identify(accounts, header, body, from.address)?;
+                if let Some(account) = &caller.0 {
+                    account.check_all(needs, header, body)?;
+                }
+                Ok(caller)
+            }
+        }
+    }
+}
+
+impl Caller {
+    /// A node, somebody at a trusted address, or anybody where access is not controlled.
+    pub const UNLIMITED: Self = Self(None);
+
+    pub fn may(&self, need: Need<'_>) -> bool {
+        self.0.as_ref().is_none_or(|account| account.may(need))
+    }
+
+    /// See [`Account::check_record`].
+    pub fn check_record<'a>(&self, right: fn(&'a str) -> Need<'a>, message: &Message<'a>) -> Result<(), Refusal> {
+        self.0.as_ref().map_or(Ok(()), |account| account.check_record(right, message))
+    }
+
+    fn identify(accounts: &Accounts, header: &Header, body: &[u8], from: IpAddr) -> Result<Caller, Refusal> {
+        let rules = accounts.rules();
+        if rules.trusts(from) {
+            return Ok(Caller::UNLIMITED);
+        }
+        let unsigned =
+            |_| Status::NO_PERMISSION.because("the request is not signed; give the client an account's keys");
+        let request = Signed::read(header, body).map_err(unsigned)?;
+        match rules.accounts.get(request.access_key) {
+            Some(account) if account.trusted.contains(from) => Ok(Caller::UNLIMITED),
+            Some(account) if account.credentials().signed(&request) => Ok(Caller(Some(account.clone()))),
+            _ => Err(Status::NO_PERMISSION.because(format_args!(
+                "the signature is not that of an account {:?}; check the access key and the secret key",
+                request.access_key
+            ))),
+        }
+    }
+}
