@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 import tempfile
-from collections import defaultdict
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -12,56 +12,63 @@ from pathlib import Path
 from harness import artifacts, network, servers
 from harness.process import HarnessError
 
-from . import load, tables
-from .contenders import FLOOR, Broker, Conditions, Contender, Floor, JvmBroker
-from .load import ROWS, Row, Sample
-from .pairs import JvmPair, Pair
+from . import chart, load, machine, tables
+from .contenders import FLOOR, Broker, Contender, Floor, JvmBroker
+from .results import Results
+from .rows import ROWS
+from .stage import Conditions
 
 _SERVERS = (*servers.SERVER_NAMES, FLOOR)
+_STORES = artifacts.TARGET / "bench"
+_PAGE = artifacts.ROOT / "docs" / "performance.md"
+_START, _END = "<!-- Written by `bench/run --publish`. -->\n", "<!-- End of what it writes. -->\n"
 
-# A fixed heap with room to spare. On one core the JVM picks the serial collector itself.
-_APACHE_BROKER_JVM = ("-Xms2g", "-Xmx2g", "-Xmn1g")
+# A fixed heap with room to spare. It sizes its pools and picks its collector for the one core that it is measured on.
+_APACHE_BROKER_JVM = ("-Xms2g", "-Xmx2g", "-Xmn1g", "-XX:ActiveProcessorCount=1")
 
 
 def main() -> int:
     options = _parse_arguments()
+    if options.publish:
+        _publish(Results.read(options.results))
+        return 0
     if sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2:
         raise HarnessError("the benchmark needs Linux and two cores, one for the server and one for the load")
-    server_core, *_, load_core = sorted(os.sched_getaffinity(0))
-    load.build_yardstick()
     options.directory.mkdir(parents=True, exist_ok=True)
+    options.results.parent.mkdir(parents=True, exist_ok=True)
+    is_addition = options.rows and options.results.exists()
+    results = Results.read(options.results) if is_addition else Results(machine.describe())
+    rows = _chosen_rows(options.rows, results)
+    load.build_yardstick()
     with ExitStack() as cleanup:
         directory = Path(cleanup.enter_context(tempfile.TemporaryDirectory(dir=options.directory))).resolve()
-        conditions = Conditions(directory, server_core, options.seconds, options.jit_seconds)
-        contenders = [
-            cleanup.enter_context(closing(contender))
-            for name in options.servers
-            for contender in _contenders(name, conditions)
-        ]
+        conditions = _conditions(directory, options)
+        contenders = [cleanup.enter_context(closing(_contender(name, conditions))) for name in options.servers]
         if not network.isolate() and any(isinstance(contender, JvmBroker) for contender in contenders):
             print("warning: without a network namespace, Apache listens on every interface", file=sys.stderr)
-        os.sched_setaffinity(0, {load_core})
-
-        versions = ", ".join(f"apache-{number} is {version}" for number, version in artifacts.SERVER_VERSIONS.items())
-        print(f"Medians of {options.rounds} x {options.seconds} s. ", end="")
-        print(f"Servers on core {server_core}, load on core {load_core}; {versions}.\n", flush=True)
-        for name, row in ROWS.items():
-            if name in options.rows and (samples := _take_turns(row, contenders, options.rounds)):
-                print(tables.of_load(row, samples), flush=True)
-        if starts := {contender.name: contender.starts for contender in contenders if contender.starts}:
-            print(tables.of_starts(starts))
-    return 0
+        os.sched_setaffinity(0, {conditions.load_core})
+        run = _Run(contenders, conditions.rounds, results, options.results, options.minutes)
+        for row in rows:
+            run.take_turns(row)
+    print(tables.report(results))
+    if unfinished := [row for row in rows if row in results.failures]:
+        print(f"\nTo measure the unfinished rows again: bench/run --rows {' '.join(unfinished)}", file=sys.stderr)
+    return 1 if unfinished else 0
 
 
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench/run", description="Measures servers side by side, on one core each.")
-    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS), help="default: all")
-    parser.add_argument("--servers", nargs="+", choices=_SERVERS, default=_SERVERS, help="default: all")
-    parser.add_argument("--rounds", type=_positive, default=3, help="measurements per row and server; default: 3")
-    parser.add_argument("--seconds", type=_positive, default=2, help="length of one measurement; default: 2")
-    parser.add_argument("--jit-seconds", type=_positive, default=30, help="load that warms a new JVM; default: 30")
-    stores = artifacts.TARGET / "bench"
-    parser.add_argument("--directory", type=Path, default=stores, help="where stores go; default: target/bench")
+    add = parser.add_argument
+    add("--rows", nargs="+", choices=ROWS, help="replace these in the results; default: start anew, all but pull-*")
+    add("--servers", nargs="+", choices=_SERVERS, default=_SERVERS, help="default: all")
+    add("--rounds", type=_positive, default=3, help="measurements per row and server; default: 3")
+    add("--seconds", type=_positive, default=2, help="length of one measurement; default: 2")
+    add("--jit-seconds", type=_positive, default=25, help="load that warms a new JVM; default: 25")
+    add("--minutes", type=_positive, default=17, help="after which no turn begins; default: 17")
+    add("--quick", action="store_true", help="only try that the rows work; the figures mean nothing")
+    add("--directory", type=Path, default=_STORES, help="where stores go; default: target/bench")
+    add("--results", type=Path, default=_STORES / "results.json", help="default: target/bench/results.json")
+    add("--publish", action="store_true", help="measure nothing, and write the results into docs/performance.md")
     return parser.parse_args()
 
 
@@ -71,20 +78,73 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _contenders(name: str, conditions: Conditions) -> list[Contender]:
+def _chosen_rows(named: Sequence[str] | None, results: Results) -> list[str]:
+    if not named:
+        return [name for name, row in ROWS.items() if row.is_default]
+    needed = {need for name in named for need in ROWS[name].needs if not results.samples.get(need)}
+    return [name for name in ROWS if name in named or name in needed]
+
+
+def _conditions(directory: Path, options: argparse.Namespace) -> Conditions:
+    server_core, *_, load_core = sorted(os.sched_getaffinity(0))
+    if options.quick:
+        return Conditions(directory, server_core, load_core, rounds=1, seconds=1, jit_seconds=2, scale=0.05)
+    return Conditions(directory, server_core, load_core, options.rounds, options.seconds, options.jit_seconds, scale=1)
+
+
+def _contender(name: str, conditions: Conditions) -> Contender:
     if name == FLOOR:
-        return [Floor(name, conditions)]
+        return Floor(name, conditions)
     server = servers.obtain(name, _APACHE_BROKER_JVM)
-    if isinstance(server, servers.Apache):
-        return [JvmBroker(server, conditions), JvmPair(server, conditions)]
-    return [Broker(server, conditions), Pair(server, conditions)]
+    return JvmBroker(server, conditions) if isinstance(server, servers.Apache) else Broker(server, conditions)
 
 
-def _take_turns(row: Row, contenders: Sequence[Contender], rounds: int) -> dict[str, list[Sample]]:
-    """Interleaves the contenders, so that a slow spell of the machine falls on all of them."""
-    samples = defaultdict(list)
-    for _ in range(rounds):
-        for contender in contenders:
-            if sample := contender.measure(row):
-                samples[contender.name].append(sample)
-    return samples
+class _Run:
+    def __init__(
+        self, contenders: Sequence[Contender], rounds: int, results: Results, file: Path, minutes: int
+    ) -> None:
+        self._contenders = contenders
+        self._rounds = rounds
+        self._results = results
+        self._file = file
+        self._most_seconds = 60 * minutes
+        self._began = time.monotonic()
+
+    def take_turns(self, row: str) -> None:
+        """Interleaves the contenders, so that a slow spell of the machine falls on all of them."""
+        self._results.samples[row] = {}
+        self._results.failures.pop(row, None)
+        for number in range(self._rounds):
+            for contender in self._contenders:
+                has_failed = contender.name in self._results.failures.get(row, {})
+                if number < ROWS[row].rounds_of(contender.name, self._rounds) and not has_failed:
+                    outcome = self._turn(row, contender)
+                    self._results.save(self._file)
+                    print(f"{self._elapsed():5.0f} s  {row:9} {contender.name:8}  {outcome}", file=sys.stderr)
+
+    def _turn(self, row: str, contender: Contender) -> str:
+        try:
+            if self._elapsed() > self._most_seconds:
+                raise HarnessError("the run's --minutes are over")
+            with contender.turn(ROWS[row].setup) as stage:
+                figures = ROWS[row].measure(stage, self._results)
+                self._results.samples[row].setdefault(contender.name, []).append(figures)
+        # Whatever goes wrong in one turn, the others are still worth having.
+        except Exception as error:
+            self._results.failures.setdefault(row, {})[contender.name] = repr(error)
+            return f"FAILED: {error}"
+        return " ".join(f"{name}={value:g}" for name, value in list(figures.items())[:8])
+
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._began
+
+
+def _publish(results: Results) -> None:
+    before, start, rest = _PAGE.read_text().partition(_START)
+    _, end, after = rest.partition(_END)
+    if not (start and end):
+        raise HarnessError(f"{_PAGE} lacks the lines {_START.strip()} and {_END.strip()}; put them back")
+    picture = _PAGE.with_suffix(".svg")
+    picture.write_text(chart.draw(results))
+    shown = f"![Messages a second on one core]({picture.name})"
+    _PAGE.write_text(f"{before}{start}\n{shown}\n\n{tables.report(results)}\n\n{end}{after}")

@@ -1,158 +1,159 @@
-"""How each kind of server is brought up for a measurement, and put away after it."""
+"""How each kind of server is brought up for a turn, and put away after it."""
 
 import os
-import re
 import signal
 import tempfile
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.cluster import Cluster
+from harness.deployment import Deployment, Host
 from harness.network import LOOPBACK, free_port, listens
 from harness.process import Process
 from harness.servers import Server
 
-from . import load
-from .load import Row, Sample
+from . import load, machine
+from .stage import Conditions, Stage
 
 FLOOR = "floor"
+SPROCKET = "sprocket"
 
-_IDLE_SECONDS = 1
-_SETTLE_SECONDS = 1
-
-
-@dataclass(frozen=True)
-class Conditions:
-    directory: Path
-    server_core: int
-    seconds: int
-    jit_seconds: int
-
-    @property
-    def launcher(self) -> list[str]:
-        return ["taskset", "-c", str(self.server_core)]
+# Apache 5 waits for its slave only with the first. The second keeps a pair connected while it is frozen.
+_FOR_APACHE_PAIRS = {"inSyncReplicas": 2, "haHousekeepingInterval": 3_600_000}
+_UPDATE_SETTINGS = 25
 
 
 @dataclass(frozen=True)
-class Start:
-    """A name server and a broker together, on a new store."""
-
-    ready_seconds: float
-    idle_anonymous_bytes: int
+class Setup:
+    flush: str = "ASYNC_FLUSH"
+    # With a role, the broker is a master and has a slave on the same core.
+    role: str | None = None
+    open_files: int | None = None
+    both_cores: bool = False
 
 
 class Contender:
+    """Starts anew for each turn, so that its store stays small."""
+
     def __init__(self, name: str, conditions: Conditions) -> None:
         self.name = name
-        self.starts: list[Start] = []
         self._conditions = conditions
         self._running = ExitStack()
-        self._warm_for: list[Row] = []
 
-    def measure(self, row: Row) -> Sample | None:
-        """None if this contender has no such load."""
-        raise NotImplementedError
+    @contextmanager
+    def turn(self, setup: Setup) -> Iterator[Stage]:
+        with self._running:
+            yield self._start(setup)
 
     def close(self) -> None:
         """Ends whatever runs, and deletes its store."""
         self._running.close()
 
+    def _start(self, setup: Setup) -> Stage:
+        raise NotImplementedError
+
     def _new_directory(self) -> Path:
         return Path(self._running.enter_context(tempfile.TemporaryDirectory(dir=self._conditions.directory)))
 
-    def _apply(self, row: Row, port: int, *processes: Process) -> Sample:
-        # Or this server would pay for writing out the pages that the last one left.
-        os.sync()
-        return load.apply(row, port, [process.pid for process in processes], _SETTLE_SECONDS, self._conditions.seconds)
-
-    def _warm_up(self, row: Row, port: int, *jvms: Process) -> None:
-        """Lends a JVM the load's core too: on one core its workers starve the compiler threads."""
-        conditions, pids = self._conditions, [jvm.pid for jvm in jvms]
-        seconds = conditions.jit_seconds // 4 if self._warm_for else conditions.jit_seconds
-        _pin(pids, {conditions.server_core, *os.sched_getaffinity(0)})
-        load.apply(row, port, pids, warm_seconds=0, seconds=seconds)
-        _pin(pids, {conditions.server_core})
-        self._warm_for.append(row)
+    def _launcher(self, setup: Setup) -> list[str]:
+        cores = self._conditions.both_cores if setup.both_cores else [self._conditions.server_core]
+        limit = ["prlimit", f"--nofile={setup.open_files}"] if setup.open_files else []
+        return [*limit, "taskset", "-c", ",".join(map(str, cores))]
 
 
 class Floor(Contender):
-    def measure(self, row: Row) -> Sample | None:
-        if row.pulls or row.replicated:
-            return None
-        with self._running:
-            directory, port = self._new_directory(), free_port()
-            floor = [str(load.YARDSTICK), "floor", str(port), str(directory), f"sync={row.flush == 'SYNC_FLUSH':d}"]
-            process = Process([*self._conditions.launcher, *floor], directory / "output.log")
-            self._running.callback(process.kill)
-            process.wait_until("its port to open", lambda: listens(LOOPBACK, port))
-            return self._apply(row, port, process)
+    def _start(self, setup: Setup) -> Stage:
+        directory, port = self._new_directory(), free_port()
+        floor = [str(load.YARDSTICK), "floor", str(port), str(directory), f"sync={setup.flush == 'SYNC_FLUSH':d}"]
+        process = Process([*self._launcher(setup), *floor], directory / "output.log")
+        self._running.callback(process.kill)
+        process.wait_until("its port to open", lambda: listens(LOOPBACK, port))
+        return Stage(self._conditions, port, [process.pid])
 
 
 class Broker(Contender):
-    """Starts anew for each measurement, so that its store stays small."""
-
     def __init__(self, server: Server, conditions: Conditions) -> None:
         super().__init__(server.name, conditions)
         self._server = server
 
-    def measure(self, row: Row) -> Sample | None:
-        if row.replicated:
-            return None
-        with self._running:
-            cluster = self._start(row)
-            return self._apply(row, cluster.broker_port, cluster.broker.process)
+    def _start(self, setup: Setup) -> Stage:
+        return self._start_pair(setup) if setup.role else self._start_alone(setup)
 
-    def _start(self, row: Row) -> Cluster:
-        settings = {"flushDiskType": row.flush}
-        cluster = Cluster(self._server, self._new_directory(), settings, launcher=self._conditions.launcher)
+    def _start_alone(self, setup: Setup) -> Stage:
+        settings = {"flushDiskType": setup.flush}
+        cluster = Cluster(self._server, self._new_directory(), settings, launcher=self._launcher(setup))
         os.sync()
         began = time.monotonic()
         self._running.enter_context(cluster)
-        ready = time.monotonic() - began
-        time.sleep(_IDLE_SECONDS)
-        self.starts.append(Start(ready, sum(map(anonymous_bytes, _pids(cluster)))))
-        return cluster
+        ready, pids = time.monotonic() - began, [cluster.broker.process.pid]
+        return Stage(self._conditions, cluster.broker_port, pids, ready_seconds=ready, cluster=cluster)
+
+    def _start_pair(self, setup: Setup) -> Stage:
+        deployment = self._running.enter_context(Deployment(self._new_directory()))
+        deployment.add_name_server(self._server)
+        settings = {} if self.name == SPROCKET else _FOR_APACHE_PAIRS
+        for number, role in enumerate((setup.role, "SLAVE")):
+            identity = {"brokerName": "broker-a", "brokerId": number, "brokerRole": role}
+            deployment.add_broker(self._server, {**identity, **settings}, Host(launcher=self._launcher(setup)))
+        deployment.start()
+        master, slave = deployment.brokers
+        master.process.wait_until("its slave to connect", master.takes_a_send)
+        slave.process.wait_until("the first copy", lambda: slave.log_end() >= master.log_end())
+        return Stage(self._conditions, master.port, [master.process.pid, slave.process.pid], deployment=deployment)
 
 
 class JvmBroker(Broker):
-    """Lives for as long as the flush mode stays the same, to keep its compiled code. It is frozen between turns."""
+    """Lives for as long as the setup allows, to keep its compiled code. It is frozen between turns."""
 
-    def __init__(self, server: Server, conditions: Conditions) -> None:
-        super().__init__(server, conditions)
-        self._cluster: Cluster | None = None
+    _kept: tuple[Setup, Stage] | None = None
 
-    def measure(self, row: Row) -> Sample | None:
-        if row.replicated:
-            return None
-        if self._cluster is None or self._warm_for[0].flush != row.flush:
+    @contextmanager
+    def turn(self, setup: Setup) -> Iterator[Stage]:
+        try:
+            stage = self._thaw(setup) or self._start(setup)
+            self._kept = setup, stage
+            yield stage
+            machine.await_quiet(stage.pids)
+            _signal(stage, signal.SIGSTOP)
+        except BaseException:
             self.close()
-            self._cluster, self._warm_for = self._start(row), []
-        cluster = self._cluster
-        _signal(cluster, signal.SIGCONT)
-        if row not in self._warm_for:
-            self._warm_up(row, cluster.broker_port, cluster.broker.process)
-        sample = self._apply(row, cluster.broker_port, cluster.broker.process)
-        _signal(cluster, signal.SIGSTOP)
-        return sample
+            raise
+
+    def close(self) -> None:
+        self._kept = None
+        super().close()
+
+    def _thaw(self, setup: Setup) -> Stage | None:
+        if self._kept is None:
+            return None
+        earlier, stage = self._kept
+        _signal(stage, signal.SIGCONT)
+        if setup == earlier:
+            return stage
+        if setup.role and stage.deployment:
+            master = stage.deployment.brokers[0]
+            if master.call(_UPDATE_SETTINGS, f"brokerRole={setup.role}".encode()).code != 0:
+                raise master.process.error("did not change its role")
+            return stage
+        self.close()
+        return None
+
+    def _start(self, setup: Setup) -> Stage:
+        stage = super()._start(Setup(setup.flush, setup.role, setup.open_files, both_cores=True))
+        machine.pin(_all_pids(stage), [self._conditions.server_core])
+        stage.is_jvm = True
+        return stage
 
 
-def _pin(pids: list[int], cores: set[int]) -> None:
-    for thread in [thread for pid in pids for thread in Path(f"/proc/{pid}/task").iterdir()]:
-        with suppress(ProcessLookupError):
-            os.sched_setaffinity(int(thread.name), cores)
+def _all_pids(stage: Stage) -> Sequence[int]:
+    if stage.deployment:
+        return [member.process.pid for member in stage.deployment.members]
+    return [*stage.pids, stage.cluster.namesrv.process.pid] if stage.cluster else stage.pids
 
 
-def _pids(cluster: Cluster) -> list[int]:
-    return [cluster.namesrv.process.pid, cluster.broker.process.pid]
-
-
-def _signal(cluster: Cluster, number: signal.Signals) -> None:
-    for pid in _pids(cluster):
+def _signal(stage: Stage, number: signal.Signals) -> None:
+    for pid in _all_pids(stage):
         os.kill(pid, number)
-
-
-def anonymous_bytes(pid: int) -> int:
-    (kibibytes,) = re.findall(r"RssAnon:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())
-    return int(kibibytes) * 1024

@@ -1,56 +1,150 @@
-"""Results as Markdown tables. Every figure is a median, except errors, which are summed."""
+"""Results as Markdown."""
 
-from collections.abc import Mapping, Sequence
-from statistics import median
+from collections.abc import Iterable, Iterator, Sequence
 
-from .contenders import FLOOR, Start
-from .load import Row, Sample
+from harness.artifacts import SERVER_VERSIONS
+
+from .contenders import SPROCKET
+from .results import Results
+from .rows import ROWS, THREAD
+from .targets import TARGETS
 
 
-def of_load(row: Row, samples: Mapping[str, Sequence[Sample]]) -> str:
-    rates = {name: median(sample.per_second for sample in own) for name, own in samples.items()}
-    faster_apache = max((rate for name, rate in rates.items() if name.startswith("apache")), default=None)
-    header = ["Server", "Messages/s", "Range", "CPU µs/message", "p99 ms", "Errors", "÷ faster Apache", "÷ floor"]
-    lines = [
-        [
-            name,
-            f"{rates[name]:,.0f}",
-            f"{min(s.per_second for s in own):,.0f} to {max(s.per_second for s in own):,.0f}",
-            f"{median(s.cpu_micros for s in own):.2f}",
-            _milliseconds([s.p99_micros for s in own if s.p99_micros is not None]),
-            f"{sum(s.errors for s in own):,}",
-            _ratio(rates[name], faster_apache),
-            _ratio(rates[name], rates.get(FLOOR)),
+def label(server: str) -> str:
+    generation = server.removeprefix("apache-")
+    return f"Apache {SERVER_VERSIONS[int(generation)]}" if generation.isdecimal() else server.capitalize()
+
+
+def report(results: Results) -> str:
+    sections = {
+        "Targets": _targets(results),
+        "Rates": _rates(results),
+        "Latency at a fixed rate": _latencies(results),
+        "Footprint": "\n\n".join(filter(None, [_footprint(results), _with_data(results), _polls(results)])),
+        "CPU by thread, with both cores": _threads(results),
+        "Errors": "\n".join(_errors(results)) or "No server failed, or answered with an error.",
+    }
+    opening = f"Measured on {results.machine}. Figures are medians, with the range of the rounds in brackets."
+    return "\n\n".join([opening, *(f"### {title}\n\n{text}" for title, text in sections.items() if text)])
+
+
+def _targets(results: Results) -> str:
+    lines = ([ROWS[target.row].title, *target.judge(results)] for target in TARGETS)
+    return table(["Work, 1 KiB unless stated", "Target", "Measured", ""], lines, words=4)
+
+
+def _rates(results: Results) -> str:
+    def line(row: str, server: str) -> list[str]:
+        rate = results.median(row, server, "per_s")
+        apache = results.median(row, results.best_apache(row, "per_s") or "", "per_s")
+        return [
+            f"`{row}`",
+            label(server),
+            results.limit(row, server),
+            _spread(results, row, server, "per_s", ",.0f"),
+            f"{rate / apache:.2f}" if rate and apache else "",
+            _spread(results, row, server, "cpu_us", ".2f"),
+            _spread(results, row, server, "p99_us", ".1f", unit=1000),
+            _spread(results, row, server, "anonymous_mb", ",.0f"),
         ]
-        for name, own in samples.items()
-    ]
-    return table(row.title, [header, *lines])
+
+    rows = [name for name, row in ROWS.items() if not row.is_paced]
+    lines = (line(row, server) for row, server in _measured(results, rows, "per_s"))
+    header = ["Row", "Server", "Limit", "Messages/s", "÷ faster Apache", "CPU µs/message", "p99 ms", "Anonymous MB"]
+    return table(header, lines, words=3)
 
 
-def of_starts(starts: Mapping[str, Sequence[Start]]) -> str:
-    lines = [
+def _latencies(results: Results) -> str:
+    columns = {
+        "p50 ms": "p50_us",
+        "p99 ms": "p99_us",
+        "p99.9 ms": "p999_us",
+        "p99 without the reader": "alone_p99_us",
+        "Generator's lateness, p99": "late_p99_us",
+    }
+    lines = (
         [
-            name,
-            f"{median(start.ready_seconds for start in own):.3f}",
-            f"{median(start.idle_anonymous_bytes for start in own) / 1e6:.1f}",
-            str(len(own)),
+            f"`{row}`",
+            label(server),
+            *(_spread(results, row, server, figure, ".2f", unit=1000) for figure in columns.values()),
+            _spread(results, row, server, "server_cores", ".0%"),
         ]
-        for name, own in starts.items()
-    ]
-    header = ["Server", "Seconds until ready", "Idle RssAnon MB", "Starts"]
-    return table("Name server and broker together, on a new store", [header, *lines])
+        for row, server in _measured(results, ["receipt", "cold"], "p99_us")
+    )
+    return table(["Row", "Server", *columns, "CPU"], lines, words=2)
 
 
-def _milliseconds(micros: Sequence[float]) -> str:
-    return f"{median(micros) / 1000:.2f}" if micros else "-"
+def _footprint(results: Results) -> str:
+    lines = (
+        [
+            label(server),
+            _spread(results, row, server, "ready_s", ".3f"),
+            _spread(results, row, server, "idle_mb", ".1f"),
+        ]
+        for row, server in _measured(results, ["start"], "ready_s")
+    )
+    return table(["`start`: name server and broker", "Seconds until ready", "Idle anonymous MB"], lines)
 
 
-def _ratio(rate: float, reference: float | None) -> str:
-    return f"{rate / reference:.2f}" if reference else "-"
+def _with_data(results: Results) -> str:
+    count = results.median("memory", SPROCKET, "small_messages")
+    columns = {"loaded_mb": ".1f", "idle_mb": ".1f", "ready_s": ".3f"}
+    lines = (
+        [
+            f"{count * times:,.0f} messages",
+            *(_spread(results, "memory", SPROCKET, f"{size}_{figure}", form) for figure, form in columns.items()),
+        ]
+        for size, times in {"small": 1, "large": 10}.items()
+        if count
+    )
+    return table(
+        ["`memory`: Sprocket with", "Anonymous MB under load", "After a restart", "Seconds until ready"], lines
+    )
 
 
-def table(title: str, lines: Sequence[Sequence[str]]) -> str:
-    first, *others = (max(map(len, column)) for column in zip(*lines, strict=True))
-    padded = [[name.ljust(first), *map(str.rjust, figures, others)] for name, *figures in lines]
-    padded.insert(1, ["-" * first, *("-" * (width - 1) + ":" for width in others)])
-    return "\n".join([title, "", *(f"| {' | '.join(cells)} |" for cells in padded), ""])
+def _polls(results: Results) -> str:
+    columns = {"server_cores": ".2%", "anonymous_mb": ",.0f", "pulls_per_s": ",.0f"}
+    lines = (
+        [label(server), *(_spread(results, row, server, figure, form) for figure, form in columns.items())]
+        for row, server in _measured(results, ["polls"], "server_cores")
+    )
+    return table(["`polls`: 10,000 connections", "CPU", "Anonymous MB", "Polls renewed a second"], lines)
+
+
+def _threads(results: Results) -> str:
+    names = {name for sample in results.samples.get("cores", {}).get(SPROCKET, []) for name in sample}
+    shares = {name: results.median("cores", SPROCKET, name) or 0 for name in names if name.startswith(THREAD)}
+    busy = sorted((name for name in shares if shares[name] >= 0.005), key=shares.__getitem__, reverse=True)
+    titles = {name: f"`{name.removeprefix(THREAD)}`" for name in busy}
+    titles |= {"server_cores": "All of the broker", "load_cores": "The load generator"}
+    lines = ([title, _spread(results, "cores", SPROCKET, name, ".0%")] for name, title in titles.items() if names)
+    return table(["Thread", "Share of a core"], lines)
+
+
+def _errors(results: Results) -> Iterator[str]:
+    for row, server in _measured(results, ROWS, "errors"):
+        if errors := sum(results.values(row, server, "errors")):
+            yield f"- `{row}`: {label(server)} answered {errors:,.0f} requests with an error."
+    for row, failures in results.failures.items():
+        yield from (f"- `{row}`: {label(server)} did not finish its rounds." for server in failures)
+
+
+def _measured(results: Results, rows: Iterable[str], figure: str) -> list[tuple[str, str]]:
+    pairs = ((row, server) for row in rows for server in results.samples.get(row, {}))
+    return [(row, server) for row, server in pairs if results.values(row, server, figure)]
+
+
+def _spread(results: Results, row: str, server: str, figure: str, form: str, unit: float = 1) -> str:
+    if (middle := results.median(row, server, figure)) is None:
+        return ""
+    values = results.values(row, server, figure)
+    low, typical, high = (format(value / unit, form) for value in (min(values), middle, max(values)))
+    return typical if low == high else f"{typical} ({low}–{high})"
+
+
+def table(header: Sequence[str], lines: Iterable[Sequence[str]], words: int = 1) -> str:
+    """The first `words` columns are aligned left. Empty if there are no lines."""
+    if not (body := list(lines)):
+        return ""
+    rule = ["---" if column < words else "--:" for column in range(len(header))]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, rule, *body])

@@ -153,7 +153,7 @@ def _report(cases: Sequence[Case], rounds: int, generation: int) -> str:
         for case in cases
     ]
     client = artifacts.CLIENT_VERSIONS[generation]
-    return table(f"Seconds from the signal: median and range of {rounds} rounds. Client {client}.", [header, *lines])
+    return f"Seconds from the signal: median and range of {rounds} rounds. Client {client}.\n\n{table(header, lines)}"
 
 
 def _spread(seconds: Sequence[float]) -> str:

@@ -6,7 +6,7 @@ import struct
 import time
 from statistics import median
 
-from comparison.contenders import anonymous_bytes
+from comparison.machine import anonymous_bytes
 from harness.cluster import Cluster
 from harness.process import HarnessError
 from harness.wire import Connection, Frame, join_properties, split_records

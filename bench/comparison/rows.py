@@ -1,0 +1,158 @@
+"""What is measured. Rows run in this order, which starts the fewest JVMs."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from harness.process import HarnessError
+
+from . import load, machine, pairs
+from .contenders import FLOOR, SPROCKET, Setup
+from .load import Figures
+from .results import Results
+from .stage import Stage
+
+THREAD = "thread "
+
+_PIPELINED = {"conns": 4, "depth": 64}
+_BESIDE_A_READER = {"conns": 4, "rate": 5000, "topic": 1}
+_RATE_WITHOUT_APACHE = 10_000
+
+
+@dataclass(frozen=True)
+class Row:
+    title: str
+    measure: Callable[[Stage, Results], Figures]
+    setup: Setup = field(default_factory=Setup)
+    has_floor: bool = False
+    # None for as many as Sprocket has. Fewer where the target does not depend on Apache.
+    apache_rounds: int | None = None
+    is_long: bool = False
+    is_paced: bool = False
+    is_default: bool = True
+    # The rows that it takes its rate from, or is compared with.
+    needs: tuple[str, ...] = ()
+
+    def rounds_of(self, server: str, usual: int) -> int:
+        if server == FLOOR:
+            return usual if self.has_floor else 0
+        if server != SPROCKET and self.apache_rounds is not None:
+            return self.apache_rounds
+        return 1 if self.is_long else usual
+
+
+def _start(stage: Stage, _: Results) -> Figures:
+    return {"ready_s": stage.ready_seconds, "idle_mb": _idle_mb(stage)}
+
+
+def _idle_mb(stage: Stage) -> float:
+    assert stage.cluster
+    time.sleep(1)
+    return (
+        sum(machine.anonymous_bytes(node.process.pid) for node in (stage.cluster.namesrv, stage.cluster.broker)) / 1e6
+    )
+
+
+def _send(stage: Stage, _: Results, **shape: int) -> Figures:
+    stage.warm_up("send", **shape)
+    return stage.measure("send", **shape)
+
+
+def _pull(stage: Stage, _: Results, size: int, count: int, depth: int = 64) -> Figures:
+    # Single sends, so that a queue's records lie apart in the log. The topic's number is the size.
+    stage.fill(size, conns=4, depth=depth, size=size, count=stage.conditions.scaled(count))
+    stage.warm_up("pull", topic=size)
+    return stage.measure("pull", topic=size)
+
+
+def _receipt(stage: Stage, results: Results) -> Figures:
+    apaches = {row: results.best_apache(row, "per_s") for row in ("send", "pipelined")}
+    best = max(results.median(row, apache or "", "per_s") or 0 for row, apache in apaches.items())
+    rate = round(best / 2) or _RATE_WITHOUT_APACHE
+    stage.warm_up("deliver", rate=rate)
+    return stage.measure("deliver", rate=rate, secs=stage.conditions.seconds + 1) | {"rate": rate}
+
+
+def _cold(stage: Stage, _: Results) -> Figures:
+    assert stage.cluster
+    stage.fill(_BESIDE_A_READER["topic"], conns=4, depth=8, batch=8, count=stage.conditions.scaled(800_000))
+    stage.warm_up("send", **_BESIDE_A_READER)
+    alone = stage.measure("send", **_BESIDE_A_READER)
+    cache = load.run("evict", stage.cluster.store / "commitlog", stage.pids)
+    if cache["cached_mb"] > cache["cached_before_mb"] / 10:
+        raise HarnessError(f"{cache['cached_mb']:.0f} MB of the log stay cached; choose a --directory on a disk")
+    beside = stage.measure("send", **_BESIDE_A_READER, behind=1)
+    return beside | {"alone_p99_us": alone["p99_us"], "errors": alone["errors"] + beside["errors"]}
+
+
+def _polls(stage: Stage, _: Results) -> Figures:
+    figures = stage.measure("hold", topic=2, conns=10_000, warm=2, secs=stage.conditions.scaled(5))
+    return {name: figures[name] for name in ("server_cores", "anonymous_mb", "resident_mb", "errors", "pulls_per_s")}
+
+
+def _cores(stage: Stage, _: Results) -> Figures:
+    (pid,) = stage.pids
+    stage.measure("send", **_PIPELINED, warm=0, secs=1)
+    before = machine.cpu_seconds_by_thread(pid)
+    figures = stage.measure("send", **_PIPELINED, warm=0, secs=2 * stage.conditions.seconds)
+    after = machine.cpu_seconds_by_thread(pid)
+    return figures | {THREAD + name: (used - before.get(name, 0)) / figures["seconds"] for name, used in after.items()}
+
+
+def _memory(stage: Stage, _: Results) -> Figures:
+    """Under sends and pulls, and then idle after a restart: with some data, and with ten times as much."""
+    assert stage.cluster
+    cluster, count, figures = stage.cluster, stage.conditions.scaled(400_000), {"errors": 0.0}
+    for size, added in {"small": count, "large": 9 * count}.items():
+        loads = [stage.measure("send", **_PIPELINED, warm=0, count=added), stage.measure("pull")]
+        name_server_mb = machine.anonymous_bytes(cluster.namesrv.process.pid) / 1e6
+        figures[f"{size}_loaded_mb"] = name_server_mb + max(each["anonymous_mb"] for each in loads)
+        figures["errors"] += sum(each["errors"] for each in loads)
+        cluster.broker.stop()
+        began = time.monotonic()
+        cluster.start_broker()
+        stage.pids = [cluster.broker.process.pid]
+        figures |= {f"{size}_ready_s": time.monotonic() - began, f"{size}_idle_mb": _idle_mb(stage)}
+    return figures | {"small_messages": count}
+
+
+def _topics(stage: Stage, _: Results, topics: int, settle: int) -> Figures:
+    """A long window, because the files of many queues are written seldom and in bulk."""
+    shape, scaled = {**_PIPELINED, "topics": topics, "queues": 4}, stage.conditions.scaled
+    making = stage.measure("send", **shape, warm=0, secs=1)
+    figures = stage.measure("send", **shape, warm=scaled(settle), secs=scaled(30))
+    return figures | {name: max(figures[name], making[name]) for name in ("anonymous_mb", "resident_mb")}
+
+
+_FEW_FILES = Setup(open_files=1024)
+
+ROWS = {
+    "start": Row("Starting on a new store", _start, apache_rounds=1),
+    "send": Row("Send, 64 connections × 1 in flight", _send, has_floor=True),
+    "pipelined": Row("Send, 4 × 64", partial(_send, conns=4, depth=64), has_floor=True),
+    "batch": Row("Batches of 100 × 128 B", partial(_send, conns=4, depth=4, batch=100, size=128), has_floor=True),
+    "pull": Row("Pulling a backlog, 32 at a time", partial(_pull, size=1024, count=100_000)),
+    "pull-128": Row("Pulling 128 B messages", partial(_pull, size=128, count=100_000), is_default=False),
+    "pull-64k": Row("Pulling 64 KiB messages", partial(_pull, size=64 << 10, count=4000, depth=4), is_default=False),
+    "pull-4m": Row("Pulling 4 MiB messages", partial(_pull, size=4 << 20, count=64, depth=1), is_default=False),
+    "receipt": Row("Send to receipt, at half Apache's best rate", _receipt, is_paced=True, needs=("send", "pipelined")),
+    "cold": Row("Sends beside a reader of a cold backlog", _cold, apache_rounds=1, is_paced=True),
+    "polls": Row("10,000 connections holding long polls", _polls, apache_rounds=1, is_paced=True),
+    "sync": Row("Send under `SYNC_FLUSH`, 64 × 1", _send, Setup(flush="SYNC_FLUSH"), has_floor=True),
+    "one-topic": Row(
+        "One topic of 4 queues", partial(_topics, topics=1, settle=1), _FEW_FILES, apache_rounds=0, is_long=True
+    ),
+    "topics": Row(
+        "10,000 topics of 4 queues, `ulimit -n 1024`",
+        partial(_topics, topics=10_000, settle=15),
+        _FEW_FILES,
+        apache_rounds=0,
+        is_long=True,
+        needs=("one-topic",),
+    ),
+    "memory": Row("Footprint with data", _memory, apache_rounds=0, is_long=True),
+    "cores": Row("Send, 4 × 64, with both cores", _cores, Setup(both_cores=True), apache_rounds=0),
+    "double": Row("Double write, 64 × 1", lambda stage, _: pairs.double_write(stage), Setup(role="SYNC_MASTER")),
+    "catch-up": Row("A slave catching up", lambda stage, _: pairs.catch_up(stage), Setup(role="ASYNC_MASTER")),
+}

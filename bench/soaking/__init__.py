@@ -1,0 +1,1 @@
+"""Mixed traffic at a fixed rate, a ledger of it, and a watch on what the servers hold."""
