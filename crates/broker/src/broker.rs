@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use sprocket_access::Gate;
 use sprocket_protocol::Refusal;
 use sprocket_remoting::{BindError, Limits, Server};
 use sprocket_replication::{Fatal, Replica, Role};
@@ -63,6 +64,8 @@ pub enum StartError {
     Store(#[from] sprocket_store::Error),
     #[error(transparent)]
     Bind(#[from] BindError),
+    #[error(transparent)]
+    Access(#[from] sprocket_settings::Error),
     #[error("{0}")]
     Role(&'static str),
     #[error(transparent)]
@@ -88,10 +91,11 @@ impl Broker {
     /// Recovers the store and starts serving. Returns once the name servers that are up know the topics.
     pub async fn start(options: Options) -> Result<Self, StartError> {
         replication::check(&options.settings)?;
+        let gate = options.settings.gate()?;
         let store =
             Arc::new(Store::open(options.disk.clone(), storage::store_config(&options.settings), clock::now())?);
         // The first error is the one to report; without the close, the next start merely recovers.
-        Self::serve(store.clone(), options).await.inspect_err(|_| _ = store.close())
+        Self::serve(store.clone(), gate, options).await.inspect_err(|_| _ = store.close())
     }
 
     /// The address of the main port.
@@ -145,7 +149,7 @@ impl Broker {
         replica.note_closed()
     }
 
-    async fn serve(store: Arc<Store>, options: Options) -> Result<Self, StartError> {
+    async fn serve(store: Arc<Store>, gate: Gate, options: Options) -> Result<Self, StartError> {
         let Options { settings, settings_file, advertise, topics, disk, boot_id } = options;
         let Ports { clients, slaves } = Ports::bind(&settings)?;
         let address = clients[0].address();
@@ -162,7 +166,7 @@ impl Broker {
         let role = replica.role();
         let settings =
             LiveSettings::new(BrokerSettings { listen_port: address.port(), ..settings }, settings_file, clock::now());
-        let capabilities = Arc::new(Capabilities::new(store, Arc::new(replica), disk, settings, identity)?);
+        let capabilities = Arc::new(Capabilities::new(store, Arc::new(replica), disk, settings, identity, gate)?);
         replication::assume_role(&capabilities, role).map_err(StartError::Setup)?;
         for (topic, queues) in &topics {
             capabilities.topics.ensure(topic, *queues).map_err(StartError::Setup)?;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use sprocket_access::Gate;
 use sprocket_replication::Replica;
 use sprocket_store::Store;
 use sprocket_store::disk::Disk;
@@ -28,6 +29,7 @@ use crate::transactions::Transactions;
 use crate::turns::Turns;
 
 pub(crate) struct Capabilities {
+    pub(crate) gate: Gate,
     pub(crate) store: Arc<Store>,
     pub(crate) replica: Arc<Replica>,
     pub(crate) turns: Arc<Turns>,
@@ -61,6 +63,7 @@ impl Capabilities {
         disk: Arc<dyn Disk>,
         settings: LiveSettings,
         identity: Arc<Identity>,
+        gate: Gate,
     ) -> sprocket_store::Result<Self> {
         let turns = Arc::<Turns>::default();
         let journal = Arc::new(Journal::new(store.clone(), replica.clone(), turns.clone(), settings.clone()));
@@ -110,6 +113,7 @@ impl Capabilities {
             },
             meters: Meters::new(store.clone(), traffic.clone(), clock::now()),
             expiring: Mutex::default(),
+            gate,
             disk,
             store,
             settings,

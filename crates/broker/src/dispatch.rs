@@ -13,7 +13,7 @@ use crate::capabilities::Capabilities;
 use crate::journal::Stored;
 use crate::refusals::{not_readable, unwilling};
 use crate::traffic::Event;
-use crate::{assignment, lookup, reply, retry, schedule};
+use crate::{access, assignment, lookup, reply, retry, schedule};
 
 /// Well within the 3 s that clients wait for most answers.
 const LONGEST_DELAY: Duration = Duration::from_secs(1);
@@ -25,6 +25,7 @@ pub(crate) struct Dispatcher(pub(crate) Arc<Capabilities>);
 impl Service for Dispatcher {
     fn handle(&self, call: &Call<'_>) -> Handled {
         let broker = &*self.0;
+        let caller = access::admit(&broker.gate, call)?;
         if !self.can_serve(call.header.code) {
             return self.put_off(call);
         }
@@ -39,12 +40,12 @@ impl Service for Dispatcher {
                 });
                 Ok(())
             }
-            SendBack::CODE => self.may_block(call, |broker, call| {
-                broker.acknowledge(call, retry::send_back(&broker.sends, &broker.dead_letters, &call.read()?))
+            SendBack::CODE => self.may_block(call, move |broker, call| {
+                broker.acknowledge(call, retry::send_back(&broker.sends, &broker.dead_letters, &call.read()?, &caller))
             }),
             EndTransaction::CODE => {
-                let end = |broker: &Capabilities, call: &Call<'_>| {
-                    broker.acknowledge(call, broker.transactions.end(&call.read()?))
+                let end = move |broker: &Capabilities, call: &Call<'_>| {
+                    broker.acknowledge(call, broker.transactions.end(&call.read()?, &caller))
                 };
                 if broker.transactions.is_at_hand(&call.read()?) {
                     end(broker, call)
@@ -90,11 +91,11 @@ impl Service for Dispatcher {
             QueryMessages::CODE => self.may_be_large(call, |broker, call| {
                 call.serve(|request: QueryMessages<'_>| lookup::query(&broker.store, &broker.settings.get(), &request))
             }),
-            ViewMessage::CODE => self.may_be_large(call, |broker, call| {
-                call.serve(|request: ViewMessage| lookup::view(&broker.store, &request))
+            ViewMessage::CODE => self.may_be_large(call, move |broker, call| {
+                call.serve(|request: ViewMessage| lookup::view(&broker.store, &request, &caller))
             }),
 
-            Heartbeat::CODE => broker.clients.heartbeat(call),
+            Heartbeat::CODE => broker.clients.heartbeat(call, caller),
             UnregisterClient::CODE => call.serve(|request: UnregisterClient<'_>| {
                 broker.clients.unregister(call.peer, &request);
                 Ok(())
@@ -187,7 +188,11 @@ impl Dispatcher {
 
     /// The same for a request whose reply can be large, which is not made while earlier ones are unread. Others must
     /// not be refused for that: 4.9 consumers take any refusal of an offset query as leave to skip to the end.
-    pub(crate) fn may_be_large(&self, call: &Call<'_>, handle: fn(&Capabilities, &Call<'_>) -> Handled) -> Handled {
+    pub(crate) fn may_be_large(
+        &self,
+        call: &Call<'_>,
+        handle: impl FnOnce(&Capabilities, &Call<'_>) -> Handled + Send + 'static,
+    ) -> Handled {
         self.may_block(call, move |broker, call| match call.peer.is_backed_up() {
             true => Err(Status::SYSTEM_BUSY.because("earlier replies on this connection are still unread")),
             false => handle(broker, call),

@@ -5,6 +5,7 @@
 //! Requests are handled on the network thread, in the read buffer, unless they may have to wait: `dispatch` says
 //! which go to the blocking pool. The threads in `workers` sync the log, take checkpoints and do what falls due.
 
+mod access;
 mod admin;
 mod assignment;
 mod broker;

@@ -1,9 +1,10 @@
 //! Finding offsets and single messages. All but the queue bounds may wait for the disk.
 
+use sprocket_access::Caller;
 use sprocket_protocol::requests::{
     GetEarliestStoreTime, Offset, QueryMessages, QueryResult, SearchOffset, Timestamp, ViewMessage,
 };
-use sprocket_protocol::{LogOffset, QueueOffset, Refusal, Status};
+use sprocket_protocol::{LogOffset, Need, QueueOffset, Refusal, Status};
 use sprocket_settings::BrokerSettings;
 use sprocket_store::{KeyQuery, Store, StoredRecord};
 
@@ -51,9 +52,11 @@ pub(crate) fn query(
     Ok(QueryResult { indexed_until: matches.indexed_until, indexed_through: matches.indexed_through, records })
 }
 
-pub(crate) fn view(store: &Store, ViewMessage { offset }: &ViewMessage) -> Result<Vec<u8>, Refusal> {
+pub(crate) fn view(store: &Store, ViewMessage { offset }: &ViewMessage, caller: &Caller) -> Result<Vec<u8>, Refusal> {
     let message = u64::try_from(*offset).map_or(Ok(None), |offset| store.message_at(LogOffset(offset))).or_refuse()?;
     let missing =
         || Status::SYSTEM_ERROR.because(format_args!("no message starts at offset {offset}; it may have expired"));
-    Ok(message.ok_or_else(missing)?.into_bytes().into())
+    let message = message.ok_or_else(missing)?;
+    caller.check_record(Need::Subscribe, &message.record().message)?;
+    Ok(message.into_bytes().into())
 }

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use sprocket_access::Caller;
 use sprocket_protocol::bodies::permission;
 use sprocket_protocol::properties::{DELAY_LEVEL, ORIGIN_MESSAGE_ID, RETRY_TOPIC, UNIQUE_KEY};
 use sprocket_protocol::record::{Message, Record, flags};
 use sprocket_protocol::requests::{SendBack, SendMessage};
-use sprocket_protocol::{LogOffset, Refusal, Status, names};
+use sprocket_protocol::{LogOffset, Need, Refusal, Status, names};
 
 use crate::clock;
 use crate::groups::Groups;
@@ -43,7 +44,12 @@ impl DeadLetters {
 }
 
 /// Stores a copy of the message for another try. May wait for the disk.
-pub(crate) fn send_back(sends: &Sends, dead_letters: &DeadLetters, request: &SendBack<'_>) -> Result<(), Refusal> {
+pub(crate) fn send_back(
+    sends: &Sends,
+    dead_letters: &DeadLetters,
+    request: &SendBack<'_>,
+    caller: &Caller,
+) -> Result<(), Refusal> {
     let group = dead_letters.groups.get_or_create(request.group)?;
     if u32::from(sends.settings.get().broker_permission) & permission::WRITE == 0 {
         return Err(Status::NO_PERMISSION.because("the broker is not writable; see brokerPermission"));
@@ -64,6 +70,7 @@ pub(crate) fn send_back(sends: &Sends, dead_letters: &DeadLetters, request: &Sen
     };
     let stored = sends.store.message_at(request.offset).or_refuse()?.ok_or_else(missing)?;
     let (failed, tries) = (stored.record(), stored.record().message.reconsume_times);
+    caller.check_record(Need::Subscribe, &failed.message)?;
     if request.id.is_some_and(|id| !may_be_called(&failed, id)) {
         return Err(Status::SYSTEM_ERROR.because(format_args!(
             "another message is at offset {}; this one may have been lost in a failover, so send it anew",

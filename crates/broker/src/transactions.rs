@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use sprocket_access::Caller;
 use sprocket_protocol::properties::{
     CHECK_IMMUNITY_SECONDS, CHECK_TIMES, PRODUCER_GROUP, REAL_QUEUE, REAL_TOPIC, UNIQUE_KEY,
 };
 use sprocket_protocol::record::{Message, Record, Seal, flags};
 use sprocket_protocol::requests::{CheckTransaction, EndTransaction};
-use sprocket_protocol::{Millis, QueueOffset, Refusal, Status};
+use sprocket_protocol::{Millis, Need, QueueOffset, Refusal, Status};
 use sprocket_remoting::Peer;
 use sprocket_settings::BrokerSettings;
 use sprocket_state::{Change, Half, Source};
@@ -41,7 +42,7 @@ impl Transactions {
         self.store.marks().written - request.half_log_offset < SURELY_CACHED
     }
 
-    pub(crate) fn end(&self, request: &EndTransaction<'_>) -> Result<(), Refusal> {
+    pub(crate) fn end(&self, request: &EndTransaction<'_>, caller: &Caller) -> Result<(), Refusal> {
         let decision = match request.decision {
             flags::COMMITTED => Decision::Commit,
             flags::ROLLED_BACK => Decision::Rollback,
@@ -54,6 +55,7 @@ impl Transactions {
         let not_open = || Status::SYSTEM_ERROR.because("no such transaction is undecided; the first decision is final");
         let half = self.store.half(request.half_queue_offset).or_refuse()?.ok_or_else(not_open)?;
         let Record { message, placement, .. } = half.record();
+        caller.check_record(Need::Publish, &message)?;
         if placement.log_offset != request.half_log_offset
             || message.properties.get(PRODUCER_GROUP) != Some(request.producer_group)
         {
@@ -115,18 +117,20 @@ impl Transactions {
             return Ok(());
         }
         // With nobody to ask the check still counts, or a group that is gone for good would be waited for for ever.
-        let producer = self.choose_producer(group, number.0 + u64::from(half.checks));
+        let producer = self.choose_producer(group, &held.message, number.0 + u64::from(half.checks));
         if producer.is_none_or(|producer| self.ask(&producer, &held, half.checks + 1)) {
             self.store.sequencer(now)?.change(&Change::HalfChecked(number))?;
         }
         Ok(())
     }
 
-    /// Successive checks go to different members, in case one of them cannot tell.
-    fn choose_producer(&self, group: &str, turn: u64) -> Option<Arc<Peer>> {
+    /// Successive checks go to different members, in case one of them cannot tell. Anybody can join a producer
+    /// group, and the question carries the message, so only those are asked who could have sent it.
+    fn choose_producer(&self, group: &str, half: &Message<'_>, turn: u64) -> Option<Arc<Peer>> {
         let roster = self.clients.roster();
-        let members = roster.producers.get(group)?;
-        members.values().nth(turn.checked_rem(members.len() as u64)? as usize).map(|member| member.peer.clone())
+        let sent = Need::Publish(half.properties.get(REAL_TOPIC).unwrap_or_default());
+        let members: Vec<_> = roster.producers.get(group)?.values().filter(|member| member.caller.may(sent)).collect();
+        Some(members[turn.checked_rem(members.len() as u64)? as usize].peer.clone())
     }
 
     /// Says whether the question went out.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use sprocket_access::{Gate, Origin};
 use sprocket_protocol::bodies::{BrokerData, ClusterInfo, MASTER_ID, RegistrationBody, ReplicaGroup, TopicList};
 use sprocket_protocol::frame::Language;
 use sprocket_protocol::requests::*;
@@ -26,6 +27,7 @@ const UNIT: i32 = 0x1;
 const UNIT_SUBSCRIBED: i32 = 0x2;
 
 pub(crate) struct Handlers {
+    pub(crate) gate: Gate,
     pub(crate) routes: Arc<Mutex<RouteTable<PeerId>>>,
     pub(crate) configuration: Arc<Mutex<Configuration>>,
     pub(crate) changes: Changes,
@@ -33,6 +35,8 @@ pub(crate) struct Handlers {
 
 impl Service for Handlers {
     fn handle(&self, call: &Call<'_>) -> Result<(), Refusal> {
+        let address = call.peer.address.ip();
+        self.gate.admit(call.header, call.body, Origin { address, is_node: self.gate.cluster.lists(address) })?;
         let reached_on = call.peer.local_address.ip();
         let routes = || self.routes.lock();
         match call.header.code {

@@ -31,6 +31,8 @@ pub enum StartError {
     #[error(transparent)]
     Bind(#[from] BindError),
     #[error(transparent)]
+    Access(#[from] sprocket_settings::Error),
+    #[error(transparent)]
     Controller(#[from] sprocket_controller::StartError),
     #[error("cannot read the key-value file {path}: {cause}; check its permissions, or point kvConfigPath elsewhere")]
     UnreadableValues { path: PathBuf, cause: std::io::Error },
@@ -49,6 +51,7 @@ pub struct NameServer {
 impl NameServer {
     /// Must be called inside a tokio runtime. Settings changed at run time are saved to `settings_file`, if any.
     pub fn start(settings: NamesrvSettings, settings_file: Option<PathBuf>) -> Result<Self, StartError> {
+        let gate = settings.gate()?;
         let values = Values::load(&settings.kv_config_path)?;
         let listener = Listener::bind((settings.bind_address, settings.listen_port).into())?;
         let address = listener.address();
@@ -62,7 +65,7 @@ impl NameServer {
         tokio::spawn(expire_brokers(Arc::downgrade(&routes), settings.scan_not_active_broker_interval));
         let configuration = Arc::new(Mutex::new(Configuration { settings, values }));
         let (changes, saver) = Saver::start(configuration.clone(), settings_file);
-        let server = Server::start([listener], Arc::new(Handlers { routes, configuration, changes }), limits);
+        let server = Server::start([listener], Arc::new(Handlers { gate, routes, configuration, changes }), limits);
         Ok(Self { address, server, saver, controller })
     }
 

@@ -4,6 +4,9 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use sprocket_access::{AllowList, Secret};
+
+use crate::access::{Hidden, Patterns};
 use crate::format::*;
 use crate::schema::{in_home, settings};
 
@@ -37,6 +40,23 @@ settings! {
         "channelExpiredTimeout" channel_expired_timeout: Duration = Duration::from_secs(120), MILLIS, AtStart;
         /// The most connections open at once. Sprocket only.
         "maxConnections" max_connections: u32 = 20_000, POSITIVE, AtStart;
+
+        ["Access control"]
+        /// Whether a request needs the signature of an account that is allowed it.
+        "aclEnable" acl_enable: bool = false, Flag, AtStart;
+        /// The same as `aclEnable`.
+        "authenticationEnabled" authentication_enabled: bool = false, Flag, AtStart;
+        /// The same as `aclEnable`.
+        "authorizationEnabled" authorization_enabled: bool = false, Flag, AtStart;
+        /// The accounts, in the form of `plain_acl.yml`. Changes take effect within a second or two. Sprocket only.
+        "aclFile" acl_file: Option<PathBuf> = None => "`conf/plain_acl.yml` and `conf/acl/` under `$ROCKETMQ_HOME`",
+            Optional(Location), AtStart;
+        /// What nodes prove to each other: the same 16 bytes or more on all of them. Sprocket only.
+        "clusterSecret" cluster_secret: Option<Secret> = None, Optional(Hidden), AtStart;
+        /// A file that holds the secret, in place of `clusterSecret`. Sprocket only.
+        "clusterSecretFile" cluster_secret_file: Option<PathBuf> = None, Optional(Location), AtStart;
+        /// The addresses that count as nodes without the secret, for Apache's servers. Sprocket only.
+        "clusterAllowedAddresses" cluster_allowed_addresses: AllowList = AllowList::default(), Patterns, AtStart;
 
         ["Health, metrics and console"]
         /// The port for HTTP; 0 picks a free one. Sprocket only.

@@ -1,8 +1,7 @@
 //! Reading a settings file in the encoding it was saved in, and changing some of its lines.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{MetadataExt, fchown};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
 use crate::properties::{self, escape};
@@ -110,28 +109,12 @@ pub fn save_changes(path: &Path, changes: &[(String, String)]) -> io::Result<()>
     if changes.is_empty() {
         return Ok(());
     }
-    let (path, mut contents) = match fs::canonicalize(path) {
-        // Replace what a symbolic link points to, not the link.
-        Ok(target) => (target, Contents::read(path)?),
-        Err(error) if error.kind() == ErrorKind::NotFound => (std::path::absolute(path)?, Contents::default()),
-        Err(error) => return Err(error),
+    let mut contents = match Contents::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Contents::default(),
+        contents => contents?,
     };
     for (key, value) in changes {
         contents.set(key, value);
     }
-    replace_file(&path, &contents.into_file_bytes())
-}
-
-fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let directory = path.parent().ok_or(ErrorKind::IsADirectory)?;
-    let mut temporary = tempfile::NamedTempFile::new_in(directory)?;
-    temporary.write_all(bytes)?;
-    if let Ok(old) = fs::metadata(path) {
-        // Only root may give a file away; anyone else becomes its owner, as with any editor that renames.
-        let _ = fchown(temporary.as_file(), Some(old.uid()), Some(old.gid()));
-        temporary.as_file().set_permissions(old.permissions())?;
-    }
-    temporary.as_file().sync_all()?;
-    temporary.persist(path)?;
-    File::open(directory)?.sync_all()
+    sprocket_access::replace_file(path, &contents.into_file_bytes())
 }

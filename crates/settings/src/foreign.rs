@@ -67,7 +67,7 @@ impl Foreign {
 
 impl Refusal {
     fn judge(&self, value: &str) -> Verdict {
-        // `aclEnable=yes` must not pass for "off".
+        // `enableLmq=yes` must not pass for "off".
         let allowed = match self.allowed {
             Allowed::False => Flag.parse(value).map(|on| !on).ok_or("true or false"),
             Allowed::Word(word) => Ok(value.eq_ignore_ascii_case(word)),

@@ -4,6 +4,7 @@
 //! `mqadmin getBrokerConfig` shows and `docs/settings.md` all come from that declaration. Apache's other keys
 //! are listed too, so that each is accepted, warned of or refused. This crate never knows what a setting does.
 
+mod access;
 mod broker;
 mod environment;
 mod error;

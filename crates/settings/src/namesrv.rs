@@ -5,6 +5,9 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use sprocket_access::{AllowList, Secret};
+
+use crate::access::{Hidden, Patterns};
 use crate::format::{DOTTED_NAME, Flag, Format, Ip, Location, MILLIS, Number, Optional, POSITIVE, SECONDS};
 use crate::peers::Peers;
 use crate::schema::{in_home, settings};
@@ -22,6 +25,19 @@ settings! {
             SECONDS, AtStart;
         /// The most connections open at once. Sprocket only.
         "maxConnections" max_connections: u32 = 20_000, POSITIVE, AtStart;
+
+        ["Access control"]
+        /// Whether all but routes and registration needs an account, and a change an admin. Sprocket only.
+        "aclEnable" acl_enable: bool = false, Flag, AtStart;
+        /// The accounts, in the form of `plain_acl.yml`. Changes take effect within a second or two. Sprocket only.
+        "aclFile" acl_file: Option<PathBuf> = None => "`conf/plain_acl.yml` and `conf/acl/` under `$ROCKETMQ_HOME`",
+            Optional(Location), AtStart;
+        /// What nodes prove to each other: the same 16 bytes or more on all of them. Sprocket only.
+        "clusterSecret" cluster_secret: Option<Secret> = None, Optional(Hidden), AtStart;
+        /// A file that holds the secret, in place of `clusterSecret`. Sprocket only.
+        "clusterSecretFile" cluster_secret_file: Option<PathBuf> = None, Optional(Location), AtStart;
+        /// The addresses that count as nodes without the secret, for Apache's servers. Sprocket only.
+        "clusterAllowedAddresses" cluster_allowed_addresses: AllowList = AllowList::default(), Patterns, AtStart;
 
         ["Routes"]
         /// The file that keeps the key-value configuration.

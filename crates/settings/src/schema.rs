@@ -232,7 +232,9 @@ impl<S: Clone> Schema<S> {
             return matches!(self.foreign.judge(key, value), Some(Verdict::AlreadySo));
         };
         let (shown, mut scratch) = ((setting.render)(present), present.clone());
-        shown == value || setting.set(&mut scratch, value).is_ok() && (setting.render)(&scratch) == shown
+        // All secrets look alike, so a new one would pass for the present one.
+        let can_tell = shown != sprocket_access::Secret::MASK;
+        shown == value || can_tell && setting.set(&mut scratch, value).is_ok() && (setting.render)(&scratch) == shown
     }
 
     /// The entry that counts for each known key: the last, though a former spelling never beats the present one.

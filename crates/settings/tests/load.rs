@@ -171,7 +171,10 @@ fn lines_that_may_surprise_are_warned_of() {
         ("<!-- a -->\nACLENABLE=true", "line 2: \"ACLENABLE\" is not a known setting; did you mean aclEnable?"),
         ("colour\u{1b}=red", "\"colour\\u{1b}\" is not a known setting"),
         ("enableSlaveActingMaster=true", "has no such option, and no slave acts for a master."),
-        ("initAuthenticationUser=pw", "initAuthenticationUser has no effect. Sprocket has no access control."),
+        (
+            "initAuthenticationUser=pw",
+            "has no effect. Accounts come from aclFile alone, and nodes prove clusterSecret.",
+        ),
         ("brokerRole=SLAVE\nbrokerRole=ASYNC_MASTER", "line 1: brokerRole is overridden by line 2"),
         ("diskMaxUsedSpaceRatio=99", "is outside 10 to 95, so 95 is used"),
         ("registerNameServerPeriod=300000", "so 60000 is used"),
@@ -202,9 +205,6 @@ fn jvm_tuning_and_what_is_already_so_are_accepted_silently() {
 #[test]
 fn asking_for_safety_or_a_layout_that_is_not_given_stops_start_up() {
     for line in [
-        "aclEnable=true",
-        "authenticationEnabled=TRUE ",
-        "authorizationEnabled=true",
         "useTLS=true",
         "enableDLegerCommitLog=true",
         "storeType=defaultRocksDB",
@@ -242,7 +242,7 @@ fn set_takes_a_value_literally_and_refuses_what_it_would_not_act_on() {
     for (key, value, cause) in [
         ("listenport", "1", "did you mean listenPort?"),
         ("listenPort", "x", "must be a whole number"),
-        ("aclEnable", "true", "is not supported"),
+        ("enableLmq", "true", "is not supported"),
         ("asyncLearner", "true", "has no effect"),
     ] {
         assert!(settings.set(key, value).unwrap_err().to_string().contains(cause), "{key}");
@@ -273,7 +273,8 @@ proptest! {
     fn any_value_is_refused_or_reads_back_from_the_properties_text(value in "[0-9]{1,20}|[0-9a-z:;,. \\\\=#数\n]{0,8}") {
         let defaults = BrokerSettings::default();
         let mut settings = defaults.clone();
-        for line in defaults.to_properties().lines() {
+        // A secret is the one thing that must not read back.
+        for line in defaults.to_properties().lines().filter(|line| !line.starts_with("clusterSecret=")) {
             let before = settings.clone();
             if settings.set(line.split('=').next().unwrap(), &value).is_err() {
                 prop_assert_eq!(&settings, &before);

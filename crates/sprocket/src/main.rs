@@ -3,6 +3,7 @@
 mod commands;
 mod logging;
 mod node;
+mod open_doors;
 mod output;
 mod server;
 mod signals;

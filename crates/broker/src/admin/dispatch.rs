@@ -10,8 +10,8 @@ use super::progress::Survey;
 use super::reposition::Mover;
 use super::{connections, groups, progress, queues, relay, replicas, runtime, topics, unserved, upkeep};
 use crate::capabilities::Capabilities;
-use crate::clock;
 use crate::dispatch::{Dispatcher, Handled};
+use crate::{access, clock};
 
 type Handler = fn(&Capabilities, &Call<'_>) -> Handled;
 
@@ -150,6 +150,19 @@ fn slow(code: i32) -> Option<Handler> {
         }
         GetStatistic::CODE => |broker, call| {
             call.serve(|request: GetStatistic<'_>| runtime::statistic(&broker.meters, &broker.identity, &request))
+        },
+        PutAccount::CODE => |broker, call| {
+            call.serve(|request: PutAccount<'_>| access::accounts(&broker.gate)?.put(&request, clock::now()))
+        },
+        DeleteAccount::CODE => |broker, call| {
+            call.serve(|DeleteAccount { access_key }| access::accounts(&broker.gate)?.delete(access_key, clock::now()))
+        },
+        PutTrustedAddresses::CODE => |broker, call| {
+            let accounts = access::accounts(&broker.gate)?;
+            call.serve(|request: PutTrustedAddresses<'_>| accounts.put_trusted(&request, clock::now()))
+        },
+        GetAccountsVersion::CODE => |broker, call| {
+            call.serve(|GetAccountsVersion {}| Ok(access::version(access::accounts(&broker.gate)?, &broker.identity)))
         },
         UpdateBrokerSettings::CODE => |broker, call| upkeep::update_settings(&broker.settings, &broker.registrar, call),
         CleanExpiredQueues::CODE | CleanUnusedTopics::CODE => |broker, call| {

@@ -20,3 +20,4 @@ pub(crate) use connections::has_dropped;
 pub(crate) use meters::{Meters, Series};
 pub(crate) use queues::stored_at;
 pub(crate) use reposition::follow_up_resets;
+pub(crate) use unserved::refuse as refuse_unserved;

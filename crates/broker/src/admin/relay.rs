@@ -23,8 +23,12 @@ pub(super) fn running_info(clients: &Clients, call: &Call<'_>) -> Result<(), Ref
     let GetRunningInfo { group, client_id, .. } = call.read()?;
     let (consumer, deferred) = (find(clients, group, client_id)?, call.defer_for_relay(0)?);
     tokio::spawn(async move {
-        let call = deferred.call();
-        pass_back(&deferred, consumer.exchange(GetRunningInfo::CODE, &(call.header, call.body), REPLY_TIMEOUT).await);
+        // Not passed on as it came, as the consumer could use the asker's signature for requests of its own.
+        let asking = async {
+            let request: GetRunningInfo<'_> = deferred.call().read()?;
+            consumer.exchange(GetRunningInfo::CODE, &request, REPLY_TIMEOUT).await
+        };
+        pass_back(&deferred, asking.await);
     });
     Ok(())
 }

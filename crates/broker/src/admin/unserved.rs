@@ -5,10 +5,10 @@ use sprocket_remoting::Call;
 
 pub(super) const POP: &str = "POP consumption; use a push or lite pull consumer in PULL mode";
 
-pub(super) fn refuse(call: &Call<'_>) -> Refusal {
+pub(crate) fn refuse(call: &Call<'_>) -> Refusal {
     lacking(match call.header.code {
         200_050..=200_056 | 200_151 => POP,
-        50..=53 | 3001..=3010 => "access control lists (ACL)",
+        3001..=3010 => "access control by ACL 2.0; keep accounts in plain_acl.yml",
         354 | 355 => "RocksDB storage",
         513 => "static topics",
         902 | 903 => "broker containers; run one process for each broker",

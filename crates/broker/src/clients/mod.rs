@@ -5,6 +5,7 @@ mod roster;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
+use sprocket_access::Caller;
 use sprocket_protocol::bodies::{ConsumerData, ConsumerIds, MessageModel, SubscriptionCheck};
 use sprocket_protocol::requests::{Heartbeat, HeartbeatReply, NotifyConsumersChanged, UnregisterClient};
 use sprocket_protocol::{Millis, Name, Refusal, Status, names};
@@ -34,10 +35,11 @@ impl Clients {
         self.roster.lock()
     }
 
-    pub(crate) fn heartbeat(&self, call: &Call<'_>) -> Result<(), Refusal> {
+    pub(crate) fn heartbeat(&self, call: &Call<'_>, caller: Caller) -> Result<(), Refusal> {
         let Heartbeat { data } = call.read()?;
         let member = Member {
             peer: call.peer.clone(),
+            caller,
             client_id: data.client_id.clone(),
             language: call.header.language,
             version: call.header.version,

@@ -7,6 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use sprocket_access::Caller;
 use sprocket_protocol::bodies::{
     ConsumeFromWhere, ConsumeType, ConsumerData, HeartbeatData, MessageModel, SubscriptionData,
 };
@@ -23,6 +24,8 @@ const LONGEST_NAME: usize = 512;
 #[derive(Clone)]
 pub(crate) struct Member {
     pub(crate) peer: Arc<Peer>,
+    /// As of its last heartbeat.
+    pub(crate) caller: Caller,
     pub(crate) client_id: Name,
     pub(crate) language: Language,
     pub(crate) version: i32,

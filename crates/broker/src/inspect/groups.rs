@@ -79,7 +79,7 @@ impl Membership {
 
 impl From<&clients::Member> for Connection {
     fn from(member: &clients::Member) -> Self {
-        let clients::Member { peer, client_id, language, version, seen_at } = member.clone();
+        let clients::Member { peer, client_id, language, version, seen_at, .. } = member.clone();
         Self { client_id, address: peer.address, language, version, seen_at }
     }
 }

@@ -16,6 +16,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sprocket_access::Accounts;
 use sprocket_protocol::{Millis, Name};
 use sprocket_replication::Unwilling;
 use sprocket_settings::BrokerSettings;
@@ -64,6 +65,11 @@ pub struct NameServer {
 impl Inspector {
     pub(crate) fn new(broker: Arc<Capabilities>) -> Self {
         Self { broker }
+    }
+
+    /// `None` if access control is off.
+    pub fn accounts(&self) -> Option<Arc<Accounts>> {
+        self.broker.gate.accounts.clone()
     }
 
     pub fn about(&self) -> About {

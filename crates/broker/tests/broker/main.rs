@@ -1,5 +1,6 @@
 //! A broker and a name server in this process, spoken to over loopback.
 
+mod access;
 mod as_apache;
 mod client;
 mod disk_trouble;

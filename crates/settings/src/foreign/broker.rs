@@ -8,8 +8,6 @@ pub(crate) const BROKER: Foreign = Foreign {
     harmless: &[NETTY_AND_HOME, BOOKKEEPING, THREADS_AND_QUEUES, MEMORY_AND_LOCKS, HOUSEKEEPING],
 };
 
-const NO_ACCESS_CONTROL: &str = "Sprocket has no access control, so every client could do everything. \
-    Restrict who can reach the broker, then remove this line.";
 const NO_DLEDGER: &str = "Sprocket has no DLedger. \
     Keep this broker on Apache RocketMQ, or use enableControllerMode in its place and start with an empty store.";
 const NO_ROCKSDB: &str = "Sprocket cannot read RocksDB. \
@@ -18,9 +16,6 @@ const NO_LIGHT_QUEUES: &str = "Sprocket has no light message queues. \
     Keep this broker on Apache RocketMQ, or remove this line if no client uses them.";
 
 const REFUSED: &[Refusal] = &[
-    Refusal { key: "aclEnable", allowed: Allowed::False, advice: NO_ACCESS_CONTROL },
-    Refusal { key: "authenticationEnabled", allowed: Allowed::False, advice: NO_ACCESS_CONTROL },
-    Refusal { key: "authorizationEnabled", allowed: Allowed::False, advice: NO_ACCESS_CONTROL },
     Refusal { key: "enableDLegerCommitLog", allowed: Allowed::False, advice: NO_DLEDGER },
     Refusal { key: "storeType", allowed: Allowed::Word("default"), advice: NO_ROCKSDB },
     Refusal { key: "configManagerVersion", allowed: Allowed::Word("v1"), advice: NO_ROCKSDB },
@@ -50,7 +45,7 @@ const WITHOUT_EFFECT: &[WithoutEffect] = &[
             brokerElectionPriority=2147483647",
     },
     WithoutEffect {
-        reason: "Sprocket has no access control.",
+        reason: "Accounts come from aclFile alone, and nodes prove clusterSecret.",
         keys: "
             configName= clusterName= authConfigPath= authenticationProvider= authenticationMetadataProvider=
             authenticationStrategy= authenticationWhitelist= authorizationProvider= authorizationMetadataProvider=

@@ -6,8 +6,8 @@ use sprocket_broker::Options;
 use sprocket_settings::{BrokerSettings, Settings};
 
 use crate::node::Node;
-use crate::server;
 use crate::signals::StopSignal;
+use crate::{open_doors, server};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -25,6 +25,7 @@ pub(super) async fn run(Arguments { config, namesrv }: Arguments, stop: StopSign
     if let Some(addresses) = namesrv.or_else(from_environment) {
         settings.set("namesrvAddr", &addresses)?;
     }
+    open_doors::warn(Some(&settings), None)?;
     server::raise_descriptor_limit();
     let mut options = Options::new(settings);
     options.settings_file = config;

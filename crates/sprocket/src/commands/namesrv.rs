@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use sprocket_namesrv::NameServer;
 use sprocket_settings::NamesrvSettings;
 
-use crate::server;
 use crate::signals::StopSignal;
+use crate::{open_doors, server};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -17,6 +17,7 @@ pub(crate) struct Arguments {
 
 pub(super) async fn run(Arguments { config }: Arguments, mut stop: StopSignal) -> anyhow::Result<()> {
     let settings = server::load_settings(NamesrvSettings::default(), config.as_deref())?;
+    open_doors::warn(None, Some(&settings))?;
     server::raise_descriptor_limit();
     let name_server = NameServer::start(settings, config)?;
     let address = name_server.address();

@@ -1,5 +1,6 @@
 //! The real binary, started, stopped and killed.
 
+mod access;
 mod cli;
 mod commands;
 mod documented;
