@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use sprocket_protocol::{Refusal, Status};
+
 use crate::{AllowList, Secret};
 
 /// Sprocket's nodes prove a shared secret. Apache's cannot, and are known by their addresses.
@@ -27,5 +29,13 @@ impl Cluster {
 
     pub fn lists(&self, address: IpAddr) -> bool {
         self.addresses.contains(address)
+    }
+
+    /// What a stranger is told at a door for nodes.
+    pub fn turn_away(address: IpAddr) -> Refusal {
+        Status::NO_PERMISSION.because(format_args!(
+            "{address} is not known as a node of this cluster: give it the same clusterSecret, or list it in \
+             clusterAllowedAddresses"
+        ))
     }
 }

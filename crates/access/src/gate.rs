@@ -39,11 +39,7 @@ impl Gate {
         match (requests::needs(header.code).ok_or_else(undeclared)?, &self.accounts) {
             (Needs::Fixed(Need::Node | Need::Peer | Need::Account), _) if from.is_node => Ok(Caller::UNLIMITED),
             (Needs::Fixed(Need::Node), _) | (Needs::Fixed(Need::Peer), None) if !self.cluster.is_open() => {
-                Err(Status::NO_PERMISSION.because(format_args!(
-                    "{} is not known as a node of this cluster: give it the same clusterSecret, or list it in \
-                     clusterAllowedAddresses",
-                    from.address
-                )))
+                Err(Cluster::turn_away(from.address))
             }
             (Needs::Fixed(Need::Nothing | Need::Node), _) | (_, None) => Ok(Caller::UNLIMITED),
             (needs, Some(accounts)) => {

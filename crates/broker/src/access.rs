@@ -1,6 +1,6 @@
 //! Access control: the check on every request, and the requests that change accounts.
 
-use sprocket_access::{Accounts, Caller, Gate, Origin};
+use sprocket_access::{Accounts, Caller, Gate};
 use sprocket_protocol::requests::AccountsVersion;
 use sprocket_protocol::{Refusal, Status, fastjson};
 use sprocket_remoting::Call;
@@ -13,9 +13,7 @@ pub(crate) fn admit(gate: &Gate, call: &Call<'_>) -> Result<Caller, Refusal> {
     if gate.accounts.is_none() {
         return Ok(Caller::UNLIMITED);
     }
-    let address = call.peer.address.ip();
-    let origin = Origin { address, is_node: gate.cluster.lists(address) };
-    gate.admit(call.header, call.body, origin).map_err(|refusal| match refusal.status {
+    gate.admit(call.header, call.body, call.peer.origin()).map_err(|refusal| match refusal.status {
         Status::REQUEST_CODE_NOT_SUPPORTED => admin::refuse_unserved(call),
         _ => refusal,
     })

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sprocket_access::{Gate, Origin};
+use sprocket_access::Gate;
 use sprocket_protocol::bodies::{BrokerData, ClusterInfo, MASTER_ID, RegistrationBody, ReplicaGroup, TopicList};
 use sprocket_protocol::frame::Language;
 use sprocket_protocol::requests::*;
@@ -35,8 +35,7 @@ pub(crate) struct Handlers {
 
 impl Service for Handlers {
     fn handle(&self, call: &Call<'_>) -> Result<(), Refusal> {
-        let address = call.peer.address.ip();
-        self.gate.admit(call.header, call.body, Origin { address, is_node: self.gate.cluster.lists(address) })?;
+        self.gate.admit(call.header, call.body, call.peer.origin())?;
         let reached_on = call.peer.local_address.ip();
         let routes = || self.routes.lock();
         match call.header.code {

@@ -8,16 +8,20 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use sprocket_access::{Cluster, Credentials};
 use sprocket_protocol::frame::{FrameError, Header, take_frame};
 use tokio::io::{AsyncRead, ReadBuf};
-use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedReadHalf;
 use tokio::time::{Instant, Sleep};
 
 use crate::outbox::{Outbox, StuckBytes};
-use crate::{Call, Peer, Service};
+use crate::places::Place;
+use crate::proof::{self, Challenge};
+use crate::{Call, Peer, Service, Stream};
 
 const READ_SIZE: usize = 256 << 10;
+/// Under TLS, the start of the read buffer takes what the socket has, and the larger rest its plain text.
+const SEALED_READ_SIZE: usize = 96 << 10;
 /// Idleness is sampled this many times per time-out, which spares each request a look at the clock.
 const IDLE_CHECKS: u32 = 4;
 
@@ -46,11 +50,23 @@ enum Hangup {
     Frame(#[from] FrameError),
 }
 
+/// What the connections of one server, or of one link, have in common.
+pub(crate) struct Setting {
+    pub(crate) service: Arc<dyn Service>,
+    pub(crate) role: Role,
+    pub(crate) stuck: StuckBytes,
+    pub(crate) cluster: Cluster,
+    pub(crate) credentials: Option<Credentials>,
+}
+
 pub(crate) struct Connection {
     socket: OwnedReadHalf,
     pub(crate) peer: Arc<Peer>,
-    service: Arc<dyn Service>,
-    role: Role,
+    setting: Arc<Setting>,
+    /// `None` for a connection that we made.
+    place: Option<Place>,
+    is_tls: bool,
+    challenge: Option<Box<Challenge>>,
     /// Bytes read but not handled: the start of a frame, or with `has_backlog` whole frames that found no room.
     unhandled: Vec<u8>,
     has_backlog: bool,
@@ -59,13 +75,28 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) fn new(stream: TcpStream, service: Arc<dyn Service>, role: Role, stuck: StuckBytes) -> io::Result<Self> {
-        stream.set_nodelay(true)?;
-        let (address, local_address) = (stream.peer_addr()?, stream.local_addr()?);
-        let (socket, writer) = stream.into_split();
-        let peer = Arc::new(Peer::new(address, local_address, Outbox::new(writer, stuck), Arc::downgrade(&service)));
-        let unhandled = Vec::new();
-        Ok(Self { socket, peer, service, role, unhandled, has_backlog: false, idle_check: None, quiet_checks: 0 })
+    pub(crate) fn new(stream: Stream, setting: Arc<Setting>, place: Option<Place>) -> io::Result<Self> {
+        let (address, local_address) = (stream.address(), stream.socket.local_addr()?);
+        let ((socket, writer), mut tls) = (stream.socket.into_split(), stream.session.map(|tls| tls.into_inner()));
+        // The first frames may have come with the end of the handshake.
+        let mut unhandled = Vec::new();
+        tls.iter_mut().for_each(|tls| tls.take_plain(&mut unhandled, usize::MAX));
+        let (is_tls, has_backlog) = (tls.is_some(), !unhandled.is_empty());
+        let outbox = Outbox::new(writer, tls, setting.stuck.clone());
+        let peer = Arc::new(Peer::new(address, local_address, outbox, &setting));
+        let (challenge, idle_check) = (None, None);
+        Ok(Self {
+            socket,
+            peer,
+            setting,
+            place,
+            is_tls,
+            challenge,
+            unhandled,
+            has_backlog,
+            idle_check,
+            quiet_checks: 0,
+        })
     }
 
     pub(crate) async fn run(mut self) {
@@ -73,9 +104,17 @@ impl Connection {
             Err(hangup) => Poll::Ready(hangup),
             Ok(()) => self.poll_idle(context),
         });
-        match hangup.await {
-            Hangup::Frame(cause) => tracing::warn!("closing the connection with {}: {cause}", self.peer.address),
-            cause => tracing::debug!("the connection with {} ended: {cause}", self.peer.address),
+        let (hangup, address) = (hangup.await, self.peer.address);
+        match (hangup, &self.place) {
+            (Hangup::Frame(cause), Some(place)) => {
+                place.warn(format_args!("closing the connection with {address}: {cause}"));
+            }
+            (Hangup::Frame(cause), None) => tracing::warn!("closing the connection with {address}: {cause}"),
+            // In TLS 1.3, a client learns that its certificate is refused only after its own part of the handshake.
+            (Hangup::Socket(cause), None) if cause.kind() == io::ErrorKind::InvalidData => {
+                self.peer.tls_failure.get_or_init(|| cause.to_string());
+            }
+            (cause, _) => tracing::debug!("the connection with {address} ended: {cause}"),
         }
     }
 
@@ -104,7 +143,7 @@ impl Connection {
             self.peer.drained.notify_waiters();
         }
         outbox.task.get_or_insert_with(|| context.waker().clone());
-        outbox.paused = matches!(self.role, Role::Server { .. }) && !outbox.has_room();
+        outbox.paused = matches!(self.setting.role, Role::Server { .. }) && !outbox.has_room();
         Ok(!outbox.paused)
     }
 
@@ -115,6 +154,7 @@ impl Connection {
         buffer: &mut [u8],
         header: &mut Header,
     ) -> Result<ControlFlow<()>, Hangup> {
+        let (buffer, plain) = buffer.split_at_mut(if self.is_tls { SEALED_READ_SIZE } else { READ_SIZE });
         let mut fresh = ReadBuf::new(buffer);
         if !self.has_backlog {
             if Pin::new(&mut self.socket).poll_read(context, &mut fresh)?.is_pending() {
@@ -125,13 +165,24 @@ impl Connection {
             }
             self.quiet_checks = 0;
         }
+        let mut bytes = fresh.filled();
+        if self.is_tls {
+            bytes = self.peer.outbox.lock().tls.as_mut().ok_or(Hangup::Closed)?.open(bytes, plain)?;
+        }
+        let waiting = self.unhandled.len() + bytes.len();
         if self.unhandled.is_empty() {
-            self.unhandled = self.handle_frames(fresh.filled(), header)?.to_vec();
+            self.unhandled = self.handle_frames(bytes, header)?.to_vec();
         } else {
             let mut input = std::mem::take(&mut self.unhandled);
-            input.extend_from_slice(fresh.filled());
+            input.extend_from_slice(bytes);
             let rest = self.handle_frames(&input, header)?;
             self.unhandled = if rest.len() == input.len() { input } else { rest.to_vec() };
+        }
+        if let Some(place) = &mut self.place {
+            if self.unhandled.len() < waiting {
+                place.hold(0);
+            }
+            place.hold(self.unhandled.len());
         }
         if fresh.remaining() > 0 {
             return Ok(ControlFlow::Continue(()));
@@ -148,13 +199,12 @@ impl Connection {
         while !self.has_backlog
             && let Some(body) = take_frame(&mut input, header)?
         {
-            let call = Call { peer: &self.peer, header, body };
-            match self.role {
+            match self.setting.role {
                 _ if header.is_response() => self.peer.receive_response(header, body),
                 Role::Client if self.peer.is_backed_up() => {}
-                Role::Client => self.dispatch(&call),
+                Role::Client => self.dispatch(header, body),
                 Role::Server { .. } => {
-                    self.dispatch(&call);
+                    self.dispatch(header, body);
                     self.has_backlog = !input.is_empty() && !self.peer.outbox.lock().has_room();
                 }
             }
@@ -162,15 +212,22 @@ impl Connection {
         Ok(input)
     }
 
-    fn dispatch(&self, call: &Call<'_>) {
-        if let Err(refusal) = self.service.handle(call) {
+    fn dispatch(&mut self, header: &Header, body: &[u8]) {
+        let (call, Setting { service, cluster, .. }) = (Call { peer: &self.peer, header, body }, &*self.setting);
+        let handled = match (header.code, cluster.secret(), &mut self.place) {
+            (proof::ASK_FOR_NONCE | proof::PROVE, Some(secret), Some(_)) => {
+                proof::answer(&call, secret, &mut self.challenge)
+            }
+            (.., place) => service.handle(&call).map(|()| place.iter_mut().for_each(Place::settle)),
+        };
+        if let Err(refusal) = handled {
             tracing::debug!("request {} from {} refused: {refusal}", call.header.code, self.peer.address);
             call.responder().refuse(&refusal);
         }
     }
 
     fn poll_idle(&mut self, context: &mut Context<'_>) -> Poll<Hangup> {
-        let Role::Server { idle_timeout } = self.role else { return Poll::Pending };
+        let Role::Server { idle_timeout } = self.setting.role else { return Poll::Pending };
         if idle_timeout.is_zero() {
             return Poll::Pending;
         }
@@ -191,6 +248,6 @@ impl Drop for Connection {
         // Replies to the requests before a bad frame still go out.
         self.peer.send(|outbox| outbox.corked = false);
         self.peer.close();
-        self.service.disconnected(&self.peer);
+        self.setting.service.disconnected(&self.peer);
     }
 }

@@ -4,16 +4,26 @@
 //! writes the replies in one go. A service that must wait takes a [`Responder`] and answers later, from any thread.
 //! When too much is unsent or unanswered, the connection stops reading.
 //!
-//! A [`Server`] accepts connections and a [`Link`] makes one; either way the other end is a [`Peer`].
+//! A [`Server`] accepts connections and a [`Link`] makes one; either way the other end is a [`Peer`]. A
+//! [`Transport`] adds TLS, signatures and the proof by which the nodes of a cluster know each other.
 
+mod accept;
 mod call;
 mod connection;
 mod link;
 mod outbox;
 mod peer;
+mod places;
+mod proof;
 mod server;
+mod stream;
+mod tls;
+mod transport;
 
 pub use call::{Call, Deferred, Responder, Service};
 pub use link::Link;
 pub use peer::{CallError, Peer, PeerId, Response, Weight};
 pub use server::{BindError, Limits, Listener, Server, reachable};
+pub use stream::Stream;
+pub use tls::{ClientCertificates, ClientTls, KeyFiles, ServerTls, TlsError, Trust};
+pub use transport::Transport;

@@ -4,12 +4,11 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
-use crate::connection::{Connection, Role};
+use crate::connection::{Connection, Role, Setting};
 use crate::outbox::StuckBytes;
-use crate::{CallError, Peer, Service};
+use crate::{CallError, Peer, Service, Stream, Transport};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -17,6 +16,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 pub struct Link {
     address: String,
     service: Arc<dyn Service>,
+    transport: Transport,
     peer: Mutex<Option<Arc<Peer>>>,
 }
 
@@ -24,7 +24,13 @@ impl Link {
     /// `address` is `host:port`; a host name is resolved again for each connection.
     /// `service` answers the requests that the other end makes.
     pub fn new(address: impl Into<String>, service: Arc<dyn Service>) -> Self {
-        Self { address: address.into(), service, peer: Mutex::default() }
+        Self { address: address.into(), service, transport: Transport::default(), peer: Mutex::default() }
+    }
+
+    /// Secures its connections as `transport` says. Otherwise they are plain.
+    pub fn over(mut self, transport: &Transport) -> Self {
+        self.transport = transport.clone();
+        self
     }
 
     pub fn address(&self) -> &str {
@@ -36,7 +42,7 @@ impl Link {
             let mut current = self.peer.lock().await;
             match &*current {
                 Some(peer) if !peer.is_closed() => Ok(peer.clone()),
-                _ => Ok(current.insert(self.connect().await?).clone()),
+                _ => Ok(current.insert(Box::pin(self.connect()).await?).clone()),
             }
         };
         let connected = tokio::time::timeout(CONNECT_TIMEOUT, connect).await;
@@ -45,8 +51,12 @@ impl Link {
     }
 
     async fn connect(&self) -> io::Result<Arc<Peer>> {
-        let stream = TcpStream::connect(sprocket_protocol::host_and_port(&self.address)?).await?;
-        let connection = Connection::new(stream, self.service.clone(), Role::Client, StuckBytes::default())?;
+        let Transport { client_tls, cluster, credentials, .. } = self.transport.clone();
+        let stream = Stream::connect(&self.address, client_tls.as_ref()).await?;
+        stream.prove_in_frames(&cluster).await?;
+        let (service, stuck) = (self.service.clone(), StuckBytes::default());
+        let setting = Setting { service, role: Role::Client, stuck, cluster, credentials };
+        let connection = Connection::new(stream, Arc::new(setting), None)?;
         let peer = connection.peer.clone();
         tokio::spawn(connection.run());
         Ok(peer)

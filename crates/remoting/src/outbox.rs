@@ -9,6 +9,8 @@ use std::task::Waker;
 use bytes::{Buf, Bytes};
 use tokio::net::tcp::OwnedWriteHalf;
 
+use crate::tls::Session;
+
 /// Unsent and promised bytes at which a connection stops reading.
 const CONNECTION_LIMIT: usize = 4 << 20;
 /// Stuck bytes over all of a server's connections at which each one that has any stops reading.
@@ -23,6 +25,8 @@ pub(crate) type StuckBytes = Arc<AtomicUsize>;
 pub(crate) struct Outbox {
     /// `None` once the connection is closed.
     socket: Option<OwnedWriteHalf>,
+    /// If there is one, nothing may reach the socket but through it.
+    pub(crate) tls: Option<Box<Session>>,
     /// Sent first. These are often slices of the log's mapping, which go out without being copied.
     chunks: VecDeque<Bytes>,
     chunk_bytes: usize,
@@ -44,9 +48,10 @@ pub(crate) struct Outbox {
 }
 
 impl Outbox {
-    pub(crate) fn new(socket: OwnedWriteHalf, all_stuck: StuckBytes) -> Self {
+    pub(crate) fn new(socket: OwnedWriteHalf, tls: Option<Box<Session>>, all_stuck: StuckBytes) -> Self {
         Self {
             socket: Some(socket),
+            tls,
             chunks: VecDeque::new(),
             chunk_bytes: 0,
             tail: Vec::new(),
@@ -66,7 +71,7 @@ impl Outbox {
     }
 
     pub(crate) fn unsent(&self) -> usize {
-        self.chunk_bytes + self.tail.len()
+        self.chunk_bytes + self.tail.len() + self.tls.as_ref().map_or(0, |tls| tls.unsent())
     }
 
     /// Whether the other end is not keeping up with what it has been sent.
@@ -93,6 +98,9 @@ impl Outbox {
     }
 
     pub(crate) fn close(&mut self) {
+        if let (Some(mut tls), Some(socket)) = (self.tls.take(), &self.socket) {
+            tls.say_goodbye(socket.as_ref());
+        }
         (self.socket, self.chunks, self.chunk_bytes, self.tail) = (None, VecDeque::new(), 0, Vec::new());
         self.set_stuck(0);
     }
@@ -100,13 +108,16 @@ impl Outbox {
     fn write(&mut self) -> io::Result<()> {
         while self.unsent() > 0 {
             let socket = self.socket.as_ref().ok_or(io::ErrorKind::NotConnected)?;
-            let written = if self.chunks.is_empty() {
+            let written = if self.chunks.is_empty() && self.tls.is_none() {
                 socket.try_write(&self.tail)?
             } else {
                 let mut slices = [IoSlice::new(&[]); SLICES_PER_WRITE];
                 let pieces = self.chunks.iter().map(|chunk| &chunk[..]).chain([&self.tail[..]]);
                 let filled = slices.iter_mut().zip(pieces).map(|(slice, piece)| *slice = IoSlice::new(piece)).count();
-                socket.try_write_vectored(&slices[..filled])?
+                match &mut self.tls {
+                    Some(tls) => tls.write(socket.as_ref(), &slices[..filled])?,
+                    None => socket.try_write_vectored(&slices[..filled])?,
+                }
             };
             self.advance(written);
         }
@@ -115,7 +126,7 @@ impl Outbox {
 
     fn advance(&mut self, mut written: usize) {
         self.progressed = true;
-        if written == self.unsent() {
+        if written == self.chunk_bytes + self.tail.len() {
             self.chunks.clear();
             self.chunks.shrink_to(KEPT_CAPACITY / size_of::<Bytes>());
             self.chunk_bytes = 0;

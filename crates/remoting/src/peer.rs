@@ -2,19 +2,22 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, Weak};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
 use foldhash::HashMap;
 use parking_lot::Mutex;
+use sprocket_access::{Credentials, Origin};
 use sprocket_protocol::frame::{Envelope, Header, LARGEST_FRAME};
 use sprocket_protocol::{Content, DecodeError, Refusal, Request, Status};
 use tokio::sync::{Notify, oneshot};
 
 use crate::Service;
+use crate::connection::Setting;
 use crate::outbox::Outbox;
+use crate::stream::canonical;
 
 /// Tells connections apart. Never reused within a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,6 +42,10 @@ pub struct Peer {
     next_opaque: AtomicI32,
     awaited: Mutex<HashMap<i32, oneshot::Sender<Response>>>,
     service: Weak<dyn Service>,
+    /// It has proved the cluster's secret to our server, or its address is listed.
+    is_node: AtomicBool,
+    credentials: Option<Credentials>,
+    pub(crate) tls_failure: OnceLock<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -83,25 +90,37 @@ impl Response {
 }
 
 impl Peer {
-    pub(crate) fn new(
-        address: SocketAddr,
-        local_address: SocketAddr,
-        outbox: Outbox,
-        service: Weak<dyn Service>,
-    ) -> Self {
+    pub(crate) fn new(address: SocketAddr, local_address: SocketAddr, outbox: Outbox, setting: &Setting) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        // A dual-stack socket shows IPv4 peers as mapped addresses, which not every client can read in a record.
-        let canonical = |address: SocketAddr| SocketAddr::new(address.ip().to_canonical(), address.port());
         Self {
             id: PeerId(NEXT_ID.fetch_add(1, Ordering::Relaxed)),
-            address: canonical(address),
+            address,
             local_address: canonical(local_address),
             outbox: Mutex::new(outbox),
             drained: Notify::new(),
             relayed: AtomicUsize::new(0),
             next_opaque: AtomicI32::new(0),
             awaited: Mutex::default(),
-            service,
+            service: Arc::downgrade(&setting.service),
+            is_node: setting.cluster.lists(address.ip()).into(),
+            credentials: setting.credentials.clone(),
+            tls_failure: OnceLock::new(),
+        }
+    }
+
+    /// What a [`Gate`](sprocket_access::Gate) needs to know of this connection.
+    pub fn origin(&self) -> Origin {
+        Origin { address: self.address.ip(), is_node: self.is_node.load(Ordering::Relaxed) }
+    }
+
+    pub(crate) fn promote_to_node(&self) {
+        self.is_node.store(true, Ordering::Relaxed);
+    }
+
+    fn closed(&self) -> CallError {
+        match self.tls_failure.get() {
+            Some(cause) => CallError::Connect { address: self.address.to_string(), cause: io::Error::other(&**cause) },
+            None => CallError::Closed(self.address),
         }
     }
 
@@ -134,7 +153,7 @@ impl Peer {
             self.awaited.lock().insert(opaque, sender);
             let _forget_if_cancelled = Awaiting { peer: self, opaque };
             self.send_request(Envelope::request(code, opaque), request)?;
-            response.await.map_err(|_| CallError::Closed(self.address))
+            response.await.map_err(|_| self.closed())
         };
         tokio::time::timeout(timeout, exchange).await.unwrap_or(Err(CallError::TimedOut(self.address, timeout)))
     }
@@ -214,10 +233,13 @@ impl Peer {
     fn send_request<'a>(&self, envelope: Envelope<'_>, request: &impl Content<'a>) -> Result<(), CallError> {
         self.send(|outbox| {
             if outbox.is_closed() {
-                return Err(CallError::Closed(self.address));
+                return Err(self.closed());
             }
             let start = outbox.tail.len();
-            envelope.write(request, &mut outbox.tail);
+            match &self.credentials {
+                Some(credentials) => credentials.write(&envelope, request, &mut outbox.tail),
+                None => envelope.write(request, &mut outbox.tail),
+            }
             let size = outbox.tail.len() - start;
             if size > LARGEST_FRAME {
                 outbox.tail.truncate(start);

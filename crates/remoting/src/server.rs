@@ -1,4 +1,4 @@
-//! Listening, and accepting connections.
+//! Listening, and serving what is accepted.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -6,17 +6,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use socket2::{Domain, Socket, Type};
+use sprocket_access::Cluster;
+use sprocket_protocol::{Refusal, Status};
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
-use crate::Service;
-use crate::connection::{Connection, Role};
+use crate::connection::{Connection, Role, Setting};
 use crate::outbox::StuckBytes;
+use crate::places::Place;
+use crate::{Call, ServerTls, Service, Stream, Transport, accept};
 
 const ACCEPT_BACKLOG: i32 = 4096;
-/// How long accepting rests when the process is out of descriptors, or the server of places.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot listen on {address}: {cause}; stop what is using it, or choose another port or address")]
@@ -47,6 +47,11 @@ impl Listener {
 
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// Hands it over to the runtime that has been entered.
+    pub fn rehome(self) -> io::Result<Self> {
+        Ok(Self { socket: TcpListener::from_std(self.socket.into_std()?)?, ..self })
     }
 
     /// For serving another protocol.
@@ -89,10 +94,54 @@ pub struct Server {
 }
 
 impl Server {
+    /// Without TLS, and in no cluster.
     pub fn start(listeners: impl IntoIterator<Item = Listener>, service: Arc<dyn Service>, limits: Limits) -> Self {
-        let places = Arc::new(Semaphore::new(limits.connections as usize));
-        let acceptor = Acceptor { service, limits, places, stuck: StuckBytes::default() };
-        Self { acceptors: listeners.into_iter().map(|listener| acceptor.clone().run(listener)).collect() }
+        Self::start_over(&Transport::default(), listeners, service, limits)
+    }
+
+    pub fn start_over(
+        transport: &Transport,
+        listeners: impl IntoIterator<Item = Listener>,
+        service: Arc<dyn Service>,
+        limits: Limits,
+    ) -> Self {
+        let insists_on_tls = transport.server_tls.as_ref().is_some_and(ServerTls::is_enforced);
+        let setting = |service, cluster| {
+            let role = Role::Server { idle_timeout: limits.idle_timeout };
+            Arc::new(Setting { service, role, stuck: StuckBytes::default(), cluster, credentials: None })
+        };
+        let usual = setting(service, transport.cluster.clone());
+        let plain = if insists_on_tls { setting(Arc::new(TlsOnly), Cluster::default()) } else { usual.clone() };
+        let serve = move |stream: Stream, place| {
+            let setting = if stream.plain_socket().is_some() { &plain } else { &usual };
+            let connection = Connection::new(stream, setting.clone(), Some(place));
+            async {
+                // It fails only for a connection that is gone already.
+                if let Ok(connection) = connection {
+                    connection.run().await;
+                }
+            }
+        };
+        Self { acceptors: accept::start(listeners, transport.server_tls.clone(), limits, serve) }
+    }
+
+    /// For another protocol, in which the caller speaks first. A connection counts as a newcomer while `greet` has it,
+    /// and `greet` decides about plain ones even if TLS is enforced. Its errors are logged, though not all of many.
+    pub fn for_streams<F: Future<Output = io::Result<()>> + Send + 'static>(
+        transport: &Transport,
+        listener: Listener,
+        limits: Limits,
+        greet: impl Fn(Stream) -> F + Send + Sync + 'static,
+    ) -> Self {
+        let serve = move |stream: Stream, place: Place| {
+            let (from, greeting) = (stream.address(), greet(stream));
+            async move {
+                if let Err(cause) = greeting.await {
+                    place.warn(format_args!("closing the connection with {from}: {cause}"));
+                }
+            }
+        };
+        Self { acceptors: accept::start([listener], transport.server_tls.clone(), limits, serve) }
     }
 
     /// Like dropping it, but returns only once the ports are free.
@@ -101,50 +150,13 @@ impl Server {
     }
 }
 
-#[derive(Clone)]
-struct Acceptor {
-    service: Arc<dyn Service>,
-    limits: Limits,
-    places: Arc<Semaphore>,
-    stuck: StuckBytes,
-}
+pub(crate) const TLS_ONLY: &str = "this port takes only TLS (tls.server.mode=enforcing); turn TLS on in the client";
 
-impl Acceptor {
-    async fn run(self, listener: Listener) {
-        let mut connections = JoinSet::new();
-        loop {
-            tokio::select! {
-                Some(_) = connections.join_next() => {}
-                accepted = listener.socket.accept() => {
-                    if let Err(trouble) = self.admit(accepted, &mut connections) {
-                        tracing::warn!("cannot accept a connection on {}: {trouble}", listener.address);
-                        tokio::time::sleep(ACCEPT_PAUSE).await;
-                    }
-                }
-            }
-        }
-    }
+/// Tells plain clients why they get nothing.
+struct TlsOnly;
 
-    fn admit(
-        &self,
-        accepted: io::Result<(tokio::net::TcpStream, SocketAddr)>,
-        connections: &mut JoinSet<()>,
-    ) -> Result<(), String> {
-        let stream = match accepted {
-            Ok((stream, _)) => stream,
-            Err(cause) if cause.kind() == io::ErrorKind::ConnectionAborted => return Ok(()),
-            Err(cause) => return Err(format!("{cause}; if descriptors have run out, raise `ulimit -n`")),
-        };
-        let full = |_| format!("{} are open already; raise maxConnections", self.limits.connections);
-        let place = self.places.clone().try_acquire_owned().map_err(full)?;
-        let role = Role::Server { idle_timeout: self.limits.idle_timeout };
-        // This fails only for a connection that is gone already.
-        if let Ok(connection) = Connection::new(stream, self.service.clone(), role, self.stuck.clone()) {
-            connections.spawn(async move {
-                connection.run().await;
-                drop(place);
-            });
-        }
-        Ok(())
+impl Service for TlsOnly {
+    fn handle(&self, _: &Call<'_>) -> Result<(), Refusal> {
+        Err(Status::NO_PERMISSION.because(TLS_ONLY))
     }
 }

@@ -10,7 +10,7 @@ use super::{Site, Visitor};
 use crate::client::Sent;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Server {
+enum Port {
     Broker,
     NameServer,
     /// Clients serve it, or the controller.
@@ -28,7 +28,7 @@ enum Who {
     Nodes,
 }
 
-use Server::*;
+use Port::*;
 use Who::*;
 
 const TOPIC_AND_GROUP: &str = "topic=$topic consumerGroup=$group group=$group queueId=0 commitOffset=0";
@@ -36,7 +36,7 @@ const REGISTRATION: &str = "brokerName=x brokerAddr=127.0.0.1:1 clusterName=x br
 const SHORT_SEND: &str = "e=0 g=1 i=REPLY_TO_CLIENT\u{1}nobody";
 
 /// Codes, then their fields as `name=value` in any number of pieces, and then the body.
-type Row = (Server, Who, &'static [i32], &'static [&'static str], &'static str);
+type Row = (Port, Who, &'static [i32], &'static [&'static str], &'static str);
 
 #[rustfmt::skip]
 const TABLE: &[Row] = &[
@@ -137,7 +137,7 @@ impl Subjects {
     }
 }
 
-async fn expect(visitor: &mut Visitor, code: i32, request: &Raw, server: Server, is_let_in: bool) {
+async fn expect(visitor: &mut Visitor, code: i32, request: &Raw, server: Port, is_let_in: bool) {
     let reply = visitor.exchange(code, request).await;
     let (status, remark) = (reply.header.status(), reply.header.remark());
     let is_as_expected = match is_let_in {

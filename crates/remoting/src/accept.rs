@@ -1,0 +1,96 @@
+//! From a listening port to streams that have begun to speak, in TLS or not.
+
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::process::{Resource, getrlimit};
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use crate::places::{Place, Places};
+use crate::stream::canonical;
+use crate::{Limits, Listener, ServerTls, Stream, tls};
+
+/// How long accepting rests when the process is out of descriptors, and no newcomer has one to give back.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// What rustls keeps for a handshake, beside the bytes that it is sent.
+const HANDSHAKE_STATE: usize = 12 << 10;
+
+struct Acceptor<S> {
+    tls: Option<ServerTls>,
+    idle_timeout: Duration,
+    places: Arc<Places>,
+    serve: S,
+}
+
+/// One task for each listener. They share their limits.
+pub(crate) fn start<F: Future<Output = ()> + Send + 'static>(
+    listeners: impl IntoIterator<Item = Listener>,
+    tls: Option<ServerTls>,
+    Limits { connections, idle_timeout }: Limits,
+    serve: impl Fn(Stream, Place) -> F + Send + Sync + 'static,
+) -> JoinSet<()> {
+    // Some descriptors are left for the store's files, whatever comes in.
+    let spare = getrlimit(Resource::Nofile).current.map_or(u64::MAX, |limit| limit - limit / 8);
+    let places = Arc::new(Places::new(spare.min(connections.into()) as usize));
+    let acceptor = Arc::new(Acceptor { tls, idle_timeout, places, serve });
+    listeners.into_iter().map(|listener| acceptor.clone().run(listener)).collect()
+}
+
+impl<F: Future<Output = ()> + Send + 'static, S: Fn(Stream, Place) -> F + Send + Sync + 'static> Acceptor<S> {
+    async fn run(self: Arc<Self>, listener: Listener) {
+        let (port, listener, mut connections) = (listener.address(), listener.into_socket(), JoinSet::new());
+        loop {
+            let accepted = tokio::select! {
+                biased;
+                Some(_) = connections.join_next() => continue,
+                accepted = listener.accept() => accepted,
+            };
+            match accepted {
+                Ok((socket, from)) => {
+                    let start = |place| connections.spawn(self.clone().receive(socket, place));
+                    self.places.admit(canonical(from).ip(), start);
+                }
+                Err(cause) if cause.kind() == ErrorKind::ConnectionAborted => {}
+                Err(cause) => {
+                    let remedy = "if descriptors have run out, raise `ulimit -n`";
+                    self.places.warn(format_args!("cannot accept a connection on {port}: {cause}; {remedy}"));
+                    if self.places.evict_a_newcomer() {
+                        tokio::task::yield_now().await;
+                    } else {
+                        sleep(ACCEPT_PAUSE).await;
+                    }
+                }
+            }
+        }
+    }
+
+    async fn receive(self: Arc<Self>, socket: TcpStream, mut place: Place) {
+        // Boxed, so that a connection does not carry the room for its handshake all its life.
+        let Some(stream) = Box::pin(self.open(socket, &mut place)).await else { return };
+        (self.serve)(stream, place).await;
+    }
+
+    async fn open(&self, socket: TcpStream, place: &mut Place) -> Option<Stream> {
+        let (stream, mut first) = (Stream::plain(socket).ok()?, [0]);
+        let patience = if self.idle_timeout.is_zero() { Duration::MAX } else { self.idle_timeout };
+        timeout(patience, stream.socket.peek(&mut first)).await.ok()?.ok().filter(|count| *count > 0)?;
+        if first != [tls::FIRST_BYTE] {
+            return Some(stream);
+        }
+        let from = stream.address();
+        let secured = self.secure(stream, place).await;
+        place.hold(0);
+        secured.inspect_err(|cause| place.warn(format_args!("closing the connection with {from}: {cause}"))).ok()
+    }
+
+    async fn secure(&self, stream: Stream, place: &mut Place) -> io::Result<Stream> {
+        let disabled = || io::Error::other("it speaks TLS, but tls.server.mode is disabled");
+        let tls = self.tls.as_ref().ok_or_else(disabled)?;
+        let handshake = stream.accept_tls(tls, |received| place.hold(HANDSHAKE_STATE + received));
+        timeout(HANDSHAKE_TIMEOUT, handshake).await.map_err(|_| io::Error::other("its TLS handshake has stalled"))?
+    }
+}

@@ -1,0 +1,203 @@
+//! A server's room for connections, and who must go when there is none.
+//!
+//! A connection is a newcomer until one of its requests has been served, so those that stay silent, stall in a
+//! handshake or are only ever refused never push out one that is at work.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tokio::task::AbortHandle;
+
+/// The bytes in unfinished handshakes and frames, over all connections, above which some are closed.
+const UNFINISHED_LIMIT: usize = 256 << 20;
+/// How long a settled connection may take over a frame, however many bytes the others hold.
+const FRAME_GRACE: Duration = Duration::from_secs(10);
+/// What a settled connection holds is not counted below this, which spares most reads the lock.
+const UNCOUNTED: usize = 16 << 10;
+const WARN_EVERY: Duration = Duration::from_secs(10);
+
+pub(crate) struct Places {
+    capacity: usize,
+    table: Mutex<Table>,
+    warned_at: Mutex<Option<Instant>>,
+}
+
+#[derive(Default)]
+struct Table {
+    /// Numbered in the order of their arrival.
+    tenants: HashMap<u64, Tenant>,
+    arrivals: u64,
+    newcomers: Crowd,
+    settled: Crowd,
+    /// The tenants that hold unfinished bytes: newcomers first, and then the longest waiting.
+    holders: BTreeMap<(bool, Instant, u64), usize>,
+    unfinished: usize,
+}
+
+struct Tenant {
+    origin: IpAddr,
+    is_settled: bool,
+    holds_since: Option<Instant>,
+    task: Option<AbortHandle>,
+}
+
+/// Tenants by the address that they come from.
+#[derive(Default)]
+struct Crowd {
+    members: HashMap<IpAddr, BTreeSet<u64>>,
+    by_size: BTreeSet<(usize, IpAddr)>,
+}
+
+/// One connection's. Dropping it frees it.
+pub(crate) struct Place {
+    places: Arc<Places>,
+    number: u64,
+    is_settled: bool,
+    held: usize,
+}
+
+impl Places {
+    pub(crate) fn new(capacity: usize) -> Self {
+        Self { capacity, table: Mutex::default(), warned_at: Mutex::default() }
+    }
+
+    /// Finds a place, if need be by closing another connection, and has `start` spawn the task that takes it.
+    pub(crate) fn admit(self: &Arc<Self>, origin: IpAddr, start: impl FnOnce(Place) -> AbortHandle) {
+        let mut table = self.table.lock();
+        if table.tenants.len() >= self.capacity {
+            self.warn(format_args!(
+                "{} connections are open, so some are closed or turned away; raise maxConnections and `ulimit -n`",
+                self.capacity
+            ));
+            let Some(number) = table.least_deserving(origin) else { return };
+            table.evict(number);
+        }
+        table.arrivals += 1;
+        let number = table.arrivals;
+        table.tenants.insert(number, Tenant { origin, is_settled: false, holds_since: None, task: None });
+        table.newcomers.change(origin, |members| members.insert(number));
+        // Spawning may drop the place at once, which takes the lock.
+        drop(table);
+        let task = start(Place { places: self.clone(), number, is_settled: false, held: 0 });
+        match self.table.lock().tenants.get_mut(&number) {
+            Some(tenant) => tenant.task = Some(task),
+            None => task.abort(),
+        }
+    }
+
+    /// Says whether there was one.
+    pub(crate) fn evict_a_newcomer(&self) -> bool {
+        let mut table = self.table.lock();
+        let newcomer = table.newcomers.largest().and_then(|members| members.first().copied());
+        newcomer.inspect(|number| table.evict(*number)).is_some()
+    }
+
+    /// For what strangers can bring about at will, and so must not fill the log.
+    pub(crate) fn warn(&self, trouble: std::fmt::Arguments<'_>) {
+        let mut warned_at = self.warned_at.lock();
+        if warned_at.is_some_and(|at| at.elapsed() < WARN_EVERY) {
+            return tracing::debug!("{trouble}");
+        }
+        *warned_at = Some(Instant::now());
+        tracing::warn!("{trouble}");
+    }
+}
+
+impl Table {
+    /// The oldest newcomer of the address that has most. Or else the newest connection of an address that has more
+    /// than its share, compared with `origin`.
+    fn least_deserving(&self, origin: IpAddr) -> Option<u64> {
+        let share = self.settled.members.get(&origin).map_or(0, BTreeSet::len) + 1;
+        let greedy = || self.settled.largest().filter(|members| members.len() > share)?.last();
+        self.newcomers.largest().and_then(BTreeSet::first).or_else(greedy).copied()
+    }
+
+    fn evict(&mut self, number: u64) {
+        if let Some(task) = self.remove(number) {
+            task.abort();
+        }
+    }
+
+    fn remove(&mut self, number: u64) -> Option<AbortHandle> {
+        self.hold(number, 0);
+        let Tenant { origin, is_settled, task, .. } = self.tenants.remove(&number)?;
+        let crowd = if is_settled { &mut self.settled } else { &mut self.newcomers };
+        crowd.change(origin, |members| members.remove(&number));
+        task
+    }
+
+    fn hold(&mut self, number: u64, bytes: usize) {
+        let Some(Tenant { is_settled, holds_since, .. }) = self.tenants.get_mut(&number) else { return };
+        let key = (*is_settled, holds_since.take().unwrap_or_else(Instant::now), number);
+        self.unfinished = self.unfinished + bytes - self.holders.remove(&key).unwrap_or(0);
+        if bytes > 0 {
+            self.holders.insert(key, bytes);
+            *holds_since = Some(key.1);
+        }
+    }
+
+    fn overdue_holder(&self) -> Option<u64> {
+        let &(is_settled, since, number) = self.holders.keys().next().filter(|_| self.unfinished > UNFINISHED_LIMIT)?;
+        (!is_settled || since.elapsed() > FRAME_GRACE).then_some(number)
+    }
+}
+
+impl Crowd {
+    fn change(&mut self, origin: IpAddr, change: impl FnOnce(&mut BTreeSet<u64>) -> bool) {
+        let members = self.members.entry(origin).or_default();
+        self.by_size.remove(&(members.len(), origin));
+        change(members);
+        match members.len() {
+            0 => _ = self.members.remove(&origin),
+            size => _ = self.by_size.insert((size, origin)),
+        }
+    }
+
+    fn largest(&self) -> Option<&BTreeSet<u64>> {
+        self.members.get(&self.by_size.last()?.1)
+    }
+}
+
+impl Place {
+    pub(crate) fn settle(&mut self) {
+        if self.is_settled {
+            return;
+        }
+        self.hold(0);
+        self.is_settled = true;
+        let table = &mut *self.places.table.lock();
+        if let Some(tenant) = table.tenants.get_mut(&self.number) {
+            tenant.is_settled = true;
+            table.newcomers.change(tenant.origin, |members| members.remove(&self.number));
+            table.settled.change(tenant.origin, |members| members.insert(self.number));
+        }
+    }
+
+    /// Notes how many bytes wait for the rest of their handshake or frame. 0 starts the wait anew.
+    pub(crate) fn hold(&mut self, bytes: usize) {
+        let bytes = if self.is_settled && bytes < UNCOUNTED { 0 } else { bytes };
+        if std::mem::replace(&mut self.held, bytes) == bytes {
+            return;
+        }
+        let mut table = self.places.table.lock();
+        table.hold(self.number, bytes);
+        while let Some(number) = table.overdue_holder() {
+            self.warn(format_args!("unfinished requests and handshakes take over 256 MiB, so the oldest are cut off"));
+            table.evict(number);
+        }
+    }
+
+    pub(crate) fn warn(&self, trouble: std::fmt::Arguments<'_>) {
+        self.places.warn(trouble);
+    }
+}
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.places.table.lock().remove(self.number);
+    }
+}

@@ -1,0 +1,115 @@
+//! The bytes of one connection, plain or in TLS.
+
+use std::io::{self, ErrorKind, IoSlice};
+use std::net::SocketAddr;
+
+use parking_lot::Mutex;
+use rustls::pki_types::ServerName;
+use rustls::{ClientConnection, ServerConnection};
+use tokio::io::Interest;
+use tokio::net::TcpStream;
+
+use crate::tls::Session;
+use crate::{ClientTls, ServerTls};
+
+/// It can be read and written at once. Dropping it closes it.
+pub struct Stream {
+    pub(crate) socket: TcpStream,
+    pub(crate) session: Option<Mutex<Box<Session>>>,
+    address: SocketAddr,
+}
+
+impl Stream {
+    /// `address` is `host:port`.
+    pub async fn connect(address: &str, tls: Option<&ClientTls>) -> io::Result<Self> {
+        let (host, port) = sprocket_protocol::host_and_port(address)?;
+        let stream = Self::plain(TcpStream::connect((host, port)).await?)?;
+        let Some(tls) = tls else { return Ok(stream) };
+        let name = ServerName::try_from(host.to_owned()).unwrap_or_else(|_| stream.address.ip().into());
+        let session = Session::new(ClientConnection::new(tls.config(), name).map_err(io::Error::other)?);
+        stream.secured(session, |_| {}).await.map_err(|cause| match cause.kind() {
+            ErrorKind::InvalidData => cause,
+            kind => io::Error::new(kind, format!("{cause}; its tls.server.mode may be disabled")),
+        })
+    }
+
+    pub(crate) fn plain(socket: TcpStream) -> io::Result<Self> {
+        socket.set_nodelay(true)?;
+        Ok(Self { address: canonical(socket.peer_addr()?), socket, session: None })
+    }
+
+    pub(crate) async fn accept_tls(self, tls: &ServerTls, on_read: impl FnMut(usize)) -> io::Result<Self> {
+        let session = Session::new(ServerConnection::new(tls.config()).map_err(io::Error::other)?);
+        self.secured(session, on_read).await
+    }
+
+    async fn secured(self, mut session: Box<Session>, on_read: impl FnMut(usize)) -> io::Result<Self> {
+        session.handshake(&self.socket, on_read).await?;
+        Ok(Self { session: Some(Mutex::new(session)), ..self })
+    }
+
+    /// The other end's.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// The socket, unless writing to it would go around TLS.
+    pub fn plain_socket(&self) -> Option<&TcpStream> {
+        self.session.is_none().then_some(&self.socket)
+    }
+
+    /// Appends what has arrived, within the buffer's capacity. 0 once the other end has closed. Safe to cancel.
+    pub async fn read(&self, buffer: &mut Vec<u8>) -> io::Result<usize> {
+        // Bytes that never stop coming must not keep the thread's other tasks waiting.
+        tokio::task::coop::consume_budget().await;
+        loop {
+            // A session may hold bytes while the socket has none.
+            let read = match &self.session {
+                Some(session) => session.lock().read(&self.socket, buffer),
+                None => self.socket.try_read_buf(buffer),
+            };
+            match read {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.socket.readable().await?,
+                read => return read,
+            }
+        }
+    }
+
+    /// Reads no further than these bytes.
+    pub async fn read_array<const N: usize>(&self) -> io::Result<[u8; N]> {
+        let bytes = self.read_exactly(N).await?;
+        Ok(std::array::from_fn(|index| bytes[index]))
+    }
+
+    pub(crate) async fn read_exactly(&self, length: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::with_capacity(length);
+        while bytes.len() < length {
+            if self.read(&mut bytes).await? == 0 {
+                return Err(io::Error::new(ErrorKind::UnexpectedEof, "it closed the connection"));
+            }
+        }
+        Ok(bytes)
+    }
+
+    pub async fn write(&self, mut bytes: &[u8]) -> io::Result<()> {
+        while !bytes.is_empty() || self.session.as_ref().is_some_and(|session| session.lock().unsent() > 0) {
+            let write = || match &self.session {
+                Some(session) => session.lock().write(&self.socket, &[IoSlice::new(bytes)]),
+                None => self.socket.try_write(bytes),
+            };
+            let written = self.socket.async_io(Interest::WRITABLE, write).await?;
+            bytes = &bytes[written..];
+        }
+        Ok(())
+    }
+
+    /// Ties a proof to this connection's TLS session, so that it is worthless to one who stands in between.
+    pub(crate) fn binding(&self) -> io::Result<Option<[u8; 32]>> {
+        self.session.as_ref().map(|session| session.lock().binding()).transpose()
+    }
+}
+
+/// A dual-stack socket shows IPv4 peers as mapped addresses, which not every client can read in a record.
+pub(crate) fn canonical(address: SocketAddr) -> SocketAddr {
+    SocketAddr::new(address.ip().to_canonical(), address.port())
+}
