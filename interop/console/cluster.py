@@ -13,7 +13,8 @@ from .scrape import Scrape
 
 @scenario
 def broker_is_ready_only_while_a_name_server_knows_it(f: Fixture) -> None:
-    port = free_port()
+    # Apart from the harness's ports, whose reservations this process cannot see.
+    port = free_port(30_002, 32_000)
     broker = f.broker(namesrvAddr=f"127.0.0.1:{port}")
     equal(broker.request("/healthz"), (200, "ok\n"))
     status, reason = broker.request("/readyz")
@@ -50,7 +51,7 @@ def slave_shows_with_its_lag_and_refuses_changes(f: Fixture) -> None:
     expect(page.locator("#brokers .pill")).to_have_text(["Master", "Slave"])
     expect(page.locator("#brokers td:last-child").last).to_have_text("0 B")
 
-    slave.signal(signal.SIGSTOP)
+    slave.freeze()
     sent = client.send("orders", b"x" * 100_000)
     log_end = int(wire.from_fastjson(client.must(28).body)["table"]["commitLogMaxOffset"])
     equal(Scrape(master).value("sprocket_replica_lag_bytes", replica="1"), log_end - sent.log_offset)

@@ -43,6 +43,11 @@ class Server:
         self.signal(signal.SIGCONT)
         self._process.wait()
 
+    def freeze(self) -> None:
+        """Returns once every thread has stopped."""
+        self.signal(signal.SIGSTOP)
+        os.waitpid(self._process.pid, os.WUNTRACED)
+
     def signal(self, number: int) -> None:
         self._process.send_signal(number)
 

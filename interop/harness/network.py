@@ -51,14 +51,14 @@ def has_ipv6() -> bool:
     return _can_bind("::1", 0)
 
 
-def free_port() -> int:
+def free_port(first: int = 20_002, end: int = 30_000) -> int:
     """A port with room for a broker's others, from two below to one above. It lies under the ephemeral range."""
     with _reserving:
-        for port in random.sample(range(20_002, 30_000, 4), 100):
+        for port in random.sample(range(first, end, 4), 100):
             if port not in _reserved and all(_can_bind(LOOPBACK, near) for near in range(port - 2, port + 2)):
                 _reserved.add(port)
                 return port
-    raise HarnessError("found no four free ports in a row between 20000 and 30000")
+    raise HarnessError(f"found no four free ports in a row between {first} and {end}")
 
 
 def _can_bind(host: str, port: int) -> bool:

@@ -131,7 +131,10 @@ async fn a_master_that_lost_its_tail_is_not_elected_while_a_sound_member_is_away
     let group = elected("");
     let (mut first, mut second) = group.elected_pair().await;
     // The slave's store is copied while it is one, and it is made the master by a hand-over.
-    let backup = second.back_up().await;
+    let backup = second.kill_and_copy().await;
+    // This is answered only once the slave has left the set, so no drop is under way when it is back.
+    first.client().send("other", "x", &[]).await;
+    second.start().await;
     second.await_copy_of(&first).await;
     first.await_in_sync(1).await;
     first.stop().await;

@@ -88,7 +88,11 @@ async fn a_new_slave_gets_the_whole_retained_log_and_can_take_over_with_all_its_
     client.send("later", "delay", &[("DELAY", "2")]).await;
     send_numbered(&client, 0..400).await;
     client.must(commit(390)).await;
-    let is_trimmed = async || (master.log().len() <= 4).then_some(());
+    let is_trimmed = async || {
+        let offset = async |name| client.figure(name).await.parse::<u64>().unwrap();
+        let start = offset("commitLogMinOffset").await;
+        (offset("commitLogMaxOffset").await - start <= 200_000).then_some(())
+    };
     eventually("old files to go", is_trimmed).await;
     client.must(UpdateBrokerSettings { properties: b"maxCommitLogSize=0" }).await;
 

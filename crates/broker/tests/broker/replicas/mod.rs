@@ -23,7 +23,7 @@ use crate::client::{Client, bodies, pull};
 use crate::disk_trouble::{Control, Trouble};
 use crate::node::{PATIENCE, eventually};
 
-const SMALL_STORE: &str = "brokerName=b\nlistenPort=0\nbindAddress=127.0.0.1\nmaxHashSlotNum=100\nmaxIndexNum=10000\n\
+const SMALL_STORE: &str = "listenPort=0\nbindAddress=127.0.0.1\nmaxHashSlotNum=100\nmaxIndexNum=10000\n\
     mappedFileSizeCommitLog=65536\nmappedFileSizeConsumeQueue=2000\nmessageDelayLevel=1s 1h\nslaveTimeout=20000";
 const SYNC_MASTER: &str = "brokerRole=SYNC_MASTER";
 const SLAVE: &str = "brokerRole=SLAVE\nbrokerId=1";
@@ -55,7 +55,10 @@ impl Group {
         let mut own = NamesrvSettings { kv_config_path: directory.path().join("kv.json"), ..Default::default() };
         own.load_text(&format!("listenPort=0\nbindAddress=127.0.0.1\n{}", settings(directory.path()))).unwrap();
         let name_server = NameServer::start(own, None).unwrap();
-        Self { common: format!("{SMALL_STORE}\nnamesrvAddr={}", name_server.address()), name_server, directory }
+        // A name of its own, because a slave goes on trying its dead master's port, which another test may get.
+        let address = name_server.address();
+        let common = format!("{SMALL_STORE}\nbrokerName=b{}\nnamesrvAddr={address}", address.port());
+        Self { common, name_server, directory }
     }
 
     async fn start(&self, name: &str, settings: &str) -> Member {
@@ -83,7 +86,7 @@ impl Group {
     async fn registered_master(&self) -> Option<String> {
         let cluster: ClusterInfo =
             Client::new(self.name_server.address()).must(GetClusterInfo {}).await.read().unwrap();
-        cluster.broker_addr_table.get("b")?.broker_addrs.get(&0).cloned()
+        cluster.broker_addr_table.values().next()?.broker_addrs.get(&0).cloned()
     }
 }
 
@@ -137,11 +140,17 @@ impl Member {
         &self.settings.store_path_root_dir
     }
 
-    /// Kills the broker, copies its store as it is, and starts it again.
-    async fn back_up(&mut self) -> PathBuf {
+    /// Kills the broker, and copies its store as it is.
+    async fn kill_and_copy(&mut self) -> PathBuf {
         self.kill().await;
         let copy = self.root().with_extension("copy");
         copy_store(self.root(), &copy).unwrap();
+        copy
+    }
+
+    /// The same, and starts it again.
+    async fn back_up(&mut self) -> PathBuf {
+        let copy = self.kill_and_copy().await;
         self.start().await;
         copy
     }

@@ -33,6 +33,8 @@ async fn a_sync_master_appends_nothing_until_it_has_its_tail_back() {
     slave.await_copy_of(&master).await;
     send_numbered(&client, 100..101).await;
     assert_eq!(read_numbered(&client).await, Vec::from_iter(0..101));
+    // The first pull has created its group, and no pull waits for a slave.
+    slave.await_copy_of(&master).await;
     assert!(master.log() == slave.log());
 }
 
