@@ -117,6 +117,7 @@ impl<'a, T: Field<'a>> Field<'a> for Option<T> {
         if text.is_empty() { Some(None) } else { T::parse(text).map(Some) }
     }
 
+    #[inline]
     fn write(&self, name: &str, out: &mut FieldWriter<'_>) {
         if let Some(value) = self {
             value.write(name, out);
@@ -129,8 +130,9 @@ impl<'a> Field<'a> for &'a str {
         Some(text)
     }
 
+    #[inline]
     fn write(&self, name: &str, out: &mut FieldWriter<'_>) {
-        out.text(name, self);
+        out.declared(name, self);
     }
 }
 
@@ -139,8 +141,9 @@ impl Field<'_> for String {
         Some(text.to_owned())
     }
 
+    #[inline]
     fn write(&self, name: &str, out: &mut FieldWriter<'_>) {
-        out.text(name, self);
+        out.declared(name, self);
     }
 }
 
@@ -150,6 +153,7 @@ impl Field<'_> for bool {
         Some(text == "1" || text.eq_ignore_ascii_case("true"))
     }
 
+    #[inline]
     fn write(&self, name: &str, out: &mut FieldWriter<'_>) {
         out.plain(name, |out| out.extend_from_slice(if *self { b"true" } else { b"false" }));
     }
@@ -162,6 +166,7 @@ macro_rules! integer_fields {
                 text.parse().ok() $(.map(|number| Self { $inner: number }))?
             }
 
+            #[inline]
             fn write(&self, name: &str, out: &mut FieldWriter<'_>) {
                 let number = (*self) $(.$inner)?;
                 out.plain(name, |out| out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()));
@@ -178,6 +183,7 @@ impl Field<'_> for MessageIds {
         Some(Self { first: ids.next()??, others: ids.collect::<Option<_>>()? })
     }
 
+    #[inline]
     fn write(&self, name: &str, out: &mut FieldWriter<'_>) {
         out.plain(name, |out| {
             self.first.write(out);

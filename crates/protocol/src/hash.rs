@@ -17,7 +17,13 @@ impl JavaHash {
     pub fn then(self, text: &str) -> Self {
         let step = |hash: i32, unit: u16| hash.wrapping_mul(31).wrapping_add(unit.into());
         if text.is_ascii() {
-            Self(text.bytes().map(u16::from).fold(self.0, step))
+            // Four steps at once, so that each multiplication need not wait for the one before.
+            let (fours, rest) = text.as_bytes().as_chunks::<4>();
+            let four_steps = |hash: i32, four: &[u8; 4]| {
+                let [a, b, c, d] = four.map(i32::from);
+                hash.wrapping_mul(31 * 31 * 31 * 31).wrapping_add(a * (31 * 31 * 31) + b * (31 * 31) + c * 31 + d)
+            };
+            Self(rest.iter().map(|byte| u16::from(*byte)).fold(fours.iter().fold(self.0, four_steps), step))
         } else {
             Self(text.encode_utf16().fold(self.0, step))
         }

@@ -21,6 +21,7 @@ pub mod properties;
 mod reader;
 pub mod record;
 pub mod requests;
+mod search;
 mod status;
 
 pub use address::host_and_port;

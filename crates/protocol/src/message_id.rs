@@ -20,17 +20,19 @@ pub struct MessageId {
 
 impl MessageId {
     pub(crate) fn write(&self, out: &mut Vec<u8>) {
-        let mut hex = |bytes: &[u8]| {
-            let digit = |nibble: u8| b"0123456789ABCDEF"[usize::from(nibble)];
-            out.extend(bytes.iter().flat_map(|byte| [digit(byte >> 4), digit(byte & 0xF)]));
-        };
         match self.broker.ip() {
-            IpAddr::V4(ip) => hex(&ip.octets()),
-            IpAddr::V6(ip) => hex(&ip.octets()),
+            IpAddr::V4(ip) => write_hex(ip.octets(), out),
+            IpAddr::V6(ip) => write_hex(ip.octets(), out),
         }
-        hex(&u32::from(self.broker.port()).to_be_bytes());
-        hex(&self.offset.0.to_be_bytes());
+        write_hex(u32::from(self.broker.port()).to_be_bytes(), out);
+        write_hex(self.offset.0.to_be_bytes(), out);
     }
+}
+
+#[inline]
+fn write_hex<const N: usize>(bytes: [u8; N], out: &mut Vec<u8>) {
+    let digit = |nibble: u8| b"0123456789ABCDEF"[usize::from(nibble)];
+    out.extend_from_slice(bytes.map(|byte| [digit(byte >> 4), digit(byte & 0xF)]).as_flattened());
 }
 
 impl fmt::Display for MessageId {

@@ -3,6 +3,8 @@
 
 use std::fmt::{Display, Write};
 
+use crate::search;
+
 pub const TAGS: &str = "TAGS";
 pub const KEYS: &str = "KEYS";
 pub const UNIQUE_KEY: &str = "UNIQ_KEY";
@@ -47,16 +49,16 @@ pub struct Properties<'a>(pub &'a str);
 
 impl<'a> Properties<'a> {
     /// Names and values in order. Like Java, it leaves out pieces that lack either.
+    #[inline]
     pub fn iter(self) -> impl Iterator<Item = (&'a str, &'a str)> {
         let mut rest = self.0;
         std::iter::from_fn(move || {
             while !rest.is_empty() {
-                let end = memchr::memchr(VALUE_END, rest.as_bytes()).unwrap_or(rest.len());
-                let piece = &rest[..end];
-                rest = rest.get(end + 1..).unwrap_or_default();
-                match piece.bytes().position(|byte| byte == NAME_END) {
-                    Some(at) if at > 0 && at + 1 < piece.len() => return Some((&piece[..at], &piece[at + 1..])),
-                    _ => {}
+                let (text, bytes) = (rest, rest.as_bytes());
+                let (name_end, end) = (search::either(bytes, NAME_END, VALUE_END), search::byte(bytes, VALUE_END));
+                rest = text.get(end + 1..).unwrap_or_default();
+                if name_end > 0 && name_end + 1 < end {
+                    return Some((&text[..name_end], &text[name_end + 1..end]));
                 }
             }
             None
@@ -94,6 +96,7 @@ pub fn lookup_keys<'a>(unique_key: Option<&'a str>, keys: Option<&'a str>) -> im
 pub struct PropertiesBuf(String);
 
 impl PropertiesBuf {
+    #[inline]
     pub fn push(&mut self, name: &str, value: &str) {
         self.0.push_str(name);
         self.0.push(NAME_END.into());

@@ -23,6 +23,8 @@ pub const MAGIC_BLANK: u32 = 0xCBD4_3194;
 pub const SMALLEST: usize = 91;
 pub const LONGEST_PROPERTIES: usize = i16::MAX as usize;
 
+/// The fields before the body, with two IPv6 hosts.
+const LONGEST_FIXED: usize = 112;
 const CHECKSUM_PREFIX: &[u8] = b"__CRC32#\x01";
 const CHECKSUM_SIZE: usize = 20;
 
@@ -139,21 +141,23 @@ impl<'a> Message<'a> {
         system_flags |= if self.stored_on.is_ipv6() { flags::STORED_ON_IPV6 } else { 0 };
 
         out.reserve(size);
-        out.extend((size as u32).to_be_bytes());
-        out.extend(if self.has_long_topic() { MAGIC_LONG_TOPIC } else { MAGIC }.to_be_bytes());
-        out.extend(self.body.checksum.to_be_bytes());
-        out.extend(self.queue.to_be_bytes());
-        out.extend(self.flag.to_be_bytes());
-        out.extend(placement.queue_offset.0.to_be_bytes());
-        out.extend(placement.log_offset.0.to_be_bytes());
-        out.extend(system_flags.to_be_bytes());
-        out.extend(self.born_at.to_be_bytes());
-        write_host(self.born_on, out);
-        out.extend(placement.stored_at.to_be_bytes());
-        write_host(self.stored_on, out);
-        out.extend(self.reconsume_times.to_be_bytes());
-        out.extend(self.half_offset.0.to_be_bytes());
-        out.extend((self.body.bytes.len() as u32).to_be_bytes());
+        let mut fixed = Fixed { bytes: [0; LONGEST_FIXED], length: 0 };
+        fixed.put((size as u32).to_be_bytes());
+        fixed.put(if self.has_long_topic() { MAGIC_LONG_TOPIC } else { MAGIC }.to_be_bytes());
+        fixed.put(self.body.checksum.to_be_bytes());
+        fixed.put(self.queue.to_be_bytes());
+        fixed.put(self.flag.to_be_bytes());
+        fixed.put(placement.queue_offset.0.to_be_bytes());
+        fixed.put(placement.log_offset.0.to_be_bytes());
+        fixed.put(system_flags.to_be_bytes());
+        fixed.put(self.born_at.to_be_bytes());
+        fixed.put_host(self.born_on);
+        fixed.put(placement.stored_at.to_be_bytes());
+        fixed.put_host(self.stored_on);
+        fixed.put(self.reconsume_times.to_be_bytes());
+        fixed.put(self.half_offset.0.to_be_bytes());
+        fixed.put((self.body.bytes.len() as u32).to_be_bytes());
+        out.extend_from_slice(&fixed.bytes[..fixed.length]);
         out.extend_from_slice(self.body.bytes);
         if self.has_long_topic() {
             out.extend((self.topic.len() as u16).to_be_bytes());
@@ -161,11 +165,14 @@ impl<'a> Message<'a> {
             out.push(self.topic.len() as u8);
         }
         out.extend_from_slice(self.topic.as_bytes());
-        out.extend((self.properties_size(seal) as u16).to_be_bytes());
+        out.extend_from_slice(&(self.properties_size(seal) as u16).to_be_bytes());
         out.extend_from_slice(self.properties.0.as_bytes());
         if seal == Seal::Sealed {
-            out.extend(self.lacks_terminator().then_some(VALUE_END));
-            out.extend(seal_of(&out[start..]));
+            if self.lacks_terminator() {
+                out.push(VALUE_END);
+            }
+            let seal = seal_of(&out[start..]);
+            out.extend_from_slice(&seal);
         }
     }
 
@@ -284,12 +291,27 @@ fn seal_of(covered: &[u8]) -> [u8; CHECKSUM_SIZE] {
     seal
 }
 
-fn write_host(host: SocketAddr, out: &mut Vec<u8>) {
-    match host.ip() {
-        IpAddr::V4(ip) => out.extend(ip.octets()),
-        IpAddr::V6(ip) => out.extend(ip.octets()),
+/// The fields before the body. Put together on the stack, they take one append and not seventeen.
+struct Fixed {
+    bytes: [u8; LONGEST_FIXED],
+    length: usize,
+}
+
+impl Fixed {
+    #[inline(always)]
+    fn put<const N: usize>(&mut self, field: [u8; N]) {
+        self.bytes[self.length..][..N].copy_from_slice(&field);
+        self.length += N;
     }
-    out.extend(u32::from(host.port()).to_be_bytes());
+
+    #[inline(always)]
+    fn put_host(&mut self, host: SocketAddr) {
+        match host.ip() {
+            IpAddr::V4(ip) => self.put(ip.octets()),
+            IpAddr::V6(ip) => self.put(ip.octets()),
+        }
+        self.put(u32::from(host.port()).to_be_bytes());
+    }
 }
 
 pub(crate) fn read_host(reader: &mut Reader<'_>, is_ipv6: bool) -> Option<SocketAddr> {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Error;
+use crate::search;
 
 const DEEPEST_NESTING: u8 = 64;
 
@@ -52,6 +53,7 @@ impl<'a> Scanner<'a> {
         if self.take(b':') { Ok(()) } else { Err(self.expected("a colon")) }
     }
 
+    #[inline]
     pub(crate) fn take_null(&mut self) -> bool {
         let found = self.peek() == Some(b'n') && self.text[self.at..].starts_with("null");
         self.at += if found { 4 } else { 0 };
@@ -75,17 +77,33 @@ impl<'a> Scanner<'a> {
         !closed
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn scalar(&mut self) -> Result<Scalar, Error> {
+        match self.plain_string() {
+            Some(span) => Ok(Scalar { span, escaped: false }),
+            None => self.any_scalar(),
+        }
+    }
+
+    /// Nearly every scalar of a header is one: it starts right here, in double quotes, and has no escapes.
+    #[inline(always)]
+    fn plain_string(&mut self) -> Option<Range<usize>> {
+        let (b'"', rest) = self.text.as_bytes().get(self.at..)?.split_first()? else { return None };
+        let length = search::either(rest, b'"', b'\\');
+        let span = self.at + 1..self.at + 1 + length;
+        (rest.get(length) == Some(&b'"')).then_some(span).inspect(|span| self.at = span.end + 1)
+    }
+
+    fn any_scalar(&mut self) -> Result<Scalar, Error> {
         let bytes = self.text.as_bytes();
         let Some(quote @ (b'"' | b'\'')) = self.peek() else { return self.bare_word() };
         let start = self.at + 1;
         let (mut end, mut escaped) = (start, false);
         loop {
+            end += search::either(bytes.get(end..).unwrap_or_default(), quote, b'\\');
             match bytes.get(end) {
-                Some(byte) if *byte == quote => break,
                 Some(b'\\') => (end, escaped) = (end + 2, true),
-                Some(_) => end += 1,
+                Some(_) => break,
                 None => return Err(self.expected("a closing quote for the string")),
             }
         }
@@ -131,17 +149,21 @@ impl<'a> Scanner<'a> {
 
 /// Appends the text that a string's escapes stand for. A lone surrogate becomes U+FFFD.
 pub(crate) fn unescape(mut raw: &str, out: &mut String) -> Result<(), Error> {
-    while let Some(at) = raw.bytes().position(|byte| byte == b'\\') {
-        out.push_str(&raw[..at]);
-        let (character, rest) = read_escape(&raw[at + 1..]).ok_or_else(|| Error("a string has a bad escape".into()))?;
+    loop {
+        let (plain, rest) = raw.split_at(search::byte(raw.as_bytes(), b'\\'));
+        out.push_str(plain);
+        let Some(escape) = rest.strip_prefix('\\') else { return Ok(()) };
+        let (character, rest) = read_escape(escape).ok_or_else(|| Error("a string has a bad escape".into()))?;
         out.push(character);
         raw = rest;
     }
-    out.push_str(raw);
-    Ok(())
 }
 
 fn read_escape(text: &str) -> Option<(char, &str)> {
+    // The two that separate properties, of which every send has several.
+    if let [b'u', b'0', b'0', b'0', digit @ (b'1' | b'2'), ..] = text.as_bytes() {
+        return Some((char::from(digit - b'0'), &text[5..]));
+    }
     let character = match text.as_bytes().first()? {
         b'u' => return read_code_point(&text[1..]),
         b'b' => '\u{8}',

@@ -13,9 +13,7 @@ pub fn to_vec<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
 }
 
 pub(crate) fn write_string(text: &str, out: &mut Vec<u8>) {
-    let needs_escape = |byte: u8| byte < b' ' || byte == b'"' || byte == b'\\';
-    // No early exit, so that the common case compiles to a few vector instructions.
-    if text.bytes().fold(false, |found, byte| found | needs_escape(byte)) {
+    if crate::search::needing_escape(text.as_bytes()) < text.len() {
         serde_json::to_writer(out, text).expect("writing to memory cannot fail");
     } else {
         out.push(b'"');

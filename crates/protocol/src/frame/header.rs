@@ -55,6 +55,7 @@ impl Header {
         self.text.len()
     }
 
+    #[inline]
     pub fn fields(&self) -> impl Iterator<Item = (&str, &str)> {
         self.fields.iter().map(|(name, value)| (&self.text[name.clone()], &self.text[value.clone()]))
     }
@@ -98,7 +99,7 @@ impl Header {
     }
 
     /// A string, or the digits of a bare number, which the C++ client sends.
-    #[inline]
+    #[inline(always)]
     fn json_text(&mut self, scanner: &mut Scanner<'_>) -> Result<Span, FrameError> {
         let scalar = scanner.scalar()?;
         if !scalar.escaped {
@@ -136,6 +137,7 @@ impl Header {
         start..self.text.len()
     }
 
+    #[inline]
     fn push_field(&mut self, name: Span, value: Span) -> Result<(), FrameError> {
         if self.fields.len() == MOST_FIELDS {
             return Err(FrameError::TooManyFields);

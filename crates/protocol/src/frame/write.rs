@@ -2,7 +2,7 @@
 
 use super::{Encoding, Header, Language, ONE_WAY, RESPONSE, VERSION};
 use crate::fastjson::write_string;
-use crate::{Content, Status};
+use crate::{Content, Status, search};
 
 /// All of a frame but its fields and body.
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +40,7 @@ impl<'a> Envelope<'a> {
     /// Writes a frame whose last `remaining` bytes the caller sends from elsewhere.
     pub fn write_start<'c>(&self, content: &impl Content<'c>, remaining: usize, out: &mut Vec<u8>) {
         let start = out.len();
-        out.extend([0; 8]);
+        out.extend_from_slice(&[0; 8]);
         match self.encoding {
             Encoding::Json => self.write_json(content, out),
             Encoding::Binary => self.write_binary(content, out),
@@ -98,7 +98,6 @@ pub struct FieldWriter<'a> {
 }
 
 impl FieldWriter<'_> {
-    #[inline]
     pub fn text(&mut self, name: &str, value: &str) {
         match self.encoding {
             Encoding::Json => {
@@ -111,8 +110,18 @@ impl FieldWriter<'_> {
         }
     }
 
-    /// For a name and a value that need no escaping.
-    #[inline]
+    /// For a name that needs no escaping.
+    #[inline(always)]
+    pub(crate) fn declared(&mut self, name: &str, value: &str) {
+        if search::needing_escape(value.as_bytes()) == value.len() {
+            self.plain(name, |out| out.extend_from_slice(value.as_bytes()));
+        } else {
+            self.text(name, value);
+        }
+    }
+
+    /// For a name and a value that need no escaping. Inlined, it copies a name of known length without a call.
+    #[inline(always)]
     pub(crate) fn plain(&mut self, name: &str, write_value: impl FnOnce(&mut Vec<u8>)) {
         match self.encoding {
             Encoding::Json => {
