@@ -1,5 +1,7 @@
 //! Moving what was derived into its files (a spill), and making it durable with a snapshot (a checkpoint).
 
+use std::time::Duration;
+
 use sprocket_protocol::{LogOffset, Millis};
 
 use crate::export::Exported;
@@ -13,7 +15,17 @@ use crate::{Result, Store};
 
 /// This bounds what a restart has to replay.
 const CHECKPOINT_EVERY_BYTES: u64 = 256 << 20;
+/// A checkpoint writes and syncs a page of every queue that has grown. For each this many, it waits a period longer.
+const QUEUES_PER_PERIOD: usize = 4096;
+const MOST_PERIODS: usize = 8;
 const SAVE_MARK_EVERY: u64 = 500;
+
+#[derive(PartialEq, Eq)]
+enum Extent {
+    All,
+    /// Leaves queue entries in memory while they are spread too thinly over too many queues.
+    Backlog,
+}
 
 /// The bookkeeping of the derived files. Holding it is the right to change them.
 pub(crate) struct Derived {
@@ -62,8 +74,10 @@ impl Store {
         self.drawing_on_reserve(|| self.save_snapshot(&mut derived, self.committed()))?;
         let newest = derived.uncommitted.as_ref().map(|snapshot| snapshot.offset).or(derived.checkpointed);
         let behind = self.log.written.get() - newest.unwrap_or_default();
-        let is_time = u128::from(now.abs_diff(derived.checkpointed_at)) >= self.config.checkpoint_interval.as_millis();
-        if behind >= CHECKPOINT_EVERY_BYTES || (is_time && (behind > 0 || derived.has_expired)) {
+        let periods = (self.head.lock().tables.queues.unfiled_queues / QUEUES_PER_PERIOD).clamp(1, MOST_PERIODS) as u64;
+        let waited = Duration::from_millis(now.abs_diff(derived.checkpointed_at));
+        let is_time = waited / periods as u32 >= self.config.checkpoint_interval;
+        if behind / periods >= CHECKPOINT_EVERY_BYTES || (is_time && (behind > 0 || derived.has_expired)) {
             (derived.checkpointed_at, derived.mark_saved_at) = (now, now);
             return self.checkpoint_with(&mut derived);
         }
@@ -92,7 +106,7 @@ impl Store {
     fn checkpoint_within(&self, derived: &mut Derived, committed: impl Fn() -> LogOffset) -> Result<()> {
         self.drawing_on_reserve(|| {
             let trimmed_to = derived.trimmed_to;
-            let (mut snapshot, timers) = self.spill(derived, |head| Snapshot {
+            let (mut snapshot, timers) = self.spill_with(derived, Extent::All, |head| Snapshot {
                 offset: head.batch.end(),
                 trimmed_to,
                 last_stored_at: head.tables.last_stored_at,
@@ -133,13 +147,18 @@ impl Store {
         if self.head.lock().tables.backlog() < backlog {
             return Ok(());
         }
-        self.drawing_on_reserve(|| self.spill(&mut derived, |_| ()).map(drop))
+        self.drawing_on_reserve(|| self.spill(&mut derived))
     }
 
-    /// Writes out all that is derived up to one instant. Returns what `capture` saw then, and the timer runs.
-    pub(crate) fn spill<T>(
+    pub(crate) fn spill(&self, derived: &mut Derived) -> Result<()> {
+        self.spill_with(derived, Extent::Backlog, |_| ()).map(drop)
+    }
+
+    /// Writes out what is derived up to one instant. Returns what `capture` saw then, and the timer runs.
+    fn spill_with<T>(
         &self,
         derived: &mut Derived,
+        extent: Extent,
         capture: impl FnOnce(&Head) -> T,
     ) -> Result<(T, Vec<RunInfo>)> {
         self.files.check_running()?;
@@ -147,7 +166,9 @@ impl Store {
         // Keys that a failed spill left are dealt with first, so that they cannot pile up out of the backlog's sight.
         derived.keys.absorb()?;
         let mut head = self.head.lock();
-        let (unfiled, deleted) = (head.tables.queues.unfiled(), head.tables.queues.deleted.clone());
+        let queues = &head.tables.queues;
+        let unfiled = (extent == Extent::All || queues.backlog() > 0).then(|| queues.unfiled());
+        let deleted = queues.deleted.clone();
         let runs = head.tables.timers.freeze();
         derived.keys.enqueue(std::mem::take(&mut head.tables.keys));
         let captured = capture(&head);
@@ -160,8 +181,12 @@ impl Store {
             deleted.iter().try_for_each(|topic| self.queue_files.remove_topic(topic, &mut derived.unsynced))?;
             self.head.lock().tables.queues.deleted.drain(..deleted.len());
         }
-        unfiled.iter().try_for_each(|entries| self.queue_files.write(entries, &mut derived.unsynced))?;
-        self.head.lock().tables.queues.note_filed(&unfiled, self.visible.get());
+        if let Some(mut unfiled) = unfiled {
+            // In a fixed order, so that a simulation repeats itself.
+            unfiled.sort_unstable_by(|a, b| a.id.cmp(&b.id));
+            unfiled.iter().try_for_each(|entries| self.queue_files.write(entries, &mut derived.unsynced))?;
+            self.head.lock().tables.queues.note_filed(&unfiled, self.visible.get());
+        }
         derived.keys.absorb()?;
         Ok((captured, self.file_timers(runs)?))
     }

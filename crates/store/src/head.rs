@@ -8,7 +8,7 @@ use sprocket_protocol::record::{Placement, Record, flags};
 use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, names, properties, tag_code};
 use sprocket_state::{Change, Effects, Gist, Image, Source, State, TimerKey};
 
-use crate::keys::{Key, key_hash};
+use crate::keys::{Key, key_hasher};
 use crate::log::Batch;
 use crate::queues::{Entry, Queues};
 use crate::timers::{Timers, id_hash};
@@ -117,7 +117,7 @@ impl Tables {
             self.queues.push(message.topic, message.queue, queue_offset, entry);
         }
         if config.index_keys {
-            let hashes = properties::lookup_keys(gist.unique_key, gist.keys).map(|key| key_hash(message.topic, key));
+            let hashes = properties::lookup_keys(gist.unique_key, gist.keys).map(key_hasher(message.topic));
             self.keys.extend(hashes.map(|hash| Key { hash, offset, stored_at }));
         }
         if let Some(topic) = effects.deleted_topic {
@@ -148,7 +148,7 @@ impl Tables {
 
     /// How many derived entries are waiting to be written out.
     pub(crate) fn backlog(&self) -> usize {
-        self.queues.unfiled_entries + self.keys.len() + 2 * self.timers.in_memory()
+        self.queues.backlog() + self.keys.len() + 2 * self.timers.in_memory()
     }
 }
 

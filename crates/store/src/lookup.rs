@@ -6,7 +6,7 @@ use sprocket_protocol::record::Record;
 use sprocket_protocol::{LogOffset, Millis, QueueOffset, properties};
 
 use crate::files::if_found;
-use crate::keys::key_hash;
+use crate::keys::key_hasher;
 use crate::{Error, Pull, Reach, Result, Store, StoredRecord};
 
 #[derive(Clone, Debug)]
@@ -100,7 +100,7 @@ impl Store {
         // On a full disk the keys stay in memory, where the search finds them; maintenance reports the failure.
         let _ = derived.keys.absorb();
         let (in_memory, mut chains) =
-            derived.keys.search(key_hash(query.topic, query.key), *query.stored_within.start())?;
+            derived.keys.search(key_hasher(query.topic)(query.key), *query.stored_within.start())?;
         let last = derived.keys.headers().pop();
         drop(derived);
 

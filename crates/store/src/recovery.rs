@@ -206,7 +206,7 @@ impl Store {
                 if removes_files && self.log.synced.get() < record.end() {
                     self.log.write_again_from(self.log.synced.get())?;
                 }
-                self.drawing_on_reserve(|| self.spill(derived, |_| ()))?;
+                self.drawing_on_reserve(|| self.spill(derived))?;
                 head = self.head.lock();
             }
         }

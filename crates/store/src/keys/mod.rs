@@ -24,8 +24,10 @@ pub(crate) struct Key {
     pub(crate) stored_at: Millis,
 }
 
-pub(crate) fn key_hash(topic: &str, key: &str) -> u32 {
-    JavaHash::of(topic).then("#").then(key).0.checked_abs().unwrap_or(0) as u32
+/// What hashes the keys of this topic.
+pub(crate) fn key_hasher(topic: &str) -> impl Fn(&str) -> u32 + use<> {
+    let prefix = JavaHash::of(topic).then("#");
+    move |key| prefix.then(key).0.checked_abs().unwrap_or(0) as u32
 }
 
 pub(crate) struct KeyIndex {

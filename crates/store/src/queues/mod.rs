@@ -12,6 +12,12 @@ use sprocket_protocol::{LogOffset, Name, QueueOffset};
 
 pub(crate) use files::{ENTRY_SIZE, QueueFiles, Unsynced};
 
+/// Writing to this many queues' files at every spill costs little.
+const FEW_QUEUES: usize = 256;
+/// Opening and writing a file costs as much as several sends, so each further queue may gather this many entries.
+const WORTH_A_WRITE: usize = 64;
+const MOST_GATHERED: usize = 2 << 20;
+
 /// Each queue's first and next offset, by topic and queue.
 pub(crate) type QueueRanges = BTreeMap<Name, BTreeMap<u32, Range<QueueOffset>>>;
 
@@ -112,7 +118,9 @@ pub(crate) struct Queues {
     topics: HashMap<Name, (Name, BTreeMap<u32, Queue>)>,
     /// Topics whose files have yet to be removed.
     pub(crate) deleted: Vec<Name>,
-    pub(crate) unfiled_entries: usize,
+    unfiled_entries: usize,
+    /// How many queues those are in.
+    pub(crate) unfiled_queues: usize,
     /// The queues written in the present batch, and how many batches came before it.
     arrivals: Vec<QueueId>,
     batches: u64,
@@ -163,6 +171,7 @@ impl Queues {
         if offset < queue.end() {
             return;
         }
+        let was_filed = queue.filed == queue.end();
         if offset > queue.end() {
             queue.skip_to(offset, entry.offset);
         }
@@ -172,6 +181,13 @@ impl Queues {
             self.arrivals.push(arrival);
         }
         self.unfiled_entries += 1;
+        self.unfiled_queues += usize::from(was_filed);
+    }
+
+    /// How many entries are waiting for their files, beyond those that are left to gather.
+    pub(crate) fn backlog(&self) -> usize {
+        let gathering = self.unfiled_queues.saturating_sub(FEW_QUEUES) * WORTH_A_WRITE;
+        self.unfiled_entries.saturating_sub(gathering.min(MOST_GATHERED))
     }
 
     /// Makes sure that a queue goes on from `end` at the least, as of log offset `at`.
@@ -198,7 +214,7 @@ impl Queues {
         std::mem::replace(&mut self.arrivals, Vec::with_capacity(capacity))
     }
 
-    /// Copies of the entries that are not in files yet, in a fixed order.
+    /// Copies of the entries that are not in files yet.
     pub(crate) fn unfiled(&self) -> Vec<Unfiled> {
         let behind = self.iter().filter(|(.., queue)| queue.filed < queue.end());
         let copy = |(topic, id, queue): (&Name, u32, &Queue)| Unfiled {
@@ -207,9 +223,7 @@ impl Queues {
             from: queue.filed,
             entries: queue.tail(queue.filed..queue.end()).to_vec(),
         };
-        let mut unfiled: Vec<_> = behind.map(copy).collect();
-        unfiled.sort_unstable_by(|a, b| a.id.cmp(&b.id));
-        unfiled
+        behind.map(copy).collect()
     }
 
     /// Notes that these entries are in their files, and lets go of those that readers can see.
@@ -222,7 +236,9 @@ impl Queues {
                 queue.tail_start = kept_from;
             }
         }
-        self.unfiled_entries = self.iter().map(|(.., queue)| (queue.end() - queue.filed) as usize).sum();
+        let counts = self.iter().map(|(.., queue)| (queue.end() - queue.filed) as usize).filter(|count| *count > 0);
+        (self.unfiled_queues, self.unfiled_entries) =
+            counts.fold((0, 0), |(queues, entries), count| (queues + 1, entries + count));
     }
 
     /// `None` also if the topic was deleted since its files were last written: this would be another queue.

@@ -15,7 +15,7 @@ use crate::disk::IfMissing;
 use crate::export::{DELAYS_FILE, GROUPS_FILE, OFFSETS_FILE, TOPICS_FILE};
 use crate::files::{File, if_found};
 use crate::keys::file::{ENTRY_SIZE, HEADER_SIZE, IndexEntry, IndexFile, SLOT_SIZE};
-use crate::keys::{IndexHeader, key_hash};
+use crate::keys::{IndexHeader, key_hasher};
 use crate::layout::numbered;
 use crate::timers::{Run, RunInfo, run};
 use crate::{Error, Result};
@@ -184,7 +184,7 @@ impl IndexCheck<'_> {
         // Apache measures a file's first entry against the file before.
         let is_timely = number == 1 || i64::from(entry.seconds) == seconds.clamp(0, i32::MAX.into());
         let message = record.message;
-        Ok(is_timely && message.properties.lookup_keys().any(|key| key_hash(message.topic, key) == entry.hash))
+        Ok(is_timely && message.properties.lookup_keys().map(key_hasher(message.topic)).any(|hash| hash == entry.hash))
     }
 }
 

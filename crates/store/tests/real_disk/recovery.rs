@@ -3,7 +3,7 @@
 use std::fs;
 use std::sync::Arc;
 
-use sprocket_protocol::properties::{CHECKSUM, KEYS};
+use sprocket_protocol::properties::{CHECKSUM, KEYS, PropertiesBuf};
 use sprocket_protocol::record::Message;
 use sprocket_protocol::{LogOffset, QueueOffset};
 use sprocket_state::Change;
@@ -233,4 +233,23 @@ fn truncating_undoes_messages_keys_and_state_on_either_side_of_a_checkpoint() {
             assert_eq!((store.find(query("T", "20")).len(), store.find(query("T", "21")).len()), (1, 0));
         });
     }
+}
+
+#[test]
+fn entries_spread_over_many_queues_stay_in_memory_until_a_checkpoint_and_survive_a_crash() {
+    const QUEUES: u32 = 300;
+    let mut store = Fixture::new();
+    let properties = PropertiesBuf::default().with(KEYS, "key");
+    let mut sequencer = store.sequencer(START).unwrap();
+    for queue in 0..QUEUES {
+        sequencer.append(&Message { queue, properties: properties.view(), ..Message::new("T", b"x") }).unwrap();
+    }
+    drop(sequencer);
+    store.flush();
+    store.maintain(START).unwrap();
+    assert!(!store.names("index").is_empty() && !store.path("consumequeue/T").exists());
+    store.always(|store| {
+        assert!((0..QUEUES).all(|queue| store.entries("T", queue, QueueOffset(0), 2).unwrap().len() == 1));
+    });
+    assert_eq!(store.names("consumequeue/T").len(), QUEUES as usize);
 }
