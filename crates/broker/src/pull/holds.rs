@@ -1,6 +1,7 @@
 //! Long polling: the pulls that are waiting for a message.
 
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use foldhash::HashMap;
@@ -12,91 +13,88 @@ use super::OpenPull;
 const MOST_PER_CONNECTION: usize = 1 << 16;
 const MOST_IN_ALL: usize = 1 << 18;
 
+/// When a pull's time is up, and a number that tells it from others.
+type Ticket = (Instant, u64);
+
+/// A message, a hang-up and the clock each find their pulls without a look at the rest.
 #[derive(Default)]
 pub(super) struct Holds {
-    by_queue: HashMap<QueueId, Vec<OpenPull>>,
-    weights: Weights,
-    /// No pull's time is up before this.
-    earliest: Option<Instant>,
+    pulls: BTreeMap<Ticket, OpenPull>,
+    by_queue: HashMap<QueueId, BTreeSet<Ticket>>,
+    by_peer: HashMap<PeerId, OfPeer>,
+    weight: usize,
+    issued: u64,
 }
 
 #[derive(Default)]
-struct Weights {
-    by_peer: HashMap<PeerId, usize>,
-    total: usize,
+struct OfPeer {
+    tickets: BTreeSet<Ticket>,
+    weight: usize,
 }
 
 impl Holds {
     /// Gives the pull back if there is no room for it.
-    pub(super) fn insert(&mut self, queue: QueueId, pull: OpenPull) -> Option<OpenPull> {
-        if !self.weights.add(&pull) {
+    pub(super) fn insert(&mut self, until: Instant, pull: OpenPull) -> Option<OpenPull> {
+        let (peer, weight) = (pull.responder.peer().id, weight_of(&pull));
+        let of_peer = self.by_peer.get(&peer).map_or(0, |of_peer| of_peer.weight);
+        if of_peer + weight > MOST_PER_CONNECTION || self.weight + weight > MOST_IN_ALL {
             return Some(pull);
         }
-        self.earliest = self.earliest.into_iter().chain(pull.hold_until).min();
-        self.by_queue.entry(queue).or_insert_with(|| Vec::with_capacity(1)).push(pull);
+        let (ticket, of_peer) = ((until, self.issued), self.by_peer.entry(peer).or_default());
+        self.issued += 1;
+        self.weight += weight;
+        of_peer.weight += weight;
+        of_peer.tickets.insert(ticket);
+        self.by_queue.entry(pull.queue()).or_default().insert(ticket);
+        self.pulls.insert(ticket, pull);
         None
     }
 
     pub(super) fn take_on(&mut self, queues: &[QueueId]) -> Vec<OpenPull> {
-        if self.by_queue.is_empty() {
+        if self.pulls.is_empty() {
             return Vec::new();
         }
-        let taken = queues.iter().filter_map(|queue| self.by_queue.remove(queue)).flatten();
-        taken.inspect(|pull| self.weights.remove(pull)).collect()
+        self.take(queues.iter().filter_map(|queue| self.by_queue.get(queue)).flatten().copied().collect())
+    }
+
+    pub(super) fn take_on_topic(&mut self, topic: &str) -> Vec<OpenPull> {
+        let queues = self.by_queue.iter().filter(|(queue, _)| *queue.topic == *topic);
+        self.take(queues.flat_map(|(_, tickets)| tickets).copied().collect())
     }
 
     pub(super) fn take_of(&mut self, peer: PeerId) -> Vec<OpenPull> {
-        if self.weights.by_peer.contains_key(&peer) {
-            self.take_if(|pull| pull.responder.peer().id == peer)
-        } else {
-            Vec::new()
-        }
+        self.take(self.by_peer.get(&peer).into_iter().flat_map(|of_peer| &of_peer.tickets).copied().collect())
     }
 
     pub(super) fn take_expired(&mut self, now: Instant) -> Vec<OpenPull> {
-        if self.earliest.is_none_or(|earliest| earliest > now) {
-            return Vec::new();
+        self.take(self.pulls.keys().take_while(|(until, _)| *until <= now).copied().collect())
+    }
+
+    fn take(&mut self, tickets: Vec<Ticket>) -> Vec<OpenPull> {
+        tickets.iter().filter_map(|ticket| self.remove(ticket)).collect()
+    }
+
+    fn remove(&mut self, ticket: &Ticket) -> Option<OpenPull> {
+        let pull = self.pulls.remove(ticket)?;
+        self.weight -= weight_of(&pull);
+        if let Entry::Occupied(mut tickets) = self.by_queue.entry(pull.queue()) {
+            tickets.get_mut().remove(ticket);
+            if tickets.get().is_empty() {
+                tickets.remove();
+            }
         }
-        let expired = self.take_if(|pull| pull.hold_until <= Some(now));
-        self.earliest = self.by_queue.values().flatten().filter_map(|pull| pull.hold_until).min();
-        expired
-    }
-
-    pub(super) fn take_if(&mut self, is_taken: impl Fn(&OpenPull) -> bool) -> Vec<OpenPull> {
-        let mut taken = Vec::new();
-        self.by_queue.retain(|_, pulls| {
-            taken.extend(pulls.extract_if(.., |pull| is_taken(pull)));
-            !pulls.is_empty()
-        });
-        taken.iter().for_each(|pull| self.weights.remove(pull));
-        taken
-    }
-}
-
-impl Weights {
-    /// About the memory that a pull takes, in units of one without an expression of its own.
-    fn of(pull: &OpenPull) -> usize {
-        1 + pull.own_expression / 32
-    }
-
-    fn add(&mut self, pull: &OpenPull) -> bool {
-        let (peer, weight) = (pull.responder.peer().id, Self::of(pull));
-        let of_peer = self.by_peer.get(&peer).copied().unwrap_or(0) + weight;
-        let has_room = of_peer <= MOST_PER_CONNECTION && self.total + weight <= MOST_IN_ALL;
-        if has_room {
-            self.by_peer.insert(peer, of_peer);
-            self.total += weight;
-        }
-        has_room
-    }
-
-    fn remove(&mut self, pull: &OpenPull) {
-        self.total -= Self::of(pull);
         if let Entry::Occupied(mut of_peer) = self.by_peer.entry(pull.responder.peer().id) {
-            *of_peer.get_mut() -= Self::of(pull);
-            if *of_peer.get() == 0 {
+            of_peer.get_mut().tickets.remove(ticket);
+            of_peer.get_mut().weight -= weight_of(&pull);
+            if of_peer.get().tickets.is_empty() {
                 of_peer.remove();
             }
         }
+        Some(pull)
     }
+}
+
+/// About the memory that a pull takes, in units of one without an expression of its own.
+fn weight_of(pull: &OpenPull) -> usize {
+    1 + pull.own_expression / 32
 }

@@ -66,6 +66,12 @@ struct OpenPull {
     responder: Responder,
 }
 
+impl OpenPull {
+    fn queue(&self) -> QueueId {
+        QueueId { topic: self.position.1.clone(), queue: self.position.2 }
+    }
+}
+
 impl Pulls {
     pub(crate) fn new(
         topics: Arc<Topics>,
@@ -130,7 +136,7 @@ impl Pulls {
 
     /// Tries every pull that is held on a topic again, as something other than its messages has changed.
     pub(crate) fn wake_topic(self: &Arc<Self>, topic: &str) {
-        let woken = self.holds.lock().take_if(|pull| *pull.position.1 == *topic);
+        let woken = self.holds.lock().take_on_topic(topic);
         woken.into_iter().for_each(|pull| self.resume(pull));
     }
 
@@ -254,16 +260,18 @@ impl Pulls {
                 false => return pull.responder.refuse(&before_slaves_start(found.bounds)),
             };
         }
-        if pull.hold_until.is_some() && outcome.is_caught_up(found.bounds) {
+        if let Some(until) = pull.hold_until
+            && outcome.is_caught_up(found.bounds)
+        {
             pull.from = outcome.next;
-            return self.hold(pull);
+            return self.hold(until, pull);
         }
         self.answer(pull, outcome, found);
     }
 
-    fn hold(self: &Arc<Self>, pull: OpenPull) {
-        let (queue, from) = (QueueId { topic: pull.position.1.clone(), queue: pull.position.2 }, pull.from);
-        let refused = self.holds.lock().insert(queue.clone(), pull);
+    fn hold(self: &Arc<Self>, until: Instant, pull: OpenPull) {
+        let (queue, from) = (pull.queue(), pull.from);
+        let refused = self.holds.lock().insert(until, pull);
         if let Some(pull) = refused {
             return pull.responder.refuse(&Status::SYSTEM_BUSY.because("too many pulls are waiting for messages"));
         }
