@@ -6,7 +6,7 @@ use bytes::Bytes;
 use sprocket_protocol::frame::{Envelope, Header, LARGEST_FRAME};
 use sprocket_protocol::{Content, Refusal, Request, Status};
 
-use crate::{Peer, Weight};
+use crate::{Peer, Shortcut, Weight};
 
 /// What a connection's requests are handed to. It runs on the network thread, so it must not block.
 pub trait Service: Send + Sync + 'static {
@@ -142,13 +142,28 @@ impl Responder {
 
     /// Answers with any status. `chunks` follow the reply's own body, and are not copied.
     pub fn answer_with<'a>(self, status: Status, remark: &str, reply: &impl Content<'a>, chunks: Vec<Bytes>) {
+        self.answer_by_shortcuts(status, remark, reply, chunks, |_| None);
+    }
+
+    /// The same for chunks of which some can be sent more cheaply than from memory.
+    pub fn answer_by_shortcuts<'a>(
+        self,
+        status: Status,
+        remark: &str,
+        reply: &impl Content<'a>,
+        chunks: Vec<Bytes>,
+        shortcut_for: impl Fn(&[u8]) -> Option<Shortcut>,
+    ) {
         let Some(envelope) = self.envelope else { return };
         self.peer.send(|outbox| {
             let (start, chunk_bytes) = (outbox.tail.len(), chunks.iter().map(Bytes::len).sum());
             envelope.with_status(status, remark).write_start(reply, chunk_bytes, &mut outbox.tail);
             let size = outbox.tail.len() - start + chunk_bytes;
             if size <= LARGEST_FRAME {
-                chunks.into_iter().for_each(|chunk| outbox.push(chunk));
+                for chunk in chunks {
+                    let shortcut = shortcut_for(&chunk);
+                    outbox.push(chunk, shortcut);
+                }
             } else {
                 // Sending it would only make the client drop the connection.
                 let remark = format!("the reply takes {size} bytes, but a frame holds at most 16 MiB; ask for less");

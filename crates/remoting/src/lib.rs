@@ -22,6 +22,7 @@ mod transport;
 
 pub use call::{Call, Deferred, Responder, Service};
 pub use link::Link;
+pub use outbox::Shortcut;
 pub use peer::{CallError, Peer, PeerId, Response, Weight};
 pub use server::{BindError, Limits, Listener, Server, reachable};
 pub use stream::Stream;

@@ -2,11 +2,14 @@
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::Waker;
 
 use bytes::{Buf, Bytes};
+use tokio::io::Interest;
+use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedWriteHalf;
 
 use crate::tls::Session;
@@ -22,13 +25,22 @@ const SLICES_PER_WRITE: usize = 128;
 /// The bytes that sockets would not take, summed over the connections that share this.
 pub(crate) type StuckBytes = Arc<AtomicUsize>;
 
+/// A cheaper way to put a chunk into a socket, such as `sendfile`. Given how many of the chunk's bytes are left, it
+/// returns how many of those it sent. After `None` the rest is written as usual.
+pub type Shortcut = Box<dyn Fn(BorrowedFd<'_>, usize) -> io::Result<Option<usize>> + Send>;
+
+struct Chunk {
+    bytes: Bytes,
+    shortcut: Option<Shortcut>,
+}
+
 pub(crate) struct Outbox {
     /// `None` once the connection is closed.
     socket: Option<OwnedWriteHalf>,
     /// If there is one, nothing may reach the socket but through it.
     pub(crate) tls: Option<Box<Session>>,
     /// Sent first. These are often slices of the log's mapping, which go out without being copied.
-    chunks: VecDeque<Bytes>,
+    chunks: VecDeque<Chunk>,
     chunk_bytes: usize,
     /// Sent after the chunks; frames are encoded straight into it.
     pub(crate) tail: Vec<u8>,
@@ -45,6 +57,18 @@ pub(crate) struct Outbox {
     pub(crate) has_waiters: bool,
     stuck: usize,
     all_stuck: StuckBytes,
+}
+
+impl Chunk {
+    fn send_by_shortcut(&mut self, socket: &TcpStream) -> io::Result<Option<usize>> {
+        let Some(shortcut) = &self.shortcut else { return Ok(None) };
+        let sent = socket.try_io(Interest::WRITABLE, || shortcut(socket.as_fd(), self.bytes.len()))?;
+        let sent = sent.filter(|sent| *sent > 0);
+        if sent.is_none() {
+            self.shortcut = None;
+        }
+        Ok(sent)
+    }
 }
 
 impl Outbox {
@@ -83,10 +107,10 @@ impl Outbox {
         self.unsent() + self.promised < CONNECTION_LIMIT && !self.is_backed_up()
     }
 
-    pub(crate) fn push(&mut self, chunk: Bytes) {
+    pub(crate) fn push(&mut self, bytes: Bytes, shortcut: Option<Shortcut>) {
         self.seal_tail();
-        self.chunk_bytes += chunk.len();
-        self.chunks.push_back(chunk);
+        self.chunk_bytes += bytes.len();
+        self.chunks.push_back(Chunk { bytes, shortcut: shortcut.filter(|_| self.tls.is_none()) });
     }
 
     /// Writes as much as the socket takes. A socket that fails is closed.
@@ -110,9 +134,14 @@ impl Outbox {
             let socket = self.socket.as_ref().ok_or(io::ErrorKind::NotConnected)?;
             let written = if self.chunks.is_empty() && self.tls.is_none() {
                 socket.try_write(&self.tail)?
+            } else if let Some(first) = self.chunks.front_mut()
+                && let Some(sent) = first.send_by_shortcut(socket.as_ref())?
+            {
+                sent
             } else {
                 let mut slices = [IoSlice::new(&[]); SLICES_PER_WRITE];
-                let pieces = self.chunks.iter().map(|chunk| &chunk[..]).chain([&self.tail[..]]);
+                let chunks = self.chunks.iter().map(|chunk| chunk.shortcut.is_none().then_some(&chunk.bytes[..]));
+                let pieces = chunks.chain([Some(&self.tail[..])]).map_while(|piece| piece);
                 let filled = slices.iter_mut().zip(pieces).map(|(slice, piece)| *slice = IoSlice::new(piece)).count();
                 match &mut self.tls {
                     Some(tls) => tls.write(socket.as_ref(), &slices[..filled])?,
@@ -128,7 +157,7 @@ impl Outbox {
         self.progressed = true;
         if written == self.chunk_bytes + self.tail.len() {
             self.chunks.clear();
-            self.chunks.shrink_to(KEPT_CAPACITY / size_of::<Bytes>());
+            self.chunks.shrink_to(KEPT_CAPACITY / size_of::<Chunk>());
             self.chunk_bytes = 0;
             self.tail.clear();
             self.tail.shrink_to(KEPT_CAPACITY);
@@ -136,16 +165,16 @@ impl Outbox {
         }
         self.seal_tail();
         self.chunk_bytes -= written;
-        while let Some(sent) = self.chunks.pop_front_if(|chunk| chunk.len() <= written) {
-            written -= sent.len();
+        while let Some(sent) = self.chunks.pop_front_if(|chunk| chunk.bytes.len() <= written) {
+            written -= sent.bytes.len();
         }
-        self.chunks[0].advance(written);
+        self.chunks[0].bytes.advance(written);
     }
 
     fn seal_tail(&mut self) {
         if !self.tail.is_empty() {
             self.chunk_bytes += self.tail.len();
-            self.chunks.push_back(std::mem::take(&mut self.tail).into());
+            self.chunks.push_back(Chunk { bytes: std::mem::take(&mut self.tail).into(), shortcut: None });
         }
     }
 

@@ -212,7 +212,7 @@ impl Store {
     }
 
     /// Where the records start that are served without a check.
-    pub(crate) fn recent_from(&self) -> LogOffset {
+    pub fn recent_from(&self) -> LogOffset {
         LogOffset(self.log.written.get().0.saturating_sub(self.config.recent_bytes)).max(self.log.recovered.get())
     }
 

@@ -3,6 +3,7 @@
 
 mod holds;
 mod outcome;
+mod sendfile;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -305,7 +306,8 @@ impl Pulls {
             false => usual,
         };
         let reply = Pulled { next_offset: outcome.next, min_offset, max_offset, suggested_broker, records: &[] };
-        pull.responder.answer_with(outcome.status, outcome.name, &reply, records);
+        let shortcut = |record: &[u8]| sendfile::shortcut(&self.store, record);
+        pull.responder.answer_by_shortcuts(outcome.status, outcome.name, &reply, records, shortcut);
     }
 }
 

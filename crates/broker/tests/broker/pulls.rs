@@ -138,6 +138,18 @@ async fn a_queue_whose_messages_have_all_expired_keeps_its_end_across_a_restart(
 }
 
 #[tokio::test]
+async fn large_and_small_records_arrive_whole_and_in_order_from_several_files() {
+    let node = Node::start("mappedFileSizeCommitLog=4194304\nmaxTransferBytesOnMessageInMemory=8388608").await;
+    let client = node.client();
+    let counting = |size| (0..).flat_map(|number: u32| number.to_string().into_bytes()).take(size).map(char::from);
+    let sent = [10, 3 << 20, 16 << 10, 20, 30, 3 << 20, 100_000].map(|size| String::from_iter(counting(size)));
+    for body in &sent {
+        client.send("t", body, &[]).await;
+    }
+    assert!(bodies(&client.must(pull("t", 0)).await.body) == sent);
+}
+
+#[tokio::test]
 async fn a_client_that_never_reads_its_replies_stalls_alone() {
     let node = Node::start("").await;
     let client = node.client();

@@ -27,6 +27,8 @@ const ECHO: i32 = 1;
 const HOLD: i32 = 2;
 /// Answers with as many bytes of [`pattern`] as the body says in digits, in many chunks.
 const DOWNLOAD: i32 = 3;
+/// Answered with four chunks of dots, of which the second and the fourth have a shortcut that sends dashes.
+const DOWNLOAD_BY_SHORTCUTS: i32 = 4;
 const UNKNOWN: i32 = 99;
 
 #[derive(Default)]
@@ -48,6 +50,11 @@ impl Service for Probe {
                 let chunks = rest.chunks(3001).flat_map(|chunk| [bytes.slice_ref(chunk), Bytes::new()]).collect();
                 call.responder().answer_with(Status::SUCCESS, "", &own, chunks);
             }
+            DOWNLOAD_BY_SHORTCUTS => {
+                let chunks = [3, 8 * MIB, 4, 1000].map(|size| vec![b'.'; size].into()).to_vec();
+                let shortcut = |chunk: &[u8]| (chunk.len() >= 1000).then(dashes_but_for_the_last_100);
+                call.responder().answer_by_shortcuts(Status::SUCCESS, "", &(), chunks, shortcut);
+            }
             _ => return Err(call.unsupported()),
         }
         Ok(())
@@ -56,6 +63,14 @@ impl Service for Probe {
     fn disconnected(&self, _: &Peer) {
         self.disconnections.fetch_add(1, Ordering::Relaxed);
     }
+}
+
+fn dashes_but_for_the_last_100() -> sprocket_remoting::Shortcut {
+    Box::new(|socket, left| {
+        let dashes = vec![b'-'; (left - 100).min(64 << 10)];
+        let mut socket = std::fs::File::from(socket.try_clone_to_owned()?);
+        (left > 100).then(|| std::io::Write::write(&mut socket, &dashes)).transpose()
+    })
 }
 
 impl Probe {
