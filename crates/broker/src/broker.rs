@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use sprocket_access::Gate;
 use sprocket_protocol::Refusal;
-use sprocket_remoting::{BindError, Limits, Server};
+use sprocket_remoting::{BindError, Limits, Server, Transport};
 use sprocket_replication::{Fatal, Replica, Role};
 use sprocket_settings::BrokerSettings;
 use sprocket_store::Store;
@@ -92,10 +92,11 @@ impl Broker {
     pub async fn start(options: Options) -> Result<Self, StartError> {
         replication::check(&options.settings)?;
         let gate = options.settings.gate()?;
+        let transport = options.settings.tls.transport(gate.cluster.clone())?;
         let store =
             Arc::new(Store::open(options.disk.clone(), storage::store_config(&options.settings), clock::now())?);
         // The first error is the one to report; without the close, the next start merely recovers.
-        Self::serve(store.clone(), gate, options).await.inspect_err(|_| _ = store.close())
+        Self::serve(store.clone(), gate, transport, options).await.inspect_err(|_| _ = store.close())
     }
 
     /// The address of the main port.
@@ -149,7 +150,7 @@ impl Broker {
         replica.note_closed()
     }
 
-    async fn serve(store: Arc<Store>, gate: Gate, options: Options) -> Result<Self, StartError> {
+    async fn serve(store: Arc<Store>, gate: Gate, transport: Transport, options: Options) -> Result<Self, StartError> {
         let Options { settings, settings_file, advertise, topics, disk, boot_id } = options;
         let Ports { clients, slaves } = Ports::bind(&settings)?;
         let address = clients[0].address();
@@ -166,7 +167,8 @@ impl Broker {
         let role = replica.role();
         let settings =
             LiveSettings::new(BrokerSettings { listen_port: address.port(), ..settings }, settings_file, clock::now());
-        let capabilities = Arc::new(Capabilities::new(store, Arc::new(replica), disk, settings, identity, gate)?);
+        let capabilities =
+            Arc::new(Capabilities::new(store, Arc::new(replica), disk, settings, identity, gate, transport)?);
         replication::assume_role(&capabilities, role).map_err(StartError::Setup)?;
         for (topic, queues) in &topics {
             capabilities.topics.ensure(topic, *queues).map_err(StartError::Setup)?;
@@ -186,7 +188,8 @@ impl Broker {
         if !is_always_master {
             tasks.spawn(Upstream::run(capabilities.clone()));
         }
-        let server = Server::start(clients, Arc::new(Dispatcher(capabilities.clone())), limits);
+        let server =
+            Server::start_over(&capabilities.transport, clients, Arc::new(Dispatcher(capabilities.clone())), limits);
         let registration = capabilities.registrar.start();
         capabilities.registrar.caught_up().await;
         Ok(Self { address, server, registration, tasks, workers, replicator, capabilities })

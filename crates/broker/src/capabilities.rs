@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use sprocket_access::Gate;
+use sprocket_remoting::Transport;
 use sprocket_replication::Replica;
 use sprocket_store::Store;
 use sprocket_store::disk::Disk;
@@ -30,6 +31,7 @@ use crate::turns::Turns;
 
 pub(crate) struct Capabilities {
     pub(crate) gate: Gate,
+    pub(crate) transport: Transport,
     pub(crate) store: Arc<Store>,
     pub(crate) replica: Arc<Replica>,
     pub(crate) turns: Arc<Turns>,
@@ -64,10 +66,12 @@ impl Capabilities {
         settings: LiveSettings,
         identity: Arc<Identity>,
         gate: Gate,
+        transport: Transport,
     ) -> sprocket_store::Result<Self> {
         let turns = Arc::<Turns>::default();
         let journal = Arc::new(Journal::new(store.clone(), replica.clone(), turns.clone(), settings.clone()));
-        let registrar = Arc::new(Registrar::new(store.clone(), replica.clone(), settings.clone(), identity.clone()));
+        let registrar =
+            Arc::new(Registrar::new(store.clone(), replica.clone(), settings.clone(), identity.clone(), &transport));
         let topics = Topics {
             store: store.clone(),
             journal: journal.clone(),
@@ -83,7 +87,7 @@ impl Capabilities {
         let dead_letters =
             Arc::new(DeadLetters { topics: topics.clone(), groups: groups.clone(), locks: locks.clone() });
         Ok(Self {
-            upstream: Upstream::new(registrar.clone(), settings.clone()),
+            upstream: Upstream::new(registrar.clone(), settings.clone(), transport.clone()),
             term: Term::default(),
             sends: Sends {
                 store: store.clone(),
@@ -114,6 +118,7 @@ impl Capabilities {
             meters: Meters::new(store.clone(), traffic.clone(), clock::now()),
             expiring: Mutex::default(),
             gate,
+            transport,
             disk,
             store,
             settings,

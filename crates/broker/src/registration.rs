@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use sprocket_protocol::bodies::{Epoch, MASTER_ID, RegistrationBody, TopicRoute, TopicTable, permission};
 use sprocket_protocol::requests::{GetClusterInfo, GetRoute, RegisterBroker, Registered, UnregisterBroker};
 use sprocket_protocol::{Refusal, Status, checksum};
-use sprocket_remoting::{Call, CallError, Link, Peer, Service};
+use sprocket_remoting::{Call, CallError, Link, Peer, Service, Transport};
 use sprocket_replication::{Replica, Role};
 use sprocket_store::Store;
 use tokio::sync::{Notify, watch};
@@ -66,10 +66,11 @@ impl Registrar {
         replica: Arc<Replica>,
         settings: LiveSettings,
         identity: Arc<Identity>,
+        transport: &Transport,
     ) -> Self {
         let name_server = |address: &String| {
             let connection = Arc::new(Connection::default());
-            let link = Link::new(address, connection.clone());
+            let link = Link::new(address, connection.clone()).over(transport);
             NameServer { link, connection, told: watch::Sender::new(0), knows_us: AtomicBool::new(false) }
         };
         let name_servers = settings.get().namesrv_addr.iter().map(name_server).collect();

@@ -9,6 +9,7 @@ use sprocket_protocol::bodies::{Assignment, ControllerStatus, Report, Retirement
 use sprocket_protocol::frame::Header;
 use sprocket_protocol::requests::{ForgetReplica, GetControllerStatus, RemoveMember, ReportReplica, TransferMaster};
 use sprocket_protocol::{Content, Refusal, Status};
+use sprocket_remoting::Transport;
 
 use crate::network::{Failure, Network, Sockets};
 
@@ -39,8 +40,8 @@ pub struct Client {
 
 impl Client {
     /// Each address is a member's `host:port`. One that answers is enough, as members point to their leader.
-    pub fn new(addresses: &[String]) -> Self {
-        Self::over(Arc::new(Sockets::default()), addresses)
+    pub fn new(addresses: &[String], transport: &Transport) -> Self {
+        Self::over(Arc::new(Sockets::new(transport)), addresses)
     }
 
     pub fn over(network: Arc<dyn Network>, addresses: &[String]) -> Self {
@@ -75,7 +76,7 @@ impl Client {
     }
 
     pub(crate) async fn exchange(&self, code: i32, body: &[u8], timeout: Duration) -> Result<Vec<u8>, Error> {
-        let (mut tried, mut troubles) = (Vec::new(), Vec::new());
+        let (mut tried, mut troubles, mut denial) = (Vec::new(), Vec::new(), None);
         while let Some(address) = self.next(&tried) {
             // Moved back first, so that a caller who gives up on a stalled member starts with another.
             self.put_last(&address);
@@ -93,6 +94,8 @@ impl Client {
                 Err(Failure::Refused(Refusal { status: Status::REQUEST_CODE_NOT_SUPPORTED, .. })) => {
                     troubles.push(format!("{} is not a port in controllerDLegerPeers", address.escape_debug()));
                 }
+                // Each member keeps its own door, and one that is set up wrongly must not hide the leader.
+                Err(Failure::Refused(refusal)) if refusal.status == Status::NO_PERMISSION => denial = Some(refusal),
                 Err(Failure::Refused(refusal)) => {
                     self.put_first(address);
                     return Err(Error::Refused(refusal));
@@ -100,6 +103,9 @@ impl Client {
                 Err(Failure::Unreachable(cause)) => troubles.push(cause),
             }
             tried.push(address);
+        }
+        if let Some(refusal) = denial {
+            return Err(Error::Refused(refusal));
         }
         Err(Error::Unavailable(if tried.is_empty() { "no address is known".to_owned() } else { troubles.join(", ") }))
     }

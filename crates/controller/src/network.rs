@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use sprocket_protocol::Refusal;
-use sprocket_remoting::{CallError, Link};
+use sprocket_remoting::{CallError, Link, Transport};
 
 /// Carries a request's body to a member, and the reply's body back.
 pub trait Network: Send + Sync + 'static {
@@ -30,21 +30,28 @@ const MOST_TIMEOUTS: u32 = 3;
 /// Addresses come from peers too, so their number needs a bound.
 const MOST_LINKS: usize = 32;
 
-/// One connection to each address, with the number of time-outs in a row on it.
-#[derive(Default)]
-pub(crate) struct Sockets(Mutex<BTreeMap<String, (Arc<Link>, u32)>>);
+pub(crate) struct Sockets {
+    transport: Transport,
+    /// One connection to each address, with the number of time-outs in a row on it.
+    links: Mutex<BTreeMap<String, (Arc<Link>, u32)>>,
+}
 
 impl Sockets {
+    pub(crate) fn new(transport: &Transport) -> Self {
+        Self { transport: transport.clone(), links: Mutex::default() }
+    }
+
     fn link(&self, address: &str) -> Arc<Link> {
-        let mut links = self.0.lock();
+        let mut links = self.links.lock();
         if links.len() >= MOST_LINKS && !links.contains_key(address) {
             links.clear();
         }
-        links.entry(address.to_owned()).or_insert_with(|| (Arc::new(Link::new(address, Arc::new(()))), 0)).0.clone()
+        let new = || (Arc::new(Link::new(address, Arc::new(())).over(&self.transport)), 0);
+        links.entry(address.to_owned()).or_insert_with(new).0.clone()
     }
 
     fn note(&self, address: &str, has_timed_out: bool) {
-        let mut links = self.0.lock();
+        let mut links = self.links.lock();
         let Some((_, timeouts)) = links.get_mut(address) else { return };
         *timeouts = if has_timed_out { *timeouts + 1 } else { 0 };
         if *timeouts >= MOST_TIMEOUTS {

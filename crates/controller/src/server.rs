@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use sprocket_access::Gate;
 use sprocket_protocol::Refusal;
-use sprocket_remoting::{BindError, Call, Limits, Listener, Peer, Server, Service};
+use sprocket_remoting::{BindError, Call, Limits, Listener, Peer, Server, Service, Transport};
 use tokio::sync::oneshot;
 
 use crate::network::Sockets;
@@ -45,7 +46,13 @@ pub struct Controller {
 
 impl Controller {
     /// Listens on `bind`, at the port that the roster gives this member. Members may share a `directory`.
-    pub fn start(roster: Roster, bind: IpAddr, directory: &Path) -> Result<Self, StartError> {
+    pub fn start(
+        roster: Roster,
+        bind: IpAddr,
+        directory: &Path,
+        transport: Transport,
+        gate: Gate,
+    ) -> Result<Self, StartError> {
         let port =
             roster.peers.get(&roster.name).and_then(|address| Some(sprocket_protocol::host_and_port(address).ok()?.1));
         let address = SocketAddr::new(bind, port.ok_or_else(|| StartError::NotAPeer(roster.name.clone()))?);
@@ -54,7 +61,7 @@ impl Controller {
         let ((stop, stopping), (running, stopped)) = (oneshot::channel(), oneshot::channel());
         std::thread::Builder::new().name("controller".into()).spawn(move || {
             let serve = async {
-                let (member, server) = open(roster, address, path).await?;
+                let (member, server) = open(roster, address, path, &transport, gate).await?;
                 let _ = tell_started.send(Ok(()));
                 let keeper = member.clone();
                 let keeper = tokio::spawn(async move { keeper.run().await });
@@ -85,11 +92,17 @@ impl Controller {
     }
 }
 
-async fn open(roster: Roster, address: SocketAddr, path: PathBuf) -> Result<(Arc<Member>, Server), StartError> {
+async fn open(
+    roster: Roster,
+    address: SocketAddr,
+    path: PathBuf,
+    transport: &Transport,
+    gate: Gate,
+) -> Result<(Arc<Member>, Server), StartError> {
     let listener = Listener::bind(address)?;
     let start = async {
         let seams = Seams {
-            network: Arc::new(Sockets::default()),
+            network: Arc::new(Sockets::new(transport)),
             storage: Arc::new(DatabaseFile::open(&path)?),
             executor: Arc::new(tokio::runtime::Handle::current()),
             seed: RandomState::new().hash_one(&roster.name),
@@ -97,16 +110,18 @@ async fn open(roster: Roster, address: SocketAddr, path: PathBuf) -> Result<(Arc
         Member::start(roster, seams).await
     };
     let member = Arc::new(start.await.map_err(|cause| StartError::Store { path, cause })?);
-    let door = Door { member: member.clone() };
-    Ok((member, Server::start([listener], Arc::new(door), LIMITS)))
+    let door = Door { member: member.clone(), gate };
+    Ok((member, Server::start_over(transport, [listener], Arc::new(door), LIMITS)))
 }
 
 struct Door {
     member: Arc<Member>,
+    gate: Gate,
 }
 
 impl Service for Door {
     fn handle(&self, call: &Call<'_>) -> Result<(), Refusal> {
+        self.gate.admit(call.header, call.body, call.peer.origin())?;
         let (member, request) = (self.member.clone(), call.defer());
         tokio::spawn(async move {
             let call = request.call();

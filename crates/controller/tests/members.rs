@@ -5,8 +5,10 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
+use sprocket_access::{AllowList, Cluster, Gate, Secret};
 use sprocket_controller::{Client, Controller, Error, Roster, StartError};
 use sprocket_protocol::bodies::{MemberStatus, Report};
+use sprocket_remoting::{ClientCertificates, ClientTls, ServerTls, Transport, Trust};
 use tempfile::TempDir;
 
 /// Below the ports that the system gives to outgoing connections, so it stays free while its member is down.
@@ -20,19 +22,26 @@ struct Circle {
     directory: TempDir,
     peers: BTreeMap<String, String>,
     running: BTreeMap<String, Controller>,
+    transport: Transport,
 }
 
 impl Circle {
     fn new(size: usize) -> Self {
+        Self::over(Transport::default(), size)
+    }
+
+    fn over(transport: Transport, size: usize) -> Self {
         let peers = (0..size).map(|n| (format!("n{n}"), free_address())).collect();
-        let mut circle = Self { directory: TempDir::new().unwrap(), peers, running: BTreeMap::new() };
+        let mut circle = Self { directory: TempDir::new().unwrap(), peers, running: BTreeMap::new(), transport };
         (0..size).for_each(|n| circle.start(&format!("n{n}")));
         circle
     }
 
     fn launch(&self, name: &str) -> Result<Controller, StartError> {
         let roster = Roster { group: "g".into(), name: name.into(), peers: self.peers.clone() };
-        Controller::start(roster, Ipv4Addr::LOCALHOST.into(), self.directory.path())
+        let transport = self.transport.clone();
+        let gate = Gate { accounts: None, cluster: transport.cluster.clone() };
+        Controller::start(roster, Ipv4Addr::LOCALHOST.into(), self.directory.path(), transport, gate)
     }
 
     fn start(&mut self, name: &str) {
@@ -49,7 +58,7 @@ impl Circle {
     }
 
     fn client(&self) -> Client {
-        Client::new(&self.peers.values().cloned().collect::<Vec<_>>())
+        Client::new(&self.peers.values().cloned().collect::<Vec<_>>(), &self.transport)
     }
 
     async fn leader(&self) -> String {
@@ -109,7 +118,7 @@ async fn what_was_agreed_outlives_the_leader_and_a_restart_of_all_at_new_address
 async fn a_client_that_knows_one_follower_finds_the_leader() {
     let circle = Circle::new(3);
     for address in circle.peers.values() {
-        let client = Client::new(std::slice::from_ref(address));
+        let client = Client::new(std::slice::from_ref(address), &circle.transport);
         eventually(async || client.status().await.ok()).await;
     }
 }
@@ -184,4 +193,31 @@ async fn a_member_that_cannot_start_says_why() {
     circle.stop("n0").await;
     std::fs::write(circle.directory.path().join("sprocket-n0.redb"), [7; 5000]).unwrap();
     assert!(matches!(circle.launch("n0"), Err(StartError::Store { .. })));
+}
+
+fn secured(secret: Option<&str>) -> Transport {
+    Transport {
+        server_tls: Some(ServerTls::new(None, ClientCertificates::Ignored).unwrap().enforced()),
+        client_tls: Some(ClientTls::new(Trust::Anyone, None).unwrap()),
+        cluster: Cluster::new(secret.map(Secret::new), AllowList::default()),
+        credentials: None,
+    }
+}
+
+#[tokio::test]
+async fn members_with_one_secret_agree_over_tls_and_hear_nobody_else() {
+    let mut circle = Circle::over(secured(Some("ours")), 3);
+    circle.settle().await;
+    let addresses = Vec::from_iter(circle.peers.values().cloned());
+    for (secret, cause) in [(None, "not known as a node"), (Some("theirs"), "secrets differ")] {
+        let error = Client::new(&addresses, &secured(secret)).status().await.unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+
+    circle.stop("n0").await;
+    circle.transport = secured(Some("theirs"));
+    circle.start("n0");
+    circle.transport = secured(Some("ours"));
+    let is_left_out = |member: &MemberStatus| member.name == "n0" && !member.is_alive;
+    eventually(async || circle.client().status().await.ok()?.members.iter().any(is_left_out).then_some(())).await;
 }

@@ -2,7 +2,7 @@
 //!
 //! Routes live in memory only, as brokers register again every 30 s. The key-value table and the settings live in
 //! files, and a change to either is answered once it has been saved. A name server may also house a member of the
-//! controller, with which it shares nothing but the process.
+//! controller, with which it shares only the process, the accounts and TLS.
 
 mod address;
 mod changes;
@@ -16,8 +16,9 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use sprocket_access::Gate;
 use sprocket_controller::{Controller, Roster};
-use sprocket_remoting::{BindError, Limits, Listener, PeerId, Server};
+use sprocket_remoting::{BindError, Limits, Listener, PeerId, Server, Transport};
 use sprocket_settings::NamesrvSettings;
 use tokio::task::JoinHandle;
 
@@ -52,6 +53,7 @@ impl NameServer {
     /// Must be called inside a tokio runtime. Settings changed at run time are saved to `settings_file`, if any.
     pub fn start(settings: NamesrvSettings, settings_file: Option<PathBuf>) -> Result<Self, StartError> {
         let gate = settings.gate()?;
+        let transport = settings.tls.transport(gate.cluster.clone())?;
         let values = Values::load(&settings.kv_config_path)?;
         let listener = Listener::bind((settings.bind_address, settings.listen_port).into())?;
         let address = listener.address();
@@ -59,13 +61,17 @@ impl NameServer {
             connections: settings.max_connections,
             idle_timeout: settings.server_channel_max_idle_time_seconds,
         };
-        let controller = settings.enable_controller_in_namesrv.then(|| start_controller(&settings)).transpose()?;
+        let controller = settings
+            .enable_controller_in_namesrv
+            .then(|| start_controller(&settings, &transport, &gate))
+            .transpose()?;
 
         let routes = Arc::default();
         tokio::spawn(expire_brokers(Arc::downgrade(&routes), settings.scan_not_active_broker_interval));
         let configuration = Arc::new(Mutex::new(Configuration { settings, values }));
         let (changes, saver) = Saver::start(configuration.clone(), settings_file);
-        let server = Server::start([listener], Arc::new(Handlers { gate, routes, configuration, changes }), limits);
+        let handlers = Arc::new(Handlers { gate, routes, configuration, changes });
+        let server = Server::start_over(&transport, [listener], handlers, limits);
         Ok(Self { address, server, saver, controller })
     }
 
@@ -90,13 +96,17 @@ impl NameServer {
     }
 }
 
-fn start_controller(settings: &NamesrvSettings) -> Result<Controller, sprocket_controller::StartError> {
+fn start_controller(
+    settings: &NamesrvSettings,
+    transport: &Transport,
+    gate: &Gate,
+) -> Result<Controller, sprocket_controller::StartError> {
     let roster = Roster {
         group: settings.controller_group.clone().unwrap_or_default(),
         name: settings.controller_self_id.clone().unwrap_or_default(),
         peers: settings.controller_peers.clone(),
     };
-    Controller::start(roster, settings.bind_address, &settings.controller_directory())
+    Controller::start(roster, settings.bind_address, &settings.controller_directory(), transport.clone(), gate.clone())
 }
 
 async fn expire_brokers(routes: Weak<Mutex<RouteTable<PeerId>>>, period: Duration) {

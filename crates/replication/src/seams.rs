@@ -13,7 +13,12 @@ pub trait Net {
     /// `address` is `host:port`. A host name is resolved each time.
     fn connect(&self, address: &str) -> impl Future<Output = io::Result<Self::Wire>>;
 
-    /// The next connection to the replication port, and where it comes from. Safe to cancel.
+    /// The same for Apache's replication port, which knows neither TLS nor the cluster's secret.
+    fn connect_to_apache(&self, address: &str) -> impl Future<Output = io::Result<Self::Wire>> {
+        self.connect(address)
+    }
+
+    /// The next node to connect to the replication port, and where it comes from. Safe to cancel.
     fn accept(&self) -> impl Future<Output = io::Result<(Self::Wire, String)>>;
 }
 

@@ -74,7 +74,7 @@ impl<N: Net, H: Host> Running<'_, N, H> {
         interruption: impl Fn() -> I,
     ) -> Result<(), Trouble> {
         let (replica, own) = (self.replica, self.replica.store.lineage());
-        let wire = unless(interruption(), self.connect(address)).await?;
+        let wire = unless(interruption(), self.connect(address, Dialect::Own)).await?;
         let mut inbox = Inbox::new(&wire, OWN_PACE.timeout);
         let greet = async {
             write_offset(&wire, GREETING).await?;
@@ -143,7 +143,7 @@ impl<N: Net, H: Host> Running<'_, N, H> {
         let overlap = agreement::overlap([own.start, masters.start], own.end);
         // To Apache, 0 asks for its last file only. The log's first byte is the top of a record's size, so it is 0.
         let skipped = u64::from(overlap.start == LogOffset(0) && masters.end > LogOffset(0));
-        let wire = unless(interruption(), self.connect(address)).await?;
+        let wire = unless(interruption(), self.connect(address, Dialect::Classic)).await?;
         let inbox = Inbox::new(&wire, self.replica.config.classic_pace.timeout);
         let mut inflow = Inflow::new(inbox, Dialect::Classic, overlap.start + skipped);
         inflow.pending.resize(skipped as usize, 0);
@@ -165,8 +165,11 @@ impl<N: Net, H: Host> Running<'_, N, H> {
         unless(interruption(), self.follow(address, inflow, complaints)).await
     }
 
-    async fn connect(&self, address: &str) -> Result<N::Wire, Trouble> {
-        let connected = timeout(CONNECT_TIMEOUT, self.net.connect(address)).await;
+    async fn connect(&self, address: &str, dialect: Dialect) -> Result<N::Wire, Trouble> {
+        let connected = match dialect {
+            Dialect::Own => timeout(CONNECT_TIMEOUT, self.net.connect(address)).await,
+            Dialect::Classic => timeout(CONNECT_TIMEOUT, self.net.connect_to_apache(address)).await,
+        };
         let connected = connected.unwrap_or_else(|_| Err(std::io::ErrorKind::TimedOut.into()));
         connected.map_err(|cause| Trouble::Passing(format!("{address} cannot be reached ({cause})")))
     }

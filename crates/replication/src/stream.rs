@@ -7,6 +7,8 @@
 //!
 //! That is Apache's stream. A Sprocket slave of a Sprocket master first sends -1, which is no offset. A handshake
 //! follows, each message an `i32` length and JSON, and then the same stream with the field in brackets.
+//!
+//! Before all that, a slave that has the cluster's secret sends -2, and the two prove the secret to each other.
 
 use std::io;
 use std::time::Duration;
@@ -19,6 +21,7 @@ use tokio::time::timeout;
 use crate::{Config, Pace, Wire};
 
 pub(crate) const GREETING: LogOffset = LogOffset(u64::MAX);
+pub(crate) const OFFER_OF_PROOF: LogOffset = LogOffset(u64::MAX - 1);
 pub(crate) const OWN_PACE: Pace =
     Pace { heartbeat: Duration::from_millis(250), timeout: Duration::from_secs(5), frame_size: 1 << 20 };
 

@@ -1,69 +1,152 @@
-//! The real network.
+//! The real network, and who is let in at the replication port.
 
 use std::io;
 use std::os::fd::AsFd;
+use std::time::Duration;
 
+use parking_lot::Mutex;
+use sprocket_access::Cluster;
+use sprocket_remoting::{Limits, Listener, Server, ServerTls, Stream, Transport};
 use sprocket_store::Stretch;
 use tokio::io::Interest;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
 
+use crate::agreement::Welcome;
 use crate::seams::write_copied;
+use crate::stream::{GREETING, OFFER_OF_PROOF, write_message};
 use crate::{Net, Wire};
 
 /// Below this, copying costs less than sending the header in a packet of its own.
 const SMALLEST_FOR_SENDFILE: usize = 8 << 10;
+/// Connections that are not let in yet. They take no room from slaves.
+const MOST_AT_THE_DOOR: u32 = 256;
+
+const TLS_ONLY: &str = "the master takes only TLS (tls.server.mode=enforcing); set tls.enable=true on the slave, or, \
+                        if that is Apache's, list its address in clusterAllowedAddresses";
+const APACHE_IS_UNLISTED: &str = "Apache's replication has no TLS and no secret; to follow it all the same, list its \
+                                  address in clusterAllowedAddresses";
 
 pub struct Tcp {
+    transport: Transport,
     /// `None` on a replica that is never a master.
-    pub listener: Option<TcpListener>,
+    _door: Option<Server>,
+    admitted: tokio::sync::Mutex<mpsc::Receiver<Connection>>,
+}
+
+pub struct Connection {
+    stream: Stream,
+    /// What was read at the door, and belongs to the stream.
+    opening: Mutex<Option<[u8; 8]>>,
+}
+
+impl Tcp {
+    /// Call it inside the runtime that is to replicate. `patience` is how long a slave may take to introduce itself.
+    pub fn start(listener: Option<Listener>, transport: &Transport, patience: Duration) -> io::Result<Self> {
+        let ((queue, admitted), own) = (mpsc::channel(1), transport.clone());
+        let greet = move |stream| {
+            let (queue, transport) = (queue.clone(), own.clone());
+            async move {
+                let admitted = timeout(patience, admit(stream, &transport)).await;
+                let connection = admitted.map_err(|_| io::Error::other("it has stalled at the replication port"))??;
+                // Nobody takes it while this replica is no master.
+                let _ = timeout(patience, queue.send(connection)).await;
+                Ok(())
+            }
+        };
+        let listener = listener.map(Listener::rehome).transpose()?;
+        let limits = Limits { connections: MOST_AT_THE_DOOR, idle_timeout: patience };
+        let _door = listener.map(|listener| Server::for_streams(transport, listener, limits, greet));
+        Ok(Self { transport: transport.clone(), _door, admitted: admitted.into() })
+    }
+}
+
+async fn admit(stream: Stream, Transport { cluster, server_tls, .. }: &Transport) -> io::Result<Connection> {
+    let (address, mut opening, mut has_proved) = (stream.address().ip(), stream.read_array().await?, false);
+    if opening == OFFER_OF_PROOF.0.to_be_bytes() {
+        has_proved = stream.demand_proof(cluster).await?;
+        let gave_up = |_| io::Error::other("its cluster secret differs; give every node the same clusterSecret");
+        opening = stream.read_array().await.map_err(gave_up)?;
+    }
+    let shuns_tls = stream.plain_socket().is_some() && server_tls.as_ref().is_some_and(ServerTls::is_enforced);
+    let is_sprocket = opening == GREETING.0.to_be_bytes();
+    let connection = Connection { stream, opening: Mutex::new(Some(opening)) };
+    let refusal = if shuns_tls && (is_sprocket || !cluster.lists(address)) {
+        TLS_ONLY.into()
+    } else if has_proved || cluster.is_open() || cluster.lists(address) {
+        return Ok(connection);
+    } else {
+        Cluster::turn_away(address).remark
+    };
+    if is_sprocket {
+        connection.explain(&refusal).await;
+    }
+    Err(io::Error::new(io::ErrorKind::PermissionDenied, refusal))
+}
+
+impl Connection {
+    fn new(stream: Stream) -> Self {
+        Self { stream, opening: Mutex::default() }
+    }
+
+    /// Waits for the slave to hang up, because closing on unread bytes could cost it the explanation.
+    async fn explain(&self, refusal: &str) {
+        let mut unwanted = Vec::with_capacity(1024);
+        let _ = write_message(self, &Welcome::NotNow(refusal.into())).await;
+        while let Ok(1..) = self.stream.read(&mut unwanted).await {
+            unwanted.clear();
+        }
+    }
 }
 
 impl Net for Tcp {
-    type Wire = TcpStream;
+    type Wire = Connection;
 
-    async fn connect(&self, address: &str) -> io::Result<TcpStream> {
-        let stream = TcpStream::connect(sprocket_protocol::host_and_port(address)?).await?;
-        stream.set_nodelay(true).map(|()| stream)
+    async fn connect(&self, address: &str) -> io::Result<Connection> {
+        let Transport { client_tls, cluster, .. } = &self.transport;
+        let stream = Stream::connect(address, client_tls.as_ref()).await?;
+        if let Some(secret) = cluster.secret() {
+            stream.write(&OFFER_OF_PROOF.0.to_be_bytes()).await?;
+            stream.prove(secret, cluster).await?;
+        }
+        Ok(Connection::new(stream))
     }
 
-    async fn accept(&self) -> io::Result<(TcpStream, String)> {
-        let Some(listener) = &self.listener else { return std::future::pending().await };
-        let (stream, mut address) = listener.accept().await?;
-        address.set_ip(address.ip().to_canonical());
-        stream.set_nodelay(true).map(|()| (stream, address.to_string()))
+    async fn connect_to_apache(&self, address: &str) -> io::Result<Connection> {
+        let Transport { client_tls, cluster, .. } = &self.transport;
+        let stream = Stream::connect(address, None).await?;
+        if (client_tls.is_some() || cluster.secret().is_some()) && !cluster.lists(stream.address().ip()) {
+            return Err(io::Error::new(io::ErrorKind::PermissionDenied, APACHE_IS_UNLISTED));
+        }
+        Ok(Connection::new(stream))
+    }
+
+    async fn accept(&self) -> io::Result<(Connection, String)> {
+        let Some(connection) = self.admitted.lock().await.recv().await else { return std::future::pending().await };
+        let address = connection.stream.address().to_string();
+        Ok((connection, address))
     }
 }
 
-impl Wire for TcpStream {
+impl Wire for Connection {
     async fn read(&self, buffer: &mut Vec<u8>) -> io::Result<usize> {
-        loop {
-            self.readable().await?;
-            match self.try_read_buf(buffer) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                read => return read,
-            }
-        }
+        let Some(opening) = self.opening.lock().take() else { return self.stream.read(buffer).await };
+        buffer.extend(opening);
+        Ok(opening.len())
     }
 
-    async fn write(&self, mut bytes: &[u8]) -> io::Result<()> {
-        while !bytes.is_empty() {
-            self.writable().await?;
-            match self.try_write(bytes) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
-                written => bytes = &bytes[written?..],
-            }
-        }
-        Ok(())
+    async fn write(&self, bytes: &[u8]) -> io::Result<()> {
+        self.stream.write(bytes).await
     }
 
     async fn write_log(&self, header: &[u8], stretch: &Stretch) -> io::Result<()> {
-        if stretch.length < SMALLEST_FOR_SENDFILE {
+        let Some(socket) = self.stream.plain_socket().filter(|_| stretch.length >= SMALLEST_FOR_SENDFILE) else {
             return write_copied(self, header, stretch).await;
-        }
+        };
         self.write(header).await?;
         let mut sent = 0;
         while sent < stretch.length {
-            match self.async_io(Interest::WRITABLE, || stretch.send(self.as_fd(), sent)).await? {
+            match socket.async_io(Interest::WRITABLE, || stretch.send(socket.as_fd(), sent)).await? {
                 None if sent == 0 => return write_copied(self, &[], stretch).await,
                 None | Some(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
                 Some(more) => sent += more,

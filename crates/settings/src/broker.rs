@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use sprocket_access::{AllowList, Secret};
 
+use crate::TlsSettings;
 use crate::access::{Hidden, Patterns};
 use crate::format::*;
 use crate::schema::{in_home, settings};
@@ -91,7 +92,7 @@ settings! {
 
         ["Durability"]
         /// With `SYNC_FLUSH`, a send is answered only once it is on disk.
-        "flushDiskType" flush_disk_type: FlushDiskType = FlushDiskType::AsyncFlush, Flush, AtStart;
+        "flushDiskType" flush_disk_type: FlushDiskType = FlushDiskType::AsyncFlush, FLUSH, AtStart;
         /// How often the log is synced under `ASYNC_FLUSH`.
         "flushIntervalCommitLog" flush_interval_commit_log: Duration = Duration::from_millis(500), MILLIS, AtStart;
         /// Whether `ASYNC_FLUSH` waits for that interval, rather than syncing as soon as there is data.
@@ -219,15 +220,13 @@ settings! {
         /// How many times it is asked before the message is set aside.
         "transactionCheckMax" transaction_check_max: u32 = 15, Number(0, INT_MAX), AtRunTime;
     }
+    includes: tls: TlsSettings;
     renamed: &[
         ("haSlaveFallbehindMax", "haMaxGapNotInSync"),
         ("mapedFileSizeCommitLog", "mappedFileSizeCommitLog"),
         ("mapedFileSizeConsumeQueue", "mappedFileSizeConsumeQueue"),
     ];
-    constants: &[
-        ("filterServerNums", "0"),
-        ("useTLS", "false"),
-    ];
+    constants: &[("filterServerNums", "0")];
     foreign: crate::foreign::BROKER;
 }
 

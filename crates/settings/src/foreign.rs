@@ -109,12 +109,6 @@ const NETTY_AND_HOME: &str = "
     scanAvailableNameSrv disableCallbackExecutor disableNettyWorkerGroup maxReconnectIntervalTimeSeconds
     enableReconnectForGoAway";
 
-const TLS: Refusal = Refusal {
-    key: "useTLS",
-    allowed: Allowed::False,
-    advice: "Sprocket does not encrypt its connections. Keep them on a trusted network, then remove this line.",
-};
-
 const PROXY: WithoutEffect = WithoutEffect { reason: "Sprocket connects directly.", keys: "socksProxyConfig={}" };
 
 const BLACK_LIST: WithoutEffect = WithoutEffect {

@@ -40,6 +40,25 @@ impl Format<bool> for Flag {
     }
 }
 
+/// One of some words, in any letter case.
+pub(crate) struct Words<T: 'static>(pub(crate) &'static [(&'static str, T)]);
+
+impl<T: Copy + PartialEq> Format<T> for Words<T> {
+    fn parse(&self, text: &str) -> Option<T> {
+        self.0.iter().find(|(word, _)| word.eq_ignore_ascii_case(text)).map(|(_, value)| *value)
+    }
+
+    fn render(&self, value: &T) -> String {
+        self.0.iter().filter(|(_, known)| known == value).map(|(word, _)| *word).collect()
+    }
+
+    fn expected(&self) -> String {
+        let words: Vec<_> = self.0.iter().map(|(word, _)| *word).collect();
+        let (others, last) = words.split_at(words.len() - 1);
+        format!("{} or {}", others.join(", "), last[0])
+    }
+}
+
 /// A whole number between two inclusive bounds.
 pub(crate) struct Number<T>(pub(crate) T, pub(crate) T);
 
@@ -269,25 +288,8 @@ pub enum FlushDiskType {
     SyncFlush,
 }
 
-pub(crate) struct Flush;
-
-impl Format<FlushDiskType> for Flush {
-    fn parse(&self, text: &str) -> Option<FlushDiskType> {
-        let modes = [FlushDiskType::AsyncFlush, FlushDiskType::SyncFlush];
-        modes.into_iter().find(|mode| self.render(mode).eq_ignore_ascii_case(text))
-    }
-
-    fn render(&self, value: &FlushDiskType) -> String {
-        match value {
-            FlushDiskType::AsyncFlush => "ASYNC_FLUSH".into(),
-            FlushDiskType::SyncFlush => "SYNC_FLUSH".into(),
-        }
-    }
-
-    fn expected(&self) -> String {
-        "ASYNC_FLUSH or SYNC_FLUSH".into()
-    }
-}
+pub(crate) const FLUSH: Words<FlushDiskType> =
+    Words(&[("ASYNC_FLUSH", FlushDiskType::AsyncFlush), ("SYNC_FLUSH", FlushDiskType::SyncFlush)]);
 
 /// A broker's part in its group, where no controller decides that.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

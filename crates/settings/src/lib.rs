@@ -1,8 +1,8 @@
 //! Apache RocketMQ's settings files and the environment, and checking both.
 //!
-//! Each setting is declared once, in [`BrokerSettings`] or [`NamesrvSettings`]. Parsing, the text that
-//! `mqadmin getBrokerConfig` shows and `docs/settings.md` all come from that declaration. Apache's other keys
-//! are listed too, so that each is accepted, warned of or refused. This crate never knows what a setting does.
+//! Each setting is declared once, in [`BrokerSettings`], [`NamesrvSettings`] or the [`TlsSettings`] that both have.
+//! Parsing, the text that `mqadmin getBrokerConfig` shows and `docs/settings.md` all come from that declaration.
+//! Apache's other keys are listed too, so that each is accepted, warned of or refused.
 
 mod access;
 mod broker;
@@ -17,6 +17,7 @@ mod properties;
 #[cfg(test)]
 mod reference;
 mod schema;
+mod tls;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -26,6 +27,7 @@ pub use error::{Error, UpdateError, Warning};
 pub use file::save_changes;
 pub use format::{BrokerRole, FlushDiskType, Hours};
 pub use namesrv::NamesrvSettings;
+pub use tls::{ClientAuth, TlsMode, TlsSettings};
 
 /// The settings of one kind of server. A call that fails changes nothing.
 pub trait Settings: Clone + Default {
@@ -35,7 +37,8 @@ pub trait Settings: Clone + Default {
     /// Applies the text of a settings file over the present values.
     fn load_text(&mut self, text: &str) -> Result<Vec<Warning>, Error>;
 
-    /// Applies those of these environment variables whose names start with `SPROCKET_`.
+    /// Applies those of these environment variables whose names start with `SPROCKET_`, over the `-Dtls.` options in
+    /// those that Apache's scripts pass to Java.
     fn load_environment(&mut self, variables: &[(OsString, OsString)]) -> Result<Vec<Warning>, Error>;
 
     /// Sets one value before start-up. A key that is unknown or would have no effect is an error.

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use sprocket_access::{AllowList, Secret};
 
+use crate::TlsSettings;
 use crate::access::{Hidden, Patterns};
 use crate::format::{DOTTED_NAME, Flag, Format, Ip, Location, MILLIS, Number, Optional, POSITIVE, SECONDS};
 use crate::peers::Peers;
@@ -62,6 +63,7 @@ settings! {
         "controllerStorePath" controller_store_path: Option<PathBuf> = None
             => "`DledgerController` in the home directory", Optional(Location), AtStart;
     }
+    includes: tls: TlsSettings;
     renamed: &[];
     constants: &[];
     foreign: crate::foreign::NAMESRV;

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::foreign::{Allowed, Foreign};
 use crate::schema::{Change, Schema};
-use crate::{broker, namesrv};
+use crate::{broker, namesrv, tls};
 
 const REGENERATE: &str = "UPDATE_DOCS=1 cargo test -p sprocket-settings --lib";
 
@@ -23,8 +23,9 @@ fn page() -> String {
         include_str!("reference_intro.md").to_owned(),
         format!("## Broker\n{}", own_keys(&broker::SCHEMA)),
         format!("## Name server\n{}", own_keys(&namesrv::SCHEMA)),
+        format!("## Both servers\n{}", own_keys(&tls::SCHEMA)),
         format!("## Apache's other broker keys\n\n{}", other_keys(&broker::SCHEMA.foreign)),
-        format!("## Apache's other name server keys\n\n{}", other_keys(&namesrv::SCHEMA.foreign)),
+        format!("## Apache's other name server keys\n\n{}", other_keys(&namesrv::SCHEMA.foreign).trim_start()),
     ];
     parts.join("\n")
 }
@@ -32,7 +33,7 @@ fn page() -> String {
 fn own_keys<S: Default>(schema: &Schema<S>) -> String {
     let defaults = S::default();
     let mut text = String::new();
-    for section in schema.settings.chunk_by(|a, b| a.entry.section == b.entry.section) {
+    for section in schema.own.chunk_by(|a, b| a.entry.section == b.entry.section) {
         text += &format!("\n### {}\n\n", section[0].entry.section);
         text += "| Key | Default | Live | Meaning | Value |\n|---|---|---|---|---|\n";
         for setting in section {
@@ -53,8 +54,11 @@ fn own_keys<S: Default>(schema: &Schema<S>) -> String {
 }
 
 fn other_keys(foreign: &Foreign) -> String {
-    let mut text = "These stop start-up unless they have the allowed value.\n\n".to_owned();
-    text += "| Key | Allowed | Why, and what to do |\n|---|---|---|\n";
+    let mut text = String::new();
+    if !foreign.refused.is_empty() {
+        text += "These stop start-up unless they have the allowed value.\n\n";
+        text += "| Key | Allowed | Why, and what to do |\n|---|---|---|\n";
+    }
     for refusal in foreign.refused {
         let allowed = match refusal.allowed {
             Allowed::False => "`false`".into(),
@@ -92,8 +96,8 @@ fn no_key_is_declared_twice() {
 
 #[test]
 fn no_path_or_address_can_change_at_run_time() {
-    fn live_keys<S>(schema: &Schema<S>) -> impl Iterator<Item = &'static str> {
-        schema.settings.iter().filter(|setting| setting.change == Change::AtRunTime).map(|setting| setting.key)
+    fn live_keys<S: Clone>(schema: &Schema<S>) -> impl Iterator<Item = &'static str> {
+        schema.settings().filter(|setting| setting.change == Change::AtRunTime).map(|setting| setting.key)
     }
     for key in live_keys(&broker::SCHEMA).chain(live_keys(&namesrv::SCHEMA)) {
         assert!(!["Path", "Dir", "Addr", "IP", "Port"].iter().any(|word| key.contains(word)), "{key}");

@@ -27,12 +27,30 @@ pub(crate) struct Setting<S> {
 }
 
 pub(crate) struct Schema<S: 'static> {
-    pub(crate) settings: &'static [Setting<S>],
+    pub(crate) own: &'static [Setting<S>],
+    /// Those that it has in common with another server.
+    pub(crate) included: &'static [&'static [Setting<S>]],
     /// Former and present spellings of a key.
     pub(crate) renamed: &'static [(&'static str, &'static str)],
     /// Keys and values that are no settings here, but that Apache's tools expect to read.
     pub(crate) constants: &'static [(&'static str, &'static str)],
     pub(crate) foreign: Foreign,
+}
+
+/// Lets a group of settings be declared once, for itself and for each struct that includes it.
+pub(crate) trait Holds<Part>: 'static {
+    fn part(&self) -> &Part;
+    fn part_mut(&mut self) -> &mut Part;
+}
+
+impl<Part: 'static> Holds<Part> for Part {
+    fn part(&self) -> &Part {
+        self
+    }
+
+    fn part_mut(&mut self) -> &mut Part {
+        self
+    }
 }
 
 /// Declares a settings struct and its `SCHEMA`. A field reads:
@@ -53,6 +71,7 @@ macro_rules! settings {
                 $key:literal $field:ident: $type:ty = $default:expr $(=> $shown:literal)?, $format:expr, $change:ident;
             )+
         )+}
+        $(includes: $part_field:ident: $part:ty;)?
         renamed: $renamed:expr;
         constants: $constants:expr;
         foreign: $foreign:expr;
@@ -61,25 +80,45 @@ macro_rules! settings {
         #[derive(Clone, Debug, PartialEq)]
         pub struct $name {
             $($(#[doc = $help] pub $field: $type,)+)+
+            $(pub $part_field: $part,)?
         }
 
         impl Default for $name {
             fn default() -> Self {
-                Self { $($($field: $default,)+)+ }
+                Self { $($($field: $default,)+)+ $($part_field: Default::default(),)? }
+            }
+        }
+
+        $(impl $crate::schema::Holds<$part> for $name {
+            fn part(&self) -> &$part {
+                &self.$part_field
+            }
+
+            fn part_mut(&mut self) -> &mut $part {
+                &mut self.$part_field
+            }
+        })?
+
+        impl $name {
+            pub(crate) const fn declared<S: $crate::schema::Holds<Self>>() -> &'static [$crate::schema::Setting<S>] {
+                const {
+                    &[$($($crate::schema::Setting {
+                        key: $key,
+                        change: $crate::schema::Change::$change,
+                        assign: |all: &mut S, text| $format.parse(text).map(|value| all.part_mut().$field = value),
+                        render: |all: &S| $format.render(&all.part().$field),
+                        expected: || Format::<$type>::expected(&$format),
+                        caveat: |text| Format::<$type>::caveat(&$format, text),
+                        #[cfg(test)]
+                        entry: $crate::reference::Entry { section: $section, help: $help, default: concat!($($shown)?) },
+                    },)+)+]
+                }
             }
         }
 
         pub(crate) static SCHEMA: $crate::schema::Schema<$name> = $crate::schema::Schema {
-            settings: &[$($($crate::schema::Setting {
-                key: $key,
-                change: $crate::schema::Change::$change,
-                assign: |settings, text| $format.parse(text).map(|value| settings.$field = value),
-                render: |settings| $format.render(&settings.$field),
-                expected: || Format::<$type>::expected(&$format),
-                caveat: |text| Format::<$type>::caveat(&$format, text),
-                #[cfg(test)]
-                entry: $crate::reference::Entry { section: $section, help: $help, default: concat!($($shown)?) },
-            },)+)+],
+            own: $name::declared(),
+            included: &[$(<$part>::declared())?],
             renamed: $renamed,
             constants: $constants,
             foreign: $foreign,
@@ -128,6 +167,10 @@ impl<S> Setting<S> {
 }
 
 impl<S: Clone> Schema<S> {
+    pub(crate) fn settings(&self) -> impl Iterator<Item = &'static Setting<S>> {
+        self.own.iter().chain(self.included.iter().copied().flatten())
+    }
+
     pub(crate) fn load_file(&self, settings: &mut S, path: &Path) -> Result<Vec<Warning>, Error> {
         let file = Place::file(path);
         let contents =
@@ -179,7 +222,7 @@ impl<S: Clone> Schema<S> {
     }
 
     pub(crate) fn to_properties(&self, settings: &S) -> String {
-        let values = self.settings.iter().map(|setting| (setting.key, (setting.render)(settings)));
+        let values = self.settings().map(|setting| (setting.key, (setting.render)(settings)));
         let constants = self.constants.iter().map(|&(key, value)| (key, value.to_owned()));
         let sorted: BTreeMap<_, _> = values.chain(constants).collect();
         sorted.into_iter().map(|(key, value)| format!("{key}={}\n", escape(&value))).collect()
@@ -206,7 +249,7 @@ impl<S: Clone> Schema<S> {
                 _ => return Err(UpdateError::Protected { key: key.into() }),
             }
         }
-        let changes = self.settings.iter().filter_map(|setting| {
+        let changes = self.settings().filter_map(|setting| {
             let value = (setting.render)(&next);
             (value != (setting.render)(present)).then(|| (setting.key.to_owned(), value))
         });
@@ -255,14 +298,14 @@ impl<S: Clone> Schema<S> {
     }
 
     fn find(&self, key: &str) -> Option<&Setting<S>> {
-        self.settings.iter().find(|setting| setting.key == key)
+        self.settings().find(|setting| setting.key == key)
     }
 
     pub(crate) fn keys(&self) -> impl Iterator<Item = &'static str> {
-        self.settings.iter().map(|setting| setting.key).chain(self.foreign.keys())
+        self.settings().map(|setting| setting.key).chain(self.foreign.keys())
     }
 
-    fn knows(&self, key: &str) -> bool {
+    pub(crate) fn knows(&self, key: &str) -> bool {
         self.keys().any(|known| known == key)
     }
 

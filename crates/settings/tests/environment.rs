@@ -34,7 +34,13 @@ fn every_setting_has_a_variable_of_its_own() {
     fn check<S: Settings>() {
         for line in S::default().to_properties().lines() {
             let key = line.split_once('=').unwrap().0;
-            let name = format!("SPROCKET_{}", key.to_uppercase());
+            let name = format!("SPROCKET_{}", key.to_uppercase().replace('.', "_"));
+            if key.ends_with("Secret") || key.ends_with("Password") {
+                let mut settings = S::default();
+                assert_eq!(load(&mut settings, &[(&name, "any text")]).unwrap(), [""; 0]);
+                assert!(settings.to_properties().contains(&format!("{key}=******")), "{key}");
+                continue;
+            }
             // The keys that are shown only for Apache's tools draw a warning, and the rest an error.
             let outcome = load(&mut S::default(), &[(&name, "\u{1}\0")]);
             let complaint = outcome.map_or_else(|error| error.to_string(), |warnings| warnings.concat());

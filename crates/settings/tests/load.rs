@@ -205,7 +205,6 @@ fn jvm_tuning_and_what_is_already_so_are_accepted_silently() {
 #[test]
 fn asking_for_safety_or_a_layout_that_is_not_given_stops_start_up() {
     for line in [
-        "useTLS=true",
         "enableDLegerCommitLog=true",
         "storeType=defaultRocksDB",
         "configManagerVersion=v2",
@@ -274,7 +273,7 @@ proptest! {
         let defaults = BrokerSettings::default();
         let mut settings = defaults.clone();
         // A secret is the one thing that must not read back.
-        for line in defaults.to_properties().lines().filter(|line| !line.starts_with("clusterSecret=")) {
+        for line in defaults.to_properties().lines().filter(|line| !line.ends_with("Secret=") && !line.ends_with("Password=")) {
             let before = settings.clone();
             if settings.set(line.split('=').next().unwrap(), &value).is_err() {
                 prop_assert_eq!(&settings, &before);

@@ -19,13 +19,16 @@ fn of_broker(settings: &BrokerSettings) -> anyhow::Result<Vec<String>> {
     if !settings.controls_access() {
         return Ok(uncontrolled(settings.bind_address));
     }
-    if !settings.cluster()?.is_open() {
+    if !settings.cluster()?.is_open() || settings.tls.admits_only_the_certified() {
         return Ok(Vec::new());
     }
     let may_lead = settings.enable_controller_mode || settings.broker_role != BrokerRole::Slave;
     Ok(open([
         (may_lead, "the replication port is open: anybody can copy every message"),
-        (settings.enable_controller_mode, "the controller is open: anybody can move the master"),
+        (
+            settings.enable_controller_mode,
+            "the controller is open, unless it lists this broker's address: anybody can move the master",
+        ),
         (
             !settings.namesrv_addr.is_empty(),
             "registration is open, unless the name servers list this broker's address: anybody can pose as it",
@@ -37,7 +40,7 @@ fn of_name_server(settings: &NamesrvSettings) -> anyhow::Result<Vec<String>> {
     if !settings.controls_access() {
         return Ok(uncontrolled(settings.bind_address));
     }
-    let is_open = settings.cluster()?.is_open();
+    let is_open = settings.cluster()?.is_open() && !settings.tls.admits_only_the_certified();
     Ok(open([
         (is_open, "registration is open: anybody can pose as a broker"),
         (is_open && settings.enable_controller_in_namesrv, "the controller is open: anybody can move a master"),
@@ -79,7 +82,11 @@ mod tests {
             ["the replication port is open", "the controller is open", "registration is open"]
         );
         assert_eq!(openings(of_name_server, "aclEnable=true"), ["registration is open"]);
-        let closed = "aclEnable=true\nclusterSecret=0123456789abcdef";
-        assert_eq!([openings(of_broker, closed), openings(of_name_server, closed)].concat(), [""; 0]);
+        let certified = "tls.server.need.client.auth=require\ntls.server.authClient=true";
+        assert_eq!(openings(of_broker, &format!("aclEnable=true\n{certified}")), ["the replication port is open"]);
+        for lock in ["clusterSecret=0123456789abcdef", &format!("{certified}\ntls.server.mode=enforcing")] {
+            let closed = &format!("aclEnable=true\n{lock}");
+            assert_eq!([openings(of_broker, closed), openings(of_name_server, closed)].concat(), [""; 0]);
+        }
     }
 }

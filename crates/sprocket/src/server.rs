@@ -8,7 +8,7 @@ use std::path::Path;
 
 use clap::CommandFactory;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use sprocket_settings::Settings;
+use sprocket_settings::{Settings, TlsSettings};
 
 /// Applies the file, if there is one, and then the environment over `settings`, and logs their warnings.
 pub(crate) fn load_settings<S: Settings>(mut settings: S, file: Option<&Path>) -> anyhow::Result<S> {
@@ -19,6 +19,11 @@ pub(crate) fn load_settings<S: Settings>(mut settings: S, file: Option<&Path>) -
     let variables: Vec<_> = std::env::vars_os().filter(|(name, _)| !is_for_an_option(&options, name)).collect();
     settings.load_environment(&variables)?.iter().for_each(|warning| tracing::warn!("{warning}"));
     Ok(settings)
+}
+
+pub(crate) fn complete_tls(settings: &mut TlsSettings) -> anyhow::Result<()> {
+    settings.complete()?.iter().for_each(|warning| tracing::warn!("{warning}"));
+    Ok(())
 }
 
 fn is_for_an_option(command: &clap::Command, variable: &OsStr) -> bool {

@@ -9,7 +9,6 @@ use sprocket_protocol::Millis;
 use sprocket_protocol::bodies::{Assignment, Report};
 use sprocket_remoting::Listener;
 use sprocket_replication::{Controller, Fatal, Host, Master, Tcp};
-use tokio::net::TcpListener;
 use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
@@ -33,21 +32,21 @@ struct Broker {
 impl Replicator {
     /// Call it on the network thread.
     pub(crate) fn start(capabilities: Arc<Capabilities>, listener: Option<Listener>) -> io::Result<Self> {
-        let listener = listener.map(|listener| listener.into_socket().into_std()).transpose()?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let ((_kill, killed), (fail, failure), network) = (oneshot::channel(), watch::channel(None), Handle::current());
         let entered = runtime.enter();
-        let listener = listener.map(TcpListener::from_std).transpose();
+        let net = Tcp::start(listener, &capabilities.transport, capabilities.settings.get().ha_housekeeping_interval);
         drop(entered);
-        let net = match listener {
-            Ok(listener) => Tcp { listener },
+        let net = match net {
+            Ok(net) => net,
             Err(error) => {
                 runtime.shutdown_background();
                 return Err(error);
             }
         };
         let replicate = async move || {
-            let controller = sprocket_controller::Client::new(&capabilities.settings.get().controller_addr);
+            let controller =
+                sprocket_controller::Client::new(&capabilities.settings.get().controller_addr, &capabilities.transport);
             let broker = Broker { capabilities, network, controller };
             tokio::select! {
                 _ = killed => None,

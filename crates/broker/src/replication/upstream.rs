@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use sprocket_protocol::bodies::{SlaveOffset, SlaveOffsets};
 use sprocket_protocol::requests::*;
 use sprocket_protocol::{Content, LogOffset, Request, Status, host_and_port};
-use sprocket_remoting::{CallError, Link};
+use sprocket_remoting::{CallError, Link, Transport};
 use sprocket_replication::Master;
 use sprocket_store::MasterTables;
 use tokio::task::JoinSet;
@@ -27,12 +27,13 @@ const LONGEST_COLLECTION: Duration = Duration::from_secs(1);
 pub(crate) struct Upstream {
     registrar: Arc<Registrar>,
     settings: LiveSettings,
+    transport: Transport,
     link: Mutex<Option<Arc<Link>>>,
 }
 
 impl Upstream {
-    pub(crate) fn new(registrar: Arc<Registrar>, settings: LiveSettings) -> Self {
-        Self { registrar, settings, link: Mutex::default() }
+    pub(crate) fn new(registrar: Arc<Registrar>, settings: LiveSettings, transport: Transport) -> Self {
+        Self { registrar, settings, transport, link: Mutex::default() }
     }
 
     pub(crate) async fn locate_master(&self) -> Result<Master, String> {
@@ -81,7 +82,7 @@ impl Upstream {
         let link = {
             let mut link = self.link.lock();
             link.take_if(|link| link.address() != address);
-            link.get_or_insert_with(|| Arc::new(Link::new(address, Arc::new(())))).clone()
+            link.get_or_insert_with(|| Arc::new(Link::new(address, Arc::new(())).over(&self.transport))).clone()
         };
         let peer = link.peer().await?;
         let reply = peer.call(request, TIMEOUT).await;
@@ -175,9 +176,9 @@ async fn poll(broker: &Arc<Capabilities>) -> Result<(), String> {
 /// Consumers committed to the slaves while the master was away, and must not be told its older offsets.
 pub(crate) async fn collect_slaves_offsets(broker: &Capabilities) {
     let collect = async {
-        let ask = |address: String| async move {
-            let link = Link::new(address, Arc::new(()));
-            link.peer().await?.call(&GetSlaveOffsets {}, LONGEST_COLLECTION).await
+        let ask = |address: String| {
+            let link = Link::new(address, Arc::new(())).over(&broker.transport);
+            async move { link.peer().await?.call(&GetSlaveOffsets {}, LONGEST_COLLECTION).await }
         };
         let mut answers: JoinSet<Result<SlaveOffsets, CallError>> =
             broker.registrar.slaves().await.into_iter().map(ask).collect();

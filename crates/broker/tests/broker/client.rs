@@ -9,7 +9,7 @@ use sprocket_protocol::properties::PropertiesBuf;
 use sprocket_protocol::record::Record;
 use sprocket_protocol::requests::*;
 use sprocket_protocol::{LogOffset, QueueOffset, Refusal, Request, Status};
-use sprocket_remoting::{Call, Link, Response, Service};
+use sprocket_remoting::{Call, Link, Response, Service, Transport};
 use tokio::sync::{Mutex, mpsc};
 
 use crate::node::{PATIENCE, eventually};
@@ -130,8 +130,15 @@ pub(crate) fn bodies(bytes: &[u8]) -> Vec<String> {
 
 impl Client {
     pub(crate) fn new(address: SocketAddr) -> Self {
+        Self::over(&Transport::default(), address)
+    }
+
+    pub(crate) fn over(transport: &Transport, address: SocketAddr) -> Self {
         let (sender, requests) = mpsc::unbounded_channel();
-        Self { link: Link::new(address.to_string(), Arc::new(Inbox(sender))), requests: Mutex::new(requests) }
+        Self {
+            link: Link::new(address.to_string(), Arc::new(Inbox(sender))).over(transport),
+            requests: Mutex::new(requests),
+        }
     }
 
     pub(crate) async fn ask<'a, R: Request<'a>>(&self, request: R) -> Response {

@@ -78,3 +78,20 @@ async fn a_connection_past_the_limit_is_closed_until_another_leaves() {
     until(|| fixture.probe.disconnections() == 1).await;
     assert_eq!(ask(&fixture.link(), ECHO, b"admitted").await.unwrap(), "admitted");
 }
+
+#[tokio::test]
+async fn frames_that_are_never_finished_are_cut_off_once_they_take_too_much() {
+    let fixture = Fixture::start(GENEROUS);
+    let (link, frame) = (fixture.link(), request(ECHO, 1, &vec![0; 15 * MIB]));
+    ask(&link, ECHO, b"").await.unwrap();
+    let mut hoarders = Vec::new();
+    for _ in 0..18 {
+        let mut hoarder = fixture.raw().await;
+        hoarder.send(&frame[..frame.len() - 1]).await;
+        hoarders.push(hoarder);
+    }
+    assert!(hoarders[0].receive().await.is_none());
+    assert_eq!(ask(&link, ECHO, &pattern(MIB)).await.unwrap(), pattern(MIB));
+    hoarders[17].send(&[0]).await;
+    assert_eq!(hoarders[17].receive().await.unwrap().body.len(), 15 * MIB);
+}

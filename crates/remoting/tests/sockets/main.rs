@@ -3,6 +3,7 @@
 mod calls;
 mod framing;
 mod limits;
+mod secured;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
@@ -13,7 +14,9 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use sprocket_protocol::frame::{Envelope, Header, take_frame};
 use sprocket_protocol::{Refusal, Status};
-use sprocket_remoting::{Call, CallError, Limits, Link, Listener, Peer, Responder, Response, Server, Service};
+use sprocket_remoting::{
+    Call, CallError, Limits, Link, Listener, Peer, Responder, Response, Server, Service, Transport,
+};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -29,6 +32,8 @@ const HOLD: i32 = 2;
 const DOWNLOAD: i32 = 3;
 /// Answered with four chunks of dots, of which the second and the fourth have a shortcut that sends dashes.
 const DOWNLOAD_BY_SHORTCUTS: i32 = 4;
+/// Answers whether the caller is a node.
+const STANDING: i32 = 5;
 const UNKNOWN: i32 = 99;
 
 #[derive(Default)]
@@ -43,6 +48,7 @@ impl Service for Probe {
         self.handled.fetch_add(1, Ordering::Relaxed);
         match call.header.code {
             ECHO => call.responder().answer(Ok(call.body)),
+            STANDING => call.responder().answer(Ok(call.peer.origin().is_node.to_string().into_bytes())),
             HOLD => self.held.lock().push((call.responder().weighing(MIB), call.body.to_vec())),
             DOWNLOAD => {
                 let bytes = pattern(str::from_utf8(call.body).unwrap().parse().unwrap());
@@ -116,9 +122,13 @@ impl Fixture {
     }
 
     fn start_on(address: SocketAddr, limits: Limits) -> Self {
+        Self::start_over(&Transport::default(), address, limits)
+    }
+
+    fn start_over(transport: &Transport, address: SocketAddr, limits: Limits) -> Self {
         let listener = Listener::bind(address).unwrap();
         let (address, probe) = (listener.address(), Arc::<Probe>::default());
-        Self { server: Server::start([listener], probe.clone(), limits), address, probe }
+        Self { server: Server::start_over(transport, [listener], probe.clone(), limits), address, probe }
     }
 
     fn link(&self) -> Link {

@@ -1,6 +1,6 @@
 //! Apache's other broker keys.
 
-use super::{Allowed, BLACK_LIST, Foreign, METRICS, NETTY_AND_HOME, PROXY, Refusal, TLS, WithoutEffect};
+use super::{Allowed, BLACK_LIST, Foreign, METRICS, NETTY_AND_HOME, PROXY, Refusal, WithoutEffect};
 
 pub(crate) const BROKER: Foreign = Foreign {
     refused: REFUSED,
@@ -21,7 +21,6 @@ const REFUSED: &[Refusal] = &[
     Refusal { key: "configManagerVersion", allowed: Allowed::Word("v1"), advice: NO_ROCKSDB },
     Refusal { key: "enableLmq", allowed: Allowed::False, advice: NO_LIGHT_QUEUES },
     Refusal { key: "enableMultiDispatch", allowed: Allowed::False, advice: NO_LIGHT_QUEUES },
-    TLS,
 ];
 
 const WITHOUT_EFFECT: &[WithoutEffect] = &[

@@ -1,9 +1,9 @@
 //! Apache's other name server keys.
 
-use super::{BLACK_LIST, Foreign, METRICS, NETTY_AND_HOME, PROXY, TLS, WithoutEffect};
+use super::{BLACK_LIST, Foreign, METRICS, NETTY_AND_HOME, PROXY, WithoutEffect};
 
 pub(crate) const NAMESRV: Foreign = Foreign {
-    refused: &[TLS],
+    refused: &[],
     without_effect: &[
         WithoutEffect {
             reason: "No slave acts for a master. The controller elects one.",

@@ -21,6 +21,7 @@ pub(crate) struct Arguments {
 
 pub(super) async fn run(Arguments { config, namesrv }: Arguments, stop: StopSignal) -> anyhow::Result<()> {
     let mut settings = server::load_settings(BrokerSettings::default(), config.as_deref())?;
+    server::complete_tls(&mut settings.tls)?;
     let from_environment = || std::env::var("NAMESRV_ADDR").ok().filter(|_| settings.namesrv_addr.is_empty());
     if let Some(addresses) = namesrv.or_else(from_environment) {
         settings.set("namesrvAddr", &addresses)?;

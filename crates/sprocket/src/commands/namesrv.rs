@@ -16,7 +16,8 @@ pub(crate) struct Arguments {
 }
 
 pub(super) async fn run(Arguments { config }: Arguments, mut stop: StopSignal) -> anyhow::Result<()> {
-    let settings = server::load_settings(NamesrvSettings::default(), config.as_deref())?;
+    let mut settings = server::load_settings(NamesrvSettings::default(), config.as_deref())?;
+    server::complete_tls(&mut settings.tls)?;
     open_doors::warn(None, Some(&settings))?;
     server::raise_descriptor_limit();
     let name_server = NameServer::start(settings, config)?;

@@ -43,6 +43,7 @@ pub(crate) struct Arguments {
 
 pub(super) async fn run(arguments: Arguments, stop: StopSignal) -> anyhow::Result<()> {
     let mut settings = server::load_settings(defaults(), arguments.config.as_deref())?;
+    server::complete_tls(&mut settings.tls)?;
     settings.bind_address = arguments.listen.unwrap_or(settings.bind_address);
     settings.listen_port = arguments.broker_port.unwrap_or(settings.listen_port);
     let temporary = arguments.ephemeral.then(|| tempfile::Builder::new().prefix("sprocket-").tempdir());
@@ -62,6 +63,7 @@ pub(super) async fn run(arguments: Arguments, stop: StopSignal) -> anyhow::Resul
         cluster_secret: settings.cluster_secret.clone(),
         cluster_secret_file: settings.cluster_secret_file.clone(),
         cluster_allowed_addresses: settings.cluster_allowed_addresses.clone(),
+        tls: settings.tls.clone(),
         ..NamesrvSettings::default()
     };
     // The broker registers with this name server alone, which speaks for that door.

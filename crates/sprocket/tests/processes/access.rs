@@ -1,7 +1,9 @@
 use std::fs::{self, File};
+use std::sync::Arc;
 
 use sprocket_protocol::Status;
-use sprocket_protocol::requests::{GetRuntimeInfo, ListTopics};
+use sprocket_protocol::requests::{GetBrokerSettings, GetNamesrvSettings, GetRuntimeInfo, ListTopics};
+use sprocket_remoting::{ClientTls, KeyFiles, Link, Transport, Trust};
 
 use crate::running::{Running, ask, serve, wait_until};
 
@@ -32,4 +34,45 @@ async fn apaches_files_close_the_clients_doors_and_the_log_names_the_others_but_
         assert_eq!(log.matches(" is open: ").count(), open_doors, "{log}");
         assert!(log.contains("colour") && !log.contains(SECRET), "{log}");
     }
+}
+
+#[tokio::test]
+async fn apaches_tls_options_close_every_port_to_clients_without_the_certificate_and_no_secret_is_shown() {
+    let home = tempfile::tempdir().unwrap();
+    let [pem, file, log] = ["node.pem", "tls.properties", "log"].map(|name| home.path().join(name));
+    let made = rcgen::generate_simple_self_signed(["mq".into()]).unwrap();
+    fs::write(&pem, made.cert.pem() + &made.signing_key.serialize_pem()).unwrap();
+    let mut lines = "tls.test.mode.enable=false\ntls.server.need.client.auth=require\n\
+        tls.server.authClient=true\ntls.client.authServer=true\n"
+        .to_owned();
+    for side in ["client", "server"] {
+        lines.extend(["cert", "key", "trustCert"].map(|kind| format!("tls.{side}.{kind}Path={}\n", pem.display())));
+        lines += &format!("tls.{side}.keyPassword={SECRET}\n");
+    }
+    fs::write(&file, lines).unwrap();
+    let mut command = serve(home.path(), &format!("clusterSecret={SECRET}"));
+    command.env("JAVA_OPT", format!("-Xmx1g -Dtls.server.mode=enforcing -Dtls.config.file={}", file.display()));
+    let server = Running::start(command.stderr(File::create(&log).unwrap()));
+
+    let over_tls = |identity| Transport {
+        client_tls: Some(ClientTls::new(Trust::SignedBy(pem.clone()), identity).unwrap()),
+        ..Transport::default()
+    };
+    let certified = over_tls(Some(KeyFiles { certificate: pem.clone(), key: pem.clone(), password: None }));
+    let main: u16 = server.address("broker").rsplit_once(':').unwrap().1.parse().unwrap();
+    let vip = format!("127.0.0.1:{}", main - 2);
+    for (address, is_broker) in [(server.address("broker"), true), (&vip, true), (server.address("name server"), false)]
+    {
+        let settings = async |transport: &Transport| {
+            let link = Link::new(address, Arc::new(())).over(transport);
+            if is_broker { ask(&link, GetBrokerSettings {}).await } else { ask(&link, GetNamesrvSettings {}).await }
+        };
+        assert_eq!(settings(&Transport::default()).await.unwrap().header.status(), Status::NO_PERMISSION);
+        assert!(settings(&over_tls(None)).await.is_none());
+        let shown = String::from_utf8(settings(&certified).await.unwrap().body.into()).unwrap();
+        assert!(shown.contains("tls.server.keyPassword=******") && !shown.contains(SECRET), "{shown}");
+    }
+    assert!(server.terminate().success());
+    let log = fs::read_to_string(&log).unwrap();
+    assert!(!log.contains("cannot register") && !log.contains(SECRET), "{log}");
 }

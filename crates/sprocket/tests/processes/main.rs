@@ -3,6 +3,7 @@
 mod access;
 mod cli;
 mod commands;
+mod crowds;
 mod documented;
 mod kills;
 mod ledger;

@@ -13,8 +13,8 @@ use crate::client::Sent;
 enum Port {
     Broker,
     NameServer,
-    /// Clients serve it, or the controller.
-    Neither,
+    Controller,
+    Client,
 }
 
 /// Who is let in. An account must also have rights to whatever a `$` stands for.
@@ -28,9 +28,20 @@ enum Who {
     Nodes,
 }
 
+/// What the connections have to show, beside their keys.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Standing {
+    Nothing,
+    WrongSecret,
+    RightSecret,
+    ListedAddress,
+}
+
 use Port::*;
+use Standing::*;
 use Who::*;
 
+const SECRET: &str = "0123456789abcdef";
 const TOPIC_AND_GROUP: &str = "topic=$topic consumerGroup=$group group=$group queueId=0 commitOffset=0";
 const REGISTRATION: &str = "brokerName=x brokerAddr=127.0.0.1:1 clusterName=x brokerId=0 topic=x";
 const SHORT_SEND: &str = "e=0 g=1 i=REPLY_TO_CLIENT\u{1}nobody";
@@ -78,11 +89,11 @@ const TABLE: &[Row] = &[
     (NameServer, Anybody, &[105, 106], &["topic=theirs"], ""),
     (NameServer, AccountsAndNodes, &[101, 206, 219, 224, 304, 311, 312, 313], &["cluster=x namespace=x key=x"], ""),
     (NameServer, Admins, &[100, 102, 205, 216, 318, 319, 327], &["namespace=x key=x value=x brokerName=x topic=x"], ""),
-    (NameServer, Nodes, &[103, 104, 217, 322, 901, 904], &[REGISTRATION], "{}"),
+    (NameServer, Nodes, &[103, 104, 217, 322, 901, 904], &[REGISTRATION], r#"{"topicConfigSerializeWrapper":{}}"#),
 
-    (Neither, Admins, &[39, 40, 220, 221, 326], &[], ""),
-    (Neither, AdminsAndNodes, &[90101, 90102, 90103, 90104], &[], ""),
-    (Neither, Nodes, &[90100, 90110], &[], ""),
+    (Client, Admins, &[39, 40, 220, 221, 326], &[], ""),
+    (Controller, AdminsAndNodes, &[90101, 90102, 90103, 90104], &[], "{}"),
+    (Controller, Nodes, &[90100, 90110], &[], "{}"),
 ];
 
 #[derive(Debug)]
@@ -137,12 +148,12 @@ impl Subjects {
     }
 }
 
-async fn expect(visitor: &mut Visitor, code: i32, request: &Raw, server: Port, is_let_in: bool) {
+async fn expect(visitor: &mut Visitor, code: i32, request: &Raw, is_served: bool, is_let_in: bool) {
     let reply = visitor.exchange(code, request).await;
     let (status, remark) = (reply.header.status(), reply.header.remark());
     let is_as_expected = match is_let_in {
         false => status == Status::NO_PERMISSION && reply.body.is_empty(),
-        true if server == Neither => status == Status::REQUEST_CODE_NOT_SUPPORTED,
+        true if !is_served => status == Status::REQUEST_CODE_NOT_SUPPORTED,
         // The handler may have its own objections, but it must have been reached, and have understood the request.
         true => {
             !matches!(status, Status::NO_PERMISSION | Status::REQUEST_CODE_NOT_SUPPORTED)
@@ -153,35 +164,50 @@ async fn expect(visitor: &mut Visitor, code: i32, request: &Raw, server: Port, i
     assert!(is_as_expected, "{code} {request:?} from {:?}: {status:?} {remark}", visitor.credentials);
 }
 
-/// From addresses that count as nodes, or from others.
-async fn run_table(is_node: bool) {
-    let site =
-        Site::start(if is_node { "clusterAllowedAddresses=127.0.0.1" } else { "clusterSecret=0123456789abcdef" }, "")
-            .await;
+async fn run_table(standing: Standing) {
+    let cluster = match standing {
+        ListedAddress => "clusterAllowedAddresses=127.0.0.1".into(),
+        _ => format!("clusterSecret={SECRET}"),
+    };
+    let (site, is_node) = (Site::start(&cluster, "").await, matches!(standing, RightSecret | ListedAddress));
     let (subjects, main) = (Subjects::create(&site).await, site.broker.address());
     let vip = SocketAddr::new(main.ip(), main.port() - 2);
-    for (port, address) in [(Broker, main), (Broker, vip), (NameServer, site.name_server.address())] {
+    let (name_server, controller) = (site.name_server.address(), site.name_server.controller_address().unwrap());
+    for (port, address) in [(Broker, main), (Broker, vip), (NameServer, name_server), (Controller, controller)] {
+        let visitor = async |keys| {
+            let mut visitor = Visitor::new(address, keys).await;
+            match standing {
+                WrongSecret => assert_eq!(visitor.prove("another secret").await, Status::NO_PERMISSION),
+                RightSecret => assert_eq!(visitor.prove(SECRET).await, Status::SUCCESS),
+                Nothing | ListedAddress => {}
+            }
+            visitor
+        };
         let mut outsiders = Vec::new();
         for keys in [None, Some(("operator", "limited-key")), Some(("nobody", "limited-key"))] {
-            outsiders.push(Visitor::new(address, keys).await);
+            outsiders.push(visitor(keys).await);
         }
-        let mut limited = Visitor::new(address, Some(("limited", "limited-key"))).await;
-        let mut admin = Visitor::new(address, Some(("operator", "operator-key"))).await;
+        let mut limited = visitor(Some(("limited", "limited-key"))).await;
+        let mut admin = visitor(Some(("operator", "operator-key"))).await;
 
-        for &(server, who, codes, fields, body) in TABLE.iter().filter(|row| [port, Neither].contains(&row.0)) {
+        // Other servers' codes are sent too, so none can be served where the table does not say so.
+        for &(server, who, codes, fields, body) in TABLE {
+            let is_served = server == port;
             let fields = fields.join(" ");
             let allowed = subjects.fill_in(&fields, body, None);
             let is_open = who == Anybody || is_node && matches!(who, Nodes | AdminsAndNodes | AccountsAndNodes);
             for &code in codes {
                 for outsider in &mut outsiders {
-                    expect(outsider, code, &allowed, server, is_open).await;
+                    expect(outsider, code, &allowed, is_served, is_open).await;
                 }
-                for (mark, _) in subjects.0.iter().filter(|(mark, _)| fields.contains(mark) || body.contains(mark)) {
-                    expect(&mut limited, code, &subjects.fill_in(&fields, body, Some(mark)), server, false).await;
+                for (mark, _) in
+                    subjects.0.iter().filter(|(mark, _)| is_served && (fields.contains(mark) || body.contains(mark)))
+                {
+                    expect(&mut limited, code, &subjects.fill_in(&fields, body, Some(mark)), is_served, false).await;
                 }
                 let is_for_accounts = matches!(who, Accounts | AccountsAndNodes);
-                expect(&mut limited, code, &allowed, server, is_open || is_for_accounts).await;
-                expect(&mut admin, code, &allowed, server, is_open || who != Nodes).await;
+                expect(&mut limited, code, &allowed, is_served, is_open || is_for_accounts).await;
+                expect(&mut admin, code, &allowed, is_served, is_open || who != Nodes).await;
             }
         }
     }
@@ -193,8 +219,9 @@ async fn each_request_lets_in_those_whom_the_table_names_and_nobody_else() {
     let declared: BTreeSet<_> = (-1000..300_000).filter(|code| requests::needs(*code).is_some()).collect();
     let listed: BTreeSet<_> = TABLE.iter().flat_map(|(_, _, codes, ..)| codes.iter().copied()).collect();
     assert_eq!(Vec::from_iter(declared.symmetric_difference(&listed)), [&0; 0], "codes to add or remove");
-    run_table(false).await;
-    run_table(true).await;
+    for standing in [Nothing, WrongSecret, RightSecret, ListedAddress] {
+        run_table(standing).await;
+    }
 }
 
 #[tokio::test]

@@ -48,7 +48,12 @@ impl Site {
         let common =
             format!("listenPort=0\nbindAddress=127.0.0.1\naclEnable=true\naclFile={}\n{for_both}", accounts.display());
         let mut settings = NamesrvSettings { kv_config_path: directory.path().join("kv.json"), ..Default::default() };
-        settings.load_text(&common).unwrap();
+        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let controller = format!(
+            "enableControllerInNamesrv=true\ncontrollerDLegerPeers=n0-127.0.0.1:{port}\ncontrollerDLegerSelfId=n0"
+        );
+        settings.load_text(&format!("{common}\n{controller}")).unwrap();
+        settings.controller_store_path = Some(directory.path().into());
         let name_server = NameServer::start(settings, None).unwrap();
         let mut settings = BrokerSettings { store_path_root_dir: directory.path().join("store"), ..Default::default() };
         let own = "brokerName=b\nmaxHashSlotNum=1000\nmaxIndexNum=10000\nrecallMessageEnable=true";
@@ -72,6 +77,13 @@ impl Visitor {
     async fn new(address: SocketAddr, keys: Option<(&str, &str)>) -> Self {
         let credentials = keys.map(|(name, key)| Credentials::new(name, Secret::new(key)));
         Self { stream: TcpStream::connect(address).await.unwrap(), credentials }
+    }
+
+    /// Makes this connection a node's.
+    async fn prove(&mut self, secret: &str) -> Status {
+        let (theirs, ours) = (self.exchange(90200, &()).await.body, [7; 32]);
+        let proof = Secret::new(secret).prove(&[b"caller", &ours, &theirs, b""]);
+        self.exchange(90201, &[ours, proof].concat()).await.header.status()
     }
 
     async fn write<'a>(&mut self, code: i32, content: &impl Content<'a>) {

@@ -8,12 +8,16 @@ use crate::client::{held_pull, message};
 use crate::held_messages::{HALF, end};
 
 fn elected(settings: &str) -> Group {
+    elected_under("", settings)
+}
+
+pub(super) fn elected_under(for_name_server: &str, settings: &str) -> Group {
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let mut group = Group::with(|directory| {
         let store = directory.join("controller");
         format!(
             "enableControllerInNamesrv=true\ncontrollerDLegerPeers=n0-127.0.0.1:{port}\ncontrollerDLegerSelfId=n0\n\
-             controllerDLegerGroup=g\ncontrollerStorePath={}",
+             controllerDLegerGroup=g\ncontrollerStorePath={}\n{for_name_server}",
             store.display()
         )
     });
@@ -25,12 +29,12 @@ fn elected(settings: &str) -> Group {
 }
 
 impl Group {
-    async fn await_master(&self, member: &Member) {
+    pub(super) async fn await_master(&self, member: &Member) {
         let address = member.address().to_string();
         eventually("an election", async || (self.registered_master().await? == address).then_some(())).await;
     }
 
-    async fn elected_pair(&self) -> (Member, Member) {
+    pub(super) async fn elected_pair(&self) -> (Member, Member) {
         let first = self.start("first", "").await;
         self.await_master(&first).await;
         let second = self.start("second", "").await;

@@ -4,6 +4,7 @@ mod failover;
 mod fixed;
 mod peers;
 mod power_cuts;
+mod secured;
 
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ use sprocket_namesrv::NameServer;
 use sprocket_protocol::bodies::{ClusterInfo, ReplicationStatus};
 use sprocket_protocol::requests::*;
 use sprocket_protocol::{QueueOffset, Status};
+use sprocket_remoting::Transport;
 use sprocket_settings::{BrokerSettings, NamesrvSettings, Settings};
 use sprocket_store::disk::Disk;
 use tempfile::TempDir;
@@ -32,6 +34,8 @@ struct Group {
     name_server: NameServer,
     /// Lines that each of its brokers gets.
     common: String,
+    /// How the test reaches its servers.
+    visitor: Transport,
     directory: TempDir,
 }
 
@@ -41,6 +45,7 @@ struct Member {
     broker: Option<Broker>,
     settings: BrokerSettings,
     boot_id: String,
+    visitor: Transport,
     disk: Arc<dyn Disk>,
 }
 
@@ -58,7 +63,7 @@ impl Group {
         // A name of its own, because a slave goes on trying its dead master's port, which another test may get.
         let address = name_server.address();
         let common = format!("{SMALL_STORE}\nbrokerName=b{}\nnamesrvAddr={address}", address.port());
-        Self { common, name_server, directory }
+        Self { common, visitor: Transport::default(), name_server, directory }
     }
 
     async fn start(&self, name: &str, settings: &str) -> Member {
@@ -70,6 +75,7 @@ impl Group {
             broker: None,
             settings: BrokerSettings { store_path_root_dir, ..Default::default() },
             boot_id: "first boot".into(),
+            visitor: self.visitor.clone(),
         };
         member.settings.load_text(&self.common).unwrap();
         member.start_with(settings).await;
@@ -85,7 +91,7 @@ impl Group {
 
     async fn registered_master(&self) -> Option<String> {
         let cluster: ClusterInfo =
-            Client::new(self.name_server.address()).must(GetClusterInfo {}).await.read().unwrap();
+            Client::over(&self.visitor, self.name_server.address()).must(GetClusterInfo {}).await.read().unwrap();
         cluster.broker_addr_table.values().next()?.broker_addrs.get(&0).cloned()
     }
 }
@@ -133,7 +139,7 @@ impl Member {
     }
 
     fn client(&self) -> Client {
-        Client::new(self.address())
+        Client::over(&self.visitor, self.address())
     }
 
     fn root(&self) -> &Path {

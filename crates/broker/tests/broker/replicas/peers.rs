@@ -15,7 +15,7 @@ pub(super) async fn connect(master: &Member, first_report: u64) -> TcpStream {
 }
 
 /// Its offset and bytes.
-async fn frame(peer: &mut TcpStream) -> (u64, Vec<u8>) {
+pub(super) async fn frame(peer: &mut TcpStream) -> (u64, Vec<u8>) {
     let offset = peer.read_u64().await.unwrap();
     let mut bytes = vec![0; peer.read_u32().await.unwrap() as usize];
     peer.read_exact(&mut bytes).await.unwrap();

@@ -20,7 +20,7 @@ pub(super) struct Whereabouts {
 impl Whereabouts {
     pub(super) async fn client(&self, options: &Options) -> anyhow::Result<Client> {
         if !self.controller.is_empty() {
-            return Ok(Client::new(&self.controller));
+            return Ok(Client::new(&self.controller, &Default::default()));
         }
         let remedy = "none of these name servers runs a controller; name one that does, or use --controller";
         find(&options.cluster().await?).await.context(remedy)
@@ -39,7 +39,7 @@ pub(super) async fn find(cluster: &Cluster) -> Option<Client> {
         settings.set("controllerDLegerPeers", shown.get("controllerDLegerPeers")?).ok()?;
         Some(settings.controller_peers)
     });
-    Some(Client::new(&peers?.into_values().collect::<Vec<_>>()))
+    Some(Client::new(&peers?.into_values().collect::<Vec<_>>(), &Default::default()))
 }
 
 pub(super) async fn group(client: &Client, name: &str) -> anyhow::Result<GroupStatus> {

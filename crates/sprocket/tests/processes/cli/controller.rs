@@ -26,7 +26,7 @@ fn site_with_controller() -> Site {
 
 /// As a master, it takes replica 2 into the set, never replica 3, and resigns when it is asked to.
 async fn replica(site: &Site, id: u64, offset: u64) -> JoinHandle<()> {
-    let client = Client::new(&[site.name_server.address("controller").to_owned()]);
+    let client = Client::new(&[site.name_server.address("controller").to_owned()], &Default::default());
     let (address, log) = (format!("mq{id}:1"), LogEnd { epoch: 0, offset: LogOffset(offset) });
     let (group, store, replication_address) = ("a".into(), address.clone(), address.clone());
     let mut report = Report { group, store, run: 1, address, replication_address, log, ..Report::default() };

@@ -1,0 +1,190 @@
+//! Apache's TLS settings, which both servers have, and what they come to.
+
+use std::path::{Path, PathBuf};
+
+use sprocket_access::{Cluster, Secret};
+use sprocket_remoting::{ClientCertificates, ClientTls, KeyFiles, ServerTls, Transport, Trust};
+
+use crate::access::Hidden;
+use crate::error::{Error, Place, Warning};
+use crate::foreign::Foreign;
+use crate::format::{Flag, Format, Location, Optional, Words};
+use crate::schema::settings;
+
+const USUAL_FILE: &str = "/etc/rocketmq/tls.properties";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TlsMode {
+    Disabled,
+    Permissive,
+    Enforcing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClientAuth {
+    None,
+    Optional,
+    Require,
+}
+
+const MODE: Words<TlsMode> =
+    Words(&[("disabled", TlsMode::Disabled), ("permissive", TlsMode::Permissive), ("enforcing", TlsMode::Enforcing)]);
+const CLIENT_AUTH: Words<ClientAuth> =
+    Words(&[("none", ClientAuth::None), ("optional", ClientAuth::Optional), ("require", ClientAuth::Require)]);
+
+settings! {
+    /// What `tls.properties` says.
+    pub struct TlsSettings {
+        ["TLS"]
+        /// A file of these settings, which is applied last.
+        "tls.config.file" config_file: Option<PathBuf> = None => "`/etc/rocketmq/tls.properties`, if it exists",
+            Optional(Location), AtStart;
+        /// Whether to ignore all certificate files: to show a made-up certificate, and to check nobody's.
+        "tls.test.mode.enable" test_mode: Option<bool> = None => "uses the files that are named; Apache's is `true`",
+            Optional(Flag), AtStart;
+
+        ["TLS for connections that it accepts"]
+        /// Whether its ports take only plain text, both kinds, or only TLS.
+        "tls.server.mode" mode: TlsMode = TlsMode::Permissive, MODE, AtStart;
+        /// Its certificate in PEM, followed by those that link it to its authority.
+        "tls.server.certPath" server_certificate: Option<PathBuf> = None => "a made-up one", Optional(Location), AtStart;
+        /// That certificate's key in PEM.
+        "tls.server.keyPath" server_key: Option<PathBuf> = None, Optional(Location), AtStart;
+        /// The password, if the key is encrypted.
+        "tls.server.keyPassword" server_key_password: Option<Secret> = None, Optional(Hidden), AtStart;
+        /// Whether clients are asked for a certificate, and whether they must have one.
+        "tls.server.need.client.auth" client_auth: ClientAuth = ClientAuth::None, CLIENT_AUTH, AtStart;
+        /// Whether a client's certificate is checked. Otherwise any will do.
+        "tls.server.authClient" checks_clients: bool = false, Flag, AtStart;
+        /// The authorities, in PEM, that it is checked against.
+        "tls.server.trustCertPath" trusted_for_clients: Option<PathBuf> = None, Optional(Location), AtStart;
+
+        ["TLS for connections to other nodes"]
+        /// Whether they use TLS.
+        "tls.enable" enable: Option<bool> = None => "`true` if the mode is `enforcing`", Optional(Flag), AtStart;
+        /// If true, the same as `tls.enable=true`.
+        "useTLS" use_tls: bool = false, Flag, AtStart;
+        /// Whether the other node's certificate is checked. As in Apache, the host that it is for is not.
+        "tls.client.authServer" checks_servers: bool = false, Flag, AtStart;
+        /// The authorities, in PEM, that it is checked against.
+        "tls.client.trustCertPath" trusted_for_servers: Option<PathBuf> = None, Optional(Location), AtStart;
+        /// The certificate to show to a node that asks for one.
+        "tls.client.certPath" client_certificate: Option<PathBuf> = None, Optional(Location), AtStart;
+        /// That certificate's key in PEM.
+        "tls.client.keyPath" client_key: Option<PathBuf> = None, Optional(Location), AtStart;
+        /// The password, if the key is encrypted.
+        "tls.client.keyPassword" client_key_password: Option<Secret> = None, Optional(Hidden), AtStart;
+    }
+    renamed: &[];
+    constants: &[];
+    foreign: Foreign { refused: &[], without_effect: &[], harmless: &[] };
+}
+
+impl TlsSettings {
+    /// Applies `tls.config.file`. Also warns of settings that check less than they seem to.
+    pub fn complete(&mut self) -> Result<Vec<Warning>, Error> {
+        let usual = || Path::new(USUAL_FILE).is_file().then(|| USUAL_FILE.into());
+        let file = self.config_file.clone().or_else(usual);
+        let mut warnings = file.map(|file| SCHEMA.load_file(self, &file)).transpose()?.unwrap_or_default();
+        warnings.extend(self.caveat().map(|caveat| Place::default().warning(caveat.into())));
+        Ok(warnings)
+    }
+
+    /// Reads the certificates, for a node of this cluster.
+    pub fn transport(&self, cluster: Cluster) -> Result<Transport, Error> {
+        Ok(Transport { server_tls: self.server()?, client_tls: self.client()?, cluster, credentials: None })
+    }
+
+    /// `None` if the mode is `disabled`.
+    pub fn server(&self) -> Result<Option<ServerTls>, Error> {
+        if self.mode == TlsMode::Disabled {
+            return Ok(None);
+        }
+        let own = self.in_force();
+        let identity = key_files("server", own.server_certificate, own.server_key, own.server_key_password)?;
+        if identity.is_none() && self.test_mode == Some(false) {
+            return Err(invalid("tls.test.mode.enable=false needs tls.server.certPath and tls.server.keyPath"));
+        }
+        let trust = || trust(own.checks_clients, own.trusted_for_clients, "tls.server.authClient", "server");
+        let clients = match own.client_auth {
+            ClientAuth::None => ClientCertificates::Ignored,
+            ClientAuth::Optional => ClientCertificates::Optional(trust()?),
+            ClientAuth::Require => ClientCertificates::Required(trust()?),
+        };
+        let tls = ServerTls::new(identity, clients).map_err(invalid)?;
+        Ok(Some(if self.mode == TlsMode::Enforcing { tls.enforced() } else { tls }))
+    }
+
+    /// `None` if the connections that it makes are plain.
+    pub fn client(&self) -> Result<Option<ClientTls>, Error> {
+        if !(self.use_tls || self.enable.unwrap_or(self.mode == TlsMode::Enforcing)) {
+            return Ok(None);
+        }
+        let own = self.in_force();
+        let identity = key_files("client", own.client_certificate, own.client_key, own.client_key_password)?;
+        let trust = trust(own.checks_servers, own.trusted_for_servers, "tls.client.authServer", "client")?;
+        ClientTls::new(trust, identity).map(Some).map_err(invalid)
+    }
+
+    /// Whether its ports show an operator's certificate, rather than a made-up one or none.
+    pub fn has_certificate(&self) -> bool {
+        self.mode != TlsMode::Disabled && self.in_force().server_certificate.is_some()
+    }
+
+    /// Whether its ports serve nobody who lacks a trusted certificate.
+    pub fn admits_only_the_certified(&self) -> bool {
+        let own = self.in_force();
+        own.mode == TlsMode::Enforcing && own.client_auth == ClientAuth::Require && own.checks_clients
+    }
+
+    /// Without what the test mode sets aside.
+    fn in_force(&self) -> Self {
+        let Self { test_mode, mode, enable, use_tls, .. } = *self;
+        match test_mode {
+            Some(true) => {
+                Self { test_mode, mode, enable, use_tls, config_file: self.config_file.clone(), ..Self::default() }
+            }
+            _ => self.clone(),
+        }
+    }
+
+    fn caveat(&self) -> Option<&'static str> {
+        if self.in_force() != *self {
+            return Some("tls.test.mode.enable=true, so no certificate file is used and none is checked; remove it");
+        }
+        match (self.client_auth, self.checks_clients) {
+            (ClientAuth::Require, false) => Some("any client certificate is accepted; set tls.server.authClient=true"),
+            (ClientAuth::None, true) => {
+                Some("no client is asked for a certificate; set tls.server.need.client.auth=require")
+            }
+            _ => None,
+        }
+    }
+}
+
+fn key_files(
+    side: &str,
+    certificate: Option<PathBuf>,
+    key: Option<PathBuf>,
+    password: Option<Secret>,
+) -> Result<Option<KeyFiles>, Error> {
+    match (certificate, key) {
+        (Some(certificate), Some(key)) => Ok(Some(KeyFiles { certificate, key, password })),
+        (None, None) => Ok(None),
+        _ => Err(invalid(format_args!("set both tls.{side}.certPath and tls.{side}.keyPath; they may name one file"))),
+    }
+}
+
+fn trust(is_checked: bool, authorities: Option<PathBuf>, switch: &str, side: &str) -> Result<Trust, Error> {
+    match authorities {
+        _ if !is_checked => Ok(Trust::Anyone),
+        Some(file) => Ok(Trust::SignedBy(file)),
+        None => {
+            Err(invalid(format_args!("{switch}=true needs the authorities to trust; set tls.{side}.trustCertPath")))
+        }
+    }
+}
+
+fn invalid(cause: impl ToString) -> Error {
+    Place::default().error(cause.to_string())
+}
