@@ -10,10 +10,14 @@
 //! another connection, or sent back. The caller goes first, so that a stranger gets nothing to guess the secret from.
 
 use std::io::{self, ErrorKind};
+use std::pin::pin;
+use std::time::Duration;
 
 use sprocket_access::{Cluster, Secret};
 use sprocket_protocol::frame::{Envelope, Header, take_frame};
-use sprocket_protocol::{Refusal, Status};
+use sprocket_protocol::requests::GetRoute;
+use sprocket_protocol::{Content, Refusal, Status};
+use tokio::time::timeout;
 
 use crate::tls::PROVIDER;
 use crate::{Call, Stream};
@@ -22,6 +26,10 @@ use crate::{Call, Stream};
 pub(crate) const ASK_FOR_NONCE: i32 = 90200;
 pub(crate) const PROVE: i32 = 90201;
 const LARGEST_REPLY: usize = 64 << 10;
+/// A peer numbers its requests from 0, so it drops a late reply to these.
+const ASKING: i32 = -1;
+const NUDGING: i32 = -2;
+const NUDGE_AFTER: Duration = Duration::from_millis(250);
 
 const CALLER: &[u8] = b"caller";
 const ANSWERER: &[u8] = b"answerer";
@@ -86,12 +94,13 @@ pub(crate) fn answer(call: &Call<'_>, secret: &Secret, pending: &mut Option<Box<
 }
 
 impl Stream {
-    /// The caller's part, in frames. Apache's servers refuse the first request, and go on.
+    /// The caller's part, in frames. Apache's servers give no nonce, and go on.
     pub(crate) async fn prove_in_frames(&self, cluster: &Cluster) -> io::Result<()> {
         let Some(secret) = cluster.secret() else { return Ok(()) };
-        let Some(nonce) = self.ask(ASK_FOR_NONCE, &[]).await? else { return self.require_listed(cluster, HAS_NONE) };
+        let Some(nonce) = self.ask_for_nonce().await? else { return self.require_listed(cluster, HAS_NONE) };
         let challenge = Challenge::new(secret, self.binding()?)?;
-        match self.ask(PROVE, &challenge.claim(&nonce)).await? {
+        self.request(PROVE, ASKING, &challenge.claim(&nonce)).await?;
+        match self.reply().await? {
             Some(proof) if challenge.accepts(ANSWERER, &nonce, &proof) => Ok(()),
             _ => self.require_listed(cluster, DIFFERS),
         }
@@ -126,11 +135,30 @@ impl Stream {
         }
     }
 
-    /// The body of a successful reply.
-    async fn ask(&self, code: i32, body: &[u8]) -> io::Result<Option<Vec<u8>>> {
+    /// Apache 4.9's name server never answers a code that it does not know, so a silent server is asked something that
+    /// all answer. Sprocket's answer in order, which tells a slow one from that.
+    async fn ask_for_nonce(&self) -> io::Result<Option<Vec<u8>>> {
+        self.request(ASK_FOR_NONCE, ASKING, &()).await?;
+        let mut reply = pin!(self.reply());
+        if let Ok(nonce) = timeout(NUDGE_AFTER, &mut reply).await {
+            return nonce;
+        }
+        self.request(GetRoute::CODE, NUDGING, &GetRoute { topic: "NO_SUCH_TOPIC", standard_json_only: false }).await?;
+        let nonce = reply.await?;
+        if nonce.is_some() {
+            self.reply().await?;
+        }
+        Ok(nonce)
+    }
+
+    async fn request<'a>(&self, code: i32, opaque: i32, content: &impl Content<'a>) -> io::Result<()> {
         let mut request = Vec::new();
-        Envelope::request(code, 0).write(&body, &mut request);
-        self.write(&request).await?;
+        Envelope::request(code, opaque).write(content, &mut request);
+        self.write(&request).await
+    }
+
+    /// The next frame's body, if that is a successful reply in the exchange.
+    async fn reply(&self) -> io::Result<Option<Vec<u8>>> {
         let prefix = self.read_array().await?;
         let length = u32::from_be_bytes(prefix) as usize;
         if length > LARGEST_REPLY {
@@ -141,7 +169,7 @@ impl Stream {
         if header.remark() == crate::server::TLS_ONLY {
             return Err(io::Error::new(ErrorKind::PermissionDenied, crate::server::TLS_ONLY));
         }
-        Ok(body.filter(|_| header.status() == Status::SUCCESS).map(<[u8]>::to_vec))
+        Ok(body.filter(|_| header.opaque == ASKING && header.status() == Status::SUCCESS).map(<[u8]>::to_vec))
     }
 }
 

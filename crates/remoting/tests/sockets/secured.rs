@@ -49,6 +49,10 @@ fn serve_as(identity: KeyFiles, clients: ClientCertificates) -> Fixture {
     serve(Some(ServerTls::new(Some(identity), clients).unwrap()), Cluster::default())
 }
 
+fn cluster(secret: Option<&str>, listed: &str) -> Cluster {
+    Cluster::new(secret.map(Secret::new), listed.parse().unwrap())
+}
+
 fn made_up() -> ServerTls {
     ServerTls::new(None, ClientCertificates::Ignored).unwrap()
 }
@@ -186,9 +190,37 @@ fn a_file_that_cannot_be_used_is_named_with_the_cause() {
     with_key(&good.key, Some("hush")).unwrap();
 }
 
+/// Like Apache 4.9's name server, it leaves the request for a nonce unanswered.
+struct Deaf;
+
+impl Service for Deaf {
+    fn handle(&self, call: &Call<'_>) -> Result<(), Refusal> {
+        if call.header.code != 90200 {
+            call.responder().answer(Ok(call.body));
+        }
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn a_server_that_ignores_the_proof_is_told_from_one_that_is_slow() {
+    let [deaf, slow] = [(); 2].map(|()| Listener::bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap());
+    let node = |listed| Transport { cluster: cluster(Some("ours"), listed), ..Transport::default() };
+    let link = |to: &Listener, listed| Link::new(to.address().to_string(), Arc::new(())).over(&node(listed));
+    let (listing, not_listing, early) = (link(&deaf, "127.0.0.1"), link(&deaf, ""), link(&slow, ""));
+    let _deaf = Server::start([deaf], Arc::new(Deaf), GENEROUS);
+    assert_eq!(ask(&listing, ECHO, b"heard").await.unwrap(), "heard");
+    assert_fails(ask(&not_listing, ECHO, b"").await, "has no cluster secret");
+
+    let start_late = async {
+        tokio::time::sleep(Duration::from_millis(400)).await;
+        Server::start_over(&node(""), [slow], Arc::<Probe>::default(), GENEROUS)
+    };
+    assert_eq!(tokio::join!(ask(&early, STANDING, b""), start_late).0.unwrap(), "true");
+}
+
 #[tokio::test]
 async fn a_node_is_one_that_proves_the_secret_or_is_listed() {
-    let cluster = |secret: Option<&str>, listed: &str| Cluster::new(secret.map(Secret::new), listed.parse().unwrap());
     for way in [Transport::default(), trusting(Trust::Anyone, None)] {
         let with = |secret, listed| Transport { cluster: cluster(secret, listed), ..way.clone() };
         let closed = serve(Some(made_up()), cluster(Some("ours"), ""));
