@@ -1,8 +1,12 @@
 //! Where a cluster is, and how to talk to it.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::time::Duration;
 
-use crate::Error;
+use sprocket_access::{Credentials, Secret};
+use sprocket_remoting::Transport;
+
+use crate::{Error, Tls};
 
 /// A cluster's name servers, and the options that hold for every connection to it.
 ///
@@ -17,17 +21,36 @@ use crate::Error;
 pub struct Endpoint {
     pub(crate) name_servers: String,
     pub(crate) timeout: Duration,
+    pub(crate) transport: Transport,
 }
 
 impl Endpoint {
     /// `name_servers` is one or more `HOST:PORT`, separated by `;` or `,`.
     pub fn new(name_servers: impl Into<String>) -> Self {
-        Self { name_servers: name_servers.into(), timeout: Duration::from_secs(3) }
+        Self { name_servers: name_servers.into(), timeout: Duration::from_secs(3), transport: Transport::default() }
     }
 
     /// How long a server may take over a request other than a send or a pull. The default is 3 s.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// Signs every request as this account. A signature can be replayed by whoever overhears it, so use TLS too.
+    pub fn credentials(mut self, access_key: impl Into<String>, secret_key: impl Into<String>) -> Self {
+        self.transport.credentials = Some(Credentials::new(access_key, Secret::new(secret_key)));
+        self
+    }
+
+    /// Encrypts every connection, to name servers and brokers alike. It fails if a file cannot be used.
+    pub fn tls(mut self, tls: Tls) -> Result<Self, Error> {
+        self.transport.client_tls = Some(tls.open()?);
+        Ok(self)
+    }
+
+    // For the command line and the console, and no part of the API.
+    #[doc(hidden)]
+    pub fn transport(&mut self) -> &mut Transport {
+        &mut self.transport
     }
 
     pub(crate) fn addresses(&self) -> Result<Vec<&str>, Error> {
@@ -42,6 +65,10 @@ impl Endpoint {
         Ok(addresses)
     }
 }
+
+// Only the TLS settings are shared, and those are replaced whole.
+impl UnwindSafe for Endpoint {}
+impl RefUnwindSafe for Endpoint {}
 
 impl<T: AsRef<str>> From<T> for Endpoint {
     fn from(name_servers: T) -> Self {

@@ -25,6 +25,7 @@
 //! | Have a function handle each message | [`Consumer::handle`] |
 //! | Filter, broadcast or consume in order | [`ConsumerBuilder`] |
 //! | Retry a message, or give up on it | [`Delivery`] |
+//! | Sign requests, or use TLS | [`Endpoint`] |
 
 // For the command line and the console, and no part of the API.
 #[doc(hidden)]
@@ -42,6 +43,7 @@ mod queue;
 mod received;
 mod remote;
 mod routes;
+mod tls;
 
 pub use compression::Compression;
 pub use consumer::{Consumer, ConsumerBuilder, Delivery, Selector, StartFrom};
@@ -51,6 +53,7 @@ pub use message::Message;
 pub use producer::{Decision, Producer, ProducerBuilder, Receipt, Reply, Selection, Transaction};
 pub use queue::Queue;
 pub use received::Received;
+pub use tls::Tls;
 
 // For Sprocket's console, and no part of the API.
 #[doc(hidden)]

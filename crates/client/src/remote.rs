@@ -22,7 +22,7 @@ pub(crate) struct Remote {
 impl Remote {
     /// Every connection of this crate starts here. `service` answers the requests that the server makes.
     pub(crate) fn new(address: &str, endpoint: &Endpoint, service: Arc<dyn Service>) -> Self {
-        Self { link: Link::new(address, service), timeout: endpoint.timeout }
+        Self { link: Link::new(address, service).over(&endpoint.transport), timeout: endpoint.timeout }
     }
 
     pub(crate) fn address(&self) -> &str {

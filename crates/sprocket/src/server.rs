@@ -10,13 +10,16 @@ use clap::CommandFactory;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sprocket_settings::{Settings, TlsSettings};
 
+use crate::commands::SECRET_KEY_VARIABLE;
+
 /// Applies the file, if there is one, and then the environment over `settings`, and logs their warnings.
 pub(crate) fn load_settings<S: Settings>(mut settings: S, file: Option<&Path>) -> anyhow::Result<S> {
     if let Some(file) = file {
         settings.load(file)?.iter().for_each(|warning| tracing::warn!("{warning}"));
     }
     let options = crate::Arguments::command();
-    let variables: Vec<_> = std::env::vars_os().filter(|(name, _)| !is_for_an_option(&options, name)).collect();
+    let is_a_setting = |name: &OsStr| name != SECRET_KEY_VARIABLE && !is_for_an_option(&options, name);
+    let variables: Vec<_> = std::env::vars_os().filter(|(name, _)| is_a_setting(name)).collect();
     settings.load_environment(&variables)?.iter().for_each(|warning| tracing::warn!("{warning}"));
     Ok(settings)
 }

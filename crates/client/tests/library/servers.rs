@@ -31,13 +31,26 @@ impl Site {
         Self(tempfile::tempdir().unwrap())
     }
 
+    /// Returns the file's path.
+    pub(crate) fn write(&self, name: &str, text: &str) -> String {
+        let path = self.0.path().join(name);
+        std::fs::write(&path, text).unwrap();
+        path.display().to_string()
+    }
+
     pub(crate) fn name_server(&self) -> NameServer {
-        let settings = NamesrvSettings {
+        self.name_server_with("")
+    }
+
+    /// `more` are lines of its settings file.
+    pub(crate) fn name_server_with(&self, more: &str) -> NameServer {
+        let mut settings = NamesrvSettings {
             listen_port: 0,
             bind_address: [127, 0, 0, 1].into(),
             kv_config_path: self.0.path().join("kvConfig.json"),
             ..NamesrvSettings::default()
         };
+        settings.load_text(more).unwrap();
         NameServer::start(settings, None).unwrap()
     }
 

@@ -60,7 +60,7 @@ pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::R
         None if arguments.tags.is_empty() => Selector::all(),
         None => Selector::tags(&arguments.tags),
     };
-    let builder = Consumer::builder(arguments.options.endpoint(), &arguments.group).select(&arguments.topic, selector);
+    let builder = Consumer::builder(arguments.options.endpoint()?, &arguments.group).select(&arguments.topic, selector);
     let Some(started) = stop.or(builder.start_from(arguments.from).start()).await else { return Ok(()) };
     let mut consumer = started?;
     let printed = print_messages(&mut consumer, &arguments, &mut stop).await;

@@ -8,6 +8,7 @@ mod config;
 mod consume;
 mod doctor;
 mod group;
+mod identity;
 mod message;
 mod namesrv;
 mod options;
@@ -15,6 +16,7 @@ mod send;
 mod serve;
 mod topic;
 
+pub(crate) use self::identity::SECRET_KEY_VARIABLE;
 use crate::signals::StopSignal;
 use crate::store;
 
@@ -53,6 +55,10 @@ pub(crate) enum Command {
 
 impl Command {
     pub(crate) async fn run(self) -> anyhow::Result<()> {
+        self.dispatch().await.map_err(identity::with_remedy)
+    }
+
+    async fn dispatch(self) -> anyhow::Result<()> {
         // A command that does not listen is simply ended by the signal.
         let stop = StopSignal::listen;
         match self {

@@ -9,7 +9,9 @@ use anyhow::{Context, anyhow, bail, ensure};
 use serde::Serialize;
 use sprocket_client::Endpoint;
 use sprocket_client::admin::{Admin, AdminError, Cluster};
+use sprocket_remoting::Transport;
 
+use super::identity::Identity;
 use crate::output::{self, Incomplete};
 use crate::time;
 
@@ -26,6 +28,8 @@ pub(super) struct Options {
     /// Print JSON, for scripts
     #[arg(long, global = true)]
     pub(super) json: bool,
+    #[command(flatten)]
+    identity: Identity,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -37,12 +41,21 @@ pub(super) enum Purpose {
 }
 
 impl Options {
-    pub(super) fn endpoint(&self) -> Endpoint {
-        Endpoint::new(&self.namesrv).timeout(self.timeout)
+    pub(super) fn endpoint(&self) -> anyhow::Result<Endpoint> {
+        self.endpoint_at(&self.namesrv)
+    }
+
+    pub(super) fn endpoint_at(&self, name_servers: &str) -> anyhow::Result<Endpoint> {
+        self.identity.apply(Endpoint::new(name_servers).timeout(self.timeout))
+    }
+
+    /// For the connections that no [`Endpoint`] makes.
+    pub(super) fn transport(&self) -> anyhow::Result<Transport> {
+        Ok(self.endpoint()?.transport().clone())
     }
 
     pub(super) async fn cluster(&self) -> anyhow::Result<Cluster> {
-        Ok(Admin::new(self.endpoint())?.cluster().await?)
+        Ok(Admin::new(self.endpoint()?)?.cluster().await?)
     }
 
     /// Does `work`, and then names the brokers that it had to do without.

@@ -64,7 +64,7 @@ impl Arguments {
 
 /// A signal never cuts a send short, so that it is known what was stored.
 pub(super) async fn run(mut arguments: Arguments, mut stop: StopSignal) -> anyhow::Result<()> {
-    let producer = Producer::builder(arguments.options.endpoint()).timeout(arguments.options.timeout).build()?;
+    let producer = Producer::builder(arguments.options.endpoint()?).timeout(arguments.options.timeout).build()?;
     let body = match (arguments.body.take(), arguments.file.take()) {
         (Some(body), _) => body.into_vec(),
         (None, Some(file)) => {

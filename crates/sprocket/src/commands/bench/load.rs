@@ -33,7 +33,7 @@ struct Load<'a> {
 pub(super) async fn run(arguments: &Arguments, name: &str, stop: &mut StopSignal) -> anyhow::Result<Report> {
     let options = &arguments.options;
     let builder =
-        Producer::builder(options.endpoint()).timeout(options.timeout).compression(Compression::None).attempts(1);
+        Producer::builder(options.endpoint()?).timeout(options.timeout).compression(Compression::None).attempts(1);
     let producers: Vec<_> = (0..arguments.connections).map(|_| builder.clone().build()).collect::<Result<_, _>>()?;
     for producer in &producers {
         producer.queues(name).await?;
@@ -41,7 +41,7 @@ pub(super) async fn run(arguments: &Arguments, name: &str, stop: &mut StopSignal
     let mut consumer = match arguments.send_only {
         true => None,
         false => Some(
-            Consumer::builder(options.endpoint(), name).subscribe(name).start_from(StartFrom::First).start().await?,
+            Consumer::builder(options.endpoint()?, name).subscribe(name).start_from(StartFrom::First).start().await?,
         ),
     };
     let load = Load {

@@ -1,12 +1,17 @@
 //! `sprocket cluster controller`, and how the other commands find the controller.
 
+use std::path::PathBuf;
+
 use anyhow::Context;
 use futures_util::future::join_all;
+use sprocket_access::AllowList;
 use sprocket_client::admin::Cluster;
 use sprocket_controller::Client;
 use sprocket_protocol::bodies::{ControllerStatus, GroupStatus, MemberStatus, ReplicaStatus};
+use sprocket_remoting::Transport;
 use sprocket_settings::{NamesrvSettings, Settings};
 
+use crate::commands::identity::read_secret;
 use crate::commands::options::{Consent, Options};
 use crate::output::{self, Table, or_dash};
 
@@ -15,20 +20,27 @@ pub(super) struct Whereabouts {
     /// The controller's members, as in controllerAddr; without this, the name servers are asked
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ';')]
     controller: Vec<String>,
+    /// A file with the cluster's secret, for a controller that admits only nodes; an admin account does too
+    #[arg(long, value_name = "FILE")]
+    cluster_secret_file: Option<PathBuf>,
 }
 
 impl Whereabouts {
     pub(super) async fn client(&self, options: &Options) -> anyhow::Result<Client> {
+        let mut transport = options.transport()?;
+        if let Some(file) = &self.cluster_secret_file {
+            transport.cluster = sprocket_access::Cluster::new(Some(read_secret(file)?), AllowList::default());
+        }
         if !self.controller.is_empty() {
-            return Ok(Client::new(&self.controller, &Default::default()));
+            return Ok(Client::new(&self.controller, &transport));
         }
         let remedy = "none of these name servers runs a controller; name one that does, or use --controller";
-        find(&options.cluster().await?).await.context(remedy)
+        find(&options.cluster().await?, &transport).await.context(remedy)
     }
 }
 
 /// The controller that these name servers run, if any does.
-pub(super) async fn find(cluster: &Cluster) -> Option<Client> {
+pub(super) async fn find(cluster: &Cluster, transport: &Transport) -> Option<Client> {
     let answering = cluster.name_servers().iter().filter(|server| server.brokers().is_ok());
     let shown = join_all(answering.map(|server| server.settings())).await;
     let peers = shown.into_iter().flatten().find_map(|shown| {
@@ -39,7 +51,7 @@ pub(super) async fn find(cluster: &Cluster) -> Option<Client> {
         settings.set("controllerDLegerPeers", shown.get("controllerDLegerPeers")?).ok()?;
         Some(settings.controller_peers)
     });
-    Some(Client::new(&peers?.into_values().collect::<Vec<_>>(), &Default::default()))
+    Some(Client::new(&peers?.into_values().collect::<Vec<_>>(), transport))
 }
 
 pub(super) async fn group(client: &Client, name: &str) -> anyhow::Result<GroupStatus> {

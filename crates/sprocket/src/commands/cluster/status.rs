@@ -33,8 +33,8 @@ struct Standing {
 }
 
 pub(super) async fn run(options: &Options) -> anyhow::Result<()> {
-    let cluster = options.cluster().await?;
-    let ask_controller = async { Some(controller::find(&cluster).await?.status().await) };
+    let (cluster, transport) = (options.cluster().await?, options.transport()?);
+    let ask_controller = async { Some(controller::find(&cluster, &transport).await?.status().await) };
     let (mut rows, asked) =
         tokio::join!(join_all(cluster.brokers().map(|broker| row(&cluster, broker))), ask_controller);
     let (elections, trouble) = asked.transpose().map_or_else(|trouble| (None, Some(trouble)), |known| (known, None));

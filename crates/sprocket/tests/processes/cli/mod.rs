@@ -3,6 +3,7 @@
 mod bench;
 mod config;
 mod controller;
+mod credentials;
 mod doctor;
 mod groups;
 mod messages;

@@ -90,7 +90,7 @@ async fn start_and_watch<'p>(plan: &'p Plan, nodes: &mut Vec<Node<'p>>, options:
     for part in &plan.parts {
         nodes.push(Node::launch(part)?);
     }
-    let brokers = await_whole(plan, nodes).await?;
+    let brokers = await_whole(plan, nodes, options).await?;
     let rows = nodes.iter().map(|node| row(node, &brokers)).collect();
     options.print(&Overview { namesrv: &plan.namesrv, nodes: rows }, for_people)?;
 
@@ -108,8 +108,8 @@ async fn start_and_watch<'p>(plan: &'p Plan, nodes: &mut Vec<Node<'p>>, options:
 }
 
 /// Waits until every node serves, and every slave follows its master.
-async fn await_whole(plan: &Plan, nodes: &mut [Node<'_>]) -> anyhow::Result<Vec<Broker>> {
-    let (admin, deadline) = (Admin::new(&plan.namesrv)?, Instant::now() + LONGEST_START);
+async fn await_whole(plan: &Plan, nodes: &mut [Node<'_>], options: &Options) -> anyhow::Result<Vec<Broker>> {
+    let (admin, deadline) = (Admin::new(options.endpoint_at(&plan.namesrv)?)?, Instant::now() + LONGEST_START);
     loop {
         for node in &mut *nodes {
             node.expect_running()?;
