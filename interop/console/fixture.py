@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import ssl
 import subprocess
 import time
 import urllib.error
@@ -14,7 +15,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TypeVar
 
-from playwright.sync_api import Page, expect, sync_playwright
+from playwright.sync_api import HttpCredentials, Page, expect, sync_playwright
 
 from .client import Client
 
@@ -29,6 +30,8 @@ class Server:
     def __init__(self, arguments: list[str], settings: Mapping[str, object]) -> None:
         env = os.environ | {f"SPROCKET_{key}": str(value) for key, value in settings.items()}
         self._process = subprocess.Popen([_SPROCKET, *arguments], env=env, stdout=subprocess.PIPE, text=True)
+        self.tls: ssl.SSLContext | None = None
+        """With this, requests go over HTTPS."""
         assert self._process.stdout is not None
         line = self._process.stdout.readline()
         assert line.startswith("sprocket is ready: "), f"it printed {line!r}"
@@ -57,9 +60,13 @@ class Server:
     def request(self, path: str, form: str | None = None, **headers: str) -> tuple[int, str]:
         """The status and text of the answer to a GET, or with a form to a POST."""
         named = {name.replace("_", "-"): value for name, value in headers.items()}
-        request = urllib.request.Request(self.url + path, None if form is None else form.encode(), named)
+        url = f"{'https' if self.tls else 'http'}://{self.url.partition('://')[2]}{path}"
+        request = urllib.request.Request(url, None if form is None else form.encode(), named)
+        opener = urllib.request.build_opener(
+            urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=self.tls)
+        )
         try:
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=_PATIENCE) as reply:
+            with opener.open(request, timeout=_PATIENCE) as reply:
                 body = gzip.decompress(reply.read()) if reply.headers["Content-Encoding"] == "gzip" else reply.read()
                 return reply.status, body.decode()
         except urllib.error.HTTPError as refusal:
@@ -90,14 +97,14 @@ class Fixture:
     def broker(self, **settings: object) -> Server:
         return self._start(["broker"], {"listenPort": 0, "bindAddress": "127.0.0.1", "brokerName": "b", **settings})
 
-    def browser(self, server: Server) -> Page:
+    def browser(self, server: Server, login: HttpCredentials | None = None) -> Page:
         """A page that fails the scenario if a script fails, or anything is blocked or fetched from elsewhere."""
         chromium = shutil.which("chromium") or shutil.which("chromium-browser")
         assert chromium, "chromium is not on the PATH; install it"
         browser = self._cleanup.enter_context(sync_playwright()).chromium.launch(executable_path=chromium)
         self._cleanup.callback(browser.close)
         # Far from UTC, so that a time in the wrong zone shows.
-        page = browser.new_page(base_url=server.url, timezone_id="Asia/Shanghai")
+        page = browser.new_page(base_url=server.url, timezone_id="Asia/Shanghai", http_credentials=login)
         page.set_default_timeout(_PATIENCE * 1000)
         expect.set_options(timeout=_PATIENCE * 1000)
         faults: list[str] = []

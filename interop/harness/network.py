@@ -6,6 +6,7 @@ import json
 import os
 import random
 import socket
+import ssl
 import struct
 import sys
 import threading
@@ -77,12 +78,18 @@ def listens(host: str, port: int) -> bool:
     return True
 
 
-def ask(host: str, port: int, code: int, body: bytes = b"", /, **fields: str) -> bytes | None:
+def ask(
+    host: str, port: int, code: int, body: bytes = b"", tls: ssl.SSLContext | None = None, /, **fields: str
+) -> bytes | None:
     """The body of a successful reply to one request, or None."""
     request = {"code": code, "extFields": fields, "flag": 0, "language": "JAVA", "opaque": 1, "version": 409}
     header = json.dumps(request).encode()
     try:
-        with socket.create_connection((host, port), timeout=30) as peer, peer.makefile("rb") as reply:
+        with (
+            socket.create_connection((host, port), timeout=30) as plain,
+            tls.wrap_socket(plain, server_hostname=host) if tls else plain as peer,
+            peer.makefile("rb") as reply,
+        ):
             peer.sendall(struct.pack(">II", 4 + len(header) + len(body), len(header)) + header + body)
             frame_size, header_size = struct.unpack(">II", reply.read(8))
             succeeded = json.loads(reply.read(header_size))["code"] == 0

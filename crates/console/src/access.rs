@@ -1,4 +1,4 @@
-//! Who may use the console. Health and metrics are for everyone, and do not come through here.
+//! From where the console may be used, with or without a login. Health and metrics do not come through here.
 
 use std::net::IpAddr;
 
@@ -9,9 +9,22 @@ use sprocket_settings::BrokerSettings;
 
 use crate::problem::Problem;
 
-/// The address that a request's connection came from.
+/// The connection that a request came on.
 #[derive(Clone, Copy)]
-pub(crate) struct Visitor(pub(crate) IpAddr);
+pub(crate) struct Visitor {
+    pub(crate) address: IpAddr,
+    /// It is in plain text, though the port offers TLS.
+    pub(crate) shuns_tls: bool,
+}
+
+impl Visitor {
+    /// `None` behind a proxy, which speaks for visitors from anywhere.
+    pub(crate) fn own_address(self, headers: &HeaderMap) -> Option<IpAddr> {
+        let is_relayed =
+            [FORWARDED.as_str(), "x-forwarded-for", "x-real-ip"].iter().any(|name| headers.contains_key(*name));
+        (!is_relayed).then_some(self.address)
+    }
+}
 
 pub(crate) struct Access {
     is_open: bool,
@@ -28,7 +41,7 @@ impl Access {
     }
 
     pub(crate) fn admit(&self, visitor: Visitor, method: &Method, headers: &HeaderMap) -> Result<(), Problem> {
-        if !self.is_open && !is_local(visitor, headers) {
+        if !self.is_open && !visitor.own_address(headers).is_some_and(|address| address.is_loopback()) {
             return Err(Problem::forbidden(
                 "The console is only for the broker's own machine, at localhost or 127.0.0.1 and without a proxy. \
                  Use an SSH tunnel, or open it to all who can reach this port by setting consoleRemoteAccess=true.",
@@ -58,13 +71,6 @@ impl Access {
     }
 }
 
-fn is_local(Visitor(address): Visitor, headers: &HeaderMap) -> bool {
-    // A proxy on this machine speaks for visitors from anywhere.
-    let is_relayed =
-        [FORWARDED.as_str(), "x-forwarded-for", "x-real-ip"].iter().any(|name| headers.contains_key(*name));
-    address.is_loopback() && !is_relayed
-}
-
 fn is_from_own_page(headers: &HeaderMap) -> bool {
     let text = |name: &str| headers.get(name)?.to_str().ok();
     // Browsers send this only to HTTPS and localhost. It holds even where a proxy has changed the host.
@@ -82,7 +88,7 @@ mod tests {
     fn admits(is_open: bool, from: &str, method: Method, headers: &[(&str, &str)]) -> bool {
         let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
         Access { is_open, host_names: "other, mq".into() }
-            .admit(Visitor(from.parse().unwrap()), &method, &headers)
+            .admit(Visitor { address: from.parse().unwrap(), shuns_tls: false }, &method, &headers)
             .is_ok()
     }
 

@@ -1,31 +1,34 @@
-//! The changes that the console makes, each a request to the broker's own port.
+//! The changes that the console makes, each a request to the broker's own port, signed as the visitor.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use sprocket_broker::inspect::{Inspector, Role};
+use sprocket_broker::inspect::Role;
 use sprocket_protocol::properties::{PropertiesBuf, UNIQUE_KEY};
 use sprocket_protocol::requests::{ResetOffsets, SendBack, SendMessage, SendReceipt, UpdateConsumerOffset};
-use sprocket_protocol::{LogOffset, Millis, QueueOffset, Request, Status, names};
-use sprocket_remoting::{Link, Response, reachable};
+use sprocket_protocol::{LogOffset, Millis, Need, QueueOffset, Request, Status, names};
+use sprocket_remoting::{ClientTls, Link, Response, reachable};
 
 use crate::clock;
 use crate::problem::Problem;
+use crate::view::View;
 
 const PATIENCE: Duration = Duration::from_secs(20);
 const NOT_MASTER: &str = "Nothing was changed, because this broker is not a master. Use its master's console.";
 
 pub(crate) struct Changes {
     link: Link,
+    view: View,
 }
 
 impl Changes {
-    pub(crate) fn new(broker: &Inspector) -> Result<Self, Problem> {
+    pub(crate) fn new(view: &View, tls: Option<ClientTls>) -> Result<Self, Problem> {
+        let broker = view.whole(Need::Account)?;
         if !matches!(broker.replication().role, Role::Master { .. }) {
             return Err(Problem::refused(broker.why_no_sends().unwrap_or_else(|| NOT_MASTER.into())));
         }
         let address = reachable(broker.about().listening);
-        Ok(Self { link: Link::new(address.to_string(), Arc::new(())) })
+        Ok(Self { link: Link::new(address.to_string(), Arc::new(())).over(&view.transport(tls)), view: view.clone() })
     }
 
     /// Creates the topic where a producer's send would.
@@ -79,6 +82,8 @@ impl Changes {
     }
 
     async fn ask<'a, R: Request<'a>>(&self, request: R) -> Result<Response, Problem> {
+        // The broker does this too, unless it trusts its own address, which is the one that all these come from.
+        self.view.account().map_or(Ok(()), |account| account.check_request(&request))?;
         let peer = self.link.peer().await.map_err(Problem::unavailable)?;
         let unknown =
             |cause| Problem::unavailable(format_args!("it is not known whether the change was made: {cause}"));

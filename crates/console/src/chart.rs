@@ -47,6 +47,10 @@ impl Chart {
         ]
     }
 
+    pub(crate) fn arrivals(trend: &Trend, now: Millis) -> Self {
+        Self::new("rates", "Messages a second", &[("In", "in", &trend.sent)], now)
+    }
+
     fn new(id: &'static str, title: &'static str, series: &[Series<'_>], now: Millis) -> Self {
         let all = || series.iter().flat_map(|(.., points)| *points);
         let until = all().map(|(at, _)| *at).max().unwrap_or(now);

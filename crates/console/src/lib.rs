@@ -3,14 +3,15 @@
 //! It runs on a thread of its own, and reads the broker through [`Inspector`]. It changes the broker as any client
 //! would, by requests to its port, so a change is as durable as theirs and is refused where theirs would be.
 //!
-//! `routes` lists what is served, and `access` decides for whom. Pages are rendered here, charts included; the one
-//! script fetches a page again to keep it live.
+//! `routes` lists what is served, `access` decides from where, `login` for whom, and `view` how much of it. Pages are
+//! rendered here, charts included; the one script fetches a page again to keep it live.
 
 mod access;
 mod body;
 mod changes;
 mod chart;
 mod clock;
+mod login;
 mod metrics;
 mod pages;
 mod problem;
@@ -19,6 +20,7 @@ mod server;
 mod show;
 mod site;
 mod trends;
+mod view;
 
 use std::io;
 use std::net::SocketAddr;
@@ -26,7 +28,7 @@ use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use sprocket_broker::inspect::Inspector;
-use sprocket_remoting::BindError;
+use sprocket_remoting::{BindError, reachable};
 use sprocket_settings::BrokerSettings;
 use tokio::sync::oneshot;
 
@@ -40,6 +42,8 @@ pub enum StartError {
     Bind(#[from] BindError),
     #[error("cannot start the HTTP thread: {0}")]
     Thread(#[from] io::Error),
+    #[error(transparent)]
+    Tls(#[from] sprocket_settings::Error),
 }
 
 /// Serves until it is dropped.
@@ -53,7 +57,7 @@ impl Console {
     /// Start this before the broker, so that a long recovery shows as alive but not ready.
     pub fn start(settings: &BrokerSettings) -> Result<Self, StartError> {
         let port = settings.http_port.unwrap_or(settings.listen_port.saturating_sub(1));
-        let site = Arc::new(Site::new(Access::new(settings)));
+        let site = Arc::new(Site::new(Access::new(settings), settings.tls.server()?, settings.tls.client()?));
         let (stop, stopped) = oneshot::channel();
         let (address, thread) = server::start(SocketAddr::new(settings.bind_address, port), site.clone(), stopped)?;
         Ok(Self { address, site, running: Some((stop, thread)) })
@@ -61,6 +65,11 @@ impl Console {
 
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// Where a browser on this machine finds it.
+    pub fn url(&self) -> String {
+        format!("{}://{}", if self.site.insists_on_tls() { "https" } else { "http" }, reachable(self.address))
     }
 
     pub fn attach(&self, broker: Inspector) {

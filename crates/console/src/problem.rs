@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use askama::Template;
 use axum::http::StatusCode;
-use sprocket_protocol::Refusal;
+use sprocket_protocol::{Refusal, Status};
 
 #[derive(Debug, Template)]
 #[template(path = "problem.html")]
@@ -18,6 +18,10 @@ pub(crate) struct Problem {
 impl Problem {
     pub(crate) fn bad_request(text: impl Display) -> Self {
         Self { status: StatusCode::BAD_REQUEST, title: "That does not work", text: text.to_string() }
+    }
+
+    pub(crate) fn unauthorized(text: impl Display) -> Self {
+        Self { status: StatusCode::UNAUTHORIZED, title: "Login needed", text: text.to_string() }
     }
 
     pub(crate) fn forbidden(text: impl Display) -> Self {
@@ -41,10 +45,14 @@ impl Problem {
     }
 }
 
-/// A read that the broker could not do.
+/// A read that the broker could not do, or that the visitor may not.
 impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
-        Self::failed(refusal.remark)
+        if refusal.status == Status::NO_PERMISSION {
+            Self::forbidden(refusal.remark)
+        } else {
+            Self::failed(refusal.remark)
+        }
     }
 }
 

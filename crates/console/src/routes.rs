@@ -39,14 +39,16 @@ pub(crate) fn router(site: Arc<Site>) -> Router {
         .fallback(page(|_| Err(Problem::not_found("There is no such page."))))
         .layer(from_fn_with_state(site.clone(), guard));
     Router::new()
-        .route("/healthz", get(health))
-        .route("/readyz", get(readiness))
         .route("/metrics", get(metrics::scrape))
         // The page that refuses a visitor needs these too.
         .route("/console.css", asset("text/css", include_str!("../assets/console.css")))
         .route("/console.js", asset("text/javascript", include_str!("../assets/console.js")))
         .route("/icon.svg", asset("image/svg+xml", include_str!("../assets/icon.svg")))
         .merge(console)
+        .layer(from_fn_with_state(site.clone(), insist_on_tls))
+        // A prober often has no certificate to show, and these tell no secret.
+        .route("/healthz", get(health))
+        .route("/readyz", get(readiness))
         .layer(map_response(harden))
         .with_state(site)
 }
@@ -61,6 +63,19 @@ async fn guard(
         Ok(()) => next.run(request).await,
         Err(problem) => pages::respond(Err(problem), None),
     }
+}
+
+async fn insist_on_tls(
+    State(site): State<Arc<Site>>,
+    Extension(visitor): Extension<Visitor>,
+    request: Request,
+    next: Next,
+) -> Response {
+    if visitor.shuns_tls && site.insists_on_tls() {
+        return (StatusCode::FORBIDDEN, "tls.server.mode is enforcing, so use https:// on this same port\n")
+            .into_response();
+    }
+    next.run(request).await
 }
 
 /// A broker that is starting or stopping is alive, and must be left to finish.
@@ -97,6 +112,10 @@ async fn harden(mut response: Response) -> Response {
     ];
     for (name, value) in HEADERS {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    if response.status() == StatusCode::UNAUTHORIZED {
+        let challenge = HeaderValue::from_static(r#"Basic realm="Sprocket", charset="UTF-8""#);
+        response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
     }
     response
 }

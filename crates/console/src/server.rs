@@ -12,11 +12,13 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use sprocket_remoting::Listener;
+use sprocket_remoting::{Listener, ServerTls};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
 
 use crate::access::Visitor;
 use crate::site::Site;
@@ -30,6 +32,8 @@ const LARGEST_HEAD: usize = 64 << 10;
 const PATIENCE: Duration = Duration::from_secs(30);
 /// So that a peer which never finishes its request, or never reads, gives its place up.
 const LONGEST_CONNECTION: Duration = Duration::from_secs(60);
+/// The first byte of a TLS connection, and of no HTTP request.
+const TLS_HANDSHAKE: u8 = 0x16;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
 
 /// Returns once the port is bound. The thread ends when `stopped` does.
@@ -80,7 +84,7 @@ async fn accept(listener: TcpListener, site: &Arc<Site>) {
                     if oldest_first.len() >= MOST_CONNECTIONS {
                         oldest_first.pop_front().inspect(AbortHandle::abort);
                     }
-                    oldest_first.push_back(connections.spawn(converse(stream, peer, router.clone())));
+                    oldest_first.push_back(connections.spawn(greet(stream, peer, site.server_tls.clone(), router.clone())));
                 }
                 Err(cause) => {
                     tracing::debug!("cannot accept an HTTP connection: {cause}");
@@ -92,11 +96,23 @@ async fn accept(listener: TcpListener, site: &Arc<Site>) {
 }
 
 /// However a connection fails, there is nobody to tell.
-async fn converse(stream: TcpStream, peer: SocketAddr, router: Router) {
+async fn greet(stream: TcpStream, peer: SocketAddr, tls: Option<ServerTls>, router: Router) {
     let _ = stream.set_nodelay(true);
+    let visitor = Visitor { address: peer.ip().to_canonical(), shuns_tls: false };
+    let Some(tls) = tls else { return converse(stream, visitor, router).await };
+    let mut first = [0];
+    let Ok(Ok(_)) = timeout(PATIENCE, stream.peek(&mut first)).await else { return };
+    if first != [TLS_HANDSHAKE] {
+        converse(stream, Visitor { shuns_tls: true, ..visitor }, router).await;
+    } else if let Ok(Ok(stream)) = timeout(PATIENCE, TlsAcceptor::from(tls.config()).accept(stream)).await {
+        converse(stream, visitor, router).await;
+    }
+}
+
+async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + 'static, visitor: Visitor, router: Router) {
     let router = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: hyper::Request<_>| {
-        request.extensions_mut().insert(Visitor(peer.ip().to_canonical()));
+        request.extensions_mut().insert(visitor);
         router.call(request)
     });
     let mut builder = http1::Builder::new();

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use sprocket_broker::inspect::{Inspector, Pending};
+use sprocket_remoting::{ClientTls, ServerTls};
 use tokio::sync::Semaphore;
 
 use crate::access::Access;
@@ -26,6 +27,8 @@ pub(crate) enum Phase {
 
 pub(crate) struct Site {
     pub(crate) access: Access,
+    pub(crate) server_tls: Option<ServerTls>,
+    pub(crate) client_tls: Option<ClientTls>,
     pub(crate) trends: Trends,
     pub(crate) store_times: Mutex<StoreTimes>,
     pub(crate) scrapes: Arc<Semaphore>,
@@ -35,15 +38,21 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    pub(crate) fn new(access: Access) -> Self {
+    pub(crate) fn new(access: Access, server_tls: Option<ServerTls>, client_tls: Option<ClientTls>) -> Self {
         Self {
             access,
+            server_tls,
+            client_tls,
             trends: Trends::default(),
             store_times: Mutex::default(),
             scrapes: Arc::new(Semaphore::new(MOST_SCRAPES)),
             phase: Mutex::new(Phase::Starting),
             pending: Mutex::default(),
         }
+    }
+
+    pub(crate) fn insists_on_tls(&self) -> bool {
+        self.server_tls.as_ref().is_some_and(ServerTls::is_enforced)
     }
 
     pub(crate) fn enter(&self, phase: Phase) {

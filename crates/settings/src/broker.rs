@@ -67,6 +67,8 @@ settings! {
         "consoleRemoteAccess" console_remote_access: bool = false, Flag, AtStart;
         /// The names, separated by commas, under which the console may be visited besides its addresses. Sprocket only.
         "consoleHostNames" console_host_names: Option<String> = None => "`localhost` only", Optional(Label), AtStart;
+        /// Where access is controlled, the addresses that may read `/metrics` without an account. Sprocket only.
+        "metricsAllowedAddresses" metrics_allowed_addresses: AllowList = AllowList::default(), Patterns, AtStart;
 
         ["Store"]
         /// The store directory.

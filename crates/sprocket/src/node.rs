@@ -4,7 +4,6 @@ use std::net::SocketAddr;
 
 use sprocket_broker::{Broker, Options};
 use sprocket_console::Console;
-use sprocket_remoting::reachable;
 
 use crate::signals::StopSignal;
 
@@ -26,7 +25,7 @@ impl Node {
     }
 
     pub(crate) fn console(&self) -> String {
-        format!("http://{}", reachable(self.console.address()))
+        self.console.url()
     }
 
     /// Serves until it is told to stop, or cannot go on.

@@ -8,7 +8,7 @@ mod traffic;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::extract::{Extension, State};
 use axum::http::HeaderMap;
 use axum::http::header::{ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
@@ -20,6 +20,8 @@ use tokio::sync::OwnedSemaphorePermit;
 pub(crate) use consumers::StoreTimes;
 
 use self::text::Exposition;
+use crate::access::Visitor;
+use crate::login;
 use crate::problem::Problem;
 use crate::site::Site;
 
@@ -51,10 +53,15 @@ fn flag(is_so: bool) -> &'static str {
     if is_so { "true" } else { "false" }
 }
 
-pub(crate) async fn scrape(State(site): State<Arc<Site>>, headers: HeaderMap) -> Response {
+pub(crate) async fn scrape(
+    State(site): State<Arc<Site>>,
+    Extension(visitor): Extension<Visitor>,
+    headers: HeaderMap,
+) -> Response {
     let accepted = headers.get(ACCEPT_ENCODING).and_then(|list| list.to_str().ok()).unwrap_or_default();
     let compress = accepted.split(',').any(|encoding| encoding.trim() == "gzip");
     let scrape = async {
+        login::admit_scraper(&site.broker()?, visitor, &headers)?;
         let _place = site.scrapes.clone().acquire_owned().await.map_err(Problem::failed)?;
         let broker = site.broker()?;
         let work = tokio::task::spawn_blocking(move || Scrape { bytes: render(&site, &broker, compress), _place });

@@ -5,8 +5,10 @@ use std::time::Duration;
 use askama::Template;
 use futures_util::future::join_all;
 use sprocket_broker::inspect::{About, Link, Replication, Role};
+use sprocket_client::Endpoint;
 use sprocket_client::admin::{Admin, Broker, Cluster, Status};
-use sprocket_protocol::Millis;
+use sprocket_protocol::{Millis, Need};
+use sprocket_remoting::Transport;
 use tokio::time::timeout;
 
 use super::{Outcome, Section, Visit};
@@ -38,10 +40,12 @@ struct BrokerRow {
     bytes_behind: Option<u64>,
 }
 
-pub(crate) async fn show(Visit { broker, .. }: Visit) -> Outcome {
+pub(crate) async fn show(Visit { broker: view, site, .. }: Visit) -> Outcome {
+    let broker = view.whole(Need::Admin)?;
+    let transport = &view.transport(site.client_tls.clone());
     // Each by itself, so that one which is silent costs only its own row.
     let name_servers = broker.name_servers();
-    let views = join_all(name_servers.iter().map(|name_server| look(&name_server.address))).await;
+    let views = join_all(name_servers.iter().map(|name_server| look(&name_server.address, transport))).await;
     let mut known: Vec<_> =
         views.iter().flatten().flat_map(|view| view.brokers().map(move |broker| (broker, view))).collect();
     known.sort_by_key(|(broker, _)| *broker);
@@ -66,8 +70,10 @@ pub(crate) async fn show(Visit { broker, .. }: Visit) -> Outcome {
     Section::CLUSTER.page("Cluster", &Page { about, replication, name_servers: name_servers.collect(), brokers })
 }
 
-async fn look(name_server: &str) -> Result<Cluster, String> {
-    let admin = Admin::new(name_server).map_err(|error| error.to_string())?;
+async fn look(name_server: &str, transport: &Transport) -> Result<Cluster, String> {
+    let mut endpoint = Endpoint::new(name_server);
+    endpoint.transport().clone_from(transport);
+    let admin = Admin::new(endpoint).map_err(|error| error.to_string())?;
     patiently(admin.cluster()).await
 }
 

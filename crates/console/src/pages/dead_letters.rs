@@ -5,14 +5,14 @@ use std::collections::BTreeSet;
 
 use askama::Template;
 use serde::{Deserialize, Serialize};
-use sprocket_broker::inspect::{GroupSummary, Inspector, Window};
-use sprocket_protocol::{LogOffset, Millis, names};
+use sprocket_broker::inspect::{GroupSummary, Window};
+use sprocket_protocol::{LogOffset, Millis, Need, names};
 
 use super::rows::{MOST_ROWS, MessageRow};
 use super::{Outcome, Reply, Section, Visit, groups, link, on_worker};
-use crate::changes::Changes;
 use crate::problem::Problem;
 use crate::show::{Figure, Size, Text, Time};
+use crate::view::View;
 
 const ROWS_PER_PAGE: usize = 50;
 
@@ -52,7 +52,10 @@ pub(crate) fn show(visit @ Visit { broker, .. }: &Visit) -> Outcome {
     let (found, mut letters) = (broker.browse(&names::dead_letter_topic(&name), None, &window)?, Vec::new());
     for place in &found.places {
         if let Some(letter) = broker.message(*place)? {
-            letters.push((MessageRow::new(&letter.record()), broker.is_resent(&letter.record())?));
+            letters.push((
+                MessageRow::new(&letter.record()),
+                broker.whole(Need::Group(&name))?.is_resent(&letter.record())?,
+            ));
         }
     }
     let before = found.places.last().copied().filter(|_| found.has_older);
@@ -63,7 +66,7 @@ pub(crate) fn show(visit @ Visit { broker, .. }: &Visit) -> Outcome {
 pub(crate) async fn resend(visit: Visit) -> Outcome {
     let name = visit.query::<Query>()?.group.ok_or_else(|| Problem::bad_request("Name the group."))?;
     let places: BTreeSet<_> = visit.form::<Vec<(String, LogOffset)>>()?.into_iter().map(|(_, place)| place).collect();
-    let (changes, group) = (Changes::new(&visit.broker)?, groups::find(&visit, &name)?);
+    let (changes, group) = (visit.changes()?, groups::find(&visit, &name)?);
     let (broker, chosen) = (visit.broker.clone(), places.clone());
     on_worker(move || check(&broker, &group, &chosen)).await?;
 
@@ -74,13 +77,16 @@ pub(crate) async fn resend(visit: Visit) -> Outcome {
         })?;
     }
     let (group, resent) = (name.clone(), Some(places.len()));
-    if let Some(offset) = on_worker(move || Ok(visit.broker.resent_beyond_mark(&group)?)).await? {
+    // The mark is the admin tools' offset. Letters beyond it are still known to have been sent.
+    let may_mark = visit.broker.may(Need::Join(names::TOOLS_GROUP));
+    let beyond = on_worker(move || Ok(visit.broker.whole(Need::Group(&group))?.resent_beyond_mark(&group)?)).await?;
+    if let Some(offset) = beyond.filter(|_| may_mark) {
         changes.mark_resent(&name, offset).await?;
     }
     Ok(Reply::SeeOther(link("/dead-letters", Query { group: Some(name), before: None, resent })))
 }
 
-fn check(broker: &Inspector, group: &GroupSummary, places: &BTreeSet<LogOffset>) -> Result<(), Problem> {
+fn check(broker: &View, group: &GroupSummary, places: &BTreeSet<LogOffset>) -> Result<(), Problem> {
     if !(1..=ROWS_PER_PAGE).contains(&places.len()) {
         return Err(Problem::bad_request(format_args!("Tick from 1 to {ROWS_PER_PAGE} dead letters to send again.")));
     }

@@ -12,7 +12,6 @@ use sprocket_protocol::{Millis, Name, names};
 use super::listing::{Choice, Listing};
 use super::rows::{self, BacklogRow, GroupRow, MOST_ROWS};
 use super::{Outcome, Reply, Section, Visit, link};
-use crate::changes::Changes;
 use crate::chart::Chart;
 use crate::problem::Problem;
 use crate::show::{Client, Figure, Text, Time};
@@ -34,7 +33,7 @@ struct Group {
     group: GroupSummary,
     broker_name: Name,
     conflicts: Vec<String>,
-    charts: [Chart; 2],
+    charts: Vec<Chart>,
     lag: u64,
     backlogs: Vec<BacklogRow>,
     resettable: BTreeSet<Name>,
@@ -107,13 +106,13 @@ pub(crate) async fn reset(visit: Visit) -> Outcome {
         (Target::Time, Some(time)) => Some(time.max(0)),
         (Target::Time, None) => return Err(Problem::bad_request("Choose the time to go to.")),
     };
-    Changes::new(&visit.broker)?.reset(&group, &topic, time).await?;
+    visit.changes()?.reset(&group, &topic, time).await?;
     Ok(Reply::SeeOther(link("/group", [("name", &*group), ("reset", "true")])))
 }
 
 pub(super) fn find(visit: &Visit, name: &str) -> Result<GroupSummary, Problem> {
     let missing = || Problem::not_found(format_args!("This broker has no group {name}. Another in the cluster may."));
-    visit.broker.group(name).ok_or_else(missing)
+    visit.broker.group(name)?.ok_or_else(missing)
 }
 
 impl Group {

@@ -49,8 +49,10 @@ pub(crate) fn download(visit: &Visit) -> Outcome {
 
 fn find(visit: &Visit) -> Result<StoredRecord, Problem> {
     let Query { at, .. } = visit.query()?;
-    let missing =
-        || Problem::not_found(format_args!("No message starts at {at} in this broker's log. It may have expired."));
+    let or_denied = visit.broker.account().map_or("", |_| ", or be of a topic that this account may not read");
+    let missing = || {
+        Problem::not_found(format!("No message starts at {at} in this broker's log. It may have expired{or_denied}."))
+    };
     visit.broker.message(at)?.ok_or_else(missing)
 }
 

@@ -14,7 +14,7 @@ pub(crate) mod topics;
 use std::sync::Arc;
 
 use askama::Template;
-use axum::extract::{Request, State};
+use axum::extract::{Extension, Request, State};
 use axum::http::StatusCode;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{Html, IntoResponse, Redirect, Response};
@@ -22,12 +22,17 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sprocket_broker::inspect::{About, Inspector, Role, Subject};
+use sprocket_broker::inspect::{About, Subject};
+use sprocket_protocol::Need;
 
+use crate::access::Visitor;
+use crate::changes::Changes;
 use crate::chart::Chart;
-use crate::clock;
 use crate::problem::Problem;
+use crate::show::Text;
 use crate::site::Site;
+use crate::view::View;
+use crate::{clock, login};
 
 const LARGEST_FORM: usize = 1 << 20;
 
@@ -35,7 +40,7 @@ pub(crate) type Outcome = Result<Reply, Problem>;
 
 pub(crate) struct Visit {
     site: Arc<Site>,
-    broker: Inspector,
+    broker: View,
     query: String,
     form: Bytes,
 }
@@ -73,6 +78,10 @@ impl Section {
     const ALL: [Self; 7] =
         [Self::OVERVIEW, Self::CLUSTER, Self::TOPICS, Self::GROUPS, Self::MESSAGES, Self::DEAD_LETTERS, Self::SEND];
 
+    fn is_for_admins(&self) -> bool {
+        [Self::OVERVIEW, Self::CLUSTER].contains(self)
+    }
+
     fn page(self, title: &str, content: &impl Template) -> Outcome {
         Ok(Reply::Page { status: StatusCode::OK, section: Some(self), title: title.into(), html: content.render()? })
     }
@@ -88,6 +97,8 @@ struct Layout {
     broker: Option<About>,
     is_ready: bool,
     is_slave: bool,
+    account: Option<String>,
+    is_admin: bool,
 }
 
 impl Visit {
@@ -99,8 +110,16 @@ impl Visit {
         parse(&self.form)
     }
 
-    fn charts(&self, subject: Subject) -> [Chart; 2] {
-        Chart::pair(&self.site.trends.view(subject), clock::now())
+    fn changes(&self) -> Result<Changes, Problem> {
+        // They stay on this machine, so they need TLS only if the port does.
+        Changes::new(&self.broker, self.site.client_tls.clone().filter(|_| self.site.insists_on_tls()))
+    }
+
+    fn charts(&self, subject: Subject) -> Vec<Chart> {
+        // A topic's other lines add up all the groups that read it, the visitor's or not.
+        let is_partial = matches!(subject, Subject::Topic(_)) && !self.broker.may(Need::Admin);
+        let (trend, now) = (self.site.trends.view(subject), clock::now());
+        if is_partial { vec![Chart::arrivals(&trend, now)] } else { Chart::pair(&trend, now).into() }
     }
 }
 
@@ -119,17 +138,22 @@ fn link(path: &str, fields: impl Serialize) -> String {
 /// For a page that takes the broker's locks or reads its disk, which it does on a worker.
 pub(crate) fn page(
     show: fn(&Visit) -> Outcome,
-) -> impl Fn(State<Arc<Site>>, Request) -> BoxFuture<'static, Response> + Clone {
+) -> impl Fn(State<Arc<Site>>, Extension<Visitor>, Request) -> BoxFuture<'static, Response> + Clone {
     async_page(move |visit| async move { on_worker(move || show(&visit)).await })
 }
 
 /// For a page that waits for an answer over the network.
 pub(crate) fn async_page<F: Future<Output = Outcome> + Send>(
     show: impl Fn(Visit) -> F + Copy + Send + Sync + 'static,
-) -> impl Fn(State<Arc<Site>>, Request) -> BoxFuture<'static, Response> + Clone {
-    move |State(site): State<Arc<Site>>, request: Request| {
+) -> impl Fn(State<Arc<Site>>, Extension<Visitor>, Request) -> BoxFuture<'static, Response> + Clone {
+    move |State(site): State<Arc<Site>>, Extension(visitor): Extension<Visitor>, request: Request| {
         Box::pin(async move {
-            let broker = site.broker().ok();
+            let log_in =
+                |broker| login::account(&broker, visitor, request.headers()).map(|account| View::new(broker, account));
+            let broker = match site.broker().and_then(log_in) {
+                Ok(broker) => broker,
+                Err(problem) => return respond(Err(problem), None),
+            };
             let outcome = async {
                 let query = request.uri().query().unwrap_or_default().to_owned();
                 let form = axum::body::to_bytes(request.into_body(), LARGEST_FORM).await.map_err(|_| {
@@ -137,9 +161,9 @@ pub(crate) fn async_page<F: Future<Output = Outcome> + Send>(
                         "The form was cut short, or is over 1 MiB. Send a large message with `sprocket send`.",
                     )
                 })?;
-                show(Visit { broker: site.broker()?, site, query, form }).await
+                show(Visit { broker: broker.clone(), site, query, form }).await
             };
-            respond(outcome.await, broker.as_ref())
+            respond(outcome.await, Some(&broker))
         })
     }
 }
@@ -150,7 +174,7 @@ async fn on_worker<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await.map_err(Problem::failed)?
 }
 
-pub(crate) fn respond(outcome: Outcome, broker: Option<&Inspector>) -> Response {
+pub(crate) fn respond(outcome: Outcome, broker: Option<&View>) -> Response {
     let reply = outcome.unwrap_or_else(|problem| Reply::Page {
         status: problem.status,
         section: None,
@@ -159,9 +183,16 @@ pub(crate) fn respond(outcome: Outcome, broker: Option<&Inspector>) -> Response 
     });
     match reply {
         Reply::Page { status, section, title, html } => {
-            let is_ready = broker.is_some_and(|broker| broker.why_not_ready().is_none());
-            let is_slave = broker.is_some_and(|broker| matches!(broker.replication().role, Role::Slave { .. }));
-            let layout = Layout { section, title, html, broker: broker.map(Inspector::about), is_ready, is_slave };
+            let layout = Layout {
+                section,
+                title,
+                html,
+                broker: broker.map(View::about),
+                is_ready: broker.is_some_and(View::is_ready),
+                is_slave: broker.is_some_and(View::is_slave),
+                account: broker.and_then(View::account).map(|account| account.name().visible()),
+                is_admin: broker.is_some_and(|broker| broker.may(Need::Admin)),
+            };
             (status, Html(layout.to_string())).into_response()
         }
         Reply::SeeOther(address) => Redirect::to(&address).into_response(),

@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use askama::Template;
 use sprocket_broker::inspect::{About, Pending, Storage, Subject};
-use sprocket_protocol::Name;
+use sprocket_protocol::{Name, Need};
 
 use super::rows::{self, GroupRow, TopicRow};
-use super::{Outcome, Section, Visit};
+use super::{Outcome, Reply, Section, Visit};
 use crate::chart::Chart;
 use crate::show::{Figure, Size, Text, Time};
 
@@ -21,7 +21,7 @@ struct Overview {
     /// About the broker itself.
     faults: Vec<String>,
     conflicts: Vec<(Name, String)>,
-    charts: [Chart; 2],
+    charts: Vec<Chart>,
     storage: Storage,
     pending: Pending,
     lag: u64,
@@ -33,9 +33,11 @@ struct Overview {
     furthest_behind: Vec<GroupRow>,
 }
 
-pub(crate) fn show(visit @ Visit { broker, site, .. }: &Visit) -> Outcome {
+pub(crate) fn show(visit @ Visit { broker: view, site, .. }: &Visit) -> Outcome {
+    // It is where everyone arrives, so those who may not see it are shown what they may.
+    let Ok(broker) = view.whole(Need::Admin) else { return Ok(Reply::SeeOther("/topics".into())) };
     let (backlogs, storage) = (broker.backlogs(), broker.storage());
-    let (mut topics, mut groups) = (TopicRow::all(broker, &backlogs), GroupRow::all(broker, &backlogs));
+    let (mut topics, mut groups) = (TopicRow::all(view, &backlogs), GroupRow::all(view, &backlogs));
     topics.retain(TopicRow::is_ordinary);
     groups.retain(|row| !row.group.is_system);
     topics.sort_by(|a, b| {

@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 
-use sprocket_broker::inspect::{Backlog, Conflict, GroupSummary, Inspector, TopicSummary, origin_of};
+use sprocket_broker::inspect::{Backlog, Conflict, GroupSummary, TopicSummary, origin_of};
 use sprocket_protocol::properties::{KEYS, TAGS};
 use sprocket_protocol::record::Record;
 use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, names};
 
 use crate::body;
 use crate::show::Text;
+use crate::view::View;
 
 /// Of the rows of a table that has no pages.
 pub(super) const MOST_ROWS: usize = 200;
@@ -52,7 +53,7 @@ pub(super) struct MessageRow {
 }
 
 impl TopicRow {
-    pub(super) fn all(broker: &Inspector, backlogs: &[Backlog]) -> Vec<Self> {
+    pub(super) fn all(broker: &View, backlogs: &[Backlog]) -> Vec<Self> {
         let readings = readings(broker, backlogs, |backlog| &backlog.topic);
         let row = |topic: TopicSummary| {
             let name = topic.config.topic_name.clone();
@@ -68,14 +69,14 @@ impl TopicRow {
 }
 
 impl GroupRow {
-    pub(super) fn all(broker: &Inspector, backlogs: &[Backlog]) -> Vec<Self> {
+    pub(super) fn all(broker: &View, backlogs: &[Backlog]) -> Vec<Self> {
         let readings = readings(broker, backlogs, |backlog| &backlog.group);
         let row = |group: GroupSummary| Self { reading: readings.get(&group.name).copied().unwrap_or_default(), group };
         broker.groups().into_iter().map(row).collect()
     }
 }
 
-fn readings(broker: &Inspector, backlogs: &[Backlog], by: fn(&Backlog) -> &Name) -> HashMap<Name, Reading> {
+fn readings(broker: &View, backlogs: &[Backlog], by: fn(&Backlog) -> &Name) -> HashMap<Name, Reading> {
     let mut readings = HashMap::<_, Reading>::new();
     for backlog in backlogs {
         let reading = readings.entry(by(backlog).clone()).or_default();
@@ -88,7 +89,7 @@ fn readings(broker: &Inspector, backlogs: &[Backlog], by: fn(&Backlog) -> &Name)
 
 impl BacklogRow {
     /// Those with the most lag. Waits for the disk.
-    pub(super) fn worst(broker: &Inspector, mut backlogs: Vec<Backlog>) -> Vec<Self> {
+    pub(super) fn worst(broker: &View, mut backlogs: Vec<Backlog>) -> Vec<Self> {
         /// A page reads no more messages than this for their age.
         const MOST_READS: usize = 1024;
         backlogs.retain(|backlog| !backlog.queues.is_empty() || names::group_of(&backlog.topic).is_none());

@@ -4,13 +4,14 @@ use std::time::{Duration, Instant};
 
 use askama::Template;
 use serde::{Deserialize, Serialize};
-use sprocket_broker::inspect::{Found, Inspector, Window};
-use sprocket_protocol::{LogOffset, MessageId, Millis, Name, names};
+use sprocket_broker::inspect::{Found, Window};
+use sprocket_protocol::{LogOffset, MessageId, Millis, Name, Need, names};
 
 use super::rows::{MOST_ROWS, MessageRow};
 use super::{Outcome, Reply, Section, Visit, link, topics};
 use crate::problem::Problem;
 use crate::show::{Size, Text, Time};
+use crate::view::View;
 
 const ROWS_PER_PAGE: usize = 50;
 /// For a search through every topic.
@@ -62,7 +63,7 @@ pub(crate) fn show(visit @ Visit { broker, .. }: &Visit) -> Outcome {
         ("", _) => Some(find_everywhere(broker, key, &window, &mut caveat)?),
         _ => Some(broker.find_by_key(topic, key, &window)?),
     };
-    if !key.is_empty() && !broker.settings().message_index_enable {
+    if !key.is_empty() && !broker.has_key_index() {
         caveat = Some("New messages cannot be found by key, as messageIndexEnable is false.");
     }
     let mut messages = Vec::new();
@@ -80,35 +81,31 @@ pub(crate) fn find(visit @ Visit { broker, .. }: &Visit) -> Outcome {
     let Anything { text } = visit.query()?;
     let text = text.trim();
     Ok(Reply::SeeOther(match () {
-        () if broker.topic(text).is_some() => link("/topic", [("name", text)]),
-        () if broker.group(text).is_some() => link("/group", [("name", text)]),
+        () if matches!(broker.topic(text), Ok(Some(_))) => link("/topic", [("name", text)]),
+        () if matches!(broker.group(text), Ok(Some(_))) => link("/group", [("name", text)]),
         () => link("/messages", [("key", text)]),
     }))
 }
 
 /// Some of the topics that applications send to, for a field to offer.
-pub(super) fn suggestions(broker: &Inspector) -> Vec<Name> {
+pub(super) fn suggestions(broker: &View) -> Vec<Name> {
     let mut topics = broker.topic_names();
     topics.sort_unstable();
-    let is_ordinary =
-        |name: &Name| names::group_of(name).is_none() && broker.topic(name).is_some_and(|topic| !topic.is_system);
+    let is_ordinary = |name: &Name| {
+        names::group_of(name).is_none() && matches!(broker.topic(name), Ok(Some(topic)) if !topic.is_system)
+    };
     topics.into_iter().filter(is_ordinary).take(MOST_ROWS).collect()
 }
 
 /// The message that has this offset id. Another broker's id names a place here too, but not the same message.
-fn place_of(broker: &Inspector, id: &str) -> Result<Option<LogOffset>, Problem> {
+fn place_of(broker: &View, id: &str) -> Result<Option<LogOffset>, Problem> {
     let Ok(id) = id.parse::<MessageId>() else { return Ok(None) };
     Ok(broker.message(id.offset)?.filter(|stored| stored.record().id() == id).map(|_| id.offset))
 }
 
-fn find_everywhere(
-    broker: &Inspector,
-    key: &str,
-    window: &Window,
-    caveat: &mut Option<&str>,
-) -> Result<Found, Problem> {
+fn find_everywhere(broker: &View, key: &str, window: &Window, caveat: &mut Option<&str>) -> Result<Found, Problem> {
     let (started, mut found) = (Instant::now(), Found::default());
-    for topic in broker.topic_names() {
+    for topic in broker.topic_names().into_iter().filter(|topic| broker.may(Need::Subscribe(topic))) {
         if started.elapsed() > LONGEST_SEARCH {
             *caveat = Some("There was not time to search every topic. Name one.");
             break;

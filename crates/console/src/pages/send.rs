@@ -3,10 +3,9 @@
 use askama::Template;
 use serde::Deserialize;
 use sprocket_protocol::properties::{KEYS, PropertiesBuf, TAGS, TIMER_DELAY_SECONDS};
-use sprocket_protocol::{LogOffset, Name};
+use sprocket_protocol::{LogOffset, Name, Need};
 
-use super::{Outcome, Reply, Section, Visit, on_worker, search};
-use crate::changes::Changes;
+use super::{Outcome, Reply, Section, Visit, link, on_worker, search};
 use crate::problem::Problem;
 use crate::show::Text;
 
@@ -17,6 +16,7 @@ struct Page {
     suggestions: Vec<Name>,
     broker_name: Name,
     failure: Option<String>,
+    was_sent: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -30,6 +30,12 @@ struct Draft {
     body: String,
 }
 
+#[derive(Deserialize)]
+struct Query {
+    #[serde(default)]
+    sent: bool,
+}
+
 pub(crate) fn show(visit: &Visit) -> Outcome {
     // Only the topic, so that no link can get a whole message ready for a click.
     form(visit, Draft { topic: visit.query::<Draft>()?.topic, ..Draft::default() }, None)
@@ -39,6 +45,9 @@ pub(crate) fn show(visit: &Visit) -> Outcome {
 pub(crate) async fn send(visit: Visit) -> Outcome {
     let draft: Draft = visit.form()?;
     match store(&visit, &draft).await {
+        Ok(_) if !visit.broker.may(Need::Subscribe(draft.topic.trim())) => {
+            Ok(Reply::SeeOther(link("/send", [("topic", draft.topic.trim()), ("sent", "true")])))
+        }
         Ok(place) => Ok(Reply::SeeOther(format!("/message?at={place}&sent=true"))),
         Err(Problem { status, text, .. }) => Ok(match on_worker(move || form(&visit, draft, Some(text))).await? {
             Reply::Page { section, title, html, .. } => Reply::Page { status, section, title, html },
@@ -47,8 +56,9 @@ pub(crate) async fn send(visit: Visit) -> Outcome {
     }
 }
 
-fn form(Visit { broker, .. }: &Visit, draft: Draft, failure: Option<String>) -> Outcome {
-    let page = Page { draft, suggestions: search::suggestions(broker), broker_name: broker.about().name, failure };
+fn form(visit @ Visit { broker, .. }: &Visit, draft: Draft, failure: Option<String>) -> Outcome {
+    let (suggestions, was_sent) = (search::suggestions(broker), visit.query::<Query>()?.sent);
+    let page = Page { draft, suggestions, broker_name: broker.about().name, failure, was_sent };
     Section::SEND.page("Send", &page)
 }
 
@@ -65,5 +75,5 @@ async fn store(visit: &Visit, draft: &Draft) -> Result<LogOffset, Problem> {
     }
     // Browsers end every line of a form in CR LF, whatever was typed.
     let body = draft.body.replace("\r\n", "\n");
-    Changes::new(&visit.broker)?.send(draft.topic.trim(), properties, body.as_bytes()).await
+    visit.changes()?.send(draft.topic.trim(), properties, body.as_bytes()).await
 }

@@ -6,7 +6,7 @@ use askama::Template;
 use serde::Deserialize;
 use sprocket_broker::inspect::{QueueSummary, Subject, TopicSummary};
 use sprocket_protocol::bodies::permission;
-use sprocket_protocol::{Millis, Name, QueueOffset};
+use sprocket_protocol::{Millis, Name, Need, QueueOffset};
 
 use super::listing::{Choice, Listing};
 use super::rows::{self, BacklogRow, MOST_ROWS, TopicRow};
@@ -27,8 +27,9 @@ struct Topics {
 struct Topic {
     name: Name,
     topic: TopicSummary,
-    charts: [Chart; 2],
+    charts: Vec<Chart>,
     readers: Vec<BacklogRow>,
+    sees_all_groups: bool,
     /// Each with the time of its newest message.
     queues: Vec<(QueueSummary, Option<Millis>)>,
     longest_queue: u64,
@@ -61,10 +62,11 @@ pub(crate) fn show(visit @ Visit { broker, .. }: &Visit) -> Outcome {
         let last = queue.end.0.checked_sub(1).and_then(|last| broker.stored_at(&name, queue.queue, QueueOffset(last)));
         (queue, last)
     };
-    let queues: Vec<_> = broker.queues(&topic.config).into_iter().take(MOST_ROWS).map(with_time).collect();
+    let queues: Vec<_> = broker.queues(&topic).into_iter().take(MOST_ROWS).map(with_time).collect();
     let page = Topic {
         charts: visit.charts(Subject::Topic(name.clone())),
         readers: BacklogRow::worst(broker, broker.backlogs_of_topic(&name)),
+        sees_all_groups: broker.may(Need::Admin),
         longest_queue: queues.iter().map(|(queue, _)| queue.messages()).max().unwrap_or(0),
         queues,
         topic,
@@ -75,7 +77,7 @@ pub(crate) fn show(visit @ Visit { broker, .. }: &Visit) -> Outcome {
 
 pub(super) fn find(visit: &Visit, name: &str) -> Result<TopicSummary, Problem> {
     let missing = || Problem::not_found(format_args!("This broker has no topic {name}. Another in the cluster may."));
-    visit.broker.topic(name).ok_or_else(missing)
+    visit.broker.topic(name)?.ok_or_else(missing)
 }
 
 /// What is unusual about a topic.
