@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"sync/atomic"
 	"testing"
@@ -20,10 +21,16 @@ import (
 const brokerName = "broker-a"
 
 var (
-	namesrv   = os.Getenv("INTEROP_NAMESRV")
-	broker    = os.Getenv("INTEROP_BROKER")
-	ctx       = context.Background()
-	instances atomic.Int32
+	namesrv = os.Getenv("INTEROP_NAMESRV")
+	broker  = os.Getenv("INTEROP_BROKER")
+	// What a broker with access control refuses with. Empty if it has none.
+	refusalCode = os.Getenv("INTEROP_REFUSAL_CODE")
+	ctx         = context.Background()
+	instances   atomic.Int32
+
+	// tls_test.go changes these two.
+	adminOptions = []admin.AdminOption{admin.WithResolver(resolver()), admin.WithCredentials(account("operator"))}
+	dial         = net.Dial
 )
 
 // fixture is one scenario's topic, group and clients. Each client has its own connections.
@@ -42,11 +49,24 @@ func setUp(t *testing.T, queues int) *fixture {
 	f := &fixture{T: t, topic: os.Getenv("INTEROP_TOPIC")}
 	f.group = f.topic + "_group"
 	var err error
-	f.admin, err = admin.NewAdmin(admin.WithResolver(resolver()))
+	f.admin, err = admin.NewAdmin(adminOptions...)
 	f.ok(err)
+	if refusalCode != "" {
+		// An admin signs nothing until it has made this call.
+		_, err = f.admin.GetAllSubscriptionGroup(ctx, broker, patience)
+		f.ok(err)
+	}
 	f.createTopic(f.topic, queues)
 	f.producer = f.startProducer()
 	return f
+}
+
+// account is one of interop/security/plain_acl.yml, or none if the broker has no access control.
+func account(name string) primitive.Credentials {
+	if refusalCode == "" {
+		return primitive.Credentials{}
+	}
+	return primitive.Credentials{AccessKey: name, SecretKey: name + "-secret"}
 }
 
 // resolver must be given to every client, whose default is to look the name servers up on the internet.
@@ -91,6 +111,7 @@ func (f *fixture) routedQueues(topic string) int {
 func (f *fixture) producerOptions(more ...producer.Option) []producer.Option {
 	return append([]producer.Option{
 		producer.WithNsResolver(resolver()),
+		producer.WithCredentials(account("application")),
 		producer.WithGroupName(f.group),
 		producer.WithInstanceName(instanceName()),
 		producer.WithSendMsgTimeout(patience),
@@ -110,6 +131,7 @@ func (f *fixture) startProducer(options ...producer.Option) rocketmq.Producer {
 func (f *fixture) consumerOptions(more ...consumer.Option) []consumer.Option {
 	return append([]consumer.Option{
 		consumer.WithNsResolver(resolver()),
+		consumer.WithCredentials(account("application")),
 		consumer.WithGroupName(f.group),
 		consumer.WithInstance(instanceName()),
 		consumer.WithConsumeFromWhere(consumer.ConsumeFromFirstOffset),

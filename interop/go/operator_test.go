@@ -1,10 +1,12 @@
 package interop
 
 import (
+	"crypto/hmac"
+	"crypto/sha1"
+	"encoding/base64"
 	"encoding/binary"
 	"encoding/json"
 	"io"
-	"net"
 	"strconv"
 	"time"
 )
@@ -32,14 +34,31 @@ type reply struct {
 	body      []byte
 }
 
+func signed(request fields) fields {
+	operator := account("operator")
+	if operator.IsEmpty() {
+		return request
+	}
+	all, names := fields{"AccessKey": operator.AccessKey}, []string{"AccessKey"}
+	for name, value := range request {
+		all[name], names = value, append(names, name)
+	}
+	signature := hmac.New(sha1.New, []byte(operator.SecretKey))
+	for _, name := range sorted(names) {
+		signature.Write([]byte(all[name]))
+	}
+	all["Signature"] = base64.StdEncoding.EncodeToString(signature.Sum(nil))
+	return all
+}
+
 // ask puts one request to the broker, as Apache's 4.9 admin tools would.
 func (f *fixture) ask(code int, request fields) reply {
 	f.Helper()
 	header, err := json.Marshal(map[string]any{
-		"code": code, "extFields": request, "flag": 0, "language": "JAVA", "opaque": 1, "version": 409,
+		"code": code, "extFields": signed(request), "flag": 0, "language": "JAVA", "opaque": 1, "version": 409,
 	})
 	f.ok(err)
-	peer, err := net.Dial("tcp", broker)
+	peer, err := dial("tcp", broker)
 	f.ok(err)
 	defer peer.Close()
 	f.ok(peer.SetDeadline(time.Now().Add(patience)))

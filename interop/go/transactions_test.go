@@ -7,6 +7,9 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 )
 
+// The two versions of the client spell this one differently.
+const undecided = primitive.RollbackMessageState + 1
+
 // greeting is sent and rolled back only so that the client gets to know the broker.
 const greeting = "hello, broker"
 
@@ -23,7 +26,7 @@ func (l ledger) ExecuteLocalTransaction(message *primitive.Message) primitive.Lo
 	if state, decided := l.first[string(message.Body)]; decided {
 		return state
 	}
-	return primitive.UnknowState
+	return undecided
 }
 
 func (l ledger) CheckLocalTransaction(message *primitive.MessageExt) primitive.LocalTransactionState {

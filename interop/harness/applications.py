@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
 
+from .cluster import Cluster
 from .process import Command, Process
 from .session import Job, Outcome, Session, Verdict, not_applicable
 
@@ -68,6 +69,14 @@ def play_in_process(scenario: Scenario, command: Command, home: Path, env: Mappi
     return Outcome(scenario.name, Verdict.PASSED)
 
 
+def environment(cluster: Cluster, scenario: Scenario) -> dict[str, str]:
+    return {
+        "INTEROP_NAMESRV": cluster.namesrv_address,
+        "INTEROP_BROKER": f"{cluster.broker_host}:{cluster.broker_port}",
+        "INTEROP_TOPIC": scenario.topic,
+    }
+
+
 def process_each(
     name: str, session: Session, scenarios: Sequence[Scenario], command: Callable[[Scenario], Command]
 ) -> Job:
@@ -78,13 +87,7 @@ def process_each(
     """
 
     def play_one(scenario: Scenario, home: Path) -> Outcome:
-        cluster = session.shared_cluster()
-        env = {
-            "INTEROP_NAMESRV": cluster.namesrv_address,
-            "INTEROP_BROKER": f"{cluster.broker_host}:{cluster.broker_port}",
-            "INTEROP_TOPIC": scenario.topic,
-        }
-        return play_in_process(scenario, command(scenario), home, env)
+        return play_in_process(scenario, command(scenario), home, environment(session.shared_cluster(), scenario))
 
     def play(directory: Path) -> Iterator[Outcome]:
         with ThreadPoolExecutor(_PROCESSES_AT_ONCE) as pool:

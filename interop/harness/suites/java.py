@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from .. import artifacts, jvm
@@ -13,6 +14,7 @@ from ..network import has_ipv6
 from ..process import Process, run_tool
 from ..servers import Sprocket
 from ..session import BROKER_SETTINGS, Job, Outcome, Session, Verdict, not_applicable
+from ..wire import Json
 
 _SOURCES = artifacts.ROOT / "interop" / "java"
 _MAIN = "interop.Main"
@@ -32,20 +34,28 @@ def prepare(session: Session) -> list[Job]:
 
 def _jobs(session: Session, generation: int) -> Iterator[Job]:
     client = f"java{generation}"
-    classpath = compile_scenarios(generation, session.directory / client / "classes")
-    listing = [*jvm.java(session.directory / client, classpath, jvm.QUICK), _MAIN, "list", session.server.name]
+    classpath, scenarios = catalogue(session, generation)
     batches: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
-    for scenario in map(json.loads, run_tool(listing).splitlines()):
+    for scenario in scenarios:
         name = f"{client}/{scenario['name']}"
-        if not session.wants(name):
+        if not session.wants(name) or scenario["setup"] == "SECURED":
             continue
         if reason := scenario.get("notApplicable") or _obstacle(session, generation, scenario["setup"]):
             yield not_applicable(name, reason)
         else:
             batches[scenario["setup"], tuple(scenario["properties"])].append(name)
     for number, ((setup, properties), names) in enumerate(batches.items()):
-        batch = _Batch(session, classpath, setup, properties, names)
+        batch = Batch(session, classpath, setup, properties, names)
         yield Job(f"{client}/{number}-{setup.lower()}", names, batch.play)
+
+
+@cache
+def catalogue(session: Session, generation: int) -> tuple[str, list[Json]]:
+    """The scenarios' class path, and what Main.java says of each."""
+    home = session.directory / f"java{generation}"
+    classpath = compile_scenarios(generation, home / "classes")
+    listing = run_tool([*jvm.java(home, classpath, jvm.QUICK), _MAIN, "list", session.server.name])
+    return classpath, [json.loads(line) for line in listing.splitlines()]
 
 
 def compile_scenarios(generation: int, classes: Path, *more: str) -> str:
@@ -70,7 +80,7 @@ def _obstacle(session: Session, generation: int, setup: str) -> str | None:
 
 
 @dataclass(frozen=True)
-class _Batch:
+class Batch:
     """Scenarios that share a JVM, because they ask for the same setup and system properties."""
 
     session: Session
@@ -82,20 +92,20 @@ class _Batch:
     def play(self, directory: Path) -> Iterator[Outcome]:
         server = self.session.server
         if self.setup == "SHARED":
-            yield from self._converse(directory, self.session.shared_cluster().namesrv_address)
+            yield from self.converse(directory, self.session.shared_cluster().namesrv_address)
         elif self.setup == "SERVE":
             assert isinstance(server, Sprocket)
             with serve(server, directory) as namesrv:
-                yield from self._converse(directory, namesrv)
+                yield from self.converse(directory, namesrv)
         elif self.setup == "IPV6":
             with Cluster(server, directory, BROKER_SETTINGS, broker_host="::1") as cluster:
-                yield from self._converse(directory, cluster.namesrv_address)
+                yield from self.converse(directory, cluster.namesrv_address)
         else:
             with Cluster(server, directory, BROKER_SETTINGS) as cluster:
-                yield from self._converse(directory, cluster.namesrv_address, cluster)
+                yield from self.converse(directory, cluster.namesrv_address, cluster)
 
-    def _converse(self, directory: Path, namesrv: str, own: Cluster | None = None) -> Iterator[Outcome]:
-        full_names = {name.partition("/")[2]: name for name in self.scenarios}
+    def converse(self, directory: Path, namesrv: str, own: Cluster | None = None) -> Iterator[Outcome]:
+        full_names = {"/".join(name.split("/")[-2:]): name for name in self.scenarios}
         options = [*jvm.QUICK, *SHORT_INTERVALS, *(f"-D{setting}" for setting in self.properties)]
         java = jvm.java(directory / "client", self.classpath, options)
         command = [*java, _MAIN, "play", self.session.server.name, namesrv, *full_names]

@@ -23,6 +23,7 @@ import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
 import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.message.MessageQueue;
+import org.apache.rocketmq.remoting.RPCHook;
 import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
 
 /** One scenario's topic, group and clients. Each client has its own connections, as a separate process would. */
@@ -37,6 +38,10 @@ final class Fixture {
     final String topic;
     final String group;
     final boolean againstApache;
+    /** What clients sign with, from the next one that starts. */
+    Account account = Account.ARE_REQUIRED ? Account.APPLICATION : Account.NONE;
+    /** The same for the admin tools. */
+    Account operator = Account.ARE_REQUIRED ? Account.OPERATOR : Account.NONE;
 
     private final String namesrv;
     private final Deque<Runnable> shutdowns = new ArrayDeque<>();
@@ -133,6 +138,11 @@ final class Fixture {
         client.setPollNameServerInterval(1000);
         client.setHeartbeatBrokerInterval(1000);
         client.setPersistConsumerOffsetInterval(500);
+        RPCHook signing = (client instanceof DefaultMQAdminExt ? operator : account).hook();
+        if (signing != null) {
+            // As the client would on starting, had its constructor been given the hook.
+            MQClientManager.getInstance().getOrCreateMQClientInstance(client, signing);
+        }
         return client;
     }
 

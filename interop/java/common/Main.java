@@ -25,7 +25,7 @@ public final class Main {
     private static final List<Class<?>> COMMON = List.of(
         Administration.class, Consuming.class, Delays.class, Filters.class, Groups.class, Lookups.class,
         Messaging.class, Restarts.class, Retries.class, Sending.class, Topics.class, Transactions.class,
-        Transports.class,
+        Transports.class, Access.class,
         AdminCalls.class, MqadminGroups.class, MqadminMessages.class, MqadminServers.class, MqadminTopics.class,
         Resets.class);
 

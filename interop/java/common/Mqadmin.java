@@ -107,7 +107,7 @@ final class Mqadmin {
     static Output attempt(Fixture f, String format, Object... values) throws Exception {
         ByteArrayOutputStream printed = new ByteArrayOutputStream();
         String command = format.formatted(values);
-        execute(f.admin().getNamesrvAddr(), command, printed);
+        execute(f.admin().getNamesrvAddr(), f.operator, command, printed);
         return new Output(command, printed.toString(StandardCharsets.UTF_8));
     }
 
@@ -116,7 +116,7 @@ final class Mqadmin {
         ByteArrayOutputStream printed = new ByteArrayOutputStream();
         String namesrv = f.admin().getNamesrvAddr();
         FutureTask<Void> task = new FutureTask<>(() -> {
-            execute(namesrv, command, printed);
+            execute(namesrv, f.operator, command, printed);
             return null;
         });
         new Thread(task).start();
@@ -131,7 +131,9 @@ final class Mqadmin {
     }
 
     /** Runs take turns, as mqadmin keeps its state in statics and names its client after the millisecond. */
-    private static synchronized void execute(String namesrv, String command, OutputStream sink) throws Exception {
+    private static synchronized void execute(String namesrv, Account account, String command, OutputStream sink)
+        throws Exception {
+        Files.writeString(HOME.resolve("conf/tools.yml"), account.toolsFile());
         List<String> arguments = new ArrayList<>(List.of(command.split(" ")));
         arguments.addAll(List.of("-n", namesrv));
         // Some subcommands can run only once. With the list empty, main makes them all anew.

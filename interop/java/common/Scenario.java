@@ -24,6 +24,8 @@ import java.lang.annotation.Target;
         EXCLUSIVE,
         /** A broker for the scenarios of one generation's admin tools, which look at and change all of it. */
         ADMIN,
+        /** A broker with access control. The security suite lists and plays these. */
+        SECURED,
         /** A broker on ::1. */
         IPV6,
         /** {@code sprocket serve}, with no settings. */
