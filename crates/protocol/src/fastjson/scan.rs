@@ -79,19 +79,27 @@ impl<'a> Scanner<'a> {
 
     #[inline(always)]
     pub(crate) fn scalar(&mut self) -> Result<Scalar, Error> {
-        match self.plain_string() {
-            Some(span) => Ok(Scalar { span, escaped: false }),
-            None => self.any_scalar(),
-        }
+        let Some(span) = self.plain_string(self.at) else { return self.any_scalar() };
+        self.at = span.end + 1;
+        Ok(Scalar { span, escaped: false })
     }
 
-    /// Nearly every scalar of a header is one: it starts right here, in double quotes, and has no escapes.
+    /// Takes `"name":"value"` and a comma after it, if that is next, with no spaces between and no escapes.
     #[inline(always)]
-    fn plain_string(&mut self) -> Option<Range<usize>> {
-        let (b'"', rest) = self.text.as_bytes().get(self.at..)?.split_first()? else { return None };
+    pub(crate) fn plain_member(&mut self) -> Option<(Range<usize>, Range<usize>)> {
+        let follows = |span: &Range<usize>, byte| self.text.as_bytes().get(span.end + 1) == Some(&byte);
+        let name = self.plain_string(self.at).filter(|name| follows(name, b':'))?;
+        let value = self.plain_string(name.end + 2)?;
+        self.at = value.end + 1 + usize::from(follows(&value, b','));
+        Some((name, value))
+    }
+
+    /// Nearly every scalar of a header is one: it starts right there, in double quotes, and has no escapes.
+    #[inline(always)]
+    fn plain_string(&self, at: usize) -> Option<Range<usize>> {
+        let (b'"', rest) = self.text.as_bytes().get(at..)?.split_first()? else { return None };
         let length = search::either(rest, b'"', b'\\');
-        let span = self.at + 1..self.at + 1 + length;
-        (rest.get(length) == Some(&b'"')).then_some(span).inspect(|span| self.at = span.end + 1)
+        (rest.get(length) == Some(&b'"')).then_some(at + 1..at + 1 + length)
     }
 
     fn any_scalar(&mut self) -> Result<Scalar, Error> {

@@ -87,7 +87,13 @@ impl Header {
 
     fn read_json_fields(&mut self, scanner: &mut Scanner<'_>) -> Result<(), FrameError> {
         scanner.open(b'{')?;
-        while scanner.has_member(b'}') {
+        loop {
+            while let Some((name, value)) = scanner.plain_member() {
+                self.push_field(name, value)?;
+            }
+            if !scanner.has_member(b'}') {
+                return Ok(());
+            }
             let name = self.json_text(scanner)?;
             scanner.colon()?;
             if !scanner.take_null() {
@@ -95,7 +101,6 @@ impl Header {
                 self.push_field(name, value)?;
             }
         }
-        Ok(())
     }
 
     /// A string, or the digits of a bare number, which the C++ client sends.
