@@ -1,7 +1,7 @@
 //! The read path. Records go out as they were stored.
 //!
-//! What this process wrote recently is handed out as slices of the log's mapping. Anything else is copied out and
-//! checked against its checksum, which may wait for the disk.
+//! What this process wrote recently, and the page cache still has, is handed out as slices of the log's mapping.
+//! Anything else is copied out and checked against its checksum, which may wait for the disk.
 
 use std::ops::Range;
 
@@ -10,12 +10,18 @@ use sprocket_protocol::properties::Properties;
 use sprocket_protocol::record::{Record, SMALLEST};
 use sprocket_protocol::{LogOffset, Name, QueueOffset};
 
+use crate::disk::cached_length;
 use crate::{Bounds, Entry, Error, Result, Store};
 
 /// How many entries one filtered pull looks at before it reports its progress.
 const MOST_EXAMINED: u64 = 800;
 /// And how many bytes of records it looks into.
 const MOST_EXAMINED_BYTES: usize = 8 << 20;
+
+/// This much of the log's end is taken to be cached, so that a consumer that keeps up costs no system call to ask.
+const SURELY_CACHED: u64 = 16 << 20;
+/// Elsewhere, one call asks about a record and about this much of what follows.
+const ASKED_AHEAD: u64 = 512 << 10;
 
 /// How far a read may go for its data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,6 +76,9 @@ struct Reader<'a> {
     store: &'a Store,
     recent_from: LogOffset,
     mapping: Option<(LogOffset, Bytes)>,
+    /// The records between the last one read and here are in the page cache.
+    cached_until: LogOffset,
+    last_end: LogOffset,
 }
 
 impl Store {
@@ -121,7 +130,13 @@ impl Store {
         };
 
         let mut found = Found { bounds, next: pull.from, records: Vec::with_capacity(entries.len().min(32)) };
-        let mut reader = Reader { store: self, recent_from: self.recent_from(), mapping: None };
+        let mut reader = Reader {
+            store: self,
+            recent_from: self.recent_from(),
+            mapping: None,
+            cached_until: LogOffset(0),
+            last_end: entries.last().map_or(LogOffset(0), |last| last.offset + u64::from(last.size)),
+        };
         let (mut found_bytes, mut examined_bytes) = (0, 0);
         for entry in entries {
             let size = entry.size as usize;
@@ -288,7 +303,16 @@ impl Reader<'_> {
         if self.mapping.as_ref().is_none_or(|(start, _)| *start != file_start) {
             self.mapping = self.store.log.mapping(entry.offset)?.map(|mapping| (file_start, mapping));
         }
-        let position = (entry.offset - file_start) as usize;
-        Ok(self.mapping.as_ref().map(|(_, mapping)| mapping.slice(position..position + entry.size as usize)))
+        let Some((_, mapping)) = &self.mapping else { return Ok(None) };
+        let (end, position) = (entry.offset + u64::from(entry.size), |at: LogOffset| (at - file_start) as usize);
+        // A page that is gone would stall the network thread, and every client with it.
+        if end > self.cached_until && self.store.log.written.get() - entry.offset > SURELY_CACHED {
+            let asked_until = position(self.last_end.clamp(end, end + ASKED_AHEAD)).min(mapping.len());
+            self.cached_until = entry.offset + cached_length(&mapping[position(entry.offset)..asked_until]) as u64;
+            if end > self.cached_until {
+                return Ok(None);
+            }
+        }
+        Ok(Some(mapping.slice(position(entry.offset)..position(end))))
     }
 }

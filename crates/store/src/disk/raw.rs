@@ -14,6 +14,20 @@ pub(super) fn map(file: &File) -> io::Result<Bytes> {
     Ok(Bytes::from_owner(mapping))
 }
 
+/// How many of these mapped bytes, from the first on, can be read without waiting for the disk.
+pub(crate) fn cached_length(mapped: &[u8]) -> usize {
+    // SAFETY: it takes no pointer.
+    let page_size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    let before = mapped.as_ptr().addr() % page_size;
+    let length = before + mapped.len();
+    let mut pages = vec![0u8; length.div_ceil(page_size)];
+    // SAFETY: the call reads nothing of the range, and writes a byte for each of its pages, for which there is room.
+    // If it fails, none counts as cached.
+    unsafe { libc::mincore(mapped.as_ptr().wrapping_sub(before).cast_mut().cast(), length, pages.as_mut_ptr().cast()) };
+    let cached_pages = pages.iter().take_while(|page| *page & 1 == 1).count();
+    (cached_pages * page_size).saturating_sub(before).min(mapped.len())
+}
+
 /// A POSIX record lock, because that is what Java takes, and `flock` would not conflict with it.
 pub(super) fn lock_first_byte(file: &File, command: libc::c_int) -> io::Result<bool> {
     // SAFETY: `flock` is a struct of integers, for which all zeros is a valid value.

@@ -54,6 +54,24 @@ fn only_what_this_process_wrote_is_read_without_the_disk() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_recent_record_that_has_left_the_page_cache_is_left_to_a_thread_that_may_wait() {
+    let store = Fixture::with(|config| (config.log_file_size, config.recent_bytes) = (64 << 20, 64 << 20));
+    store.send("T", "first");
+    (0..20).for_each(|_| _ = store.send("T", &"x".repeat(1 << 20)));
+    store.sync().unwrap();
+    let log = std::fs::File::open(store.path("commitlog/00000000000000000000")).unwrap();
+    rustix::fs::fadvise(&log, 0, None, rustix::fs::Advice::DontNeed).unwrap();
+    let has_no_disk = rustix::fs::fstatfs(&log).unwrap().f_type == libc::TMPFS_MAGIC;
+
+    let read = |reach| store.read(&Pull { max_messages: 1, ..pull("T", 0) }, reach).unwrap().map(|found| found.records);
+    assert_eq!(read(Reach::Memory).is_some(), has_no_disk);
+    let from_disk = read(Reach::Disk).unwrap();
+    assert_eq!(text(&Record::parse(&from_disk[0]).unwrap()), "first");
+    assert_eq!(read(Reach::Memory), Some(from_disk));
+}
+
+#[test]
 fn a_pull_keeps_to_its_limits_but_always_gets_one_message() {
     let store = Fixture::new();
     store.send_numbers(0..10);
