@@ -118,10 +118,10 @@ def _memory(stage: Stage, _: Results) -> Figures:
 
 
 def _topics(stage: Stage, _: Results, topics: int, settle: int) -> Figures:
-    """A long window, because the files of many queues are written seldom and in bulk."""
+    """A long window, because the files of many queues are written seldom and in bulk. They are made before it."""
     shape, scaled = {**_PIPELINED, "topics": topics, "queues": 4}, stage.conditions.scaled
-    making = stage.measure("send", **shape, warm=0, secs=1)
-    figures = stage.measure("send", **shape, warm=scaled(settle), secs=scaled(30))
+    making = stage.measure("send", **shape, warm=0, secs=scaled(settle))
+    figures = stage.measure("send", **shape, warm=0, secs=scaled(40))
     return figures | {name: max(figures[name], making[name]) for name in ("anonymous_mb", "resident_mb")}
 
 
@@ -145,7 +145,7 @@ ROWS = {
     ),
     "topics": Row(
         "10,000 topics of 4 queues, `ulimit -n 1024`",
-        partial(_topics, topics=10_000, settle=15),
+        partial(_topics, topics=10_000, settle=55),
         _FEW_FILES,
         apache_rounds=0,
         is_long=True,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use sprocket_protocol::{LogOffset, Millis};
+use sprocket_protocol::{LogOffset, Millis, QueueOffset};
 
 use crate::export::Exported;
 use crate::head::Head;
@@ -11,13 +11,14 @@ use crate::layout::numbered;
 use crate::queues::Unsynced;
 use crate::snapshot::Snapshot;
 use crate::timers::{FIRST_KEY, LAST_KEY, Run, RunInfo, Timer, View};
-use crate::{Result, Store};
+use crate::{QueueId, Result, Store};
 
 /// This bounds what a restart has to replay.
 const CHECKPOINT_EVERY_BYTES: u64 = 256 << 20;
 /// A checkpoint writes and syncs a page of every queue that has grown. For each this many, it waits a period longer.
 const QUEUES_PER_PERIOD: usize = 4096;
 const MOST_PERIODS: usize = 8;
+const QUEUES_AT_ONCE: usize = 256;
 const SAVE_MARK_EVERY: u64 = 500;
 
 #[derive(PartialEq, Eq)]
@@ -167,7 +168,7 @@ impl Store {
         derived.keys.absorb()?;
         let mut head = self.head.lock();
         let queues = &head.tables.queues;
-        let unfiled = (extent == Extent::All || queues.backlog() > 0).then(|| queues.unfiled());
+        let ends = (extent == Extent::All || queues.backlog() > 0).then(|| queues.unfiled_ends());
         let deleted = queues.deleted.clone();
         let runs = head.tables.timers.freeze();
         derived.keys.enqueue(std::mem::take(&mut head.tables.keys));
@@ -181,14 +182,22 @@ impl Store {
             deleted.iter().try_for_each(|topic| self.queue_files.remove_topic(topic, &mut derived.unsynced))?;
             self.head.lock().tables.queues.deleted.drain(..deleted.len());
         }
-        if let Some(mut unfiled) = unfiled {
-            // In a fixed order, so that a simulation repeats itself.
-            unfiled.sort_unstable_by(|a, b| a.id.cmp(&b.id));
-            unfiled.iter().try_for_each(|entries| self.queue_files.write(entries, &mut derived.unsynced))?;
-            self.head.lock().tables.queues.note_filed(&unfiled, self.visible.get());
-        }
+        ends.map(|ends| self.file_queues(ends, &mut derived.unsynced)).transpose()?;
         derived.keys.absorb()?;
         Ok((captured, self.file_timers(runs)?))
+    }
+
+    /// A few at a time, so that senders never wait for a copy of all entries, nor memory holds one.
+    fn file_queues(&self, mut ends: Vec<(QueueId, QueueOffset)>, unsynced: &mut Unsynced) -> Result<()> {
+        // In a fixed order, so that a simulation repeats itself.
+        ends.sort_unstable();
+        for ends in ends.chunks(QUEUES_AT_ONCE) {
+            let unfiled = self.head.lock().tables.queues.unfiled(ends);
+            unfiled.iter().try_for_each(|entries| self.queue_files.write(entries, unsynced))?;
+            self.head.lock().tables.queues.note_filed(&unfiled, self.visible.get());
+        }
+        self.head.lock().tables.queues.recount_unfiled();
+        Ok(())
     }
 
     /// Merges the runs in memory into a file, along with each file that is not much longer than what is merged so

@@ -1,9 +1,10 @@
 //! The disk as the store uses it: errors name their file, descriptors are cached, and a failed sync is final.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io;
 use std::os::fd::BorrowedFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
@@ -30,7 +31,8 @@ type Halted = Arc<OnceLock<String>>;
 
 #[derive(Default)]
 struct Cache {
-    files: BTreeMap<PathBuf, (File, u64)>,
+    /// By the paths' bytes, which compare many times faster than their components.
+    files: BTreeMap<OsString, (File, u64)>,
     uses: u64,
 }
 
@@ -158,7 +160,7 @@ impl Files {
     /// Removes a file or a whole directory, if it is there.
     pub(crate) fn remove(&self, path: &Path) -> Result<()> {
         let removed = if_found(self.disk.remove(path).map_err(failed("remove", path)));
-        self.cache.lock().files.retain(|cached, _| !cached.starts_with(path));
+        self.cache.lock().files.retain(|cached, _| !Path::new(cached).starts_with(path));
         removed.map(drop)
     }
 
@@ -230,7 +232,7 @@ fn checksum_line(json: &[u8]) -> String {
 
 impl Cache {
     fn get(&mut self, path: &Path) -> Option<File> {
-        let (file, last_use) = self.files.get_mut(path)?;
+        let (file, last_use) = self.files.get_mut(path.as_os_str())?;
         self.uses += 1;
         *last_use = self.uses;
         Some(file.clone())
@@ -243,7 +245,7 @@ impl Cache {
             let recent = self.uses - MOST_CACHED as u64 / 2;
             self.files.retain(|_, (_, last_use)| *last_use > recent);
         }
-        self.files.insert(file.path.to_path_buf(), (file, self.uses));
+        self.files.insert(file.path.as_os_str().into(), (file, self.uses));
     }
 }
 

@@ -2,6 +2,7 @@
 //! size and an `i64` tag code.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -40,8 +41,22 @@ impl Entry {
 /// Files and directories that have changed since the last checkpoint.
 #[derive(Default)]
 pub(crate) struct Unsynced {
-    files: BTreeSet<PathBuf>,
-    directories: BTreeSet<PathBuf>,
+    files: Paths,
+    directories: Paths,
+}
+
+/// Kept as bytes, which compare many times faster than a path's components.
+#[derive(Default)]
+struct Paths(BTreeSet<OsString>);
+
+impl Paths {
+    fn insert(&mut self, path: PathBuf) {
+        self.0.insert(path.into());
+    }
+
+    fn iter(&self) -> impl ExactSizeIterator<Item = &Path> {
+        self.0.iter().map(Path::new)
+    }
 }
 
 pub(crate) struct QueueFiles {
@@ -99,14 +114,14 @@ impl QueueFiles {
 
     #[track_caller]
     pub(crate) fn sync(&self, unsynced: &mut Unsynced) -> Result<()> {
-        let is_many = unsynced.files.len() + unsynced.directories.len() > MOST_SINGLE_SYNCS;
+        let is_many = unsynced.files.iter().len() + unsynced.directories.iter().len() > MOST_SINGLE_SYNCS;
         if !(is_many && self.files.sync_volume(&self.root)?) {
-            for path in &unsynced.files {
+            for path in unsynced.files.iter() {
                 if let Some(file) = if_found(self.files.open_cached(path, IfMissing::Fail))? {
                     file.sync()?;
                 }
             }
-            for directory in &unsynced.directories {
+            for directory in unsynced.directories.iter() {
                 if_found(self.files.sync_directory(directory))?;
             }
         }

@@ -214,16 +214,20 @@ impl Queues {
         std::mem::replace(&mut self.arrivals, Vec::with_capacity(capacity))
     }
 
-    /// Copies of the entries that are not in files yet.
-    pub(crate) fn unfiled(&self) -> Vec<Unfiled> {
+    /// The queues that have entries which are not in files yet, and their ends.
+    pub(crate) fn unfiled_ends(&self) -> Vec<(QueueId, QueueOffset)> {
         let behind = self.iter().filter(|(.., queue)| queue.filed < queue.end());
-        let copy = |(topic, id, queue): (&Name, u32, &Queue)| Unfiled {
-            id: QueueId { topic: topic.clone(), queue: id },
-            start: queue.start,
-            from: queue.filed,
-            entries: queue.tail(queue.filed..queue.end()).to_vec(),
+        behind.map(|(topic, id, queue)| (QueueId { topic: topic.clone(), queue: id }, queue.end())).collect()
+    }
+
+    /// Copies of those entries, but for topics that have been deleted since.
+    pub(crate) fn unfiled(&mut self, ends: &[(QueueId, QueueOffset)]) -> Vec<Unfiled> {
+        let copy = |(id, end): &(QueueId, QueueOffset)| {
+            let queue = self.get_mut(id)?;
+            let entries = queue.tail(queue.filed..*end).to_vec();
+            Some(Unfiled { id: id.clone(), start: queue.start, from: queue.filed, entries })
         };
-        behind.map(copy).collect()
+        ends.iter().filter_map(copy).collect()
     }
 
     /// Notes that these entries are in their files, and lets go of those that readers can see.
@@ -234,8 +238,12 @@ impl Queues {
                 let kept_from = queue.filed.min(queue.end_before(visible));
                 queue.tail = queue.tail.split_off((kept_from - queue.tail_start) as usize);
                 queue.tail_start = kept_from;
+                self.unfiled_entries = self.unfiled_entries.saturating_sub(entries.len());
             }
         }
+    }
+
+    pub(crate) fn recount_unfiled(&mut self) {
         let counts = self.iter().map(|(.., queue)| (queue.end() - queue.filed) as usize).filter(|count| *count > 0);
         (self.unfiled_queues, self.unfiled_entries) =
             counts.fold((0, 0), |(queues, entries), count| (queues + 1, entries + count));

@@ -251,5 +251,6 @@ fn entries_spread_over_many_queues_stay_in_memory_until_a_checkpoint_and_survive
     store.always(|store| {
         assert!((0..QUEUES).all(|queue| store.entries("T", queue, QueueOffset(0), 2).unwrap().len() == 1));
     });
+    store.checkpoint().unwrap();
     assert_eq!(store.names("consumequeue/T").len(), QUEUES as usize);
 }
