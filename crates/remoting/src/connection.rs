@@ -215,8 +215,9 @@ impl Connection {
     fn dispatch(&mut self, header: &Header, body: &[u8]) {
         let (call, Setting { service, cluster, .. }) = (Call { peer: &self.peer, header, body }, &*self.setting);
         let handled = match (header.code, cluster.secret(), &mut self.place) {
-            (proof::ASK_FOR_NONCE | proof::PROVE, Some(secret), Some(_)) => {
-                proof::answer(&call, secret, &mut self.challenge)
+            (proof::ASK_FOR_NONCE, Some(secret), Some(_)) => proof::answer(&call, secret, &mut self.challenge),
+            (proof::PROVE, Some(secret), Some(place)) => {
+                proof::answer(&call, secret, &mut self.challenge).map(|()| place.settle())
             }
             (.., place) => service.handle(&call).map(|()| place.iter_mut().for_each(Place::settle)),
         };

@@ -16,6 +16,10 @@ use tokio::task::AbortHandle;
 const UNFINISHED_LIMIT: usize = 256 << 20;
 /// How long a settled connection may take over a frame, however many bytes the others hold.
 const FRAME_GRACE: Duration = Duration::from_secs(10);
+/// Above this there is no such grace.
+const UNFINISHED_CEILING: usize = 2 * UNFINISHED_LIMIT;
+/// Newcomers may always hold this much, or settled connections could keep every handshake from finishing.
+const NEWCOMERS_RESERVE: usize = 32 << 20;
 /// What a settled connection holds is not counted below this, which spares most reads the lock.
 const UNCOUNTED: usize = 16 << 10;
 const WARN_EVERY: Duration = Duration::from_secs(10);
@@ -33,9 +37,6 @@ struct Table {
     arrivals: u64,
     newcomers: Crowd,
     settled: Crowd,
-    /// The tenants that hold unfinished bytes: newcomers first, and then the longest waiting.
-    holders: BTreeMap<(bool, Instant, u64), usize>,
-    unfinished: usize,
 }
 
 struct Tenant {
@@ -45,11 +46,14 @@ struct Tenant {
     task: Option<AbortHandle>,
 }
 
-/// Tenants by the address that they come from.
 #[derive(Default)]
 struct Crowd {
+    /// By the address that they come from.
     members: HashMap<IpAddr, BTreeSet<u64>>,
     by_size: BTreeSet<(usize, IpAddr)>,
+    /// Those that hold unfinished bytes, the longest waiting first.
+    holders: BTreeMap<(Instant, u64), usize>,
+    unfinished: usize,
 }
 
 /// One connection's. Dropping it frees it.
@@ -112,6 +116,10 @@ impl Table {
     /// than its share, compared with `origin`.
     fn least_deserving(&self, origin: IpAddr) -> Option<u64> {
         let share = self.settled.members.get(&origin).map_or(0, BTreeSet::len) + 1;
+        // With most of the places, an address gets no more at the cost of another's handshake.
+        if share - 1 > self.tenants.len() / 2 {
+            return self.newcomers.members.get(&origin)?.first().copied();
+        }
         let greedy = || self.settled.largest().filter(|members| members.len() > share)?.last();
         self.newcomers.largest().and_then(BTreeSet::first).or_else(greedy).copied()
     }
@@ -132,17 +140,21 @@ impl Table {
 
     fn hold(&mut self, number: u64, bytes: usize) {
         let Some(Tenant { is_settled, holds_since, .. }) = self.tenants.get_mut(&number) else { return };
-        let key = (*is_settled, holds_since.take().unwrap_or_else(Instant::now), number);
-        self.unfinished = self.unfinished + bytes - self.holders.remove(&key).unwrap_or(0);
+        let crowd = if *is_settled { &mut self.settled } else { &mut self.newcomers };
+        let since = holds_since.take().unwrap_or_else(Instant::now);
+        crowd.unfinished = crowd.unfinished + bytes - crowd.holders.remove(&(since, number)).unwrap_or(0);
         if bytes > 0 {
-            self.holders.insert(key, bytes);
-            *holds_since = Some(key.1);
+            crowd.holders.insert((since, number), bytes);
+            *holds_since = Some(since);
         }
     }
 
     fn overdue_holder(&self) -> Option<u64> {
-        let &(is_settled, since, number) = self.holders.keys().next().filter(|_| self.unfinished > UNFINISHED_LIMIT)?;
-        (!is_settled || since.elapsed() > FRAME_GRACE).then_some(number)
+        let unfinished = self.newcomers.unfinished + self.settled.unfinished;
+        let is_newcomers_turn = self.newcomers.unfinished > NEWCOMERS_RESERVE;
+        let crowd = if is_newcomers_turn { &self.newcomers } else { &self.settled };
+        let &(since, number) = crowd.holders.keys().next().filter(|_| unfinished > UNFINISHED_LIMIT)?;
+        (is_newcomers_turn || unfinished > UNFINISHED_CEILING || since.elapsed() > FRAME_GRACE).then_some(number)
     }
 }
 
@@ -199,5 +211,51 @@ impl Place {
 impl Drop for Place {
     fn drop(&mut self) {
         self.places.table.lock().remove(self.number);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn arrive(places: &Arc<Places>, host: u8) -> Option<Place> {
+        let mut given = None;
+        places.admit([127, 0, 0, host].into(), |place| {
+            given = Some(place);
+            tokio::spawn(async {}).abort_handle()
+        });
+        given
+    }
+
+    fn settled(places: &Arc<Places>, host: u8) -> Place {
+        let mut place = arrive(places, host).unwrap();
+        place.settle();
+        place
+    }
+
+    fn is_kept(place: &Place) -> bool {
+        place.places.table.lock().tenants.contains_key(&place.number)
+    }
+
+    #[tokio::test]
+    async fn an_address_with_most_of_the_places_cannot_push_out_the_handshake_of_another() {
+        let places = Arc::new(Places::new(10));
+        let greedy: Vec<_> = (0..10).map(|_| settled(&places, 1)).collect();
+        let modest = arrive(&places, 2).unwrap();
+        assert!(arrive(&places, 1).is_none() && is_kept(&modest));
+        assert_eq!(greedy.iter().filter(|place| is_kept(place)).count(), 9);
+    }
+
+    #[tokio::test]
+    async fn settled_connections_can_neither_hold_without_bound_nor_stop_a_handshake() {
+        const FRAME: usize = 16 << 20;
+        let places = Arc::new(Places::new(100));
+        let mut hoarders: Vec<_> = (0..50).map(|_| settled(&places, 1)).collect();
+        hoarders.iter_mut().for_each(|place| place.hold(FRAME));
+        assert!(!is_kept(&hoarders[0]) && is_kept(&hoarders[49]));
+        assert!(hoarders.iter().filter(|place| is_kept(place)).count() * FRAME <= UNFINISHED_CEILING);
+        let mut newcomer = arrive(&places, 2).unwrap();
+        newcomer.hold(1000);
+        assert!(is_kept(&newcomer));
     }
 }
