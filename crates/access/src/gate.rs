@@ -51,15 +51,18 @@ impl Gate {
             }
         }
     }
+
+    /// For a caller that was let in some time ago: its account may have changed since, or gone.
+    pub fn still_allows(&self, caller: &Caller, need: Need<'_>) -> bool {
+        let (Some(accounts), Some(then)) = (&self.accounts, &caller.0) else { return true };
+        let now = accounts.rules().accounts.get(then.name()).cloned();
+        now.is_some_and(|now| now.secret_key == then.secret_key && now.may(need))
+    }
 }
 
 impl Caller {
     /// A node, somebody at a trusted address, or anybody where access is not controlled.
     pub const UNLIMITED: Self = Self(None);
-
-    pub fn may(&self, need: Need<'_>) -> bool {
-        self.0.as_ref().is_none_or(|account| account.may(need))
-    }
 
     /// See [`Account::check_record`].
     pub fn check_record<'a>(&self, right: fn(&'a str) -> Need<'a>, message: &Message<'a>) -> Result<(), Refusal> {

@@ -108,6 +108,7 @@ impl Capabilities {
                 traffic.clone(),
             )),
             transactions: Transactions {
+                gate: gate.clone(),
                 store: store.clone(),
                 journal: journal.clone(),
                 clients: clients.clone(),

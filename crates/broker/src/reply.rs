@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use sprocket_protocol::properties::{PUSH_REPLY_TIME, Properties, REGION, REPLY_TO_CLIENT, TRACE_ON};
 use sprocket_protocol::requests::{PushReply, SendMessage, UnstoredReceipt};
-use sprocket_protocol::{QueueOffset, Refusal, Status};
+use sprocket_protocol::{QueueOffset, Refusal, Status, names};
 use sprocket_remoting::Call;
 
 use crate::clients::Clients;
@@ -15,6 +15,12 @@ const PUSH_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) async fn relay(sends: &Sends, clients: &Clients, call: &Call<'_>) -> Result<(), Refusal> {
     let (request, settings, now) = (call.read::<SendMessage<'_>>()?, sends.settings.get(), clock::now());
+    // The topic has no part in the delivery, so the right to any other must not pass for the right to reply.
+    if settings.controls_access() && !request.topic.ends_with(names::REPLY_SUFFIX) {
+        return Err(
+            Status::NO_PERMISSION.because("a reply must go to a reply topic; build it from the request message")
+        );
+    }
     let (_, queue) = sends.admit(&request, &settings)?;
     let failed = |cause: &dyn std::fmt::Display| {
         Status::SYSTEM_ERROR.because(format_args!("the reply was not delivered: {cause}"))

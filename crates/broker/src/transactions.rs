@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use sprocket_access::Caller;
+use sprocket_access::{Caller, Gate};
 use sprocket_protocol::properties::{
     CHECK_IMMUNITY_SECONDS, CHECK_TIMES, PRODUCER_GROUP, REAL_QUEUE, REAL_TOPIC, UNIQUE_KEY,
 };
@@ -27,6 +27,7 @@ use crate::traffic::{Event, Traffic};
 const LONGEST_IMMUNITY: Duration = Duration::from_hours(72);
 
 pub(crate) struct Transactions {
+    pub(crate) gate: Gate,
     pub(crate) store: Arc<Store>,
     pub(crate) journal: Arc<Journal>,
     pub(crate) clients: Arc<Clients>,
@@ -129,7 +130,8 @@ impl Transactions {
     fn choose_producer(&self, group: &str, half: &Message<'_>, turn: u64) -> Option<Arc<Peer>> {
         let roster = self.clients.roster();
         let sent = Need::Publish(half.properties.get(REAL_TOPIC).unwrap_or_default());
-        let members: Vec<_> = roster.producers.get(group)?.values().filter(|member| member.caller.may(sent)).collect();
+        let members = roster.producers.get(group)?.values();
+        let members: Vec<_> = members.filter(|member| self.gate.still_allows(&member.caller, sent)).collect();
         Some(members[turn.checked_rem(members.len() as u64)? as usize].peer.clone())
     }
 

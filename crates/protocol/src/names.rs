@@ -78,8 +78,10 @@ pub fn group_of(topic: &str) -> Option<&str> {
     topic.strip_prefix(RETRY_PREFIX).or_else(|| topic.strip_prefix(DEAD_LETTER_PREFIX))
 }
 
+pub const REPLY_SUFFIX: &str = "_REPLY_TOPIC";
+
 pub fn reply_topic(cluster: &str) -> String {
-    format!("{cluster}_REPLY_TOPIC")
+    format!("{cluster}{REPLY_SUFFIX}")
 }
 
 /// Whether only the broker writes to this topic.

@@ -51,7 +51,8 @@ type Row = (Port, Who, &'static [i32], &'static [&'static str], &'static str);
 
 #[rustfmt::skip]
 const TABLE: &[Row] = &[
-    (Broker, Accounts, &[10, 310, 320, 324, 325], &[SHORT_SEND, "b=$topic"], "body"),
+    (Broker, Accounts, &[10, 310, 320], &[SHORT_SEND, "b=$topic"], "body"),
+    (Broker, Accounts, &[324, 325], &[SHORT_SEND, "b=$replies"], "body"),
     (Broker, Accounts, &[10, 310], &["topic=$topic queueId=0 bornTimestamp=1"], "body"),
     // Of two spellings, the last is the one that is acted on.
     (Broker, Accounts, &[10, 310], &[SHORT_SEND, "b=ours topic=$topic"], "body"),
@@ -132,6 +133,8 @@ impl Subjects {
             |half: Sent| format!("tranStateTableOffset={} commitLogOffset={}", half.queue_offset.0, half.log_offset.0);
         Self(vec![
             ("$topic", ["ours", "theirs"].map(Into::into)),
+            // The limited account may send to "ours", but that is no right to reply.
+            ("$replies", ["our_REPLY_TOPIC", "ours"].map(Into::into)),
             ("$group", ["we", "they"].map(Into::into)),
             ("$record", records.map(|record| record.log_offset.0.to_string())),
             ("$half", halves.map(fields)),

@@ -3,8 +3,9 @@
 use sprocket_protocol::requests::*;
 use sprocket_protocol::{Status, names};
 
-use super::{Site, Visitor};
+use super::{ACCOUNTS, Site, Visitor};
 use crate::client::{Sent, heartbeat, message, pull, records};
+use crate::node::eventually;
 
 const HALF: [(&str, &str); 2] = [("TRAN_MSG", "true"), ("PGROUP", "producers")];
 
@@ -64,6 +65,19 @@ async fn a_producer_is_asked_only_about_transactions_that_it_could_have_begun() 
     for _ in 0..3 {
         assert_eq!(records(&limited.next_frame().await.body)[0].message.topic, "ours");
     }
+}
+
+#[tokio::test]
+async fn a_producer_that_has_lost_its_right_is_no_longer_asked() {
+    let site = Site::start("", "transactionTimeOut=0\ntransactionCheckInterval=10\ntransactionCheckMax=1000000").await;
+    let (mut operator, mut limited) = (site.visitor("operator").await, site.visitor("limited").await);
+    limited.must(heartbeat("former", &[])).await;
+    std::fs::write(&site.accounts, ACCOUNTS.replace("ours=PUB|SUB", "ours=SUB")).unwrap();
+    let refused = async || (limited.status(message("ours", "x", "")).await == Status::NO_PERMISSION).then_some(());
+    eventually("the new rules", refused).await;
+    operator.send("ours", &HALF).await;
+    operator.send("outbox", &HALF).await;
+    assert_eq!(records(&limited.next_frame().await.body)[0].message.topic, "outbox");
 }
 
 #[tokio::test]

@@ -29,7 +29,7 @@ accounts:
   admin: true
 - accessKey: limited
   secretKey: limited-key
-  topicPerms: [ours=PUB|SUB, outbox=PUB, inbox=SUB]
+  topicPerms: [ours=PUB|SUB, outbox=PUB, inbox=SUB, our_REPLY_TOPIC=PUB]
   groupPerms: [we=SUB]
 ";
 
