@@ -101,7 +101,7 @@ settings! {
         "flushCommitLogTimed" flush_commit_log_timed: bool = true, Flag, AtStart;
         /// How long a send waits for the disk before it is answered with `FLUSH_DISK_TIMEOUT`.
         "syncFlushTimeout" sync_flush_timeout: Duration = Duration::from_secs(5), MILLIS, AtRunTime;
-        /// How often `consumerOffset.json` is written.
+        /// How often a checkpoint writes `consumerOffset.json`; less often while over 8,000 queues grow.
         "flushConsumerOffsetInterval" flush_consumer_offset_interval: Duration = Duration::from_secs(5),
             MILLIS, AtStart;
 

@@ -102,7 +102,7 @@ impl TlsSettings {
         }
         let own = self.in_force();
         let identity = key_files("server", own.server_certificate, own.server_key, own.server_key_password)?;
-        if identity.is_none() && self.test_mode == Some(false) {
+        if identity.is_none() && self.test_mode == Some(false) && self.mode == TlsMode::Enforcing {
             return Err(invalid("tls.test.mode.enable=false needs tls.server.certPath and tls.server.keyPath"));
         }
         let trust = || trust(own.checks_clients, own.trusted_for_clients, "tls.server.authClient", "server");
@@ -131,12 +131,6 @@ impl TlsSettings {
         self.mode != TlsMode::Disabled && self.in_force().server_certificate.is_some()
     }
 
-    /// Whether its ports serve nobody who lacks a trusted certificate.
-    pub fn admits_only_the_certified(&self) -> bool {
-        let own = self.in_force();
-        own.mode == TlsMode::Enforcing && own.client_auth == ClientAuth::Require && own.checks_clients
-    }
-
     /// Without what the test mode sets aside.
     fn in_force(&self) -> Self {
         let Self { test_mode, mode, enable, use_tls, .. } = *self;
@@ -156,6 +150,10 @@ impl TlsSettings {
             (ClientAuth::Require, false) => Some("any client certificate is accepted; set tls.server.authClient=true"),
             (ClientAuth::None, true) => {
                 Some("no client is asked for a certificate; set tls.server.need.client.auth=require")
+            }
+            // A file that is meant for the machine's clients must not stop its server.
+            _ if self.test_mode == Some(false) && self.mode == TlsMode::Permissive && !self.has_certificate() => {
+                Some("the server shows a made-up certificate; set tls.server.certPath and tls.server.keyPath")
             }
             _ => None,
         }

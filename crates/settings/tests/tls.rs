@@ -36,6 +36,7 @@ fn connections_to_other_nodes_use_tls_if_asked_to_or_if_it_is_enforced() {
     for (text, expected) in [
         ("", (Some(false), false)),
         ("tls.server.mode=disabled\ntls.enable=true", (None, true)),
+        ("tls.test.mode.enable=false", (Some(false), false)),
         ("useTLS=true", (Some(false), true)),
         ("tls.server.mode=enforcing", (Some(true), true)),
         ("tls.server.mode=enforcing\ntls.enable=false", (Some(true), false)),
@@ -51,7 +52,7 @@ fn connections_to_other_nodes_use_tls_if_asked_to_or_if_it_is_enforced() {
 fn settings_that_cannot_work_say_what_is_missing() {
     for (text, remedy) in [
         ("tls.server.certPath=a", "tls.server.keyPath"),
-        ("tls.test.mode.enable=false", "tls.server.certPath"),
+        ("tls.test.mode.enable=false\ntls.server.mode=enforcing", "tls.server.certPath"),
         ("tls.server.certPath=absent.pem\ntls.server.keyPath=b", "absent.pem"),
         ("tls.server.need.client.auth=require\ntls.server.authClient=true", "tls.server.trustCertPath"),
         ("tls.enable=true\ntls.client.authServer=true", "tls.client.trustCertPath"),
@@ -70,6 +71,7 @@ fn settings_that_check_less_than_they_seem_to_draw_a_warning() {
         ("tls.test.mode.enable=true\ntls.server.authClient=true", "no certificate file is used"),
         ("tls.server.need.client.auth=require", "any client certificate is accepted"),
         ("tls.server.authClient=true", "no client is asked"),
+        ("tls.test.mode.enable=false", "made-up certificate"),
     ] {
         assert!(tls(text).complete().unwrap()[0].to_string().contains(warning), "{text}");
     }

@@ -19,7 +19,7 @@ fn of_broker(settings: &BrokerSettings) -> anyhow::Result<Vec<String>> {
     if !settings.controls_access() {
         return Ok(uncontrolled(settings.bind_address));
     }
-    if !settings.cluster()?.is_open() || settings.tls.admits_only_the_certified() {
+    if !settings.cluster()?.is_open() {
         return Ok(Vec::new());
     }
     let may_lead = settings.enable_controller_mode || settings.broker_role != BrokerRole::Slave;
@@ -40,7 +40,7 @@ fn of_name_server(settings: &NamesrvSettings) -> anyhow::Result<Vec<String>> {
     if !settings.controls_access() {
         return Ok(uncontrolled(settings.bind_address));
     }
-    let is_open = settings.cluster()?.is_open() && !settings.tls.admits_only_the_certified();
+    let is_open = settings.cluster()?.is_open();
     Ok(open([
         (is_open, "registration is open: anybody can pose as a broker"),
         (is_open && settings.enable_controller_in_namesrv, "the controller is open: anybody can move a master"),
@@ -82,11 +82,10 @@ mod tests {
             ["the replication port is open", "the controller is open", "registration is open"]
         );
         assert_eq!(openings(of_name_server, "aclEnable=true"), ["registration is open"]);
-        let certified = "tls.server.need.client.auth=require\ntls.server.authClient=true";
+        // Every client of such a cluster has a certificate too.
+        let certified = "tls.server.mode=enforcing\ntls.server.need.client.auth=require\ntls.server.authClient=true";
         assert_eq!(openings(of_broker, &format!("aclEnable=true\n{certified}")), ["the replication port is open"]);
-        for lock in ["clusterSecret=0123456789abcdef", &format!("{certified}\ntls.server.mode=enforcing")] {
-            let closed = &format!("aclEnable=true\n{lock}");
-            assert_eq!([openings(of_broker, closed), openings(of_name_server, closed)].concat(), [""; 0]);
-        }
+        let closed = "aclEnable=true\nclusterSecret=0123456789abcdef";
+        assert_eq!([openings(of_broker, closed), openings(of_name_server, closed)].concat(), [""; 0]);
     }
 }
