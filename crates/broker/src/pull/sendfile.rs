@@ -7,7 +7,7 @@ use sprocket_remoting::Shortcut;
 use sprocket_store::Store;
 
 /// Below this, a system call for each record costs more than the copy that it saves: see `bench/copies.rs`.
-const SMALLEST: usize = 16 << 10;
+const SMALLEST: usize = 32 << 10;
 
 /// None for older records, which go out as the very bytes that were checked.
 pub(super) fn shortcut(store: &Arc<Store>, record: &[u8]) -> Option<Shortcut> {

@@ -142,7 +142,7 @@ async fn large_and_small_records_arrive_whole_and_in_order_from_several_files() 
     let node = Node::start("mappedFileSizeCommitLog=4194304\nmaxTransferBytesOnMessageInMemory=8388608").await;
     let client = node.client();
     let counting = |size| (0..).flat_map(|number: u32| number.to_string().into_bytes()).take(size).map(char::from);
-    let sent = [10, 3 << 20, 16 << 10, 20, 30, 3 << 20, 100_000].map(|size| String::from_iter(counting(size)));
+    let sent = [10, 3 << 20, 32 << 10, 20, 30, 3 << 20, 100_000].map(|size| String::from_iter(counting(size)));
     for body in &sent {
         client.send("t", body, &[]).await;
     }
