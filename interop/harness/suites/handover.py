@@ -16,7 +16,7 @@ _EXPORT_TARGETS = {4: "4.9", 5: "5"}
 
 _SETTINGS = {
     **BROKER_SETTINGS,
-    "messageDelayLevel": "1s 15s",
+    "messageDelayLevel": "1s 15s 40s",
     "transactionCheckMax": 1000,
     "timerMaxDelaySec": 8 * 86_400,
     # Apache writes a timer again whenever it has waited this many seconds.

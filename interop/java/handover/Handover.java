@@ -29,8 +29,8 @@ import org.apache.rocketmq.common.message.MessageQueue;
 public final class Handover implements TransactionListener {
     private static final int QUEUES = 2;
     private static final int MESSAGES_PER_STAGE = 120;
-    /** The harness's second delay level: longer than a broker takes to stop. */
-    private static final long CROSSING_MILLIS = 15_000;
+    /** The harness's delay levels. The last two are longer than Sprocket and Apache take to stop on a busy machine. */
+    private static final long[] LEVEL_MILLIS = {1000, 15_000, 40_000};
     private static final int KILLED_STAGE = 2;
     private static final int LAST_STAGE = 3;
     private static final boolean HAS_TIMERS = Generation.NUMBER == 5;
@@ -143,8 +143,9 @@ public final class Handover implements TransactionListener {
                 .filter(body -> body.endsWith(body.startsWith("short") ? " " + stage : " " + (stage - 1)))
                 .forEach(mayRepeat::add);
         }
-        long due = System.currentTimeMillis() + CROSSING_MILLIS;
-        sendDelayed(expect("crossing delay", due), 2);
+        int level = stage == 0 ? 3 : 2;
+        long due = System.currentTimeMillis() + LEVEL_MILLIS[level - 1];
+        sendDelayed(expect("crossing delay", due), level);
         sendInTransaction(expect("undecided", 0), UNKNOW);
         if (HAS_TIMERS) {
             sendTimer(expect("crossing timer", due + 1500), due + 1500);
