@@ -121,6 +121,7 @@ impl Store {
             (snapshot.index, snapshot.timers) = (derived.keys.headers(), timers);
 
             self.write()?;
+            self.reserve_ahead();
             self.log.sync()?;
             self.save_synced_mark(derived)?;
             self.queue_files.sync(&mut derived.unsynced)?;

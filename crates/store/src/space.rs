@@ -7,6 +7,9 @@ use sprocket_protocol::LogOffset;
 use crate::disk::{IfMissing, Space};
 use crate::{Error, Result, Store};
 
+const LARGE_SYNC: u64 = 4 << 20;
+const MOST_AHEAD: u64 = 512 << 20;
+
 /// Who is asking for room in the log.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Priority {
@@ -73,6 +76,23 @@ impl Store {
             Err(error) if error.is_disk_full() => Err(self.note_low_space()),
             result => result.map(|()| *reserved = until),
         }
+    }
+
+    /// Call it before a sync. Under a heavy load it takes the space for the next few syncs' worth of log.
+    ///
+    /// To find space, a file system reads from the disk, and holds up every write to the file meanwhile. Behind a large
+    /// sync that read can take half a second, so it is done between two. [`Self::make_room`] then finds it taken.
+    pub(crate) fn reserve_ahead(&self) {
+        let unsynced = self.log.written.get() - self.log.synced.get();
+        if unsynced < LARGE_SYNC {
+            return;
+        }
+        // Whatever fails here is tried again, and reported, when the space is needed.
+        let _ = self.log.between_syncs(|| {
+            let (space, written) = (self.space()?, self.log.written.get());
+            let to_spare = space.free.saturating_sub(low_mark(space)) / 16;
+            self.log.reserve(written, written + (4 * unsynced).min(MOST_AHEAD).min(self.log.file_size).min(to_spare))
+        });
     }
 
     /// A slave goes further than its master, which on a disk of the same size must get through to it what lets both

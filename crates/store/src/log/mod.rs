@@ -150,6 +150,14 @@ impl Log {
         Ok(())
     }
 
+    /// Works while no sync is under way. If the work hangs, so do syncs, so it is counted as one.
+    pub(crate) fn between_syncs(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        let _alone = self.syncing.lock();
+        self.files.check_running()?;
+        let _call = self.syncs.begin();
+        work()
+    }
+
     /// Makes all that is written durable, and returns how far that is.
     #[track_caller]
     pub(crate) fn sync(&self) -> Result<LogOffset> {
