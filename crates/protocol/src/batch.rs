@@ -28,11 +28,12 @@ pub fn items(body: &[u8]) -> impl Iterator<Item = Result<BatchItem<'_>, BatchErr
     })
 }
 
+#[inline]
 fn read_item<'a>(reader: &mut Reader<'a>) -> Option<BatchItem<'a>> {
     // Apache goes by the inner lengths and ignores the size, so clients need not get that right.
     reader.bytes(12)?;
     let (flag, body) = (reader.i32()?, reader.long_bytes()?);
-    Some(BatchItem { flag, body, properties: Properties(str::from_utf8(reader.short_bytes()?).ok()?) })
+    Some(BatchItem { flag, body, properties: Properties(simdutf8::basic::from_utf8(reader.short_bytes()?).ok()?) })
 }
 
 impl BatchItem<'_> {

@@ -1,6 +1,8 @@
 //! How a type becomes a frame's fields and body, and the macros that declare such types.
 
-use crate::frame::{FieldWriter, Header};
+use std::str::FromStr;
+
+use crate::frame::{FieldWriter, Header, write_integer};
 use crate::{LogOffset, MessageId, MessageIds, QueueOffset, Refusal, Status};
 
 /// What a frame carries: header fields, a body, both or neither.
@@ -26,6 +28,13 @@ pub enum DecodeError {
     Invalid { name: &'static str, value: String },
     #[error("the body is malformed: {}", .0.escape_debug())]
     Body(String),
+}
+
+impl DecodeError {
+    #[cold]
+    fn invalid(name: &'static str, value: &str) -> Self {
+        Self::Invalid { name, value: value.to_owned() }
+    }
 }
 
 impl From<DecodeError> for Refusal {
@@ -98,14 +107,14 @@ pub(crate) trait Field<'a>: Sized {
     fn write(&self, name: &str, out: &mut FieldWriter<'_>);
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn read_field<'a, T: Field<'a>>(
     name: &'static str,
     text: Option<&'a str>,
     default: Option<T>,
 ) -> Result<T, DecodeError> {
     match text {
-        Some(text) => T::parse(text).ok_or_else(|| DecodeError::Invalid { name, value: text.to_owned() }),
+        Some(text) => T::parse(text).ok_or_else(|| DecodeError::invalid(name, text)),
         None => default.or(T::ABSENT).ok_or(DecodeError::Missing(name)),
     }
 }
@@ -159,17 +168,25 @@ impl Field<'_> for bool {
     }
 }
 
+#[inline(always)]
+fn parse_integer<T: FromStr + From<u8>>(text: &str) -> Option<T> {
+    match text.as_bytes() {
+        [digit @ b'0'..=b'9'] => Some((digit - b'0').into()),
+        _ => text.parse().ok(),
+    }
+}
+
 macro_rules! integer_fields {
     ($($type:ty $({ $inner:tt })?),*) => {$(
         impl Field<'_> for $type {
+            #[inline]
             fn parse(text: &str) -> Option<Self> {
-                text.parse().ok() $(.map(|number| Self { $inner: number }))?
+                parse_integer(text) $(.map(|number| Self { $inner: number }))?
             }
 
             #[inline]
             fn write(&self, name: &str, out: &mut FieldWriter<'_>) {
-                let number = (*self) $(.$inner)?;
-                out.plain(name, |out| out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()));
+                out.plain(name, |out| write_integer((*self) $(.$inner)?, out));
             }
         }
     )*};
@@ -217,9 +234,9 @@ macro_rules! content {
         impl<'a> $crate::Content<'a> for $name $(<$lifetime>)? {
             fn read(_header: &'a $crate::frame::Header, _body: &'a [u8]) -> Result<Self, $crate::DecodeError> {
                 $(let mut $field = None;)*
-                for (_name, _value) in _header.fields() {
-                    $(if matches!(_name, $wire $(| $alias)*) {
-                        $field = Some(_value);
+                for (_name, _value) in _header.named_fields() {
+                    $(if _name == $wire.as_bytes() $(|| _name == $alias.as_bytes())* {
+                        $field = Some(_value());
                         continue;
                     })*
                 }

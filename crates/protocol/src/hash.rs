@@ -10,23 +10,44 @@ pub fn checksum(bytes: &[u8]) -> u32 {
 pub struct JavaHash(pub i32);
 
 impl JavaHash {
+    #[inline]
     pub fn of(text: &str) -> Self {
         Self::default().then(text)
     }
 
+    #[inline(always)]
     pub fn then(self, text: &str) -> Self {
-        let step = |hash: i32, unit: u16| hash.wrapping_mul(31).wrapping_add(unit.into());
-        if text.is_ascii() {
-            // Four steps at once, so that each multiplication need not wait for the one before.
-            let (fours, rest) = text.as_bytes().as_chunks::<4>();
-            let four_steps = |hash: i32, four: &[u8; 4]| {
-                let [a, b, c, d] = four.map(i32::from);
-                hash.wrapping_mul(31 * 31 * 31 * 31).wrapping_add(a * (31 * 31 * 31) + b * (31 * 31) + c * 31 + d)
-            };
-            Self(rest.iter().map(|byte| u16::from(*byte)).fold(fours.iter().fold(self.0, four_steps), step))
-        } else {
-            Self(text.encode_utf16().fold(self.0, step))
+        let (words, rest) = text.as_bytes().as_chunks::<8>();
+        let (mut hash, mut bits) = (self, 0);
+        for word in words.iter().map(|word| u64::from_le_bytes(*word)) {
+            (hash, bits) = (hash.then_eight(word), bits | word);
         }
+        for byte in rest {
+            (hash, bits) = (hash.then_unit((*byte).into()), bits | u64::from(*byte));
+        }
+        let is_ascii = bits & 0x8080_8080_8080_8080 == 0;
+        if is_ascii { hash } else { self.then_any(text) }
+    }
+
+    #[cold]
+    fn then_any(self, text: &str) -> Self {
+        text.encode_utf16().fold(self, Self::then_unit)
+    }
+
+    #[inline]
+    fn then_unit(self, unit: u16) -> Self {
+        Self(self.0.wrapping_mul(31).wrapping_add(unit.into()))
+    }
+
+    /// Eight steps at once: neighbouring bytes are hashed side by side in the word, and then neighbouring pairs.
+    #[inline]
+    fn then_eight(self, word: u64) -> Self {
+        const BYTES: u64 = 0x00FF_00FF_00FF_00FF;
+        const PAIRS: u64 = 0x0000_FFFF_0000_FFFF;
+        let pairs = (word & BYTES) * 31 + (word >> 8 & BYTES);
+        let fours = (pairs & PAIRS) * 31u64.pow(2) + (pairs >> 16 & PAIRS);
+        let eight = (fours as i32).wrapping_mul(31i32.pow(4)).wrapping_add((fours >> 32) as i32);
+        Self(self.0.wrapping_mul(31i32.wrapping_pow(8)).wrapping_add(eight))
     }
 }
 
@@ -45,5 +66,12 @@ mod tests {
         assert_eq!(tag_code("\u{1F600}"), 1_772_899);
         assert_eq!(tag_code("polygenelubricants"), i64::from(i32::MIN));
         assert_eq!(JavaHash::of("TopicTest").then("#").then("Aa"), JavaHash(2_744_770));
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn eight_steps_at_once_are_eight_steps(start: i32, text in "[\\x00-\\x7F]{0,40}\\PC?[a-z]{0,9}") {
+            assert_eq!(JavaHash(start).then(&text), JavaHash(start).then_any(&text));
+        }
     }
 }

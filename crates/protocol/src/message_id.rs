@@ -21,18 +21,26 @@ pub struct MessageId {
 impl MessageId {
     pub(crate) fn write(&self, out: &mut Vec<u8>) {
         match self.broker.ip() {
-            IpAddr::V4(ip) => write_hex(ip.octets(), out),
-            IpAddr::V6(ip) => write_hex(ip.octets(), out),
+            IpAddr::V4(ip) => out.extend_from_slice(&hex(ip.into())),
+            IpAddr::V6(ip) => {
+                out.extend(ip.octets().as_chunks().0.iter().flat_map(|four| hex(u32::from_be_bytes(*four))))
+            }
         }
-        write_hex(u32::from(self.broker.port()).to_be_bytes(), out);
-        write_hex(self.offset.0.to_be_bytes(), out);
+        let LogOffset(offset) = self.offset;
+        let rest = [hex(self.broker.port().into()), hex((offset >> 32) as u32), hex(offset as u32)];
+        out.extend_from_slice(rest.as_flattened());
     }
 }
 
+/// Spreads the nibbles over a word's bytes, and makes digits of all at once. A batch's reply has thousands of them.
 #[inline]
-fn write_hex<const N: usize>(bytes: [u8; N], out: &mut Vec<u8>) {
-    let digit = |nibble: u8| b"0123456789ABCDEF"[usize::from(nibble)];
-    out.extend_from_slice(bytes.map(|byte| [digit(byte >> 4), digit(byte & 0xF)]).as_flattened());
+fn hex(number: u32) -> [u8; 8] {
+    const ONES: u64 = 0x0101_0101_0101_0101;
+    let halves = (u64::from(number) | u64::from(number) << 16) & 0x0000_FFFF_0000_FFFF;
+    let bytes = (halves | halves << 8) & 0x00FF_00FF_00FF_00FF;
+    let nibbles = (bytes | bytes << 4) & (ONES * 0xF);
+    let letters = (nibbles + ONES * 6) >> 4 & ONES;
+    (nibbles + ONES * u64::from(b'0') + letters * u64::from(b'A' - b'9' - 1)).to_be_bytes()
 }
 
 impl fmt::Display for MessageId {

@@ -33,6 +33,16 @@ const SYSTEM_PREFIX: &str = "rmq_sys_";
 pub const LONGEST_TOPIC: usize = 127;
 const LONGEST_NAME: usize = 255;
 
+/// By byte. Every send has its topic checked, for which this is quicker than comparisons.
+static IS_ALLOWED: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0u8);
+    while byte.is_ascii() {
+        table[byte as usize] = byte.is_ascii_alphanumeric() || matches!(byte, b'%' | b'|' | b'_' | b'-');
+        byte += 1;
+    }
+    table
+};
+
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum NameError {
     #[error("the {kind} name is empty")]
@@ -59,7 +69,8 @@ fn check(kind: &'static str, name: &str, limit: usize) -> Result<(), NameError> 
     if name.len() > limit {
         return Err(NameError::TooLong { kind, length: name.len(), limit });
     }
-    match name.chars().find(|c| !c.is_ascii_alphanumeric() && !matches!(c, '%' | '|' | '_' | '-')) {
+    let allowed = name.bytes().take_while(|byte| IS_ALLOWED[usize::from(*byte)]).count();
+    match name[allowed..].chars().next() {
         Some(found) => Err(NameError::Character { kind, name: name.to_owned(), found }),
         None => Ok(()),
     }

@@ -51,18 +51,18 @@ impl<'a> Properties<'a> {
     /// Names and values in order. Like Java, it leaves out pieces that lack either.
     #[inline]
     pub fn iter(self) -> impl Iterator<Item = (&'a str, &'a str)> {
-        let mut rest = self.0;
-        std::iter::from_fn(move || {
-            while !rest.is_empty() {
-                let (text, bytes) = (rest, rest.as_bytes());
-                let (name_end, end) = (search::either(bytes, NAME_END, VALUE_END), search::byte(bytes, VALUE_END));
-                rest = text.get(end + 1..).unwrap_or_default();
-                if name_end > 0 && name_end + 1 < end {
-                    return Some((&text[..name_end], &text[name_end + 1..end]));
-                }
-            }
-            None
-        })
+        Pairs { text: self.0, at: 0 }
+    }
+
+    /// The length with the last `0x02`, which is also that of its [pairs](Self::iter) if it has nothing else.
+    #[inline]
+    pub fn terminated_length(self) -> usize {
+        self.0.len() + usize::from(self.lacks_terminator())
+    }
+
+    #[inline]
+    pub(crate) fn lacks_terminator(self) -> bool {
+        self.0.as_bytes().last().is_some_and(|last| *last != VALUE_END)
     }
 
     pub fn get(self, name: &str) -> Option<&'a str> {
@@ -86,9 +86,58 @@ impl<'a> Properties<'a> {
     }
 }
 
+struct Pairs<'a> {
+    text: &'a str,
+    at: usize,
+}
+
+impl<'a> Iterator for Pairs<'a> {
+    type Item = (&'a str, &'a str);
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.at < self.text.len() {
+            let (bytes, start) = (self.text.as_bytes(), self.at);
+            let (name_end, end) =
+                (search::either(bytes, start, NAME_END, VALUE_END), search::byte(bytes, start, VALUE_END));
+            self.at = end + 1;
+            if start < name_end && name_end + 1 < end {
+                return Some((&self.text[start..name_end], &self.text[name_end + 1..end]));
+            }
+        }
+        None
+    }
+}
+
 /// The unique key, then each of the space-separated keys.
+#[inline]
 pub fn lookup_keys<'a>(unique_key: Option<&'a str>, keys: Option<&'a str>) -> impl Iterator<Item = &'a str> {
-    unique_key.into_iter().chain(keys.unwrap_or_default().split(' ').filter(|key| !key.is_empty()))
+    LookupKeys { unique_key, keys: keys.unwrap_or_default(), at: 0 }
+}
+
+struct LookupKeys<'a> {
+    unique_key: Option<&'a str>,
+    keys: &'a str,
+    at: usize,
+}
+
+impl<'a> Iterator for LookupKeys<'a> {
+    type Item = &'a str;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<&'a str> {
+        if self.unique_key.is_some() {
+            return self.unique_key.take();
+        }
+        while self.at < self.keys.len() {
+            let (start, end) = (self.at, search::byte(self.keys.as_bytes(), self.at, b' '));
+            self.at = end + 1;
+            if start < end {
+                return Some(&self.keys[start..end]);
+            }
+        }
+        None
+    }
 }
 
 /// Properties being put together.
@@ -96,7 +145,11 @@ pub fn lookup_keys<'a>(unique_key: Option<&'a str>, keys: Option<&'a str>) -> im
 pub struct PropertiesBuf(String);
 
 impl PropertiesBuf {
-    #[inline]
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self(String::with_capacity(bytes))
+    }
+
+    #[inline(always)]
     pub fn push(&mut self, name: &str, value: &str) {
         self.0.push_str(name);
         self.0.push(NAME_END.into());
@@ -104,8 +157,12 @@ impl PropertiesBuf {
         self.0.push(VALUE_END.into());
     }
 
-    pub fn append(&mut self, other: &Self) {
-        self.0.push_str(&other.0);
+    #[inline]
+    pub fn append(&mut self, other: Properties<'_>) {
+        self.0.push_str(other.0);
+        if other.lacks_terminator() {
+            self.0.push(VALUE_END.into());
+        }
     }
 
     pub fn with(mut self, name: &str, value: impl Display) -> Self {
@@ -132,6 +189,12 @@ mod tests {
         assert_eq!(properties.iter().collect::<Vec<_>>(), [("a", "1"), ("a", "2\u{1}3")]);
         assert_eq!(properties.get("a"), Some("2\u{1}3"));
         assert_eq!(properties.get("empty"), None);
+    }
+
+    #[test]
+    fn keys_are_split_at_spaces_and_none_is_empty() {
+        let keys: Vec<_> = lookup_keys(Some("id"), Some(" a  a-key-longer-than-a-block \u{e9} ")).collect();
+        assert_eq!(keys, ["id", "a", "a-key-longer-than-a-block", "\u{e9}"]);
     }
 
     #[test]

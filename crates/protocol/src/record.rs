@@ -23,8 +23,8 @@ pub const MAGIC_BLANK: u32 = 0xCBD4_3194;
 pub const SMALLEST: usize = 91;
 pub const LONGEST_PROPERTIES: usize = i16::MAX as usize;
 
-/// The fields before the body, with two IPv6 hosts.
-const LONGEST_FIXED: usize = 112;
+/// The size of the fields between the system flags and the body, with IPv4 hosts.
+const TIMES_TO_HALF_OFFSET: usize = 44;
 const CHECKSUM_PREFIX: &[u8] = b"__CRC32#\x01";
 const CHECKSUM_SIZE: usize = 20;
 
@@ -120,13 +120,15 @@ impl<'a> Message<'a> {
         }
     }
 
+    #[inline]
     pub fn properties_size(&self, seal: Seal) -> usize {
         match seal {
-            Seal::Sealed => self.properties.0.len() + usize::from(self.lacks_terminator()) + CHECKSUM_SIZE,
+            Seal::Sealed => self.properties.terminated_length() + CHECKSUM_SIZE,
             Seal::Unsealed => self.properties.0.len(),
         }
     }
 
+    #[inline]
     pub fn record_size(&self, seal: Seal) -> usize {
         let wide_hosts = usize::from(self.born_on.is_ipv6()) + usize::from(self.stored_on.is_ipv6());
         let topic = self.topic.len() + usize::from(self.has_long_topic());
@@ -141,7 +143,7 @@ impl<'a> Message<'a> {
         system_flags |= if self.stored_on.is_ipv6() { flags::STORED_ON_IPV6 } else { 0 };
 
         out.reserve(size);
-        let mut fixed = Fixed { bytes: [0; LONGEST_FIXED], length: 0 };
+        let mut fixed = Fixed::<48>::new();
         fixed.put((size as u32).to_be_bytes());
         fixed.put(if self.has_long_topic() { MAGIC_LONG_TOPIC } else { MAGIC }.to_be_bytes());
         fixed.put(self.body.checksum.to_be_bytes());
@@ -151,13 +153,15 @@ impl<'a> Message<'a> {
         fixed.put(placement.log_offset.0.to_be_bytes());
         fixed.put(system_flags.to_be_bytes());
         fixed.put(self.born_at.to_be_bytes());
-        fixed.put_host(self.born_on);
-        fixed.put(placement.stored_at.to_be_bytes());
-        fixed.put_host(self.stored_on);
+        out.extend_from_slice(&fixed.bytes);
+        write_host(self.born_on, out);
+        out.extend_from_slice(&placement.stored_at.to_be_bytes());
+        write_host(self.stored_on, out);
+        let mut fixed = Fixed::<16>::new();
         fixed.put(self.reconsume_times.to_be_bytes());
         fixed.put(self.half_offset.0.to_be_bytes());
         fixed.put((self.body.bytes.len() as u32).to_be_bytes());
-        out.extend_from_slice(&fixed.bytes[..fixed.length]);
+        out.extend_from_slice(&fixed.bytes);
         out.extend_from_slice(self.body.bytes);
         if self.has_long_topic() {
             out.extend((self.topic.len() as u16).to_be_bytes());
@@ -168,7 +172,7 @@ impl<'a> Message<'a> {
         out.extend_from_slice(&(self.properties_size(seal) as u16).to_be_bytes());
         out.extend_from_slice(self.properties.0.as_bytes());
         if seal == Seal::Sealed {
-            if self.lacks_terminator() {
+            if self.properties.lacks_terminator() {
                 out.push(VALUE_END);
             }
             let seal = seal_of(&out[start..]);
@@ -178,10 +182,6 @@ impl<'a> Message<'a> {
 
     fn has_long_topic(&self) -> bool {
         self.topic.len() > names::LONGEST_TOPIC
-    }
-
-    fn lacks_terminator(&self) -> bool {
-        self.properties.0.as_bytes().last().is_some_and(|last| *last != VALUE_END)
     }
 }
 
@@ -236,6 +236,23 @@ impl<'a> Record<'a> {
         }
     }
 
+    /// Whether `bytes` are exactly one record, and that of this place in this queue. It reads no more than it must.
+    #[inline]
+    pub fn is_at(bytes: &[u8], topic: &str, queue: u32, offset: QueueOffset) -> bool {
+        let check = || {
+            let mut reader = Reader(bytes);
+            let (size, magic, _checksum, own_queue) = (reader.u32()?, reader.u32()?, reader.u32()?, reader.u32()?);
+            let (_flag, own_offset, _log_offset) = (reader.i32()?, QueueOffset(reader.u64()?), reader.u64()?);
+            let wide_hosts = (reader.i32()? & (flags::BORN_ON_IPV6 | flags::STORED_ON_IPV6)).count_ones() as usize;
+            reader.bytes(TIMES_TO_HALF_OFFSET + 12 * wide_hosts)?;
+            let (_body, own_topic) = (reader.long_bytes()?, read_topic(&mut reader, magic)?);
+            let is_whole = reader.short_bytes().is_some() && reader.0.is_empty() && size as usize == bytes.len();
+            let is_record = is_whole && matches!(magic, MAGIC | MAGIC_LONG_TOPIC);
+            Some(is_record && (own_topic, own_queue, own_offset) == (topic.as_bytes(), queue, offset))
+        };
+        check() == Some(true)
+    }
+
     pub fn end(&self) -> LogOffset {
         self.placement.log_offset + self.bytes.len() as u64
     }
@@ -254,8 +271,7 @@ impl<'a> Record<'a> {
         let stored_on = read_host(&mut reader, system_flags & flags::STORED_ON_IPV6 != 0)?;
         let (reconsume_times, half_offset) = (reader.i32()?, LogOffset(reader.u64()?));
         let body = Body { bytes: reader.long_bytes()?, checksum: body_checksum };
-        let topic_length = if magic == MAGIC_LONG_TOPIC { reader.u16()? } else { reader.u8()?.into() };
-        let (topic, properties) = (reader.bytes(topic_length.into())?, reader.short_bytes()?);
+        let (topic, properties) = (read_topic(&mut reader, magic)?, reader.short_bytes()?);
         if !reader.0.is_empty() {
             return None;
         }
@@ -291,27 +307,37 @@ fn seal_of(covered: &[u8]) -> [u8; CHECKSUM_SIZE] {
     seal
 }
 
-/// The fields before the body. Put together on the stack, they take one append and not seventeen.
-struct Fixed {
-    bytes: [u8; LONGEST_FIXED],
+/// A run of fields of fixed size. Put together first, they take one append and not one each.
+struct Fixed<const SIZE: usize> {
+    bytes: [u8; SIZE],
     length: usize,
 }
 
-impl Fixed {
+impl<const SIZE: usize> Fixed<SIZE> {
+    fn new() -> Self {
+        Self { bytes: [0; SIZE], length: 0 }
+    }
+
     #[inline(always)]
     fn put<const N: usize>(&mut self, field: [u8; N]) {
         self.bytes[self.length..][..N].copy_from_slice(&field);
         self.length += N;
     }
+}
 
-    #[inline(always)]
-    fn put_host(&mut self, host: SocketAddr) {
-        match host.ip() {
-            IpAddr::V4(ip) => self.put(ip.octets()),
-            IpAddr::V6(ip) => self.put(ip.octets()),
-        }
-        self.put(u32::from(host.port()).to_be_bytes());
+#[inline(always)]
+fn write_host(host: SocketAddr, out: &mut Vec<u8>) {
+    let port = u32::from(host.port()).to_be_bytes();
+    match host {
+        SocketAddr::V4(host) => out.extend_from_slice([host.ip().octets(), port].as_flattened()),
+        SocketAddr::V6(host) => out.extend(host.ip().octets().into_iter().chain(port)),
     }
+}
+
+#[inline]
+fn read_topic<'a>(reader: &mut Reader<'a>, magic: u32) -> Option<&'a [u8]> {
+    let length = if magic == MAGIC_LONG_TOPIC { reader.u16()? } else { reader.u8()?.into() };
+    reader.bytes(length.into())
 }
 
 pub(crate) fn read_host(reader: &mut Reader<'_>, is_ipv6: bool) -> Option<SocketAddr> {

@@ -1,46 +1,47 @@
-//! Finding a byte in short text, eight at a time. On header fields `memchr` takes longer to start than these to finish.
+//! Finding a byte in short text, sixteen at a time. On header fields `memchr` takes longer to start than these to end.
 //!
-//! Each function returns the position of the first match, or else the length.
+//! A search returns the position of the first match at or after `from`, or else the length.
 
-const ONES: u64 = u64::from_le_bytes([1; 8]);
+use wide::u8x16;
+
+const WIDTH: usize = 16;
 
 #[inline(always)]
-pub(crate) fn byte(bytes: &[u8], wanted: u8) -> usize {
-    first_marked(bytes, |word| equal(word, wanted))
+pub(crate) fn byte(bytes: &[u8], from: usize, wanted: u8) -> usize {
+    either(bytes, from, wanted, wanted)
 }
 
 #[inline(always)]
-pub(crate) fn either(bytes: &[u8], one: u8, other: u8) -> usize {
-    first_marked(bytes, |word| equal(word, one) | equal(word, other))
+pub(crate) fn either(bytes: &[u8], from: usize, one: u8, other: u8) -> usize {
+    let mark = |block: u8x16| block.simd_eq(u8x16::splat(one)) | block.simd_eq(u8x16::splat(other));
+    first_marked(bytes, from, mark, |byte| byte == one || byte == other)
 }
 
-/// A byte that a JSON string cannot hold as it is.
+/// Whether a JSON string cannot hold these bytes as they are.
 #[inline(always)]
-pub(crate) fn needing_escape(bytes: &[u8]) -> usize {
-    first_marked(bytes, |word| below(word, b' ') | equal(word, b'"') | equal(word, b'\\'))
+pub(crate) fn needs_escaping(bytes: &[u8]) -> bool {
+    let [space, quote, backslash] = [u8x16::splat(b' '), u8x16::splat(b'"'), u8x16::splat(b'\\')];
+    let mark = |block: u8x16| block.simd_lt(space) | block.simd_eq(quote) | block.simd_eq(backslash);
+    first_marked(bytes, 0, mark, |byte| matches!(byte, ..b' ' | b'"' | b'\\')) < bytes.len()
 }
 
+/// `mark` and `is_marked` say the same, of a block and of a byte.
 #[inline(always)]
-fn first_marked(bytes: &[u8], mark: impl Fn(u64) -> u64) -> usize {
-    let (words, rest) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let marks = mark(u64::from_le_bytes(*word));
-        if marks != 0 {
-            return index * 8 + marks.trailing_zeros() as usize / 8;
+fn first_marked(bytes: &[u8], mut from: usize, mark: impl Fn(u8x16) -> u8x16, is_marked: impl Fn(u8) -> bool) -> usize {
+    let marks = |block: &[u8; WIDTH]| mark(u8x16::from_array(*block)).to_bitmask();
+    while let Some(block) = bytes.get(from..).and_then(<[u8]>::first_chunk) {
+        match marks(block) {
+            0 => from += WIDTH,
+            marks => return from + marks.trailing_zeros() as usize,
         }
     }
-    words.len() * 8 + rest.iter().take_while(|byte| mark(u64::from(**byte)) & 0x80 == 0).count()
-}
-
-/// Sets the top bit of the lowest byte that is below `limit`, which is ASCII. The borrow may mark higher ones wrongly.
-#[inline(always)]
-fn below(word: u64, limit: u8) -> u64 {
-    word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES << 7)
-}
-
-#[inline(always)]
-fn equal(word: u64, byte: u8) -> u64 {
-    below(word ^ (ONES * u64::from(byte)), 1)
+    let left = bytes.len().saturating_sub(from);
+    // The last block reaches back over bytes that are done with, whose marks are shifted out.
+    let unmarked = match bytes.last_chunk() {
+        Some(block) => ((marks(block) | 1 << WIDTH) >> (WIDTH - left)).trailing_zeros() as usize,
+        None => bytes[bytes.len() - left..].iter().take_while(|byte| !is_marked(**byte)).count(),
+    };
+    bytes.len() - left + unmarked
 }
 
 #[cfg(test)]
@@ -48,15 +49,27 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_pair_of_neighbours_is_judged_as_a_plain_loop_judges_it() {
-        for at in [0, 6, 7, 9, 15, 17] {
-            for pair in 0..=u16::MAX {
-                let mut text = [b'x'; 19];
-                text[at..at + 2].copy_from_slice(&pair.to_le_bytes());
-                let plainly = |is_wanted: fn(u8) -> bool| text.iter().take_while(|byte| !is_wanted(**byte)).count();
-                assert_eq!(byte(&text, 2), plainly(|byte| byte == 2));
-                assert_eq!(either(&text, 1, b'"'), plainly(|byte| byte == 1 || byte == b'"'));
-                assert_eq!(needing_escape(&text), plainly(|byte| byte < b' ' || byte == b'"' || byte == b'\\'));
+    fn a_match_is_found_wherever_it_lies_and_the_search_starts() {
+        for length in 0..=2 * WIDTH + 1 {
+            for place in 0..length {
+                let mut text = vec![b'x'; length];
+                text[place] = 2;
+                for from in 0..length + 3 {
+                    let expected = if from <= place { place } else { length };
+                    assert_eq!((byte(&text, from, 2), either(&text, from, 1, 2)), (expected, expected));
+                    assert_eq!(byte(&text, from, 1), length);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn only_controls_quotes_and_backslashes_need_escaping() {
+        for (length, place) in [(3, 1), (16, 15), (19, 0), (19, 18)] {
+            for byte in 0..=u8::MAX {
+                let mut text = vec![b'x'; length];
+                text[place] = byte;
+                assert_eq!(needs_escaping(&text), byte < 0x20 || byte == b'"' || byte == b'\\', "{byte}");
             }
         }
     }

@@ -22,6 +22,7 @@ use crate::{Call, Peer, Service, Stream};
 const READ_SIZE: usize = 256 << 10;
 /// Under TLS, the start of the read buffer takes what the socket has, and the larger rest its plain text.
 const SEALED_READ_SIZE: usize = 96 << 10;
+const MOST_CARRIED: usize = 32 << 10;
 /// Idleness is sampled this many times per time-out, which spares each request a look at the clock.
 const IDLE_CHECKS: u32 = 4;
 
@@ -156,15 +157,19 @@ impl Connection {
     ) -> Result<ControlFlow<()>, Hangup> {
         let (buffer, plain) = buffer.split_at_mut(if self.is_tls { SEALED_READ_SIZE } else { READ_SIZE });
         let mut fresh = ReadBuf::new(buffer);
+        // Moving the start of a frame here is cheaper than moving all that is read to join it.
+        let carried = if self.is_tls || self.unhandled.len() > MOST_CARRIED { 0 } else { self.unhandled.len() };
+        fresh.put_slice(&self.unhandled[..carried]);
         if !self.has_backlog {
             if Pin::new(&mut self.socket).poll_read(context, &mut fresh)?.is_pending() {
                 return Ok(ControlFlow::Break(()));
             }
-            if fresh.filled().is_empty() {
+            if fresh.filled().len() == carried {
                 return Err(Hangup::Closed);
             }
             self.quiet_checks = 0;
         }
+        self.unhandled.drain(..carried);
         let mut bytes = fresh.filled();
         if self.is_tls {
             bytes = self.peer.outbox.lock().tls.as_mut().ok_or(Hangup::Closed)?.open(bytes, plain)?;

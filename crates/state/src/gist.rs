@@ -3,7 +3,7 @@ use sprocket_protocol::properties::{self, Properties};
 use crate::Source;
 
 /// The properties that anything is derived from, found in one pass over a record's.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Gist<'a> {
     pub tag: Option<&'a str>,
     pub unique_key: Option<&'a str>,

@@ -16,6 +16,7 @@ pub struct TimerKey {
 
 impl TimerKey {
     /// The timer that this record sets, if it sets one.
+    #[inline]
     pub fn of(record: &Record<'_>) -> Option<Self> {
         let due = (record.message.topic == names::TIMER_TOPIC).then(|| record.message.properties.get(TIMER_DUE))??;
         Some(Self { due: due.parse().ok()?, offset: record.placement.log_offset })

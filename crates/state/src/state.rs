@@ -72,6 +72,7 @@ pub struct UnknownChange {
 }
 
 impl State {
+    #[inline]
     pub fn apply(&mut self, record: &Record<'_>, gist: &Gist<'_>) -> Result<Effects, UnknownChange> {
         let Placement { log_offset, queue_offset, stored_at } = record.placement;
         let mut effects = Effects { deleted_topic: None, settled: gist.source };

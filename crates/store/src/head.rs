@@ -53,33 +53,40 @@ impl Tables {
     }
 
     /// Derives all that follows from one record. Appending, recovering and copying all come here.
-    pub(crate) fn apply(&mut self, record: &Record<'_>, config: &StoreConfig) -> Result<()> {
-        let (offset, gist) = (record.placement.log_offset, Gist::of(record.message.properties));
+    #[inline]
+    pub(crate) fn apply(&mut self, record: &Record<'_>, gist: &Gist<'_>, config: &StoreConfig) -> Result<()> {
+        let offset = record.placement.log_offset;
         self.arrive_at(offset);
         let effects = if self.state.is_mirrored() {
             self.notice_recreation(record);
             Effects::default()
         } else if self.ahead.is_some() {
             // The state has what this record did to it, but queues and indexes have not.
-            let settled = settled_by(record, &gist);
+            let settled = settled_by(record, gist);
             if !self.state.keeps(record.message.topic, offset) {
-                self.follow_timers(record, &gist, settled);
+                self.follow_timers(record, gist, settled);
                 return Ok(());
             }
             Effects { deleted_topic: None, settled }
         } else {
-            self.state.apply(record, &gist)?
+            self.state.apply(record, gist)?
         };
-        self.index(record, &gist, effects, config);
+        self.index(record, gist, effects, config);
         Ok(())
     }
 
     /// Notes that all records before `offset` are applied, which may be as far as the state was ahead.
+    #[inline]
     pub(crate) fn arrive_at(&mut self, offset: LogOffset) {
-        if let Some(Ahead { at, queue_ends }) = self.ahead.take_if(|ahead| ahead.at <= offset) {
-            for (topic, ends) in queue_ends {
-                ends.into_iter().for_each(|(queue, end)| self.queues.raise_end(&topic, queue, end, at));
-            }
+        if let Some(ahead) = self.ahead.take_if(|ahead| ahead.at <= offset) {
+            self.catch_up_with(ahead);
+        }
+    }
+
+    #[cold]
+    fn catch_up_with(&mut self, Ahead { at, queue_ends }: Ahead) {
+        for (topic, ends) in queue_ends {
+            ends.into_iter().for_each(|(queue, end)| self.queues.raise_end(&topic, queue, end, at));
         }
     }
 
@@ -117,8 +124,10 @@ impl Tables {
             self.queues.push(message.topic, message.queue, queue_offset, entry);
         }
         if config.index_keys {
-            let hashes = properties::lookup_keys(gist.unique_key, gist.keys).map(key_hasher(message.topic));
-            self.keys.extend(hashes.map(|hash| Key { hash, offset, stored_at }));
+            let hash_of = key_hasher(message.topic);
+            for key in properties::lookup_keys(gist.unique_key, gist.keys) {
+                self.keys.push(Key { hash: hash_of(key), offset, stored_at });
+            }
         }
         if let Some(topic) = effects.deleted_topic {
             self.queues.delete(topic);
@@ -126,6 +135,7 @@ impl Tables {
         self.follow_timers(record, gist, effects.settled);
     }
 
+    #[inline]
     pub(crate) fn follow_timers(&mut self, record: &Record<'_>, gist: &Gist<'_>, settled: Option<Source>) {
         if record.placement.log_offset < self.state.own_from {
             return;

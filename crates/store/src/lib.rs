@@ -59,7 +59,7 @@ pub use queues::{Bounds, Entry, QueueId};
 pub use read::{Filter, Found, Pull, Reach, StoredRecord};
 pub use replica::{Lineage, MasterTables, Note, Seed, Stretch};
 pub use retention::Expiry;
-pub use sequencer::{Sequencer, Written};
+pub use sequencer::{Draft, Sequencer, Written};
 
 use crate::checkpoint::Derived;
 use crate::files::{File, Files};

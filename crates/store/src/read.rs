@@ -10,7 +10,7 @@ use sprocket_protocol::properties::Properties;
 use sprocket_protocol::record::{Record, SMALLEST};
 use sprocket_protocol::{LogOffset, Name, QueueOffset};
 
-use crate::disk::cached_length;
+use crate::disk::{cached_length, prefetch};
 use crate::{Bounds, Entry, Error, Result, Store};
 
 /// How many entries one filtered pull looks at before it reports its progress.
@@ -23,9 +23,14 @@ const SURELY_CACHED: u64 = 16 << 20;
 /// Elsewhere, one call asks about a record and about this much of what follows.
 const ASKED_AHEAD: u64 = 512 << 10;
 
+/// How many records ahead of the one being checked the processor is told to fetch.
+const RECORDS_AHEAD: usize = 4;
+
 /// How far a read may go for its data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
+    /// Only the end of the log, where the consumers are that keep up.
+    End,
     /// Gives up rather than wait for the disk, so it suits a network thread.
     Memory,
     Disk,
@@ -138,23 +143,24 @@ impl Store {
             last_end: entries.last().map_or(LogOffset(0), |last| last.offset + u64::from(last.size)),
         };
         let (mut found_bytes, mut examined_bytes) = (0, 0);
-        for entry in entries {
+        for (index, &entry) in entries.iter().enumerate() {
             let size = entry.size as usize;
             if !entry.is_filler() && pull.filter.is_none_or(|filter| filter.may_accept(entry.tag_code)) {
                 let is_full = !found.records.is_empty() && found_bytes + size > pull.max_bytes;
                 if is_full || found.records.len() == pull.max_messages || examined_bytes > MOST_EXAMINED_BYTES {
                     break;
                 }
-                let record = match reader.read(pull.topic, pull.queue, found.next, entry, reach) {
-                    Ok(Some(record)) => record,
+                entries.get(index + RECORDS_AHEAD).inspect(|soon| reader.prepare_for(soon));
+                let (record, is_wanted) = match reader.read(pull, found.next, entry, reach) {
+                    Ok(Some(read)) => read,
                     Ok(None) => return Ok(None),
                     Err(error) if found.next == pull.from => return Err(error),
                     Err(_) => break,
                 };
                 examined_bytes += size;
-                if pull.filter.is_none_or(|filter| filter.accepts(record.record().message.properties)) {
+                if is_wanted {
                     found_bytes += size;
-                    found.records.push(record.0);
+                    found.records.push(record);
                 }
             }
             found.next = found.next + 1;
@@ -193,7 +199,7 @@ impl Store {
                 self.note_damage();
             }
         })?;
-        if is_record_of(&stored.0, topic, queue, offset) { Ok(stored) } else { Err(wrong_entry()) }
+        if Record::is_at(&stored.0, topic, queue, offset) { Ok(stored) } else { Err(wrong_entry()) }
     }
 
     /// Whether an entry points to the record that it should, even if that record fails its checksum.
@@ -203,7 +209,7 @@ impl Store {
         }
         let mut bytes = vec![0; entry.size as usize];
         self.log.read_at(&mut bytes, entry.offset)?;
-        Ok(is_record_of(&bytes, topic, queue, offset))
+        Ok(Record::is_at(&bytes, topic, queue, offset))
     }
 
     /// The record that starts at `offset`, checked.
@@ -219,6 +225,11 @@ impl Store {
             self.log.read_at(&mut start, offset)?;
         }
         Ok(Record::announced_size(&start).ok().filter(|size| self.could_hold(offset, *size)))
+    }
+
+    /// Whether this is so near the log's end that reading it will not wait for the disk.
+    pub fn is_at_end(&self, offset: LogOffset) -> bool {
+        self.log.written.get() - offset <= SURELY_CACHED
     }
 
     /// Whether the page cache can be expected to hold this part of the log.
@@ -271,34 +282,51 @@ impl Store {
     }
 }
 
-/// Whether `bytes` are exactly one record, and that of this place in this queue.
-fn is_record_of(bytes: &[u8], topic: &str, queue: u32, offset: QueueOffset) -> bool {
-    Record::parse(bytes).is_ok_and(|Record { message, placement, bytes: whole }| {
-        (message.topic, message.queue, placement.queue_offset, whole.len()) == (topic, queue, offset, bytes.len())
-    })
-}
-
 impl Reader<'_> {
+    /// The record, and whether the pull's filter accepts it. `None` if it is beyond `reach`.
     fn read(
         &mut self,
-        topic: &str,
-        queue: u32,
+        pull: &Pull<'_>,
         offset: QueueOffset,
         entry: Entry,
         reach: Reach,
-    ) -> Result<Option<StoredRecord>, Error> {
+    ) -> Result<Option<(Bytes, bool)>> {
+        let Pull { topic, queue, filter, .. } = *pull;
+        let judge = |bytes: &[u8]| match filter {
+            Some(filter) => Record::parse(bytes).ok().map(|record| filter.accepts(record.message.properties)),
+            None => Some(true),
+        };
         if entry.offset >= self.recent_from
             && self.store.could_hold(entry.offset, entry.size as usize)
-            && let Some(bytes) = self.mapped(entry)?
-            // Parsing touches two cache lines, and makes sure that a stale entry serves no other queue's record.
-            && is_record_of(&bytes, topic, queue, offset)
+            && let Some(bytes) = self.mapped(entry, reach)?
+            // A stale entry must not serve another queue's record.
+            && Record::is_at(&bytes, topic, queue, offset)
+            && let Some(is_wanted) = judge(&bytes)
         {
-            return Ok(Some(StoredRecord(bytes)));
+            return Ok(Some((bytes, is_wanted)));
         }
-        (reach == Reach::Disk).then(|| self.store.read_entry(topic, queue, offset, entry)).transpose()
+        if reach != Reach::Disk {
+            return Ok(None);
+        }
+        let StoredRecord(bytes) = self.store.read_entry(topic, queue, offset, entry)?;
+        Ok(judge(&bytes).map(|is_wanted| (bytes, is_wanted)))
     }
 
-    fn mapped(&mut self, entry: Entry) -> Result<Option<Bytes>> {
+    /// The check reads a record's start and its topic, which lies before the properties. Each would be a cache miss.
+    fn prepare_for(&self, entry: &Entry) {
+        if let Some((file_start, mapping)) = &self.mapping {
+            let start = (entry.offset - *file_start) as usize;
+            let end = start.wrapping_add(entry.size as usize);
+            [0, 64].into_iter().for_each(|after| prefetch(mapping, start.wrapping_add(after)));
+            [256, 192, 128].into_iter().for_each(|before| prefetch(mapping, end.wrapping_sub(before)));
+        }
+    }
+
+    fn mapped(&mut self, entry: Entry, reach: Reach) -> Result<Option<Bytes>> {
+        let is_at_end = self.store.is_at_end(entry.offset);
+        if reach == Reach::End && !is_at_end {
+            return Ok(None);
+        }
         let file_start = self.store.log.file_start(entry.offset);
         if self.mapping.as_ref().is_none_or(|(start, _)| *start != file_start) {
             self.mapping = self.store.log.mapping(entry.offset)?.map(|mapping| (file_start, mapping));
@@ -306,7 +334,7 @@ impl Reader<'_> {
         let Some((_, mapping)) = &self.mapping else { return Ok(None) };
         let (end, position) = (entry.offset + u64::from(entry.size), |at: LogOffset| (at - file_start) as usize);
         // A page that is gone would stall the network thread, and every client with it.
-        if end > self.cached_until && self.store.log.written.get() - entry.offset > SURELY_CACHED {
+        if end > self.cached_until && !is_at_end {
             let asked_until = position(self.last_end.clamp(end, end + ASKED_AHEAD)).min(mapping.len());
             self.cached_until = entry.offset + cached_length(&mapping[position(entry.offset)..asked_until]) as u64;
             if end > self.cached_until {

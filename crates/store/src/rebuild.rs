@@ -2,7 +2,7 @@
 
 use sprocket_protocol::record::Seal;
 use sprocket_protocol::{LogOffset, names};
-use sprocket_state::{Change, Image, State};
+use sprocket_state::{Change, Gist, Image, State};
 
 use crate::checkpoint::Derived;
 use crate::head::{Ahead, Head, Tables};
@@ -20,7 +20,9 @@ impl Store {
         self.discard_derived(derived)?;
         *self.head.lock() = Head::new(tables);
         let extent = Extent { durable: extent.durable.max(own_from), ..extent };
-        self.replay(start, extent, derived, |tables, record| tables.apply(record, &self.config))
+        self.replay(start, extent, derived, |tables, record| {
+            tables.apply(record, &Gist::of(record.message.properties), &self.config)
+        })
     }
 
     /// Also returns how far a take-over has found the log to be there.

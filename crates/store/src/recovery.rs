@@ -146,7 +146,7 @@ impl Store {
             match deletions.get(record.message.topic) {
                 // Its queue has no files for a spill to add to.
                 Some(deleted_at) if record.placement.log_offset < *deleted_at => tables.apply_unlisted(record),
-                _ => tables.apply(record, &self.config),
+                _ => tables.apply(record, &Gist::of(record.message.properties), &self.config),
             }
         });
         end.map(Some)

@@ -4,7 +4,7 @@ use parking_lot::MutexGuard;
 use sprocket_protocol::bodies::TopicConfig;
 use sprocket_protocol::record::{LONGEST_PROPERTIES, Message, Placement, Record, Seal, flags};
 use sprocket_protocol::{LogOffset, Millis, names};
-use sprocket_state::{Change, State};
+use sprocket_state::{Change, Gist, State};
 
 use crate::head::Head;
 use crate::log::BLANK_SIZE;
@@ -14,6 +14,7 @@ use crate::{Error, QueueId, Result, Store};
 /// A batch this large is written without waiting for it to close.
 const LARGEST_BATCH: usize = 1 << 20;
 const MOST_HALVES: usize = 1 << 20;
+const ROOM_FOR_COPIES: usize = 128;
 
 /// The right to append. Nothing else changes the state while it is held, so what [`Self::state`] shows can be relied
 /// on as a precondition.
@@ -21,6 +22,19 @@ pub struct Sequencer<'a> {
     store: &'a Store,
     pub(crate) head: MutexGuard<'a, Head>,
     now: Millis,
+}
+
+/// A message with its [`Gist`], for a caller that has been through the properties already.
+#[derive(Clone, Copy, Debug)]
+pub struct Draft<'a> {
+    pub message: Message<'a>,
+    pub gist: Gist<'a>,
+}
+
+impl<'a> From<Message<'a>> for Draft<'a> {
+    fn from(message: Message<'a>) -> Self {
+        Self { message, gist: Gist::of(message.properties) }
+    }
 }
 
 /// A batch that is in the log's files.
@@ -57,6 +71,7 @@ impl Store {
 
     /// Makes everything written so far durable, and returns its end.
     pub fn sync(&self) -> Result<LogOffset> {
+        self.reserve_ahead();
         self.log.sync()
     }
 
@@ -101,10 +116,17 @@ impl Sequencer<'_> {
         self.append_as(message, Priority::Message)
     }
 
+    pub fn append_draft(&mut self, draft: &Draft<'_>) -> Result<Placement> {
+        self.append_draft_as(draft, Priority::Message)
+    }
+
     /// Appends all of the messages, next to each other, or none.
-    pub fn append_all(&mut self, messages: &[Message<'_>]) -> Result<Vec<Placement>> {
-        let seal = self.admit(messages, Priority::Message)?;
-        messages.iter().map(|message| self.place(message, seal)).collect()
+    pub fn append_all(&mut self, drafts: &[Draft<'_>]) -> Result<Vec<Placement>> {
+        let (seal, mut placements) = (self.admit(drafts, Priority::Message)?, Vec::with_capacity(drafts.len()));
+        for draft in drafts {
+            placements.push(self.place(draft, seal)?);
+        }
+        Ok(placements)
     }
 
     /// Journals a change of state, which holds from here on.
@@ -127,18 +149,29 @@ impl Sequencer<'_> {
     }
 
     pub(crate) fn append_as(&mut self, message: &Message<'_>, priority: Priority) -> Result<Placement> {
-        let seal = self.admit(std::slice::from_ref(message), priority)?;
-        self.place(message, seal)
+        self.append_draft_as(&Draft::from(*message), priority)
+    }
+
+    fn append_draft_as(&mut self, draft: &Draft<'_>, priority: Priority) -> Result<Placement> {
+        let seal = self.admit(std::slice::from_ref(draft), priority)?;
+        self.place(draft, seal)
     }
 
     /// Does all that can fail, so that an offset once given out is always used.
-    fn admit(&mut self, messages: &[Message<'_>], priority: Priority) -> Result<Seal> {
+    fn admit(&mut self, drafts: &[Draft<'_>], priority: Priority) -> Result<Seal> {
         let end = self.head.batch.end();
         let seal = self.state().seal_at(end);
         let mut size = 0;
-        for message in messages {
-            self.check(message, seal, priority)?;
-            size += message.record_size(seal) as u64;
+        for run in drafts.chunk_by(|one, next| std::ptr::eq(one.message.topic, next.message.topic)) {
+            let topic = run[0].message.topic;
+            self.check_topic(topic, priority)?;
+            // A held message must leave room for what its later copies add, or it could never be delivered.
+            let is_held = matches!(topic, names::DELAY_TOPIC | names::TIMER_TOPIC | names::HALF_TOPIC);
+            let spare = if is_held && priority == Priority::Message { ROOM_FOR_COPIES } else { 0 };
+            for Draft { message, .. } in run {
+                self.check_size(message, seal, spare)?;
+                size += message.record_size(seal) as u64;
+            }
         }
         let log = &self.store.log;
         if size + BLANK_SIZE > log.file_size {
@@ -152,23 +185,23 @@ impl Sequencer<'_> {
         Ok(seal)
     }
 
-    fn check(&self, message: &Message<'_>, seal: Seal, priority: Priority) -> Result<()> {
+    fn check_topic(&self, topic: &str, priority: Priority) -> Result<()> {
         let state = self.state();
-        names::check_topic(message.topic)?;
-        let is_open_to_it = match message.topic {
+        names::check_topic(topic)?;
+        let is_open_to_it = match topic {
             names::STATE_TOPIC => priority == Priority::Essential,
-            topic => state.topic(topic).is_some() || names::is_internal(topic),
+            _ => state.topic(topic).is_some() || names::is_internal(topic),
         };
         if !is_open_to_it {
-            return Err(Error::NoTopic(message.topic.to_owned()));
+            return Err(Error::NoTopic(topic.to_owned()));
         }
-        if message.topic == names::HALF_TOPIC && priority == Priority::Message && state.halves.len() >= MOST_HALVES {
+        if topic == names::HALF_TOPIC && priority == Priority::Message && state.halves.len() >= MOST_HALVES {
             return Err(Error::TooManyHalves(state.halves.len()));
         }
-        // A message that is held back must leave room for what its later copies add, or it could never be delivered.
-        const ROOM_FOR_COPIES: usize = 128;
-        let is_held = matches!(message.topic, names::DELAY_TOPIC | names::TIMER_TOPIC | names::HALF_TOPIC);
-        let spare = if is_held && priority == Priority::Message { ROOM_FOR_COPIES } else { 0 };
+        Ok(())
+    }
+
+    fn check_size(&self, message: &Message<'_>, seal: Seal, spare: usize) -> Result<()> {
         let (properties, size) =
             (message.properties_size(seal) + spare, (message.record_size(seal) + 4 * spare) as u64);
         match self.store.log.file_size {
@@ -178,18 +211,20 @@ impl Sequencer<'_> {
         }
     }
 
-    fn place(&mut self, message: &Message<'_>, seal: Seal) -> Result<Placement> {
+    fn place(&mut self, Draft { message, gist }: &Draft<'_>, seal: Seal) -> Result<Placement> {
+        debug_assert_eq!(*gist, Gist::of(message.properties), "recovery would derive something else");
         let Head { tables, batch, .. } = &mut *self.head;
-        let queue_offset = tables.queues.end(message.topic, message.queue);
+        let queue_offset = tables.queues.end_to_append(message.topic, message.queue);
         let placement = Placement { log_offset: batch.end(), queue_offset, stored_at: self.now };
-        let mut message = *message;
+        let mut record = Record { message: *message, placement, bytes: &[] };
         // With this bit, which a rollback has too, the record would get no place in its queue.
         if message.system_flags & flags::PREPARED != 0 {
-            message.system_flags &= !flags::TRANSACTION;
+            record.message.system_flags &= !flags::TRANSACTION;
         }
         let start = batch.bytes.len();
-        message.encode(placement, seal, &mut batch.bytes);
-        let applied = tables.apply(&Record { message, placement, bytes: &batch.bytes[start..] }, &self.store.config);
+        record.message.encode(placement, seal, &mut batch.bytes);
+        record.bytes = &batch.bytes[start..];
+        let applied = tables.apply(&record, gist, &self.store.config);
         // A change that cannot be read back has changed nothing, and in the log it would stop every recovery.
         applied.map(|()| placement).inspect_err(|_| batch.bytes.truncate(start))
     }

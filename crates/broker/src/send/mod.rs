@@ -1,5 +1,6 @@
 //! Sends: check the request, work out where the message goes, append it, and leave the receipt with the journal.
 
+mod batch;
 mod wishes;
 
 use std::cell::RefCell;
@@ -9,15 +10,15 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use sprocket_protocol::bodies::{TopicConfig, TopicFilterType, permission};
 use sprocket_protocol::properties::{
-    CHECK_TIMES, CLUSTER, DELAY_LEVEL, KEYS, PRODUCER_GROUP, Properties, PropertiesBuf, REAL_QUEUE, REAL_TOPIC, REGION,
-    TIMER_DELAY_MILLIS, TIMER_DELAY_SECONDS, TIMER_DELIVER_AT, TIMER_DUE, TRACE_ON, UNIQUE_KEY, lookup_keys,
+    CHECK_TIMES, CLUSTER, DELAY_LEVEL, PRODUCER_GROUP, Properties, PropertiesBuf, REAL_QUEUE, REAL_TOPIC, REGION,
+    TIMER_DELAY_MILLIS, TIMER_DELAY_SECONDS, TIMER_DELIVER_AT, TIMER_DUE, TRACE_ON,
 };
 use sprocket_protocol::record::{Body, Message, Placement, flags};
 use sprocket_protocol::requests::{SendMessage, SendReceipt};
-use sprocket_protocol::{LogOffset, MessageId, MessageIds, Millis, RecallHandle, Refusal, Status, batch, names};
+use sprocket_protocol::{LogOffset, MessageId, MessageIds, Millis, RecallHandle, Refusal, Status, names};
 use sprocket_remoting::Responder;
 use sprocket_settings::BrokerSettings;
-use sprocket_store::Store;
+use sprocket_store::{Draft, Store};
 
 pub(crate) use wishes::Hold;
 
@@ -35,8 +36,6 @@ use crate::traffic::Traffic;
 /// A delay level overrides a timer, which must not come back to life when the message is sent on.
 const STALE_IN_A_DELAY: &[&str] =
     &[REAL_TOPIC, REAL_QUEUE, DELAY_LEVEL, TIMER_DUE, TIMER_DELAY_SECONDS, TIMER_DELAY_MILLIS, TIMER_DELIVER_AT];
-
-const MOST_KEYS_IN_BATCH: usize = 1 << 18;
 
 thread_local! {
     static PROPERTIES: RefCell<PropertiesBuf> = RefCell::default();
@@ -174,7 +173,8 @@ impl Sends {
         };
         PROPERTIES.with_borrow_mut(|properties| {
             properties.clear();
-            let wishes = Wishes::copy(Properties(request.properties), properties)?;
+            let mut wishes = Wishes::default();
+            wishes.take(Properties(request.properties), properties)?;
             properties.push(CLUSTER, &self.identity.cluster);
             properties.push(REGION, &settings.region_id);
             properties.push(TRACE_ON, if settings.trace_on { "true" } else { "false" });
@@ -182,22 +182,21 @@ impl Sends {
             if hold == Hold::Half && properties.view().get(PRODUCER_GROUP).is_none() {
                 properties.push(PRODUCER_GROUP, request.producer_group);
             }
-            let message = Message { properties: properties.view(), ..message };
+            let draft = Draft { message: Message { properties: properties.view(), ..message }, gist: wishes.gist };
             let accepted = match request.batch {
-                true => self.accept_batch(request, &message, hold, settings, now)?,
-                false => self.accept_single(request, &message, hold, wishes.unique_key, now)?,
+                true => self.accept_batch(request, &draft, hold, settings, now)?,
+                false => self.accept_single(request, &draft, hold, now)?,
             };
             self.traffic.note_send(&topic.topic_name, hold, 1 + accepted.ids.others.len(), request.body.len());
-            Ok(Accepted { unique_key: wishes.unique_key, ..accepted })
+            Ok(Accepted { unique_key: wishes.gist.unique_key, ..accepted })
         })
     }
 
     fn accept_single(
         &self,
         request: &SendMessage<'_>,
-        message: &Message<'_>,
+        draft @ Draft { message, gist }: &Draft<'_>,
         hold: Hold,
-        unique_key: Option<&str>,
         now: Millis,
     ) -> Result<Accepted<'static>, Refusal> {
         if let Some(dead_letters) = self.dead_letters.for_resend(request)? {
@@ -208,65 +207,15 @@ impl Sends {
             self.traffic.note_dead_letter(&self.topics, &dead);
             return Ok(Accepted::new(message.stored_on, 0, first, &[]));
         }
-        let accepted = Accepted::new(message.stored_on, message.queue, self.append(message, hold, now)?, &[]);
-        let (Hold::Timer { due }, Some(unique_key)) = (hold, unique_key) else { return Ok(accepted) };
+        let placement = match hold {
+            Hold::None => self.store.sequencer(now).and_then(|mut to| to.append_draft(draft)).or_refuse()?,
+            _ => self.append(message, hold, now)?,
+        };
+        let accepted = Accepted::new(message.stored_on, message.queue, placement, &[]);
+        let (Hold::Timer { due }, Some(unique_key)) = (hold, gist.unique_key) else { return Ok(accepted) };
         let (topic, broker) = (request.topic.into(), self.identity.name.to_string());
         let handle = RecallHandle { topic, broker, due, unique_key: unique_key.into() };
         Ok(Accepted { recall_handle: Some(handle.encode()), ..accepted })
-    }
-
-    /// `common` has what the items share, the properties of the request's header included.
-    fn accept_batch(
-        &self,
-        request: &SendMessage<'_>,
-        common: &Message<'_>,
-        hold: Hold,
-        settings: &BrokerSettings,
-        now: Millis,
-    ) -> Result<Accepted<'static>, Refusal> {
-        let not_plain =
-            || Status::MESSAGE_ILLEGAL.because("a batch cannot be delayed, transactional or a retry; send singly");
-        if hold != Hold::None
-            || request.system_flags & flags::TRANSACTION != 0
-            || request.topic.starts_with(names::RETRY_PREFIX)
-        {
-            return Err(not_plain());
-        }
-        // The header's unique key is the batch's own, which no item should take for its id.
-        let shared = common.properties.without(&[UNIQUE_KEY]);
-        let (shared_keys, mut keys) = (shared.view().get(KEYS), 0);
-        // All the items' properties lie in one buffer, so that a batch costs a few allocations and not a few each.
-        let (mut properties, mut items) = (PropertiesBuf::default(), Vec::new());
-        for item in batch::items(request.body) {
-            let item = item.map_err(|error| Status::MESSAGE_ILLEGAL.because(error))?;
-            let start = properties.view().0.len();
-            properties.append(&shared);
-            let wishes = Wishes::copy(item.properties, &mut properties)?;
-            if wishes.hold(request.topic, settings, now)? != Hold::None {
-                return Err(not_plain());
-            }
-            keys += lookup_keys(None, wishes.keys.or(shared_keys)).count();
-            items.push((item, start..properties.view().0.len()));
-            // The header's properties are repeated for each item, so a small request could swell without limit.
-            if properties.view().0.len() > 4 * settings.max_message_size as usize || keys > MOST_KEYS_IN_BATCH {
-                return Err(
-                    Status::MESSAGE_ILLEGAL.because("the batch is too large with its properties and keys; split it")
-                );
-            }
-        }
-        let messages: Vec<_> = items
-            .into_iter()
-            .map(|(item, range)| Message {
-                flag: item.flag,
-                body: Body::new(item.body),
-                properties: Properties(&properties.view().0[range]),
-                ..*common
-            })
-            .collect();
-        let placements =
-            self.store.sequencer(now).and_then(|mut sequencer| sequencer.append_all(&messages)).or_refuse()?;
-        let (first, others) = placements.split_first().expect("a body that is not empty has an item or an error");
-        Ok(Accepted::new(common.stored_on, common.queue, *first, others))
     }
 
     fn choose_queue(&self, topic: &TopicConfig, requested: i32) -> Result<u32, Refusal> {

@@ -1,9 +1,10 @@
 //! What a producer asks for through a message's properties.
 
-use sprocket_protocol::properties::{self, Properties, PropertiesBuf};
+use sprocket_protocol::properties::*;
 use sprocket_protocol::record::LONGEST_PROPERTIES;
 use sprocket_protocol::{Millis, Refusal, Status, names};
 use sprocket_settings::BrokerSettings;
+use sprocket_state::Gist;
 
 use crate::clock;
 
@@ -24,8 +25,13 @@ pub(crate) enum Hold {
 
 #[derive(Default)]
 pub(super) struct Wishes<'a> {
-    pub(super) unique_key: Option<&'a str>,
-    pub(super) keys: Option<&'a str>,
+    pub(super) gist: Gist<'a>,
+    /// The properties, if any of them may ask for a hold. Few messages have one, so the rest are spared a second look.
+    timing: Option<Properties<'a>>,
+}
+
+#[derive(Default)]
+struct Timing<'a> {
     delay_level: Option<&'a str>,
     timer_seconds: Option<&'a str>,
     timer_millis: Option<&'a str>,
@@ -36,37 +42,76 @@ pub(super) struct Wishes<'a> {
 }
 
 impl<'a> Wishes<'a> {
-    /// Reads the wishes while it copies the properties, leaving out those that only the broker may set.
-    pub(super) fn copy(from: Properties<'a>, to: &mut PropertiesBuf) -> Result<Self, Refusal> {
+    /// For properties that follow others with this gist, and so win over them.
+    pub(super) fn after(gist: Gist<'a>) -> Self {
+        Self { gist, timing: None }
+    }
+
+    /// Reads the wishes, and copies the properties but for those that only the broker may set.
+    #[inline]
+    pub(super) fn take(&mut self, from: Properties<'a>, to: &mut PropertiesBuf) -> Result<(), Refusal> {
         if from.0.len() > LONGEST_PROPERTIES {
             let remark = format_args!("the properties take {} bytes; the limit is {LONGEST_PROPERTIES}", from.0.len());
             return Err(illegal(remark));
         }
-        let mut wishes = Self::default();
+        let mut kept = 0;
         for (name, value) in from.iter() {
             match name {
-                properties::CHECKSUM | properties::SOURCE | properties::POP_RECEIPT => continue,
-                properties::CLUSTER | properties::REGION | properties::TRACE_ON => continue,
-                properties::UNIQUE_KEY => wishes.unique_key = Some(value),
-                properties::KEYS => wishes.keys = Some(value),
-                properties::DELAY_LEVEL => wishes.delay_level = Some(value),
-                properties::TIMER_DELAY_SECONDS => wishes.timer_seconds = Some(value),
-                properties::TIMER_DELAY_MILLIS => wishes.timer_millis = Some(value),
-                properties::TIMER_DELIVER_AT => wishes.timer_at = Some(value),
-                properties::TIMER_DUE => wishes.has_been_timed = true,
-                properties::TRANSACTIONAL => wishes.is_transactional = value.eq_ignore_ascii_case("true"),
-                properties::TIMER_CANCELS => {
-                    return Err(illegal("a timer is cancelled by recalling it, not by a message"));
+                TAGS => self.gist.tag = Some(value),
+                UNIQUE_KEY => self.gist.unique_key = Some(value),
+                KEYS => self.gist.keys = Some(value),
+                DELAY_LEVEL | TIMER_DELAY_SECONDS | TIMER_DELAY_MILLIS | TIMER_DELIVER_AT | TRANSACTIONAL => {
+                    self.timing = Some(from);
                 }
+                TIMER_CANCELS => return Err(illegal("a timer is cancelled by recalling it, not by a message")),
+                _ if is_the_brokers(name) => continue,
                 _ => {}
             }
-            to.push(name, value);
+            kept += name.len() + value.len() + 2;
         }
-        Ok(wishes)
+        if kept == from.terminated_length() {
+            to.append(from);
+        } else {
+            copy_some(from, to);
+        }
+        Ok(())
     }
 
+    #[inline]
     pub(super) fn hold(&self, topic: &str, settings: &BrokerSettings, now: Millis) -> Result<Hold, Refusal> {
-        let wait = match self.delay_level.map(|level| number(properties::DELAY_LEVEL, level)).transpose()? {
+        self.timing.map_or(Ok(Hold::None), |properties| Timing::of(properties).hold(topic, settings, now))
+    }
+}
+
+#[inline]
+fn is_the_brokers(name: &str) -> bool {
+    matches!(name, CHECKSUM | SOURCE | POP_RECEIPT | CLUSTER | REGION | TRACE_ON)
+}
+
+#[cold]
+fn copy_some(from: Properties<'_>, to: &mut PropertiesBuf) {
+    from.iter().filter(|(name, _)| !is_the_brokers(name)).for_each(|(name, value)| to.push(name, value));
+}
+
+impl<'a> Timing<'a> {
+    fn of(properties: Properties<'a>) -> Self {
+        let mut timing = Self::default();
+        for (name, value) in properties.iter() {
+            match name {
+                DELAY_LEVEL => timing.delay_level = Some(value),
+                TIMER_DELAY_SECONDS => timing.timer_seconds = Some(value),
+                TIMER_DELAY_MILLIS => timing.timer_millis = Some(value),
+                TIMER_DELIVER_AT => timing.timer_at = Some(value),
+                TIMER_DUE => timing.has_been_timed = true,
+                TRANSACTIONAL => timing.is_transactional = value.eq_ignore_ascii_case("true"),
+                _ => {}
+            }
+        }
+        timing
+    }
+
+    fn hold(&self, topic: &str, settings: &BrokerSettings, now: Millis) -> Result<Hold, Refusal> {
+        let wait = match self.delay_level.map(|level| number(DELAY_LEVEL, level)).transpose()? {
             Some(level @ 1..) => Hold::Delay { level: level.try_into().unwrap_or(u32::MAX) },
             _ => self.timer(settings, now)?,
         };
@@ -86,11 +131,9 @@ impl<'a> Wishes<'a> {
     fn timer(&self, settings: &BrokerSettings, now: Millis) -> Result<Hold, Refusal> {
         let due = match (self.timer_seconds, self.timer_millis, self.timer_at) {
             _ if self.has_been_timed => return Ok(Hold::None),
-            (Some(seconds), ..) => {
-                now.saturating_add(number(properties::TIMER_DELAY_SECONDS, seconds)?.saturating_mul(1000))
-            }
-            (_, Some(millis), _) => now.saturating_add(number(properties::TIMER_DELAY_MILLIS, millis)?),
-            (.., Some(at)) => number(properties::TIMER_DELIVER_AT, at)?,
+            (Some(seconds), ..) => now.saturating_add(number(TIMER_DELAY_SECONDS, seconds)?.saturating_mul(1000)),
+            (_, Some(millis), _) => now.saturating_add(number(TIMER_DELAY_MILLIS, millis)?),
+            (.., Some(at)) => number(TIMER_DELIVER_AT, at)?,
             _ => return Ok(Hold::None),
         };
         let longest = settings.timer_max_delay_sec;

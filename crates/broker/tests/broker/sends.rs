@@ -83,6 +83,22 @@ async fn batch_items_keep_their_own_tags_and_ids_without_a_closing_separator() {
 }
 
 #[tokio::test]
+async fn a_batchs_items_are_filed_under_its_headers_tag_and_keys_unless_they_have_their_own() {
+    let node = Node::start("").await;
+    let client = node.client();
+    let items = batch_of(&[("a", "junk\u{2}CLUSTER\u{1}forged"), ("b", "TAGS\u{1}own\u{2}KEYS\u{1}own")]);
+    client.must(batch(&items, "TAGS\u{1}shared\u{2}KEYS\u{1}shared\u{2}UNIQ_KEY\u{1}of-the-batch")).await;
+    for (name, body) in [("shared", "a"), ("own", "b")] {
+        assert_eq!(bodies(&client.must(PullMessages { expression: name, ..pull("t", 0) }).await.body), [body]);
+        assert_eq!(bodies(&client.must(query("t", name)).await.body), [body]);
+    }
+    assert_eq!(client.status(query("t", "of-the-batch")).await, Status::QUERY_NOT_FOUND);
+    let first = client.must(pull("t", 0)).await.body;
+    let stored = records(&first)[0].message.properties.0;
+    assert!(!stored.contains("junk") && !stored.contains("forged"), "{stored:?}");
+}
+
+#[tokio::test]
 async fn a_batch_with_a_timed_item_is_refused_whole() {
     let node = Node::start("").await;
     let client = node.client();

@@ -4,7 +4,7 @@ use std::str::FromStr;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
 
 use super::Error;
-use super::scan::{Scanner, unescape};
+use super::scan::Scanner;
 
 pub fn from_slice<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
     let text = String::from_utf8_lossy(bytes);
@@ -18,14 +18,11 @@ struct Reader<'de>(Scanner<'de>);
 
 impl<'de> Reader<'de> {
     fn text(&mut self) -> Result<Cow<'de, str>, Error> {
-        let scalar = self.0.scalar()?;
-        let raw = &self.0.text[scalar.span];
-        if !scalar.escaped {
-            return Ok(Cow::Borrowed(raw));
-        }
-        let mut text = String::new();
-        unescape(raw, &mut text)?;
-        Ok(Cow::Owned(text))
+        let mut decoded = String::new();
+        Ok(match self.0.decode_scalar(&mut decoded)? {
+            Some(span) => Cow::Borrowed(&self.0.text[span]),
+            None => Cow::Owned(decoded),
+        })
     }
 
     fn parse<T: FromStr>(&mut self, what: &str) -> Result<T, Error> {

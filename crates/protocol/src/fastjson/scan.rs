@@ -7,12 +7,6 @@ use crate::search;
 
 const DEEPEST_NESTING: u8 = 64;
 
-/// A string without its quotes, or a bare word such as a number.
-pub(crate) struct Scalar {
-    pub(crate) span: Range<usize>,
-    pub(crate) escaped: bool,
-}
-
 pub(crate) struct Scanner<'a> {
     pub(crate) text: &'a str,
     at: usize,
@@ -77,56 +71,120 @@ impl<'a> Scanner<'a> {
         !closed
     }
 
+    /// A string without its quotes and with any escapes left in, or a bare word such as a number.
     #[inline(always)]
-    pub(crate) fn scalar(&mut self) -> Result<Scalar, Error> {
+    pub(crate) fn scalar(&mut self) -> Result<Range<usize>, Error> {
         let Some(span) = self.plain_string(self.at) else { return self.any_scalar() };
         self.at = span.end + 1;
-        Ok(Scalar { span, escaped: false })
+        Ok(span)
+    }
+
+    /// The same, but a string with escapes is decoded onto `decoded` instead. A lone surrogate becomes U+FFFD.
+    pub(crate) fn decode_scalar(&mut self, decoded: &mut String) -> Result<Option<Range<usize>>, Error> {
+        let Some(quote @ (b'"' | b'\'')) = self.peek() else { return self.bare_word().map(Some) };
+        let (text, start) = (self.text, self.at + 1);
+        let mut from = start;
+        loop {
+            let end = search::either(text.as_bytes(), from, quote, b'\\');
+            let (character, next) = match text.as_bytes()[end..] {
+                // The two that separate properties, of which every send has several.
+                [b'\\', b'u', b'0', b'0', b'0', digit @ (b'1' | b'2'), ..] => (char::from(digit & 3), end + 6),
+                [b'\\', ..] => match read_escape(&text[end + 1..]) {
+                    Some((character, rest)) => (character, text.len() - rest.len()),
+                    None => return Err(Error("a string has a bad escape".into())),
+                },
+                [] => return Err(self.expected("a closing quote for the string")),
+                _ => {
+                    self.at = end + 1;
+                    if from > start {
+                        decoded.push_str(&text[from..end]);
+                    }
+                    return Ok((from == start).then_some(start..end));
+                }
+            };
+            decoded.push_str(&text[from..end]);
+            decoded.push(character);
+            from = next;
+        }
     }
 
     /// Takes `"name":"value"` and a comma after it, if that is next, with no spaces between and no escapes.
     #[inline(always)]
     pub(crate) fn plain_member(&mut self) -> Option<(Range<usize>, Range<usize>)> {
-        let follows = |span: &Range<usize>, byte| self.text.as_bytes().get(span.end + 1) == Some(&byte);
-        let name = self.plain_string(self.at).filter(|name| follows(name, b':'))?;
+        let (bytes, at) = (self.text.as_bytes(), self.at);
+        let follows = |span: &Range<usize>, byte| bytes.get(span.end + 1) == Some(&byte);
+        // The Java client names a send's fields by one letter, and half of their values are one digit.
+        let name = match bytes.get(at..)? {
+            [b'"', b'a'..=b'z', b'"', b':', b'"', b'0'..=b'9', b'"', b',', ..] => {
+                self.at += 8;
+                return Some((at + 1..at + 2, at + 5..at + 6));
+            }
+            [b'"', b'a'..=b'z', b'"', b':', ..] => at + 1..at + 2,
+            _ => self.plain_string(at).filter(|name| follows(name, b':'))?,
+        };
         let value = self.plain_string(name.end + 2)?;
         self.at = value.end + 1 + usize::from(follows(&value, b','));
         Some((name, value))
     }
 
+    /// Takes a bare number, if that is next, with no sign and with nothing between it and a comma or a brace.
+    #[inline(always)]
+    pub(crate) fn plain_number(&mut self) -> Option<i32> {
+        const MOST_DIGITS: usize = 10;
+        let mut number = 0u64;
+        for (digits, byte) in self.text.as_bytes().get(self.at..)?.iter().enumerate().take(MOST_DIGITS + 1) {
+            match byte {
+                b'0'..=b'9' => number = number * 10 + u64::from(byte - b'0'),
+                b',' | b'}' if digits > 0 => return number.try_into().ok().inspect(|_| self.at += digits),
+                _ => break,
+            }
+        }
+        None
+    }
+
+    /// Takes this very text, if it is next.
+    #[inline(always)]
+    pub(crate) fn take_exactly(&mut self, text: &str) -> bool {
+        let found = self.text.as_bytes().get(self.at..).is_some_and(|rest| rest.starts_with(text.as_bytes()));
+        if found {
+            self.at += text.len();
+        }
+        found
+    }
+
     /// Nearly every scalar of a header is one: it starts right there, in double quotes, and has no escapes.
     #[inline(always)]
     fn plain_string(&self, at: usize) -> Option<Range<usize>> {
-        let (b'"', rest) = self.text.as_bytes().get(at..)?.split_first()? else { return None };
-        let length = search::either(rest, b'"', b'\\');
-        (rest.get(length) == Some(&b'"')).then_some(at + 1..at + 1 + length)
+        let bytes = self.text.as_bytes();
+        let end = (bytes.get(at) == Some(&b'"')).then(|| search::either(bytes, at + 1, b'"', b'\\'))?;
+        (bytes.get(end) == Some(&b'"')).then_some(at + 1..end)
     }
 
-    fn any_scalar(&mut self) -> Result<Scalar, Error> {
+    fn any_scalar(&mut self) -> Result<Range<usize>, Error> {
         let bytes = self.text.as_bytes();
         let Some(quote @ (b'"' | b'\'')) = self.peek() else { return self.bare_word() };
         let start = self.at + 1;
-        let (mut end, mut escaped) = (start, false);
+        let mut end = start;
         loop {
-            end += search::either(bytes.get(end..).unwrap_or_default(), quote, b'\\');
+            end = search::either(bytes, end, quote, b'\\');
             match bytes.get(end) {
-                Some(b'\\') => (end, escaped) = (end + 2, true),
+                Some(b'\\') => end += 2,
                 Some(_) => break,
                 None => return Err(self.expected("a closing quote for the string")),
             }
         }
         self.at = end + 1;
-        Ok(Scalar { span: start..end, escaped })
+        Ok(start..end)
     }
 
-    fn bare_word(&mut self) -> Result<Scalar, Error> {
+    fn bare_word(&mut self) -> Result<Range<usize>, Error> {
         let start = self.at;
         let is_word = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'+' | b'.' | b'_' | b'$');
         self.at += self.text.as_bytes()[start..].iter().take_while(|byte| is_word(byte)).count();
         if self.at == start {
             return Err(self.expected("a value"));
         }
-        Ok(Scalar { span: start..self.at, escaped: false })
+        Ok(start..self.at)
     }
 
     pub(crate) fn skip_value(&mut self) -> Result<(), Error> {
@@ -155,23 +213,7 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// Appends the text that a string's escapes stand for. A lone surrogate becomes U+FFFD.
-pub(crate) fn unescape(mut raw: &str, out: &mut String) -> Result<(), Error> {
-    loop {
-        let (plain, rest) = raw.split_at(search::byte(raw.as_bytes(), b'\\'));
-        out.push_str(plain);
-        let Some(escape) = rest.strip_prefix('\\') else { return Ok(()) };
-        let (character, rest) = read_escape(escape).ok_or_else(|| Error("a string has a bad escape".into()))?;
-        out.push(character);
-        raw = rest;
-    }
-}
-
 fn read_escape(text: &str) -> Option<(char, &str)> {
-    // The two that separate properties, of which every send has several.
-    if let [b'u', b'0', b'0', b'0', digit @ (b'1' | b'2'), ..] = text.as_bytes() {
-        return Some((char::from(digit - b'0'), &text[5..]));
-    }
     let character = match text.as_bytes().first()? {
         b'u' => return read_code_point(&text[1..]),
         b'b' => '\u{8}',

@@ -13,7 +13,7 @@ pub fn to_vec<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
 }
 
 pub(crate) fn write_string(text: &str, out: &mut Vec<u8>) {
-    if crate::search::needing_escape(text.as_bytes()) < text.len() {
+    if crate::search::needs_escaping(text.as_bytes()) {
         serde_json::to_writer(out, text).expect("writing to memory cannot fail");
     } else {
         out.push(b'"');

@@ -8,7 +8,7 @@ use serde::de::value::Error as UnknownName;
 
 use super::{Encoding, FrameError, Language, ONE_WAY, RESPONSE};
 use crate::Status;
-use crate::fastjson::scan::{Scanner, unescape};
+use crate::fastjson::scan::Scanner;
 use crate::reader::Reader;
 
 pub(super) const MOST_FIELDS: usize = 256;
@@ -60,26 +60,30 @@ impl Header {
         self.fields.iter().map(|(name, value)| (&self.text[name.clone()], &self.text[value.clone()]))
     }
 
+    /// For matching against known names: only a field that is wanted is then looked at as text.
+    #[inline]
+    pub(crate) fn named_fields<'a>(&'a self) -> impl Iterator<Item = (&'a [u8], impl Fn() -> &'a str)> {
+        self.fields.iter().map(|(name, value)| (&self.text.as_bytes()[name.clone()], || &self.text[value.clone()]))
+    }
+
     pub(super) fn read_json(&mut self, encoded: &[u8]) -> Result<(), FrameError> {
         self.reset(Encoding::Json);
         // Most values are used where they lie in this one copy; those with escapes are decoded behind it.
-        let encoded = str::from_utf8(encoded).map_or_else(|_| String::from_utf8_lossy(encoded), Into::into);
+        let encoded = simdutf8::basic::from_utf8(encoded).map_or_else(|_| String::from_utf8_lossy(encoded), Into::into);
         self.text.push_str(&encoded);
         let mut scanner = Scanner::new(&encoded);
         scanner.open(b'{')?;
         while scanner.has_member(b'}') {
-            let name = &encoded[scanner.scalar()?.span];
-            scanner.colon()?;
-            match name {
+            match Member::take(&mut scanner)? {
                 _ if scanner.take_null() => {}
-                "code" => self.code = number(&mut scanner)?,
-                "flag" => self.flag = number(&mut scanner)?,
-                "opaque" => self.opaque = number(&mut scanner)?,
-                "version" => self.version = number(&mut scanner)?,
-                "language" => self.language = language(&encoded[scanner.scalar()?.span]),
-                "remark" => self.remark = self.json_text(&mut scanner)?,
-                "extFields" => self.read_json_fields(&mut scanner)?,
-                _ => scanner.skip_value()?,
+                Member::Code => self.code = number(&mut scanner)?,
+                Member::Flag => self.flag = number(&mut scanner)?,
+                Member::Opaque => self.opaque = number(&mut scanner)?,
+                Member::Version => self.version = number(&mut scanner)?,
+                Member::Language => self.language = language(&encoded[scanner.scalar()?]),
+                Member::Remark => self.remark = self.json_text(&mut scanner)?,
+                Member::Fields => self.read_json_fields(&mut scanner)?,
+                Member::Other => scanner.skip_value()?,
             }
         }
         Ok(scanner.finish()?)
@@ -106,13 +110,8 @@ impl Header {
     /// A string, or the digits of a bare number, which the C++ client sends.
     #[inline(always)]
     fn json_text(&mut self, scanner: &mut Scanner<'_>) -> Result<Span, FrameError> {
-        let scalar = scanner.scalar()?;
-        if !scalar.escaped {
-            return Ok(scalar.span);
-        }
         let start = self.text.len();
-        unescape(&scanner.text[scalar.span], &mut self.text)?;
-        Ok(start..self.text.len())
+        Ok(scanner.decode_scalar(&mut self.text)?.unwrap_or(start..self.text.len()))
     }
 
     pub(super) fn read_binary(&mut self, encoded: &[u8]) -> Result<(), FrameError> {
@@ -160,8 +159,48 @@ impl Header {
     }
 }
 
+/// A member of a JSON header.
+#[derive(Clone, Copy)]
+enum Member {
+    Code,
+    Fields,
+    Flag,
+    Language,
+    Opaque,
+    Remark,
+    Version,
+    Other,
+}
+
+impl Member {
+    /// Takes a name and its colon.
+    #[inline(always)]
+    fn take(scanner: &mut Scanner<'_>) -> Result<Self, FrameError> {
+        macro_rules! members {
+            ($($name:literal => $member:ident),*) => {
+                // Comparing with a constant takes an instruction or two, where finding a string's end takes dozens.
+                $(if scanner.take_exactly(concat!('"', $name, "\":")) {
+                    return Ok(Self::$member);
+                })*
+                let name = &scanner.text[scanner.scalar()?];
+                scanner.colon()?;
+                return Ok(match name { $($name => Self::$member,)* _ => Self::Other });
+            };
+        }
+        members!(
+            "code" => Code, "extFields" => Fields, "flag" => Flag, "language" => Language, "opaque" => Opaque,
+            "serializeTypeCurrentRPC" => Other, "version" => Version, "remark" => Remark
+        );
+    }
+}
+
+#[inline(always)]
 fn number(scanner: &mut Scanner<'_>) -> Result<i32, FrameError> {
-    let digits = &scanner.text[scanner.scalar()?.span];
+    scanner.plain_number().map_or_else(|| any_number(scanner), Ok)
+}
+
+fn any_number(scanner: &mut Scanner<'_>) -> Result<i32, FrameError> {
+    let digits = &scanner.text[scanner.scalar()?];
     Ok(digits.parse().map_err(|_| scanner.expected("a 32-bit number"))?)
 }
 

@@ -6,6 +6,7 @@ mod write;
 use serde::{Deserialize, Serialize};
 
 pub use header::Header;
+pub(crate) use write::write_integer;
 pub use write::{Envelope, FieldWriter};
 
 /// Java clients drop a connection that carries anything longer, in either direction.

@@ -52,10 +52,11 @@ impl<'a> Envelope<'a> {
     }
 
     fn write_json<'c>(&self, content: &impl Content<'c>, out: &mut Vec<u8>) {
-        let number = |before: &[u8], value: i32, out: &mut Vec<u8>| {
+        #[inline(always)]
+        fn number(before: &[u8], value: i32, out: &mut Vec<u8>) {
             out.extend_from_slice(before);
-            out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
-        };
+            write_integer(value, out);
+        }
         number(b"{\"code\":", self.code, out);
         out.extend_from_slice(b",\"extFields\":{");
         content.write_fields(&mut FieldWriter { encoding: Encoding::Json, out });
@@ -82,6 +83,15 @@ impl<'a> Envelope<'a> {
         out.extend([0; 4]);
         content.write_fields(&mut FieldWriter { encoding: Encoding::Binary, out });
         fill_in_length(out, fields_start, 0);
+    }
+}
+
+/// Most numbers in a header have one digit, for which formatting and a call to copy it are too much.
+#[inline(always)]
+pub(crate) fn write_integer(number: impl itoa::Integer + TryInto<u8>, out: &mut Vec<u8>) {
+    match number.try_into() {
+        Ok(digit @ ..10) => out.push(b'0' + digit),
+        _ => out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes()),
     }
 }
 
@@ -113,10 +123,10 @@ impl FieldWriter<'_> {
     /// For a name that needs no escaping.
     #[inline(always)]
     pub(crate) fn declared(&mut self, name: &str, value: &str) {
-        if search::needing_escape(value.as_bytes()) == value.len() {
-            self.plain(name, |out| out.extend_from_slice(value.as_bytes()));
-        } else {
+        if search::needs_escaping(value.as_bytes()) {
             self.text(name, value);
+        } else {
+            self.plain(name, |out| out.extend_from_slice(value.as_bytes()));
         }
     }
 

@@ -234,6 +234,23 @@ fn a_frame_over_16_mib_is_refused_on_its_first_four_bytes() {
 }
 
 #[test]
+fn a_number_is_read_up_to_32_bits_however_it_is_written() {
+    let opaque = |text: &str| read_json(&format!(r#"{{"opaque":{text}}}"#), b"").ok().map(|(frame, _)| frame.opaque);
+    let read = ["0", "2147483647", "-2147483648", " 7 ", "\"7\"", "000000000007"].map(opaque);
+    assert_eq!(read, [0, i32::MAX, i32::MIN, 7, 7, 7].map(Some));
+    assert_eq!(["2147483648", "9999999999", "4294967297", "", "7x", "1.5"].map(opaque), [None; 6]);
+}
+
+#[test]
+fn fields_named_by_one_letter_are_read_whatever_their_values() {
+    let header =
+        r#"{"extFields":{"a":"1","b":"12","c":"","d":3,"e":null,"f": "4","g":"\"","h":"x\u0001y\u0002","i":"5"}}"#;
+    let fields = read_json(header, b"").unwrap().0.fields;
+    let listed: Vec<_> = fields.iter().map(|(name, value)| format!("{name}={value}")).collect();
+    assert_eq!(listed, ["a=1", "b=12", "c=", "d=3", "f=4", "g=\"", "h=x\u{1}y\u{2}", "i=5"]);
+}
+
+#[test]
 fn a_header_holds_at_most_256_fields() {
     let header = |count| {
         let fields: BTreeMap<_, _> = (0..count).map(|name: u32| (name.to_string(), "v")).collect();

@@ -131,6 +131,19 @@ proptest! {
     #![proptest_config(cases(256))]
 
     #[test]
+    fn a_record_is_at_its_own_place_and_no_other(sample in sample()) {
+        let bytes = sample.encoded(Seal::Sealed);
+        let (queue, offset) = (sample.message().queue, sample.placement().queue_offset);
+        prop_assert!(Record::is_at(&bytes, &sample.topic, queue, offset));
+        prop_assert!(!Record::is_at(&bytes, &sample.topic.to_uppercase(), queue, offset));
+        prop_assert!(!Record::is_at(&bytes, &sample.topic, queue ^ 1, offset));
+        prop_assert!(!Record::is_at(&bytes, &sample.topic, queue, QueueOffset(offset.0 ^ 1)));
+        for other in [&bytes[..bytes.len() - 1], &[&bytes[..], &[0]].concat(), &bytes[1..]] {
+            prop_assert!(!Record::is_at(other, &sample.topic, queue, offset));
+        }
+    }
+
+    #[test]
     fn a_record_has_apaches_layout_and_the_size_foretold(sample in sample()) {
         prop_assert_eq!(sample.encoded(Seal::Unsealed), sample.layout(&sample.properties));
         for seal in [Seal::Sealed, Seal::Unsealed] {

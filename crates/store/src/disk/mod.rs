@@ -19,7 +19,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 pub use os::OsDisk;
-pub(crate) use raw::cached_length;
+pub(crate) use raw::{cached_length, prefetch};
 
 pub trait Disk: Send + Sync {
     /// Opens a file for reading and writing. An open file stays usable after it is removed.

@@ -28,6 +28,17 @@ pub(crate) fn cached_length(mapped: &[u8]) -> usize {
     (cached_pages * page_size).saturating_sub(before).min(mapped.len())
 }
 
+/// Asks the processor to fetch this byte's cache line. Unlike a read, that never waits for a page.
+#[inline]
+pub(crate) fn prefetch(bytes: &[u8], at: usize) {
+    let _address = bytes.as_ptr().wrapping_add(at);
+    // SAFETY: every x86-64 has the instruction, and it is only a hint, so any address will do.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
+
 /// A POSIX record lock, because that is what Java takes, and `flock` would not conflict with it.
 pub(super) fn lock_first_byte(file: &File, command: libc::c_int) -> io::Result<bool> {
     // SAFETY: `flock` is a struct of integers, for which all zeros is a valid value.

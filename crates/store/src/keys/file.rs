@@ -61,11 +61,14 @@ pub(crate) struct IndexEntry {
 }
 
 impl IndexEntry {
+    #[inline]
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
-        out.extend(self.hash.to_be_bytes());
-        out.extend(self.offset.0.to_be_bytes());
-        out.extend(self.seconds.to_be_bytes());
-        out.extend(self.previous.to_be_bytes());
+        let mut bytes = [0; ENTRY_SIZE];
+        bytes[..4].copy_from_slice(&self.hash.to_be_bytes());
+        bytes[4..12].copy_from_slice(&self.offset.0.to_be_bytes());
+        bytes[12..16].copy_from_slice(&self.seconds.to_be_bytes());
+        bytes[16..].copy_from_slice(&self.previous.to_be_bytes());
+        out.extend_from_slice(&bytes);
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Self {

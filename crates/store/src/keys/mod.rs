@@ -25,6 +25,7 @@ pub(crate) struct Key {
 }
 
 /// What hashes the keys of this topic.
+#[inline]
 pub(crate) fn key_hasher(topic: &str) -> impl Fn(&str) -> u32 + use<> {
     let prefix = JavaHash::of(topic).then("#");
     move |key| prefix.then(key).0.checked_abs().unwrap_or(0) as u32
@@ -73,11 +74,15 @@ impl KeyIndex {
 
     /// Indexes the waiting keys, and writes their entries.
     pub(crate) fn absorb(&mut self) -> Result<()> {
-        let mut waiting = std::mem::take(&mut self.waiting);
-        let mut done = 0;
-        let result = waiting.iter().try_for_each(|key| self.table_for(key)?.insert(key).map(|()| done += 1));
-        self.waiting = waiting.split_off(done);
-        result?;
+        let waiting = std::mem::take(&mut self.waiting);
+        let mut rest = waiting.as_slice();
+        while let Some(first) = rest.first() {
+            if let Err(error) = self.table_for(first).and_then(|table| table.insert_from(&mut rest)) {
+                self.waiting = rest.to_vec();
+                return Err(error);
+            }
+        }
+        // After a write that failed, entries may be left though no key is.
         self.table.as_mut().map_or(Ok(()), Table::write_entries)
     }
 

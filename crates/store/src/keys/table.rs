@@ -5,8 +5,12 @@ use sprocket_protocol::LogOffset;
 use super::Key;
 use super::file::{Chain, ENTRY_SIZE, IndexEntry, IndexFile, IndexHeader, SLOT_SIZE};
 use crate::Result;
+use crate::disk::prefetch;
 
 const SLOTS_PER_PAGE: usize = 1024;
+/// The entries of this many are still in the processor's cache when they are written.
+const KEYS_AT_ONCE: usize = 16 << 10;
+const KEYS_AHEAD: usize = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Page {
@@ -42,7 +46,24 @@ impl Table {
         Self { header, file, slots, pages, unwritten: Vec::new(), is_saved: false }
     }
 
-    pub(super) fn insert(&mut self, key: &Key) -> Result<()> {
+    /// Takes some keys off the front of `keys`, as far as the file has room, and writes their entries.
+    pub(super) fn insert_from(&mut self, keys: &mut &[Key]) -> Result<()> {
+        let room = self.file.geometry.index_entries.saturating_sub(self.header.next_entry) as usize;
+        let count = keys.len().min(room).min(KEYS_AT_ONCE);
+        self.unwritten.reserve(count * ENTRY_SIZE);
+        for _ in 0..count {
+            // The slots are far larger than the processor's cache, and keys land all over them.
+            if let Some(soon) = keys.get(KEYS_AHEAD) {
+                prefetch(&self.slots, self.file.slot_of(soon.hash) * SLOT_SIZE);
+            }
+            self.insert(&keys[0])?;
+            *keys = &keys[1..];
+        }
+        self.write_entries()
+    }
+
+    #[inline]
+    fn insert(&mut self, key: &Key) -> Result<()> {
         let (slot, number) = (self.file.slot_of(key.hash), self.header.next_entry);
         let previous = u32::from_be_bytes(std::mem::replace(self.slot(slot)?, number.to_be_bytes()));
         self.pages[slot / SLOTS_PER_PAGE] = Page::Dirty;
@@ -104,15 +125,21 @@ impl Table {
         self.header.next_entry - (self.unwritten.len() / ENTRY_SIZE) as u32
     }
 
+    #[inline]
     fn slot(&mut self, slot: usize) -> Result<&mut [u8; SLOT_SIZE]> {
-        let slots = self.slots.as_chunks_mut().0;
-        let page = slot / SLOTS_PER_PAGE;
-        if self.pages[page] == Page::Unread {
-            let on_page = page * SLOTS_PER_PAGE..slots.len().min((page + 1) * SLOTS_PER_PAGE);
-            let position = self.file.slot_position(on_page.start);
-            self.file.file.read_at(slots[on_page].as_flattened_mut(), position)?;
-            self.pages[page] = Page::Clean;
+        if self.pages[slot / SLOTS_PER_PAGE] == Page::Unread {
+            self.read_page(slot / SLOTS_PER_PAGE)?;
         }
-        Ok(&mut slots[slot])
+        Ok(&mut self.slots.as_chunks_mut().0[slot])
+    }
+
+    #[cold]
+    fn read_page(&mut self, page: usize) -> Result<()> {
+        let slots = self.slots.as_chunks_mut::<SLOT_SIZE>().0;
+        let on_page = page * SLOTS_PER_PAGE..slots.len().min((page + 1) * SLOTS_PER_PAGE);
+        let position = self.file.slot_position(on_page.start);
+        self.file.file.read_at(slots[on_page].as_flattened_mut(), position)?;
+        self.pages[page] = Page::Clean;
+        Ok(())
     }
 }

@@ -85,7 +85,7 @@ impl QueueFiles {
             let mut bytes = vec![0; (span.end - span.start) as usize * ENTRY_SIZE];
             match reach {
                 Reach::Disk => self.files.open_cached(&path, IfMissing::Fail)?.read_at(&mut bytes, position)?,
-                Reach::Memory => match self.files.if_cached(&path) {
+                Reach::End | Reach::Memory => match self.files.if_cached(&path) {
                     Some(file) if file.read_if_cached(&mut bytes, position)? => {}
                     _ => return Ok(false),
                 },

@@ -7,7 +7,8 @@ pub(crate) mod files;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 use sprocket_protocol::{LogOffset, Name, QueueOffset};
 
 pub(crate) use files::{ENTRY_SIZE, QueueFiles, Unsynced};
@@ -68,6 +69,8 @@ pub(crate) struct Queue {
     /// Entries from this on are in `tail`. It passes neither `filed` nor an entry that is not visible yet.
     pub(crate) tail_start: QueueOffset,
     tail: Vec<Entry>,
+    /// How many entries will gather, going by the last filing. Thousands of short tails would each regrow in steps.
+    expected: usize,
     last_batch: u64,
 }
 
@@ -115,7 +118,9 @@ pub(crate) struct Unfiled {
 
 #[derive(Default)]
 pub(crate) struct Queues {
-    topics: HashMap<Name, (Name, BTreeMap<u32, Queue>)>,
+    topics: IndexMap<Name, BTreeMap<u32, Queue>, RandomState>,
+    /// Where the topic that was written last is likely to be. A record needs it twice, and a batch for each record.
+    latest: usize,
     /// Topics whose files have yet to be removed.
     pub(crate) deleted: Vec<Name>,
     unfiled_entries: usize,
@@ -139,29 +144,35 @@ impl Queues {
     }
 
     pub(crate) fn get(&self, topic: &str, queue: u32) -> Option<&Queue> {
-        self.topics.get(topic)?.1.get(&queue)
+        self.topics.get(topic)?.get(&queue)
     }
 
     pub(crate) fn end(&self, topic: &str, queue: u32) -> QueueOffset {
         self.get(topic, queue).map_or(QueueOffset(0), Queue::end)
     }
 
+    /// The same, but quicker for a queue that is about to be written.
+    #[inline]
+    pub(crate) fn end_to_append(&mut self, topic: &str, queue: u32) -> QueueOffset {
+        self.seek(topic).and_then(|place| self.topics[place].get(&queue)).map_or(QueueOffset(0), Queue::end)
+    }
+
     pub(crate) fn of_topic(&self, topic: &str) -> impl Iterator<Item = (u32, &Queue)> {
-        self.topics.get(topic).into_iter().flat_map(|(_, queues)| queues).map(|(id, queue)| (*id, queue))
+        self.topics.get(topic).into_iter().flatten().map(|(id, queue)| (*id, queue))
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&Name, u32, &Queue)> {
-        self.topics.values().flat_map(|(topic, queues)| queues.iter().map(move |(id, queue)| (topic, *id, queue)))
+        self.topics.iter().flat_map(|(topic, queues)| queues.iter().map(move |(id, queue)| (topic, *id, queue)))
     }
 
     pub(crate) fn ranges(&self) -> QueueRanges {
         let ranges = |queues: &BTreeMap<u32, Queue>| queues.iter().map(|(id, q)| (*id, q.start..q.end())).collect();
-        self.topics.values().map(|(topic, queues)| (topic.clone(), ranges(queues))).collect()
+        self.topics.iter().map(|(topic, queues)| (topic.clone(), ranges(queues))).collect()
     }
 
     pub(crate) fn message_counts(&self) -> Vec<(Name, u64)> {
         let count = |queues: &BTreeMap<u32, Queue>| queues.values().map(|queue| queue.end().0).sum();
-        self.topics.values().map(|(topic, queues)| (topic.clone(), count(queues))).collect()
+        self.topics.iter().map(|(topic, queues)| (topic.clone(), count(queues))).collect()
     }
 
     /// Adds the entry for message number `offset`. Like Apache, it ignores a number that is taken.
@@ -175,6 +186,7 @@ impl Queues {
         if offset > queue.end() {
             queue.skip_to(offset, entry.offset);
         }
+        queue.tail.reserve(queue.expected.saturating_sub(queue.tail.len()));
         queue.tail.push(entry);
         if std::mem::replace(&mut queue.last_batch, batch) != batch {
             let arrival = QueueId { topic: topic.clone(), queue: id };
@@ -204,7 +216,7 @@ impl Queues {
     }
 
     pub(crate) fn delete(&mut self, topic: Name) {
-        self.topics.remove(&topic);
+        self.topics.swap_remove(&topic);
         self.deleted.push(topic);
     }
 
@@ -235,6 +247,7 @@ impl Queues {
         for Unfiled { id, from, entries, .. } in written {
             if let Some(queue) = self.get_mut(id) {
                 queue.filed = *from + entries.len() as u64;
+                queue.expected = (entries.len() + entries.len() / 4).min(WORTH_A_WRITE);
                 let kept_from = queue.filed.min(queue.end_before(visible));
                 queue.tail = queue.tail.split_off((kept_from - queue.tail_start) as usize);
                 queue.tail_start = kept_from;
@@ -251,15 +264,21 @@ impl Queues {
 
     /// `None` also if the topic was deleted since its files were last written: this would be another queue.
     fn get_mut(&mut self, id: &QueueId) -> Option<&mut Queue> {
-        self.topics.get_mut(&id.topic).filter(|_| !self.deleted.contains(&id.topic))?.1.get_mut(&id.queue)
+        self.topics.get_mut(&id.topic).filter(|_| !self.deleted.contains(&id.topic))?.get_mut(&id.queue)
     }
 
+    #[inline]
     fn entry(&mut self, topic: &str, id: u32) -> (&Name, &mut Queue) {
-        if !self.topics.contains_key(topic) {
-            let name = Name::from(topic);
-            self.topics.insert(name.clone(), (name, BTreeMap::new()));
-        }
-        let (topic, queues) = self.topics.get_mut(topic).expect("it was just inserted");
+        let place = self.seek(topic).unwrap_or_else(|| self.topics.insert_full(topic.into(), BTreeMap::new()).0);
+        let (topic, queues) = self.topics.get_index_mut(place).expect("it was just found or inserted");
         (topic, queues.entry(id).or_default())
+    }
+
+    #[inline]
+    fn seek(&mut self, topic: &str) -> Option<usize> {
+        if self.topics.get_index(self.latest).is_none_or(|(name, _)| **name != *topic) {
+            self.latest = self.topics.get_index_of(topic)?;
+        }
+        Some(self.latest)
     }
 }

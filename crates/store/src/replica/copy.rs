@@ -6,6 +6,7 @@ use std::os::fd::BorrowedFd;
 
 use sprocket_protocol::LogOffset;
 use sprocket_protocol::record::{Record, RecordError};
+use sprocket_state::Gist;
 
 use crate::files::File;
 use crate::head::Tables;
@@ -122,6 +123,6 @@ impl Store {
         if !is_in_reach(&record, tables) {
             return Err(bad(&"its queue offset is far beyond its queue's end"));
         }
-        tables.apply(&record, &self.config).map(|()| Some(size))
+        tables.apply(&record, &Gist::of(record.message.properties), &self.config).map(|()| Some(size))
     }
 }

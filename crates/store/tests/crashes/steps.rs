@@ -8,7 +8,7 @@ use sprocket_protocol::properties::{KEYS, PropertiesBuf, REAL_QUEUE, REAL_TOPIC,
 use sprocket_protocol::record::Message;
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
 use sprocket_state::{Change, Progress};
-use sprocket_store::{Decision, Error, Expiry, Result, Store};
+use sprocket_store::{Decision, Draft, Error, Expiry, Result, Store};
 
 use crate::model::{Sequenced, Wish, Written};
 use crate::schedule::Schedule;
@@ -76,7 +76,7 @@ impl Schedule {
             .collect();
         let placed = match (store.sequencer(self.now)?, &messages[..]) {
             (mut sequencer, [message]) => sequencer.append(message).map(|placement| vec![placement]),
-            (mut sequencer, batch) => sequencer.append_all(batch),
+            (mut sequencer, batch) => sequencer.append_all(&Vec::from_iter(batch.iter().copied().map(Draft::from))),
         };
         if matches!(placed, Err(Error::NoTopic(_))) {
             return self.journal(store, Change::PutTopic(TopicConfig::new(topic, 4, 6)));

@@ -5,7 +5,7 @@ use sprocket_protocol::properties::{KEYS, Properties, TAGS, UNIQUE_KEY};
 use sprocket_protocol::record::{Message, Record, flags};
 use sprocket_protocol::{LogOffset, QueueOffset, tag_code};
 use sprocket_state::Change;
-use sprocket_store::{Error, Filter, KeyQuery, Pull, QueueId, Reach};
+use sprocket_store::{Draft, Error, Filter, KeyQuery, Pull, QueueId, Reach};
 
 use crate::fixture::{FILE_SIZE, Fixture, START, numbers, pull, query, text};
 
@@ -44,6 +44,18 @@ fn a_message_is_hidden_until_it_is_published() {
 }
 
 #[test]
+fn queues_that_are_first_written_out_of_order_keep_their_own_offsets() {
+    let mut store = Fixture::new();
+    store.create("U");
+    for (topic, queue) in [("U", 1), ("T", 3), ("T", 1), ("U", 1), ("T", 3), ("T", 0), ("T", 3)] {
+        store.append(Message { queue, ..Message::new(topic, b"x") });
+    }
+    store.change(Change::DeleteTopic("U".into()));
+    store.append(Message { queue: 1, ..Message::new("T", b"x") });
+    store.always(|store| assert_eq!([0, 1, 2, 3].map(|queue| store.bounds("T", queue).end.0), [1, 2, 0, 3]));
+}
+
+#[test]
 fn only_what_this_process_wrote_is_read_without_the_disk() {
     let mut store = Fixture::new();
     store.send("T", "old");
@@ -69,6 +81,33 @@ fn a_recent_record_that_has_left_the_page_cache_is_left_to_a_thread_that_may_wai
     let from_disk = read(Reach::Disk).unwrap();
     assert_eq!(text(&Record::parse(&from_disk[0]).unwrap()), "first");
     assert_eq!(read(Reach::Memory), Some(from_disk));
+    assert_eq!(read(Reach::End), None, "it is cached, but 20 MiB back");
+    assert_eq!(store.read(&pull("T", 20), Reach::End).unwrap().unwrap().records.len(), 1);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_large_sync_takes_the_next_files_space_and_a_crash_then_loses_nothing() {
+    use std::os::unix::fs::MetadataExt;
+    let mut store = Fixture::with(|config| config.log_file_size = 8 << 20);
+    let body = "x".repeat(1 << 20);
+    (0..5).for_each(|_| _ = store.sequencer(START).unwrap().append(&Message::new("T", body.as_bytes())).unwrap());
+    let end = store.close_batch().unwrap().end;
+    assert_eq!(store.names("commitlog").len(), 1);
+    store.sync().unwrap();
+    assert!(store.path("commitlog/00000000000008388608").metadata().unwrap().blocks() * 512 >= 5 << 20);
+    store.crash();
+    assert_eq!((store.marks().written, store.bodies("T").len()), (end, 5));
+    assert_eq!(store.send("T", "next").log_offset, end);
+}
+
+#[test]
+fn a_filter_that_meets_properties_which_are_not_text_reports_the_damage() {
+    let store = Fixture::new();
+    store.send_with("T", "a", TAGS, "red");
+    store.overwrite_log(LogOffset(store.marks().written.0 - 2), &[0xFF]);
+    let read = store.read(&Pull { filter: Some(&Tag("red")), ..pull("T", 0) }, Reach::Disk);
+    assert!(matches!(read, Err(Error::DamagedLog { .. })), "{read:?}");
 }
 
 #[test]
@@ -111,10 +150,10 @@ fn a_tag_without_its_terminator_arrives_unchanged() {
 fn a_batch_goes_into_one_file_whole_or_is_refused_whole() {
     let store = Fixture::new();
     store.send("T", &"x".repeat(3000));
-    let item = Message::new("T", &[b'y'; 500]);
-    let append = |messages: &[Message<'_>]| store.sequencer(START).unwrap().append_all(messages);
+    let item = Draft::from(Message::new("T", &[b'y'; 500]));
+    let append = |drafts: &[Draft<'_>]| store.sequencer(START).unwrap().append_all(drafts);
     assert!(matches!(append(&[item; 9]), Err(Error::TooLarge { .. })));
-    assert!(matches!(append(&[item, Message::new("Nowhere", b"")]), Err(Error::NoTopic(_))));
+    assert!(matches!(append(&[item, Message::new("Nowhere", b"").into()]), Err(Error::NoTopic(_))));
     let first = append(&[item; 3]).unwrap()[0];
     assert_eq!((first.log_offset.0, first.queue_offset.0), (FILE_SIZE, 1));
 }
@@ -189,7 +228,7 @@ fn keys_whose_hashes_collide_are_told_apart() {
 #[test]
 fn a_seek_finds_the_first_of_a_batch_or_the_end() {
     let store = Fixture::new();
-    store.sequencer(START).unwrap().append_all(&[Message::new("T", b"a"); 9]).unwrap();
+    store.sequencer(START).unwrap().append_all(&[Message::new("T", b"a").into(); 9]).unwrap();
     store.flush();
     let seek = |time| store.offset_at("T", 0, time).unwrap().0;
     assert_eq!([seek(0), seek(START), seek(START + 3_600_000)], [0, 0, 9]);
