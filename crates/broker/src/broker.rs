@@ -208,6 +208,8 @@ fn start_workers(capabilities: &Arc<Capabilities>) -> io::Result<Workers> {
     let (sync_alarm, schedule_alarm) = (capabilities.journal.sync_alarm.clone(), capabilities.scheduler.alarm.clone());
     spawn("sync", sync_alarm, settings.flush_interval_commit_log, |broker| broker.journal.sync())?;
     spawn("schedule", schedule_alarm, Duration::ZERO, |broker| broker.scheduler.deliver())?;
+    let backlog_alarm = capabilities.pulls.lanes.backlog_alarm.clone();
+    spawn("backlog", backlog_alarm, Duration::MAX, |broker| Ok(broker.pulls.read_backlog()))?;
     spawn("checkpoint", Arc::default(), MAINTENANCE_PERIOD, |broker| {
         let saved = broker.offsets.overlay.save(&broker.store);
         broker.store.maintain(clock::now()).and(saved).map(|()| MAINTENANCE_PERIOD)

@@ -47,7 +47,7 @@ impl Service for Dispatcher {
                 let end = move |broker: &Capabilities, call: &Call<'_>| {
                     broker.acknowledge(call, broker.transactions.end(&call.read()?, &caller))
                 };
-                if broker.transactions.is_at_hand(&call.read()?) {
+                if broker.store.is_at_end(call.read::<EndTransaction<'_>>()?.half_log_offset) {
                     end(broker, call)
                 } else {
                     self.may_block(call, end)

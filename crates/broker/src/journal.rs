@@ -28,6 +28,8 @@ use crate::workers::Alarm;
 
 /// Batches that cannot be read yet are merged beyond this many.
 const MOST_UNSEEN: usize = 1024;
+/// How long after a send more of them are expected.
+const SENDS_EXPECTED_FOR: Duration = Duration::from_secs(1);
 
 /// What a reply is for, which decides what it says when the disk or a slave is slow.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -46,6 +48,7 @@ pub(crate) struct Journal {
     open: Mutex<Replies>,
     waiting: Mutex<Waiting>,
     has_work: Notify,
+    last_send_at: Mutex<Option<Instant>>,
     pub(crate) sync_alarm: Arc<Alarm>,
     pub(crate) send_latencies: Mutex<Latencies>,
     pub(crate) sync_latencies: Mutex<Latencies>,
@@ -98,6 +101,7 @@ impl Journal {
             open: Mutex::default(),
             waiting: Mutex::default(),
             has_work: Notify::new(),
+            last_send_at: Mutex::default(),
             sync_alarm: Arc::default(),
             send_latencies: Mutex::default(),
             sync_latencies: Mutex::default(),
@@ -114,6 +118,10 @@ impl Journal {
     /// Has what was appended written, though nobody waits for it.
     pub(crate) fn wake(&self) {
         self.has_work.notify_one();
+    }
+
+    pub(crate) fn expects_sends(&self) -> bool {
+        self.last_send_at.lock().is_some_and(|at| at.elapsed() < SENDS_EXPECTED_FOR)
     }
 
     /// Sends `reply` once everything appended so far is safe.
@@ -238,8 +246,10 @@ impl Journal {
     }
 
     fn answer(&self, replies: Replies, outcome: &Outcome) {
-        if let Some(first_at) = replies.first_at {
-            self.send_latencies.lock().add_each(replies.sends, first_at.elapsed());
+        if let Some(first_at) = replies.first_at.filter(|_| replies.sends > 0) {
+            let now = Instant::now();
+            *self.last_send_at.lock() = Some(now);
+            self.send_latencies.lock().add_each(replies.sends, now - first_at);
         }
         replies.send(outcome);
     }

@@ -37,12 +37,6 @@ pub(crate) struct Transactions {
 }
 
 impl Transactions {
-    /// Whether the half message is so near the log's end that reading it will not wait for the disk.
-    pub(crate) fn is_at_hand(&self, request: &EndTransaction<'_>) -> bool {
-        const SURELY_CACHED: u64 = 64 << 20;
-        self.store.marks().written - request.half_log_offset < SURELY_CACHED
-    }
-
     pub(crate) fn end(&self, request: &EndTransaction<'_>, caller: &Caller) -> Result<(), Refusal> {
         let decision = match request.decision {
             flags::COMMITTED => Decision::Commit,

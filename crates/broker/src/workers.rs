@@ -1,4 +1,4 @@
-//! Plain threads for the work that waits for the disk.
+//! Plain threads for the work that waits for the disk, or that would hold up the network thread.
 
 use std::io;
 use std::sync::Arc;

@@ -47,7 +47,8 @@ fn run(command: Command) -> anyhow::Result<()> {
     // Enough reads at once to keep a disk busy; more threads would only take memory.
     const BLOCKING_THREADS: usize = 16;
     let mut builder = tokio::runtime::Builder::new_current_thread();
-    let runtime = builder.enable_all().max_blocking_threads(BLOCKING_THREADS).build().context("cannot start")?;
+    builder.max_blocking_threads(BLOCKING_THREADS).thread_name("blocking");
+    let runtime = builder.enable_all().build().context("cannot start")?;
     let outcome = runtime.block_on(command.run());
     // A thread may be blocked on standard input or output for good.
     runtime.shutdown_background();

@@ -1,7 +1,8 @@
-//! Pulls. A pull is checked once, and then tried until it has an answer: at once from memory, or from the disk on
-//! another thread, or later when a message arrives.
+//! Pulls. A pull is checked once, and then tried until it has an answer: at once, or on another thread if its
+//! consumer is behind, or later when a message arrives.
 
 mod holds;
+mod lanes;
 mod outcome;
 mod sendfile;
 
@@ -19,6 +20,7 @@ use sprocket_settings::BrokerSettings;
 use sprocket_store::{Bounds, Filter, Found, Pull, QueueId, Reach, Store};
 
 use self::holds::Holds;
+use self::lanes::Lanes;
 use self::outcome::Outcome;
 use crate::clients::Clients;
 use crate::clock;
@@ -34,8 +36,6 @@ use crate::turns::Turns;
 const LONGEST_HOLD: Duration = Duration::from_secs(600);
 /// Leaves room in the frame for the header and the record that goes over.
 const MOST_BYTES: usize = 8 << 20;
-/// What a read from the disk counts against its connection while it waits for a thread.
-const DISK_READ_WEIGHT: usize = 16 << 10;
 
 pub(crate) struct Pulls {
     store: Arc<Store>,
@@ -48,6 +48,7 @@ pub(crate) struct Pulls {
     turns: Arc<Turns>,
     settings: LiveSettings,
     holds: Mutex<Holds>,
+    pub(crate) lanes: Lanes,
 }
 
 /// A pull that has passed its checks.
@@ -83,7 +84,8 @@ impl Pulls {
     ) -> Self {
         let (store, settings) = (topics.store.clone(), topics.settings.clone());
         let (replica, turns) = (topics.journal.replica.clone(), topics.journal.turns.clone());
-        Self { store, topics, groups, clients, offsets, traffic, replica, turns, settings, holds: Mutex::default() }
+        let (holds, lanes) = (Mutex::default(), Lanes::new());
+        Self { store, topics, groups, clients, offsets, traffic, replica, turns, settings, holds, lanes }
     }
 
     pub(crate) fn pull(self: &Arc<Self>, request: &PullMessages<'_>, responder: Responder) -> Result<(), Refusal> {
@@ -124,7 +126,7 @@ impl Pulls {
         if request.offset < 0 {
             self.answer_unread(pull, Outcome::before_any);
         } else {
-            self.attempt(pull, Reach::Memory);
+            self.attempt(pull, self.first_reach());
         }
         Ok(())
     }
@@ -209,7 +211,7 @@ impl Pulls {
 
     fn resume(self: &Arc<Self>, pull: OpenPull) {
         match self.topics.find(&pull.position.1) {
-            Some(_) => self.attempt(pull, Reach::Memory),
+            Some(_) => self.attempt(pull, self.first_reach()),
             None => pull.responder.refuse(&no_topic(&pull.position.1)),
         }
     }
@@ -238,15 +240,7 @@ impl Pulls {
         };
         let found = match self.store.read(&read, reach) {
             Ok(Some(found)) => found,
-            Ok(None) => {
-                let (pulls, weight) = (self.clone(), pull.responder.peer().weigh(DISK_READ_WEIGHT));
-                tokio::task::spawn_blocking(move || {
-                    let _share = pulls.turns.share();
-                    pulls.attempt(pull, Reach::Disk);
-                    drop(weight);
-                });
-                return;
-            }
+            Ok(None) => return self.go_beyond(reach, pull),
             Err(error) => return pull.responder.refuse(&refusal(error)),
         };
         let mut outcome = Outcome::of(pull.requested, pull.from, &found);

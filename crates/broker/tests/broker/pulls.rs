@@ -150,6 +150,28 @@ async fn large_and_small_records_arrive_whole_and_in_order_from_several_files() 
 }
 
 #[tokio::test]
+async fn a_consumer_far_behind_a_burst_of_sends_gets_each_in_its_place_and_then_waits_for_more() {
+    let node = Node::start("mappedFileSizeCommitLog=8388608").await;
+    let client = Arc::new(node.client());
+    let body = |number: usize| number.to_string() + &"x".repeat(40 << 10);
+    let sends = JoinSet::from_iter((0..500).map(|number| {
+        let client = client.clone();
+        async move { (client.send("t", &body(number), &[]).await.queue_offset, number) }
+    }));
+    let mut sent = sends.join_all().await;
+    sent.sort_unstable();
+
+    let mut received = Vec::new();
+    while received.len() < sent.len() {
+        client.send("other", "keeps the broker busy", &[]).await;
+        received.extend(bodies(&client.must(held_pull("t", received.len() as i64)).await.body));
+    }
+    assert!(received.into_iter().eq(sent.iter().map(|(_, number)| body(*number))));
+    let (woken, _) = tokio::join!(biased; client.must(held_pull("t", 500)), client.send("t", "more", &[]));
+    assert_eq!(bodies(&woken.body), ["more"]);
+}
+
+#[tokio::test]
 async fn a_client_that_never_reads_its_replies_stalls_alone() {
     let node = Node::start("").await;
     let client = node.client();
