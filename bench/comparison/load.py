@@ -1,11 +1,13 @@
 """The yardstick, which generates every load."""
 
 import json
-from collections.abc import Sequence
+import subprocess
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from harness.artifacts import ROOT, TARGET
-from harness.process import run_tool
+from harness.process import HarnessError, run_tool
 
 YARDSTICK = TARGET / "bench" / "yardstick"
 
@@ -25,3 +27,27 @@ def run(mode: str, target: int | Path, pids: Sequence[int], **options: int) -> F
     arguments = [mode, str(target), ",".join(map(str, pids)), *(f"{name}={value}" for name, value in options.items())]
     limit = ["timeout", "--verbose", "--foreground", str(_LONGEST_SECONDS + options.get("secs", 0))]
     return dict(json.loads(run_tool([*limit, YARDSTICK, *arguments])))
+
+
+@contextmanager
+def awake(cores: Iterable[int]) -> Iterator[None]:
+    """Keeps the cores from sleeping, as `idle=poll` would. Each spinner ends when its input is closed."""
+    with ExitStack() as running:
+        commands = (["taskset", "-c", str(core), str(YARDSTICK), "awake"] for core in cores)
+        spinners = [running.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE)) for command in commands]
+        yield
+        if any(spinner.poll() is not None for spinner in spinners):
+            raise HarnessError("a core was not kept awake, as `yardstick awake` ended early")
+
+
+@contextmanager
+def reading_files(directory: Path) -> Iterator[None]:
+    """Reads them once, past the server, with whatever time the load's core has left."""
+    command = ["chrt", "--idle", "0", "cat", *map(str, sorted(directory.iterdir()))]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as reader:
+        try:
+            yield
+            if reader.poll():
+                raise HarnessError(f"`chrt --idle 0 cat` could not read the files in {directory}")
+        finally:
+            reader.kill()

@@ -1,9 +1,11 @@
 """What is measured. Rows run in this order, which starts the fewest JVMs."""
 
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 
 from harness.process import HarnessError
 
@@ -16,6 +18,7 @@ from .stage import Stage
 THREAD = "thread "
 
 _PIPELINED = {"conns": 4, "depth": 64}
+_BATCHES = {"conns": 4, "depth": 4, "batch": 100, "size": 128}
 _BESIDE_A_READER = {"conns": 4, "rate": 5000, "topic": 1}
 _RATE_WITHOUT_APACHE = 10_000
 
@@ -74,16 +77,33 @@ def _receipt(stage: Stage, results: Results) -> Figures:
     return stage.measure("deliver", rate=rate, secs=stage.conditions.seconds + 1) | {"rate": rate}
 
 
+def _receipt_awake(stage: Stage, results: Results) -> Figures:
+    with load.awake(stage.conditions.both_cores):
+        return _receipt(stage, results)
+
+
 def _cold(stage: Stage, _: Results) -> Figures:
     assert stage.cluster
     stage.fill(_BESIDE_A_READER["topic"], conns=4, depth=8, batch=8, count=stage.conditions.scaled(800_000))
     stage.warm_up("send", **_BESIDE_A_READER)
-    alone = stage.measure("send", **_BESIDE_A_READER)
-    cache = load.run("evict", stage.cluster.store / "commitlog", stage.pids)
+    sends, log = partial(stage.measure, "send", **_BESIDE_A_READER), stage.cluster.store / "commitlog"
+    # The last two tell what the server adds from what any reading of the disk does to this machine.
+    controls = {"alone": sends(), "cached": sends(behind=1)}
+    _evict(stage, log)
+    beside = sends(behind=1)
+    _evict(stage, log)
+    with load.reading_files(log):
+        controls["past"] = sends(warm=0)
+    errors = sum(figures["errors"] for figures in (beside, *controls.values()))
+    tails = {f"{name}_p99_us": figures["p99_us"] for name, figures in controls.items()}
+    return beside | tails | {"errors": errors, "cached_mb_s": controls["cached"]["pulled_mb_s"]}
+
+
+def _evict(stage: Stage, log: Path) -> None:
+    os.sync()
+    cache = load.run("evict", log, stage.pids)
     if cache["cached_mb"] > cache["cached_before_mb"] / 10:
         raise HarnessError(f"{cache['cached_mb']:.0f} MB of the log stay cached; choose a --directory on a disk")
-    beside = stage.measure("send", **_BESIDE_A_READER, behind=1)
-    return beside | {"alone_p99_us": alone["p99_us"], "errors": alone["errors"] + beside["errors"]}
 
 
 def _polls(stage: Stage, _: Results) -> Figures:
@@ -91,13 +111,19 @@ def _polls(stage: Stage, _: Results) -> Figures:
     return {name: figures[name] for name in ("server_cores", "anonymous_mb", "resident_mb", "errors", "pulls_per_s")}
 
 
-def _cores(stage: Stage, _: Results) -> Figures:
+def _cores(stage: Stage, shape: dict[str, int]) -> Figures:
     (pid,) = stage.pids
-    stage.measure("send", **_PIPELINED, warm=0, secs=1)
+    stage.measure(
+        "send", **_PIPELINED, warm=0, count=stage.conditions.scaled(800_000 if "behind" in shape else 100_000)
+    )
     before = machine.cpu_seconds_by_thread(pid)
-    figures = stage.measure("send", **_PIPELINED, warm=0, secs=2 * stage.conditions.seconds)
+    figures = stage.measure("send", **shape, warm=0, secs=2 * stage.conditions.seconds)
     after = machine.cpu_seconds_by_thread(pid)
     return figures | {THREAD + name: (used - before.get(name, 0)) / figures["seconds"] for name, used in after.items()}
+
+
+def _on_both_cores(work: str, shape: dict[str, int]) -> Row:
+    return Row(f"{work}, on both cores", lambda stage, _: _cores(stage, shape), Setup(both_cores=True), apache_rounds=0)
 
 
 def _memory(stage: Stage, _: Results) -> Figures:
@@ -131,12 +157,13 @@ ROWS = {
     "start": Row("Starting on a new store", _start, apache_rounds=1),
     "send": Row("Send, 64 connections × 1 in flight", _send, has_floor=True),
     "pipelined": Row("Send, 4 × 64", partial(_send, conns=4, depth=64), has_floor=True),
-    "batch": Row("Batches of 100 × 128 B", partial(_send, conns=4, depth=4, batch=100, size=128), has_floor=True),
+    "batch": Row("Batches of 100 × 128 B", lambda stage, results: _send(stage, results, **_BATCHES), has_floor=True),
     "pull": Row("Pulling a backlog, 32 at a time", partial(_pull, size=1024, count=100_000)),
     "pull-128": Row("Pulling 128 B messages", partial(_pull, size=128, count=100_000), is_default=False),
     "pull-64k": Row("Pulling 64 KiB messages", partial(_pull, size=64 << 10, count=4000, depth=4), is_default=False),
     "pull-4m": Row("Pulling 4 MiB messages", partial(_pull, size=4 << 20, count=64, depth=1), is_default=False),
     "receipt": Row("Send to receipt, at half Apache's best rate", _receipt, is_paced=True, needs=("send", "pipelined")),
+    "awake": Row("The same, with no core asleep", _receipt_awake, is_paced=True, needs=("send", "pipelined")),
     "cold": Row("Sends beside a reader of a cold backlog", _cold, apache_rounds=1, is_paced=True),
     "polls": Row("10,000 connections holding long polls", _polls, apache_rounds=1, is_paced=True),
     "sync": Row("Send under `SYNC_FLUSH`, 64 × 1", _send, Setup(flush="SYNC_FLUSH"), has_floor=True),
@@ -152,7 +179,9 @@ ROWS = {
         needs=("one-topic",),
     ),
     "memory": Row("Footprint with data", _memory, apache_rounds=0, is_long=True),
-    "cores": Row("Send, 4 × 64, with both cores", _cores, Setup(both_cores=True), apache_rounds=0),
+    "cores": _on_both_cores("Send, 4 × 64", _PIPELINED),
+    "cores-batch": _on_both_cores("Batches", _BATCHES),
+    "cores-behind": _on_both_cores("Send, 4 × 64, beside a consumer that is behind", {**_PIPELINED, "behind": 1}),
     "double": Row("Double write, 64 × 1", lambda stage, _: pairs.double_write(stage), Setup(role="SYNC_MASTER")),
     "catch-up": Row("A slave catching up", lambda stage, _: pairs.catch_up(stage), Setup(role="ASYNC_MASTER")),
 }

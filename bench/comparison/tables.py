@@ -19,7 +19,7 @@ def report(results: Results) -> str:
     sections = {
         "Targets": _targets(results),
         "Rates": _rates(results),
-        "Latency at a fixed rate": _latencies(results),
+        "Latency at a fixed rate": "\n\n".join(filter(None, [_latencies(results), _beside_readers(results)])),
         "Footprint": "\n\n".join(filter(None, [_footprint(results), _with_data(results), _polls(results)])),
         "CPU by thread, with both cores": _threads(results),
         "Errors": "\n".join(_errors(results)) or "No server failed, or answered with an error.",
@@ -59,7 +59,6 @@ def _latencies(results: Results) -> str:
         "p50 ms": "p50_us",
         "p99 ms": "p99_us",
         "p99.9 ms": "p999_us",
-        "p99 without the reader": "alone_p99_us",
         "Generator's lateness, p99": "late_p99_us",
     }
     lines = (
@@ -69,9 +68,28 @@ def _latencies(results: Results) -> str:
             *(_spread(results, row, server, figure, ".2f", unit=1000) for figure in columns.values()),
             _spread(results, row, server, "server_cores", ".0%"),
         ]
-        for row, server in _measured(results, ["receipt", "cold"], "p99_us")
+        for row, server in _measured(results, ["receipt", "awake", "cold"], "p99_us")
     )
     return table(["Row", "Server", *columns, "CPU"], lines, words=2)
+
+
+def _beside_readers(results: Results) -> str:
+    columns = {
+        "Alone": "alone_p99_us",
+        "Beside a consumer, from the cache": "cached_p99_us",
+        "From the disk": "p99_us",
+        "Beside `cat`, from the disk": "past_p99_us",
+    }
+    rates = {"MB/s consumed from the cache": "cached_mb_s", "MB/s from the disk": "pulled_mb_s"}
+    lines = (
+        [
+            label(server),
+            *(_spread(results, row, server, figure, ".2f", unit=1000) for figure in columns.values()),
+            *(_spread(results, row, server, figure, ".0f") for figure in rates.values()),
+        ]
+        for row, server in _measured(results, ["cold"], "p99_us")
+    )
+    return table(["`cold`: p99 ms of sends", *columns, *rates], lines)
 
 
 def _footprint(results: Results) -> str:
@@ -112,13 +130,16 @@ def _polls(results: Results) -> str:
 
 
 def _threads(results: Results) -> str:
-    names = {name for sample in results.samples.get("cores", {}).get(SPROCKET, []) for name in sample}
-    shares = {name: results.median("cores", SPROCKET, name) or 0 for name in names if name.startswith(THREAD)}
+    rows = [name for name, row in ROWS.items() if row.setup.both_cores and results.values(name, SPROCKET, "per_s")]
+    names = {name for row in rows for sample in results.samples[row][SPROCKET] for name in sample}
+    threads = [name for name in names if name.startswith(THREAD)]
+    shares = {name: max(results.median(row, SPROCKET, name) or 0 for row in rows) for name in threads}
     busy = sorted((name for name in shares if shares[name] >= 0.005), key=shares.__getitem__, reverse=True)
     titles = {name: f"`{name.removeprefix(THREAD)}`" for name in busy}
     titles |= {"server_cores": "All of the broker", "load_cores": "The load generator"}
-    lines = ([title, _spread(results, "cores", SPROCKET, name, ".0%")] for name, title in titles.items() if names)
-    return table(["Thread", "Share of a core"], lines)
+    lines = ([title, *(_spread(results, row, SPROCKET, name, ".0%") for row in rows)] for name, title in titles.items())
+    consumed = ["MB/s consumed", *(_spread(results, row, SPROCKET, "pulled_mb_s", ".0f") for row in rows)]
+    return table(["Share of a core", *(f"`{row}`" for row in rows)], [*lines, consumed]) if rows else ""
 
 
 def _errors(results: Results) -> Iterator[str]:

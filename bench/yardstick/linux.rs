@@ -14,6 +14,7 @@ const POSIX_FADV_DONTNEED: i32 = 4;
 const PROT_READ: i32 = 1;
 const PR_SET_TIMERSLACK: i32 = 29;
 const RLIMIT_NOFILE: i32 = 7;
+const SCHED_IDLE: i32 = 5;
 const SYS_PIDFD_OPEN: i64 = 434;
 const SYS_PROCESS_MADVISE: i64 = 440;
 
@@ -39,6 +40,7 @@ unsafe extern "C" {
     fn clock_gettime(clock: i32, time: *mut Time) -> i32;
     fn getrlimit(resource: i32, limit: *mut Limit) -> i32;
     fn setrlimit(resource: i32, limit: *const Limit) -> i32;
+    fn sched_setscheduler(thread: i32, policy: i32, priority: *const i32) -> i32;
     fn prctl(option: i32, ...) -> i32;
     fn syscall(number: i64, ...) -> i64;
     fn posix_fadvise(fd: i32, offset: i64, len: i64, advice: i32) -> i32;
@@ -87,6 +89,11 @@ pub fn cpu_seconds(pid: u32) -> f64 {
 /// By default a timer may fire 50 µs late, which would count as the server's latency.
 pub fn sharpen_timers() {
     assert_eq!(unsafe { prctl(PR_SET_TIMERSLACK, 1u64) }, 0);
+}
+
+/// From now on this thread runs only while its core has nothing else to do.
+pub fn give_way() {
+    assert_eq!(unsafe { sched_setscheduler(0, SCHED_IDLE, &0) }, 0);
 }
 
 pub fn allow_most_descriptors() {

@@ -1,8 +1,9 @@
-//! The loads. Each is a producer, a consumer or both on one thread, so that they never compete for a core.
+//! The loads. What is timed runs on one thread, so that a producer and its consumer never compete for a core.
 
 use std::time::{Duration, Instant};
 
 use crate::Options;
+use crate::backlog::BacklogReader;
 use crate::consumer::{self, Consumer, Reads};
 use crate::linux::Poller;
 use crate::meter::{Figures, Meter, Reading, Tally};
@@ -17,13 +18,15 @@ pub struct Load<'a> {
     poller: Poller,
     producer: Option<Producer>,
     consumer: Option<Consumer>,
+    backlog: Option<BacklogReader>,
     /// Of the measured sends, at the consumer.
     receipts: Option<Tally>,
 }
 
 impl<'a> Load<'a> {
     pub fn new(port: u16, pids: &'a [u32], options: &'a Options) -> Self {
-        Load { port, pids, options, poller: Poller::new(), producer: None, consumer: None, receipts: None }
+        let (producer, consumer, backlog, receipts) = (None, None, None, None);
+        Load { port, pids, options, poller: Poller::new(), producer, consumer, backlog, receipts }
     }
 
     pub fn send(mut self) -> Figures {
@@ -31,11 +34,12 @@ impl<'a> Load<'a> {
         self.start_producer(64, self.options.given("rate").map_or(depth, Pace::Rate));
         self.warm_up();
         if self.options.get("behind", 0) == 1 {
-            self.start_consumer(1, self.queues().per_topic, Reads::Backlog);
+            self.backlog = Some(BacklogReader::start(self.port, self.queues()));
         }
         let reading = self.measure();
-        let pulled = self.consumer.as_mut().map(|consumer| std::mem::take(&mut consumer.tally));
+        self.backlog.iter().for_each(BacklogReader::stop);
         self.await_window();
+        let pulled = self.backlog.take().map(BacklogReader::join);
         let producer = self.producer.as_mut().unwrap();
         producer.tally.errors += pulled.as_ref().map_or(0, |pulled| pulled.errors);
         let mut figures = reading.figures(&mut producer.tally);
@@ -128,10 +132,9 @@ impl<'a> Load<'a> {
         }
         loop {
             let elapsed = meter.tick();
-            let is_over = match (&self.producer, &self.consumer, count) {
-                // A backlog is cold only once.
-                (Some(_), Some(consumer), _) if consumer.has_wrapped => true,
-                (Some(producer), _, Some(count)) => producer.tally.messages >= count || producer.tally.errors > count,
+            let is_over = match (&self.producer, count) {
+                _ if self.backlog.as_ref().is_some_and(BacklogReader::is_through) => true,
+                (Some(producer), Some(count)) => producer.tally.messages >= count || producer.tally.errors > count,
                 _ => elapsed.as_secs() >= seconds,
             };
             if is_over {
