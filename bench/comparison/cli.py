@@ -61,10 +61,10 @@ def _parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--rows", nargs="+", choices=ROWS, help="replace these in the results; default: start anew, all but pull-*")
     add("--servers", nargs="+", choices=_SERVERS, default=_SERVERS, help="default: all")
-    add("--rounds", type=_positive, default=3, help="measurements per row and server; default: 3")
+    add("--rounds", type=_positive, default=5, help="measurements per row and server; default: 5")
     add("--seconds", type=_positive, default=2, help="length of one measurement; default: 2")
     add("--jit-seconds", type=_positive, default=40, help="load that warms a new JVM; default: 40")
-    add("--minutes", type=_positive, default=30, help="after which no turn begins; default: 30")
+    add("--minutes", type=_positive, default=45, help="after which no turn begins; default: 45")
     add("--quick", action="store_true", help="only try that the rows work; the figures mean nothing")
     add("--directory", type=Path, default=_STORES, help="where stores go; default: target/bench")
     add("--results", type=Path, default=_STORES / "results.json", help="default: target/bench/results.json")

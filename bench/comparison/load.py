@@ -2,8 +2,8 @@
 
 import json
 import subprocess
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from harness.artifacts import ROOT, TARGET
@@ -27,17 +27,6 @@ def run(mode: str, target: int | Path, pids: Sequence[int], **options: int) -> F
     arguments = [mode, str(target), ",".join(map(str, pids)), *(f"{name}={value}" for name, value in options.items())]
     limit = ["timeout", "--verbose", "--foreground", str(_LONGEST_SECONDS + options.get("secs", 0))]
     return dict(json.loads(run_tool([*limit, YARDSTICK, *arguments])))
-
-
-@contextmanager
-def awake(cores: Iterable[int]) -> Iterator[None]:
-    """Keeps the cores from sleeping, as `idle=poll` would. Each spinner ends when its input is closed."""
-    with ExitStack() as running:
-        commands = (["taskset", "-c", str(core), str(YARDSTICK), "awake"] for core in cores)
-        spinners = [running.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE)) for command in commands]
-        yield
-        if any(spinner.poll() is not None for spinner in spinners):
-            raise HarnessError("a core was not kept awake, as `yardstick awake` ended early")
 
 
 @contextmanager

@@ -77,11 +77,6 @@ def _receipt(stage: Stage, results: Results) -> Figures:
     return stage.measure("deliver", rate=rate, secs=stage.conditions.seconds + 1) | {"rate": rate}
 
 
-def _receipt_awake(stage: Stage, results: Results) -> Figures:
-    with load.awake(stage.conditions.both_cores):
-        return _receipt(stage, results)
-
-
 def _cold(stage: Stage, _: Results) -> Figures:
     assert stage.cluster
     stage.fill(_BESIDE_A_READER["topic"], conns=4, depth=8, batch=8, count=stage.conditions.scaled(800_000))
@@ -163,7 +158,6 @@ ROWS = {
     "pull-64k": Row("Pulling 64 KiB messages", partial(_pull, size=64 << 10, count=4000, depth=4), is_default=False),
     "pull-4m": Row("Pulling 4 MiB messages", partial(_pull, size=4 << 20, count=64, depth=1), is_default=False),
     "receipt": Row("Send to receipt, at half Apache's best rate", _receipt, is_paced=True, needs=("send", "pipelined")),
-    "awake": Row("The same, with no core asleep", _receipt_awake, is_paced=True, needs=("send", "pipelined")),
     "cold": Row("Sends beside a reader of a cold backlog", _cold, apache_rounds=1, is_paced=True),
     "polls": Row("10,000 connections holding long polls", _polls, apache_rounds=1, is_paced=True),
     "sync": Row("Send under `SYNC_FLUSH`, 64 × 1", _send, Setup(flush="SYNC_FLUSH"), has_floor=True),

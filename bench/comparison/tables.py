@@ -68,7 +68,7 @@ def _latencies(results: Results) -> str:
             *(_spread(results, row, server, figure, ".2f", unit=1000) for figure in columns.values()),
             _spread(results, row, server, "server_cores", ".0%"),
         ]
-        for row, server in _measured(results, ["receipt", "awake", "cold"], "p99_us")
+        for row, server in _measured(results, ["receipt", "cold"], "p99_us")
     )
     return table(["Row", "Server", *columns, "CPU"], lines, words=2)
 

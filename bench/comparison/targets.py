@@ -100,8 +100,6 @@ TARGETS = [
     Target("pull", "{:g} × Apache per CPU second", 2.5, _per_cpu_second),
     Target("receipt", "{:g} × Apache's p99", 0.2, partial(_latency, figure="p99_us"), is_ceiling=True),
     Target("receipt", "{:g} × Apache's p99.9", 0.2, partial(_latency, figure="p999_us"), is_ceiling=True),
-    Target("awake", "{:g} × Apache's p99", 0.2, partial(_latency, figure="p99_us"), is_ceiling=True),
-    Target("awake", "{:g} × Apache's p99.9", 0.2, partial(_latency, figure="p999_us"), is_ceiling=True),
     Target("topics", "{:.0%} of one topic", 0.7, partial(_speed, other=SPROCKET, other_row="one-topic")),
     _at_most("topics", "{:g} MB resident", 256, "resident_mb"),
     _at_most("polls", "{:g} MB resident", 200, "resident_mb"),

@@ -25,7 +25,6 @@ yardstick deliver PORT PID [conns=4 rate=10000 size=1024]  times each send until
 yardstick hold    PORT PID [conns=10000]                   keeps a long poll on each connection
 yardstick evict   DIR  PID                                 drops the files in DIR from the page cache
 yardstick floor   PORT DIR [sync=0 mmap=0]
-yardstick awake                                            keeps its core from sleeping, until its input ends
 
 Each load also takes [topic=0 queues=8 warm=3 secs=5], and prints one line of JSON.
 PID is the server's process, or several with commas between. Pin it to one core and this program to another.
@@ -60,9 +59,6 @@ impl<'a> Options<'a> {
 
 /// `None` if the arguments make no sense.
 fn run(arguments: &[String]) -> Option<()> {
-    if arguments == ["awake"] {
-        stay_awake();
-    }
     let [mode, port, target, options @ ..] = arguments else { return None };
     let pids = || target.split(',').map(|pid| pid.parse().ok()).collect::<Option<Vec<u32>>>();
     if let ("evict", directory, []) = (mode.as_str(), port, options) {
@@ -86,18 +82,6 @@ fn run(arguments: &[String]) -> Option<()> {
         _ => return None,
     });
     Some(())
-}
-
-/// A virtual core that has gone to sleep can take milliseconds to get its turn on the host again.
-fn stay_awake() -> ! {
-    std::thread::spawn(|| {
-        _ = std::io::copy(&mut std::io::stdin(), &mut std::io::sink());
-        std::process::exit(0)
-    });
-    linux::give_way();
-    loop {
-        std::thread::yield_now();
-    }
 }
 
 fn main() -> ExitCode {
