@@ -12,7 +12,7 @@ from pathlib import Path
 from harness import artifacts, network, servers
 from harness.process import HarnessError
 
-from . import chart, load, machine, tables
+from . import balloon, chart, load, machine, tables
 from .contenders import FLOOR, Broker, Contender, Floor, JvmBroker
 from .results import Results
 from .rows import ROWS
@@ -47,6 +47,8 @@ def main() -> int:
         if not network.isolate() and any(isinstance(contender, JvmBroker) for contender in contenders):
             print("warning: without a network namespace, Apache listens on every interface", file=sys.stderr)
         os.sched_setaffinity(0, {conditions.load_core})
+        if not options.quick:
+            cleanup.enter_context(balloon.held_off())
         run = _Run(contenders, conditions.rounds, results, options.results, options.minutes)
         for row in rows:
             run.take_turns(row)

@@ -11,8 +11,8 @@ use crate::log::BLANK_SIZE;
 use crate::space::Priority;
 use crate::{Error, QueueId, Result, Store};
 
-/// A batch this large is written without waiting for it to close.
-const LARGEST_BATCH: usize = 1 << 20;
+/// A batch this large is written without waiting for it to close, while the processor's cache still holds it.
+const LARGEST_BATCH: usize = 256 << 10;
 const MOST_HALVES: usize = 1 << 20;
 const ROOM_FOR_COPIES: usize = 128;
 
