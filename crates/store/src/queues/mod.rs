@@ -247,7 +247,8 @@ impl Queues {
         for Unfiled { id, from, entries, .. } in written {
             if let Some(queue) = self.get_mut(id) {
                 queue.filed = *from + entries.len() as u64;
-                queue.expected = (entries.len() + entries.len() / 4).min(WORTH_A_WRITE);
+                // In few sizes, so that one tail's memory fits the next.
+                queue.expected = (entries.len() + entries.len() / 4).next_power_of_two().min(WORTH_A_WRITE);
                 let kept_from = queue.filed.min(queue.end_before(visible));
                 queue.tail = queue.tail.split_off((kept_from - queue.tail_start) as usize);
                 queue.tail_start = kept_from;
