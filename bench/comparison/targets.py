@@ -68,7 +68,9 @@ def _latency(results: Results, row: str, figure: str) -> Finding:
 
 
 def _slowdown(results: Results, row: str) -> Finding:
-    beside, alone, read = (results.median(row, SPROCKET, f) for f in ("p99_us", "alone_p99_us", "disk_read_mb_s"))
+    """Against the quietest round alone, because a stall of the machine there would pass for a success."""
+    beside, read = (results.median(row, SPROCKET, figure) for figure in ("p99_us", "disk_read_mb_s"))
+    alone = min(results.values(row, SPROCKET, "alone_p99_us"), default=None)
     ratio = _ratio(beside, alone)
     return None if ratio is None else (ratio, f"{beside:,.0f} against {alone:,.0f} µs; {read:,.0f} MB/s from disk")
 
