@@ -10,7 +10,7 @@ from .tables import label
 _TEXT = "#737b85"
 _COLOURS = {SPROCKET: "#e8590c", FLOOR: "none"}
 _APACHE_COLOUR = "#3f8ad8"
-_WIDTH = 760
+_WIDTH = 790
 _BARS_AT = 110
 _LONGEST_BAR = 490
 _LINE = 20
