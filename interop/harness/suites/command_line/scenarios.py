@@ -31,6 +31,9 @@ def _time(millis: int) -> str:
 
 
 def cluster_and_settings(shell: Shell) -> None:
+    if shell.cluster.server.name.startswith("apache"):
+        # Until its first sample of rates, it answers the request for its figures with an exception.
+        eventually("an answer", lambda: shell.succeeds("cluster"), True)
     [broker] = shell.run("cluster")
     server = shell.cluster.server.name.replace("-", " ")
     expect("the version", broker["version"].lower()[: len(server)], server)

@@ -37,6 +37,9 @@ class Shell:
     def run(self, line: str) -> Any:
         return self.lines(line)[0]
 
+    def succeeds(self, line: str) -> bool:
+        return self._run(line, "").returncode == 0
+
     def fails(self, line: str, complaint: str) -> None:
         done = self._run(line, "")
         if done.returncode != 1 or complaint not in done.stdout + done.stderr:
