@@ -1,4 +1,4 @@
-//! Power cuts during and after the procedures that remake a store: a take-over, a repair, and those of `replicas`.
+//! Power cuts during and after what remakes a store: a take-over, a repair, a rebuild, and those of `replicas`.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -20,8 +20,8 @@ pub(crate) const NOW: Millis = 1_700_000_000_000;
 pub(crate) const FILE_SIZE: u64 = 4096;
 
 /// Each plays one seed on the disk that it is given, and panics if a promise is broken.
-pub(crate) const PROCEDURES: [fn(&SimulatedDisk, u64); 6] =
-    [take_over, repair, replicas::give_seed, replicas::start_over, replicas::mirror, replicas::failover];
+pub(crate) const PROCEDURES: [fn(&SimulatedDisk, u64); 7] =
+    [take_over, repair, rebuild, replicas::give_seed, replicas::start_over, replicas::mirror, replicas::failover];
 
 pub(crate) fn config() -> StoreConfig {
     let geometry = Geometry { entries_per_queue_file: 16, index_slots: 8, index_entries: 32 };
@@ -133,6 +133,33 @@ fn repair(disk: &SimulatedDisk, seed: u64) {
     let is_kept = set_aside.values().any(|bytes| bytes.windows(8).any(|window| window == b"scribble"));
     assert_eq!(is_kept, scribbled_at.is_some());
     audit(disk, &offsets, |offset| lost.contains(&offset.0));
+}
+
+/// A power cut must not bring the old snapshot back to vouch for queue files that are new and unsynced.
+///
+/// The messages have no keys, because the loss of its key index would give such a snapshot away.
+fn rebuild(disk: &SimulatedDisk, seed: u64) {
+    let mut random = Random(seed);
+    let geometry = Geometry { entries_per_queue_file: 100, ..config().geometry };
+    let open = || Store::open(Arc::new(disk.clone()), StoreConfig { geometry, ..config() }, NOW);
+    let store = open().unwrap();
+    let mut sequencer = store.sequencer(NOW).unwrap();
+    sequencer.change(&Change::PutTopic(TopicConfig::new("T", 1, 6))).unwrap();
+    let send = |_| sequencer.append(&Message::new("T", b"keyless")).unwrap().log_offset;
+    let offsets: Vec<_> = (0..60 + random.below(40)).map(send).collect();
+    drop(sequencer);
+    store.close().unwrap();
+    drop(store);
+
+    let queue = Path::new("/store/consumequeue/T/0");
+    disk.machine().lose(&queue.join(format!("{:020}", 0)));
+    until_power_cut(disk, &mut random, || {
+        let is_rebuilt = open().and_then(|store| store.maintain(NOW)).is_ok();
+        // The kernel may write the new file's directories back at any time.
+        is_rebuilt && queue.ancestors().take(3).all(|directory| disk.sync_directory(directory).is_ok())
+    });
+    let entries = open().unwrap().entries("T", 0, QueueOffset(0), 100).unwrap();
+    assert_eq!(Vec::from_iter(entries.iter().map(|entry| entry.offset)), offsets);
 }
 
 #[test]

@@ -9,22 +9,25 @@ use crate::procedures::PROCEDURES;
 use crate::schedule::Schedule;
 use crate::{QUICK_SCHEDULES, passes, setting, survives};
 
-/// The lines of the store that call for a sync, leaving out those that only pass their caller's on.
-fn lines_that_sync(directories: &[&str]) -> BTreeSet<(String, u32)> {
-    let mut lines = BTreeSet::new();
-    for directory in directories {
-        for entry in Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(directory).read_dir().unwrap() {
-            let path = entry.unwrap().path();
-            let name = Path::new("crates/store/src").join(directory).join(path.file_name().unwrap());
-            let source = if path.is_file() { std::fs::read_to_string(&path).unwrap() } else { String::new() };
-            let mut passes_on = false;
-            for (number, line) in (1..).zip(source.lines()) {
-                passes_on = line == "    #[track_caller]" || (passes_on && line != "    }");
-                if !passes_on && [".sync(", ".sync_directory(", ".sync_volume("].iter().any(|call| line.contains(call))
-                {
-                    lines.insert((name.display().to_string(), number));
-                }
-            }
+const SOURCE: &str = "crates/store/src";
+/// The parts of the store whose syncs the procedures answer for. The schedules answer for all others.
+const PROCEDURAL: [&str; 5] = ["handback", "rebuild.rs", "repair", "replica", "takeover"];
+
+fn is_procedural(file: &str) -> bool {
+    PROCEDURAL.iter().any(|part| Path::new(file).starts_with(Path::new(SOURCE).join(part)))
+}
+
+/// The lines at or below `name` that call for a sync, leaving out those that only pass their caller's on.
+fn lines_that_sync(name: &Path) -> BTreeSet<(String, u32)> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(name);
+    if let Ok(entries) = path.read_dir() {
+        return entries.flat_map(|entry| lines_that_sync(&name.join(entry.unwrap().file_name()))).collect();
+    }
+    let (mut lines, mut passes_on) = (BTreeSet::new(), false);
+    for (number, line) in (1..).zip(std::fs::read_to_string(path).unwrap().lines()) {
+        passes_on = line == "    #[track_caller]" || (passes_on && line != "    }");
+        if !passes_on && [".sync(", ".sync_directory(", ".sync_volume("].iter().any(|call| line.contains(call)) {
+            lines.insert((name.display().to_string(), number));
         }
     }
     lines
@@ -32,8 +35,8 @@ fn lines_that_sync(directories: &[&str]) -> BTreeSet<(String, u32)> {
 
 #[test]
 fn leaving_out_any_one_sync_fails_a_schedule() {
-    let (mut sites, mut unreached) =
-        (BTreeSet::<SyncSite>::new(), lines_that_sync(&["", "keys", "log", "pending", "queues", "timers"]));
+    let (mut sites, mut unreached) = (BTreeSet::<SyncSite>::new(), lines_that_sync(Path::new(SOURCE)));
+    unreached.retain(|(file, _)| !is_procedural(file));
     for seed in 0..1000 {
         let mut schedule = Schedule::new(seed, false);
         schedule.run();
@@ -48,7 +51,7 @@ fn leaving_out_any_one_sync_fails_a_schedule() {
 
     // Some syncs matter in few schedules, so a quick run tries only those behind an acknowledgement.
     let count = setting("CRASH_SCHEDULES");
-    sites.retain(|site| count.is_some() || site.file.ends_with("sequencer.rs"));
+    sites.retain(|site| !is_procedural(site.file) && (count.is_some() || site.file.ends_with("sequencer.rs")));
     assert!(!sites.is_empty());
     let is_caught = |site: &SyncSite| {
         let seed = (0..count.unwrap_or(QUICK_SCHEDULES)).find(|seed| {
@@ -78,7 +81,8 @@ fn leaving_out_any_one_sync_fails_a_procedure() {
             })
         })
     };
-    let mut lines = lines_that_sync(&["handback", "repair", "replica", "takeover"]);
+    let mut lines = lines_that_sync(Path::new(SOURCE));
+    lines.retain(|(file, _)| is_procedural(file));
     assert!(!lines.is_empty());
     lines.retain(|line| !is_caught(line));
     assert!(
