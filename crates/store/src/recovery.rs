@@ -34,6 +34,15 @@ pub(crate) struct Extent {
     pub(crate) limit: LogOffset,
 }
 
+impl Extent {
+    const WHOLE_LOG: LogOffset = LogOffset(u64::MAX);
+
+    /// Only a replay at opening follows a crash, and only that has no limit.
+    fn may_be_torn_at(self, offset: LogOffset) -> bool {
+        self.limit == Self::WHOLE_LOG && offset >= self.durable
+    }
+}
+
 impl Store {
     /// Drops everything from `offset` on, as if it had never been appended. The dropped bytes are set aside.
     ///
@@ -56,7 +65,7 @@ impl Store {
         let mark = self.load_or_warn(&self.layout.synced_mark)?;
         (derived.saved_mark, derived.uncommitted, derived.expirable) = (mark.unwrap_or_default(), None, None);
         let known_durable = mark.max(snapshot.as_ref().map(|snapshot| snapshot.offset));
-        let (is_opening, limit) = (limit.is_none(), limit.unwrap_or(LogOffset(u64::MAX)));
+        let (is_opening, limit) = (limit.is_none(), limit.unwrap_or(Extent::WHOLE_LOG));
         let extent = Extent { durable: known_durable.unwrap_or_default().min(limit), limit };
         self.log.survey(known_durable.map(|_| extent.durable))?;
         self.log.synced.set(extent.durable.max(self.log.start.get()));
@@ -194,6 +203,9 @@ impl Store {
                 Err(cause) if at < extent.durable => return Err(self.log.damaged(at, cause)),
                 Err(_) => return Ok(at),
             };
+            if extent.may_be_torn_at(at) && at < head.tables.state.own_from && looks_torn(&record) {
+                return Ok(at);
+            }
             if !is_in_reach(&record, &head.tables) && head.tables.state.seal_at(at) == Seal::Unsealed {
                 return Err(self.log.damaged(at, "the record's queue offset is far beyond its queue's end"));
             }
@@ -256,6 +268,16 @@ pub(crate) fn is_in_reach(Record { message, placement, .. }: &Record<'_>, tables
     const LARGEST_GAP: u64 = 1 << 24;
     let end = tables.queues.end(message.topic, message.queue);
     end.0 == 0 || placement.queue_offset - end <= LARGEST_GAP
+}
+
+/// Whether the properties show the zeros of a sector that was never written. Apache's checksum leaves them out.
+///
+/// A producer can send such properties too, so this is asked only of Apache's records, where a crash may have struck.
+pub(crate) fn looks_torn(record: &Record<'_>) -> bool {
+    /// Shorter than any sector.
+    const ZEROS: [u8; 64] = [0; 64];
+    let bytes = record.message.properties.0.as_bytes();
+    bytes.ends_with(&[0]) || bytes.windows(ZEROS.len()).any(|stretch| stretch == ZEROS)
 }
 
 /// Whether this is a record that was written whole, at `position`.

@@ -18,6 +18,7 @@ use super::{Hole, Progress, Step};
 use crate::Result;
 use crate::disk::IfMissing;
 use crate::files::if_found;
+use crate::recovery::looks_torn;
 
 const PROGRESS_EVERY: u64 = 1 << 20;
 
@@ -84,9 +85,11 @@ impl<'a> Walk<'a> {
                 continue;
             }
             let runs_into_zeros = self.window.runs_into_zeros(at, self.durable)?;
+            let is_unsynced_copy = at >= self.durable && self.seals.base.is_some_and(|base| at < base.state.own_from);
             let checked = self.window.record(at)?.and_then(|record| match self.seals.check(&record, at)? {
                 // No checksum covers these properties, but the zeros that took the next record plainly start in them.
                 Seal::Unsealed if runs_into_zeros && !record.message.properties.0.is_empty() => Err(RecordError::Text),
+                _ if is_unsynced_copy && looks_torn(&record) => Err(RecordError::Text),
                 seal => Ok((record, seal)),
             });
             match checked {

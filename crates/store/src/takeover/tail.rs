@@ -7,6 +7,7 @@ use sprocket_protocol::{LogOffset, Millis, names};
 
 use crate::files::if_found;
 use crate::log::Scanner;
+use crate::recovery::looks_torn;
 use crate::{Result, Store};
 
 /// No record holds this many zeros in a row, so beyond what the queues know of they end the search in a file.
@@ -88,7 +89,6 @@ impl Store {
 }
 
 fn is_good(record: &Record<'_>, position: LogOffset, dispatched: Option<LogOffset>) -> bool {
-    // Only the body has a checksum. A record that was cut short after it ends in zeros, and was never dispatched.
-    let is_torn = Some(position) > dispatched && record.message.properties.0.ends_with('\0');
+    let is_torn = Some(position) > dispatched && looks_torn(record);
     !is_torn && record.verify(position, Seal::Unsealed).is_ok() && names::check_topic(record.message.topic).is_ok()
 }

@@ -11,6 +11,7 @@ mod replicas;
 mod schedule;
 mod steps;
 mod syncs;
+mod tears;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

@@ -14,7 +14,7 @@ use sprocket_store::{Expiry, MasterTables, Part, Store, StoreConfig};
 
 use crate::procedures::{FILE_SIZE, NOW, config, until_power_cut};
 
-fn open(disk: &SimulatedDisk, part: Part) -> sprocket_store::Result<Store> {
+pub(crate) fn open(disk: &SimulatedDisk, part: Part) -> sprocket_store::Result<Store> {
     Store::open(Arc::new(disk.clone()), StoreConfig { part, ..config() }, NOW)
 }
 
@@ -132,7 +132,9 @@ pub(crate) fn mirror(disk: &SimulatedDisk, seed: u64) {
     });
 
     let slave = open(disk, Part::Replica).unwrap();
-    assert!(slave.marks().written >= synced);
+    let kept = LogOffset(0)..slave.marks().written;
+    assert!(kept.end >= synced);
+    assert!(slave.log_bytes(kept.clone()).unwrap() == master.log_bytes(kept).unwrap(), "a torn record was kept");
     let committed = slave.state().offset("G", "T", 0);
     assert!(committed.is_none() || slave.marks().written == master.marks().written, "progress is ahead of the log");
     if slave.lineage().is_empty() {

@@ -83,18 +83,20 @@ fn a_bad_record_in_the_middle_costs_no_other_message() {
 #[test]
 fn a_record_torn_in_its_properties_and_leftovers_of_an_earlier_cut_are_not_served() {
     let end = Fixture::unpack().open().state().own_from;
-    let (fixture, mut bytes) = (Fixture::unpack(), Vec::new());
-    let next = QueueOffset(fixture.expected("Tx", 0).len() as u64);
-    let torn = Message { properties: Properties("KE\0\0\0"), ..Message::new("Tx", b"torn") };
-    torn.encode(Placement { log_offset: end, queue_offset: next, stored_at: NOW }, Seal::Unsealed, &mut bytes);
-    let leftover = Placement { log_offset: end + bytes.len() as u64, queue_offset: next, stored_at: 1 };
-    Message::new("Tx", b"leftover").encode(leftover, Seal::Unsealed, &mut bytes);
-    fixture.patch_log(end.0, &bytes);
-    fixture.write("abort", b"");
+    for properties in ["KE\0\0\0".to_owned(), format!("KEYS\u{1}{}key\u{2}", "\0".repeat(512))] {
+        let (fixture, mut bytes) = (Fixture::unpack(), Vec::new());
+        let next = QueueOffset(fixture.expected("Tx", 0).len() as u64);
+        let torn = Message { properties: Properties(&properties), ..Message::new("Tx", b"torn") };
+        torn.encode(Placement { log_offset: end, queue_offset: next, stored_at: NOW }, Seal::Unsealed, &mut bytes);
+        let leftover = Placement { log_offset: end + bytes.len() as u64, queue_offset: next, stored_at: 1 };
+        Message::new("Tx", b"leftover").encode(leftover, Seal::Unsealed, &mut bytes);
+        fixture.patch_log(end.0, &bytes);
+        fixture.write("abort", b"");
 
-    let store = fixture.open();
-    assert_eq!(store.bounds("Tx", 0).end, next);
-    assert!(fixture.files("sprocket/set-aside").values().any(|kept| kept.starts_with(&bytes[..bytes.len() - 2])));
+        let store = fixture.open();
+        assert_eq!(store.bounds("Tx", 0).end, next);
+        assert!(fixture.files("sprocket/set-aside").values().any(|kept| kept.starts_with(&bytes[..bytes.len() - 2])));
+    }
 }
 
 #[test]
