@@ -6,6 +6,7 @@ use std::os::fd::BorrowedFd;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 
@@ -17,7 +18,7 @@ pub struct OsDisk;
 impl Disk for OsDisk {
     fn open(&self, path: &Path, if_missing: IfMissing) -> io::Result<Arc<dyn DiskFile>> {
         let file = File::options().read(true).write(true).create(if_missing == IfMissing::Create).open(path)?;
-        Ok(Arc::new(OsFile(file)))
+        Ok(Arc::new(OsFile::new(file)))
     }
 
     fn list(&self, directory: &Path) -> io::Result<Vec<String>> {
@@ -51,43 +52,62 @@ impl Disk for OsDisk {
     }
 }
 
-struct OsFile(File);
+struct OsFile {
+    file: File,
+    locked: AtomicBool,
+}
+
+impl OsFile {
+    fn new(file: File) -> Self {
+        Self { file, locked: AtomicBool::new(false) }
+    }
+}
+
+impl Drop for OsFile {
+    /// Closing is not enough: a child process that is just starting has a copy of the descriptor, and so the lock.
+    fn drop(&mut self) {
+        if *self.locked.get_mut() {
+            // If this fails, the lock ends with the last copy.
+            let _ = raw::set_first_byte_lock(&self.file, platform::SET_LOCK, raw::Lock::Release);
+        }
+    }
+}
 
 impl DiskFile for OsFile {
     fn size(&self) -> io::Result<u64> {
-        Ok(self.0.metadata()?.len())
+        Ok(self.file.metadata()?.len())
     }
 
     fn set_size(&self, size: u64) -> io::Result<()> {
-        self.0.set_len(size)
+        self.file.set_len(size)
     }
 
     fn read_at(&self, buffer: &mut [u8], at: u64) -> io::Result<()> {
-        self.0.read_exact_at(buffer, at)
+        self.file.read_exact_at(buffer, at)
     }
 
     fn read_if_cached(&self, buffer: &mut [u8], at: u64) -> io::Result<bool> {
-        match platform::read_without_waiting(&self.0, buffer, at)? {
+        match platform::read_without_waiting(&self.file, buffer, at)? {
             Some(complete) => Ok(complete),
             None => self.read_at(buffer, at).map(|()| true),
         }
     }
 
     fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()> {
-        self.0.write_all_at(bytes, at)
+        self.file.write_all_at(bytes, at)
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.0.sync_data()
+        self.file.sync_data()
     }
 
     fn reserve(&self, at: u64, length: u64) -> io::Result<()> {
-        platform::reserve(&self.0, at, length)
+        platform::reserve(&self.file, at, length)
     }
 
     fn zero_from(&self, at: u64) -> io::Result<()> {
         let size = self.size()?;
-        if at >= size || platform::punch_hole(&self.0, at, size - at)? {
+        if at >= size || platform::punch_hole(&self.file, at, size - at)? {
             return Ok(());
         }
         // Only what is not zero already is overwritten, so that the file stays sparse.
@@ -104,14 +124,34 @@ impl DiskFile for OsFile {
     }
 
     fn map(&self) -> io::Result<Option<Bytes>> {
-        raw::map(&self.0).map(Some)
+        raw::map(&self.file).map(Some)
     }
 
     fn send(&self, socket: BorrowedFd<'_>, at: u64, length: usize) -> io::Result<Option<usize>> {
-        platform::send(&self.0, socket, at, length)
+        platform::send(&self.file, socket, at, length)
     }
 
     fn try_lock(&self) -> io::Result<bool> {
-        raw::lock_first_byte(&self.0, platform::SET_LOCK)
+        let taken = raw::set_first_byte_lock(&self.file, platform::SET_LOCK, raw::Lock::Take)?;
+        self.locked.fetch_or(taken, Ordering::Relaxed);
+        Ok(taken)
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_ends_with_its_file_although_a_copy_of_the_descriptor_lives_on() {
+        let directory = tempfile::tempdir().unwrap();
+        let open = || OsFile::new(File::create(directory.path().join("lock")).unwrap());
+        let (first, second) = (open(), open());
+        assert!(first.try_lock().unwrap());
+        let _inherited = first.file.try_clone().unwrap();
+        assert!(!second.try_lock().unwrap());
+
+        drop(first);
+        assert!(second.try_lock().unwrap());
     }
 }

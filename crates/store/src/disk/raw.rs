@@ -39,11 +39,21 @@ pub(crate) fn prefetch(bytes: &[u8], at: usize) {
     }
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Lock {
+    Take,
+    Release,
+}
+
 /// A POSIX record lock, because that is what Java takes, and `flock` would not conflict with it.
-pub(super) fn lock_first_byte(file: &File, command: libc::c_int) -> io::Result<bool> {
+pub(super) fn set_first_byte_lock(file: &File, command: libc::c_int, wanted: Lock) -> io::Result<bool> {
+    let kind = match wanted {
+        Lock::Take => libc::F_WRLCK,
+        Lock::Release => libc::F_UNLCK,
+    };
     // SAFETY: `flock` is a struct of integers, for which all zeros is a valid value.
     let mut lock: libc::flock = unsafe { std::mem::zeroed() };
-    (lock.l_type, lock.l_whence, lock.l_len) = (libc::F_WRLCK as _, libc::SEEK_SET as _, 1);
+    (lock.l_type, lock.l_whence, lock.l_len) = (kind as _, libc::SEEK_SET as _, 1);
     // SAFETY: the descriptor is open, and the locking commands take a pointer to one `flock`.
     if unsafe { libc::fcntl(file.as_raw_fd(), command, &raw const lock) } == 0 {
         return Ok(true);
