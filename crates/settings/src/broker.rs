@@ -93,8 +93,8 @@ settings! {
         "enabledAppendPropCRC" enabled_append_prop_crc: bool = true, Flag, AtStart;
 
         ["Durability"]
-        /// With `SYNC_FLUSH`, a send is answered only once it is on disk.
-        "flushDiskType" flush_disk_type: FlushDiskType = FlushDiskType::AsyncFlush, FLUSH, AtStart;
+        /// With `SYNC_FLUSH`, a send is answered only once it is on disk. Apache's default is `ASYNC_FLUSH`.
+        "flushDiskType" flush_disk_type: FlushDiskType = FlushDiskType::SyncFlush, FLUSH, AtStart;
         /// How often the log is synced under `ASYNC_FLUSH`.
         "flushIntervalCommitLog" flush_interval_commit_log: Duration = Duration::from_millis(500), MILLIS, AtStart;
         /// Whether `ASYNC_FLUSH` waits for that interval, rather than syncing as soon as there is data.

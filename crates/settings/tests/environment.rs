@@ -16,7 +16,7 @@ fn a_variable_overrides_the_file_however_its_words_are_divided() {
     settings.load_text("listenPort=1\nbrokerName=kept\nbrokerIP1=10.0.0.1").unwrap();
     let variables = [
         ("SPROCKET_LISTEN_PORT", " 2\r"),
-        ("SPROCKET_flushDiskType", "sync_flush"),
+        ("SPROCKET_flushDiskType", "async_flush"),
         ("SPROCKET_BROKER_IP_1", ""),
         ("SPROCKET_MAPED_FILE_SIZE_COMMIT_LOG", "8192"),
         ("SPROCKET_STORE_PATH_ROOT_DIR", r"/a\nb"),
@@ -24,7 +24,7 @@ fn a_variable_overrides_the_file_however_its_words_are_divided() {
         ("LISTEN_PORT", "3"),
     ];
     assert_eq!(load(&mut settings, &variables).unwrap(), [""; 0]);
-    assert_eq!((settings.listen_port, settings.flush_disk_type), (2, FlushDiskType::SyncFlush));
+    assert_eq!((settings.listen_port, settings.flush_disk_type), (2, FlushDiskType::AsyncFlush));
     assert_eq!((&*settings.broker_name, settings.broker_ip1), ("kept", None));
     assert_eq!((settings.mapped_file_size_commit_log, settings.store_path_root_dir), (8192, r"/a\nb".into()));
 }

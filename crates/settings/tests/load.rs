@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use sprocket_settings::{BrokerSettings, Error, FlushDiskType, Hours, NamesrvSettings, Settings};
 
-const CLEAN: &str = "# orders\nbrokerName=broker-a\nfileReservedTime=48\nflushDiskType=SYNC_FLUSH\ntraceOn=false\n";
+const CLEAN: &str = "# orders\nbrokerName=broker-a\nfileReservedTime=48\nflushDiskType=ASYNC_FLUSH\ntraceOn=false\n";
 
 fn load_bytes(bytes: &[u8]) -> Result<(BrokerSettings, Vec<String>), Error> {
     let directory = tempfile::tempdir().unwrap();
@@ -38,7 +38,7 @@ fn files_as_people_save_them_read_like_clean_ones() {
     let expected = BrokerSettings {
         broker_name: "broker-a".into(),
         file_reserved_time: Duration::from_hours(48),
-        flush_disk_type: FlushDiskType::SyncFlush,
+        flush_disk_type: FlushDiskType::AsyncFlush,
         trace_on: false,
         ..BrokerSettings::default()
     };
@@ -56,7 +56,7 @@ fn files_as_people_save_them_read_like_clean_ones() {
         CLEAN.replace('=', "=\\\r\n    "),
         CLEAN.replace('#', "!"),
         CLEAN.replace("broker-a", "\\u0062roker\\-a"),
-        CLEAN.replace("SYNC_FLUSH", "sync_flush").replace("false", "FALSE"),
+        CLEAN.replace("ASYNC_FLUSH", "async_flush").replace("false", "FALSE"),
         format!("<!--\n  Licensed to the ASF; see\n\n  http://www.apache.org/licenses/LICENSE-2.0\n  -->\n{CLEAN}"),
     ];
     let marked = format!("\u{feff}{}", CLEAN.replace('\n', "\r\n"));

@@ -36,7 +36,7 @@ fn only_listed_settings_change_at_run_time() {
         "storePathRootDir=/etc",
         "listenPort=1",
         "listenPort=x",
-        "flushDiskType=SYNC_FLUSH",
+        "flushDiskType=ASYNC_FLUSH",
         "rocketmqHome=/tmp",
         "brokerConfigPath=/tmp/b",
         "brokerRole=SLAVE",

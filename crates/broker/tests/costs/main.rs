@@ -62,6 +62,8 @@ fn serve(store: &Path, announce: &mpsc::Sender<SocketAddr>, stopped: oneshot::Re
     settings.load_text("brokerName=b\nlistenPort=0\nbindAddress=127.0.0.1\nbrokerIP1=127.0.0.1").unwrap();
     // A checkpoint moves queue entries from memory to a file, which changes what every later pull costs.
     settings.load_text("flushConsumerOffsetInterval=2000000000").unwrap();
+    // How many wake-ups a sync costs depends on how long the disk takes.
+    settings.load_text("flushDiskType=ASYNC_FLUSH").unwrap();
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
         let broker = Broker::start(Options::new(settings)).await.unwrap();
         announce.send(broker.address()).unwrap();

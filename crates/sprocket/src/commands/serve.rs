@@ -7,7 +7,7 @@ use anyhow::Context;
 use sprocket_broker::{Advertise, Options};
 use sprocket_namesrv::NameServer;
 use sprocket_remoting::reachable;
-use sprocket_settings::{BrokerSettings, NamesrvSettings, Settings};
+use sprocket_settings::{BrokerSettings, FlushDiskType, NamesrvSettings, Settings};
 
 use crate::node::Node;
 use crate::signals::StopSignal;
@@ -27,7 +27,7 @@ pub(crate) struct Arguments {
     /// Where messages are kept [default: ./sprocket-data]
     #[arg(long, value_name = "DIR")]
     store: Option<PathBuf>,
-    /// Keep messages in a temporary directory, and remove it on exit
+    /// Keep messages in a temporary directory, and remove it on exit; sends do not wait for the disk
     #[arg(long, conflicts_with = "store")]
     ephemeral: bool,
     /// Create this topic unless it exists; may be repeated [default queues: 8]
@@ -42,7 +42,7 @@ pub(crate) struct Arguments {
 }
 
 pub(super) async fn run(arguments: Arguments, stop: StopSignal) -> anyhow::Result<()> {
-    let mut settings = server::load_settings(defaults(), arguments.config.as_deref())?;
+    let mut settings = server::load_settings(defaults(arguments.ephemeral), arguments.config.as_deref())?;
     server::complete_tls(&mut settings.tls)?;
     settings.bind_address = arguments.listen.unwrap_or(settings.bind_address);
     settings.listen_port = arguments.broker_port.unwrap_or(settings.listen_port);
@@ -90,8 +90,9 @@ pub(super) async fn run(arguments: Arguments, stop: StopSignal) -> anyhow::Resul
 }
 
 /// Private to this machine, and with every feature on.
-fn defaults() -> BrokerSettings {
+fn defaults(is_ephemeral: bool) -> BrokerSettings {
     BrokerSettings {
+        flush_disk_type: if is_ephemeral { FlushDiskType::AsyncFlush } else { FlushDiskType::SyncFlush },
         // Not the host's name, which changes with every new container while the store stays.
         broker_name: "broker-a".into(),
         bind_address: Ipv4Addr::LOCALHOST.into(),

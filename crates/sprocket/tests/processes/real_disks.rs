@@ -112,13 +112,15 @@ async fn lost_to_power_cuts(settings: &str, rounds: usize) -> usize {
 }
 
 #[tokio::test]
-async fn a_power_cut_loses_nothing_acknowledged_under_synchronous_flush() {
-    assert_eq!(lost_to_power_cuts(&format!("{BUSY_STORE}flushDiskType=SYNC_FLUSH"), 5).await, 0);
+async fn a_power_cut_loses_nothing_acknowledged_on_default_settings() {
+    assert_eq!(lost_to_power_cuts(BUSY_STORE, 5).await, 0);
 }
 
 /// This also shows that the cut above is a real one.
 #[tokio::test]
 async fn a_power_cut_before_any_sync_loses_messages_and_leaves_a_store_that_opens() {
-    let never_synced = format!("{BUSY_STORE}flushIntervalCommitLog=600000\nflushConsumerOffsetInterval=600000");
+    let never_synced = format!(
+        "{BUSY_STORE}flushDiskType=ASYNC_FLUSH\nflushIntervalCommitLog=600000\nflushConsumerOffsetInterval=600000"
+    );
     assert!(lost_to_power_cuts(&never_synced, 1).await > 0);
 }
