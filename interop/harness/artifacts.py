@@ -11,9 +11,9 @@ from .process import HarnessError, run_tool
 ROOT = Path(__file__).resolve().parents[2]
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 
-CLIENT_VERSIONS = {4: "4.9.8", 5: "5.3.3"}
+CLIENT_VERSIONS = {4: "4.9.8", 5: "5.5.1"}
 # Maven has no broker or name server for 4.9.8.
-SERVER_VERSIONS = {4: "4.9.7", 5: "5.3.3"}
+SERVER_VERSIONS = {4: "4.9.7", 5: "5.5.1"}
 
 _POM = ROOT / "interop" / "maven" / "pom.xml"
 

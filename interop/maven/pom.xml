@@ -21,6 +21,12 @@
           <artifactId>rocketmq-tools</artifactId>
           <version>${rocketmq.version}</version>
         </dependency>
+        <!-- For the scenarios' own JSON. It is the one that 5.5.1 uses; 4.9 has the older library. -->
+        <dependency>
+          <groupId>com.alibaba.fastjson2</groupId>
+          <artifactId>fastjson2</artifactId>
+          <version>2.0.63</version>
+        </dependency>
       </dependencies>
     </profile>
     <profile>

@@ -2,8 +2,8 @@ package interop;
 
 import static interop.Scenario.Setup.ADMIN;
 
-import com.alibaba.fastjson.JSON;
-import com.alibaba.fastjson.JSONObject;
+import com.alibaba.fastjson2.JSON;
+import com.alibaba.fastjson2.JSONObject;
 import java.nio.charset.StandardCharsets;
 import java.util.List;
 import java.util.Map;

@@ -6,7 +6,7 @@ import static interop.Mqadmin.run;
 import static interop.Scenario.Setup.ADMIN;
 import static interop.Scenario.Setup.EXCLUSIVE;
 
-import com.alibaba.fastjson.JSON;
+import com.alibaba.fastjson2.JSON;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.LocalTime;

@@ -5,7 +5,7 @@ import static interop.Mqadmin.CLUSTER;
 import static interop.Mqadmin.run;
 import static interop.Scenario.Setup.ADMIN;
 
-import com.alibaba.fastjson.JSON;
+import com.alibaba.fastjson2.JSON;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
