@@ -55,7 +55,17 @@ pub enum NameError {
 
 /// A topic that passes is also safe as a directory name.
 pub fn check_topic(topic: &str) -> Result<(), NameError> {
-    check("topic", topic, if group_of(topic).is_some() { LONGEST_NAME } else { LONGEST_TOPIC })
+    let limit = if group_of(topic).is_some() { LONGEST_NAME } else { LONGEST_TOPIC };
+    match check("topic", topic, limit) {
+        Err(NameError::Character { .. }) if is_pop_retry_v2(topic) => Ok(()),
+        checked => checked,
+    }
+}
+
+/// With `enableRetryTopicV2`, Apache keeps a POP consumer's retries in `%RETRY%group+topic`.
+fn is_pop_retry_v2(topic: &str) -> bool {
+    let parts = topic.strip_prefix(RETRY_PREFIX).and_then(|rest| rest.split_once('+'));
+    parts.is_some_and(|(group, topic)| check_group(group).and(check("topic", topic, LONGEST_NAME)).is_ok())
 }
 
 pub fn check_group(group: &str) -> Result<(), NameError> {
@@ -86,7 +96,8 @@ pub fn dead_letter_topic(group: &str) -> String {
 
 /// The group whose retries or dead letters a topic holds.
 pub fn group_of(topic: &str) -> Option<&str> {
-    topic.strip_prefix(RETRY_PREFIX).or_else(|| topic.strip_prefix(DEAD_LETTER_PREFIX))
+    let rest = topic.strip_prefix(RETRY_PREFIX).or_else(|| topic.strip_prefix(DEAD_LETTER_PREFIX))?;
+    rest.split('+').next()
 }
 
 pub const REPLY_SUFFIX: &str = "_REPLY_TOPIC";
@@ -124,6 +135,14 @@ mod tests {
     #[test]
     fn a_topic_cannot_name_another_directory() {
         for topic in ["", ".", "..", "a/b", "a\0", "caf\u{e9}"] {
+            assert!(check_topic(topic).is_err(), "{topic:?}");
+        }
+    }
+
+    #[test]
+    fn a_plus_may_only_part_the_group_from_the_topic_in_a_retry_topic() {
+        assert_eq!((check_topic("%RETRY%g+t"), group_of("%RETRY%g+t")), (Ok(()), Some("g")));
+        for topic in ["g+t", "%DLQ%g+t", "%RETRY%+t", "%RETRY%g+", "%RETRY%g+t+u", "%RETRY%g+../t"] {
             assert!(check_topic(topic).is_err(), "{topic:?}");
         }
     }

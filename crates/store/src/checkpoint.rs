@@ -85,6 +85,7 @@ impl Store {
         if now.abs_diff(derived.mark_saved_at) >= SAVE_MARK_EVERY {
             derived.mark_saved_at = now;
             self.drawing_on_reserve(|| self.save_synced_mark(&mut derived))?;
+            self.undo_apaches_false_start(&mut derived)?;
         }
         drop(derived);
         self.spill_beyond(self.config.spill_at()).and(checked)

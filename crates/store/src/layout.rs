@@ -1,4 +1,4 @@
-//! Where each file is. Apache ignores names that it does not know, so ours are all under `sprocket/`.
+//! Where each file is. Apache ignores names that it does not know, and ours all start with `sprocket`.
 
 use std::path::PathBuf;
 
@@ -13,6 +13,8 @@ pub(crate) struct Layout {
     pub(crate) apache_checkpoint: PathBuf,
     /// Exists while a broker runs, and after it has stopped uncleanly.
     pub(crate) abort: PathBuf,
+    /// The same for Sprocket alone, since an Apache that fails to start removes `abort`. One sync covers both.
+    pub(crate) running: PathBuf,
     pub(crate) lock: PathBuf,
 
     pub(crate) own: PathBuf,
@@ -22,6 +24,7 @@ pub(crate) struct Layout {
     pub(crate) timers: PathBuf,
     pub(crate) reserve: PathBuf,
     pub(crate) set_aside: PathBuf,
+    pub(crate) takeover_plan: PathBuf,
     /// Exists while the log is thrown away, to be copied anew.
     pub(crate) starting_over: PathBuf,
     /// Exists once a repair has made the log differ from its replicas'.
@@ -38,6 +41,7 @@ impl Layout {
             exports: root.join("config"),
             apache_checkpoint: root.join("checkpoint"),
             abort: root.join("abort"),
+            running: root.join("sprocket.running"),
             lock: root.join("lock"),
             format: own.join("format"),
             snapshot: own.join("snapshot"),
@@ -45,6 +49,7 @@ impl Layout {
             timers: own.join("timers"),
             reserve: own.join("reserve"),
             set_aside: own.join("set-aside"),
+            takeover_plan: own.join("takeover"),
             starting_over: own.join("starting-over"),
             repaired: own.join("repaired"),
             root,

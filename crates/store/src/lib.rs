@@ -29,6 +29,7 @@ mod layout;
 mod log;
 mod lookup;
 mod open;
+mod owner;
 mod pending;
 mod queues;
 mod read;

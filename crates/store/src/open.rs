@@ -9,12 +9,13 @@ use sprocket_state::State;
 
 use crate::checkpoint::Derived;
 use crate::disk::{Disk, IfMissing};
-use crate::export::TOPICS_FILE;
+use crate::export::{Exported, TOPICS_FILE};
 use crate::files::{File, Files};
 use crate::head::{Head, Tables};
 use crate::keys::KeyIndex;
 use crate::layout::Layout;
 use crate::log::{Log, Mark};
+use crate::owner::{Owner, is_marked_running};
 use crate::queues::QueueFiles;
 use crate::recovery::Stop;
 use crate::replica::Standing;
@@ -23,30 +24,6 @@ use crate::{Error, Note, Result, Store, StoreConfig};
 
 /// Raised when a store would be misread by a Sprocket that knows only the version before.
 pub(crate) const FORMAT_VERSION: u32 = 1;
-pub(crate) const OUR_MARK: [u8; 4] = *b"sprk";
-
-/// Who ran last, by the first bytes of `lock`. Apache writes the word `lock` there at every start.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Owner {
-    Sprocket,
-    /// Apache, and a take-over that has not finished.
-    TakingOver,
-    /// Sprocket, as the slave of an Apache master. The store is kept in Apache's form.
-    Mirror,
-    /// Apache, or nobody yet.
-    Other,
-}
-
-impl Owner {
-    fn mark(self) -> [u8; 4] {
-        match self {
-            Self::Sprocket => OUR_MARK,
-            Self::TakingOver => *b"take",
-            Self::Mirror => *b"copy",
-            Self::Other => *b"lock",
-        }
-    }
-}
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Format {
@@ -58,8 +35,11 @@ impl Store {
     /// Creates the store, recovers it, or takes it over from Apache. Nothing in it is touched before it is locked.
     pub fn open(disk: Arc<dyn Disk>, config: StoreConfig, now: Millis) -> Result<Self> {
         let mut store = Self::lock(disk, config, now)?;
-        store.standing.was_killed = store.files.exists(&store.layout.abort)?;
         let (mut owner, layout) = (store.owner()?, &store.layout);
+        store.standing.was_killed = is_marked_running(&store.files, layout, owner)?;
+        if owner != Owner::Other && Owner::marked(Some(&store.lock))?.is_none() {
+            tracing::warn!("{} is damaged; the other files show that Sprocket ran last", layout.lock.display());
+        }
         if owner != Owner::Other && store.files.exists(&layout.starting_over)? {
             store.start_over(LogOffset(0), || store.set_owner(Owner::Sprocket))?;
             owner = Owner::Sprocket;
@@ -80,6 +60,8 @@ impl Store {
         store.check_format()?;
         let stop = if store.standing.was_killed { Stop::Unclean } else { Stop::Clean };
         store.mark_running()?;
+        // A take-over can be killed between its last two steps.
+        store.files.remove(&layout.takeover_plan)?;
         store.create_layout()?;
         if owner == Owner::Mirror {
             return store.recover_mirror(stop, now).map(|()| store);
@@ -98,6 +80,8 @@ impl Store {
         self.stop_appends();
         self.gather_few_timers()?;
         let mut derived = self.derived.lock();
+        // Whatever else has written the tables meanwhile, Apache must find ours.
+        derived.exported = Exported::default();
         self.checkpoint_with(&mut derived)?;
         self.queue_files.sync(&mut derived.unsynced)?;
         self.log.cut(self.log.written.get())?;
@@ -109,8 +93,7 @@ impl Store {
             self.drawing_on_reserve(|| self.export_timers())?;
         }
         self.files.remove(&self.layout.reserve)?;
-        self.files.remove(&self.layout.abort)?;
-        self.files.sync_directory(&self.layout.root)
+        self.mark_stopped()
     }
 
     /// An empty store that holds the directory's lock.
@@ -137,24 +120,6 @@ impl Store {
             config,
             lock,
         })
-    }
-
-    pub(crate) fn owner(&self) -> Result<Owner> {
-        let mark = (self.lock.size()? >= 4).then(|| self.lock.read_array(0)).transpose()?;
-        Ok([Owner::Sprocket, Owner::TakingOver, Owner::Mirror]
-            .into_iter()
-            .find(|owner| Some(owner.mark()) == mark)
-            .unwrap_or(Owner::Other))
-    }
-
-    pub(crate) fn set_owner(&self, owner: Owner) -> Result<()> {
-        self.lock.write_at(&owner.mark(), 0)?;
-        self.lock.sync()
-    }
-
-    /// Creates `abort`. It is durable once the root is synced.
-    pub(crate) fn mark_running(&self) -> Result<()> {
-        self.files.open(&self.layout.abort, IfMissing::Create).map(drop)
     }
 
     /// Creates whichever of the directories and the format file are missing, and syncs the root.

@@ -7,7 +7,7 @@ use sprocket_state::{Change, Gist, Image, State};
 use crate::checkpoint::Derived;
 use crate::head::{Ahead, Head, Tables};
 use crate::log::Scanner;
-use crate::open::Owner;
+use crate::owner::Owner;
 use crate::queues::QueueRanges;
 use crate::recovery::Extent;
 use crate::{Result, Store};

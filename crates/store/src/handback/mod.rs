@@ -17,7 +17,7 @@ use crate::disk::Disk;
 use crate::files::Files;
 use crate::layout::Layout;
 use crate::log::Scanner;
-use crate::open::Owner;
+use crate::owner::{Owner, is_marked_running};
 use crate::recovery::Stop;
 use crate::{Entry, Error, Reach, Result, Store, StoreConfig};
 
@@ -63,14 +63,14 @@ impl Store {
     /// Returns how many timers are pending.
     pub fn hand_back(disk: Arc<dyn Disk>, config: StoreConfig, to: Apache, now: Millis) -> Result<u64> {
         // Locking would make a store of a mistyped path.
-        if !Files::new(disk.clone()).exists(&Layout::new(&config).lock)? {
+        if !Files::new(disk.clone()).exists(&Layout::new(&config).format)? {
             return Err(Obstacle::NotOurs.into());
         }
         let store = Self::lock(disk, config, now)?;
         if store.owner()? != Owner::Sprocket {
             return Err(Obstacle::NotOurs.into());
         }
-        if store.files.exists(&store.layout.abort)? {
+        if is_marked_running(&store.files, &store.layout, Owner::Sprocket)? {
             return Err(Obstacle::UncleanStop.into());
         }
         if store.files.list_numbered(&store.layout.log)?.is_empty() {
@@ -79,6 +79,7 @@ impl Store {
         store.check_format()?;
         store.mark_running()?;
         store.create_layout()?;
+        store.set_owner(Owner::Sprocket)?;
         store.recover(Stop::Clean, None, now)?;
         let prepared = store.prepare_for(to, now);
         store.close().and(prepared)

@@ -21,6 +21,7 @@ use crate::files::{if_found, parent};
 use crate::layout::numbered;
 use crate::log::{BLANK_SIZE, Batch};
 use crate::open::{FORMAT_VERSION, Format};
+use crate::owner::Owner;
 use crate::recovery::Stop;
 use crate::{Geometry, Result, Store, StoreConfig};
 
@@ -99,6 +100,7 @@ impl Plan {
         let Store { files, layout, log, .. } = &*store;
         store.mark_running()?;
         store.create_layout()?;
+        store.set_owner(Owner::Sprocket)?;
         store.discard_snapshot(&mut store.derived.lock())?;
 
         let Range { start, end } = self.report.log;

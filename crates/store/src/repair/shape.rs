@@ -11,10 +11,11 @@ use super::derived::read_header;
 use super::mend::Plan;
 use super::site::load_if_sound;
 use crate::disk::{Disk, IfMissing};
-use crate::files::Files;
+use crate::files::{Files, if_found};
 use crate::keys::file::{self as index, IndexFile};
 use crate::layout::{Layout, numbered};
-use crate::open::{Format, OUR_MARK};
+use crate::open::Format;
+use crate::owner::Owner;
 use crate::queues::files::ENTRY_SIZE;
 use crate::snapshot::Snapshot;
 use crate::{Geometry, Result, StoreConfig};
@@ -24,8 +25,9 @@ const QUEUE_FILES_ASKED: usize = 64;
 
 /// `config`, with the file sizes that the store has. Those that it gives no sign of are left as they were.
 pub fn with_found_sizes(disk: Arc<dyn Disk>, mut config: StoreConfig) -> Result<StoreConfig, Error> {
-    let (files, layout) = (Files::new(disk), Layout::new(&config));
-    let is_ours = files.read(&layout.lock)?.is_some_and(|lock| lock.starts_with(&OUR_MARK));
+    let (files, layout) = (Arc::new(Files::new(disk)), Layout::new(&config));
+    let lock = if_found(files.open(&layout.lock, IfMissing::Fail))?;
+    let is_ours = Owner::find(&files, &layout, lock.as_ref())? == Owner::Sprocket;
     let (mut format, mut snapshot, mut mark) = (None, None, None);
     if is_ours {
         if let Some(plan) = load_if_sound::<Plan>(&files, &layout.format)? {

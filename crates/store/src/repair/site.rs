@@ -15,7 +15,8 @@ use crate::disk::{Disk, IfMissing};
 use crate::files::{File, Files, if_found};
 use crate::layout::{Layout, numbered};
 use crate::log::Log;
-use crate::open::{FORMAT_VERSION, Format, OUR_MARK};
+use crate::open::{FORMAT_VERSION, Format};
+use crate::owner::{Owner, is_marked_running};
 use crate::queues::QueueRanges;
 use crate::snapshot::Snapshot;
 use crate::{Result, StoreConfig};
@@ -61,13 +62,13 @@ impl<'a> Site<'a> {
     ) -> Result<Self, Error> {
         let (files, layout) = (Arc::new(Files::new(disk.clone())), Layout::new(config));
         let lock_file = if_found(files.open(&layout.lock, IfMissing::Fail))?;
-        let mut is_ours = false;
-        if let Some(file) = &lock_file {
-            if lock == Lock::Take && !file.try_lock()? {
-                return Err(Error::Running(layout.root));
-            }
-            is_ours = file.size()? >= 4 && file.read_array(0)? == OUR_MARK;
+        if let (Some(file), Lock::Take) = (&lock_file, lock)
+            && !file.try_lock()?
+        {
+            return Err(Error::Running(layout.root));
         }
+        let owner = Owner::find(&files, &layout, lock_file.as_ref())?;
+        let (is_ours, is_marked) = (owner == Owner::Sprocket, Owner::marked(lock_file.as_ref())?.is_some());
         let (file_starts, size) = (files.list_numbered(&layout.log)?, config.log_file_size);
         if file_starts.is_empty() && !is_ours {
             return Err(Error::NotAStore(layout.root));
@@ -83,7 +84,7 @@ impl<'a> Site<'a> {
         let mut site = Self {
             log: Log::new(files.clone(), layout.log.clone(), size),
             extent: Range::default(),
-            stopped_cleanly: !files.exists(&layout.abort)?,
+            stopped_cleanly: !is_marked_running(&files, &layout, owner)?,
             snapshot: None,
             synced_mark: None,
             faults: Vec::new(),
@@ -97,6 +98,9 @@ impl<'a> Site<'a> {
         };
         if is_ours {
             site.read_own_files()?;
+            if !is_marked {
+                site.faults.push(Fault::new(&site.layout.lock, 0, "the file does not say who ran last"));
+            }
         }
         let durable_file = site.log.file_start(site.durable());
         let first = file_starts.first().map_or(durable_file, |first| LogOffset(*first));
@@ -176,7 +180,7 @@ impl<'a> Site<'a> {
 }
 
 /// Reads a file that the store can do without, and takes a damaged one for none.
-pub(super) fn load_if_sound<T: DeserializeOwned>(files: &Files, path: &Path) -> Result<Option<T>> {
+pub(crate) fn load_if_sound<T: DeserializeOwned>(files: &Files, path: &Path) -> Result<Option<T>> {
     match files.load(path) {
         Err(crate::Error::DamagedFile { .. }) => Ok(None),
         result => result,

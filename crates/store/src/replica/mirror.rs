@@ -12,7 +12,7 @@ use sprocket_protocol::{LogOffset, Millis, QueueOffset, names};
 use crate::checkpoint::Derived;
 use crate::export::Exported;
 use crate::handback::TimerProgress;
-use crate::open::Owner;
+use crate::owner::Owner;
 use crate::recovery::Stop;
 use crate::timers::Timers;
 use crate::{Result, Store};

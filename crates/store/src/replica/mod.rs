@@ -25,7 +25,7 @@ pub use seed::Seed;
 
 use crate::head::Tables;
 use crate::log::{Calls, Mark};
-use crate::open::Owner;
+use crate::owner::Owner;
 use crate::{Error, Part, Result, Store};
 
 const NEVER: LogOffset = LogOffset(u64::MAX);

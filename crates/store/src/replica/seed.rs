@@ -8,7 +8,7 @@ use sprocket_state::{Gist, Image, State};
 
 use crate::export::Exported;
 use crate::head::{Ahead, Head, Tables, settled_by};
-use crate::open::Owner;
+use crate::owner::Owner;
 use crate::recovery::Extent;
 use crate::timers::Timers;
 use crate::{Result, Store};

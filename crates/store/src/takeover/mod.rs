@@ -14,7 +14,7 @@ mod tail;
 mod timers;
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::names::DELAY_TOPIC;
@@ -29,7 +29,7 @@ use crate::checkpoint::Derived;
 use crate::disk::IfMissing;
 use crate::head::{Head, Tables};
 use crate::keys::IndexHeader;
-use crate::open::Owner;
+use crate::owner::Owner;
 use crate::queues::{QueueRanges, Queues};
 use crate::recovery::Extent;
 use crate::{Geometry, Note, Result, Store, StoredRecord};
@@ -60,21 +60,17 @@ impl Store {
         self.adopt_files(&plan, now)?;
         if !self.is_leading() {
             self.go_on_mirroring()?;
-            return self.files.remove(&self.plan_path());
+            return self.files.remove(&self.layout.takeover_plan);
         }
         self.adopt_pending_work(plan.transactions, now)?;
         self.set_owner(Owner::Sprocket)?;
-        self.files.remove(&self.plan_path())?;
+        self.files.remove(&self.layout.takeover_plan)?;
         self.export_timers()
-    }
-
-    fn plan_path(&self) -> PathBuf {
-        self.layout.own.join("takeover")
     }
 
     fn saved_plan(&self) -> Result<Option<Plan>> {
         self.check_format()?;
-        Ok(self.files.load::<Plan>(&self.plan_path())?.filter(|plan| plan.geometry == self.config.geometry))
+        Ok(self.files.load::<Plan>(&self.layout.takeover_plan)?.filter(|plan| plan.geometry == self.config.geometry))
     }
 
     fn begin_take_over(&self, owner: Owner, now: Millis) -> Result<Plan> {
@@ -89,7 +85,7 @@ impl Store {
         }
         self.create_layout()?;
         unreadable.iter().try_for_each(|path| self.set_aside_copy(path, now))?;
-        self.files.save(&self.plan_path(), &plan)?;
+        self.files.save(&self.layout.takeover_plan, &plan)?;
         self.set_owner(Owner::TakingOver).map(|()| plan)
     }
 

@@ -10,6 +10,7 @@ use sprocket_store::Store;
 use sprocket_store::disk::{Disk, DiskFile, IfMissing, OsDisk, Space};
 
 use crate::fixture::{Fixture, LATER, NOW, bodies, deliver};
+use crate::owner::LOCK_DAMAGES;
 use crate::pending::with_apaches_timers;
 
 /// Passes on so many changes and fails the rest. Syncs are left out: a kill does not show whether they were made.
@@ -106,7 +107,7 @@ fn open_for(changes: isize, fixture: &Fixture) -> sprocket_store::Result<Store> 
     Store::open(Arc::new(Doomed { inner: OsDisk, changes_left: Arc::new(changes.into()) }), fixture.config.clone(), NOW)
 }
 
-fn kill_at_every_change(make: impl Fn() -> Fixture, check: impl Fn(&Fixture, &Store)) {
+fn kill_at_every_change(make: impl Fn() -> Fixture, meanwhile: fn(&Fixture), check: impl Fn(&Fixture, &Store)) {
     let fixture = make();
     let files = fixture.files("");
     for changes in 0.. {
@@ -114,6 +115,7 @@ fn kill_at_every_change(make: impl Fn() -> Fixture, check: impl Fn(&Fixture, &St
             assert!(changes > 30, "a take-over makes many changes");
             return;
         }
+        meanwhile(&fixture);
         check(&fixture, &open_for(isize::MAX, &fixture).unwrap());
         fixture.remove("");
         files.iter().for_each(|(path, bytes)| fixture.write(path.to_str().unwrap(), bytes));
@@ -122,13 +124,15 @@ fn kill_at_every_change(make: impl Fn() -> Fixture, check: impl Fn(&Fixture, &St
 
 #[test]
 fn messages_and_progress_survive() {
-    kill_at_every_change(Fixture::unpack, Fixture::assert_intact);
+    kill_at_every_change(Fixture::unpack, |_| (), Fixture::assert_intact);
 }
 
 #[test]
-fn timers_are_neither_lost_nor_doubled() {
-    kill_at_every_change(with_apaches_timers, |_, store| {
-        deliver(store, LATER);
-        assert_eq!(bodies(store, "T", 0), ["unread", "waiting", "rolled"]);
-    });
+fn timers_are_neither_lost_nor_doubled_even_if_the_mark_is_damaged_meanwhile() {
+    for meanwhile in [|_: &Fixture| (), LOCK_DAMAGES[0]] {
+        kill_at_every_change(with_apaches_timers, meanwhile, |_, store| {
+            deliver(store, LATER);
+            assert_eq!(bodies(store, "T", 0), ["unread", "waiting", "rolled"]);
+        });
+    }
 }

@@ -6,6 +6,7 @@ mod crashes;
 mod faults;
 mod fixture;
 mod handback;
+mod owner;
 mod pending;
 mod refusals;
 

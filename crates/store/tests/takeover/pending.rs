@@ -55,6 +55,7 @@ pub(crate) fn with_apaches_timers() -> Fixture {
     log.resize(4096, 0);
     fixture.write("timerlog/00000000000000000000", &log);
     fixture.write("timerwheel", &[0; 64]);
+    fixture.write("config/delayOffset.json", b"{\n\t\"offsetTable\":{}\n}");
     fixture.write("config/timercheck", &[NOW, 364, 7, 7].map(i64::to_be_bytes).concat());
     fixture
 }
