@@ -63,6 +63,8 @@ pub enum StartError {
     #[error(transparent)]
     Store(#[from] sprocket_store::Error),
     #[error(transparent)]
+    Sizes(#[from] sprocket_store::repair::Error),
+    #[error(transparent)]
     Bind(#[from] BindError),
     #[error(transparent)]
     Access(#[from] sprocket_settings::Error),
@@ -89,12 +91,11 @@ pub struct Broker {
 
 impl Broker {
     /// Recovers the store and starts serving. Returns once the name servers that are up know the topics.
-    pub async fn start(options: Options) -> Result<Self, StartError> {
+    pub async fn start(mut options: Options) -> Result<Self, StartError> {
         replication::check(&options.settings)?;
         let gate = options.settings.gate()?;
         let transport = options.settings.tls.transport(gate.cluster.clone())?;
-        let store =
-            Arc::new(Store::open(options.disk.clone(), storage::store_config(&options.settings), clock::now())?);
+        let store = Arc::new(storage::open(options.disk.clone(), &mut options.settings)?);
         // The first error is the one to report; without the close, the next start merely recovers.
         Self::serve(store.clone(), gate, transport, options).await.inspect_err(|_| _ = store.close())
     }

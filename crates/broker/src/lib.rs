@@ -21,6 +21,7 @@ mod journal;
 mod live_settings;
 mod locks;
 mod lookup;
+mod memory;
 mod offsets;
 mod ports;
 mod pull;

@@ -46,6 +46,9 @@ impl LiveSettings {
         if changes.is_empty() {
             return Ok(());
         }
+        if settings.namesrv_addr.is_empty() && !present.namesrv_addr.is_empty() {
+            return Err(Status::SYSTEM_ERROR.because("without a name server no client would find the broker; name one"));
+        }
         if let Some(path) = &*file {
             save_changes(path, &changes).map_err(|cause| {
                 let remark = format_args!("the change was not made, as {} cannot be saved: {cause}", path.display());

@@ -26,7 +26,8 @@ pub(crate) struct Registrar {
     store: Arc<Store>,
     settings: LiveSettings,
     identity: Arc<Identity>,
-    name_servers: Vec<NameServer>,
+    transport: Transport,
+    name_servers: watch::Sender<Vec<Arc<NameServer>>>,
     /// Counts the changes that name servers should hear of.
     changes: watch::Sender<u64>,
     replica: Arc<Replica>,
@@ -42,6 +43,14 @@ struct NameServer {
     /// The last change that it was told of, or that we failed to tell it of.
     told: watch::Sender<u64>,
     knows_us: AtomicBool,
+}
+
+impl NameServer {
+    fn new(address: &str, transport: &Transport) -> Self {
+        let connection = Arc::new(Connection::default());
+        let link = Link::new(address, connection.clone()).over(transport);
+        Self { link, connection, told: watch::Sender::new(0), knows_us: AtomicBool::new(false) }
+    }
 }
 
 /// A name server forgets a broker whose connection closes, so that is a reason to register again.
@@ -68,28 +77,51 @@ impl Registrar {
         identity: Arc<Identity>,
         transport: &Transport,
     ) -> Self {
-        let name_server = |address: &String| {
-            let connection = Arc::new(Connection::default());
-            let link = Link::new(address, connection.clone()).over(transport);
-            NameServer { link, connection, told: watch::Sender::new(0), knows_us: AtomicBool::new(false) }
-        };
-        let name_servers = settings.get().namesrv_addr.iter().map(name_server).collect();
         let (changes, role, master) = (watch::Sender::new(1), Mutex::new(Role::Undecided), Mutex::default());
-        Self { store, settings, identity, name_servers, changes, replica, role, master }
+        let (transport, name_servers) = (transport.clone(), watch::Sender::default());
+        let registrar = Self { store, settings, identity, transport, name_servers, changes, replica, role, master };
+        registrar.follow_settings();
+        registrar
+    }
+
+    /// Takes up `namesrvAddr`. A name server that is dropped forgets the broker, because its connection closes.
+    pub(crate) fn follow_settings(&self) {
+        self.name_servers.send_if_modified(|present| {
+            let wanted = &self.settings.get().namesrv_addr;
+            if present.iter().map(|server| server.link.address()).eq(wanted) {
+                return false;
+            }
+            let kept_or_new = |address: &String| {
+                let kept = present.iter().find(|server| server.link.address() == address);
+                kept.cloned().unwrap_or_else(|| Arc::new(NameServer::new(address, &self.transport)))
+            };
+            *present = wanted.iter().map(kept_or_new).collect();
+            true
+        });
     }
 
     /// Each name server has a task of its own, so that one which is down delays no other.
     pub(crate) fn start(self: &Arc<Self>) -> JoinSet<()> {
-        let task = |index| {
-            let registrar = self.clone();
-            async move { registrar.keep_registered(&registrar.name_servers[index]).await }
-        };
-        (0..self.name_servers.len()).map(task).collect()
+        let (registrar, mut lists) = (self.clone(), self.name_servers.subscribe());
+        JoinSet::from_iter([async move {
+            loop {
+                let task = |name_server: &Arc<NameServer>| {
+                    let (registrar, name_server) = (registrar.clone(), name_server.clone());
+                    async move { registrar.keep_registered(&name_server).await }
+                };
+                let _until_it_changes: JoinSet<()> = lists.borrow_and_update().iter().map(task).collect();
+                let _ = lists.changed().await;
+            }
+        }])
     }
 
     /// Each name server's address, and whether the last registration with it succeeded.
-    pub(crate) fn standing(&self) -> impl Iterator<Item = (&str, bool)> {
-        self.name_servers.iter().map(|server| (server.link.address(), server.knows_us.load(Ordering::Relaxed)))
+    pub(crate) fn standing(&self) -> impl Iterator<Item = (String, bool)> {
+        self.name_servers().map(|server| (server.link.address().into(), server.knows_us.load(Ordering::Relaxed)))
+    }
+
+    fn name_servers(&self) -> std::vec::IntoIter<Arc<NameServer>> {
+        self.name_servers.borrow().clone().into_iter()
     }
 
     pub(crate) fn announce(&self) {
@@ -107,7 +139,8 @@ impl Registrar {
 
     /// The addresses of this group's slaves, from the first name server that knows of any.
     pub(crate) async fn slaves(&self) -> Vec<String> {
-        for NameServer { link, .. } in &self.name_servers {
+        for name_server in self.name_servers() {
+            let link = &name_server.link;
             let cluster = async { link.peer().await?.call(&GetClusterInfo {}, LONGEST_WAIT).await }.await;
             if let Some(mut group) = cluster.ok().and_then(|mut all| all.broker_addr_table.remove(&self.identity.name))
             {
@@ -122,7 +155,7 @@ impl Registrar {
     pub(crate) async fn caught_up(&self) {
         let changes = *self.changes.borrow();
         let all_told = async {
-            for name_server in &self.name_servers {
+            for name_server in self.name_servers() {
                 let _ = name_server.told.subscribe().wait_for(|told| *told >= changes).await;
             }
         };
@@ -132,7 +165,8 @@ impl Registrar {
     /// A topic's route over the whole cluster, from the first name server that gives one.
     pub(crate) async fn route(&self, topic: &str) -> Result<TopicRoute, Refusal> {
         let mut failure = Status::SYSTEM_ERROR.because("the broker has no name server; set namesrvAddr");
-        for NameServer { link, .. } in &self.name_servers {
+        for name_server in self.name_servers() {
+            let link = &name_server.link;
             let request = GetRoute { topic, standard_json_only: false };
             match async { link.peer().await?.call(&request, LONGEST_WAIT).await }.await {
                 Ok(route) => return Ok(route),
@@ -147,7 +181,8 @@ impl Registrar {
         let Identity { cluster, name, address, .. } = &*self.identity;
         let Some((broker_id, _)) = self.id_and_epoch() else { return };
         let request = UnregisterBroker { broker_name: name, broker_address: address, cluster, broker_id };
-        for NameServer { link, .. } in &self.name_servers {
+        for name_server in self.name_servers() {
+            let link = &name_server.link;
             // If this fails, closing the connection has the same effect.
             let _ = timeout(LONGEST_WAIT, async { link.peer().await?.call(&request, LONGEST_WAIT).await }).await;
         }

@@ -1,9 +1,45 @@
 //! What the settings mean for the store.
 
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use sprocket_settings::{BrokerRole, BrokerSettings};
-use sprocket_store::{Geometry, Part, StoreConfig};
+use sprocket_store::disk::Disk;
+use sprocket_store::{Geometry, Part, Store, StoreConfig, repair};
+
+use crate::{StartError, clock, memory};
 
 const QUEUE_ENTRY_SIZE: u64 = 20;
+
+/// Opens the store or makes it. One that exists keeps the sizes of its files, and `settings` are changed to match.
+pub(crate) fn open(disk: Arc<dyn Disk>, settings: &mut BrokerSettings) -> Result<Store, StartError> {
+    let config = repair::with_found_sizes(disk.clone(), store_config(settings))?;
+    let root = std::path::absolute(&config.root).unwrap_or_else(|_| config.root.clone());
+    let log = config.log_directory.as_ref().map(|log| format!(", with its commit log in {}", log.display()));
+    let has_files = |directory: &PathBuf| disk.list(directory).is_ok_and(|names| !names.is_empty());
+    let parts = [config.root.join("config"), config.root.join("commitlog")];
+    let is_used = parts.iter().chain(&config.log_directory).any(has_files);
+    let deed = if is_used { "opening the store" } else { "making a new, empty store" };
+    tracing::info!("{deed} in {}{}", root.display(), log.unwrap_or_default());
+
+    let Geometry { entries_per_queue_file, index_slots, index_entries } = config.geometry;
+    let queue_file_size = entries_per_queue_file * QUEUE_ENTRY_SIZE;
+    adopt("mappedFileSizeCommitLog", &mut settings.mapped_file_size_commit_log, config.log_file_size);
+    adopt("mappedFileSizeConsumeQueue", &mut settings.mapped_file_size_consume_queue, queue_file_size);
+    adopt("maxHashSlotNum", &mut settings.max_hash_slot_num, index_slots);
+    adopt("maxIndexNum", &mut settings.max_index_num, index_entries);
+    Ok(Store::open(disk, config, clock::now())?)
+}
+
+fn adopt<T: Copy + Display + PartialEq>(key: &str, set: &mut T, found: T) {
+    if *set != found {
+        tracing::warn!(
+            "the store was made with {key}={found}, and keeps that rather than {set}; Apache needs that line"
+        );
+        *set = found;
+    }
+}
 
 pub fn store_config(settings: &BrokerSettings) -> StoreConfig {
     StoreConfig {
@@ -30,18 +66,5 @@ pub fn store_config(settings: &BrokerSettings) -> StoreConfig {
 
 /// How much of the log's end the page cache is expected to hold.
 fn recent_bytes(settings: &BrokerSettings) -> u64 {
-    memory() / 100 * u64::from(settings.access_message_in_memory_max_ratio)
-}
-
-/// The machine's memory, or the container's if that is less.
-fn memory() -> u64 {
-    const IF_UNKNOWN: u64 = 2 << 30;
-    let first_number =
-        |path: &str| std::fs::read_to_string(path).ok()?.split_whitespace().find_map(|word| word.parse::<u64>().ok());
-    let limits = [
-        first_number("/proc/meminfo").map(|kibibytes| kibibytes << 10),
-        first_number("/sys/fs/cgroup/memory.max"),
-        first_number("/sys/fs/cgroup/memory/memory.limit_in_bytes"),
-    ];
-    limits.into_iter().flatten().min().unwrap_or(IF_UNKNOWN)
+    memory::available() / 100 * u64::from(settings.access_message_in_memory_max_ratio)
 }

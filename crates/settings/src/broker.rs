@@ -1,13 +1,17 @@
 //! The broker's settings.
 
+use std::fs::File;
+use std::io::Read;
 use std::net::{IpAddr, Ipv4Addr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sprocket_access::{AllowList, Secret};
 
 use crate::TlsSettings;
 use crate::access::{Hidden, Patterns};
+use crate::apache::{Apache, ApacheDefault};
+use crate::directories::{DataPath, has_entry};
 use crate::format::*;
 use crate::schema::{in_home, settings};
 
@@ -20,7 +24,7 @@ settings! {
         /// The name that clients know this broker's queues by.
         "brokerName" broker_name: String = host_name() => "the host name", DOTTED_NAME, AtStart;
         /// The name servers to register with.
-        "namesrvAddr" namesrv_addr: Vec<String> = Vec::new(), Addresses, AtStart;
+        "namesrvAddr" namesrv_addr: Vec<String> = Vec::new(), Addresses, AtRunTime;
         /// The address that clients are told to connect to.
         "brokerIP1" broker_ip1: Option<String> = None => "detected", Optional(Host), AtStart;
         /// The port for clients. The VIP port is 2 below it.
@@ -31,14 +35,15 @@ settings! {
         "brokerPermission" broker_permission: u8 = 6, Number(0, 7), AtRunTime;
         /// How often the broker registers with the name servers.
         "registerNameServerPeriod" register_name_server_period: Duration = Duration::from_secs(30),
-            MillisUpTo(Duration::from_secs(60)), AtStart;
+            MillisUpTo(Duration::from_secs(60)), AtRunTime;
         /// How long a name server has to answer a registration.
-        "registerBrokerTimeoutMills" register_broker_timeout_mills: Duration = Duration::from_secs(24), MILLIS, AtStart;
+        "registerBrokerTimeoutMills" register_broker_timeout_mills: Duration = Duration::from_secs(24),
+            MILLIS, AtRunTime;
         /// How long a connection may be silent before it is closed.
         "serverChannelMaxIdleTimeSeconds" server_channel_max_idle_time_seconds: Duration = Duration::from_secs(120),
             SECONDS, AtStart;
         /// How long a client stays in its group without a heartbeat.
-        "channelExpiredTimeout" channel_expired_timeout: Duration = Duration::from_secs(120), MILLIS, AtStart;
+        "channelExpiredTimeout" channel_expired_timeout: Duration = Duration::from_secs(120), MILLIS, AtRunTime;
         /// The most connections open at once. Sprocket only.
         "maxConnections" max_connections: u32 = 20_000, POSITIVE, AtStart;
 
@@ -77,15 +82,16 @@ settings! {
         /// The commit log's directory.
         "storePathCommitLog" store_path_commit_log: Option<PathBuf> = None => "`commitlog` in the store directory",
             Optional(OneDirectory), AtStart;
-        /// The bytes in a commit log file.
-        "mappedFileSizeCommitLog" mapped_file_size_commit_log: u64 = 1 << 30, Number(4096, u64::from(INT_MAX)), AtStart;
-        /// The bytes in a consume queue file, rounded up to a multiple of 20.
+        /// The bytes in a commit log file of a new store.
+        "mappedFileSizeCommitLog" mapped_file_size_commit_log: u64 = 1 << 30,
+            in_bytes(Number(4096, u64::from(INT_MAX))), AtStart;
+        /// The bytes in a consume queue file of a new store, rounded up to a multiple of 20.
         "mappedFileSizeConsumeQueue" mapped_file_size_consume_queue: u64 = 6_000_000, QueueFileSize, AtStart;
         /// Whether messages can be looked up by key.
         "messageIndexEnable" message_index_enable: bool = true, Flag, AtStart;
-        /// The hash slots in an index file.
+        /// The hash slots in an index file of a new store.
         "maxHashSlotNum" max_hash_slot_num: u32 = 5_000_000, Number(1, INT_MAX / 4), AtStart;
-        /// The entries in an index file.
+        /// The entries in an index file of a new store.
         "maxIndexNum" max_index_num: u32 = 20_000_000, Number(2, INT_MAX / 20), AtStart;
         /// The most messages that one look-up by key returns.
         "maxMsgsNumBatch" max_msgs_num_batch: u32 = 64, POSITIVE, AtRunTime;
@@ -96,9 +102,9 @@ settings! {
         /// With `SYNC_FLUSH`, a send is answered only once it is on disk. Apache's default is `ASYNC_FLUSH`.
         "flushDiskType" flush_disk_type: FlushDiskType = FlushDiskType::SyncFlush, FLUSH, AtStart;
         /// How often the log is synced under `ASYNC_FLUSH`.
-        "flushIntervalCommitLog" flush_interval_commit_log: Duration = Duration::from_millis(500), MILLIS, AtStart;
+        "flushIntervalCommitLog" flush_interval_commit_log: Duration = Duration::from_millis(500), MILLIS, AtRunTime;
         /// Whether `ASYNC_FLUSH` waits for that interval, rather than syncing as soon as there is data.
-        "flushCommitLogTimed" flush_commit_log_timed: bool = true, Flag, AtStart;
+        "flushCommitLogTimed" flush_commit_log_timed: bool = true, Flag, AtRunTime;
         /// How long a send waits for the disk before it is answered with `FLUSH_DISK_TIMEOUT`.
         "syncFlushTimeout" sync_flush_timeout: Duration = Duration::from_secs(5), MILLIS, AtRunTime;
         /// How often a checkpoint writes `consumerOffset.json`; less often while over 8,000 queues grow.
@@ -121,7 +127,8 @@ settings! {
         /// How long a send waits for slaves.
         "slaveTimeout" slave_timeout: Duration = Duration::from_secs(3), MILLIS, AtRunTime;
         /// How many bytes a slave may be behind, and still be waited for.
-        "haMaxGapNotInSync" ha_max_gap_not_in_sync: u64 = 256 << 20, Number(1, u64::MAX), AtStart;
+        "haMaxGapNotInSync" ha_max_gap_not_in_sync: u64 = 256 << 20,
+            in_bytes(Number(1, u64::MAX)), AtStart;
         /// Whether consumers that are far behind are sent to a slave. Without a master they read from one anyway.
         "slaveReadEnable" slave_read_enable: bool = false, Flag, AtRunTime;
         /// Whether a slave moves a consumer whose offset is outside its queue. It may lack what its master has.
@@ -131,7 +138,8 @@ settings! {
         /// How long an Apache master or slave may be silent.
         "haHousekeepingInterval" ha_housekeeping_interval: Duration = Duration::from_secs(20), MILLIS, AtStart;
         /// The most bytes in a frame for an Apache slave.
-        "haTransferBatchSize" ha_transfer_batch_size: u32 = 32 << 10, Number(1, (4 << 20) - 12), AtStart;
+        "haTransferBatchSize" ha_transfer_batch_size: u32 = 32 << 10,
+            in_bytes(Number(1, (4 << 20) - 12)), AtStart;
 
         ["Failover"]
         /// Whether the controller elects the master. `brokerRole` and `brokerId` are then ignored.
@@ -159,18 +167,18 @@ settings! {
         /// The log size above which the oldest files are deleted, expired or not; 0 for no cap. Sprocket only.
         "maxCommitLogSize" max_commit_log_size: Option<u64> = None, SizeCap, AtRunTime;
         /// How often the broker looks for files to delete.
-        "cleanResourceInterval" clean_resource_interval: Duration = Duration::from_secs(10), MILLIS, AtStart;
+        "cleanResourceInterval" clean_resource_interval: Duration = Duration::from_secs(10), MILLIS, AtRunTime;
 
         ["Sending and pulling"]
         /// The most bytes in a message's body.
-        "maxMessageSize" max_message_size: u32 = 4 << 20, POSITIVE, AtRunTime;
+        "maxMessageSize" max_message_size: u32 = 4 << 20, in_bytes(POSITIVE), AtRunTime;
         /// The most messages that one pull returns.
         "maxTransferCountOnMessageInMemory" max_transfer_count_on_message_in_memory: u32 = 32, POSITIVE, AtRunTime;
         /// The most bytes that one pull returns, unless its first message is larger.
         "maxTransferBytesOnMessageInMemory" max_transfer_bytes_on_message_in_memory: u32 = 256 << 10,
-            POSITIVE, AtRunTime;
+            in_bytes(POSITIVE), AtRunTime;
         /// How much of the log's end counts as being in memory, as a percentage of the machine's memory.
-        "accessMessageInMemoryMaxRatio" access_message_in_memory_max_ratio: u8 = 40, Number(0, 100), AtStart;
+        "accessMessageInMemoryMaxRatio" access_message_in_memory_max_ratio: u8 = 40, PERCENT, AtStart;
         /// Whether a pull that finds nothing is held for as long as the client asks.
         "longPollingEnable" long_polling_enable: bool = true, Flag, AtRunTime;
         /// How long such a pull is held without long polling.
@@ -182,21 +190,21 @@ settings! {
 
         ["Topics and groups"]
         /// Whether a send to an unknown topic creates it.
-        "autoCreateTopicEnable" auto_create_topic_enable: bool = true, Flag, AtStart;
+        "autoCreateTopicEnable" auto_create_topic_enable: bool = true, Flag, AtRunTime;
         /// The most queues that such a topic gets.
-        "defaultTopicQueueNums" default_topic_queue_nums: u32 = 8, POSITIVE, AtStart;
+        "defaultTopicQueueNums" default_topic_queue_nums: u32 = 8, POSITIVE, AtRunTime;
         /// Whether a consumer group is created when it is first used.
         "autoCreateSubscriptionGroup" auto_create_subscription_group: bool = true, Flag, AtRunTime;
         /// Whether consumers are told at once when their group's members change.
         "notifyConsumerIdsChangedEnable" notify_consumer_ids_changed_enable: bool = true, Flag, AtRunTime;
         /// Whether the topic named after the cluster can be read and written.
-        "clusterTopicEnable" cluster_topic_enable: bool = true, Flag, AtStart;
+        "clusterTopicEnable" cluster_topic_enable: bool = true, Flag, AtRunTime;
         /// Whether the topic named after the broker can be read and written.
-        "brokerTopicEnable" broker_topic_enable: bool = true, Flag, AtStart;
+        "brokerTopicEnable" broker_topic_enable: bool = true, Flag, AtRunTime;
 
         ["Tracing"]
         /// Whether this broker hosts the trace topic.
-        "traceTopicEnable" trace_topic_enable: bool = false, Flag, AtStart;
+        "traceTopicEnable" trace_topic_enable: bool = false, Flag, AtRunTime;
         /// The trace topic's name.
         "msgTraceTopicName" msg_trace_topic_name: String = "RMQ_SYS_TRACE_TOPIC".into(), TOPIC_NAME, AtStart;
         /// Whether clients are told to trace this broker's messages.
@@ -223,13 +231,88 @@ settings! {
         "transactionCheckMax" transaction_check_max: u32 = 15, Number(0, INT_MAX), AtRunTime;
     }
     includes: tls: TlsSettings;
-    renamed: &[
-        ("haSlaveFallbehindMax", "haMaxGapNotInSync"),
-        ("mapedFileSizeCommitLog", "mappedFileSizeCommitLog"),
-        ("mapedFileSizeConsumeQueue", "mappedFileSizeConsumeQueue"),
-    ];
+    renamed: &[("haSlaveFallbehindMax", "haMaxGapNotInSync")];
     constants: &[("filterServerNums", "0")];
     foreign: crate::foreign::BROKER;
+    apache: Apache { defaults: APACHE_DEFAULTS, deletes_sooner, is_take_over, paths: PATHS };
+}
+
+const APACHE_DEFAULTS: &[ApacheDefault<BrokerSettings>] = &[
+    ApacheDefault {
+        key: "flushDiskType",
+        value: "ASYNC_FLUSH",
+        matters: |_| true,
+        consequence: "Each send waits for the disk, and survives a power cut.",
+    },
+    ApacheDefault {
+        key: "cleanFileForciblyEnable",
+        value: "true",
+        matters: |_| true,
+        consequence: "A full disk refuses sends, rather than deleting messages before their time.",
+    },
+    ApacheDefault {
+        key: "enabledAppendPropCRC",
+        value: "false",
+        matters: |_| true,
+        consequence: "Each record ends in a checksum, which clients see as a property.",
+    },
+    ApacheDefault {
+        key: "timerMaxDelaySec",
+        value: "259200",
+        matters: |settings| settings.timer_wheel_enable,
+        consequence: "Timers may be set further ahead.",
+    },
+    ApacheDefault {
+        key: "allAckInSyncStateSet",
+        value: "false",
+        matters: |settings| settings.enable_controller_mode,
+        consequence: "Each send waits for the in-sync slaves, and survives a failover.",
+    },
+    ApacheDefault {
+        key: "haMaxTimeSlaveNotCatchup",
+        value: "15000",
+        matters: |settings| settings.enable_controller_mode,
+        consequence: "A slave that lags leaves the in-sync set sooner.",
+    },
+];
+
+const PATHS: &[DataPath<BrokerSettings>] = &[
+    DataPath {
+        key: "storePathRootDir",
+        in_force: |settings| Some(settings.store_path_root_dir.clone()),
+        in_home: Some("store"),
+        has_data: is_store,
+        is_always_used: true,
+    },
+    DataPath {
+        key: "storePathCommitLog",
+        in_force: |settings| settings.store_path_commit_log.clone(),
+        in_home: None,
+        has_data: |log| has_entry(log, |name| name.parse::<u64>().is_ok()),
+        is_always_used: true,
+    },
+];
+
+fn is_store(root: &Path) -> bool {
+    ["commitlog", "consumequeue", "config/topics.json"].iter().any(|part| root.join(part).exists())
+}
+
+/// Apache writes the word `lock` into the file of that name at every start.
+fn is_take_over(settings: &BrokerSettings) -> bool {
+    let (root, mut mark) = (&settings.store_path_root_dir, [0; 4]);
+    let is_marked = File::open(root.join("lock")).and_then(|mut lock| lock.read_exact(&mut mark)).is_ok();
+    is_store(root) && (!root.join("sprocket").exists() || is_marked && mark == *b"lock")
+}
+
+fn deletes_sooner(ours: &BrokerSettings, theirs: &BrokerSettings) -> bool {
+    let forces_above = |settings: &BrokerSettings| match settings.clean_file_forcibly_enable {
+        true => settings.disk_space_clean_forcibly_ratio,
+        false => u8::MAX,
+    };
+    ours.file_reserved_time < theirs.file_reserved_time
+        || ours.disk_max_used_space_ratio < theirs.disk_max_used_space_ratio
+        || forces_above(ours) < forces_above(theirs)
+        || (0..24).any(|hour| ours.delete_when.contains(hour) && !theirs.delete_when.contains(hour))
 }
 
 fn host_name() -> String {

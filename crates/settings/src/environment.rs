@@ -3,67 +3,62 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use crate::error::{Error, Place, Warning, quoted, unknown_key};
+use crate::error::{Place, quoted, unknown_key};
+use crate::finding::{Finding, FindingKind};
 use crate::properties::is_blank;
-use crate::schema::Schema;
+use crate::reading::Reading;
 
 const PREFIX: &str = "SPROCKET_";
 /// What Apache's scripts pass to Java, in this order.
 const JAVA_OPTIONS: [&str; 2] = ["JAVA_OPT", "JAVA_OPT_EXT"];
 
-impl<S: Clone> Schema<S> {
-    pub(crate) fn load_environment(
-        &self,
-        settings: &mut S,
-        variables: &[(OsString, OsString)],
-    ) -> Result<Vec<Warning>, Error> {
-        let (mut loaded, mut seen) = (settings.clone(), BTreeMap::new());
-        let mut warnings = self.load_java_options(&mut loaded, variables)?;
+impl<S: Clone> Reading<'_, S> {
+    pub(crate) fn apply_environment(&mut self, variables: &[(OsString, OsString)]) {
+        self.apply_java_options(variables);
+        let (schema, mut seen) = (self.schema, BTreeMap::new());
         for (name, value) in variables {
             let name = name.to_string_lossy();
             let Some(words) = name.strip_prefix(PREFIX) else { continue };
-            let place = Place::variable(&name);
-            let value = value.to_str().ok_or_else(|| place.error("the value is not UTF-8"))?.trim_matches(is_blank);
-            if is_service_link(words, value) {
+            let (place, value) = (Place::variable(&name), value.to_string_lossy());
+            let value = value.trim_matches(is_blank).to_owned();
+            if is_service_link(words, &value) {
                 continue;
             }
             let letters = words.replace('_', "");
-            let former = self.renamed.iter().map(|(former, _)| *former);
-            let Some(key) = self.keys().chain(former).find(|key| key.replace('.', "").eq_ignore_ascii_case(&letters))
+            let former = schema.renamed.iter().map(|(former, _)| *former);
+            let Some(key) = schema.keys().chain(former).find(|key| key.replace('.', "").eq_ignore_ascii_case(&letters))
             else {
-                let hint = self.nearest(&letters).map(|key| format!("; did you mean {}?", variable_for(key)));
-                warnings.push(place.warning(format!("no setting has this name{}", hint.unwrap_or_default())));
+                let hint = schema.nearest(&letters).map(|key| format!("; did you mean {}?", variable_for(key)));
+                let message = format!("no setting has this name{}", hint.unwrap_or_default());
+                self.findings.push(Finding::new(FindingKind::Warning, &place, None, message));
                 continue;
             };
-            let key = self.present_spelling(key);
-            // The environment has no order, so neither could be said to win.
-            if let Some((other, _)) = seen.insert(key, (name.clone(), value)).filter(|(_, other)| *other != value) {
-                return Err(place.error(format!("{} also sets {key}; remove one of them", quoted(&other))));
+            let key = schema.present_spelling(key);
+            match seen.insert(key, (name.clone(), value.clone())) {
+                // The environment has no order, so neither could be said to win.
+                Some((other, others_value)) if others_value != value => {
+                    let message = format!("{} also sets {key}; remove one of them", quoted(&other));
+                    self.report(FindingKind::BadLine, &place, key, message);
+                }
+                _ => self.apply(key, &value, &place),
             }
-            let caveat = self.apply(&mut loaded, key, value).map_err(|message| place.error(message))?;
-            warnings.extend(caveat.map(|caveat| place.warning(caveat)));
         }
-        *settings = loaded;
-        Ok(warnings)
     }
 
     /// Apache takes its TLS settings as system properties. Java's other options mean nothing here.
-    fn load_java_options(&self, settings: &mut S, variables: &[(OsString, OsString)]) -> Result<Vec<Warning>, Error> {
-        let mut warnings = Vec::new();
+    fn apply_java_options(&mut self, variables: &[(OsString, OsString)]) {
         for name in JAVA_OPTIONS {
             let Some((_, options)) = variables.iter().find(|(given, _)| given == name) else { continue };
             let (place, options) = (Place::variable(name), options.to_string_lossy());
             let properties = options.split_whitespace().filter_map(|option| option.strip_prefix("-D"));
             for property in properties.filter(|property| property.starts_with("tls.")) {
                 let (key, value) = property.split_once('=').unwrap_or((property, ""));
-                let caveat = match self.knows(key) {
-                    true => self.apply(settings, key, value).map_err(|message| place.error(message))?,
-                    false => Some(unknown_key(key, self.nearest(key))),
-                };
-                warnings.extend(caveat.map(|caveat| place.warning(caveat)));
+                match self.schema.knows(key) {
+                    true => self.apply(key, value, &place),
+                    false => self.report(FindingKind::Warning, &place, key, unknown_key(key, self.schema.nearest(key))),
+                }
             }
         }
-        Ok(warnings)
     }
 }
 
@@ -73,7 +68,8 @@ fn is_service_link(words: &str, value: &str) -> bool {
     value.starts_with("tcp://") || ["_SERVICE_HOST_", "_SERVICE_PORT_", "_TCP_"].iter().any(|part| words.contains(part))
 }
 
-fn variable_for(key: &str) -> String {
+/// The environment variable that sets this key.
+pub fn variable_for(key: &str) -> String {
     let mut name = PREFIX.to_owned();
     for (before, letter) in " ".chars().chain(key.chars()).zip(key.chars()) {
         name.extend((before.is_ascii_lowercase() && letter.is_ascii_uppercase()).then_some('_'));

@@ -39,8 +39,8 @@ pub enum UpdateError {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct Place {
     /// A file, or an environment variable.
-    source: Option<String>,
-    line: Option<usize>,
+    pub(crate) source: Option<String>,
+    pub(crate) line: Option<usize>,
 }
 
 impl Place {
@@ -93,12 +93,12 @@ pub(crate) fn unknown_key(key: &str, nearest: Option<&str>) -> String {
 }
 
 pub(crate) fn bad_value(key: &str, value: &str, expected: &str) -> String {
-    let hint = if value.contains('#') {
+    let hint = if value.contains("${") {
+        " (variables are not expanded)"
+    } else if value.contains('#') {
         " (a comment needs a line of its own)"
     } else if value.starts_with(['"', '\'', '“', '‘']) {
         " (leave out the quotes)"
-    } else if value.contains("${") {
-        " (variables are not expanded)"
     } else {
         ""
     };

@@ -1,8 +1,10 @@
-//! Reading a settings file in the encoding it was saved in, and changing some of its lines.
+//! Reading a settings file, and changing some of its lines.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
+
+use encoding_rs::UTF_8;
 
 use crate::properties::{self, escape};
 
@@ -11,39 +13,34 @@ pub(crate) const MAX_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub(crate) struct Contents {
-    /// UTF-8 if the file was UTF-16; otherwise the file's own bytes, in which ASCII is ASCII.
-    pub(crate) bytes: Vec<u8>,
-    utf16: Option<ByteOrder>,
-}
-
-#[derive(Clone, Copy)]
-enum ByteOrder {
-    Little,
-    Big,
+    pub(crate) saved: Vec<u8>,
+    pub(crate) text: String,
+    is_utf8: bool,
 }
 
 impl Contents {
     pub(crate) fn read(path: &Path) -> io::Result<Self> {
         let invalid = |reason| io::Error::new(ErrorKind::InvalidData, reason);
-        let mut bytes = Vec::new();
-        File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        if bytes.len() > MAX_BYTES {
+        let mut saved = Vec::new();
+        File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut saved)?;
+        if saved.len() > MAX_BYTES {
             return Err(invalid("it is larger than 1 MiB; check that the path names a settings file"));
         }
-        let utf16 = match bytes[..] {
-            [0xff, 0xfe, ..] => Some(ByteOrder::Little),
-            [0xfe, 0xff, ..] => Some(ByteOrder::Big),
-            _ => None,
-        };
-        if let Some(order) = utf16 {
-            bytes = order.decode(&bytes).ok_or_else(|| invalid("it is damaged UTF-16; save it as UTF-8"))?.into();
-        }
-        if bytes.contains(&0) {
+        let (text, encoding, _) = UTF_8.decode(&saved);
+        if text.contains('\0') {
             return Err(invalid("it holds zero bytes; save it as UTF-8 text"));
         }
-        Ok(Self { bytes, utf16 })
+        Ok(Self { text: text.into_owned(), is_utf8: encoding == UTF_8, saved })
     }
+}
 
+/// A file's bytes, in which ASCII is ASCII. Editing those keeps comments that are in another encoding.
+#[derive(Default)]
+struct Edited {
+    bytes: Vec<u8>,
+}
+
+impl Edited {
     fn set(&mut self, key: &str, value: &str) {
         let mut found = false;
         // From the end, so that earlier spans stay valid.
@@ -73,48 +70,24 @@ impl Contents {
         self.bytes.extend_from_slice(line.as_bytes());
         self.bytes.extend_from_slice(ending);
     }
-
-    fn into_file_bytes(self) -> Vec<u8> {
-        match self.utf16 {
-            Some(order) => order.encode(&String::from_utf8_lossy(&self.bytes)),
-            None => self.bytes,
-        }
-    }
-}
-
-impl ByteOrder {
-    fn decode(self, bytes: &[u8]) -> Option<String> {
-        let (pairs, []) = bytes.as_chunks() else { return None };
-        let unit = match self {
-            Self::Little => u16::from_le_bytes,
-            Self::Big => u16::from_be_bytes,
-        };
-        char::decode_utf16(pairs.iter().copied().map(unit)).map(Result::ok).collect()
-    }
-
-    fn encode(self, text: &str) -> Vec<u8> {
-        let pair = match self {
-            Self::Little => u16::to_le_bytes,
-            Self::Big => u16::to_be_bytes,
-        };
-        text.encode_utf16().flat_map(pair).collect()
-    }
 }
 
 /// Writes the changes that [`Settings::updated`](crate::Settings::updated) returned into a settings file.
 ///
-/// Only those keys' lines change; a key that the file lacks is appended, and a missing file is created.
+/// Only those keys' lines change; a key that the file lacks is appended, and a missing file is created. One in UTF-16
+/// becomes UTF-8.
 /// After a crash the file is either the old one or the new one. Callers take turns.
 pub fn save_changes(path: &Path, changes: &[(String, String)]) -> io::Result<()> {
     if changes.is_empty() {
         return Ok(());
     }
-    let mut contents = match Contents::read(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Contents::default(),
-        contents => contents?,
+    let mut file = match Contents::read(path) {
+        Ok(Contents { saved, text, is_utf8 }) => Edited { bytes: if is_utf8 { saved } else { text.into() } },
+        Err(error) if error.kind() == ErrorKind::NotFound => Edited::default(),
+        Err(error) => return Err(error),
     };
     for (key, value) in changes {
-        contents.set(key, value);
+        file.set(key, value);
     }
-    sprocket_access::replace_file(path, &contents.into_file_bytes())
+    sprocket_access::replace_file(path, &file.bytes)
 }

@@ -1,4 +1,4 @@
-//! The keys of Apache RocketMQ 4.9 and 5.3 that are no settings of Sprocket's, and what becomes of each.
+//! The keys of Apache RocketMQ 4.9 to 5.5 that are no settings of Sprocket's, and what becomes of each.
 
 mod broker;
 mod namesrv;
@@ -7,7 +7,7 @@ pub(crate) use broker::BROKER;
 pub(crate) use namesrv::NAMESRV;
 
 use crate::error::{bad_value, quoted};
-use crate::format::{Flag, Format};
+use crate::notation::{self, Meaning, Notation};
 
 pub(crate) struct Foreign {
     pub(crate) refused: &'static [Refusal],
@@ -26,6 +26,7 @@ pub(crate) struct Refusal {
 
 pub(crate) enum Allowed {
     False,
+    Empty,
     Word(&'static str),
 }
 
@@ -42,6 +43,7 @@ pub(crate) enum Verdict {
     Harmless,
     NoEffect(String),
     Refused(String),
+    Unreadable(String),
 }
 
 impl Foreign {
@@ -67,15 +69,18 @@ impl Foreign {
 
 impl Refusal {
     fn judge(&self, value: &str) -> Verdict {
-        // `enableLmq=yes` must not pass for "off".
         let allowed = match self.allowed {
-            Allowed::False => Flag.parse(value).map(|on| !on).ok_or("true or false"),
-            Allowed::Word(word) => Ok(value.eq_ignore_ascii_case(word)),
+            Allowed::False => match Notation::Flag.meaning(value) {
+                Some(Meaning::Plain(flag)) => Ok(flag == "false"),
+                _ => Err("true or false"),
+            },
+            Allowed::Empty => Ok(notation::bare(value).is_empty()),
+            Allowed::Word(word) => Ok(notation::bare(value).eq_ignore_ascii_case(word)),
         };
         match allowed {
             Ok(true) => Verdict::AlreadySo,
             Ok(false) => Verdict::Refused(format!("{}={} is not supported. {}", self.key, quoted(value), self.advice)),
-            Err(expected) => Verdict::Refused(bad_value(self.key, value, expected)),
+            Err(expected) => Verdict::Unreadable(bad_value(self.key, value, expected)),
         }
     }
 }
@@ -122,5 +127,6 @@ const METRICS: WithoutEffect = WithoutEffect {
         metricsExporterType=DISABLE metricsOtelCardinalityLimit=50000 metricsGrpcExporterTarget=
         metricsGrpcExporterHeader= metricGrpcExporterTimeOutInMills=3000 metricGrpcExporterIntervalInMills=60000
         metricLoggingExporterIntervalInMills=10000 metricsPromExporterPort=5557 metricsPromExporterHost=
-        metricsLabel= metricsInDelta=false",
+        metricsLabel= metricsInDelta=false metricsExportBatchSplitEnabled=true metricsExportBatchMaxDataPoints=1000
+        metricsExportBatchMaxConcurrent=4 metricsExportOtelMemoryMode=IMMUTABLE_DATA",
 };

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
+use crate::notation::{self, Notation};
+
 /// Apache holds most numbers in an `int`, and a file must stay readable by it.
 pub(crate) const INT_MAX: u32 = i32::MAX as u32;
 
@@ -22,6 +24,38 @@ pub(crate) trait Format<T> {
     fn caveat(&self, _text: &str) -> Option<String> {
         None
     }
+
+    /// How else people write such a value.
+    fn notation(&self) -> Notation {
+        Notation::Verbatim
+    }
+}
+
+/// A number of bytes, or a percentage.
+pub(crate) struct Measure<F>(Notation, F);
+
+pub(crate) const fn in_bytes<F>(number: F) -> Measure<F> {
+    Measure(Notation::Bytes, number)
+}
+
+pub(crate) const PERCENT: Measure<Number<u8>> = Measure(Notation::Percent, Number(0, 100));
+
+impl<T, F: Format<T>> Format<T> for Measure<F> {
+    fn parse(&self, text: &str) -> Option<T> {
+        self.1.parse(text)
+    }
+
+    fn render(&self, value: &T) -> String {
+        self.1.render(value)
+    }
+
+    fn expected(&self) -> String {
+        self.1.expected()
+    }
+
+    fn notation(&self) -> Notation {
+        self.0
+    }
 }
 
 pub(crate) struct Flag;
@@ -37,6 +71,10 @@ impl Format<bool> for Flag {
 
     fn expected(&self) -> String {
         "true or false".into()
+    }
+
+    fn notation(&self) -> Notation {
+        Notation::Flag
     }
 }
 
@@ -57,6 +95,10 @@ impl<T: Copy + PartialEq> Format<T> for Words<T> {
         let (others, last) = words.split_at(words.len() - 1);
         format!("{} or {}", others.join(", "), last[0])
     }
+
+    fn notation(&self) -> Notation {
+        Notation::Word
+    }
 }
 
 /// A whole number between two inclusive bounds.
@@ -75,6 +117,10 @@ impl<T: FromStr + Display + PartialOrd> Format<T> for Number<T> {
 
     fn expected(&self) -> String {
         format!("a whole number from {} to {}", self.0, self.1)
+    }
+
+    fn notation(&self) -> Notation {
+        Notation::Count
     }
 }
 
@@ -98,6 +144,10 @@ impl Format<u8> for ClampedPercent {
         let used = self.parse(text)?;
         (text.parse() != Ok(used)).then(|| format!("is outside {} to {}, so {used} is used", self.0, self.1))
     }
+
+    fn notation(&self) -> Notation {
+        Notation::Percent
+    }
 }
 
 /// A file size that is rounded up to whole consume queue entries.
@@ -120,6 +170,10 @@ impl Format<u64> for QueueFileSize {
     fn expected(&self) -> String {
         Self::RANGE.expected()
     }
+
+    fn notation(&self) -> Notation {
+        Notation::Bytes
+    }
 }
 
 /// An optional limit in bytes.
@@ -130,16 +184,7 @@ impl Format<Option<u64>> for SizeCap {
         if text.is_empty() {
             return Some(None);
         }
-        let (number, unit) = split_unit(text);
-        let shift = match unit.trim_start().to_ascii_uppercase().as_str() {
-            "" | "B" => 0,
-            "K" | "KB" | "KIB" => 10,
-            "M" | "MB" | "MIB" => 20,
-            "G" | "GB" | "GIB" => 30,
-            "T" | "TB" | "TIB" => 40,
-            _ => return None,
-        };
-        let bytes = number.parse::<u64>().ok()?.checked_mul(1 << shift)?;
+        let bytes = notation::bytes(text)?;
         Some((bytes > 0).then_some(bytes))
     }
 
@@ -149,6 +194,10 @@ impl Format<Option<u64>> for SizeCap {
 
     fn expected(&self) -> String {
         "a whole number of bytes, or of K, M, G or T (powers of 1024), such as 20G".into()
+    }
+
+    fn notation(&self) -> Notation {
+        Notation::Bytes
     }
 }
 
@@ -181,6 +230,10 @@ impl Format<Duration> for Time {
     fn expected(&self) -> String {
         format!("a whole number of {} from {} to {INT_MAX}", self.unit_name, self.least)
     }
+
+    fn notation(&self) -> Notation {
+        Notation::Time(self.unit)
+    }
 }
 
 /// A period in milliseconds that Apache cuts down to a longest value.
@@ -201,6 +254,10 @@ impl Format<Duration> for MillisUpTo {
 
     fn caveat(&self, text: &str) -> Option<String> {
         (MILLIS.parse(text)? > self.0).then(|| format!("is too long, so {} is used", self.0.as_millis()))
+    }
+
+    fn notation(&self) -> Notation {
+        MILLIS.notation()
     }
 }
 
@@ -234,6 +291,10 @@ impl Format<Vec<Duration>> for DelayLevels {
 
     fn expected(&self) -> String {
         format!("1 to {} delays separated by spaces, each a whole number followed by s, m, h or d", Self::MOST)
+    }
+
+    fn notation(&self) -> Notation {
+        Notation::List
     }
 }
 
@@ -274,6 +335,10 @@ impl Format<Hours> for HourList {
 
     fn expected(&self) -> String {
         "hours from 00 to 23 separated by semicolons".into()
+    }
+
+    fn notation(&self) -> Notation {
+        Notation::HoursOfDay
     }
 }
 
@@ -323,6 +388,10 @@ impl Format<BrokerRole> for Role {
 
     fn expected(&self) -> String {
         "ASYNC_MASTER, SYNC_MASTER or SLAVE".into()
+    }
+
+    fn notation(&self) -> Notation {
+        Notation::Word
     }
 }
 
@@ -382,7 +451,8 @@ pub(crate) struct Location;
 
 impl Format<PathBuf> for Location {
     fn parse(&self, text: &str) -> Option<PathBuf> {
-        (!text.is_empty() && !text.contains(char::is_control)).then(|| text.into())
+        // Apache makes control characters beyond ASCII out of UTF-8, and names its directory with them.
+        (!text.is_empty() && !text.contains(|c: char| c.is_ascii_control())).then(|| text.into())
     }
 
     fn render(&self, value: &PathBuf) -> String {
@@ -438,6 +508,10 @@ impl<T, F: Format<T>> Format<Option<T>> for Optional<F> {
     fn caveat(&self, text: &str) -> Option<String> {
         self.0.caveat(text)
     }
+
+    fn notation(&self) -> Notation {
+        self.0.notation()
+    }
 }
 
 pub(crate) struct Ip;
@@ -453,6 +527,10 @@ impl Format<IpAddr> for Ip {
 
     fn expected(&self) -> String {
         "an IPv4 or IPv6 address".into()
+    }
+
+    fn notation(&self) -> Notation {
+        Notation::List
     }
 }
 
@@ -481,9 +559,17 @@ impl Format<String> for Host {
     fn expected(&self) -> String {
         "an IP address or a host name, without a port".into()
     }
+
+    fn notation(&self) -> Notation {
+        Notation::List
+    }
 }
 
 pub(crate) struct Addresses;
+
+impl Addresses {
+    const MAX: usize = 64;
+}
 
 impl Format<Vec<String>> for Addresses {
     fn parse(&self, text: &str) -> Option<Vec<String>> {
@@ -492,7 +578,7 @@ impl Format<Vec<String>> for Addresses {
             let (host, port) = (Host.parse(host)?, Number(1, u16::MAX).parse(port)?);
             Some(if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") })
         };
-        list_items(text).map(address).collect()
+        list_items(text).map(address).collect::<Option<Vec<_>>>().filter(|addresses| addresses.len() <= Self::MAX)
     }
 
     fn render(&self, value: &Vec<String>) -> String {
@@ -500,6 +586,10 @@ impl Format<Vec<String>> for Addresses {
     }
 
     fn expected(&self) -> String {
-        "host:port addresses separated by semicolons or commas".into()
+        format!("up to {} host:port addresses separated by semicolons or commas", Self::MAX)
+    }
+
+    fn notation(&self) -> Notation {
+        Notation::List
     }
 }

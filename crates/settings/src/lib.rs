@@ -5,15 +5,20 @@
 //! Apache's other keys are listed too, so that each is accepted, warned of or refused.
 
 mod access;
+mod apache;
 mod broker;
+mod directories;
 mod environment;
 mod error;
 mod file;
+mod finding;
 mod foreign;
 mod format;
 mod namesrv;
+mod notation;
 mod peers;
 mod properties;
+mod reading;
 #[cfg(test)]
 mod reference;
 mod schema;
@@ -23,23 +28,24 @@ use std::ffi::OsString;
 use std::path::Path;
 
 pub use broker::BrokerSettings;
+pub use environment::variable_for;
 pub use error::{Error, UpdateError, Warning};
 pub use file::save_changes;
+pub use finding::{Finding, FindingKind, Review};
 pub use format::{BrokerRole, FlushDiskType, Hours};
 pub use namesrv::NamesrvSettings;
 pub use tls::{ClientAuth, TlsMode, TlsSettings};
 
 /// The settings of one kind of server. A call that fails changes nothing.
 pub trait Settings: Clone + Default {
-    /// Applies a settings file over the present values.
-    fn load(&mut self, path: &Path) -> Result<Vec<Warning>, Error>;
+    /// Applies a settings file over the present values, and then the environment: the `-Dtls.` options that Apache's
+    /// scripts pass to Java, and the variables that start with `SPROCKET_`.
+    ///
+    /// It goes on past whatever is wrong, compares the outcome with Apache's, and writes nothing.
+    fn review(self, file: Option<&Path>, variables: &[(OsString, OsString)]) -> Review<Self>;
 
     /// Applies the text of a settings file over the present values.
     fn load_text(&mut self, text: &str) -> Result<Vec<Warning>, Error>;
-
-    /// Applies those of these environment variables whose names start with `SPROCKET_`, over the `-Dtls.` options in
-    /// those that Apache's scripts pass to Java.
-    fn load_environment(&mut self, variables: &[(OsString, OsString)]) -> Result<Vec<Warning>, Error>;
 
     /// Sets one value before start-up. A key that is unknown or would have no effect is an error.
     fn set(&mut self, key: &str, value: &str) -> Result<(), Error>;

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use sprocket_access::{AllowList, Secret};
 
 use crate::TlsSettings;
 use crate::access::{Hidden, Patterns};
+use crate::apache::Apache;
+use crate::directories::{DataPath, has_entry};
 use crate::format::{DOTTED_NAME, Flag, Format, Ip, Location, MILLIS, Number, Optional, POSITIVE, SECONDS};
 use crate::peers::Peers;
 use crate::schema::{in_home, settings};
@@ -42,7 +44,7 @@ settings! {
 
         ["Routes"]
         /// The file that keeps the key-value configuration.
-        "kvConfigPath" kv_config_path: PathBuf = in_home("namesrv/kvConfig.json")
+        "kvConfigPath" kv_config_path: PathBuf = in_home(KEY_VALUE_FILE)
             => "`namesrv/kvConfig.json` in the home directory", Location, AtStart;
         /// Whether routes carry a topic's order configuration.
         "orderMessageEnable" order_message_enable: bool = false, Flag, AtRunTime;
@@ -67,10 +69,32 @@ settings! {
     renamed: &[];
     constants: &[];
     foreign: crate::foreign::NAMESRV;
+    apache: Apache { paths: PATHS, ..Apache::ALIKE };
 }
+
+const KEY_VALUE_FILE: &str = "namesrv/kvConfig.json";
+const CONTROLLER_DIRECTORY: &str = "DledgerController";
+
+const PATHS: &[DataPath<NamesrvSettings>] = &[
+    DataPath {
+        key: "kvConfigPath",
+        in_force: |settings| Some(settings.kv_config_path.clone()),
+        in_home: Some(KEY_VALUE_FILE),
+        has_data: Path::is_file,
+        is_always_used: false,
+    },
+    DataPath {
+        key: "controllerStorePath",
+        in_force: |settings| settings.enable_controller_in_namesrv.then(|| settings.controller_directory()),
+        in_home: Some(CONTROLLER_DIRECTORY),
+        // What Apache's controller leaves there is of no use to this one.
+        has_data: |directory| has_entry(directory, |name| name.ends_with(".redb")),
+        is_always_used: true,
+    },
+];
 
 impl NamesrvSettings {
     pub fn controller_directory(&self) -> PathBuf {
-        self.controller_store_path.clone().unwrap_or_else(|| in_home("DledgerController"))
+        self.controller_store_path.clone().unwrap_or_else(|| in_home(CONTROLLER_DIRECTORY))
     }
 }

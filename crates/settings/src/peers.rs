@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::format::{Addresses, DOTTED_NAME, Format, list_items};
+use crate::notation::Notation;
 
 const MOST: usize = 9;
 
@@ -28,5 +29,9 @@ impl Format<BTreeMap<String, String>> for Peers {
 
     fn expected(&self) -> String {
         format!("up to {MOST} different members separated by semicolons, each name-host:port, such as n0-10.0.0.1:9877")
+    }
+
+    fn notation(&self) -> Notation {
+        Notation::List
     }
 }

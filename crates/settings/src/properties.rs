@@ -3,6 +3,7 @@
 //! Read here rather than by a crate because an entry must know its bytes, so that one value can be rewritten
 //! in a file whose comments are in an unknown encoding.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::ops::Range;
 
@@ -15,14 +16,42 @@ pub(crate) struct Entry {
     /// Indentation, key and separator, as written.
     pub(crate) lead: String,
     pub(crate) key: String,
-    /// Trimmed, or why it cannot be read.
+    /// Or why it cannot be read.
     pub(crate) value: Result<String, &'static str>,
     /// Between `<!--` and `-->`. To Java that is no comment, but Apache's samples keep their licence in one.
     pub(crate) in_xml_comment: bool,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reader {
+    /// Takes UTF-8 and any kind of blank, and trims values.
+    Sprocket,
+    /// Takes Latin-1 and three kinds of blank, and leaves those after a value.
+    Java,
+}
+
+impl Reader {
+    fn text(self, bytes: &[u8]) -> Cow<'_, str> {
+        match self {
+            Self::Sprocket => String::from_utf8_lossy(bytes),
+            Self::Java => encoding_rs::mem::decode_latin1(bytes),
+        }
+    }
+
+    fn blanks(self) -> fn(char) -> bool {
+        match self {
+            Self::Sprocket => is_blank,
+            Self::Java => |c| matches!(c, ' ' | '\t' | '\u{c}'),
+        }
+    }
+}
+
 pub(crate) fn parse(bytes: &[u8]) -> Vec<Entry> {
-    let text_of = |span: &Range<usize>| String::from_utf8_lossy(&bytes[span.clone()]);
+    parse_as(Reader::Sprocket, bytes)
+}
+
+pub(crate) fn parse_as(reader: Reader, bytes: &[u8]) -> Vec<Entry> {
+    let (text_of, is_blank) = (|span: &Range<usize>| reader.text(&bytes[span.clone()]), reader.blanks());
     let mut entries = Vec::new();
     let mut in_xml_comment = false;
     let mut lines = line_spans(bytes).zip(1..);
@@ -42,7 +71,7 @@ pub(crate) fn parse(bytes: &[u8]) -> Vec<Entry> {
             text.push_str(more.trim_start_matches(is_blank));
             span.end = next.end;
         }
-        entries.push(split_entry(&text, line, span, in_xml_comment));
+        entries.push(split_entry(reader, &text, line, span, in_xml_comment));
         in_xml_comment &= !text.contains("-->");
     }
     entries
@@ -84,7 +113,8 @@ fn continues(line: &str) -> bool {
     line.bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1
 }
 
-fn split_entry(text: &str, line: usize, span: Range<usize>, in_xml_comment: bool) -> Entry {
+fn split_entry(reader: Reader, text: &str, line: usize, span: Range<usize>, in_xml_comment: bool) -> Entry {
+    let is_blank = reader.blanks();
     let content = text.trim_start_matches(is_blank);
     let mut escaped = false;
     let key_end = content.find(|c| {
@@ -101,16 +131,13 @@ fn split_entry(text: &str, line: usize, span: Range<usize>, in_xml_comment: bool
         lead.push('=');
     }
     let key = unescape(key).unwrap_or_else(|_| key.to_owned());
-    let value = unescape(value).map(|value| value.trim_matches(is_blank).to_owned());
+    let value =
+        unescape(value).map(|value| if reader == Reader::Java { value } else { value.trim_matches(is_blank).into() });
     Entry { line, span, lead, key, value, in_xml_comment }
 }
 
 fn unescape(text: &str) -> Result<String, &'static str> {
     const BAD_ESCAPE: &str = "has a \\u that is not a character's four hex digits; write a backslash as \\\\";
-    if text.contains(char::REPLACEMENT_CHARACTER) {
-        // GBK or Latin-1? A wrong guess would name another directory.
-        return Err("is not in UTF-8; save the file as UTF-8, or write such characters as \\uXXXX");
-    }
     // Java escapes UTF-16 units, so one character may take two escapes.
     let mut units = Vec::with_capacity(text.len());
     let mut chars = text.chars();

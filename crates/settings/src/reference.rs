@@ -12,7 +12,6 @@ const REGENERATE: &str = "UPDATE_DOCS=1 cargo test -p sprocket-settings --lib";
 /// What only the manual needs to know of a setting.
 pub(crate) struct Entry {
     pub(crate) section: &'static str,
-    pub(crate) help: &'static str,
     /// Empty if the default value speaks for itself.
     pub(crate) default: &'static str,
 }
@@ -45,7 +44,7 @@ fn own_keys<S: Default>(schema: &Schema<S>) -> String {
             let live = if setting.change == Change::AtRunTime { "yes" } else { "" };
             let former = schema.renamed.iter().filter(|(_, present)| *present == setting.key);
             let former: String = former.map(|(former, _)| format!(" Also read as `{former}`.")).collect();
-            let (key, help) = (setting.key, setting.entry.help.trim());
+            let (key, help) = (setting.key, setting.help.trim());
             let value = (setting.expected)().replace('|', "\\|");
             text += &format!("| `{key}` | {default} | {live} | {help}{former} | {value} |\n");
         }
@@ -62,6 +61,7 @@ fn other_keys(foreign: &Foreign) -> String {
     for refusal in foreign.refused {
         let allowed = match refusal.allowed {
             Allowed::False => "`false`".into(),
+            Allowed::Empty => "none".into(),
             Allowed::Word(word) => format!("`{word}`"),
         };
         text += &format!("| `{}` | {allowed} | {} |\n", refusal.key, refusal.advice);
@@ -95,11 +95,11 @@ fn no_key_is_declared_twice() {
 }
 
 #[test]
-fn no_path_or_address_can_change_at_run_time() {
+fn no_path_or_own_address_can_change_at_run_time() {
     fn live_keys<S: Clone>(schema: &Schema<S>) -> impl Iterator<Item = &'static str> {
         schema.settings().filter(|setting| setting.change == Change::AtRunTime).map(|setting| setting.key)
     }
-    for key in live_keys(&broker::SCHEMA).chain(live_keys(&namesrv::SCHEMA)) {
+    for key in live_keys(&broker::SCHEMA).chain(live_keys(&namesrv::SCHEMA)).filter(|key| *key != "namesrvAddr") {
         assert!(!["Path", "Dir", "Addr", "IP", "Port"].iter().any(|word| key.contains(word)), "{key}");
     }
 }

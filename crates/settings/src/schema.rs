@@ -1,11 +1,13 @@
 //! The declaration of a server's settings, and what is derived from it.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use crate::error::{Error, Place, UpdateError, Warning, bad_value, quoted, unknown_key};
-use crate::file::{Contents, MAX_BYTES};
+use crate::apache::Apache;
+use crate::error::{Error, Place, UpdateError, bad_value, unknown_key};
+use crate::file::MAX_BYTES;
 use crate::foreign::{Foreign, Verdict};
+use crate::notation::Notation;
 use crate::properties::{self, Entry, escape, is_blank};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -22,6 +24,8 @@ pub(crate) struct Setting<S> {
     pub(crate) render: fn(&S) -> String,
     pub(crate) expected: fn() -> String,
     pub(crate) caveat: fn(&str) -> Option<String>,
+    pub(crate) notation: fn() -> Notation,
+    pub(crate) help: &'static str,
     #[cfg(test)]
     pub(crate) entry: crate::reference::Entry,
 }
@@ -35,6 +39,7 @@ pub(crate) struct Schema<S: 'static> {
     /// Keys and values that are no settings here, but that Apache's tools expect to read.
     pub(crate) constants: &'static [(&'static str, &'static str)],
     pub(crate) foreign: Foreign,
+    pub(crate) apache: Apache<S>,
 }
 
 /// Lets a group of settings be declared once, for itself and for each struct that includes it.
@@ -75,6 +80,7 @@ macro_rules! settings {
         renamed: $renamed:expr;
         constants: $constants:expr;
         foreign: $foreign:expr;
+        apache: $apache:expr;
     ) => {
         $(#[$meta])*
         #[derive(Clone, Debug, PartialEq)]
@@ -109,8 +115,10 @@ macro_rules! settings {
                         render: |all: &S| $format.render(&all.part().$field),
                         expected: || Format::<$type>::expected(&$format),
                         caveat: |text| Format::<$type>::caveat(&$format, text),
+                        notation: || Format::<$type>::notation(&$format),
+                        help: $help,
                         #[cfg(test)]
-                        entry: $crate::reference::Entry { section: $section, help: $help, default: concat!($($shown)?) },
+                        entry: $crate::reference::Entry { section: $section, default: concat!($($shown)?) },
                     },)+)+]
                 }
             }
@@ -122,22 +130,20 @@ macro_rules! settings {
             renamed: $renamed,
             constants: $constants,
             foreign: $foreign,
+            apache: $apache,
         };
 
         impl $crate::Settings for $name {
-            fn load(&mut self, path: &std::path::Path) -> Result<Vec<$crate::Warning>, $crate::Error> {
-                SCHEMA.load_file(self, path)
+            fn review(
+                self,
+                file: Option<&std::path::Path>,
+                variables: &[(std::ffi::OsString, std::ffi::OsString)],
+            ) -> $crate::Review<Self> {
+                SCHEMA.review(self, file, variables)
             }
 
             fn load_text(&mut self, text: &str) -> Result<Vec<$crate::Warning>, $crate::Error> {
-                SCHEMA.load(self, text.as_bytes(), &Default::default())
-            }
-
-            fn load_environment(
-                &mut self,
-                variables: &[(std::ffi::OsString, std::ffi::OsString)],
-            ) -> Result<Vec<$crate::Warning>, $crate::Error> {
-                SCHEMA.load_environment(self, variables)
+                SCHEMA.review_text(self.clone(), text).apply_to(self)
             }
 
             fn set(&mut self, key: &str, value: &str) -> Result<(), $crate::Error> {
@@ -161,7 +167,16 @@ pub(crate) fn in_home(path: &str) -> PathBuf {
 }
 
 impl<S> Setting<S> {
-    fn set(&self, settings: &mut S, value: &str) -> Result<(), String> {
+    pub(crate) fn is_apaches_too(&self) -> bool {
+        !self.help.contains("Sprocket only")
+    }
+
+    pub(crate) fn set(&self, settings: &mut S, value: &str) -> Result<(), String> {
+        if value.contains(char::REPLACEMENT_CHARACTER) {
+            // GBK or Latin-1? A wrong guess would name another directory.
+            let remedy = "save the file as UTF-8, or write such characters as \\uXXXX";
+            return Err(format!("the value of {} is not in UTF-8; {remedy}", self.key));
+        }
         (self.assign)(settings, value).ok_or_else(|| bad_value(self.key, value, &(self.expected)()))
     }
 }
@@ -171,51 +186,14 @@ impl<S: Clone> Schema<S> {
         self.own.iter().chain(self.included.iter().copied().flatten())
     }
 
-    pub(crate) fn load_file(&self, settings: &mut S, path: &Path) -> Result<Vec<Warning>, Error> {
-        let file = Place::file(path);
-        let contents =
-            Contents::read(path).map_err(|cause| file.error(format!("cannot read the settings file: {cause}")))?;
-        self.load(settings, &contents.bytes, &file)
-    }
-
-    pub(crate) fn load(&self, settings: &mut S, bytes: &[u8], file: &Place) -> Result<Vec<Warning>, Error> {
-        let entries = properties::parse(bytes);
-        let winners = self.winners(&entries);
-        let mut loaded = settings.clone();
-        let mut warnings = Vec::new();
-        for entry in &entries {
-            let place = file.at_line(entry.line);
-            let key = self.present_spelling(&entry.key);
-            let mut warn = |message| warnings.push(place.warning(message));
-            let Some(winner) = winners.get(key) else {
-                if !entry.in_xml_comment {
-                    warn(unknown_key(key, self.nearest(key)));
-                }
-                continue;
-            };
-            if winner.line != entry.line {
-                if winner.value != entry.value {
-                    warn(format!("{} is overridden by line {}", entry.key, winner.line));
-                }
-                continue;
-            }
-            if entry.in_xml_comment {
-                warn(format!("{key} is read although it follows <!--; only # starts a comment"));
-            }
-            let value = value_of(entry, &place)?;
-            let caveat = self.apply(&mut loaded, key, value).map_err(|message| place.error(message))?;
-            caveat.into_iter().for_each(warn);
-        }
-        *settings = loaded;
-        Ok(warnings)
-    }
-
     pub(crate) fn set(&self, settings: &mut S, key: &str, value: &str) -> Result<(), Error> {
         let (key, value) = (self.present_spelling(key.trim_matches(is_blank)), value.trim_matches(is_blank));
         let outcome = match (self.find(key), self.foreign.judge(key, value)) {
             (Some(setting), _) => setting.set(settings, value),
             (None, Some(Verdict::AlreadySo | Verdict::Harmless)) => Ok(()),
-            (None, Some(Verdict::NoEffect(message) | Verdict::Refused(message))) => Err(message),
+            (None, Some(Verdict::NoEffect(message) | Verdict::Refused(message) | Verdict::Unreadable(message))) => {
+                Err(message)
+            }
             (None, None) => Err(unknown_key(key, self.nearest(key))),
         };
         outcome.map_err(|message| Place::default().error(message))
@@ -239,7 +217,7 @@ impl<S: Clone> Schema<S> {
             if !self.knows(key) {
                 return Err(UpdateError::UnknownKey { key: key.into(), nearest: self.nearest(key) });
             }
-            let value = value_of(&entry, &place)?;
+            let value = value_of(&entry).map_err(|message| place.error(message))?;
             match self.find(key) {
                 Some(setting) if setting.change == Change::AtRunTime => {
                     setting.set(&mut next, value).map_err(|message| place.error(message))?;
@@ -257,19 +235,6 @@ impl<S: Clone> Schema<S> {
         Ok((next, changes))
     }
 
-    /// Applies a known key. Returns what there is to warn of.
-    pub(crate) fn apply(&self, settings: &mut S, key: &str, value: &str) -> Result<Option<String>, String> {
-        if let Some(setting) = self.find(key) {
-            setting.set(settings, value)?;
-            return Ok((setting.caveat)(value).map(|caveat| format!("{key}={} {caveat}", quoted(value))));
-        }
-        match self.foreign.judge(key, value) {
-            Some(Verdict::Refused(message)) => Err(message),
-            Some(Verdict::NoEffect(message)) => Ok(Some(message)),
-            Some(Verdict::AlreadySo | Verdict::Harmless) | None => Ok(None),
-        }
-    }
-
     fn already_has(&self, present: &S, key: &str, value: &str) -> bool {
         let Some(setting) = self.find(key) else {
             return matches!(self.foreign.judge(key, value), Some(Verdict::AlreadySo));
@@ -281,7 +246,7 @@ impl<S: Clone> Schema<S> {
     }
 
     /// The entry that counts for each known key: the last, though a former spelling never beats the present one.
-    fn winners<'a>(&self, entries: &'a [Entry]) -> BTreeMap<&'a str, &'a Entry> {
+    pub(crate) fn winners<'a>(&self, entries: &'a [Entry]) -> BTreeMap<&'a str, &'a Entry> {
         let mut winners = BTreeMap::new();
         for entry in entries {
             let key = self.present_spelling(&entry.key);
@@ -297,7 +262,7 @@ impl<S: Clone> Schema<S> {
         self.renamed.iter().find(|(former, _)| *former == key).map_or(key, |(_, present)| present)
     }
 
-    fn find(&self, key: &str) -> Option<&Setting<S>> {
+    pub(crate) fn find(&self, key: &str) -> Option<&'static Setting<S>> {
         self.settings().find(|setting| setting.key == key)
     }
 
@@ -322,6 +287,6 @@ impl<S: Clone> Schema<S> {
     }
 }
 
-fn value_of<'a>(entry: &'a Entry, place: &Place) -> Result<&'a str, Error> {
-    entry.value.as_deref().map_err(|problem| place.error(format!("the value of {} {problem}", entry.key)))
+pub(crate) fn value_of(entry: &Entry) -> Result<&str, String> {
+    entry.value.as_deref().map_err(|problem| format!("the value of {} {problem}", entry.key))
 }

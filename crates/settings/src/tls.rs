@@ -6,9 +6,11 @@ use sprocket_access::{Cluster, Secret};
 use sprocket_remoting::{ClientCertificates, ClientTls, KeyFiles, ServerTls, Transport, Trust};
 
 use crate::access::Hidden;
+use crate::apache::Apache;
 use crate::error::{Error, Place, Warning};
 use crate::foreign::Foreign;
 use crate::format::{Flag, Format, Location, Optional, Words};
+use crate::reading::Reading;
 use crate::schema::settings;
 
 const USUAL_FILE: &str = "/etc/rocketmq/tls.properties";
@@ -78,14 +80,18 @@ settings! {
     renamed: &[];
     constants: &[];
     foreign: Foreign { refused: &[], without_effect: &[], harmless: &[] };
+    apache: Apache::ALIKE;
 }
 
 impl TlsSettings {
     /// Applies `tls.config.file`. Also warns of settings that check less than they seem to.
     pub fn complete(&mut self) -> Result<Vec<Warning>, Error> {
         let usual = || Path::new(USUAL_FILE).is_file().then(|| USUAL_FILE.into());
-        let file = self.config_file.clone().or_else(usual);
-        let mut warnings = file.map(|file| SCHEMA.load_file(self, &file)).transpose()?.unwrap_or_default();
+        let mut reading = Reading::new(&SCHEMA, self.clone());
+        if let Some(file) = self.config_file.clone().or_else(usual) {
+            reading.apply_file(&file);
+        }
+        let mut warnings = reading.finish().apply_to(self)?;
         warnings.extend(self.caveat().map(|caveat| Place::default().warning(caveat.into())));
         Ok(warnings)
     }

@@ -3,11 +3,19 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
-use sprocket_settings::{BrokerSettings, Error, FlushDiskType, NamesrvSettings, Settings};
+use sprocket_settings::{BrokerSettings, FindingKind, FlushDiskType, NamesrvSettings, Settings};
 
-fn load<S: Settings>(settings: &mut S, variables: &[(&str, &str)]) -> Result<Vec<String>, Error> {
+/// The warnings, or else all that stops start-up.
+fn load<S: Settings>(settings: &mut S, variables: &[(&str, &str)]) -> Result<Vec<String>, String> {
     let variables: Vec<_> = variables.iter().map(|(name, value)| (name.into(), value.into())).collect();
-    Ok(settings.load_environment(&variables)?.iter().map(ToString::to_string).collect())
+    let mut review = settings.clone().review(None, &variables);
+    review.findings.retain(|finding| finding.source.is_some());
+    let messages: Vec<_> = review.findings.iter().map(ToString::to_string).collect();
+    if review.findings.iter().any(|finding| finding.kind.stops_start_up()) {
+        return Err(messages.concat());
+    }
+    *settings = review.settings;
+    Ok(messages)
 }
 
 #[test]
@@ -18,7 +26,7 @@ fn a_variable_overrides_the_file_however_its_words_are_divided() {
         ("SPROCKET_LISTEN_PORT", " 2\r"),
         ("SPROCKET_flushDiskType", "async_flush"),
         ("SPROCKET_BROKER_IP_1", ""),
-        ("SPROCKET_MAPED_FILE_SIZE_COMMIT_LOG", "8192"),
+        ("SPROCKET_MAPPED_FILE_SIZE_COMMIT_LOG", "8192"),
         ("SPROCKET_STORE_PATH_ROOT_DIR", r"/a\nb"),
         ("SPROCKET_SERVER_WORKER_THREADS", "8"),
         ("LISTEN_PORT", "3"),
@@ -43,7 +51,7 @@ fn every_setting_has_a_variable_of_its_own() {
             }
             // The keys that are shown only for Apache's tools draw a warning, and the rest an error.
             let outcome = load(&mut S::default(), &[(&name, "\u{1}\0")]);
-            let complaint = outcome.map_or_else(|error| error.to_string(), |warnings| warnings.concat());
+            let complaint = outcome.map_or_else(|errors| errors, |warnings| warnings.concat());
             assert!(complaint.starts_with(&format!("{name}: {key}")), "{complaint}");
         }
     }
@@ -52,9 +60,9 @@ fn every_setting_has_a_variable_of_its_own() {
 }
 
 #[test]
-fn a_bad_or_contradicted_value_names_its_variable_and_changes_nothing() {
+fn a_bad_or_contradicted_value_names_its_variable() {
     let mut settings = BrokerSettings::default();
-    let mut refusal = |variables| load(&mut settings, variables).unwrap_err().to_string();
+    let mut refusal = |variables| load(&mut settings, variables).unwrap_err();
     assert_eq!(
         refusal(&[("SPROCKET_BROKER_NAME", "a"), ("SPROCKET_LISTEN_PORT", "many")]),
         r#"SPROCKET_LISTEN_PORT: listenPort is "many", but must be a whole number from 0 to 65535"#
@@ -62,8 +70,7 @@ fn a_bad_or_contradicted_value_names_its_variable_and_changes_nothing() {
     assert!(refusal(&[("SPROCKET_LISTEN_PORT", "1"), ("SPROCKET_LISTENPORT", "2")]).contains("also sets listenPort"));
     assert!(refusal(&[("SPROCKET_ENABLE_DLEGER_COMMIT_LOG", "true")]).contains("is not supported"));
     let not_text = [("SPROCKET_BROKER_NAME".into(), OsString::from_vec(vec![0xff]))];
-    assert!(settings.load_environment(&not_text).is_err());
-    assert_eq!(settings, BrokerSettings::default());
+    assert_eq!(settings.review(None, &not_text).findings[0].kind, FindingKind::BadLine);
 }
 
 #[test]

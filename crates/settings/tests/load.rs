@@ -4,17 +4,28 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use sprocket_settings::{BrokerSettings, Error, FlushDiskType, Hours, NamesrvSettings, Settings};
+use sprocket_settings::FindingKind::*;
+use sprocket_settings::{BrokerSettings, Finding, FlushDiskType, Hours, NamesrvSettings, Review, Settings};
 
 const CLEAN: &str = "# orders\nbrokerName=broker-a\nfileReservedTime=48\nflushDiskType=ASYNC_FLUSH\ntraceOn=false\n";
 
-fn load_bytes(bytes: &[u8]) -> Result<(BrokerSettings, Vec<String>), Error> {
+fn review(bytes: &[u8]) -> Review<BrokerSettings> {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("broker.conf");
     std::fs::write(&path, bytes).unwrap();
-    let mut settings = BrokerSettings::default();
-    let warnings = settings.load(&path)?;
-    Ok((settings, warnings.iter().map(ToString::to_string).collect()))
+    let start = BrokerSettings { store_path_root_dir: directory.path().join("store"), ..Default::default() };
+    let mut review = start.review(Some(&path), &[]);
+    review.settings.store_path_root_dir = BrokerSettings::default().store_path_root_dir;
+    review
+}
+
+/// The settings and the warnings, or else the first thing that stops start-up.
+fn load_bytes(bytes: &[u8]) -> Result<(BrokerSettings, Vec<String>), String> {
+    let Review { settings, findings } = review(bytes);
+    if let Some(stop) = findings.iter().find(|finding| finding.kind.stops_start_up()) {
+        return Err(stop.to_string());
+    }
+    Ok((settings, findings.iter().filter(|finding| finding.kind == Warning).map(ToString::to_string).collect()))
 }
 
 fn with_warnings(text: &str) -> (BrokerSettings, Vec<String>) {
@@ -73,10 +84,79 @@ fn files_as_people_save_them_read_like_clean_ones() {
 
 #[test]
 fn a_bad_value_names_its_file_line_key_value_and_what_is_expected() {
-    let message = load_bytes(b"# hours\r\n\r\nfileReservedTime=48 # two days\r\n").unwrap_err().to_string();
-    let expected = "broker.conf, line 3: fileReservedTime is \"48 # two days\", but must be a whole number of hours \
-        from 0 to 2147483647 (a comment needs a line of its own)";
+    let message = load_bytes(b"# hours\r\n\r\nfileReservedTime=two days\r\n").unwrap_err();
+    let expected = "broker.conf, line 3: fileReservedTime is \"two days\", but must be a whole number of hours \
+        from 0 to 2147483647";
     assert!(message.ends_with(expected), "{message}");
+}
+
+#[test]
+fn what_has_one_meaning_is_read_so() {
+    for (written, plain) in [
+        ("diskMaxUsedSpaceRatio=75%", ""),
+        ("diskMaxUsedSpaceRatio=88 %", "diskMaxUsedSpaceRatio=88"),
+        ("fileReservedTime=120 # hours", "fileReservedTime=120"),
+        ("fileReservedTime=7d", "fileReservedTime=168"),
+        ("mappedFileSizeCommitLog=1GB", ""),
+        ("mappedFileSizeCommitLog=512 MiB", "mappedFileSizeCommitLog=536870912"),
+        ("maxMessageSize=1024 * 1024 * 8", "maxMessageSize=8388608"),
+        ("maxMessageSize=65,536", "maxMessageSize=65536"),
+        ("syncFlushTimeout=2s", "syncFlushTimeout=2000"),
+        ("brokerId=", ""),
+        ("flushDiskType=", ""),
+        ("listenPort=\"10921\";", "listenPort=10921"),
+        ("brokerRole='SYNC_MASTER' // waits", "brokerRole=SYNC_MASTER"),
+        ("aclEnable=yes", "aclEnable=true"),
+        ("traceOn=0", "traceOn=false"),
+        ("namesrvAddr=a:1;b:2 #both", "namesrvAddr=a:1;b:2"),
+        ("enableLmq=false # unused", ""),
+    ] {
+        assert_eq!(quietly(written), quietly(plain), "{written}");
+    }
+    let gbk_comment = load_bytes(b"fileReservedTime=96 #\xd0\xa1\xca\xb1").unwrap();
+    assert_eq!(gbk_comment, (quietly("fileReservedTime=96"), vec![]));
+}
+
+#[test]
+fn a_line_that_apache_passed_over_may_not_delete_what_it_kept() {
+    for (line, apache, sprocket) in [
+        ("fileReservedTime=48 # hours", "72", "48"),
+        ("fileReservedTime=2d", "72", "48"),
+        ("diskMaxUsedSpaceRatio=60%", "75", "60"),
+        ("cleanFileForciblyEnable=yes", "false", "true"),
+        ("deleteWhen=04 # at night", "", "04"),
+        ("diskSpaceCleanForciblyRatio=70%\ncleanFileForciblyEnable=true", "85", "70"),
+    ] {
+        let found = review(line.as_bytes()).findings.remove(0);
+        let values = (found.apache.as_deref(), found.sprocket.as_deref());
+        assert_eq!((found.kind, values), (DeletesSooner, (Some(apache), Some(sprocket))), "{line}");
+    }
+}
+
+#[test]
+fn a_review_finds_all_that_is_wrong_or_differs_from_apache_and_applies_the_rest() {
+    let text = "\u{feff}listenPort=10921\ntraceOn=maybe\nenableLmq=true\ncolour=red\nslaveReadEnable=true \n\
+        flushDiskType=sync_flush\nbrokerName=a \nbrokerPermission=9\nmaxConnections=5 \nenabledAppendPropCRC=true";
+    let Review { settings, findings } = review(text.as_bytes());
+    let found: Vec<_> = findings
+        .iter()
+        .map(|Finding { line, kind, key, apache, .. }| (*line, *kind, key.as_deref().unwrap(), apache.as_deref()))
+        .collect();
+    assert_eq!(
+        found,
+        [
+            (Some(1), ReadDifferently, "listenPort", Some("10911")),
+            (Some(2), BadLine, "traceOn", None),
+            (Some(3), Refused, "enableLmq", None),
+            (Some(4), Warning, "colour", None),
+            (Some(5), ReadDifferently, "slaveReadEnable", Some("false")),
+            (Some(6), ReadDifferently, "flushDiskType", Some("ASYNC_FLUSH")),
+            (Some(8), BadLine, "brokerPermission", None),
+            (None, OtherDefault, "cleanFileForciblyEnable", Some("true")),
+            (None, OtherDefault, "timerMaxDelaySec", Some("259200")),
+        ]
+    );
+    assert_eq!((settings.listen_port, &*settings.broker_name, settings.max_connections), (10921, "a", 5));
 }
 
 #[test]
@@ -85,9 +165,12 @@ fn values_outside_a_settings_range_are_errors() {
     let long_name = format!("brokerName={}", "b".repeat(128));
     for line in [
         "listenPort=65536",
-        "listenPort=",
-        "traceOn=yes",
-        "aclEnable=yes",
+        "listenPort=10,91",
+        "traceOn=maybe",
+        "aclEnable=",
+        "brokerName=a # ours",
+        "fileReservedTime=90min",
+        "maxMessageSize=1.024",
         "brokerId=master",
         "flushDiskType=SYNC",
         "brokerPermission=8",
@@ -134,7 +217,7 @@ fn values_are_read_in_their_units() {
     assert_eq!(quietly("maxCommitLogSize=20g").max_commit_log_size, Some(20 << 30));
     assert_eq!(quietly("maxCommitLogSize=0").max_commit_log_size, None);
     assert_eq!(quietly("maxCommitLogSize=").max_commit_log_size, None);
-    assert_eq!(quietly("mapedFileSizeConsumeQueue=300001").mapped_file_size_consume_queue, 300_020);
+    assert_eq!(quietly("mappedFileSizeConsumeQueue=300001").mapped_file_size_consume_queue, 300_020);
     assert_eq!(quietly("timerMaxDelaySec=60").timer_max_delay_sec, Duration::from_secs(60));
     assert_eq!(quietly("syncFlushTimeout=60").sync_flush_timeout, Duration::from_millis(60));
     assert_eq!(quietly("storePathRootDir=/数据/\\ud83d\\ude80").store_path_root_dir.to_str(), Some("/数据/🚀"));
@@ -146,10 +229,10 @@ fn text_that_cannot_be_decoded_is_refused_rather_than_guessed() {
         (&b"storePathRootDir=/\xca\xfd\xbe\xdd"[..], "line 1: the value of storePathRootDir is not in UTF-8"),
         (b"storePathRootDir=C:\\users", "write a backslash as \\\\"),
         (b"t\0r\0a\0c\0e\0", "save it as UTF-8"),
-        (b"\xff\xfet\0r", "damaged UTF-16"),
+        (b"\xff\xfet\0r\0a\0c\0e\0O\0n\0=\0t", "the value of traceOn is not in UTF-8"),
         (&vec![b'#'; 2 << 20], "larger than 1 MiB"),
     ] {
-        let message = load_bytes(bytes).unwrap_err().to_string();
+        let message = load_bytes(bytes).unwrap_err();
         assert!(message.contains(cause), "{message}");
     }
 }
@@ -189,9 +272,9 @@ fn lines_that_may_surprise_are_warned_of() {
 
 #[test]
 fn the_present_spelling_of_a_key_beats_the_former() {
-    let (settings, warnings) = with_warnings("mappedFileSizeCommitLog=8192\nmapedFileSizeCommitLog=4096");
-    assert_eq!(settings.mapped_file_size_commit_log, 8192);
-    assert_eq!(warnings, ["line 2: mapedFileSizeCommitLog is overridden by line 1"]);
+    let (settings, warnings) = with_warnings("haMaxGapNotInSync=8192\nhaSlaveFallbehindMax=4096");
+    assert_eq!(settings.ha_max_gap_not_in_sync, 8192);
+    assert_eq!(warnings, ["line 2: haSlaveFallbehindMax is overridden by line 1"]);
 }
 
 #[test]
@@ -210,6 +293,11 @@ fn asking_for_safety_or_a_layout_that_is_not_given_stops_start_up() {
         "configManagerVersion=v2",
         "enableLmq=true",
         "enableMultiDispatch=true",
+        "timerRocksDBEnable=true",
+        "transRocksDBEnable=true",
+        "indexRocksDBEnable=true",
+        "popConsumerKVServiceEnable=true",
+        "messageStorePlugIn=org.apache.rocketmq.tieredstore.TieredMessageStore",
     ] {
         assert!(error(line).contains("is not supported. Sprocket"), "{}", error(line));
     }

@@ -1,7 +1,7 @@
 //! Apache's TLS settings, from each place that they can be in.
 
 use sprocket_access::Cluster;
-use sprocket_settings::{BrokerSettings, ClientAuth, NamesrvSettings, Settings, TlsMode, TlsSettings};
+use sprocket_settings::{BrokerSettings, ClientAuth, NamesrvSettings, Review, Settings, TlsMode, TlsSettings};
 
 fn tls(text: &str) -> TlsSettings {
     let mut settings = NamesrvSettings::default();
@@ -21,8 +21,9 @@ fn java_options_override_the_file_then_variables_do_and_last_the_tls_file() {
         ("JAVA_OPT", options),
         ("JAVA_OPT_EXT", &format!("-Dtls.config.file={}", file.path().display())),
     ];
-    let warnings = settings.load_environment(&variables.map(|(name, value)| (name.into(), value.into()))).unwrap();
-    let warnings: Vec<_> = warnings.iter().map(ToString::to_string).collect();
+    let Review { mut settings, findings } =
+        settings.review(None, &variables.map(|(name, value)| (name.into(), value.into())));
+    let warnings: Vec<_> = findings.iter().filter(|found| found.source.is_some()).map(ToString::to_string).collect();
     assert_eq!(warnings, [r#"JAVA_OPT: "tls.enabled" is not a known setting; did you mean tls.enable?"#]);
     assert_eq!(settings.tls.complete().unwrap(), []);
     let TlsSettings { mode, client_auth, server_certificate, server_key, .. } = settings.tls;

@@ -83,10 +83,10 @@ fn saving_keeps_every_other_byte() {
 }
 
 #[test]
-fn a_utf16_file_stays_utf16() {
+fn a_utf16_file_keeps_its_text_and_becomes_utf8() {
     let encode = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
     let written = saved(&encode("\u{feff}# 订单\r\ntraceOn=true\r\n"), &change("traceOn", "false"));
-    assert_eq!(written, encode("\u{feff}# 订单\r\ntraceOn=false\r\n"));
+    assert_eq!(written, "# 订单\r\ntraceOn=false\r\n".as_bytes());
 }
 
 #[test]

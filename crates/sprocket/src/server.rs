@@ -6,22 +6,42 @@ use std::io::{self, Write};
 use std::os::unix::net::UnixDatagram;
 use std::path::Path;
 
+use anyhow::bail;
 use clap::CommandFactory;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use sprocket_settings::{Settings, TlsSettings};
+use sprocket_settings::{FindingKind, Review, Settings, TlsSettings};
 
 use crate::commands::SECRET_KEY_VARIABLE;
 
-/// Applies the file, if there is one, and then the environment over `settings`, and logs their warnings.
-pub(crate) fn load_settings<S: Settings>(mut settings: S, file: Option<&Path>) -> anyhow::Result<S> {
-    if let Some(file) = file {
-        settings.load(file)?.iter().for_each(|warning| tracing::warn!("{warning}"));
-    }
+/// Applies the file, if there is one, and then the environment over `settings`.
+pub(crate) fn review_settings<S: Settings>(settings: S, file: Option<&Path>) -> Review<S> {
     let options = crate::Arguments::command();
     let is_a_setting = |name: &OsStr| name != SECRET_KEY_VARIABLE && !is_for_an_option(&options, name);
     let variables: Vec<_> = std::env::vars_os().filter(|(name, _)| is_a_setting(name)).collect();
-    settings.load_environment(&variables)?.iter().for_each(|warning| tracing::warn!("{warning}"));
-    Ok(settings)
+    settings.review(file, &variables)
+}
+
+/// Logs what was found, and fails if any of it stops start-up.
+pub(crate) fn accept<S>(Review { settings, findings }: Review<S>) -> anyhow::Result<S> {
+    let (stops, rest): (Vec<_>, Vec<_>) = findings.iter().partition(|finding| finding.kind.stops_start_up());
+    for finding in rest.into_iter().filter(|finding| finding.kind != FindingKind::OtherDefault) {
+        tracing::warn!("{finding}");
+    }
+    match &stops[..] {
+        [] => Ok(settings),
+        [only] => bail!("{only}"),
+        several => {
+            several.iter().for_each(|finding| tracing::error!("{finding}"));
+            bail!("the settings have {} problems, which are named above", several.len())
+        }
+    }
+}
+
+/// For a command that starts no server, and so cannot make a store in the wrong place.
+pub(crate) fn read_settings<S: Settings>(settings: S, file: Option<&Path>) -> anyhow::Result<S> {
+    let mut review = review_settings(settings, file);
+    review.findings.retain(|finding| finding.kind != FindingKind::OtherDirectory);
+    accept(review)
 }
 
 pub(crate) fn complete_tls(settings: &mut TlsSettings) -> anyhow::Result<()> {

@@ -16,17 +16,24 @@ use crate::journal::Journal;
 use crate::live_settings::LiveSettings;
 use crate::refusals::OrRefuse;
 use crate::registration::Registrar;
+use crate::topics::Topics;
 use crate::{clock, retention};
 
 /// Answers once the name servers know, as the broker's permission is part of every route.
 pub(super) fn update_settings(
     settings: &LiveSettings,
+    topics: &Topics,
     registrar: &Arc<Registrar>,
     call: &Call<'_>,
 ) -> Result<(), Refusal> {
     let UpdateBrokerSettings { properties } = call.read()?;
     settings.update(properties, clock::now())?;
+    registrar.follow_settings();
     registrar.announce();
+    // A slave has its master's topics, and brings them in line if it is promoted.
+    if topics.store.is_leading() {
+        topics.install_system_topics()?;
+    }
     let (registrar, deferred) = (registrar.clone(), call.defer());
     tokio::spawn(async move {
         registrar.caught_up().await;

@@ -89,7 +89,7 @@ impl Inspector {
 
     pub fn name_servers(&self) -> Vec<NameServer> {
         let standing = self.broker.registrar.standing();
-        standing.map(|(address, knows_broker)| NameServer { address: address.into(), knows_broker }).collect()
+        standing.map(|(address, knows_broker)| NameServer { address, knows_broker }).collect()
     }
 
     pub fn replication(&self) -> Replication {

@@ -12,8 +12,18 @@ const NO_DLEDGER: &str = "Sprocket has no DLedger. \
     Keep this broker on Apache RocketMQ, or use enableControllerMode in its place and start with an empty store.";
 const NO_ROCKSDB: &str = "Sprocket cannot read RocksDB. \
     Keep this broker on Apache RocketMQ, or remove this line and start with an empty store.";
-const NO_LIGHT_QUEUES: &str = "Sprocket has no light message queues. \
+const NO_LIGHT_QUEUES: &str = "Sprocket has no light message queues or lite topics. \
     Keep this broker on Apache RocketMQ, or remove this line if no client uses them.";
+const NO_ROCKSDB_TIMERS: &str = "Sprocket cannot read timers in RocksDB, nor tell which of them were delivered. \
+    Start Sprocket on an empty store under a new brokerName, without this line, and drain Apache's broker.";
+const NO_ROCKSDB_TRANSACTIONS: &str = "Sprocket cannot read open transactions in RocksDB. \
+    Start Sprocket on an empty store under a new brokerName, without this line, and drain Apache's broker.";
+const NO_ROCKSDB_INDEX: &str = "Sprocket cannot read a key index in RocksDB. \
+    Remove this line, and Sprocket builds its index from the log.";
+const NO_ROCKSDB_POP: &str = "Sprocket cannot read which popped messages are unacknowledged. \
+    Let POP consumers acknowledge all that they hold, move them to pull, and remove this line.";
+const NO_PLUG_INS: &str = "Sprocket has no store plug-ins, and cannot read what tiered storage has taken off the disk. \
+    Remove this line once no consumer needs those messages, and set fileReservedTime to cover what the tier kept.";
 
 const REFUSED: &[Refusal] = &[
     Refusal { key: "enableDLegerCommitLog", allowed: Allowed::False, advice: NO_DLEDGER },
@@ -21,9 +31,18 @@ const REFUSED: &[Refusal] = &[
     Refusal { key: "configManagerVersion", allowed: Allowed::Word("v1"), advice: NO_ROCKSDB },
     Refusal { key: "enableLmq", allowed: Allowed::False, advice: NO_LIGHT_QUEUES },
     Refusal { key: "enableMultiDispatch", allowed: Allowed::False, advice: NO_LIGHT_QUEUES },
+    Refusal { key: "timerRocksDBEnable", allowed: Allowed::False, advice: NO_ROCKSDB_TIMERS },
+    Refusal { key: "transRocksDBEnable", allowed: Allowed::False, advice: NO_ROCKSDB_TRANSACTIONS },
+    Refusal { key: "indexRocksDBEnable", allowed: Allowed::False, advice: NO_ROCKSDB_INDEX },
+    Refusal { key: "popConsumerKVServiceEnable", allowed: Allowed::False, advice: NO_ROCKSDB_POP },
+    Refusal { key: "messageStorePlugIn", allowed: Allowed::Empty, advice: NO_PLUG_INS },
 ];
 
 const WITHOUT_EFFECT: &[WithoutEffect] = &[
+    WithoutEffect {
+        reason: "Apache ignores this spelling too. It is mappedFileSize..., and a store that exists keeps its sizes.",
+        keys: "mapedFileSizeCommitLog= mapedFileSizeConsumeQueue=",
+    },
     WithoutEffect {
         reason: "Sprocket's replication has no such option, and no slave acts for a master.",
         keys: "
@@ -63,24 +82,48 @@ const WITHOUT_EFFECT: &[WithoutEffect] = &[
             enableNotifyAfterPopOrderLockRelease=true initPopOffsetByCheckMsgInMem=true
             retrieveMessageFromPopRetryTopicV1=true enableRetryTopicV2=false popFromRetryProbability=20
             popConsumerFSServiceInit=true popConsumerKVServiceLog=false popConsumerKVServiceInit=false
-            popConsumerKVServiceEnable=false popReviveMaxReturnSizePerRead=16384 popReviveMaxAttemptTimes=16
+            popReviveMaxReturnSizePerRead=16384 popReviveMaxAttemptTimes=16
             popResponseReturnActualRetryTopic=false popInflightMessageThreshold=10000 enablePopMessageThreshold=false
             skipWhenCKRePutReachMaxTimes=false appendAckAsync=false appendCkAsync=false
-            loadBalancePollNameServerInterval=30000",
+            loadBalancePollNameServerInterval=30000 popPollingMapExpireTimeSeconds=600 popReviveConcurrency=32
+            popReviveSkipIfGroupAbsent=true useSeparateRetryQueue=false useMessageFilterForNotification=true
+            maxMessageFilterNumForNotification=64 popOrderLockTimerTickMs=100 popOrderLockTimerTicksPerWheel=512",
+    },
+    WithoutEffect {
+        reason: "Sprocket has no priority topics.",
+        keys: "priorityOrderAsc=true popFromRetryProbabilityForPriority=0",
+    },
+    WithoutEffect {
+        reason: "Sprocket has no lite topics.",
+        keys: "
+            liteEventCheckInterval=10000 liteTtlCheckInterval=120000 minLiteTTl=900000 enableLitePopLog=false
+            liteSubscriptionCheckInterval=120000 liteSubscriptionCheckTimeoutMills=180000 enableLmqQuota=false
+            maxLiteSubscriptionCount=100000 maxClientEventCount=100 liteEventCapacityCacheTtlMs=5000
+            liteEventFullDispatchDelayTime=10000 liteEventFullDispatchDelayTimeForWildcardGroup=10000
+            liteLagLatencyCollectEnable=false liteLagLatencyMetricsEnable=false liteLagCountMetricsEnable=false
+            liteLagLatencyTopK=50",
+    },
+    WithoutEffect {
+        reason: "Only messageIndexEnable turns the key index off.",
+        keys: "indexFileWriteEnable=true indexFileReadEnable=true",
     },
     WithoutEffect {
         reason: "Sprocket finds name servers by namesrvAddr alone.",
         keys: "
             fetchNamesrvAddrByAddressServer=false fetchNameSrvAddrByDnsLookup=false fetchNamesrvAddrInterval=10000
-            updateNameServerAddrPeriod=120000",
+            updateNameServerAddrPeriod=120000 rmqAddressServerDomain= rmqAddressServerSubGroup=",
     },
     WithoutEffect {
         reason: "Sprocket has no store plug-ins, tiered storage, compaction or RocksDB.",
         keys: "
-            messageStorePlugIn= tieredStorageLevel=DISABLE tieredStoreFilePath= tieredStoreFileReservedTime=72
+            tieredStorageLevel=DISABLE tieredStoreFilePath= tieredStoreFileReservedTime=72
             tieredBackendServiceProvider= tieredMetadataServiceProvider= objectStoreEndpoint= objectStoreBucket=
             objectStoreAccessKey= objectStoreSecretKey= readOnlyCommitLogStorePaths= enableCompaction=false
-            rocksdbCQDoubleWriteEnable=false",
+            rocksdbCQDoubleWriteEnable=false rocksdbCQSelectiveDoubleWriteEnable=false
+            combineCQLoadingCQTypes=default;defaultRocksDB combineCQPreferCQType=default
+            combineAssignOffsetCQType=default combineCQUseRocksdbForLmq=false useSeparateStorePathForRocksdbCQ=false
+            useSingleRocksDBForAllConfigs=false persistConsumerOffsetIncrementally=false
+            transWriteOriginTransHalfEnable=true timerRocksDBStopScan=false",
     },
     WithoutEffect {
         reason: "Sprocket tests a selector against each message as it is pulled.",
@@ -106,7 +149,8 @@ const WITHOUT_EFFECT: &[WithoutEffect] = &[
         reason: "Sprocket's timer has no such option.",
         keys: "
             timerStopEnqueue=false timerStopDequeue=false timerInterceptDelayLevel=false timerSkipUnknownError=false
-            timerEnableRetryUntilSuccess=false timerCongestNumEachSlot=2147483647 timerRollWindowSlot=172800",
+            timerEnableRetryUntilSuccess=false timerCongestNumEachSlot=2147483647 timerRollWindowSlot=172800
+            timerRecallToTimeWheelEnable=true timerRecallToTimelineEnable=true",
     },
     WithoutEffect {
         reason: "The broker has no such option.",
@@ -144,7 +188,9 @@ const THREADS_AND_QUEUES: &str = "
     waitTimeMillsInAdminBrokerQueue osPageCacheBusyTimeOutMills putMessageTimeout maxAsyncPutMessageRequests
     asyncSendEnable enableAsyncReput recoverConcurrently enableBuildConsumeQueueConcurrently dispatchFromSenderThread
     wakeCommitWhenPutMessage wakeFlushWhenPutMessage enableFastChannelEventProcess timerEnableDisruptor highSpeedMode
-    enableScheduleAsyncDeliver scheduleAsyncDeliverMaxPendingLimit scheduleAsyncDeliverMaxResendNum2Blocked";
+    enableScheduleAsyncDeliver scheduleAsyncDeliverMaxPendingLimit scheduleAsyncDeliverMaxResendNum2Blocked
+    timerReputServiceCorePoolSize timerReputServiceMaxPoolSize timerReputServiceQueueCapacity
+    transactionCheckRocksdbCoreThreads transactionCheckRocksdbMaxThreads transactionCheckRocksdbQueueCapacity";
 
 const MEMORY_AND_LOCKS: &str = "
     transientStorePoolEnable transientStorePoolSize fastFailIfNoBufferInStorePool transferMsgByHeap
@@ -158,7 +204,9 @@ const MEMORY_AND_LOCKS: &str = "
     searchBcqByCacheEnable putConsumeQueueDataByFileChannel dataReadAheadEnable accessMessageInMemoryHotRatio
     userCacheMaxNum userCacheExpiredSecond userCacheRefreshSecond aclCacheMaxNum aclCacheExpiredSecond
     aclCacheRefreshSecond statefulAuthenticationCacheMaxNum statefulAuthenticationCacheExpiredSecond
-    statefulAuthorizationCacheMaxNum statefulAuthorizationCacheExpiredSecond";
+    statefulAuthorizationCacheMaxNum statefulAuthorizationCacheExpiredSecond
+    writeWithoutMmap sharedByteBufferNum maxCheckMessageReuseBufferSize correctMinOffsetMadviseEnable
+    enableRunningFlagsInFlush popRocksdbBlockCacheSize popRocksdbWriteBufferSize";
 
 const HOUSEKEEPING: &str = "
     timerPrecisionMs timerFlushIntervalMs timerEnableCheckMetrics timerCheckMetricsWhen timerMetricSmallThreshold
@@ -176,4 +224,11 @@ const HOUSEKEEPING: &str = "
     compactionMappedFileSize compactionCqMappedFileSize compactionScheduleInternal maxOffsetMapSize
     cleanRocksDBDirtyCQIntervalMin statRocksDBCQIntervalSec memTableFlushIntervalMs realTimePersistRocksDBConfig
     enableRocksDBLog rocksdbCompressionType bottomMostCompressionTypeForConsumeQueueStore rocksdbFlushWalFrequency
-    rocksdbWalFileRollingThreshold";
+    rocksdbWalFileRollingThreshold rocksdbMaxSizeAmplificationPercent iteratorWhenUseRocksdbConsumeQueue
+    combineCQEnableCheckSelf combineCQMaxExtraSearchCommitLogFiles maxRocksDBIndexQueryDays timerRocksDBPrecisionMs
+    timerRocksDBRollMaxTps timerRocksDBTimeExpiredMaxTps timerRocksDBRollIntervalHours timerRocksDBRollRangeHours
+    timerWheelSnapshotFlush timerWheelSnapshotIntervalMs appendTopicForTimerDeleteKey commitLogRecoverMaxNum
+    checkCommitLogOffsetOnRecover enableAcceleratedRecovery enableLogConsumeQueueRepeatedlyBuildWhenRecover
+    batchDeleteTopicMaxRate batchDeleteSubscriptionGroupMaxRate enableSplitMetadata splitMetadataSize
+    enableRemotingMetrics enableMessageStoreMetrics enablePopMetrics enableConnectionMetrics enableTransactionMetrics
+    enableStatsMetrics enableRequestMetrics enableLagAndDlqMetrics";

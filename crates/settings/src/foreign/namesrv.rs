@@ -20,6 +20,14 @@ pub(crate) const NAMESRV: Foreign = Foreign {
                 processReadEvent=false notifyBrokerRoleChanged=true scanInactiveMasterInterval=5000",
         },
         WithoutEffect {
+            reason: "The controller's members are in controllerDLegerPeers, whatever controllerType says.",
+            keys: "
+                jRaftGroupId=jRaft-Controller jRaftServerId=localhost:9880
+                jRaftInitConf=localhost:9880,localhost:9881,localhost:9882
+                jRaftControllerRPCAddr=localhost:9770,localhost:9771,localhost:9772 jRaftElectionTimeoutMs=1000
+                jRaftScanWaitTimeoutMs=1000 jRaftSnapshotIntervalSecs=3600",
+        },
+        WithoutEffect {
             reason: "The name server has no such option.",
             keys: "
                 productEnvName=center clusterTest=false returnOrderTopicConfigToBroker=true enableAllTopicList=true
@@ -34,6 +42,6 @@ pub(crate) const NAMESRV: Foreign = Foreign {
         NETTY_AND_HOME,
         "configStorePath clientRequestThreadPoolNums clientRequestThreadPoolQueueCapacity defaultThreadPoolNums
         defaultThreadPoolQueueCapacity unRegisterBrokerQueueCapacity controllerThreadPoolNums
-        controllerRequestThreadPoolQueueCapacity",
+        controllerRequestThreadPoolQueueCapacity jraftConfig",
     ],
 };

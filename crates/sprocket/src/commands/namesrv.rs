@@ -3,21 +3,38 @@
 use std::path::PathBuf;
 
 use sprocket_namesrv::NameServer;
-use sprocket_settings::NamesrvSettings;
+use sprocket_settings::{NamesrvSettings, Settings};
 
 use crate::signals::StopSignal;
-use crate::{open_doors, server};
+use crate::{open_doors, output, server};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     /// A settings file, as Apache's name server takes it
-    #[arg(short, long, value_name = "FILE")]
+    #[arg(short, long, alias = "configFile", value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Ignored, as by Apache; the address is bindAddress and listenPort
+    #[arg(short, long, alias = "namesrvAddr", value_name = "HOST:PORT")]
+    namesrv: Option<String>,
+    /// Print every setting, and exit
+    #[arg(short, long, alias = "printConfigItem")]
+    print: bool,
 }
 
-pub(super) async fn run(Arguments { config }: Arguments, mut stop: StopSignal) -> anyhow::Result<()> {
-    let mut settings = server::load_settings(NamesrvSettings::default(), config.as_deref())?;
+pub(super) async fn run(Arguments { config, namesrv, print }: Arguments, mut stop: StopSignal) -> anyhow::Result<()> {
+    let mut settings = match print {
+        true => server::read_settings(NamesrvSettings::default(), config.as_deref())?,
+        false => server::accept(server::review_settings(NamesrvSettings::default(), config.as_deref()))?,
+    };
     server::complete_tls(&mut settings.tls)?;
+    if print {
+        return output::print(settings.to_properties().trim_end());
+    }
+    if namesrv.is_some() {
+        tracing::warn!(
+            "-n is ignored, as by Apache's name server; to listen elsewhere, set bindAddress and listenPort"
+        );
+    }
     open_doors::warn(None, Some(&settings))?;
     server::raise_descriptor_limit();
     let name_server = NameServer::start(settings, config)?;

@@ -7,7 +7,7 @@ use anyhow::Context;
 use sprocket_broker::{Advertise, Options};
 use sprocket_namesrv::NameServer;
 use sprocket_remoting::reachable;
-use sprocket_settings::{BrokerSettings, FlushDiskType, NamesrvSettings, Settings};
+use sprocket_settings::{BrokerSettings, FindingKind, FlushDiskType, NamesrvSettings, Settings};
 
 use crate::node::Node;
 use crate::signals::StopSignal;
@@ -42,7 +42,11 @@ pub(crate) struct Arguments {
 }
 
 pub(super) async fn run(arguments: Arguments, stop: StopSignal) -> anyhow::Result<()> {
-    let mut settings = server::load_settings(defaults(arguments.ephemeral), arguments.config.as_deref())?;
+    let mut review = server::review_settings(defaults(arguments.ephemeral), arguments.config.as_deref());
+    if arguments.ephemeral || arguments.store.is_some() {
+        review.findings.retain(|finding| finding.kind != FindingKind::OtherDirectory);
+    }
+    let mut settings = server::accept(review)?;
     server::complete_tls(&mut settings.tls)?;
     settings.bind_address = arguments.listen.unwrap_or(settings.bind_address);
     settings.listen_port = arguments.broker_port.unwrap_or(settings.listen_port);

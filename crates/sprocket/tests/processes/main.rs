@@ -11,4 +11,5 @@ mod local_cluster;
 #[cfg(feature = "root-tests")]
 mod real_disks;
 mod running;
+mod settings;
 mod supervision;

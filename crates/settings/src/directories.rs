@@ -1,0 +1,166 @@
+//! Making sure that a server does not start empty while its data is somewhere else.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::apache::ApacheValues;
+use crate::error::Place;
+use crate::finding::{Finding, FindingKind};
+use crate::properties::escape;
+use crate::reading::{Form, Origin, Reading};
+use crate::schema::in_home;
+
+/// A setting that says where a server keeps something.
+pub(crate) struct DataPath<S> {
+    pub(crate) key: &'static str,
+    /// `None` if the server does not use it.
+    pub(crate) in_force: fn(&S) -> Option<PathBuf>,
+    /// The default, if that is in the home directory.
+    pub(crate) in_home: Option<&'static str>,
+    pub(crate) has_data: fn(&Path) -> bool,
+    /// Whether every server has such data, so that finding none is a sign of a wrong path.
+    pub(crate) is_always_used: bool,
+}
+
+pub(crate) fn has_entry(directory: &Path, is_wanted: fn(&str) -> bool) -> bool {
+    let mut entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.any(|entry| is_wanted(&entry.file_name().to_string_lossy()))
+}
+
+impl<S: Clone> Reading<'_, S> {
+    pub(crate) fn compare_directories(&mut self, apache: &ApacheValues, variables: &[(OsString, OsString)]) {
+        // systemd sets this for a unit with `StateDirectory=`.
+        let service_home =
+            variables.iter().find(|(name, _)| name == "STATE_DIRECTORY").map(|(_, path)| Path::new(path));
+        for path in self.schema.apache.paths {
+            let (origin, apaches) = (self.origins.get(path.key), apache.get(path.key));
+            let Some(ours) = (path.in_force)(&self.settings) else { continue };
+            let finding = match origin {
+                Some(origin) if origin.is_variable() => None,
+                Some(origin) => path.misread(&ours, origin, apaches).or_else(|| {
+                    let depends_on_service = ours.is_relative() && origin.form != Form::Unreadable;
+                    path.hidden(&ours, &origin.place, service_home.filter(|_| depends_on_service)?)
+                }),
+                None if path.in_home.map(in_home).as_ref() == Some(&ours) => {
+                    path.in_other_home(&ours, homes()).or_else(|| path.hidden(&ours, &Place::default(), service_home?))
+                }
+                None => None,
+            };
+            self.findings.extend(finding);
+        }
+    }
+}
+
+impl<S> DataPath<S> {
+    /// The file names one place to Sprocket and another to Apache.
+    fn misread(&self, ours: &Path, origin: &Origin, apaches: Option<&String>) -> Option<Finding> {
+        let key = self.key;
+        let (mut places, cause): (Vec<PathBuf>, _) = match apaches {
+            // Without a UTF-8 locale, Java names a file with a question mark for each such character.
+            Some(path) => (
+                vec![path.into(), path.replace(|c: char| !c.is_ascii(), "?").into()],
+                "Apache reads this file as Latin-1, and Java names files by its locale",
+            ),
+            None => (
+                self.in_home.into_iter().flat_map(|default| homes().map(move |home| home.join(default))).collect(),
+                "Apache cannot read this line, as after a byte order mark, and so uses its default",
+            ),
+        };
+        let is_read_alike = places.first().is_some_and(|first| first == ours);
+        places.retain(|place| !is_same(place, ours));
+        let Some(theirs) = places.iter().find(|place| (self.has_data)(place)) else {
+            if is_read_alike || origin.form == Form::Unreadable {
+                return None;
+            }
+            let message = format!("{key} is {ours:?}, but not to Apache. {cause}; write `{}`", self.line_for(ours));
+            let finding = self.finding(FindingKind::ReadDifferently, &origin.place, message, ours);
+            return Some(Finding { apache: apaches.cloned(), ..finding });
+        };
+        let message = match origin.form {
+            Form::Unreadable => format!("Apache's data is in {theirs:?}. To use it, write `{}`", self.line_for(theirs)),
+            _ => format!(
+                "{key} is {ours:?}, but Apache's data is in {theirs:?}. {cause}. Write `{}`, or move that data",
+                self.line_for(theirs)
+            ),
+        };
+        let finding = self.finding(FindingKind::OtherDirectory, &origin.place, message, ours);
+        Some(Finding { apache: Some(theirs.display().to_string()), ..finding })
+    }
+
+    /// The default has nothing, but the same default of another user has.
+    fn in_other_home(&self, ours: &Path, homes: impl Iterator<Item = PathBuf>) -> Option<Finding> {
+        let default = self.in_home.filter(|_| !(self.has_data)(ours))?;
+        let theirs = homes.map(|home| home.join(default)).find(|place| (self.has_data)(place))?;
+        let message = format!(
+            "{} is not set, so it is {ours:?}, which has no data, while {theirs:?} has. Set it to the one that you mean",
+            self.key
+        );
+        let finding = self.finding(FindingKind::OtherDirectory, &Place::default(), message, ours);
+        Some(Finding { apache: Some(theirs.display().to_string()), ..finding })
+    }
+
+    /// A service has a home and a working directory of its own, and cannot see those that Apache had.
+    fn hidden(&self, ours: &Path, place: &Place, service_home: &Path) -> Option<Finding> {
+        let absolute = std::path::absolute(ours).ok()?;
+        if !absolute.starts_with(service_home) || (self.has_data)(ours) {
+            return None;
+        }
+        let earlier = match self.in_home {
+            Some(default) if ours.is_absolute() => format!("~/{default} of the user who ran the server before"),
+            _ => format!("{ours:?} under the directory that the server was started in before"),
+        };
+        let message = format!(
+            "under this service {} is {absolute:?}, which has no data. Any would be in {earlier}, where the \
+             service cannot look. Set it to a full path, such as `{}` for a new server",
+            self.key,
+            self.line_for(&absolute)
+        );
+        let kind = if self.is_always_used { FindingKind::OtherDirectory } else { FindingKind::Warning };
+        Some(self.finding(kind, place, message, &absolute))
+    }
+
+    fn finding(&self, kind: FindingKind, place: &Place, message: String, ours: &Path) -> Finding {
+        Finding::new(kind, place, Some(self.key), message).between(None, ours.display().to_string())
+    }
+
+    /// A line that both read as this path.
+    fn line_for(&self, path: &Path) -> String {
+        format!("{}={}", self.key, escape(&path.to_string_lossy()))
+    }
+}
+
+fn is_same(one: &Path, other: &Path) -> bool {
+    one == other || matches!((fs::canonicalize(one), fs::canonicalize(other)), (Ok(one), Ok(other)) if one == other)
+}
+
+/// Java takes its home from the list of users, not from `$HOME`, and Apache may have run as any of them.
+fn homes() -> impl Iterator<Item = PathBuf> {
+    let users = fs::read("/etc/passwd").unwrap_or_default();
+    let users = String::from_utf8_lossy(&users);
+    let homes: Vec<PathBuf> = users.lines().filter_map(|user| user.split(':').nth(5)).map(Into::into).collect();
+    std::env::home_dir().into_iter().chain(homes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_default_store_that_is_new_is_refused_while_another_user_has_one() {
+        let root = tempfile::tempdir().unwrap();
+        let [ours, theirs] = ["sprocket", "rocketmq"].map(|user| root.path().join(user));
+        let store = &crate::broker::SCHEMA.apache.paths[0];
+        let look = || store.in_other_home(&ours.join("store"), [ours.clone(), theirs.clone()].into_iter());
+        fs::create_dir_all(theirs.join("store/photos")).unwrap();
+        assert_eq!(look(), None);
+
+        fs::create_dir(theirs.join("store/commitlog")).unwrap();
+        let finding = look().unwrap();
+        assert!(finding.kind.stops_start_up());
+        assert!(["sprocket/store", "rocketmq/store"].iter().all(|path| finding.message.contains(path)), "{finding}");
+
+        fs::create_dir_all(ours.join("store/commitlog")).unwrap();
+        assert_eq!(look(), None);
+    }
+}
