@@ -10,6 +10,7 @@ mod ledger;
 mod local_cluster;
 #[cfg(feature = "root-tests")]
 mod real_disks;
+mod releases;
 mod running;
 mod settings;
 mod supervision;

@@ -1,0 +1,60 @@
+//! How the fixtures were made. Those of a release are never made again; a new format adds its own.
+//!
+//! With this directory added to a checkout of the release, its test binary was run as below. The clock is set back so
+//! that what waits for hours is due wherever the tests run. The boot id is one that no machine has, so that a killed
+//! replica always counts as having lost power.
+//!
+//! ```sh
+//! echo fixture > boot_id
+//! unshare --mount sh -c 'mount --bind boot_id /proc/sys/kernel/random/boot_id &&
+//!     FIXTURE=format-1 DONT_FAKE_MONOTONIC=1 faketime 2025-01-01 TEST_BINARY --ignored make_fixtures'
+//! ```
+
+use std::process::Command;
+use std::time::Duration;
+
+use serde_json::json;
+use tempfile::TempDir;
+
+use super::{REPLICAS, SETTINGS, add_replica, await_master, contents, fixture, site_in, stop};
+use crate::cli::site::Site;
+
+const PAST_A_CHECKPOINT: Duration = Duration::from_millis(5200);
+
+fn kill(Site { name_server, brokers, directory }: Site) -> TempDir {
+    drop((name_server, brokers));
+    directory
+}
+
+#[tokio::test]
+#[ignore = "it writes fixtures"]
+async fn make_fixtures() {
+    let format = std::env::var("FIXTURE").expect("FIXTURE names the format");
+    for (ending, end) in [("stopped", stop as fn(Site) -> TempDir), ("killed", kill)] {
+        let mut site = site_in(tempfile::tempdir().unwrap());
+        site.add_broker("lone", SETTINGS);
+        contents::add_round(&site, 0).await;
+        tokio::time::sleep(PAST_A_CHECKPOINT).await;
+        contents::add_round(&site, 1).await;
+
+        let mut site = site_in(end(site));
+        for (index, store) in REPLICAS.into_iter().enumerate() {
+            add_replica(&mut site, store, "");
+            await_master(&mut site, json!(vec![true; index + 1])).await;
+        }
+        contents::add_round(&site, 0).await;
+        assert!(site.brokers.pop().unwrap().terminate().success());
+        await_master(&mut site, json!([true, true, false])).await;
+        site.ok("cluster transfer a --to 2");
+        await_master(&mut site, json!([true, true, false])).await;
+        tokio::time::sleep(PAST_A_CHECKPOINT).await;
+        contents::add_round(&site, 1).await;
+
+        let (directory, mut find, mut tar) = (end(site), Command::new("find"), Command::new("tar"));
+        // A reserve is 32 MiB of zeros.
+        find.arg(directory.path()).args("-name reserve -exec fallocate --punch-hole --length 1G {} ;".split(' '));
+        assert!(find.status().unwrap().success());
+        tar.args(["--sparse", "--numeric-owner", "--sort=name", "-czf", &fixture(&format!("{format}-{ending}")), "-C"]);
+        assert!(tar.arg(directory.path()).args(["controller", "lone"]).args(REPLICAS).status().unwrap().success());
+    }
+}

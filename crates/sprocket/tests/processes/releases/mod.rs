@@ -1,0 +1,157 @@
+//! What a release stored opens whole, takes new writes, and opens again.
+//!
+//! Each archive in `tests/fixtures` holds a lone broker's store, a controller's database, and the stores of that
+//! controller's three replicas. Release 0.1.0 (commit cc6aff5) wrote those of format 1; `making` says how.
+
+mod contents;
+mod making;
+
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use self::contents::ROUNDS;
+use crate::cli::site::{Outcome, Site, column};
+use crate::running::{Running, sprocket, wait_until};
+
+/// Tiny files, which nothing expires from and whose far timers stay pending until 2085.
+const SETTINGS: &str = "brokerName=a\nmappedFileSizeCommitLog=16384\nmappedFileSizeConsumeQueue=200\n\
+    maxHashSlotNum=50\nmaxIndexNum=70\nfileReservedTime=600000\ntimerMaxDelaySec=2000000000\nrecallMessageEnable=true";
+const QUICK_CHECKS: &str = "transactionCheckInterval=100\ntransactionCheckMax=1000000";
+const REPLICAS: [&str; 3] = ["replica-1", "replica-2", "replica-3"];
+
+fn fixture(name: &str) -> String {
+    format!("{}/tests/fixtures/{name}.tar.gz", env!("CARGO_MANIFEST_DIR"))
+}
+
+fn unpack(name: &str) -> TempDir {
+    let directory = tempfile::tempdir().unwrap();
+    let mut tar = Command::new("tar");
+    assert!(tar.args(["-xzf", &fixture(name), "-C"]).arg(directory.path()).status().unwrap().success());
+    directory
+}
+
+/// A name server whose controller keeps its database in `directory`, as the brokers will their stores.
+fn site_in(directory: TempDir) -> Site {
+    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let (file, home) = (directory.path().join("namesrv.conf"), directory.path().display());
+    let settings = format!(
+        "bindAddress=127.0.0.1\nlistenPort=0\nkvConfigPath={home}/kv.json\nenableControllerInNamesrv=true\n\
+         controllerDLegerPeers=n0-127.0.0.1:{port}\ncontrollerDLegerSelfId=n0\ncontrollerStorePath={home}/controller"
+    );
+    std::fs::write(&file, settings).unwrap();
+    let name_server = Running::start(sprocket().args(["namesrv", "-c"]).arg(file));
+    Site { name_server, brokers: Vec::new(), directory }
+}
+
+/// The name server goes first, so that the controller remembers the group as it was.
+fn stop(Site { name_server, brokers, directory }: Site) -> TempDir {
+    [name_server].into_iter().chain(brokers).for_each(|server| assert!(server.terminate().success()));
+    directory
+}
+
+fn add_replica(site: &mut Site, store: &str, settings: &str) {
+    let controller = site.name_server.address("controller");
+    site.add_broker(store, &format!("{SETTINGS}\nenableControllerMode=true\ncontrollerAddr={controller}\n{settings}"));
+}
+
+/// The group as the controller has it, once `holds` does.
+async fn await_group(site: &Site, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+    let mut group = Value::Null;
+    wait_until(what, async || {
+        let outcome = site.run("cluster controller --json");
+        group = if outcome.code == 0 { outcome.json()["groups"][0].take() } else { Value::Null };
+        !group.is_null() && holds(&group)
+    })
+    .await;
+    group
+}
+
+/// Waits until these replicas are in sync and the master serves, and makes that the site's first broker.
+async fn await_master(site: &mut Site, in_sync: Value) -> Value {
+    let is_whole = |group: &Value| {
+        let mut replicas = group["replicas"].as_array().unwrap().iter();
+        let is_well = |replica: &Value| replica["isAlive"] == true && replica["isSuspect"] == false;
+        let (is_led, set) = (group["master"].is_u64(), column(&group["replicas"], "isInSync"));
+        is_led && set == in_sync && replicas.all(|replica| replica["isInSync"] == false || is_well(replica))
+    };
+    let group = await_group(site, "the in-sync set", is_whole).await;
+    let address = &group["replicas"][group["master"].as_u64().unwrap() as usize - 1]["address"];
+    let master = site.brokers.iter().position(|broker| address == broker.address("broker")).unwrap();
+    site.brokers.swap(0, master);
+    let is_routed = async || {
+        let brokers = site.run("cluster status --json").out;
+        let brokers: Vec<Value> = serde_json::from_str(&brokers).unwrap_or_default();
+        brokers.iter().any(|broker| broker["id"] == 0 && broker["address"] == *address)
+    };
+    wait_until("the master to register", is_routed).await;
+    group
+}
+
+fn expect_sound(store: &Path) {
+    let outcome = Outcome::of(sprocket().args(["store", "verify"]).arg(store));
+    assert_eq!(outcome.code, 0, "{outcome:?}");
+}
+
+async fn open_lone_store(name: &str) {
+    let mut directory = unpack(name);
+    for rounds in [ROUNDS, ROUNDS + 1] {
+        let mut site = site_in(directory);
+        site.add_broker("lone", &format!("{SETTINGS}\n{QUICK_CHECKS}"));
+        contents::expect(&site, rounds).await;
+        contents::add_orders(&site, rounds).await;
+        directory = stop(site);
+        expect_sound(&directory.path().join("lone"));
+    }
+}
+
+async fn open_replica_set(name: &str) {
+    let (mut directory, mut epoch, mut in_sync) = (unpack(name), 2, json!([true, true, false]));
+    for rounds in [ROUNDS, ROUNDS + 1] {
+        let mut site = site_in(directory);
+        let group = await_group(&site, "the controller", |_| true).await;
+        assert_eq!([&group["name"], &group["epoch"]], [&json!("a"), &json!(epoch)], "{group}");
+        assert_eq!(column(&group["replicas"], "isInSync"), in_sync, "{group}");
+
+        // The one that lacks messages starts first, and must not be elected.
+        REPLICAS.iter().rev().for_each(|store| add_replica(&mut site, store, QUICK_CHECKS));
+        in_sync = json!([true, true, true]);
+        await_master(&mut site, in_sync.clone()).await;
+        contents::expect(&site, rounds).await;
+        contents::add_orders(&site, rounds).await;
+
+        // Replica 3 had a part of it from the release, and has copied the rest.
+        if rounds == ROUNDS {
+            site.ok("cluster transfer a --to 3");
+        }
+        let group = await_master(&mut site, in_sync.clone()).await;
+        contents::expect(&site, rounds + 1).await;
+        let later = group["epoch"].as_u64().unwrap();
+        assert!(std::mem::replace(&mut epoch, later) < later, "{group}");
+        directory = stop(site);
+    }
+    REPLICAS.iter().for_each(|store| expect_sound(&directory.path().join(store)));
+}
+
+#[tokio::test]
+async fn a_stopped_store_of_format_1_opens_whole() {
+    open_lone_store("format-1-stopped").await;
+}
+
+#[tokio::test]
+async fn a_killed_store_of_format_1_opens_whole() {
+    open_lone_store("format-1-killed").await;
+}
+
+#[tokio::test]
+async fn a_stopped_controller_and_replicas_of_format_1_open_whole() {
+    open_replica_set("format-1-stopped").await;
+}
+
+#[tokio::test]
+async fn a_killed_controller_and_replicas_of_format_1_open_whole() {
+    open_replica_set("format-1-killed").await;
+}
