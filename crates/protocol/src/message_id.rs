@@ -90,14 +90,17 @@ pub struct RecallHandle {
 }
 
 impl RecallHandle {
+    /// Apache looks for the timer in the second before the time named, so that is a millisecond after the due time.
     pub fn encode(&self) -> String {
-        URL_SAFE.encode(format!("v1 {} {} {} {}", self.topic, self.broker, self.due, self.unique_key))
+        let time = self.due.wrapping_add(1);
+        URL_SAFE.encode(format!("v1 {} {} {time} {}", self.topic, self.broker, self.unique_key))
     }
 
     pub fn decode(handle: &str) -> Option<Self> {
         let text = String::from_utf8(URL_SAFE_NO_PAD.decode(handle.trim_end_matches('=')).ok()?).ok()?;
         let mut parts = text.strip_prefix("v1 ")?.splitn(4, ' ');
         let (topic, broker) = (parts.next()?.to_owned(), parts.next()?.to_owned());
-        Some(Self { topic, broker, due: parts.next()?.parse().ok()?, unique_key: parts.next()?.to_owned() })
+        let due = parts.next()?.parse::<Millis>().ok()?.wrapping_sub(1);
+        Some(Self { topic, broker, due, unique_key: parts.next()?.to_owned() })
     }
 }

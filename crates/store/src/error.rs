@@ -6,7 +6,7 @@ use sprocket_protocol::names::NameError;
 use sprocket_protocol::record::LONGEST_PROPERTIES;
 use sprocket_state::UnknownChange;
 
-use crate::Obstacle;
+use crate::{Concern, Obstacle};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -21,11 +21,8 @@ pub enum Error {
     NotWritable { path: PathBuf, user: u32 },
     #[error("another broker has locked {}; stop it, or point storePathRootDir elsewhere", .root.display())]
     Locked { root: PathBuf },
-    #[error(
-        "the store has {what} ({evidence}), which Sprocket does not read; nothing was changed. \
-         Drain this broker under Apache RocketMQ, and start Sprocket on an empty directory"
-    )]
-    OtherLayout { what: &'static str, evidence: String },
+    #[error("the store cannot be taken over from Apache RocketMQ, and nothing was changed:{}", Concern::list(.0))]
+    TakeOver(Vec<Concern>),
     #[error(
         "neither {} nor its .bak can be read; restore one of them, or move both away to start without that table",
         .path.display()

@@ -61,6 +61,7 @@ pub use read::{Filter, Found, Pull, Reach, StoredRecord};
 pub use replica::{Lineage, MasterTables, Note, Seed, Stretch};
 pub use retention::Expiry;
 pub use sequencer::{Draft, Sequencer, Written};
+pub use takeover::Concern;
 
 use crate::checkpoint::Derived;
 use crate::files::{File, Files};
@@ -86,7 +87,8 @@ pub struct Store {
     files: Arc<Files>,
     layout: Layout,
     config: StoreConfig,
-    lock: File,
+    /// Missing only from a store that is merely looked at.
+    lock: Option<File>,
 }
 
 /// Where the log stands. Each mark is at or after the one before it, except that `visible` may lead `synced`.

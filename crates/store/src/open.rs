@@ -20,7 +20,7 @@ use crate::queues::QueueFiles;
 use crate::recovery::Stop;
 use crate::replica::Standing;
 use crate::space::Room;
-use crate::{Error, Note, Result, Store, StoreConfig};
+use crate::{Error, Note, Result, Store, StoreConfig, takeover};
 
 /// Raised when a store would be misread by a Sprocket that knows only the version before.
 pub(crate) const FORMAT_VERSION: u32 = 1;
@@ -37,7 +37,7 @@ impl Store {
         let mut store = Self::lock(disk, config, now)?;
         let (mut owner, layout) = (store.owner()?, &store.layout);
         store.standing.was_killed = is_marked_running(&store.files, layout, owner)?;
-        if owner != Owner::Other && Owner::marked(Some(&store.lock))?.is_none() {
+        if owner != Owner::Other && Owner::marked(store.lock.as_ref())?.is_none() {
             tracing::warn!("{} is damaged; the other files show that Sprocket ran last", layout.lock.display());
         }
         if owner != Owner::Other && store.files.exists(&layout.starting_over)? {
@@ -49,7 +49,7 @@ impl Store {
         }
         let is_ours = matches!(owner, Owner::Sprocket | Owner::Mirror);
         if !is_ours {
-            store.refuse_other_layouts()?;
+            takeover::refuse(store.other_layouts()?)?;
             if !store.files.list_numbered(&layout.log)?.is_empty()
                 || store.files.exists(&layout.exports.join(TOPICS_FILE))?
             {
@@ -104,8 +104,18 @@ impl Store {
         if !lock.try_lock()? {
             return Err(Error::Locked { root: layout.root });
         }
+        Ok(Self::unopened(files, layout, config, Some(lock), now))
+    }
+
+    pub(crate) fn unopened(
+        files: Arc<Files>,
+        layout: Layout,
+        config: StoreConfig,
+        lock: Option<File>,
+        now: Millis,
+    ) -> Self {
         let keys = KeyIndex::new(files.clone(), layout.index.clone(), config.geometry);
-        Ok(Self {
+        Self {
             settling: Mutex::default(),
             derived: Mutex::new(Derived::new(keys, now)),
             spare_batch: Mutex::default(),
@@ -119,7 +129,7 @@ impl Store {
             layout,
             config,
             lock,
-        })
+        }
     }
 
     /// Creates whichever of the directories and the format file are missing, and syncs the root.

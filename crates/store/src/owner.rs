@@ -112,12 +112,13 @@ pub(crate) fn is_marked_running(files: &Files, layout: &Layout, owner: Owner) ->
 
 impl Store {
     pub(crate) fn owner(&self) -> Result<Owner> {
-        Owner::find(&self.files, &self.layout, Some(&self.lock))
+        Owner::find(&self.files, &self.layout, self.lock.as_ref())
     }
 
     pub(crate) fn set_owner(&self, owner: Owner) -> Result<()> {
-        self.lock.write_at(&owner.mark(), 0)?;
-        self.lock.sync()
+        let lock = self.lock.as_ref().expect("only a store that is locked is changed");
+        lock.write_at(&owner.mark(), 0)?;
+        lock.sync()
     }
 
     /// It is durable once the root is synced.

@@ -83,7 +83,7 @@ fn a_unique_key_is_not_taken_for_an_offset_id() {
 }
 
 #[test]
-fn a_recall_handle_is_url_safe_base64_of_five_words() {
-    let handle = RecallHandle { topic: "t".into(), broker: "b".into(), due: 17, unique_key: "~~~???".into() };
+fn a_recall_handle_is_url_safe_base64_of_five_words_and_names_the_millisecond_after_the_due_time() {
+    let handle = RecallHandle { topic: "t".into(), broker: "b".into(), due: 16, unique_key: "~~~???".into() };
     assert_eq!(handle.encode(), "djEgdCBiIDE3IH5-fj8_Pw==");
 }

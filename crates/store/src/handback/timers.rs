@@ -97,7 +97,11 @@ impl Store {
     /// Removes Apache's wheel, and leaves word of how to fill it again.
     pub(crate) fn replace_wheel(&self, progress: &TimerProgress) -> Result<()> {
         let (root, exports) = (&self.layout.root, &self.layout.exports);
-        for stale in [root.join("timerwheel"), root.join(TIMER_LOG), exports.join("timermetrics")] {
+        // With `timerWheelSnapshotFlush` Apache goes by the newest `timerwheel.N`, whose slots would name other timers.
+        for wheel in self.files.list(root)?.iter().filter(|name| name.starts_with("timerwheel")) {
+            self.files.remove(&root.join(wheel))?;
+        }
+        for stale in [root.join(TIMER_LOG), exports.join("timermetrics")] {
             self.files.remove(&stale.with_added_extension("bak"))?;
             self.files.remove(&stale)?;
         }

@@ -9,7 +9,7 @@ use sprocket_state::{Change, Source, TimerKey};
 
 use super::{Delivery, ROUND, unless_damaged};
 use crate::handback::TimerProgress;
-use crate::takeover::ROUNDING;
+use crate::takeover::{ROUNDING, is_last_of_its_second};
 use crate::timers::{FIRST_KEY, LAST_KEY, Timer, View, after, id_hash};
 use crate::{Result, Store, StoredRecord};
 
@@ -75,6 +75,7 @@ impl Store {
     }
 
     pub(super) fn deliver_timers(&self, now: Millis) -> Result<Delivery> {
+        let now = now - Millis::from(is_last_of_its_second(now));
         let mut head = self.head.lock();
         let timers = &mut head.tables.timers;
         let mut settled = 0;
@@ -90,7 +91,8 @@ impl Store {
             stopped_at?;
         }
         let earliest = head.tables.timers.earliest;
-        Ok(Delivery { settled, next_due: (earliest != LAST_KEY).then_some(earliest.due) })
+        let next_due = earliest.due.saturating_add(is_last_of_its_second(earliest.due).into());
+        Ok(Delivery { settled, next_due: (earliest != LAST_KEY).then_some(next_due) })
     }
 
     /// Returns a key that is not after any timer of the view that is still pending.

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::de::DeserializeOwned;
 use sprocket_protocol::LogOffset;
 use sprocket_protocol::bodies::{ConsumerOffsetTable, DelayOffsetTable, GroupTable, TopicTable};
+use sprocket_protocol::properties::TAGS;
 
 use super::salvage::read_export;
 use super::site::Site;
@@ -184,7 +185,10 @@ impl IndexCheck<'_> {
         // Apache measures a file's first entry against the file before.
         let is_timely = number == 1 || i64::from(entry.seconds) == seconds.clamp(0, i32::MAX.into());
         let message = record.message;
-        Ok(is_timely && message.properties.lookup_keys().map(key_hasher(message.topic)).any(|hash| hash == entry.hash))
+        // Apache 5.5 indexes the tag too.
+        let tag = message.properties.get(TAGS).map(|tag| format!("T#{tag}"));
+        let keys = message.properties.lookup_keys().chain(tag.as_deref());
+        Ok(is_timely && keys.map(key_hasher(message.topic)).any(|hash| hash == entry.hash))
     }
 }
 

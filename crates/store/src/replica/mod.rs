@@ -85,7 +85,13 @@ impl Store {
         if self.lineage().own_from.is_none() {
             self.base_checkpoint(&mut self.derived.lock())?;
             self.standing.is_leading.store(true, Ordering::Release);
-            self.take_over(Owner::Mirror, now).map_err(|error| self.files.halt(error))?;
+            match self.take_over(Owner::Mirror, now) {
+                Err(refusal @ Error::TakeOver(_)) => {
+                    self.standing.is_leading.store(false, Ordering::Release);
+                    return Err(refusal);
+                }
+                result => result.map_err(|error| self.files.halt(error))?,
+            }
             self.stop_appends();
         }
         self.begin_term(epoch, now)?;

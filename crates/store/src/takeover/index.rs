@@ -1,9 +1,11 @@
 //! Which of Apache's key index files can be kept.
 
+use sprocket_protocol::record::{Record, flags};
 use sprocket_protocol::{LogOffset, Millis};
 
 use crate::disk::IfMissing;
 use crate::keys::IndexHeader;
+use crate::log::Scanner;
 use crate::{Geometry, Result, Store};
 
 impl Store {
@@ -13,7 +15,7 @@ impl Store {
     pub(super) fn find_index(&self, synced_until: Option<Millis>) -> Result<(Vec<IndexHeader>, Option<LogOffset>)> {
         let Geometry { index_slots, index_entries, .. } = self.config.geometry;
         let expected = 40 + 4 * u64::from(index_slots) + 20 * u64::from(index_entries);
-        let (mut kept, mut is_complete) = (Vec::<IndexHeader>::new(), synced_until.is_none());
+        let mut kept = Vec::<IndexHeader>::new();
         for name in self.files.list_numbered(&self.layout.index)? {
             let file = self.files.open(&self.layout.index.join(name.to_string()), IfMissing::Fail)?;
             let size = file.size()?;
@@ -27,15 +29,28 @@ impl Store {
                 None => (2..=index_entries).contains(&header.next_entry),
             };
             match header.map(|bytes| decode(name, bytes)).filter(is_sound) {
-                Some(header) => kept.push(header),
-                None => {
-                    is_complete = false;
-                    break;
-                }
+                Some(header) if !self.has_keys_between(kept.last(), &header)? => kept.push(header),
+                _ => break,
             }
         }
+        // Even after a clean stop Apache may have given up these files, for RocksDB or for no index at all.
         let indexed_to = kept.last().map_or(LogOffset(0), |header| header.last_offset);
-        Ok((kept, (self.config.index_keys && !is_complete).then_some(indexed_to)))
+        Ok((kept, self.config.index_keys.then_some(indexed_to)))
+    }
+
+    /// Whether a file is missing between these two, or before the first.
+    fn has_keys_between(&self, previous: Option<&IndexHeader>, next: &IndexHeader) -> Result<bool> {
+        let indexed_to = previous.map(|header| header.last_offset);
+        let mut scanner = Scanner::new(&self.log, indexed_to.unwrap_or_default().max(self.log.start.get()));
+        while let (at, Ok(Record { message, .. })) = scanner.next()?
+            && at < next.first_offset
+        {
+            let is_indexed = message.system_flags & flags::TRANSACTION != flags::ROLLED_BACK;
+            if Some(at) > indexed_to && is_indexed && message.properties.lookup_keys().next().is_some() {
+                return Ok(self.config.index_keys);
+            }
+        }
+        Ok(false)
     }
 }
 

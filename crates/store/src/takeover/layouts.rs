@@ -1,12 +1,13 @@
 //! Recognising the stores that Sprocket does not read, or not with these settings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use sprocket_protocol::{LogOffset, fastjson};
-use sprocket_state::State;
+use sprocket_protocol::{LogOffset, Name, fastjson};
+use sprocket_state::{State, Topic};
 
+use super::Concern;
 use crate::disk::IfMissing;
 use crate::layout::numbered;
 use crate::{Error, Result, Store};
@@ -18,37 +19,41 @@ struct StaticTopics {
 }
 
 impl Store {
-    pub(crate) fn refuse_other_layouts(&self) -> Result<()> {
-        let layout = &self.layout;
+    pub(crate) fn other_layouts(&self) -> Result<Vec<Concern>> {
+        let (layout, mut found) = (&self.layout, Vec::new());
         // Where to look, how the telltale name starts, and what it stands for.
         let signs = [
             (&layout.root, "dledger-", "a DLedger log"),
             (&layout.queues, "%LMQ%", "light message queues (LMQ)"),
             (&layout.exports, "lmqConsumerOffset.json", "light message queues (LMQ)"),
+            (&layout.root.join("consumequeue_rocksdb"), "CURRENT", "consume queues in RocksDB"),
             (&layout.root.join("batchconsumequeue"), "", "batch consume queues"),
         ];
         for (directory, sign, what) in signs {
             if let Some(name) = self.files.list(directory)?.iter().find(|name| name.starts_with(sign)) {
-                return Err(refusal(what, directory.join(name).display()));
+                found.push(other_layout(what, directory.join(name).display()));
             }
         }
         // RocksDB has a file of this name. A directory would be a topic.
         let current = layout.queues.join("CURRENT");
         if self.files.list(&current).is_err_and(|error| error.is_not_a_directory()) {
-            return Err(refusal("consume queues in RocksDB", current.display()));
+            found.push(other_layout("consume queues in RocksDB", current.display()));
         }
         for name in ["topics", "subscriptionGroups", "consumerOffsets", "metadata", "rdb"] {
             let directory = layout.exports.join(name);
             if self.has_entries(&directory)? {
-                return Err(refusal("topics, groups or offsets in RocksDB", directory.display()));
+                found.push(other_layout("topics, groups or offsets in RocksDB", directory.display()));
             }
         }
         let mapping = self.files.read(&layout.exports.join("topicQueueMapping.json"))?.unwrap_or_default();
         let mapping: StaticTopics = fastjson::from_slice(&mapping).unwrap_or_default();
-        match mapping.topic_queue_mapping_info_map.keys().next() {
-            Some(topic) => Err(refusal("static topics", format_args!("topic {topic:?}"))),
-            None => Ok(()),
+        let topics = mapping.topic_queue_mapping_info_map.into_keys();
+        found.extend(topics.map(|topic| other_layout("static topics", format_args!("topic {topic:?}"))));
+        let tiers = layout.exports.join("tieredStoreMetadata.json");
+        if self.files.exists(&tiers)? {
+            found.push(Concern::TieredStorage { path: tiers.display().to_string() });
         }
+        Ok(found)
     }
 
     /// Checks that the log's files are of the size set and that none is missing. Returns where each starts.
@@ -72,19 +77,30 @@ impl Store {
     }
 }
 
-pub(super) fn refuse_special_topics(state: &State) -> Result<()> {
+/// The topics whose messages are kept in files of another kind.
+pub(super) fn special_topics(state: &State) -> Vec<Concern> {
     let kinds =
         [("queue.type", "BatchCQ", "batch consume queues"), ("cleanup.policy", "COMPACTION", "compacted topics")];
-    for (name, topic) in &state.topics {
-        for (attribute, value, what) in kinds {
-            if topic.config.attributes.get(attribute).is_some_and(|found| found.eq_ignore_ascii_case(value)) {
-                return Err(refusal(what, format_args!("topic {name:?}")));
-            }
-        }
-    }
-    Ok(())
+    let found = kinds.into_iter().flat_map(|(attribute, value, what)| {
+        topics_with(state, attribute, value).map(move |topic| other_layout(what, format_args!("topic {topic:?}")))
+    });
+    found.collect()
 }
 
-pub(super) fn refusal(what: &'static str, evidence: impl ToString) -> Error {
-    Error::OtherLayout { what, evidence: evidence.to_string() }
+pub(super) fn pop_only_topics(state: &State) -> Vec<Concern> {
+    let found = ["PRIORITY", "LITE"].into_iter().flat_map(|message_type| {
+        topics_with(state, "message.type", message_type).map(move |topic| Concern::TopicType { topic, message_type })
+    });
+    found.collect()
+}
+
+fn topics_with(state: &State, attribute: &str, value: &str) -> impl Iterator<Item = Name> + use<> {
+    let has_it =
+        |topic: &Topic| topic.config.attributes.get(attribute).is_some_and(|found| found.eq_ignore_ascii_case(value));
+    let names = state.topics.iter().filter(|(_, topic)| has_it(topic)).map(|(name, _)| name.clone());
+    BTreeSet::from_iter(names).into_iter()
+}
+
+pub(super) fn other_layout(what: &'static str, evidence: impl ToString) -> Concern {
+    Concern::Layout { what, evidence: evidence.to_string() }
 }

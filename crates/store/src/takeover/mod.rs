@@ -4,10 +4,14 @@
 //! saved and `lock` says so, Apache's files may change. Carrying a plan out depends on nothing that it alters, so
 //! after a crash it is simply carried out again. If Apache runs in between it overwrites `lock`, and the plan is void.
 
+mod concerns;
+mod contents;
 mod halves;
 mod index;
 mod layouts;
+mod pop;
 mod queues;
+mod rocksdb;
 mod survey;
 mod tables;
 mod tail;
@@ -23,7 +27,9 @@ use sprocket_protocol::record::Record;
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
 use sprocket_state::{Effects, Gist, State};
 
-pub(crate) use timers::ROUNDING;
+pub use concerns::Concern;
+pub(crate) use concerns::refuse;
+pub(crate) use timers::{ROUNDING, is_last_of_its_second};
 
 use crate::checkpoint::Derived;
 use crate::disk::IfMissing;

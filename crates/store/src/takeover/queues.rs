@@ -6,7 +6,7 @@ use std::path::Path;
 
 use sprocket_protocol::{LogOffset, Name, QueueOffset, names};
 
-use super::layouts::refusal;
+use super::layouts::other_layout;
 use crate::disk::IfMissing;
 use crate::layout::numbered;
 use crate::lookup::partition_point;
@@ -38,7 +38,7 @@ impl Store {
             };
             for id in ids.into_iter().filter_map(|id| u32::try_from(id).ok()) {
                 if let Err(cause) = names::check_topic(&topic) {
-                    return Err(refusal("a topic with an invalid name", cause));
+                    return Err(Error::TakeOver(vec![other_layout("a topic with an invalid name", cause)]));
                 }
                 let queue = self.find_queue(&topic, id, &directory.join(id.to_string()))?;
                 found.entry(topic.as_str().into()).or_default().insert(id, queue);

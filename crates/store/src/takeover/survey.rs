@@ -1,60 +1,75 @@
 //! Drawing up the plan of a take-over. Nothing is changed before the last reason to refuse is ruled out.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use sprocket_protocol::bodies::{TopicConfig, permission};
-use sprocket_protocol::record::{Placement, Record, flags};
+use sprocket_protocol::record::{Message, Placement, flags};
 use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, names};
 use sprocket_state::{State, Topic};
 
-use super::layouts::refuse_special_topics;
+use super::contents::{Contents, is_watched};
+use super::layouts::special_topics;
 use super::queues::FoundQueues;
 use super::tables::Imported;
 use super::tail::Tail;
-use super::timers::{POP_TOPIC_PREFIX, warn_of_pop};
-use super::{EXTENSIONS, Plan};
+use super::{Concern, EXTENSIONS, Plan, refuse};
 use crate::queues::QueueRanges;
 use crate::{Error, Result, Store};
 
 /// Apache syncs its queues once a minute, and 5.x notes a time in `checkpoint` before it has done so.
 const CHECKPOINT_DOUBT: Millis = 120_000;
-const POP_GROUP: &str = "CID_RMQ_SYS_REVIVE_GROUP";
+
+/// Apache's files, as they are before its log is read.
+struct Found {
+    log_files: Vec<LogOffset>,
+    queues: FoundQueues,
+    /// The last record that a queue points to.
+    dispatched: Option<LogOffset>,
+    /// Whether this is a store of Apache 5, which deletes a topic's offsets with it. Apache 4 keeps them.
+    is_five: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Broker {
+    Stopped,
+    Killed,
+    MayBeRunning,
+}
 
 /// How the queues and the log from some offset on fit together.
-struct Reading {
-    tail: Tail,
-    kept: QueueRanges,
-    traces: BTreeMap<Name, BTreeMap<u32, Trace>>,
-    /// Whether some queue lacks entries for records before that offset.
-    has_gap: bool,
+pub(super) struct Reading {
+    pub(super) tail: Tail,
+    /// The entries that point before that offset.
+    pub(super) kept: QueueRanges,
+    pub(super) traces: BTreeMap<Name, BTreeMap<u32, Trace>>,
 }
 
 /// One queue, followed through the log.
 #[derive(Default)]
-struct Trace {
+pub(super) struct Trace {
     /// Its oldest message: what came before under the same name belongs to a topic that was deleted.
     first: Option<LogOffset>,
-    next: QueueOffset,
+    pub(super) start: QueueOffset,
+    pub(super) next: QueueOffset,
+    /// Of a watched topic, the records that follow the kept entries.
+    pub(super) records: Vec<(QueueOffset, LogOffset)>,
+    /// Whether its directory is gone, and nothing shows that it was lost rather than deleted with its topic.
+    is_deleted: bool,
+    /// Whether it lacks entries for records before the part of the log that was read.
+    has_gap: bool,
 }
 
 impl Store {
     /// Returns the plan, and the files in `config/` that it does without.
     pub(super) fn survey(&self) -> Result<(Plan, Vec<PathBuf>)> {
         let Imported { mut state, transactions, unreadable } = self.import_tables()?;
-        refuse_special_topics(&state)?;
-        let log_files = self.check_log_files()?;
-        let start = log_files.first().copied().unwrap_or_default();
-        self.log.start.set(start);
-        let queues = self.find_queues()?;
-        let all_queues = || queues.values().flat_map(BTreeMap::values);
-        let dispatched = all_queues().filter_map(|queue| Some(queue.span?.1)).max();
-        if log_files.is_empty() && dispatched.is_some() {
-            return Err(Error::MissingLog { path: self.layout.log.clone() });
-        }
+        refuse(special_topics(&state))?;
+        let found = self.find_files(&mut state)?;
+        let (Found { log_files, queues, dispatched, .. }, start) = (&found, self.log.start.get());
+        let dispatched = *dispatched;
         self.log.survey(None)?;
-        add_unlisted_topics(&mut state, &queues);
 
         let last_is_there =
             dispatched.map(|offset| self.stored_at(offset, dispatched)).transpose()?.flatten().is_some();
@@ -62,23 +77,29 @@ impl Store {
         let [log_time, queue_time, index_time] = self.checkpoint_times()?;
         let (index, unindexed) = self.find_index((!is_clean).then_some(index_time))?;
         // Entries that name an extension unit have no tag code or due time, so they are all made again.
-        let from = if all_queues().any(|queue| queue.is_suspect) || self.has_extensions()? {
+        let is_suspect = queues.values().flat_map(BTreeMap::values).any(|queue| queue.is_suspect);
+        let from = if is_suspect || consumed_queues(&state).any(|queue| !found.has(queue)) || self.has_extensions()? {
             start
         } else if is_clean {
             dispatched.unwrap_or(start)
         } else {
-            let synced = self.last_file_from(&log_files, log_time.min(queue_time).saturating_sub(CHECKPOINT_DOUBT))?;
+            let synced = self.last_file_from(log_files, log_time.min(queue_time).saturating_sub(CHECKPOINT_DOUBT))?;
             synced.min(dispatched).unwrap_or(start)
         };
         let mut from = unindexed.map_or(from, |offset| offset.min(from)).max(start);
 
-        let mut reading = self.read_from(from, &queues, dispatched, is_clean)?;
-        if reading.has_gap && from > start {
+        let broker = if is_clean { Broker::Stopped } else { Broker::Killed };
+        let mut reading = self.read_from(from, &found, &state, broker)?;
+        if reading.traces.values().flat_map(BTreeMap::values).any(|trace| trace.has_gap) && from > start {
             tracing::warn!("a consume queue lacks entries, so all queues are derived from the log again");
             from = start;
-            reading = self.read_from(from, &queues, dispatched, is_clean)?;
+            reading = self.read_from(from, &found, &state, broker)?;
         }
-        let Reading { tail: Tail { end, damage }, mut kept, traces, .. } = reading;
+        // A slave only copies, and its master goes on with that work.
+        if self.is_leading() {
+            refuse(Contents { store: self, state: &state, reading: &reading }.unserved()?)?;
+        }
+        let Reading { tail: Tail { end, damage }, mut kept, traces } = reading;
         for gap in &damage {
             let (path, from, to) = (self.log.path(gap.start), gap.start, gap.end);
             let path = path.display();
@@ -97,54 +118,74 @@ impl Store {
             !topics.is_empty()
         });
         (state.own_from, state.unsealed) = (end, Vec::from([LogOffset(0)..LogOffset(u64::MAX)]));
-        self.check_for_pop(&state, &queues)?;
         let geometry = self.config.geometry;
         Ok((Plan { from, end, damage, geometry, queues: kept, index, state, transactions }, unreadable))
     }
 
-    fn read_from(
-        &self,
-        from: LogOffset,
-        queues: &FoundQueues,
-        dispatched: Option<LogOffset>,
-        is_clean: bool,
-    ) -> Result<Reading> {
+    /// What a survey would find pending and unserved, from only the end of the log.
+    pub(super) fn glance(&self, state: &mut State) -> Result<Vec<Concern>> {
+        let found = self.find_files(state)?;
+        let from = found.dispatched.unwrap_or(self.log.start.get());
+        let reading = self.read_from(from, &found, state, Broker::MayBeRunning)?;
+        Contents { store: self, state, reading: &reading }.unserved()
+    }
+
+    fn find_files(&self, state: &mut State) -> Result<Found> {
+        let log_files = self.check_log_files()?;
+        self.log.start.set(log_files.first().copied().unwrap_or_default());
+        let queues = self.find_queues()?;
+        let dispatched = queues.values().flat_map(BTreeMap::values).filter_map(|queue| Some(queue.span?.1)).max();
+        if log_files.is_empty() && dispatched.is_some() {
+            return Err(Error::MissingLog { path: self.layout.log.clone() });
+        }
+        add_unlisted_topics(state, &queues);
+        Ok(Found { log_files, queues, dispatched, is_five: self.files.exists(&self.timer_progress_path())? })
+    }
+
+    fn read_from(&self, from: LogOffset, found: &Found, state: &State, broker: Broker) -> Result<Reading> {
+        let Found { queues, dispatched, .. } = found;
         let (mut kept, mut traces) = (QueueRanges::new(), BTreeMap::<Name, BTreeMap<u32, Trace>>::new());
         for (topic, queues) in queues {
             for (id, queue) in queues {
                 let (range, next) = self.range_before((topic, *id), queue, from)?;
                 kept.entry(topic.clone()).or_default().insert(*id, range);
-                traces
-                    .entry(topic.clone())
-                    .or_default()
-                    .insert(*id, Trace { first: queue.span.map(|span| span.0), next });
+                let (first, start) = (queue.span.map(|span| span.0), queue.live.start);
+                traces.entry(topic.clone()).or_default().insert(*id, Trace { first, start, next, ..Trace::default() });
             }
         }
 
-        let mut has_gap = false;
-        let tail = self.read_tail(from, dispatched, |Record { message, placement, .. }| {
-            let Placement { log_offset, queue_offset, .. } = *placement;
-            let found = queues.get(message.topic).and_then(|queues| queues.get(&message.queue));
-            // Apache has had this record in a queue, so if that queue is gone or starts over, it was deleted.
-            let was_dispatched = dispatched.is_some_and(|last| is_clean || log_offset <= last);
-            let is_deleted = found.map_or(was_dispatched, |queue| {
+        let consumed = BTreeSet::from_iter(consumed_queues(state).filter(|_| found.is_five));
+        let tail = self.read_tail(from, *dispatched, broker == Broker::MayBeRunning, |record| {
+            let (Message { topic, queue: id, system_flags, .. }, placement) = (record.message, record.placement);
+            let Placement { log_offset, queue_offset, .. } = placement;
+            let queue = queues.get(topic).and_then(|queues| queues.get(&id));
+            // Apache has had this record in a queue, so if that queue is gone or starts over, it may have been deleted.
+            let was_dispatched = dispatched.is_some_and(|last| broker == Broker::Stopped || log_offset <= last);
+            let is_deleted = queue.map_or(was_dispatched && !state.keeps(topic, log_offset), |queue| {
                 queue.span.is_some_and(|(first, _)| log_offset < first) && queue_offset >= queue.live.start
             });
-            if is_deleted || matches!(message.system_flags & flags::TRANSACTION, flags::PREPARED | flags::ROLLED_BACK) {
+            if is_deleted || matches!(system_flags & flags::TRANSACTION, flags::PREPARED | flags::ROLLED_BACK) {
                 return;
             }
-            if !traces.contains_key(message.topic) {
-                traces.insert(message.topic.into(), BTreeMap::new());
+            if !traces.contains_key(topic) {
+                traces.insert(topic.into(), BTreeMap::new());
             }
-            let trace = traces.get_mut(message.topic).expect("it was just inserted").entry(message.queue).or_default();
-            let starts_over = queue_offset == QueueOffset(0) && found.is_none_or(|queue| queue.span.is_none());
+            let trace = traces.get_mut(topic).expect("it was just inserted").entry(id).or_default();
+            let starts_over = queue_offset == QueueOffset(0) && queue.is_none_or(|queue| queue.span.is_none());
             if starts_over || trace.first.is_none_or(|first| log_offset < first) {
-                trace.first = Some(log_offset);
+                (trace.first, trace.start) = (Some(log_offset), queue_offset);
             }
-            has_gap |= queue_offset > trace.next;
+            trace.is_deleted = queue.is_none()
+                && was_dispatched
+                && !names::is_internal(topic)
+                && !consumed.contains(&(topic, id))
+                && !found.has_older_message(topic, log_offset);
+            trace.has_gap |= queue_offset > trace.next;
             trace.next = queue_offset + 1;
+            trace.records.extend(is_watched(topic).then_some((queue_offset, log_offset)));
         })?;
-        Ok(Reading { tail, kept, traces, has_gap })
+        traces.values_mut().for_each(|queues| queues.retain(|_, trace| !trace.is_deleted));
+        Ok(Reading { tail, kept, traces })
     }
 
     /// The times up to which Apache says that the log, the queues and the index are on the disk.
@@ -166,19 +207,24 @@ impl Store {
     fn has_extensions(&self) -> Result<bool> {
         self.has_entries(&self.layout.root.join(EXTENSIONS))
     }
+}
 
-    fn check_for_pop(&self, state: &State, queues: &FoundQueues) -> Result<()> {
-        let mut is_pending = self.has_entries(&self.layout.root.join("kvStore"))?;
-        for (topic, queues) in queues.iter().filter(|(topic, _)| topic.starts_with(POP_TOPIC_PREFIX)) {
-            // Apache notes the last record that it has dealt with here, not the next.
-            let next = |id: u32| state.offset(POP_GROUP, topic, id).map_or(QueueOffset(0), |last| last + 1);
-            is_pending |= queues.iter().any(|(id, queue)| next(*id).max(queue.live.start) < queue.live.end);
-        }
-        if is_pending {
-            warn_of_pop();
-        }
-        Ok(())
+impl Found {
+    fn has(&self, (topic, queue): (&str, u32)) -> bool {
+        self.queues.get(topic).is_some_and(|queues| queues.contains_key(&queue))
     }
+
+    /// Deleting a topic takes all of its queues, so a message that is left shows that it was not deleted since.
+    fn has_older_message(&self, topic: &str, than: LogOffset) -> bool {
+        let queues = self.queues.get(topic).into_iter().flat_map(BTreeMap::values);
+        queues.filter_map(|queue| queue.span).any(|(first, _)| first < than)
+    }
+}
+
+/// The queues of listed topics in which some group has read a message.
+fn consumed_queues(state: &State) -> impl Iterator<Item = (&str, u32)> {
+    let listed = state.offsets.values().flatten().filter(|(topic, _)| state.topics.contains_key(*topic));
+    listed.flat_map(|(topic, offsets)| offsets.iter().filter(|(_, offset)| offset.0 > 0).map(|(id, _)| (&**topic, *id)))
 }
 
 /// Apache never syncs `topics.json`, so a power cut can leave messages whose topic it does not list.

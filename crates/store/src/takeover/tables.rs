@@ -78,7 +78,7 @@ impl Store {
     }
 
     /// Like Apache, it falls back on the version before.
-    fn table<T: DeserializeOwned>(&self, name: &str, unreadable: &mut Vec<PathBuf>) -> Result<Option<T>> {
+    pub(super) fn table<T: DeserializeOwned>(&self, name: &str, unreadable: &mut Vec<PathBuf>) -> Result<Option<T>> {
         let path = self.layout.exports.join(name);
         for path in [path.clone(), path.with_added_extension("bak")] {
             match self.files.read(&path)?.map(|json| fastjson::from_slice(&json)) {

@@ -22,11 +22,13 @@ pub(super) struct Tail {
 }
 
 impl Store {
-    /// Visits every good record from `from` on. `dispatched` is the last record that a queue points to.
+    /// Visits every good record from `from` on. `dispatched` is the last record that a queue points to. The log of a
+    /// broker that may be running ends at the first bad record, or the search for more would chase its writes.
     pub(super) fn read_tail(
         &self,
         mut from: LogOffset,
         dispatched: Option<LogOffset>,
+        may_be_running: bool,
         mut visit: impl FnMut(&Record<'_>),
     ) -> Result<Tail> {
         let (mut damage, mut last_stored_at) = (Vec::new(), Millis::MIN);
@@ -41,9 +43,8 @@ impl Store {
                     (at, _) => break at,
                 }
             };
-            let Some(next) = self.next_good_record(end, last_stored_at, dispatched)? else {
-                return Ok(Tail { end, damage });
-            };
+            let next = if may_be_running { None } else { self.next_good_record(end, last_stored_at, dispatched)? };
+            let Some(next) = next else { return Ok(Tail { end, damage }) };
             damage.push(end..next);
             from = next;
         }

@@ -17,11 +17,18 @@ use crate::layout::numbered;
 use crate::space::Priority;
 use crate::{Result, Store};
 
-/// What a take-over adds to a due time that Apache has rounded down.
+/// The most that a take-over adds to a due time that Apache has rounded down.
 pub(crate) const ROUNDING: Millis = 1001;
 const UNIT_SIZE: usize = 52;
 const UNITS_AT_ONCE: usize = 16 << 10;
-pub(super) const POP_TOPIC_PREFIX: &str = "rmq_sys_REVIVE_LOG_";
+
+/// The records that are pending in Apache's wheel.
+#[derive(Default)]
+pub(super) struct Units {
+    pub(super) offsets: Vec<LogOffset>,
+    /// How many more there would be, had their log files not been deleted.
+    expired: u64,
+}
 
 /// One of the records of a timer. Apache rolls a distant one, writing it again each time that its wheel comes round.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -44,13 +51,13 @@ impl Store {
     /// Returns how many there were.
     pub(super) fn adopt_timers(&self, now: Millis) -> Result<usize> {
         let progress = self.load_timer_progress()?;
-        let mut offsets = self.units_from(progress.read_until)?;
+        let end = self.state().own_from;
+        let Units { mut offsets, expired } = self.units_from(progress.read_until, end)?;
+        if expired > 0 {
+            tracing::error!("{expired} pending timers are lost, because Apache has deleted their log files");
+        }
         self.each_held(TIMER_TOPIC, 0, progress.next, |held| {
-            // A slave's wheel lags behind its master's, which has delivered what was in it and due.
-            let is_due = TimerKey::of(held).is_some_and(|key| key.due < progress.read_until);
-            if !is_due || held.placement.queue_offset >= progress.next_on_master {
-                offsets.push(held.placement.log_offset);
-            }
+            offsets.extend(progress.leaves_pending(held).then_some(held.placement.log_offset));
         })?;
         offsets.sort_unstable();
         offsets.dedup();
@@ -76,12 +83,12 @@ impl Store {
             }
         }
 
-        let (mut adopted, mut has_pop_state) = (0, false);
+        let mut adopted = 0;
         for key in timers.into_iter().rev() {
             let held = self.read_record(key.offset)?;
             let message = held.record().message;
             let [topic, id] = [REAL_TOPIC, UNIQUE_KEY].map(|name| message.properties.get(name).unwrap_or_default());
-            // Early 5.x releases name the message without its topic.
+            // Some releases name the message with its topic, and some without.
             if [format!("{topic}+{id}"), id.to_owned()].into_iter().any(|id| recalls.contains(&(id, key.due / 1000))) {
                 continue;
             }
@@ -89,19 +96,13 @@ impl Store {
             self.sequencer(now)?
                 .append_as(&Message { properties: properties.view(), ..message }, Priority::Essential)?;
             adopted += 1;
-            has_pop_state |= topic.starts_with(POP_TOPIC_PREFIX);
-        }
-        if has_pop_state {
-            warn_of_pop();
         }
         Ok(adopted)
     }
 
     /// The records of the units whose time is `time` or later.
-    fn units_from(&self, time: Millis) -> Result<Vec<LogOffset>> {
-        let (directory, mut offsets) = (self.layout.root.join(TIMER_LOG), Vec::new());
-        let (start, end) = (self.log.start.get(), self.state().own_from);
-        let mut expired = 0;
+    pub(super) fn units_from(&self, time: Millis, end: LogOffset) -> Result<Units> {
+        let (directory, start, mut found) = (self.layout.root.join(TIMER_LOG), self.log.start.get(), Units::default());
         for number in self.files.list_numbered(&directory)? {
             let file = self.files.open(&directory.join(numbered(number)), IfMissing::Fail)?;
             let size = file.size()?;
@@ -112,17 +113,14 @@ impl Store {
                     break;
                 }
                 for (_, offset) in units.filter(|(due, offset)| *due >= time && *offset < end) {
-                    if offset < start { expired += 1 } else { offsets.push(offset) }
+                    if offset < start { found.expired += 1 } else { found.offsets.push(offset) }
                 }
             }
         }
-        if expired > 0 {
-            tracing::error!("{expired} pending timers are lost, because Apache has deleted their log files");
-        }
-        Ok(offsets)
+        Ok(found)
     }
 
-    fn load_timer_progress(&self) -> Result<TimerProgress> {
+    pub(super) fn load_timer_progress(&self) -> Result<TimerProgress> {
         Ok(TimerProgress::decode(&self.files.read(&self.timer_progress_path())?.unwrap_or_default()))
     }
 }
@@ -135,15 +133,27 @@ fn decode(unit: &[u8; UNIT_SIZE]) -> Option<(Millis, LogOffset)> {
     is_unit.then(|| (long(16).saturating_add(int(24).into()), LogOffset(long(28) as u64)))
 }
 
+impl TimerProgress {
+    /// For a record that the wheel has not read. A slave's lags behind its master's, which has delivered what was in
+    /// it and due.
+    pub(super) fn leaves_pending(&self, held: &Record<'_>) -> bool {
+        let is_due = TimerKey::of(held).is_some_and(|key| key.due < self.read_until);
+        !is_due || held.placement.queue_offset >= self.next_on_master
+    }
+}
+
 /// Apache rounds a due time down to its precision, 100 ms to 1 s, and delivers once that much more has passed. A time
 /// that is not round is exact already, and so is the result, however often a store changes hands.
 fn exact_due(due: Millis) -> Millis {
-    if due % 100 == 0 { due.saturating_add(ROUNDING) } else { due }
+    match due {
+        // Apache looks for a recalled timer in the second that its handle names, so it must stay there.
+        _ if due % 1000 == 0 => due.saturating_add(999),
+        _ if due % 100 == 0 => due.saturating_add(ROUNDING),
+        _ => due,
+    }
 }
 
-pub(super) fn warn_of_pop() {
-    tracing::warn!(
-        "this store has POP state, which Sprocket keeps but does not act on: \
-         messages that were popped and not acknowledged are not delivered again"
-    );
+/// Such a due time may stand for the start of the next second, so its timer waits until then.
+pub(crate) fn is_last_of_its_second(time: Millis) -> bool {
+    time % 1000 == 999
 }

@@ -137,8 +137,9 @@ impl Schedule {
         self.close_batch(store)?;
         // A flipped bit in a delay's entry can put it off, by no more than its level.
         let may_be_late = |topic: &str| topic == DELAY_TOPIC && self.is_flipped_in(DELAY_TOPIC);
-        let is_overdue =
-            |held: &&Rc<Written>| held.due.is_some_and(|due| due <= self.now) && !may_be_late(held.topic());
+        // A timer for a second's last millisecond waits for the next.
+        let until = self.now - i64::from(self.now % 1000 == 999);
+        let is_overdue = |held: &&Rc<Written>| held.due.is_some_and(|due| due <= until) && !may_be_late(held.topic());
         let left = self.model.world.held.values().find(is_overdue);
         assert!(left.is_none(), "the message at {:?} is due and not delivered", left.map(|held| held.offset));
         Ok(())

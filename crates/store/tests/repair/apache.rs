@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::fs;
 
+use sprocket_protocol::properties::Properties;
+use sprocket_protocol::record::Message;
+
 use crate::fixture::{Fixture, Served, flip, holes, lost};
 
 fn unpacked() -> Fixture {
@@ -85,4 +88,24 @@ fn a_store_that_was_taken_over_is_repaired_from_its_snapshot_its_image_or_neithe
         assert_eq!((&after.groups, &after.offsets), (&before.groups, &before.offsets));
         assert_eq!((&after.delays, after.halves.keys().len()), (&before.delays, before.halves.keys().len()));
     }
+}
+
+#[test]
+fn the_index_entry_that_apache_5_5_makes_for_a_tag_is_sound() {
+    // The key stands for that entry. Once it is turned into a tag, only the entry is left.
+    let (key, tag) = (b"KEYS\x01T#tag\x02", b"TAGS\x01tag\x02\x02\x02");
+    let mut store = Fixture::with(|config| config.seal_records = false);
+    store.append(Message { properties: Properties("KEYS\u{1}T#tag\u{2}"), ..Message::new("T", b"body") });
+    store.stop();
+    let (log, queue) = ("commitlog/00000000000000000000", "consumequeue/T/0/00000000000000000000");
+    let (mut records, mut entries) = (fs::read(store.path(log)).unwrap(), fs::read(store.path(queue)).unwrap());
+    let at = records.windows(key.len()).position(|bytes| bytes == key).unwrap();
+    records[at..at + tag.len()].copy_from_slice(tag);
+    entries[12..20].copy_from_slice(&sprocket_protocol::tag_code("tag").to_be_bytes());
+    fs::write(store.path(log), records).unwrap();
+    fs::write(store.path(queue), entries).unwrap();
+    store.remove("sprocket");
+    fs::write(store.path("lock"), "lock").unwrap();
+
+    assert_eq!(store.verify().faults, []);
 }

@@ -45,10 +45,38 @@ fn missing_queue_files_are_rebuilt() {
         "consumequeue/Orders/1/00000000000000002000",
         "consumequeue/Orders/1/00000000000000000000",
         "consumequeue/Later/0/00000000000000000000",
+        "consumequeue/Orders/1",
         "consumequeue",
     ] {
         let fixture = Fixture::unpack();
         fixture.remove(missing);
+        fixture.assert_intact(&fixture.open());
+    }
+}
+
+#[test]
+fn a_topic_without_a_directory_is_derived_again_if_apache_5_has_kept_its_offsets() {
+    let fixture = Fixture::unpack();
+    fixture.write("config/timercheck", &[0; 4096]);
+    fixture.remove("consumequeue/Orders");
+    fixture.assert_intact(&fixture.open());
+}
+
+#[test]
+fn a_topic_that_apache_4_deleted_and_made_again_stays_empty_although_its_offsets_are_kept() {
+    let fixture = Fixture::unpack();
+    fixture.remove("consumequeue/Orders");
+    assert!(bodies(&fixture.open(), "Orders", 0).is_empty());
+}
+
+#[test]
+fn an_index_that_lacks_any_of_its_files_is_rebuilt() {
+    let count = Fixture::unpack().files("index").len();
+    assert!(count > 2);
+    for missing in [0..count, 0..1, 1..2, count - 1..count] {
+        let fixture = Fixture::unpack();
+        let files: Vec<_> = fixture.files("index").into_keys().collect();
+        files[missing].iter().for_each(|file| fixture.remove(file.to_str().unwrap()));
         fixture.assert_intact(&fixture.open());
     }
 }

@@ -4,6 +4,7 @@
 
 mod crashes;
 mod faults;
+mod five;
 mod fixture;
 mod handback;
 mod owner;

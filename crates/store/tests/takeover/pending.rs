@@ -4,9 +4,9 @@ use sprocket_protocol::bodies::TopicConfig;
 use sprocket_protocol::names::{DECISION_TOPIC, DELAY_TOPIC, HALF_TOPIC, TIMER_TOPIC};
 use sprocket_protocol::properties::{REAL_QUEUE, REAL_TOPIC, TIMER_CANCELS, TIMER_DUE, UNIQUE_KEY};
 use sprocket_protocol::record::Placement;
-use sprocket_protocol::{Millis, QueueOffset};
+use sprocket_protocol::{LogOffset, Millis, QueueOffset};
 use sprocket_state::Change;
-use sprocket_store::{Decision, Store};
+use sprocket_store::{Decision, Delivery, Store};
 
 use crate::fixture::{Fixture, LATER, NOW, bodies, change, deliver, publish, send};
 
@@ -45,19 +45,25 @@ pub(crate) fn with_apaches_timers() -> Fixture {
     set_timer(&store, "unread", NOW - 3000);
     fixture.as_if_apache_ran(store, false);
 
+    write_wheel(&fixture, &units.map(|(placement, time)| (placement.log_offset, time)), NOW);
+    fixture.write("config/delayOffset.json", b"{\n\t\"offsetTable\":{}\n}");
+    fixture
+}
+
+/// Apache's wheel, which has read the first records of the timer topic into these units.
+pub(crate) fn write_wheel(fixture: &Fixture, units: &[(LogOffset, Millis)], read_until: Millis) {
     let written_at = NOW - 60_000;
     let mut log = Vec::new();
-    for (placement, time) in units {
-        let (delay, offset) = ((time - written_at) as i32, placement.log_offset.0);
+    for (offset, time) in units {
+        let delay = (time - written_at) as i32;
         let head = [&52_i32.to_be_bytes()[..], &[0xFF; 8], &1_i32.to_be_bytes(), &written_at.to_be_bytes()];
-        log.extend([&head.concat()[..], &delay.to_be_bytes(), &offset.to_be_bytes(), &[0; 16]].concat());
+        log.extend([&head.concat()[..], &delay.to_be_bytes(), &offset.0.to_be_bytes(), &[0; 16]].concat());
     }
+    let (length, next) = (log.len() as i64, units.len() as i64);
     log.resize(4096, 0);
     fixture.write("timerlog/00000000000000000000", &log);
     fixture.write("timerwheel", &[0; 64]);
-    fixture.write("config/delayOffset.json", b"{\n\t\"offsetTable\":{}\n}");
-    fixture.write("config/timercheck", &[NOW, 364, 7, 7].map(i64::to_be_bytes).concat());
-    fixture
+    fixture.write("config/timercheck", &[read_until, length, next, next].map(i64::to_be_bytes).concat());
 }
 
 #[test]
@@ -81,6 +87,43 @@ fn apaches_pending_timers_fire_once_and_never_early_and_no_others_do() {
     deliver(&store, LATER);
     assert_eq!(bodies(&store, "T", 0), ["unread", "waiting", "rolled"]);
     assert!(!fixture.path("timerwheel").exists() && !fixture.path("timerlog").exists());
+}
+
+#[test]
+fn no_snapshot_of_apaches_wheel_is_left_to_fire_a_timer_early() {
+    let fixture = with_apaches_timers();
+    let snapshots = ["timerwheel.364", "timerwheel.0", "timerwheel.416.tmp"];
+    snapshots.iter().for_each(|name| fixture.write(name, &[0; 64]));
+    fixture.open().close().unwrap();
+    assert!(!snapshots.iter().any(|name| fixture.path(name).exists()));
+}
+
+#[test]
+fn a_recall_counts_whether_or_not_it_names_the_topic() {
+    let (fixture, store) = with_topic();
+    for (body, marker) in [("bare", "bare"), ("with topic", "T+with topic"), ("kept", "Other+kept")] {
+        set_timer(&store, body, NOW + 5000);
+        hold(&store, TIMER_TOPIC, "recall", &[(TIMER_DUE, &(NOW + 5000).to_string()), (TIMER_CANCELS, marker)]);
+    }
+    fixture.as_if_apache_ran(store, false);
+    let store = fixture.open();
+    deliver(&store, LATER);
+    assert_eq!(bodies(&store, "T", 0), ["kept"]);
+}
+
+/// Apache looks for a recalled timer only in the second that the handle names.
+#[test]
+fn apaches_timer_stays_in_its_second_however_often_the_store_changes_hands() {
+    let (fixture, mut store) = with_topic();
+    set_timer(&store, "timer", NOW + 5000);
+    for _ in 0..2 {
+        fixture.as_if_apache_ran(store, false);
+        store = fixture.open();
+        assert_eq!(store.count_timers().unwrap(), (1, Some(NOW + 5999)));
+    }
+    assert_eq!(store.deliver_due(NOW + 5999).unwrap(), Delivery { settled: 0, next_due: Some(NOW + 6000) });
+    deliver(&store, NOW + 6000);
+    assert_eq!(bodies(&store, "T", 0), ["timer"]);
 }
 
 #[test]

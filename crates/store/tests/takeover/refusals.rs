@@ -2,11 +2,11 @@
 
 use crate::fixture::{Fixture, NOW};
 
-fn assert_refused(fixture: &Fixture, words: &str) {
-    let before = fixture.files("");
+pub(crate) fn assert_refused(fixture: &Fixture, words: &str) {
+    let (before, had_own) = (fixture.files(""), fixture.path("sprocket").exists());
     let refusal = fixture.open_at(NOW).err().expect("it is refused").to_string();
     assert!(refusal.contains(words), "{refusal}");
-    assert!(fixture.files("") == before && !fixture.path("sprocket").exists(), "{refusal}");
+    assert!(fixture.files("") == before && fixture.path("sprocket").exists() == had_own, "{refusal}");
 }
 
 #[test]
@@ -16,6 +16,13 @@ fn other_layouts_are_refused_by_name() {
         ("dledger-n0/data/00000000000000000000", "", "DLedger"),
         ("consumequeue/CURRENT", "", "RocksDB"),
         ("config/topics/CURRENT", "", "RocksDB"),
+        ("consumequeue_rocksdb/CURRENT", "", "RocksDB"),
+        ("config/metadata/CURRENT", "", "RocksDB"),
+        ("config/consumerOffsets/CURRENT", "", "RocksDB"),
+        ("kvStore/CURRENT", "", "exportPopRecord"),
+        ("config/tieredStoreMetadata.json", "{}", "tiered storage"),
+        ("config/topics.json", &topic_with(r#""message.type":"PRIORITY""#), "topic T is of type PRIORITY"),
+        ("config/topics.json", &topic_with(r#""message.type":"LITE""#), "topic T is of type LITE"),
         ("config/rdb/CURRENT", "", "RocksDB"),
         ("batchconsumequeue/T/0/00000000000000000000", "", "batch consume queues"),
         ("config/topics.json", &topic_with(r#""queue.type":"BatchCQ""#), "batch consume queues"),

@@ -1,0 +1,133 @@
+//! What stands in the way of a take-over. An operator can ask for all of it while Apache still runs.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use serde::Serialize;
+use sprocket_protocol::{Millis, Name};
+
+use super::layouts::special_topics;
+use super::rocksdb::HALF_TOPIC;
+use crate::disk::{Disk, IfMissing};
+use crate::files::{Files, if_found};
+use crate::layout::Layout;
+use crate::owner::Owner;
+use crate::{Error, Result, Store, StoreConfig};
+
+/// How many a refusal spells out.
+const MAX_LISTED: usize = 20;
+
+/// Something in Apache's store that Sprocket would not carry on as Apache does. Each names its remedy.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, thiserror::Error)]
+#[serde(tag = "kind", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+pub enum Concern {
+    #[error(
+        "the store has {what} ({evidence}), which Sprocket does not read; \
+         drain this broker under Apache, and start Sprocket on an empty directory"
+    )]
+    Layout { what: &'static str, evidence: String },
+    #[error(
+        "the store has used tiered storage, and Sprocket would not serve what is only in the tier; \
+         let consumers catch up under Apache, stop it, and move {path} away"
+    )]
+    TieredStorage { path: String },
+    #[error(
+        "topic {topic} is of type {message_type}, which only POP serves; under Apache, delete it or make it an \
+         ordinary topic with `mqadmin updateTopic -a +message.type=NORMAL`"
+    )]
+    TopicType { topic: Name, message_type: &'static str },
+    #[error(
+        "group {group} has popped {messages} messages of topic {topic} and not acknowledged them, and Sprocket does \
+         not serve POP; under Apache, pause the producers and let the group's POP consumers finish"
+    )]
+    PopInFlight { group: Name, topic: Name, messages: u64 },
+    #[error(
+        "group {group} has {messages} messages waiting in {topic}, which only POP delivers; under Apache, let the \
+         group's POP consumers finish, or give the messages up with `mqadmin deleteTopic`"
+    )]
+    PopRetries { group: Name, topic: Name, messages: u64 },
+    #[error(
+        "popped messages may be in flight in RocksDB (popConsumerKVServiceEnable), which Sprocket does not read; \
+         under Apache, stop the POP consumers and run `mqadmin exportPopRecord`, then stop it and move {path} away"
+    )]
+    PopInRocksdb { path: String },
+    #[error(
+        "group {group} is set to consume topic {topic} by POP, and Sprocket will assign it queues to pull; \
+         try that first under Apache with `mqadmin setConsumeMode -m PULL`"
+    )]
+    PopMode { group: Name, topic: Name },
+    #[error(
+        "the timer wheel has not read {timers} timers, which RocksDB may have delivered (timerRocksDBEnable); run \
+         Apache for a minute with timerRocksDBStopScan=true and timerStopEnqueue=false, leaving timerRocksDBEnable \
+         as it was, and then stop it"
+    )]
+    #[serde(rename = "timers-in-rocksdb")]
+    TimersNotRead { timers: u64 },
+    #[error(
+        "{timers} pending timers are not in the timer wheel but in RocksDB (timerRocksDBEnable), which Sprocket does \
+         not read; run Apache with timerRocksDBEnable=true and timerRocksDBStopScan=true until after {}",
+        jiff::Timestamp::from_millisecond(*.last_due).unwrap_or(jiff::Timestamp::MAX)
+    )]
+    TimersInRocksdb { timers: u64, last_due: Millis },
+    #[error(
+        "{undecided} transactions are undecided in RocksDB (transRocksDBEnable), which Sprocket does not read; run \
+         Apache with transWriteOriginTransHalfEnable=true until their producers have decided them. If Apache has \
+         given them up, stop it and remove consumequeue/{HALF_TOPIC}"
+    )]
+    TransactionsInRocksdb { undecided: u64 },
+    #[error("{cause}")]
+    Unreadable { cause: String },
+}
+
+impl Concern {
+    /// Whether the take-over is refused for it. Otherwise nothing is lost, and it is only logged.
+    pub fn blocks(&self) -> bool {
+        !matches!(self, Self::PopMode { .. })
+    }
+
+    pub(crate) fn list(concerns: &[Self]) -> String {
+        let mut text = String::new();
+        for concern in concerns.iter().take(MAX_LISTED) {
+            _ = write!(text, "\n- {concern}");
+        }
+        if concerns.len() > MAX_LISTED {
+            _ = write!(text, "\n- {} more, which `sprocket check` lists", concerns.len() - MAX_LISTED);
+        }
+        text
+    }
+}
+
+/// Fails if any of them blocks the take-over.
+pub(crate) fn refuse(concerns: Vec<Concern>) -> Result<()> {
+    let (blocking, others): (Vec<_>, Vec<_>) = concerns.into_iter().partition(Concern::blocks);
+    if !blocking.is_empty() {
+        return Err(Error::TakeOver(blocking));
+    }
+    others.iter().for_each(|concern| tracing::warn!("{concern}"));
+    Ok(())
+}
+
+impl Store {
+    /// All that a master would find in its way if it took this store over now. Apache may be running on it: this
+    /// takes no lock, changes nothing, and reads only the end of the log and the pending work.
+    pub fn check_take_over(disk: Arc<dyn Disk>, config: StoreConfig) -> Result<Vec<Concern>> {
+        let (files, layout) = (Arc::new(Files::new(disk)), Layout::new(&config));
+        let lock = if_found(files.open(&layout.lock, IfMissing::Fail))?;
+        let store = Self::unopened(files, layout, config, lock, 0);
+        if store.owner()? == Owner::Sprocket {
+            return Ok(Vec::new());
+        }
+        let mut concerns = store.other_layouts()?;
+        let unreadable = |error: Error| match error {
+            Error::TakeOver(concerns) => concerns,
+            error => vec![Concern::Unreadable { cause: error.to_string() }],
+        };
+        let mut state = store.import_tables().map(|imported| imported.state).unwrap_or_else(|error| {
+            concerns.extend(unreadable(error));
+            Default::default()
+        });
+        concerns.extend(special_topics(&state));
+        concerns.extend(store.glance(&mut state).unwrap_or_else(unreadable));
+        Ok(concerns)
+    }
+}

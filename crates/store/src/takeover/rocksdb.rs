@@ -1,0 +1,84 @@
+//! Noticing timers and transactions that Apache 5.5 tracks in RocksDB. Their records are in the log, but what has
+//! become of them is not in any file that Sprocket reads.
+
+use std::collections::BTreeSet;
+
+use sprocket_protocol::names::TIMER_TOPIC;
+use sprocket_protocol::properties::{TIMER_CANCELS, UNIQUE_KEY};
+use sprocket_protocol::record::Record;
+use sprocket_protocol::{LogOffset, Millis, QueueOffset};
+use sprocket_state::TimerKey;
+
+use super::Concern;
+use super::contents::Contents;
+use crate::Result;
+use crate::disk::IfMissing;
+use crate::files::if_found;
+use crate::handback::TimerProgress;
+
+pub(super) const HALF_TOPIC: &str = "RMQ_SYS_ROCKSDB_TRANS_HALF_TOPIC";
+pub(super) const DECISION_TOPIC: &str = "RMQ_SYS_ROCKSDB_TRANS_OP_HALF_TOPIC";
+/// On a decision, the log offset of its half.
+const DECIDED_HALF: &str = "TRANS_OFFSET";
+const WHOLE_QUEUE: std::ops::Range<QueueOffset> = QueueOffset(0)..QueueOffset(u64::MAX);
+/// A wheel that is in use reads a timer well within this time.
+const MAX_WHEEL_LAG: Millis = 60_000;
+
+impl Contents<'_> {
+    /// While RocksDB takes the timers, the wheel goes on turning but reads none. When it takes over again, it skips
+    /// those that RocksDB has. `wheel` holds the records that are pending in it.
+    pub(super) fn timers_in_rocksdb(&self, progress: &TimerProgress, wheel: &[LogOffset]) -> Result<Option<Concern>> {
+        // A mirror has only its master's progress to go by.
+        let is_used = self.has_rocksdb_data()?;
+        let stored_by = if is_used { Millis::MAX } else { progress.read_until.saturating_sub(MAX_WHEEL_LAG) };
+        let mut timers = 0;
+        self.each_record(self.offsets(TIMER_TOPIC, 0, progress.next_on_master..WHOLE_QUEUE.end), |timer| {
+            let is_overdue = TimerKey::of(timer).is_some_and(|key| key.due < progress.read_until);
+            timers += u64::from(is_overdue && timer.placement.stored_at < stored_by);
+        })?;
+        if timers > 0 || !is_used {
+            return Ok((timers > 0).then_some(Concern::TimersNotRead { timers }));
+        }
+
+        // A timer that was written again, by Apache or by us, has its last record in the wheel or still to be read.
+        let identity =
+            |timer: &Record<'_>| (timer.message.properties.get(UNIQUE_KEY).map(str::to_owned), timer.message.born_at);
+        let (mut known, mut last_due) = (BTreeSet::new(), Millis::MIN);
+        let unread = self.offsets(TIMER_TOPIC, 0, progress.next..WHOLE_QUEUE.end);
+        self.each_record(wheel.iter().copied().map(Ok).chain(unread), |timer| _ = known.insert(identity(timer)))?;
+        self.each_record(self.offsets(TIMER_TOPIC, 0, WHOLE_QUEUE.start..progress.next), |timer| {
+            if let Some(key) = TimerKey::of(timer).filter(|key| key.due >= progress.read_until)
+                && timer.message.properties.get(TIMER_CANCELS).is_none()
+                && known.insert(identity(timer))
+            {
+                (timers, last_due) = (timers + 1, last_due.max(key.due));
+            }
+        })?;
+        Ok((timers > 0).then_some(Concern::TimersInRocksdb { timers, last_due }))
+    }
+
+    pub(super) fn transactions_in_rocksdb(&self) -> Result<Option<Concern>> {
+        let mut halves = self.offsets(HALF_TOPIC, 0, WHOLE_QUEUE).collect::<Result<BTreeSet<_>>>()?;
+        if !halves.is_empty() {
+            self.each_record(self.offsets(DECISION_TOPIC, 0, WHOLE_QUEUE), |decision| {
+                if let Some(Ok(half)) = decision.message.properties.get(DECIDED_HALF).map(str::parse) {
+                    halves.remove(&LogOffset(half));
+                }
+            })?;
+        }
+        Ok((!halves.is_empty()).then_some(Concern::TransactionsInRocksdb { undecided: halves.len() as u64 }))
+    }
+
+    /// Apache always makes the database. One that was never written to has no tables and an empty write-ahead log.
+    fn has_rocksdb_data(&self) -> Result<bool> {
+        let (files, directory) = (&self.store.files, self.store.layout.root.join("rocksdbstore"));
+        for name in files.list(&directory)?.iter().filter(|name| name.ends_with(".sst") || name.ends_with(".log")) {
+            if let Some(file) = if_found(files.open(&directory.join(name), IfMissing::Fail))?
+                && file.size()? > 0
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
