@@ -1,8 +1,10 @@
 //! One account, and what it may do.
 
+use std::sync::atomic::AtomicBool;
+
 use foldhash::HashMap;
 use sprocket_protocol::frame::{Envelope, Header, take_frame};
-use sprocket_protocol::properties::REAL_TOPIC;
+use sprocket_protocol::properties::{REAL_TOPIC, RETRY_TOPIC};
 use sprocket_protocol::record::Message;
 use sprocket_protocol::{Need, Needs, Refusal, Request, Status, names, requests};
 
@@ -18,6 +20,8 @@ pub struct Account {
     pub(crate) secret_key: Secret,
     /// From these, the account's name alone allows everything.
     pub(crate) trusted: AllowList,
+    /// Set once other rules are in force than those that this is part of.
+    pub(crate) is_outdated: AtomicBool,
     admin: bool,
     topics: Table,
     groups: Table,
@@ -57,6 +61,7 @@ impl Account {
             credentials: Credentials::new(name, secret_key.clone()),
             secret_key,
             trusted: trusted.map_err(|error| format!("whiteRemoteAddress: {error}"))?,
+            is_outdated: AtomicBool::new(false),
             admin: entry.admin.unwrap_or(false),
             topics,
             groups,
@@ -132,7 +137,25 @@ impl Account {
     pub fn check_record<'a>(&self, right: fn(&'a str) -> Need<'a>, message: &Message<'a>) -> Result<(), Refusal> {
         // Anywhere else, the property is the producer's own word.
         let bound_for = message.properties.get(REAL_TOPIC).filter(|_| names::is_internal(message.topic));
-        self.check(right(bound_for.unwrap_or(message.topic)))
+        let need = right(bound_for.unwrap_or(message.topic));
+        self.check(need)?;
+        let Need::Subscribe(topic) = need else { return Ok(()) };
+        self.check_first_topic(topic, message)
+    }
+
+    /// A group's retries and dead letters come from topics that not everyone who may join it may read. Only a line for
+    /// the dead-letter topic itself opens them all.
+    pub(crate) fn check_first_topic(&self, topic: &str, message: &Message<'_>) -> Result<(), Refusal> {
+        let Some(group) = names::group_of(topic).filter(|_| !self.topics.listed.contains_key(topic)) else {
+            return Ok(());
+        };
+        let Some(first) = message.properties.get(RETRY_TOPIC) else { return Ok(()) };
+        // A client that stores a retry itself names the topic without its namespace.
+        let in_namespace = group.split_once('%').map(|(namespace, _)| format!("{namespace}%{first}"));
+        match in_namespace {
+            Some(first) if self.may(Need::Subscribe(&first)) => Ok(()),
+            _ => self.check(Need::Subscribe(first)),
+        }
     }
 
     fn on_topic(&self, topic: &str) -> Rights {

@@ -1,6 +1,7 @@
 //! The rules in force, which follow their files.
 
 use std::net::IpAddr;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -51,7 +52,8 @@ impl Accounts {
 
     pub(crate) fn enforce(&self, rules: Rules, texts: Texts, seen: &mut Seen) {
         announce(&rules);
-        *self.rules.write() = Arc::new(rules);
+        let former = std::mem::replace(&mut *self.rules.write(), Arc::new(rules));
+        former.accounts.values().for_each(|account| account.is_outdated.store(true, Ordering::Relaxed));
         *seen = Seen { texts: Ok(texts), is_dealt_with: true };
     }
 

@@ -2,9 +2,10 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use sprocket_protocol::frame::Header;
-use sprocket_protocol::record::Message;
+use sprocket_protocol::record::{Message, Record};
 use sprocket_protocol::{Content, Need, Needs, Refusal, Status, requests};
 
 use crate::signature::Signed;
@@ -67,6 +68,25 @@ impl Caller {
     /// See [`Account::check_record`].
     pub fn check_record<'a>(&self, right: fn(&'a str) -> Need<'a>, message: &Message<'a>) -> Result<(), Refusal> {
         self.0.as_ref().map_or(Ok(()), |account| account.check_record(right, message))
+    }
+
+    /// For records that were read from a topic that the caller may read: any that is a retry or a dead letter needs the
+    /// right to the topic that it was first sent to as well.
+    pub fn check_first_topics(&self, records: &[u8]) -> Result<(), Refusal> {
+        let Some(account) = &self.0 else { return Ok(()) };
+        Record::each(records)
+            .flatten()
+            .try_for_each(|record| account.check_first_topic(record.message.topic, &record.message))
+    }
+
+    /// Whether the accounts have changed since it was let in.
+    pub fn is_outdated(&self) -> bool {
+        self.0.as_ref().is_some_and(|account| account.is_outdated.load(Ordering::Relaxed))
+    }
+
+    /// `None` for [`Self::UNLIMITED`].
+    pub fn account_name(&self) -> Option<&str> {
+        self.0.as_deref().map(Account::name)
     }
 
     fn identify(accounts: &Accounts, header: &Header, body: &[u8], from: IpAddr) -> Result<Caller, Refusal> {

@@ -8,6 +8,7 @@ use sprocket_remoting::Transport;
 use sprocket_replication::Replica;
 use sprocket_store::Store;
 use sprocket_store::disk::Disk;
+use tokio::sync::Semaphore;
 
 use crate::admin::Meters;
 use crate::clients::Clients;
@@ -28,6 +29,9 @@ use crate::topics::Topics;
 use crate::traffic::Traffic;
 use crate::transactions::Transactions;
 use crate::turns::Turns;
+
+/// How many queries by key or id run at once. Each can have tens of megabytes in hand.
+const MAX_LOOKUPS: usize = 4;
 
 pub(crate) struct Capabilities {
     pub(crate) gate: Gate,
@@ -53,6 +57,7 @@ pub(crate) struct Capabilities {
     pub(crate) pulls: Arc<Pulls>,
     pub(crate) transactions: Transactions,
     pub(crate) meters: Meters,
+    pub(crate) lookups: Arc<Semaphore>,
     pub(crate) disk: Arc<dyn Disk>,
     /// Held while old files are deleted, which an operator can ask for at any time.
     pub(crate) expiring: Mutex<()>,
@@ -117,6 +122,7 @@ impl Capabilities {
                 settings: settings.clone(),
             },
             meters: Meters::new(store.clone(), traffic.clone(), clock::now()),
+            lookups: Arc::new(Semaphore::new(MAX_LOOKUPS)),
             expiring: Mutex::default(),
             gate,
             transport,

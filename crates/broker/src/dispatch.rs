@@ -57,7 +57,7 @@ impl Service for Dispatcher {
                 broker.acknowledge(call, schedule::recall(&broker.topics, &broker.identity, &call.read()?))
             }),
 
-            PullMessages::CODE | PullMessages::LITE_CODE => broker.pulls.pull(&call.read()?, call.responder()),
+            PullMessages::CODE | PullMessages::LITE_CODE => broker.pulls.pull(&call.read()?, caller, call.responder()),
             UpdateConsumerOffset::CODE if broker.store.is_leading() || call.header.is_one_way() => {
                 broker.offsets.update(call)
             }
@@ -88,10 +88,13 @@ impl Service for Dispatcher {
             GetEarliestStoreTime::CODE => self.may_block(call, |broker, call| {
                 call.serve(|request: GetEarliestStoreTime<'_>| lookup::earliest_store_time(&broker.store, &request))
             }),
-            QueryMessages::CODE => self.may_be_large(call, |broker, call| {
-                call.serve(|request: QueryMessages<'_>| lookup::query(&broker.store, &broker.settings.get(), &request))
+            QueryMessages::CODE => self.look_up(call, move |broker, call| {
+                call.serve(|request: QueryMessages<'_>| {
+                    let found = lookup::query(&broker.store, &broker.settings.get(), &request)?;
+                    caller.check_first_topics(&found.records).map(|()| found)
+                })
             }),
-            ViewMessage::CODE => self.may_be_large(call, move |broker, call| {
+            ViewMessage::CODE => self.look_up(call, move |broker, call| {
                 call.serve(|request: ViewMessage| lookup::view(&broker.store, &request, &caller))
             }),
 
@@ -197,6 +200,23 @@ impl Dispatcher {
             true => Err(Status::SYSTEM_BUSY.because("earlier replies on this connection are still unread")),
             false => handle(broker, call),
         })
+    }
+
+    /// The same for a request that copies messages before it knows whether there is memory for its reply.
+    fn look_up(
+        &self,
+        call: &Call<'_>,
+        handle: impl FnOnce(&Capabilities, &Call<'_>) -> Handled + Send + 'static,
+    ) -> Handled {
+        let (dispatcher, deferred) = (Self(self.0.clone()), call.defer());
+        tokio::spawn(async move {
+            let turn = dispatcher.0.lookups.clone().acquire_owned().await;
+            deferred.finish(dispatcher.may_be_large(&deferred.call(), move |broker, call| {
+                let _turn = turn;
+                handle(broker, call)
+            }));
+        });
+        Ok(())
     }
 }
 

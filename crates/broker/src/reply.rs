@@ -1,13 +1,14 @@
 //! Request-reply: a reply goes straight to the producer that is waiting for it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use sprocket_protocol::properties::{PUSH_REPLY_TIME, Properties, REGION, REPLY_TO_CLIENT, TRACE_ON};
 use sprocket_protocol::requests::{PushReply, SendMessage, UnstoredReceipt};
 use sprocket_protocol::{QueueOffset, Refusal, Status, names};
-use sprocket_remoting::Call;
+use sprocket_remoting::{Call, Peer};
 
-use crate::clients::Clients;
+use crate::clients::{Clients, Roster};
 use crate::clock;
 use crate::send::Sends;
 
@@ -27,8 +28,8 @@ pub(crate) async fn relay(sends: &Sends, clients: &Clients, call: &Call<'_>) -> 
     };
     let client_id = Properties(request.properties).get(REPLY_TO_CLIENT);
     let client_id = client_id.ok_or_else(|| failed(&"it lacks REPLY_TO_CLIENT; build it from the request message"))?;
-    let requester = clients.roster().producer_with_id(client_id).map(|member| member.peer.clone());
-    let requester = requester.ok_or_else(|| failed(&format_args!("its requester {client_id:?} is not connected")))?;
+    let requester = requester(&clients.roster(), client_id)
+        .map_err(|cause| failed(&format_args!("its requester {client_id:?} {cause}")))?;
 
     let properties = Properties(request.properties).without(&[PUSH_REPLY_TIME, REGION, TRACE_ON]);
     let properties =
@@ -59,6 +60,19 @@ pub(crate) async fn relay(sends: &Sends, clients: &Clients, call: &Call<'_>) -> 
         call.responder().answer(Ok(receipt));
     }
     Ok(())
+}
+
+/// The connection on which this client was last heard of as a producer.
+///
+/// Any account can give any client id, and nothing tells whose it is, so one that two accounts claim goes to neither.
+fn requester(roster: &Roster, client_id: &str) -> Result<Arc<Peer>, &'static str> {
+    let producers = roster.producers.values().flat_map(|members| members.values());
+    let claimants: Vec<_> = producers.filter(|member| *member.client_id == *client_id).collect();
+    let newest = claimants.iter().max_by_key(|member| member.seen_at).ok_or("is not connected")?;
+    if claimants.iter().any(|member| member.caller.account_name() != newest.caller.account_name()) {
+        return Err("is connected under more than one account; give each client its own instanceName");
+    }
+    Ok(newest.peer.clone())
 }
 
 /// As Apache writes it: an IPv6 address gets no brackets.

@@ -12,7 +12,7 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use sprocket_remoting::{Listener, ServerTls};
+use sprocket_remoting::{Descriptor, Listener, ServerTls};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
@@ -81,10 +81,16 @@ async fn accept(listener: TcpListener, site: &Arc<Site>) {
                     let router = router.get_or_insert_with(|| routes::router(site.clone()));
                     oldest_first.retain(|connection| !connection.is_finished());
                     // Idle connections must not keep a health check out, or a sound broker would be restarted.
-                    if oldest_first.len() >= MOST_CONNECTIONS {
+                    if oldest_first.len() >= MOST_CONNECTIONS || Descriptor::none_left_for(oldest_first.len()) {
                         oldest_first.pop_front().inspect(AbortHandle::abort);
+                        // It keeps its descriptor until its task has run.
+                        tokio::task::yield_now().await;
                     }
-                    oldest_first.push_back(connections.spawn(greet(stream, peer, site.server_tls.clone(), router.clone())));
+                    let (descriptor, greeting) = (Descriptor::take(), greet(stream, peer, site.server_tls.clone(), router.clone()));
+                    oldest_first.push_back(connections.spawn(async move {
+                        greeting.await;
+                        drop(descriptor);
+                    }));
                 }
                 Err(cause) => {
                     tracing::debug!("cannot accept an HTTP connection: {cause}");

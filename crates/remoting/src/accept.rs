@@ -4,7 +4,6 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustix::process::{Resource, getrlimit};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -33,9 +32,7 @@ pub(crate) fn start<F: Future<Output = ()> + Send + 'static>(
     Limits { connections, idle_timeout }: Limits,
     serve: impl Fn(Stream, Place) -> F + Send + Sync + 'static,
 ) -> JoinSet<()> {
-    // Some descriptors are left for the store's files, whatever comes in.
-    let spare = getrlimit(Resource::Nofile).current.map_or(u64::MAX, |limit| limit - limit / 8);
-    let places = Arc::new(Places::new(spare.min(connections.into()) as usize));
+    let places = Arc::new(Places::new(connections as usize));
     let acceptor = Arc::new(Acceptor { tls, idle_timeout, places, serve });
     listeners.into_iter().map(|listener| acceptor.clone().run(listener)).collect()
 }
@@ -53,6 +50,10 @@ impl<F: Future<Output = ()> + Send + 'static, S: Fn(Stream, Place) -> F + Send +
                 Ok((socket, from)) => {
                     let start = |place| connections.spawn(self.clone().receive(socket, place));
                     self.places.admit(canonical(from).ip(), start);
+                    if self.places.is_full() {
+                        // A connection that had to make way keeps its descriptor until its task has run.
+                        tokio::task::yield_now().await;
+                    }
                 }
                 Err(cause) if cause.kind() == ErrorKind::ConnectionAborted => {}
                 Err(cause) => {

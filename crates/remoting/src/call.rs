@@ -6,6 +6,7 @@ use bytes::Bytes;
 use sprocket_protocol::frame::{Envelope, Header, LARGEST_FRAME};
 use sprocket_protocol::{Content, Refusal, Request, Status};
 
+use crate::unsent::{MAX_SMALL_REPLY, Room};
 use crate::{Peer, Shortcut, Weight};
 
 /// What a connection's requests are handed to. It runs on the network thread, so it must not block.
@@ -48,7 +49,7 @@ impl<'a> Call<'a> {
 
     pub fn responder(&self) -> Responder {
         let envelope = (!self.header.is_one_way()).then(|| Envelope::response_to(self.header));
-        Responder { peer: self.peer.clone(), envelope, weight: None }
+        Responder { peer: self.peer.clone(), envelope, weight: None, room: None }
     }
 
     /// A copy of the request to handle on another thread or task.
@@ -105,6 +106,7 @@ pub struct Responder {
     peer: Arc<Peer>,
     envelope: Option<Envelope<'static>>,
     weight: Option<Weight>,
+    room: Option<Room>,
 }
 
 impl Responder {
@@ -116,6 +118,27 @@ impl Responder {
     pub fn weighing(mut self, bytes: usize) -> Self {
         self.weight = Some(self.peer.weigh(bytes));
         self
+    }
+
+    /// Sets memory aside for a reply of this size, and says whether there was any. A large reply that finds no room when
+    /// it is given is replaced by a refusal.
+    pub fn reserve(&mut self, bytes: usize) -> bool {
+        if bytes <= MAX_SMALL_REPLY {
+            self.room = None;
+            return true;
+        }
+        self.room = self.room.take().filter(|room| room.bytes >= bytes).or_else(|| self.peer.all_unsent.reserve(bytes));
+        self.room.is_some()
+    }
+
+    /// Whether it is worth finding out a reply's size, and reserving that, before the reply is made.
+    pub fn is_memory_scarce(&self) -> bool {
+        self.peer.all_unsent.is_half_full()
+    }
+
+    /// As [`Self::reserve`], but waits for its turn.
+    pub async fn wait_to_reserve(&mut self, bytes: usize) {
+        self.room = Some(self.peer.all_unsent.wait_for_room(bytes).await);
     }
 
     /// Encodes a successful reply into `out`, for [`Peer::fulfil`] to send later. Till then it counts as unsent.
@@ -159,17 +182,36 @@ impl Responder {
             let (start, chunk_bytes) = (outbox.tail.len(), chunks.iter().map(Bytes::len).sum());
             envelope.with_status(status, remark).write_start(reply, chunk_bytes, &mut outbox.tail);
             let size = outbox.tail.len() - start + chunk_bytes;
-            if size <= LARGEST_FRAME {
-                for chunk in chunks {
-                    let shortcut = shortcut_for(&chunk);
-                    outbox.push(chunk, shortcut);
+            let room = self.room.filter(|room| room.bytes >= size);
+            let room = match size {
+                ..=MAX_SMALL_REPLY => Ok(None),
+                _ if size <= LARGEST_FRAME => {
+                    room.or_else(|| self.peer.all_unsent.reserve(size)).map(Some).ok_or_else(no_room)
                 }
-            } else {
                 // Sending it would only make the client drop the connection.
-                let remark = format!("the reply takes {size} bytes, but a frame holds at most 16 MiB; ask for less");
-                outbox.tail.truncate(start);
-                envelope.with_status(Status::SYSTEM_ERROR, &remark).write(&(), &mut outbox.tail);
+                _ => Err(Status::SYSTEM_ERROR.because(format_args!(
+                    "the reply takes {size} bytes, but a frame holds at most 16 MiB; ask for less"
+                ))),
+            };
+            match room {
+                Ok(room) => {
+                    for chunk in chunks {
+                        let shortcut = shortcut_for(&chunk);
+                        outbox.push(chunk, shortcut);
+                    }
+                    if room.is_some() {
+                        outbox.count_unsent();
+                    }
+                }
+                Err(refusal) => {
+                    outbox.cut_tail(start);
+                    envelope.with_status(refusal.status, &refusal.remark).write(&(), &mut outbox.tail);
+                }
             }
         });
     }
+}
+
+fn no_room() -> Refusal {
+    Status::SYSTEM_BUSY.because("128 MiB of replies are waiting for clients that read slowly; try again")
 }

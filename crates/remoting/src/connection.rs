@@ -12,11 +12,13 @@ use sprocket_access::{Cluster, Credentials};
 use sprocket_protocol::frame::{FrameError, Header, take_frame};
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::net::tcp::OwnedReadHalf;
-use tokio::time::{Instant, Sleep};
+use tokio::time::{Instant, Sleep, sleep};
 
-use crate::outbox::{Outbox, StuckBytes};
+use crate::large_frames::{LargeFrame, MAX_SMALL_FRAME, Overdue};
+use crate::outbox::Outbox;
 use crate::places::Place;
 use crate::proof::{self, Challenge};
+use crate::unsent::Unsent;
 use crate::{Call, Peer, Service, Stream};
 
 const READ_SIZE: usize = 256 << 10;
@@ -25,6 +27,10 @@ const SEALED_READ_SIZE: usize = 96 << 10;
 const MOST_CARRIED: usize = 32 << 10;
 /// Idleness is sampled this many times per time-out, which spares each request a look at the clock.
 const IDLE_CHECKS: u32 = 4;
+/// While large frames wait for room, so that each of those holds no more than this meanwhile.
+const SHORT_READ_SIZE: usize = 16 << 10;
+/// How long a client may read nothing of its replies while others lack the memory for theirs.
+const UNREAD_GRACE: Duration = Duration::from_secs(5);
 
 thread_local! {
     /// Connections share these, so an idle one holds no buffer at all.
@@ -45,6 +51,10 @@ enum Hangup {
     Closed,
     #[error("nothing moved for {0:?}")]
     Idle(Duration),
+    #[error("it has read nothing for {UNREAD_GRACE:?}, and others need the memory that its replies take")]
+    NotReading,
+    #[error("its request is slow to arrive, and others need the memory that it takes")]
+    NotWriting,
     #[error(transparent)]
     Socket(#[from] io::Error),
     #[error(transparent)]
@@ -55,7 +65,7 @@ enum Hangup {
 pub(crate) struct Setting {
     pub(crate) service: Arc<dyn Service>,
     pub(crate) role: Role,
-    pub(crate) stuck: StuckBytes,
+    pub(crate) unsent: Arc<Unsent>,
     pub(crate) cluster: Cluster,
     pub(crate) credentials: Option<Credentials>,
 }
@@ -71,8 +81,14 @@ pub(crate) struct Connection {
     /// Bytes read but not handled: the start of a frame, or with `has_backlog` whole frames that found no room.
     unhandled: Vec<u8>,
     has_backlog: bool,
+    /// If `unhandled` is the start of one.
+    large_frame: Option<LargeFrame>,
     idle_check: Option<Pin<Box<Sleep>>>,
     quiet_checks: u32,
+    /// The outbox's count at the last idle check.
+    writes: u64,
+    /// While replies are stuck: the end of their grace, and the outbox's count of writes at its start.
+    unread_check: Option<(Pin<Box<Sleep>>, u64)>,
 }
 
 impl Connection {
@@ -83,7 +99,7 @@ impl Connection {
         let mut unhandled = Vec::new();
         tls.iter_mut().for_each(|tls| tls.take_plain(&mut unhandled, usize::MAX));
         let (is_tls, has_backlog) = (tls.is_some(), !unhandled.is_empty());
-        let outbox = Outbox::new(writer, tls, setting.stuck.clone());
+        let outbox = Outbox::new(writer, tls, setting.unsent.clone());
         let peer = Arc::new(Peer::new(address, local_address, outbox, &setting));
         let (challenge, idle_check) = (None, None);
         Ok(Self {
@@ -97,6 +113,9 @@ impl Connection {
             has_backlog,
             idle_check,
             quiet_checks: 0,
+            large_frame: None,
+            writes: 0,
+            unread_check: None,
         })
     }
 
@@ -107,7 +126,7 @@ impl Connection {
         });
         let (hangup, address) = (hangup.await, self.peer.address);
         match (hangup, &self.place) {
-            (Hangup::Frame(cause), Some(place)) => {
+            (cause @ (Hangup::Frame(_) | Hangup::NotReading | Hangup::NotWriting), Some(place)) => {
                 place.warn(format_args!("closing the connection with {address}: {cause}"));
             }
             (Hangup::Frame(cause), None) => tracing::warn!("closing the connection with {address}: {cause}"),
@@ -122,10 +141,35 @@ impl Connection {
     /// Moves bytes both ways until each direction waits for a wake-up.
     fn poll_traffic(&mut self, context: &mut Context<'_>) -> Result<(), Hangup> {
         let mut flow = ControlFlow::Continue(());
-        while self.flush(context)? && flow.is_continue() {
+        // Both are polled each time, as each has a deadline to watch.
+        while self.flush(context)? & self.has_room_for_frame(context)? && flow.is_continue() {
             flow = SCRATCH.with_borrow_mut(|(buffer, header)| self.read(context, buffer, header))?;
         }
         Ok(())
+    }
+
+    /// The size of the frame that has begun to arrive, if it needs room. A node's never waits behind clients'.
+    fn large_frame_size(&self) -> Option<usize> {
+        let size = 4 + u32::from_be_bytes(*self.unhandled.first_chunk()?) as usize;
+        (size > MAX_SMALL_FRAME && !self.has_backlog && !self.peer.origin().is_node).then_some(size)
+    }
+
+    fn has_room_for_frame(&mut self, context: &mut Context<'_>) -> Result<bool, Hangup> {
+        let (Some(size), Some(place)) = (self.large_frame_size(), &self.place) else { return Ok(true) };
+        let frame = self.large_frame.get_or_insert_with(|| place.frame_pool().enqueue(size));
+        let has_room = frame.poll_room(context).map_err(|Overdue| Hangup::NotWriting)?.is_ready();
+        if has_room {
+            // The last read may bring the start of the next frame too.
+            self.unhandled.reserve_exact(size + READ_SIZE - self.unhandled.len());
+        }
+        Ok(has_room)
+    }
+
+    fn read_size(&self) -> usize {
+        if !self.place.as_ref().is_some_and(|place| place.frame_pool().has_waiters()) {
+            return READ_SIZE;
+        }
+        self.large_frame_size().map_or(0, |size| size - self.unhandled.len()).max(SHORT_READ_SIZE)
     }
 
     /// Writes what it can, and says whether to go on reading.
@@ -144,7 +188,18 @@ impl Connection {
             self.peer.drained.notify_waiters();
         }
         outbox.task.get_or_insert_with(|| context.waker().clone());
-        outbox.paused = matches!(self.setting.role, Role::Server { .. }) && !outbox.has_room();
+        let is_server = matches!(self.setting.role, Role::Server { .. });
+        outbox.paused = is_server && !outbox.has_room();
+        self.unread_check.take_if(|(_, writes)| *writes != outbox.writes);
+        if is_server && outbox.unsent() > 0 {
+            let (check, _) = self.unread_check.get_or_insert_with(|| (Box::pin(sleep(UNREAD_GRACE)), outbox.writes));
+            while check.as_mut().poll(context).is_ready() {
+                if self.setting.unsent.is_short() {
+                    return Err(Hangup::NotReading);
+                }
+                check.as_mut().reset(Instant::now() + UNREAD_GRACE);
+            }
+        }
         Ok(!outbox.paused)
     }
 
@@ -156,9 +211,11 @@ impl Connection {
         header: &mut Header,
     ) -> Result<ControlFlow<()>, Hangup> {
         let (buffer, plain) = buffer.split_at_mut(if self.is_tls { SEALED_READ_SIZE } else { READ_SIZE });
-        let mut fresh = ReadBuf::new(buffer);
         // Moving the start of a frame here is cheaper than moving all that is read to join it.
-        let carried = if self.is_tls || self.unhandled.len() > MOST_CARRIED { 0 } else { self.unhandled.len() };
+        let is_carried = !self.is_tls && self.unhandled.len() <= MOST_CARRIED && self.large_frame.is_none();
+        let carried = if is_carried { self.unhandled.len() } else { 0 };
+        let end = buffer.len().min(carried + self.read_size());
+        let mut fresh = ReadBuf::new(&mut buffer[..end]);
         fresh.put_slice(&self.unhandled[..carried]);
         if !self.has_backlog {
             if Pin::new(&mut self.socket).poll_read(context, &mut fresh)?.is_pending() {
@@ -185,6 +242,7 @@ impl Connection {
         }
         if let Some(place) = &mut self.place {
             if self.unhandled.len() < waiting {
+                self.large_frame = None;
                 place.hold(0);
             }
             place.hold(self.unhandled.len());
@@ -238,11 +296,12 @@ impl Connection {
             return Poll::Pending;
         }
         let period = idle_timeout / IDLE_CHECKS;
-        let check = self.idle_check.get_or_insert_with(|| Box::pin(tokio::time::sleep(period)));
+        let check = self.idle_check.get_or_insert_with(|| Box::pin(sleep(period)));
         while self.quiet_checks <= IDLE_CHECKS {
             ready!(check.as_mut().poll(context));
             check.as_mut().reset(Instant::now() + period);
-            let progressed = std::mem::take(&mut self.peer.outbox.lock().progressed);
+            let writes = self.peer.outbox.lock().writes;
+            let progressed = std::mem::replace(&mut self.writes, writes) != writes;
             self.quiet_checks = if progressed { 1 } else { self.quiet_checks + 1 };
         }
         Poll::Ready(Hangup::Idle(idle_timeout))

@@ -10,6 +10,8 @@
 mod accept;
 mod call;
 mod connection;
+mod descriptors;
+mod large_frames;
 mod link;
 mod outbox;
 mod peer;
@@ -19,8 +21,10 @@ mod server;
 mod stream;
 mod tls;
 mod transport;
+mod unsent;
 
 pub use call::{Call, Deferred, Responder, Service};
+pub use descriptors::Descriptor;
 pub use link::Link;
 pub use outbox::Shortcut;
 pub use peer::{CallError, Peer, PeerId, Response, Weight};
@@ -28,3 +32,4 @@ pub use server::{BindError, Limits, Listener, Server, reachable};
 pub use stream::Stream;
 pub use tls::{ClientCertificates, ClientTls, KeyFiles, ServerTls, TlsError, Trust};
 pub use transport::Transport;
+pub use unsent::MAX_SMALL_REPLY;

@@ -7,7 +7,6 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 
 use crate::connection::{Connection, Role, Setting};
-use crate::outbox::StuckBytes;
 use crate::{CallError, Peer, Service, Stream, Transport};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
@@ -54,8 +53,8 @@ impl Link {
         let Transport { client_tls, cluster, credentials, .. } = self.transport.clone();
         let stream = Stream::connect(&self.address, client_tls.as_ref()).await?;
         stream.prove_in_frames(&cluster).await?;
-        let (service, stuck) = (self.service.clone(), StuckBytes::default());
-        let setting = Setting { service, role: Role::Client, stuck, cluster, credentials };
+        let (service, unsent) = (self.service.clone(), Arc::default());
+        let setting = Setting { service, role: Role::Client, unsent, cluster, credentials };
         let connection = Connection::new(stream, Arc::new(setting), None)?;
         let peer = connection.peer.clone();
         tokio::spawn(connection.run());

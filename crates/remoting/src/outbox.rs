@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::Waker;
 
 use bytes::{Buf, Bytes};
@@ -13,17 +12,15 @@ use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedWriteHalf;
 
 use crate::tls::Session;
+use crate::unsent::Unsent;
 
 /// Unsent and promised bytes at which a connection stops reading.
 const CONNECTION_LIMIT: usize = 4 << 20;
-/// Stuck bytes over all of a server's connections at which each one that has any stops reading.
-const SERVER_LIMIT: usize = 128 << 20;
 /// An idle connection keeps no more buffer than this.
 const KEPT_CAPACITY: usize = 4 << 10;
+/// A larger buffer is freed whole. Shrunk in place, it would leave a hole just too small for the next of its size.
+const MAX_SHRUNK: usize = 1 << 20;
 const SLICES_PER_WRITE: usize = 128;
-
-/// The bytes that sockets would not take, summed over the connections that share this.
-pub(crate) type StuckBytes = Arc<AtomicUsize>;
 
 /// A cheaper way to put a chunk into a socket, such as `sendfile`. Given how many of the chunk's bytes are left, it
 /// returns how many of those it sent. After `None` the rest is written as usual.
@@ -42,21 +39,24 @@ pub(crate) struct Outbox {
     /// Sent first. These are often slices of the log's mapping, which go out without being copied.
     chunks: VecDeque<Chunk>,
     chunk_bytes: usize,
+    /// What the socket has taken of the first chunk, whose memory is freed only as a whole.
+    sent_of_first: usize,
     /// Sent after the chunks; frames are encoded straight into it.
     pub(crate) tail: Vec<u8>,
     /// The expected size of replies that are owed but not written yet.
     pub(crate) promised: usize,
     /// Set while the connection's task handles a burst of requests, so that their replies share one write.
     pub(crate) corked: bool,
-    /// Set whenever the socket takes bytes; the idle check clears it.
-    pub(crate) progressed: bool,
+    /// Counts the times that the socket has taken bytes.
+    pub(crate) writes: u64,
     /// The connection's task, and whether it has stopped reading until there is room.
     pub(crate) task: Option<Waker>,
     pub(crate) paused: bool,
     /// Whether a request is waiting for the outbox to stop being backed up.
     pub(crate) has_waiters: bool,
+    /// This connection's part of `all_unsent`.
     stuck: usize,
-    all_stuck: StuckBytes,
+    all_unsent: Arc<Unsent>,
 }
 
 impl Chunk {
@@ -72,21 +72,22 @@ impl Chunk {
 }
 
 impl Outbox {
-    pub(crate) fn new(socket: OwnedWriteHalf, tls: Option<Box<Session>>, all_stuck: StuckBytes) -> Self {
+    pub(crate) fn new(socket: OwnedWriteHalf, tls: Option<Box<Session>>, all_unsent: Arc<Unsent>) -> Self {
         Self {
             socket: Some(socket),
             tls,
             chunks: VecDeque::new(),
             chunk_bytes: 0,
+            sent_of_first: 0,
             tail: Vec::new(),
             promised: 0,
             corked: false,
-            progressed: false,
+            writes: 0,
             task: None,
             paused: false,
             has_waiters: false,
             stuck: 0,
-            all_stuck,
+            all_unsent,
         }
     }
 
@@ -100,7 +101,7 @@ impl Outbox {
 
     /// Whether the other end is not keeping up with what it has been sent.
     pub(crate) fn is_backed_up(&self) -> bool {
-        self.unsent() >= CONNECTION_LIMIT || (self.stuck > 0 && self.all_stuck.load(Ordering::Relaxed) >= SERVER_LIMIT)
+        self.unsent() >= CONNECTION_LIMIT || (self.stuck > 0 && self.all_unsent.is_full())
     }
 
     pub(crate) fn has_room(&self) -> bool {
@@ -117,7 +118,19 @@ impl Outbox {
     pub(crate) fn flush(&mut self) {
         match self.write() {
             Err(error) if error.kind() != io::ErrorKind::WouldBlock => self.close(),
-            _ => self.set_stuck(self.unsent()),
+            _ => self.count_unsent(),
+        }
+    }
+
+    /// Takes back a frame that is not to be sent after all, and the memory for it.
+    pub(crate) fn cut_tail(&mut self, length: usize) {
+        self.tail = self.tail[..length].to_vec();
+    }
+
+    pub(crate) fn count_unsent(&mut self) {
+        let stuck = self.unsent() + self.sent_of_first;
+        if stuck != self.stuck {
+            self.all_unsent.change(std::mem::replace(&mut self.stuck, stuck), stuck);
         }
     }
 
@@ -126,7 +139,8 @@ impl Outbox {
             tls.say_goodbye(socket.as_ref());
         }
         (self.socket, self.chunks, self.chunk_bytes, self.tail) = (None, VecDeque::new(), 0, Vec::new());
-        self.set_stuck(0);
+        self.sent_of_first = 0;
+        self.count_unsent();
     }
 
     fn write(&mut self) -> io::Result<()> {
@@ -154,12 +168,15 @@ impl Outbox {
     }
 
     fn advance(&mut self, mut written: usize) {
-        self.progressed = true;
+        self.writes += 1;
         if written == self.chunk_bytes + self.tail.len() {
             self.chunks.clear();
             self.chunks.shrink_to(KEPT_CAPACITY / size_of::<Chunk>());
-            self.chunk_bytes = 0;
+            (self.chunk_bytes, self.sent_of_first) = (0, 0);
             self.tail.clear();
+            if self.tail.capacity() > MAX_SHRUNK {
+                self.tail = Vec::new();
+            }
             self.tail.shrink_to(KEPT_CAPACITY);
             return;
         }
@@ -167,7 +184,9 @@ impl Outbox {
         self.chunk_bytes -= written;
         while let Some(sent) = self.chunks.pop_front_if(|chunk| chunk.bytes.len() <= written) {
             written -= sent.bytes.len();
+            self.sent_of_first = 0;
         }
+        self.sent_of_first += written;
         self.chunks[0].bytes.advance(written);
     }
 
@@ -175,13 +194,6 @@ impl Outbox {
         if !self.tail.is_empty() {
             self.chunk_bytes += self.tail.len();
             self.chunks.push_back(Chunk { bytes: std::mem::take(&mut self.tail).into(), shortcut: None });
-        }
-    }
-
-    fn set_stuck(&mut self, stuck: usize) {
-        if stuck != self.stuck {
-            self.all_stuck.fetch_add(stuck.wrapping_sub(self.stuck), Ordering::Relaxed);
-            self.stuck = stuck;
         }
     }
 }

@@ -18,6 +18,7 @@ use crate::Service;
 use crate::connection::Setting;
 use crate::outbox::Outbox;
 use crate::stream::canonical;
+use crate::unsent::{MAX_SMALL_REPLY, Unsent};
 
 /// Tells connections apart. Never reused within a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -35,6 +36,7 @@ pub struct Peer {
     /// The address on which the peer reached us.
     pub local_address: SocketAddr,
     pub(crate) outbox: Mutex<Outbox>,
+    pub(crate) all_unsent: Arc<Unsent>,
     /// Signalled when the outbox stops being backed up, or closes.
     pub(crate) drained: Notify,
     /// The weight of its requests that wait for another peer's answer.
@@ -58,6 +60,8 @@ pub enum CallError {
     TimedOut(SocketAddr, Duration),
     #[error("{0} is not reading what it is sent")]
     BackedUp(SocketAddr),
+    #[error("too much is waiting to be sent to clients that read slowly; try again")]
+    NoRoom,
     #[error("the request takes {0} bytes, but a frame holds at most 16 MiB")]
     TooLarge(usize),
     #[error(transparent)]
@@ -97,6 +101,7 @@ impl Peer {
             address,
             local_address: canonical(local_address),
             outbox: Mutex::new(outbox),
+            all_unsent: setting.unsent.clone(),
             drained: Notify::new(),
             relayed: AtomicUsize::new(0),
             next_opaque: AtomicI32::new(0),
@@ -242,8 +247,15 @@ impl Peer {
             }
             let size = outbox.tail.len() - start;
             if size > LARGEST_FRAME {
-                outbox.tail.truncate(start);
+                outbox.cut_tail(start);
                 return Err(CallError::TooLarge(size));
+            }
+            if size > MAX_SMALL_REPLY {
+                let Some(_room) = self.all_unsent.reserve(size) else {
+                    outbox.cut_tail(start);
+                    return Err(CallError::NoRoom);
+                };
+                outbox.count_unsent();
             }
             Ok(())
         })

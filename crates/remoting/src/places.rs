@@ -12,11 +12,15 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 
+use crate::Descriptor;
+use crate::large_frames::{FRAME_GRACE, FramePool};
+
+/// The room for large frames. Newcomers have their own, so that strangers cannot hold up clients that are at work.
+const LARGE_FRAMES_OF_SETTLED: usize = 64 << 20;
+const LARGE_FRAMES_OF_NEWCOMERS: usize = 32 << 20;
 /// The bytes in unfinished handshakes and frames, over all connections, above which some are closed.
 const UNFINISHED_LIMIT: usize = 256 << 20;
-/// How long a settled connection may take over a frame, however many bytes the others hold.
-const FRAME_GRACE: Duration = Duration::from_secs(10);
-/// Above this there is no such grace.
+/// Above this, a settled connection's frame gets no [`FRAME_GRACE`].
 const UNFINISHED_CEILING: usize = 2 * UNFINISHED_LIMIT;
 /// Newcomers may always hold this much, or settled connections could keep every handshake from finishing.
 const NEWCOMERS_RESERVE: usize = 32 << 20;
@@ -28,6 +32,8 @@ pub(crate) struct Places {
     capacity: usize,
     table: Mutex<Table>,
     warned_at: Mutex<Option<Instant>>,
+    frames_of_settled: FramePool,
+    frames_of_newcomers: FramePool,
 }
 
 #[derive(Default)]
@@ -62,20 +68,32 @@ pub(crate) struct Place {
     number: u64,
     is_settled: bool,
     held: usize,
+    _descriptor: Descriptor,
 }
 
 impl Places {
     pub(crate) fn new(capacity: usize) -> Self {
-        Self { capacity, table: Mutex::default(), warned_at: Mutex::default() }
+        Self {
+            capacity,
+            table: Mutex::default(),
+            warned_at: Mutex::default(),
+            frames_of_settled: FramePool::new(LARGE_FRAMES_OF_SETTLED),
+            frames_of_newcomers: FramePool::new(LARGE_FRAMES_OF_NEWCOMERS),
+        }
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        let open = self.table.lock().tenants.len();
+        open >= self.capacity || Descriptor::none_left_for(open)
     }
 
     /// Finds a place, if need be by closing another connection, and has `start` spawn the task that takes it.
     pub(crate) fn admit(self: &Arc<Self>, origin: IpAddr, start: impl FnOnce(Place) -> AbortHandle) {
-        let mut table = self.table.lock();
-        if table.tenants.len() >= self.capacity {
+        let (is_full, mut table) = (self.is_full(), self.table.lock());
+        if is_full {
             self.warn(format_args!(
                 "{} connections are open, so some are closed or turned away; raise maxConnections and `ulimit -n`",
-                self.capacity
+                table.tenants.len()
             ));
             let Some(number) = table.least_deserving(origin) else { return };
             table.evict(number);
@@ -86,7 +104,8 @@ impl Places {
         table.newcomers.change(origin, |members| members.insert(number));
         // Spawning may drop the place at once, which takes the lock.
         drop(table);
-        let task = start(Place { places: self.clone(), number, is_settled: false, held: 0 });
+        let task =
+            start(Place { places: self.clone(), number, is_settled: false, held: 0, _descriptor: Descriptor::take() });
         match self.table.lock().tenants.get_mut(&number) {
             Some(tenant) => tenant.task = Some(task),
             None => task.abort(),
@@ -187,6 +206,10 @@ impl Place {
             table.newcomers.change(tenant.origin, |members| members.remove(&self.number));
             table.settled.change(tenant.origin, |members| members.insert(self.number));
         }
+    }
+
+    pub(crate) fn frame_pool(&self) -> &FramePool {
+        if self.is_settled { &self.places.frames_of_settled } else { &self.places.frames_of_newcomers }
     }
 
     /// Notes how many bytes wait for the rest of their handshake or frame. 0 starts the wait anew.

@@ -12,7 +12,6 @@ use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
 use crate::connection::{Connection, Role, Setting};
-use crate::outbox::StuckBytes;
 use crate::places::Place;
 use crate::{Call, ServerTls, Service, Stream, Transport, accept};
 
@@ -108,7 +107,7 @@ impl Server {
         let insists_on_tls = transport.server_tls.as_ref().is_some_and(ServerTls::is_enforced);
         let setting = |service, cluster| {
             let role = Role::Server { idle_timeout: limits.idle_timeout };
-            Arc::new(Setting { service, role, stuck: StuckBytes::default(), cluster, credentials: None })
+            Arc::new(Setting { service, role, unsent: Arc::default(), cluster, credentials: None })
         };
         let usual = setting(service, transport.cluster.clone());
         let plain = if insists_on_tls { setting(Arc::new(TlsOnly), Cluster::default()) } else { usual.clone() };

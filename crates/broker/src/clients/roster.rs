@@ -77,12 +77,6 @@ impl Roster {
         self.consumers.get(group)
     }
 
-    /// The connection on which this client was last heard of as a producer.
-    pub(crate) fn producer_with_id(&self, client_id: &str) -> Option<&Member> {
-        let members = self.producers.values().flat_map(BTreeMap::values);
-        members.filter(|member| *member.client_id == *client_id).max_by_key(|member| member.seen_at)
-    }
-
     pub(super) fn heartbeat(&mut self, member: &Member, data: &HeartbeatData) -> Result<HeartbeatOutcome, Refusal> {
         let producer_groups = data.producer_data_set.iter().map(|producer| &producer.group_name);
         let consumer_groups = data.consumer_data_set.iter().map(|consumer| &consumer.group_name);

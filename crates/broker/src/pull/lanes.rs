@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use sprocket_remoting::Weight;
-use sprocket_store::Reach;
+use sprocket_remoting::{MAX_SMALL_REPLY, Weight};
+use sprocket_store::{Found, Reach};
 use tokio::runtime::Handle;
 
 use super::{OpenPull, Pulls};
@@ -23,6 +23,10 @@ const WAITING_WEIGHT: usize = 16 << 10;
 /// How long the `backlog` thread keeps a core that the network thread may be waiting for. Each yield forfeits the rest
 /// of a time slice, so with much less, a busy core would leave consumers too little to ever catch up.
 const BACKLOG_TURN: Duration = Duration::from_micros(500);
+/// More than a reply's header takes.
+const HEADER_SIZE: usize = 1 << 10;
+/// Well within the 10 s that clients wait for a pull.
+const MAX_WAIT_FOR_MEMORY: Duration = Duration::from_secs(2);
 
 pub(crate) struct Lanes {
     pub(crate) backlog_alarm: Arc<Alarm>,
@@ -51,7 +55,54 @@ impl Pulls {
         let pulls = self.clone();
         self.lanes.runtime.spawn_blocking(move || {
             let _share = pulls.turns.share();
-            pulls.attempt(pull, Reach::Disk);
+            pulls.read_from_disk(pull);
+            drop(weight);
+        });
+    }
+
+    /// Gives both back if there is memory for the reply. Otherwise the pull goes on with fewer records or, if its one
+    /// record is too much, waits without it.
+    pub(super) fn reserve_memory(
+        self: &Arc<Self>,
+        mut pull: OpenPull,
+        found: Found,
+        reach: Reach,
+    ) -> Option<(OpenPull, Found)> {
+        let size = HEADER_SIZE + found.records.iter().map(|record| record.len()).sum::<usize>();
+        if pull.responder.reserve(size) {
+            return Some((pull, found));
+        }
+        if found.records.len() > 1 {
+            drop(found);
+            self.attempt(OpenPull { max_bytes: MAX_SMALL_REPLY - HEADER_SIZE, ..pull }, reach);
+            return None;
+        }
+        self.wait_for_memory(pull, size);
+        None
+    }
+
+    /// This copies its records, so where memory is scarce it reserves before it reads.
+    fn read_from_disk(self: &Arc<Self>, mut pull: OpenPull) {
+        let (_, topic, queue) = &pull.position;
+        if pull.responder.is_memory_scarce()
+            && let Ok([first]) = self.store.entries(topic, *queue, pull.from, 1).as_deref()
+            && let size = HEADER_SIZE + first.size as usize
+            && size > MAX_SMALL_REPLY
+            && !pull.responder.reserve(size)
+        {
+            return self.wait_for_memory(pull, size);
+        }
+        self.attempt(pull, Reach::Disk);
+    }
+
+    fn wait_for_memory(self: &Arc<Self>, mut pull: OpenPull, size: usize) {
+        let (pulls, weight) = (self.clone(), pull.responder.peer().weigh(WAITING_WEIGHT));
+        self.lanes.runtime.spawn(async move {
+            let reserved = tokio::time::timeout(MAX_WAIT_FOR_MEMORY, pull.responder.wait_to_reserve(size)).await;
+            match reserved {
+                Ok(()) => pulls.go_beyond(Reach::Memory, pull),
+                Err(_) => pulls.have_repeated(pull, "the broker has no memory for more replies now"),
+            }
             drop(weight);
         });
     }

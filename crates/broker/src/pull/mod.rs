@@ -10,10 +10,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use sprocket_access::Caller;
 use sprocket_protocol::bodies::{GroupConfig, MASTER_ID, MessageModel, permission};
 use sprocket_protocol::record::Record;
 use sprocket_protocol::requests::{PullMessages, Pulled, pull_flags};
-use sprocket_protocol::{QueueOffset, Refusal, Status};
+use sprocket_protocol::{QueueOffset, Refusal, Status, names};
 use sprocket_remoting::{PeerId, Responder};
 use sprocket_replication::Replica;
 use sprocket_settings::BrokerSettings;
@@ -65,12 +66,21 @@ struct OpenPull {
     hold_until: Option<Instant>,
     /// The brokers that the group is to pull from as a rule, and when it is far behind.
     sources: (u64, u64),
+    caller: Caller,
     responder: Responder,
 }
 
 impl OpenPull {
     fn queue(&self) -> QueueId {
         QueueId { topic: self.position.1.clone(), queue: self.position.2 }
+    }
+
+    /// The index of the first retry or dead letter from a topic that the caller may not read.
+    fn first_forbidden(&self, found: &Found) -> Option<(usize, Refusal)> {
+        names::group_of(&self.position.1)?;
+        (0..)
+            .zip(&found.records)
+            .find_map(|(index, record)| Some((index, self.caller.check_first_topics(record).err()?)))
     }
 }
 
@@ -88,7 +98,12 @@ impl Pulls {
         Self { store, topics, groups, clients, offsets, traffic, replica, turns, settings, holds, lanes }
     }
 
-    pub(crate) fn pull(self: &Arc<Self>, request: &PullMessages<'_>, responder: Responder) -> Result<(), Refusal> {
+    pub(crate) fn pull(
+        self: &Arc<Self>,
+        request: &PullMessages<'_>,
+        caller: Caller,
+        responder: Responder,
+    ) -> Result<(), Refusal> {
         let settings = self.settings.get();
         let (group, position) = self.admit(request, &settings)?;
         let has_own_expression = request.system_flags & pull_flags::SUBSCRIPTION != 0;
@@ -121,6 +136,7 @@ impl Pulls {
                 true => (group.broker_id, group.which_broker_when_consume_slowly),
                 false => (MASTER_ID, MASTER_ID),
             },
+            caller,
             responder,
         };
         if request.offset < 0 {
@@ -211,12 +227,13 @@ impl Pulls {
 
     fn resume(self: &Arc<Self>, pull: OpenPull) {
         match self.topics.find(&pull.position.1) {
+            Some(_) if pull.caller.is_outdated() => self.have_repeated(pull, "the accounts have changed"),
             Some(_) => self.attempt(pull, self.first_reach()),
             None => pull.responder.refuse(&no_topic(&pull.position.1)),
         }
     }
 
-    fn attempt(self: &Arc<Self>, mut pull: OpenPull, reach: Reach) {
+    fn attempt(self: &Arc<Self>, pull: OpenPull, reach: Reach) {
         if !self.store.is_readable() {
             return pull.responder.refuse(&not_readable());
         }
@@ -243,6 +260,13 @@ impl Pulls {
             Ok(None) => return self.go_beyond(reach, pull),
             Err(error) => return pull.responder.refuse(&refusal(error)),
         };
+        if let Some((allowed, refusal)) = pull.first_forbidden(&found) {
+            return match allowed {
+                0 => pull.responder.refuse(&refusal),
+                _ => self.attempt(OpenPull { max_messages: allowed, ..pull }, reach),
+            };
+        }
+        let Some((mut pull, found)) = self.reserve_memory(pull, found, reach) else { return };
         let mut outcome = Outcome::of(pull.requested, pull.from, &found);
         // What a slave lacks, its master may have.
         if outcome.status == Status::PULL_OFFSET_MOVED
@@ -274,6 +298,12 @@ impl Pulls {
         if self.store.bounds(&queue.topic, queue.queue).visible > from {
             self.wake(&[queue]);
         }
+    }
+
+    /// Has the consumer make the same pull again.
+    fn have_repeated(&self, pull: OpenPull, reason: &'static str) {
+        let outcome = Outcome { name: reason, ..Outcome::try_again_at(pull.from) };
+        self.answer_unread(pull, |_| outcome);
     }
 
     fn answer_unread(&self, pull: OpenPull, outcome: impl FnOnce(Bounds) -> Outcome) {

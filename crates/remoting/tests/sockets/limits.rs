@@ -80,18 +80,20 @@ async fn a_connection_past_the_limit_is_closed_until_another_leaves() {
 }
 
 #[tokio::test]
-async fn frames_that_are_never_finished_are_cut_off_once_they_take_too_much() {
+async fn a_large_frame_that_is_never_finished_gives_way_to_one_that_waits_and_never_holds_up_a_client_at_work() {
     let fixture = Fixture::start(GENEROUS);
     let (link, frame) = (fixture.link(), request(ECHO, 1, &vec![0; 15 * MIB]));
     ask(&link, ECHO, b"").await.unwrap();
-    let mut hoarders = Vec::new();
-    for _ in 0..18 {
-        let mut hoarder = fixture.raw().await;
+    let mut hoarders = [fixture.raw().await, fixture.raw().await];
+    for hoarder in &mut hoarders {
         hoarder.send(&frame[..frame.len() - 1]).await;
-        hoarders.push(hoarder);
     }
+    let mut third = fixture.raw().await;
+    third.send(&frame[..1000]).await;
+    assert_eq!(ask(&link, ECHO, &pattern(8 * MIB)).await.unwrap(), pattern(8 * MIB));
+    assert_eq!(fixture.probe.disconnections(), 0);
+
+    third.send(&frame[1000..]).await;
+    assert_eq!(third.receive().await.unwrap().body.len(), 15 * MIB);
     assert!(hoarders[0].receive().await.is_none());
-    assert_eq!(ask(&link, ECHO, &pattern(MIB)).await.unwrap(), pattern(MIB));
-    hoarders[17].send(&[0]).await;
-    assert_eq!(hoarders[17].receive().await.unwrap().body.len(), 15 * MIB);
 }

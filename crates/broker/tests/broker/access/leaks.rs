@@ -4,7 +4,7 @@ use sprocket_protocol::requests::*;
 use sprocket_protocol::{Status, names};
 
 use super::{ACCOUNTS, Site, Visitor};
-use crate::client::{Sent, heartbeat, message, pull, records};
+use crate::client::{Sent, heartbeat, held_pull, message, properties, pull, records};
 use crate::node::eventually;
 
 const HALF: [(&str, &str); 2] = [("TRAN_MSG", "true"), ("PGROUP", "producers")];
@@ -107,4 +107,61 @@ async fn the_cluster_secret_is_masked_in_the_settings_and_cannot_be_changed_or_g
         let request = UpdateBrokerSettings { properties: change.as_bytes() };
         assert_eq!(at_broker.status(request).await, Status::NO_PERMISSION, "{change}");
     }
+}
+
+#[tokio::test]
+async fn a_group_opens_only_those_of_its_retries_that_came_from_topics_which_the_account_may_read() {
+    let site = Site::start("", "").await;
+    let (mut operator, mut limited) = (site.visitor("operator").await, site.visitor("limited").await);
+    let (topic, from) = ("%RETRY%we", |first_topic| [("RETRY_TOPIC", first_topic), ("KEYS", first_topic)]);
+    let (ours, theirs) = (operator.send(topic, &from("ours")).await, operator.send(topic, &from("theirs")).await);
+
+    let pulled = limited.must(PullMessages { group: "we", ..pull(topic, 0) }).await;
+    assert_eq!(records(&pulled.body).len(), 1);
+    assert_eq!(pulled.read::<Pulled<'_>>().unwrap().next_offset, theirs.queue_offset, "nothing is skipped");
+    let query = |key| QueryMessages { topic, key, max_messages: 9, from: 0, until: i64::MAX, by_unique_key: false };
+    limited.must(query("ours")).await;
+    limited.must(view(ours)).await;
+    let refused = [
+        limited.status(PullMessages { group: "we", ..pull(topic, 1) }).await,
+        limited.status(query("theirs")).await,
+        limited.status(view(theirs)).await,
+    ];
+    assert_eq!(refused, [Status::NO_PERMISSION; 3]);
+    assert_eq!(records(&operator.must(PullMessages { group: "we", ..pull(topic, 0) }).await.body).len(), 2);
+}
+
+#[tokio::test]
+async fn a_held_pull_brings_nothing_to_an_account_that_has_lost_its_right() {
+    let site = Site::start("", "").await;
+    let (mut operator, mut waiting, mut limited) =
+        (site.visitor("operator").await, site.visitor("limited").await, site.visitor("limited").await);
+    operator.send("ours", &[]).await;
+    waiting.write(PullMessages::CODE, &PullMessages { group: "we", ..held_pull("ours", 1) }).await;
+    waiting.must(GetMaxOffset { topic: "ours", queue: 0 }).await;
+    std::fs::write(&site.accounts, ACCOUNTS.replace("ours=PUB|SUB", "ours=PUB")).unwrap();
+    let again = || PullMessages { group: "we", ..pull("ours", 0) };
+    eventually("the new rules", async || (limited.status(again()).await == Status::NO_PERMISSION).then_some(())).await;
+    operator.send("ours", &[]).await;
+    let reply = waiting.next_frame().await;
+    assert_eq!((reply.header.status(), reply.body.len()), (Status::PULL_RETRY_IMMEDIATELY, 0));
+}
+
+#[tokio::test]
+async fn an_account_gets_no_replies_by_taking_the_client_id_of_another() {
+    let site = Site::start("", "").await;
+    let (mut requester, mut impostor, mut replier) =
+        (site.visitor("operator").await, site.visitor("limited").await, site.visitor("operator").await);
+    requester.must(heartbeat("requester", &[])).await;
+    impostor.must(heartbeat("requester", &[])).await;
+    let to_requester = properties(&[("REPLY_TO_CLIENT", "requester")]);
+    let reply = message("our_REPLY_TOPIC", "confidential", &to_requester);
+    let refusal = replier.exchange(SendMessage::REPLY_CODE, &reply).await.refusal();
+    assert!(refusal.remark.contains("more than one account"), "{refusal}");
+
+    impostor
+        .must(UnregisterClient { client_id: "requester", producer_group: Some("producers"), consumer_group: None })
+        .await;
+    replier.write(SendMessage::REPLY_CODE, &reply).await;
+    assert_eq!(requester.next_frame().await.body, "confidential");
 }

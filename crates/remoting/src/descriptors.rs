@@ -1,0 +1,37 @@
+//! The descriptors that accepted connections take, over all the ports of the process.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rustix::process::{Resource, getrlimit};
+
+/// Kept from connections: the store's 256 cached files and those that it is using beyond them, listeners, runtimes,
+/// connections to other nodes, and each server's [`GUARANTEED`].
+const RESERVED: u64 = 512;
+/// Each server may have this many connections whatever the others hold, so that probes and slaves always get in.
+const GUARANTEED: usize = 16;
+
+static TAKEN: AtomicU64 = AtomicU64::new(0);
+
+/// Counts one accepted connection until it is dropped.
+pub struct Descriptor(());
+
+impl Descriptor {
+    pub fn take() -> Self {
+        TAKEN.fetch_add(1, Ordering::Relaxed);
+        Self(())
+    }
+
+    /// Whether a server with this many connections must close one to accept another.
+    pub fn none_left_for(connections: usize) -> bool {
+        connections >= GUARANTEED
+            && getrlimit(Resource::Nofile)
+                .current
+                .is_some_and(|limit| TAKEN.load(Ordering::Relaxed) + RESERVED >= limit)
+    }
+}
+
+impl Drop for Descriptor {
+    fn drop(&mut self) {
+        TAKEN.fetch_sub(1, Ordering::Relaxed);
+    }
+}

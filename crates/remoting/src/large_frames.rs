@@ -1,0 +1,69 @@
+//! The memory for large frames that are arriving.
+//!
+//! A connection sets the whole frame's size aside before it reads on. Without room it waits, and the kernel holds the
+//! sender back, so many large sends at once take turns and none fails.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::sync::{AcquireError, OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, Sleep, sleep};
+
+/// The most that a frame may take without room of its own.
+pub(crate) const MAX_SMALL_FRAME: usize = 256 << 10;
+/// How long a frame may take to arrive while others wait for its room.
+pub(crate) const FRAME_GRACE: Duration = Duration::from_secs(10);
+const CHECK_PERIOD: Duration = Duration::from_secs(1);
+
+#[derive(Clone)]
+pub(crate) struct FramePool(Arc<Semaphore>);
+
+pub(crate) enum LargeFrame {
+    Waiting(Pin<Box<dyn Future<Output = Result<OwnedSemaphorePermit, AcquireError>> + Send>>),
+    Arriving { room: OwnedSemaphorePermit, check: Pin<Box<Sleep>> },
+}
+
+/// It has had its time, and others are waiting.
+pub(crate) struct Overdue;
+
+impl FramePool {
+    pub(crate) fn new(bytes: usize) -> Self {
+        Self(Arc::new(Semaphore::new(bytes)))
+    }
+
+    /// A frame that waits is handed all the room that is left, so there is none while any does.
+    pub(crate) fn has_waiters(&self) -> bool {
+        self.0.available_permits() == 0
+    }
+
+    pub(crate) fn enqueue(&self, size: usize) -> LargeFrame {
+        LargeFrame::Waiting(Box::pin(self.0.clone().acquire_many_owned(size as u32)))
+    }
+}
+
+impl LargeFrame {
+    /// Ready while the frame has room.
+    pub(crate) fn poll_room(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Overdue>> {
+        loop {
+            match self {
+                Self::Waiting(turn) => {
+                    let room = ready!(turn.as_mut().poll(context)).expect("a pool is never closed");
+                    *self = Self::Arriving { room, check: Box::pin(sleep(FRAME_GRACE)) };
+                    // The caller may have given up reading for this turn.
+                    context.waker().wake_by_ref();
+                }
+                Self::Arriving { room, check } => {
+                    if check.as_mut().poll(context).is_pending() {
+                        return Poll::Ready(Ok(()));
+                    }
+                    if FramePool(room.semaphore().clone()).has_waiters() {
+                        return Poll::Ready(Err(Overdue));
+                    }
+                    check.as_mut().reset(Instant::now() + CHECK_PERIOD);
+                }
+            }
+        }
+    }
+}
