@@ -1,5 +1,6 @@
 //! The rules in force, which follow their files.
 
+use std::fmt;
 use std::net::IpAddr;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
@@ -18,6 +19,12 @@ pub struct Accounts {
     rules: RwLock<Arc<Rules>>,
     /// Held throughout a reload or a change, so that those take turns and requests never wait for the disk.
     pub(crate) seen: Mutex<Seen>,
+}
+
+impl fmt::Debug for Accounts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Accounts").field("files", &self.files).finish_non_exhaustive()
+    }
 }
 
 /// What the last look at the files found.

@@ -50,9 +50,11 @@ pub(crate) struct Version {
 
 impl Document {
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let text = str::from_utf8(bytes).map_err(|_| "the text is not UTF-8; convert it")?;
+        let (text, _, false) = encoding_rs::UTF_8.decode(bytes) else {
+            return Err("the text is not UTF-8; convert it".into());
+        };
         // The parser's own messages quote the text, which has keys in it.
-        let document: Option<Self> = serde_saphyr::from_str(text).map_err(|error| {
+        let document: Option<Self> = serde_saphyr::from_str(&text).map_err(|error| {
             let place = error.location().map(|at| format!("line {}, column {}: ", at.line(), at.column()));
             format!(
                 "{}this is not YAML in the form of plain_acl.yml; look for wrong indentation, a repeated key, a \

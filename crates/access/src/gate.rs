@@ -9,7 +9,7 @@ use sprocket_protocol::record::{Message, Record};
 use sprocket_protocol::{Content, Need, Needs, Refusal, Status, requests};
 
 use crate::signature::Signed;
-use crate::{Account, Accounts, Cluster};
+use crate::{Account, Accounts, Cluster, Networks, log_refusal};
 
 /// The default lets everybody do everything.
 #[derive(Clone, Default)]
@@ -17,6 +17,8 @@ pub struct Gate {
     /// `None` if access control is off.
     pub accounts: Option<Arc<Accounts>>,
     pub cluster: Cluster,
+    /// A server applies these to connections, before any request gets here.
+    pub networks: Networks,
 }
 
 /// The connection that a request came on.
@@ -39,18 +41,28 @@ impl Gate {
         };
         match (requests::needs(header.code).ok_or_else(undeclared)?, &self.accounts) {
             (Needs::Fixed(Need::Node | Need::Peer | Need::Account), _) if from.is_node => Ok(Caller::UNLIMITED),
-            (Needs::Fixed(Need::Node), _) | (Needs::Fixed(Need::Peer), None) if !self.cluster.is_open() => {
-                Err(Cluster::turn_away(from.address))
+            (Needs::Fixed(Need::Node), _) | (Needs::Fixed(Need::Peer), None) => {
+                self.cluster.check(from.address).inspect_err(log_refusal).map(|()| Caller::UNLIMITED)
             }
-            (Needs::Fixed(Need::Nothing | Need::Node), _) | (_, None) => Ok(Caller::UNLIMITED),
+            (Needs::Fixed(Need::Nothing), _) | (_, None) => Ok(Caller::UNLIMITED),
             (needs, Some(accounts)) => {
-                let caller = Caller::identify(accounts, header, body, from.address)?;
+                let caller = Caller::identify(accounts, needs, header, body, from.address)?;
                 if let Some(account) = &caller.0 {
                     account.check_all(needs, header, body)?;
                 }
                 Ok(caller)
             }
         }
+    }
+
+    /// Whether a client at this address is served at all.
+    pub fn check_client(&self, address: IpAddr) -> Result<(), Refusal> {
+        self.networks.check(address)
+    }
+
+    /// Whether a peer at this address may register or replicate without the secret, as Apache's must.
+    pub fn check_node(&self, address: IpAddr) -> Result<(), Refusal> {
+        self.cluster.check(address).and_then(|()| self.networks.check(address))
     }
 
     /// For a caller that was let in some time ago: its account may have changed since, or gone.
@@ -89,14 +101,18 @@ impl Caller {
         self.0.as_deref().map(Account::name)
     }
 
-    fn identify(accounts: &Accounts, header: &Header, body: &[u8], from: IpAddr) -> Result<Caller, Refusal> {
+    fn identify(
+        accounts: &Accounts,
+        needs: Needs,
+        header: &Header,
+        body: &[u8],
+        from: IpAddr,
+    ) -> Result<Caller, Refusal> {
         let rules = accounts.rules();
         if rules.trusts(from) {
             return Ok(Caller::UNLIMITED);
         }
-        let unsigned =
-            |_| Status::NO_PERMISSION.because("the request is not signed; give the client an account's keys");
-        let request = Signed::read(header, body).map_err(unsigned)?;
+        let request = Signed::read(header, body).map_err(|_| unsigned(needs, from))?;
         match rules.accounts.get(request.access_key) {
             Some(account) if account.trusted.contains(from) => Ok(Caller::UNLIMITED),
             Some(account) if account.credentials().signed(&request) => Ok(Caller(Some(account.clone()))),
@@ -106,4 +122,15 @@ impl Caller {
             ))),
         }
     }
+}
+
+/// Nodes sign nothing, so a request that a slave makes of its master may be from one that is not known as a node.
+fn unsigned(needs: Needs, from: IpAddr) -> Refusal {
+    const REMARK: &str = "the request is not signed; give the client an account's keys";
+    if !matches!(needs, Needs::Fixed(Need::Peer | Need::Account)) {
+        return Status::NO_PERMISSION.because(REMARK);
+    }
+    let as_node = Cluster::refusal(from);
+    log_refusal(&as_node);
+    Status::NO_PERMISSION.because(format_args!("{REMARK}. And {}", as_node.remark))
 }

@@ -5,6 +5,9 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::{fmt, sync::Arc};
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use ring::rand::SystemRandom;
 use ring::{digest, hmac};
 use subtle::ConstantTimeEq;
 
@@ -21,12 +24,20 @@ impl Secret {
         Self(text.into().into())
     }
 
+    pub fn random() -> io::Result<Self> {
+        let bytes = ring::rand::generate::<[u8; 32]>(&SystemRandom::new());
+        let bytes = bytes.map_err(|_| io::Error::other("the system gives no random bytes"))?;
+        Ok(Self::new(URL_SAFE_NO_PAD.encode(bytes.expose())))
+    }
+
     /// The file's text, without the white space around it.
     pub fn from_file(path: &Path) -> io::Result<Self> {
-        let mut text = String::new();
-        File::open(path)?.take(LONGEST as u64 + 1).read_to_string(&mut text)?;
+        let mut bytes = Vec::new();
+        File::open(path)?.take(LONGEST as u64 + 1).read_to_end(&mut bytes)?;
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
         match text.trim() {
-            _ if text.len() > LONGEST => Err(io::Error::other("the file is over 4 KiB; it must hold only the secret")),
+            _ if bytes.len() > LONGEST => Err(io::Error::other("the file is over 4 KiB; it must hold only the secret")),
+            _ if is_malformed => Err(io::Error::other("the file is not UTF-8 text")),
             "" => Err(io::Error::other("the file is empty")),
             secret => Ok(Self::new(secret)),
         }
@@ -72,6 +83,16 @@ impl fmt::Debug for Secret {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_file_gives_the_same_secret_however_an_editor_saved_it() {
+        let utf_16: Vec<u8> = "\u{feff}sesame\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [b"sesame", "\u{feff}sesame\r\n".as_bytes(), &utf_16] {
+            let file = tempfile::NamedTempFile::new().unwrap();
+            std::fs::write(&file, bytes).unwrap();
+            assert_eq!(Secret::from_file(file.path()).unwrap().expose(), "sesame");
+        }
+    }
 
     #[test]
     fn a_proof_holds_for_one_secret_and_one_split_of_the_parts() {

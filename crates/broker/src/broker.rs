@@ -94,7 +94,7 @@ impl Broker {
     pub async fn start(mut options: Options) -> Result<Self, StartError> {
         replication::check(&options.settings)?;
         let gate = options.settings.gate()?;
-        let transport = options.settings.tls.transport(gate.cluster.clone())?;
+        let transport = options.settings.transport(&gate)?;
         let store = Arc::new(storage::open(options.disk.clone(), &mut options.settings)?);
         // The first error is the one to report; without the close, the next start merely recovers.
         Self::serve(store.clone(), gate, transport, options).await.inspect_err(|_| _ = store.close())

@@ -9,8 +9,9 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::{Next, from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get, post};
+use sprocket_access::{Networks, log_refusal};
 
-use crate::access::Visitor;
+use crate::access::{METRICS_PATH, Visitor};
 use crate::metrics;
 use crate::pages::{self, async_page, page};
 use crate::problem::Problem;
@@ -39,7 +40,7 @@ pub(crate) fn router(site: Arc<Site>) -> Router {
         .fallback(page(|_| Err(Problem::not_found("There is no such page."))))
         .layer(from_fn_with_state(site.clone(), guard));
     Router::new()
-        .route("/metrics", get(metrics::scrape))
+        .route(METRICS_PATH, get(metrics::scrape))
         // The page that refuses a visitor needs these too.
         .route("/console.css", asset("text/css", include_str!("../assets/console.css")))
         .route("/console.js", asset("text/javascript", include_str!("../assets/console.js")))
@@ -49,8 +50,23 @@ pub(crate) fn router(site: Arc<Site>) -> Router {
         // A prober often has no certificate to show, and these tell no secret.
         .route("/healthz", get(health))
         .route("/readyz", get(readiness))
+        .layer(from_fn_with_state(site.clone(), refuse_outsiders))
         .layer(map_response(harden))
         .with_state(site)
+}
+
+async fn refuse_outsiders(
+    State(site): State<Arc<Site>>,
+    Extension(visitor): Extension<Visitor>,
+    request: Request,
+    next: Next,
+) -> Response {
+    if site.access.serves(visitor.address, request.uri().path()) {
+        return next.run(request).await;
+    }
+    let refusal = Networks::refusal(visitor.address);
+    log_refusal(&refusal);
+    (StatusCode::FORBIDDEN, [(header::CONNECTION, "close")], refusal.remark + "\n").into_response()
 }
 
 async fn guard(

@@ -5,14 +5,14 @@ use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::Router;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use sprocket_remoting::{Descriptor, Listener, ServerTls};
+use sprocket_remoting::{Descriptor, Listener, Outsiders, ServerTls};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
@@ -20,7 +20,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use crate::access::Visitor;
+use crate::access::{METRICS_PATH, Visitor};
 use crate::site::Site;
 use crate::{StartError, routes};
 
@@ -72,32 +72,36 @@ pub(crate) fn start(
 async fn accept(listener: TcpListener, site: &Arc<Site>) {
     // A broker that nobody asks spends no memory on routes.
     let (mut router, mut connections) = (None, JoinSet::new());
-    let mut oldest_first = VecDeque::<AbortHandle>::new();
+    let (mut oldest_first, mut outsiders) = (VecDeque::<AbortHandle>::new(), Outsiders::default());
     loop {
-        tokio::select! {
-            Some(_) = connections.join_next() => {}
-            accepted = listener.accept() => match accepted {
-                Ok((stream, peer)) => {
-                    let router = router.get_or_insert_with(|| routes::router(site.clone()));
-                    oldest_first.retain(|connection| !connection.is_finished());
-                    // Idle connections must not keep a health check out, or a sound broker would be restarted.
-                    if oldest_first.len() >= MOST_CONNECTIONS || Descriptor::none_left_for(oldest_first.len()) {
-                        oldest_first.pop_front().inspect(AbortHandle::abort);
-                        // It keeps its descriptor until its task has run.
-                        tokio::task::yield_now().await;
-                    }
-                    let (descriptor, greeting) = (Descriptor::take(), greet(stream, peer, site.server_tls.clone(), router.clone()));
-                    oldest_first.push_back(connections.spawn(async move {
-                        greeting.await;
-                        drop(descriptor);
-                    }));
-                }
-                Err(cause) => {
-                    tracing::debug!("cannot accept an HTTP connection: {cause}");
-                    sleep(ACCEPT_PAUSE).await;
-                }
-            }
+        let accepted = tokio::select! {
+            Some(_) = connections.join_next() => continue,
+            accepted = listener.accept() => accepted,
+        };
+        let Ok((stream, peer)) =
+            accepted.inspect_err(|cause| tracing::debug!("cannot accept an HTTP connection: {cause}"))
+        else {
+            sleep(ACCEPT_PAUSE).await;
+            continue;
+        };
+        oldest_first.retain(|connection| !connection.is_finished());
+        let is_full = oldest_first.len() >= MOST_CONNECTIONS || Descriptor::none_left_for(oldest_first.len());
+        let is_outsider = !site.access.serves(peer.ip(), METRICS_PATH);
+        if is_outsider && (is_full || !outsiders.admit(peer.ip(), Instant::now())) {
+            continue;
         }
+        // Idle connections must not keep a health check out, or a sound broker would be restarted.
+        if is_full {
+            oldest_first.pop_front().inspect(AbortHandle::abort);
+            // It keeps its descriptor until its task has run.
+            tokio::task::yield_now().await;
+        }
+        let router = router.get_or_insert_with(|| routes::router(site.clone()));
+        let (descriptor, greeting) = (Descriptor::take(), greet(stream, peer, site.server_tls.clone(), router.clone()));
+        oldest_first.push_back(connections.spawn(async move {
+            let _ = timeout(if is_outsider { Outsiders::STAY } else { Duration::MAX }, greeting).await;
+            drop(descriptor);
+        }));
     }
 }
 

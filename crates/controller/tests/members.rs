@@ -40,7 +40,7 @@ impl Circle {
     fn launch(&self, name: &str) -> Result<Controller, StartError> {
         let roster = Roster { group: "g".into(), name: name.into(), peers: self.peers.clone() };
         let transport = self.transport.clone();
-        let gate = Gate { accounts: None, cluster: transport.cluster.clone() };
+        let gate = Gate { cluster: transport.cluster.clone(), ..Gate::default() };
         Controller::start(roster, Ipv4Addr::LOCALHOST.into(), self.directory.path(), transport, gate)
     }
 
@@ -200,7 +200,7 @@ fn secured(secret: Option<&str>) -> Transport {
         server_tls: Some(ServerTls::new(None, ClientCertificates::Ignored).unwrap().enforced()),
         client_tls: Some(ClientTls::new(Trust::Anyone, None).unwrap()),
         cluster: Cluster::new(secret.map(Secret::new), AllowList::default()),
-        credentials: None,
+        ..Transport::default()
     }
 }
 

@@ -53,7 +53,7 @@ impl NameServer {
     /// Must be called inside a tokio runtime. Settings changed at run time are saved to `settings_file`, if any.
     pub fn start(settings: NamesrvSettings, settings_file: Option<PathBuf>) -> Result<Self, StartError> {
         let gate = settings.gate()?;
-        let transport = settings.tls.transport(gate.cluster.clone())?;
+        let transport = settings.transport(&gate)?;
         let values = Values::load(&settings.kv_config_path)?;
         let listener = Listener::bind((settings.bind_address, settings.listen_port).into())?;
         let address = listener.address();

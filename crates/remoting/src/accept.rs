@@ -1,16 +1,19 @@
 //! From a listening port to streams that have begun to speak, in TLS or not.
 
 use std::io::{self, ErrorKind};
+use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+use sprocket_access::Networks;
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::places::{Place, Places};
 use crate::stream::canonical;
-use crate::{Limits, Listener, ServerTls, Stream, tls};
+use crate::{Limits, Listener, Outsiders, ServerTls, Stream, Transport, tls};
 
 /// How long accepting rests when the process is out of descriptors, and no newcomer has one to give back.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
@@ -20,6 +23,8 @@ const HANDSHAKE_STATE: usize = 12 << 10;
 
 struct Acceptor<S> {
     tls: Option<ServerTls>,
+    networks: Networks,
+    outsiders: Mutex<Outsiders>,
     idle_timeout: Duration,
     places: Arc<Places>,
     serve: S,
@@ -28,12 +33,13 @@ struct Acceptor<S> {
 /// One task for each listener. They share their limits.
 pub(crate) fn start<F: Future<Output = ()> + Send + 'static>(
     listeners: impl IntoIterator<Item = Listener>,
-    tls: Option<ServerTls>,
+    transport: &Transport,
     Limits { connections, idle_timeout }: Limits,
     serve: impl Fn(Stream, Place) -> F + Send + Sync + 'static,
 ) -> JoinSet<()> {
     let places = Arc::new(Places::new(connections as usize));
-    let acceptor = Arc::new(Acceptor { tls, idle_timeout, places, serve });
+    let (tls, networks) = (transport.server_tls.clone(), transport.networks.clone());
+    let acceptor = Arc::new(Acceptor { tls, networks, outsiders: Mutex::default(), idle_timeout, places, serve });
     listeners.into_iter().map(|listener| acceptor.clone().run(listener)).collect()
 }
 
@@ -48,8 +54,7 @@ impl<F: Future<Output = ()> + Send + 'static, S: Fn(Stream, Place) -> F + Send +
             };
             match accepted {
                 Ok((socket, from)) => {
-                    let start = |place| connections.spawn(self.clone().receive(socket, place));
-                    self.places.admit(canonical(from).ip(), start);
+                    self.admit(socket, canonical(from).ip(), &mut connections);
                     if self.places.is_full() {
                         // A connection that had to make way keeps its descriptor until its task has run.
                         tokio::task::yield_now().await;
@@ -66,6 +71,18 @@ impl<F: Future<Output = ()> + Send + 'static, S: Fn(Stream, Place) -> F + Send +
                     }
                 }
             }
+        }
+    }
+
+    fn admit(self: &Arc<Self>, socket: TcpStream, from: IpAddr, connections: &mut JoinSet<()>) {
+        if self.networks.contains(from) {
+            self.places.admit(from, |place| connections.spawn(self.clone().receive(socket, place)));
+        } else if !self.places.is_full() && self.outsiders.lock().admit(from, Instant::now()) {
+            self.places.admit(from, |place| {
+                let (place, dismissal) = place.for_outsider();
+                connections.spawn(dismissal);
+                connections.spawn(self.clone().receive(socket, place))
+            });
         }
     }
 

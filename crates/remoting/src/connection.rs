@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use sprocket_access::{Cluster, Credentials};
+use sprocket_access::{Cluster, Credentials, Networks, log_refusal};
+use sprocket_protocol::Refusal;
 use sprocket_protocol::frame::{FrameError, Header, take_frame};
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::net::tcp::OwnedReadHalf;
@@ -16,6 +17,7 @@ use tokio::time::{Instant, Sleep, sleep};
 
 use crate::large_frames::{LargeFrame, MAX_SMALL_FRAME, Overdue};
 use crate::outbox::Outbox;
+use crate::outsiders::MAX_OUTSIDER_BYTES;
 use crate::places::Place;
 use crate::proof::{self, Challenge};
 use crate::unsent::Unsent;
@@ -56,6 +58,8 @@ enum Hangup {
     #[error("its request is slow to arrive, and others need the memory that it takes")]
     NotWriting,
     #[error(transparent)]
+    Outsider(Refusal),
+    #[error(transparent)]
     Socket(#[from] io::Error),
     #[error(transparent)]
     Frame(#[from] FrameError),
@@ -81,6 +85,8 @@ pub(crate) struct Connection {
     /// Bytes read but not handled: the start of a frame, or with `has_backlog` whole frames that found no room.
     unhandled: Vec<u8>,
     has_backlog: bool,
+    /// What it has sent as an outsider.
+    outsider_bytes: usize,
     /// If `unhandled` is the start of one.
     large_frame: Option<LargeFrame>,
     idle_check: Option<Pin<Box<Sleep>>>,
@@ -113,6 +119,7 @@ impl Connection {
             has_backlog,
             idle_check,
             quiet_checks: 0,
+            outsider_bytes: 0,
             large_frame: None,
             writes: 0,
             unread_check: None,
@@ -156,6 +163,9 @@ impl Connection {
 
     fn has_room_for_frame(&mut self, context: &mut Context<'_>) -> Result<bool, Hangup> {
         let (Some(size), Some(place)) = (self.large_frame_size(), &self.place) else { return Ok(true) };
+        if place.is_outsider() {
+            return Err(Hangup::Outsider(self.refuse_outsider()));
+        }
         let frame = self.large_frame.get_or_insert_with(|| place.frame_pool().enqueue(size));
         let has_room = frame.poll_room(context).map_err(|Overdue| Hangup::NotWriting)?.is_ready();
         if has_room {
@@ -226,6 +236,12 @@ impl Connection {
             }
             self.quiet_checks = 0;
         }
+        if self.place.as_ref().is_some_and(Place::is_outsider) {
+            self.outsider_bytes += fresh.filled().len() - carried;
+            if self.outsider_bytes > MAX_OUTSIDER_BYTES {
+                return Err(Hangup::Outsider(self.refuse_outsider()));
+            }
+        }
         self.unhandled.drain(..carried);
         let mut bytes = fresh.filled();
         if self.is_tls {
@@ -282,12 +298,19 @@ impl Connection {
             (proof::PROVE, Some(secret), Some(place)) => {
                 proof::answer(&call, secret, &mut self.challenge).map(|()| place.settle())
             }
+            (.., Some(place)) if place.is_outsider() => Err(self.refuse_outsider()),
             (.., place) => service.handle(&call).map(|()| place.iter_mut().for_each(Place::settle)),
         };
         if let Err(refusal) = handled {
             tracing::debug!("request {} from {} refused: {refusal}", call.header.code, self.peer.address);
             call.responder().refuse(&refusal);
         }
+    }
+
+    fn refuse_outsider(&self) -> Refusal {
+        let refusal = Networks::refusal(self.peer.address.ip());
+        log_refusal(&refusal);
+        refusal
     }
 
     fn poll_idle(&mut self, context: &mut Context<'_>) -> Poll<Hangup> {

@@ -12,8 +12,8 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::task::AbortHandle;
 
-use crate::Descriptor;
 use crate::large_frames::{FRAME_GRACE, FramePool};
+use crate::{Descriptor, Outsiders};
 
 /// The room for large frames. Newcomers have their own, so that strangers cannot hold up clients that are at work.
 const LARGE_FRAMES_OF_SETTLED: usize = 64 << 20;
@@ -67,6 +67,7 @@ pub(crate) struct Place {
     places: Arc<Places>,
     number: u64,
     is_settled: bool,
+    is_outsider: bool,
     held: usize,
     _descriptor: Descriptor,
 }
@@ -104,8 +105,14 @@ impl Places {
         table.newcomers.change(origin, |members| members.insert(number));
         // Spawning may drop the place at once, which takes the lock.
         drop(table);
-        let task =
-            start(Place { places: self.clone(), number, is_settled: false, held: 0, _descriptor: Descriptor::take() });
+        let task = start(Place {
+            places: self.clone(),
+            number,
+            is_settled: false,
+            is_outsider: false,
+            held: 0,
+            _descriptor: Descriptor::take(),
+        });
         match self.table.lock().tenants.get_mut(&number) {
             Some(tenant) => tenant.task = Some(task),
             None => task.abort(),
@@ -194,6 +201,24 @@ impl Crowd {
 }
 
 impl Place {
+    /// With a task that closes the connection after its stay, unless it has settled by then.
+    pub(crate) fn for_outsider(mut self) -> (Self, impl Future<Output = ()> + Send + 'static) {
+        self.is_outsider = true;
+        let (places, number) = (self.places.clone(), self.number);
+        (self, async move {
+            tokio::time::sleep(Outsiders::STAY).await;
+            let mut table = places.table.lock();
+            if table.tenants.get(&number).is_some_and(|tenant| !tenant.is_settled) {
+                table.evict(number);
+            }
+        })
+    }
+
+    /// It comes from outside the networks that are served, and has not proved the cluster's secret.
+    pub(crate) fn is_outsider(&self) -> bool {
+        self.is_outsider && !self.is_settled
+    }
+
     pub(crate) fn settle(&mut self) {
         if self.is_settled {
             return;

@@ -129,7 +129,7 @@ impl Stream {
     }
 
     fn require_listed(&self, cluster: &Cluster, otherwise: &str) -> io::Result<()> {
-        match cluster.lists(self.address().ip()) {
+        match cluster.knows(self.address().ip()) {
             true => Ok(()),
             false => Err(io::Error::new(ErrorKind::PermissionDenied, otherwise)),
         }

@@ -121,11 +121,12 @@ impl Server {
                 }
             }
         };
-        Self { acceptors: accept::start(listeners, transport.server_tls.clone(), limits, serve) }
+        Self { acceptors: accept::start(listeners, transport, limits, serve) }
     }
 
     /// For another protocol, in which the caller speaks first. A connection counts as a newcomer while `greet` has it,
-    /// and `greet` decides about plain ones even if TLS is enforced. Its errors are logged, though not all of many.
+    /// and `greet` decides about plain ones even if TLS is enforced, and about those from outside the networks. Its
+    /// errors are logged, though not all of many.
     pub fn for_streams<F: Future<Output = io::Result<()>> + Send + 'static>(
         transport: &Transport,
         listener: Listener,
@@ -140,7 +141,7 @@ impl Server {
                 }
             }
         };
-        Self { acceptors: accept::start([listener], transport.server_tls.clone(), limits, serve) }
+        Self { acceptors: accept::start([listener], transport, limits, serve) }
     }
 
     /// Like dropping it, but returns only once the ports are free.

@@ -1,6 +1,6 @@
 //! How a process secures its connections.
 
-use sprocket_access::{Cluster, Credentials};
+use sprocket_access::{Cluster, Credentials, Networks};
 
 use crate::{ClientTls, ServerTls};
 
@@ -13,6 +13,8 @@ pub struct Transport {
     pub client_tls: Option<ClientTls>,
     /// With a secret, it connects only to nodes that prove that too, or whose address is listed.
     pub cluster: Cluster,
+    /// Whom it serves, beside nodes that prove the secret.
+    pub networks: Networks,
     /// Signs each request that it makes.
     pub credentials: Option<Credentials>,
 }

@@ -5,7 +5,7 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use sprocket_access::Cluster;
+use sprocket_access::log_refusal;
 use sprocket_remoting::{Limits, Listener, Server, ServerTls, Stream, Transport};
 use sprocket_store::Stretch;
 use tokio::io::Interest;
@@ -48,7 +48,8 @@ impl Tcp {
             let (queue, transport) = (queue.clone(), own.clone());
             async move {
                 let admitted = timeout(patience, admit(stream, &transport)).await;
-                let connection = admitted.map_err(|_| io::Error::other("it has stalled at the replication port"))??;
+                let admitted = admitted.map_err(|_| io::Error::other("it has stalled at the replication port"))??;
+                let Some(connection) = admitted else { return Ok(()) };
                 // Nobody takes it while this replica is no master.
                 let _ = timeout(patience, queue.send(connection)).await;
                 Ok(())
@@ -61,7 +62,11 @@ impl Tcp {
     }
 }
 
-async fn admit(stream: Stream, Transport { cluster, server_tls, .. }: &Transport) -> io::Result<Connection> {
+/// `None` for a peer that is refused for its address, which has been logged.
+async fn admit(
+    stream: Stream,
+    Transport { cluster, networks, server_tls, .. }: &Transport,
+) -> io::Result<Option<Connection>> {
     let (address, mut opening, mut has_proved) = (stream.address().ip(), stream.read_array().await?, false);
     if opening == OFFER_OF_PROOF.0.to_be_bytes() {
         has_proved = stream.demand_proof(cluster).await?;
@@ -71,17 +76,20 @@ async fn admit(stream: Stream, Transport { cluster, server_tls, .. }: &Transport
     let shuns_tls = stream.plain_socket().is_some() && server_tls.as_ref().is_some_and(ServerTls::is_enforced);
     let is_sprocket = opening == GREETING.0.to_be_bytes();
     let connection = Connection { stream, opening: Mutex::new(Some(opening)) };
-    let refusal = if shuns_tls && (is_sprocket || !cluster.lists(address)) {
-        TLS_ONLY.into()
-    } else if has_proved || cluster.is_open() || cluster.lists(address) {
-        return Ok(connection);
-    } else {
-        Cluster::turn_away(address).remark
-    };
-    if is_sprocket {
-        connection.explain(&refusal).await;
+    if shuns_tls && (is_sprocket || !cluster.lists(address)) {
+        if is_sprocket {
+            connection.explain(TLS_ONLY).await;
+        }
+        return Err(io::Error::new(io::ErrorKind::PermissionDenied, TLS_ONLY));
     }
-    Err(io::Error::new(io::ErrorKind::PermissionDenied, refusal))
+    let standing = if has_proved { Ok(()) } else { cluster.check(address).and_then(|()| networks.check(address)) };
+    let Err(refusal) = standing else { return Ok(Some(connection)) };
+    log_refusal(&refusal);
+    // Apache's slaves have no way to be told.
+    if is_sprocket {
+        connection.explain(&refusal.remark).await;
+    }
+    Ok(None)
 }
 
 impl Connection {
@@ -115,7 +123,8 @@ impl Net for Tcp {
     async fn connect_to_apache(&self, address: &str) -> io::Result<Connection> {
         let Transport { client_tls, cluster, .. } = &self.transport;
         let stream = Stream::connect(address, None).await?;
-        if (client_tls.is_some() || cluster.secret().is_some()) && !cluster.lists(stream.address().ip()) {
+        let master = stream.address().ip();
+        if (client_tls.is_some() && !cluster.lists(master)) || (cluster.secret().is_some() && !cluster.knows(master)) {
             return Err(io::Error::new(io::ErrorKind::PermissionDenied, APACHE_IS_UNLISTED));
         }
         Ok(Connection::new(stream))

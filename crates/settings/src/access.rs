@@ -1,9 +1,9 @@
 //! What the access control settings of either server come to.
 
 use std::path::Path;
-use std::sync::Arc;
 
-use sprocket_access::{Accounts, AllowList, Cluster, Files, Gate, Secret};
+use sprocket_access::{Accounts, AllowList, Cluster, Files, Gate, Networks, Secret};
+use sprocket_remoting::Transport;
 
 use crate::error::{Error, Place};
 use crate::format::Format;
@@ -49,17 +49,34 @@ macro_rules! access_control {
         impl $settings {
             /// Reads the files that the settings name, and goes on watching the accounts.
             pub fn gate(&self) -> Result<Gate, Error> {
-                Ok(Gate { cluster: self.cluster()?, accounts: self.accounts()? })
+                let secret = cluster_secret(self.cluster_secret.as_ref(), self.cluster_secret_file.as_deref())?;
+                let accounts = self.account_files()?.map(Accounts::open).transpose();
+                let accounts = accounts.map_err(|error| Place::default().error(error.to_string()))?;
+                let cluster = Cluster::new(secret, self.cluster_allowed_addresses.clone());
+                Ok(Gate { cluster: cluster.with_accounts(accounts.clone()), accounts, networks: self.networks() })
+            }
+
+            /// For a server behind this gate.
+            pub fn transport(&self, gate: &Gate) -> Result<Transport, Error> {
+                Ok(Transport { networks: gate.networks.clone(), ..self.tls.transport(gate.cluster.clone())? })
+            }
+
+            /// The addresses that are served.
+            pub fn networks(&self) -> Networks {
+                if self.controls_access() {
+                    return Networks::default();
+                }
+                Networks::local_and(vec![self.allowed_addresses.clone(), self.cluster_allowed_addresses.clone()])
+            }
+
+            pub fn has_cluster_secret(&self) -> bool {
+                self.cluster_secret.is_some() || self.cluster_secret_file.is_some()
             }
 
             /// `None` if access control is off.
-            pub fn accounts(&self) -> Result<Option<Arc<Accounts>>, Error> {
-                self.controls_access().then(|| open_accounts(self.acl_file.as_deref())).transpose()
-            }
-
-            pub fn cluster(&self) -> Result<Cluster, Error> {
-                let secret = cluster_secret(self.cluster_secret.as_ref(), self.cluster_secret_file.as_deref())?;
-                Ok(Cluster::new(secret, self.cluster_allowed_addresses.clone()))
+            fn account_files(&self) -> Result<Option<Files>, Error> {
+                let files = || account_files(self.acl_file.as_deref(), self.acl_enable);
+                self.controls_access().then(files).transpose()
             }
         }
     )*};
@@ -71,6 +88,27 @@ impl BrokerSettings {
     pub fn controls_access(&self) -> bool {
         self.acl_enable || self.authentication_enabled || self.authorization_enabled
     }
+
+    /// The settings for a name server in the same process, which admits those whom the broker admits.
+    ///
+    /// Where the broker would have to be a known node to register there, the two are given a secret of their own.
+    pub fn share_access_control(&mut self) -> Result<NamesrvSettings, Error> {
+        // The name server has only aclEnable, under which it would look for accounts where the broker does not.
+        self.account_files()?;
+        if !self.has_cluster_secret() && (self.controls_access() || !self.cluster_allowed_addresses.is_empty()) {
+            self.cluster_secret = Some(Secret::random().map_err(|cause| Place::default().error(cause.to_string()))?);
+        }
+        Ok(NamesrvSettings {
+            acl_enable: self.controls_access(),
+            acl_file: self.acl_file.clone(),
+            allowed_addresses: self.allowed_addresses.clone(),
+            cluster_secret: self.cluster_secret.clone(),
+            cluster_secret_file: self.cluster_secret_file.clone(),
+            cluster_allowed_addresses: self.cluster_allowed_addresses.clone(),
+            tls: self.tls.clone(),
+            ..NamesrvSettings::default()
+        })
+    }
 }
 
 impl NamesrvSettings {
@@ -79,12 +117,20 @@ impl NamesrvSettings {
     }
 }
 
-fn open_accounts(file: Option<&Path>) -> Result<Arc<Accounts>, Error> {
-    let home = || std::env::var_os("ROCKETMQ_HOME").filter(|home| !home.is_empty());
-    let files = file.map(Files::one).or_else(|| Some(Files::in_home(Path::new(&home()?)))).ok_or_else(|| {
-        Place::default().error("access control is on, but has no accounts: set aclFile, or ROCKETMQ_HOME")
-    })?;
-    Accounts::open(files).map_err(|error| Place::default().error(error.to_string()))
+fn account_files(file: Option<&Path>, acl_enable: bool) -> Result<Files, Error> {
+    let home = std::env::var_os("ROCKETMQ_HOME").filter(|home| !home.is_empty());
+    match (file, home) {
+        (Some(file), _) => Ok(Files::one(file)),
+        // Under ACL 2.0 Apache does not read the plain_acl.yml in its home, so that may well be the published sample.
+        (None, _) if !acl_enable => Err(Place::default().error(
+            "authenticationEnabled or authorizationEnabled is on, but Apache's ACL 2.0 users are not read: write the \
+             accounts in a file, as docs/security.md shows, and set aclFile to it",
+        )),
+        (None, Some(home)) => Ok(Files::in_home(Path::new(&home))),
+        (None, None) => {
+            Err(Place::default().error("access control is on, but has no accounts: set aclFile, or ROCKETMQ_HOME"))
+        }
+    }
 }
 
 fn cluster_secret(given: Option<&Secret>, file: Option<&Path>) -> Result<Option<Secret>, Error> {

@@ -50,13 +50,15 @@ settings! {
         ["Access control"]
         /// Whether a request needs the signature of an account that is allowed it.
         "aclEnable" acl_enable: bool = false, Flag, AtStart;
-        /// The same as `aclEnable`.
+        /// The same as `aclEnable`, but it needs `aclFile`.
         "authenticationEnabled" authentication_enabled: bool = false, Flag, AtStart;
-        /// The same as `aclEnable`.
+        /// The same as `aclEnable`, but it needs `aclFile`.
         "authorizationEnabled" authorization_enabled: bool = false, Flag, AtStart;
         /// The accounts, in the form of `plain_acl.yml`. Changes take effect within a second or two. Sprocket only.
         "aclFile" acl_file: Option<PathBuf> = None => "`conf/plain_acl.yml` and `conf/acl/` under `$ROCKETMQ_HOME`",
             Optional(Location), AtStart;
+        /// Who is served without access control, beside private and local addresses; `*` for all. Sprocket only.
+        "allowedAddresses" allowed_addresses: AllowList = AllowList::default(), Patterns, AtStart;
         /// What nodes prove to each other: the same 16 bytes or more on all of them. Sprocket only.
         "clusterSecret" cluster_secret: Option<Secret> = None, Optional(Hidden), AtStart;
         /// A file that holds the secret, in place of `clusterSecret`. Sprocket only.

@@ -35,6 +35,8 @@ settings! {
         /// The accounts, in the form of `plain_acl.yml`. Changes take effect within a second or two. Sprocket only.
         "aclFile" acl_file: Option<PathBuf> = None => "`conf/plain_acl.yml` and `conf/acl/` under `$ROCKETMQ_HOME`",
             Optional(Location), AtStart;
+        /// Who is served without access control, beside private and local addresses; `*` for all. Sprocket only.
+        "allowedAddresses" allowed_addresses: AllowList = AllowList::default(), Patterns, AtStart;
         /// What nodes prove to each other: the same 16 bytes or more on all of them. Sprocket only.
         "clusterSecret" cluster_secret: Option<Secret> = None, Optional(Hidden), AtStart;
         /// A file that holds the secret, in place of `clusterSecret`. Sprocket only.

@@ -98,7 +98,7 @@ impl TlsSettings {
 
     /// Reads the certificates, for a node of this cluster.
     pub fn transport(&self, cluster: Cluster) -> Result<Transport, Error> {
-        Ok(Transport { server_tls: self.server()?, client_tls: self.client()?, cluster, credentials: None })
+        Ok(Transport { server_tls: self.server()?, client_tls: self.client()?, cluster, ..Transport::default() })
     }
 
     /// `None` if the mode is `disabled`.

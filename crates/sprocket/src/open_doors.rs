@@ -1,62 +1,56 @@
-//! Warnings of what a server's settings leave open to anybody who can reach it.
+//! Warnings of whom a server's settings let in, and of the nodes that they may keep out.
 
 use std::net::IpAddr;
 
+use sprocket_access::{AllowList, own_public_subnets};
 use sprocket_settings::{BrokerRole, BrokerSettings, NamesrvSettings};
 
 const REMEDY: &str = "give every node the same clusterSecretFile, and list Apache's in clusterAllowedAddresses";
+const NO_NODES: &str = "access control admits no other node, unless its address is in globalWhiteRemoteAddresses";
+const LIST_IS_UNUSED: &str = "allowedAddresses has no effect, as with access control every address may log in; to keep \
+                              some out, use a firewall";
 
-pub(crate) fn warn(broker: Option<&BrokerSettings>, name_server: Option<&NamesrvSettings>) -> anyhow::Result<()> {
-    let mut warnings = broker.map(of_broker).transpose()?.unwrap_or_default();
-    warnings.extend(name_server.map(of_name_server).transpose()?.unwrap_or_default());
+pub(crate) fn warn(broker: Option<&BrokerSettings>, name_server: Option<&NamesrvSettings>) {
+    let mut warnings = broker.map(of_broker).unwrap_or_default();
+    warnings.extend(name_server.map(of_name_server).unwrap_or_default());
     // A broker and a name server in one process share their settings.
     warnings.dedup();
     warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    Ok(())
 }
 
-fn of_broker(settings: &BrokerSettings) -> anyhow::Result<Vec<String>> {
+fn of_broker(settings: &BrokerSettings) -> Vec<String> {
     if !settings.controls_access() {
-        return Ok(uncontrolled(settings.bind_address));
+        return uncontrolled(settings.bind_address, &settings.allowed_addresses);
     }
-    if !settings.cluster()?.is_open() {
-        return Ok(Vec::new());
-    }
-    let may_lead = settings.enable_controller_mode || settings.broker_role != BrokerRole::Slave;
-    Ok(open([
-        (may_lead, "the replication port is open: anybody can copy every message"),
-        (
-            settings.enable_controller_mode,
-            "the controller is open, unless it lists this broker's address: anybody can move the master",
-        ),
-        (
-            !settings.namesrv_addr.is_empty(),
-            "registration is open, unless the name servers list this broker's address: anybody can pose as it",
-        ),
-    ]))
+    let knows_no_node = !settings.has_cluster_secret() && settings.cluster_allowed_addresses.is_empty();
+    let needs_others = settings.enable_controller_mode || settings.broker_role != BrokerRole::AsyncMaster;
+    controlled(knows_no_node && needs_others, &settings.allowed_addresses)
 }
 
-fn of_name_server(settings: &NamesrvSettings) -> anyhow::Result<Vec<String>> {
+fn of_name_server(settings: &NamesrvSettings) -> Vec<String> {
     if !settings.controls_access() {
-        return Ok(uncontrolled(settings.bind_address));
+        return uncontrolled(settings.bind_address, &settings.allowed_addresses);
     }
-    let is_open = settings.cluster()?.is_open();
-    Ok(open([
-        (is_open, "registration is open: anybody can pose as a broker"),
-        (is_open && settings.enable_controller_in_namesrv, "the controller is open: anybody can move a master"),
-    ]))
+    let knows_no_node = !settings.has_cluster_secret() && settings.cluster_allowed_addresses.is_empty();
+    controlled(knows_no_node, &settings.allowed_addresses)
 }
 
-fn open<const N: usize>(doors: [(bool, &str); N]) -> Vec<String> {
-    doors.iter().filter(|(is_open, _)| *is_open).map(|(_, door)| format!("{door}; {REMEDY}")).collect()
+fn controlled(lacks_nodes: bool, allowed: &AllowList) -> Vec<String> {
+    let lacks_nodes = lacks_nodes.then(|| format!("{NO_NODES}; {REMEDY}"));
+    lacks_nodes.into_iter().chain((!allowed.is_empty()).then(|| LIST_IS_UNUSED.into())).collect()
 }
 
-fn uncontrolled(address: IpAddr) -> Vec<String> {
-    let warning = format!(
-        "listening on {address} without access control, so whoever can connect can read and change everything; \
-         set aclEnable=true and put accounts in aclFile, or set bindAddress=127.0.0.1"
-    );
-    Vec::from_iter((!address.to_canonical().is_loopback()).then_some(warning))
+fn uncontrolled(address: IpAddr, allowed: &AllowList) -> Vec<String> {
+    if address.to_canonical().is_loopback() {
+        return Vec::new();
+    }
+    let public = own_public_subnets();
+    let others: String =
+        [&public, allowed].iter().filter(|list| !list.is_empty()).map(|list| format!(" or {list}")).collect();
+    vec![format!(
+        "listening on {address} without access control, so whoever connects from a private address{others} can read \
+         and change everything; set aclEnable=true and put accounts in aclFile, or set bindAddress=127.0.0.1"
+    )]
 }
 
 #[cfg(test)]
@@ -65,27 +59,24 @@ mod tests {
 
     use super::*;
 
-    fn openings<S: Settings>(judge: fn(&S) -> anyhow::Result<Vec<String>>, text: &str) -> Vec<String> {
+    fn warnings<S: Settings>(judge: fn(&S) -> Vec<String>, text: &str) -> Vec<String> {
         let mut settings = S::default();
         settings.load_text(text).unwrap();
-        judge(&settings).unwrap().iter().map(|warning| warning.split([':', ',']).next().unwrap().into()).collect()
+        judge(&settings).iter().map(|warning| warning.split(',').next().unwrap().into()).collect()
     }
 
     #[test]
-    fn each_open_door_is_named_and_no_closed_one() {
+    fn an_open_server_and_one_that_shuts_its_peers_out_are_warned_of_but_not_a_lone_broker() {
         let beyond_loopback = ["listening on 0.0.0.0 without access control"];
-        assert_eq!(openings(of_broker, ""), beyond_loopback);
-        assert_eq!(openings(of_name_server, ""), beyond_loopback);
-        assert_eq!(openings(of_broker, "bindAddress=::1"), [""; 0]);
-        assert_eq!(
-            openings(of_broker, "aclEnable=true\nnamesrvAddr=a:1\nenableControllerMode=true"),
-            ["the replication port is open", "the controller is open", "registration is open"]
-        );
-        assert_eq!(openings(of_name_server, "aclEnable=true"), ["registration is open"]);
-        // Every client of such a cluster has a certificate too.
-        let certified = "tls.server.mode=enforcing\ntls.server.need.client.auth=require\ntls.server.authClient=true";
-        assert_eq!(openings(of_broker, &format!("aclEnable=true\n{certified}")), ["the replication port is open"]);
+        assert_eq!(warnings(of_broker, ""), beyond_loopback);
+        assert_eq!(warnings(of_name_server, ""), beyond_loopback);
+        assert_eq!(warnings(of_broker, "bindAddress=::1"), [""; 0]);
+        assert_eq!(warnings(of_broker, "aclEnable=true\nnamesrvAddr=a:1"), [""; 0]);
+        let shut_out = ["access control admits no other node"];
+        assert_eq!(warnings(of_broker, "aclEnable=true\nbrokerRole=SYNC_MASTER"), shut_out);
+        assert_eq!(warnings(of_name_server, "aclEnable=true"), shut_out);
+        assert_eq!(warnings(of_broker, "aclEnable=true\nallowedAddresses=*"), ["allowedAddresses has no effect"]);
         let closed = "aclEnable=true\nclusterSecret=0123456789abcdef";
-        assert_eq!([openings(of_broker, closed), openings(of_name_server, closed)].concat(), [""; 0]);
+        assert_eq!([warnings(of_broker, closed), warnings(of_name_server, closed)].concat(), [""; 0]);
     }
 }

@@ -61,7 +61,7 @@ pub(super) async fn run(arguments: Arguments, stop: StopSignal) -> anyhow::Resul
         let shown: Vec<_> = all.lines().filter(|line| print || is_important(line)).collect();
         return output::print(shown.join("\n"));
     }
-    open_doors::warn(Some(&settings), None)?;
+    open_doors::warn(Some(&settings), None);
     server::raise_descriptor_limit();
     let mut options = Options::new(settings);
     options.settings_file = config;

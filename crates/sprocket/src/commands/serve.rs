@@ -62,17 +62,11 @@ pub(super) async fn run(arguments: Arguments, stop: StopSignal) -> anyhow::Resul
         bind_address: settings.bind_address,
         kv_config_path: settings.store_path_root_dir.join("namesrv/kvConfig.json"),
         max_connections: settings.max_connections,
-        acl_enable: settings.controls_access(),
-        acl_file: settings.acl_file.clone(),
-        cluster_secret: settings.cluster_secret.clone(),
-        cluster_secret_file: settings.cluster_secret_file.clone(),
-        cluster_allowed_addresses: settings.cluster_allowed_addresses.clone(),
-        tls: settings.tls.clone(),
-        ..NamesrvSettings::default()
+        ..settings.share_access_control()?
     };
     // The broker registers with this name server alone, which speaks for that door.
     settings.namesrv_addr.clear();
-    open_doors::warn(Some(&settings), Some(&name_server_settings))?;
+    open_doors::warn(Some(&settings), Some(&name_server_settings));
     let name_server = NameServer::start(name_server_settings, None)?;
     settings.namesrv_addr = vec![reachable(name_server.address()).to_string()];
 

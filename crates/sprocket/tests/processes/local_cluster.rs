@@ -141,3 +141,14 @@ fn a_cluster_that_cannot_start_says_why() {
     let complaint = failure(local("--port 0").env("SPROCKET_FLUSH_DISK_TYPE", "SOMETIMES"));
     assert!(complaint.contains("did not start") && complaint.contains("SYNC_FLUSH"), "{complaint}");
 }
+
+#[test]
+fn with_access_control_in_the_environment_the_nodes_are_given_a_secret_and_become_whole() {
+    let accounts = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&accounts, "accounts: [{accessKey: operator, secretKey: operator-key, admin: true}]").unwrap();
+    let mut command = local("--sync --access-key operator");
+    command.env("SPROCKET_SECRET_KEY", "operator-key");
+    let cluster = Local::start(command.env("SPROCKET_ACL_ENABLE", "true").env("SPROCKET_ACL_FILE", accounts.path()));
+    assert_eq!(cluster.nodes().len(), 3);
+    assert_eq!(cluster.client("send orders unsigned"), None);
+}

@@ -33,7 +33,7 @@ fn sharing(lines: &str) -> Group {
 fn network(lines: &str) -> Tcp {
     let mut settings = BrokerSettings::default();
     settings.load_text(lines).unwrap();
-    Tcp::start(None, &settings.tls.transport(settings.cluster().unwrap()).unwrap(), PATIENCE).unwrap()
+    Tcp::start(None, &settings.transport(&settings.gate().unwrap()).unwrap(), PATIENCE).unwrap()
 }
 
 fn replication_port(master: &Member) -> String {

@@ -10,12 +10,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail, ensure};
 use serde::Serialize;
 use sprocket_client::admin::{Admin, Broker};
+use sprocket_settings::BrokerSettings;
 use tokio::time::sleep;
 
 use self::node::Node;
 use self::plan::{Kind, Plan};
 use crate::commands::options::Options;
 use crate::output::{self, Table};
+use crate::server;
 use crate::signals::StopSignal;
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
@@ -75,7 +77,11 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> anyhow::Resu
             temporary.path()
         }
     };
-    let plan = Plan::new(&arguments, directory)?;
+    let mut plan = Plan::new(&arguments, directory)?;
+    let inherited = server::review_settings(BrokerSettings::default(), None).settings;
+    if inherited.controls_access() && !inherited.has_cluster_secret() {
+        plan.share_secret(directory).with_context(|| format!("cannot save a secret in {}", directory.display()))?;
+    }
 
     let mut nodes = Vec::new();
     let outcome = stop.or(start_and_watch(&plan, &mut nodes, options)).await;

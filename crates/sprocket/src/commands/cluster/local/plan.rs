@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
+use sprocket_access::{Secret, replace_file};
 
 use super::Arguments;
 use super::ports::{LOOPBACK, Ports};
@@ -82,6 +83,17 @@ impl Plan {
             parts.push(part);
         }
         Ok(Self { masters: masters.into(), slaves: slaves.into(), namesrv, parts })
+    }
+
+    /// Under access control the nodes must prove to each other what they are. A secret from an earlier run is kept.
+    pub(super) fn share_secret(&mut self, root: &Path) -> std::io::Result<()> {
+        let file = std::path::absolute(root.join("cluster-secret"))?;
+        if !file.exists() {
+            std::fs::create_dir_all(root)?;
+            replace_file(&file, Secret::random()?.expose().as_bytes())?;
+        }
+        self.parts.iter_mut().for_each(|part| part.set("clusterSecretFile", file.display()));
+        Ok(())
     }
 }
 

@@ -1,18 +1,23 @@
+#[cfg(feature = "root-tests")]
+mod networks;
+mod nodes;
+
 use std::fs::{self, File};
+use std::io::Read;
+use std::process::Stdio;
 use std::sync::Arc;
 
 use sprocket_protocol::Status;
-use sprocket_protocol::requests::{GetBrokerSettings, GetNamesrvSettings, GetRuntimeInfo, ListTopics};
+use sprocket_protocol::requests::{GetBrokerSettings, GetNamesrvSettings, GetRoute, GetRuntimeInfo, ListTopics};
 use sprocket_remoting::{ClientTls, KeyFiles, Link, Transport, Trust};
 
-use crate::running::{Running, ask, serve, wait_until};
+use crate::running::{Running, ask, serve, sprocket, wait_until};
 
 const SECRET: &str = "hush-0123456789abcdef";
 
 #[tokio::test]
-async fn apaches_files_close_the_clients_doors_and_the_log_names_the_others_but_no_secret() {
-    for (settings, open_doors) in [("aclEnable=true".into(), 2), (format!("aclEnable=true\nclusterSecret={SECRET}"), 0)]
-    {
+async fn apaches_files_are_all_that_a_lone_server_needs_and_the_log_shows_no_secret() {
+    for settings in ["aclEnable=true".into(), format!("aclEnable=true\nclusterSecret={SECRET}")] {
         let home = tempfile::tempdir().unwrap();
         let (accounts, log) = (home.path().join("conf/plain_acl.yml"), home.path().join("log"));
         fs::create_dir(home.path().join("conf")).unwrap();
@@ -28,11 +33,38 @@ async fn apaches_files_close_the_clients_doors_and_the_log_names_the_others_but_
             ask(&server.connect("name server"), ListTopics {}).await,
         ];
         assert_eq!(replies.map(|reply| reply.unwrap().header.status()), [Status::NO_PERMISSION; 2]);
+        let route = ask(&server.connect("name server"), GetRoute { topic: "TBW102", standard_json_only: false }).await;
+        assert_eq!(route.unwrap().header.status(), Status::SUCCESS);
         assert!(server.terminate().success());
 
         let log = logged();
-        assert_eq!(log.matches(" is open: ").count(), open_doors, "{log}");
+        assert!(!log.contains("cannot register") && !log.contains("admits no other node"), "{log}");
         assert!(log.contains("colour") && !log.contains(SECRET), "{log}");
+    }
+}
+
+#[tokio::test]
+async fn the_keys_of_acl_2_never_pick_up_the_accounts_in_apaches_home() {
+    let home = tempfile::tempdir().unwrap();
+    let sample = home.path().join("conf/plain_acl.yml");
+    fs::create_dir(home.path().join("conf")).unwrap();
+    fs::write(&sample, "globalWhiteRemoteAddresses: [127.0.0.1]").unwrap();
+    for key in ["authenticationEnabled", "authorizationEnabled"] {
+        let settings = format!("{key}=true\nbindAddress=127.0.0.1\nlistenPort=0\nstorePathRootDir=store");
+        let (lone, mut broker) = (serve(home.path(), &settings), sprocket());
+        broker.args(["broker", "-c", "broker.conf"]);
+        for mut command in [lone, broker] {
+            let log = home.path().join("log");
+            command.current_dir(&home).env("ROCKETMQ_HOME", home.path()).stderr(File::create(&log).unwrap());
+            let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+            let has_started = child.stdout.take().unwrap().read(&mut [0]).unwrap() > 0;
+            child.kill().unwrap();
+            child.wait().unwrap();
+            let log = fs::read_to_string(&log).unwrap();
+            assert!(!has_started && log.contains("set aclFile") && !log.contains("accounts in force"), "{log}");
+        }
+        let server = Running::start(&mut serve(home.path(), &format!("{key}=true\naclFile={}", sample.display())));
+        assert!(server.terminate().success());
     }
 }
 

@@ -1,0 +1,48 @@
+//! Connections from addresses that a server does not serve.
+//!
+//! A few are kept for a moment, to be told why or to prove the cluster's secret. The rest are closed unread, so the
+//! internet can cost a server only so many descriptors, bytes and TLS handshakes.
+
+use std::collections::VecDeque;
+use std::net::IpAddr;
+use std::time::{Duration, Instant};
+
+const MAX_RECENT: usize = 128;
+const MAX_RECENT_PER_ADDRESS: usize = 16;
+/// What one may send before it is closed.
+pub(crate) const MAX_OUTSIDER_BYTES: usize = 32 << 10;
+
+/// Those that were kept within the last [`Self::STAY`], oldest first.
+#[derive(Default)]
+pub struct Outsiders(VecDeque<(Instant, IpAddr)>);
+
+impl Outsiders {
+    /// How long one may stay connected.
+    pub const STAY: Duration = Duration::from_secs(5);
+
+    /// Says whether this one may stay.
+    pub fn admit(&mut self, address: IpAddr, now: Instant) -> bool {
+        while self.0.pop_front_if(|(came_at, _)| now - *came_at >= Self::STAY).is_some() {}
+        let of_address = || self.0.iter().filter(|(_, other)| *other == address).count();
+        let has_room = self.0.len() < MAX_RECENT && of_address() < MAX_RECENT_PER_ADDRESS;
+        if has_room {
+            self.0.push_back((now, address));
+        }
+        has_room
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_so_many_stay_at_once_and_no_address_takes_all_the_room() {
+        let (mut outsiders, now) = (Outsiders::default(), Instant::now());
+        let mut admitted =
+            |host: u8, now| (0..100).filter(|_| outsiders.admit([203, 0, 113, host].into(), now)).count();
+        assert_eq!(admitted(0, now), MAX_RECENT_PER_ADDRESS);
+        assert_eq!((1..100).map(|host| admitted(host, now)).sum::<usize>(), MAX_RECENT - MAX_RECENT_PER_ADDRESS);
+        assert_eq!(admitted(0, now + Outsiders::STAY), MAX_RECENT_PER_ADDRESS);
+    }
+}
