@@ -1,11 +1,19 @@
 //! The one place that reads the wall clock. Everything else is told the time.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::sync::LazyLock;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use sprocket_protocol::Millis;
+use sprocket_store::Store;
 
 pub(crate) fn now() -> Millis {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, millis)
+}
+
+/// The time by which to judge how old a record is. The store is shown whether the clock has been set meanwhile.
+pub(crate) fn now_for(store: &Store) -> Millis {
+    static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
+    store.read_clocks(|| (now(), millis(STARTED.elapsed())))
 }
 
 pub(crate) fn millis(duration: Duration) -> Millis {

@@ -242,6 +242,11 @@ impl Journal {
         if !synced.as_ref().is_ok_and(|synced| *synced == before) {
             self.wake();
         }
+        if let (Ok(synced), FlushDiskType::SyncFlush) = (&synced, settings.flush_disk_type)
+            && *synced > before
+        {
+            self.store.expect_sync_of(*synced - before);
+        }
         synced.map(|_| settings.flush_interval_commit_log.saturating_sub(started.elapsed()))
     }
 

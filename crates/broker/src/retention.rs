@@ -11,11 +11,13 @@ use crate::journal::Journal;
 
 /// One step of the retention thread.
 pub(crate) fn run(store: &Store, journal: &Journal, settings: &BrokerSettings) -> Result<Duration, Error> {
-    let (now, marks) = (clock::now(), store.marks());
+    let (now, marks) = (clock::now_for(store), store.marks());
     let disk_used = store.space()?.used_fraction() * 100.0;
     let hour = clock::local(now).hour() as u8;
     expire(store, journal, choose(settings, now, hour, disk_used, marks.visible - marks.start))?;
-    Ok(settings.clean_resource_interval)
+    // On a full disk, each step makes room for the next.
+    let is_emptying = store.marks().start > marks.start && store.check_writable().is_err();
+    Ok(if is_emptying { Duration::ZERO } else { settings.clean_resource_interval })
 }
 
 pub(crate) fn expire(store: &Store, journal: &Journal, expiry: Expiry) -> Result<(), Error> {

@@ -45,10 +45,10 @@ impl Scheduler {
     /// One step of the scheduler's thread.
     pub(crate) fn deliver(&self) -> Result<Duration, Error> {
         self.next_look.store(Millis::MAX, Ordering::SeqCst);
+        let now = clock::now_for(&self.store);
         if !self.store.is_leading() {
             return Ok(LONGEST_SLEEP);
         }
-        let now = clock::now();
         let delivery = self.store.deliver_due(now);
         if !delivery.as_ref().is_ok_and(|delivery| delivery.settled == 0) {
             self.journal.wake();

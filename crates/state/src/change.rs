@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sprocket_protocol::bodies::{Epoch, GroupConfig, TopicConfig};
 use sprocket_protocol::{LogOffset, Name, QueueOffset};
 
-use crate::{Source, State};
+use crate::{ClockStep, Reader, Source, State};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -37,6 +37,12 @@ pub enum Change {
     Image(ImagePart),
     /// An elected master's first record. `None` when one that was not elected carries on from elected ones.
     Epoch(Option<Epoch>),
+    ClockStep(ClockStep),
+    /// A master went on from this offset, not knowing whether the log had once been longer.
+    UncleanRestart(LogOffset),
+    Rejoined(Reader),
+    /// The unclean restarts before this offset are about to expire.
+    ForgetRestarts(LogOffset),
 }
 
 /// How far a group has read some of a topic's queues.

@@ -7,12 +7,16 @@
 //! The serde forms here are stored in users' logs and snapshots. Add to them; never rename or remove.
 
 mod change;
+mod clock;
 mod gist;
 mod pending;
+mod restarts;
 mod state;
 mod tables;
 
 pub use change::{Change, Image, ImagePart, Progress};
+pub use clock::{Clock, ClockStep};
 pub use gist::Gist;
 pub use pending::{Half, Source, TimerKey};
+pub use restarts::{Reader, UncleanRestarts};
 pub use state::{Effects, State, Topic, UnknownChange};

@@ -11,7 +11,7 @@ use sprocket_protocol::properties::CHECK_TIMES;
 use sprocket_protocol::record::{Placement, Record, Seal};
 use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, names};
 
-use crate::{Change, Gist, Half, Progress, Source};
+use crate::{Change, Clock, Gist, Half, Progress, Reader, Source, UncleanRestarts};
 
 const FOR_EVER: LogOffset = LogOffset(u64::MAX);
 /// A replica that has missed more elections than this cannot tell where its log parts from the master's.
@@ -48,6 +48,8 @@ pub struct State {
     pub image_at: Option<LogOffset>,
     /// Where each elected master began.
     pub epochs: BTreeMap<Epoch, LogOffset>,
+    pub clock: Clock,
+    pub restarts: UncleanRestarts,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -76,6 +78,7 @@ impl State {
     pub fn apply(&mut self, record: &Record<'_>, gist: &Gist<'_>) -> Result<Effects, UnknownChange> {
         let Placement { log_offset, queue_offset, stored_at } = record.placement;
         let mut effects = Effects { deleted_topic: None, settled: gist.source };
+        self.clock.latest = self.clock.latest.max((stored_at, log_offset));
         match record.message.topic {
             names::STATE_TOPIC => {
                 let change = Change::decode(record.message.body.bytes);
@@ -152,6 +155,7 @@ impl State {
                 self.topics.remove(&topic);
                 remove_topic(&mut self.offsets, &topic);
                 remove_topic(&mut self.resets, &topic);
+                self.restarts.forget_topic(&topic);
                 advance(&mut self.topics_version, stored_at);
                 // Pending work is tracked by its offsets in the broker's own queues, so those never start again.
                 effects.deleted_topic = Some(topic).filter(|topic| !names::is_internal(topic));
@@ -185,6 +189,10 @@ impl State {
             Change::Sealing(sealing) => self.set_sealing(sealing, record.end()),
             Change::Image(part) if part.index + 1 == part.count => self.image_at = Some(part.at),
             Change::Image(_) => {}
+            Change::ClockStep(step) => self.clock.step(step, log_offset, stored_at),
+            Change::UncleanRestart(end) => self.restarts.add(end),
+            Change::Rejoined(reader) => self.restarts.rejoin(reader, log_offset),
+            Change::ForgetRestarts(before) => self.restarts.forget_before(before),
             Change::Epoch(None) => self.epochs.clear(),
             Change::Epoch(Some(epoch)) => {
                 self.epochs.insert(epoch, log_offset);
@@ -215,6 +223,9 @@ impl State {
     fn reset(&mut self, progress: Progress, at: LogOffset) {
         if self.topics.contains_key(&progress.topic) {
             self.resets.entry(progress.group.clone()).or_default().insert(progress.topic.clone(), at);
+            for &queue in progress.queues.keys() {
+                self.restarts.rejoin(Reader { name: progress.group.clone(), topic: progress.topic.clone(), queue }, at);
+            }
         }
         self.commit(progress);
     }
@@ -228,7 +239,7 @@ impl State {
     }
 }
 
-fn remove_topic<T>(by_group: &mut BTreeMap<Name, BTreeMap<Name, T>>, topic: &str) {
+pub(crate) fn remove_topic<T>(by_group: &mut BTreeMap<Name, BTreeMap<Name, T>>, topic: &str) {
     by_group.retain(|_, topics| {
         topics.remove(topic);
         !topics.is_empty()

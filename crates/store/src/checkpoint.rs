@@ -1,12 +1,14 @@
 //! Moving what was derived into its files (a spill), and making it durable with a snapshot (a checkpoint).
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
 
 use crate::export::Exported;
 use crate::head::Head;
-use crate::keys::KeyIndex;
+use crate::keys::{KeyIndex, SlotSums};
 use crate::layout::numbered;
 use crate::queues::Unsynced;
 use crate::snapshot::Snapshot;
@@ -30,7 +32,7 @@ enum Extent {
 
 /// The bookkeeping of the derived files. Holding it is the right to change them.
 pub(crate) struct Derived {
-    pub(crate) keys: KeyIndex,
+    pub(crate) keys: Arc<KeyIndex>,
     pub(crate) unsynced: Unsynced,
     pub(crate) exported: Exported,
     /// The snapshot's offset, if there is one and it is still of use.
@@ -48,7 +50,7 @@ pub(crate) struct Derived {
 }
 
 impl Derived {
-    pub(crate) fn new(keys: KeyIndex, now: Millis) -> Self {
+    pub(crate) fn new(keys: Arc<KeyIndex>, now: Millis) -> Self {
         Self {
             keys,
             unsynced: Unsynced::default(),
@@ -69,9 +71,11 @@ impl Store {
     /// Does whatever upkeep is due. Call it several times a second, from a thread that may block.
     pub fn maintain(&self, now: Millis) -> Result<()> {
         self.files.check_running()?;
+        self.log.restore_from(LogOffset(0))?;
         self.log.unmap_before(self.recent_from());
         let checked = self.check_space();
         let mut derived = self.derived.lock();
+        self.mend_queue_files(&mut derived);
         self.drawing_on_reserve(|| self.save_snapshot(&mut derived, self.committed()))?;
         let newest = derived.uncommitted.as_ref().map(|snapshot| snapshot.offset).or(derived.checkpointed);
         let behind = self.log.written.get() - newest.unwrap_or_default();
@@ -117,16 +121,21 @@ impl Store {
                 ahead: head.tables.ahead.clone(),
                 queues: head.tables.queues.ranges(),
                 index: Vec::new(),
+                slot_sums: SlotSums::new(),
                 timers: Vec::new(),
+                held_bytes: head.tables.held_bytes.clone(),
             })?;
-            (snapshot.index, snapshot.timers) = (derived.keys.headers(), timers);
 
             self.write()?;
+            self.log.restore_from(LogOffset(0))?;
             self.reserve_ahead();
             self.log.sync()?;
             self.save_synced_mark(derived)?;
             self.queue_files.sync(&mut derived.unsynced)?;
             derived.keys.save()?;
+            derived.keys.sum_one_file()?;
+            (snapshot.index, snapshot.slot_sums) = (derived.keys.headers(), derived.keys.slot_sums());
+            snapshot.timers = timers;
             derived.uncommitted = Some(snapshot);
             self.save_snapshot(derived, committed())
         })
@@ -144,13 +153,24 @@ impl Store {
         Ok(())
     }
 
+    /// For work that appends much, and may wait: it does not outrun maintenance.
+    pub(crate) fn spill_if_backlogged(&self) -> Result<()> {
+        self.spill_beyond(self.config.largest_backlog())
+    }
+
     /// Spills, if this many derived entries are still in memory once it is our turn.
-    pub(crate) fn spill_beyond(&self, backlog: usize) -> Result<()> {
-        let mut derived = self.derived.lock();
-        if self.head.lock().tables.backlog() < backlog {
-            return Ok(());
+    fn spill_beyond(&self, backlog: usize) -> Result<()> {
+        let is_due = || self.head.lock().tables.backlog() >= backlog;
+        if let Some(mut derived) = is_due().then(|| self.derived.lock()).filter(|_| is_due()) {
+            return self.drawing_on_reserve(|| self.spill(&mut derived));
         }
-        self.drawing_on_reserve(|| self.spill(&mut derived))
+        self.note_backlog();
+        Ok(())
+    }
+
+    fn note_backlog(&self) {
+        let head = self.head.lock();
+        self.room.is_backlogged.store(head.tables.backlog() >= self.config.largest_backlog(), Ordering::Relaxed);
     }
 
     pub(crate) fn spill(&self, derived: &mut Derived) -> Result<()> {
@@ -168,14 +188,13 @@ impl Store {
         derived.uncommitted = None;
         // Keys that a failed spill left are dealt with first, so that they cannot pile up out of the backlog's sight.
         derived.keys.absorb()?;
-        let mut head = self.head.lock();
-        let queues = &head.tables.queues;
-        let ends = (extent == Extent::All || queues.backlog() > 0).then(|| queues.unfiled_ends());
-        let deleted = queues.deleted.clone();
-        let runs = head.tables.timers.freeze();
-        derived.keys.enqueue(std::mem::take(&mut head.tables.keys));
-        let captured = capture(&head);
-        drop(head);
+        let (ends, deleted, runs, captured) = derived.keys.enqueue(|| {
+            let mut head = self.head.lock();
+            let queues = &head.tables.queues;
+            let ends = (extent == Extent::All || queues.backlog() > 0).then(|| queues.unfiled_ends());
+            let (deleted, runs) = (queues.deleted.clone(), head.tables.timers.freeze());
+            (std::mem::take(&mut head.tables.keys), (ends, deleted, runs, capture(&head)))
+        });
 
         if !deleted.is_empty() {
             // Files go only once no crash can bring their topic back.
@@ -185,8 +204,11 @@ impl Store {
             self.head.lock().tables.queues.deleted.drain(..deleted.len());
         }
         ends.map(|ends| self.file_queues(ends, &mut derived.unsynced)).transpose()?;
+        self.mend_queue_files(derived);
         derived.keys.absorb()?;
-        Ok((captured, self.file_timers(runs)?))
+        let timers = self.file_timers(runs)?;
+        self.note_backlog();
+        Ok((captured, timers))
     }
 
     /// A few at a time, so that senders never wait for a copy of all entries, nor memory holds one.
@@ -195,7 +217,11 @@ impl Store {
         ends.sort_unstable();
         for ends in ends.chunks(QUEUES_AT_ONCE) {
             let unfiled = self.head.lock().tables.queues.unfiled(ends);
-            unfiled.iter().try_for_each(|entries| self.queue_files.write(entries, unsynced))?;
+            for entries in &unfiled {
+                if !self.queue_files.write(entries, unsynced)? {
+                    self.report_damaged_entry(&entries.id.topic, entries.id.queue, entries.from);
+                }
+            }
             self.head.lock().tables.queues.note_filed(&unfiled, self.visible.get());
         }
         self.head.lock().tables.queues.recount_unfiled();

@@ -62,7 +62,7 @@ impl StoreConfig {
         self.geometry.index_entries.min(128 << 10) as usize
     }
 
-    /// When maintenance is this far behind, whoever wants to append does its work first.
+    /// When maintenance is this far behind, senders wait, and background work does its share first.
     pub(crate) fn largest_backlog(&self) -> usize {
         8 * self.spill_at()
     }

@@ -71,6 +71,15 @@ pub enum Error {
     UnfinishedCopy { root: PathBuf },
     #[error("the disk is nearly full; free some space or lower fileReservedTime, and sends resume by themselves")]
     NoSpace,
+    #[error(
+        "the volume has free bytes but hardly any inodes, so no file can be made (see `df -i`); \
+         delete unused topics or other programs' files, and sends resume by themselves"
+    )]
+    NoInodes,
+    #[error("queues and the key index cannot be written as fast as messages come; look at their disk")]
+    Backlogged,
+    #[error("a damaged file of the key index is being derived again from the log; ask again later")]
+    IndexUnavailable,
     #[error("topic {0:?} does not exist")]
     NoTopic(String),
     #[error(transparent)]

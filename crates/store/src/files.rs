@@ -8,12 +8,12 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sprocket_protocol::checksum;
 
-use crate::disk::{Disk, DiskFile, IfMissing, Space};
+use crate::disk::{Disk, DiskFile, FileId, IfMissing, Space};
 use crate::{Error, Result};
 
 /// Leaves most of the usual limit of 1,024 descriptors to connections.
@@ -34,6 +34,7 @@ struct Cache {
     /// By the paths' bytes, which compare many times faster than their components.
     files: BTreeMap<OsString, (File, u64)>,
     uses: u64,
+    removals: u64,
 }
 
 #[derive(Clone)]
@@ -104,14 +105,29 @@ impl Files {
     }
 
     pub(crate) fn open_cached(&self, path: &Path, if_missing: IfMissing) -> Result<File> {
-        // Opened under the lock, or a file removed meanwhile could be cached under a name that is about to be reused.
         let mut cache = self.cache.lock();
         if let Some(file) = cache.get(path) {
             return Ok(file);
         }
-        let file = self.open(path, if_missing)?;
-        cache.insert(file.clone());
+        // Opening and closing can hang, as on a frozen volume, and the network thread takes this lock.
+        let removals = cache.removals;
+        let file = MutexGuard::unlocked(&mut cache, || self.open(path, if_missing))?;
+        // A file that was removed meanwhile must not be cached under a name that is about to be reused.
+        let _evicted = (cache.removals == removals).then(|| cache.insert(file.clone()));
+        drop(cache);
         Ok(file)
+    }
+
+    /// Has the next use of a file, or of those in a directory, open them anew.
+    pub(crate) fn forget(&self, path: &Path) {
+        let mut cache = self.cache.lock();
+        cache.removals += 1;
+        let _closed: Vec<_> = cache.files.extract_if(.., |cached, _| Path::new(cached).starts_with(path)).collect();
+        drop(cache);
+    }
+
+    pub(crate) fn id(&self, path: &Path) -> Result<FileId> {
+        self.disk.id(path).map_err(failed("look up", path))
     }
 
     /// The names in a directory, sorted. A missing directory has none.
@@ -160,7 +176,7 @@ impl Files {
     /// Removes a file or a whole directory, if it is there.
     pub(crate) fn remove(&self, path: &Path) -> Result<()> {
         let removed = if_found(self.disk.remove(path).map_err(failed("remove", path)));
-        self.cache.lock().files.retain(|cached, _| !Path::new(cached).starts_with(path));
+        self.forget(path);
         removed.map(drop)
     }
 
@@ -173,13 +189,11 @@ impl Files {
             .map_err(|error| self.halt_unless_benign(error))
     }
 
+    /// With `false`, the caller syncs its files one by one. That also tells its own failures from other programs'.
     #[track_caller]
     pub(crate) fn sync_volume(&self, directory: &Path) -> Result<bool> {
         self.check_running()?;
-        self.disk
-            .sync_volume(directory)
-            .map_err(failed("sync", directory))
-            .map_err(|error| self.halt_unless_benign(error))
+        Ok(self.disk.sync_volume(directory).unwrap_or(false))
     }
 
     pub(crate) fn space(&self, directory: &Path) -> Result<Space> {
@@ -197,8 +211,14 @@ impl Files {
         draft.set_size(0)?;
         draft.reserve(0, contents.len().max(1) as u64)?;
         draft.write_at(contents, 0)?;
+        self.put_in_place(&draft, path)
+    }
+
+    /// Gives a file of the same directory this name, durably.
+    pub(crate) fn put_in_place(&self, draft: &File, path: &Path) -> Result<()> {
         draft.sync()?;
         self.disk.rename(&draft.path, path).map_err(failed("replace", path))?;
+        self.forget(path);
         self.sync_directory(parent(path))
     }
 
@@ -238,18 +258,26 @@ impl Cache {
         Some(file.clone())
     }
 
-    fn insert(&mut self, file: File) {
+    /// Returns the files that it makes room by.
+    fn insert(&mut self, file: File) -> Vec<File> {
+        let mut evicted = Vec::new();
         self.uses += 1;
         if self.files.len() >= MOST_CACHED {
             // At most half of the files can have been used this recently, so eviction is paid for in bulk.
             let recent = self.uses - MOST_CACHED as u64 / 2;
-            self.files.retain(|_, (_, last_use)| *last_use > recent);
+            evicted
+                .extend(self.files.extract_if(.., |_, (_, last_use)| *last_use <= recent).map(|(_, (file, _))| file));
         }
         self.files.insert(file.path.as_os_str().into(), (file, self.uses));
+        evicted
     }
 }
 
 impl File {
+    pub(crate) fn id(&self) -> Result<FileId> {
+        self.inner.id().map_err(failed("look up", &self.path))
+    }
+
     pub(crate) fn size(&self) -> Result<u64> {
         self.inner.size().map_err(failed("measure", &self.path))
     }

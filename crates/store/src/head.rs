@@ -5,11 +5,13 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::record::{Placement, Record, flags};
-use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, names, properties, tag_code};
+use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, names};
 use sprocket_state::{Change, Effects, Gist, Image, Source, State, TimerKey};
 
-use crate::keys::{Key, key_hasher};
+use crate::clock::Reading;
+use crate::keys::Key;
 use crate::log::Batch;
+use crate::pending::{COPY_OVERHEAD, is_held};
 use crate::queues::{Entry, Queues};
 use crate::timers::{Timers, id_hash};
 use crate::{Result, StoreConfig};
@@ -20,6 +22,11 @@ pub(crate) struct Head {
     /// The log's space is taken up to here.
     pub(crate) reserved: LogOffset,
     pub(crate) is_open: bool,
+    /// Where the log ended when this store last became its master.
+    pub(crate) term_start: LogOffset,
+    /// The same, if that was an unclean restart and has yet to be recorded.
+    pub(crate) unrecorded_restart: Option<LogOffset>,
+    pub(crate) reading: Option<Reading>,
 }
 
 /// What is derived from records, as far as it is kept in memory.
@@ -30,6 +37,8 @@ pub(crate) struct Tables {
     pub(crate) keys: Vec<Key>,
     pub(crate) last_stored_at: Millis,
     pub(crate) ahead: Option<Ahead>,
+    /// By log file, the most that carrying its pending work forward could take.
+    pub(crate) held_bytes: BTreeMap<LogOffset, u64>,
 }
 
 /// Says that the state is that of a later point in the log, as it is in a rebuild and on a new slave.
@@ -42,14 +51,22 @@ pub(crate) struct Ahead {
 impl Head {
     /// A head that takes no appends yet.
     pub(crate) fn new(tables: Tables) -> Self {
-        Self { tables, batch: Batch::default(), reserved: LogOffset(0), is_open: false }
+        Self {
+            tables,
+            batch: Batch::default(),
+            reserved: LogOffset(0),
+            is_open: false,
+            term_start: LogOffset(0),
+            unrecorded_restart: None,
+            reading: None,
+        }
     }
 }
 
 impl Tables {
     pub(crate) fn new(state: State) -> Self {
         let (queues, timers) = (Queues::default(), Timers::new(Vec::new()));
-        Self { state, queues, timers, keys: Vec::new(), last_stored_at: 0, ahead: None }
+        Self { state, queues, timers, keys: Vec::new(), last_stored_at: 0, ahead: None, held_bytes: BTreeMap::new() }
     }
 
     /// Derives all that follows from one record. Appending, recovering and copying all come here.
@@ -114,20 +131,15 @@ impl Tables {
         let (message, Placement { log_offset: offset, queue_offset, stored_at }) = (&record.message, record.placement);
         self.last_stored_at = stored_at;
 
-        // We never write records in these two states, but Apache can, and gives them no place in a queue.
-        if !matches!(message.system_flags & flags::TRANSACTION, flags::PREPARED | flags::ROLLED_BACK) {
-            let tag_code = match message.topic {
-                names::DELAY_TOPIC => stored_at.saturating_add(config.delay_of(message.queue).as_millis() as Millis),
-                _ => gist.tag.map_or(0, tag_code),
-            };
-            let entry = Entry { offset, size: record.bytes.len() as u32, tag_code };
+        if let Some(entry) = Entry::of(record, gist, config) {
             self.queues.push(message.topic, message.queue, queue_offset, entry);
         }
         if config.index_keys {
-            let hash_of = key_hasher(message.topic);
-            for key in properties::lookup_keys(gist.unique_key, gist.keys) {
-                self.keys.push(Key { hash: hash_of(key), offset, stored_at });
-            }
+            Key::each_of(record, gist).for_each(|key| self.keys.push(key));
+        }
+        if is_held(message.topic) {
+            let file = LogOffset(offset.0 - offset.0 % config.log_file_size);
+            *self.held_bytes.entry(file).or_default() += record.bytes.len() as u64 + COPY_OVERHEAD;
         }
         if let Some(topic) = effects.deleted_topic {
             self.queues.delete(topic);

@@ -17,6 +17,7 @@
 //! Locks are taken in the order of [`Store`]'s fields.
 
 mod checkpoint;
+mod clock;
 mod config;
 pub mod disk;
 mod error;
@@ -35,6 +36,8 @@ mod queues;
 mod read;
 mod rebuild;
 mod recovery;
+mod rederive;
+mod rejoin;
 pub mod repair;
 mod replica;
 mod retention;
@@ -66,16 +69,19 @@ pub use takeover::Concern;
 use crate::checkpoint::Derived;
 use crate::files::{File, Files};
 use crate::head::Head;
+use crate::keys::KeyIndex;
 use crate::layout::Layout;
 use crate::log::{Batch, Log, Mark};
+use crate::pending::NextDelays;
 use crate::queues::QueueFiles;
 use crate::replica::Standing;
 use crate::space::Room;
 
 pub struct Store {
     /// Held while pending work is looked up and then settled, so that nothing is settled twice.
-    settling: Mutex<()>,
+    settling: Mutex<NextDelays>,
     derived: Mutex<Derived>,
+    keys: Arc<KeyIndex>,
     /// The buffer that the open batch is swapped for. Holding it keeps batches in order.
     spare_batch: Mutex<Batch>,
     head: Mutex<Head>,

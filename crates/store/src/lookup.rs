@@ -6,7 +6,7 @@ use sprocket_protocol::record::Record;
 use sprocket_protocol::{LogOffset, Millis, QueueOffset, properties};
 
 use crate::files::if_found;
-use crate::keys::key_hasher;
+use crate::keys::{Search, key_hasher};
 use crate::{Error, Pull, Reach, Result, Store, StoredRecord};
 
 #[derive(Clone, Debug)]
@@ -77,12 +77,14 @@ impl Store {
         }
     }
 
-    /// The first message of a queue that was stored at or after `time`; the queue's end if there is none.
+    /// The first message of a queue that was stored at or after `time`, by the clock as it is set now; the
+    /// queue's end if there is none.
     pub fn offset_at(&self, topic: &str, queue: u32, time: Millis) -> Result<QueueOffset> {
         let bounds = self.bounds(topic, queue);
         partition_point(bounds.start, bounds.visible, |offset| {
             let message = self.message_from(topic, queue, offset)?;
-            Ok(message.is_some_and(|message| message.record().placement.stored_at < time))
+            let placement = message.map(|message| message.record().placement);
+            Ok(placement.is_some_and(|it| self.by_present_clock(it.log_offset, it.stored_at) < time))
         })
     }
 
@@ -94,20 +96,32 @@ impl Store {
         Ok(record.map(|record| record.record().placement.stored_at))
     }
 
+    /// A damaged file of the index is derived again first.
     pub fn find_by_key(&self, query: &KeyQuery<'_>) -> Result<Matches> {
-        let mut derived = self.derived.lock();
-        derived.keys.enqueue(std::mem::take(&mut self.head.lock().tables.keys));
-        // On a full disk the keys stay in memory, where the search finds them; maintenance reports the failure.
-        let _ = derived.keys.absorb();
-        let (in_memory, mut chains) =
-            derived.keys.search(key_hasher(query.topic)(query.key), *query.stored_within.start())?;
-        let last = derived.keys.headers().pop();
-        drop(derived);
+        let (mut found, mut attempts) = (self.search_index(query), 0);
+        // A file can take two attempts, if it shares a record with an earlier one that is damaged too.
+        while let Some(name) = found.as_ref().err().and_then(|error| self.keys.damaged_file(error))
+            && attempts <= 2 * self.keys.headers().len()
+        {
+            (found, attempts) = (self.rederive_index_file(name).and_then(|()| self.search_index(query)), attempts + 1);
+        }
+        found
+    }
 
-        let (indexed_until, indexed_through) =
-            last.map(|last| (last.last_stored_at, last.last_offset)).unwrap_or_default();
-        let in_files =
-            chains.iter_mut().flat_map(|chain| std::iter::from_fn(|| chain.next(&query.stored_within).transpose()));
+    fn search_index(&self, query: &KeyQuery<'_>) -> Result<Matches> {
+        let _searching = self.keys.searches.try_read().ok_or(Error::IndexUnavailable)?;
+        let (hash, times) = (key_hasher(query.topic)(query.key), &query.stored_within);
+        let Search { in_memory, in_table, in_files, last } = self.keys.search(hash, *times.start(), |offsets| {
+            let newest = &self.head.lock().tables.keys;
+            offsets.extend(newest.iter().rev().filter(|key| key.hash == hash).map(|key| key.offset));
+            newest.last().copied()
+        })?;
+        let (indexed_until, indexed_through) = last.unwrap_or_default();
+        let chains = in_table.map(Ok).into_iter().chain(in_files.iter().map(|file| self.keys.chain(file, hash)));
+        let in_files = chains.flat_map(|chain| {
+            let (mut chain, failure) = chain.map_or_else(|error| (None, Some(Err(error))), |chain| (Some(chain), None));
+            failure.into_iter().chain(std::iter::from_fn(move || chain.as_mut()?.next(times).transpose()))
+        });
         let (mut records, mut bytes, mut previous) = (Vec::new(), 0, None);
         for offset in in_memory.into_iter().map(Ok).chain(in_files) {
             let offset = offset?;

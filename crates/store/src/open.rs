@@ -18,12 +18,13 @@ use crate::log::{Log, Mark};
 use crate::owner::{Owner, is_marked_running};
 use crate::queues::QueueFiles;
 use crate::recovery::Stop;
+use crate::repair::load_if_sound;
 use crate::replica::Standing;
 use crate::space::Room;
 use crate::{Error, Note, Result, Store, StoreConfig, takeover};
 
 /// Raised when a store would be misread by a Sprocket that knows only the version before.
-pub(crate) const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Format {
@@ -53,6 +54,7 @@ impl Store {
             if !store.files.list_numbered(&layout.log)?.is_empty()
                 || store.files.exists(&layout.exports.join(TOPICS_FILE))?
             {
+                store.standing.rejoins.note_log_is_whole(!store.standing.was_killed);
                 return store.take_over(owner, now).map(|()| store);
             }
         }
@@ -93,6 +95,7 @@ impl Store {
             self.drawing_on_reserve(|| self.export_timers())?;
         }
         self.files.remove(&self.layout.reserve)?;
+        self.note_closed()?;
         self.mark_stopped()
     }
 
@@ -114,10 +117,11 @@ impl Store {
         lock: Option<File>,
         now: Millis,
     ) -> Self {
-        let keys = KeyIndex::new(files.clone(), layout.index.clone(), config.geometry);
+        let keys = Arc::new(KeyIndex::new(files.clone(), &layout, config.geometry));
         Self {
             settling: Mutex::default(),
-            derived: Mutex::new(Derived::new(keys, now)),
+            derived: Mutex::new(Derived::new(keys.clone(), now)),
+            keys,
             spare_batch: Mutex::default(),
             head: Mutex::new(Head::new(Tables::new(State::default()))),
             log: Log::new(files.clone(), layout.log.clone(), config.log_file_size),
@@ -136,12 +140,17 @@ impl Store {
     pub(crate) fn create_layout(&self) -> Result<()> {
         let layout = &self.layout;
         self.files.create_directories(&layout.log)?;
-        for directory in [&layout.queues, &layout.index, &layout.exports, &layout.own, &layout.timers] {
+        for directory in
+            [&layout.queues, &layout.index, &layout.exports, &layout.own, &layout.timers, &layout.index_sums]
+        {
             self.files.create_directory(directory)?;
         }
         self.files.sync_directory(&layout.own)?;
         self.files.sync_directory(&layout.root)?;
-        if self.files.exists(&layout.format)? {
+        // Format 2 only adds to format 1, but the Sprocket that wrote that must not open the store again.
+        let is_older =
+            load_if_sound::<Format>(&self.files, &layout.format)?.is_some_and(|it| it.version < FORMAT_VERSION);
+        if self.files.exists(&layout.format)? && !is_older {
             return Ok(());
         }
         self.files.save(&layout.format, &Format { version: FORMAT_VERSION, log_file_size: self.config.log_file_size })

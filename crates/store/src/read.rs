@@ -145,7 +145,9 @@ impl Store {
         let (mut found_bytes, mut examined_bytes) = (0, 0);
         for (index, &entry) in entries.iter().enumerate() {
             let size = entry.size as usize;
-            if !entry.is_filler() && pull.filter.is_none_or(|filter| filter.may_accept(entry.tag_code)) {
+            if !entry.is_filler()
+                && pull.filter.is_none_or(|filter| !entry.is_checked || filter.may_accept(entry.tag_code))
+            {
                 let is_full = !found.records.is_empty() && found_bytes + size > pull.max_bytes;
                 if is_full || found.records.len() == pull.max_messages || examined_bytes > MOST_EXAMINED_BYTES {
                     break;
@@ -182,6 +184,28 @@ impl Store {
         Ok(self.entries_within(topic, queue, range, Reach::Disk)?.unwrap_or_default().1)
     }
 
+    /// An entry that has no checksum is derived again, unless it leads to its record.
+    pub(crate) fn confirm_entry(
+        &self,
+        topic: &str,
+        queue: u32,
+        offset: QueueOffset,
+        mut entry: Entry,
+    ) -> Result<Entry> {
+        if entry.is_checked || entry.is_filler() {
+            return Ok(entry);
+        }
+        // An entry can be filed before its record is written. If that fails, no reader ever sees the record.
+        let _ = self.write_through(entry.offset);
+        if self.leads_to(entry, topic, queue, offset)? {
+            return Ok(entry);
+        }
+        entry.mark_damaged();
+        self.rederive_entries((topic, queue), offset, std::slice::from_mut(&mut entry))?;
+        self.report_damaged_entry(topic, queue, offset);
+        Ok(entry)
+    }
+
     /// The record that a queue's entry points to, checked.
     pub(crate) fn read_entry(
         &self,
@@ -190,15 +214,24 @@ impl Store {
         offset: QueueOffset,
         entry: Entry,
     ) -> Result<StoredRecord> {
+        let read = |entry| self.read_at_entry(topic, queue, offset, entry);
+        let read = read(entry).or_else(|error| match self.confirm_entry(topic, queue, offset, entry)? {
+            confirmed if confirmed == entry => Err(error),
+            derived_again => read(derived_again),
+        });
+        read.inspect_err(|error| {
+            if matches!(error, Error::DamagedLog { .. }) {
+                self.note_damage();
+            }
+        })
+    }
+
+    fn read_at_entry(&self, topic: &str, queue: u32, offset: QueueOffset, entry: Entry) -> Result<StoredRecord> {
         let wrong_entry = || self.queue_files.damaged(topic, queue, offset);
         if !self.could_hold(entry.offset, entry.size as usize) {
             return Err(wrong_entry());
         }
-        let stored = self.read_checked(entry.offset, entry.size as usize).inspect_err(|error| {
-            if matches!(error, Error::DamagedLog { .. }) {
-                self.note_damage();
-            }
-        })?;
+        let stored = self.read_checked(entry.offset, entry.size as usize)?;
         if Record::is_at(&stored.0, topic, queue, offset) { Ok(stored) } else { Err(wrong_entry()) }
     }
 
@@ -209,7 +242,7 @@ impl Store {
         }
         let mut bytes = vec![0; entry.size as usize];
         self.log.read_at(&mut bytes, entry.offset)?;
-        Ok(Record::is_at(&bytes, topic, queue, offset))
+        Ok(Record::announced_size(&bytes) == Ok(bytes.len()) && Record::is_at(&bytes, topic, queue, offset))
     }
 
     /// The record that starts at `offset`, checked.
@@ -276,9 +309,18 @@ impl Store {
             return Ok(Some((bounds, in_memory)));
         }
         let mut entries = Vec::new();
-        let is_within_reach = self.queue_files.read(topic, id, in_files, reach, &mut entries)?;
+        if !self.queue_files.read(topic, id, in_files.clone(), reach, &mut entries)? {
+            return Ok(None);
+        }
+        if let Some(damaged) = entries.iter().position(|entry| entry.is_damaged(topic)) {
+            if reach != Reach::Disk {
+                return Ok(None);
+            }
+            self.rederive_entries((topic, id), in_files.start, &mut entries)?;
+            self.report_damaged_entry(topic, id, in_files.start + damaged as u64);
+        }
         entries.extend(in_memory);
-        Ok(is_within_reach.then_some((bounds, entries)))
+        Ok(Some((bounds, entries)))
     }
 }
 

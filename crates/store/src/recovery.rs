@@ -100,6 +100,7 @@ impl Store {
             self.trim(self.log.start.get(), &mut derived)?;
         }
         drop(derived);
+        self.standing.rejoins.note_log_is_whole(stop == Stop::Clean && self.is_as_closed(end)?);
         self.go_on_from(end);
         if self.is_leading() { self.begin_term(None, now) } else { Ok(()) }
     }
@@ -119,7 +120,7 @@ impl Store {
         if snapshot.geometry != self.config.geometry {
             return give_up(&"the sizes set for their files have changed");
         }
-        let is_restored = derived.keys.restore(&snapshot.index, stop == Stop::Clean);
+        let is_restored = derived.keys.restore_with_sums(&snapshot.index, &snapshot.slot_sums, stop == Stop::Clean);
         if self.files.check_running().is_err() {
             // A roll-back that failed to sync looks done in the page cache, so the next process must start afresh.
             self.files.remove(&self.layout.snapshot)?;
@@ -149,8 +150,9 @@ impl Store {
 
         (derived.checkpointed, derived.trimmed_to) = (Some(snapshot.offset), snapshot.trimmed_to);
         let (queues, timers) = (Queues::restore(&snapshot.queues), Timers::new(runs));
-        let Snapshot { last_stored_at, ahead, state, .. } = snapshot;
-        *self.head.lock() = Head::new(Tables { queues, timers, last_stored_at, ahead, ..Tables::new(state) });
+        let Snapshot { last_stored_at, ahead, held_bytes, state, .. } = snapshot;
+        *self.head.lock() =
+            Head::new(Tables { queues, timers, last_stored_at, ahead, held_bytes, ..Tables::new(state) });
         let end = self.replay(snapshot.offset, extent, derived, |tables, record| {
             match deletions.get(record.message.topic) {
                 // Its queue has no files for a spill to add to.

@@ -1,14 +1,19 @@
 //! Deleting the oldest log files, without losing the state or any pending work with them.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
+use sprocket_state::Change;
 
 use crate::checkpoint::Derived;
+use crate::files::if_found;
 use crate::lookup::partition_point;
+use crate::pending::COPY_OVERHEAD;
+use crate::space::low_mark;
 use crate::{Error, QueueId, Result, Store};
 
-/// Which files are to go. The one being written never does.
+/// Which files are to go.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Expiry {
     /// Those whose records were all stored before this.
@@ -20,39 +25,123 @@ pub struct Expiry {
 impl Store {
     /// Returns how many files it deleted. What depends on records that are not committed yet goes at a later call.
     pub fn expire(&self, expiry: Expiry, now: Millis) -> Result<u64> {
-        let start = self.log.start.get();
+        let (start, wanted) = (self.log.start.get(), self.find_cut(expiry)?);
         self.delete_expirable()?;
-        let wanted = self.find_cut(expiry)?;
-        if wanted > self.log.start.get() && self.derived.lock().expirable.is_none() {
-            let cut = if self.is_leading() { self.free_before(wanted, now)? } else { self.unneeded_before(wanted)? };
-            // Even what was settled long ago counts only once the record that settled it is durable.
-            let needed = self.write()?;
-            self.log.sync()?;
-            self.derived.lock().expirable = (cut > self.log.start.get()).then_some((cut, needed));
-            self.delete_expirable()?;
+        if self.derived.lock().expirable.is_none() {
+            let cuts = match self.is_leading() {
+                true => self.plan_cuts(self.end_only_file(expiry, now)?.unwrap_or(wanted))?,
+                false => vec![self.unneeded_before(wanted)?],
+            };
+            for cut in cuts.into_iter().filter(|cut| *cut > self.log.start.get()) {
+                if self.is_leading() {
+                    self.free_before(cut, now)?;
+                }
+                // Even what was settled long ago counts only once the record that settled it is durable.
+                let needed = self.write()?;
+                self.log.sync()?;
+                self.derived.lock().expirable = Some((cut, needed));
+                self.delete_expirable()?;
+                if self.log.start.get() < cut {
+                    break;
+                }
+            }
         }
         Ok((self.log.start.get() - start) / self.log.file_size)
     }
 
+    /// The file being written never goes, so on a volume that it fills by itself, it is ended early. Returns its end.
+    fn end_only_file(&self, expiry: Expiry, now: Millis) -> Result<Option<LogOffset>> {
+        let (start, end) = (self.log.start.get(), self.log.written.get());
+        let (next, last_stored_at) = (self.log.file_end(start), self.head.lock().tables.last_stored_at);
+        let is_expired = expiry.stored_before.is_some_and(|time| self.by_present_clock(end, last_stored_at) < time);
+        if !self.is_short_of_space() || end >= next || !is_expired {
+            return Ok(None);
+        }
+        let carried: u64 = self.carrying_costs(next)?.values().sum();
+        if end - start < carried + low_mark(self.space()?) {
+            return Ok(None);
+        }
+        let mut sequencer = self.sequencer(now)?;
+        (sequencer.head.batch.end() == end).then(|| sequencer.end_file().map(|()| next)).transpose()
+    }
+
+    /// The steps in which to delete the files before `wanted`, each of whose pending work fits the space that is free.
+    ///
+    /// The copies will expire in their turn, so files go only as far as that frees more than is carried: twice as
+    /// much, unless the disk is full.
+    fn plan_cuts(&self, wanted: LogOffset) -> Result<Vec<LogOffset>> {
+        let (start, file_size) = (self.log.start.get(), self.log.file_size);
+        if wanted <= start {
+            return Ok(Vec::new());
+        }
+        let (costs, room) = (self.carrying_costs(wanted)?, self.room_for_essentials()?);
+        let cost_of = |file: &LogOffset| costs.get(file).copied().unwrap_or(0);
+        let files = (start.0..wanted.0).step_by(file_size as usize).map(LogOffset);
+        let weight = if self.is_short_of_space() { 1 } else { 2 };
+        let gains = files.clone().scan(0, |gain, file| {
+            *gain += file_size as i64 - weight * cost_of(&file) as i64;
+            Some((*gain, file + file_size))
+        });
+        let last_cut = gains.max().filter(|(gain, _)| *gain > 0).map_or(start, |(_, cut)| cut);
+
+        let (mut cuts, mut carried) = (Vec::new(), 0);
+        for file in files.take_while(|file| *file < last_cut) {
+            if cost_of(&file) > room {
+                // Beginning would take the last space, and free none. The next call goes on from here.
+                return if file == start { Err(Error::NoSpace) } else { Ok(cuts) };
+            }
+            carried += cost_of(&file);
+            match cuts.last_mut() {
+                Some(cut) if carried <= room / 2 => *cut = file + file_size,
+                _ => {
+                    carried = cost_of(&file);
+                    cuts.push(file + file_size);
+                }
+            }
+        }
+        Ok(cuts)
+    }
+
+    /// For each file before `cut`, what the copies of its pending work take, with the gap that one can leave in a file.
+    fn carrying_costs(&self, cut: LogOffset) -> Result<BTreeMap<LogOffset, u64>> {
+        let mut files = BTreeMap::<LogOffset, (u64, u64)>::new();
+        self.each_pending(cut, |offset| {
+            let size = if_found(self.announced_size(offset))?.flatten().unwrap_or(0) as u64 + COPY_OVERHEAD;
+            let (total, largest) = files.entry(self.log.file_start(offset)).or_default();
+            (*total, *largest) = (*total + size, size.max(*largest));
+            Ok(())
+        })?;
+        Ok(files.into_iter().map(|(file, (total, largest))| (file, total + largest)).collect())
+    }
+
     /// Appends again all that is still needed of the log before `cut`.
-    fn free_before(&self, cut: LogOffset, now: Millis) -> Result<LogOffset> {
+    fn free_before(&self, cut: LogOffset, now: Millis) -> Result<()> {
         self.carry_forward(cut, now)?;
         let mut sequencer = self.sequencer(now)?;
+        if sequencer.state().restarts.ends.first().is_some_and(|end| *end < cut) {
+            sequencer.change(&Change::ForgetRestarts(cut))?;
+        }
         if sequencer.state().image_at.is_none_or(|image| image < cut) {
             sequencer.append_image()?;
         }
-        Ok(cut)
+        Ok(())
     }
 
     /// A slave cannot append, so it keeps each file until its master has freed that.
-    fn unneeded_before(&self, cut: LogOffset) -> Result<LogOffset> {
+    fn unneeded_before(&self, wanted: LogOffset) -> Result<LogOffset> {
         let lineage = self.lineage();
         let image_at = self.state().image_at.filter(|_| lineage.is_whole()).unwrap_or_default();
-        match lineage.own_from {
-            None => Ok(cut),
-            Some(_) if self.log.file_start(image_at) <= lineage.start => Ok(lineage.start),
-            Some(_) => Ok(self.log.file_start(cut.min(image_at).min(self.oldest_pending()?))),
+        let mut cut = self.log.file_start(wanted.min(image_at));
+        if lineage.own_from.is_none() {
+            return Ok(wanted);
         }
+        if cut > lineage.start {
+            self.each_pending(cut, |offset| {
+                cut = cut.min(self.log.file_start(offset));
+                Ok(())
+            })?;
+        }
+        Ok(cut)
     }
 
     fn delete_expirable(&self) -> Result<()> {
@@ -81,6 +170,7 @@ impl Store {
             }
         }
         derived.keys.forget_before(cut);
+        self.head.lock().tables.held_bytes.retain(|file, _| *file >= cut);
         (derived.trimmed_to, derived.has_expired, derived.uncommitted) = (cut, true, None);
         Ok(())
     }
@@ -101,9 +191,11 @@ impl Store {
             if first == range.start {
                 return Ok(first);
             }
-            // Entries have no checksum, and a damaged one must not make a message expire early.
+            // An entry that has no checksum may be damaged, and must not make a message expire early.
             let last = QueueOffset(first.0 - 1);
-            let Some(entry) = entry_at(last)?.filter(|entry| !entry.is_filler()) else { return Ok(first) };
+            let Some(entry) = entry_at(last)?.filter(|entry| !entry.is_filler() && !entry.is_checked) else {
+                return Ok(first);
+            };
             if (trimmed_to..self.log.start.get()).contains(&entry.offset) || self.leads_to(entry, topic, queue, last)? {
                 return Ok(first);
             }
@@ -131,7 +223,7 @@ impl Store {
             match self.first_stored_at(next) {
                 // One damaged record must not stop retention for ever; a later one is a safe stand-in.
                 Err(Error::DamagedLog { .. }) => next = self.log.file_end(next),
-                stored_at => return Ok(stored_at?.is_some_and(|stored_at| stored_at < than)),
+                stored_at => return Ok(stored_at?.is_some_and(|at| self.by_present_clock(next, at) < than)),
             }
         }
     }

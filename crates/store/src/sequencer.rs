@@ -1,5 +1,7 @@
 //! The write path: giving records their places, and getting them to the disk and to readers.
 
+use std::sync::atomic::Ordering;
+
 use parking_lot::MutexGuard;
 use sprocket_protocol::bodies::TopicConfig;
 use sprocket_protocol::record::{LONGEST_PROPERTIES, Message, Placement, Record, Seal, flags};
@@ -8,6 +10,7 @@ use sprocket_state::{Change, Gist, State};
 
 use crate::head::Head;
 use crate::log::BLANK_SIZE;
+use crate::pending::is_held;
 use crate::space::Priority;
 use crate::{Error, QueueId, Result, Store};
 
@@ -15,6 +18,9 @@ use crate::{Error, QueueId, Result, Store};
 const LARGEST_BATCH: usize = 256 << 10;
 const MOST_HALVES: usize = 1 << 20;
 const ROOM_FOR_COPIES: usize = 128;
+/// With this many derived entries in memory, messages are refused. Senders are made to wait long before.
+const MAX_BACKLOG: usize = 4 << 20;
+const SMALL_SYNC: u64 = 16 << 10;
 
 /// The right to append. Nothing else changes the state while it is held, so what [`Self::state`] shows can be relied
 /// on as a precondition.
@@ -46,21 +52,30 @@ pub struct Written {
 }
 
 impl Store {
-    /// Records appended through it are stamped with `now`.
+    /// Records appended through it are stamped with `now`. It never waits for the derived files.
     pub fn sequencer(&self, now: Millis) -> Result<Sequencer<'_>> {
         self.files.check_running()?;
         let mut head = self.head.lock();
         if head.batch.bytes.len() >= LARGEST_BATCH {
             MutexGuard::unlocked(&mut head, || self.write())?;
         }
-        let largest_backlog = self.config.largest_backlog();
-        if head.tables.backlog() >= largest_backlog {
-            MutexGuard::unlocked(&mut head, || self.spill_beyond(largest_backlog))?;
+        if head.tables.backlog() >= self.config.largest_backlog() {
+            self.room.is_backlogged.store(true, Ordering::Relaxed);
         }
-        match head.is_open {
-            true => Ok(self.sequencer_of(head, now)),
-            false => Err(if self.is_leading() { Error::Closed } else { Error::NotMaster }),
+        if !head.is_open {
+            return Err(if self.is_leading() { Error::Closed } else { Error::NotMaster });
         }
+        let mut sequencer = self.sequencer_of(head, now);
+        if let Some(end) = sequencer.head.unrecorded_restart {
+            sequencer.change(&Change::UncleanRestart(end))?;
+            sequencer.head.unrecorded_restart = None;
+        }
+        Ok(sequencer)
+    }
+
+    /// Whether senders should wait, because [`Self::maintain`] has fallen behind with the derived files.
+    pub fn is_backlogged(&self) -> bool {
+        self.room.is_backlogged.load(Ordering::Relaxed)
     }
 
     /// Writes everything sequenced so far.
@@ -73,6 +88,14 @@ impl Store {
     pub fn sync(&self) -> Result<LogOffset> {
         self.reserve_ahead();
         self.log.sync()
+    }
+
+    /// Call it after a sync of this many bytes that senders waited for. If they were few, it makes the next ones quicker.
+    pub fn expect_sync_of(&self, bytes: u64) {
+        if bytes < SMALL_SYNC {
+            // Whatever fails here is reported when a record is written there.
+            let _ = self.log.zero_ahead();
+        }
     }
 
     /// Lets readers see the log up to `end`, as far as it is written. No failover may cut before it from now on.
@@ -148,6 +171,17 @@ impl Sequencer<'_> {
         image.split(self.head.batch.end(), part_size).into_iter().try_for_each(|part| self.change(&Change::Image(part)))
     }
 
+    /// Leaves the rest of the present file empty. Only its blank takes any space.
+    pub(crate) fn end_file(&mut self) -> Result<()> {
+        let (end, store) = (self.head.batch.end(), self.store);
+        let next = store.log.file_end(end);
+        store.make_room(&mut self.head, end + BLANK_SIZE, Priority::Essential)?;
+        store.drawing_on_reserve(|| store.log.reserve(next, next + 1))?;
+        self.head.reserved = self.head.reserved.max(next);
+        self.head.batch.skip_to(next);
+        Ok(())
+    }
+
     pub(crate) fn append_as(&mut self, message: &Message<'_>, priority: Priority) -> Result<Placement> {
         self.append_draft_as(&Draft::from(*message), priority)
     }
@@ -159,6 +193,9 @@ impl Sequencer<'_> {
 
     /// Does all that can fail, so that an offset once given out is always used.
     fn admit(&mut self, drafts: &[Draft<'_>], priority: Priority) -> Result<Seal> {
+        if priority == Priority::Message && self.store.is_backlogged() && self.head.tables.backlog() >= MAX_BACKLOG {
+            return Err(Error::Backlogged);
+        }
         let end = self.head.batch.end();
         let seal = self.state().seal_at(end);
         let mut size = 0;
@@ -166,8 +203,7 @@ impl Sequencer<'_> {
             let topic = run[0].message.topic;
             self.check_topic(topic, priority)?;
             // A held message must leave room for what its later copies add, or it could never be delivered.
-            let is_held = matches!(topic, names::DELAY_TOPIC | names::TIMER_TOPIC | names::HALF_TOPIC);
-            let spare = if is_held && priority == Priority::Message { ROOM_FOR_COPIES } else { 0 };
+            let spare = if is_held(topic) && priority == Priority::Message { ROOM_FOR_COPIES } else { 0 };
             for Draft { message, .. } in run {
                 self.check_size(message, seal, spare)?;
                 size += message.record_size(seal) as u64;
@@ -178,7 +214,7 @@ impl Sequencer<'_> {
             return Err(Error::TooLarge { size, limit: log.file_size });
         }
         let start = if end + size + BLANK_SIZE <= log.file_end(end) { end } else { log.file_end(end) };
-        self.store.make_room(&mut self.head.reserved, start + size, priority)?;
+        self.store.make_room(&mut self.head, start + size, priority)?;
         if start != end {
             self.head.batch.skip_to(start);
         }

@@ -1,12 +1,14 @@
 //! What a checkpoint saves in `sprocket/snapshot`. The log can rebuild all of it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::{LogOffset, Millis};
 use sprocket_state::State;
 
 use crate::Geometry;
 use crate::head::Ahead;
-use crate::keys::IndexHeader;
+use crate::keys::{IndexHeader, SlotSums};
 use crate::queues::QueueRanges;
 use crate::timers::RunInfo;
 
@@ -23,5 +25,9 @@ pub(crate) struct Snapshot {
     pub(crate) ahead: Option<Ahead>,
     pub(crate) queues: QueueRanges,
     pub(crate) index: Vec<IndexHeader>,
+    #[serde(default)]
+    pub(crate) slot_sums: SlotSums,
     pub(crate) timers: Vec<RunInfo>,
+    #[serde(default)]
+    pub(crate) held_bytes: BTreeMap<LogOffset, u64>,
 }

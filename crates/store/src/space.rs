@@ -1,10 +1,12 @@
 //! Keeping the disk from filling up, and keeping the broker manageable when something else fills it.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use sprocket_protocol::LogOffset;
 
 use crate::disk::{IfMissing, Space};
+use crate::head::Head;
 use crate::{Error, Result, Store};
 
 const LARGE_SYNC: u64 = 4 << 20;
@@ -15,6 +17,8 @@ const MOST_AHEAD: u64 = 512 << 20;
 pub(crate) enum Priority {
     /// Refused once the disk is nearly full.
     Message,
+    /// Goes on for longer, because a held message can expire only once it is delivered.
+    Delivery,
     /// State and retention, which may use up the reserves: they are how a full disk is emptied.
     Essential,
 }
@@ -22,16 +26,23 @@ pub(crate) enum Priority {
 #[derive(Default)]
 pub(crate) struct Room {
     is_low: AtomicBool,
+    lacks_inodes: AtomicBool,
     /// Whether the reserve file holds its space.
     has_reserve: AtomicBool,
+    pub(crate) is_backlogged: AtomicBool,
 }
 
-fn is_low(space: Space) -> bool {
-    space.free < low_mark(space)
-}
-
-fn low_mark(space: Space) -> u64 {
+pub(crate) fn low_mark(space: Space) -> u64 {
     (space.total / 20).min(1 << 30)
+}
+
+fn lacks_inodes(space: Space) -> bool {
+    space.total_inodes > 0 && space.free_inodes < (space.total_inodes / 20).clamp(8, 1024)
+}
+
+/// What retention may need before it can delete anything: room for the pending work of any one file.
+fn room_to_carry(head: &Head) -> u64 {
+    head.tables.held_bytes.values().copied().max().unwrap_or(0)
 }
 
 /// How much is reserved at a time: few system calls on a big volume, and no hoarding on a small one.
@@ -48,34 +59,47 @@ impl Store {
     /// Why no message is taken at the moment, if the disk is the reason: it is nearly full, or has failed.
     pub fn check_writable(&self) -> Result<()> {
         self.files.check_running()?;
-        if self.room.is_low.load(Ordering::Relaxed) { Err(Error::NoSpace) } else { Ok(()) }
+        if self.is_short_of_space() { Err(self.shortage()) } else { Ok(()) }
     }
 
-    /// Makes sure that the log can be written up to `needed`, and moves `reserved` on if that takes more space.
-    pub(crate) fn make_room(&self, reserved: &mut LogOffset, needed: LogOffset, priority: Priority) -> Result<()> {
-        // Messages leave a margin of reserved log to essential records.
-        let margin = if priority == Priority::Message { (self.log.file_size / 4).min(256 << 10) } else { 0 };
-        if priority == Priority::Message && self.room.is_low.load(Ordering::Relaxed) {
-            return Err(Error::NoSpace);
+    pub(crate) fn is_short_of_space(&self) -> bool {
+        self.room.is_low.load(Ordering::Relaxed)
+    }
+
+    /// How much essential work can write, with the reserves.
+    pub(crate) fn room_for_essentials(&self) -> Result<u64> {
+        let reserves = if self.room.has_reserve.load(Ordering::Relaxed) { 2 } else { 0 };
+        self.space().map(|space| space.free + reserves * step(space) + self.margin())
+    }
+
+    /// Makes sure that the log can be written up to `needed`, and moves the head's mark on if that takes more space.
+    pub(crate) fn make_room(&self, head: &mut Head, needed: LogOffset, priority: Priority) -> Result<()> {
+        if priority == Priority::Message && self.is_short_of_space() {
+            return Err(self.shortage());
         }
-        let needed = needed + margin;
-        if needed <= *reserved {
+        let needed = if priority == Priority::Essential { needed } else { needed + self.margin() };
+        if needed <= head.reserved {
             return Ok(());
         }
         let space = self.space()?;
-        let until = match priority {
-            Priority::Message if is_low(space) => return Err(self.note_low_space()),
-            Priority::Message => (needed + step(space)).min(self.log.file_end(LogOffset(needed.0 - 1))),
-            Priority::Essential => (needed + 4096).min(self.log.file_end(LogOffset(needed.0 - 1))),
-        };
-        let result = match priority {
-            Priority::Message => self.log.reserve(*reserved, until),
-            Priority::Essential => self.drawing_on_reserve(|| self.log.reserve(*reserved, until)),
-        };
-        match result {
+        let (free, file_end) =
+            (space.free.saturating_sub(room_to_carry(head)), self.log.file_end(LogOffset(needed.0 - 1)));
+        let until = file_end.min(match priority {
+            Priority::Message if free < low_mark(space) => return Err(self.note_low_space()),
+            Priority::Delivery if free < low_mark(space) / 2 => return Err(self.note_low_space()),
+            Priority::Message | Priority::Delivery => needed + step(space),
+            Priority::Essential => needed + 4096,
+        });
+        let reserve = || self.log.reserve(head.reserved, until);
+        match if priority == Priority::Essential { self.drawing_on_reserve(reserve) } else { reserve() } {
             Err(error) if error.is_disk_full() => Err(self.note_low_space()),
-            result => result.map(|()| *reserved = until),
+            result => result.map(|()| head.reserved = until),
         }
+    }
+
+    /// Messages leave this much reserved log to essential records.
+    fn margin(&self) -> u64 {
+        (self.log.file_size / 4).min(256 << 10)
     }
 
     /// Call it before a sync. Under a heavy load it takes the space for the next few syncs' worth of log.
@@ -97,10 +121,12 @@ impl Store {
 
     /// A slave goes further than its master, which on a disk of the same size must get through to it what lets both
     /// delete files.
-    pub(crate) fn make_room_for_copy(&self, reserved: &mut LogOffset, needed: LogOffset) -> Result<()> {
+    pub(crate) fn make_room_for_copy(&self, head: &mut Head, needed: LogOffset) -> Result<()> {
         let has_some_left = || self.space().is_ok_and(|space| space.free >= low_mark(space) / 4);
-        match self.make_room(reserved, needed, Priority::Message) {
-            Err(Error::NoSpace) if has_some_left() => self.make_room(reserved, needed, Priority::Essential),
+        match self.make_room(head, needed, Priority::Message) {
+            Err(Error::NoSpace | Error::NoInodes) if has_some_left() => {
+                self.make_room(head, needed, Priority::Essential)
+            }
             made => made,
         }
     }
@@ -120,27 +146,44 @@ impl Store {
 
     /// Stops or resumes sends by the space that is free now.
     pub(crate) fn check_space(&self) -> Result<()> {
-        let own_space = self.files.space(&self.layout.own)?;
-        if is_low(self.space()?) || is_low(own_space) {
+        let (log, own) = (self.space()?, self.files.space(&self.layout.own)?);
+        let to_carry = room_to_carry(&self.head.lock());
+        if log.free < low_mark(log) + to_carry || own.free < low_mark(own) || lacks_inodes(log) || lacks_inodes(own) {
             self.note_low_space();
             return Ok(());
         }
+        if self.is_short_of_space() || !self.room.has_reserve.load(Ordering::Relaxed) {
+            match self.take_reserve(2 * step(own)) {
+                Err(error) if error.is_disk_full() => _ = self.note_low_space(),
+                taken => taken?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends resume only if twice as much can be had, because a volume's figures do not show a quota.
+    fn take_reserve(&self, size: u64) -> Result<()> {
+        let reserve = self.files.open(&self.layout.reserve, IfMissing::Create)?;
+        let taken = reserve.set_size(2 * size).and_then(|()| reserve.reserve(0, 2 * size));
+        reserve.set_size(size).and(taken)?;
+        self.room.has_reserve.store(true, Ordering::Relaxed);
         if self.room.is_low.swap(false, Ordering::Relaxed) {
             tracing::info!("the disk has room again; sends resume");
-        }
-        if !self.room.has_reserve.load(Ordering::Relaxed) {
-            let (reserve, size) = (self.files.open(&self.layout.reserve, IfMissing::Create)?, 2 * step(own_space));
-            reserve.set_size(size)?;
-            reserve.reserve(0, size)?;
-            self.room.has_reserve.store(true, Ordering::Relaxed);
         }
         Ok(())
     }
 
     fn note_low_space(&self) -> Error {
-        if !self.room.is_low.swap(true, Ordering::Relaxed) {
-            tracing::warn!("sends are refused: {}", Error::NoSpace);
+        let is_short = |directory: &&Path| self.files.space(directory).is_ok_and(lacks_inodes);
+        let lacks_inodes = [&*self.layout.log, &self.layout.own].iter().any(is_short);
+        let is_new_cause = self.room.lacks_inodes.swap(lacks_inodes, Ordering::Relaxed) != lacks_inodes;
+        if !self.room.is_low.swap(true, Ordering::Relaxed) || is_new_cause {
+            tracing::warn!("sends are refused: {}", self.shortage());
         }
-        Error::NoSpace
+        self.shortage()
+    }
+
+    fn shortage(&self) -> Error {
+        if self.room.lacks_inodes.load(Ordering::Relaxed) { Error::NoInodes } else { Error::NoSpace }
     }
 }

@@ -2,14 +2,14 @@
 
 use std::io;
 use std::os::fd::BorrowedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::{Condvar, Mutex};
 use sprocket_protocol::Status;
 use sprocket_protocol::requests::*;
-use sprocket_store::disk::{Disk, DiskFile, IfMissing, OsDisk, Space};
+use sprocket_store::disk::{Disk, DiskFile, FileId, IfMissing, OsDisk, Space};
 
 use crate::client::*;
 use crate::node::{Node, eventually};
@@ -24,6 +24,9 @@ pub(crate) enum Trouble {
     Full,
     /// Below the mark at which sends stop, but not by much.
     Low,
+    NoInodes,
+    /// Every change to a file outside the commit log hangs, as under `fsfreeze`.
+    Frozen,
 }
 
 #[derive(Default)]
@@ -35,12 +38,23 @@ impl Switch {
         self.1.notify_all();
     }
 
+    fn hang_if(&self, trouble: Trouble) {
+        self.1.wait_while(&mut self.0.lock(), |present| *present == trouble);
+    }
+
+    fn hang_if_frozen(&self, path: &Path) {
+        if !path.iter().any(|part| part == "commitlog") {
+            self.hang_if(Trouble::Frozen);
+        }
+    }
+
     fn fail_if(&self, trouble: Trouble) -> io::Result<()> {
         if *self.0.lock() == trouble { Err(io::Error::other("the disk is broken")) } else { Ok(()) }
     }
 }
 
-struct Troubled<T>(T, Arc<Switch>);
+struct Troubled(OsDisk, Arc<Switch>);
+struct TroubledFile(Arc<dyn DiskFile>, Arc<Switch>, PathBuf);
 
 /// Lets hanging syncs go when a test ends, or its broker could not stop.
 pub(crate) struct Control(Arc<Switch>);
@@ -115,16 +129,31 @@ async fn on_a_full_disk_sends_are_refused_until_there_is_room_and_all_else_goes_
     eventually("sends to resume", async || send_gets(Status::SUCCESS).await).await;
 }
 
-impl Disk for Troubled<OsDisk> {
+#[tokio::test]
+async fn a_volume_without_inodes_is_named_as_such() {
+    let (node, disk) = start("").await;
+    let client = node.client();
+    disk.set(Trouble::NoInodes);
+    let refused =
+        async || Some(client.ask(message("t", "x", "")).await.refusal()).filter(|it| it.status != Status::SUCCESS);
+    let refusal = eventually("sends to stop", refused).await;
+    assert!(refusal.status == Status::SERVICE_NOT_AVAILABLE && refusal.remark.contains("inodes"), "{refusal}");
+}
+
+impl Disk for Troubled {
     fn open(&self, path: &Path, if_missing: IfMissing) -> io::Result<Arc<dyn DiskFile>> {
-        Ok(Arc::new(Troubled(self.0.open(path, if_missing)?, self.1.clone())))
+        if if_missing == IfMissing::Create {
+            self.1.hang_if_frozen(path);
+        }
+        Ok(Arc::new(TroubledFile(self.0.open(path, if_missing)?, self.1.clone(), path.to_owned())))
     }
 
     fn space(&self, directory: &Path) -> io::Result<Space> {
         let space = self.0.space(directory)?;
         Ok(match *self.1.0.lock() {
             Trouble::Full => Space { free: 0, ..space },
-            Trouble::Low => Space { total: 1 << 30, free: 40 << 20 },
+            Trouble::Low => Space { total: 1 << 30, free: 40 << 20, ..space },
+            Trouble::NoInodes => Space { total_inodes: 1000, free_inodes: 0, ..space },
             _ => space,
         })
     }
@@ -154,14 +183,19 @@ impl Disk for Troubled<OsDisk> {
     }
 }
 
-impl DiskFile for Troubled<Arc<dyn DiskFile>> {
+impl DiskFile for TroubledFile {
     fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()> {
+        self.1.hang_if_frozen(&self.2);
         self.1.fail_if(Trouble::WritesFail).and_then(|()| self.0.write_at(bytes, at))
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.1.1.wait_while(&mut self.1.0.lock(), |trouble| *trouble == Trouble::SyncsHang);
+        self.1.hang_if(Trouble::SyncsHang);
         self.1.fail_if(Trouble::SyncsFail).and_then(|()| self.0.sync())
+    }
+
+    fn id(&self) -> io::Result<FileId> {
+        self.0.id()
     }
 
     fn size(&self) -> io::Result<u64> {

@@ -59,6 +59,8 @@ pub struct Machine {
     /// Whether a write can be kept in part.
     pub tears: bool,
     pub free: u64,
+    /// Whether another program's writes fail, which a sync of the whole volume reports.
+    pub has_failing_neighbour: bool,
     pub ambush: Option<Ambush>,
     /// Syncs from here say that they worked, and do nothing.
     pub ignored_site: Option<SyncSite>,
@@ -84,6 +86,7 @@ impl SimulatedDisk {
             nodes: vec![Node::Directory(Directory::default())],
             tears: true,
             free: CAPACITY,
+            has_failing_neighbour: false,
             ambush: None,
             ignored_site: None,
             is_dead: false,

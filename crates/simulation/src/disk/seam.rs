@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::MutexGuard;
-use sprocket_store::disk::{Disk, DiskFile, IfMissing, Space};
+use sprocket_store::disk::{Disk, DiskFile, FileId, IfMissing, Space};
 
 use super::nodes::{Directory, File, Node};
 use super::{CAPACITY, Machine, SimulatedDisk};
@@ -80,7 +80,15 @@ impl Disk for SimulatedDisk {
 
     fn sync_volume(&self, _: &Path) -> io::Result<bool> {
         let mut machine = self.machine();
-        if machine.can_sync_volume && machine.enter_sync(Location::caller(), "volume")? {
+        if machine.has_failing_neighbour {
+            return Err(io::Error::other("another program's write has failed"));
+        }
+        // It loses no file's pages by failing: a sync of that file would report it.
+        let failed_syncs = machine.failed_syncs;
+        let is_to_sync =
+            if machine.can_sync_volume { machine.enter_sync(Location::caller(), "volume") } else { Ok(false) };
+        machine.failed_syncs = failed_syncs;
+        if is_to_sync? {
             for node in &mut machine.nodes {
                 match node {
                     Node::File(file) => file.sync(),
@@ -92,11 +100,15 @@ impl Disk for SimulatedDisk {
     }
 
     fn space(&self, _: &Path) -> io::Result<Space> {
-        Ok(Space { total: CAPACITY, free: self.call()?.free })
+        Ok(Space { total: CAPACITY, free: self.call()?.free, ..Space::default() })
     }
 }
 
 impl DiskFile for Handle {
+    fn id(&self) -> io::Result<FileId> {
+        self.disk.call().map(|_| FileId { inode: self.node as u64, created_at: 0 })
+    }
+
     fn size(&self) -> io::Result<u64> {
         Ok(self.disk.call()?.file(self.node).cached.size as u64)
     }

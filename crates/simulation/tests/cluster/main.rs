@@ -55,7 +55,14 @@ fn every_seed_keeps_the_promises() {
     let is_replay = first.is_some() && count.is_none();
     let _trace = is_replay.then(trace);
     let (mut total, mut failures) = (Tally::new(), Vec::new());
-    for seed in (first.unwrap_or(0)..).take(count.unwrap_or(if is_replay { 1 } else { QUICK_SEEDS }) as usize) {
+    let corners = ["elections", "logs cut back", "logs copied anew", "log files expired", "tails given back"];
+    let reaches_all = |total: &Tally| corners.iter().all(|what| total.get(what).is_some_and(|count| *count > 0));
+    let (start, count) = (first.unwrap_or(0), count.unwrap_or(if is_replay { 1 } else { QUICK_SEEDS }));
+    // Any change to the code gives the seeds new meanings, so a few more may be needed to reach each corner.
+    for seed in start..start + count + if first.is_some() { 0 } else { 2 * QUICK_SEEDS } {
+        if seed >= start + count && reaches_all(&total) {
+            break;
+        }
         match catch_unwind(|| world::run(seed, None)) {
             Ok(Ok((tally, _))) => tally.into_iter().for_each(|(what, count)| *total.entry(what).or_default() += count),
             Ok(Err(violation)) => failures.push(format!("seed {seed}: {violation:?}")),
@@ -68,9 +75,7 @@ fn every_seed_keeps_the_promises() {
         "{}\nreplay one with CLUSTER_SEED=N cargo test -p sprocket-simulation every_seed",
         failures.join("\n")
     );
-    let is_reached = |what| total.get(what).is_some_and(|count| *count > 0);
-    let corners = ["elections", "logs cut back", "logs copied anew", "log files expired", "tails given back"];
-    assert!(first.is_some() || corners.into_iter().all(is_reached), "the seeds no longer reach all of {corners:?}");
+    assert!(first.is_some() || reaches_all(&total), "the seeds no longer reach all of {corners:?}");
 }
 
 #[test]

@@ -132,6 +132,12 @@ fn describe(change: &Change) -> String {
         Change::HalfChecked(half) => format!("ask the producer about half message {half}"),
         Change::Epoch(Some(epoch)) => format!("begin epoch {epoch}"),
         Change::Epoch(None) => "go on without a controller".into(),
+        Change::ClockStep(step) => format!("note that the clock has been set, by {:+} ms in all", step.skew),
+        Change::UncleanRestart(end) => format!("go on from offset {end}, where the log may have lost its tail"),
+        Change::Rejoined(reader) => {
+            format!("believe the offsets of {} in {}/{}", reader.name, reader.topic, reader.queue)
+        }
+        Change::ForgetRestarts(before) => format!("forget the unclean restarts before offset {before}"),
         Change::Settled(source) => format!("settle {source}"),
         Change::Sealing(true) => "switch whole-record checksums on".into(),
         Change::Sealing(false) => "switch whole-record checksums off".into(),

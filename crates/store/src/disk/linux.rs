@@ -3,12 +3,25 @@
 use std::fs::File;
 use std::io::{self, IoSliceMut};
 use std::os::fd::BorrowedFd;
+use std::path::Path;
 
-use rustix::fs::{FallocateFlags, fallocate, sendfile, syncfs};
+use rustix::fs::{AtFlags, FallocateFlags, StatxFlags, fallocate, sendfile, statx, syncfs};
 use rustix::io::{Errno, ReadWriteFlags, preadv2, retry_on_intr};
+
+use super::FileId;
 
 /// This form conflicts with Java's lock as the plain one does, and also with a second opening in our own process.
 pub(super) const SET_LOCK: libc::c_int = libc::F_OFD_SETLK;
+
+/// Of `path` within `at`, or of `at` itself. A plain `stat` also asks when the file was changed, after which each write
+/// dirties the inode, and its sync takes half as long again.
+pub(super) fn id(at: BorrowedFd<'_>, path: &Path) -> io::Result<Option<FileId>> {
+    let found = if_supported(statx(at, path, AtFlags::EMPTY_PATH, StatxFlags::INO | StatxFlags::BTIME))?;
+    Ok(found.map(|found| {
+        let created_at = (found.stx_btime.tv_sec as u64).wrapping_mul(1_000_000_000);
+        FileId { inode: found.stx_ino, created_at: created_at.wrapping_add(found.stx_btime.tv_nsec.into()) }
+    }))
+}
 
 pub(super) fn reserve(file: &File, at: u64, length: u64) -> io::Result<()> {
     if_supported(retry_on_intr(|| fallocate(file, FallocateFlags::KEEP_SIZE, at, length))).map(drop)

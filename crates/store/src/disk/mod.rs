@@ -17,6 +17,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 
 pub use os::OsDisk;
 pub(crate) use raw::{cached_length, prefetch};
@@ -42,13 +43,21 @@ pub trait Disk: Send + Sync {
     fn sync_directory(&self, directory: &Path) -> io::Result<()>;
 
     /// Makes every file and directory on the same volume durable, if that can be done at once. Otherwise `false`.
+    /// A failure may be that of another program's file.
     #[track_caller]
     fn sync_volume(&self, directory: &Path) -> io::Result<bool>;
 
     fn space(&self, directory: &Path) -> io::Result<Space>;
+
+    /// Which file has this name.
+    fn id(&self, path: &Path) -> io::Result<FileId> {
+        self.open(path, IfMissing::Fail)?.id()
+    }
 }
 
 pub trait DiskFile: Send + Sync {
+    fn id(&self) -> io::Result<FileId>;
+
     fn size(&self) -> io::Result<u64>;
 
     /// Growing a file takes no space, and the new bytes read as zero.
@@ -91,11 +100,22 @@ pub enum IfMissing {
     Create,
 }
 
-/// A volume's bytes. `total` leaves out those that only the superuser may take.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Tells a file from a copy of it, and from another of its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileId {
+    pub inode: u64,
+    /// In nanoseconds, or 0 if that is not known. Inodes are used again.
+    pub created_at: u64,
+}
+
+/// A volume's bytes and inodes. `total` leaves out the bytes that only the superuser may take.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Space {
     pub total: u64,
     pub free: u64,
+    /// 0 if there is no limit.
+    pub total_inodes: u64,
+    pub free_inodes: u64,
 }
 
 impl Space {

@@ -2,15 +2,15 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::BorrowedFd;
-use std::os::unix::fs::FileExt;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use bytes::Bytes;
 
-use super::{Disk, DiskFile, IfMissing, Space, platform, raw};
+use super::{Disk, DiskFile, FileId, IfMissing, Space, platform, raw};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct OsDisk;
@@ -48,8 +48,17 @@ impl Disk for OsDisk {
     fn space(&self, directory: &Path) -> io::Result<Space> {
         let volume = rustix::fs::statvfs(directory)?;
         let used = volume.f_blocks.saturating_sub(volume.f_bfree);
-        Ok(Space { total: (used + volume.f_bavail) * volume.f_frsize, free: volume.f_bavail * volume.f_frsize })
+        let (total, free) = ((used + volume.f_bavail) * volume.f_frsize, volume.f_bavail * volume.f_frsize);
+        Ok(Space { total, free, total_inodes: volume.f_files, free_inodes: volume.f_ffree })
     }
+
+    fn id(&self, path: &Path) -> io::Result<FileId> {
+        platform::id(rustix::fs::CWD, path)?.map_or_else(|| fs::metadata(path).map(inode_alone), Ok)
+    }
+}
+
+fn inode_alone(metadata: fs::Metadata) -> FileId {
+    FileId { inode: metadata.ino(), created_at: 0 }
 }
 
 struct OsFile {
@@ -74,6 +83,10 @@ impl Drop for OsFile {
 }
 
 impl DiskFile for OsFile {
+    fn id(&self) -> io::Result<FileId> {
+        platform::id(self.file.as_fd(), Path::new(""))?.map_or_else(|| self.file.metadata().map(inode_alone), Ok)
+    }
+
     fn size(&self) -> io::Result<u64> {
         Ok(self.file.metadata()?.len())
     }

@@ -3,8 +3,15 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::BorrowedFd;
+use std::path::Path;
+
+use super::FileId;
 
 pub(super) const SET_LOCK: libc::c_int = libc::F_SETLK;
+
+pub(super) fn id(_: BorrowedFd<'_>, _: &Path) -> io::Result<Option<FileId>> {
+    Ok(None)
+}
 
 pub(super) fn reserve(_: &File, _at: u64, _length: u64) -> io::Result<()> {
     Ok(())

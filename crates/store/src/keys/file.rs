@@ -2,8 +2,6 @@
 //!
 //! A slot holds the number of its newest entry, and each entry the number of the one before it; 0 ends the chain.
 
-use std::ops::RangeInclusive;
-
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::{LogOffset, Millis};
 
@@ -62,13 +60,13 @@ pub(crate) struct IndexEntry {
 
 impl IndexEntry {
     #[inline]
-    pub(super) fn encode(&self, out: &mut Vec<u8>) {
+    pub(super) fn encode(&self) -> [u8; ENTRY_SIZE] {
         let mut bytes = [0; ENTRY_SIZE];
         bytes[..4].copy_from_slice(&self.hash.to_be_bytes());
         bytes[4..12].copy_from_slice(&self.offset.0.to_be_bytes());
         bytes[12..16].copy_from_slice(&self.seconds.to_be_bytes());
         bytes[16..].copy_from_slice(&self.previous.to_be_bytes());
-        out.extend_from_slice(&bytes);
+        bytes
     }
 
     pub(crate) fn decode(bytes: &[u8]) -> Self {
@@ -109,11 +107,6 @@ impl IndexFile {
         self.file.write_at(&header.encode(), 0)
     }
 
-    pub(super) fn chain(self, header: &IndexHeader, hash: u32) -> Result<Chain> {
-        let next = u32::from_be_bytes(self.file.read_array(self.slot_position(self.slot_of(hash)))?);
-        Ok(Chain { file: self, header: *header, hash, next })
-    }
-
     /// Takes the file back to when it had `header`. `false` if it is too damaged for that.
     ///
     /// Slots are written only after the entries that they name are synced, so a slot that is ahead of the header can
@@ -147,30 +140,5 @@ impl IndexFile {
         }
         let entry = IndexEntry::decode(&self.file.read_array::<ENTRY_SIZE>(self.entry_position(number))?);
         Ok((entry.previous < number).then_some(entry))
-    }
-}
-
-/// A walk along one slot's entries. Entries never change once written, so it needs no lock.
-pub(crate) struct Chain {
-    pub(super) file: IndexFile,
-    pub(super) header: IndexHeader,
-    pub(super) hash: u32,
-    pub(super) next: u32,
-}
-
-impl Chain {
-    /// The next record that may have the key, and may have been stored within `times`.
-    pub(crate) fn next(&mut self, times: &RangeInclusive<Millis>) -> Result<Option<LogOffset>> {
-        while let Some(entry) = self.file.entry(self.next)? {
-            // Apache measures a file's first entry against another file, and 0 also stands for any earlier time.
-            let is_timed = self.next > 1 && entry.seconds > 0;
-            let second = self.header.first_stored_at.saturating_add(i64::from(entry.seconds) * 1000);
-            let is_outside = is_timed && (second > *times.end() || second.saturating_add(999) < *times.start());
-            self.next = entry.previous;
-            if entry.hash == self.hash && !is_outside {
-                return Ok(Some(entry.offset));
-            }
-        }
-        Ok(None)
     }
 }

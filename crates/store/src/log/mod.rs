@@ -1,6 +1,7 @@
 //! The commit log: files of one size, named after their first offset, with records back to back.
 
 mod batch;
+mod restore;
 mod scan;
 mod tail;
 
@@ -20,6 +21,10 @@ use crate::disk::IfMissing;
 use crate::files::{File, Files};
 use crate::layout::numbered;
 use crate::{Error, Result};
+
+/// How many files stay open before the one being written, so that they can be put back: see `restore`.
+const FULL_FILES_KEPT_OPEN: u64 = 3;
+const ZEROED_AT_ONCE: usize = 256 << 10;
 
 /// A position in the log that is read without a lock.
 #[derive(Default)]
@@ -67,17 +72,22 @@ pub(crate) struct Log {
     pub(crate) written: Mark,
     /// The end as recovery left it. What lies before was not written by this process.
     pub(crate) recovered: Mark,
+    /// Space is taken up to here.
+    reserved: Mark,
+    /// Records or zeros have been written up to here.
+    zeroed: Mark,
     pub(crate) writes: Calls,
     pub(crate) syncs: Calls,
     /// Held across a sync, so that nobody takes success from one that ran beside a failure.
     syncing: Mutex<()>,
+    writing: Mutex<()>,
     writable: Mutex<Writable>,
     mappings: Mutex<BTreeMap<LogOffset, Option<Bytes>>>,
     directory: PathBuf,
     files: Arc<Files>,
 }
 
-/// The files from the synced mark on. They stay open, so that a failure to write them back is reported to us.
+/// The files from a few before the synced mark on. They stay open, so that a failure to write them back is reported to us.
 #[derive(Default)]
 struct Writable {
     files: BTreeMap<LogOffset, File>,
@@ -92,9 +102,12 @@ impl Log {
             synced: Mark::default(),
             written: Mark::default(),
             recovered: Mark::default(),
+            reserved: Mark::default(),
+            zeroed: Mark::default(),
             writes: Calls::default(),
             syncs: Calls::default(),
             syncing: Mutex::default(),
+            writing: Mutex::default(),
             writable: Mutex::default(),
             mappings: Mutex::default(),
             directory,
@@ -124,7 +137,27 @@ impl Log {
         while from < until {
             let stop = until.min(self.file_end(from));
             self.writable_file(from)?.reserve(from.0 % self.file_size, stop - from)?;
+            self.reserved.raise(stop);
             from = stop;
+        }
+        Ok(())
+    }
+
+    /// Keeps some zeros written after the end.
+    ///
+    /// The first write to a reserved block changes the file's metadata, so its sync also commits the file system's
+    /// journal. This pays for that once for many small syncs.
+    pub(crate) fn zero_ahead(&self) -> Result<()> {
+        static ZEROS: [u8; ZEROED_AT_ONCE] = [0; ZEROED_AT_ONCE];
+        if self.zeroed.get() - self.written.get() >= ZEROED_AT_ONCE as u64 / 4 {
+            return Ok(());
+        }
+        let _writing = self.writing.lock();
+        let from = self.zeroed.get().max(self.written.get());
+        let length = (self.reserved.get().min(self.file_end(from)) - from).min(ZEROED_AT_ONCE as u64);
+        if length > 0 {
+            self.writable_file(from)?.write_at(&ZEROS[..length as usize], from.0 % self.file_size)?;
+            self.zeroed.set(from + length);
         }
         Ok(())
     }
@@ -141,8 +174,11 @@ impl Log {
         end: LogOffset,
     ) -> Result<()> {
         self.files.check_running()?;
-        let _call = self.writes.begin();
+        let (_call, _writing) = (self.writes.begin(), self.writing.lock());
         for (offset, bytes) in runs {
+            if offset == self.file_start(offset) {
+                self.restore(offset).map_err(|error| self.files.halt(error))?;
+            }
             let written = self.writable_file(offset).and_then(|file| file.write_at(bytes, offset.0 % self.file_size));
             written.map_err(|error| self.files.halt(error))?;
         }
@@ -171,10 +207,11 @@ impl Log {
         for file_start in (self.file_start(from).0..until.0).step_by(self.file_size as usize) {
             self.writable_file(LogOffset(file_start))?.sync()?;
         }
+        self.restore_from(from)?;
         if std::mem::take(&mut self.writable.lock().has_new_names) {
             self.files.sync_directory(&self.directory).inspect_err(|_| self.writable.lock().has_new_names = true)?;
         }
-        self.writable.lock().files.retain(|start, _| *start >= self.file_start(until));
+        self.writable.lock().files.retain(|start, _| *start >= self.first_kept_open(until));
         self.synced.set(until);
         Ok(until)
     }
@@ -184,7 +221,8 @@ impl Log {
     }
 
     pub(crate) fn file(&self, offset: LogOffset) -> Result<File> {
-        self.files.open_cached(&self.path(offset), IfMissing::Fail)
+        let open = self.writable.lock().files.get(&self.file_start(offset)).cloned();
+        open.map_or_else(|| self.files.open_cached(&self.path(offset), IfMissing::Fail), Ok)
     }
 
     /// The whole file that holds `offset`, if the disk can map it.
@@ -193,7 +231,7 @@ impl Log {
         if let Some(mapping) = mappings.get(&self.file_start(offset)) {
             return Ok(mapping.clone());
         }
-        let mapping = self.files.open(&self.path(offset), IfMissing::Fail)?.map()?;
+        let mapping = self.file(offset)?.map()?;
         mappings.insert(self.file_start(offset), mapping.clone());
         Ok(mapping)
     }
@@ -207,11 +245,16 @@ impl Log {
     pub(crate) fn delete_before(&self, new_start: LogOffset) -> Result<()> {
         self.start.raise(new_start);
         self.unmap_before(new_start);
+        self.writable.lock().files.retain(|start, _| *start >= new_start);
         for file_start in self.files.list_numbered(&self.directory)?.into_iter().take_while(|at| *at < new_start.0) {
             self.files.remove(&self.path(LogOffset(file_start)))?;
             self.files.sync_directory(&self.directory)?;
         }
         Ok(())
+    }
+
+    fn first_kept_open(&self, end: LogOffset) -> LogOffset {
+        LogOffset(self.file_start(end).0.saturating_sub(FULL_FILES_KEPT_OPEN * self.file_size))
     }
 
     fn writable_file(&self, offset: LogOffset) -> Result<File> {

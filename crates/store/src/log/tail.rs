@@ -16,6 +16,8 @@ const CHUNK: u64 = 256 << 10;
 impl Log {
     /// Finds the log's start, and checks that every file before `durable` is there and of the right size.
     pub(crate) fn survey(&self, durable: Option<LogOffset>) -> Result<()> {
+        self.restore_from(LogOffset(0))?;
+        self.remove_draft()?;
         let file_starts = self.files.list_numbered(&self.directory)?;
         let first = LogOffset(file_starts.first().copied().unwrap_or(0));
         let durable = durable.unwrap_or(first);
@@ -77,6 +79,7 @@ impl Log {
         self.synced.set(self.synced.get().min(end));
         self.writable.lock().files.retain(|start, _| *start < end);
         self.mappings.lock().clear();
+        [&self.reserved, &self.zeroed].into_iter().for_each(|mark| mark.set(end));
         for (from, file) in self.files_from(self.synced.get())? {
             let file_start = self.file_start(from);
             // The only file stays even if empty, because its name says where the log starts.
@@ -88,7 +91,11 @@ impl Log {
                 file.sync()?;
             }
         }
-        self.files.sync_directory(&self.directory).map(|()| self.synced.set(end))
+        self.files.sync_directory(&self.directory)?;
+        self.synced.set(end);
+        let kept_open = self.files_from(self.first_kept_open(end).max(self.start.get()))?;
+        self.writable.lock().files.extend(kept_open);
+        Ok(())
     }
 
     /// Removes every file, and begins an empty log at `start`. That is durable once the directory is synced.
@@ -97,7 +104,8 @@ impl Log {
         self.writable.lock().files.clear();
         self.mappings.lock().clear();
         self.files_from(LogOffset(0))?.iter().try_for_each(|(_, file)| self.files.remove(&file.path))?;
-        [&self.start, &self.synced, &self.written, &self.recovered].into_iter().for_each(|mark| mark.set(start));
+        let marks = [&self.start, &self.synced, &self.written, &self.recovered, &self.reserved, &self.zeroed];
+        marks.into_iter().for_each(|mark| mark.set(start));
         // Its name is all that says where the log starts.
         self.writable_file(start).map(drop)
     }

@@ -10,9 +10,10 @@ mod timers;
 
 use sprocket_protocol::properties::{PropertiesBuf, REAL_QUEUE, REAL_TOPIC, SOURCE};
 use sprocket_protocol::record::{Message, Record};
-use sprocket_protocol::{LogOffset, Millis};
+use sprocket_protocol::{LogOffset, Millis, names};
 use sprocket_state::{Change, Source};
 
+pub(crate) use delays::NextDelays;
 pub use halves::Decision;
 
 use crate::space::Priority;
@@ -21,6 +22,13 @@ use crate::{Error, Result, Sequencer, Store, StoredRecord};
 
 /// The most messages that are settled under one hold of the lock.
 const ROUND: usize = 256;
+/// About how much larger a held message's copy is than the message.
+pub(crate) const COPY_OVERHEAD: u64 = 64;
+
+#[inline]
+pub(crate) fn is_held(topic: &str) -> bool {
+    matches!(topic, names::DELAY_TOPIC | names::TIMER_TOPIC | names::HALF_TOPIC)
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Delivery {
@@ -38,9 +46,10 @@ impl Delivery {
 impl Store {
     /// Appends a round of the delayed messages and timers that are due to their real queues. May wait for the disk.
     pub fn deliver_due(&self, now: Millis) -> Result<Delivery> {
-        let _settling = self.settling.lock();
+        self.spill_if_backlogged()?;
+        let mut settling = self.settling.lock();
         // Trouble with one kind does not hold up the other.
-        let (delays, timers) = (self.deliver_delays(now), self.deliver_timers(now));
+        let (delays, timers) = (self.deliver_delays(&mut settling, now), self.deliver_timers(now));
         Ok(delays?.and(timers?))
     }
 
@@ -51,18 +60,21 @@ impl Store {
         self.carry_halves(cut, now)
     }
 
-    /// Where the first record lies that is held back and not settled; the log's end if there is none.
-    pub(crate) fn oldest_pending(&self) -> Result<LogOffset> {
-        let end = self.log.written.get();
-        let mut oldest = self.state().halves.values().fold(end, |oldest, half| oldest.min(half.log_offset));
-        for (queue, next) in self.pending_levels() {
-            oldest = self.next_delays(queue, next)?.next().map_or(oldest, |(_, entry)| oldest.min(entry.offset));
+    /// Visits the offset of each record that is held back and not settled, and lies before `cut`.
+    pub(crate) fn each_pending(&self, cut: LogOffset, mut visit: impl FnMut(LogOffset) -> Result<()>) -> Result<()> {
+        let halves: Vec<_> = self.state().halves.values().map(|half| half.log_offset).collect();
+        halves.into_iter().take_while(|offset| *offset < cut).try_for_each(&mut visit)?;
+        for (queue, mut next) in self.pending_levels() {
+            while let delays @ [_, ..] = &self.delays_before(queue, next, cut)?[..] {
+                delays.iter().try_for_each(|(_, entry)| visit(entry.offset))?;
+                next = next + delays.len() as u64;
+            }
         }
-        self.each_timer(FIRST_KEY, LAST_KEY, |timer| {
-            oldest = oldest.min(timer.key.offset);
-            Ok(())
-        })?;
-        Ok(oldest)
+        self.each_timer(
+            FIRST_KEY,
+            LAST_KEY,
+            |timer| if timer.key.offset < cut { visit(timer.key.offset) } else { Ok(()) },
+        )
     }
 }
 
@@ -92,7 +104,8 @@ impl Sequencer<'_> {
             return self.change(&Change::Settled(source));
         };
         let properties = held.message.properties.without(&[]).with(SOURCE, source);
-        self.append(&Message { topic, queue, properties: properties.view(), ..held.message }).map(drop)
+        let copy = Message { topic, queue, properties: properties.view(), ..held.message };
+        self.append_as(&copy, Priority::Delivery).map(drop)
     }
 
     /// Settles `source` by holding the message again, in queue 0 of `topic`, with one property set anew.

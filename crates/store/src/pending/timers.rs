@@ -132,6 +132,7 @@ impl Store {
     pub(crate) fn carry_timers(&self, cut: LogOffset, now: Millis) -> Result<()> {
         self.each_timer(FIRST_KEY, LAST_KEY, |timer| {
             if timer.key.offset < cut {
+                self.spill_if_backlogged()?;
                 let (held, due) = (self.read_timer(timer)?, (TIMER_DUE, timer.key.due));
                 self.sequencer(now)?.hold_again(held.as_ref(), Source::Timer(timer.key), TIMER_TOPIC, due)?;
             }

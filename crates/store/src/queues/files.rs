@@ -1,8 +1,8 @@
-//! Consume queues on disk: `consumequeue/<topic>/<queue>/<first byte>`, each entry an `i64` log offset, an `i32`
-//! size and an `i64` tag code.
+//! Consume queues on disk: `consumequeue/<topic>/<queue>/<first byte>`.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,33 +10,16 @@ use std::sync::Arc;
 use sprocket_protocol::record::SMALLEST;
 use sprocket_protocol::{LogOffset, Name, QueueOffset};
 
-use super::{Entry, QueueRanges, Unfiled};
+use super::{Entry, QueueId, QueueRanges, Unfiled};
 use crate::disk::IfMissing;
 use crate::files::{File, Files, if_found, parent};
 use crate::layout::numbered;
+use crate::rederive::Damage;
 use crate::{Error, Reach, Result};
 
 pub(crate) const ENTRY_SIZE: usize = 20;
-/// Beyond this many files, one sync of the volume is quicker than one for each.
-const MOST_SINGLE_SYNCS: usize = 32;
-
-impl Entry {
-    fn encode(&self) -> [u8; ENTRY_SIZE] {
-        let mut bytes = [0; ENTRY_SIZE];
-        bytes[..8].copy_from_slice(&self.offset.0.to_be_bytes());
-        bytes[8..12].copy_from_slice(&self.size.to_be_bytes());
-        bytes[12..].copy_from_slice(&self.tag_code.to_be_bytes());
-        bytes
-    }
-
-    pub(crate) fn decode(bytes: &[u8; ENTRY_SIZE]) -> Self {
-        Self {
-            offset: LogOffset(u64::from_be_bytes(std::array::from_fn(|at| bytes[at]))),
-            size: u32::from_be_bytes(std::array::from_fn(|at| bytes[8 + at])),
-            tag_code: i64::from_be_bytes(std::array::from_fn(|at| bytes[12 + at])),
-        }
-    }
-}
+/// A sync of the volume also flushes other programs' files, so it is kept for when it saves hundreds of syncs.
+const MOST_SINGLE_SYNCS: usize = 256;
 
 /// Files and directories that have changed since the last checkpoint.
 #[derive(Default)]
@@ -63,14 +46,17 @@ pub(crate) struct QueueFiles {
     files: Arc<Files>,
     root: PathBuf,
     entries_per_file: u64,
+    pub(crate) damage: Damage,
 }
 
 impl QueueFiles {
     pub(crate) fn new(files: Arc<Files>, root: PathBuf, entries_per_file: u64) -> Self {
-        Self { files, root, entries_per_file }
+        Self { files, root, entries_per_file, damage: Damage::default() }
     }
 
     /// Appends the entries of `range` to `out`. `false` if that is beyond `reach`.
+    ///
+    /// Those of a file that is missing or cut short are empty, and so count as damaged.
     pub(crate) fn read(
         &self,
         topic: &str,
@@ -84,7 +70,13 @@ impl QueueFiles {
             let (path, position) = self.locate(&directory, span.start);
             let mut bytes = vec![0; (span.end - span.start) as usize * ENTRY_SIZE];
             match reach {
-                Reach::Disk => self.files.open_cached(&path, IfMissing::Fail)?.read_at(&mut bytes, position)?,
+                Reach::Disk => {
+                    match self.files.open_cached(&path, IfMissing::Fail).and_then(|it| it.read_at(&mut bytes, position))
+                    {
+                        Err(error) if error.is_not_found() || error.io_kind() == Some(ErrorKind::UnexpectedEof) => {}
+                        read => read?,
+                    }
+                }
                 Reach::End | Reach::Memory => match self.files.if_cached(&path) {
                     Some(file) if file.read_if_cached(&mut bytes, position)? => {}
                     _ => return Ok(false),
@@ -95,21 +87,38 @@ impl QueueFiles {
         Ok(true)
     }
 
-    pub(crate) fn write(&self, unfiled: &Unfiled, unsynced: &mut Unsynced) -> Result<()> {
+    /// `false` if the entries before these are gone with their file.
+    pub(crate) fn write(&self, unfiled: &Unfiled, unsynced: &mut Unsynced) -> Result<bool> {
         let directory = self.directory(&unfiled.id.topic, unfiled.id.queue);
-        let mut entries = unfiled.entries.iter();
+        let (mut entries, mut is_whole) = (unfiled.entries.iter(), true);
         for span in self.spans(unfiled.from..unfiled.from + unfiled.entries.len() as u64) {
             let (path, position) = self.locate(&directory, span.start);
             let file = if position == 0 || span.start <= unfiled.start {
                 self.create(&path, position, unsynced)?
+            } else if let Some(file) = if_found(self.files.open_cached(&path, IfMissing::Fail))? {
+                file
             } else {
-                self.files.open_cached(&path, IfMissing::Fail)?
+                is_whole = false;
+                self.create(&path, 0, unsynced)?
             };
             let bytes: Vec<_> = entries.by_ref().take((span.end - span.start) as usize).map(Entry::encode).collect();
             file.write_at(bytes.as_flattened(), position)?;
             unsynced.files.insert(path);
         }
-        Ok(())
+        Ok(is_whole)
+    }
+
+    /// Writes the entries of one file that have not expired.
+    pub(crate) fn write_again(
+        &self,
+        id: &QueueId,
+        from: QueueOffset,
+        entries: &[Entry],
+        unsynced: &mut Unsynced,
+    ) -> Result<()> {
+        // A file that was removed may still be open.
+        self.files.forget(&self.path_of(&id.topic, id.queue, from));
+        self.write(&Unfiled { id: id.clone(), start: from, from, entries: entries.to_vec() }, unsynced).map(drop)
     }
 
     #[track_caller]
@@ -182,7 +191,17 @@ impl QueueFiles {
     }
 
     pub(crate) fn damaged(&self, topic: &str, queue: u32, offset: QueueOffset) -> Error {
-        Error::DamagedFile { path: self.locate(&self.directory(topic, queue), offset).0 }
+        Error::DamagedFile { path: self.path_of(topic, queue, offset) }
+    }
+
+    pub(crate) fn path_of(&self, topic: &str, queue: u32, offset: QueueOffset) -> PathBuf {
+        self.locate(&self.directory(topic, queue), offset).0
+    }
+
+    /// The offsets of the file that holds this one.
+    pub(crate) fn span_of(&self, offset: QueueOffset) -> Range<QueueOffset> {
+        let start = QueueOffset(offset.0 - offset.0 % self.entries_per_file);
+        start..start + self.entries_per_file
     }
 
     fn is_complete(&self, directory: &Path, range: &Range<QueueOffset>, log_end: LogOffset) -> Result<bool> {
@@ -219,7 +238,7 @@ impl QueueFiles {
     /// Opens a file that may be new. If it is, the slots before `position` get fillers, as in Apache.
     fn create(&self, path: &Path, position: u64, unsynced: &mut Unsynced) -> Result<File> {
         let queue_directory = parent(path);
-        for directory in [parent(queue_directory), queue_directory] {
+        for directory in [&self.root, parent(queue_directory), queue_directory] {
             if self.files.create_directory(directory)? {
                 unsynced.directories.insert(parent(directory).to_owned());
             }
@@ -240,10 +259,8 @@ impl QueueFiles {
 
     /// `range`, split where one file ends and the next begins.
     fn spans(&self, range: Range<QueueOffset>) -> impl Iterator<Item = Range<QueueOffset>> {
-        let span_from = move |start: QueueOffset| {
-            let file_end = QueueOffset((start.0 / self.entries_per_file + 1) * self.entries_per_file);
-            (start < range.end).then(|| start..file_end.min(range.end))
-        };
+        let span_from =
+            move |start: QueueOffset| (start < range.end).then(|| start..self.span_of(start).end.min(range.end));
         std::iter::successors(span_from(range.start), move |span| span_from(span.end))
     }
 

@@ -2,6 +2,7 @@
 //!
 //! This is the part in memory: each queue's bounds, and its newest entries until they are written out in bulk.
 
+mod entry;
 pub(crate) mod files;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use sprocket_protocol::{LogOffset, Name, QueueOffset};
 
+pub use entry::Entry;
 pub(crate) use files::{ENTRY_SIZE, QueueFiles, Unsynced};
 
 /// Writing to this many queues' files at every spill costs little.
@@ -26,28 +28,6 @@ pub(crate) type QueueRanges = BTreeMap<Name, BTreeMap<u32, Range<QueueOffset>>>;
 pub struct QueueId {
     pub topic: Name,
     pub queue: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Entry {
-    pub offset: LogOffset,
-    pub size: u32,
-    /// The tag's hash, or in the delay topic the time when the message is due.
-    pub tag_code: i64,
-}
-
-impl Entry {
-    /// Apache's size for a slot that holds no message.
-    const NO_MESSAGE: u32 = i32::MAX as u32;
-
-    /// Stands for a message that is not there. Its offset keeps the queue's entries in log order.
-    fn filler(offset: LogOffset) -> Self {
-        Self { offset, size: Self::NO_MESSAGE, tag_code: 0 }
-    }
-
-    pub fn is_filler(&self) -> bool {
-        self.size == Self::NO_MESSAGE
-    }
 }
 
 /// A queue's offsets. All are 0 for one that was never written.
@@ -112,7 +92,7 @@ pub(crate) struct Unfiled {
     pub(crate) id: QueueId,
     /// The queue's start: slots before it need no real entry.
     start: QueueOffset,
-    from: QueueOffset,
+    pub(crate) from: QueueOffset,
     entries: Vec<Entry>,
 }
 
@@ -230,6 +210,11 @@ impl Queues {
     pub(crate) fn unfiled_ends(&self) -> Vec<(QueueId, QueueOffset)> {
         let behind = self.iter().filter(|(.., queue)| queue.filed < queue.end());
         behind.map(|(topic, id, queue)| (QueueId { topic: topic.clone(), queue: id }, queue.end())).collect()
+    }
+
+    /// The entries that are in files, and have not expired.
+    pub(crate) fn filed_range(&mut self, id: &QueueId) -> Option<Range<QueueOffset>> {
+        self.get_mut(id).map(|queue| queue.start..queue.filed)
     }
 
     /// Copies of those entries, but for topics that have been deleted since.

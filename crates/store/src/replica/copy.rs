@@ -76,17 +76,15 @@ impl Store {
             return Ok(0);
         }
         self.files.check_running()?;
-        let largest_backlog = self.config.largest_backlog();
-        if self.head.lock().tables.backlog() >= largest_backlog {
-            self.spill_beyond(largest_backlog)?;
-        }
+        self.spill_if_backlogged()?;
+        self.standing.rejoins.note_log_is_whole(false);
         // Whoever sees these records applied and then calls `write` waits here until they are written.
         let _writing = self.spare_batch.lock();
         let mut head = self.head.lock();
         assert!(!head.is_open && head.batch.bytes.is_empty(), "only a store that follows is given copies");
         let start = head.batch.end();
         let bytes = &bytes[..bytes.len().min((self.log.file_end(start) - start) as usize)];
-        self.make_room_for_copy(&mut head.reserved, start + bytes.len() as u64)?;
+        self.make_room_for_copy(&mut head, start + bytes.len() as u64)?;
 
         let mut taken = 0;
         let outcome = loop {

@@ -26,6 +26,7 @@ pub use seed::Seed;
 use crate::head::Tables;
 use crate::log::{Calls, Mark};
 use crate::owner::Owner;
+use crate::rejoin::Rejoins;
 use crate::{Error, Part, Result, Store};
 
 const NEVER: LogOffset = LogOffset(u64::MAX);
@@ -39,6 +40,7 @@ pub(crate) struct Standing {
     readable_from: Mark,
     has_found_damage: AtomicBool,
     saving_note: Mutex<()>,
+    pub(crate) rejoins: Rejoins,
     pub(crate) was_killed: bool,
 }
 
@@ -104,6 +106,7 @@ impl Store {
     pub fn follow(&self) -> Result<LogOffset> {
         self.standing.is_leading.store(false, Ordering::Release);
         self.stop_appends();
+        self.note_term_ends();
         self.write()
     }
 
@@ -178,13 +181,14 @@ impl Store {
 
     /// Opens the log to appends, behind the records that a new master owes it.
     pub(crate) fn begin_term(&self, epoch: Option<Epoch>, now: Millis) -> Result<()> {
-        let mut head = self.head.lock();
+        let head = self.head.lock();
         if head.tables.ahead.is_some() {
             return Err(Error::UnfinishedCopy { root: self.layout.root.clone() });
         }
         self.standing.is_leading.store(true, Ordering::Release);
-        head.is_open = true;
         let mut sequencer = self.sequencer_of(head, now);
+        // An election's own record must not make an empty log look like one that may have lost something.
+        let end = sequencer.head.batch.end();
         let begun = (|| {
             if epoch.is_some() || !sequencer.state().epochs.is_empty() {
                 sequencer.change(&Change::Epoch(epoch))?;
@@ -200,7 +204,8 @@ impl Store {
                 _ => Ok(()),
             }
         })();
-        sequencer.head.is_open = begun.is_ok();
+        self.note_term_begins(&mut sequencer.head, end, epoch.is_some());
+        (sequencer.head.is_open, sequencer.head.reading) = (begun.is_ok(), None);
         begun
     }
 }

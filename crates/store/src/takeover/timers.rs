@@ -93,6 +93,7 @@ impl Store {
                 continue;
             }
             let properties = message.properties.without(&[TIMER_DUE]).with(TIMER_DUE, exact_due(key.due));
+            self.spill_if_backlogged()?;
             self.sequencer(now)?
                 .append_as(&Message { properties: properties.view(), ..message }, Priority::Essential)?;
             adopted += 1;

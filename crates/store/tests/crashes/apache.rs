@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use sprocket_protocol::JavaHash;
 use sprocket_protocol::bodies::{ConsumerOffsetTable, GroupTable, TopicTable};
+use sprocket_protocol::names::DELAY_TOPIC;
 use sprocket_simulation::disk::Machine;
 use sprocket_store::StoreConfig;
 
@@ -81,7 +82,11 @@ impl Stopped<'_> {
             assert!(((entries.len() - length) as u64) < per_file, "{topic}/{queue} has an empty file");
             for record in records.iter().filter(|record| record.offset >= self.unexpired_from) {
                 let entry = entries[(record.number - first) as usize];
-                let found = (integer(&entry[..8]), integer(&entry[8..12]), integer(&entry[12..]) as i64);
+                // Apache takes a tag's hash from the lower half, unless the whole is an extension's address.
+                let tag_code = integer(&entry[12..]) as i64;
+                let is_hash = topic != DELAY_TOPIC && tag_code >= i32::MIN.into();
+                let tag_code = if is_hash { (tag_code as i32).into() } else { tag_code };
+                let found = (integer(&entry[..8]), integer(&entry[8..12]), tag_code);
                 assert_eq!(found, (record.offset, record.bytes.len() as u64, record.tag_code), "{topic}/{queue}");
             }
         }

@@ -16,8 +16,8 @@ pub(crate) struct Audit<'a> {
     pub(crate) random: &'a mut Random,
     /// Nothing from this log offset on has had a reason to expire.
     pub(crate) unexpired_from: u64,
-    /// Apache's queue and index formats have no checksums, so a flipped bit in them can hide a message from a search.
-    pub(crate) searches_may_miss: bool,
+    /// A delay's entry has no room for a checksum. Delivery goes by its record instead.
+    pub(crate) is_delay_flipped: bool,
 }
 
 /// Leaves out the offsets that are only there for Apache.
@@ -57,7 +57,7 @@ impl Audit<'_> {
         assert_eq!((bounds.visible.0, bounds.end.0), (before(marks.visible.0), records.len() as u64), "{topic}");
         assert!(marks.start.0 <= self.unexpired_from, "a log file is deleted before its time");
         assert!(bounds.start.0 <= before(self.unexpired_from), "a message of {topic} is expired before its time");
-        assert!(bounds.start.0 >= before(marks.start.0) || self.searches_may_miss, "{topic} starts before the log");
+        assert!(bounds.start.0 >= before(marks.start.0) || self.is_delay_flipped, "{topic} starts before the log");
 
         let mut from = bounds.start;
         while from < bounds.visible {
@@ -75,12 +75,13 @@ impl Audit<'_> {
         let live = &records[bounds.start.0 as usize..bounds.visible.0 as usize];
         let entries = self.store.entries(topic, *queue, bounds.start, live.len() as u64)?;
         let tag_codes = entries.iter().map(|entry| entry.tag_code);
-        assert!(tag_codes.eq(live.iter().map(|record| record.tag_code)) || self.searches_may_miss, "tags of {topic}");
+        assert!(tag_codes.eq(live.iter().map(|record| record.tag_code)) || self.is_delay_flipped, "tags of {topic}");
         let Some(sample) = self.random.pick(live) else { return Ok(()) };
         let by_offset = self.store.message_at(LogOffset(sample.offset))?;
         assert!(by_offset.is_some_and(|found| found.into_bytes() == sample.bytes), "no message at {}", sample.offset);
-        let first_then = live.iter().find(|record| record.stored_at >= sample.stored_at).unwrap();
-        assert_eq!(self.store.offset_at(topic, *queue, sample.stored_at)?, QueueOffset(first_then.number));
+        let stored_at = |record| self.model.world.stored_at(record);
+        let first_then = live.iter().find(|record| stored_at(record) >= stored_at(sample)).unwrap();
+        assert_eq!(self.store.offset_at(topic, *queue, stored_at(sample))?, QueueOffset(first_then.number));
         sample.keys.iter().try_for_each(|key| self.key(topic, key))
     }
 
@@ -98,8 +99,7 @@ impl Audit<'_> {
         let mut expected: Vec<_> = live.filter(|record| record.keys.iter().any(|it| it == key)).collect();
         expected.sort_by_key(|record| record.offset);
         let expected: Vec<_> = expected.iter().map(|record| record.offset).collect();
-        let is_right = found == expected || (self.searches_may_miss && found.iter().all(|at| expected.contains(at)));
-        assert!(is_right, "key {key} of {topic} is found at {found:?}, not at {expected:?}");
+        assert_eq!(found, expected, "where key {key} of {topic} is found");
         Ok(())
     }
 }

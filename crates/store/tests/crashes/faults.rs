@@ -4,6 +4,8 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 
 use sprocket_protocol::bodies::TopicConfig;
+use sprocket_protocol::names::TIMER_TOPIC;
+use sprocket_protocol::properties::{PropertiesBuf, REAL_QUEUE, REAL_TOPIC, TIMER_DUE};
 use sprocket_protocol::record::Message;
 use sprocket_protocol::{Millis, QueueOffset};
 use sprocket_simulation::disk::{Ambush, CAPACITY, Fault, SimulatedDisk};
@@ -11,6 +13,7 @@ use sprocket_state::Change;
 use sprocket_store::{Error, Expiry, Geometry, Result, Store, StoreConfig};
 
 const NOW: Millis = 1_700_000_000_000;
+const TOMORROW: Millis = NOW + 86_400_000;
 
 fn open(disk: &SimulatedDisk) -> Result<Store> {
     let geometry = Geometry { entries_per_queue_file: 50, index_slots: 7, index_entries: 1000 };
@@ -128,4 +131,77 @@ fn a_store_that_was_killed_opens_on_a_full_disk() {
     drop(store_of(&disk, 100));
     disk.machine().free = 0;
     assert_eq!(readable(&open(&disk).unwrap()), 100);
+}
+
+/// Fills the whole volume, with a timer for tomorrow as every `nth` message. Returns how many timers that made.
+fn filled_with_timers(disk: &SimulatedDisk, log_file_size: u64, nth: u64) -> (Store, u64) {
+    let geometry = Geometry { entries_per_queue_file: 500, index_slots: 7, index_entries: 1000 };
+    let config = StoreConfig { log_file_size, geometry, ..StoreConfig::new("/store") };
+    let store = Store::open(Arc::new(disk.clone()), config, NOW).unwrap();
+    create(&store, "T").unwrap();
+    let held = PropertiesBuf::default().with(REAL_TOPIC, "T").with(REAL_QUEUE, 0).with(TIMER_DUE, TOMORROW);
+    let plain = Message::new("T", &[b'x'; 8000]);
+    let timer = Message { topic: TIMER_TOPIC, properties: held.view(), ..plain };
+    let is_stored = |number: &u64| {
+        store.maintain(NOW).unwrap();
+        store.sequencer(NOW).unwrap().append(if number.is_multiple_of(nth) { &timer } else { &plain }).is_ok()
+    };
+    let sent = (0..).take_while(is_stored).count() as u64;
+    store.publish(store.close_batch().unwrap().end);
+    assert!(matches!(send(&store), Err(Error::NoSpace)));
+    (store, sent.div_ceil(nth))
+}
+
+/// What the broker's threads do with `fileReservedTime=0`.
+fn expire_all(store: &Store, now: Millis) -> u64 {
+    let deleted = store.expire(Expiry { stored_before: Some(now), ..Expiry::default() }, now).unwrap();
+    store.publish(store.close_batch().unwrap().end);
+    store.maintain(now).unwrap();
+    deleted
+}
+
+#[test]
+fn retention_empties_a_full_disk_around_its_pending_work_and_then_rests() {
+    // The file being written stays, unless it is the only one.
+    for (log_file_size, percent_free) in [(CAPACITY / 64, 85), (CAPACITY / 2, 45), (2 * CAPACITY, 85)] {
+        let disk = SimulatedDisk::new(0);
+        let (store, timers) = filled_with_timers(&disk, log_file_size, 10);
+        assert!(expire_all(&store, NOW + 1) > 0);
+        let free = disk.machine().free;
+        assert!(free > CAPACITY / 100 * percent_free, "only {free} bytes are free with files of {log_file_size}");
+
+        expire_all(&store, NOW + 2);
+        let end = store.marks().written;
+        assert_eq!((expire_all(&store, NOW + 3), store.marks().written), (0, end), "the copies are copied again");
+        send(&store).unwrap();
+        assert_eq!(store.count_timers().unwrap(), (timers, Some(TOMORROW)));
+    }
+}
+
+#[test]
+fn a_disk_that_is_full_of_timers_delivers_them_and_empties() {
+    let disk = SimulatedDisk::new(0);
+    let (store, timers) = filled_with_timers(&disk, CAPACITY / 64, 1);
+    let is_done = |round: Millis| {
+        while store.deliver_due(TOMORROW + round).is_ok_and(|delivery| delivery.settled > 0) {}
+        store.publish(store.close_batch().unwrap().end);
+        expire_all(&store, TOMORROW + round + 1);
+        store.bounds("T", 0).end.0 == timers
+    };
+    assert!((0..100).any(is_done), "{} of {timers} are delivered", store.bounds("T", 0).end);
+}
+
+#[test]
+fn another_programs_failed_writes_do_not_halt_the_store() {
+    let disk = SimulatedDisk::new(0);
+    let store = store_of(&disk, 0);
+    for queue in 0..300 {
+        store.sequencer(NOW).unwrap().append(&Message { queue, ..Message::new("T", b"x") }).unwrap();
+    }
+    disk.machine().has_failing_neighbour = true;
+    store.checkpoint().and_then(|()| send(&store)).unwrap();
+    disk.machine().cut_power();
+    disk.machine().lowest_log_read = u64::MAX;
+    assert_eq!(open(&disk).unwrap().topic_bounds("T").len(), 300);
+    assert!(disk.machine().lowest_log_read > 0, "the queues were not synced, and are derived again");
 }

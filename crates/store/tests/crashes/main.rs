@@ -4,12 +4,14 @@
 
 mod apache;
 mod audit;
+mod consumers;
 mod faults;
 mod model;
 mod procedures;
 mod replicas;
 mod schedule;
 mod steps;
+mod surroundings;
 mod syncs;
 mod tears;
 

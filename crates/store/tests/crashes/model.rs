@@ -21,7 +21,9 @@ pub(crate) struct Written {
     pub(crate) bytes: Vec<u8>,
     pub(crate) offset: u64,
     pub(crate) end: u64,
-    pub(crate) stored_at: Millis,
+    stored_at: Millis,
+    /// How far the clock had been set by then.
+    skew: Millis,
     pub(crate) queue: Queue,
     pub(crate) number: u64,
     pub(crate) tag_code: i64,
@@ -61,6 +63,8 @@ pub(crate) struct World {
     pub(crate) queues: BTreeMap<Queue, Vec<Rc<Written>>>,
     /// By log offset.
     pub(crate) held: BTreeMap<u64, Rc<Written>>,
+    /// How far the clock has been set.
+    pub(crate) skew: Millis,
 }
 
 #[derive(Default)]
@@ -75,7 +79,7 @@ pub(crate) struct Model {
 }
 
 impl Written {
-    fn new(record: &Record<'_>) -> Self {
+    fn new(record: &Record<'_>, skew: Millis) -> Self {
         let Record { message, placement, bytes } = record;
         let property = |name| message.properties.get(name);
         let is_held = matches!(message.topic, DELAY_TOPIC | TIMER_TOPIC | HALF_TOPIC);
@@ -91,6 +95,7 @@ impl Written {
             offset: placement.log_offset.0,
             end: record.end().0,
             stored_at: placement.stored_at,
+            skew: if let Some(Change::ClockStep(step)) = &change { step.skew } else { skew },
             queue: (message.topic.to_owned(), message.queue),
             number: placement.queue_offset.0,
             tag_code: if message.topic == DELAY_TOPIC { due.unwrap() - 1 } else { property(TAGS).map_or(0, tag_code) },
@@ -126,7 +131,18 @@ impl World {
         self.held.values().filter(move |held| held.topic() == topic)
     }
 
+    /// By the clock as it is set now.
+    pub(crate) fn stored_at(&self, record: &Written) -> Millis {
+        record.stored_at + self.skew - record.skew
+    }
+
+    /// A timer is for a time of day, and a delay for a span.
+    pub(crate) fn due(&self, held: &Written) -> Option<Millis> {
+        held.due.map(|due| if held.topic() == DELAY_TOPIC { due + self.skew - held.skew } else { due })
+    }
+
     fn apply(&mut self, record: &Rc<Written>) {
+        self.skew = record.skew;
         let queue = self.queues.entry(record.queue.clone()).or_default();
         assert_eq!(record.number, queue.len() as u64, "an offset of {:?} is reused or skipped", record.queue);
         assert!(is_internal(record.topic()) || self.topics.contains_key(record.topic()), "a message has no topic");
@@ -173,11 +189,12 @@ impl Model {
     pub(crate) fn witness(&mut self, mut offset: u64, bytes: &[u8]) {
         assert!(offset >= self.end(), "the log is overwritten at {offset}");
         for record in Record::each(bytes).map_while(Result::ok) {
-            let written = Rc::new(Written::new(&record));
+            let written = Rc::new(Written::new(&record, self.world.skew));
             assert_eq!(written.offset, offset, "a record is out of place");
             match (&written.change, written.source) {
                 (_, Some(source)) => self.check_settlement(&written, source),
-                (Some(Change::Image(_) | Change::Sealing(_)), _) => {}
+                (Some(Change::Image(_) | Change::Sealing(_) | Change::ClockStep(_)), _) => {}
+                (Some(Change::UncleanRestart(_) | Change::Rejoined(_) | Change::ForgetRestarts(_)), _) => {}
                 (Some(change), _) => assert_eq!(self.sequenced.pop_front(), Some(Sequenced::Change(change.clone()))),
                 (None, _) => {
                     let message = Sequenced::Message(written.queue.clone(), record.placement, written.body.clone());
@@ -218,11 +235,13 @@ impl Model {
             DECISION_TOPIC => is_orphan || wish == Some(Wish::Decide(Decision::Rollback)),
             ABANDONED_HALF_TOPIC => wish == Some(Wish::Decide(Decision::Abandon)),
             TIMER_TOPIC | HALF_TOPIC => {
-                !is_orphan && (&record.destination, record.due) == (&held.destination, held.due)
+                !is_orphan && (&record.destination, record.due) == (&held.destination, self.world.due(held))
             }
             _ => {
-                let is_time =
-                    held.due.map_or(wish == Some(Wish::Decide(Decision::Commit)), |due| due <= record.stored_at);
+                let is_time = self
+                    .world
+                    .due(held)
+                    .map_or(wish == Some(Wish::Decide(Decision::Commit)), |due| due <= record.stored_at);
                 is_time && !is_orphan && record.queue == *destination
             }
         };

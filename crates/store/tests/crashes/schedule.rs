@@ -7,12 +7,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sprocket_protocol::Millis;
+use sprocket_protocol::names::DELAY_TOPIC;
 use sprocket_simulation::disk::{Ambush, CAPACITY, Fault, SimulatedDisk};
 use sprocket_simulation::random::Random;
+use sprocket_state::Reader;
 use sprocket_store::{Error, Geometry, Result, Store, StoreConfig};
 
 use crate::apache::Stopped;
 use crate::audit::Audit;
+use crate::consumers::Consumer;
 use crate::model::{DELAYS, Model};
 use crate::steps::STEPS;
 
@@ -40,13 +43,17 @@ pub(crate) struct Schedule {
     pub(crate) model: Model,
     pub(crate) promised: Promised,
     pub(crate) now: Millis,
+    /// How much of that is owed to setting the clock.
+    pub(crate) stepped: Millis,
+    pub(crate) consumers: BTreeMap<Reader, Consumer>,
     pub(crate) messages: u64,
     pub(crate) queues: u64,
     pub(crate) paddings: [usize; 3],
     /// Each schedule leans on some steps and faults and leaves others out, which reaches more corners than an even mix.
     weights: Vec<u64>,
     faults: Vec<Fault>,
-    fills_up: bool,
+    pub(crate) fills_up: bool,
+    pub(crate) loses_derived_files: bool,
     /// The settings with which the files were last changed.
     stopped_with: Option<StoreConfig>,
     is_traced: bool,
@@ -80,7 +87,8 @@ impl Schedule {
             weights: STEPS.iter().map(|(_, weight, _)| weight * random.one_of(&[0, 1, 1, 1, 1, 1, 4])).collect(),
             queues: random.one_of(&[1, 2, 12]),
             paddings: random.one_of(&[[0; 3], [0, 30, 200]]),
-            fills_up: random.percent(15),
+            fills_up: random.percent(20),
+            loses_derived_files: random.percent(15),
             random,
             disk,
             config,
@@ -89,6 +97,8 @@ impl Schedule {
             model: Model::default(),
             promised: Promised::default(),
             now: 1_700_000_000_000,
+            stepped: 0,
+            consumers: BTreeMap::new(),
             messages: 0,
             stopped_with: None,
         }
@@ -115,7 +125,7 @@ impl Schedule {
             let index =
                 self.weights.iter().position(|weight| ticket.checked_sub(*weight).map(|rest| ticket = rest).is_none());
             let (name, _, step) = STEPS[index.unwrap_or(0)];
-            let result = self.attempt(name, |schedule| step(schedule, &store));
+            let result = self.attempt(name, |it| it.read_clocks(&store).and_then(|()| step(it, &store)));
             self.witness();
             let has_failed_sync = self.disk.machine().failed_syncs > 0;
             assert!(!has_failed_sync || store.sync().is_err(), "a failed sync is forgotten");
@@ -144,8 +154,11 @@ impl Schedule {
         self.now += 200_000;
         let drained = self.attempt("drain", |schedule| {
             store.maintain(schedule.now)?;
+            schedule.read_clocks(&store)?;
             schedule.deliver(&store)?;
             store.publish(store.marks().written);
+            let readers: Vec<_> = schedule.consumers.keys().cloned().collect();
+            readers.iter().try_for_each(|reader| schedule.catch_up(&store, reader))?;
             schedule.audit(&store)
         });
         drained?.expect("a sound disk gives no error");
@@ -198,6 +211,7 @@ impl Schedule {
         self.witness();
         let end = store.marks().written.0;
         let kept = self.model.count_before(end);
+        self.note_restart(end);
         self.trace(format_args!("recovered {kept} of {} records, to {end}", self.model.history.len()));
         let last_end = kept.checked_sub(1).map_or(0, |last| self.model.history[last].end);
         assert!(
@@ -214,7 +228,10 @@ impl Schedule {
             return Err(DamageReported);
         }
         let is_quick = self.promised.checkpointed.is_none_or(|offset| machine.lowest_log_read >= offset);
-        assert!(is_quick || machine.flipped.is_some(), "recovery reads the log before its checkpoint");
+        assert!(
+            is_quick || machine.flipped.is_some() || self.loses_derived_files,
+            "recovery reads the log before its checkpoint"
+        );
         // Readers see all that is recovered, so it must be durable, unless a failed sync has left it only in the cache.
         if std::mem::take(&mut machine.failed_syncs) == 0 {
             self.promised.synced = kept;
@@ -271,7 +288,9 @@ impl Schedule {
             for (path, contents) in &self.promised.set_aside {
                 assert!(machine.peek(path).as_ref() == Some(contents), "{path:?} is lost");
             }
-            if let (Some(config), None) = (&self.stopped_with, machine.peek(self.config.root.join("abort"))) {
+            if let (Some(config), None) = (&self.stopped_with, machine.peek(self.config.root.join("abort")))
+                && !self.loses_derived_files
+            {
                 Stopped { machine, config, model: &self.model, unexpired_from: self.promised.unexpired_from }.check();
             }
         }
@@ -287,13 +306,14 @@ impl Schedule {
         let errors_before = self.disk.machine().errors;
         let result = call(self);
         self.trace(format_args!("{name}: {:?}", result.as_ref().map(drop).map_err(Error::to_string)));
+        let can_be_derived = ["consumequeue", "index", "index-sums"].iter().any(|area| self.is_flipped_in(area));
         let machine = self.disk.machine();
         match &result {
             Ok(_) => {}
             Err(_) if machine.errors > errors_before || machine.is_dead => {}
             Err(Error::Halted(_) | Error::NoSpace) if machine.errors > 0 => {}
             Err(Error::NoSpace) if self.fills_up => {}
-            Err(_) if machine.flipped.is_some() => return Err(DamageReported),
+            Err(_) if machine.flipped.is_some() && !can_be_derived => return Err(DamageReported),
             Err(error) => panic!("{name} fails for no reason: {error}"),
         }
         Ok(result)
@@ -322,12 +342,14 @@ impl Schedule {
     pub(crate) fn audit(&mut self, store: &Store) -> Result<()> {
         self.close_batch(store)?;
         self.disk.machine().ambush.take_if(|ambush| ambush.fault == Fault::FlippedBit);
-        let searches_may_miss = self.is_flipped_in("index") || self.is_flipped_in("consumequeue");
-        let unexpired_from = self.promised.unexpired_from;
-        Audit { store, model: &self.model, random: &mut self.random, unexpired_from, searches_may_miss }.run()
+        let (unexpired_from, is_delay_flipped) = (self.promised.unexpired_from, self.is_flipped_in(DELAY_TOPIC));
+        Audit { store, model: &self.model, random: &mut self.random, unexpired_from, is_delay_flipped }.run()?;
+        let is_harmed = self.loses_derived_files || self.disk.machine().flipped.is_some();
+        assert!(is_harmed || store.derived_damage_count() == 0, "a crash has damaged a queue or the key index");
+        Ok(())
     }
 
-    pub(crate) fn is_flipped_in(&self, directory: &str) -> bool {
+    fn is_flipped_in(&self, directory: &str) -> bool {
         self.disk.machine().flipped.as_ref().is_some_and(|(path, _)| path.iter().any(|part| part == directory))
     }
 

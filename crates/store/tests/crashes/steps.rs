@@ -31,12 +31,17 @@ pub(crate) const STEPS: &[(&str, u64, Step)] = &[
     ("expire", 3, Schedule::expire),
     ("truncate", 1, Schedule::truncate),
     ("audit", 1, Schedule::audit),
+    ("consume", 10, Schedule::consume),
+    ("step_clock", 1, Schedule::step_clock),
+    ("remove_log_file", 1, Schedule::remove_log_file),
+    ("remove_derived_file", 3, Schedule::remove_derived_file),
+    ("empty_full_disk", 2, Schedule::empty_full_disk),
 ];
 
-const TOPICS: [&str; 3] = ["Aa", "BB", "C"];
+pub(crate) const TOPICS: [&str; 3] = ["Aa", "BB", "C"];
 
 impl Schedule {
-    fn send(&mut self, store: &Store) -> Result<()> {
+    pub(crate) fn send(&mut self, store: &Store) -> Result<()> {
         let (topic, queue) = (self.random.one_of(&TOPICS), self.random.below(self.queues) as u32);
         let count = self.random.one_of(&[1, 1, 2, 4]);
         let contents: Vec<_> = (0..count).map(|_| self.contents()).collect();
@@ -102,6 +107,7 @@ impl Schedule {
 
     fn journal(&mut self, store: &Store, change: Change) -> Result<()> {
         store.sequencer(self.now)?.change(&change)?;
+        self.consumers.retain(|reader, _| change != Change::DeleteTopic(reader.topic.clone()));
         self.model.sequenced.push_back(Sequenced::Change(change));
         Ok(())
     }
@@ -120,6 +126,7 @@ impl Schedule {
         }
         let end = store.sync()?;
         assert_eq!(end, store.marks().written);
+        store.expect_sync_of(self.random.one_of(&[1, u64::MAX, u64::MAX]));
         self.promised.synced = self.model.count_before(end.0);
         Ok(())
     }
@@ -135,11 +142,9 @@ impl Schedule {
             assert!(rounds.next().is_some(), "delivery makes no progress");
         }
         self.close_batch(store)?;
-        // A flipped bit in a delay's entry can put it off, by no more than its level.
-        let may_be_late = |topic: &str| topic == DELAY_TOPIC && self.is_flipped_in(DELAY_TOPIC);
         // A timer for a second's last millisecond waits for the next.
         let until = self.now - i64::from(self.now % 1000 == 999);
-        let is_overdue = |held: &&Rc<Written>| held.due.is_some_and(|due| due <= until) && !may_be_late(held.topic());
+        let is_overdue = |held: &&Rc<Written>| self.model.world.due(held).is_some_and(|due| due <= until);
         let left = self.model.world.held.values().find(is_overdue);
         assert!(left.is_none(), "the message at {:?} is due and not delivered", left.map(|held| held.offset));
         Ok(())
@@ -182,28 +187,41 @@ impl Schedule {
     }
 
     fn expire(&mut self, store: &Store) -> Result<()> {
-        self.publish(store)?;
-        let (marks, file_size) = (store.marks(), self.config.log_file_size);
         let expiry = Expiry {
             stored_before: self.random.percent(50).then(|| self.now - self.random.below(4000) as Millis),
-            max_bytes: self.random.percent(50).then(|| self.random.below(4 * file_size)),
+            max_bytes: self.random.percent(50).then(|| self.random.below(4 * self.config.log_file_size)),
         };
+        self.expire_by(store, expiry)
+    }
+
+    pub(crate) fn expire_by(&mut self, store: &Store, expiry: Expiry) -> Result<()> {
+        self.publish(store)?;
+        let (marks, file_size) = (store.marks(), self.config.log_file_size);
         let is_expired = |file: &u64| {
             let next = self.model.history.iter().find(|record| record.offset >= file + file_size);
-            let is_old = next.zip(expiry.stored_before).is_some_and(|(next, before)| next.stored_at < before);
+            let is_old =
+                next.zip(expiry.stored_before).is_some_and(|(next, before)| self.model.world.stored_at(next) < before);
             let is_surplus = expiry.max_bytes.is_some_and(|most| marks.visible.0 - file > most);
             file + file_size < marks.visible.0 && (is_old || is_surplus)
         };
         let cut = (marks.start.0..).step_by(file_size as usize).find(|file| !is_expired(file)).unwrap();
         self.promised.unexpired_from = self.promised.unexpired_from.max(cut);
 
+        let room = self.disk.machine().free;
         let deleted = store.expire(expiry, self.now);
         self.witness();
         if cut > marks.start.0 {
             self.promised.committed = self.model.history.len();
         }
-        let deleted = deleted?;
-        assert!(deleted == (cut - marks.start.0) / file_size || self.model.damaged_at.is_some(), "wrong files expire");
+        let start = marks.start.0 + deleted? * file_size;
+        // An expired file stays only if much of it is pending, and with it of the files behind it.
+        let is_mostly_pending = |end: u64| {
+            let pending = self.model.world.held.range(start..end).map(|(_, held)| held.bytes.len() as u64 + 64);
+            let needed: u64 = pending.sum();
+            4 * needed >= end - start || 2 * needed > room
+        };
+        let is_done = (start + file_size..=cut).step_by(file_size as usize).all(is_mostly_pending);
+        assert!(start <= cut && (is_done || self.model.damaged_at.is_some()), "the log starts at {start}, not {cut}");
         Ok(())
     }
 
@@ -218,6 +236,7 @@ impl Schedule {
         let promised = &mut self.promised;
         (promised.written, promised.synced) = (promised.written.min(kept), promised.synced.min(kept));
         promised.checkpointed = None;
+        self.note_restart(cut);
         let set_aside = self.set_aside();
         let truncated = store.truncate(LogOffset(cut), self.now);
         self.disk.machine().log_writes.clear();

@@ -24,6 +24,8 @@ pub(crate) struct Fixture {
     store: Option<Store>,
     pub(crate) config: StoreConfig,
     pub(crate) now: Millis,
+    /// How much of that is owed to setting the clock.
+    stepped: Millis,
     _directory: TempDir,
 }
 
@@ -67,7 +69,7 @@ impl Fixture {
             ..StoreConfig::new(directory.path().join("store"))
         };
         adjust(&mut config);
-        let mut fixture = Self { store: None, config, now: START, _directory: directory };
+        let mut fixture = Self { store: None, config, now: START, stepped: 0, _directory: directory };
         fixture.open().unwrap();
         fixture.create("T");
         fixture
@@ -171,9 +173,15 @@ impl Fixture {
 
     /// Delivers all that is due at `now`.
     pub(crate) fn advance_to(&mut self, now: Millis) {
-        self.now = now;
+        self.now = self.read_clocks(|| (now, now - self.stepped));
         while self.deliver_due(now).unwrap().settled > 0 {}
         self.flush();
+    }
+
+    /// Sets the wall clock, with no time passing.
+    pub(crate) fn step_clock(&mut self, by: Millis) {
+        self.advance_to(self.now);
+        (self.now, self.stepped) = (self.now + by, self.stepped + by);
     }
 
     /// Deletes every file that holds anything sent so far.

@@ -66,7 +66,10 @@ fn queue_files_hold_offset_size_and_tag_hash_and_are_named_after_their_first_byt
     let placements: Vec<_> = (0..9).map(|_| store.send_with("T", "a", TAGS, "TagA")).collect();
     store.stop();
     assert_eq!(store.names("consumequeue/T/0"), [FIRST, "00000000000000000160"]);
-    let expected = [long(placements[8].log_offset.0), int(123), long(2_598_919), vec![0; 140]].concat();
+    // Apache takes a tag's hash from the lower half of its field, and a negative field for an address.
+    let (place, hash) = ([long(placements[8].log_offset.0), int(123)].concat(), int(2_598_919));
+    let sum = int(checksum(&[place.clone(), hash.clone()].concat()) / 4 + 0x4000_0000);
+    let expected = [place, sum, hash, vec![0; 140]].concat();
     assert_eq!(store.bytes("consumequeue/T/0/00000000000000000160"), expected);
 }
 

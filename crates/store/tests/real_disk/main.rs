@@ -1,9 +1,12 @@
 //! The store's promises, one by one, on the real disk.
 
+mod clock_steps;
+mod derived_damage;
 mod fixture;
 mod layout;
 mod messages;
 mod pending;
 mod recovery;
+mod removed_log_files;
 mod retention;
 mod threads;

@@ -9,7 +9,7 @@ use sprocket_store::{Draft, Error, Filter, KeyQuery, Pull, QueueId, Reach};
 
 use crate::fixture::{FILE_SIZE, Fixture, START, numbers, pull, query, text};
 
-struct Tag(&'static str);
+pub(crate) struct Tag(pub(crate) &'static str);
 
 impl Filter for Tag {
     fn may_accept(&self, code: i64) -> bool {
@@ -98,7 +98,9 @@ fn a_large_sync_takes_the_next_files_space_and_a_crash_then_loses_nothing() {
     assert!(store.path("commitlog/00000000000008388608").metadata().unwrap().blocks() * 512 >= 5 << 20);
     store.crash();
     assert_eq!((store.marks().written, store.bodies("T").len()), (end, 5));
-    assert_eq!(store.send("T", "next").log_offset, end);
+    store.send("T", "next");
+    let restart = store.message_at(end).unwrap().unwrap();
+    assert_eq!(Change::decode(restart.record().message.body.bytes).unwrap(), Change::UncleanRestart(end));
 }
 
 #[test]

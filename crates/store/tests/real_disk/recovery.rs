@@ -145,7 +145,7 @@ fn files_of_nul_bytes_cost_no_offset_and_no_delayed_message() {
 }
 
 #[test]
-fn a_backlog_is_written_out_by_maintenance_by_appends_and_by_a_replay() {
+fn a_backlog_is_written_out_by_maintenance_by_deliveries_and_by_a_replay() {
     let is_spilled = |store: &Fixture| store.path("consumequeue/T/0").exists();
     let maintained = Fixture::new();
     maintained.send_numbers(0..10);
@@ -154,6 +154,8 @@ fn a_backlog_is_written_out_by_maintenance_by_appends_and_by_a_replay() {
 
     let appended = Fixture::new();
     appended.send_numbers(0..90);
+    assert!(appended.is_backlogged() && !is_spilled(&appended), "an append waits for no derived file");
+    appended.deliver_due(START).unwrap();
 
     let mut replayed = Fixture::new();
     replayed.send_numbers(0..50);
@@ -161,7 +163,7 @@ fn a_backlog_is_written_out_by_maintenance_by_appends_and_by_a_replay() {
     replayed.crash();
 
     for (store, count) in [(maintained, 10), (appended, 90), (replayed, 50)] {
-        assert!(is_spilled(&store) && !store.path("sprocket/snapshot").exists());
+        assert!(is_spilled(&store) && !store.is_backlogged() && !store.path("sprocket/snapshot").exists());
         assert_eq!((store.bodies("T"), store.find(query("T", "0"))), (numbers(0..count), numbers(0..1)));
     }
 }
@@ -225,8 +227,11 @@ fn truncating_undoes_messages_keys_and_state_on_either_side_of_a_checkpoint() {
         }
         assert!(matches!(store.truncate(cut + 1, START), Err(Error::NotABoundary(_))));
         store.truncate(cut, START).unwrap();
-        // It is as long as the one that it replaces, so a record left behind would follow on from it.
-        assert_eq!(store.send_numbers(20..21)[0].log_offset, cut);
+        // A record that was left behind could follow on from a new one.
+        let [file] = &store.names("commitlog")[..] else { panic!("later files are left") };
+        assert!(store.bytes(&format!("commitlog/{file}"))[cut.0 as usize..].iter().all(|byte| *byte == 0));
+        assert_eq!(store.marks().written, cut);
+        store.send_numbers(20..21);
         store.always(|store| {
             assert_eq!(store.bodies("T"), numbers(0..21));
             assert_eq!(store.state().offset("G", "T", 0), Some(QueueOffset(3)));

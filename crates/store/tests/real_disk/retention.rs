@@ -58,7 +58,7 @@ fn a_damaged_queue_entry_does_not_expire_its_message() {
     store.restart();
     store.overwrite("consumequeue/U/0/00000000000000000000", 0, &[0; 8]);
     assert_eq!(store.expire(Expiry { max_bytes: Some(2 * FILE_SIZE), ..Expiry::default() }, START).unwrap(), 1);
-    assert!(store.message_from("U", 0, QueueOffset(0)).is_err());
+    assert_eq!(store.bodies("U"), ["young"]);
     store.rebuild();
     assert_eq!(store.bodies("U"), ["young"]);
 }

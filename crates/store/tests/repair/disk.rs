@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use bytes::Bytes;
-use sprocket_store::disk::{Disk, DiskFile, IfMissing, OsDisk, Space};
+use sprocket_store::disk::{Disk, DiskFile, FileId, IfMissing, OsDisk, Space};
 
 /// How many more changes it takes.
 #[derive(Clone)]
@@ -66,6 +66,10 @@ impl Disk for FusedDisk {
 }
 
 impl DiskFile for FusedFile {
+    fn id(&self) -> io::Result<FileId> {
+        self.0.id()
+    }
+
     fn size(&self) -> io::Result<u64> {
         self.0.size()
     }

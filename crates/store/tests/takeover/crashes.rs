@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicIsize, Ordering};
 
 use bytes::Bytes;
 use sprocket_store::Store;
-use sprocket_store::disk::{Disk, DiskFile, IfMissing, OsDisk, Space};
+use sprocket_store::disk::{Disk, DiskFile, FileId, IfMissing, OsDisk, Space};
 
 use crate::fixture::{Fixture, LATER, NOW, bodies, deliver};
 use crate::owner::LOCK_DAMAGES;
@@ -62,6 +62,10 @@ impl Disk for Doomed<OsDisk> {
 }
 
 impl DiskFile for Doomed<Arc<dyn DiskFile>> {
+    fn id(&self) -> io::Result<FileId> {
+        self.inner.id()
+    }
+
     fn size(&self) -> io::Result<u64> {
         self.inner.size()
     }

@@ -1,0 +1,60 @@
+//! Noticing that the wall clock has been set, so that delays and retention go by the time that has truly passed.
+
+use sprocket_protocol::{LogOffset, Millis};
+use sprocket_state::{Change, ClockStep};
+
+use crate::Store;
+
+/// Less than this is taken for the time between reading the two clocks.
+const SMALLEST_STEP: u64 = 500;
+
+/// What the clocks were last found to say.
+#[derive(Clone, Copy)]
+pub(crate) struct Reading {
+    /// The steady time at which the uptime was 0.
+    origin: Millis,
+    skew: Millis,
+    /// The records before this are known to bear the skew that the state has.
+    end: LogOffset,
+}
+
+impl Store {
+    /// Returns the wall clock's time. Call it about once a second, and for the time by which anything is decided.
+    ///
+    /// `read` gives that time, and that of a clock which cannot be set. A master records any step in the log.
+    pub fn read_clocks(&self, read: impl FnOnce() -> (Millis, Millis)) -> Millis {
+        let mut head = self.head.lock();
+        let ((now, uptime), clock, end) = (read(), &head.tables.state.clock, head.batch.end());
+        let mut reading = head.reading.unwrap_or_else(|| {
+            // Nobody knows how long the broker was down, but not for less than no time.
+            let (latest, latest_at) = clock.latest;
+            let time = if head.is_open { now.max(latest) } else { now };
+            Reading { origin: time - clock.skew() - uptime, skew: clock.skew(), end: latest_at + 1 }
+        });
+        let steady = reading.origin + uptime;
+        if (now - steady).abs_diff(reading.skew) >= SMALLEST_STEP {
+            reading.skew = now - steady;
+        }
+        let step = ClockStep { since: reading.end, found_at: steady, skew: reading.skew };
+        if step.skew == clock.skew() || !head.is_open {
+            head.reading = Some(Reading { end, ..reading });
+            return now;
+        }
+        let by = step.skew - clock.skew();
+        head.reading = Some(reading);
+        // If the disk has no room for it, the next reading tries again.
+        let mut sequencer = self.sequencer_of(head, now);
+        if sequencer.change(&Change::ClockStep(step)).is_ok() {
+            sequencer.head.reading = Some(Reading { end: sequencer.head.batch.end(), ..reading });
+            tracing::warn!("the clock was set by {by:+} ms; delays and retention go by the time that has passed");
+        }
+        now
+    }
+
+    /// When the record at `offset` was stored, by the wall clock as it is set now.
+    pub fn by_present_clock(&self, offset: LogOffset, stored_at: Millis) -> Millis {
+        let head = self.head.lock();
+        let clock = &head.tables.state.clock;
+        clock.steady_time(offset, stored_at).saturating_add(head.reading.map_or(clock.skew(), |reading| reading.skew))
+    }
+}

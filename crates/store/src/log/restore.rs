@@ -1,0 +1,74 @@
+//! Putting back log files that another program has removed or replaced.
+//!
+//! Apache's broker does that when it is started on a running store by mistake: it deletes the file after the last
+//! record before it tries the lock. An open file outlives its name, so the newest files are kept open.
+
+use sprocket_protocol::LogOffset;
+
+use super::Log;
+use crate::Result;
+use crate::disk::IfMissing;
+use crate::files::{File, if_found};
+
+const DRAFT: &str = "restoring";
+const CHUNK: u64 = 1 << 20;
+
+impl Log {
+    /// Makes sure that each open file from the one with `offset` on is the one that has its name.
+    pub(crate) fn restore_from(&self, offset: LogOffset) -> Result<()> {
+        let mut from = self.file_start(offset);
+        loop {
+            let next = self.writable.lock().files.range(from..).next().map(|(start, file)| (*start, file.clone()));
+            let Some((start, file)) = next else { return Ok(()) };
+            if !self.is_in_place(&file)? {
+                let _writing = self.writing.lock();
+                self.restore(start)?;
+            }
+            from = start + self.file_size;
+        }
+    }
+
+    pub(super) fn is_in_place(&self, file: &File) -> Result<bool> {
+        Ok(if_found(self.files.id(&file.path))? == Some(file.id()?))
+    }
+
+    /// The caller holds `writing`. If this fails, nothing more may be acknowledged.
+    pub(super) fn restore(&self, start: LogOffset) -> Result<()> {
+        let mut writable = self.writable.lock();
+        // Retention or another thread may have dealt with it meanwhile.
+        if let Some(file) = writable.files.get_mut(&start)
+            && !self.is_in_place(file)?
+        {
+            *file = self.copy_into_place(file, start).map_err(|error| self.files.halt(error))?;
+            tracing::warn!("{} was removed or replaced by another program, and is put back", file.path.display());
+            drop(writable);
+            self.mappings.lock().remove(&start);
+        }
+        Ok(())
+    }
+
+    /// Apache cannot start beside a file that is not one of the log's.
+    pub(super) fn remove_draft(&self) -> Result<()> {
+        self.files.remove(&self.directory.join(DRAFT))
+    }
+
+    fn copy_into_place(&self, file: &File, start: LogOffset) -> Result<File> {
+        self.remove_draft()?;
+        let copy = self.files.open(&self.directory.join(DRAFT), IfMissing::Create)?;
+        copy.set_size(self.file_size)?;
+        for at in (0..self.file_size).step_by(CHUNK as usize) {
+            let chunk = file.read_vec(at, CHUNK.min(self.file_size - at) as usize)?;
+            match chunk.iter().rposition(|byte| *byte != 0) {
+                Some(last) => copy.write_at(&chunk[..=last], at)?,
+                None if start + at >= self.written.get() => break,
+                None => {}
+            }
+        }
+        let unwritten = self.written.get().max(start)..self.reserved.get().min(start + self.file_size);
+        if !unwritten.is_empty() {
+            copy.reserve(unwritten.start - start, unwritten.end - unwritten.start)?;
+        }
+        self.files.put_in_place(&copy, &file.path)?;
+        self.files.open(&file.path, IfMissing::Fail)
+    }
+}

@@ -1,0 +1,185 @@
+//! Deriving queue entries and index files again from the log, when they are found damaged or missing.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use sprocket_protocol::record::Record;
+use sprocket_protocol::{LogOffset, QueueOffset};
+use sprocket_state::Gist;
+
+use crate::checkpoint::Derived;
+use crate::keys::Key;
+use crate::log::Scanner;
+use crate::recovery::check;
+use crate::{Entry, QueueId, Reach, Result, Store};
+
+const MAX_REPORTED: usize = 1024;
+const KEYS_AT_ONCE: usize = 16 << 10;
+
+#[derive(Default)]
+pub(crate) struct Damage {
+    /// Entries that readers have found damaged. Readers change no files, so maintenance writes these again.
+    entries: Mutex<BTreeSet<(QueueId, QueueOffset)>>,
+    count: AtomicU64,
+}
+
+impl Store {
+    /// How often damage to a queue or the key index has been found, since the store was opened.
+    pub fn derived_damage_count(&self) -> u64 {
+        self.queue_files.damage.count.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn report_damaged_entry(&self, topic: &str, queue: u32, offset: QueueOffset) {
+        let (damage, id) = (&self.queue_files.damage, QueueId { topic: topic.into(), queue });
+        damage.count.fetch_add(1, Ordering::Relaxed);
+        let mut entries = damage.entries.lock();
+        if entries.len() < MAX_REPORTED {
+            entries.insert((id, offset));
+        }
+    }
+
+    /// Replaces the damaged ones among a queue's `entries`, which are those from `first` on.
+    pub(crate) fn rederive_entries(
+        &self,
+        (topic, queue): (&str, u32),
+        first: QueueOffset,
+        entries: &mut [Entry],
+    ) -> Result<()> {
+        // An entry can be filed before its record is written. If that fails, no reader ever sees the record.
+        let _ = self.write();
+        let mut index = 0;
+        while let Some(damaged) = entries[index..].iter().position(|entry| entry.is_damaged(topic)) {
+            index += damaged;
+            let bounds = self.bounds(topic, queue);
+            if !(bounds.start..bounds.end).contains(&(first + index as u64)) {
+                // It has expired or been deleted under the reader, who tries again.
+                return Err(self.queue_files.damaged(topic, queue, first + index as u64));
+            }
+            let from = self.find_search_start((topic, queue), first + index as u64, entries[index])?;
+            let mut previous = from.unwrap_or_default();
+            let is_left = |entries: &[Entry], index| entries.get(index).is_some_and(|it: &Entry| it.is_damaged(topic));
+            self.scan(from.unwrap_or(self.log.start.get()), |record| {
+                let Record { message, placement, .. } = record;
+                if (message.topic, message.queue) == (topic, queue)
+                    && self.state().keeps(topic, placement.log_offset)
+                    && let Some(entry) = Entry::of(record, &Gist::of(message.properties), &self.config)
+                {
+                    // The messages that the log passes over have expired, or were lost to a repair.
+                    while is_left(entries, index) && first + index as u64 <= placement.queue_offset {
+                        let is_its_own = first + index as u64 == placement.queue_offset;
+                        entries[index] = if is_its_own { entry } else { Entry::filler(previous) };
+                        index += 1;
+                    }
+                    previous = entry.offset;
+                }
+                Ok(is_left(entries, index))
+            })?;
+            while is_left(entries, index) {
+                entries[index] = Entry::filler(previous);
+                index += 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes the files of the entries that were reported again. A failure costs only the next reader a search.
+    pub(crate) fn mend_queue_files(&self, derived: &mut Derived) {
+        let (reported, mut mended) = (std::mem::take(&mut *self.queue_files.damage.entries.lock()), None);
+        for (id, offset) in reported {
+            let span = self.queue_files.span_of(offset);
+            if mended.replace((id.clone(), span.start)).is_some_and(|last| last == (id.clone(), span.start)) {
+                continue;
+            }
+            let Some(filed) = self.head.lock().tables.queues.filed_range(&id).filter(|it| it.contains(&offset)) else {
+                continue;
+            };
+            let (range, QueueId { topic, queue }) = (filed.start.max(span.start)..filed.end.min(span.end), &id);
+            let mut mend = || {
+                let mut entries = Vec::new();
+                self.queue_files.read(topic, *queue, range.clone(), Reach::Disk, &mut entries)?;
+                entries[(offset - range.start) as usize].mark_damaged();
+                self.rederive_entries((topic, *queue), range.start, &mut entries)?;
+                self.queue_files.write_again(&id, range.start, &entries, &mut derived.unsynced)
+            };
+            let damage = self.queue_files.path_of(topic, *queue, offset);
+            match mend() {
+                Ok(()) => tracing::warn!("{} was damaged or missing, and is derived again", damage.display()),
+                Err(error) => tracing::error!("{} is damaged, and cannot be derived again: {error}", damage.display()),
+            }
+        }
+    }
+
+    /// Reads the part of the log that the file covers. Queries are refused meanwhile, and all else goes on.
+    pub(crate) fn rederive_index_file(&self, name: u64) -> Result<()> {
+        let _alone = self.keys.searches.write();
+        let Some(header) = self.keys.close(name, &self.derived.lock())? else { return Ok(()) };
+        self.queue_files.damage.count.fetch_add(1, Ordering::Relaxed);
+        self.write_through(header.last_offset)?;
+        let mut in_earlier_files = self.keys.count_before(&header)?;
+        let (mut file, mut keys) = (self.keys.begin_again(&header)?, VecDeque::new());
+        self.scan(header.first_offset.max(self.log.start.get()), |record| {
+            let offset = record.placement.log_offset;
+            if offset <= header.last_offset && self.state().keeps(record.message.topic, offset) {
+                let skipped = if offset == header.first_offset { std::mem::take(&mut in_earlier_files) } else { 0 };
+                keys.extend(Key::each_of(record, &Gist::of(record.message.properties)).skip(skipped));
+            }
+            if keys.len() >= KEYS_AT_ONCE {
+                file.fill_from(&mut keys)?;
+            }
+            Ok(offset < header.last_offset)
+        })?;
+        file.fill_from(&mut keys)?;
+        let saved = file.finish()?;
+        let mut derived = self.derived.lock();
+        self.keys.replace(saved, &derived);
+        derived.uncommitted = None;
+        tracing::warn!("{} was damaged or missing, and is derived again", self.keys.path(name).display());
+        Ok(())
+    }
+
+    /// The message itself if its entry still leads there, or else the nearest before it whose entry does.
+    fn find_search_start(
+        &self,
+        (topic, queue): (&str, u32),
+        offset: QueueOffset,
+        damaged: Entry,
+    ) -> Result<Option<LogOffset>> {
+        const AT_ONCE: u64 = 1024;
+        let leads_there = |entry: &Entry, at| {
+            let is_in_log = (self.log.start.get()..self.log.written.get()).contains(&entry.offset);
+            let size = is_in_log.then(|| self.announced_size(entry.offset)).transpose()?.flatten();
+            size.map_or(Ok(false), |size| self.leads_to(Entry { size: size as u32, ..*entry }, topic, queue, at))
+        };
+        let is_kept = |entry: &Entry| self.state().keeps(topic, entry.offset);
+        if is_kept(&damaged) && leads_there(&damaged, offset)? {
+            return Ok(Some(damaged.offset));
+        }
+        let (start, mut end) = (self.bounds(topic, queue).start, offset);
+        while start < end {
+            let (first, mut entries) = (QueueOffset(end.0.saturating_sub(AT_ONCE)).max(start), Vec::new());
+            self.queue_files.read(topic, queue, first..end, Reach::Disk, &mut entries)?;
+            for (index, entry) in entries.iter().enumerate().rev() {
+                if !entry.is_damaged(topic) && is_kept(entry) && leads_there(entry, first + index as u64)? {
+                    return Ok(Some(entry.offset));
+                }
+            }
+            end = first;
+        }
+        Ok(None)
+    }
+
+    /// Visits the records from `from` on, for as long as `visit` says so.
+    fn scan(&self, from: LogOffset, mut visit: impl FnMut(&Record<'_>) -> Result<bool>) -> Result<()> {
+        let (mut scanner, end) = (Scanner::new(&self.log, from), self.log.written.get());
+        while let (at, record) = scanner.next()?
+            && at < end
+        {
+            let checked = record.and_then(|record| check(&record, at, &self.state()).map(|()| record));
+            if !visit(&checked.map_err(|cause| self.log.damaged(at, cause))?)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
