@@ -57,7 +57,7 @@ pub enum Concern {
     )]
     PopMode { group: Name, topic: Name },
     #[error(
-        "the timer wheel has not read {timers} timers, which RocksDB may have delivered (timerRocksDBEnable); run \
+        "the timer wheel has not read {timers} timers, which RocksDB may have taken on (timerRocksDBEnable); run \
          Apache for a minute with timerRocksDBStopScan=true and timerStopEnqueue=false, leaving timerRocksDBEnable \
          as it was, and then stop it"
     )]

@@ -30,11 +30,11 @@ impl Contents<'_> {
     pub(super) fn timers_in_rocksdb(&self, progress: &TimerProgress, wheel: &[LogOffset]) -> Result<Option<Concern>> {
         // A mirror has only its master's progress to go by.
         let is_used = self.has_rocksdb_data()?;
-        let stored_by = if is_used { Millis::MAX } else { progress.read_until.saturating_sub(MAX_WHEEL_LAG) };
         let mut timers = 0;
         self.each_record(self.offsets(TIMER_TOPIC, 0, progress.next_on_master..WHOLE_QUEUE.end), |timer| {
             let is_overdue = TimerKey::of(timer).is_some_and(|key| key.due < progress.read_until);
-            timers += u64::from(is_overdue && timer.placement.stored_at < stored_by);
+            let is_passed_over = timer.placement.stored_at < progress.read_until.saturating_sub(MAX_WHEEL_LAG);
+            timers += u64::from(if is_used { is_overdue || is_passed_over } else { is_overdue && is_passed_over });
         })?;
         if timers > 0 || !is_used {
             return Ok((timers > 0).then_some(Concern::TimersNotRead { timers }));
