@@ -14,6 +14,8 @@ TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 CLIENT_VERSIONS = {4: "4.9.8", 5: "5.5.1"}
 # Maven has no broker or name server for 4.9.8.
 SERVER_VERSIONS = {4: "4.9.7", 5: "5.5.1"}
+# Its stores must still be taken over.
+EARLIER_FIVE = "5.3.3"
 
 _POM = ROOT / "interop" / "maven" / "pom.xml"
 
@@ -26,6 +28,10 @@ def client_classpath(generation: int) -> str:
 def server_classpath(generation: int) -> str:
     """Apache's name server and broker."""
     return _classpath("server", SERVER_VERSIONS[generation])
+
+
+def earlier_five_classpath() -> str:
+    return _classpath("server", EARLIER_FIVE)
 
 
 def _classpath(profile: str, version: str) -> str:

@@ -21,7 +21,8 @@ import org.apache.rocketmq.common.message.MessageExt;
 import org.apache.rocketmq.common.message.MessageQueue;
 
 /**
- * One application that keeps running while its store goes from Apache to Sprocket, back, and to Sprocket again.
+ * One application that keeps running while its store goes from Apache to Sprocket and back, twice. The first
+ * two brokers are stopped, and the next two killed.
  *
  * <p>{@code Handover NAMESRV} asks the harness to stop and start the broker, and at the end prints an empty object, or
  * one with a {@code failure}. The harness decides which server starts.
@@ -31,8 +32,8 @@ public final class Handover implements TransactionListener {
     private static final int MESSAGES_PER_STAGE = 120;
     /** The harness's delay levels. The last two are longer than Sprocket and Apache take to stop on a busy machine. */
     private static final long[] LEVEL_MILLIS = {1000, 15_000, 40_000};
-    private static final int KILLED_STAGE = 2;
-    private static final int LAST_STAGE = 3;
+    private static final int APACHE_KILLED_STAGE = 2;
+    private static final int LAST_STAGE = 4;
     private static final boolean HAS_TIMERS = Generation.NUMBER == 5;
 
     private final Fixture f;
@@ -46,7 +47,8 @@ public final class Handover implements TransactionListener {
     /** Those of them that a broker delivered shortly before it was killed. */
     private final Set<String> mayRepeat = new TreeSet<>();
     private final List<Long> committed = new ArrayList<>();
-    private String recallHandle;
+    /** By the stage that is to recall them. */
+    private final Map<Integer, List<String>> recallHandles = new TreeMap<>();
     private volatile int stage;
 
     private Handover(Fixture f) {
@@ -111,6 +113,7 @@ public final class Handover implements TransactionListener {
             String key = name + "-" + stage + "-" + n;
             Message message = f.message(bodyOf(key));
             message.setKeys(key);
+            message.setTags(name);
             List<String> queue = sent.get(n % QUEUES);
             Check.equal("queue offset", (long) queue.size(), f.send(message, n % QUEUES).getQueueOffset());
             queue.add(key);
@@ -131,14 +134,14 @@ public final class Handover implements TransactionListener {
         sendInTransaction("rolled back " + stage, ROLLBACK_MESSAGE);
         if (HAS_TIMERS) {
             sendTimer(expect("short timer", now + 1500), now + 1500);
-            if (recallHandle != null) {
-                recall(recallHandle);
+            for (String handle : recallHandles.getOrDefault(stage, List.of())) {
+                recall(handle);
             }
         }
     }
 
     private void changeBrokerWithWorkPending() throws Exception {
-        if (stage == KILLED_STAGE) {
+        if (stage == APACHE_KILLED_STAGE) {
             held.keySet().stream().filter(body -> body.contains("delay") || body.contains("timer"))
                 .filter(body -> body.endsWith(body.startsWith("short") ? " " + stage : " " + (stage - 1)))
                 .forEach(mayRepeat::add);
@@ -151,13 +154,15 @@ public final class Handover implements TransactionListener {
             sendTimer(expect("crossing timer", due + 1500), due + 1500);
             // Due before that one, so it would be seen if it were delivered.
             recall(sendTimer("recalled " + stage, due));
-            if (stage == KILLED_STAGE) {
-                // The harness counts what is pending at the end.
-                recallHandle = sendTimer("recalled by the next broker", due + 3_600_000);
+            // The harness counts what is pending at the end. Apache puts a whole second into the slot before.
+            long wholeSecond = due / 1000 * 1000 + 3_600_000;
+            for (int by = stage + 1; by <= Math.min(stage + 2, LAST_STAGE); by++) {
+                String handle = sendTimer("set in stage " + stage + " and recalled in " + by, wholeSecond);
+                recallHandles.computeIfAbsent(by, unused -> new ArrayList<>()).add(handle);
             }
         }
 
-        Harness.order(stage == KILLED_STAGE ? Harness.Broker.KILL : Harness.Broker.STOP);
+        Harness.order(stage >= APACHE_KILLED_STAGE ? Harness.Broker.KILL : Harness.Broker.STOP);
         Check.that(System.currentTimeMillis() < due, "the broker has stopped before the delay is over");
         stage++;
         Harness.order(Harness.Broker.START);
