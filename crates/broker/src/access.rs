@@ -14,7 +14,7 @@ pub(crate) fn admit(gate: &Gate, call: &Call<'_>) -> Result<Caller, Refusal> {
         return Ok(Caller::UNLIMITED);
     }
     gate.admit(call.header, call.body, call.peer.origin()).map_err(|refusal| match refusal.status {
-        Status::REQUEST_CODE_NOT_SUPPORTED => admin::refuse_unserved(call),
+        Status::REQUEST_CODE_NOT_SUPPORTED => admin::unserved::refuse(call),
         _ => refusal,
     })
 }

@@ -14,6 +14,9 @@ pub(crate) async fn assign(
     registrar: &Registrar,
     query: &AssignmentQuery,
 ) -> Result<Assignments, Refusal> {
+    if query.message_model == MessageModel::Unknown {
+        return Err(Status::INVALID_PARAMETER.because("queues are shared out for CLUSTERING or BROADCASTING only"));
+    }
     let route = match registrar.route(&query.topic).await {
         Err(refusal) if refusal.status == Status::TOPIC_NOT_EXIST => return Ok(Assignments::default()),
         route => route?,

@@ -246,7 +246,7 @@ async fn tick(broker: Arc<Capabilities>) {
         let _ = broker.offsets.journal_commits();
         broker.pulls.expire(Instant::now());
         if count % TICKS_PER_SWEEP == 0 {
-            broker.clients.expire(clock::now());
+            broker.clients.expire(Instant::now());
             broker.locks.drop_expired(Instant::now());
             admin::follow_up_resets(&broker.offsets, &broker.clients, &broker.identity, Instant::now());
         }

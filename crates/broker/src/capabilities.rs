@@ -121,7 +121,7 @@ impl Capabilities {
                 identity: identity.clone(),
                 settings: settings.clone(),
             },
-            meters: Meters::new(store.clone(), traffic.clone(), clock::now()),
+            meters: Meters::new(store.clone(), journal.clone(), traffic.clone(), clock::now()),
             lookups: Arc::new(Semaphore::new(MAX_LOOKUPS)),
             expiring: Mutex::default(),
             gate,

@@ -9,6 +9,7 @@ use sprocket_protocol::{Content, Refusal, Status};
 use sprocket_remoting::{Call, Peer, Service};
 use sprocket_replication::{Role, Unwilling};
 
+use crate::admin::unserved;
 use crate::capabilities::Capabilities;
 use crate::journal::Stored;
 use crate::refusals::{not_readable, unwilling};
@@ -57,7 +58,11 @@ impl Service for Dispatcher {
                 broker.acknowledge(call, schedule::recall(&broker.topics, &broker.identity, &call.read()?))
             }),
 
-            PullMessages::CODE | PullMessages::LITE_CODE => broker.pulls.pull(&call.read()?, caller, call.responder()),
+            PullMessages::CODE | PullMessages::LITE_CODE => {
+                let request: PullMessages<'_> = call.read()?;
+                unserved::check_not_lite(request.lite_topic)?;
+                broker.pulls.pull(&request, caller, call.responder())
+            }
             UpdateConsumerOffset::CODE if broker.store.is_leading() || call.header.is_one_way() => {
                 broker.offsets.update(call)
             }

@@ -45,6 +45,13 @@ impl MessageFilter {
         Ok(Some(Arc::new(filter)))
     }
 
+    pub(crate) fn tags(&self) -> Option<&[(i64, String)]> {
+        match self {
+            Self::Tags(tags) => Some(tags),
+            Self::Selector(_) => None,
+        }
+    }
+
     pub(crate) fn check_allowed(&self, settings: &BrokerSettings) -> Result<(), Refusal> {
         match self {
             // Tools and operators know this refusal by Apache's words.

@@ -9,6 +9,7 @@ use sprocket_settings::BrokerSettings;
 use sprocket_state::Change;
 use sprocket_store::Store;
 
+use crate::admin::unserved;
 use crate::clock;
 use crate::journal::Journal;
 use crate::live_settings::LiveSettings;
@@ -99,11 +100,15 @@ impl Topics {
         self.get(topic)
     }
 
-    pub(crate) fn delete(&self, topic: &str) -> Result<(), Refusal> {
+    pub(crate) fn check_deletable(&self, topic: &str) -> Result<(), Refusal> {
         if topic.trim().is_empty() {
             return Err(Status::INVALID_PARAMETER.because("name the topic to delete"));
         }
-        self.check_not_system(topic)?;
+        self.check_not_system(topic)
+    }
+
+    /// For a topic that has passed [`Self::check_deletable`].
+    pub(crate) fn delete(&self, topic: &str) -> Result<(), Refusal> {
         if self.find(topic).is_some() {
             self.journal.record(&Change::DeleteTopic(topic.into()))?;
             self.registrar.announce();
@@ -126,11 +131,15 @@ impl Topics {
                 );
             }
         }
-        if config.attributes.get("message.type").is_some_and(|kind| !MESSAGE_TYPES.contains(&kind.as_str())) {
-            let remark = format_args!("message.type is one of {}", MESSAGE_TYPES.join(", "));
-            return Err(Status::INVALID_PARAMETER.because(remark));
+        match config.attributes.get("message.type").map(String::as_str) {
+            Some("LITE") => Err(unserved::refusal(Status::INVALID_PARAMETER, unserved::LITE_TOPICS)),
+            Some("PRIORITY") => Err(unserved::refusal(Status::INVALID_PARAMETER, unserved::PRIORITY)),
+            Some(kind) if !MESSAGE_TYPES.contains(&kind) => {
+                let remark = format_args!("message.type is one of {}", MESSAGE_TYPES.join(", "));
+                Err(Status::INVALID_PARAMETER.because(remark))
+            }
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     fn check_not_system(&self, topic: &str) -> Result<(), Refusal> {

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::ops::Sub;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -71,6 +73,8 @@ pub(crate) struct Traffic {
     pub(crate) sent: Mutex<Sent>,
     pub(crate) pulled: Mutex<Pulled>,
     pub(crate) events: Mutex<BTreeMap<Event, u64>>,
+    /// In milliseconds.
+    pub(crate) longest_read: AtomicU64,
     expired: Mutex<Expired>,
 }
 
@@ -165,6 +169,10 @@ impl Traffic {
             reading.volume.add(messages, bytes);
             total.add(messages, bytes);
         }
+    }
+
+    pub(crate) fn note_read(&self, started: Instant) {
+        self.longest_read.fetch_max(started.elapsed().as_millis() as u64, Ordering::Relaxed);
     }
 
     pub(crate) fn note(&self, event: Event, times: u64) {

@@ -22,6 +22,10 @@ pub const TIMER_DELIVER_AT: &str = "TIMER_DELIVER_MS";
 pub const TIMER_DUE: &str = "TIMER_OUT_MS";
 pub const TIMER_CANCELS: &str = "TIMER_DEL_UNIQKEY";
 
+pub const SHARDING_KEY: &str = "__SHARDINGKEY";
+pub const PRIORITY: &str = "_SYS_MSG_PRIORITY_";
+pub const LITE_TOPIC: &str = "__LITE_TOPIC";
+
 pub const RETRY_TOPIC: &str = "RETRY_TOPIC";
 pub const ORIGIN_MESSAGE_ID: &str = "ORIGIN_MESSAGE_ID";
 

@@ -44,6 +44,7 @@ mod retention;
 mod sequencer;
 mod snapshot;
 mod space;
+mod tags;
 mod takeover;
 mod timers;
 
@@ -64,6 +65,7 @@ pub use read::{Filter, Found, Pull, Reach, StoredRecord};
 pub use replica::{Lineage, MasterTables, Note, Seed, Stretch};
 pub use retention::Expiry;
 pub use sequencer::{Draft, Sequencer, Written};
+pub use tags::TagQuery;
 pub use takeover::Concern;
 
 use crate::checkpoint::Derived;

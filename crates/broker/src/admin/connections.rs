@@ -39,7 +39,7 @@ pub(super) fn all_producers(clients: &Clients) -> ProducerTable {
         ProducerInfo {
             client_id,
             language,
-            last_update_timestamp: member.seen_at,
+            last_update_timestamp: member.last_heartbeat_time(),
             remote_address: client_addr,
             version,
         }

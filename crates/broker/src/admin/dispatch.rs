@@ -1,6 +1,6 @@
 //! Which admin request goes to which handler. Whatever reads the disk or can be large leaves the network thread.
 
-use sprocket_protocol::bodies::RequestModeTable;
+use sprocket_protocol::bodies::{GroupDeletions, RequestModeTable};
 use sprocket_protocol::fastjson;
 use sprocket_protocol::requests::*;
 use sprocket_remoting::Call;
@@ -34,8 +34,7 @@ fn quick(code: i32) -> Option<Handler> {
         }
         DeleteTopic::CODE => |broker, call| {
             let DeleteTopic { topic } = call.read()?;
-            let deleted = topics::delete(&broker.topics, &broker.offsets, &broker.pulls, &broker.traffic, topic);
-            broker.acknowledge_when_routed(call, deleted)
+            topics::delete(broker, call, &[topic.into()].into())
         },
         GetTopic::CODE => |broker, call| call.serve(|GetTopic { topic }| Ok((*broker.topics.get(topic)?).clone())),
 
@@ -43,7 +42,9 @@ fn quick(code: i32) -> Option<Handler> {
             broker.acknowledge(call, groups::put_all(&broker.groups, vec![call.read::<PutGroup>()?.config]))
         },
         DeleteGroup::CODE => |broker, call| {
-            broker.acknowledge(call, groups::delete(&broker.journal, &broker.offsets, &broker.traffic, &call.read()?))
+            let DeleteGroup { group, remove_offsets } = call.read()?;
+            let list = GroupDeletions { group_name_list: vec![group.into()], clean_offset: remove_offsets };
+            broker.acknowledge(call, groups::delete(&broker.journal, &broker.offsets, &broker.traffic, &list))
         },
         GetGroup::CODE => {
             |broker, call| call.serve(|GetGroup { group }| Ok((*groups::get(&broker.groups, group)?).clone()))
@@ -82,6 +83,9 @@ fn slow(code: i32) -> Option<Handler> {
             let PutTopics { list } = call.read()?;
             broker.acknowledge_when_routed(call, topics::put_all(&broker.topics, list.topic_config_list))
         },
+        DeleteTopics::CODE => {
+            |broker, call| topics::delete(broker, call, &call.read::<DeleteTopics>()?.list.topic_list)
+        }
         GetAllTopics::CODE => |broker, call| call.serve(|GetAllTopics {}| Ok(broker.store.state().topic_table())),
         ListSystemTopics::CODE => {
             |broker, call| call.serve(|ListSystemTopics {}| Ok(topics::system_topics(&broker.topics)))
@@ -89,6 +93,10 @@ fn slow(code: i32) -> Option<Handler> {
         PutGroups::CODE => |broker, call| {
             let PutGroups { list } = call.read()?;
             broker.acknowledge(call, groups::put_all(&broker.groups, list.group_config_list))
+        },
+        DeleteGroups::CODE => |broker, call| {
+            let DeleteGroups { list } = call.read()?;
+            broker.acknowledge(call, groups::delete(&broker.journal, &broker.offsets, &broker.traffic, &list))
         },
         GetAllGroups::CODE => |broker, call| call.serve(|GetAllGroups {}| Ok(broker.store.state().group_table())),
 

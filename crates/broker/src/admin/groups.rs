@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use sprocket_protocol::bodies::{GroupBan, GroupConfig, ModeChoice, RequestMode};
-use sprocket_protocol::requests::{BanGroup, DeleteGroup};
+use sprocket_protocol::bodies::{GroupBan, GroupConfig, GroupDeletions, ModeChoice, RequestMode};
+use sprocket_protocol::requests::BanGroup;
 use sprocket_protocol::{Refusal, Status, names};
 use sprocket_state::Change;
 
@@ -23,29 +23,39 @@ pub(super) fn get(groups: &Groups, group: &str) -> Result<Arc<GroupConfig>, Refu
     })
 }
 
-/// One name that is not allowed stops them all.
-pub(super) fn put_all(groups: &Groups, configs: Vec<GroupConfig>) -> Result<(), Refusal> {
-    configs.iter().try_for_each(|config| names::check_group(&config.group_name)).or_refuse()?;
-    configs.into_iter().try_for_each(|config| {
+/// One group that is not allowed stops them all.
+pub(super) fn put_all(groups: &Groups, mut configs: Vec<GroupConfig>) -> Result<(), Refusal> {
+    for config in &mut configs {
+        names::check_group(&config.group_name).or_refuse()?;
         let present = groups.find(&config.group_name).map(|present| present.attributes.clone()).unwrap_or_default();
-        groups.put(GroupConfig { attributes: attributes::changed(present, &config.attributes), ..config })
-    })
+        config.attributes = attributes::changed(present, &config.attributes);
+        // The other attributes for lite topics and priority mean nothing without a topic of that type.
+        if config.attributes.get("lite.bind.topic").is_some_and(|topic| !topic.is_empty()) {
+            return Err(unserved::refusal(Status::INVALID_PARAMETER, unserved::LITE_TOPICS));
+        }
+    }
+    configs.into_iter().try_for_each(|config| groups.put(config))
 }
 
+/// One name that is not allowed stops them all.
 pub(super) fn delete(
     journal: &Journal,
     offsets: &Offsets,
     traffic: &Traffic,
-    request: &DeleteGroup<'_>,
+    GroupDeletions { group_name_list: groups, clean_offset }: &GroupDeletions,
 ) -> Result<(), Refusal> {
-    let DeleteGroup { group, remove_offsets } = *request;
-    names::check_group(group).or_refuse()?;
-    if remove_offsets {
-        offsets.forget(|(of, ..)| **of == *group);
+    if groups.is_empty() {
+        return Err(Status::INVALID_PARAMETER.because("name the groups to delete"));
     }
-    journal.record(&Change::DeleteGroup { group: group.into(), with_offsets: remove_offsets })?;
-    traffic.forget_group(group);
-    Ok(())
+    groups.iter().try_for_each(|group| names::check_group(group)).or_refuse()?;
+    groups.iter().try_for_each(|group| {
+        if *clean_offset {
+            offsets.forget(|(of, ..)| of == group);
+        }
+        journal.record(&Change::DeleteGroup { group: group.clone(), with_offsets: *clean_offset })?;
+        traffic.forget_group(group);
+        Ok(())
+    })
 }
 
 pub(super) fn ban(groups: &Groups, request: &BanGroup<'_>) -> Result<GroupBan, Refusal> {

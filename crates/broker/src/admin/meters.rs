@@ -12,6 +12,7 @@ use sprocket_store::Store;
 
 use super::history::{Flow, History, Span};
 use crate::clock;
+use crate::journal::Journal;
 use crate::traffic::{Traffic, Volume};
 
 const SECOND: Millis = 1000;
@@ -31,6 +32,8 @@ pub(crate) enum Series {
     AllPulled,
     /// Only its requests count.
     EmptyPulls,
+    /// The sends that were answered within this many microseconds. Only its requests count.
+    SendsWithin(u64),
     /// Only its messages count.
     DeliveredTimers,
     /// A topic's messages, wherever they came from. Its bytes are those of the bodies that producers sent to it.
@@ -43,6 +46,7 @@ pub(crate) enum Series {
 
 pub(crate) struct Meters {
     store: Arc<Store>,
+    journal: Arc<Journal>,
     traffic: Arc<Traffic>,
     pub(crate) started_at: Millis,
     lag: AtomicI64,
@@ -70,7 +74,7 @@ pub(super) struct Mornings {
 }
 
 impl Meters {
-    pub(crate) fn new(store: Arc<Store>, traffic: Arc<Traffic>, now: Millis) -> Self {
+    pub(crate) fn new(store: Arc<Store>, journal: Arc<Journal>, traffic: Arc<Traffic>, now: Millis) -> Self {
         let zero = Totals::default();
         Self {
             rates: Mutex::new(History::new(RATE_SPANS, zero.series(), now)),
@@ -80,6 +84,7 @@ impl Meters {
             lag: AtomicI64::new(0),
             ticked_at: Mutex::new(Instant::now()),
             store,
+            journal,
             traffic,
         }
     }
@@ -87,7 +92,11 @@ impl Meters {
     /// One step of the thread that samples.
     pub(crate) fn sample(&self, now: Millis) -> Duration {
         let (totals, step) = (self.totals(), STATISTIC_SPANS[0].step);
-        self.rates.lock().record(totals.series(), now);
+        let (mut series, latencies) = (totals.series(), *self.journal.send_latencies.lock());
+        for (bound, requests) in latencies.cumulative().chain([(u64::MAX, latencies.count)]) {
+            series.insert(Series::SendsWithin(bound), Volume { requests, ..Volume::default() });
+        }
+        self.rates.lock().record(series, now);
         self.mornings.lock().note(totals, clock::local(now).date());
         if self.statistics.lock().latest_at() / step != now / step {
             let series = every_series(&self.store, &self.traffic);
@@ -110,6 +119,11 @@ impl Meters {
 
     pub(crate) fn lag(&self) -> Millis {
         self.lag.load(Ordering::Relaxed)
+    }
+
+    /// The longest that a send has waited for its answer, and that a pull's read has taken, in milliseconds.
+    pub(super) fn longest_waits(&self) -> (u64, u64) {
+        (self.journal.send_latencies.lock().max / 1000, self.traffic.longest_read.load(Ordering::Relaxed))
     }
 
     pub(super) fn totals(&self) -> Totals {

@@ -13,11 +13,10 @@ mod replicas;
 mod reposition;
 mod runtime;
 mod topics;
-mod unserved;
+pub(crate) mod unserved;
 mod upkeep;
 
 pub(crate) use connections::has_dropped;
 pub(crate) use meters::{Meters, Series};
 pub(crate) use queues::stored_at;
 pub(crate) use reposition::follow_up_resets;
-pub(crate) use unserved::refuse as refuse_unserved;

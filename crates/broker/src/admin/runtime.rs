@@ -21,9 +21,25 @@ use crate::refusals::OrRefuse;
 use crate::traffic::Volume;
 
 /// Apache's name for the protocol version that every frame of ours carries.
-const VERSION_NAME: &str = "V5_3_3";
-const _: () = assert!(VERSION == 479);
+const VERSION_NAME: &str = "V5_5_1";
+const _: () = assert!(VERSION == 515);
 const MOST_CONFLICTS_SHOWN: usize = 100;
+/// Apache's names for how long sends took, each with its upper bound in milliseconds.
+const SEND_TIMES: [(&str, u64); 13] = [
+    ("<=0ms", 1),
+    ("0~10ms", 10),
+    ("10~50ms", 50),
+    ("50~100ms", 100),
+    ("100~200ms", 200),
+    ("200~500ms", 500),
+    ("500ms~1s", 1000),
+    ("1~2s", 2000),
+    ("2~3s", 3000),
+    ("3~4s", 4000),
+    ("4~5s", 5000),
+    ("5~10s", 10_000),
+    ("10s~", u64::MAX),
+];
 
 #[derive(Default)]
 struct Figures(BTreeMap<String, String>);
@@ -49,6 +65,7 @@ pub(super) fn info(
     figures.of_replica(replica, settings);
     figures.of_traffic(meters);
     figures.of_waits(store, meters);
+    figures.of_times(meters);
     figures.of_store(store, disk, settings)?;
     figures.of_timers(store, meters, now);
     figures.of_conflicts(clients);
@@ -140,16 +157,38 @@ impl Figures {
         self.put_rates("getTransferredTps", pulled.map(messages));
     }
 
-    /// Sends and pulls are handled as they are read, so none is ever in a queue. What they do wait for is the network
-    /// thread, and then the right to append.
+    /// Requests are handled as they are read, so none is ever in a queue. What sends and pulls do wait for is the
+    /// network thread, and then the right to append.
     fn of_waits(&mut self, store: &Store, meters: &Meters) {
-        for pool in ["send", "pull"] {
+        for pool in ["send", "pull", "query"] {
             self.put(format!("{pool}ThreadPoolQueueSize"), 0);
-            self.put(format!("{pool}ThreadPoolQueueHeadWaitTimeMills"), meters.lag());
+            self.put(format!("{pool}ThreadPoolQueueCapacity"), 0);
+            self.put(format!("{pool}ThreadPoolQueueHeadWaitTimeMills"), if pool == "query" { 0 } else { meters.lag() });
         }
+        // A message gets its queue entry as it is appended, and sends are accepted from the start.
+        for name in ["dispatchBehindBytes", "dispatchMaxBuffer", "startAcceptSendRequestTimeStamp"] {
+            self.put(name, 0);
+        }
+        // What Apache says when it has no such pool. Zero would mean that sends are refused.
+        self.put("remainTransientStoreBufferNumbs", i32::MAX);
         let asked_at = Instant::now();
         drop(store.state());
         self.put("pageCacheLockTimeMills", asked_at.elapsed().as_millis());
+    }
+
+    fn of_times(&mut self, meters: &Meters) {
+        let (send, read) = meters.longest_waits();
+        self.put("putMessageEntireTimeMax", send);
+        self.put("getMessageEntireTimeMax", read);
+        let mut quicker = 0;
+        let counts = SEND_TIMES.map(|(name, millis)| {
+            let [_, minute, _] = meters.rates(&Series::SendsWithin(millis.saturating_mul(1000)));
+            // A sample can be taken between two of these.
+            let count = minute.volume.requests.saturating_sub(quicker);
+            quicker += count;
+            format!("[{name}]:{count}")
+        });
+        self.put("putMessageDistributeTime", counts.join(" "));
     }
 
     fn of_timers(&mut self, store: &Store, meters: &Meters, now: Millis) {
@@ -172,16 +211,14 @@ impl Figures {
         let (marks, space) = (store.marks(), store.space().or_refuse()?);
         self.put("commitLogMinOffset", marks.start);
         self.put("commitLogMaxOffset", marks.written);
-        self.put("remainHowManyDataToFlush", size(marks.written - marks.synced));
+        // rocketmq-exporter ignores the unit.
+        self.put("remainHowManyDataToFlush", format_args!("{} B", marks.written - marks.synced));
         self.put("commitLogDiskRatio", format_args!("{:.4}", space.used_fraction()));
         self.put("commitLogDirCapacity", format_args!("Total : {}, Free : {}.", size(space.total), size(space.free)));
-        // One figure that cannot be read is left out, as the rest are needed most when something is wrong.
-        if let Ok(space) = disk.space(&settings.store_path_root_dir) {
-            self.put("consumeQueueDiskRatio", format_args!("{:.4}", space.used_fraction()));
-        }
-        if let Ok(Some(earliest)) = store.first_stored_at(marks.start) {
-            self.put("earliestMessageTimeStamp", earliest);
-        }
+        // One figure that cannot be read is -1, as the rest are needed most when something is wrong.
+        let used = disk.space(&settings.store_path_root_dir).map_or(-1.0, |space| space.used_fraction());
+        self.put("consumeQueueDiskRatio", format_args!("{used:.4}"));
+        self.put("earliestMessageTimeStamp", store.first_stored_at(marks.start).ok().flatten().unwrap_or(-1));
 
         let (undecided, delays) = {
             let state = store.state();

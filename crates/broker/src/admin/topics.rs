@@ -1,17 +1,17 @@
 //! Administering topics.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use sprocket_protocol::bodies::{TopicConfig, TopicFilterType, TopicList};
 use sprocket_protocol::requests::PutTopic;
-use sprocket_protocol::{Refusal, Status};
+use sprocket_protocol::{Name, Refusal, Status};
+use sprocket_remoting::Call;
+use sprocket_replication::Role;
 
 use super::attributes::{self, Attributes};
-use crate::offsets::Offsets;
-use crate::pull::Pulls;
+use crate::capabilities::Capabilities;
+use crate::dispatch::Handled;
 use crate::topics::Topics;
-use crate::traffic::Traffic;
 
 pub(super) fn put(topics: &Topics, request: &PutTopic<'_>) -> Result<(), Refusal> {
     let topic_filter_type = match request.filter_type {
@@ -45,18 +45,27 @@ pub(super) fn put_all(topics: &Topics, mut configs: Vec<TopicConfig>) -> Result<
     configs.into_iter().try_for_each(|config| topics.put(config))
 }
 
-pub(super) fn delete(
-    topics: &Topics,
-    offsets: &Offsets,
-    pulls: &Arc<Pulls>,
-    traffic: &Traffic,
-    topic: &str,
-) -> Result<(), Refusal> {
-    topics.delete(topic)?;
-    offsets.forget(|(_, of, _)| **of == *topic);
-    pulls.wake_topic(topic);
-    traffic.forget_topic(topic);
-    Ok(())
+/// One topic that may not be deleted stops them all.
+pub(super) fn delete(broker: &Capabilities, call: &Call<'_>, names: &BTreeSet<Name>) -> Handled {
+    let Capabilities { topics, offsets, pulls, traffic, replica, .. } = broker;
+    if names.is_empty() {
+        return Err(Status::INVALID_PARAMETER.because("name the topics to delete"));
+    }
+    names.iter().try_for_each(|topic| topics.check_deletable(topic))?;
+    // Tools ask masters and slaves alike, in any order, and give up at the first refusal. The deletion reaches a slave
+    // through its master's log. It is not passed on: a request that was meant for one slave would empty the master.
+    if matches!(replica.role(), Role::Slave { .. }) && replica.is_linked() {
+        call.responder().answer(Ok(()));
+        return Ok(());
+    }
+    let deleted = names.iter().try_for_each(|topic| {
+        topics.delete(topic)?;
+        offsets.forget(|(_, of, _)| of == topic);
+        pulls.wake_topic(topic);
+        traffic.forget_topic(topic);
+        Ok(())
+    });
+    broker.acknowledge_when_routed(call, deleted)
 }
 
 pub(super) fn system_topics(topics: &Topics) -> TopicList {

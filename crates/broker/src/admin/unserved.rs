@@ -3,13 +3,16 @@
 use sprocket_protocol::{Refusal, Status};
 use sprocket_remoting::Call;
 
-pub(super) const POP: &str = "POP consumption; use a push or lite pull consumer in PULL mode";
+pub(crate) const POP: &str = "POP consumption; use a push or lite pull consumer in PULL mode";
+pub(crate) const LITE_TOPICS: &str = "lite topics; use ordinary topics, or tags";
+pub(crate) const PRIORITY: &str = "priority messages; use a topic for each priority";
 
 pub(crate) fn refuse(call: &Call<'_>) -> Refusal {
     lacking(match call.header.code {
         200_050..=200_056 | 200_151 => POP,
+        200_070..=200_079 => LITE_TOPICS,
         3001..=3010 => "access control by ACL 2.0; keep accounts in plain_acl.yml",
-        354 | 355 => "RocksDB storage",
+        354 | 355 | 5001 => "RocksDB storage",
         513 => "static topics",
         902 | 903 => "broker containers; run one process for each broker",
         901 | 904..=906 | 908 => "slaves that act for their master; use enableControllerMode",
@@ -19,6 +22,17 @@ pub(crate) fn refuse(call: &Call<'_>) -> Refusal {
     })
 }
 
-pub(super) fn lacking(feature: &str) -> Refusal {
-    Status::REQUEST_CODE_NOT_SUPPORTED.because(format_args!("Sprocket does not support {feature}"))
+pub(crate) fn lacking(feature: &str) -> Refusal {
+    refusal(Status::REQUEST_CODE_NOT_SUPPORTED, feature)
+}
+
+/// For requests whose senders know what to do with another code.
+pub(crate) fn refusal(status: Status, feature: &str) -> Refusal {
+    status.because(format_args!("Sprocket does not support {feature}"))
+}
+
+/// A lite topic has offsets of its own, so a read of one cannot be answered from its parent topic.
+#[inline]
+pub(crate) fn check_not_lite(lite_topic: Option<&str>) -> Result<(), Refusal> {
+    lite_topic.map_or(Ok(()), |_| Err(lacking(LITE_TOPICS)))
 }

@@ -3,17 +3,17 @@
 mod roster;
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::{Mutex, MutexGuard};
 use sprocket_access::Caller;
 use sprocket_protocol::bodies::{ConsumerData, ConsumerIds, MessageModel, SubscriptionCheck};
 use sprocket_protocol::requests::{Heartbeat, HeartbeatReply, NotifyConsumersChanged, UnregisterClient};
-use sprocket_protocol::{Millis, Name, Refusal, Status, names};
+use sprocket_protocol::{Name, Refusal, Status, names};
 use sprocket_remoting::{Call, Peer};
 
 pub(crate) use roster::{Member, Roster};
 
-use crate::clock;
 use crate::filter::MessageFilter;
 use crate::groups::Groups;
 use crate::live_settings::LiveSettings;
@@ -43,7 +43,7 @@ impl Clients {
             client_id: data.client_id.clone(),
             language: call.header.language,
             version: call.header.version,
-            seen_at: clock::now(),
+            seen_at: Instant::now(),
         };
         let outcome = self.roster().heartbeat(&member, &data)?;
         let has_new_topic =
@@ -79,8 +79,8 @@ impl Clients {
     }
 
     /// Drops the members whose heartbeats have stopped.
-    pub(crate) fn expire(&self, now: Millis) {
-        let oldest = now.saturating_sub(clock::millis(self.settings.get().channel_expired_timeout));
+    pub(crate) fn expire(&self, now: Instant) {
+        let Some(oldest) = now.checked_sub(self.settings.get().channel_expired_timeout) else { return };
         let changed = self.roster().expire(oldest);
         self.notify(&changed);
     }

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Instant;
 
 use foldhash::HashMap;
 use sprocket_access::Caller;
@@ -12,9 +13,10 @@ use sprocket_protocol::bodies::{
     ConsumeFromWhere, ConsumeType, ConsumerData, HeartbeatData, MessageModel, SubscriptionData,
 };
 use sprocket_protocol::frame::Language;
-use sprocket_protocol::{Millis, Name, Refusal, Status};
+use sprocket_protocol::{Millis, Name, Refusal, Status, names};
 use sprocket_remoting::{Peer, PeerId};
 
+use crate::clock;
 use crate::filter::MessageFilter;
 
 const MOST_GROUPS_PER_CONNECTION: usize = 10_000;
@@ -29,7 +31,14 @@ pub(crate) struct Member {
     pub(crate) client_id: Name,
     pub(crate) language: Language,
     pub(crate) version: i32,
-    pub(crate) seen_at: Millis,
+    /// Not by the wall clock, a step of which would expel every member, or keep dead ones.
+    pub(crate) seen_at: Instant,
+}
+
+impl Member {
+    pub(crate) fn last_heartbeat_time(&self) -> Millis {
+        clock::now() - clock::millis(self.seen_at.elapsed())
+    }
 }
 
 pub(crate) struct Subscription {
@@ -172,7 +181,7 @@ impl Roster {
     }
 
     /// Drops the members last heard of before `oldest`, and returns the consumer groups that lost any.
-    pub(super) fn expire(&mut self, oldest: Millis) -> Vec<Name> {
+    pub(super) fn expire(&mut self, oldest: Instant) -> Vec<Name> {
         let silent = |group: &Name, member: &Member| (member.seen_at < oldest).then(|| (group.clone(), member.peer.id));
         let producers = self
             .producers
@@ -214,11 +223,34 @@ impl ConsumerGroup {
                 (&consumer.member.client_id, consumer.member.peer.address, twin.member.peer.address);
             format!("{here} and {there} both use the client id {id:?}, and so read the same queues; set instanceName")
         });
-        let dissenter = others().find(|other| !other.expressions().eq(consumer.expressions())).map(|other| {
+        let dissenter = others().find_map(|other| {
             let (here, there) = (&consumer.member.client_id, &other.member.client_id);
-            format!("{here:?} and {there:?} subscribe differently, so each misses what the other's queues get")
+            let how = consumer.difference_from(other)?;
+            Some(format!(
+                "{here:?} and {there:?} subscribe differently, so each misses what the other's queues get: {how}"
+            ))
         });
         twin.into_iter().chain(dissenter.filter(|_| self.message_model == MessageModel::Clustering))
+    }
+
+    /// For each further way in which members subscribe: the first member, one that differs, and how.
+    pub(crate) fn differences(&self) -> Vec<(&Member, &Member, String)> {
+        const MAX_DIFFERENCES: usize = 100;
+        let mut distinct: Vec<&Consumer> = Vec::new();
+        // A member whose first heartbeat had no subscriptions is about to send them.
+        for consumer in self.members.values().filter(|consumer| !consumer.subscriptions.is_empty()) {
+            if distinct.len() <= MAX_DIFFERENCES && distinct.iter().all(|seen| seen.differing_topic(consumer).is_some())
+            {
+                distinct.push(consumer);
+            }
+        }
+        match distinct.split_first() {
+            Some((first, others)) if self.message_model == MessageModel::Clustering => others
+                .iter()
+                .filter_map(|other| Some((&first.member, &other.member, first.difference_from(other)?)))
+                .collect(),
+            _ => Vec::new(),
+        }
     }
 
     /// Says whether the group has to share out its queues again.
@@ -248,9 +280,50 @@ impl ConsumerGroup {
     }
 }
 
+impl Subscription {
+    /// Tags may come in any order, and there are several ways to ask for everything.
+    fn selects_like(&self, other: &Self) -> bool {
+        match (&self.filter, &other.filter) {
+            (Ok(None), Ok(None)) => true,
+            (Ok(Some(ours)), Ok(Some(theirs))) if ours.tags().or(theirs.tags()).is_some() => {
+                ours.tags() == theirs.tags()
+            }
+            _ => self.data.sub_string == other.data.sub_string,
+        }
+    }
+}
+
 impl Consumer {
+    /// The first topic of which the two take different messages. Only push consumers subscribe to their retry topic,
+    /// and their applications do not ask for that.
+    fn differing_topic<'a>(&'a self, other: &'a Self) -> Option<&'a Name> {
+        let mut topics = self.subscriptions.keys().chain(other.subscriptions.keys());
+        topics.find(|topic| match (self.subscriptions.get(*topic), other.subscriptions.get(*topic)) {
+            (Some(ours), Some(theirs)) => !ours.selects_like(theirs),
+            _ => !topic.starts_with(names::RETRY_PREFIX),
+        })
+    }
+
+    /// What each takes of that topic, in words.
+    fn difference_from(&self, other: &Self) -> Option<String> {
+        let topic = self.differing_topic(other)?;
+        let [ours, theirs] = [self, other].map(|consumer| match consumer.subscriptions.get(topic) {
+            Some(subscription) => shortened(&subscription.data.sub_string),
+            None => "nothing".into(),
+        });
+        Some(format!("the first takes {ours} of topic {}, and the second {theirs}", shortened(topic)))
+    }
+
     fn expressions(&self) -> impl Iterator<Item = (&Name, &str)> {
         self.subscriptions.iter().map(|(topic, subscription)| (topic, subscription.data.sub_string.as_str()))
+    }
+}
+
+/// Quoted, for a log line. An expression can be 256 KiB long.
+fn shortened(text: &str) -> String {
+    match text.split_at(text.floor_char_boundary(LONGEST_NAME)) {
+        (whole, "") => format!("{whole:?}"),
+        (start, _) => format!("{start:?}…"),
     }
 }
 

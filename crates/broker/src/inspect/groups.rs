@@ -30,6 +30,7 @@ pub struct Membership {
     pub consume_type: ConsumeType,
     pub message_model: MessageModel,
     pub members: Vec<Member>,
+    differences: Vec<(Connection, Connection, String)>,
 }
 
 #[non_exhaustive]
@@ -53,34 +54,28 @@ pub struct Connection {
 pub enum Conflict<'a> {
     /// They have one client id, so they read the same queues and leave others unread.
     SharedId(&'a Connection, &'a Connection),
-    /// Each drops what only the other wants from the queues that it reads.
-    DifferentSubscriptions(&'a Connection, &'a Connection),
+    /// Each drops what only the other wants from the queues that it reads. The text says what differs.
+    DifferentSubscriptions(&'a Connection, &'a Connection, &'a str),
 }
 
 impl Membership {
     /// One for each further member with an id that is taken, and one for each further set of subscriptions.
     pub fn conflicts(&self) -> Vec<Conflict<'_>> {
-        let (mut by_id, mut by_subscriptions, mut conflicts) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
-        for Member { connection, subscriptions } in &self.members {
+        let (mut by_id, mut conflicts) = (BTreeMap::new(), Vec::new());
+        for Member { connection, .. } in &self.members {
             let first = *by_id.entry(&connection.client_id).or_insert(connection);
             conflicts.extend((!std::ptr::eq(first, connection)).then_some(Conflict::SharedId(first, connection)));
-            // A member whose first heartbeat had no subscriptions is about to send them.
-            if self.message_model == MessageModel::Clustering && !subscriptions.is_empty() {
-                by_subscriptions.entry(subscriptions).or_insert(connection);
-            }
         }
-        let mut camps = by_subscriptions.into_values();
-        if let Some(first) = camps.next() {
-            conflicts.extend(camps.map(|other| Conflict::DifferentSubscriptions(first, other)));
-        }
+        conflicts
+            .extend(self.differences.iter().map(|(one, other, how)| Conflict::DifferentSubscriptions(one, other, how)));
         conflicts
     }
 }
 
 impl From<&clients::Member> for Connection {
     fn from(member: &clients::Member) -> Self {
-        let clients::Member { peer, client_id, language, version, seen_at, .. } = member.clone();
-        Self { client_id, address: peer.address, language, version, seen_at }
+        let clients::Member { peer, client_id, language, version, .. } = member.clone();
+        Self { client_id, address: peer.address, language, version, seen_at: member.last_heartbeat_time() }
     }
 }
 
@@ -126,6 +121,11 @@ impl Inspector {
             consume_type: group.consume_type,
             message_model: group.message_model,
             members: members.collect(),
+            differences: group
+                .differences()
+                .into_iter()
+                .map(|(one, other, how)| (one.into(), other.into(), how))
+                .collect(),
         })
     }
 }

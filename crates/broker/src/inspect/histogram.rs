@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
-/// In microseconds.
-const LATENCY_BOUNDS: [u64; 14] =
-    [100, 250, 500, 1000, 2500, 5000, 10_000, 25_000, 50_000, 100_000, 250_000, 1_000_000, 2_500_000, 10_000_000];
+/// In microseconds. Those of Apache's `putMessageDistributeTime` are among them.
+const LATENCY_BOUNDS: [u64; 20] = [
+    100, 250, 500, 1000, 2500, 5000, 10_000, 25_000, 50_000, 100_000, 200_000, 250_000, 500_000, 1_000_000, 2_000_000,
+    2_500_000, 3_000_000, 4_000_000, 5_000_000, 10_000_000,
+];
 /// In bytes. These are Apache's.
 const SIZE_BOUNDS: [u64; 6] = [1 << 10, 4 << 10, 512 << 10, 1 << 20, 2 << 20, 4 << 20];
 
 /// Of microseconds.
-pub type Latencies = Histogram<14>;
+pub type Latencies = Histogram<20>;
 /// Of bytes.
 pub type Sizes = Histogram<6>;
 
@@ -20,6 +22,8 @@ pub struct Histogram<const BOUNDS: usize> {
     buckets: [u64; BOUNDS],
     pub count: u64,
     pub sum: u64,
+    /// Kept of latencies only.
+    pub(crate) max: u64,
 }
 
 impl<const BOUNDS: usize> Histogram<BOUNDS> {
@@ -32,7 +36,7 @@ impl<const BOUNDS: usize> Histogram<BOUNDS> {
     }
 
     fn new(bounds: &'static [u64; BOUNDS]) -> Self {
-        Self { bounds, buckets: [0; BOUNDS], count: 0, sum: 0 }
+        Self { bounds, buckets: [0; BOUNDS], count: 0, sum: 0, max: 0 }
     }
 
     /// Adds `count` values that come to `sum`, as if each were their mean.
@@ -47,7 +51,9 @@ impl<const BOUNDS: usize> Histogram<BOUNDS> {
 
 impl Latencies {
     pub(crate) fn add_each(&mut self, count: u64, latency: Duration) {
-        self.add(count, count * latency.as_micros() as u64);
+        let micros = latency.as_micros() as u64;
+        self.add(count, count * micros);
+        self.max = self.max.max(micros);
     }
 }
 

@@ -255,7 +255,11 @@ impl Pulls {
             max_bytes: pull.max_bytes,
             filter,
         };
-        let found = match self.store.read(&read, reach) {
+        // Only such a read can take long, so the others are spared the clock.
+        let started = (reach == Reach::Disk).then(Instant::now);
+        let read = self.store.read(&read, reach);
+        started.inspect(|started| self.traffic.note_read(*started));
+        let found = match read {
             Ok(Some(found)) => found,
             Ok(None) => return self.go_beyond(reach, pull),
             Err(error) => return pull.responder.refuse(&refusal(error)),

@@ -6,6 +6,7 @@ use sprocket_protocol::{Millis, Refusal, Status, names};
 use sprocket_settings::BrokerSettings;
 use sprocket_state::Gist;
 
+use crate::admin::unserved;
 use crate::clock;
 
 /// What a message waits for before it goes into its queue.
@@ -26,7 +27,7 @@ pub(crate) enum Hold {
 #[derive(Default)]
 pub(super) struct Wishes<'a> {
     pub(super) gist: Gist<'a>,
-    /// The properties, if any of them may ask for a hold. Few messages have one, so the rest are spared a second look.
+    /// The properties, if any of them may ask for special delivery. Few do, so the rest are spared a second look.
     timing: Option<Properties<'a>>,
 }
 
@@ -39,6 +40,9 @@ struct Timing<'a> {
     /// A consumed timer message that is sent on still has the properties of the timer that has run out.
     has_been_timed: bool,
     is_transactional: bool,
+    is_ordered: bool,
+    has_priority: bool,
+    has_lite_topic: bool,
 }
 
 impl<'a> Wishes<'a> {
@@ -60,7 +64,8 @@ impl<'a> Wishes<'a> {
                 TAGS => self.gist.tag = Some(value),
                 UNIQUE_KEY => self.gist.unique_key = Some(value),
                 KEYS => self.gist.keys = Some(value),
-                DELAY_LEVEL | TIMER_DELAY_SECONDS | TIMER_DELAY_MILLIS | TIMER_DELIVER_AT | TRANSACTIONAL => {
+                DELAY_LEVEL | TIMER_DELAY_SECONDS | TIMER_DELAY_MILLIS | TIMER_DELIVER_AT | TRANSACTIONAL
+                | PRIORITY | LITE_TOPIC => {
                     self.timing = Some(from);
                 }
                 TIMER_CANCELS => return Err(illegal("a timer is cancelled by recalling it, not by a message")),
@@ -104,6 +109,9 @@ impl<'a> Timing<'a> {
                 TIMER_DELIVER_AT => timing.timer_at = Some(value),
                 TIMER_DUE => timing.has_been_timed = true,
                 TRANSACTIONAL => timing.is_transactional = value.eq_ignore_ascii_case("true"),
+                SHARDING_KEY => timing.is_ordered = true,
+                PRIORITY => timing.has_priority = value.parse().is_ok_and(|priority: i32| priority >= 0),
+                LITE_TOPIC => timing.has_lite_topic = true,
                 _ => {}
             }
         }
@@ -115,11 +123,17 @@ impl<'a> Timing<'a> {
             Some(level @ 1..) => Hold::Delay { level: level.try_into().unwrap_or(u32::MAX) },
             _ => self.timer(settings, now)?,
         };
-        // A retry is a copy of a message that was consumed, so its transaction is long over.
-        if !self.is_transactional || topic.starts_with(names::RETRY_PREFIX) {
+        // A retry is a copy of a message that was consumed, so its transaction is long over, and it must not be lost.
+        if topic.starts_with(names::RETRY_PREFIX) {
             return Ok(wait);
         }
         match wait {
+            _ if self.has_lite_topic => Err(unserved::refusal(Status::MESSAGE_ILLEGAL, unserved::LITE_TOPICS)),
+            // Apache too ignores the priority of a message that is ordered, delayed or transactional.
+            Hold::None if self.has_priority && !self.is_ordered && !self.is_transactional => {
+                Err(unserved::refusal(Status::MESSAGE_ILLEGAL, unserved::PRIORITY))
+            }
+            _ if !self.is_transactional => Ok(wait),
             _ if settings.reject_transaction_message => {
                 Err(Status::NO_PERMISSION.because("this broker takes no transactions; see rejectTransactionMessage"))
             }

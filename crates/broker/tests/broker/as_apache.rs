@@ -1,6 +1,7 @@
-//! Small things that Apache 5.3.3 does, which the differential test showed that we did not.
+//! Small things that Apache 5 does, which the differential test showed that we did not.
 
 use sprocket_protocol::Status;
+use sprocket_protocol::bodies::{ConsumerConnections, MessageModel};
 use sprocket_protocol::requests::*;
 use sprocket_remoting::Response;
 
@@ -81,4 +82,53 @@ async fn an_unknown_message_type_and_a_deletion_without_a_name_are_refused() {
     assert_eq!(client.status(typed("+message.type=ODD")).await, Status::INVALID_PARAMETER);
     assert_eq!(client.status(typed("+message.type=FIFO")).await, Status::SUCCESS);
     assert_eq!(client.status(DeleteTopic { topic: " " }).await, Status::INVALID_PARAMETER);
+}
+
+#[tokio::test]
+async fn an_unknown_word_in_a_field_that_decides_nothing_is_served() {
+    let node = Node::start("").await;
+    let client = node.client();
+    for field in [
+        r#""consumeType":"CONSUME_SOMEHOW""#,
+        r#""consumeType":9"#,
+        r#""consumeFromWhere":"SOMEWHERE""#,
+        r#""messageModel":"LITE_SELECTIVE""#,
+        r#""messageModel":"""#,
+        r#""unitMode":0"#,
+        r#""unitMode":"False""#,
+    ] {
+        let body = format!(r#"{{"clientID":"one","consumerDataSet":[{{"groupName":"readers",{field}}}]}}"#);
+        let reply = client.ask_raw(Heartbeat::CODE, "", &body).await;
+        assert_eq!(reply.header.status(), Status::SUCCESS, "{field}: {}", reply.header.remark());
+        client.must(GetConsumerConnections { group: "readers" }).await;
+    }
+    let odd_topic = r#"{"topicConfigList":[{"topicName":"t","topicFilterType":"NO_TAG"}]}"#;
+    assert_eq!(client.ask_raw(PutTopics::CODE, "", odd_topic).await.header.status(), Status::SUCCESS);
+}
+
+#[tokio::test]
+async fn an_unknown_word_that_would_decide_something_is_refused() {
+    let node = Node::start("").await;
+    let client = node.client();
+    client.must(topic("t", 6)).await;
+    client.heartbeat("one", &[("readers", "t", "*")]).await;
+    for (code, field) in [(QueryAssignment::CODE, "messageModel"), (SetRequestMode::CODE, "mode")] {
+        let body = |word| {
+            format!(
+                r#"{{"clientId":"one","consumerGroup":"readers","topic":"t","strategyName":"AVG","{field}":{word}}}"#
+            )
+        };
+        assert_eq!(client.ask_raw(code, "", &body("0")).await.header.status(), Status::SUCCESS, "{field}");
+        assert_ne!(client.ask_raw(code, "", &body("'ODD'")).await.header.status(), Status::SUCCESS, "{field}");
+    }
+}
+
+#[tokio::test]
+async fn a_known_word_is_read_in_any_letter_case() {
+    let node = Node::start("").await;
+    let client = node.client();
+    let body = r#"{"clientID":"one","consumerDataSet":[{"groupName":"readers","messageModel":"BroadCasting"}]}"#;
+    client.ask_raw(Heartbeat::CODE, "", body).await;
+    let group: ConsumerConnections = client.must(GetConsumerConnections { group: "readers" }).await.read().unwrap();
+    assert_eq!(group.message_model, MessageModel::Broadcasting);
 }

@@ -4,11 +4,11 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use sprocket_protocol::bodies::{ConsumerData, HeartbeatData, KeyValues, ProducerData, SubscriptionData};
-use sprocket_protocol::frame::Header;
+use sprocket_protocol::frame::{FieldWriter, Header};
 use sprocket_protocol::properties::PropertiesBuf;
 use sprocket_protocol::record::Record;
 use sprocket_protocol::requests::*;
-use sprocket_protocol::{LogOffset, QueueOffset, Refusal, Request, Status};
+use sprocket_protocol::{Content, DecodeError, LogOffset, QueueOffset, Refusal, Request, Status};
 use sprocket_remoting::{Call, Link, Response, Service, Transport};
 use tokio::sync::{Mutex, mpsc};
 
@@ -27,6 +27,30 @@ impl Service for Inbox {
         let _ = self.0.send(Response { header: Header::clone(call.header), body: call.body.to_vec().into() });
         call.responder().answer(Ok(()));
         Ok(())
+    }
+}
+
+/// Header fields as `name=value` with blanks between them, and a body.
+#[derive(Debug)]
+pub(crate) struct Raw {
+    pub(crate) fields: String,
+    pub(crate) body: String,
+}
+
+impl Content<'_> for Raw {
+    fn read(_: &Header, _: &[u8]) -> Result<Self, DecodeError> {
+        unreachable!("it is only written")
+    }
+
+    fn write_fields(&self, out: &mut FieldWriter<'_>) {
+        self.fields
+            .split_whitespace()
+            .map(|pair| pair.split_once('=').unwrap())
+            .for_each(|(name, value)| out.text(name, value));
+    }
+
+    fn write_body(&self, out: &mut Vec<u8>) {
+        out.extend(self.body.bytes());
     }
 }
 
@@ -74,6 +98,7 @@ pub(crate) fn pull(topic: &str, offset: i64) -> PullMessages<'_> {
         expression: "*",
         expression_type: "TAG",
         subscription_version: 0,
+        lite_topic: None,
     }
 }
 
@@ -143,6 +168,11 @@ impl Client {
 
     pub(crate) async fn ask<'a, R: Request<'a>>(&self, request: R) -> Response {
         self.link.peer().await.unwrap().exchange(R::CODE, &request, PATIENCE).await.unwrap()
+    }
+
+    pub(crate) async fn ask_raw(&self, code: i32, fields: &str, body: &str) -> Response {
+        let request = Raw { fields: fields.into(), body: body.into() };
+        self.link.peer().await.unwrap().exchange(code, &request, PATIENCE).await.unwrap()
     }
 
     pub(crate) async fn status<'a>(&self, request: impl Request<'a>) -> Status {

@@ -1,3 +1,4 @@
+use sprocket_broker::inspect::Conflict;
 use sprocket_protocol::Status;
 use sprocket_protocol::bodies::{ConsumerIds, GroupConfig};
 use sprocket_protocol::requests::*;
@@ -116,5 +117,34 @@ async fn two_connections_with_one_client_id_are_reported_with_both_addresses() {
     let conflict = first.figure("consumerConflict_1").await;
     for client in [&first, &second] {
         assert!(conflict.contains(&client.link.peer().await.unwrap().local_address.to_string()), "{conflict}");
+    }
+}
+
+#[tokio::test]
+async fn only_a_real_difference_in_subscriptions_is_reported_and_it_is_named() {
+    let node = Node::start("").await;
+    let (push, lite_pull) = (node.client(), node.client());
+    let mut with_retries = heartbeat("push", &[("readers", "t", "a||b"), ("readers", "%RETRY%readers", "*")]);
+    let retries = with_retries.data.consumer_data_set.pop().unwrap().subscription_data_set;
+    with_retries.data.consumer_data_set[0].subscription_data_set.extend(retries);
+    push.must(with_retries).await;
+    let membership = || node.inspector().group("readers").unwrap().membership.unwrap();
+    for same_tags in ["a||b", "b || a"] {
+        lite_pull.heartbeat("pull", &[("readers", "t", same_tags)]).await;
+        assert_eq!(push.figure("consumerConflicts").await, "0", "{same_tags}");
+        assert!(membership().conflicts().is_empty(), "{same_tags}");
+    }
+
+    for (topic, tags, difference) in [
+        ("t", "a", r#"the first takes "a||b" of topic "t", and the second "a""#),
+        ("u", "a||b", r#"the first takes "a||b" of topic "t", and the second nothing"#),
+    ] {
+        lite_pull.heartbeat("pull", &[("readers", topic, tags)]).await;
+        assert_eq!(push.figure("consumerConflicts").await, "2");
+        let conflict = push.figure("consumerConflict_1").await;
+        assert!(conflict.contains(difference), "{conflict}");
+        assert!(
+            matches!(membership().conflicts()[..], [Conflict::DifferentSubscriptions(.., how)] if how == difference)
+        );
     }
 }

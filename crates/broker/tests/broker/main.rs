@@ -4,6 +4,8 @@ mod access;
 mod as_apache;
 mod client;
 mod disk_trouble;
+mod figures;
+mod five_five;
 mod groups;
 mod held_messages;
 mod node;

@@ -19,7 +19,16 @@ fn batch<'a>(body: &'a [u8], properties: &'a str) -> SendMessage<'a> {
 }
 
 fn query<'a>(topic: &'a str, key: &'a str) -> QueryMessages<'a> {
-    QueryMessages { topic, key, max_messages: 32, from: 0, until: i64::MAX, by_unique_key: false }
+    QueryMessages {
+        topic,
+        key,
+        max_messages: 32,
+        from: 0,
+        until: i64::MAX,
+        by_unique_key: false,
+        index_type: None,
+        last_key: None,
+    }
 }
 
 #[tokio::test]
@@ -113,7 +122,9 @@ async fn a_seek_finds_the_first_of_a_batch_and_the_end_after_it() {
     let client = node.client();
     client.must(batch(&batch_of(&[("x", ""); 9]), "")).await;
     let stored_at = records(&client.must(pull("t", 0)).await.body)[0].placement.stored_at;
-    let seek = |timestamp, boundary| client.offset(SearchOffset { topic: "t", queue: 0, timestamp, boundary });
+    let seek = |timestamp, boundary| {
+        client.offset(SearchOffset { topic: "t", queue: 0, timestamp, boundary, lite_topic: None })
+    };
     assert_eq!(seek(stored_at, None).await, 0);
     assert_eq!(seek(stored_at + 3_600_000, None).await, 9);
     assert_eq!(seek(stored_at, Some("UPPER")).await, 8);

@@ -51,8 +51,16 @@ async fn a_topic_that_is_deleted_and_created_again_has_only_its_new_message_afte
 
     let client = node.crash_and_restart().await;
     assert_eq!(client.read("t").await, ["new"]);
-    let by_key =
-        QueryMessages { topic: "t", key: "k", max_messages: 9, from: 0, until: i64::MAX, by_unique_key: false };
+    let by_key = QueryMessages {
+        topic: "t",
+        key: "k",
+        max_messages: 9,
+        from: 0,
+        until: i64::MAX,
+        by_unique_key: false,
+        index_type: None,
+        last_key: None,
+    };
     assert_eq!(bodies(&client.must(by_key).await.body), ["new"]);
     let offset = QueryConsumerOffset { group: "readers", topic: "t", queue: 0, zero_if_not_found: false };
     assert_eq!(client.status(offset).await, Status::QUERY_NOT_FOUND);

@@ -33,8 +33,16 @@ impl Cluster {
         let (from, until) = (*stored.start(), *stored.end());
         // Apache's index has times in whole seconds.
         let (early, late) = (from.saturating_sub(1000).max(0), until.saturating_add(1000));
-        let request =
-            &QueryMessages { topic, key, max_messages: MOST_MATCHES, from: early, until: late, by_unique_key: false };
+        let request = &QueryMessages {
+            topic,
+            key,
+            max_messages: MOST_MATCHES,
+            from: early,
+            until: late,
+            by_unique_key: false,
+            index_type: None,
+            last_key: None,
+        };
         let found = self.ask_all(|node| async move {
             let found = unless(Status::QUERY_NOT_FOUND, node.server.call(request).await)?;
             found.map_or(Ok(Vec::new()), |found| StoredMessage::all_in(node, &found.records))

@@ -111,7 +111,8 @@ impl Cluster {
         if queue.last_stored_at.is_none_or(|last| last < time) {
             return Ok(queue.end);
         }
-        let request = SearchOffset { topic: &queue.topic, queue: queue.id, timestamp: time, boundary: None };
+        let request =
+            SearchOffset { topic: &queue.topic, queue: queue.id, timestamp: time, boundary: None, lite_topic: None };
         let near = self.ask(&queue.broker, |node| node.server.call(&request)).await?.offset.0;
         // Apache 4 gives the nearest message, even if it is earlier, and any of those that share a millisecond.
         let mut offset = near.min(queue.end).max(queue.first);
@@ -150,6 +151,7 @@ pub(super) async fn pull(
             expression: "*",
             expression_type: "TAG",
             subscription_version: 0,
+            lite_topic: None,
         };
         let response = node.server.exchange(&request).await?;
         let pulled: Pulled<'_> = match response.header.status() {

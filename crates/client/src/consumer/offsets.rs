@@ -43,7 +43,7 @@ impl Place {
                 // Apache 4.9 finds any of the messages nearest in time, so aim early and pass over what is too old.
                 StartFrom::Time(time) => {
                     let timestamp = (clock::to_wire(time) - 1).max(0);
-                    broker.call(&SearchOffset { topic, queue: id, timestamp, boundary: None }).await
+                    broker.call(&SearchOffset { topic, queue: id, timestamp, boundary: None, lite_topic: None }).await
                 }
             };
             if !matches!(found, Err(Error::Network { .. })) {

@@ -83,6 +83,7 @@ impl Puller {
             expression: &self.subscription.sub_string,
             expression_type: &self.subscription.expression_type,
             subscription_version: 0,
+            lite_topic: None,
         };
         let began = Instant::now();
         let response = source.exchange(&request, PULL_TIMEOUT).await;

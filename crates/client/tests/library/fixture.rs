@@ -132,6 +132,7 @@ impl Fixture {
             expression: "*",
             expression_type: "TAG",
             subscription_version: 0,
+            lite_topic: None,
         };
         let form = async || {
             let response = ask(&self.broker, &request).await;

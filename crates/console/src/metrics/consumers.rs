@@ -87,6 +87,7 @@ pub(super) fn connections(out: &mut Exposition, groups: &[GroupSummary], produce
             ConsumeType::Pull => "pull",
             ConsumeType::Push => "push",
             ConsumeType::Pop => "pop",
+            ConsumeType::Unknown => "unknown",
         };
         for ((language, version), count) in by_client(membership.members.iter().map(|member| &member.connection)) {
             let of_group =
@@ -109,7 +110,7 @@ pub(super) fn trouble(out: &mut Exposition, groups: &[GroupSummary]) {
                 Conflict::SharedId(one, other) => {
                     shared_ids.insert((group, &*one.client_id, one.address, other.address))
                 }
-                Conflict::DifferentSubscriptions(one, other) => {
+                Conflict::DifferentSubscriptions(one, other, _) => {
                     differences.insert((group, &*one.client_id, &*other.client_id))
                 }
             };

@@ -1,4 +1,4 @@
-//! `/metrics`. Names that start with `rocketmq_` are those that Apache 5.3 exports, with its labels.
+//! `/metrics`. Names that start with `rocketmq_` are those that Apache 5.5 exports, with its labels.
 
 mod consumers;
 mod node;

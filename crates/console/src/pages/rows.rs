@@ -141,8 +141,8 @@ pub(super) fn conflicts(group: &GroupSummary) -> Vec<String> {
              Give each its own instanceName.",
             one.address, other.address, one.client_id
         ),
-        Conflict::DifferentSubscriptions(one, other) => format!(
-            "{} and {} subscribe differently, so each drops messages that only the other wants. \
+        Conflict::DifferentSubscriptions(one, other, how) => format!(
+            "{} and {} subscribe differently, so each drops messages that only the other wants: {how}. \
              Give them one subscription, or a group each.",
             one.client_id, other.client_id
         ),

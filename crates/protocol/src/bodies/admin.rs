@@ -137,6 +137,7 @@ reports! {
     pub struct Connection {
         pub client_addr: String,
         pub client_id: Name,
+        #[serde(deserialize_with = "Language::read")]
         pub language: Language,
         pub version: i32,
     }
@@ -147,6 +148,7 @@ reports! {
 
     pub struct ProducerInfo {
         pub client_id: Name,
+        #[serde(deserialize_with = "Language::read")]
         pub language: Language,
         pub last_update_timestamp: Millis,
         #[serde(rename = "remoteIP")]

@@ -60,6 +60,8 @@ pub enum ConsumeType {
     Push,
     #[serde(rename = "CONSUME_POP")]
     Pop,
+    #[serde(rename = "UNKNOWN", other)]
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,6 +70,9 @@ pub enum MessageModel {
     Broadcasting,
     #[default]
     Clustering,
+    /// Such as `LITE_SELECTIVE`. A heartbeat is for all of a client's groups, so one such group must not fail it.
+    #[serde(other)]
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

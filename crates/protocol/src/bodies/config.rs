@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::RequestMode;
 use crate::content::json_bodies;
@@ -25,6 +25,7 @@ pub struct TopicConfig {
     pub order: bool,
     pub perm: u32,
     pub read_queue_nums: u32,
+    #[serde(deserialize_with = "TopicFilterType::read")]
     pub topic_filter_type: TopicFilterType,
     pub topic_name: Name,
     pub topic_sys_flag: i32,
@@ -62,6 +63,13 @@ impl Default for TopicConfig {
 pub enum TopicFilterType {
     SingleTag,
     MultiTag,
+}
+
+impl TopicFilterType {
+    /// No client acts on it, so an unknown one must not fail a whole registration or list of topics.
+    fn read<'de, D: Deserializer<'de>>(name: D) -> Result<Self, D::Error> {
+        Ok(Self::deserialize(name).unwrap_or(Self::SingleTag))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -128,6 +136,13 @@ pub struct GroupConfigs {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
+pub struct GroupDeletions {
+    pub clean_offset: bool,
+    pub group_name_list: Vec<Name>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
 pub struct GroupBan {
     pub group: Name,
     pub readable: bool,
@@ -190,4 +205,4 @@ pub struct DelayOffsetTable {
 }
 
 json_bodies!(TopicConfig, GroupConfig, DataVersion, TopicTable, GroupTable, ConsumerOffsetTable, DelayOffsetTable);
-json_bodies!(TopicConfigs, GroupConfigs, GroupBan, ModeChoice);
+json_bodies!(TopicConfigs, GroupConfigs, GroupDeletions, GroupBan, ModeChoice);

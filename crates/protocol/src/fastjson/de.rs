@@ -65,7 +65,11 @@ impl<'de> de::Deserializer<'de> for &mut Reader<'de> {
     numbers!(deserialize_f32 deserialize_f64 => visit_f64);
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        visitor.visit_bool(self.parse("true or false")?)
+        match &*self.text()? {
+            word if word == "1" || word.eq_ignore_ascii_case("true") => visitor.visit_bool(true),
+            word if word == "0" || word.eq_ignore_ascii_case("false") => visitor.visit_bool(false),
+            _ => Err(self.0.expected("true or false")),
+        }
     }
 
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -103,8 +107,9 @@ impl<'de> de::Deserializer<'de> for &mut Reader<'de> {
         visitor.visit_map(StructFields(self))
     }
 
-    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
-        let name = self.text()?;
+    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, names: &[&str], visitor: V) -> Result<V::Value, Error> {
+        let word = self.text()?;
+        let name = names.iter().copied().find(|name| name.eq_ignore_ascii_case(&word)).unwrap_or(&word);
         match name.parse::<u32>() {
             Ok(ordinal) => visitor.visit_enum(ordinal.into_deserializer()),
             Err(_) => visitor.visit_enum(name.into_deserializer()),

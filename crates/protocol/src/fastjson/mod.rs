@@ -2,7 +2,7 @@
 //!
 //! It differs from JSON in that map keys need not be strings: `{0:"a"}` and `{{"queueId":0}:42}` are both written.
 //! The reader also takes what RocketMQ's clients and operators produce: single quotes, bare names, spare commas,
-//! numbers in strings, enums by ordinal, and `null` for an absent field.
+//! numbers in strings, enums by ordinal or in any letter case, 0 and 1 for booleans, and `null` for an absent field.
 
 mod de;
 pub(crate) mod scan;

@@ -3,7 +3,7 @@
 mod header;
 mod write;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 pub use header::Header;
 pub(crate) use write::write_integer;
@@ -12,8 +12,8 @@ pub use write::{Envelope, FieldWriter};
 /// Java clients drop a connection that carries anything longer, in either direction.
 pub const LARGEST_FRAME: usize = 16 << 20;
 
-/// The RocketMQ release whose protocol we speak, 5.3.3, as the number that headers carry.
-pub const VERSION: i32 = 479;
+/// The RocketMQ release whose protocol we speak, 5.5.1, as the number that headers carry.
+pub const VERSION: i32 = 515;
 
 const RESPONSE: i32 = 0x1;
 const ONE_WAY: i32 = 0x2;
@@ -44,6 +44,13 @@ pub enum Language {
     Oms,
     Rust,
     NodeJs,
+}
+
+impl Language {
+    /// Reads a language that is newer than this list as `Other`.
+    pub(crate) fn read<'de, D: Deserializer<'de>>(name_or_ordinal: D) -> Result<Self, D::Error> {
+        Ok(Self::deserialize(name_or_ordinal).unwrap_or(Self::Other))
+    }
 }
 
 /// After one of these the stream cannot be trusted, so the connection is closed.

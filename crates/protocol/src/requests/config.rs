@@ -1,7 +1,8 @@
 //! Requests that change or list a broker's topics, groups and settings.
 
 use crate::bodies::{
-    GroupBan, GroupConfig, GroupConfigs, GroupTable, ModeChoice, TopicConfig, TopicConfigs, TopicList, TopicTable,
+    GroupBan, GroupConfig, GroupConfigs, GroupDeletions, GroupTable, ModeChoice, TopicConfig, TopicConfigs, TopicList,
+    TopicTable,
 };
 use crate::content::{content, requests};
 
@@ -26,6 +27,8 @@ requests! {
         topic: &'a str = "topic",
     } -> (), needs Admin;
 
+    5002 => DeleteTopics { ..list: TopicList } -> (), needs Admin;
+
     351 => GetTopic<'a> { topic: &'a str = "topic", } -> TopicConfig, needs [Topic(topic)];
     21 => GetAllTopics {} -> TopicTable, needs Peer;
     305 => ListSystemTopics {} -> TopicList, needs Account;
@@ -37,6 +40,8 @@ requests! {
         group: &'a str = "groupName",
         remove_offsets: bool = "cleanOffset" | "removeOffset" => false,
     } -> (), needs Admin;
+
+    5003 => DeleteGroups { ..list: GroupDeletions } -> (), needs Admin;
 
     352 => GetGroup<'a> { group: &'a str = "group", } -> GroupConfig, needs [Group(group)];
     201 => GetAllGroups {} -> GroupTable, needs Peer;

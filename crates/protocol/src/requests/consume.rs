@@ -26,6 +26,8 @@ requests! {
         expression: &'a str = "subscription" => "",
         expression_type: &'a str = "expressionType" => "TAG",
         subscription_version: i64 = "subVersion" => 0,
+        /// A channel within the topic, which has offsets of its own.
+        lite_topic: Option<&'a str> = "liteTopic",
     } -> Pulled<'a>, needs [Subscribe(topic), Join(group)];
 
     14 => QueryConsumerOffset<'a> {
@@ -48,6 +50,7 @@ requests! {
         timestamp: Millis = "timestamp",
         /// `UPPER` for the last message at or before the time; otherwise the first at or after it.
         boundary: Option<&'a str> = "boundaryType",
+        lite_topic: Option<&'a str> = "liteTopic",
     } -> Offset, needs [Topic(topic)];
 
     30 => GetMaxOffset<'a> {
@@ -72,6 +75,10 @@ requests! {
         from: Millis = "beginTimestamp",
         until: Millis = "endTimestamp",
         by_unique_key: bool = "_UNIQUE_KEY_QUERY" => false,
+        /// `T` if the key is a tag, and `U` for a unique key. `by_unique_key` overrides it.
+        index_type: Option<&'a str> = "indexType",
+        /// Where the previous page ended, in the terms of Apache's RocksDB index.
+        last_key: Option<&'a str> = "lastKey",
     } -> QueryResult, needs [Subscribe(topic)];
 
     /// Fetches the record at a log offset.

@@ -77,6 +77,7 @@ fn pull(queue: i32) -> PullMessages<'static> {
         expression: "*",
         expression_type: "TAG",
         subscription_version: 0,
+        lite_topic: None,
     }
 }
 
@@ -153,8 +154,16 @@ async fn large_replies_that_nobody_reads_take_bounded_memory_and_give_way_to_a_c
     // After a restart, records are copied out of the log to be checked.
     assert!(server.terminate().success());
 
-    let query =
-        QueryMessages { topic: "t", key: "key", max_messages: 1, from: 0, until: i64::MAX, by_unique_key: false };
+    let query = QueryMessages {
+        topic: "t",
+        key: "key",
+        max_messages: 1,
+        from: 0,
+        until: i64::MAX,
+        by_unique_key: false,
+        index_type: None,
+        last_key: None,
+    };
     let mut grown_mib = Vec::new();
     for request in [frame(&pull(0)), frame(&query), frame(&ViewMessage { offset })] {
         let server = Running::start(&mut command);

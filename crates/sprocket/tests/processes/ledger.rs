@@ -104,6 +104,8 @@ impl Ledger {
                         from: 0,
                         until: i64::MAX,
                         by_unique_key: false,
+                        index_type: None,
+                        last_key: None,
                     };
                     assert_eq!(ask(&broker, by_key).await.unwrap().body, record.bytes, "{key}");
                     offset += 1;
@@ -127,5 +129,6 @@ fn pull(queue: u32, offset: u64) -> PullMessages<'static> {
         expression: "*",
         expression_type: "TAG",
         subscription_version: 0,
+        lite_topic: None,
     }
 }

@@ -9,4 +9,5 @@ mod pending;
 mod recovery;
 mod removed_log_files;
 mod retention;
+mod tags;
 mod threads;

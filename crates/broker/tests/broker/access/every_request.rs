@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
 
-use sprocket_protocol::frame::{FieldWriter, Header};
-use sprocket_protocol::{Content, DecodeError, Status, requests};
+use sprocket_protocol::{Status, requests};
 
 use super::{Site, Visitor};
-use crate::client::Sent;
+use crate::client::{Raw, Sent};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Port {
@@ -79,6 +78,7 @@ const TABLE: &[Row] = &[
     (Broker, AdminsAndNodes, &[21, 43, 45, 60, 61, 201, 402, 90001, 90002], &[], "{}"),
     (Broker, Admins, &[17, 215], &["topic=scratch readQueueNums=1 writeQueueNums=1 perm=6"], ""),
     (Broker, Admins, &[18, 200, 225, 207], &["groupName=scratch"], r#"{"groupName":"scratch"}"#),
+    (Broker, Admins, &[5002, 5003], &[], r#"{"topicList":["scratch"],"groupNameList":["scratch"]}"#),
     (Broker, Admins, &[204, 308, 353], &["topic=ours group=we compareGroup=we producerGroup=we"], ""),
     (Broker, Admins, &[309, 323], &["consumerGroup=we clientId=x msgId=x"], ""),
     (Broker, Admins, &[314], &["srcGroup=we destGroup=we"], ""),
@@ -96,29 +96,6 @@ const TABLE: &[Row] = &[
     (Controller, AdminsAndNodes, &[90101, 90102, 90103, 90104], &[], "{}"),
     (Controller, Nodes, &[90100, 90110], &[], "{}"),
 ];
-
-#[derive(Debug)]
-struct Raw {
-    fields: String,
-    body: String,
-}
-
-impl Content<'_> for Raw {
-    fn read(_: &Header, _: &[u8]) -> Result<Self, DecodeError> {
-        unreachable!("it is only written")
-    }
-
-    fn write_fields(&self, out: &mut FieldWriter<'_>) {
-        self.fields
-            .split_whitespace()
-            .map(|pair| pair.split_once('=').unwrap())
-            .for_each(|(name, value)| out.text(name, value));
-    }
-
-    fn write_body(&self, out: &mut Vec<u8>) {
-        out.extend(self.body.bytes());
-    }
-}
 
 /// What each `$` stands for: first what the limited account may touch, then what it may not.
 struct Subjects(Vec<(&'static str, [String; 2])>);

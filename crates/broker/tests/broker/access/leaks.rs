@@ -119,7 +119,16 @@ async fn a_group_opens_only_those_of_its_retries_that_came_from_topics_which_the
     let pulled = limited.must(PullMessages { group: "we", ..pull(topic, 0) }).await;
     assert_eq!(records(&pulled.body).len(), 1);
     assert_eq!(pulled.read::<Pulled<'_>>().unwrap().next_offset, theirs.queue_offset, "nothing is skipped");
-    let query = |key| QueryMessages { topic, key, max_messages: 9, from: 0, until: i64::MAX, by_unique_key: false };
+    let query = |key| QueryMessages {
+        topic,
+        key,
+        max_messages: 9,
+        from: 0,
+        until: i64::MAX,
+        by_unique_key: false,
+        index_type: None,
+        last_key: None,
+    };
     limited.must(query("ours")).await;
     limited.must(view(ours)).await;
     let refused = [

@@ -1,5 +1,6 @@
 //! Groups of brokers in this process, under one name server.
 
+mod administration;
 mod failover;
 mod fixed;
 mod peers;

@@ -121,8 +121,16 @@ async fn expect_orders(site: &Site, rounds: u64) {
     }
     for number in numbers {
         for (key, by_unique_key) in [(&format!("key-{number}"), false), (&format!("ID{number}"), true)] {
-            let query =
-                QueryMessages { topic: "orders", key, max_messages: 9, from: 0, until: i64::MAX, by_unique_key };
+            let query = QueryMessages {
+                topic: "orders",
+                key,
+                max_messages: 9,
+                from: 0,
+                until: i64::MAX,
+                by_unique_key,
+                index_type: None,
+                last_key: None,
+            };
             assert_eq!(bodies_in(&answer(site, query).await), [order(number)], "{key}");
         }
     }
@@ -160,5 +168,6 @@ fn pull<'a>(topic: &'a str, queue: u64, offset: u64, expression: &'a str) -> Pul
         expression,
         expression_type: "TAG",
         subscription_version: 0,
+        lite_topic: None,
     }
 }
