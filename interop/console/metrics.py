@@ -51,7 +51,7 @@ def figures_match_the_traffic(f: Fixture) -> None:
         ("rocketmq_consumer_lag_messages", billing, 9),
         ("rocketmq_consumer_inflight_messages", billing, 3),
         ("rocketmq_consumer_ready_messages", billing, 6),
-        ("rocketmq_consumer_connections", {"consumer_group": "billing", "language": "java", "version": "v5_3_3"}, 1),
+        ("rocketmq_consumer_connections", {"consumer_group": "billing", "language": "java", "version": "v5_5_1"}, 1),
         ("rocketmq_send_to_dlq_messages_total", billing, 1),
         ("sprocket_dead_letters", {"consumer_group": "billing"}, 1),
         ("rocketmq_commit_messages_total", orders, 1),

@@ -18,6 +18,7 @@ def java(home: Path, classpath: str, options: Sequence[str]) -> list[str]:
         "java",
         *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in ("java.nio", "sun.nio.ch", "jdk.internal.ref")),
         f"-Duser.home={home}",
+        f"-Drocketmq.home.dir={home}",
         f"-Djava.io.tmpdir={home}",
         f"-Djdk.net.hosts.file={hosts}",
         "-Dfile.encoding=UTF-8",

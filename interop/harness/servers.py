@@ -45,7 +45,7 @@ class Apache:
         home = settings.parent / self.name
         (home / "conf").mkdir(parents=True, exist_ok=True)
         (home / "conf" / f"logback_{role}.xml").write_text(_LOGBACK)
-        options = [*(self.broker_options if role == "broker" else jvm.QUICK), f"-Drocketmq.home.dir={home}"]
+        options = self.broker_options if role == "broker" else jvm.QUICK
         return [*jvm.java(home, self.classpath, options), _MAIN_CLASSES[role], "-c", str(settings)]
 
 

@@ -43,10 +43,10 @@ class Connection:
         self.port: int = self._socket.getsockname()[1]
         self.asked: list[Frame] = []
 
-    def call(self, request: Frame, *, binary: bool = False, version: int = 479) -> Frame:
+    def call(self, request: Frame, *, binary: bool = False, version: int = 515) -> Frame:
         return self.reply_to(self.send(request, binary=binary, version=version))
 
-    def send(self, request: Frame, *, binary: bool = False, version: int = 479) -> int:
+    def send(self, request: Frame, *, binary: bool = False, version: int = 515) -> int:
         self._opaque += 1
         self._socket.sendall(_encode(request, self._opaque, 0, binary, version))
         return self._opaque
@@ -61,7 +61,7 @@ class Connection:
                 return frame
             self.asked.append(frame)
             if not flag & _ONE_WAY:
-                self._socket.sendall(_encode(Frame(0, {}), opaque, _RESPONSE, False, 479))
+                self._socket.sendall(_encode(Frame(0, {}), opaque, _RESPONSE, False, 515))
 
     def close(self) -> None:
         self._input.close()

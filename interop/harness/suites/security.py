@@ -49,7 +49,7 @@ def prepare(session: Session) -> list[Job]:
     jobs = [job for generation in session.clients for link in _JAVA for job in _java_jobs(session, generation, link)]
     jobs += [job for link in _GO for job in _go_jobs(session, link)]
     if session.server.name == "apache-5":
-        reason = "Apache 5.3.3 reads no plain_acl.yml"
+        reason = "Apache 5.5 reads no plain_acl.yml"
         return [not_applicable(scenario, reason) for job in jobs for scenario in job.scenarios]
     return jobs
 
@@ -70,7 +70,7 @@ def _java_jobs(session: Session, generation: int, link: str) -> Iterator[Job]:
     classpath, described = java.catalogue(session, generation)
     reasons = {scenario["name"]: scenario.get("notApplicable") for scenario in described}
     if generation == 5:
-        reasons[_ACL_COMMANDS] = "the tools of 5.3.3 have no commands for plain_acl.yml"
+        reasons[_ACL_COMMANDS] = "the tools of 5.5 have no commands for plain_acl.yml"
     if session.server.name == "apache-4":
         reasons[_QUERY] = "4.9 leaves out of a query's signature a field that the client signs"
     names = []

@@ -36,11 +36,6 @@ final class Dashboard {
         }
     }
 
-    /** Apache 5.3.3 lists a topic's own name among its groups. */
-    private static boolean isGroup(Fixture f, String name) {
-        return !(f.againstApache && name.equals(f.topic));
-    }
-
     @Scenario(setup = ADMIN)
     static void homeAndClusterPages(Fixture f) throws Exception {
         f.createTopic(1);
@@ -56,8 +51,7 @@ final class Dashboard {
                 Check.equal("spans of " + rates, 3, figures.get(rates).split(" ", -1).length);
             }
             Check.that(admin.fetchAllTopicList().getTopicList().contains(f.topic), "the topic is listed");
-            Check.becomes("groups", List.of(f.group), () -> admin.queryTopicConsumeByWho(f.topic).getGroupList()
-                .stream().filter(name -> isGroup(f, name)).toList());
+            Check.becomes("groups", Set.of(f.group), () -> admin.queryTopicConsumeByWho(f.topic).getGroupList());
             Check.becomes("the last minute's messages", List.of(4L, 4L), () -> List.of(
                 admin.viewBrokerStatsData(broker, "TOPIC_PUT_NUMS", f.topic).getStatsMinute().getSum(),
                 admin.viewBrokerStatsData(broker, "GROUP_GET_NUMS", f.topic + "@" + f.group)
@@ -131,7 +125,7 @@ final class Dashboard {
             MessageExt found = admin.viewMessage(f.topic, sent.getMsgId());
             Check.equal("by id", "sought", Messages.body(found));
             Check.equal("tracks", List.of(TrackType.CONSUMED), admin.messageTrackDetail(found).stream()
-                .filter(track -> isGroup(f, track.getConsumerGroup())).map(track -> track.getTrackType()).toList());
+                .map(track -> track.getTrackType()).toList());
             admin.consumeMessageDirectly(f.group, member, f.topic, sent.getMsgId());
             Check.equal("bodies", List.of("sought", "sought"), inbox.bodies());
         });

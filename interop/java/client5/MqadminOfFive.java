@@ -6,10 +6,12 @@ import static interop.Scenario.Setup.ADMIN;
 
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import org.apache.rocketmq.client.exception.MQBrokerException;
+import org.apache.rocketmq.common.message.Message;
 
 /** The subcommands, options and calls that only 5.x has. */
 final class MqadminOfFive {
@@ -36,6 +38,35 @@ final class MqadminOfFive {
     }
 
     @Scenario(setup = ADMIN)
+    static void listsAreDeleted(Fixture f) throws Exception {
+        f.createTopic(1);
+        run(f, "updateSubGroup -c %s -g %s", CLUSTER, f.group);
+        var api = Fixture.instanceOf(f.admin()).getMQClientAPIImpl();
+        String broker = f.brokerAddress();
+        api.deleteTopicInBrokerList(broker, List.of(f.topic), Fixture.TIMEOUT_MILLIS);
+        api.deleteSubscriptionGroupList(broker, List.of(f.group), true, Fixture.TIMEOUT_MILLIS);
+        Check.that(!f.admin().getAllTopicConfig(broker, Fixture.TIMEOUT_MILLIS)
+            .getTopicConfigTable().containsKey(f.topic), "the topic is gone");
+        Check.that(!f.admin().getAllSubscriptionGroup(broker, Fixture.TIMEOUT_MILLIS)
+            .getSubscriptionGroupTable().containsKey(f.group), "the group is gone");
+    }
+
+    @Scenario(setup = ADMIN)
+    static void messagesAreFoundByTag(Fixture f) throws Exception {
+        f.createTopic(2);
+        List<String> ids = new ArrayList<>();
+        for (String tag : List.of("red", "blue", "red")) {
+            Message message = f.message(tag);
+            message.setTags(tag);
+            message.setKeys("blue");
+            ids.add(f.send(message).getMsgId());
+        }
+        Check.soon(() -> run(f, "queryMsgByKey -t %s -k red -p T", f.topic)
+            .has(ids.get(0), ids.get(2)).lacks(ids.get(1)));
+        run(f, "queryMsgByKey -t %s -k blue -p T", f.topic).has(ids.get(1)).lacks(ids.get(0));
+    }
+
+    @Scenario(setup = ADMIN)
     static void oneQueueIsReset(Fixture f) throws Exception {
         MqadminGroups.fallBehind(f);
         run(f, "resetOffsetByTime -g %s -t %s -s now -b %s -q 0 -o 6", f.group, f.topic, f.brokerAddress())
@@ -56,6 +87,8 @@ final class MqadminOfFive {
         String broker = f.brokerAddress();
         Mqadmin.attempt(f, "setConsumeMode -b %s -t t -g g -m POP", broker).has("CODE: 3", "does not support POP");
         Mqadmin.attempt(f, "listUser -b %s", broker).has("CODE: 3", "does not support access control");
+        Mqadmin.attempt(f, "getBrokerLiteInfo -b %s", broker).has("CODE: 3", "does not support lite topics");
+        Mqadmin.attempt(f, "updateTopic -b %s -t t -a +message.type=PRIORITY", broker).has("does not support priority");
         Map<Integer, String> features = Map.of(
             200_050, "POP", 513, "static topics", 902, "containers", 354, "RocksDB", 2003, "cold-data",
             1007, "controller", 906, "act for their master");

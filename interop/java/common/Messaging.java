@@ -23,7 +23,7 @@ final class Messaging {
         DefaultMQProducer requester = f.start(new DefaultMQProducer(f.group + "_requester"));
         f.awaitKnown(requester);
         CompletableFuture<Message> reply = new CompletableFuture<>();
-        // The 5.3.3 client reports an empty reply as soon as the request is stored, so its blocking form is no use.
+        // The 5.3 client reports an empty reply as soon as the request is stored, so its blocking form is no use.
         requester.request(f.message("ping"), new RequestCallback() {
             @Override
             public void onSuccess(Message message) {

@@ -33,7 +33,6 @@ final class Mqadmin {
         } catch (IOException e) {
             throw new UncheckedIOException(e);
         }
-        System.setProperty("rocketmq.home.dir", HOME.toString());
         PrintStream log = System.err;
         PrintStream byThread = new PrintStream(new OutputStream() {
             @Override

@@ -108,7 +108,7 @@ public final class Partner {
     private String request(String body) throws Exception {
         Check.soon(() -> f.admin().examineProducerConnectionInfo(plainProducer.getProducerGroup(), topic));
         CompletableFuture<Message> reply = new CompletableFuture<>();
-        // The 5.3.3 client reports an empty reply as soon as the request is stored, so its blocking form is no use.
+        // The 5.3 client reports an empty reply as soon as the request is stored, so its blocking form is no use.
         plainProducer.request(message(body), new RequestCallback() {
             @Override
             public void onSuccess(Message message) {

@@ -26,6 +26,9 @@ def mqadmin_with_slaves(stage: Stage) -> str:
         becomes("who has the topic", [False] * 4, lambda: ["doomed" in broker.topics() for broker in brokers])
         soon("its route goes", lambda: not stage.deployment.name_servers[0].routed_brokers("doomed"))
 
+        if stage.generation == 5:
+            _delete_group_with_its_topics(traffic, brokers)
+
         traffic.start()
         traffic.await_acknowledgements(pairs[0][0])
         traffic.settle()
@@ -43,6 +46,18 @@ def mqadmin_with_slaves(stage: Stage) -> str:
         traffic.ledger().deliveries.clear()
         traffic.order("join")
         return traffic.settle()
+
+
+def _delete_group_with_its_topics(traffic: Traffic, brokers: list[Broker]) -> None:
+    """The tool asks slaves too, and only prints a refusal."""
+    topics = {"%RETRY%auditors", "%DLQ%auditors"}
+    for topic in topics:
+        traffic.create_topic(topic)
+    becomes("who has the topics", [True] * 4, lambda: [topics <= broker.topics() for broker in brokers])
+    printed = traffic.mqadmin(f"deleteSubGroup -c {CLUSTER} -g auditors")
+    expect("Exception" not in printed, f"deleteSubGroup succeeds:\n{printed}")
+    left = [set[str]()] * 4
+    becomes("what is left", left, lambda: [(topics | {"auditors"}) & (b.topics() | b.groups()) for b in brokers])
 
 
 def _expect_replication_status(traffic: Traffic, master: Broker, slave: Broker) -> None:

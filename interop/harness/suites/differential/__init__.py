@@ -37,6 +37,7 @@ SETTINGS = {
     # Records differ in size, so a limit in bytes would end the two sides' pulls at different messages.
     "maxTransferBytesOnMessageInMemory": 8 << 20,
     # The defaults differ.
+    "flushDiskType": "ASYNC_FLUSH",
     "timerMaxDelaySec": 3 * 86_400,
 }
 

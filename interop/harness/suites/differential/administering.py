@@ -67,7 +67,7 @@ class Administering(BrokerMoves):
 
     def route(self) -> None:
         topic = self.mostly(self.readable_topic(), "TBW102", "DefaultCluster", "broker-a", "DefaultCluster_REPLY_TOPIC")
-        self.play(Request(Code.ROUTE, {"topic": topic}, to_namesrv=True, version=self.any_of(317, 399, 401, 479)))
+        self.play(Request(Code.ROUTE, {"topic": topic}, to_namesrv=True, version=self.any_of(317, 399, 401, 515)))
 
     def settings(self) -> None:
         self.play(

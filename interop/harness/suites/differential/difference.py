@@ -18,6 +18,8 @@ class Oracle:
         # What Apache does not remember: messages that were decided or recalled, and when a topic was last deleted.
         self.decided: set[str] = set()
         self.deleted_at: dict[str, int] = {}
+        # The groups and topics whose selector came in the last heartbeat, when the topic did not exist.
+        self.dropped_selectors: set[tuple[str, str]] = set()
         # The broker whose whole table was the last thing to change the routes, if any was.
         self.just_registered: str | None = None
 

@@ -4,13 +4,12 @@ A sequence holds such requests back, and ends with one of them. Each names its r
 """
 
 import json
-import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from ...wire import Json
 from .difference import Oracle
-from .request import BAD_SELECTORS, BLANK_TAGS, COMMITS, PULLS, SENDS, Code, Own, Request
+from .request import BAD_SELECTORS, BLANK_TAGS, COMMITS, HAS_EXPRESSION, PULLS, SENDS, Code, Own, Request
 
 Applies = Callable[[Request, Oracle], object]
 
@@ -48,8 +47,7 @@ def _(send: Request, oracle: Oracle) -> object:
 
 @_fork("Unique keys", SENDS, (0, 0))
 def _(send: Request, _: Oracle) -> object:
-    # A single message without one, or a batch with one of its own.
-    return ("UNIQ_KEY" in send.properties) == send["batch"]
+    return "UNIQ_KEY" not in send.properties and not send["batch"]
 
 
 @_fork("Any queue", SENDS, (0, 0))
@@ -105,6 +103,11 @@ def _(pull: Request, _: Oracle) -> object:
 @_fork("Bad selectors", PULLS, *((status, 23) for status in (0, 19, 20, 21, 27)))
 def _(pull: Request, _: Oracle) -> object:
     return pull["subscription"] in BAD_SELECTORS
+
+
+@_fork("Selector before its topic", PULLS, *((theirs, ours) for theirs in (27, 28) for ours in (0, 19, 20, 21)))
+def _(pull: Request, oracle: Oracle) -> object:
+    return not pull["sysFlag"] & HAS_EXPRESSION and (pull["consumerGroup"], pull["topic"]) in oracle.dropped_selectors
 
 
 @_fork("Commit for a new group", [Code.COMMIT_OFFSET], (26, 0), (26, 17), (26, 29))
@@ -200,11 +203,6 @@ def _(request: Request, oracle: Oracle) -> object:
 @_fork("Negative queue", [Code.COMMIT_OFFSET], (0, 1), (17, 1), (26, 1))
 def _(request: Request, _: Oracle) -> object:
     return request["queueId"] < 0
-
-
-@_fork("Senseless settings", [Code.PUT_GROUP], (0, 29))
-def _(request: Request, _: Oracle) -> object:
-    return isinstance(request.body, dict) and not re.fullmatch(r"[-%|\w]{1,255}", request.body["groupName"], re.ASCII)
 
 
 @_fork("Senseless settings", [Code.PUT_TOPIC], (0, 29), (0, 1), (29, 1))

@@ -129,6 +129,12 @@ class Membership(BrokerMoves):
         heartbeat = {"clientID": self.client_id(connection), "consumerDataSet": [consumer], **extras}
         self.play(Request(Code.HEARTBEAT, body=heartbeat, connection=connection))
         self._members[group].add(connection)
+        oracle = self.game.oracle
+        for subscription in consumer["subscriptionDataSet"]:
+            topic = subscription["topic"]
+            oracle.dropped_selectors.discard((group, topic))
+            if subscription["expressionType"] == "SQL92" and not oracle.topic(topic):
+                oracle.dropped_selectors.add((group, topic))
 
     def _forget(self, connection: int, groups: list[str]) -> None:
         was_member = any(connection in self._members[group] for group in groups)

@@ -220,7 +220,7 @@ class Producing(BrokerMoves):
             **changes,
         }
         code = code or self.any_of(Code.SEND_V2, Code.SEND_V2, Code.SEND)
-        return Request(code, fields, body, connection=self.any_of(*CONNECTIONS), version=self.any_of(479, 409, 317))
+        return Request(code, fields, body, connection=self.any_of(*CONNECTIONS), version=self.any_of(515, 409, 317))
 
     def _properties(self) -> dict[str, object]:
         optional = {

@@ -126,7 +126,7 @@ class Request:
     body: Json = b""
     to_namesrv: bool = False
     connection: int = 0
-    version: int = 479
+    version: int = 515
     binary: bool = False
     # Set where a field that no client would omit is missing, or is not the number that it should be.
     is_malformed: bool = False

@@ -102,7 +102,7 @@ class Routing(Moves):
             "topic": self.mostly(self.any_of(*self._topics), "a b"),
             "acceptStandardJsonOnly": self.mostly(None, True),
         }
-        self.play(Request(Code.ROUTE, fields, to_namesrv=True, version=self.any_of(317, 333, 399, 401, 479)))
+        self.play(Request(Code.ROUTE, fields, to_namesrv=True, version=self.any_of(317, 333, 399, 401, 515)))
 
     def list_routes(self) -> None:
         units = (Code.UNIT_TOPICS, Code.UNIT_SUBSCRIBED_TOPICS, Code.UNIT_SUBSCRIBED_OTHER_TOPICS)

@@ -54,6 +54,15 @@ def _(exchange: Exchange, difference: Difference) -> object:
     return is_retry_topic and difference.at("*/order") and difference.apache is True
 
 
+@_rule("Batch properties", *_WITH_RECORDS)
+def _(exchange: Exchange, difference: Difference) -> object:
+    added = ("CLUSTER", "MSG_REGION", "TRACE_ON")
+    if not difference.only_sprocket_has(*(f"records/*/properties/{name}" for name in added)):
+        return False
+    # Apache gives them to every message but a batch's items.
+    return _record(exchange, difference)["properties"].keys().isdisjoint(added)
+
+
 @_rule("Recall of nothing", Code.RECALL)
 def _(exchange: Exchange, _: Difference) -> object:
     if exchange.statuses != (0, 604):
@@ -70,7 +79,8 @@ def _(_: Exchange, difference: Difference) -> object:
 @_rule("Source of a copy", *_WITH_RECORDS)
 def _(exchange: Exchange, difference: Difference) -> object:
     if difference.only_sprocket_has("records/*/properties/__SOURCE#"):
-        return "REAL_TOPIC" in _record(exchange, difference)["properties"]
+        record = _record(exchange, difference)
+        return "REAL_TOPIC" in record["properties"] or record["sysFlag"] & _COMMITTED
     return False
 
 
@@ -79,6 +89,8 @@ def _(exchange: Exchange, difference: Difference) -> object:
     if not difference.at("records/*/*"):
         return False
     properties = _record(exchange, difference)["properties"]
+    if difference.only_sprocket_has("*/REAL_TOPIC", "*/REAL_QID"):
+        return _record(exchange, difference)["sysFlag"] & _COMMITTED
     if "ORIGIN_MESSAGE_ID" in properties and difference.at("*/WAIT"):
         return difference.apache == "false"
     if properties.get("MSG_TYPE") == "reply" and difference.at("*/sysFlag"):
@@ -134,6 +146,16 @@ def _(exchange: Exchange, difference: Difference) -> object:
     return exchange.statuses == (0, 0) and rest.code in (0, 20) and skips_none
 
 
+@_rule("Beyond the end", *PULLS)
+def _(exchange: Exchange, difference: Difference) -> object:
+    if not difference.at("fields/nextBeginOffset") or exchange.statuses != (21, 21):
+        return False
+    start, end = (int(exchange.apache["fields"][name]) for name in ("minOffset", "maxOffset"))
+    is_beyond = exchange.request["queueOffset"] > end == int(difference.apache)
+    # Every queue of a sequence was made after the broker started, and none of its messages has expired.
+    return is_beyond and start == int(difference.sprocket) == 0
+
+
 @_rule("First offset", Code.QUERY_OFFSET)
 def _(exchange: Exchange, _: Difference) -> object:
     request = exchange.request
@@ -167,10 +189,11 @@ def _(exchange: Exchange, _: Difference) -> object:
 
 @_rule("A topic's consumers", Code.TOPIC_CONSUMERS)
 def _(exchange: Exchange, difference: Difference) -> object:
-    topic = exchange.request["topic"]
-    if difference.only_sprocket_has("body/groupList/*"):
-        return topic in (exchange.oracle.subscribed(difference.sprocket) or ())
-    return difference.only_apache_has("body/groupList/*") and difference.apache == topic
+    if not difference.only_apache_has("body/groupList/*"):
+        return False
+    topic, group = exchange.request["topic"], difference.apache
+    offsets = exchange.oracle.apache.look_up(Request(Code.ALL_OFFSETS))["offsetTable"]
+    return topic not in (exchange.oracle.subscribed(group) or ()) and f"{topic}@{group}" not in offsets
 
 
 @_rule("Progress figures", Code.CONSUME_STATS, Code.BROKER_CONSUME_STATS)
@@ -228,9 +251,14 @@ def _(exchange: Exchange, _: Difference) -> object:
     Code.BROKER_CONSUME_STATS,
 )
 def _(_: Exchange, difference: Difference) -> object:
-    apaches = ("*/rmq_sys_REVIVE_LOG_*", "*/rmq_sys_SYNC_BROKER_MEMBER_*", "*/CHECKPOINT_TOPIC")
+    apaches = ("*/rmq_sys_REVIVE_LOG_*", "*/rmq_sys_SYNC_BROKER_MEMBER_*", "*/CHECKPOINT_TOPIC", "*/RMQ_SYS_ROCKSDB_*")
     sprockets = ("*/rmq_sys_sprocket_state", "*/TRANS_CHECK_MAX_TIME_TOPIC", "*/RMQ_SYS_TRANS_*HALF_TOPIC@*")
     return difference.only_apache_has(*apaches) or difference.only_sprocket_has(*sprockets)
+
+
+@_rule("Paged tables", Code.ALL_TOPICS, Code.ALL_GROUPS)
+def _(_: Exchange, difference: Difference) -> object:
+    return difference.only_apache_has("fields/totalTopicNum", "fields/totalGroupNum")
 
 
 @_rule("Changed version", Code.COMPARE_VERSION)
