@@ -10,7 +10,7 @@ from .tables import label
 _TEXT = "#737b85"
 _COLOURS = {SPROCKET: "#e8590c", FLOOR: "none"}
 _APACHE_COLOUR = "#3f8ad8"
-_WIDTH = 790
+_WIDTH = 880
 _BARS_AT = 110
 _LONGEST_BAR = 490
 _LINE = 20
@@ -34,7 +34,7 @@ def draw(results: Results) -> str:
             shapes += [
                 _text(_BARS_AT - 8, y, label(server), 'text-anchor="end"'),
                 f'<rect x="{_BARS_AT}" y="{y - 11}" width="{length:.1f}" height="13" rx="2" {paint}/>',
-                _text(round(_BARS_AT + length + 8), y, f"{rate:,.0f}{ratio}"),
+                _text(round(_BARS_AT + length + 8), y, f"{rate:,.0f}{ratio} · {results.flush_mode(name, server)}"),
             ]
     size = f'width="{_WIDTH}" height="{y + 12}" viewBox="0 0 {_WIDTH} {y + 12}"'
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13" fill="{_TEXT}">'

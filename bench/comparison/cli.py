@@ -114,7 +114,7 @@ class _Run:
 
     def take_turns(self, row: str) -> None:
         """Interleaves the contenders, so that a slow spell of the machine falls on all of them."""
-        self._results.samples[row] = {}
+        self._results.samples[row], self._results.flush_modes[row] = {}, {}
         self._results.failures.pop(row, None)
         for number in range(self._rounds):
             for contender in self._contenders:
@@ -129,13 +129,14 @@ class _Run:
             if self._elapsed() > self._most_seconds:
                 raise HarnessError("the run's --minutes are over")
             with contender.turn(ROWS[row].setup) as stage:
+                self._results.flush_modes[row][contender.name] = stage.flush
                 figures = ROWS[row].measure(stage, self._results)
                 self._results.samples[row].setdefault(contender.name, []).append(figures)
         # Whatever goes wrong in one turn, the others are still worth having.
         except Exception as error:
             self._results.failures.setdefault(row, {})[contender.name] = repr(error)
             return f"FAILED: {error}"
-        return " ".join(f"{name}={value:g}" for name, value in list(figures.items())[:8])
+        return " ".join([stage.flush, *(f"{name}={value:g}" for name, value in list(figures.items())[:8])])
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._began

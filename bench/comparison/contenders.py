@@ -1,19 +1,21 @@
 """How each kind of server is brought up for a turn, and put away after it."""
 
 import os
+import re
 import signal
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.cluster import Cluster
 from harness.deployment import Deployment, Host
 from harness.network import LOOPBACK, free_port, listens
-from harness.process import Process
+from harness.process import HarnessError, Process
 from harness.servers import Server
+from harness.wire import Connection, Frame
 
 from . import load, machine
 from .stage import Conditions, Stage
@@ -24,15 +26,21 @@ SPROCKET = "sprocket"
 # Apache 5 waits for its slave only with the first. The second keeps a pair connected while it is frozen.
 _FOR_APACHE_PAIRS = {"inSyncReplicas": 2, "haHousekeepingInterval": 3_600_000}
 _UPDATE_SETTINGS = 25
+_GET_SETTINGS = 26
 
 
 @dataclass(frozen=True)
 class Setup:
-    flush: str = "ASYNC_FLUSH"
+    # None leaves each server on its own default.
+    flush: str | None = "ASYNC_FLUSH"
     # With a role, the broker is a master and has a slave on the same core.
     role: str | None = None
     open_files: int | None = None
     both_cores: bool = False
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return {"flushDiskType": self.flush} if self.flush else {}
 
 
 class Contender:
@@ -71,7 +79,7 @@ class Floor(Contender):
         process = Process([*self._launcher(setup), *floor], directory / "output.log")
         self._running.callback(process.kill)
         process.wait_until("its port to open", lambda: listens(LOOPBACK, port))
-        return Stage(self._conditions, port, [process.pid])
+        return Stage(self._conditions, port, [process.pid], setup.flush or "ASYNC_FLUSH")
 
 
 class Broker(Contender):
@@ -83,18 +91,18 @@ class Broker(Contender):
         return self._start_pair(setup) if setup.role else self._start_alone(setup)
 
     def _start_alone(self, setup: Setup) -> Stage:
-        settings = {"flushDiskType": setup.flush}
-        cluster = Cluster(self._server, self._new_directory(), settings, launcher=self._launcher(setup))
+        cluster = Cluster(self._server, self._new_directory(), setup.settings, launcher=self._launcher(setup))
         os.sync()
         began = time.monotonic()
         self._running.enter_context(cluster)
         ready, pids = time.monotonic() - began, [cluster.broker.process.pid]
-        return Stage(self._conditions, cluster.broker_port, pids, ready_seconds=ready, cluster=cluster)
+        port = cluster.broker_port
+        return Stage(self._conditions, port, pids, _flush_mode(port), ready_seconds=ready, cluster=cluster)
 
     def _start_pair(self, setup: Setup) -> Stage:
         deployment = self._running.enter_context(Deployment(self._new_directory()))
         deployment.add_name_server(self._server)
-        settings = {} if self.name == SPROCKET else _FOR_APACHE_PAIRS
+        settings = {**setup.settings, **({} if self.name == SPROCKET else _FOR_APACHE_PAIRS)}
         for number, role in enumerate((setup.role, "SLAVE")):
             identity = {"brokerName": "broker-a", "brokerId": number, "brokerRole": role}
             deployment.add_broker(self._server, {**identity, **settings}, Host(launcher=self._launcher(setup)))
@@ -102,7 +110,8 @@ class Broker(Contender):
         master, slave = deployment.brokers
         master.process.wait_until("its slave to connect", master.takes_a_send)
         slave.process.wait_until("the first copy", lambda: slave.log_end() >= master.log_end())
-        return Stage(self._conditions, master.port, [master.process.pid, slave.process.pid], deployment=deployment)
+        pids = [master.process.pid, slave.process.pid]
+        return Stage(self._conditions, master.port, pids, _flush_mode(master.port), deployment=deployment)
 
 
 class JvmBroker(Broker):
@@ -131,7 +140,7 @@ class JvmBroker(Broker):
             return None
         earlier, stage = self._kept
         _signal(stage, signal.SIGCONT)
-        if setup == earlier:
+        if setup in (earlier, replace(earlier, flush=stage.flush)):
             return stage
         if setup.role and stage.deployment:
             master = stage.deployment.brokers[0]
@@ -142,10 +151,18 @@ class JvmBroker(Broker):
         return None
 
     def _start(self, setup: Setup) -> Stage:
-        stage = super()._start(Setup(setup.flush, setup.role, setup.open_files, both_cores=True))
+        stage = super()._start(replace(setup, both_cores=True))
         machine.pin(_all_pids(stage), [self._conditions.server_core])
         stage.is_jvm = True
         return stage
+
+
+def _flush_mode(port: int) -> str:
+    with closing(Connection(port)) as broker:
+        settings = broker.call(Frame(_GET_SETTINGS, {})).body.decode()
+    if not (line := re.search(r"^flushDiskType=(\w+)", settings, re.MULTILINE)):
+        raise HarnessError("the broker does not report its flushDiskType")
+    return line[1]
 
 
 def _all_pids(stage: Stage) -> Sequence[int]:

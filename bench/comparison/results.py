@@ -24,6 +24,8 @@ class Results:
     samples: dict[str, dict[str, list[Figures]]] = field(default_factory=dict)
     # By row and server.
     failures: dict[str, dict[str, str]] = field(default_factory=dict)
+    # By row and server.
+    flush_modes: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @classmethod
     def read(cls, file: Path) -> Self:
@@ -36,6 +38,9 @@ class Results:
         partial = file.with_name(f"{file.name}.partial")
         partial.write_text(json.dumps(asdict(self), indent=1))
         partial.replace(file)
+
+    def flush_mode(self, row: str, server: str) -> str:
+        return self.flush_modes.get(row, {}).get(server, "")
 
     def values(self, row: str, server: str, figure: str) -> list[float]:
         return [sample[figure] for sample in self.samples.get(row, {}).get(server, []) if figure in sample]

@@ -146,10 +146,12 @@ def _topics(stage: Stage, _: Results, topics: int, settle: int) -> Figures:
     return figures | {name: max(figures[name], making[name]) for name in ("anonymous_mb", "resident_mb")}
 
 
+_OWN_DEFAULTS = Setup(flush=None)
 _FEW_FILES = Setup(open_files=1024)
 
 ROWS = {
-    "start": Row("Starting on a new store", _start, apache_rounds=1),
+    "start": Row("Starting on a new store", _start, _OWN_DEFAULTS, apache_rounds=1),
+    "defaults": Row("Send, 64 × 1, each server on its own defaults", _send, _OWN_DEFAULTS),
     "send": Row("Send, 64 connections × 1 in flight", _send, has_floor=True),
     "pipelined": Row("Send, 4 × 64", partial(_send, conns=4, depth=64), has_floor=True),
     "batch": Row("Batches of 100 × 128 B", lambda stage, results: _send(stage, results, **_BATCHES), has_floor=True),

@@ -38,6 +38,8 @@ class Stage:
     port: int
     # The brokers, without the name server.
     pids: Sequence[int]
+    # As the server itself reports it.
+    flush: str
     is_jvm: bool = False
     ready_seconds: float = 0
     cluster: Cluster | None = None

@@ -15,6 +15,18 @@ def label(server: str) -> str:
     return f"Apache {SERVER_VERSIONS[int(generation)]}" if generation.isdecimal() else server.capitalize()
 
 
+def _side(results: Results, row: str, server: str) -> tuple[str, str]:
+    return label(server), results.flush_mode(row, server)
+
+
+def _flush_modes(results: Results, row: str) -> str:
+    """One word if the servers agree."""
+    modes = results.flush_modes.get(row, {})
+    if len(distinct := set(modes.values())) == 1:
+        return distinct.pop()
+    return ", ".join(f"{label(server)} {mode}" for server, mode in modes.items())
+
+
 def report(results: Results) -> str:
     sections = {
         "Targets": _targets(results),
@@ -29,8 +41,8 @@ def report(results: Results) -> str:
 
 
 def _targets(results: Results) -> str:
-    lines = ([ROWS[target.row].title, *target.judge(results)] for target in TARGETS)
-    return table(["Work, 1 KiB unless stated", "Target", "Measured", ""], lines, words=4)
+    lines = ([ROWS[target.row].title, _flush_modes(results, target.row), *target.judge(results)] for target in TARGETS)
+    return table(["Work, 1 KiB unless stated", "Flush", "Target", "Measured", ""], lines, words=5)
 
 
 def _rates(results: Results) -> str:
@@ -39,7 +51,7 @@ def _rates(results: Results) -> str:
         apache = results.median(row, results.best_apache(row, "per_s") or "", "per_s")
         return [
             f"`{row}`",
-            label(server),
+            *_side(results, row, server),
             results.limit(row, server),
             _spread(results, row, server, "per_s", ",.0f"),
             f"{rate / apache:.2f}" if rate and apache else "",
@@ -50,8 +62,8 @@ def _rates(results: Results) -> str:
 
     rows = [name for name, row in ROWS.items() if not row.is_paced]
     lines = (line(row, server) for row, server in _measured(results, rows, "per_s"))
-    header = ["Row", "Server", "Limit", "Messages/s", "÷ faster Apache", "CPU µs/message", "p99 ms", "Anonymous MB"]
-    return table(header, lines, words=3)
+    figures = ["Messages/s", "÷ faster Apache", "CPU µs/message", "p99 ms", "Anonymous MB"]
+    return table(["Row", "Server", "Flush", "Limit", *figures], lines, words=4)
 
 
 def _latencies(results: Results) -> str:
@@ -64,13 +76,13 @@ def _latencies(results: Results) -> str:
     lines = (
         [
             f"`{row}`",
-            label(server),
+            *_side(results, row, server),
             *(_spread(results, row, server, figure, ".2f", unit=1000) for figure in columns.values()),
             _spread(results, row, server, "server_cores", ".0%"),
         ]
         for row, server in _measured(results, ["receipt", "cold"], "p99_us")
     )
-    return table(["Row", "Server", *columns, "CPU"], lines, words=2)
+    return table(["Row", "Server", "Flush", *columns, "CPU"], lines, words=3)
 
 
 def _beside_readers(results: Results) -> str:
@@ -83,25 +95,27 @@ def _beside_readers(results: Results) -> str:
     rates = {"MB/s consumed from the cache": "cached_mb_s", "MB/s from the disk": "pulled_mb_s"}
     lines = (
         [
-            label(server),
+            *_side(results, row, server),
             *(_spread(results, row, server, figure, ".2f", unit=1000) for figure in columns.values()),
             *(_spread(results, row, server, figure, ".0f") for figure in rates.values()),
         ]
         for row, server in _measured(results, ["cold"], "p99_us")
     )
-    return table(["`cold`: p99 ms of sends", *columns, *rates], lines)
+    return table(["`cold`: p99 ms of sends", "Flush", *columns, *rates], lines, words=2)
 
 
 def _footprint(results: Results) -> str:
     lines = (
         [
-            label(server),
+            *_side(results, row, server),
             _spread(results, row, server, "ready_s", ".3f"),
             _spread(results, row, server, "idle_mb", ".1f"),
         ]
         for row, server in _measured(results, ["start"], "ready_s")
     )
-    return table(["`start`: name server and broker", "Seconds until ready", "Idle anonymous MB"], lines)
+    return table(
+        ["`start`: name server and broker", "Flush", "Seconds until ready", "Idle anonymous MB"], lines, words=2
+    )
 
 
 def _with_data(results: Results) -> str:
@@ -110,23 +124,28 @@ def _with_data(results: Results) -> str:
     lines = (
         [
             f"{count * times:,.0f} messages",
+            results.flush_mode("memory", SPROCKET),
             *(_spread(results, "memory", SPROCKET, f"{size}_{figure}", form) for figure, form in columns.items()),
         ]
         for size, times in {"small": 1, "large": 10}.items()
         if count
     )
-    return table(
-        ["`memory`: Sprocket with", "Anonymous MB under load", "After a restart", "Seconds until ready"], lines
-    )
+    figures = ["Anonymous MB under load", "After a restart", "Seconds until ready"]
+    return table(["`memory`: Sprocket with", "Flush", *figures], lines, words=2)
 
 
 def _polls(results: Results) -> str:
     columns = {"server_cores": ".2%", "anonymous_mb": ",.0f", "pulls_per_s": ",.0f"}
     lines = (
-        [label(server), *(_spread(results, row, server, figure, form) for figure, form in columns.items())]
+        [
+            *_side(results, row, server),
+            *(_spread(results, row, server, figure, form) for figure, form in columns.items()),
+        ]
         for row, server in _measured(results, ["polls"], "server_cores")
     )
-    return table(["`polls`: 10,000 connections", "CPU", "Anonymous MB", "Polls renewed a second"], lines)
+    return table(
+        ["`polls`: 10,000 connections", "Flush", "CPU", "Anonymous MB", "Polls renewed a second"], lines, words=2
+    )
 
 
 def _threads(results: Results) -> str:
@@ -139,7 +158,8 @@ def _threads(results: Results) -> str:
     titles |= {"server_cores": "All of the broker", "load_cores": "The load generator"}
     lines = ([title, *(_spread(results, row, SPROCKET, name, ".0%") for row in rows)] for name, title in titles.items())
     consumed = ["MB/s consumed", *(_spread(results, row, SPROCKET, "pulled_mb_s", ".0f") for row in rows)]
-    return table(["Share of a core", *(f"`{row}`" for row in rows)], [*lines, consumed]) if rows else ""
+    flush = ["Flush", *(results.flush_mode(row, SPROCKET) for row in rows)]
+    return table(["Share of a core", *(f"`{row}`" for row in rows)], [*lines, consumed, flush]) if rows else ""
 
 
 def _errors(results: Results) -> Iterator[str]:

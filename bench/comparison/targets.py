@@ -57,6 +57,12 @@ def _of_best_apache(results: Results, row: str, figure: str) -> float | None:
     return _ratio(results.median(row, SPROCKET, figure), results.median(row, apache, figure))
 
 
+def _by_rate(results: Results, row: str) -> Finding:
+    """Whatever holds either side back, because the wait for the disk is part of what is compared."""
+    ratio = _of_best_apache(results, row, "per_s")
+    return None if ratio is None else (ratio, "")
+
+
 def _per_cpu_second(results: Results, row: str) -> Finding:
     share = _of_best_apache(results, row, "cpu_us")
     return (1 / share, "") if share else None
@@ -92,6 +98,7 @@ def _at_most(row: str, what: str, bound: float, figure: str) -> Target:
 
 
 TARGETS = [
+    Target("defaults", "{:g} × Apache", 1.5, _by_rate),
     _times_apache("send", 4),
     _of_floor("send", 0.7),
     _times_apache("pipelined", 5),

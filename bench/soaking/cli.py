@@ -39,7 +39,7 @@ def main() -> int:
     seconds = parser.parse_args().minutes * 60
     if not seconds >= 150:
         parser.error("the log takes the first quarter of a run to fill, so give --minutes of 2.5 or more")
-    with running(_SETTINGS) as cluster:
+    with running("SYNC_FLUSH", _SETTINGS) as cluster:
         ledger, watched = Ledger(), gauges.of(cluster)
         summary = _soak(cluster, seconds, ledger, watched)
         cluster.broker.stop()

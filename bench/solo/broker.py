@@ -15,7 +15,9 @@ _GET_MAX_OFFSET = 30
 
 
 @contextmanager
-def running(settings: Mapping[str, object]) -> Iterator[Cluster]:
+def running(flush: str, settings: Mapping[str, object]) -> Iterator[Cluster]:
+    print(f"flushDiskType={flush}", flush=True)
+    settings = {"flushDiskType": flush, **settings}
     server = servers.obtain("sprocket")
     network.isolate()
     stores = artifacts.TARGET / "bench"

@@ -81,7 +81,8 @@ def main() -> int:
     stores = artifacts.TARGET / "bench"
     stores.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=stores) as directory, Deployment(Path(directory)) as deployment:
-        controlled = deployment.add_controller(server)
+        controlled = {**deployment.add_controller(server), "flushDiskType": "ASYNC_FLUSH"}
+        print(f"flushDiskType={controlled['flushDiskType']}", flush=True)
         for case in 2 * cases:
             mode = {} if case.is_synchronous else {"allAckInSyncStateSet": "false"}
             deployment.add_broker(server, {"brokerName": case.group, **controlled, **mode})

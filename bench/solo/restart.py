@@ -24,7 +24,8 @@ def main() -> int:
     parser.add_argument("--kills", type=int, default=5, help="at each size; default: 5")
     options = parser.parse_args()
     load.build_yardstick()
-    with running({"defaultTopicQueueNums": _QUEUES}) as cluster:
+    # The log grows fastest so, which leaves the most to replay.
+    with running("ASYNC_FLUSH", {"defaultTopicQueueNums": _QUEUES}) as cluster:
         for gigabytes in sorted(options.gigabytes):
             seconds = [_kill_under_load(cluster, gigabytes * 10**9) for _ in range(options.kills)]
             size = _last_record(cluster)["logOffset"] / 1e9

@@ -24,7 +24,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="bench/timers", description="Holds many timers, and kills the broker.")
     parser.add_argument("--count", type=int, default=1_000_000, help="default: 1000000")
     count = parser.parse_args().count
-    with running({}) as cluster:
+    with running("ASYNC_FLUSH", {}) as cluster:
         idle = anonymous_bytes(cluster.broker.process.pid)
         first_due = _now() + 5_000 + count // 15
         peak = _set_timers(cluster, count, first_due)
