@@ -94,13 +94,16 @@ impl Service for Dispatcher {
                 call.serve(|request: GetEarliestStoreTime<'_>| lookup::earliest_store_time(&broker.store, &request))
             }),
             QueryMessages::CODE => self.look_up(call, move |broker, call| {
-                call.serve(|request: QueryMessages<'_>| {
-                    let found = lookup::query(&broker.store, &broker.settings.get(), &request)?;
-                    caller.check_first_topics(&found.records).map(|()| found)
-                })
+                let mut found = lookup::query(&broker.store, &broker.settings.get(), &call.read()?)?;
+                let records = std::mem::take(&mut found.records);
+                caller.check_first_topics(&records)?;
+                call.responder().answer_with(Status::SUCCESS, "", &found, vec![records.into()]);
+                Ok(())
             }),
             ViewMessage::CODE => self.look_up(call, move |broker, call| {
-                call.serve(|request: ViewMessage| lookup::view(&broker.store, &request, &caller))
+                let record = lookup::view(&broker.store, &call.read()?, &caller)?;
+                call.responder().answer_with(Status::SUCCESS, "", &(), vec![record.into()]);
+                Ok(())
             }),
 
             Heartbeat::CODE => broker.clients.heartbeat(call, caller),

@@ -6,6 +6,7 @@ use bytes::Bytes;
 use sprocket_protocol::frame::{Envelope, Header, LARGEST_FRAME};
 use sprocket_protocol::{Content, Refusal, Request, Status};
 
+use crate::large_frames::FrameRoom;
 use crate::unsent::{MAX_SMALL_REPLY, Room};
 use crate::{Peer, Shortcut, Weight};
 
@@ -33,6 +34,7 @@ pub struct Call<'a> {
     pub peer: &'a Arc<Peer>,
     pub header: &'a Header,
     pub body: &'a [u8],
+    pub(crate) frame_room: Option<FrameRoom>,
 }
 
 impl<'a> Call<'a> {
@@ -54,14 +56,19 @@ impl<'a> Call<'a> {
 
     /// A copy of the request to handle on another thread or task.
     pub fn defer(&self) -> Deferred {
-        self.copy(self.peer.weigh(self.size()))
+        Deferred { frame_room: self.frame_room.clone(), ..self.copy(self.peer.weigh(self.size())) }
     }
 
     /// The same for a request that waits for some peer's answer, and holds `extra` bytes meanwhile. That answer may
     /// have to come in on this very connection, so too many of these are refused, where others would stop its reading.
     pub fn defer_for_relay(&self, extra: usize) -> Result<Deferred, Refusal> {
         let busy = || Status::SYSTEM_BUSY.because("too many requests of this connection are waiting for other clients");
-        self.peer.weigh_relay(self.size() + extra).map(|weight| self.copy(weight)).ok_or_else(busy)
+        let size = self.size() + extra;
+        let weight = self.peer.weigh_relay(size).ok_or_else(busy)?;
+        // It is on its way out, and must not keep other requests from arriving.
+        let room =
+            (size > MAX_SMALL_REPLY).then(|| self.peer.all_unsent.reserve(size).ok_or_else(no_room)).transpose()?;
+        Ok(Deferred { _room: room, ..self.copy(weight) })
     }
 
     pub fn unsupported(&self) -> Refusal {
@@ -75,7 +82,14 @@ impl<'a> Call<'a> {
     }
 
     fn copy(&self, weight: Weight) -> Deferred {
-        Deferred { peer: self.peer.clone(), header: self.header.clone(), body: self.body.to_vec(), _weight: weight }
+        Deferred {
+            peer: self.peer.clone(),
+            header: self.header.clone(),
+            body: self.body.to_vec(),
+            _weight: weight,
+            _room: None,
+            frame_room: None,
+        }
     }
 }
 
@@ -85,11 +99,13 @@ pub struct Deferred {
     header: Header,
     body: Vec<u8>,
     _weight: Weight,
+    _room: Option<Room>,
+    frame_room: Option<FrameRoom>,
 }
 
 impl Deferred {
     pub fn call(&self) -> Call<'_> {
-        Call { peer: &self.peer, header: &self.header, body: &self.body }
+        Call { peer: &self.peer, header: &self.header, body: &self.body, frame_room: self.frame_room.clone() }
     }
 
     /// Does with a handler's result what the connection does with that of [`Service::handle`].

@@ -15,7 +15,7 @@ use tokio::io::{AsyncRead, ReadBuf};
 use tokio::net::tcp::OwnedReadHalf;
 use tokio::time::{Instant, Sleep, sleep};
 
-use crate::large_frames::{LargeFrame, MAX_SMALL_FRAME, Overdue};
+use crate::large_frames::{FrameRoom, LargeFrame, MAX_SMALL_FRAME, Overdue};
 use crate::outbox::Outbox;
 use crate::outsiders::MAX_OUTSIDER_BYTES;
 use crate::places::Place;
@@ -258,7 +258,6 @@ impl Connection {
         }
         if let Some(place) = &mut self.place {
             if self.unhandled.len() < waiting {
-                self.large_frame = None;
                 place.hold(0);
             }
             place.hold(self.unhandled.len());
@@ -278,12 +277,13 @@ impl Connection {
         while !self.has_backlog
             && let Some(body) = take_frame(&mut input, header)?
         {
+            let room = self.large_frame.take().and_then(LargeFrame::into_room);
             match self.setting.role {
                 _ if header.is_response() => self.peer.receive_response(header, body),
                 Role::Client if self.peer.is_backed_up() => {}
-                Role::Client => self.dispatch(header, body),
+                Role::Client => self.dispatch(header, body, room),
                 Role::Server { .. } => {
-                    self.dispatch(header, body);
+                    self.dispatch(header, body, room);
                     self.has_backlog = !input.is_empty() && !self.peer.outbox.lock().has_room();
                 }
             }
@@ -291,8 +291,9 @@ impl Connection {
         Ok(input)
     }
 
-    fn dispatch(&mut self, header: &Header, body: &[u8]) {
-        let (call, Setting { service, cluster, .. }) = (Call { peer: &self.peer, header, body }, &*self.setting);
+    fn dispatch(&mut self, header: &Header, body: &[u8], frame_room: Option<FrameRoom>) {
+        let (call, Setting { service, cluster, .. }) =
+            (Call { peer: &self.peer, header, body, frame_room }, &*self.setting);
         let handled = match (header.code, cluster.secret(), &mut self.place) {
             (proof::ASK_FOR_NONCE, Some(secret), Some(_)) => proof::answer(&call, secret, &mut self.challenge),
             (proof::PROVE, Some(secret), Some(place)) => {

@@ -20,9 +20,12 @@ const CHECK_PERIOD: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub(crate) struct FramePool(Arc<Semaphore>);
 
+/// A request that is copied to be handled later keeps its room until then.
+pub(crate) type FrameRoom = Arc<OwnedSemaphorePermit>;
+
 pub(crate) enum LargeFrame {
     Waiting(Pin<Box<dyn Future<Output = Result<OwnedSemaphorePermit, AcquireError>> + Send>>),
-    Arriving { room: OwnedSemaphorePermit, check: Pin<Box<Sleep>> },
+    Arriving { room: FrameRoom, check: Pin<Box<Sleep>> },
 }
 
 /// It has had its time, and others are waiting.
@@ -44,13 +47,18 @@ impl FramePool {
 }
 
 impl LargeFrame {
+    pub(crate) fn into_room(self) -> Option<FrameRoom> {
+        let Self::Arriving { room, .. } = self else { return None };
+        Some(room)
+    }
+
     /// Ready while the frame has room.
     pub(crate) fn poll_room(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Overdue>> {
         loop {
             match self {
                 Self::Waiting(turn) => {
                     let room = ready!(turn.as_mut().poll(context)).expect("a pool is never closed");
-                    *self = Self::Arriving { room, check: Box::pin(sleep(FRAME_GRACE)) };
+                    *self = Self::Arriving { room: Arc::new(room), check: Box::pin(sleep(FRAME_GRACE)) };
                     // The caller may have given up reading for this turn.
                     context.waker().wake_by_ref();
                 }

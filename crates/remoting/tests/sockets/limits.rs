@@ -97,3 +97,32 @@ async fn a_large_frame_that_is_never_finished_gives_way_to_one_that_waits_and_ne
     assert_eq!(third.receive().await.unwrap().body.len(), 15 * MIB);
     assert!(hoarders[0].receive().await.is_none());
 }
+
+#[tokio::test]
+async fn large_requests_that_are_put_off_take_bounded_memory_over_all_connections() {
+    let fixture = Fixture::start(GENEROUS);
+    let mut clients = Vec::new();
+    for _ in 0..40 {
+        let mut client = fixture.raw().await;
+        client.send(&request(RELAY, 1, &vec![0; 4 * MIB])).await;
+        clients.push(client);
+    }
+    until(|| fixture.probe.handled() == 40).await;
+    assert_eq!(std::mem::take(&mut *fixture.probe.deferred.lock()).len(), 31);
+    assert_eq!(clients[39].receive().await.unwrap().header.status(), Status::SYSTEM_BUSY);
+
+    for mut client in clients {
+        tokio::spawn(async move {
+            client.send(&request(DEFER, 2, &vec![0; 4 * MIB])).await;
+            while client.receive().await.is_some() {}
+        });
+    }
+    let (link, mut done) = (fixture.link(), 0);
+    while done < 40 {
+        until(|| !fixture.probe.deferred.lock().is_empty()).await;
+        make_round_trips(&link).await;
+        let waiting = std::mem::take(&mut *fixture.probe.deferred.lock()).len();
+        assert!(waiting * 4 <= 64 + 32, "{waiting}");
+        done += waiting;
+    }
+}

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use sprocket_protocol::frame::{Envelope, Header, take_frame};
 use sprocket_protocol::{Refusal, Status};
 use sprocket_remoting::{
-    Call, CallError, Limits, Link, Listener, Peer, Responder, Response, Server, Service, Transport,
+    Call, CallError, Deferred, Limits, Link, Listener, Peer, Responder, Response, Server, Service, Transport,
 };
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -34,6 +34,9 @@ const DOWNLOAD: i32 = 3;
 const DOWNLOAD_BY_SHORTCUTS: i32 = 4;
 /// Answers whether the caller is a node.
 const STANDING: i32 = 5;
+/// These two leave a copy of the request with the test.
+const DEFER: i32 = 6;
+const RELAY: i32 = 7;
 const UNKNOWN: i32 = 99;
 
 #[derive(Default)]
@@ -41,6 +44,7 @@ struct Probe {
     handled: AtomicUsize,
     disconnections: AtomicUsize,
     held: Mutex<Vec<(Responder, Vec<u8>)>>,
+    deferred: Mutex<Vec<Deferred>>,
 }
 
 impl Service for Probe {
@@ -50,6 +54,8 @@ impl Service for Probe {
             ECHO => call.responder().answer(Ok(call.body)),
             STANDING => call.responder().answer(Ok(call.peer.origin().is_node.to_string().into_bytes())),
             HOLD => self.held.lock().push((call.responder().weighing(MIB), call.body.to_vec())),
+            DEFER => self.deferred.lock().push(call.defer()),
+            RELAY => self.deferred.lock().push(call.defer_for_relay(0)?),
             DOWNLOAD => {
                 let bytes = pattern(str::from_utf8(call.body).unwrap().parse().unwrap());
                 let (own, rest) = bytes.split_at(bytes.len().min(10));

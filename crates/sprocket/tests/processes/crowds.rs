@@ -204,10 +204,13 @@ async fn large_sends_that_come_all_at_once_wait_for_memory_and_are_all_answered(
 async fn with_few_descriptors_connections_are_turned_away_and_the_store_keeps_its_own() {
     const QUEUES: i32 = 400;
     let directory = tempfile::tempdir().unwrap();
-    let usual = serve(directory.path(), "flushDiskType=SYNC_FLUSH");
+    // With small log files, sends need new descriptors too.
+    let usual = serve(directory.path(), "mappedFileSizeCommitLog=1048576\nmaxMessageSize=65536");
     let mut command = Command::new("sh");
     command.args(["-c", r#"ulimit -n 1024 && exec "$0" "$@""#]).arg(usual.get_program()).args(usual.get_args());
-    let server = Running::start(command.args(["--topic", &format!("t:{QUEUES}")]));
+    let log = directory.path().join("log");
+    let server =
+        Running::start(command.stderr(fs::File::create(&log).unwrap()).args(["--topic", &format!("t:{QUEUES}")]));
     let (producer, route) = (server.connect("broker"), GetRoute { topic: "t", standard_json_only: false });
     assert_served(&producer).await;
 
@@ -221,7 +224,7 @@ async fn with_few_descriptors_connections_are_turned_away_and_the_store_keeps_it
         crowd(http, 300, |_| Vec::new()).await,
     ];
     for queue in 0..QUEUES {
-        let reply = ask(&producer, message(queue, b"body")).await.unwrap().header;
+        let reply = ask(&producer, message(queue, &[7; 10_000])).await.unwrap().header;
         assert_eq!(reply.status(), Status::SUCCESS, "{}", reply.remark());
     }
     let mut probe = TcpStream::connect(http).await.unwrap();
@@ -231,4 +234,6 @@ async fn with_few_descriptors_connections_are_turned_away_and_the_store_keeps_it
     let name_server = server.connect("name server");
     wait_until("a route", async || ask(&name_server, route.clone()).await.is_some()).await;
     assert!(server.terminate().success());
+    let log = fs::read_to_string(log).unwrap();
+    assert!(log.contains("raise maxConnections and `ulimit -n`") && !log.contains("Too many open files"), "{log}");
 }
