@@ -223,10 +223,7 @@ impl<'a> Record<'a> {
     /// Checks that this is the record that was written at `position`. Without a seal only the body can be checked.
     pub fn verify(&self, position: LogOffset, seal: Seal) -> Result<(), RecordError> {
         let intact = match seal {
-            Seal::Sealed => {
-                let (covered, stored) = self.bytes.split_at(self.bytes.len() - CHECKSUM_SIZE);
-                stored == seal_of(covered)
-            }
+            Seal::Sealed => Self::is_sealed(self.bytes),
             Seal::Unsealed => checksum(self.message.body.bytes) == self.message.body.checksum,
         };
         match self.placement.log_offset {
@@ -234,6 +231,13 @@ impl<'a> Record<'a> {
             claimed if claimed != position => Err(RecordError::Position(claimed)),
             _ => Ok(()),
         }
+    }
+
+    /// Whether a record's bytes end in a whole-record checksum, and pass it. It needs no parsing.
+    #[inline]
+    pub fn is_sealed(bytes: &[u8]) -> bool {
+        let sealed = bytes.split_last_chunk().filter(|(_, seal)| seal.starts_with(CHECKSUM_PREFIX));
+        sealed.is_some_and(|(covered, seal)| *seal == seal_of(covered))
     }
 
     /// Whether `bytes` are exactly one record, and that of this place in this queue. It reads no more than it must.

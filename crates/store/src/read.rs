@@ -1,7 +1,8 @@
 //! The read path. Records go out as they were stored.
 //!
 //! What this process wrote recently, and the page cache still has, is handed out as slices of the log's mapping.
-//! Anything else is copied out and checked against its checksum, which may wait for the disk.
+//! Anything else is copied out, which may wait for the disk. Either way each record must pass its checksum: the cache
+//! may have dropped a page, and read it back damaged.
 
 use std::ops::Range;
 
@@ -242,7 +243,7 @@ impl Store {
         }
         let mut bytes = vec![0; entry.size as usize];
         self.log.read_at(&mut bytes, entry.offset)?;
-        Ok(Record::announced_size(&bytes) == Ok(bytes.len()) && Record::is_at(&bytes, topic, queue, offset))
+        Ok(Record::is_at(&bytes, topic, queue, offset))
     }
 
     /// The record that starts at `offset`, checked.
@@ -270,7 +271,7 @@ impl Store {
         self.log.written.get() - offset <= self.config.recent_bytes
     }
 
-    /// Where the records start that are served without a check.
+    /// Where the records start that are served from the mapping.
     pub fn recent_from(&self) -> LogOffset {
         LogOffset(self.log.written.get().0.saturating_sub(self.config.recent_bytes)).max(self.log.recovered.get())
     }
@@ -282,11 +283,14 @@ impl Store {
     fn read_checked(&self, offset: LogOffset, size: usize) -> Result<StoredRecord> {
         let mut bytes = vec![0; size];
         self.log.read_at(&mut bytes, offset)?;
+        self.check(&bytes, offset).map(|()| StoredRecord(bytes.into()))
+    }
+
+    fn check(&self, bytes: &[u8], offset: LogOffset) -> Result<()> {
         let seal = self.state().seal_at(offset);
-        match Record::parse(&bytes).and_then(|record| record.verify(offset, seal)) {
-            Ok(()) => Ok(StoredRecord(bytes.into())),
-            Err(cause) => Err(self.log.damaged(offset, cause)),
-        }
+        Record::parse(bytes)
+            .and_then(|record| record.verify(offset, seal))
+            .map_err(|cause| self.log.damaged(offset, cause))
     }
 
     fn entries_within(
@@ -343,6 +347,7 @@ impl Reader<'_> {
             && let Some(bytes) = self.mapped(entry, reach)?
             // A stale entry must not serve another queue's record.
             && Record::is_at(&bytes, topic, queue, offset)
+            && (Record::is_sealed(&bytes) || self.store.check(&bytes, entry.offset).is_ok())
             && let Some(is_wanted) = judge(&bytes)
         {
             return Ok(Some((bytes, is_wanted)));
@@ -354,7 +359,7 @@ impl Reader<'_> {
         Ok(judge(&bytes).map(|is_wanted| (bytes, is_wanted)))
     }
 
-    /// The check reads a record's start and its topic, which lies before the properties. Each would be a cache miss.
+    /// The first check reads a record's start and its topic, which lies before the properties. Each would be a cache miss.
     fn prepare_for(&self, entry: &Entry) {
         if let Some((file_start, mapping)) = &self.mapping {
             let start = (entry.offset - *file_start) as usize;

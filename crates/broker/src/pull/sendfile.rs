@@ -9,7 +9,7 @@ use sprocket_store::Store;
 /// Below this, a system call for each record costs more than the copy that it saves: see `bench/copies.rs`.
 const SMALLEST: usize = 32 << 10;
 
-/// None for older records, which go out as the very bytes that were checked.
+/// None for older records, which have been copied out already.
 pub(super) fn shortcut(store: &Arc<Store>, record: &[u8]) -> Option<Shortcut> {
     if record.len() < SMALLEST {
         return None;

@@ -113,6 +113,16 @@ fn a_filter_that_meets_properties_which_are_not_text_reports_the_damage() {
 }
 
 #[test]
+fn a_damaged_record_is_not_served_from_the_page_cache_either() {
+    for is_sealed in [true, false] {
+        let store = Fixture::with(|config| config.seal_records = is_sealed);
+        store.overwrite_log(store.send("T", "abc").log_offset + 88, b"x");
+        assert!(store.read(&pull("T", 0), Reach::End).unwrap().is_none());
+        assert!(matches!(store.read(&pull("T", 0), Reach::Disk), Err(Error::DamagedLog { .. })));
+    }
+}
+
+#[test]
 fn a_pull_keeps_to_its_limits_but_always_gets_one_message() {
     let store = Fixture::new();
     store.send_numbers(0..10);
