@@ -211,7 +211,7 @@ fn start_workers(capabilities: &Arc<Capabilities>) -> io::Result<Workers> {
     spawn("schedule", schedule_alarm, Duration::ZERO, |broker| broker.scheduler.deliver())?;
     let backlog_alarm = capabilities.pulls.lanes.backlog_alarm.clone();
     spawn("backlog", backlog_alarm, Duration::MAX, |broker| Ok(broker.pulls.read_backlog()))?;
-    spawn("checkpoint", Arc::default(), MAINTENANCE_PERIOD, |broker| {
+    spawn("checkpoint", capabilities.waiting_sends.checkpoint_alarm.clone(), MAINTENANCE_PERIOD, |broker| {
         let saved = broker.offsets.overlay.save(&broker.store);
         broker.store.maintain(clock::now()).and(saved).map(|()| MAINTENANCE_PERIOD)
     })?;
@@ -220,9 +220,7 @@ fn start_workers(capabilities: &Arc<Capabilities>) -> io::Result<Workers> {
         retention::run(&broker.store, &broker.journal, &broker.settings.get())
             .inspect(|_| broker.traffic.note_expiry(&broker.store))
     })?;
-    spawn("check-back", Arc::default(), settings.transaction_check_interval, |broker| {
-        broker.transactions.check_back()
-    })?;
+    spawn("check-back", Arc::default(), Duration::ZERO, |broker| broker.transactions.check_back())?;
     spawn("meters", Arc::default(), Duration::ZERO, |broker| Ok(broker.meters.sample(clock::now())))?;
     Ok(workers)
 }
@@ -247,6 +245,8 @@ async fn tick(broker: Arc<Capabilities>) {
         broker.pulls.expire(Instant::now());
         if count % TICKS_PER_SWEEP == 0 {
             broker.clients.expire(Instant::now());
+            // Nobody waits for the records of a clock's step, or of consumers that have rejoined.
+            broker.journal.wake();
             broker.locks.drop_expired(Instant::now());
             admin::follow_up_resets(&broker.offsets, &broker.clients, &broker.identity, Instant::now());
         }

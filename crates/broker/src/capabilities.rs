@@ -24,7 +24,7 @@ use crate::registration::Registrar;
 use crate::replication::{Term, Upstream};
 use crate::retry::DeadLetters;
 use crate::schedule::Scheduler;
-use crate::send::Sends;
+use crate::send::{Sends, WaitingSends};
 use crate::topics::Topics;
 use crate::traffic::Traffic;
 use crate::transactions::Transactions;
@@ -54,6 +54,7 @@ pub(crate) struct Capabilities {
     pub(crate) scheduler: Arc<Scheduler>,
     pub(crate) dead_letters: Arc<DeadLetters>,
     pub(crate) sends: Sends,
+    pub(crate) waiting_sends: WaitingSends,
     pub(crate) pulls: Arc<Pulls>,
     pub(crate) transactions: Transactions,
     pub(crate) meters: Meters,
@@ -105,6 +106,7 @@ impl Capabilities {
                 settings: settings.clone(),
                 turn: 0.into(),
             },
+            waiting_sends: WaitingSends::default(),
             pulls: Arc::new(Pulls::new(
                 topics.clone(),
                 groups.clone(),
@@ -120,6 +122,7 @@ impl Capabilities {
                 traffic: traffic.clone(),
                 identity: identity.clone(),
                 settings: settings.clone(),
+                immunities: Mutex::default(),
             },
             meters: Meters::new(store.clone(), journal.clone(), traffic.clone(), clock::now()),
             lookups: Arc::new(Semaphore::new(MAX_LOOKUPS)),

@@ -8,6 +8,7 @@ use sprocket_protocol::requests::*;
 use sprocket_protocol::{Content, Refusal, Status};
 use sprocket_remoting::{Call, Peer, Service};
 use sprocket_replication::{Role, Unwilling};
+use sprocket_store::Store;
 
 use crate::admin::unserved;
 use crate::capabilities::Capabilities;
@@ -32,7 +33,7 @@ impl Service for Dispatcher {
         }
         match call.header.code {
             SendMessage::CODE | SendMessage::SPELLED_OUT_CODE | SendMessage::BATCH_CODE => {
-                call.read().map(|request| broker.sends.send(&request, call.responder()))
+                if broker.waiting_sends.must_wait(&broker.store) { self.send_later(call) } else { broker.send(call) }
             }
             SendMessage::REPLY_CODE | SendMessage::SPELLED_OUT_REPLY_CODE => {
                 let (broker, deferred) = (self.0.clone(), call.defer_for_relay(0)?);
@@ -64,6 +65,7 @@ impl Service for Dispatcher {
                 broker.pulls.pull(&request, caller, call.responder())
             }
             UpdateConsumerOffset::CODE if broker.store.is_leading() || call.header.is_one_way() => {
+                broker.pulls.rejoins.note_commit(call.peer.id, &call.read()?);
                 broker.offsets.update(call)
             }
             UpdateConsumerOffset::CODE => self.may_block(call, |broker, call| {
@@ -83,12 +85,16 @@ impl Service for Dispatcher {
                 call.serve(|request: QueryConsumerOffset<'_>| broker.offsets.query(&request))
             }),
             GetMaxOffset::CODE => call.serve(|GetMaxOffset { topic, queue }| {
-                Ok(Offset { offset: broker.store.bounds(topic, queue).visible })
+                Ok(broker.pulls.rejoins.tell(call.peer.id, topic, queue, broker.store.bounds(topic, queue).visible))
             }),
-            GetMinOffset::CODE => call
-                .serve(|GetMinOffset { topic, queue }| Ok(Offset { offset: broker.store.bounds(topic, queue).start })),
+            GetMinOffset::CODE => call.serve(|GetMinOffset { topic, queue }| {
+                Ok(broker.pulls.rejoins.tell(call.peer.id, topic, queue, broker.store.bounds(topic, queue).start))
+            }),
             SearchOffset::CODE => self.may_block(call, |broker, call| {
-                call.serve(|request: SearchOffset<'_>| lookup::search_offset(&broker.store, &request))
+                call.serve(|request: SearchOffset<'_>| {
+                    let Offset { offset } = lookup::search_offset(&broker.store, &request)?;
+                    Ok(broker.pulls.rejoins.tell(call.peer.id, request.topic, request.queue, offset))
+                })
             }),
             GetEarliestStoreTime::CODE => self.may_block(call, |broker, call| {
                 call.serve(|request: GetEarliestStoreTime<'_>| lookup::earliest_store_time(&broker.store, &request))
@@ -183,6 +189,19 @@ impl Dispatcher {
         Ok(())
     }
 
+    fn send_later(&self, call: &Call<'_>) -> Handled {
+        if self.0.waiting_sends.push(call)? {
+            let broker = self.0.clone();
+            // A store that has failed or is full never catches up, and refuses the send with the reason.
+            let has_room = |store: &Store| !store.is_backlogged() || store.check_writable().is_err();
+            tokio::spawn(async move {
+                let is_ready = || !broker.turns.is_suspended() && has_room(&broker.store);
+                broker.waiting_sends.release(is_ready, |call| broker.send(call)).await;
+            });
+        }
+        Ok(())
+    }
+
     /// Handles the request on the blocking pool, so that no other connection waits while it reads the disk.
     pub(crate) fn may_block(
         &self,
@@ -231,6 +250,10 @@ impl Dispatcher {
 impl Capabilities {
     pub(crate) fn is_readable(&self) -> bool {
         self.store.is_readable() && self.replica.role() != Role::Held
+    }
+
+    fn send(&self, call: &Call<'_>) -> Handled {
+        call.read().map(|request| self.sends.send(&request, call.responder()))
     }
 
     /// Answers a request that changed something, once the change is safe.

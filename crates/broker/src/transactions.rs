@@ -1,15 +1,17 @@
 //! Deciding transactions, and asking producers about those that stay undecided.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use sprocket_access::{Caller, Gate};
 use sprocket_protocol::properties::{
     CHECK_IMMUNITY_SECONDS, CHECK_TIMES, PRODUCER_GROUP, REAL_QUEUE, REAL_TOPIC, UNIQUE_KEY,
 };
 use sprocket_protocol::record::{Message, Record, Seal, flags};
 use sprocket_protocol::requests::{CheckTransaction, EndTransaction};
-use sprocket_protocol::{Millis, Need, QueueOffset, Refusal, Status};
+use sprocket_protocol::{LogOffset, Need, QueueOffset, Refusal, Status};
 use sprocket_remoting::Peer;
 use sprocket_settings::BrokerSettings;
 use sprocket_state::{Change, Half, Source};
@@ -25,6 +27,8 @@ use crate::traffic::{Event, Traffic};
 
 /// A half message is kept until it is decided, so it cannot put its checks off for ever.
 const LONGEST_IMMUNITY: Duration = Duration::from_hours(72);
+/// How soon a new half message is noticed.
+const MAX_WAIT: Duration = Duration::from_secs(1);
 
 pub(crate) struct Transactions {
     pub(crate) gate: Gate,
@@ -34,6 +38,8 @@ pub(crate) struct Transactions {
     pub(crate) traffic: Arc<Traffic>,
     pub(crate) identity: Arc<Identity>,
     pub(crate) settings: LiveSettings,
+    /// Those of the half messages that await their first check, so that each is read only once meanwhile.
+    pub(crate) immunities: Mutex<BTreeMap<LogOffset, Option<Duration>>>,
 }
 
 impl Transactions {
@@ -66,18 +72,36 @@ impl Transactions {
     /// One step of the thread that checks back.
     pub(crate) fn check_back(&self) -> Result<Duration, Error> {
         const AT_ONCE: usize = 1024;
-        let (settings, end) = (self.settings.get(), self.store.state().halves_end);
+        self.store.check_running()?;
+        let (settings, started, end) = (self.settings.get(), Instant::now(), self.store.state().halves_end);
+        let mut wait = MAX_WAIT.min(settings.transaction_check_interval);
         let mut from = if self.store.is_leading() { QueueOffset(0) } else { end };
+        let immunities = &mut *self.immunities.lock();
+        let known = std::mem::take(immunities);
         loop {
-            let state = self.store.state();
+            let (now, state) = (clock::now_for(&self.store), self.store.state());
             let halves: Vec<_> =
                 state.halves.range(from..end).take(AT_ONCE).map(|(number, half)| (*number, *half)).collect();
             drop(state);
-            let Some((last, _)) = halves.last() else { return Ok(settings.transaction_check_interval) };
+            // However many there are, looking takes a small part of the time.
+            let Some((last, _)) = halves.last() else { return Ok(wait.max(10 * started.elapsed().min(MAX_WAIT))) };
             from = *last + 1;
             for (number, half) in halves {
-                // One that fails must not keep the others waiting, nor bring the next round forward.
-                if let Err(error) = self.check(number, half, &settings, clock::now()) {
+                let due = match half.checks {
+                    0 => {
+                        let immunity = known.get(&half.log_offset).map_or_else(|| self.immunity(number), |it| *it);
+                        immunities.insert(half.log_offset, immunity);
+                        let immunity = immunity.unwrap_or(settings.transaction_time_out).min(LONGEST_IMMUNITY);
+                        self.store.by_present_clock(half.log_offset, half.touched_at) + clock::millis(immunity)
+                    }
+                    // If the last check seems to lie ahead, the clock has been set back.
+                    _ if half.touched_at > now + clock::millis(MAX_WAIT) => now,
+                    _ => half.touched_at.saturating_add(clock::millis(settings.transaction_check_interval)),
+                };
+                if due > now {
+                    wait = wait.min(clock::duration(due - now));
+                } else if let Err(error) = self.check(number, half, clock::duration(now - due), &settings) {
+                    // It must not keep the others waiting.
                     tracing::error!("cannot check back on the transaction at {}: {error}", half.log_offset);
                 }
             }
@@ -85,7 +109,20 @@ impl Transactions {
         }
     }
 
-    fn check(&self, number: QueueOffset, half: Half, settings: &BrokerSettings, now: Millis) -> Result<(), Error> {
+    /// How long the producer has asked to be left alone. A record that cannot be read is reported by its check.
+    fn immunity(&self, half: QueueOffset) -> Option<Duration> {
+        let stored = self.store.half(half).ok()??;
+        stored.record().message.properties.get(CHECK_IMMUNITY_SECONDS)?.parse().ok().map(Duration::from_secs)
+    }
+
+    fn check(
+        &self,
+        number: QueueOffset,
+        half: Half,
+        overdue: Duration,
+        settings: &BrokerSettings,
+    ) -> Result<(), Error> {
+        let now = clock::now();
         let stored = match self.store.half(number) {
             Ok(Some(stored)) => stored,
             Ok(None) => return Ok(()),
@@ -96,11 +133,6 @@ impl Transactions {
             Err(error) => return Err(error),
         };
         let held = stored.record();
-        let own_immunity = held.message.properties.get(CHECK_IMMUNITY_SECONDS).and_then(|seconds| seconds.parse().ok());
-        let immunity = own_immunity.map_or(settings.transaction_time_out, Duration::from_secs).min(LONGEST_IMMUNITY);
-        if half.checks == 0 && clock::duration(now - half.touched_at) < immunity {
-            return Ok(());
-        }
         let group = held.message.properties.get(PRODUCER_GROUP).unwrap_or_default();
         if half.checks >= settings.transaction_check_max {
             if self.store.decide(&stored, Decision::Abandon, now)? {
@@ -111,9 +143,13 @@ impl Transactions {
             }
             return Ok(());
         }
-        // With nobody to ask the check still counts, or a group that is gone for good would be waited for for ever.
-        let producer = self.choose_producer(group, &held.message, number.0 + u64::from(half.checks));
-        if producer.is_none_or(|producer| self.ask(&producer, &held, half.checks + 1)) {
+        let is_checked = match self.choose_producer(group, &held.message, number.0 + u64::from(half.checks)) {
+            Some(producer) => self.ask(&producer, &held, half.checks + 1),
+            // A new producer's first heartbeat can come after its first send. But in the end the check counts, or a
+            // group that is gone for good would be waited for for ever.
+            None => half.checks > 0 || overdue >= settings.transaction_check_interval,
+        };
+        if is_checked {
             self.store.sequencer(now)?.change(&Change::HalfChecked(number))?;
         }
         Ok(())

@@ -4,6 +4,7 @@
 mod holds;
 mod lanes;
 mod outcome;
+mod rejoins;
 mod sendfile;
 
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use sprocket_store::{Bounds, Filter, Found, Pull, QueueId, Reach, Store};
 use self::holds::Holds;
 use self::lanes::Lanes;
 use self::outcome::Outcome;
+use self::rejoins::Rejoins;
 use crate::clients::Clients;
 use crate::clock;
 use crate::filter::MessageFilter;
@@ -50,6 +52,7 @@ pub(crate) struct Pulls {
     settings: LiveSettings,
     holds: Mutex<Holds>,
     pub(crate) lanes: Lanes,
+    pub(crate) rejoins: Rejoins,
 }
 
 /// A pull that has passed its checks.
@@ -94,8 +97,8 @@ impl Pulls {
     ) -> Self {
         let (store, settings) = (topics.store.clone(), topics.settings.clone());
         let (replica, turns) = (topics.journal.replica.clone(), topics.journal.turns.clone());
-        let (holds, lanes) = (Mutex::default(), Lanes::new());
-        Self { store, topics, groups, clients, offsets, traffic, replica, turns, settings, holds, lanes }
+        let (holds, lanes, rejoins) = (Mutex::default(), Lanes::new(), Rejoins::new(store.clone(), clients.clone()));
+        Self { store, topics, groups, clients, offsets, traffic, replica, turns, settings, holds, lanes, rejoins }
     }
 
     pub(crate) fn pull(
@@ -167,6 +170,7 @@ impl Pulls {
 
     pub(crate) fn disconnected(&self, peer: PeerId) {
         let _dropped_outside_the_lock = self.holds.lock().take_of(peer);
+        self.rejoins.disconnected(peer);
     }
 
     fn admit(
@@ -241,6 +245,13 @@ impl Pulls {
         if let Some(target) = self.offsets.redirect(&pull.position, pull.from) {
             return self.answer_unread(pull, |_| Outcome::reset_to(target));
         }
+        if let Some(reader) = self.rejoins.doubted(pull.responder.peer().id, &pull.position, pull.from) {
+            match (reach == Reach::Disk).then(|| self.store.rejoin(&reader, pull.from, clock::now()).transpose()) {
+                None => return self.go_beyond(reach, pull),
+                Some(Some(end)) => return self.send_back(pull, end),
+                Some(None) => {}
+            }
+        }
         // Reading more for a consumer that is not reading its replies would only pile up memory.
         if pull.responder.peer().is_backed_up() {
             let outcome = Outcome::try_again_at(pull.from);
@@ -268,6 +279,12 @@ impl Pulls {
             return match allowed {
                 0 => pull.responder.refuse(&refusal),
                 _ => self.attempt(OpenPull { max_messages: allowed, ..pull }, reach),
+            };
+        }
+        if pull.from > found.bounds.end && found.bounds.end > QueueOffset(0) && self.store.is_leading() {
+            return match (reach == Reach::Disk).then(|| self.store.first_of_term(topic, *queue)) {
+                None => self.go_beyond(reach, pull),
+                Some(first) => self.send_back(pull, first),
             };
         }
         let Some((mut pull, found)) = self.reserve_memory(pull, found, reach) else { return };
@@ -308,6 +325,14 @@ impl Pulls {
     fn have_repeated(&self, pull: OpenPull, reason: &'static str) {
         let outcome = Outcome { name: reason, ..Outcome::try_again_at(pull.from) };
         self.answer_unread(pull, |_| outcome);
+    }
+
+    /// For an offset that counts messages which the queue does not have.
+    fn send_back(&self, pull: OpenPull, to: sprocket_store::Result<QueueOffset>) {
+        match to {
+            Ok(to) => self.answer_unread(pull, |_| Outcome::beyond_end(to)),
+            Err(error) => pull.responder.refuse(&refusal(error)),
+        }
     }
 
     fn answer_unread(&self, pull: OpenPull, outcome: impl FnOnce(Bounds) -> Outcome) {

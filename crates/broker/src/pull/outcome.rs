@@ -25,7 +25,7 @@ impl Outcome {
         } else if from < start {
             (Status::PULL_OFFSET_MOVED, "OFFSET_TOO_SMALL", start)
         } else if from > end {
-            (Status::PULL_OFFSET_MOVED, "OFFSET_OVERFLOW_BADLY", visible)
+            return Self::beyond_end(visible);
         } else if !found.records.is_empty() {
             (Status::SUCCESS, "FOUND", found.next)
         } else if has_moved_on {
@@ -35,6 +35,10 @@ impl Outcome {
             (Status::PULL_NOT_FOUND, "OFFSET_OVERFLOW_ONE", from)
         };
         Self { status, name, next }
+    }
+
+    pub(super) fn beyond_end(next: QueueOffset) -> Self {
+        Self { status: Status::PULL_OFFSET_MOVED, name: "OFFSET_OVERFLOW_BADLY", next }
     }
 
     pub(super) fn before_any(bounds: Bounds) -> Self {

@@ -1,6 +1,7 @@
 //! Sends: check the request, work out where the message goes, append it, and leave the receipt with the journal.
 
 mod batch;
+mod waiting;
 mod wishes;
 
 use std::cell::RefCell;
@@ -20,6 +21,7 @@ use sprocket_remoting::Responder;
 use sprocket_settings::BrokerSettings;
 use sprocket_store::{Draft, Store};
 
+pub(crate) use waiting::WaitingSends;
 pub(crate) use wishes::Hold;
 
 use self::wishes::Wishes;

@@ -12,7 +12,7 @@ use sprocket_protocol::requests::*;
 use sprocket_store::disk::{Disk, DiskFile, FileId, IfMissing, OsDisk, Space};
 
 use crate::client::*;
-use crate::node::{Node, eventually};
+use crate::node::{Node, PATIENCE, eventually};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(crate) enum Trouble {
@@ -138,6 +138,42 @@ async fn a_volume_without_inodes_is_named_as_such() {
         async || Some(client.ask(message("t", "x", "")).await.refusal()).filter(|it| it.status != Status::SUCCESS);
     let refusal = eventually("sends to stop", refused).await;
     assert!(refusal.status == Status::SERVICE_NOT_AVAILABLE && refusal.remark.contains("inodes"), "{refusal}");
+}
+
+#[tokio::test]
+async fn while_derived_files_cannot_be_written_only_senders_wait_and_they_keep_their_order() {
+    let (node, disk) = start("maxIndexNum=50\nflushConsumerOffsetInterval=1").await;
+    let (sender, other) = (Arc::new(node.client()), node.client());
+    let mut sends = tokio::task::JoinSet::new();
+    sender.send("t", "keyed", &[("KEYS", "mine")]).await;
+    disk.set(Trouble::Frozen);
+    // The broker shares this thread, so if it blocks, only another can end the test.
+    let (done, is_done) = std::sync::mpsc::channel();
+    let thaw = std::thread::spawn(move || (is_done.recv_timeout(PATIENCE).is_ok(), drop(disk)).0);
+    for number in 0..200 {
+        let sender = sender.clone();
+        sends.spawn(async move { (number, sender.send("t", "x", &[("KEYS", "a b c d e f g h")]).await) });
+    }
+    let end = async || other.offset(GetMaxOffset { topic: "t", queue: 0 }).await;
+    eventually("the backlog to fill", async || (end().await > 30).then_some(())).await;
+
+    let by_key = QueryMessages {
+        topic: "t",
+        key: "mine",
+        max_messages: 9,
+        from: 0,
+        until: i64::MAX,
+        by_unique_key: false,
+        index_type: None,
+        last_key: None,
+    };
+    assert_eq!(bodies(&other.must(by_key).await.body), ["keyed"]);
+    assert_eq!(other.read("t").await[..2], ["before", "keyed"]);
+    other.must(UpdateConsumerOffset { group: "new", topic: "t", queue: 0, offset: 1 }).await;
+    assert!(end().await < 100, "senders do not wait");
+    let _ = done.send(());
+    assert!(thaw.join().unwrap(), "all requests waited");
+    assert!(sends.join_all().await.iter().all(|(number, sent)| sent.queue_offset.0 == number + 2));
 }
 
 impl Disk for Troubled {

@@ -170,3 +170,13 @@ async fn a_message_is_handed_back_only_to_a_retry_queue_that_can_be_read() {
         SendBack { group: "readers", offset, delay_level: 0, max_reconsume_times: None, topic: "", id: None };
     assert_eq!(client.status(send_back).await, Status::NO_PERMISSION);
 }
+
+#[tokio::test]
+async fn the_first_check_comes_after_the_transaction_timeout_and_not_the_check_interval() {
+    let node = Node::start("transactionTimeOut=300\ntransactionCheckInterval=3600000").await;
+    let (client, sent_at) = (node.client(), std::time::Instant::now());
+    client.heartbeat("one", &[]).await;
+    client.send("t", "x", &HALF).await;
+    assert_eq!(bodies(client.next_request().await.read::<CheckTransaction<'_>>().unwrap().record), ["x"]);
+    assert!(sent_at.elapsed().as_millis() >= 299, "it is asked early");
+}

@@ -70,6 +70,13 @@ impl Node {
         self.start_broker().await
     }
 
+    /// Stops the broker, lets `work` at its store directory, and starts it again.
+    pub(crate) async fn while_stopped(&mut self, work: impl FnOnce(&std::path::Path)) -> Client {
+        self.broker.take().unwrap().stop().await.unwrap();
+        work(&self.settings.store_path_root_dir);
+        self.start_broker().await
+    }
+
     async fn start_broker(&mut self) -> Client {
         // The old broker's tasks let go of the store only when the runtime gets round to dropping them.
         let broker = eventually("the store to be free", async || {

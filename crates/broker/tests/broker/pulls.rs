@@ -31,7 +31,7 @@ async fn a_pull_is_told_where_to_go_on_from_any_offset() {
     }
     assert_eq!(outcome(&client.ask(pull("t", 1)).await), (Status::SUCCESS, 3));
     assert_eq!(outcome(&client.ask(pull("t", 3)).await), (Status::PULL_NOT_FOUND, 3));
-    assert_eq!(outcome(&client.ask(pull("t", 10)).await), (Status::PULL_OFFSET_MOVED, 3));
+    assert_eq!(outcome(&client.ask(pull("t", 10)).await), (Status::PULL_OFFSET_MOVED, 0));
     assert_eq!(outcome(&client.ask(pull("t", -1)).await), (Status::PULL_OFFSET_MOVED, 0));
     let unwanted = PullMessages { expression: "other", ..pull("t", 0) };
     assert_eq!(outcome(&client.ask(unwanted).await), (Status::PULL_RETRY_IMMEDIATELY, 3));

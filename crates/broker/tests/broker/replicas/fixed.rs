@@ -125,8 +125,27 @@ async fn only_the_master_delivers_what_is_due_and_a_promoted_slave_does_not_repe
     let client = slave.start_with("brokerRole=ASYNC_MASTER\nbrokerId=0").await;
     client.must(end(half, COMMITTED)).await;
     client.send("t", "marker", &[("DELAY", "1")]).await;
-    client.await_message("t", 2).await;
+    eventually("the marker", async || client.read("t").await.contains(&"marker".into()).then_some(())).await;
     assert_eq!(client.read("t").await, ["delayed", "decided later", "marker"]);
+}
+
+#[tokio::test]
+async fn a_consumer_that_is_ahead_of_a_promoted_slave_is_sent_back_to_where_that_stood() {
+    let group = Group::new();
+    let (mut master, mut slave) = group.pair("").await;
+    send_numbered(&master.client(), 0..3).await;
+    slave.await_copy_of(&master).await;
+    slave.stop().await;
+    send_numbered(&master.client(), 3..8).await;
+    assert_eq!(master.client().read("t").await.len(), 8);
+    master.kill().await;
+
+    let client = slave.start_with("brokerRole=ASYNC_MASTER\nbrokerId=0").await;
+    send_numbered(&client, 3..13).await;
+    let moved = client.ask(pull("t", 8)).await;
+    let next = moved.read::<Pulled<'_>>().unwrap().next_offset;
+    assert_eq!((moved.header.status(), next.0), (Status::PULL_OFFSET_MOVED, 3));
+    assert_eq!(bodies(&client.ask(pull("t", 3)).await.body).len(), 10);
 }
 
 #[tokio::test]
