@@ -29,6 +29,24 @@ fn body(number: u64) -> String {
     format!("{number};").repeat(1 + (number * 7919 % 300) as usize)
 }
 
+pub(crate) fn message() -> SendMessage<'static> {
+    SendMessage {
+        producer_group: "producers",
+        topic: TOPIC,
+        template: "TBW102",
+        template_queues: QUEUES as i32,
+        queue: 0,
+        system_flags: 0,
+        born_at: 0,
+        flag: 0,
+        properties: "",
+        reconsume_times: None,
+        max_reconsume_times: None,
+        batch: false,
+        body: &[],
+    }
+}
+
 impl Ledger {
     pub(crate) fn len(&self) -> usize {
         self.acknowledged.lock().unwrap().len()
@@ -38,21 +56,8 @@ impl Ledger {
     pub(crate) async fn send(&self, broker: &Link) -> Option<Status> {
         let number = self.next_number.fetch_add(1, Ordering::Relaxed);
         let (body, properties) = (body(number), format!("KEYS\u{1}key-{number}"));
-        let message = SendMessage {
-            producer_group: "producers",
-            topic: TOPIC,
-            template: "TBW102",
-            template_queues: QUEUES as i32,
-            queue: (number % QUEUES) as i32,
-            system_flags: 0,
-            born_at: 0,
-            flag: 0,
-            properties: &properties,
-            reconsume_times: None,
-            max_reconsume_times: None,
-            batch: false,
-            body: body.as_bytes(),
-        };
+        let queue = (number % QUEUES) as i32;
+        let message = SendMessage { queue, properties: &properties, body: body.as_bytes(), ..message() };
         let response = ask(broker, message).await?;
         if let Ok(SendReceipt { queue, queue_offset, .. }) = response.success() {
             let earlier = self.acknowledged.lock().unwrap().insert((queue, queue_offset.0), number);

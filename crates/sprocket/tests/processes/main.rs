@@ -2,6 +2,8 @@
 
 mod access;
 mod cli;
+#[cfg(feature = "root-tests")]
+mod clock_steps;
 mod commands;
 mod crowds;
 mod documented;

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use sprocket_protocol::Status;
+use sprocket_protocol::requests::SendMessage;
 use tempfile::TempDir;
 
 use crate::cli::site::Outcome;
 use crate::kills::BUSY_STORE;
 use crate::ledger::Ledger;
-use crate::running::{Running, serve, sprocket, wait_until};
+use crate::running::{Running, ask, serve, sprocket, wait_until};
 
 struct Mount(TempDir);
 
@@ -89,6 +90,49 @@ async fn a_broker_that_fills_its_volume_stops_short_and_loses_nothing() {
     let diagnosis = Outcome::of(sprocket().args(["doctor", "-n", server.address("name server")]));
     assert!(diagnosis.code == 1 && diagnosis.out.contains("disk-nearly-full"), "{diagnosis:?}");
     assert!(server.terminate().success());
+}
+
+#[tokio::test]
+async fn a_volume_without_inodes_refuses_sends_steadily_and_says_why() {
+    let (volume, ledger) =
+        (Mount::new(&["-t", "tmpfs", "-o", "size=24m,nr_inodes=300"], Path::new("tmpfs")), Ledger::default());
+    let server = Running::start(&mut serve(volume.path(), BUSY_STORE));
+    let (broker, hog) = (server.connect("broker"), volume.path().join("hog"));
+    assert_eq!(ledger.send(&broker).await, Some(Status::SUCCESS));
+    std::fs::create_dir(&hog).unwrap();
+    assert!((0..300).any(|number| std::fs::write(hog.join(number.to_string()), "").is_err()));
+    wait_until("sends to stop", async || ledger.send(&broker).await == Some(Status::SERVICE_NOT_AVAILABLE)).await;
+    for _ in 0..30 {
+        let refusal = Outcome::of(sprocket().args(["send", "ledger", "x", "-n", server.address("name server")]));
+        assert!(refusal.code == 1 && refusal.errors.contains("inodes"), "{refusal:?}");
+    }
+    std::fs::remove_dir_all(&hog).unwrap();
+    wait_until("sends to resume", async || ledger.send(&broker).await == Some(Status::SUCCESS)).await;
+    assert_eq!(ledger.audit(&server).await, 0);
+}
+
+#[tokio::test]
+async fn a_volume_that_is_full_with_timers_among_its_messages_is_emptied_by_retention() {
+    let volume = Mount::new(&["-t", "tmpfs", "-o", "size=128m"], Path::new("tmpfs"));
+    let settings = "mappedFileSizeCommitLog=4194304\ncleanResourceInterval=100\nmaxHashSlotNum=500";
+    let server = Running::start(&mut serve(volume.path(), settings));
+    let (broker, body) = (server.connect("broker"), [b'x'; 20_000]);
+    let is_taken = async |number: u32| {
+        let properties = if number.is_multiple_of(10) { "TIMER_DELAY_SEC\u{1}86400" } else { "" };
+        let message = SendMessage { properties, body: &body, ..crate::ledger::message() };
+        ask(&broker, message).await.unwrap().header.status() == Status::SUCCESS
+    };
+    let mut sent = 0;
+    while is_taken(sent).await {
+        sent += 1;
+    }
+    let run = |line: &str| Outcome::of(sprocket().args(line.split(' ')).args(["-n", server.address("name server")]));
+    assert_eq!(run("config set --yes fileReservedTime=0").code, 0);
+    let free = || rustix::fs::statvfs(volume.path()).map(|space| space.f_bavail * 100 / space.f_blocks).unwrap();
+    wait_until("nine tenths to go", async || free() > 80 && is_taken(1).await).await;
+    assert!(server.terminate().success());
+    let exported = Outcome::of(sprocket().args(["store", "export", "--for", "5"]).arg(volume.path().join("store")));
+    assert!(exported.out.ends_with(&format!("timers: {}\n", sent.div_ceil(10))), "{sent} were sent: {exported:?}");
 }
 
 /// Cuts the power under load `rounds` times, and returns how many acknowledged messages that cost.
