@@ -4,8 +4,8 @@ use std::fmt::Display;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use sprocket_protocol::QueueOffset;
 use sprocket_protocol::names::NameError;
+use sprocket_protocol::{QueueOffset, Status};
 use sprocket_remoting::CallError;
 
 use crate::{Queue, Receipt};
@@ -41,10 +41,11 @@ pub enum Error {
     #[non_exhaustive]
     NotWritable { topic: String },
 
-    /// A server could not be reached, or gave no answer that can be read. The request may have been carried out.
+    /// A server could not be reached, or gave no answer that can be read. If the request `was_sent`, it may have been
+    /// carried out.
     #[error("{reason}")]
     #[non_exhaustive]
-    Network { reason: String },
+    Network { reason: String, was_sent: bool },
 
     /// `code` is RocketMQ's response code.
     #[error("{} refuses: {} (code {code})", .server.escape_debug(), .remark.escape_debug())]
@@ -84,6 +85,16 @@ pub enum Error {
 }
 
 impl Error {
+    /// For the failure of a send: `false` if no broker has the message, and `true` if one may.
+    pub fn may_be_stored(&self) -> bool {
+        match self {
+            Self::Network { was_sent, .. } => *was_sent,
+            Self::Unconfirmed { .. } | Self::NoReply { .. } => true,
+            // A broker gives these for failures after its append, too, such as losing its place as master.
+            _ => self.is_refusal(Status::SYSTEM_ERROR) || self.is_refusal(Status::SERVICE_NOT_AVAILABLE),
+        }
+    }
+
     pub(crate) fn invalid(reason: impl Into<String>) -> Self {
         Self::Invalid { reason: reason.into() }
     }
@@ -93,7 +104,8 @@ impl Error {
     }
 
     pub(crate) fn no_master(broker_name: &str) -> Self {
-        Self::Network { reason: format!("{} has no master; check that it is up", broker_name.escape_debug()) }
+        let reason = format!("{} has no master; check that it is up", broker_name.escape_debug());
+        Self::Network { reason, was_sent: false }
     }
 
     pub(crate) fn unreadable(queue: &Queue, offset: QueueOffset, reason: impl Display) -> Self {
@@ -102,8 +114,9 @@ impl Error {
     }
 
     pub(crate) fn of_call(server: &str, cause: impl Into<CallError>) -> Self {
-        let shown = server.escape_debug();
-        let reason = match cause.into() {
+        let (shown, cause) = (server.escape_debug(), cause.into());
+        let was_sent = !matches!(cause, CallError::Connect { .. });
+        let reason = match cause {
             CallError::Refused(refusal) => {
                 return Self::Refused { server: server.to_owned(), code: refusal.status.0, remark: refusal.remark };
             }
@@ -114,10 +127,10 @@ impl Error {
             }
             cause => cause.to_string(),
         };
-        Self::Network { reason }
+        Self::Network { reason, was_sent }
     }
 
-    pub(crate) fn is_refusal(&self, status: sprocket_protocol::Status) -> bool {
+    pub(crate) fn is_refusal(&self, status: Status) -> bool {
         matches!(self, Self::Refused { code, .. } if *code == status.0)
     }
 }

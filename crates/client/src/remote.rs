@@ -50,7 +50,8 @@ impl Remote {
 
     /// The error for a caller that has stopped waiting.
     pub(crate) fn silence(&self) -> Error {
-        Error::Network { reason: format!("{} is slow to answer; going on without it", self.address().escape_debug()) }
+        let reason = format!("{} is slow to answer; going on without it", self.address().escape_debug());
+        Error::Network { reason, was_sent: true }
     }
 
     /// Returns the reply whatever its status.

@@ -18,6 +18,7 @@ pub struct ProducerBuilder {
     pub(super) group: Option<String>,
     pub(super) timeout: Duration,
     pub(super) attempts: u32,
+    pub(super) at_most_once: bool,
     pub(super) selection: Selection,
     pub(super) compression: Compression,
     pub(super) compress_from: usize,
@@ -33,6 +34,7 @@ impl ProducerBuilder {
             group: None,
             timeout: Duration::from_secs(10),
             attempts: 3,
+            at_most_once: false,
             selection: Selection::default(),
             compression: Compression::default(),
             compress_from: 4 << 10,
@@ -57,6 +59,13 @@ impl ProducerBuilder {
     /// Attempts that have no other broker to go to are 200 ms apart, so 50 outlast a failover of 10 s.
     pub fn attempts(self, attempts: u32) -> Self {
         Self { attempts, ..self }
+    }
+
+    /// Makes no further attempt after one that [may have stored](Error::may_be_stored) the message.
+    ///
+    /// An ordered batch needs this, since a second copy would put its first message after its last.
+    pub fn at_most_once(self) -> Self {
+        Self { at_most_once: true, ..self }
     }
 
     /// How a queue is chosen for a message without an ordering key.

@@ -190,7 +190,7 @@ impl Shared {
         self.heartbeats.send(broker).await?;
         if broker.connection().await? != used {
             let reason = format!("the connection to {} has been broken", broker.address().escape_debug());
-            return Err(Error::Network { reason });
+            return Err(Error::Network { reason, was_sent: true });
         }
         Ok(())
     }

@@ -33,7 +33,8 @@ impl Shared {
     ) -> Result<(Destination, Option<Response>), Error> {
         let topic = self.routed_topic(parcel.topic).await?;
         let mut failed: Vec<Arc<Remote>> = Vec::new();
-        let mut attempts = 0;
+        // A later attempt that is plainly refused must not hide that an earlier one may have got through.
+        let (mut attempts, mut doubt) = (0, None);
         loop {
             let mut choice = topic.choose(parcel.aim, &failed, Instant::now());
             if attempts > 0 && !choice.as_ref().is_ok_and(|to| !failed.contains(&to.master)) {
@@ -52,13 +53,17 @@ impl Shared {
                     }
                 },
             };
-            if !is_of_one_broker(&error) {
-                return Err(error);
+            let may_repeat = is_of_one_broker(&error) && !(self.settings.at_most_once && error.may_be_stored());
+            if error.may_be_stored() {
+                doubt = Some(error.clone());
+            }
+            if !may_repeat {
+                return Err(doubt.unwrap_or(error));
             }
             self.refresh_briefly(&topic).await;
             attempts += 1;
             if attempts == self.settings.attempts {
-                return Err(error);
+                return Err(doubt.unwrap_or(error));
             }
             tracing::debug!("trying a send again: {error}");
         }
@@ -137,7 +142,8 @@ impl Shared {
             let _ = topic.refresh(&self.router, since).await;
             if topic.master(&to.broker_name).is_some_and(|master| master != to.master) {
                 let address = to.master.address().escape_debug();
-                return Error::Network { reason: format!("{address} was replaced as master before it answered") };
+                let reason = format!("{address} was replaced as master before it answered");
+                return Error::Network { reason, was_sent: true };
             }
         }
     }

@@ -6,6 +6,7 @@ mod controller;
 mod credentials;
 mod doctor;
 mod groups;
+mod lines;
 mod messages;
 mod outages;
 pub(crate) mod site;

@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 
 use super::site::{Outcome, Site, column};
 
-fn send_lines(site: &Site, line: &str, input: &str) -> Outcome {
+pub(super) fn send_lines(site: &Site, line: &str, input: impl AsRef<[u8]>) -> Outcome {
     let file = site.directory.path().join("input");
     std::fs::write(&file, input).unwrap();
     Outcome::of(site.command(line).stdin(File::open(file).unwrap()))
 }
 
-fn json_lines(text: &str) -> Value {
+pub(super) fn json_lines(text: &str) -> Value {
     text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()).collect()
 }
 
@@ -23,7 +23,7 @@ fn consume_commits_exactly_the_messages_that_it_printed() {
     let site = Site::new(&["a", "b"]);
     site.ok("topic create t --queues 6");
     let numbers: String = (0..300).map(|number| format!("{number}\n")).collect();
-    assert_eq!(send_lines(&site, "send t", &numbers).out, "Sent 300 messages.\n");
+    assert_eq!(send_lines(&site, "send t", numbers).out, "Sent 300 messages.\n");
 
     let (mut printed, mut seen) = (BTreeMap::new(), Vec::new());
     let place = |item: &Value| (item["broker"].to_string(), item["queue"].to_string());
@@ -81,7 +81,7 @@ fn lines_with_one_ordering_key_share_a_queue_and_a_failure_names_its_line() {
     site.ok("topic create t --queues 4");
     let receipts = json_lines(&send_lines(&site, "send t --ordering-key k --json", "a\n\nb\nc").out);
     assert_eq!(column(&receipts, "offset"), json!([0, 1, 2]));
-    let outcome = send_lines(&site, "send t", &format!("fits\n{}", "x".repeat(17 << 20)));
+    let outcome = send_lines(&site, "send t", format!("fits\n{}", "x".repeat(17 << 20)));
     assert!(outcome.code == 1 && outcome.errors.contains("stopped at line 2"), "{outcome:?}");
 }
 

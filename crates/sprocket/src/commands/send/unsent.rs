@@ -1,0 +1,70 @@
+//! Telling exactly which lines are not known to be stored.
+
+use std::fmt;
+
+/// What became of a line.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Fate {
+    Stored,
+    InDoubt,
+    Unsent,
+}
+
+/// Such as `lines 2 to 3 may have been stored; lines 5 and from 9 on were not sent`.
+pub(super) struct Unsent {
+    /// The numbers of the first and last line of each run. The last run is unsent, and has no end.
+    runs: Vec<(Fate, u64, u64)>,
+}
+
+impl Unsent {
+    /// `fates` are those of the last lines that were taken, in order. No line from `rest` on was.
+    pub(super) fn new(fates: impl IntoIterator<Item = (u64, Fate)>, rest: u64) -> Self {
+        let mut runs = Vec::new();
+        for (number, fate) in fates.into_iter().chain([(rest, Fate::Unsent)]) {
+            match runs.last_mut() {
+                Some((same, _, last)) if *same == fate => *last = number,
+                _ => runs.push((fate, number, number)),
+            }
+        }
+        runs.retain(|(fate, ..)| *fate != Fate::Stored);
+        Self { runs }
+    }
+
+    fn list(&self, wanted: Fate) -> Vec<String> {
+        let describe = |(index, &(fate, first, last)): (usize, &(Fate, u64, u64))| match last {
+            _ if fate != wanted => None,
+            _ if index + 1 == self.runs.len() => Some(format!("from {first} on")),
+            _ if last == first => Some(first.to_string()),
+            _ => Some(format!("{first} to {last}")),
+        };
+        self.runs.iter().enumerate().filter_map(describe).collect()
+    }
+}
+
+impl fmt::Display for Unsent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "stopped at line {} (", self.runs[0].1)?;
+        match &self.list(Fate::InDoubt)[..] {
+            [] => {}
+            [one] if !one.contains(' ') => write!(f, "line {one} may have been stored; ")?,
+            runs => write!(f, "lines {} may have been stored; ", runs.join(" and "))?,
+        }
+        write!(f, "lines {} were not sent)", self.list(Fate::Unsent).join(" and "))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Fate::{InDoubt, Stored};
+    use super::*;
+
+    #[test]
+    fn runs_of_lines_are_named_and_stored_ones_left_out() {
+        let fates = [(1, Stored), (2, InDoubt), (3, Fate::Unsent), (5, Fate::Unsent), (6, Stored), (7, Fate::Unsent)];
+        assert_eq!(
+            Unsent::new(fates, 9).to_string(),
+            "stopped at line 2 (line 2 may have been stored; lines 3 to 5 and from 7 on were not sent)"
+        );
+        assert_eq!(Unsent::new([(3, Stored)], 4).to_string(), "stopped at line 4 (lines from 4 on were not sent)");
+    }
+}
