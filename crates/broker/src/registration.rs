@@ -177,15 +177,20 @@ impl Registrar {
         Err(failure)
     }
 
+    /// With all name servers at once, so that silent ones cannot make a stop outlast a container's grace period.
     pub(crate) async fn unregister(&self) {
-        let Identity { cluster, name, address, .. } = &*self.identity;
         let Some((broker_id, _)) = self.id_and_epoch() else { return };
-        let request = UnregisterBroker { broker_name: name, broker_address: address, cluster, broker_id };
+        let mut calls = JoinSet::new();
         for name_server in self.name_servers() {
-            let link = &name_server.link;
-            // If this fails, closing the connection has the same effect.
-            let _ = timeout(LONGEST_WAIT, async { link.peer().await?.call(&request, LONGEST_WAIT).await }).await;
+            let identity = self.identity.clone();
+            calls.spawn(async move {
+                let Identity { cluster, name, address, .. } = &*identity;
+                let request = UnregisterBroker { broker_name: name, broker_address: address, cluster, broker_id };
+                name_server.link.peer().await?.call(&request, LONGEST_WAIT).await
+            });
         }
+        // If this fails, closing the connection has the same effect.
+        let _ = timeout(LONGEST_WAIT, calls.join_all()).await;
     }
 
     async fn keep_registered(self: &Arc<Self>, name_server: &NameServer) {

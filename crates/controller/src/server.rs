@@ -72,7 +72,13 @@ impl Controller {
                 Ok(())
             };
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(2).build();
-            if let Err(cause) = runtime.map_err(StartError::from).and_then(|runtime| runtime.block_on(serve)) {
+            let served = runtime.map_err(StartError::from).and_then(|runtime| {
+                let served = runtime.block_on(serve);
+                // The lookup of a peer's name can hang for long. A save that is cut short has not been acknowledged.
+                runtime.shutdown_timeout(std::time::Duration::from_secs(3));
+                served
+            });
+            if let Err(cause) = served {
                 let _ = tell_started.send(Err(cause));
             }
             drop::<oneshot::Sender<()>>(running);

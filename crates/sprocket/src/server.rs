@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::os::unix::net::UnixDatagram;
+use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::Path;
 
 use anyhow::bail;
@@ -70,8 +70,18 @@ pub(crate) fn announce_ready(servers: &[(&str, &dyn Display)]) {
     // That nobody reads it is no reason to stop serving.
     let _ = writeln!(io::stdout(), "sprocket is ready: {}", servers.join(", "));
     if let Some(socket) = std::env::var_os("NOTIFY_SOCKET")
-        && let Err(cause) = UnixDatagram::unbound().and_then(|own| own.send_to(b"READY=1", socket))
+        && let Err(cause) = notify(&socket, "READY=1")
     {
         tracing::warn!("cannot tell systemd that the server is ready: {cause}; use Type=exec in the unit");
     }
+}
+
+/// As `sd_notify` does, for which a name that starts with `@` is in the abstract namespace.
+fn notify(socket: &OsStr, state: &str) -> io::Result<usize> {
+    let address = match socket.as_encoded_bytes() {
+        #[cfg(target_os = "linux")]
+        [b'@', name @ ..] => <SocketAddr as std::os::linux::net::SocketAddrExt>::from_abstract_name(name)?,
+        _ => SocketAddr::from_pathname(socket)?,
+    };
+    UnixDatagram::unbound()?.send_to_addr(state.as_bytes(), &address)
 }

@@ -3,10 +3,12 @@
 use anyhow::Context;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-/// SIGTERM or SIGINT. While this exists neither ends the process, and one that comes early is remembered.
+/// SIGTERM, SIGINT or SIGHUP. While this exists none ends the process, and one that comes early is remembered.
 pub(crate) struct StopSignal {
     terminate: Signal,
     interrupt: Signal,
+    /// Not under `nohup`, whose wish a handler would override.
+    hangup: Option<Signal>,
     has_come: bool,
 }
 
@@ -16,6 +18,7 @@ impl StopSignal {
         Ok(Self {
             terminate: listen(SignalKind::terminate())?,
             interrupt: listen(SignalKind::interrupt())?,
+            hangup: (!is_hangup_ignored()).then(|| listen(SignalKind::hangup())).transpose()?,
             has_come: false,
         })
     }
@@ -26,6 +29,7 @@ impl StopSignal {
             tokio::select! {
                 _ = self.terminate.recv() => {}
                 _ = self.interrupt.recv() => {}
+                Some(()) = async { self.hangup.as_mut()?.recv().await } => {}
             }
             self.has_come = true;
         }
@@ -38,5 +42,14 @@ impl StopSignal {
             () = self.wait() => None,
             result = work => Some(result),
         }
+    }
+}
+
+#[allow(unsafe_code)]
+fn is_hangup_ignored() -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and without a new action the call only fills in the present one.
+    unsafe {
+        let mut present: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut present) == 0 && present.sa_sigaction == libc::SIG_IGN
     }
 }

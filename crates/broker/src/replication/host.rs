@@ -4,6 +4,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use sprocket_protocol::Millis;
 use sprocket_protocol::bodies::{Assignment, Report};
@@ -15,6 +16,8 @@ use tokio::task::JoinHandle;
 
 use crate::capabilities::Capabilities;
 use crate::clock;
+
+const MAX_LOOKUP_WAIT: Duration = Duration::from_secs(1);
 
 /// Dropping it ends replication at once, as a kill would.
 pub(crate) struct Replicator {
@@ -44,6 +47,7 @@ impl Replicator {
                 return Err(error);
             }
         };
+        let broker = capabilities.clone();
         let replicate = async move || {
             let controller =
                 sprocket_controller::Client::new(&capabilities.settings.get().controller_addr, &capabilities.transport);
@@ -55,8 +59,10 @@ impl Replicator {
         };
         std::thread::Builder::new().name("replication".into()).spawn(move || {
             let ended = runtime.block_on(replicate());
-            // This waits for work on the store that was left running.
-            drop(runtime);
+            // Work on the store that was left running is waited for, but not a name lookup, which can hang for long.
+            runtime.shutdown_timeout(MAX_LOOKUP_WAIT);
+            broker.turns.alone(|| ());
+            drop(broker);
             fail.send_replace(ended.map(Arc::new));
         })?;
         Ok(Self { _kill, failure })

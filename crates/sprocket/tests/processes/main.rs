@@ -15,4 +15,5 @@ mod real_disks;
 mod releases;
 mod running;
 mod settings;
+mod stopping;
 mod supervision;

@@ -52,8 +52,12 @@ impl Running {
         self.child.id()
     }
 
-    pub(crate) fn terminate(mut self) -> ExitStatus {
-        kill_process(Pid::from_child(&self.child), Signal::TERM).unwrap();
+    pub(crate) fn terminate(self) -> ExitStatus {
+        self.end_with(Signal::TERM)
+    }
+
+    pub(crate) fn end_with(mut self, signal: Signal) -> ExitStatus {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
         self.child.wait().unwrap()
     }
 }

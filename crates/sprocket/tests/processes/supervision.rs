@@ -1,5 +1,6 @@
 //! What a service manager and a log collector see.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::net::UnixDatagram;
 
@@ -43,13 +44,27 @@ fn a_failure_to_start_is_a_json_line_too() {
     assert!(line["message"].as_str().unwrap().starts_with("SPROCKET_HTTP_PORT: httpPort is"), "{line}");
 }
 
+fn expect_notice(socket: &UnixDatagram, name: impl AsRef<OsStr>) {
+    let (directory, mut notice) = (tempfile::tempdir().unwrap(), [0; 64]);
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    let _server = Running::start(serve(directory.path(), "").env("NOTIFY_SOCKET", name));
+    let length = socket.recv(&mut notice).unwrap();
+    assert_eq!(&notice[..length], b"READY=1");
+}
+
 #[test]
 fn systemd_is_told_when_the_server_is_ready() {
     let directory = tempfile::tempdir().unwrap();
     let path = directory.path().join("notify");
-    let (socket, mut notice) = (UnixDatagram::bind(&path).unwrap(), [0; 64]);
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
-    let _server = Running::start(serve(directory.path(), "").env("NOTIFY_SOCKET", &path));
-    let length = socket.recv(&mut notice).unwrap();
-    assert_eq!(&notice[..length], b"READY=1");
+    expect_notice(&UnixDatagram::bind(&path).unwrap(), path);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn systemd_is_told_on_an_abstract_socket_too() {
+    use std::os::linux::net::SocketAddrExt;
+
+    let name = format!("sprocket-test-{}", std::process::id());
+    let address = std::os::unix::net::SocketAddr::from_abstract_name(&name).unwrap();
+    expect_notice(&UnixDatagram::bind_addr(&address).unwrap(), format!("@{name}"));
 }

@@ -1,0 +1,73 @@
+//! Signals, and how long a clean stop may take.
+
+use std::io::Write;
+use std::net::{TcpListener, TcpStream};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::cli::site::{Outcome, Site};
+use crate::running::{Running, serve, sprocket, wait_until};
+
+/// After this long, `docker stop` sends SIGKILL.
+const GRACE_PERIOD: Duration = Duration::from_secs(10);
+
+fn signal(server: &Running, signal: Signal) {
+    kill_process(Pid::from_raw(server.id() as i32).unwrap(), signal).unwrap();
+}
+
+/// `command`, as `env` starts it with this option.
+fn through_env(option: &str, command: &Command) -> Command {
+    let mut env = Command::new("env");
+    env.arg(option).arg(command.get_program()).args(command.get_args());
+    env
+}
+
+#[test]
+fn a_hangup_is_a_clean_stop() {
+    let directory = tempfile::tempdir().unwrap();
+    let server = Running::start(&mut through_env("--default-signal=HUP", &serve(directory.path(), "")));
+    assert!(server.end_with(Signal::HUP).success());
+    // It refuses a store that was not stopped cleanly.
+    let export = Outcome::of(sprocket().args(["store", "export", "--for", "5"]).arg(directory.path().join("store")));
+    assert_eq!(export.code, 0, "{export:?}");
+}
+
+#[test]
+fn under_nohup_a_hangup_changes_nothing() {
+    let directory = tempfile::tempdir().unwrap();
+    let server = Running::start(&mut through_env("--ignore-signal=HUP", &serve(directory.path(), "")));
+    signal(&server, Signal::HUP);
+    let sent = Outcome::of(sprocket().args(["send", "t", "still here", "-n", server.address("name server")]));
+    assert_eq!(sent.code, 0, "{sent:?}");
+    assert!(server.terminate().success());
+}
+
+#[tokio::test]
+async fn a_clean_stop_fits_the_grace_period_whoever_is_silent() {
+    let ports: Vec<_> = (0..8).map(|_| TcpListener::bind("127.0.0.1:0").unwrap()).collect();
+    let mute: Vec<_> = ports.iter().map(|port| port.local_addr().unwrap().to_string()).collect();
+    let (mut site, directory) = (Site::new(&[]), tempfile::tempdir().unwrap());
+    let (file, store) = (directory.path().join("broker.conf"), directory.path().join("store"));
+    let settings = format!(
+        "brokerName=a\nbindAddress=127.0.0.1\nlistenPort=0\nstorePathRootDir={}\nnamesrvAddr={};{}",
+        store.display(),
+        site.address(),
+        mute.join(";")
+    );
+    std::fs::write(&file, settings).unwrap();
+    let master = Running::start(sprocket().args(["broker", "-c"]).arg(file));
+    site.add_broker("slave", "brokerName=a\nbrokerRole=SLAVE\nbrokerId=1");
+    wait_until("the slave", async || site.json("cluster status")[0]["figures"]["inSyncSlaveNums"] == "1").await;
+    signal(&site.brokers[0], Signal::STOP);
+    site.ok("send a uncopied");
+    let console = master.address("console").trim_start_matches("http://");
+    let mut clients = [master.address("broker"), console].map(|address| TcpStream::connect(address).unwrap());
+    clients[0].write_all(&[0, 0, 1, 0]).unwrap();
+    clients[1].write_all(b"GET / HTTP/1.1\r\n").unwrap();
+
+    let began = Instant::now();
+    assert!(master.terminate().success());
+    assert!(began.elapsed() < GRACE_PERIOD, "it took {:?}", began.elapsed());
+}
