@@ -24,6 +24,8 @@ services:
         - -c
         - exec 3<>/dev/tcp/127.0.0.1/10910 && printf 'GET /readyz HTTP/1.0\r\n\r\n' >&3 && grep -qx ok <&3
       interval: 5s
+    # Docker kills after 10 s, and a clean stop may have much to sync.
+    stop_grace_period: 5m
     restart: unless-stopped
 
 volumes:

@@ -40,7 +40,7 @@ impl LiveSettings {
         let file = self.0.file.lock();
         let (present, version) = self.versioned();
         let (settings, changes) = present.updated(properties).map_err(|error| match error {
-            UpdateError::Protected { .. } => Status::NO_PERMISSION.because(error),
+            UpdateError::Protected { .. } | UpdateError::NoEffect { .. } => Status::NO_PERMISSION.because(error),
             UpdateError::UnknownKey { .. } | UpdateError::BadValue(_) => Status::SYSTEM_ERROR.because(error),
         })?;
         if changes.is_empty() {

@@ -99,7 +99,7 @@ impl Saver {
     fn change_settings(&self, properties: &[u8]) -> Result<(), Refusal> {
         let present = self.configuration.lock().settings.clone();
         let (settings, changes) = present.updated(properties).map_err(|error| match error {
-            UpdateError::Protected { .. } => Status::NO_PERMISSION.because(error),
+            UpdateError::Protected { .. } | UpdateError::NoEffect { .. } => Status::NO_PERMISSION.because(error),
             UpdateError::UnknownKey { .. } | UpdateError::BadValue(_) => Status::SYSTEM_ERROR.because(error),
         })?;
         if let Some(path) = &self.settings_file {

@@ -12,7 +12,8 @@ pub enum Fatal {
     )]
     Diverged(String),
     #[error(
-        "this slave's log files have {ours} bytes, and its master's {masters}; set mappedFileSizeCommitLog={masters}"
+        "this slave's log files have {ours} bytes, and its master's {masters}; \
+         set mappedFileSizeCommitLog={masters}, and start it on an empty store"
     )]
     FileSize { ours: u64, masters: u64 },
     #[error(

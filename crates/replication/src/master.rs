@@ -207,8 +207,8 @@ impl<N: Net, H: Host> Running<'_, N, H> {
         slave.acked = slave.acked.max(acked);
         let (id, acked) = (slave.name.as_ref().map(|(id, _)| *id), slave.acked);
         match (&replica.config.mode, id, &mut office.in_sync) {
-            (Mode::SyncMaster { slaves }, ..) => {
-                let reached = office.reached_by(*slaves, |slave| slave.acked);
+            (Mode::SyncMaster { .. }, ..) => {
+                let reached = office.reached_by(replica.quorum(), |slave| slave.acked);
                 office.replicated = office.replicated.max(reached.unwrap_or_default());
             }
             (Mode::Elected(election), Some(id), Some(set)) => {

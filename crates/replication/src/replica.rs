@@ -1,6 +1,7 @@
 //! The side of a replica that its owner sees: may a send be taken, and may it be acknowledged.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -17,6 +18,8 @@ use crate::{Config, Controller, Election, Fatal, Host, Mode, Net, Role, SlaveSta
 pub struct Replica {
     pub(crate) store: Arc<Store>,
     pub(crate) config: Config,
+    /// Starts as the mode says: a `SYNC_MASTER`'s slaves to wait for, or an elected master's smallest in-sync set.
+    quorum: AtomicUsize,
     pub(crate) identity: Arc<Memory>,
     pub(crate) office: Mutex<Office>,
     pub(crate) role: watch::Sender<Role>,
@@ -91,7 +94,13 @@ impl Replica {
                 store.lead(None, now)?;
             }
         }
+        let quorum = match &config.mode {
+            Mode::SyncMaster { slaves } => *slaves,
+            Mode::Elected(election) => election.fewest_in_sync,
+            Mode::AsyncMaster | Mode::Slave { .. } => 0,
+        };
         Ok(Self {
+            quorum: quorum.into(),
             identity: Arc::new(Memory::new(store.clone(), identity)),
             store,
             config,
@@ -132,6 +141,15 @@ impl Replica {
         self.role() == Role::Held
     }
 
+    /// Changes how many slaves a `SYNC_MASTER` waits for, or how small an elected master's in-sync set may be.
+    pub fn set_quorum(&self, quorum: usize) {
+        self.quorum.store(quorum, Ordering::Relaxed);
+    }
+
+    pub(crate) fn quorum(&self) -> usize {
+        self.quorum.load(Ordering::Relaxed)
+    }
+
     pub fn role(&self) -> Role {
         *self.role.borrow()
     }
@@ -146,12 +164,12 @@ impl Replica {
             Mode::AsyncMaster => Ok(()),
             Mode::Slave { .. } => Err(Unwilling::NotMaster),
             Mode::SyncMaster { .. } => (self.role() != Role::Held).then_some(()).ok_or(Unwilling::Held),
-            Mode::Elected(election) => {
+            Mode::Elected(_) => {
                 let (office, marks) = (self.office.lock(), self.store.marks());
                 match &office.in_sync {
                     None => Err(Unwilling::NotMaster),
                     Some(set) if !set.is_assured(Instant::now()) => Err(Unwilling::CutOff),
-                    Some(set) if set.size() < election.fewest_in_sync => Err(Unwilling::TooFewInSync),
+                    Some(set) if set.size() < self.quorum() => Err(Unwilling::TooFewInSync),
                     // What is not committed takes memory.
                     Some(_) if marks.written - marks.visible > self.config.largest_gap => Err(Unwilling::Unconfirmed),
                     Some(_) => Ok(()),
@@ -178,9 +196,9 @@ impl Replica {
             (_, Role::Held) => return Verdict::Void(Unwilling::Held),
             (Mode::Slave { .. }, _) => return Verdict::Void(Unwilling::NotMaster),
             (Mode::AsyncMaster, _) => Verdict::Safe,
-            (Mode::SyncMaster { slaves }, _) => {
+            (Mode::SyncMaster { .. }, _) => {
                 let office = self.office.lock();
-                match office.reached_by(*slaves, |slave| slave.link.copied) {
+                match office.reached_by(self.quorum(), |slave| slave.link.copied) {
                     _ if office.replicated >= end => Verdict::Safe,
                     Some(claimed) if end - claimed < self.config.largest_gap && !is_overdue => return Verdict::Pending,
                     Some(claimed) if end - claimed < self.config.largest_gap => Verdict::SlaveTimedOut,
@@ -230,7 +248,7 @@ impl Replica {
         let is_synced_if_need_be = (!self.config.syncs && !set.may_be_alone()) || self.store.marks().synced >= end;
         let may_answer_early = !election.waits_for_all && is_synced_if_need_be && set.is_assured(Instant::now());
         match committed >= end || may_answer_early {
-            true if set.size() < election.fewest_in_sync => Verdict::Void(Unwilling::TooFewInSync),
+            true if set.size() < self.quorum() => Verdict::Void(Unwilling::TooFewInSync),
             true => Verdict::Safe,
             false if is_overdue => Verdict::Void(Unwilling::Unconfirmed),
             false => Verdict::Pending,

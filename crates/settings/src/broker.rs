@@ -1,17 +1,13 @@
 //! The broker's settings.
 
-use std::fs::File;
-use std::io::Read;
 use std::net::{IpAddr, Ipv4Addr};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use sprocket_access::{AllowList, Secret};
 
 use crate::TlsSettings;
 use crate::access::{Hidden, Patterns};
-use crate::apache::{Apache, ApacheDefault};
-use crate::directories::{DataPath, has_entry};
 use crate::format::*;
 use crate::schema::{in_home, settings};
 
@@ -125,7 +121,7 @@ settings! {
         /// The master's replication port, as `host:port`.
         "haMasterAddress" ha_master_address: Vec<String> = Vec::new() => "what the name servers say", Addresses, AtStart;
         /// How many copies a `SYNC_MASTER` waits for, its own included. It always waits for one slave at least.
-        "inSyncReplicas" in_sync_replicas: u32 = 1, POSITIVE, AtStart;
+        "inSyncReplicas" in_sync_replicas: u32 = 1, POSITIVE, AtRunTime;
         /// How long a send waits for slaves.
         "slaveTimeout" slave_timeout: Duration = Duration::from_secs(3), MILLIS, AtRunTime;
         /// How many bytes a slave may be behind, and still be waited for.
@@ -151,7 +147,7 @@ settings! {
         /// Whether a send waits for the whole in-sync set. Apache's default is false.
         "allAckInSyncStateSet" all_ack_in_sync_state_set: bool = true, Flag, AtStart;
         /// Sends are refused while the in-sync set, with the master, is smaller than this.
-        "minInSyncReplicas" min_in_sync_replicas: u32 = 1, POSITIVE, AtStart;
+        "minInSyncReplicas" min_in_sync_replicas: u32 = 1, POSITIVE, AtRunTime;
         /// How long a slave may lag before it leaves the set. Sends wait meanwhile, so Apache's 15 s is too long.
         "haMaxTimeSlaveNotCatchup" ha_max_time_slave_not_catchup: Duration = Duration::from_secs(2), MILLIS, AtStart;
 
@@ -236,85 +232,7 @@ settings! {
     renamed: &[("haSlaveFallbehindMax", "haMaxGapNotInSync")];
     constants: &[("filterServerNums", "0")];
     foreign: crate::foreign::BROKER;
-    apache: Apache { defaults: APACHE_DEFAULTS, deletes_sooner, is_take_over, paths: PATHS };
-}
-
-const APACHE_DEFAULTS: &[ApacheDefault<BrokerSettings>] = &[
-    ApacheDefault {
-        key: "flushDiskType",
-        value: "ASYNC_FLUSH",
-        matters: |_| true,
-        consequence: "Each send waits for the disk, and survives a power cut.",
-    },
-    ApacheDefault {
-        key: "cleanFileForciblyEnable",
-        value: "true",
-        matters: |_| true,
-        consequence: "A full disk refuses sends, rather than deleting messages before their time.",
-    },
-    ApacheDefault {
-        key: "enabledAppendPropCRC",
-        value: "false",
-        matters: |_| true,
-        consequence: "Each record ends in a checksum, which clients see as a property.",
-    },
-    ApacheDefault {
-        key: "timerMaxDelaySec",
-        value: "259200",
-        matters: |settings| settings.timer_wheel_enable,
-        consequence: "Timers may be set further ahead.",
-    },
-    ApacheDefault {
-        key: "allAckInSyncStateSet",
-        value: "false",
-        matters: |settings| settings.enable_controller_mode,
-        consequence: "Each send waits for the in-sync slaves, and survives a failover.",
-    },
-    ApacheDefault {
-        key: "haMaxTimeSlaveNotCatchup",
-        value: "15000",
-        matters: |settings| settings.enable_controller_mode,
-        consequence: "A slave that lags leaves the in-sync set sooner.",
-    },
-];
-
-const PATHS: &[DataPath<BrokerSettings>] = &[
-    DataPath {
-        key: "storePathRootDir",
-        in_force: |settings| Some(settings.store_path_root_dir.clone()),
-        in_home: Some("store"),
-        has_data: is_store,
-        is_always_used: true,
-    },
-    DataPath {
-        key: "storePathCommitLog",
-        in_force: |settings| settings.store_path_commit_log.clone(),
-        in_home: None,
-        has_data: |log| has_entry(log, |name| name.parse::<u64>().is_ok()),
-        is_always_used: true,
-    },
-];
-
-fn is_store(root: &Path) -> bool {
-    ["commitlog", "consumequeue", "config/topics.json"].iter().any(|part| root.join(part).exists())
-}
-
-/// Apache writes the word `lock` into the file of that name at every start.
-fn is_take_over(settings: &BrokerSettings) -> bool {
-    let (root, mut mark) = (&settings.store_path_root_dir, [0; 4]);
-    let is_marked = File::open(root.join("lock")).and_then(|mut lock| lock.read_exact(&mut mark)).is_ok();
-    is_store(root) && (!root.join("sprocket").exists() || is_marked && mark == *b"lock")
-}
-
-fn deletes_sooner(ours: &BrokerSettings, theirs: &BrokerSettings) -> bool {
-    let forces_above = |settings: &BrokerSettings| match settings.clean_file_forcibly_enable {
-        true => settings.disk_space_clean_forcibly_ratio,
-        false => u8::MAX,
-    };
-    ours.file_reserved_time < theirs.file_reserved_time
-        || ours.disk_max_used_space_ratio < theirs.disk_max_used_space_ratio
-        || forces_above(ours) < forces_above(theirs)
-        || (0..24).any(|hour| ours.delete_when.contains(hour) && !theirs.delete_when.contains(hour))
+    apache: crate::apache::BROKER;
 }
 
 fn host_name() -> String {

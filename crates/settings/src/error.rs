@@ -29,6 +29,8 @@ impl fmt::Display for Warning {
 pub enum UpdateError {
     #[error("{key} cannot be changed at run time; edit the settings file and restart")]
     Protected { key: String },
+    #[error("{key} is a setting of Apache's that Sprocket does not act on, so there is nothing to change")]
+    NoEffect { key: String },
     #[error("{}", unknown_key(key, *nearest))]
     UnknownKey { key: String, nearest: Option<&'static str> },
     /// A value, or the text as a whole, could not be read.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::format::{Addresses, DOTTED_NAME, Format, list_items};
 use crate::notation::Notation;
 
-const MOST: usize = 9;
+const MAX_PEERS: usize = 9;
 
 /// Addresses by name. A name ends at the first dash, as in Apache.
 pub(crate) struct Peers;
@@ -20,7 +20,7 @@ impl Format<BTreeMap<String, String>> for Peers {
                 return None;
             }
         }
-        (peers.len() <= MOST).then_some(peers)
+        (peers.len() <= MAX_PEERS).then_some(peers)
     }
 
     fn render(&self, peers: &BTreeMap<String, String>) -> String {
@@ -28,7 +28,9 @@ impl Format<BTreeMap<String, String>> for Peers {
     }
 
     fn expected(&self) -> String {
-        format!("up to {MOST} different members separated by semicolons, each name-host:port, such as n0-10.0.0.1:9877")
+        format!(
+            "up to {MAX_PEERS} different members separated by semicolons, each name-host:port, such as n0-10.0.0.1:9877"
+        )
     }
 
     fn notation(&self) -> Notation {

@@ -12,6 +12,9 @@ use crate::notation::Meaning;
 use crate::properties::{self, Entry};
 use crate::schema::{Schema, Setting, value_of};
 
+/// Finding the nearest key is slow, and a file with more mistakes than this is no settings file.
+const MAX_SUGGESTIONS: usize = 50;
+
 pub(crate) struct Reading<'a, S: 'static> {
     pub(crate) schema: &'a Schema<S>,
     pub(crate) settings: S,
@@ -90,10 +93,11 @@ impl<'a, S: Clone> Reading<'a, S> {
         let winners = schema.winners(&entries);
         for entry in &entries {
             let (place, key) = (file.at_line(entry.line), schema.present_spelling(&entry.key));
+            let may_suggest = self.findings.len() < MAX_SUGGESTIONS;
             let mut warn = |message| self.report(FindingKind::Warning, &place, key, message);
             match winners.get(key) {
                 None if entry.in_xml_comment => {}
-                None => warn(unknown_key(key, schema.nearest(key))),
+                None => warn(unknown_key(key, may_suggest.then(|| schema.nearest(key)).flatten())),
                 Some(winner) if winner.line == entry.line => self.apply_entry(key, entry, &place),
                 Some(winner) if winner.value == entry.value => {}
                 Some(winner) => warn(format!("{} is overridden by line {}", entry.key, winner.line)),

@@ -224,7 +224,8 @@ impl<S: Clone> Schema<S> {
                 }
                 // Tools send back the whole text that they read, with one value edited.
                 _ if self.already_has(present, key, value) => {}
-                _ => return Err(UpdateError::Protected { key: key.into() }),
+                Some(_) => return Err(UpdateError::Protected { key: key.into() }),
+                None => return Err(UpdateError::NoEffect { key: key.into() }),
             }
         }
         let changes = self.settings().filter_map(|setting| {

@@ -172,9 +172,9 @@ fn slow(code: i32) -> Option<Handler> {
         GetAccountsVersion::CODE => |broker, call| {
             call.serve(|GetAccountsVersion {}| Ok(access::version(access::accounts(&broker.gate)?, &broker.identity)))
         },
-        UpdateBrokerSettings::CODE => {
-            |broker, call| upkeep::update_settings(&broker.settings, &broker.topics, &broker.registrar, call)
-        }
+        UpdateBrokerSettings::CODE => |broker, call| {
+            upkeep::update_settings(&broker.settings, &broker.topics, &broker.replica, &broker.registrar, call)
+        },
         CleanExpiredQueues::CODE | CleanUnusedTopics::CODE => |broker, call| {
             call.responder().answer(upkeep::remove_unused_files(&broker.store));
             Ok(())

@@ -8,6 +8,7 @@ use sprocket_protocol::record::Message;
 use sprocket_protocol::requests::UpdateBrokerSettings;
 use sprocket_protocol::{Millis, Refusal, Status};
 use sprocket_remoting::Call;
+use sprocket_replication::Replica;
 use sprocket_settings::BrokerSettings;
 use sprocket_store::{Expiry, Store};
 
@@ -17,23 +18,24 @@ use crate::live_settings::LiveSettings;
 use crate::refusals::OrRefuse;
 use crate::registration::Registrar;
 use crate::topics::Topics;
-use crate::{clock, retention};
+use crate::{clock, replication, retention};
 
 /// Answers once the name servers know, as the broker's permission is part of every route.
 pub(super) fn update_settings(
     settings: &LiveSettings,
     topics: &Topics,
+    replica: &Replica,
     registrar: &Arc<Registrar>,
     call: &Call<'_>,
 ) -> Result<(), Refusal> {
     let UpdateBrokerSettings { properties } = call.read()?;
     settings.update(properties, clock::now())?;
+    replica.set_quorum(replication::quorum(&settings.get()));
     registrar.follow_settings();
-    registrar.announce();
     // A slave has its master's topics, and brings them in line if it is promoted.
-    if topics.store.is_leading() {
-        topics.install_system_topics()?;
-    }
+    let installed = if topics.store.is_leading() { topics.install_system_topics() } else { Ok(()) };
+    registrar.announce();
+    installed?;
     let (registrar, deferred) = (registrar.clone(), call.defer());
     tokio::spawn(async move {
         registrar.caught_up().await;

@@ -43,11 +43,11 @@ pub(crate) fn config(settings: &BrokerSettings, identity: &Identity, boot_id: Op
             address: identity.address.clone(),
             replication_address: identity.replication_address.clone(),
             waits_for_all: settings.all_ack_in_sync_state_set,
-            fewest_in_sync: settings.min_in_sync_replicas as usize,
+            fewest_in_sync: quorum(settings),
             longest_lag: settings.ha_max_time_slave_not_catchup,
         }),
         BrokerRole::AsyncMaster => Mode::AsyncMaster,
-        BrokerRole::SyncMaster => Mode::SyncMaster { slaves: settings.in_sync_replicas.max(2) as usize - 1 },
+        BrokerRole::SyncMaster => Mode::SyncMaster { slaves: quorum(settings) },
         BrokerRole::Slave => Mode::Slave { id: settings.broker_id.unsigned_abs() },
     };
     let random = || RandomState::new().hash_one(&identity.address);
@@ -63,6 +63,14 @@ pub(crate) fn config(settings: &BrokerSettings, identity: &Identity, boot_id: Op
             timeout: settings.ha_housekeeping_interval,
             frame_size: settings.ha_transfer_batch_size as usize,
         },
+    }
+}
+
+/// The smallest in-sync set under the controller, or else the slaves that a `SYNC_MASTER` waits for.
+pub(crate) fn quorum(settings: &BrokerSettings) -> usize {
+    match settings.enable_controller_mode {
+        true => settings.min_in_sync_replicas as usize,
+        false => settings.in_sync_replicas.max(2) as usize - 1,
     }
 }
 

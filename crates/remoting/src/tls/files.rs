@@ -98,7 +98,10 @@ impl Files {
 fn contents(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(8 << 10);
     File::open(path)?.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > LARGEST_FILE { Err(io::Error::other("it is larger than 1 MiB")) } else { Ok(bytes) }
+    if bytes.len() > LARGEST_FILE {
+        return Err(io::Error::other("it is larger than 1 MiB"));
+    }
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned().into())
 }
 
 type Recipe<T> = dyn Fn(&mut Files) -> Result<T, TlsError> + Send + Sync;

@@ -236,3 +236,15 @@ async fn a_node_is_one_that_proves_the_secret_or_is_listed() {
         assert_eq!(visit(&without_secret, &with(Some("ours"), "127.0.0.1")).await, Ok(true));
     }
 }
+
+#[tokio::test]
+async fn pem_files_may_be_saved_with_a_byte_order_mark() {
+    let authority = Authority::new();
+    let identity = authority.issue("server");
+    let marked = |path| format!("\u{feff}{}", fs::read_to_string(path).unwrap());
+    fs::write(&identity.certificate, marked(&identity.certificate)).unwrap();
+    fs::write(&identity.key, marked(&identity.key).encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>())
+        .unwrap();
+    let fixture = serve_as(identity.clone(), ClientCertificates::Ignored);
+    visit(&fixture, &trusting(Trust::SignedBy(authority.file()), None)).await.unwrap();
+}

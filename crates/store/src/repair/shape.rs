@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use serde::Deserialize;
 use sprocket_protocol::LogOffset;
 
 use super::Error;
@@ -17,11 +18,16 @@ use crate::layout::{Layout, numbered};
 use crate::open::Format;
 use crate::owner::Owner;
 use crate::queues::files::ENTRY_SIZE;
-use crate::snapshot::Snapshot;
 use crate::{Geometry, Result, StoreConfig};
 
 /// Enough to outvote files that were cut short.
 const QUEUE_FILES_ASKED: usize = 64;
+
+/// Every start asks, so the rest of the snapshot is skipped rather than built twice.
+#[derive(Deserialize)]
+struct SnapshotGeometry {
+    geometry: Geometry,
+}
 
 /// `config`, with the file sizes that the store has. Those that it gives no sign of are left as they were.
 pub fn with_found_sizes(disk: Arc<dyn Disk>, mut config: StoreConfig) -> Result<StoreConfig, Error> {
@@ -34,7 +40,7 @@ pub fn with_found_sizes(disk: Arc<dyn Disk>, mut config: StoreConfig) -> Result<
             return Ok(plan.shape.applied_to(config));
         }
         format = load_if_sound::<Format>(&files, &layout.format)?;
-        snapshot = load_if_sound::<Snapshot>(&files, &layout.snapshot)?;
+        snapshot = load_if_sound::<SnapshotGeometry>(&files, &layout.snapshot)?;
         mark = load_if_sound::<LogOffset>(&files, &layout.synced_mark)?;
     }
     config.log_file_size = match format {

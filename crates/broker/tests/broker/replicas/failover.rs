@@ -131,6 +131,16 @@ async fn sends_are_refused_while_the_set_is_too_small() {
 }
 
 #[tokio::test]
+async fn sends_resume_when_the_smallest_set_is_lowered_at_run_time() {
+    let group = elected("minInSyncReplicas=2");
+    let alone = group.start("alone", "").await;
+    group.await_master(&alone).await;
+    assert_eq!(alone.client().status(message("t", "x", "")).await, Status::SERVICE_NOT_AVAILABLE);
+    alone.client().must(UpdateBrokerSettings { properties: b"minInSyncReplicas=1" }).await;
+    send_numbered(&alone.client(), 0..1).await;
+}
+
+#[tokio::test]
 async fn a_master_that_lost_its_tail_is_not_elected_while_a_sound_member_is_away() {
     let group = elected("");
     let (mut first, mut second) = group.elected_pair().await;

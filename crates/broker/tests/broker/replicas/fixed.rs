@@ -52,6 +52,17 @@ async fn in_sync_replicas_asks_for_more_slaves() {
 }
 
 #[tokio::test]
+async fn in_sync_replicas_changes_at_run_time() {
+    let group = Group::new();
+    let (master, _slave) = group.pair(SYNC_MASTER).await;
+    let client = master.client();
+    client.must(UpdateBrokerSettings { properties: b"inSyncReplicas=3" }).await;
+    assert_eq!(client.status(message("t", "x", "")).await, Status::SLAVE_NOT_AVAILABLE);
+    client.must(UpdateBrokerSettings { properties: b"inSyncReplicas=2" }).await;
+    client.send("t", "y", &[]).await;
+}
+
+#[tokio::test]
 async fn a_slave_refuses_sends_and_changes_and_appends_nothing() {
     let group = Group::new();
     let (master, slave) = group.pair(SYNC_MASTER).await;

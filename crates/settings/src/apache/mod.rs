@@ -2,7 +2,11 @@
 //!
 //! It reads the bytes as Latin-1, and silently keeps its default wherever it cannot parse a value.
 
+mod broker;
+
 use std::collections::BTreeMap;
+
+pub(crate) use broker::BROKER;
 
 use crate::directories::DataPath;
 use crate::error::{Place, quoted};
