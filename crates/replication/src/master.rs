@@ -3,8 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
+use futures_util::future::select_all;
 use sprocket_protocol::LogOffset;
 use sprocket_store::Note;
 use tokio::time::{Instant, sleep};
@@ -43,11 +42,11 @@ impl<N: Net, H: Host> Running<'_, N, H> {
 
     /// Cancelling it closes their connections.
     pub(crate) async fn serve_slaves(&self) -> Fatal {
-        let (mut connections, mut complaints) = (FuturesUnordered::new(), Complaints::default());
+        let (mut connections, mut complaints) = (Vec::new(), Complaints::default());
         loop {
             tokio::select! {
                 biased;
-                Some((from, Err(trouble))) = connections.next() => match trouble {
+                (from, Err(trouble)) = first_to_end(&mut connections) => match trouble {
                     Trouble::Fatal(fatal) => return fatal,
                     Trouble::Passing(cause) => {
                         complaints.make(format!("the slave on {} is gone: {cause}", host(from)));
@@ -55,10 +54,10 @@ impl<N: Net, H: Host> Running<'_, N, H> {
                     }
                 },
                 accepted = self.net.accept(), if connections.len() < MOST_CONNECTIONS => match accepted {
-                    Ok((wire, from)) => connections.push(async move {
+                    Ok((wire, from)) => connections.push(Box::pin(async move {
                         let ended = self.serve_slave(&wire, &from).await;
                         (from, ended)
-                    }),
+                    })),
                     Err(cause) => {
                         complaints.make(format!("cannot accept a slave's connection: {cause}"));
                         sleep(ACCEPT_PAUSE).await;
@@ -257,4 +256,14 @@ impl Drop for Seat<'_> {
 fn host(mut address: String) -> String {
     address.truncate(address.rfind(':').unwrap_or(address.len()));
     address
+}
+
+/// Polls them in their order. A `watch` channel wakes its receivers in a random one, which no simulation could replay.
+async fn first_to_end<F: Future + Unpin>(all: &mut Vec<F>) -> F::Output {
+    if all.is_empty() {
+        return std::future::pending().await;
+    }
+    let (output, index, _) = select_all(all.iter_mut()).await;
+    all.remove(index);
+    output
 }
