@@ -72,6 +72,7 @@ impl Store {
     pub fn maintain(&self, now: Millis) -> Result<()> {
         self.files.check_running()?;
         self.log.restore_from(LogOffset(0))?;
+        self.keep_locked()?;
         self.log.unmap_before(self.recent_from());
         let checked = self.check_space();
         let mut derived = self.derived.lock();

@@ -130,6 +130,11 @@ impl Files {
         self.disk.id(path).map_err(failed("look up", path))
     }
 
+    /// Whether an open file still has the name that it was opened by.
+    pub(crate) fn is_in_place(&self, file: &File) -> Result<bool> {
+        Ok(if_found(self.id(&file.path))? == Some(file.inner.id().map_err(failed("look up", &file.path))?))
+    }
+
     /// The names in a directory, sorted. A missing directory has none.
     pub(crate) fn list(&self, directory: &Path) -> Result<Vec<String>> {
         let mut names = if_found(self.disk.list(directory).map_err(failed("list", directory)))?.unwrap_or_default();
@@ -274,10 +279,6 @@ impl Cache {
 }
 
 impl File {
-    pub(crate) fn id(&self) -> Result<FileId> {
-        self.inner.id().map_err(failed("look up", &self.path))
-    }
-
     pub(crate) fn size(&self) -> Result<u64> {
         self.inner.size().map_err(failed("measure", &self.path))
     }

@@ -96,7 +96,7 @@ pub struct Store {
     layout: Layout,
     config: StoreConfig,
     /// Missing only from a store that is merely looked at.
-    lock: Option<File>,
+    lock: Mutex<Option<File>>,
 }
 
 /// Where the log stands. Each mark is at or after the one before it, except that `visible` may lead `synced`.

@@ -38,7 +38,7 @@ impl Store {
         let mut store = Self::lock(disk, config, now)?;
         let (mut owner, layout) = (store.owner()?, &store.layout);
         store.standing.was_killed = is_marked_running(&store.files, layout, owner)?;
-        if owner != Owner::Other && Owner::marked(store.lock.as_ref())?.is_none() {
+        if owner != Owner::Other && Owner::marked(store.lock.lock().as_ref())?.is_none() {
             tracing::warn!("{} is damaged; the other files show that Sprocket ran last", layout.lock.display());
         }
         if owner != Owner::Other && store.files.exists(&layout.starting_over)? {
@@ -132,7 +132,7 @@ impl Store {
             files,
             layout,
             config,
-            lock,
+            lock: Mutex::new(lock),
         }
     }
 

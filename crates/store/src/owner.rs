@@ -18,7 +18,7 @@ use crate::log::{Log, Scanner};
 use crate::recovery::looks_torn;
 use crate::repair::load_if_sound;
 use crate::snapshot::Snapshot;
-use crate::{Result, Store};
+use crate::{Error, Result, Store};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Owner {
@@ -112,13 +112,30 @@ pub(crate) fn is_marked_running(files: &Files, layout: &Layout, owner: Owner) ->
 
 impl Store {
     pub(crate) fn owner(&self) -> Result<Owner> {
-        Owner::find(&self.files, &self.layout, self.lock.as_ref())
+        Owner::find(&self.files, &self.layout, self.lock.lock().as_ref())
     }
 
     pub(crate) fn set_owner(&self, owner: Owner) -> Result<()> {
-        let lock = self.lock.as_ref().expect("only a store that is locked is changed");
+        let lock = self.lock.lock().clone().expect("only a store that is locked is changed");
         lock.write_at(&owner.mark(), 0)?;
         lock.sync()
+    }
+
+    /// Whoever finds the store locked may well remove `lock` and try again, and two brokers would destroy the log.
+    pub(crate) fn keep_locked(&self) -> Result<()> {
+        let mut lock = self.lock.lock();
+        if let Some(held) = lock.as_mut()
+            && !self.files.is_in_place(held)?
+        {
+            let again = self.files.open(&self.layout.lock, IfMissing::Create)?;
+            if !again.try_lock()? {
+                return Err(self.files.halt(Error::Locked { root: self.layout.root.clone() }));
+            }
+            again.write_at(&held.read_array::<4>(0)?, 0)?;
+            *held = again;
+            tracing::warn!("{} was removed by another program, and is locked again", self.layout.lock.display());
+        }
+        Ok(())
     }
 
     /// It is durable once the root is synced.

@@ -8,7 +8,7 @@ use sprocket_protocol::LogOffset;
 use super::Log;
 use crate::Result;
 use crate::disk::IfMissing;
-use crate::files::{File, if_found};
+use crate::files::File;
 
 const DRAFT: &str = "restoring";
 const CHUNK: u64 = 1 << 20;
@@ -20,7 +20,7 @@ impl Log {
         loop {
             let next = self.writable.lock().files.range(from..).next().map(|(start, file)| (*start, file.clone()));
             let Some((start, file)) = next else { return Ok(()) };
-            if !self.is_in_place(&file)? {
+            if !self.files.is_in_place(&file)? {
                 let _writing = self.writing.lock();
                 self.restore(start)?;
             }
@@ -28,16 +28,12 @@ impl Log {
         }
     }
 
-    pub(super) fn is_in_place(&self, file: &File) -> Result<bool> {
-        Ok(if_found(self.files.id(&file.path))? == Some(file.id()?))
-    }
-
     /// The caller holds `writing`. If this fails, nothing more may be acknowledged.
     pub(super) fn restore(&self, start: LogOffset) -> Result<()> {
         let mut writable = self.writable.lock();
         // Retention or another thread may have dealt with it meanwhile.
         if let Some(file) = writable.files.get_mut(&start)
-            && !self.is_in_place(file)?
+            && !self.files.is_in_place(file)?
         {
             *file = self.copy_into_place(file, start).map_err(|error| self.files.halt(error))?;
             tracing::warn!("{} was removed or replaced by another program, and is put back", file.path.display());

@@ -7,7 +7,7 @@ mod layout;
 mod messages;
 mod pending;
 mod recovery;
-mod removed_log_files;
+mod removed_files;
 mod retention;
 mod tags;
 mod threads;

@@ -1,6 +1,10 @@
-//! Another program removes or replaces log files that the broker has open.
+//! Another program removes or replaces files that the broker has open.
 
 use std::fs;
+use std::sync::Arc;
+
+use sprocket_store::disk::OsDisk;
+use sprocket_store::{Error, Store};
 
 use crate::fixture::{FILE_SIZE, Fixture, START, numbers};
 
@@ -60,4 +64,18 @@ fn the_last_file_is_put_back_although_nothing_was_written_since_the_start() {
     store.send_numbers(3..5);
     store.restart();
     assert_eq!(store.bodies("T"), numbers(0..5));
+}
+
+#[test]
+fn removing_the_lock_lets_no_second_broker_in() {
+    let store = Fixture::new();
+    fs::remove_file(store.path("lock")).unwrap();
+    store.maintain(START).unwrap();
+    assert!(matches!(Store::open(Arc::new(OsDisk), store.config.clone(), START), Err(Error::Locked { .. })));
+    assert_eq!(store.bytes("lock"), b"sprk");
+
+    // One that was quicker has the store to itself.
+    fs::remove_file(store.path("lock")).unwrap();
+    let _second = Store::open(Arc::new(OsDisk), store.config.clone(), START).unwrap();
+    assert!(store.maintain(START).is_err() && store.sequencer(START).is_err());
 }
