@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from .network import LOOPBACK, ask, free_port, listens
-from .process import Command, Process
+from .process import Command, Process, run_tool
 from .servers import Role, Server, Sprocket
 
 _GET_MAX_OFFSET = 30
@@ -105,6 +105,14 @@ class Cluster:
         """Returns once the broker serves and has a route. Another `server` takes the store over."""
         self.broker.launch(server or self.server)
         self.broker.process.wait_until("a route to it", self._is_ready)
+
+    def back_up(self) -> None:
+        """Copies a stopped broker's store, for `restore`."""
+        run_tool(["cp", "--archive", "--sparse=always", self.store, self.store.with_suffix(".backup")])
+
+    def restore(self) -> None:
+        shutil.rmtree(self.store)
+        self.store.with_suffix(".backup").rename(self.store)
 
     def _is_ready(self) -> bool:
         # The route alone may be left over from before a restart.

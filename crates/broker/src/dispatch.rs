@@ -65,7 +65,7 @@ impl Service for Dispatcher {
                 broker.pulls.pull(&request, caller, call.responder())
             }
             UpdateConsumerOffset::CODE if broker.store.is_leading() || call.header.is_one_way() => {
-                broker.pulls.rejoins.note_commit(call.peer.id, &call.read()?);
+                broker.pulls.rejoins.note_commit(call.peer, &call.read()?);
                 broker.offsets.update(call)
             }
             UpdateConsumerOffset::CODE => self.may_block(call, |broker, call| {
@@ -85,15 +85,15 @@ impl Service for Dispatcher {
                 call.serve(|request: QueryConsumerOffset<'_>| broker.offsets.query(&request))
             }),
             GetMaxOffset::CODE => call.serve(|GetMaxOffset { topic, queue }| {
-                Ok(broker.pulls.rejoins.tell(call.peer.id, topic, queue, broker.store.bounds(topic, queue).visible))
+                Ok(broker.pulls.rejoins.tell(call.peer, topic, queue, broker.store.bounds(topic, queue).visible))
             }),
             GetMinOffset::CODE => call.serve(|GetMinOffset { topic, queue }| {
-                Ok(broker.pulls.rejoins.tell(call.peer.id, topic, queue, broker.store.bounds(topic, queue).start))
+                Ok(broker.pulls.rejoins.tell(call.peer, topic, queue, broker.store.bounds(topic, queue).start))
             }),
             SearchOffset::CODE => self.may_block(call, |broker, call| {
                 call.serve(|request: SearchOffset<'_>| {
                     let Offset { offset } = lookup::search_offset(&broker.store, &request)?;
-                    Ok(broker.pulls.rejoins.tell(call.peer.id, request.topic, request.queue, offset))
+                    Ok(broker.pulls.rejoins.tell(call.peer, request.topic, request.queue, offset))
                 })
             }),
             GetEarliestStoreTime::CODE => self.may_block(call, |broker, call| {

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -114,7 +114,14 @@ class Batch:
             for event in map(json.loads, process.lines(_JVM_SECONDS)):
                 if "broker" in event:
                     assert own is not None, "only an EXCLUSIVE scenario may stop the broker"
-                    {"STOP": own.broker.stop, "KILL": own.broker.kill, "START": own.start_broker}[event["broker"]]()
+                    orders: dict[str, Callable[[], None]] = {
+                        "STOP": own.broker.stop,
+                        "KILL": own.broker.kill,
+                        "START": own.start_broker,
+                        "BACK_UP": own.back_up,
+                        "RESTORE": own.restore,
+                    }
+                    orders[event["broker"]]()
                     process.tell("done")
                 elif "failure" in event:
                     yield Outcome(full_names.pop(event["name"]), Verdict.FAILED, event["failure"])

@@ -14,7 +14,7 @@ final class Harness {
     private static final BufferedReader IN =
         new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
 
-    enum Broker { STOP, KILL, START }
+    enum Broker { STOP, KILL, START, BACK_UP, RESTORE }
 
     private Harness() {}
 

@@ -48,6 +48,25 @@ final class Restarts {
         }
     }
 
+    @Scenario(setup = Scenario.Setup.EXCLUSIVE, except = {
+        @Scenario.Except(apache = 4, because = "the consumer skips the messages that get the lost ones' offsets"),
+        @Scenario.Except(apache = 5, because = "the consumer skips the messages that get the lost ones' offsets")})
+    static void runningConsumerGetsAllThatIsSentAfterARestore(Fixture f) throws Exception {
+        f.createTopic(1);
+        Inbox inbox = f.consume();
+        inbox.awaitAll(f.sendNumbered("kept", 5));
+        Harness.order(Harness.Broker.STOP);
+        Harness.order(Harness.Broker.BACK_UP);
+        Harness.order(Harness.Broker.START);
+        inbox.awaitAll(f.sendNumbered("lost", 5));
+
+        Harness.order(Harness.Broker.STOP);
+        Harness.order(Harness.Broker.RESTORE);
+        Harness.order(Harness.Broker.START);
+
+        inbox.awaitAll(f.sendNumbered("new", 10));
+    }
+
     private static void sendUntilFailure(Fixture f, DefaultMQProducer producer, Map<Long, String> acknowledged) {
         for (int n = 0; ; n++) {
             Message message = f.message("load-" + n);

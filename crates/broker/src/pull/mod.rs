@@ -245,7 +245,7 @@ impl Pulls {
         if let Some(target) = self.offsets.redirect(&pull.position, pull.from) {
             return self.answer_unread(pull, |_| Outcome::reset_to(target));
         }
-        if let Some(reader) = self.rejoins.doubted(pull.responder.peer().id, &pull.position, pull.from) {
+        if let Some(reader) = self.rejoins.doubted(pull.responder.peer(), &pull.position, pull.from) {
             match (reach == Reach::Disk).then(|| self.store.rejoin(&reader, pull.from, clock::now()).transpose()) {
                 None => return self.go_beyond(reach, pull),
                 Some(Some(end)) => return self.send_back(pull, end),

@@ -57,7 +57,12 @@ async fn after_a_restore() -> (Node, Client) {
 async fn a_consumer_beyond_the_lost_tail_gets_all_new_messages_however_many_there_are() {
     for count in [5, 30, 50] {
         let (_node, client) = after_a_restore().await;
+        // Something that shares its connection watches the queue grow.
+        client.offset(GetMaxOffset { topic: "t", queue: 0 }).await;
         send(&client, &named("new", count)).await;
+        if count != 30 {
+            client.offset(GetMaxOffset { topic: "t", queue: 0 }).await;
+        }
         client.must(UpdateConsumerOffset { group: "readers", topic: "t", queue: 0, offset: 40 }).await;
         assert_eq!(consume(&client, "readers", 40).await, named("new", count));
     }
@@ -89,8 +94,9 @@ async fn an_offset_that_the_broker_has_given_since_is_believed() {
     let (node, client) = after_a_restore().await;
     send(&client, &named("new", 50)).await;
     let end = client.offset(GetMaxOffset { topic: "t", queue: 0 }).await as i64;
-    assert_eq!(consume(&client, "from-the-end", end).await, [""; 0]);
+    assert_eq!(consume(&node.client(), "from-the-end", end).await, [""; 0]);
     client.offset(GetMinOffset { topic: "t", queue: 0 }).await;
+    client.offset(GetMaxOffset { topic: "t", queue: 0 }).await;
     assert_eq!(consume(&client, "seeking", 59).await, ["new49"]);
     client.must(UpdateConsumerOffset { group: "reset", topic: "t", queue: 0, offset: 59 }).await;
     assert_eq!(consume(&node.client(), "reset", 59).await, ["new49"]);
