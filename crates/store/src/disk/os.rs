@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,12 +12,16 @@ use bytes::Bytes;
 
 use super::{Disk, DiskFile, FileId, IfMissing, Space, platform, raw};
 
+/// Messages are not for the machine's other users.
+const FILE_MODE: u32 = 0o660;
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct OsDisk;
 
 impl Disk for OsDisk {
     fn open(&self, path: &Path, if_missing: IfMissing) -> io::Result<Arc<dyn DiskFile>> {
-        let file = File::options().read(true).write(true).create(if_missing == IfMissing::Create).open(path)?;
+        let is_to_create = if_missing == IfMissing::Create;
+        let file = File::options().read(true).write(true).create(is_to_create).mode(FILE_MODE).open(path)?;
         Ok(Arc::new(OsFile::new(file)))
     }
 

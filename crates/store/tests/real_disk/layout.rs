@@ -108,3 +108,10 @@ fn a_clean_stop_leaves_apaches_checkpoint_and_tables_and_no_abort_file() {
     assert_eq!(json("config/consumerOffset.json")["offsetTable"]["T@G"]["0"], 1);
     assert_eq!(json("config/delayOffset.json")["offsetTable"]["1"], 1);
 }
+
+#[test]
+fn other_users_cannot_read_the_messages() {
+    use std::os::unix::fs::PermissionsExt;
+    let store = Fixture::new();
+    assert_eq!(store.path(&format!("commitlog/{FIRST}")).metadata().unwrap().permissions().mode() & 0o007, 0);
+}
