@@ -10,7 +10,8 @@ import org.apache.rocketmq.common.message.MessageExt;
  * A push consumer for the command line to look at.
  *
  * <p>{@code Member NAMESRV GROUP TOPIC TAGS} prints the topic and id of each message. It gives up on any that has the
- * tag {@code poison}, unless that has come through the retry topic.
+ * tag {@code poison}, unless that has come through the retry topic. With {@code -DbrokerAssigns=true} it asks the
+ * broker for its queues and its mode, which may be POP.
  */
 public final class Member {
     private Member() {}
@@ -24,6 +25,10 @@ public final class Member {
         consumer.setPollNameServerInterval(500);
         consumer.setHeartbeatBrokerInterval(500);
         consumer.setPersistConsumerOffsetInterval(200);
+        if (Boolean.getBoolean("brokerAssigns")) {
+            // Only 5.x has this method.
+            consumer.getClass().getMethod("setClientRebalance", boolean.class).invoke(consumer, false);
+        }
         consumer.registerMessageListener((MessageListenerConcurrently) (messages, context) -> consume(messages.get(0)));
         consumer.start();
     }

@@ -17,7 +17,7 @@ use crate::StartError;
 use crate::identity::Identity;
 
 /// Says what is missing, if the settings do not make a role.
-pub(crate) fn check(settings: &BrokerSettings) -> Result<(), StartError> {
+pub fn check(settings: &BrokerSettings) -> Result<(), StartError> {
     let lack = match (settings.enable_controller_mode, settings.broker_role) {
         (true, _) if settings.controller_addr.is_empty() => {
             "enableControllerMode=true needs controllerAddr; list the addresses in controllerDLegerPeers there"

@@ -3,6 +3,7 @@
 
 mod accounts;
 mod admin;
+mod apache;
 mod clients;
 mod config;
 mod consume;
@@ -13,6 +14,7 @@ mod replication;
 
 pub use accounts::*;
 pub use admin::*;
+pub use apache::*;
 pub use clients::*;
 pub use config::*;
 pub use consume::*;

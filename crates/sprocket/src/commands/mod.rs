@@ -2,6 +2,7 @@
 
 mod bench;
 mod broker;
+mod check;
 mod cluster;
 mod completions;
 mod config;
@@ -28,6 +29,8 @@ pub(crate) enum Command {
     Namesrv(namesrv::Arguments),
     /// Run a broker
     Broker(broker::Arguments),
+    /// Say what stands in the way of replacing a running Apache broker; changes nothing
+    Check(check::Arguments),
     /// Send a message, or one for each line of standard input
     Send(send::Arguments),
     /// Print a topic's messages, one body a line, as a member of a consumer group
@@ -65,6 +68,7 @@ impl Command {
             Self::Serve(arguments) => serve::run(arguments, stop()?).await,
             Self::Namesrv(arguments) => namesrv::run(arguments, stop()?).await,
             Self::Broker(arguments) => broker::run(arguments, stop()?).await,
+            Self::Check(arguments) => check::run(arguments).await,
             Self::Send(arguments) => send::run(arguments, stop()?).await,
             Self::Consume(arguments) => consume::run(arguments, stop()?).await,
             Self::Cluster(arguments) => cluster::run(arguments).await,

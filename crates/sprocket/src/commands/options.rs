@@ -18,10 +18,9 @@ use crate::time;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Common options")]
 pub(super) struct Options {
-    /// The name servers, separated by ; or ,
+    /// The name servers, separated by ; or , [default: $NAMESRV_ADDR, or else 127.0.0.1:9876]
     #[arg(short, long, global = true, value_name = "HOST:PORT")]
-    #[arg(env = "NAMESRV_ADDR", default_value = "127.0.0.1:9876")]
-    namesrv: String,
+    namesrv: Option<String>,
     /// How long a server may take to answer
     #[arg(long, global = true, value_name = "DURATION", default_value = "10s", value_parser = time::parse_duration)]
     pub(super) timeout: Duration,
@@ -42,7 +41,13 @@ pub(super) enum Purpose {
 
 impl Options {
     pub(super) fn endpoint(&self) -> anyhow::Result<Endpoint> {
-        self.endpoint_at(&self.namesrv)
+        self.endpoint_at(self.name_servers(&[]).as_deref().unwrap_or("127.0.0.1:9876"))
+    }
+
+    /// In a broker's order: `-n`, then those of its settings, then the environment.
+    pub(super) fn name_servers(&self, configured: &[String]) -> Option<String> {
+        let configured = (!configured.is_empty()).then(|| configured.join(";"));
+        self.namesrv.clone().or(configured).or_else(|| std::env::var("NAMESRV_ADDR").ok())
     }
 
     pub(super) fn endpoint_at(&self, name_servers: &str) -> anyhow::Result<Endpoint> {

@@ -1,5 +1,6 @@
 //! What a command prints: tables for people and JSON for scripts, neither of which can steer a terminal.
 
+mod finding;
 mod message;
 mod progress;
 mod table;
@@ -10,6 +11,7 @@ use std::io::{self, Write};
 use anyhow::Context;
 use serde::Serialize;
 
+pub(crate) use self::finding::{Finding, Severity};
 pub(crate) use self::message::{MessageView, preview};
 pub(crate) use self::progress::{counter, each, for_a_while, tally};
 pub(crate) use self::table::{Table, or_dash};

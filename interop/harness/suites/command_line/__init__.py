@@ -11,6 +11,7 @@ from ...process import HarnessError
 from ...servers import Server, Sprocket
 from ...session import BROKER_SETTINGS, Job, Outcome, Session, Verdict
 from ..java import compile_scenarios
+from .check import CHECKS
 from .scenarios import SCENARIOS, Scenario
 from .shell import Shell
 
@@ -25,13 +26,16 @@ def prepare(session: Session) -> list[Job]:
         return compile_scenarios(generation, session.directory / f"cli{generation}-classes", "cli")
 
     jobs = []
-    for name in names:
-        named = {f"cli/{name}/{scenario.__name__.replace('_', '-')}": scenario for scenario in SCENARIOS}
+    # A check looks at the whole broker, and so needs one to itself.
+    batches = [(f"cli-{name}", name, SCENARIOS) for name in names]
+    batches += [(f"cli-{name}-check", name, [CHECKS[name]]) for name in names if name in CHECKS]
+    for job, name, scenarios in batches:
+        named = {f"cli/{name}/{scenario.__name__.replace('_', '-')}": scenario for scenario in scenarios}
         if wanted := {name: scenario for name, scenario in named.items() if session.wants(name)}:
             server = session.server if name == session.server.name else servers.obtain(name)
             binary = session.server.binary if isinstance(session.server, Sprocket) else artifacts.sprocket_binary()
             generation = max(session.clients) if isinstance(server, Sprocket) else int(name.removeprefix("apache-"))
-            jobs.append(Job(f"cli-{name}", list(wanted), partial(_play, server, binary, classpath(generation), wanted)))
+            jobs.append(Job(job, list(wanted), partial(_play, server, binary, classpath(generation), wanted)))
     return jobs
 
 

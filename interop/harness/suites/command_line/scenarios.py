@@ -70,6 +70,15 @@ def consume_commits_what_it_printed(shell: Shell) -> None:
     expect("all bodies", sorted(column(first + rest, "body"), key=int), bodies)
 
 
+def lines_keep_their_order_under_a_key(shell: Shell) -> None:
+    bodies = [str(number) for number in range(5000)]
+    receipts = _fill(shell, 4, bodies, "--ordering-key k")
+    expect("offsets in the order of the lines", column(receipts, "offset") == list(range(len(bodies))), True)
+    consumed = shell.lines(f"consume @ --group @ --from first --count {len(bodies)}")
+    expect("bodies in the order of the lines", column(consumed, "body") == bodies, True)
+    expect("the ids that were printed", column(consumed, "id") == column(receipts, "id"), True)
+
+
 def messages_are_found_and_a_stopped_group_is_reset(shell: Shell) -> None:
     [receipt] = _fill(shell, 1, ["large" * 2000], "--key k")
     for body in ("second", "third"):
@@ -133,6 +142,7 @@ SCENARIOS: list[Scenario] = [
     cluster_and_settings,
     topic_from_creation_to_deletion,
     consume_commits_what_it_printed,
+    lines_keep_their_order_under_a_key,
     messages_are_found_and_a_stopped_group_is_reset,
     java_member_is_shown_given_its_dead_letter_reset_and_diagnosed,
     bench_times_each_message,

@@ -37,6 +37,13 @@ class Shell:
     def run(self, line: str) -> Any:
         return self.lines(line)[0]
 
+    def verdict(self, line: str) -> tuple[int, Any]:
+        """The exit status of a command that prints its result even if it fails, and that result."""
+        done = self._run(line, "")
+        if not done.stdout:
+            raise HarnessError(f"`{line}` ended with {done.returncode} and no result: {done.stderr}")
+        return done.returncode, json.loads(done.stdout)
+
     def succeeds(self, line: str) -> bool:
         return self._run(line, "").returncode == 0
 
@@ -47,10 +54,10 @@ class Shell:
                 f"`{line}` ended with {done.returncode} and no {complaint!r}: {done.stdout}{done.stderr}"
             )
 
-    def start_java_member(self, tags: str) -> Path:
+    def start_java_member(self, tags: str, *options: str) -> Path:
         """Joins group `@` on topic `@`. Returns the file in which it lists what it receives."""
         home = self._directory / f"member{len(self._members)}"
-        java = jvm.java(home, self._classpath, [*jvm.QUICK, "-Drocketmq.client.rebalance.waitInterval=1000"])
+        java = jvm.java(home, self._classpath, [*jvm.QUICK, "-Drocketmq.client.rebalance.waitInterval=1000", *options])
         command = [*java, "interop.Member", self.cluster.namesrv_address, self.name, self.name, tags]
         self._members.append(Process(command, home.with_suffix(".log")))
         return self._members[-1].log
@@ -61,7 +68,7 @@ class Shell:
 
     def _run(self, line: str, stdin: str) -> subprocess.CompletedProcess[str]:
         words = [*shlex.split(line.replace("@", self.name)), "--json", "-n", self.cluster.namesrv_address]
-        command = [str(self._binary), *words, "--timeout", "60s"]
+        command = [str(self._binary), *words, *(() if "--timeout" in words else ("--timeout", "60s"))]
         try:
             return subprocess.run(
                 command, input=stdin, capture_output=True, text=True, timeout=_PATIENCE_SECONDS, check=False

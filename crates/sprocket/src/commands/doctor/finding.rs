@@ -1,28 +1,10 @@
-//! Something that is wrong, and what to do about it.
-
-use std::fmt;
+//! The kinds of trouble that are looked for.
 
 use serde::Serialize;
 
-use crate::output::text;
+use crate::output::{self, Severity};
 
-#[derive(Serialize)]
-pub(super) struct Finding {
-    pub(super) severity: Severity,
-    pub(super) kind: Kind,
-    /// The server, topic or group.
-    pub(super) subject: String,
-    pub(super) cause: String,
-    pub(super) remedy: String,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub(super) enum Severity {
-    Problem,
-    /// It may well be meant, and so does not fail the command.
-    Note,
-}
+pub(super) type Finding = output::Finding<Kind>;
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -49,15 +31,6 @@ impl Kind {
             Self::NotWritable | Self::IdleMembers => Severity::Note,
             _ => Severity::Problem,
         };
-        Finding { severity, kind: self, subject: subject.to_string(), cause: cause.into(), remedy: remedy.into() }
-    }
-}
-
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.severity.serialize(&mut *f)?;
-        f.write_str(" ")?;
-        self.kind.serialize(&mut *f)?;
-        write!(f, ": {}\n  {}\n  {}", text(&self.subject), text(&self.cause), text(&self.remedy))
+        severity.of(self, subject, cause, remedy)
     }
 }

@@ -11,9 +11,9 @@ use std::time::Duration;
 use anyhow::ensure;
 use sprocket_client::admin::{AdminError, Cluster, Group, Progress};
 
-use self::finding::{Finding, Kind, Severity};
+use self::finding::{Finding, Kind};
 use super::options::Options;
-use crate::output::{self, count};
+use crate::output::{self, Severity, count};
 use crate::time;
 
 #[derive(clap::Args)]

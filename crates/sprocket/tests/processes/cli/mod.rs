@@ -1,6 +1,7 @@
 //! The commands that are clients of a cluster.
 
 mod bench;
+mod check;
 mod config;
 mod controller;
 mod credentials;

@@ -1,0 +1,134 @@
+//! What one broker has, and who uses it: the questions to ask before it is replaced. None changes anything.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use sprocket_protocol::bodies::{ConsumerConnections, ProducerInfo, TopicConfig};
+use sprocket_protocol::requests::{
+    CountWaitingPops, GetAllConsumerOffsets, GetAllGroups, GetAllProducers, GetAllTopics, GetConsumerConnections,
+    GetReplicationStatus, GetStatistic, GetTopicStats, ListUsers,
+};
+use sprocket_protocol::{DecodeError, Name, Status, fastjson};
+
+use super::cluster::Node;
+use super::error::unless;
+use super::messages::pull;
+use super::{Broker, Cluster, Result, StoredMessage};
+
+pub struct Inventory<'c>(&'c Node);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Topics {
+    #[serde(rename = "topicConfigTable")]
+    pub configs: BTreeMap<Name, TopicConfig>,
+    #[serde(rename = "topicQueueMappingDetailMap")]
+    pub static_topics: BTreeMap<Name, IgnoredAny>,
+}
+
+/// A user of Apache's ACL 2.0. It has no `Debug`, which would print the password.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct User {
+    pub username: String,
+    pub password: String,
+    pub user_status: String,
+}
+
+/// Whether a group reads a topic by POP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PopUse {
+    None,
+    /// It has since the broker started, but not in the last minute.
+    Earlier,
+    Now,
+}
+
+impl Cluster {
+    pub fn inventory(&self, broker: &Broker) -> Result<Inventory<'_>> {
+        self.node(broker).map(Inventory)
+    }
+}
+
+impl Inventory<'_> {
+    pub async fn topics(&self) -> Result<Topics> {
+        let response = self.0.server.exchange(&GetAllTopics {}).await?;
+        self.parse(self.0.server.success(&response)?)
+    }
+
+    pub async fn groups(&self) -> Result<Vec<Name>> {
+        Ok(self.0.server.call(&GetAllGroups {}).await?.subscription_group_table.into_keys().collect())
+    }
+
+    /// By group, the topics in which it has offsets.
+    pub async fn topics_read(&self) -> Result<BTreeMap<String, BTreeSet<String>>> {
+        let (offsets, mut read) = (self.0.server.call(&GetAllConsumerOffsets {}).await?, BTreeMap::new());
+        for (topic, group) in offsets.offset_table.keys().filter_map(|key| key.split_once('@')) {
+            read.entry(group.to_owned()).or_insert_with(BTreeSet::new).insert(topic.to_owned());
+        }
+        Ok(read)
+    }
+
+    /// `None` if no member sends heartbeats to this broker.
+    pub async fn consumers(&self, group: &str) -> Result<Option<ConsumerConnections>> {
+        Ok(unless(Status::CONSUMER_NOT_ONLINE, self.0.server.call(&GetConsumerConnections { group }).await)?)
+    }
+
+    pub async fn producers(&self) -> Result<Vec<ProducerInfo>> {
+        Ok(self.0.server.call(&GetAllProducers {}).await?.data.into_values().flatten().collect())
+    }
+
+    /// Where the slaves that are connected come from. `None` from Apache 4, which does not say.
+    pub async fn slave_addresses(&self) -> Result<Option<Vec<String>>> {
+        let status = unless(Status::REQUEST_CODE_NOT_SUPPORTED, self.0.server.call(&GetReplicationStatus {}).await)?;
+        Ok(status.map(|status| status.slaves.into_iter().map(|slave| slave.addr).collect()))
+    }
+
+    /// A POP consumer need send no heartbeat, but either waits for a message or acknowledges some.
+    ///
+    /// The group must exist, or Apache creates it.
+    pub async fn pop_use(&self, group: &str, topic: &str) -> Result<PopUse> {
+        // The request is unknown to the broker, the topic is gone, or the group may not read it.
+        const NO_POP: [Status; 3] =
+            [Status::REQUEST_CODE_NOT_SUPPORTED, Status::TOPIC_NOT_EXIST, Status::NO_PERMISSION];
+        let is_waiting = match self.0.server.call(&CountWaitingPops { group, topic, queue: -1 }).await {
+            Err(error) if NO_POP.iter().any(|status| error.is_refusal(*status)) => false,
+            waiting => waiting?.count > 0,
+        };
+        let question = GetStatistic { name: "GROUP_ACK_NUMS", key: &format!("{topic}@{group}") };
+        Ok(match unless(Status::SYSTEM_ERROR, self.0.server.call(&question).await)? {
+            _ if is_waiting => PopUse::Now,
+            Some(acknowledged) if acknowledged.stats_minute.sum > 0 => PopUse::Now,
+            Some(_) => PopUse::Earlier,
+            None => PopUse::None,
+        })
+    }
+
+    /// Up to `count` of the last messages in the topic's queue that was written to last.
+    pub async fn newest_messages(&self, topic: &str, count: u64) -> Result<Vec<StoredMessage>> {
+        let stats = unless(Status::TOPIC_NOT_EXIST, self.0.server.call(&GetTopicStats { topic }).await)?;
+        let queues = stats.unwrap_or_default().offset_table;
+        let filled = queues.into_iter().filter(|(_, stats)| stats.max_offset > stats.min_offset);
+        let Some((queue, stats)) = filled.max_by_key(|(_, stats)| stats.last_update_timestamp) else {
+            return Ok(Vec::new());
+        };
+        let (mut offset, mut messages) = (stats.max_offset.0.saturating_sub(count), Vec::new());
+        while offset < stats.max_offset.0 {
+            let page = pull(self.0, &queue, offset, (stats.max_offset.0 - offset) as usize).await?;
+            let Some(last) = page.last() else { break };
+            offset = last.offset + 1;
+            messages.extend(page);
+        }
+        Ok(messages)
+    }
+
+    pub async fn users(&self) -> Result<Vec<User>> {
+        let list = unless(Status::REQUEST_CODE_NOT_SUPPORTED, self.0.server.call(&ListUsers {}).await)?;
+        list.filter(|list| !list.is_empty()).map_or(Ok(Vec::new()), |list| self.parse(&list))
+    }
+
+    fn parse<T: DeserializeOwned>(&self, body: &[u8]) -> Result<T> {
+        Ok(fastjson::from_slice(body).map_err(|cause| self.0.server.malformed(DecodeError::Body(cause.to_string())))?)
+    }
+}

@@ -1,0 +1,165 @@
+//! What the running broker says of itself, its topics and its users.
+
+use std::path::Path;
+
+use sprocket_access::Gate;
+use sprocket_client::Endpoint;
+use sprocket_client::admin::{Admin, AdminError, Broker, Cluster, Inventory, Settings, Topics, User};
+use sprocket_settings::{BrokerRole, BrokerSettings};
+
+use super::addresses::Addresses;
+use super::{Finding, Kind, clients, not_checked, some};
+use crate::output::Severity::{Note, Problem};
+
+const DRAIN: &str = "Move its clients to an ordinary topic, and delete it once it is read.";
+/// Attributes that make a topic one that Sprocket does not serve.
+const UNSERVED_TYPES: [(&str, &str, &str); 4] = [
+    ("message.type", "PRIORITY", "a priority topic"),
+    ("message.type", "LITE", "the parent of lite topics"),
+    ("cleanup.policy", "COMPACTION", "a compacted topic"),
+    ("queue.type", "BatchCQ", "a topic with batch consume queues"),
+];
+
+/// The questions to one broker, and what has come of them.
+pub(super) struct Survey<'a> {
+    pub(super) broker: Inventory<'a>,
+    pub(super) is_apache: bool,
+    pub(super) findings: &'a mut Vec<Finding>,
+    pub(super) addresses: Addresses,
+}
+
+impl Survey<'_> {
+    /// The answer, or else a finding that says what is not known.
+    pub(super) fn known<T>(&mut self, what: &str, answer: Result<T, AdminError>) -> Option<T> {
+        answer.map_err(|cause| self.findings.push(unanswered(what, &cause))).ok()
+    }
+}
+
+fn unanswered(what: &str, cause: &AdminError) -> Finding {
+    let remedy = "Check while Apache runs. If it controls access or wants TLS, give an admin's --access-key and \
+        --secret-key-file, or --tls-trust.";
+    not_checked(what, cause, remedy)
+}
+
+pub(super) async fn examine(
+    endpoint: Option<Endpoint>,
+    settings: &BrokerSettings,
+    gate: Option<&Gate>,
+    findings: &mut Vec<Finding>,
+) {
+    const ALL: &str = "the running broker's topics, clients and users";
+    let Some(endpoint) = endpoint else {
+        return findings.push(not_checked(ALL, "no name server is set", "Pass -n."));
+    };
+    let cluster = match async { Admin::new(endpoint)?.cluster().await }.await {
+        Ok(cluster) => cluster,
+        Err(cause) => return findings.push(unanswered(ALL, &cause)),
+    };
+    let Some(broker) = find(&cluster, settings) else {
+        let known = some(Vec::from_iter(cluster.brokers()));
+        let cause = format!("broker {} is not registered; the name servers know [{known}]", settings.broker_name);
+        return findings.push(not_checked(ALL, cause, "Check while Apache runs, with the file that it runs on."));
+    };
+    let (running, inventory) = match async { Ok((cluster.settings(broker).await?, cluster.inventory(broker)?)) }.await {
+        Ok(answers) => answers,
+        Err(cause) => return findings.push(unanswered(ALL, &cause)),
+    };
+    // Only Sprocket has this key.
+    let is_apache = !running.contains_key("maxConnections");
+    let mut survey = Survey { broker: inventory, is_apache, findings, addresses: Addresses::default() };
+    let topics = survey.known("topic types and producers", survey.broker.topics().await).unwrap_or_default();
+    if is_apache {
+        let is_on = |key: &str| running.get(key).is_some_and(|value| value == "true");
+        survey.findings.extend(other_directories(broker, &running, settings));
+        survey.findings.extend(is_on("enableControllerMode").then(|| under_a_controller(broker)));
+        examine_topics(&topics, survey.findings);
+        if settings.authentication_enabled || is_on("authenticationEnabled") {
+            let users = survey.known("ACL 2.0 users", survey.broker.users().await).unwrap_or_default();
+            survey.findings.extend(users.iter().filter_map(|user| examine_user(user, gate)));
+        }
+    }
+    clients::examine(&mut survey, &topics).await;
+    if broker.is_master() {
+        note_slaves(&mut survey, &cluster, broker, settings).await;
+    }
+    survey.addresses.judge(gate, survey.findings).await;
+}
+
+/// The replica that the settings are for.
+fn find<'c>(cluster: &'c Cluster, settings: &BrokerSettings) -> Option<&'c Broker> {
+    let id = if settings.broker_role == BrokerRole::Slave { settings.broker_id.unsigned_abs() } else { 0 };
+    let replicas = cluster.brokers().filter(|broker| broker.name == settings.broker_name);
+    replicas.filter(|broker| broker.id == id || settings.enable_controller_mode).min_by_key(|broker| broker.id != id)
+}
+
+/// The broker knows best where its store is: its home directory, for one, need not be this user's.
+fn other_directories(broker: &Broker, running: &Settings, settings: &BrokerSettings) -> Option<Finding> {
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let (theirs, ours) = (running.get("storePathRootDir")?, &settings.store_path_root_dir);
+    (real(Path::new(theirs)) != real(ours)).then(|| {
+        let cause = format!("It keeps its store in {theirs}, but Sprocket would look in {}.", ours.display());
+        Problem.of(Kind::OtherDirectory, broker, cause, "Set storePathRootDir to Apache's directory.")
+    })
+}
+
+fn under_a_controller(broker: &Broker) -> Finding {
+    Problem.of(
+        Kind::Refused,
+        broker,
+        "It runs under Apache's controller, which Sprocket can neither report to nor replicate under.",
+        "Give its replicas fixed roles first, or drain and switch as docs/migration.md describes.",
+    )
+}
+
+fn examine_topics(topics: &Topics, findings: &mut Vec<Finding>) {
+    for (name, config) in &topics.configs {
+        let has = |key: &str, value: &str| config.attributes.get(key).is_some_and(|it| it.eq_ignore_ascii_case(value));
+        let types = UNSERVED_TYPES.iter().filter(|(key, value, _)| has(key, value)).map(|(.., what)| *what);
+        for what in types.chain(topics.static_topics.contains_key(name).then_some("a static topic")) {
+            // The store may have told of it already.
+            findings.retain(|found| found.kind != Kind::Named("topic-type".into()) || *found.subject != **name);
+            let cause = format!("It is {what}, which Sprocket does not serve.");
+            findings.push(Problem.of(Kind::TopicType, name, cause, DRAIN));
+        }
+    }
+}
+
+fn examine_user(user: &User, gate: Option<&Gate>) -> Option<Finding> {
+    let User { username, password, user_status } = user;
+    let account = gate.and_then(|gate| gate.accounts.as_ref()?.login(username, password));
+    Some(match (user_status.eq_ignore_ascii_case("disable"), account) {
+        (true, None) => return None,
+        (true, Some(_)) => Problem.of(
+            Kind::User,
+            username,
+            "Apache has disabled this ACL 2.0 user, but its account in aclFile would work.",
+            "Take the account out.",
+        ),
+        (false, None) => Problem.of(
+            Kind::User,
+            username,
+            "Sprocket does not read ACL 2.0 users, and has no account with this name and password.",
+            "Add one to aclFile, with the password as its secretKey and the rights that `mqadmin getAcl` shows.",
+        ),
+        (false, Some(_)) => Note.of(
+            Kind::User,
+            username,
+            "This ACL 2.0 user has an account in aclFile, whose rights take the place of its policies.",
+            "Compare them with what `mqadmin getAcl` shows.",
+        ),
+    })
+}
+
+async fn note_slaves(survey: &mut Survey<'_>, cluster: &Cluster, master: &Broker, settings: &BrokerSettings) {
+    let slaves = Vec::from_iter(cluster.brokers().filter(|other| other.name == master.name && !other.is_master()));
+    // Sprocket's slaves can prove the secret from anywhere.
+    let mut can_all_prove = settings.has_cluster_secret() && !slaves.is_empty();
+    for slave in &slaves {
+        can_all_prove = can_all_prove && cluster.status(slave).await.is_ok_and(|status| status.is_sprocket());
+    }
+    if !can_all_prove && let Some(connected) = survey.known("slaves", survey.broker.slave_addresses().await) {
+        let registered = || slaves.iter().map(|slave| slave.address.clone()).collect();
+        let addresses = connected.filter(|connected| !connected.is_empty()).unwrap_or_else(registered);
+        addresses.iter().for_each(|address| survey.addresses.note_slave(address));
+    }
+}

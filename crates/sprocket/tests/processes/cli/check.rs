@@ -1,0 +1,248 @@
+//! `check`. A stand-in plays Apache's broker here; interop's command-line suite has the real one.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use sprocket_protocol::frame::Header;
+use sprocket_protocol::requests::{CountWaitingPops, GetBrokerSettings, SettingsText, WaitingPops};
+use sprocket_protocol::{Content, DecodeError, Refusal, Request, Status};
+use sprocket_remoting::{Call, Limits, Link, Listener, Server, Service};
+
+use super::site::{Outcome, Site};
+use super::stand_ins::ClosedPort;
+
+/// Any request, with the field that says what it is about.
+struct Question(String);
+
+impl Content<'_> for Question {
+    fn read(header: &Header, _: &[u8]) -> Result<Self, DecodeError> {
+        let about = header.fields().find(|(name, _)| ["consumerGroup", "statsKey"].contains(name));
+        Ok(Self(about.map(|(_, value)| value.to_owned()).unwrap_or_default()))
+    }
+}
+
+impl Request<'_> for Question {
+    const CODE: i32 = 0;
+    type Reply = Vec<u8>;
+}
+
+/// Its answers are by request code, and by that and what is asked about. `null` is a refusal.
+struct Apache {
+    settings: String,
+    answers: Value,
+}
+
+impl Service for Apache {
+    fn handle(&self, call: &Call<'_>) -> Result<(), Refusal> {
+        match call.header.code {
+            GetBrokerSettings::CODE => call.serve(|_: GetBrokerSettings| {
+                Ok(SettingsText { version: "{}".into(), properties: self.settings.clone().into_bytes() })
+            }),
+            CountWaitingPops::CODE => {
+                call.serve(|asked: CountWaitingPops<'_>| Ok(WaitingPops { count: (asked.group == "waiting").into() }))
+            }
+            code => call.serve(|Question(about)| match self.answers.get(format!("{code} {about}").trim_end()) {
+                Some(Value::Null) => Err(Status::NO_PERMISSION.because("not for you")),
+                Some(answer) => Ok(answer.to_string().into_bytes()),
+                None if code == 203 => Err(Status::CONSUMER_NOT_ONLINE.because("not online")),
+                None if code == 315 => Err(Status::SYSTEM_ERROR.because("no such figure")),
+                None => Ok(b"{}".to_vec()),
+            }),
+        }
+    }
+}
+
+/// Makes the stand-in broker `a`, with an empty store, for as long as the result is kept.
+async fn run_apache(site: &Site, settings: &str, answers: Value) -> (Server, Link) {
+    let store = site.directory.path().join("a");
+    fs::create_dir_all(&store).unwrap();
+    let apache = Apache { settings: format!("storePathRootDir={}\n{settings}", store.display()), answers };
+    let listener = Listener::bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let registration = site.register("a", 0, &listener.address().to_string()).await;
+    let limits = Limits { connections: 9, idle_timeout: Duration::ZERO };
+    (Server::start([listener], Arc::new(apache), limits), registration)
+}
+
+/// On a file that has these lines, and those for broker `a`.
+fn check(site: &Site, lines: &str, options: &str) -> Outcome {
+    let (file, store) = (site.directory.path().join("check.conf"), site.directory.path().join("a"));
+    fs::write(&file, format!("{lines}\nbrokerName=a\nstorePathRootDir={}\n", store.display())).unwrap();
+    site.run(format!("check -c {} {options}", file.display()).trim_end())
+}
+
+/// Each finding as `severity kind subject`, sorted, but for the notes on defaults.
+fn findings(site: &Site, lines: &str) -> Vec<String> {
+    let outcome = check(site, lines, "--json");
+    let (report, home) = (outcome.json(), format!("{}/", site.directory.path().display()));
+    let words =
+        |finding: &Value| ["severity", "kind", "subject"].map(|field| finding[field].as_str().unwrap()).join(" ");
+    let mut found: Vec<_> =
+        report["findings"].as_array().unwrap().iter().map(|it| words(it).replace(&home, "")).collect();
+    found.retain(|finding| !finding.starts_with("note other-default"));
+    found.sort();
+    let is_safe = found.iter().all(|finding| finding.starts_with("note"));
+    assert_eq!((&report["safe"], outcome.code), (&json!(is_safe), i32::from(!is_safe)), "{outcome:?}");
+    found
+}
+
+fn files(directory: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let entries = fs::read_dir(directory).unwrap().map(|entry| entry.unwrap().path());
+    let within = |path: PathBuf| match fs::read(&path) {
+        Ok(bytes) => BTreeMap::from([(path, bytes)]),
+        Err(_) => files(&path).into_iter().chain([(path, Vec::new())]).collect(),
+    };
+    entries.flat_map(within).collect()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_bad_line_and_the_store_are_told_of_at_once_and_nothing_is_changed() {
+    let site = Site::new(&[]);
+    let _apache = run_apache(&site, "", json!({})).await;
+    assert!(check(&site, "", "").out.ends_with("Found nothing in the way of the move.\n"));
+
+    let store = site.directory.path().join("a");
+    fs::create_dir_all(store.join("dledger-n0/data")).unwrap();
+    let before = files(&store);
+    let lines =
+        "listenPort=many\nenableDLegerCommitLog=true\ndiskMaxUsedSpaceRatio=80%\nbrokerIP1=two words\naclEnable=true";
+    let expected = [
+        "note read-differently check.conf, line 3",
+        "problem bad-line check.conf, line 1",
+        "problem bad-line check.conf, line 4",
+        "problem layout a",
+        "problem refused check.conf",
+        "problem refused check.conf, line 2",
+        "unknown not-checked addresses",
+    ];
+    assert_eq!(findings(&site, lines), expected);
+    let Outcome { out, errors, .. } = check(&site, lines, "");
+    assert!(out.starts_with("problem bad-line: ") && errors.contains("not safe: found 5 problems"), "{out}{errors}");
+    assert_eq!(files(&store), before);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn topic_types_pop_consumers_proxies_and_outside_addresses_stand_in_the_way() {
+    let topic = |name: &str, attributes| json!({ "topicName": name, "attributes": attributes });
+    let member = |address: &str| json!({ "connectionSet": [{ "clientAddr": address, "clientId": "id" }] });
+    let answers = json!({
+        "21": {
+            "topicConfigTable": {
+                "compacted": topic("compacted", json!({ "cleanup.policy": "COMPACTION" })),
+                "fifo": topic("fifo", json!({ "message.type": "FIFO" })),
+                "lite": topic("lite", json!({ "message.type": "LITE" })),
+                "priority": topic("priority", json!({ "message.type": "PRIORITY" })),
+                "static": topic("static", json!({})),
+            },
+            "topicQueueMappingDetailMap": { "static": {} },
+        },
+        "201": { "subscriptionGroupTable": {
+            "busy": {}, "earlier": {}, "pulling": {}, "waiting": {}, "CID_DefaultHeartBeatSyncerTopic": {},
+        } },
+        "43": { "offsetTable": { "t@busy": {}, "t@earlier": {}, "t@pulling": {}, "t@waiting": {} } },
+        "315 t@busy": { "statsMinute": { "sum": 7 } },
+        "315 t@earlier": {},
+        "203 pulling": member("203.0.113.7:4000"),
+        "203 CID_DefaultHeartBeatSyncerTopic": member("10.0.0.9:4000"),
+        "328": { "data": { "g": [{ "remoteIP": "/203.0.113.8:4000" }, { "remoteIP": "/192.168.0.1:4000" }] } },
+        "907": { "haConnectionInfo": [{ "addr": "203.0.113.9:4000" }] },
+    });
+    let site = Site::new(&[]);
+    let _apache = run_apache(&site, "", answers).await;
+    let expected = [
+        "note pop-consumer earlier",
+        "problem pop-consumer busy",
+        "problem pop-consumer waiting",
+        "problem proxy id",
+        "problem refused-address 203.0.113.7",
+        "problem refused-address 203.0.113.8",
+        "problem refused-address 203.0.113.9",
+        "problem topic-type compacted",
+        "problem topic-type lite",
+        "problem topic-type priority",
+        "problem topic-type static",
+    ];
+    assert_eq!(findings(&site, ""), expected);
+    assert!(check(&site, "", "").out.contains("allowedAddresses"));
+    let allowed = findings(&site, "allowedAddresses=203.0.113.*");
+    assert_eq!(allowed, Vec::from_iter(expected.into_iter().filter(|finding| !finding.contains("address"))));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_user_needs_an_account_and_each_slave_a_listed_address() {
+    let user = |name: &str, status| json!({ "username": name, "password": "apache-password", "userStatus": status });
+    let enabled = ["carried", "changed", "missing"].map(|name| user(name, "enable"));
+    let users = [&enabled[..], &[user("revived", "disable"), user("retired", "disable")]].concat();
+    let answers = json!({ "3005": users, "907": { "haConnectionInfo": [{ "addr": "10.0.0.9:4000" }] } });
+    let site = Site::new(&[]);
+    let _apache = run_apache(&site, "authenticationEnabled=true", answers).await;
+    let file = site.directory.path().join("accounts.yml");
+    let accounts = [("carried", "apache-password"), ("changed", "other-password"), ("revived", "apache-password")];
+    let accounts = accounts.map(|(name, key)| format!("- accessKey: {name}\n  secretKey: {key}\n")).concat();
+    fs::write(&file, format!("accounts:\n{accounts}")).unwrap();
+
+    let lines = format!("aclEnable=true\naclFile={}", file.display());
+    let mut expected = vec![
+        "note user carried",
+        "problem refused-address 10.0.0.9",
+        "problem user changed",
+        "problem user missing",
+        "problem user revived",
+    ];
+    assert_eq!(findings(&site, &lines), expected);
+    expected.remove(1);
+    assert_eq!(findings(&site, &format!("{lines}\nclusterAllowedAddresses=10.0.0.9")), expected);
+    assert!(!format!("{:?}", check(&site, &lines, "--json")).contains("-password"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_cannot_be_found_out_is_named_and_not_called_safe() {
+    const BROKER: &str = "unknown not-checked the running broker's topics, clients and users";
+    let (site, closed) = (Site::new(&[]), ClosedPort::new());
+    assert_eq!(findings(&site, ""), [BROKER, "unknown not-checked the store in a"]);
+    assert!(!site.directory.path().join("a").exists());
+    site.fails("check -c missing.conf", "not safe");
+
+    let _apache = run_apache(&site, "", json!({ "201": null, "328": null })).await;
+    assert_eq!(findings(&site, ""), ["unknown not-checked consumers", "unknown not-checked producers"]);
+    // As for a broker, the file outranks the environment, and -n the file.
+    let elsewhere = format!("namesrvAddr={}", closed.address);
+    assert_eq!(findings(&site, &elsewhere), [BROKER]);
+    let Outcome { out, errors, .. } = check(&site, &elsewhere, &format!("-n {}", site.address()));
+    assert!(out.contains("not for you") && errors.contains("not known to be safe"), "{out}{errors}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_broker_that_runs_on_another_store_or_under_a_controller_is_noticed() {
+    let site = Site::new(&[]);
+    let _apache = run_apache(&site, "storePathRootDir=/home/mq/store\nenableControllerMode=true", json!({})).await;
+    assert_eq!(findings(&site, ""), ["problem other-directory a", "problem refused a"]);
+}
+
+/// The messages are those that Apache's proxy would store.
+#[tokio::test]
+async fn grpc_clients_are_known_by_what_they_leave_in_topics() {
+    let site = Site::new(&["a"]);
+    for topic in ["plain", "through-grpc", "DefaultHeartBeatSyncerTopic"] {
+        site.ok(&format!("topic create {topic} --queues 2"));
+    }
+    site.ok("send plain message");
+    assert_eq!(findings(&site, ""), [""; 0]);
+
+    site.store(0, ("through-grpc", 1), "__BORNHOST=laptop", b"message").await;
+    let heartbeats = [
+        ("staying", "REGISTER", "GRPC_V2"),
+        ("leaving", "REGISTER", "GRPC_V2"),
+        ("remoting", "REGISTER", "REMOTING"),
+        ("leaving", "UNREGISTER", "GRPC_V2"),
+    ];
+    for (group, kind, protocol) in heartbeats {
+        let channel = json!({ "type": protocol }).to_string();
+        let note = json!({ "group": group, "clientId": "id", "heartbeatType": kind, "channelData": channel });
+        site.store(0, ("DefaultHeartBeatSyncerTopic", 0), "", note.to_string().as_bytes()).await;
+    }
+    assert_eq!(findings(&site, ""), ["problem grpc-consumer staying", "problem grpc-producer through-grpc"]);
+}
