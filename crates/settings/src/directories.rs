@@ -28,6 +28,14 @@ pub(crate) fn has_entry(directory: &Path, is_wanted: fn(&str) -> bool) -> bool {
     entries.any(|entry| is_wanted(&entry.file_name().to_string_lossy()))
 }
 
+/// What has this path with blanks after it.
+fn padded(path: &Path) -> impl Iterator<Item = PathBuf> {
+    let beside = fs::read_dir(Path::new(".").join(path).parent().unwrap_or(path)).into_iter().flatten().flatten();
+    let is_padded =
+        |name: &OsString| name.to_str().is_some_and(|name| Some(name.trim_end().as_ref()) == path.file_name());
+    beside.map(|entry| entry.file_name()).filter(is_padded).map(|name| path.with_file_name(name))
+}
+
 impl<S: Clone> Reading<'_, S> {
     pub(crate) fn compare_directories(&mut self, apache: &ApacheValues, variables: &[(OsString, OsString)]) {
         // systemd sets this for a unit with `StateDirectory=`.
@@ -59,7 +67,10 @@ impl<S> DataPath<S> {
         let (mut places, cause): (Vec<PathBuf>, _) = match apaches {
             // Without a UTF-8 locale, Java names a file with a question mark for each such character.
             Some(path) => (
-                vec![path.into(), path.replace(|c: char| !c.is_ascii(), "?").into()],
+                [path.into(), path.replace(|c: char| !c.is_ascii(), "?").into()]
+                    .into_iter()
+                    .chain(padded(path.as_ref()))
+                    .collect(),
                 "Apache reads this file as Latin-1, and Java names files by its locale",
             ),
             None => (
@@ -78,6 +89,10 @@ impl<S> DataPath<S> {
             return Some(Finding { apache: apaches.cloned(), ..finding });
         };
         let message = match origin.form {
+            _ if theirs.to_string_lossy().ends_with(char::is_whitespace) => format!(
+                "{key} is {ours:?}, but Apache's data is in {theirs:?}. Its older releases keep the blanks at a line's \
+                 end, and Sprocket does not. Rename that, and remove them from the line"
+            ),
             Form::Unreadable => format!("Apache's data is in {theirs:?}. To use it, write `{}`", self.line_for(theirs)),
             _ => format!(
                 "{key} is {ours:?}, but Apache's data is in {theirs:?}. {cause}. Write `{}`, or move that data",

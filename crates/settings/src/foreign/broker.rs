@@ -15,9 +15,9 @@ const NO_ROCKSDB: &str = "Sprocket cannot read RocksDB. \
 const NO_LIGHT_QUEUES: &str = "Sprocket has no light message queues or lite topics. \
     Keep this broker on Apache RocketMQ, or remove this line if no client uses them.";
 const NO_ROCKSDB_TIMERS: &str = "Sprocket cannot read timers in RocksDB, nor tell which of them were delivered. \
-    Start Sprocket on an empty store under a new brokerName, without this line, and drain Apache's broker.";
+    Run Apache with timerRocksDBStopScan=true until those timers are delivered, and then remove both lines.";
 const NO_ROCKSDB_TRANSACTIONS: &str = "Sprocket cannot read open transactions in RocksDB. \
-    Start Sprocket on an empty store under a new brokerName, without this line, and drain Apache's broker.";
+    Run Apache with transWriteOriginTransHalfEnable=true until they are decided, and then remove both lines.";
 const NO_ROCKSDB_INDEX: &str = "Sprocket cannot read a key index in RocksDB. \
     Remove this line, and Sprocket builds its index from the log.";
 const NO_ROCKSDB_POP: &str = "Sprocket cannot read which popped messages are unacknowledged. \

@@ -210,6 +210,14 @@ fn data_under_the_name_that_apache_made_of_a_path_stops_start_up() {
 }
 
 #[test]
+fn data_under_a_path_with_the_blank_that_older_apaches_kept_stops_start_up() {
+    let home = Home::new();
+    home.apaches_store("data ");
+    let log = home.refusal(&mut home.command("broker", "storePathRootDir=data "));
+    assert!(log.contains("\"data \"") && !home.path("data").exists(), "{log}");
+}
+
+#[test]
 fn the_line_that_a_refusal_advises_opens_apaches_store() {
     let gbk = b"storePathRootDir=\xca\xfd\xbe\xdd";
     for (line, apaches) in [
