@@ -11,6 +11,8 @@ use super::addresses::Addresses;
 use super::{Finding, Kind, clients, not_checked, some};
 use crate::output::Severity::{Note, Problem};
 
+/// Apache 5.3.3, which no longer obeys `aclEnable`.
+const FIRST_WITHOUT_ACL_1: u32 = 479;
 const DRAIN: &str = "Move its clients to an ordinary topic, and delete it once it is read.";
 /// Attributes that make a topic one that Sprocket does not serve.
 const UNSERVED_TYPES: [(&str, &str, &str); 4] = [
@@ -60,12 +62,13 @@ pub(super) async fn examine(
         let cause = format!("broker {} is not registered; the name servers know [{known}]", settings.broker_name);
         return findings.push(not_checked(ALL, cause, "Check while Apache runs, with the file that it runs on."));
     };
-    let (running, inventory) = match async { Ok((cluster.settings(broker).await?, cluster.inventory(broker)?)) }.await {
+    let asked =
+        async { Ok((cluster.settings(broker).await?, cluster.status(broker).await?, cluster.inventory(broker)?)) };
+    let (running, status, inventory) = match asked.await {
         Ok(answers) => answers,
         Err(cause) => return findings.push(unanswered(ALL, &cause)),
     };
-    // Only Sprocket has this key.
-    let is_apache = !running.contains_key("maxConnections");
+    let is_apache = !status.is_sprocket();
     let mut survey = Survey { broker: inventory, is_apache, findings, addresses: Addresses::default() };
     let topics = survey.known("topic types and producers", survey.broker.topics().await).unwrap_or_default();
     if is_apache {
@@ -73,6 +76,9 @@ pub(super) async fn examine(
         survey.findings.extend(other_directories(broker, &running, settings));
         survey.findings.extend(is_on("enableControllerMode").then(|| under_a_controller(broker)));
         examine_topics(&topics, survey.findings);
+        let version = status.figures.get("brokerVersion").and_then(|number| number.parse().ok());
+        let is_closed = is_on("authenticationEnabled") || (is_on("aclEnable") && version < Some(FIRST_WITHOUT_ACL_1));
+        survey.findings.extend((settings.controls_access() && !is_closed).then(|| newly_closed(broker)));
         if settings.authentication_enabled || is_on("authenticationEnabled") {
             let users = survey.known("ACL 2.0 users", survey.broker.users().await).unwrap_or_default();
             survey.findings.extend(users.iter().filter_map(|user| examine_user(user, gate)));
@@ -100,6 +106,15 @@ fn other_directories(broker: &Broker, running: &Settings, settings: &BrokerSetti
         let cause = format!("It keeps its store in {theirs}, but Sprocket would look in {}.", ours.display());
         Problem.of(Kind::OtherDirectory, broker, cause, "Set storePathRootDir to Apache's directory.")
     })
+}
+
+fn newly_closed(broker: &Broker) -> Finding {
+    Problem.of(
+        Kind::User,
+        broker,
+        "It asks for no credentials, but on this file Sprocket would, and refuse every client without them.",
+        "Remove aclEnable, authenticationEnabled and authorizationEnabled until all clients have credentials.",
+    )
 }
 
 fn under_a_controller(broker: &Broker) -> Finding {

@@ -116,11 +116,12 @@ async fn every_bad_line_and_the_store_are_told_of_at_once_and_nothing_is_changed
         "problem layout a",
         "problem refused check.conf",
         "problem refused check.conf, line 2",
+        "problem user a",
         "unknown not-checked addresses",
     ];
     assert_eq!(findings(&site, lines), expected);
     let Outcome { out, errors, .. } = check(&site, lines, "");
-    assert!(out.starts_with("problem bad-line: ") && errors.contains("not safe: found 5 problems"), "{out}{errors}");
+    assert!(out.starts_with("problem bad-line: ") && errors.contains("not safe: found 6 problems"), "{out}{errors}");
     assert_eq!(files(&store), before);
 }
 
@@ -245,4 +246,20 @@ async fn grpc_clients_are_known_by_what_they_leave_in_topics() {
         site.store(0, ("DefaultHeartBeatSyncerTopic", 0), "", note.to_string().as_bytes()).await;
     }
     assert_eq!(findings(&site, ""), ["problem grpc-consumer staying", "problem grpc-producer through-grpc"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_move_that_would_begin_to_ask_for_credentials_is_unsafe() {
+    for (running, version, is_safe) in
+        [("aclEnable=true", "407", true), ("aclEnable=false", "407", false), ("aclEnable=true", "515", false)]
+    {
+        let site = Site::new(&[]);
+        let accounts = site.directory.path().join("accounts.yml");
+        fs::write(&accounts, "accounts:\n  - accessKey: operator\n    secretKey: a-long-enough-key\n").unwrap();
+        // Apache reports the keys of its file that it does not know, too.
+        let (running, figures) = (format!("{running}\nmaxConnections=9"), json!({"table": {"brokerVersion": version}}));
+        let _apache = run_apache(&site, &running, json!({"28": figures})).await;
+        let found = findings(&site, &format!("aclEnable=true\naclFile={}", accounts.display()));
+        assert_eq!(!found.iter().any(|finding| finding.starts_with("problem user")), is_safe, "{found:?}");
+    }
 }
