@@ -79,8 +79,11 @@ pub(crate) fn send_back(
     }
 
     let mut properties = failed.message.properties.without(&[DELAY_LEVEL]);
-    if properties.view().get(RETRY_TOPIC).is_none() {
-        properties.push(RETRY_TOPIC, failed.message.topic);
+    // A retry from a topic that its consumer may not read would hold up all those behind it.
+    let is_retry = failed.message.topic.starts_with(names::RETRY_PREFIX);
+    let may_read = |topic| caller.check_record(Need::Subscribe, &Message::new(topic, &[])).is_ok();
+    if !failed.message.properties.get(RETRY_TOPIC).is_some_and(|first| is_retry || may_read(first)) {
+        properties = properties.view().without(&[RETRY_TOPIC]).with(RETRY_TOPIC, failed.message.topic);
     }
     if properties.view().get(ORIGIN_MESSAGE_ID).is_none() {
         properties = properties.with(ORIGIN_MESSAGE_ID, failed.id());

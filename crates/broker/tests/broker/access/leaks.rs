@@ -141,6 +141,18 @@ async fn a_group_opens_only_those_of_its_retries_that_came_from_topics_which_the
 }
 
 #[tokio::test]
+async fn a_message_that_names_a_forbidden_first_topic_does_not_block_its_groups_retries() {
+    let site = Site::start("messageDelayLevel=1s", "").await;
+    let (mut operator, mut limited) = (site.visitor("operator").await, site.visitor("limited").await);
+    let offset = operator.send("ours", &[("RETRY_TOPIC", "theirs")]).await.log_offset;
+    limited
+        .must(SendBack { group: "we", offset, delay_level: 1, max_reconsume_times: None, topic: "", id: None })
+        .await;
+    let retry = limited.must(PullMessages { group: "we", ..held_pull("%RETRY%we", 0) }).await;
+    assert_eq!(records(&retry.body)[0].message.properties.get("RETRY_TOPIC"), Some("ours"));
+}
+
+#[tokio::test]
 async fn a_held_pull_brings_nothing_to_an_account_that_has_lost_its_right() {
     let site = Site::start("", "").await;
     let (mut operator, mut waiting, mut limited) =
