@@ -11,6 +11,7 @@ use crate::journal::Journal;
 
 /// One step of the retention thread.
 pub(crate) fn run(store: &Store, journal: &Journal, settings: &BrokerSettings) -> Result<Duration, Error> {
+    store.mend_queue_files();
     let (now, marks) = (clock::now_for(store), store.marks());
     let disk_used = store.space()?.used_fraction() * 100.0;
     let hour = clock::local(now).hour() as u8;
@@ -21,7 +22,7 @@ pub(crate) fn run(store: &Store, journal: &Journal, settings: &BrokerSettings) -
 }
 
 pub(crate) fn expire(store: &Store, journal: &Journal, expiry: Expiry) -> Result<(), Error> {
-    let deleted = store.expire(expiry, clock::now())?;
+    let deleted = store.expire(Expiry { has_slaves: journal.replica.is_linked(), ..expiry }, clock::now())?;
     if deleted > 0 {
         journal.wake();
         tracing::info!("deleted {deleted} old log files; the log now starts at offset {}", store.marks().start);
@@ -44,6 +45,7 @@ fn choose(settings: &BrokerSettings, now: Millis, hour: u8, disk_used_percent: f
     Expiry {
         stored_before: (is_time || is_forced).then(|| expired_before(settings, now)),
         max_bytes: forced_size.into_iter().chain(settings.max_commit_log_size).min(),
+        ..Expiry::default()
     }
 }
 

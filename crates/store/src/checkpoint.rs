@@ -76,7 +76,6 @@ impl Store {
         self.log.unmap_before(self.recent_from());
         let checked = self.check_space();
         let mut derived = self.derived.lock();
-        self.mend_queue_files(&mut derived);
         self.drawing_on_reserve(|| self.save_snapshot(&mut derived, self.committed()))?;
         let newest = derived.uncommitted.as_ref().map(|snapshot| snapshot.offset).or(derived.checkpointed);
         let behind = self.log.written.get() - newest.unwrap_or_default();
@@ -124,7 +123,7 @@ impl Store {
                 index: Vec::new(),
                 slot_sums: SlotSums::new(),
                 timers: Vec::new(),
-                held_bytes: head.tables.held_bytes.clone(),
+                held_bytes: Some(head.tables.held_bytes.clone()),
             })?;
 
             self.write()?;
@@ -205,7 +204,6 @@ impl Store {
             self.head.lock().tables.queues.deleted.drain(..deleted.len());
         }
         ends.map(|ends| self.file_queues(ends, &mut derived.unsynced)).transpose()?;
-        self.mend_queue_files(derived);
         derived.keys.absorb()?;
         let timers = self.file_timers(runs)?;
         self.note_backlog();

@@ -25,18 +25,22 @@ impl Store {
     pub fn read_clocks(&self, read: impl FnOnce() -> (Millis, Millis)) -> Millis {
         let mut head = self.head.lock();
         let ((now, uptime), clock, end) = (read(), &head.tables.state.clock, head.batch.end());
+        if !head.is_open {
+            // A slave's own clock says nothing about the times that its master wrote.
+            head.reading = None;
+            return now;
+        }
         let mut reading = head.reading.unwrap_or_else(|| {
             // Nobody knows how long the broker was down, but not for less than no time.
             let (latest, latest_at) = clock.latest;
-            let time = if head.is_open { now.max(latest) } else { now };
-            Reading { origin: time - clock.skew() - uptime, skew: clock.skew(), end: latest_at + 1 }
+            Reading { origin: now.max(latest) - clock.skew() - uptime, skew: clock.skew(), end: latest_at + 1 }
         });
         let steady = reading.origin + uptime;
         if (now - steady).abs_diff(reading.skew) >= SMALLEST_STEP {
             reading.skew = now - steady;
         }
         let step = ClockStep { since: reading.end, found_at: steady, skew: reading.skew };
-        if step.skew == clock.skew() || !head.is_open {
+        if step.skew == clock.skew() {
             head.reading = Some(Reading { end, ..reading });
             return now;
         }

@@ -81,6 +81,7 @@ impl Store {
     pub fn close(&self) -> Result<()> {
         self.stop_appends();
         self.gather_few_timers()?;
+        self.mend_queue_files();
         let mut derived = self.derived.lock();
         // Whatever else has written the tables meanwhile, Apache must find ours.
         derived.exported = Exported::default();

@@ -81,6 +81,7 @@ impl Store {
             }
             self.save_synced_mark(&mut derived)?;
         }
+        let lacks_held_bytes = snapshot.as_ref().is_some_and(|snapshot| snapshot.held_bytes.is_none());
         let resumed = snapshot.map(|snapshot| self.resume(snapshot, stop, extent, &mut derived)).transpose()?.flatten();
         let end = resumed.map_or_else(|| self.rebuild(extent, &mut derived), Ok)?;
         if !is_opening && end < limit {
@@ -102,6 +103,10 @@ impl Store {
         drop(derived);
         self.standing.rejoins.note_log_is_whole(stop == Stop::Clean && self.is_as_closed(end)?);
         self.go_on_from(end);
+        // Whatever fails here is reported when that work is delivered or carried.
+        if let Some(Ok(costs)) = (is_opening && lacks_held_bytes).then(|| self.carrying_costs(end)) {
+            self.head.lock().tables.held_bytes = costs;
+        }
         if self.is_leading() { self.begin_term(None, now) } else { Ok(()) }
     }
 
@@ -150,7 +155,8 @@ impl Store {
 
         (derived.checkpointed, derived.trimmed_to) = (Some(snapshot.offset), snapshot.trimmed_to);
         let (queues, timers) = (Queues::restore(&snapshot.queues), Timers::new(runs));
-        let Snapshot { last_stored_at, ahead, held_bytes, state, .. } = snapshot;
+        let Snapshot { last_stored_at, ahead, state, .. } = snapshot;
+        let held_bytes = snapshot.held_bytes.unwrap_or_default();
         *self.head.lock() =
             Head::new(Tables { queues, timers, last_stored_at, ahead, held_bytes, ..Tables::new(state) });
         let end = self.replay(snapshot.offset, extent, derived, |tables, record| {

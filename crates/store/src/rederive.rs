@@ -8,19 +8,20 @@ use sprocket_protocol::record::Record;
 use sprocket_protocol::{LogOffset, QueueOffset};
 use sprocket_state::Gist;
 
-use crate::checkpoint::Derived;
 use crate::keys::Key;
 use crate::log::Scanner;
 use crate::recovery::check;
-use crate::{Entry, QueueId, Reach, Result, Store};
+use crate::{Entry, Error, QueueId, Reach, Result, Store};
 
 const MAX_REPORTED: usize = 1024;
 const KEYS_AT_ONCE: usize = 16 << 10;
 
 #[derive(Default)]
 pub(crate) struct Damage {
-    /// Entries that readers have found damaged. Readers change no files, so maintenance writes these again.
+    /// Entries that readers have found damaged. Readers change no files, so these are written again later.
     entries: Mutex<BTreeSet<(QueueId, QueueOffset)>>,
+    /// Those whose search met a damaged record, and would again.
+    underivable: Mutex<BTreeSet<(QueueId, QueueOffset)>>,
     count: AtomicU64,
 }
 
@@ -52,11 +53,13 @@ impl Store {
         while let Some(damaged) = entries[index..].iter().position(|entry| entry.is_damaged(topic)) {
             index += damaged;
             let bounds = self.bounds(topic, queue);
-            if !(bounds.start..bounds.end).contains(&(first + index as u64)) {
-                // It has expired or been deleted under the reader, who tries again.
-                return Err(self.queue_files.damaged(topic, queue, first + index as u64));
+            let (underivable, sought) = (&self.queue_files.damage.underivable, first + index as u64);
+            let sought_in_queue = (QueueId { topic: topic.into(), queue }, sought);
+            // If it has expired or been deleted under the reader, that tries again.
+            if !(bounds.start..bounds.end).contains(&sought) || underivable.lock().contains(&sought_in_queue) {
+                return Err(self.queue_files.damaged(topic, queue, sought));
             }
-            let from = self.find_search_start((topic, queue), first + index as u64, entries[index])?;
+            let from = self.find_search_start((topic, queue), sought, entries[index])?;
             let mut previous = from.unwrap_or_default();
             let is_left = |entries: &[Entry], index| entries.get(index).is_some_and(|it: &Entry| it.is_damaged(topic));
             self.scan(from.unwrap_or(self.log.start.get()), |record| {
@@ -74,6 +77,12 @@ impl Store {
                     previous = entry.offset;
                 }
                 Ok(is_left(entries, index))
+            })
+            .inspect_err(|error| {
+                let mut underivable = underivable.lock();
+                if matches!(error, Error::DamagedLog { .. }) && underivable.len() < MAX_REPORTED {
+                    underivable.insert(sought_in_queue);
+                }
             })?;
             while is_left(entries, index) {
                 entries[index] = Entry::filler(previous);
@@ -83,31 +92,43 @@ impl Store {
         Ok(())
     }
 
-    /// Writes the files of the entries that were reported again. A failure costs only the next reader a search.
-    pub(crate) fn mend_queue_files(&self, derived: &mut Derived) {
-        let (reported, mut mended) = (std::mem::take(&mut *self.queue_files.damage.entries.lock()), None);
+    /// Writes the queue files again in which damage was found. That can read much of the log, so call it now and then
+    /// from a thread that nothing waits for. A failure costs only the next reader a search.
+    pub fn mend_queue_files(&self) {
+        let (reported, mut last) = (std::mem::take(&mut *self.queue_files.damage.entries.lock()), None);
         for (id, offset) in reported {
-            let span = self.queue_files.span_of(offset);
-            if mended.replace((id.clone(), span.start)).is_some_and(|last| last == (id.clone(), span.start)) {
-                continue;
-            }
-            let Some(filed) = self.head.lock().tables.queues.filed_range(&id).filter(|it| it.contains(&offset)) else {
-                continue;
-            };
-            let (range, QueueId { topic, queue }) = (filed.start.max(span.start)..filed.end.min(span.end), &id);
-            let mut mend = || {
-                let mut entries = Vec::new();
-                self.queue_files.read(topic, *queue, range.clone(), Reach::Disk, &mut entries)?;
-                entries[(offset - range.start) as usize].mark_damaged();
-                self.rederive_entries((topic, *queue), range.start, &mut entries)?;
-                self.queue_files.write_again(&id, range.start, &entries, &mut derived.unsynced)
-            };
-            let damage = self.queue_files.path_of(topic, *queue, offset);
-            match mend() {
-                Ok(()) => tracing::warn!("{} was damaged or missing, and is derived again", damage.display()),
-                Err(error) => tracing::error!("{} is damaged, and cannot be derived again: {error}", damage.display()),
+            let path = self.queue_files.path_of(&id.topic, id.queue, offset);
+            if last.replace(path.clone()).as_ref() != Some(&path) {
+                match self.mend_queue_file(&id, offset) {
+                    Ok(true) => tracing::warn!("{} was damaged or missing, and is derived again", path.display()),
+                    Ok(false) => {}
+                    Err(error) => {
+                        tracing::error!("{} is damaged, and cannot be derived again: {error}", path.display())
+                    }
+                }
             }
         }
+    }
+
+    /// `false` if the entry has expired or been deleted.
+    fn mend_queue_file(&self, id: &QueueId, offset: QueueOffset) -> Result<bool> {
+        let span = self.queue_files.span_of(offset);
+        let filed = || {
+            let tables = &mut self.head.lock().tables;
+            let range = tables.queues.filed_range(id).filter(|range| range.contains(&offset))?;
+            Some((range, tables.state.topics.get(&id.topic).map(|topic| topic.created_at)))
+        };
+        let Some((range, created_at)) = filed() else { return Ok(false) };
+        let (range, mut entries) = (range.start.max(span.start)..range.end.min(span.end), Vec::new());
+        self.queue_files.read(&id.topic, id.queue, range.clone(), Reach::Disk, &mut entries)?;
+        entries[(offset - range.start) as usize].mark_damaged();
+        self.rederive_entries((&id.topic, id.queue), range.start, &mut entries)?;
+
+        let mut derived = self.derived.lock();
+        if filed().is_none_or(|(_, now_created_at)| now_created_at != created_at) {
+            return Ok(false);
+        }
+        self.queue_files.write_again(id, range.start, &entries, &mut derived.unsynced).map(|()| true)
     }
 
     /// Reads the part of the log that the file covers. Queries are refused meanwhile, and all else goes on.

@@ -107,8 +107,8 @@ impl Store {
     /// The restart is recorded before the next append, so that merely opening a store does not change its log.
     pub(crate) fn note_term_begins(&self, head: &mut Head, end: LogOffset, is_elected: bool) {
         let rejoins = &self.standing.rejoins;
-        let was_whole = rejoins.is_log_whole.swap(true, Ordering::Relaxed) && !is_elected;
-        if !was_whole && (end > LogOffset(0) || self.was_killed()) {
+        // A group's first election is no reason for doubt.
+        if !rejoins.is_log_whole.swap(true, Ordering::Relaxed) || (is_elected && end > LogOffset(0)) {
             head.unrecorded_restart.get_or_insert(end);
         }
         rejoins.has_led.store(true, Ordering::Relaxed);

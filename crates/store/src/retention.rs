@@ -11,7 +11,7 @@ use crate::files::if_found;
 use crate::lookup::partition_point;
 use crate::pending::COPY_OVERHEAD;
 use crate::space::low_mark;
-use crate::{Error, QueueId, Result, Store};
+use crate::{Error, Part, QueueId, Result, Store};
 
 /// Which files are to go.
 #[derive(Clone, Copy, Debug, Default)]
@@ -20,6 +20,8 @@ pub struct Expiry {
     pub stored_before: Option<Millis>,
     /// And as many more as it takes to get the log down to this many bytes.
     pub max_bytes: Option<u64>,
+    /// Slaves are sent the empty rest of a file too, so with them none is ended early.
+    pub has_slaves: bool,
 }
 
 impl Store {
@@ -54,7 +56,12 @@ impl Store {
         let (start, end) = (self.log.start.get(), self.log.written.get());
         let (next, last_stored_at) = (self.log.file_end(start), self.head.lock().tables.last_stored_at);
         let is_expired = expiry.stored_before.is_some_and(|time| self.by_present_clock(end, last_stored_at) < time);
-        if !self.is_short_of_space() || end >= next || !is_expired {
+        if !self.is_short_of_space()
+            || end >= next
+            || !is_expired
+            || expiry.has_slaves
+            || self.config.part != Part::Master
+        {
             return Ok(None);
         }
         let carried: u64 = self.carrying_costs(next)?.values().sum();
@@ -103,7 +110,7 @@ impl Store {
     }
 
     /// For each file before `cut`, what the copies of its pending work take, with the gap that one can leave in a file.
-    fn carrying_costs(&self, cut: LogOffset) -> Result<BTreeMap<LogOffset, u64>> {
+    pub(crate) fn carrying_costs(&self, cut: LogOffset) -> Result<BTreeMap<LogOffset, u64>> {
         let mut files = BTreeMap::<LogOffset, (u64, u64)>::new();
         self.each_pending(cut, |offset| {
             let size = if_found(self.announced_size(offset))?.flatten().unwrap_or(0) as u64 + COPY_OVERHEAD;

@@ -25,7 +25,7 @@ const SMALL_SYNC: u64 = 16 << 10;
 /// The right to append. Nothing else changes the state while it is held, so what [`Self::state`] shows can be relied
 /// on as a precondition.
 pub struct Sequencer<'a> {
-    store: &'a Store,
+    pub(crate) store: &'a Store,
     pub(crate) head: MutexGuard<'a, Head>,
     now: Millis,
 }

@@ -28,6 +28,7 @@ pub(crate) struct Snapshot {
     #[serde(default)]
     pub(crate) slot_sums: SlotSums,
     pub(crate) timers: Vec<RunInfo>,
+    /// `None` in format 1.
     #[serde(default)]
-    pub(crate) held_bytes: BTreeMap<LogOffset, u64>,
+    pub(crate) held_bytes: Option<BTreeMap<LogOffset, u64>>,
 }

@@ -17,8 +17,9 @@ const MOST_AHEAD: u64 = 512 << 20;
 pub(crate) enum Priority {
     /// Refused once the disk is nearly full.
     Message,
-    /// Goes on for longer, because a held message can expire only once it is delivered.
-    Delivery,
+    /// Goes on for longer, because a held message can expire only once it is delivered. One from the oldest file may
+    /// use the room that is kept for carrying, as that much less is left to carry.
+    Delivery { is_from_oldest_file: bool },
     /// State and retention, which may use up the reserves: they are how a full disk is emptied.
     Essential,
 }
@@ -86,8 +87,12 @@ impl Store {
             (space.free.saturating_sub(room_to_carry(head)), self.log.file_end(LogOffset(needed.0 - 1)));
         let until = file_end.min(match priority {
             Priority::Message if free < low_mark(space) => return Err(self.note_low_space()),
-            Priority::Delivery if free < low_mark(space) / 2 => return Err(self.note_low_space()),
-            Priority::Message | Priority::Delivery => needed + step(space),
+            Priority::Delivery { is_from_oldest_file }
+                if (if is_from_oldest_file { space.free } else { free }) < low_mark(space) / 2 =>
+            {
+                return Err(self.note_low_space());
+            }
+            Priority::Message | Priority::Delivery { .. } => needed + step(space),
             Priority::Essential => needed + 4096,
         });
         let reserve = || self.log.reserve(head.reserved, until);

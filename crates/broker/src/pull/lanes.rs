@@ -86,6 +86,7 @@ impl Pulls {
         let (_, topic, queue) = &pull.position;
         if pull.responder.is_memory_scarce()
             && let Ok([first]) = self.store.entries(topic, *queue, pull.from, 1).as_deref()
+            && !first.is_filler()
             && let size = HEADER_SIZE + first.size as usize
             && size > MAX_SMALL_REPLY
             && !pull.responder.reserve(size)

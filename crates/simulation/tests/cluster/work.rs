@@ -40,7 +40,7 @@ impl Broker {
             broker.consume(&mut cursors)?;
             // Right after the reading, so that nothing expires unread.
             if chance::percent(5) && broker.world.is_sending.get() {
-                let expiry = Expiry { stored_before: None, max_bytes: Some(broker.world.plan.retained_bytes) };
+                let expiry = Expiry { max_bytes: Some(broker.world.plan.retained_bytes), ..Expiry::default() };
                 let deleted = broker.store.expire(expiry, broker.world.now(broker.node))?;
                 broker.world.count("log files expired", deleted);
             }

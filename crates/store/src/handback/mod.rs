@@ -125,6 +125,10 @@ impl Store {
                         Reach::Disk,
                         &mut entries,
                     )?;
+                    // Apache would take a damaged entry as it is. Closing the store writes it again.
+                    if let Some(damaged) = entries.iter().position(|entry| entry.is_damaged(&topic)) {
+                        self.report_damaged_entry(&topic, queue, from + damaged as u64);
+                    }
                     if let Some(gap) = entries.iter().position(Entry::is_filler) {
                         return Err(Obstacle::Gap { topic, queue, offset: from + gap as u64 }.into());
                     }

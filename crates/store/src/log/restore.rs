@@ -35,8 +35,21 @@ impl Log {
         if let Some(file) = writable.files.get_mut(&start)
             && !self.files.is_in_place(file)?
         {
-            *file = self.copy_into_place(file, start).map_err(|error| self.files.halt(error))?;
-            tracing::warn!("{} was removed or replaced by another program, and is put back", file.path.display());
+            let path = file.path.clone();
+            match self.copy_into_place(file, start) {
+                Ok(copy) => {
+                    *file = copy;
+                    tracing::warn!("{} was removed or replaced by another program, and is put back", path.display());
+                }
+                // Whoever removed a full file from a full disk wanted its space.
+                Err(error) if error.is_disk_full() && start + self.file_size <= self.synced.get() => {
+                    tracing::error!("{} was removed, and is lost: there is no room to put it back", path.display());
+                    writable.files.remove(&start);
+                    self.files.forget(&path);
+                    self.remove_draft()?;
+                }
+                Err(error) => return Err(self.files.halt(error)),
+            }
             drop(writable);
             self.mappings.lock().remove(&start);
         }

@@ -105,7 +105,8 @@ impl Sequencer<'_> {
         };
         let properties = held.message.properties.without(&[]).with(SOURCE, source);
         let copy = Message { topic, queue, properties: properties.view(), ..held.message };
-        self.append_as(&copy, Priority::Delivery).map(drop)
+        let is_from_oldest_file = held.placement.log_offset < self.store.log.file_end(self.store.log.start.get());
+        self.append_as(&copy, Priority::Delivery { is_from_oldest_file }).map(drop)
     }
 
     /// Settles `source` by holding the message again, in queue 0 of `topic`, with one property set anew.

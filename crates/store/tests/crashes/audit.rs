@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use sprocket_protocol::names::{HALF_TOPIC, TRANSACTION_GROUP};
+use sprocket_protocol::names::{HALF_TOPIC, STATE_TOPIC, TRANSACTION_GROUP};
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
 use sprocket_simulation::random::Random;
 use sprocket_store::{KeyQuery, Pull, Reach, Result, Store};
@@ -18,6 +18,8 @@ pub(crate) struct Audit<'a> {
     pub(crate) unexpired_from: u64,
     /// A delay's entry has no room for a checksum. Delivery goes by its record instead.
     pub(crate) is_delay_flipped: bool,
+    /// Such a change is recorded on opening, before the clocks are read, so the model cannot tell its true time.
+    pub(crate) changes_sealing: bool,
 }
 
 /// Leaves out the offsets that are only there for Apache.
@@ -79,9 +81,16 @@ impl Audit<'_> {
         let Some(sample) = self.random.pick(live) else { return Ok(()) };
         let by_offset = self.store.message_at(LogOffset(sample.offset))?;
         assert!(by_offset.is_some_and(|found| found.into_bytes() == sample.bytes), "no message at {}", sample.offset);
+        if self.changes_sealing && topic == STATE_TOPIC {
+            return Ok(());
+        }
         let stored_at = |record| self.model.world.stored_at(record);
         let first_then = live.iter().find(|record| stored_at(record) >= stored_at(sample)).unwrap();
-        assert_eq!(self.store.offset_at(topic, *queue, stored_at(sample))?, QueueOffset(first_then.number));
+        assert_eq!(
+            self.store.offset_at(topic, *queue, stored_at(sample))?,
+            QueueOffset(first_then.number),
+            "the search by time in {topic}"
+        );
         sample.keys.iter().try_for_each(|key| self.key(topic, key))
     }
 

@@ -180,8 +180,12 @@ fn retention_empties_a_full_disk_around_its_pending_work_and_then_rests() {
 
 #[test]
 fn a_disk_that_is_full_of_timers_delivers_them_and_empties() {
+    [CAPACITY / 64, CAPACITY / 4].into_iter().for_each(deliver_from_a_full_disk);
+}
+
+fn deliver_from_a_full_disk(log_file_size: u64) {
     let disk = SimulatedDisk::new(0);
-    let (store, timers) = filled_with_timers(&disk, CAPACITY / 64, 1);
+    let (store, timers) = filled_with_timers(&disk, log_file_size, 1);
     let is_done = |round: Millis| {
         while store.deliver_due(TOMORROW + round).is_ok_and(|delivery| delivery.settled > 0) {}
         store.publish(store.close_batch().unwrap().end);

@@ -27,6 +27,10 @@ pub(crate) const STEPS: &[(&str, u64, Step)] = &[
     ("recall", 2, Schedule::recall),
     ("decide", 3, Schedule::decide),
     ("maintain", 6, |schedule, store| store.maintain(schedule.now)),
+    ("mend", 2, |_, store| {
+        store.mend_queue_files();
+        Ok(())
+    }),
     ("checkpoint", 5, Schedule::checkpoint),
     ("expire", 3, Schedule::expire),
     ("truncate", 1, Schedule::truncate),
@@ -190,6 +194,7 @@ impl Schedule {
         let expiry = Expiry {
             stored_before: self.random.percent(50).then(|| self.now - self.random.below(4000) as Millis),
             max_bytes: self.random.percent(50).then(|| self.random.below(4 * self.config.log_file_size)),
+            ..Expiry::default()
         };
         self.expire_by(store, expiry)
     }

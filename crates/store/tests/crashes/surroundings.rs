@@ -78,7 +78,7 @@ impl Schedule {
         self.witness();
         let is_measured = self.disk.machine().errors == errors;
         assert!(store.check_writable().is_err() || !is_measured, "sends are taken on a full disk");
-        self.expire_by(store, Expiry { stored_before: Some(self.now), max_bytes: None })?;
+        self.expire_by(store, Expiry { stored_before: Some(self.now), ..Expiry::default() })?;
         self.disk.machine().free = CAPACITY / 2;
         store.maintain(self.now).and_then(|()| store.check_writable())
     }
