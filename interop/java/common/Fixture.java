@@ -243,11 +243,15 @@ final class Fixture {
 
     /** Everything in a queue now. */
     List<MessageExt> readAll(MessageQueue queue) throws Exception {
+        return readAll(queue, "*");
+    }
+
+    List<MessageExt> readAll(MessageQueue queue, String tags) throws Exception {
         List<MessageExt> messages = new ArrayList<>();
-        PullResult result = reader().pull(queue, "*", 0, 32);
+        PullResult result = reader().pull(queue, tags, 0, 32);
         while (result.getPullStatus() == PullStatus.FOUND) {
             messages.addAll(result.getMsgFoundList());
-            result = reader().pull(queue, "*", result.getNextBeginOffset(), 32);
+            result = reader().pull(queue, tags, result.getNextBeginOffset(), 32);
         }
         Check.equal("status at the queue's end", PullStatus.NO_NEW_MSG, result.getPullStatus());
         return messages;

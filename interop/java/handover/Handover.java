@@ -175,6 +175,9 @@ public final class Handover implements TransactionListener {
     }
 
     private void checkEverything() throws Exception {
+        // Sprocket keeps a checksum beside each tag's hash, which Apache's filter must not mind.
+        List<String> late = sent.get(0).stream().filter(key -> key.startsWith("late")).map(Handover::bodyOf).toList();
+        Check.soon(() -> Check.that(late.equals(Messages.bodies(f.readAll(f.queue(0), "late"))), "a tag filter works"));
         MessageQueue heldQueue = new MessageQueue(heldTopic, f.brokerName(), 0);
         Check.becomes("held messages", held.keySet(), () -> new TreeSet<>(Messages.bodies(f.readAll(heldQueue))));
         for (var copies : f.readAll(heldQueue).stream().collect(Collectors.groupingBy(Messages::body)).entrySet()) {

@@ -158,7 +158,9 @@ fn rebuild(disk: &SimulatedDisk, seed: u64) {
         // The kernel may write the new file's directories back at any time.
         is_rebuilt && queue.ancestors().take(3).all(|directory| disk.sync_directory(directory).is_ok())
     });
-    let entries = open().unwrap().entries("T", 0, QueueOffset(0), 100).unwrap();
+    let store = open().unwrap();
+    let entries = store.entries("T", 0, QueueOffset(0), 100).unwrap();
+    assert_eq!(store.derived_damage_count(), 0, "the old snapshot vouches for a file with holes");
     assert_eq!(Vec::from_iter(entries.iter().map(|entry| entry.offset)), offsets);
 }
 
