@@ -132,7 +132,14 @@ def _pop_consumers(stage: _Stage) -> None:
 
     stage.start(cluster.server)
     ack(_TOPIC, *held[1])
-    retried = _pop(stage, 600_000)
+    retried: list[tuple[Json, str]] = []
+
+    def has_popped_the_retries() -> bool:
+        # Each pop reads one of the retry topic's two names, chosen at random.
+        retried.extend(_pop(stage, 600_000))
+        return len(retried) >= 3
+
+    cluster.broker.process.wait_until("the retries to be popped", has_popped_the_retries)
     _expect(len(retried), 3)
     for popped in retried:
         ack(retries, *popped)
