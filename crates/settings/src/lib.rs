@@ -7,7 +7,6 @@
 mod access;
 mod apache;
 mod broker;
-mod directories;
 mod environment;
 mod error;
 mod file;
@@ -21,6 +20,7 @@ mod properties;
 mod reading;
 #[cfg(test)]
 mod reference;
+mod review;
 mod schema;
 mod tls;
 

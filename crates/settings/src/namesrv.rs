@@ -9,8 +9,7 @@ use sprocket_access::{AllowList, Secret};
 
 use crate::TlsSettings;
 use crate::access::{Hidden, Patterns};
-use crate::apache::Apache;
-use crate::directories::{DataPath, has_entry};
+use crate::apache::{Apache, DataPath, has_entry};
 use crate::format::{DOTTED_NAME, Flag, Format, Ip, Location, MILLIS, Number, Optional, POSITIVE, SECONDS};
 use crate::peers::Peers;
 use crate::schema::{in_home, settings};

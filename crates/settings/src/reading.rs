@@ -1,7 +1,6 @@
 //! Applying a file and the environment to settings, without stopping at what is wrong.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::path::Path;
 
 use crate::error::{Place, quoted, unknown_key};
@@ -42,29 +41,6 @@ impl Origin {
     }
 }
 
-impl<S: Clone + Default> Schema<S> {
-    pub(crate) fn review(&self, settings: S, file: Option<&Path>, variables: &[(OsString, OsString)]) -> Review<S> {
-        let mut reading = Reading::new(self, settings);
-        let contents = file.map_or_else(|| Some(Contents::default()), |file| reading.apply_file(file));
-        reading.apply_environment(variables);
-        if let Some(contents) = contents {
-            let apache = self.as_apache_reads(&contents.saved);
-            let is_take_over = (self.apache.is_take_over)(&reading.settings);
-            reading.compare_values(&apache, is_take_over);
-            reading.compare_directories(&apache, variables);
-        }
-        reading.finish()
-    }
-
-    /// The same for text alone, so without a look at the disk.
-    pub(crate) fn review_text(&self, settings: S, text: &str) -> Review<S> {
-        let mut reading = Reading::new(self, settings);
-        reading.apply_text(text.as_bytes(), &Place::default());
-        reading.compare_values(&self.as_apache_reads(text.as_bytes()), false);
-        reading.finish()
-    }
-}
-
 impl<'a, S: Clone> Reading<'a, S> {
     pub(crate) fn new(schema: &'a Schema<S>, settings: S) -> Self {
         Self { schema, settings, findings: Vec::new(), origins: BTreeMap::new() }
@@ -88,7 +64,7 @@ impl<'a, S: Clone> Reading<'a, S> {
         contents.inspect(|contents| self.apply_text(contents.text.as_bytes(), &place)).ok()
     }
 
-    fn apply_text(&mut self, text: &[u8], file: &Place) {
+    pub(crate) fn apply_text(&mut self, text: &[u8], file: &Place) {
         let (schema, entries) = (self.schema, properties::parse(text));
         let winners = schema.winners(&entries);
         for entry in &entries {

@@ -20,6 +20,9 @@ use crate::commands::Command;
 use crate::logging::Logging;
 use crate::output::Incomplete;
 
+/// No option takes a secret, because other users can see a command line.
+const SECRET_KEY_VARIABLE: &str = "SPROCKET_SECRET_KEY";
+
 /// A name server, broker and command line for Apache RocketMQ's protocol.
 #[derive(Parser)]
 #[command(name = "sprocket", version)]

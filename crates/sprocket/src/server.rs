@@ -11,7 +11,7 @@ use clap::CommandFactory;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sprocket_settings::{FindingKind, Review, Settings, TlsSettings};
 
-use crate::commands::SECRET_KEY_VARIABLE;
+use crate::SECRET_KEY_VARIABLE;
 
 /// Applies the file, if there is one, and then the environment over `settings`.
 pub(crate) fn review_settings<S: Settings>(settings: S, file: Option<&Path>) -> Review<S> {

@@ -241,6 +241,14 @@ impl Files {
         value.map(Some).ok_or_else(|| Error::DamagedFile { path: path.to_owned() })
     }
 
+    /// Reads a file that the store can do without, and takes a damaged one for none.
+    pub(crate) fn load_if_sound<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>> {
+        match self.load(path) {
+            Err(Error::DamagedFile { .. }) => Ok(None),
+            result => result,
+        }
+    }
+
     /// A directory that could not even be opened has not been half synced.
     fn halt_unless_benign(&self, error: Error) -> Error {
         let out_of_descriptors = |cause: &io::Error| matches!(cause.raw_os_error(), Some(libc::EMFILE | libc::ENFILE));

@@ -11,10 +11,17 @@ use sprocket_state::{Change, Effects, Gist, Image, Source, State, TimerKey};
 use crate::clock::Reading;
 use crate::keys::Key;
 use crate::log::Batch;
-use crate::pending::{COPY_OVERHEAD, is_held};
 use crate::queues::{Entry, Queues};
 use crate::timers::{Timers, id_hash};
 use crate::{Result, StoreConfig};
+
+/// About how much larger a held message's copy is than the message.
+pub(crate) const COPY_OVERHEAD: u64 = 64;
+
+#[inline]
+pub(crate) fn is_held(topic: &str) -> bool {
+    matches!(topic, names::DELAY_TOPIC | names::TIMER_TOPIC | names::HALF_TOPIC)
+}
 
 pub(crate) struct Head {
     pub(crate) tables: Tables,

@@ -18,7 +18,6 @@ use crate::log::{Log, Mark};
 use crate::owner::{Owner, is_marked_running};
 use crate::queues::QueueFiles;
 use crate::recovery::Stop;
-use crate::repair::load_if_sound;
 use crate::replica::Standing;
 use crate::space::Room;
 use crate::{Error, Note, Result, Store, StoreConfig, takeover};
@@ -150,7 +149,7 @@ impl Store {
         self.files.sync_directory(&layout.root)?;
         // Format 2 only adds to format 1, but the Sprocket that wrote that must not open the store again.
         let is_older =
-            load_if_sound::<Format>(&self.files, &layout.format)?.is_some_and(|it| it.version < FORMAT_VERSION);
+            self.files.load_if_sound::<Format>(&layout.format)?.is_some_and(|it| it.version < FORMAT_VERSION);
         if self.files.exists(&layout.format)? && !is_older {
             return Ok(());
         }

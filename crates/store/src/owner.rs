@@ -16,7 +16,6 @@ use crate::files::{File, Files};
 use crate::layout::{Layout, numbered};
 use crate::log::{Log, Scanner};
 use crate::recovery::looks_torn;
-use crate::repair::load_if_sound;
 use crate::snapshot::Snapshot;
 use crate::{Error, Result, Store};
 
@@ -63,11 +62,11 @@ impl Owner {
         if files.exists(&layout.takeover_plan)? && !files.exists(&layout.apache_checkpoint)? {
             return Ok(Self::TakingOver);
         }
-        let (offset, state) = match load_if_sound::<Snapshot>(files, &layout.snapshot)? {
+        let (offset, state) = match files.load_if_sound::<Snapshot>(&layout.snapshot)? {
             // No table is exported before a slave's log has caught up with its state.
             Some(Snapshot { ahead: Some(_), .. }) => return Ok(Self::Sprocket),
             Some(Snapshot { offset, state, .. }) => (offset, state),
-            None => match load_if_sound(files, &layout.synced_mark)? {
+            None => match files.load_if_sound(&layout.synced_mark)? {
                 Some(synced) => (synced, State::default()),
                 None => return Ok(Self::Other),
             },

@@ -8,8 +8,8 @@ use sprocket_state::Change;
 
 use crate::checkpoint::Derived;
 use crate::files::if_found;
+use crate::head::COPY_OVERHEAD;
 use crate::lookup::partition_point;
-use crate::pending::COPY_OVERHEAD;
 use crate::space::low_mark;
 use crate::{Error, Part, QueueId, Result, Store};
 

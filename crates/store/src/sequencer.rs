@@ -8,9 +8,8 @@ use sprocket_protocol::record::{LONGEST_PROPERTIES, Message, Placement, Record, 
 use sprocket_protocol::{LogOffset, Millis, names};
 use sprocket_state::{Change, Gist, State};
 
-use crate::head::Head;
+use crate::head::{Head, is_held};
 use crate::log::BLANK_SIZE;
-use crate::pending::is_held;
 use crate::space::Priority;
 use crate::{Error, QueueId, Result, Store};
 

@@ -4,9 +4,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use super::{Apache, ApacheDefault};
+use super::differences::{Apache, ApacheDefault, DataPath, has_entry};
 use crate::BrokerSettings;
-use crate::directories::{DataPath, has_entry};
 
 pub(crate) const BROKER: Apache<BrokerSettings> =
     Apache { defaults: DEFAULTS, deletes_sooner, is_take_over, paths: PATHS };

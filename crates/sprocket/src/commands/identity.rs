@@ -8,8 +8,7 @@ use sprocket_client::admin::AdminError;
 use sprocket_client::{Endpoint, Error, Tls};
 use sprocket_protocol::Status;
 
-/// No option takes a secret, because other users can see a command line.
-pub(crate) const SECRET_KEY_VARIABLE: &str = "SPROCKET_SECRET_KEY";
+use crate::SECRET_KEY_VARIABLE;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Credentials and TLS")]

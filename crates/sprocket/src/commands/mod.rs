@@ -17,7 +17,6 @@ mod send;
 mod serve;
 mod topic;
 
-pub(crate) use self::identity::SECRET_KEY_VARIABLE;
 use crate::signals::StopSignal;
 use crate::store;
 

@@ -10,7 +10,7 @@ mod timers;
 
 use sprocket_protocol::properties::{PropertiesBuf, REAL_QUEUE, REAL_TOPIC, SOURCE};
 use sprocket_protocol::record::{Message, Record};
-use sprocket_protocol::{LogOffset, Millis, names};
+use sprocket_protocol::{LogOffset, Millis};
 use sprocket_state::{Change, Source};
 
 pub(crate) use delays::NextDelays;
@@ -22,13 +22,6 @@ use crate::{Error, Result, Sequencer, Store, StoredRecord};
 
 /// The most messages that are settled under one hold of the lock.
 const ROUND: usize = 256;
-/// About how much larger a held message's copy is than the message.
-pub(crate) const COPY_OVERHEAD: u64 = 64;
-
-#[inline]
-pub(crate) fn is_held(topic: &str) -> bool {
-    matches!(topic, names::DELAY_TOPIC | names::TIMER_TOPIC | names::HALF_TOPIC)
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Delivery {

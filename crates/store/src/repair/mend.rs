@@ -12,7 +12,7 @@ use sprocket_protocol::record::{Message, Placement, Record, Seal, flags};
 use sprocket_protocol::{LogOffset, Millis, names};
 use sprocket_state::{Change, Image};
 
-use super::site::{Site, load_if_sound};
+use super::site::Site;
 use super::survey::Survey;
 use super::window::{CHUNK, SMALLEST_RECORD, is_zero};
 use super::{Fault, Progress, Report};
@@ -72,7 +72,7 @@ pub(super) fn seal_for(size: u64) -> Seal {
 
 impl Plan {
     pub(super) fn unfinished(site: &Site<'_>) -> Result<Option<Self>> {
-        load_if_sound(&site.files, &site.layout.format)
+        site.files.load_if_sound(&site.layout.format)
     }
 
     /// Sets aside all that the repair will overwrite, and then commits the store to it.

@@ -25,7 +25,6 @@ use sprocket_protocol::{LogOffset, Millis};
 
 pub use report::{Fault, Hole, Lost, Report, Restored};
 pub use shape::with_found_sizes;
-pub(crate) use site::load_if_sound;
 
 use self::mend::Plan;
 use self::site::Site;

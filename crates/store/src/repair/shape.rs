@@ -10,7 +10,6 @@ use sprocket_protocol::LogOffset;
 use super::Error;
 use super::derived::read_header;
 use super::mend::Plan;
-use super::site::load_if_sound;
 use crate::disk::{Disk, IfMissing};
 use crate::files::{Files, if_found};
 use crate::keys::file::{self as index, IndexFile};
@@ -36,12 +35,12 @@ pub fn with_found_sizes(disk: Arc<dyn Disk>, mut config: StoreConfig) -> Result<
     let is_ours = Owner::find(&files, &layout, lock.as_ref())? == Owner::Sprocket;
     let (mut format, mut snapshot, mut mark) = (None, None, None);
     if is_ours {
-        if let Some(plan) = load_if_sound::<Plan>(&files, &layout.format)? {
+        if let Some(plan) = files.load_if_sound::<Plan>(&layout.format)? {
             return Ok(plan.shape.applied_to(config));
         }
-        format = load_if_sound::<Format>(&files, &layout.format)?;
-        snapshot = load_if_sound::<SnapshotGeometry>(&files, &layout.snapshot)?;
-        mark = load_if_sound::<LogOffset>(&files, &layout.synced_mark)?;
+        format = files.load_if_sound::<Format>(&layout.format)?;
+        snapshot = files.load_if_sound::<SnapshotGeometry>(&layout.snapshot)?;
+        mark = files.load_if_sound::<LogOffset>(&layout.synced_mark)?;
     }
     config.log_file_size = match format {
         Some(format) => format.log_file_size,

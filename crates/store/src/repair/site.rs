@@ -178,11 +178,3 @@ impl<'a> Site<'a> {
         Ok(None)
     }
 }
-
-/// Reads a file that the store can do without, and takes a damaged one for none.
-pub(crate) fn load_if_sound<T: DeserializeOwned>(files: &Files, path: &Path) -> Result<Option<T>> {
-    match files.load(path) {
-        Err(crate::Error::DamagedFile { .. }) => Ok(None),
-        result => result,
-    }
-}

@@ -7,7 +7,7 @@ use serde::Serialize;
 use sprocket_protocol::{Millis, Name};
 
 use super::layouts::special_topics;
-use super::rocksdb::HALF_TOPIC;
+use super::reading::HALF_TOPIC;
 use crate::disk::{Disk, IfMissing};
 use crate::files::{Files, if_found};
 use crate::layout::Layout;

@@ -8,9 +8,7 @@ use sprocket_state::State;
 
 use super::Concern;
 use super::layouts::pop_only_topics;
-use super::pop::REVIVE_TOPIC_PREFIX;
-use super::rocksdb::{DECISION_TOPIC, HALF_TOPIC};
-use super::survey::Reading;
+use super::reading::Reading;
 use crate::handback::TimerProgress;
 use crate::{Reach, Result, Store};
 
@@ -18,11 +16,6 @@ pub(super) struct Contents<'a> {
     pub(super) store: &'a Store,
     pub(super) state: &'a State,
     pub(super) reading: &'a Reading,
-}
-
-/// Whether [`Contents::offsets`] may be asked about this topic.
-pub(super) fn is_watched(topic: &str) -> bool {
-    matches!(topic, names::TIMER_TOPIC | HALF_TOPIC | DECISION_TOPIC) || topic.starts_with(REVIVE_TOPIC_PREFIX)
 }
 
 impl Contents<'_> {

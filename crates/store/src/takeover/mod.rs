@@ -11,6 +11,7 @@ mod index;
 mod layouts;
 mod pop;
 mod queues;
+mod reading;
 mod rocksdb;
 mod survey;
 mod tables;

@@ -15,9 +15,9 @@ use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, fastjson};
 
 use super::Concern;
 use super::contents::Contents;
+use super::reading::REVIVE_TOPIC_PREFIX;
 use crate::Result;
 
-pub(super) const REVIVE_TOPIC_PREFIX: &str = "rmq_sys_REVIVE_LOG_";
 const REVIVE_GROUP: &str = "CID_RMQ_SYS_REVIVE_GROUP";
 
 /// The body of a checkpoint, an ack or a batch of acks.

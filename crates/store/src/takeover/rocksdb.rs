@@ -11,13 +11,12 @@ use sprocket_state::TimerKey;
 
 use super::Concern;
 use super::contents::Contents;
+use super::reading::{DECISION_TOPIC, HALF_TOPIC};
 use crate::Result;
 use crate::disk::IfMissing;
 use crate::files::if_found;
 use crate::handback::TimerProgress;
 
-pub(super) const HALF_TOPIC: &str = "RMQ_SYS_ROCKSDB_TRANS_HALF_TOPIC";
-pub(super) const DECISION_TOPIC: &str = "RMQ_SYS_ROCKSDB_TRANS_OP_HALF_TOPIC";
 /// On a decision, the log offset of its half.
 const DECIDED_HALF: &str = "TRANS_OFFSET";
 const WHOLE_QUEUE: std::ops::Range<QueueOffset> = QueueOffset(0)..QueueOffset(u64::MAX);

@@ -9,9 +9,10 @@ use sprocket_protocol::record::{Message, Placement, flags};
 use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, names};
 use sprocket_state::{State, Topic};
 
-use super::contents::{Contents, is_watched};
+use super::contents::Contents;
 use super::layouts::special_topics;
 use super::queues::FoundQueues;
+use super::reading::{Reading, Trace, is_watched};
 use super::tables::Imported;
 use super::tail::Tail;
 use super::{Concern, EXTENSIONS, Plan, refuse};
@@ -36,29 +37,6 @@ enum Broker {
     Stopped,
     Killed,
     MayBeRunning,
-}
-
-/// How the queues and the log from some offset on fit together.
-pub(super) struct Reading {
-    pub(super) tail: Tail,
-    /// The entries that point before that offset.
-    pub(super) kept: QueueRanges,
-    pub(super) traces: BTreeMap<Name, BTreeMap<u32, Trace>>,
-}
-
-/// One queue, followed through the log.
-#[derive(Default)]
-pub(super) struct Trace {
-    /// Its oldest message: what came before under the same name belongs to a topic that was deleted.
-    first: Option<LogOffset>,
-    pub(super) start: QueueOffset,
-    pub(super) next: QueueOffset,
-    /// Of a watched topic, the records that follow the kept entries.
-    pub(super) records: Vec<(QueueOffset, LogOffset)>,
-    /// Whether its directory is gone, and nothing shows that it was lost rather than deleted with its topic.
-    is_deleted: bool,
-    /// Whether it lacks entries for records before the part of the log that was read.
-    has_gap: bool,
 }
 
 impl Store {

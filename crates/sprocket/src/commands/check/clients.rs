@@ -10,7 +10,7 @@ use sprocket_client::admin::{AdminError, PopUse, StoredMessage, Topics};
 use sprocket_protocol::bodies::{TopicConfig, permission};
 use sprocket_protocol::{Name, names};
 
-use super::running::Survey;
+use super::survey::Survey;
 use super::{Kind, some};
 use crate::output::Severity::{Note, Problem};
 use crate::{output, time};

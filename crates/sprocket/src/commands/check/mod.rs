@@ -4,6 +4,7 @@ mod addresses;
 mod clients;
 mod files;
 mod running;
+mod survey;
 
 use std::fmt::Display;
 use std::path::PathBuf;

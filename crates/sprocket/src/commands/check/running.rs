@@ -4,10 +4,11 @@ use std::path::Path;
 
 use sprocket_access::Gate;
 use sprocket_client::Endpoint;
-use sprocket_client::admin::{Admin, AdminError, Broker, Cluster, Inventory, Settings, Topics, User};
+use sprocket_client::admin::{Admin, Broker, Cluster, Settings, Topics, User};
 use sprocket_settings::{BrokerRole, BrokerSettings};
 
 use super::addresses::Addresses;
+use super::survey::{Survey, unanswered};
 use super::{Finding, Kind, clients, not_checked, some};
 use crate::output::Severity::{Note, Problem};
 
@@ -21,27 +22,6 @@ const UNSERVED_TYPES: [(&str, &str, &str); 4] = [
     ("cleanup.policy", "COMPACTION", "a compacted topic"),
     ("queue.type", "BatchCQ", "a topic with batch consume queues"),
 ];
-
-/// The questions to one broker, and what has come of them.
-pub(super) struct Survey<'a> {
-    pub(super) broker: Inventory<'a>,
-    pub(super) is_apache: bool,
-    pub(super) findings: &'a mut Vec<Finding>,
-    pub(super) addresses: Addresses,
-}
-
-impl Survey<'_> {
-    /// The answer, or else a finding that says what is not known.
-    pub(super) fn known<T>(&mut self, what: &str, answer: Result<T, AdminError>) -> Option<T> {
-        answer.map_err(|cause| self.findings.push(unanswered(what, &cause))).ok()
-    }
-}
-
-fn unanswered(what: &str, cause: &AdminError) -> Finding {
-    let remedy = "Check while Apache runs. If it controls access or wants TLS, give an admin's --access-key and \
-        --secret-key-file, or --tls-trust.";
-    not_checked(what, cause, remedy)
-}
 
 pub(super) async fn examine(
     endpoint: Option<Endpoint>,

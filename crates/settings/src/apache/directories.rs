@@ -4,29 +4,12 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::apache::ApacheValues;
+use super::differences::{ApacheValues, DataPath};
 use crate::error::Place;
 use crate::finding::{Finding, FindingKind};
 use crate::properties::escape;
 use crate::reading::{Form, Origin, Reading};
 use crate::schema::in_home;
-
-/// A setting that says where a server keeps something.
-pub(crate) struct DataPath<S> {
-    pub(crate) key: &'static str,
-    /// `None` if the server does not use it.
-    pub(crate) in_force: fn(&S) -> Option<PathBuf>,
-    /// The default, if that is in the home directory.
-    pub(crate) in_home: Option<&'static str>,
-    pub(crate) has_data: fn(&Path) -> bool,
-    /// Whether every server has such data, so that finding none is a sign of a wrong path.
-    pub(crate) is_always_used: bool,
-}
-
-pub(crate) fn has_entry(directory: &Path, is_wanted: fn(&str) -> bool) -> bool {
-    let mut entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    entries.any(|entry| is_wanted(&entry.file_name().to_string_lossy()))
-}
 
 /// What has this path with blanks after it.
 fn padded(path: &Path) -> impl Iterator<Item = PathBuf> {
