@@ -10,7 +10,6 @@ use sprocket_protocol::requests::{GetConsumerConnections, GetRunningInfo};
 use sprocket_protocol::{Status, fastjson, names};
 
 use super::error::unless;
-use super::status::release_name;
 use super::{Cluster, Lag, Result};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -146,9 +145,30 @@ fn member(broker: &str, connections: &[Connection]) -> Member {
     }
 }
 
+/// The RocketMQ release that a version number on the wire stands for, or else that number.
+fn release_name(version: i32) -> String {
+    // From 4.0.0 on, each digit runs from 0 to 9, and each release has a snapshot just before it.
+    const RELEASE_4_0_0: i32 = 213;
+    match version {
+        RELEASE_4_0_0..=611 => {
+            let digits = 400 + (version - RELEASE_4_0_0 + 1) / 2;
+            format!("{}.{}.{}", digits / 100, digits / 10 % 10, digits % 10)
+        }
+        _ => version.to_string(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn version_numbers_name_their_releases() {
+        assert_eq!(
+            [213, 409, 413, 478, 479, 62].map(release_name),
+            ["4.0.0", "4.9.8", "5.0.0", "5.3.3", "5.3.3", "62"]
+        );
+    }
 
     #[test]
     fn a_java_members_report_gives_its_subscriptions_and_queues() {

@@ -17,7 +17,7 @@ const SPROCKET_VERSION: &str = "sprocketVersion";
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Status {
-    /// Such as `Sprocket 0.1.0` or `Apache 5.3.3`.
+    /// Such as `Sprocket 0.1.0` or `Apache 5.5.1`.
     pub version: String,
     /// Messages stored, on average over the last ten seconds.
     pub in_per_second: Option<f64>,
@@ -36,10 +36,16 @@ impl Status {
         self.figures.contains_key(SPROCKET_VERSION)
     }
 
+    /// The major, minor and patch number of the RocketMQ release that the broker is, or speaks as.
+    pub fn release(&self) -> Option<[u32; 3]> {
+        release(&self.figures)
+    }
+
     fn new(figures: BTreeMap<String, String>) -> Self {
-        let version = match figures.get(SPROCKET_VERSION) {
-            Some(version) => format!("Sprocket {version}"),
-            None => format!("Apache {}", first(&figures, "brokerVersion").map_or_else(String::new, release_name)),
+        let version = match (figures.get(SPROCKET_VERSION), release(&figures)) {
+            (Some(version), _) => format!("Sprocket {version}"),
+            (None, Some([major, minor, patch])) => format!("Apache {major}.{minor}.{patch}"),
+            (None, None) => "Apache".to_owned(),
         };
         Self {
             version,
@@ -59,17 +65,10 @@ fn first<T: FromStr>(figures: &BTreeMap<String, String>, name: &str) -> Option<T
     figures.get(name)?.split_whitespace().next()?.parse().ok()
 }
 
-/// The RocketMQ release that a version number on the wire stands for, or else that number.
-pub(super) fn release_name(version: i32) -> String {
-    // From 4.0.0 on, each digit runs from 0 to 9, and each release has a snapshot just before it.
-    const RELEASE_4_0_0: i32 = 213;
-    match version {
-        RELEASE_4_0_0..=611 => {
-            let digits = 400 + (version - RELEASE_4_0_0 + 1) / 2;
-            format!("{}.{}.{}", digits / 100, digits / 10 % 10, digits % 10)
-        }
-        _ => version.to_string(),
-    }
+/// From a name such as `V5_5_1` or `V5_0_0_SNAPSHOT`, because Apache 5.5 no longer gives the version's number.
+fn release(figures: &BTreeMap<String, String>) -> Option<[u32; 3]> {
+    let mut numbers = figures.get("brokerVersionDesc")?.strip_prefix('V')?.split('_').map(|part| part.parse().ok());
+    Some([numbers.next()??, numbers.next()??, numbers.next()??])
 }
 
 impl Cluster {
@@ -92,16 +91,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn version_numbers_name_their_releases() {
-        assert_eq!(
-            [213, 409, 413, 478, 479, 62].map(release_name),
-            ["4.0.0", "4.9.8", "5.0.0", "5.3.3", "5.3.3", "62"]
-        );
-    }
-
-    #[test]
     fn a_figure_that_is_absent_or_senseless_is_none() {
-        let figures = [("brokerVersion", "407"), ("getTransferedTps", "2.5 1.0 0.1"), ("commitLogDiskRatio", "-1.0")];
+        let figures =
+            [("brokerVersionDesc", "V4_9_7"), ("getTransferedTps", "2.5 1.0 0.1"), ("commitLogDiskRatio", "-1.0")];
         let status = Status::new(figures.map(|(name, value)| (name.to_owned(), value.to_owned())).into());
         assert_eq!(status.version, "Apache 4.9.7");
         assert_eq!((status.out_per_second, status.in_per_second, status.disk_used), (Some(2.5), None, None));

@@ -12,8 +12,8 @@ use super::survey::{Survey, unanswered};
 use super::{Finding, Kind, clients, not_checked, some};
 use crate::output::Severity::{Note, Problem};
 
-/// Apache 5.3.3, which no longer obeys `aclEnable`.
-const FIRST_WITHOUT_ACL_1: u32 = 479;
+/// From this release on, Apache no longer obeys `aclEnable`.
+const FIRST_WITHOUT_ACL_1: [u32; 3] = [5, 3, 3];
 const DRAIN: &str = "Move its clients to an ordinary topic, and delete it once it is read.";
 /// Attributes that make a topic one that Sprocket does not serve.
 const UNSERVED_TYPES: [(&str, &str, &str); 4] = [
@@ -56,8 +56,8 @@ pub(super) async fn examine(
         survey.findings.extend(other_directories(broker, &running, settings));
         survey.findings.extend(is_on("enableControllerMode").then(|| under_a_controller(broker)));
         examine_topics(&topics, survey.findings);
-        let version = status.figures.get("brokerVersion").and_then(|number| number.parse().ok());
-        let is_closed = is_on("authenticationEnabled") || (is_on("aclEnable") && version < Some(FIRST_WITHOUT_ACL_1));
+        let has_acl_1 = status.release().is_some_and(|release| release < FIRST_WITHOUT_ACL_1);
+        let is_closed = is_on("authenticationEnabled") || (is_on("aclEnable") && has_acl_1);
         survey.findings.extend((settings.controls_access() && !is_closed).then(|| newly_closed(broker)));
         if settings.authentication_enabled || is_on("authenticationEnabled") {
             let users = survey.known("ACL 2.0 users", survey.broker.users().await).unwrap_or_default();

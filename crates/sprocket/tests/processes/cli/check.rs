@@ -250,14 +250,20 @@ async fn grpc_clients_are_known_by_what_they_leave_in_topics() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_move_that_would_begin_to_ask_for_credentials_is_unsafe() {
-    for (running, version, is_safe) in
-        [("aclEnable=true", "407", true), ("aclEnable=false", "407", false), ("aclEnable=true", "515", false)]
-    {
+    for (running, version, is_safe) in [
+        ("aclEnable=true", "V4_9_7", true),
+        ("aclEnable=false", "V4_9_7", false),
+        ("aclEnable=true", "V5_3_2", true),
+        ("aclEnable=true", "V5_3_3", false),
+        ("aclEnable=true", "V5_5_1", false),
+        ("aclEnable=true", "HIGHER_VERSION", false),
+    ] {
         let site = Site::new(&[]);
         let accounts = site.directory.path().join("accounts.yml");
         fs::write(&accounts, "accounts:\n  - accessKey: operator\n    secretKey: a-long-enough-key\n").unwrap();
         // Apache reports the keys of its file that it does not know, too.
-        let (running, figures) = (format!("{running}\nmaxConnections=9"), json!({"table": {"brokerVersion": version}}));
+        let (running, figures) =
+            (format!("{running}\nmaxConnections=9"), json!({"table": {"brokerVersionDesc": version}}));
         let _apache = run_apache(&site, &running, json!({"28": figures})).await;
         let found = findings(&site, &format!("aclEnable=true\naclFile={}", accounts.display()));
         assert_eq!(!found.iter().any(|finding| finding.starts_with("problem user")), is_safe, "{found:?}");
