@@ -34,7 +34,8 @@ def several_masters(stage: Stage) -> str:
         first.kill()
         name_servers[0].kill()
         traffic.await_acknowledgements(second)
-        traffic.order("join")
+        # Apache 5.5's consumer fails to start if it picks the name server that is down.
+        eventually(lambda: traffic.order("join"))
         of_second = [answer for answer in traffic.ledger().acknowledged() if answer.by == second.address]
         eventually(lambda: traffic.ledger().check_delivered(of_second))
 

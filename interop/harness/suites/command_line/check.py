@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 from ...network import ask
-from .scenarios import Scenario
+from .scenarios import Scenario, await_figures
 from .shell import Shell, eventually, expect
 
 _GET_ALL_TOPICS = 21
@@ -54,6 +54,7 @@ def _expect_nothing_changed(shell: Shell) -> None:
 
 
 def _expect_plain_use_to_be_safe(shell: Shell) -> None:
+    await_figures(shell)
     shell.run("topic create @ --queues 2")
     shell.run("send @ now")
     shell.run("consume @ --group pulling --from first --count 1")

@@ -30,10 +30,14 @@ def _time(millis: int) -> str:
     return (datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=millis)).isoformat()
 
 
-def cluster_and_settings(shell: Shell) -> None:
+def await_figures(shell: Shell) -> None:
     if shell.cluster.server.name.startswith("apache"):
         # Until its first sample of rates, it answers the request for its figures with an exception.
         eventually("an answer", lambda: shell.succeeds("cluster"), True)
+
+
+def cluster_and_settings(shell: Shell) -> None:
+    await_figures(shell)
     [broker] = shell.run("cluster")
     server = shell.cluster.server.name.replace("-", " ")
     expect("the version", broker["version"].lower()[: len(server)], server)
