@@ -304,7 +304,7 @@ macro_rules! needs {
         $(..$body:ident: $body_type:ty)?
     }) => {
         $crate::Needs::Named(|header, body, judge| {
-            #[allow(unused_variables)]
+            #[allow(unused_variables, reason = "every field is bound, and a request's needs name only some")]
             let $name { $($field,)* $($body)? } = $crate::Content::read(header, body)?;
             let needs = $needs;
             needs.into_iter().try_for_each(judge)
