@@ -4,7 +4,7 @@ use std::fmt;
 
 use askama::filters::HtmlSafe;
 use sprocket_broker::inspect::{Connection, Role};
-use sprocket_protocol::Millis;
+use sprocket_protocol::{Millis, release_name};
 
 use crate::clock;
 
@@ -146,15 +146,9 @@ impl Client for Connection {
     }
 }
 
-/// Apache numbers every x.y.z from 4.0.0 to 5.9.9 in order, each after its snapshot.
 fn release(version: i32) -> String {
-    match version {
-        212..=611 => {
-            let (place, suffix) = ((version - 212) / 2, if version % 2 == 0 { "-SNAPSHOT" } else { "" });
-            format!("{}.{}.{}{suffix}", 4 + place / 100, place / 10 % 10, place % 10)
-        }
-        _ => "unknown".into(),
-    }
+    let suffix = if version % 2 == 0 { "-SNAPSHOT" } else { "" };
+    release_name(version | 1).map_or_else(|| "unknown".into(), |name| name + suffix)
 }
 
 #[cfg(test)]

@@ -147,15 +147,7 @@ fn member(broker: &str, connections: &[Connection]) -> Member {
 
 /// The RocketMQ release that a version number on the wire stands for, or else that number.
 fn release_name(version: i32) -> String {
-    // From 4.0.0 on, each digit runs from 0 to 9, and each release has a snapshot just before it.
-    const RELEASE_4_0_0: i32 = 213;
-    match version {
-        RELEASE_4_0_0..=611 => {
-            let digits = 400 + (version - RELEASE_4_0_0 + 1) / 2;
-            format!("{}.{}.{}", digits / 100, digits / 10 % 10, digits % 10)
-        }
-        _ => version.to_string(),
-    }
+    sprocket_protocol::release_name(version).unwrap_or_else(|| version.to_string())
 }
 
 #[cfg(test)]
