@@ -20,5 +20,5 @@ pub use elections::Connection;
 pub use member::{Member, Roster, Seams};
 pub use network::{Exchange, Failure, Network};
 pub use raft::Executor;
-pub use server::{Controller, StartError};
+pub use server::{Controller, StartError, Stopped};
 pub use storage::{Records, Saving, Storage};

@@ -103,6 +103,19 @@ impl Member {
         self.seeded(self.keep_seat()).await;
     }
 
+    /// Returns when Raft has stopped for good, as it does after a save that failed, and says why.
+    pub(crate) async fn failure(&self) -> String {
+        let mut metrics = self.raft.metrics();
+        loop {
+            let has_ended = metrics.changed().await.is_err();
+            match &metrics.borrow_watched().running_state {
+                Err(cause) => return cause.to_string(),
+                Ok(()) if has_ended => return "Raft has ended abnormally".into(),
+                Ok(()) => {}
+            }
+        }
+    }
+
     pub async fn stop(&self) {
         if let Err(cause) = self.raft.shutdown().await {
             tracing::error!("the controller ended abnormally: {cause}");

@@ -26,9 +26,8 @@ const ATTENDANCE_PERIOD: Duration = Duration::from_millis(500);
 const FOUNDING_PERIOD: Duration = Duration::from_millis(100);
 const CALL_TIMEOUT: Duration = Duration::from_secs(1);
 const ABSENCE: Duration = Duration::from_secs(3);
-/// Trouble is logged when it has lasted longer than an election does, and then again at this interval.
+/// Trouble is logged when it has lasted longer than an election does.
 const PATIENCE: Duration = Duration::from_secs(5);
-const REMINDER: Duration = Duration::from_secs(60);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Introduction {
@@ -57,24 +56,16 @@ impl Member {
     pub(crate) async fn keep_seat(&self) {
         let addresses: Vec<_> = self.roster.peers.values().cloned().collect();
         let leader = Client::over(self.network.clone(), &addresses);
-        let mut next_warning = Instant::now() + PATIENCE;
-        loop {
-            if let Err(cause) = &self.raft.metrics().borrow_watched().running_state {
-                return tracing::error!(
-                    "this member of the controller has stopped: {cause}; mend controllerStorePath, and restart"
-                );
-            }
+        let mut warn_from = Instant::now() + PATIENCE;
+        while self.raft.metrics().borrow_watched().running_state.is_ok() {
             let has_log = self.introduction().await.has_log;
             let outcome = match if has_log { Ok(()) } else { self.found().await } {
                 Ok(()) => self.attend(&leader).await,
                 Err(missing) => self.attend(&leader).await.map_err(|_| missing),
             };
             match outcome {
-                Ok(()) => next_warning = Instant::now() + PATIENCE,
-                Err(trouble) if Instant::now() >= next_warning => {
-                    tracing::warn!("{trouble}");
-                    next_warning = Instant::now() + REMINDER;
-                }
+                Ok(()) => warn_from = Instant::now() + PATIENCE,
+                Err(trouble) if Instant::now() >= warn_from => tracing::warn!("{trouble}"),
                 Err(_) => {}
             }
             sleep(if has_log { ATTENDANCE_PERIOD } else { FOUNDING_PERIOD }).await;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use sprocket_access::Gate;
 use sprocket_protocol::Refusal;
 use sprocket_remoting::{BindError, Call, Limits, Listener, Peer, Server, Service, Transport};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 use crate::network::Sockets;
 use crate::storage::DatabaseFile;
@@ -37,11 +37,24 @@ pub enum StartError {
     Thread(#[from] io::Error),
 }
 
-/// Serves until it is stopped or dropped.
+/// Why a member cannot go on. Raft cannot resume after that, but a new start finds all that the member agreed to.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error(
+    "this member of the controller has stopped: {cause}; its store is {path}, so free or mend the volume of \
+     controllerStorePath, and start it again"
+)]
+pub struct Stopped {
+    path: PathBuf,
+    cause: String,
+}
+
+/// Serves until it is stopped or dropped, or [fails](Self::failure).
 pub struct Controller {
     address: SocketAddr,
+    path: PathBuf,
     stop: oneshot::Sender<()>,
-    stopped: oneshot::Receiver<()>,
+    /// Closes when the thread has ended.
+    failure: watch::Receiver<Option<String>>,
 }
 
 impl Controller {
@@ -57,15 +70,18 @@ impl Controller {
             roster.peers.get(&roster.name).and_then(|address| Some(sprocket_protocol::host_and_port(address).ok()?.1));
         let address = SocketAddr::new(bind, port.ok_or_else(|| StartError::NotAPeer(roster.name.clone()))?);
         let path = directory.join(format!("sprocket-{}.redb", roster.name));
-        let (tell_started, started) = mpsc::channel();
-        let ((stop, stopping), (running, stopped)) = (oneshot::channel(), oneshot::channel());
+        let (own_path, (tell_started, started)) = (path.clone(), mpsc::channel());
+        let ((stop, stopping), (fail, failure)) = (oneshot::channel(), watch::channel(None));
         std::thread::Builder::new().name("controller".into()).spawn(move || {
             let serve = async {
-                let (member, server) = open(roster, address, path, &transport, gate).await?;
+                let (member, server) = open(roster, address, own_path, &transport, gate).await?;
                 let _ = tell_started.send(Ok(()));
                 let keeper = member.clone();
                 let keeper = tokio::spawn(async move { keeper.run().await });
-                let _ = stopping.await;
+                tokio::select! {
+                    _ = stopping => {}
+                    cause = member.failure() => drop(fail.send_replace(Some(cause))),
+                }
                 keeper.abort();
                 server.stop().await;
                 member.stop().await;
@@ -81,20 +97,26 @@ impl Controller {
             if let Err(cause) = served {
                 let _ = tell_started.send(Err(cause));
             }
-            drop::<oneshot::Sender<()>>(running);
+            drop(fail);
         })?;
         started.recv().map_err(io::Error::other)??;
-        Ok(Self { address, stop, stopped })
+        Ok(Self { address, path, stop, failure })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
+    /// Returns only if the member cannot go on. Its process should then exit, so that it is restarted.
+    pub async fn failure(&self) -> Stopped {
+        let cause = self.failure.clone().wait_for(Option::is_some).await.ok().and_then(|cause| cause.clone());
+        Stopped { path: self.path.clone(), cause: cause.unwrap_or_else(|| "its thread has ended abnormally".into()) }
+    }
+
     /// Returns once the port and the store are free.
-    pub async fn stop(self) {
+    pub async fn stop(mut self) {
         drop(self.stop);
-        let _ = self.stopped.await;
+        while self.failure.changed().await.is_ok() {}
     }
 }
 

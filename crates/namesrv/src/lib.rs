@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use sprocket_access::Gate;
-use sprocket_controller::{Controller, Roster};
+use sprocket_controller::{Controller, Roster, Stopped};
 use sprocket_remoting::{BindError, Limits, Listener, PeerId, Server, Transport};
 use sprocket_settings::NamesrvSettings;
 use tokio::task::JoinHandle;
@@ -81,6 +81,14 @@ impl NameServer {
 
     pub fn controller_address(&self) -> Option<SocketAddr> {
         self.controller.as_ref().map(Controller::address)
+    }
+
+    /// Returns only if its member of the controller cannot go on. The name server should then be stopped.
+    pub async fn failure(&self) -> Stopped {
+        match &self.controller {
+            Some(controller) => controller.failure().await,
+            None => std::future::pending().await,
+        }
     }
 
     /// Returns once the port is free, the connections are closed and every accepted change is saved.

@@ -43,7 +43,7 @@ pub(super) async fn run(Arguments { config, namesrv, print }: Arguments, mut sto
         Some(controller) => server::announce_ready(&[("name server", &address), ("controller", &controller)]),
         None => server::announce_ready(&[("name server", &address)]),
     }
-    stop.wait().await;
+    let failure = stop.or(name_server.failure()).await;
     name_server.stop().await;
-    Ok(())
+    failure.map_or(Ok(()), |failure| Err(failure.into()))
 }

@@ -168,3 +168,9 @@ async fn a_power_cut_before_any_sync_loses_messages_and_leaves_a_store_that_open
     );
     assert!(lost_to_power_cuts(&never_synced, 1).await > 0);
 }
+
+#[tokio::test]
+async fn a_controller_member_whose_volume_fills_exits_with_the_cause() {
+    let volume = Mount::tmpfs();
+    crate::controller_member::expect_exit(volume.path(), "No space left", |_| fill(&volume.path().join("hog"))).await;
+}

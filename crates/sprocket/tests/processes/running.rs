@@ -52,6 +52,10 @@ impl Running {
         self.child.id()
     }
 
+    pub(crate) fn exit_status(&mut self) -> Option<ExitStatus> {
+        self.child.try_wait().unwrap()
+    }
+
     pub(crate) fn terminate(self) -> ExitStatus {
         self.end_with(Signal::TERM)
     }
