@@ -23,6 +23,7 @@ use crate::inspect::Inspector;
 use crate::live_settings::LiveSettings;
 use crate::ports::Ports;
 use crate::replication::{self, Replicator, Upstream};
+use crate::slave_lag::SlaveLag;
 use crate::workers::Workers;
 use crate::{admin, clock, retention, storage};
 
@@ -86,7 +87,7 @@ pub struct Broker {
     tasks: JoinSet<()>,
     workers: Workers,
     replicator: Replicator,
-    capabilities: Arc<Capabilities>,
+    pub(crate) capabilities: Arc<Capabilities>,
 }
 
 impl Broker {
@@ -189,6 +190,9 @@ impl Broker {
         if !is_always_master {
             tasks.spawn(Upstream::run(capabilities.clone()));
         }
+        if let Role::Slave { .. } = role {
+            tasks.spawn(SlaveLag::watch(capabilities.clone()));
+        }
         let server =
             Server::start_over(&capabilities.transport, clients, Arc::new(Dispatcher(capabilities.clone())), limits);
         let registration = capabilities.registrar.start();
@@ -218,7 +222,7 @@ fn start_workers(capabilities: &Arc<Capabilities>) -> io::Result<Workers> {
     spawn("retention", Arc::default(), settings.clean_resource_interval, |broker| {
         let _turn = broker.expiring.lock();
         retention::run(&broker.store, &broker.journal, &broker.settings.get())
-            .inspect(|_| broker.traffic.note_expiry(&broker.store))
+            .inspect(|_| broker.traffic.note_expiry(&broker.store, &broker.offsets))
     })?;
     spawn("check-back", Arc::default(), Duration::ZERO, |broker| broker.transactions.check_back())?;
     spawn("meters", Arc::default(), Duration::ZERO, |broker| Ok(broker.meters.sample(clock::now())))?;

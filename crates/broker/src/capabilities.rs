@@ -25,6 +25,7 @@ use crate::replication::{Term, Upstream};
 use crate::retry::DeadLetters;
 use crate::schedule::Scheduler;
 use crate::send::{Sends, WaitingSends};
+use crate::slave_lag::SlaveLag;
 use crate::topics::Topics;
 use crate::traffic::Traffic;
 use crate::transactions::Transactions;
@@ -41,6 +42,7 @@ pub(crate) struct Capabilities {
     pub(crate) turns: Arc<Turns>,
     pub(crate) term: Term,
     pub(crate) upstream: Upstream,
+    pub(crate) slave_lag: SlaveLag,
     pub(crate) settings: LiveSettings,
     pub(crate) identity: Arc<Identity>,
     pub(crate) journal: Arc<Journal>,
@@ -95,6 +97,7 @@ impl Capabilities {
         Ok(Self {
             upstream: Upstream::new(registrar.clone(), settings.clone(), transport.clone()),
             term: Term::default(),
+            slave_lag: SlaveLag::default(),
             sends: Sends {
                 store: store.clone(),
                 journal: journal.clone(),

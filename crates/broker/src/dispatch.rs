@@ -68,8 +68,10 @@ impl Service for Dispatcher {
                 broker.pulls.rejoins.note_commit(call.peer, &call.read()?);
                 broker.offsets.update(call)
             }
-            UpdateConsumerOffset::CODE => self.may_block(call, |broker, call| {
-                call.serve(|request: UpdateConsumerOffset<'_>| broker.offsets.update_on_slave(&request))
+            UpdateConsumerOffset::CODE => self.may_block(call, |broker, call| match broker.store.is_leading() {
+                // It was elected while the request waited.
+                true => broker.offsets.update(call),
+                false => call.serve(|request: UpdateConsumerOffset<'_>| broker.offsets.update_on_slave(&request)),
             }),
             GetSlaveOffsets::CODE => self.may_be_large(call, |broker, call| {
                 call.serve(|GetSlaveOffsets {}| {
@@ -155,20 +157,7 @@ impl Service for Dispatcher {
 impl Dispatcher {
     /// `false` while replication has the store to itself and, for consumers, until its queues can be trusted.
     fn can_serve(&self, code: i32) -> bool {
-        let broker = &*self.0;
-        let reads_queues = matches!(
-            code,
-            PullMessages::CODE
-                | PullMessages::LITE_CODE
-                | QueryConsumerOffset::CODE
-                | GetMaxOffset::CODE
-                | GetMinOffset::CODE
-                | SearchOffset::CODE
-                | GetEarliestStoreTime::CODE
-                | QueryMessages::CODE
-                | ViewMessage::CODE
-        );
-        !broker.turns.is_suspended() && (!reads_queues || broker.is_readable())
+        !self.0.turns.is_suspended() && self.0.can_read_for(code)
     }
 
     /// Such times are mostly short, and clients rest for seconds after a refusal.
@@ -211,7 +200,12 @@ impl Dispatcher {
         let (broker, deferred) = (self.0.clone(), call.defer());
         tokio::task::spawn_blocking(move || {
             let _share = broker.turns.share();
-            deferred.finish(handle(&broker, &deferred.call()));
+            // Replication may have cut or emptied the store while the request waited.
+            let call = deferred.call();
+            deferred.finish(match broker.can_read_for(call.header.code) {
+                true => handle(&broker, &call),
+                false => Self(broker.clone()).put_off(&call),
+            });
         });
         Ok(())
     }
@@ -252,6 +246,22 @@ impl Capabilities {
         self.store.is_readable() && self.replica.role() != Role::Held
     }
 
+    fn can_read_for(&self, code: i32) -> bool {
+        let reads_queues = matches!(
+            code,
+            PullMessages::CODE
+                | PullMessages::LITE_CODE
+                | QueryConsumerOffset::CODE
+                | GetMaxOffset::CODE
+                | GetMinOffset::CODE
+                | SearchOffset::CODE
+                | GetEarliestStoreTime::CODE
+                | QueryMessages::CODE
+                | ViewMessage::CODE
+        );
+        !reads_queues || self.is_readable()
+    }
+
     fn send(&self, call: &Call<'_>) -> Handled {
         call.read().map(|request| self.sends.send(&request, call.responder()))
     }
@@ -274,5 +284,48 @@ impl Capabilities {
             }
         });
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use sprocket_protocol::LogOffset;
+    use sprocket_remoting::Link;
+    use sprocket_settings::{BrokerSettings, Settings};
+    use tokio::sync::oneshot;
+
+    use super::*;
+    use crate::{Broker, Options};
+
+    #[tokio::test]
+    async fn a_request_that_waited_while_replication_emptied_the_store_is_not_answered_from_it() {
+        let directory = tempfile::tempdir().unwrap();
+        let mut settings = BrokerSettings { store_path_root_dir: directory.path().into(), ..Default::default() };
+        settings.load_text("listenPort=0\nbindAddress=127.0.0.1\nmappedFileSizeCommitLog=65536").unwrap();
+        let broker = Broker::start(Options::new(settings)).await.unwrap();
+        let link = Link::new(broker.address().to_string(), Arc::new(()));
+        let (peer, patience) = (link.peer().await.unwrap(), Duration::from_secs(30));
+
+        // Without the flag, requests get as far as those that arrive just before it is set.
+        let ((tell_alone, is_alone), (go_on, may_go_on)) = (oneshot::channel(), oneshot::channel());
+        let capabilities = broker.capabilities.clone();
+        let replication = tokio::task::spawn_blocking(move || {
+            let store = &capabilities.store;
+            capabilities.turns.alone(|| {
+                tell_alone.send(()).unwrap();
+                may_go_on.blocking_recv().unwrap();
+                store.follow().and_then(|_| store.plant_afresh(store.seed()?, LogOffset(0))).unwrap();
+            });
+        });
+        is_alone.await.unwrap();
+        let request = GetEarliestStoreTime { topic: "TBW102", queue: 0 };
+        let (reply, ()) = tokio::join!(biased; peer.exchange(GetEarliestStoreTime::CODE, &request, patience), async {
+            // A connection's requests are dispatched in order.
+            peer.call(&GetReplicationStatus {}, patience).await.unwrap();
+            go_on.send(()).unwrap();
+        });
+        replication.await.unwrap();
+        assert_eq!(reply.unwrap().header.status(), Status::SERVICE_NOT_AVAILABLE);
+        assert_eq!(broker.inspector().message(LogOffset(0)).err().unwrap().status, Status::SERVICE_NOT_AVAILABLE);
     }
 }

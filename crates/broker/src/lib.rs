@@ -33,6 +33,7 @@ mod retention;
 mod retry;
 mod schedule;
 mod send;
+mod slave_lag;
 mod storage;
 mod topics;
 mod traffic;

@@ -12,8 +12,8 @@ use sprocket_protocol::record::Message;
 use sprocket_protocol::{LogOffset, Name, QueueOffset, Status, names};
 use sprocket_store::Store;
 
-use crate::inspect::{self, Sizes};
-use crate::offsets::Position;
+use crate::inspect::Sizes;
+use crate::offsets::{Offsets, Position};
 use crate::send::Hold;
 use crate::topics::Topics;
 
@@ -188,14 +188,14 @@ impl Traffic {
     }
 
     /// Counts what groups have lost with old log files. It must come before their consumers skip ahead.
-    pub(crate) fn note_expiry(&self, store: &Store) {
+    pub(crate) fn note_expiry(&self, store: &Store, committed: &Offsets) {
         let (mut expired, log_start) = (self.expired.lock(), store.marks().start);
         if std::mem::replace(&mut expired.log_start, log_start) == log_start {
             return;
         }
         let counted = std::mem::take(&mut expired.counted);
-        for group in inspect::groups_with_offsets(store) {
-            for (topic, offsets) in inspect::offsets_of(store, &group) {
+        for group in committed.groups() {
+            for (topic, offsets) in committed.of_group(&group) {
                 for (queue, offset) in offsets {
                     let (position, start) = ((group.clone(), topic.clone(), queue), store.bounds(&topic, queue).start);
                     if offset < start {

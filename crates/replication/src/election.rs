@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use crate::error::Complaints;
 use crate::identity::Identity;
 use crate::in_sync::InSync;
+use crate::readiness::Membership;
 use crate::replica::Running;
 use crate::slave::Introduction;
 use crate::{Controller, Election, Fatal, Host, Net, Role};
@@ -132,6 +133,7 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
             set.learn(&assignment, asked_at);
             host.progressed();
         }
+        replica.office.lock().membership = Some(Membership::of(&assignment, asked_at));
         self.assignment.send_replace(Some((assignment, asked_at)));
         let told = report.run;
         let note_told = move |identity: &mut Identity| {

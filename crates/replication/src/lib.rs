@@ -17,6 +17,7 @@ mod identity;
 mod in_sync;
 mod master;
 mod office;
+mod readiness;
 mod receive;
 mod replica;
 mod seams;

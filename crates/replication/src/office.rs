@@ -7,6 +7,7 @@ use sprocket_protocol::bodies::{Epoch, ReplicaId};
 use tokio::time::Instant;
 
 use crate::in_sync::InSync;
+use crate::readiness::Membership;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -83,6 +84,7 @@ pub(crate) struct Office {
     pub(crate) replicated: LogOffset,
     /// Only while it is an elected master.
     pub(crate) in_sync: Option<InSync>,
+    pub(crate) membership: Option<Membership>,
     pub(crate) master: Option<Link>,
 }
 

@@ -183,7 +183,7 @@ fn slow(code: i32) -> Option<Handler> {
             let (_turn, settings) = (broker.expiring.lock(), broker.settings.get());
             call.serve(|DeleteExpiredLog {}| {
                 upkeep::expire(&broker.store, &broker.journal, &settings, clock::now())
-                    .map(|()| broker.traffic.note_expiry(&broker.store))
+                    .map(|()| broker.traffic.note_expiry(&broker.store, &broker.offsets))
             })
         },
         ReopenTransaction::CODE => |broker, call| {

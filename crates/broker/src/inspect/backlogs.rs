@@ -1,16 +1,13 @@
 //! What each group has yet to consume, whether or not it is running.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound;
 
 use sprocket_protocol::bodies::MessageModel;
 use sprocket_protocol::{Name, QueueOffset, names};
-use sprocket_store::Store;
 
 use super::Inspector;
 use crate::admin::has_dropped;
-
-type QueueOffsets = BTreeMap<u32, QueueOffset>;
+use crate::offsets::QueueOffsets;
 
 /// One group's progress through one topic.
 #[non_exhaustive]
@@ -60,7 +57,7 @@ impl Inspector {
     }
 
     pub fn backlogs_of_group(&self, group: &Name) -> Vec<Backlog> {
-        let mut topics = offsets_of(&self.broker.store, group);
+        let mut topics = self.broker.offsets.of_group(group);
         for topic in self.subscribed_topics(group) {
             topics.entry(topic).or_default();
         }
@@ -69,7 +66,7 @@ impl Inspector {
 
     pub fn backlogs_of_topic(&self, topic: &Name) -> Vec<Backlog> {
         let of_group = |group: &Name| {
-            let offsets = self.broker.store.state().offsets.get(group).and_then(|topics| topics.get(topic).cloned());
+            let offsets = self.broker.offsets.in_topic(group, topic);
             let offsets = offsets.or_else(|| self.subscribed_topics(group).contains(topic).then(BTreeMap::new))?;
             self.backlog(group, topic, &offsets)
         };
@@ -79,7 +76,7 @@ impl Inspector {
     /// The groups that have offsets or members.
     pub(super) fn readers(&self) -> BTreeSet<Name> {
         let running: Vec<_> = self.broker.clients.roster().consumers.keys().cloned().collect();
-        running.into_iter().chain(groups_with_offsets(&self.broker.store)).collect()
+        running.into_iter().chain(self.broker.offsets.groups()).collect()
     }
 
     fn subscribed_topics(&self, group: &str) -> BTreeSet<Name> {
@@ -106,25 +103,5 @@ impl Inspector {
             QueueBacklog { queue, consumed, pulled, end: bounds.visible }
         });
         Some(Backlog { group: group.clone(), topic: topic.clone(), queues: queues.collect() })
-    }
-}
-
-pub(crate) fn groups_with_offsets(store: &Store) -> Vec<Name> {
-    store.state().offsets.keys().cloned().collect()
-}
-
-/// By topic and queue. Appends wait while they are copied, so that is done a few topics at a time.
-pub(crate) fn offsets_of(store: &Store, group: &str) -> BTreeMap<Name, QueueOffsets> {
-    const AT_ONCE: usize = 128;
-    let mut copy = BTreeMap::<Name, QueueOffsets>::new();
-    loop {
-        let after = copy.last_key_value().map_or(Bound::Unbounded, |(topic, _)| Bound::Excluded(topic.clone()));
-        let (state, before) = (store.state(), copy.len());
-        let rest =
-            state.offsets.get(group).into_iter().flat_map(|topics| topics.range((after.clone(), Bound::Unbounded)));
-        copy.extend(rest.take(AT_ONCE).map(|(topic, queues)| (topic.clone(), queues.clone())));
-        if copy.len() - before < AT_ONCE {
-            return copy;
-        }
     }
 }

@@ -10,7 +10,6 @@ use sprocket_protocol::{Millis, QueueOffset, Refusal, names};
 
 use super::Inspector;
 use super::history::{MOST_COPIES, destination};
-use crate::refusals::OrRefuse;
 
 const MOST_EXAMINED: usize = 1000;
 
@@ -41,7 +40,7 @@ impl Inspector {
         let (topic, mut beyond) = (names::dead_letter_topic(group), None);
         for _ in 0..MOST_EXAMINED {
             let from = beyond.unwrap_or_else(|| self.mark(&topic, 0));
-            match self.reading(|store| store.message_from(&topic, 0, from)).or_refuse()? {
+            match self.reading_messages(|store| store.message_from(&topic, 0, from))? {
                 Some(letter) if self.is_resent(&letter.record())? => {
                     beyond = Some(letter.record().placement.queue_offset + 1);
                 }

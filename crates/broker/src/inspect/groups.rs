@@ -90,7 +90,7 @@ impl Inspector {
 
     pub fn group(&self, name: &str) -> Option<GroupSummary> {
         let (config, membership) = (self.broker.groups.find(name), self.membership(name));
-        if config.is_none() && membership.is_none() && !self.broker.store.state().offsets.contains_key(name) {
+        if config.is_none() && membership.is_none() && self.broker.offsets.of_group(&name.into()).is_empty() {
             return None;
         }
         let (stored_dead_letters, dead_letters) = self.count_dead_letters(name);

@@ -8,7 +8,6 @@ use sprocket_protocol::{LogOffset, Millis, QueueOffset, Refusal};
 use sprocket_store::{Entry, KeyQuery, Store, StoredRecord};
 
 use super::Inspector;
-use crate::refusals::OrRefuse;
 
 /// Leaves room for a few messages of the usual largest size.
 const MOST_BYTES: usize = 32 << 20;
@@ -34,7 +33,7 @@ pub struct Found {
 
 impl Inspector {
     pub fn message(&self, place: LogOffset) -> Result<Option<StoredRecord>, Refusal> {
-        self.reading(|store| store.message_at(place)).or_refuse()
+        self.reading_messages(|store| store.message_at(place))
     }
 
     /// The newest messages that have this among their keys, or as their unique id.
@@ -53,7 +52,7 @@ impl Inspector {
     pub fn browse(&self, topic: &str, only_queue: Option<u32>, window: &Window) -> Result<Found, Refusal> {
         let (queues, mut places) = (self.broker.store.topic_bounds(topic).into_iter(), Vec::new());
         for (queue, _) in queues.filter(|(queue, _)| only_queue.is_none_or(|only| only == *queue)) {
-            let entries = self.reading(|store| newest_entries(store, topic, queue, window)).or_refuse()?;
+            let entries = self.reading_messages(|store| newest_entries(store, topic, queue, window))?;
             places.extend(entries.iter().filter(|entry| !entry.is_filler()).map(|entry| entry.offset));
         }
         Ok(Found::newest(places, window))
@@ -67,7 +66,7 @@ impl Inspector {
         max_messages: usize,
     ) -> Result<Vec<StoredRecord>, Refusal> {
         let query = KeyQuery { topic, key, unique_key_only: false, stored_within, max_messages, max_bytes: MOST_BYTES };
-        Ok(self.reading(|store| store.find_by_key(&query)).or_refuse()?.records)
+        Ok(self.reading_messages(|store| store.find_by_key(&query))?.records)
     }
 }
 

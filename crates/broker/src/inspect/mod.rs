@@ -17,13 +17,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sprocket_access::Accounts;
-use sprocket_protocol::{Millis, Name};
+use sprocket_protocol::{Millis, Name, Refusal};
 use sprocket_replication::Unwilling;
 use sprocket_settings::BrokerSettings;
 use sprocket_store::{Error, Store};
 
 pub use backlogs::{Backlog, QueueBacklog};
-pub(crate) use backlogs::{groups_with_offsets, offsets_of};
 pub use figures::{Counts, Flow, Pending, Pulse, Storage, Subject};
 pub use groups::{Conflict, Connection, GroupSummary, Member, Membership};
 pub use histogram::{Histogram, Latencies, Sizes};
@@ -36,6 +35,7 @@ pub use topics::{QueueSummary, TopicSummary};
 pub use crate::traffic::{Event, MessageKind};
 
 use crate::capabilities::Capabilities;
+use crate::refusals::{OrRefuse, not_readable};
 
 /// Far longer than any request should hold the network thread, even on a struggling disk.
 const LONGEST_STALL: Duration = Duration::from_secs(60);
@@ -112,7 +112,7 @@ impl Inspector {
         }
     }
 
-    /// Why clients cannot use this broker now. A full disk is no such reason: consumers are what empties it.
+    /// Why clients cannot use this broker now, or a slave lags. A full disk is no such reason: consumers are what empties it.
     pub fn why_not_ready(&self) -> Option<String> {
         let name_servers = self.name_servers();
         let is_in_line = self.broker.is_readable() && self.broker.replica.role() != Role::Undecided;
@@ -120,11 +120,14 @@ impl Inspector {
             Err(held @ Unwilling::Held) => held.to_string(),
             _ => "the broker has yet to hear from the controller, or to catch up with its master".into(),
         });
-        self.fault().or(out_of_line).or_else(|| match &name_servers[..] {
+        let lagging =
+            || self.broker.replica.why_not_in_sync().map(Into::into).or(self.broker.slave_lag.why_not_ready());
+        let unregistered = || match &name_servers[..] {
             [] => Some("no name server is set, so clients cannot find this broker; set namesrvAddr".into()),
             all if all.iter().any(|name_server| name_server.knows_broker) => None,
             _ => Some("the broker is not registered with any name server; check namesrvAddr, and see the log".into()),
-        })
+        };
+        self.fault().or(out_of_line).or_else(unregistered).or_else(lagging)
     }
 
     /// For whatever reaches the store's files. Replication waits for it before it cuts the log back, so it must be
@@ -132,5 +135,10 @@ impl Inspector {
     fn reading<T>(&self, read: impl FnOnce(&Store) -> T) -> T {
         let _share = self.broker.turns.share();
         read(&self.broker.store)
+    }
+
+    /// The same for messages, which are refused like a consumer's request while the queues cannot be trusted.
+    fn reading_messages<T>(&self, read: impl FnOnce(&Store) -> Result<T, Error>) -> Result<T, Refusal> {
+        self.reading(|store| if self.broker.is_readable() { read(store).or_refuse() } else { Err(not_readable()) })
     }
 }

@@ -1,10 +1,10 @@
 //! Consumer offsets. Commits that nobody waits for are gathered here, and journalled together several times a second.
 
+mod listing;
 mod overlay;
 mod resets;
 
 use std::collections::BTreeMap;
-use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -13,9 +13,10 @@ use sprocket_protocol::bodies::SlaveOffset;
 use sprocket_protocol::requests::{Offset, QueryConsumerOffset, UpdateConsumerOffset};
 use sprocket_protocol::{Name, QueueOffset, Refusal, Status, names};
 use sprocket_remoting::Call;
-use sprocket_state::{Change, Progress, State};
+use sprocket_state::{Change, Progress};
 use sprocket_store::Store;
 
+pub(crate) use self::listing::QueueOffsets;
 use self::overlay::Overlay;
 use self::resets::Resets;
 use crate::groups::Groups;
@@ -131,23 +132,6 @@ impl Offsets {
     /// See [`Resets::sweep`].
     pub(crate) fn sweep_resets(&self, is_online: impl Fn(&str) -> bool, now: Instant) -> Vec<(Position, QueueOffset)> {
         self.unjournalled.lock().resets.sweep(is_online, now)
-    }
-
-    /// The state, for reading many offsets at once. It lacks the latest commits only if the store takes no writes.
-    pub(crate) fn journalled(&self) -> Box<dyn Deref<Target = State> + '_> {
-        let _ = self.journal_commits();
-        let (overlay, state) = (self.overlay.some().offsets, self.store.state());
-        if overlay.is_empty() {
-            return Box::new(state);
-        }
-        let mut state = State::clone(&state);
-        for SlaveOffset { group, topic, queue, offset, as_of } in overlay {
-            if state.admits_offset(&group, &topic, as_of) {
-                let own = state.offsets.entry(group).or_default().entry(topic).or_default().entry(queue).or_default();
-                *own = offset.max(*own);
-            }
-        }
-        Box::new(Box::new(state))
     }
 
     /// Drops what is not journalled for a topic or group that is being deleted.

@@ -1,10 +1,10 @@
 //! The offsets that are committed to a broker which may not append them, kept until a master has them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use parking_lot::Mutex;
 use sprocket_protocol::bodies::{SlaveOffset, SlaveOffsets};
-use sprocket_protocol::{LogOffset, QueueOffset};
+use sprocket_protocol::{LogOffset, Name, QueueOffset};
 use sprocket_state::State;
 use sprocket_store::{Note, Result, Store};
 
@@ -58,6 +58,16 @@ impl Overlay {
         state.admits_offset(&position.0, &position.1, as_of).then_some(offset)
     }
 
+    pub(super) fn groups(&self) -> BTreeSet<Name> {
+        self.entries.lock().by_position.keys().map(|(group, ..)| group.clone()).collect()
+    }
+
+    pub(super) fn of_group(&self, group: &Name, only_topic: Option<&Name>) -> Vec<SlaveOffset> {
+        let (entries, first) = (self.entries.lock(), (group.clone(), only_topic.cloned().unwrap_or_default(), 0));
+        let is_wanted = |(owner, topic, _): &Position| owner == group && only_topic.is_none_or(|only| only == topic);
+        entries.by_position.range(first..).take_while(|(position, _)| is_wanted(position)).map(describe).collect()
+    }
+
     /// As many as are handed over at a time.
     pub(crate) fn some(&self) -> SlaveOffsets {
         self.entries.lock().first(MOST_AT_ONCE)
@@ -90,13 +100,10 @@ impl Overlay {
 
 impl Entries {
     fn first(&self, count: usize) -> SlaveOffsets {
-        let describe = |((group, topic, queue), (offset, as_of)): (&Position, &(QueueOffset, LogOffset))| SlaveOffset {
-            group: group.clone(),
-            topic: topic.clone(),
-            queue: *queue,
-            offset: *offset,
-            as_of: *as_of,
-        };
         SlaveOffsets { offsets: self.by_position.iter().take(count).map(describe).collect() }
     }
+}
+
+fn describe(((group, topic, queue), (offset, as_of)): (&Position, &(QueueOffset, LogOffset))) -> SlaveOffset {
+    SlaveOffset { group: group.clone(), topic: topic.clone(), queue: *queue, offset: *offset, as_of: *as_of }
 }
