@@ -206,7 +206,7 @@ impl Registrar {
             name_server.knows_us.store(outcome.is_ok(), Ordering::Relaxed);
             name_server.told.send_replace(change);
             match (&outcome, is_failing) {
-                (Err(cause), false) => tracing::warn!("cannot register with name server {address}: {cause}; retrying"),
+                (Err(cause), _) => tracing::warn!("cannot register with name server {address}: {cause}; retrying"),
                 (Ok(()), true) => tracing::info!("registered with name server {address}"),
                 _ => {}
             }

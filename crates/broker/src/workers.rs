@@ -53,18 +53,14 @@ impl Workers {
     ) -> io::Result<()> {
         let own_alarm = alarm.clone();
         let run = move || {
-            let (mut wait, mut last_failure) = (first_wait, None);
+            let mut wait = first_wait;
             while own_alarm.wait(wait) {
-                let outcome = match step() {
-                    Err(sprocket_store::Error::NotMaster | sprocket_store::Error::Closed) => Ok(AFTER_FAILURE),
-                    outcome => outcome.map_err(|error| error.to_string()),
-                };
-                if let Err(failure) = &outcome
-                    && last_failure.as_ref() != Some(failure)
-                {
-                    tracing::error!("{name} failed, and will be tried again: {failure}");
-                }
-                (wait, last_failure) = (*outcome.as_ref().unwrap_or(&AFTER_FAILURE), outcome.err());
+                wait = step().unwrap_or_else(|failure| {
+                    if !matches!(failure, sprocket_store::Error::NotMaster | sprocket_store::Error::Closed) {
+                        tracing::error!("{name} failed, and will be tried again: {failure}");
+                    }
+                    AFTER_FAILURE
+                });
             }
         };
         self.0.push((alarm, std::thread::Builder::new().name(name.into()).spawn(run)?));

@@ -35,15 +35,11 @@ struct Arguments {
 
 fn main() -> ExitCode {
     let Arguments { command, logging } = Arguments::parse();
-    logging.start();
-    match run(command) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            logging.report(&error);
-            // Clap takes 2, for bad usage.
-            ExitCode::from(if error.is::<Incomplete>() { 3 } else { 1 })
-        }
-    }
+    let log = logging.start();
+    let failure = run(command).err();
+    log.finish(failure.as_ref());
+    // Clap takes 2, for bad usage.
+    failure.map_or(ExitCode::SUCCESS, |error| ExitCode::from(if error.is::<Incomplete>() { 3 } else { 1 }))
 }
 
 fn run(command: Command) -> anyhow::Result<()> {

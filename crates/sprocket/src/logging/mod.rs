@@ -1,17 +1,20 @@
 //! The log: one line for each event, on standard error.
 
+mod repeats;
+
 use std::fmt::{self, Write as _};
 use std::io::{self, IsTerminal, Write as _};
+use std::sync::Once;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tracing::field::Field;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::{LevelFilter, Targets};
-use tracing_subscriber::fmt::format::Writer;
-use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
-use tracing_subscriber::layer::SubscriberExt;
-use tracing_subscriber::registry::LookupSpan;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
+use self::repeats::Repeats;
 use crate::terminal;
 
 #[derive(clap::Args, Clone, Copy)]
@@ -38,32 +41,71 @@ enum Format {
     Json,
 }
 
+/// Writes events, and summaries of those that repeat.
+pub(crate) struct Log {
+    format: Format,
+    has_colour: bool,
+    repeats: Mutex<Repeats>,
+    /// Started by the first repeat, which most commands never see.
+    summariser: Once,
+}
+
 impl Logging {
-    pub(crate) fn start(self) {
+    pub(crate) fn start(self) -> &'static Log {
         let has_colour =
             io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        let subscriber = tracing_subscriber::fmt().with_ansi(has_colour).with_max_level(self.log_level);
-        // It would report a closed standard error on standard error, which panics.
-        let subscriber = subscriber.log_internal_errors(false).with_writer(io::stderr).event_format(self.log_format);
+        let log = Log { format: self.log_format, has_colour, repeats: Mutex::default(), summariser: Once::new() };
+        let log = &*Box::leak(Box::new(log));
         // Raft logs each step, and each heartbeat that a stopped member misses. The controller says what matters.
         let ours = Targets::new().with_default(self.log_level).with_target("openraft", LevelFilter::OFF);
-        subscriber.finish().with(ours).init();
-    }
-
-    /// Says why the command has failed.
-    pub(crate) fn report(self, failure: &anyhow::Error) {
-        match self.log_format {
-            Format::Json => tracing::error!("{failure:#}"),
-            // If standard error is gone too, the exit status is all that is left.
-            Format::Text => {
-                _ = writeln!(io::stderr(), "sprocket: {}", terminal::escaped(format!("{failure:#}").as_bytes()))
-            }
-        }
+        tracing_subscriber::registry().with(Events(log)).with(ours).init();
+        log
     }
 }
 
-impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N> for Format {
-    fn format_event(&self, _: &FmtContext<'_, S, N>, mut out: Writer<'_>, event: &Event<'_>) -> fmt::Result {
+impl Log {
+    /// Writes the summaries that are still owed, and then why the command has failed, if it has.
+    pub(crate) fn finish(&self, failure: Option<&anyhow::Error>) {
+        self.summarise(Repeats::all_summaries);
+        let Some(failure) = failure.map(|failure| format!("{failure:#}")) else { return };
+        match self.format {
+            Format::Json => self.write(Level::ERROR, &failure),
+            // If standard error is gone too, the exit status is all that is left.
+            Format::Text => _ = writeln!(io::stderr(), "sprocket: {}", terminal::escaped(failure.as_bytes())),
+        }
+    }
+
+    fn note(&'static self, level: Level, message: &str) {
+        if self.repeats.lock().admit(level, message, Instant::now()) {
+            return self.write(level, message);
+        }
+        self.summariser.call_once(|| {
+            // Without the thread, repeats are summarised at the exit.
+            let _ = std::thread::Builder::new().name("log".into()).spawn(|| {
+                loop {
+                    std::thread::sleep(Duration::from_secs(1));
+                    self.summarise(Repeats::due_summaries);
+                }
+            });
+        });
+    }
+
+    fn summarise(&self, take: fn(&mut Repeats, Instant) -> Vec<(Level, String)>) {
+        let summaries = take(&mut self.repeats.lock(), Instant::now());
+        summaries.iter().for_each(|(level, summary)| self.write(*level, summary));
+    }
+
+    fn write(&self, level: Level, message: &str) {
+        let line = self.format.line(&format!("{:.3}", jiff::Timestamp::now()), level, message, self.has_colour);
+        // A closed standard error is no reason to stop.
+        let _ = io::stderr().write_all((line + "\n").as_bytes());
+    }
+}
+
+struct Events(&'static Log);
+
+impl<S: Subscriber> Layer<S> for Events {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut message = String::new();
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
             let _ = match field.name() {
@@ -71,9 +113,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
                 name => write!(message, " {name}={value:?}"),
             };
         });
-        let time = format!("{:.3}", jiff::Timestamp::now());
-        let line = self.line(&time, *event.metadata().level(), &message, out.has_ansi_escapes());
-        writeln!(out, "{line}")
+        self.0.note(*event.metadata().level(), &message);
     }
 }
 

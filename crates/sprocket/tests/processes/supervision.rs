@@ -2,6 +2,8 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
+use std::io::Read;
+use std::net::TcpListener;
 use std::os::unix::net::UnixDatagram;
 
 use serde_json::Value;
@@ -32,6 +34,35 @@ fn the_log_is_json_lines_and_says_nothing_of_single_messages() {
         assert!(client.status.success(), "{client:?}");
     }
     assert_eq!(json_lines(&std::fs::read(&path).unwrap()), at_start);
+}
+
+#[test]
+fn a_warning_that_repeats_is_written_once_and_then_counted() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("log");
+    let name_server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut command = sprocket();
+    command.args(["broker", "--log-format", "json", "-n", &name_server.local_addr().unwrap().to_string()]);
+    command.envs([("SPROCKET_LISTEN_PORT", "0"), ("SPROCKET_BIND_ADDRESS", "127.0.0.1")]);
+    command.env("SPROCKET_STORE_PATH_ROOT_DIR", directory.path().join("store")).stderr(File::create(&path).unwrap());
+    // It hangs up on several registrations, and leaves the last unanswered.
+    let hanging_up = std::thread::spawn(move || {
+        for connection in name_server.incoming().take(4) {
+            let (mut connection, mut length) = (connection.unwrap(), [0; 4]);
+            connection.read_exact(&mut length).unwrap();
+            connection.read_exact(&mut vec![0; u32::from_be_bytes(length) as usize]).unwrap();
+        }
+        name_server.accept().unwrap()
+    });
+    let server = Running::start(&mut command);
+    let _last = hanging_up.join().unwrap();
+    assert!(server.terminate().success());
+
+    let lines = json_lines(&std::fs::read(&path).unwrap());
+    let said: Vec<_> = lines.iter().map(|line| line["message"].as_str().unwrap()).collect();
+    let fault = said.iter().find(|message| message.starts_with("cannot register")).unwrap();
+    let mentions: Vec<_> = said.iter().filter(|message| message.ends_with(fault)).collect();
+    assert!(mentions.len() == 2 && mentions[1].starts_with("repeated "), "{said:?}");
 }
 
 #[test]
