@@ -166,7 +166,7 @@ impl Member {
             }
             Message::Introduce { .. } => Ok(to_json(&self.introduction().await)),
             Message::Attend { id, seat, .. } => self.seat(id, seat).await.map(|()| Vec::new()),
-            Message::Raft { to, rpc } if to == self.id => raft::answer(&self.raft, *rpc).await,
+            Message::Raft { to, rpc } if to == self.id => raft::answer(&self.raft, self.id, *rpc).await,
             Message::Raft { .. } => Err(refusal("that member has lost its store, or is elsewhere")),
         }
     }

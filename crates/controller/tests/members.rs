@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, TcpListener};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
+use serde_json::{Value, json};
 use sprocket_access::{AllowList, Cluster, Gate, Secret};
 use sprocket_controller::{Client, Controller, Error, Roster, StartError};
 use sprocket_protocol::bodies::{MemberStatus, Report};
-use sprocket_remoting::{ClientCertificates, ClientTls, ServerTls, Transport, Trust};
+use sprocket_protocol::requests::ConsultMember;
+use sprocket_remoting::{ClientCertificates, ClientTls, Link, ServerTls, Transport, Trust};
 use tempfile::TempDir;
 
 /// Below the ports that the system gives to outgoing connections, so it stays free while its member is down.
@@ -220,4 +223,42 @@ async fn members_with_one_secret_agree_over_tls_and_hear_nobody_else() {
     circle.transport = secured(Some("ours"));
     let is_left_out = |member: &MemberStatus| member.name == "n0" && !member.is_alive;
     eventually(async || circle.client().status().await.ok()?.members.iter().any(is_left_out).then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_raft_message_that_no_sound_member_sends_is_refused() {
+    let circle = Circle::new(1);
+    assert_eq!(circle.id_of("g", "a").await, 1);
+    let link = Link::new(&circle.peers["n0"], Arc::new(()));
+    let consult = async |message: Value| {
+        let (peer, message) = (link.peer().await?, message.to_string().into_bytes());
+        peer.call(&ConsultMember { message }, Duration::from_secs(30)).await
+    };
+    let own: Value = serde_json::from_slice(&consult(json!({"Introduce": {"group": "g"}})).await.unwrap()).unwrap();
+    let raft = |rpc| json!({"Raft": {"to": own["id"], "rpc": rpc}});
+    let vote = |term: u64, committed| json!({"leader_id": {"term": term, "node_id": 2}, "committed": committed});
+    let id = |term: u64, index: u64| json!({"leader_id": {"term": term, "node_id": 2}, "index": index});
+    let append = |vote, previous, entry: Option<Value>| {
+        let entries = Vec::from_iter(entry.map(|id| json!({"log_id": id, "payload": "Blank"})));
+        raft(json!({"Append": {"vote": vote, "prev_log_id": previous, "entries": entries, "leader_commit": null}}))
+    };
+    let snapshot = |last, voters: &[u64]| {
+        let members = json!({"configs": [voters], "nodes": {"2": {"name": "n1", "address": "127.0.0.1:1"}}});
+        let meta = json!({"last_log_id": last, "last_membership": {"log_id": last, "membership": members}});
+        raft(json!({"Snapshot": [vote(50, true), {"meta": meta, "groups": {}}]}))
+    };
+    for (what, message) in [
+        ("entries from a candidate", append(vote(50, false), id(50, 90), None)),
+        ("a term that cannot go up", append(vote(u64::MAX, true), id(50, 90), None)),
+        ("a gap", append(vote(50, true), Value::Null, Some(id(50, 90)))),
+        ("another entry where one is committed", append(vote(50, true), id(50, 1), None)),
+        ("a snapshot from after its leader's term", snapshot(id(51, 90), &[2])),
+        ("a later snapshot with fewer entries", snapshot(id(50, 1), &[2])),
+        ("a voter without an address", snapshot(id(50, 90), &[3])),
+    ] {
+        let refusal = consult(message).await.expect_err(what).to_string();
+        assert!(refusal.contains("contradicts"), "{what}: {refusal}");
+    }
+    assert_eq!(circle.id_of("g", "b").await, 2);
+    assert_eq!(consult(append(vote(50, true), id(50, 90), None)).await.unwrap(), br#""Conflict""#);
 }

@@ -16,12 +16,14 @@ use sprocket_protocol::requests::ConsultMember;
 use sprocket_protocol::{Refusal, Status};
 
 use super::machine::Image;
-use super::{MemberId, Raft, Seat, Types, to_json};
+use super::{MemberId, Raft, Seat, Types, checks, to_json};
 use crate::elections::Groups;
 use crate::{Network, Roster};
 
 /// A follower answers after it has synced, which may take far longer than Raft's heartbeat.
 const LEAST_TIMEOUT: Duration = Duration::from_secs(1);
+const IMPOSSIBLE: &str = "a member's message contradicts itself or what the controller has agreed, and is refused; \
+                          if a member's store was restored or copied, delete it";
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Message {
@@ -49,10 +51,15 @@ pub(crate) enum Rpc {
     Snapshot(VoteOf<Types>, Image),
 }
 
-pub(crate) async fn answer(raft: &Raft, rpc: Rpc) -> Result<Vec<u8>, Refusal> {
+pub(crate) async fn answer(raft: &Raft, own: MemberId, rpc: Rpc) -> Result<Vec<u8>, Refusal> {
     fn reply(outcome: Result<impl Serialize, impl std::fmt::Display>) -> Result<Vec<u8>, Refusal> {
         outcome.map(|reply| to_json(&reply)).map_err(|cause| Status::SYSTEM_ERROR.because(cause))
     }
+    let checked = raft.with_raft_state(move |state| checks::is_possible(&rpc, own, state).then_some(rpc)).await;
+    let Some(rpc) = checked.map_err(|cause| Status::SYSTEM_ERROR.because(cause))? else {
+        tracing::warn!("{IMPOSSIBLE}");
+        return Err(Status::ILLEGAL_OPERATION.because(IMPOSSIBLE));
+    };
     match rpc {
         Rpc::Append(request) => reply(raft.append_entries(request).await),
         Rpc::PreVote(request) => reply(raft.pre_vote(request).await),
@@ -91,7 +98,12 @@ pub(crate) struct Colleague {
 }
 
 impl Colleague {
-    async fn call<T: DeserializeOwned>(&self, rpc: Rpc, option: &RPCOption) -> Result<T, Unreachable<Types>> {
+    async fn call<T: DeserializeOwned>(
+        &self,
+        rpc: Rpc,
+        option: &RPCOption,
+        is_possible: impl FnOnce(&T) -> bool,
+    ) -> Result<T, Unreachable<Types>> {
         let Colleagues { network, roster, detours } = &self.all;
         let Seat { name, address } = &self.seat;
         // Turned before the call, which Raft may cancel, and turned back if it succeeds.
@@ -105,7 +117,8 @@ impl Colleague {
             network.exchange(address, ConsultMember::CODE, &message, option.hard_ttl().max(LEAST_TIMEOUT)).await;
         let reply = reply.map_err(|cause| Unreachable::new(&cause))?;
         turn(is_detour);
-        serde_json::from_slice(&reply).map_err(|cause| Unreachable::new(&cause))
+        let reply = serde_json::from_slice(&reply).map_err(|cause| Unreachable::new(&cause))?;
+        is_possible(&reply).then_some(reply).ok_or_else(|| Unreachable::new(&std::io::Error::other(IMPOSSIBLE)))
     }
 }
 
@@ -117,7 +130,8 @@ impl RaftNetworkV2<Types> for Colleague {
         request: AppendEntriesRequest<Types>,
         option: RPCOption,
     ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
-        Ok(self.call(Rpc::Append(request), &option).await?)
+        let sent = (request.vote, request.prev_log_id);
+        Ok(self.call(Rpc::Append(request), &option, |answer| checks::is_append_answer_possible(answer, sent)).await?)
     }
 
     async fn pre_vote(
@@ -125,7 +139,7 @@ impl RaftNetworkV2<Types> for Colleague {
         request: VoteRequest<Types>,
         option: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        Ok(self.call(Rpc::PreVote(request), &option).await?)
+        Ok(self.call(Rpc::PreVote(request), &option, is_vote_possible).await?)
     }
 
     async fn vote(
@@ -133,7 +147,7 @@ impl RaftNetworkV2<Types> for Colleague {
         request: VoteRequest<Types>,
         option: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        Ok(self.call(Rpc::Vote(request), &option).await?)
+        Ok(self.call(Rpc::Vote(request), &option, is_vote_possible).await?)
     }
 
     async fn full_snapshot(
@@ -144,6 +158,11 @@ impl RaftNetworkV2<Types> for Colleague {
         option: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
         let image = Image { meta: snapshot.meta, groups: snapshot.snapshot };
-        Ok(self.call(Rpc::Snapshot(vote, image), &option).await?)
+        let is_possible = |answer: &SnapshotResponse<Types>| checks::is_answer_possible(&answer.vote, None);
+        Ok(self.call(Rpc::Snapshot(vote, image), &option, is_possible).await?)
     }
+}
+
+fn is_vote_possible(answer: &VoteResponse<Types>) -> bool {
+    checks::is_answer_possible(&answer.vote, answer.last_log_id)
 }

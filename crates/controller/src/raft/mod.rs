@@ -1,5 +1,6 @@
 //! Openraft, fitted to a member's [`Seams`](crate::Seams).
 
+mod checks;
 mod colleagues;
 mod log;
 mod machine;
