@@ -13,6 +13,7 @@ use sprocket_replication::{Fatal, Replica, Role};
 use sprocket_settings::BrokerSettings;
 use sprocket_store::Store;
 use sprocket_store::disk::{Disk, OsDisk};
+use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
 
@@ -43,6 +44,8 @@ pub struct Options {
     pub disk: Arc<dyn Disk>,
     /// Changes when the machine restarts, which tells a replica that it may have lost what it had not synced.
     pub boot_id: Option<String>,
+    /// Ends a start that waits for other replicas to repair the store.
+    pub stop_waiting: Arc<Notify>,
 }
 
 impl Options {
@@ -54,6 +57,7 @@ impl Options {
             topics: Vec::new(),
             disk: Arc::new(OsDisk),
             boot_id: replication::boot_id(),
+            stop_waiting: Arc::default(),
         }
     }
 }
@@ -91,12 +95,18 @@ pub struct Broker {
 }
 
 impl Broker {
-    /// Recovers the store and starts serving. Returns once the name servers that are up know the topics.
+    /// Recovers the store, with other replicas' help if need be, and starts serving. Returns once the name servers that are up know the topics.
     pub async fn start(mut options: Options) -> Result<Self, StartError> {
         replication::check(&options.settings)?;
         let gate = options.settings.gate()?;
         let transport = options.settings.transport(&gate)?;
-        let store = Arc::new(storage::open(options.disk.clone(), &mut options.settings)?);
+        let config = storage::examine(&options.disk, &mut options.settings)?;
+        let store = loop {
+            match Store::open(options.disk.clone(), config.clone(), clock::now()) {
+                Ok(store) => break Arc::new(store),
+                Err(failure) => replication::repair_store(failure, &config, &options, &transport).await?,
+            }
+        };
         // The first error is the one to report; without the close, the next start merely recovers.
         Self::serve(store.clone(), gate, transport, options).await.inspect_err(|_| _ = store.close())
     }
@@ -153,11 +163,10 @@ impl Broker {
     }
 
     async fn serve(store: Arc<Store>, gate: Gate, transport: Transport, options: Options) -> Result<Self, StartError> {
-        let Options { settings, settings_file, advertise, topics, disk, boot_id } = options;
-        let Ports { clients, slaves } = Ports::bind(&settings)?;
-        let address = clients[0].address();
-        let replication_port = slaves.as_ref().map_or(address.port().saturating_add(1), |port| port.address().port());
-        let identity = Arc::new(Identity::new(&settings, &advertise, address, replication_port).await);
+        let Options { settings, settings_file, advertise, topics, disk, boot_id, .. } = options;
+        let ports = Ports::bind(&settings)?;
+        let identity = Arc::new(Identity::new(&settings, &advertise, &ports).await);
+        let (address, Ports { clients, slaves }) = (ports.clients[0].address(), ports);
         let limits = Limits {
             connections: settings.max_connections,
             idle_timeout: settings.server_channel_max_idle_time_seconds,

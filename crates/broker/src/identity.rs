@@ -7,6 +7,8 @@ use sprocket_protocol::bodies::MessageQueue;
 use sprocket_remoting::Peer;
 use sprocket_settings::BrokerSettings;
 
+use crate::ports::Ports;
+
 /// The address that the broker registers.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Advertise {
@@ -32,12 +34,10 @@ pub(crate) struct Identity {
 }
 
 impl Identity {
-    pub(crate) async fn new(
-        settings: &BrokerSettings,
-        advertise: &Advertise,
-        listening: SocketAddr,
-        replication_port: u16,
-    ) -> Self {
+    pub(crate) async fn new(settings: &BrokerSettings, advertise: &Advertise, ports: &Ports) -> Self {
+        let listening = ports.clients[0].address();
+        let replication_port =
+            ports.slaves.as_ref().map_or(listening.port().saturating_add(1), |it| it.address().port());
         let (host, port) = match (advertise, &settings.broker_ip1) {
             (Advertise::At { host, port }, _) => (host.clone(), *port),
             (_, Some(host)) => (host.clone(), None),
@@ -52,6 +52,11 @@ impl Identity {
         let replication_address = join(settings.broker_ip2.as_deref().unwrap_or(host), replication_port);
         let (cluster, name) = (settings.broker_cluster_name.as_str().into(), settings.broker_name.as_str().into());
         Self { cluster, name, address: join(host, port), replication_address, ip, port }
+    }
+
+    /// The same for every client, unless it is advertised as reached.
+    pub(crate) fn stored_on(&self) -> Option<SocketAddr> {
+        self.ip.map(|ip| SocketAddr::new(ip, self.port))
     }
 
     /// The address that goes into records and message ids, which clients connect to.

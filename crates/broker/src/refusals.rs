@@ -35,7 +35,7 @@ pub(crate) fn refusal(error: Error) -> Refusal {
         // On this code a producer tries another broker.
         Error::Halted(_) | Error::Closed | Error::NotMaster | Error::TooManyHalves(_) => Status::SERVICE_NOT_AVAILABLE,
         Error::NoSpace | Error::NoInodes | Error::Backlogged => Status::SERVICE_NOT_AVAILABLE,
-        Error::IndexUnavailable => Status::SYSTEM_BUSY,
+        Error::IndexUnavailable | Error::AwaitingRepair { .. } => Status::SYSTEM_BUSY,
         Error::PropertiesTooLong(_) | Error::TooLarge { .. } => Status::MESSAGE_ILLEGAL,
         Error::NoTopic(_) => Status::TOPIC_NOT_EXIST,
         Error::Name(_) => Status::INVALID_PARAMETER,

@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use sprocket_settings::{BrokerRole, BrokerSettings};
 use sprocket_store::disk::Disk;
-use sprocket_store::{Geometry, Part, Store, StoreConfig, repair};
+use sprocket_store::{Geometry, Part, StoreConfig, repair};
 
-use crate::{StartError, clock, memory};
+use crate::{StartError, memory};
 
 const QUEUE_ENTRY_SIZE: u64 = 20;
 
-/// Opens the store or makes it. One that exists keeps the sizes of its files, and `settings` are changed to match.
-pub(crate) fn open(disk: Arc<dyn Disk>, settings: &mut BrokerSettings) -> Result<Store, StartError> {
+/// What to open the store with. One that exists keeps the sizes of its files, and `settings` are changed to match.
+pub(crate) fn examine(disk: &Arc<dyn Disk>, settings: &mut BrokerSettings) -> Result<StoreConfig, StartError> {
     let config = repair::with_found_sizes(disk.clone(), store_config(settings))?;
     let root = std::path::absolute(&config.root).unwrap_or_else(|_| config.root.clone());
     let log = config.log_directory.as_ref().map(|log| format!(", with its commit log in {}", log.display()));
@@ -29,7 +29,7 @@ pub(crate) fn open(disk: Arc<dyn Disk>, settings: &mut BrokerSettings) -> Result
     adopt("mappedFileSizeConsumeQueue", &mut settings.mapped_file_size_consume_queue, queue_file_size);
     adopt("maxHashSlotNum", &mut settings.max_hash_slot_num, index_slots);
     adopt("maxIndexNum", &mut settings.max_index_num, index_entries);
-    Ok(Store::open(disk, config, clock::now())?)
+    Ok(config)
 }
 
 fn adopt<T: Copy + Display + PartialEq>(key: &str, set: &mut T, found: T) {
@@ -56,6 +56,7 @@ pub fn store_config(settings: &BrokerSettings) -> StoreConfig {
         delay_levels: settings.message_delay_level.clone(),
         recent_bytes: recent_bytes(settings),
         checkpoint_interval: settings.flush_consumer_offset_interval,
+        doubts_tears: true,
         part: match settings.broker_role {
             _ if settings.enable_controller_mode => Part::Candidate,
             BrokerRole::AsyncMaster => Part::Master,

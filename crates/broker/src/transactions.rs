@@ -126,7 +126,7 @@ impl Transactions {
         let stored = match self.store.half(number) {
             Ok(Some(stored)) => stored,
             Ok(None) => return Ok(()),
-            Err(damage @ Error::DamagedLog { .. }) => {
+            Err(damage @ (Error::DamagedLog { .. } | Error::LostRecord(_))) => {
                 self.store.sequencer(now)?.change(&Change::Settled(Source::Half(number)))?;
                 return Err(damage);
             }

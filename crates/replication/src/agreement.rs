@@ -20,7 +20,22 @@ pub(crate) struct Hello {
     /// Of the master that it means to follow; `None` if roles are fixed.
     pub(crate) epoch: Option<Epoch>,
     pub(crate) lineage: Lineage,
+    /// Whether `sprocket store repair` has made the log differ.
     pub(crate) is_damaged: bool,
+    /// If set, the connection is for repairs, and the other fields but `id` are empty. So a master that knows
+    /// nothing of repairs turns it away.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) repair: Option<RepairHello>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct RepairHello {
+    pub(crate) group: Name,
+    /// The store that it means to reach, if it knows its name.
+    pub(crate) store: Option<String>,
+    /// Whether it will answer, and not ask. A slave with a fixed role has no port at which it could be asked.
+    pub(crate) is_offer: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -88,7 +103,7 @@ pub(crate) enum Plan {
 
 /// Only what was written under a controller is ever cut or thrown away without an operator.
 pub(crate) fn plan(master: &Lineage, Hello { lineage: slave, epoch, is_damaged, .. }: &Hello) -> Plan {
-    let has_other_state = slave.own_from != master.own_from;
+    let has_other_state = slave.own_from != master.own_from || slave.has_missed_records;
     if slave.is_empty() {
         return Plan::Afresh;
     }
@@ -109,7 +124,7 @@ pub(crate) fn plan(master: &Lineage, Hello { lineage: slave, epoch, is_damaged, 
 }
 
 /// An epoch has one writer, so two logs are the same as far as both have the last epoch that both have.
-fn shared_by_epochs(master: &Lineage, slave: &Lineage) -> Option<LogOffset> {
+pub(crate) fn shared_by_epochs(master: &Lineage, slave: &Lineage) -> Option<LogOffset> {
     let (common, _) = slave.epochs.iter().rfind(|(epoch, start)| master.epochs.get(epoch) == Some(start))?;
     let end_on = |replica: &Lineage| {
         let next = replica.epochs.iter().find(|(epoch, _)| *epoch > common).map(|(_, start)| *start);

@@ -1,3 +1,4 @@
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use sprocket_protocol::Name;
@@ -38,6 +39,8 @@ pub struct Election {
     /// Where clients, and where slaves, reach this replica.
     pub address: String,
     pub replication_address: String,
+    /// What the records say that it stores.
+    pub stored_on: Option<SocketAddr>,
     /// Whether a send waits for the whole in-sync set.
     pub waits_for_all: bool,
     pub fewest_in_sync: usize,

@@ -9,7 +9,6 @@ use sprocket_store::Lineage;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::error::Complaints;
 use crate::identity::Identity;
 use crate::in_sync::InSync;
 use crate::readiness::Membership;
@@ -19,18 +18,22 @@ use crate::{Controller, Election, Fatal, Host, Net, Role};
 
 const REPORT_EVERY: Duration = Duration::from_millis(200);
 const REVIEW_EVERY: Duration = Duration::from_millis(25);
+/// Doubles while connections fail at once.
 const RETRY_AFTER: Duration = Duration::from_millis(100);
+const MAX_RETRY_AFTER: Duration = Duration::from_millis(800);
 /// How long one write or sync of the log may take.
 const LONGEST_STALL: Duration = Duration::from_secs(10);
 const LAST_WORD: Duration = Duration::from_secs(1);
 
-struct Candidate<'a, N, H> {
+struct Candidate<'a, N: Net, H> {
     running: &'a Running<'a, N, H>,
     election: &'a Election,
     /// The controller's last answer to this run, and when it was asked.
     assignment: watch::Sender<Option<(Assignment, Instant)>>,
     has_news: Notify,
     resigned: Cell<Option<Epoch>>,
+    /// Whether `sprocket store repair` has made the log differ from the others.
+    is_repaired: Cell<bool>,
 }
 
 /// What a replica is to do. Any change ends what it was doing.
@@ -49,6 +52,7 @@ impl<N: Net, H: Host + Controller> Running<'_, N, H> {
             assignment: watch::Sender::new(None),
             has_news: Notify::new(),
             resigned: Cell::new(None),
+            is_repaired: Cell::new(self.replica.store.was_repaired()?),
         };
         let ended = tokio::select! {
             biased;
@@ -68,7 +72,7 @@ impl<N: Net, H: Host + Controller> Running<'_, N, H> {
 
 impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
     async fn keep_reporting(&self) -> Infallible {
-        let (replica, mut complaints) = (self.running.replica, Complaints::default());
+        let (replica, mut has_failed) = (self.running.replica, false);
         let (mut lineage, mut busy) = (replica.store.lineage(), [(None, Instant::now()); 2]);
         loop {
             for (call, (last, since)) in replica.store.calls_in_progress().into_iter().zip(&mut busy) {
@@ -77,7 +81,7 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
                 }
             }
             if busy.iter().any(|(_, since)| since.elapsed() >= LONGEST_STALL) {
-                complaints.make("the disk does not answer, so this broker falls silent to be replaced".into());
+                tracing::warn!("the disk does not answer, so this broker falls silent to be replaced");
                 sleep(REPORT_EVERY).await;
                 continue;
             }
@@ -87,10 +91,12 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
                 Ok(assignment) => self.hear(&report, assignment, asked_at).await.map_err(|error| error.to_string()),
                 Err(cause) => Err(cause),
             };
-            match heard {
-                Ok(()) if complaints.withdraw() => tracing::info!("the controller answers again"),
-                Ok(()) => {}
-                Err(cause) => complaints.make(format!("cannot report to the controller: {cause}; retrying")),
+            match (std::mem::replace(&mut has_failed, heard.is_err()), heard) {
+                (true, Ok(())) => tracing::info!("the controller answers again"),
+                (false, Ok(())) => {}
+                (_, Err(cause)) => {
+                    tracing::warn!("cannot report to the controller: {}; retrying", cause.escape_debug())
+                }
             }
             let _ = timeout_at(asked_at + REPORT_EVERY, self.has_news.notified()).await;
         }
@@ -99,6 +105,7 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
     fn report(&self, lineage: &Lineage) -> Report {
         let replica = self.running.replica;
         let identity = replica.identity.get();
+        let may_have_led = identity.was_master && replica.is_origin_unknown && lineage.own_from.is_none();
         Report {
             group: replica.config.group.clone(),
             store: identity.store,
@@ -108,11 +115,15 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
             replication_address: self.election.replication_address.clone(),
             is_suspect: identity.is_suspect,
             is_leaving: false,
+            is_inquiry: false,
+            is_full: replica.store.check_writable().is_err(),
+            is_incomplete: lineage.seeded_at.is_some() || self.is_repaired.get(),
             origin: match identity.was_master {
                 _ if lineage.is_empty() => Origin::Empty,
-                true => Origin::Master,
-                false => Origin::Slave,
+                true if !may_have_led => Origin::Master,
+                _ => Origin::Slave,
             },
+            may_have_led,
             log: lineage.log_end(),
             resigns: self.resigned.get(),
             proposal: replica.office.lock().in_sync.as_ref().and_then(InSync::proposal),
@@ -132,6 +143,10 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
         if let Some(set) = &mut replica.office.lock().in_sync {
             set.learn(&assignment, asked_at);
             host.progressed();
+        }
+        replica.repairs.learn(&replica.store, &assignment);
+        if let Some(cause) = &assignment.waits_for {
+            tracing::warn!("this broker's group has no master, and waits for {}", cause.escape_debug());
         }
         replica.office.lock().membership = Some(Membership::of(&assignment, asked_at));
         self.assignment.send_replace(Some((assignment, asked_at)));
@@ -180,10 +195,10 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
     }
 
     /// Relieved, told to leave, or with something wrong with the store.
-    async fn until_interrupted(&self, duty: &Duty, was_damaged: bool) {
+    async fn until_interrupted(&self, duty: &Duty) {
         let store = &self.running.replica.store;
         let trouble = async {
-            while store.check_running().is_ok() && (was_damaged || !store.has_found_damage()) {
+            while store.check_running().is_ok() {
                 sleep(REPORT_EVERY).await;
             }
         };
@@ -196,8 +211,7 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
     }
 
     async fn do_duties(&self) -> Result<(), Fatal> {
-        let (replica, mut complaints) = (self.running.replica, Complaints::default());
-        let mut was_damaged = false;
+        let (replica, mut was_unfit, mut retry_after) = (self.running.replica, false, RETRY_AFTER);
         while !*replica.is_leaving.borrow() {
             replica.store.check_running()?;
             let (duty, assignment) = (self.duty(), self.assigned());
@@ -209,26 +223,31 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
             match (&duty, assignment) {
                 (Duty::Lead(epoch), _) => self.lead(*epoch).await?,
                 (Duty::Follow(_, epoch, master), Some(Assignment { id, in_sync, suspects, .. })) => {
-                    let is_damaged = replica.store.has_found_damage() || replica.store.was_repaired()?;
+                    let is_damaged = replica.store.was_repaired()?;
+                    self.is_repaired.set(is_damaged);
+                    // It is about to take a seed, and cannot lead until it has caught up with that.
+                    let is_unfit = is_damaged || replica.store.has_missed_records();
                     // A new run also voids any proposal to add this replica.
-                    let is_news = !std::mem::replace(&mut was_damaged, is_damaged);
-                    if is_damaged && (is_news || (in_sync.contains(&id) && !suspects.contains(&id))) {
+                    let is_news = !std::mem::replace(&mut was_unfit, is_unfit);
+                    if is_unfit && (is_news || (in_sync.contains(&id) && !suspects.contains(&id))) {
                         self.rejoin(true).await?;
                         continue;
                     }
                     let may_start_over = !in_sync.contains(&id);
                     let introduction = Introduction { id, epoch: Some(*epoch), is_damaged, may_start_over };
-                    // Once the log has been copied anew, damage is news again.
-                    let interruption = || self.until_interrupted(&duty, replica.store.has_found_damage());
-                    let address = &master.replication_address;
-                    let ended =
-                        self.running.follow_sprocket(address, introduction, &mut complaints, interruption).await;
+                    let (address, began) = (&master.replication_address, Instant::now());
+                    let follow = self.running.follow_sprocket(address, introduction, || self.until_interrupted(&duty));
+                    let ended = follow.await;
+                    if self.duty() != duty || began.elapsed() > MAX_RETRY_AFTER {
+                        retry_after = RETRY_AFTER;
+                    }
                     if self.duty() == duty && !*replica.is_leaving.borrow() {
-                        self.running.complain(ended, &mut complaints)?;
-                        let _ = timeout(RETRY_AFTER, self.until_relieved_of(&duty)).await;
+                        self.running.complain(ended)?;
+                        let waited = timeout(retry_after, self.until_relieved_of(&duty)).await.is_err();
+                        retry_after = if waited { MAX_RETRY_AFTER.min(2 * retry_after) } else { RETRY_AFTER };
                     }
                 }
-                _ => _ = timeout(REPORT_EVERY, self.until_interrupted(&duty, true)).await,
+                _ => _ = timeout(REPORT_EVERY, self.until_interrupted(&duty)).await,
             }
         }
         Ok(())
@@ -245,6 +264,7 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
                 Some(_) => running.on_store(begin).await?,
                 None => running.alone_on_store(begin).await?,
             }
+            self.is_repaired.set(false);
             let mut set = InSync::new(assignment, asked_at, replica.store.marks().written, Instant::now());
             self.assignment.borrow().iter().for_each(|(newest, asked_at)| set.learn(newest, *asked_at));
             replica.office.lock().in_sync = Some(set);
@@ -275,12 +295,7 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
     async fn hand_over(&self) -> Result<(), Fatal> {
         let (running, store) = (self.running, &self.running.replica.store);
         running.remember(|identity| identity.was_master = true).await?;
-        let has_heir = |Assignment { id, in_sync, suspects, absent, .. }: &Assignment| {
-            in_sync.iter().any(|other| other != id && !suspects.contains(other) && !absent.contains(other))
-        };
-        let is_due = |assignment: Assignment| {
-            assignment.successor.is_some() || (store.has_found_damage() && has_heir(&assignment))
-        };
+        let is_due = |assignment: Assignment| assignment.successor.is_some();
         while !self.assigned().is_some_and(is_due) && timeout(REVIEW_EVERY, running.until_leaving()).await.is_err() {
             store.check_running()?;
         }
@@ -288,9 +303,6 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
         running.drain().await;
         // The replies of the last batch are judged before the term ends, and not found void after it.
         sleep(REVIEW_EVERY).await;
-        if store.has_found_damage() {
-            self.rejoin(true).await?;
-        }
         Ok(())
     }
 

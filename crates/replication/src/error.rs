@@ -1,4 +1,4 @@
-use std::io;
+use std::{fmt, io};
 
 use sprocket_protocol::LogOffset;
 
@@ -30,6 +30,8 @@ pub enum Fatal {
 pub(crate) enum Trouble {
     /// Another connection may do better.
     Passing(String),
+    /// The same, unless the store has halted.
+    Store(sprocket_store::Error),
     Fatal(Fatal),
 }
 
@@ -47,23 +49,17 @@ impl From<io::Error> for Trouble {
 
 impl From<sprocket_store::Error> for Trouble {
     fn from(error: sprocket_store::Error) -> Self {
-        Self::Passing(error.to_string())
+        Self::Store(error)
     }
 }
 
-/// Logs a trouble that keeps coming back only once.
-#[derive(Default)]
-pub(crate) struct Complaints(Option<String>);
-
-impl Complaints {
-    pub(crate) fn make(&mut self, complaint: String) {
-        if self.0.as_ref() != Some(&complaint) {
-            tracing::warn!("{}", self.0.insert(complaint).escape_debug());
+impl fmt::Display for Trouble {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            // A peer may have written it.
+            Self::Passing(cause) => cause.escape_debug().fmt(f),
+            Self::Store(error) => error.fmt(f),
+            Self::Fatal(fatal) => fatal.fmt(f),
         }
-    }
-
-    /// Whether there was one.
-    pub(crate) fn withdraw(&mut self) -> bool {
-        self.0.take().is_some()
     }
 }

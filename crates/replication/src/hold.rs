@@ -5,16 +5,17 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use sprocket_protocol::LogOffset;
+use sprocket_store::Error;
 use tokio::time::timeout;
 
 use crate::agreement::{self, Hello, Proof, Welcome};
+use crate::door::MOST_CONNECTIONS;
 use crate::error::Trouble;
-use crate::master::MOST_CONNECTIONS;
 use crate::office::Office;
 use crate::receive::Inflow;
 use crate::replica::Running;
 use crate::stream::{Dialect, Inbox, write_message};
-use crate::{Fatal, Host, Role, Unwilling, Wire};
+use crate::{Fatal, Host, Net, Role, Unwilling, Wire};
 
 /// How long other slaves have to speak up after the first. Apache 4.9's can take 10 s.
 const GRACE: Duration = Duration::from_secs(12);
@@ -42,7 +43,7 @@ impl Hold {
     }
 }
 
-impl<N, H: Host> Running<'_, N, H> {
+impl<N: Net, H: Host> Running<'_, N, H> {
     /// Returns once the master takes appends, which is at once if it is not held.
     pub(crate) async fn end_hold(&self) -> Result<(), Fatal> {
         let replica = self.replica;
@@ -84,7 +85,7 @@ impl<N, H: Host> Running<'_, N, H> {
     pub(crate) async fn hear_sprocket_slave<'a, W: Wire>(
         &self,
         inbox: Inbox<'a, W>,
-        Hello { lineage: theirs, store, .. }: &Hello,
+        Hello { lineage: theirs, store, id, .. }: &Hello,
     ) -> Result<Inbox<'a, W>, Trouble> {
         let (replica, ours) = (self.replica, self.replica.store.lineage());
         if replica.role() != Role::Held {
@@ -110,6 +111,9 @@ impl<N, H: Host> Running<'_, N, H> {
         };
         let taken = take_back.await;
         replica.hold.send_modify(|hold| hold.is_busy = false);
+        if let Err(Trouble::Store(Error::BadCopy { offset, .. })) = &taken {
+            self.repairer.point_out(*id, *offset).await;
+        }
         taken?;
         Err(Trouble::Passing(format!("it has given back the {} bytes that were lost here", theirs.end - ours.end)))
     }

@@ -17,13 +17,16 @@ pub(crate) struct Identity {
     pub(crate) run: Run,
     /// The last one that the controller has answered.
     pub(crate) previous_run: Run,
-    /// Set from a start until a clean stop. If another boot finds it set, unsynced data may be gone.
+    /// Set from a start until a clean stop. If another boot finds it set, unsynced data may be gone. In any boot, the
+    /// store may be a copy that was taken while it ran.
     pub(crate) running_in_boot: Option<String>,
     /// Stays set over restarts, until the controller has been told or a slave has made up for the loss.
     pub(crate) is_suspect: bool,
     pub(crate) was_master: bool,
     /// The most that a `SYNC_MASTER` has had at once. Any of them may be the only one with its last messages.
     pub(crate) most_slaves: usize,
+    /// Where a slave with a fixed role last found a Sprocket master. One that is being repaired does not register.
+    pub(crate) master_address: Option<String>,
 }
 
 impl Identity {
@@ -38,7 +41,9 @@ impl Identity {
         };
         let mut identity = store.load_note(Note::Replica)?.unwrap_or_else(unnamed);
         let last_boot = identity.running_in_boot.replace(config.boot_id.clone().unwrap_or_default());
-        identity.is_suspect |= last_boot.is_some_and(|boot| Some(boot) != config.boot_id);
+        let is_elected = config.mode.election().is_some();
+        identity.is_suspect |= last_boot.is_some_and(|boot| is_elected || Some(boot) != config.boot_id);
+        identity.is_suspect |= store.has_cut_tail();
         identity.begin_run(now);
         Ok(identity)
     }

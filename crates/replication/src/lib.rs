@@ -6,10 +6,11 @@
 //!
 //! To follow a connection, read `slave` and `master` for the two ends of the handshake, `agreement` for what they
 //! settle, and then `ship` and `receive`. `election` swaps the ends as the controller says, and `in_sync` has the
-//! rules by which an elected master commits.
+//! rules by which an elected master commits. `repair` fetches damaged records from other replicas, in any role.
 
 mod agreement;
 mod config;
+mod door;
 mod election;
 mod error;
 mod hold;
@@ -19,6 +20,7 @@ mod master;
 mod office;
 mod readiness;
 mod receive;
+mod repair;
 mod replica;
 mod seams;
 mod ship;
@@ -29,6 +31,7 @@ mod tcp;
 pub use config::{Config, Election, Mode, Pace};
 pub use error::Fatal;
 pub use office::{Link, Role, SlaveStatus, Status};
+pub use repair::StartupRepair;
 pub use replica::{Replica, Unwilling, Verdict};
 pub use seams::{Controller, Host, Master, Net, Wire};
 pub use tcp::Tcp;

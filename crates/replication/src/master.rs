@@ -1,24 +1,23 @@
 //! The master's end of a connection: finding out where the slave stands, and counting its acknowledgements.
 
 use std::convert::Infallible;
+use std::pin::pin;
 use std::time::Duration;
 
-use futures_util::future::select_all;
 use sprocket_protocol::LogOffset;
 use sprocket_store::Note;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, timeout};
 
 use crate::agreement::{self, Hello, Plan, Proof, Welcome};
-use crate::error::{Complaints, Trouble};
+use crate::door::{Arrival, MOST_CONNECTIONS, Opening, first_to_end};
+use crate::error::Trouble;
 use crate::office::Slave;
 use crate::replica::Running;
-use crate::stream::{Dialect, GREETING, Inbox, OWN_PACE, write_message};
+use crate::stream::{Dialect, Inbox, OWN_PACE, write_message};
 use crate::{Fatal, Host, Link, Mode, Net, Replica, Role};
 
-pub(crate) const MOST_CONNECTIONS: usize = 256;
-const LARGEST_HELLO: usize = 256 << 10;
-/// How long accepting rests after it has failed, as it does when descriptors run out.
-const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
+/// A connection that fails at once is no news, so one is announced only when it has lasted this long.
+pub(crate) const ANNOUNCE_AFTER: Duration = Duration::from_secs(1);
 
 impl<N: Net, H: Host> Running<'_, N, H> {
     /// The life of a master whose role is fixed.
@@ -42,37 +41,34 @@ impl<N: Net, H: Host> Running<'_, N, H> {
 
     /// Cancelling it closes their connections.
     pub(crate) async fn serve_slaves(&self) -> Fatal {
-        let (mut connections, mut complaints) = (Vec::new(), Complaints::default());
+        let mut connections = Vec::new();
         loop {
             tokio::select! {
                 biased;
                 (from, Err(trouble)) = first_to_end(&mut connections) => match trouble {
                     Trouble::Fatal(fatal) => return fatal,
-                    Trouble::Passing(cause) => {
-                        complaints.make(format!("the slave on {} is gone: {cause}", host(from)));
+                    trouble => {
+                        tracing::warn!("the slave on {} is gone: {trouble}", host(from));
                         self.host.progressed();
                     }
                 },
-                accepted = self.net.accept(), if connections.len() < MOST_CONNECTIONS => match accepted {
-                    Ok((wire, from)) => connections.push(Box::pin(async move {
-                        let ended = self.serve_slave(&wire, &from).await;
-                        (from, ended)
-                    })),
-                    Err(cause) => {
-                        complaints.make(format!("cannot accept a slave's connection: {cause}"));
-                        sleep(ACCEPT_PAUSE).await;
-                    }
-                },
+                arrival = self.door.next_slave(), if connections.len() < MOST_CONNECTIONS => {
+                    connections.push(Box::pin(self.serve_slave(arrival)));
+                }
             }
         }
     }
 
-    async fn serve_slave(&self, wire: &N::Wire, address: &str) -> Result<Infallible, Trouble> {
-        let mut inbox = Inbox::new(wire, self.replica.config.classic_pace.timeout);
-        match inbox.offset().await? {
-            GREETING => self.serve_sprocket(Inbox { timeout: OWN_PACE.timeout, ..inbox }, address).await,
-            claimed => self.serve_apache(inbox, address, claimed).await,
-        }
+    async fn serve_slave(&self, arrival: Arrival<N::Wire>) -> (String, Result<Infallible, Trouble>) {
+        let Arrival { wire, address, opening, unread } = arrival;
+        let inbox = |timeout| Inbox { wire: &wire, unread, timeout };
+        let ended = match opening {
+            Opening::Sprocket(hello) => self.serve_sprocket(inbox(OWN_PACE.timeout), &address, *hello).await,
+            Opening::Apache(claimed) => {
+                self.serve_apache(inbox(self.replica.config.classic_pace.timeout), &address, claimed).await
+            }
+        };
+        (address, ended)
     }
 
     async fn serve_apache(
@@ -102,15 +98,20 @@ impl<N: Net, H: Host> Running<'_, N, H> {
         self.count_slaves().await?;
         // Anybody can claim an offset. Only what this connection has carried counts as acknowledged.
         let on_ack = |acked| self.take_ack(&seat, if acked > from { acked } else { LogOffset(0) });
-        self.ship(inbox, Dialect::Classic, from, on_ack).await
+        announced(address, from, self.ship(inbox, Dialect::Classic, from, on_ack)).await
     }
 
-    async fn serve_sprocket(&self, mut inbox: Inbox<'_, N::Wire>, address: &str) -> Result<Infallible, Trouble> {
+    async fn serve_sprocket(
+        &self,
+        mut inbox: Inbox<'_, N::Wire>,
+        address: &str,
+        hello: Hello,
+    ) -> Result<Infallible, Trouble> {
         let replica = self.replica;
-        let hello: Hello = inbox.message(LARGEST_HELLO).await?;
         let welcome = match self.turn_away(&hello) {
             Some(refusal) => refusal,
             None => {
+                self.repairer.remember_slave(hello.id).await?;
                 inbox = self.hear_sprocket_slave(inbox, &hello).await?;
                 self.welcome(&hello).await?
             }
@@ -136,7 +137,7 @@ impl<N: Net, H: Host> Running<'_, N, H> {
         }
         self.count_slaves().await?;
         self.take_ack(&seat, from)?;
-        self.ship(inbox, Dialect::Own, from, |acked| self.take_ack(&seat, acked)).await
+        announced(address, from, self.ship(inbox, Dialect::Own, from, |acked| self.take_ack(&seat, acked))).await
     }
 
     async fn count_slaves(&self) -> Result<(), Trouble> {
@@ -232,7 +233,6 @@ struct Seat<'a> {
 impl<'a> Seat<'a> {
     /// A Sprocket slave takes the place of its earlier connection, which must not count as a second copy.
     fn take(replica: &'a Replica, slave: Slave) -> Self {
-        tracing::info!("the slave at {} follows from offset {}", slave.link.address, slave.link.copied);
         let mut office = replica.office.lock();
         office.slaves.retain(|_, other| other.name.is_none() || other.name != slave.name);
         office.connections += 1;
@@ -258,12 +258,11 @@ fn host(mut address: String) -> String {
     address
 }
 
-/// Polls them in their order. A `watch` channel wakes its receivers in a random one, which no simulation could replay.
-async fn first_to_end<F: Future + Unpin>(all: &mut Vec<F>) -> F::Output {
-    if all.is_empty() {
-        return std::future::pending().await;
+async fn announced<T>(address: &str, from: LogOffset, shipping: impl Future<Output = T>) -> T {
+    let mut shipping = pin!(shipping);
+    match timeout(ANNOUNCE_AFTER, &mut shipping).await {
+        Ok(ended) => return ended,
+        Err(_) => tracing::info!("the slave at {address} follows from offset {from}"),
     }
-    let (output, index, _) = select_all(all.iter_mut()).await;
-    all.remove(index);
-    output
+    shipping.await
 }

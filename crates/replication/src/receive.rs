@@ -3,12 +3,13 @@
 use std::io;
 
 use sprocket_protocol::LogOffset;
+use sprocket_store::Error;
 use tokio::time::Instant;
 
 use crate::error::Trouble;
 use crate::replica::Running;
 use crate::stream::{Dialect, Inbox, OWN_PACE, write_offset};
-use crate::{Host, Wire};
+use crate::{Host, Net, Wire};
 
 const READ_SIZE: usize = 512 << 10;
 
@@ -22,11 +23,21 @@ pub(crate) struct Inflow<'a, W> {
     pub(crate) end: LogOffset,
     left_in_frame: usize,
     committed: LogOffset,
+    /// Whether the last frame was a heartbeat, which a Sprocket master sends only at the end of a record.
+    is_level: bool,
 }
 
 impl<'a, W: Wire> Inflow<'a, W> {
     pub(crate) fn new(inbox: Inbox<'a, W>, dialect: Dialect, from: LogOffset) -> Self {
-        Self { inbox, dialect, pending: Vec::new(), end: from, left_in_frame: 0, committed: LogOffset(0) }
+        Self {
+            inbox,
+            dialect,
+            pending: Vec::new(),
+            end: from,
+            left_in_frame: 0,
+            committed: LogOffset(0),
+            is_level: false,
+        }
     }
 
     pub(crate) async fn read(&mut self) -> io::Result<()> {
@@ -42,17 +53,18 @@ impl<'a, W: Wire> Inflow<'a, W> {
                 return Err(io::Error::other(format!("it sent offset {} in place of {}", header.offset, self.end)));
             }
             (self.left_in_frame, self.committed, rest) = (header.length, header.committed, after);
+            self.is_level = header.length == 0 && self.dialect == Dialect::Own;
         }
         self.inbox.unread.drain(..self.inbox.unread.len() - rest.len());
         Ok(())
     }
 }
 
-impl<N, H: Host> Running<'_, N, H> {
+impl<N: Net, H: Host> Running<'_, N, H> {
     /// Stores what comes until the log ends at `until`. Safe to cancel.
     pub(crate) async fn receive<W: Wire>(&self, mut inflow: Inflow<'_, W>, until: LogOffset) -> Result<(), Trouble> {
         let (store, config) = (&self.replica.store, &self.replica.config);
-        let mut acked_at = Instant::now();
+        let (mut acked_at, had_missed_records) = (Instant::now(), store.has_missed_records());
         loop {
             let taken = store.copy(&inflow.pending)?;
             inflow.pending.drain(..taken);
@@ -73,6 +85,13 @@ impl<N, H: Host> Running<'_, N, H> {
             }
             if marks.written >= until {
                 return Ok(());
+            }
+            if inflow.is_level && !inflow.pending.is_empty() {
+                let cause = "it reaches beyond the log's end".into();
+                return Err(Error::BadCopy { offset: marks.written, cause }.into());
+            }
+            if !had_missed_records && store.has_missed_records() {
+                return Err(Trouble::Passing("records are lost that this log never had, so it needs the state".into()));
             }
             inflow.read().await?;
         }

@@ -10,9 +10,11 @@ use sprocket_store::{Note, Store};
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
+use crate::door::Door;
 use crate::hold::Hold;
 use crate::identity::{Identity, Memory};
 use crate::office::{Office, Slave};
+use crate::repair::{Repairer, Repairs};
 use crate::{Config, Controller, Election, Fatal, Host, Mode, Net, Role, SlaveStatus, Status};
 
 pub struct Replica {
@@ -26,6 +28,9 @@ pub struct Replica {
     pub(crate) hold: watch::Sender<Hold>,
     pub(crate) is_leaving: watch::Sender<bool>,
     pub(crate) has_grown: Notify,
+    pub(crate) repairs: Repairs,
+    /// Whether Apache left the store, and its last record is another broker's.
+    pub(crate) is_origin_unknown: bool,
 }
 
 /// What may be said of the records up to some offset, once they are as safe on this disk as the settings ask.
@@ -60,13 +65,17 @@ pub enum Unwilling {
     TooFewInSync,
     #[error("an in-sync slave is not keeping up, and has not been dropped yet; check it and the controller")]
     Unconfirmed,
+    #[error("a record was damaged before any slave had it, and may have been this one; send it again")]
+    Damaged,
 }
 
 /// A replica with the seams that it runs on.
-pub(crate) struct Running<'a, N, H> {
+pub(crate) struct Running<'a, N: Net, H> {
     pub(crate) replica: &'a Replica,
     pub(crate) net: &'a N,
     pub(crate) host: &'a H,
+    pub(crate) repairer: &'a Repairer<'a, N, H>,
+    pub(crate) door: &'a Door<N::Wire>,
 }
 
 impl Replica {
@@ -101,6 +110,8 @@ impl Replica {
         };
         Ok(Self {
             quorum: quorum.into(),
+            repairs: Repairs::new(&store, &config, &identity)?,
+            is_origin_unknown: config.mode.election().is_some_and(|election| is_origin_unknown(&store, election)),
             identity: Arc::new(Memory::new(store.clone(), identity)),
             store,
             config,
@@ -114,11 +125,21 @@ impl Replica {
 
     /// Replicates until [`Self::leave`] has taken effect.
     pub async fn run(&self, net: &impl Net, host: &(impl Host + Controller)) -> Result<(), Fatal> {
-        let running = Running { replica: self, net, host };
-        match &self.config.mode {
-            Mode::AsyncMaster | Mode::SyncMaster { .. } => running.be_master().await,
-            Mode::Slave { id } => running.be_slave(*id).await,
-            Mode::Elected(election) => running.stand_for_election(election).await,
+        let (repairer, door) = (&Repairer::new(&self.store, &self.config, &self.repairs, net, host), &Door::new());
+        let running = Running { replica: self, net, host, repairer, door };
+        let play_role = async {
+            match &self.config.mode {
+                Mode::AsyncMaster | Mode::SyncMaster { .. } => running.be_master().await,
+                Mode::Slave { id } => running.be_slave(*id).await,
+                Mode::Elected(election) => running.stand_for_election(election).await,
+            }
+        };
+        tokio::select! {
+            biased;
+            ended = play_role => ended,
+            never = door.keep(repairer) => match never {},
+            never = repairer.keep_repairing() => match never {},
+            never = repairer.keep_offering() => match never {},
         }
     }
 
@@ -135,10 +156,21 @@ impl Replica {
         }
     }
 
-    /// Lets a held master go on without hearing from a slave. `false` if it is not held.
+    /// Lets a master with a fixed role go on without the slaves that it waits for, after a power cut or for a repair.
+    /// `false` if it waits for none.
     pub fn resume(&self) -> bool {
         self.hold.send_modify(|hold| hold.is_overridden = true);
-        self.role() == Role::Held
+        self.repairs.give_up_on_silent_slaves() || self.role() == Role::Held
+    }
+
+    /// Returns once the record at `offset` is no longer awaiting repair.
+    pub async fn until_repaired(&self, offset: LogOffset) {
+        self.repairs.until(|| !self.store.is_awaiting_repair(offset)).await;
+    }
+
+    /// Why the first damaged record that could not be repaired has not been.
+    pub fn repair_waits_for(&self) -> Option<String> {
+        self.repairs.waits_for()
     }
 
     /// Changes how many slaves a `SYNC_MASTER` waits for, or how small an elected master's in-sync set may be.
@@ -192,6 +224,7 @@ impl Replica {
     /// [`Verdict::Pending`] also publishes them.
     pub fn judge(&self, end: LogOffset, is_overdue: bool) -> Verdict {
         let verdict = match (&self.config.mode, self.role()) {
+            _ if self.repairs.may_have_lost(end) => return Verdict::Void(Unwilling::Damaged),
             (Mode::Elected(election), _) => return self.judge_as_elected(election, end, is_overdue),
             (_, Role::Held) => return Verdict::Void(Unwilling::Held),
             (Mode::Slave { .. }, _) => return Verdict::Void(Unwilling::NotMaster),
@@ -256,10 +289,20 @@ impl Replica {
     }
 }
 
-impl<N, H: Host> Running<'_, N, H> {
+/// Apache's slaves keep their master's address in every record.
+fn is_origin_unknown(store: &Store, election: &Election) -> bool {
+    let before = |end: LogOffset| store.excerpt(LogOffset(end.0.saturating_sub(1)), 0).unwrap_or_default();
+    let is_last_writer = || {
+        let last = before(store.marks().written);
+        let last = if last.first_record().is_some() { last } else { before(last.from) };
+        last.first_record().is_some_and(|record| Some(record.message.stored_on) == election.stored_on)
+    };
+    store.lineage().own_from.is_none() && !is_last_writer()
+}
+
+impl<N: Net, H: Host> Running<'_, N, H> {
     pub(crate) async fn on_store<T: Send + 'static>(&self, work: impl FnOnce(&Store) -> T + Send + 'static) -> T {
-        let store = self.replica.store.clone();
-        self.host.blocking(move || work(&store)).await
+        self.repairer.on_store(work).await
     }
 
     /// Not to be cancelled: the work would go on unseen.

@@ -9,9 +9,9 @@ use tokio::time::{Instant, timeout_at};
 use crate::error::Trouble;
 use crate::replica::Running;
 use crate::stream::{Dialect, FrameHeader, Inbox};
-use crate::{Host, Wire};
+use crate::{Host, Net, Wire};
 
-impl<N, H: Host> Running<'_, N, H> {
+impl<N: Net, H: Host> Running<'_, N, H> {
     /// Ships from `from` on until the connection ends, and passes on each acknowledgement of something that was sent.
     pub(crate) async fn ship<W: Wire>(
         &self,
@@ -35,7 +35,13 @@ impl<N, H: Host> Running<'_, N, H> {
         tokio::select! {
             biased;
             ended = take_acks => ended,
-            ended = self.send_frames(wire, dialect, &sent) => ended,
+            Err(trouble) = self.send_frames(wire, dialect, &sent) => {
+                // It may have been the disk that failed, and not the connection.
+                let length = dialect.pace(&self.replica.config).frame_size as u64;
+                let last = LogOffset(sent.get().0.saturating_sub(length)).max(from)..sent.get() + 1;
+                self.on_store(move |store| store.check_log(last)).await?;
+                Err(trouble)
+            }
         }
     }
 

@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use sprocket_protocol::LogOffset;
 use sprocket_protocol::bodies::{Epoch, ReplicaId};
-use sprocket_store::{Lineage, Seed};
+use sprocket_store::{Error, Lineage, Seed};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::agreement::{self, Hello, Proof, Welcome};
-use crate::error::{Complaints, Trouble};
+use crate::error::Trouble;
 use crate::identity::Identity;
+use crate::master::ANNOUNCE_AFTER;
 use crate::receive::Inflow;
 use crate::replica::Running;
-use crate::stream::{Dialect, GREETING, Inbox, OWN_PACE, write_message, write_offset};
+use crate::stream::{Dialect, GREETING, Inbox, OWN_PACE, connect, write_message, write_offset};
 use crate::{Fatal, Host, Link, Master, Net, Replica};
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A seed holds the master's whole state.
 const LARGEST_WELCOME: usize = 1 << 30;
 const FOR_EVER: LogOffset = LogOffset(u64::MAX);
@@ -36,31 +36,34 @@ impl<N: Net, H: Host> Running<'_, N, H> {
     /// The life of a slave whose role is fixed.
     pub(crate) async fn be_slave(&self, id: ReplicaId) -> Result<(), Fatal> {
         let introduction = Introduction { id, epoch: None, is_damaged: false, may_start_over: true };
-        let (mut complaints, leaving) = (Complaints::default(), || self.until_leaving());
+        let leaving = || self.until_leaving();
         while !*self.replica.is_leaving.borrow() {
             let follow = async {
                 let locate = async { self.host.locate_master().await.map_err(Trouble::Passing) };
                 let Master { replication_address: address, apache_log } = unless(leaving(), locate).await?;
+                let of_sprocket = apache_log.is_none().then(|| address.clone());
+                self.replica.repairs.set_master(&self.replica.store, of_sprocket.clone());
+                self.remember(move |identity| identity.master_address.clone_from(&of_sprocket)).await?;
                 match apache_log {
-                    Some(log) => self.follow_apache(&address, log, &mut complaints, leaving).await,
-                    None => self.follow_sprocket(&address, introduction, &mut complaints, leaving).await,
+                    Some(log) => self.follow_apache(&address, log, leaving).await,
+                    None => self.follow_sprocket(&address, introduction, leaving).await,
                 }
             };
             let ended = follow.await;
             if !*self.replica.is_leaving.borrow() {
-                self.complain(ended, &mut complaints)?;
+                self.complain(ended)?;
                 let _ = timeout(RETRY_AFTER, leaving()).await;
             }
         }
         Ok(())
     }
 
-    pub(crate) fn complain(&self, ended: Result<(), Trouble>, complaints: &mut Complaints) -> Result<(), Fatal> {
+    pub(crate) fn complain(&self, ended: Result<(), Trouble>) -> Result<(), Fatal> {
         self.replica.store.check_running()?;
         match ended {
             Ok(()) => {}
-            Err(Trouble::Passing(cause)) => complaints.make(format!("cannot follow the master: {cause}; retrying")),
             Err(Trouble::Fatal(fatal)) => return Err(fatal),
+            Err(trouble) => tracing::warn!("cannot follow the master: {trouble}; retrying"),
         }
         Ok(())
     }
@@ -70,11 +73,10 @@ impl<N: Net, H: Host> Running<'_, N, H> {
         &self,
         address: &str,
         introduction: Introduction,
-        complaints: &mut Complaints,
         interruption: impl Fn() -> I,
     ) -> Result<(), Trouble> {
         let (replica, own) = (self.replica, self.replica.store.lineage());
-        let wire = unless(interruption(), self.connect(address, Dialect::Own)).await?;
+        let wire = unless(interruption(), connect(self.net, address, Dialect::Own)).await?;
         let mut inbox = Inbox::new(&wire, OWN_PACE.timeout);
         let greet = async {
             write_offset(&wire, GREETING).await?;
@@ -82,21 +84,26 @@ impl<N: Net, H: Host> Running<'_, N, H> {
             Ok(inbox.message(LARGEST_WELCOME).await?)
         };
         match unless(interruption(), greet).await? {
+            Welcome::Follow { seed: Some(_), .. } if own.has_missed_records && !introduction.may_start_over => {
+                return Err(Trouble::Passing("it must leave the in-sync set before it takes the state anew".into()));
+            }
             Welcome::Follow { proof, seed } => {
-                let shared = self.check(proof).await?;
+                let shared = unless(interruption(), self.check(address, proof)).await?;
                 self.keep(shared, seed.map(sound).transpose()?).await?;
             }
             Welcome::Afresh { .. } if !own.is_empty() && !introduction.may_start_over => {
                 return Err(Trouble::Passing("it must leave the in-sync set before it copies the log anew".into()));
             }
             Welcome::Afresh { start, seed } if start.0.is_multiple_of(own.file_size) && start <= seed.at => {
+                // This log may have the only whole copy of a record.
+                unless(interruption(), self.repairer.have_checked(address, start.max(own.start)..own.end)).await?;
                 tracing::info!("copying the master's log from its start, at offset {start}");
                 let seed = sound(seed)?;
                 self.alone_on_store(move |store| store.plant_afresh(seed, start)).await?;
             }
             Welcome::Afresh { start, .. } => return Err(Trouble::Passing(format!("no log can start at {start}"))),
             Welcome::GiveBack(proof) => {
-                let from = self.check(proof).await?;
+                let from = unless(interruption(), self.check(address, proof)).await?;
                 tracing::info!("giving the master back the log from offset {from}, which it has lost");
                 match unless(interruption(), self.ship(inbox, Dialect::Own, from, |_| Ok(()))).await? {}
             }
@@ -112,9 +119,21 @@ impl<N: Net, H: Host> Running<'_, N, H> {
                 self.on_store(|store| store.sync()).await?;
             }
             write_offset(&wire, end).await?;
-            self.follow(address, inflow, complaints).await
+            self.follow(address, inflow).await
         };
-        unless(interruption(), follow).await
+        let ended = unless(interruption(), follow).await;
+        match &ended {
+            // The master ships its log unread, so it has to be told.
+            Err(Trouble::Store(Error::BadCopy { offset, .. })) => {
+                unless(interruption(), self.repairer.have_checked(address, *offset..*offset + 1)).await?;
+            }
+            Err(Trouble::Store(Error::QueueOffsetReused(_))) => {
+                let now = self.host.now();
+                self.alone_on_store(move |store| store.derive_again(now)).await?;
+            }
+            _ => {}
+        }
+        ended
     }
 
     /// Apache's stream has no handshake, so we ask for a little of what we have already, and compare.
@@ -122,7 +141,6 @@ impl<N: Net, H: Host> Running<'_, N, H> {
         &self,
         address: &str,
         masters: Range<LogOffset>,
-        complaints: &mut Complaints,
         interruption: impl Fn() -> I,
     ) -> Result<(), Trouble> {
         let mut own = self.replica.store.lineage();
@@ -143,7 +161,7 @@ impl<N: Net, H: Host> Running<'_, N, H> {
         let overlap = agreement::overlap([own.start, masters.start], own.end);
         // To Apache, 0 asks for its last file only. The log's first byte is the top of a record's size, so it is 0.
         let skipped = u64::from(overlap.start == LogOffset(0) && masters.end > LogOffset(0));
-        let wire = unless(interruption(), self.connect(address, Dialect::Classic)).await?;
+        let wire = unless(interruption(), connect(self.net, address, Dialect::Classic)).await?;
         let inbox = Inbox::new(&wire, self.replica.config.classic_pace.timeout);
         let mut inflow = Inflow::new(inbox, Dialect::Classic, overlap.start + skipped);
         inflow.pending.resize(skipped as usize, 0);
@@ -155,32 +173,24 @@ impl<N: Net, H: Host> Running<'_, N, H> {
             Ok(())
         };
         unless(interruption(), read_overlap).await?;
-        let ours = self.on_store(move |store| store.log_bytes(overlap)).await?;
+        let compared = overlap.clone();
+        let ours = self.on_store(move |store| store.log_bytes(compared)).await?;
         if !inflow.pending.drain(..ours.len()).eq(ours) {
+            self.on_store(move |store| store.check_log(overlap)).await.map_err(Fatal::from)?;
             return Err(Fatal::Diverged(agreement::different_before(own.end)).into());
         }
         if own.own_from.is_some() {
             self.alone_on_store(|store| store.become_mirror()).await?;
         }
-        unless(interruption(), self.follow(address, inflow, complaints)).await
-    }
-
-    async fn connect(&self, address: &str, dialect: Dialect) -> Result<N::Wire, Trouble> {
-        let connected = match dialect {
-            Dialect::Own => timeout(CONNECT_TIMEOUT, self.net.connect(address)).await,
-            Dialect::Classic => timeout(CONNECT_TIMEOUT, self.net.connect_to_apache(address)).await,
-        };
-        let connected = connected.unwrap_or_else(|_| Err(std::io::ErrorKind::TimedOut.into()));
-        connected.map_err(|cause| Trouble::Passing(format!("{address} cannot be reached ({cause})")))
+        unless(interruption(), self.follow(address, inflow)).await
     }
 
     /// Returns how far the two logs are the same.
-    async fn check(&self, proof: Proof) -> Result<LogOffset, Trouble> {
-        let end = proof.range.end;
-        match self.on_store(move |store| proof.holds_for(store)).await? {
-            true => Ok(end),
-            false => Err(Fatal::Diverged(agreement::different_before(end)).into()),
-        }
+    async fn check(&self, address: &str, proof: Proof) -> Result<LogOffset, Trouble> {
+        let range = proof.range.clone();
+        let is_same = self.on_store(move |store| proof.holds_for(store)).await.unwrap_or(false)
+            || self.repairer.has_same_records(address, range.clone()).await?;
+        if is_same { Ok(range.end) } else { Err(Fatal::Diverged(agreement::different_before(range.end)).into()) }
     }
 
     async fn keep(&self, shared: LogOffset, seed: Option<Seed>) -> Result<(), Trouble> {
@@ -198,19 +208,12 @@ impl<N: Net, H: Host> Running<'_, N, H> {
         Ok(())
     }
 
-    async fn follow(
-        &self,
-        address: &str,
-        inflow: Inflow<'_, N::Wire>,
-        complaints: &mut Complaints,
-    ) -> Result<(), Trouble> {
+    async fn follow(&self, address: &str, inflow: Inflow<'_, N::Wire>) -> Result<(), Trouble> {
         let (store, office) = (&self.replica.store, &self.replica.office);
         let from = store.marks().written;
         self.remember(|identity| identity.was_master = false).await?;
-        // A connection that fails at once is no news, so this one is announced only when it has lasted.
         let announce = async {
-            sleep(OWN_PACE.heartbeat).await;
-            complaints.withdraw();
+            sleep(ANNOUNCE_AFTER).await;
             tracing::info!("following the master at {address} from offset {from}");
             std::future::pending().await
         };
@@ -234,7 +237,7 @@ impl Drop for Unlink<'_> {
 
 fn hello(replica: &Replica, Introduction { id, epoch, is_damaged, .. }: Introduction, lineage: Lineage) -> Hello {
     let Identity { store, run, .. } = replica.identity.get();
-    Hello { group: replica.config.group.clone(), store, id, run, epoch, lineage, is_damaged }
+    Hello { group: replica.config.group.clone(), store, id, run, epoch, lineage, is_damaged, repair: None }
 }
 
 fn sound(seed: Seed) -> Result<Seed, Trouble> {

@@ -8,6 +8,8 @@
 //! That is Apache's stream. A Sprocket slave of a Sprocket master first sends -1, which is no offset. A handshake
 //! follows, each message an `i32` length and JSON, and then the same stream with the field in brackets.
 //!
+//! A connection for repairs has the same opening, and then the exchange in `repair::exchange`.
+//!
 //! Before all that, a slave that has the cluster's secret sends -2, and the two prove the secret to each other.
 
 use std::io;
@@ -18,10 +20,12 @@ use serde::de::DeserializeOwned;
 use sprocket_protocol::LogOffset;
 use tokio::time::timeout;
 
-use crate::{Config, Pace, Wire};
+use crate::error::Trouble;
+use crate::{Config, Net, Pace, Wire};
 
 pub(crate) const GREETING: LogOffset = LogOffset(u64::MAX);
 pub(crate) const OFFER_OF_PROOF: LogOffset = LogOffset(u64::MAX - 1);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 pub(crate) const OWN_PACE: Pace =
     Pace { heartbeat: Duration::from_millis(250), timeout: Duration::from_secs(5), frame_size: 1 << 20 };
 
@@ -98,14 +102,19 @@ impl<'a, W: Wire> Inbox<'a, W> {
     }
 
     pub(crate) async fn message<T: DeserializeOwned>(&mut self, largest: usize) -> io::Result<T> {
+        serde_json::from_slice(&self.sized(largest).await?)
+            .map_err(|cause| io::Error::other(format!("its handshake cannot be read: {cause}")))
+    }
+
+    /// Bytes that follow their length.
+    pub(crate) async fn sized(&mut self, largest: usize) -> io::Result<Vec<u8>> {
         let length = u32::from_be_bytes(self.array().await?) as usize;
         if length > largest {
             return Err(io::Error::other(format!("its handshake has {length} bytes; the limit is {largest}")));
         }
         self.at_least(length).await?;
         let rest = self.unread.split_off(length);
-        serde_json::from_slice(&std::mem::replace(&mut self.unread, rest))
-            .map_err(|cause| io::Error::other(format!("its handshake cannot be read: {cause}")))
+        Ok(std::mem::replace(&mut self.unread, rest))
     }
 
     async fn array<const N: usize>(&mut self) -> io::Result<[u8; N]> {
@@ -123,13 +132,25 @@ impl<'a, W: Wire> Inbox<'a, W> {
     }
 }
 
+pub(crate) async fn connect<N: Net>(net: &N, address: &str, dialect: Dialect) -> Result<N::Wire, Trouble> {
+    let connected = match dialect {
+        Dialect::Own => timeout(CONNECT_TIMEOUT, net.connect(address)).await,
+        Dialect::Classic => timeout(CONNECT_TIMEOUT, net.connect_to_apache(address)).await,
+    };
+    let connected = connected.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
+    connected.map_err(|cause| Trouble::Passing(format!("{address} cannot be reached ({cause})")))
+}
+
 pub(crate) async fn write_offset(wire: &impl Wire, offset: LogOffset) -> io::Result<()> {
     write_soon(wire, &offset.0.to_be_bytes()).await
 }
 
 pub(crate) async fn write_message(wire: &impl Wire, message: &impl Serialize) -> io::Result<()> {
-    let json = serde_json::to_vec(message)?;
-    write_soon(wire, &[&(json.len() as u32).to_be_bytes(), json.as_slice()].concat()).await
+    write_sized(wire, &serde_json::to_vec(message)?).await
+}
+
+pub(crate) async fn write_sized(wire: &impl Wire, bytes: &[u8]) -> io::Result<()> {
+    write_soon(wire, &[&(bytes.len() as u32).to_be_bytes(), bytes].concat()).await
 }
 
 /// For writes beside which nothing reads, and so nothing would notice that the other end is gone.

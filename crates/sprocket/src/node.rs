@@ -1,6 +1,7 @@
 //! A broker together with its HTTP port.
 
 use std::net::SocketAddr;
+use std::pin::pin;
 
 use sprocket_broker::{Broker, Options};
 use sprocket_console::Console;
@@ -13,9 +14,17 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    pub(crate) async fn start(options: Options) -> anyhow::Result<Self> {
+    pub(crate) async fn start(options: Options, stop: &mut StopSignal) -> anyhow::Result<Self> {
         let console = Console::start(&options.settings)?;
-        let broker = Broker::start(options).await?;
+        let (stop_waiting, mut starting) = (options.stop_waiting.clone(), pin!(Broker::start(options)));
+        let broker = match stop.or(&mut starting).await {
+            Some(started) => started?,
+            // One that has its store open already gets as far as a clean stop.
+            None => {
+                stop_waiting.notify_one();
+                starting.await?
+            }
+        };
         console.attach(broker.inspector());
         Ok(Self { broker, console })
     }

@@ -119,6 +119,7 @@ impl Store {
                 geometry: self.config.geometry,
                 state: head.tables.state.clone(),
                 ahead: head.tables.ahead.clone(),
+                has_missed_records: head.tables.has_missed_records,
                 queues: head.tables.queues.ranges(),
                 index: Vec::new(),
                 slot_sums: SlotSums::new(),

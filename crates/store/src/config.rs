@@ -19,6 +19,9 @@ pub struct StoreConfig {
     pub recent_bytes: u64,
     pub checkpoint_interval: Duration,
     pub part: Part,
+    /// Whether a store that has had replicas takes a bad record beyond the synced mark for damage, and not for a tear,
+    /// if whole ones follow it. Its owner then has to repair the log or cut it, with [`crate::Store::open_for_repair`].
+    pub doubts_tears: bool,
 }
 
 /// The part that a store plays among its replicas.
@@ -54,6 +57,7 @@ impl StoreConfig {
             recent_bytes: 1 << 30,
             checkpoint_interval: Duration::from_secs(5),
             part: Part::Master,
+            doubts_tears: false,
         }
     }
 

@@ -48,6 +48,13 @@ pub enum Error {
     )]
     DamagedLog { path: PathBuf, offset: LogOffset, cause: String },
     #[error(
+        "the commit log is damaged at offset {offset}, in {}, and is being repaired from another replica; \
+         try again, and if this lasts, run `sprocket doctor`", .path.display()
+    )]
+    AwaitingRepair { path: PathBuf, offset: LogOffset },
+    #[error("the record at log offset {0} is lost: it was damaged, and no replica had it whole")]
+    LostRecord(LogOffset),
+    #[error(
         "{} is damaged; stop the broker and run `sprocket store repair` on the store directory", .path.display()
     )]
     DamagedFile { path: PathBuf },
@@ -62,8 +69,10 @@ pub enum Error {
     Closed,
     #[error("this broker is not its group's master; send to the one that the name servers give id 0")]
     NotMaster,
-    #[error("the master sent a bad record for offset {offset}: {cause}; run `sprocket store verify` on its store")]
+    #[error("the record that it sent for offset {offset} is bad: {cause}")]
     BadCopy { offset: LogOffset, cause: String },
+    #[error("the master gives out a queue offset again at offset {0}, because the message that had it is lost")]
+    QueueOffsetReused(LogOffset),
     #[error(
         "{} is a slave's store that has not finished copying its master's log; \
          let it finish as a slave, or start on an empty directory", .root.display()
@@ -106,6 +115,11 @@ impl Error {
 
     pub(crate) fn is_not_a_directory(&self) -> bool {
         self.io_kind() == Some(io::ErrorKind::NotADirectory)
+    }
+
+    /// Whether the device could not read a sector.
+    pub(crate) fn is_unreadable(&self) -> bool {
+        matches!(self, Self::Io { action: "read", cause, .. } if cause.raw_os_error() == Some(libc::EIO))
     }
 
     pub(crate) fn is_disk_full(&self) -> bool {

@@ -10,7 +10,7 @@ use sprocket_state::{Change, Effects, Gist, Image, Source, State, TimerKey};
 
 use crate::clock::Reading;
 use crate::keys::Key;
-use crate::log::Batch;
+use crate::log::{Batch, is_padding};
 use crate::queues::{Entry, Queues};
 use crate::timers::{Timers, id_hash};
 use crate::{Result, StoreConfig};
@@ -44,6 +44,8 @@ pub(crate) struct Tables {
     pub(crate) keys: Vec<Key>,
     pub(crate) last_stored_at: Millis,
     pub(crate) ahead: Option<Ahead>,
+    /// Set once padding is applied in place of records that the state never had. Other replicas may have had them.
+    pub(crate) has_missed_records: bool,
     /// By log file, the most that carrying its pending work forward could take.
     pub(crate) held_bytes: BTreeMap<LogOffset, u64>,
 }
@@ -73,7 +75,16 @@ impl Head {
 impl Tables {
     pub(crate) fn new(state: State) -> Self {
         let (queues, timers) = (Queues::default(), Timers::new(Vec::new()));
-        Self { state, queues, timers, keys: Vec::new(), last_stored_at: 0, ahead: None, held_bytes: BTreeMap::new() }
+        Self {
+            state,
+            queues,
+            timers,
+            keys: Vec::new(),
+            last_stored_at: 0,
+            ahead: None,
+            has_missed_records: false,
+            held_bytes: BTreeMap::new(),
+        }
     }
 
     /// Derives all that follows from one record. Appending, recovering and copying all come here.
@@ -92,6 +103,9 @@ impl Tables {
                 return Ok(());
             }
             Effects { deleted_topic: None, settled }
+        } else if is_padding(record) {
+            self.has_missed_records = true;
+            return Ok(());
         } else {
             self.state.apply(record, gist)?
         };

@@ -19,6 +19,7 @@
 mod checkpoint;
 mod clock;
 mod config;
+mod damage;
 pub mod disk;
 mod error;
 mod export;
@@ -56,6 +57,7 @@ use sprocket_protocol::LogOffset;
 use sprocket_state::State;
 
 pub use config::{Geometry, Part, StoreConfig};
+pub use damage::{DamageReport, Excerpt, Hole, Likeness};
 pub use error::{Error, Result};
 pub use handback::{Apache, Obstacle};
 pub use lookup::{KeyQuery, Matches};
@@ -69,6 +71,7 @@ pub use tags::TagQuery;
 pub use takeover::Concern;
 
 use crate::checkpoint::Derived;
+use crate::damage::LogDamage;
 use crate::files::{File, Files};
 use crate::head::Head;
 use crate::keys::KeyIndex;
@@ -92,6 +95,7 @@ pub struct Store {
     room: Room,
     visible: Mark,
     standing: Standing,
+    damage: LogDamage,
     files: Arc<Files>,
     layout: Layout,
     config: StoreConfig,

@@ -52,14 +52,14 @@ impl Store {
     fn queued_as(&self, Record { message, placement, .. }: &Record<'_>) -> Result<Option<StoredRecord>> {
         let entry = self.entries(message.topic, message.queue, placement.queue_offset, 1)?.pop();
         let read = |entry| self.read_entry(message.topic, message.queue, placement.queue_offset, entry);
-        entry.filter(|entry| !entry.is_filler()).map(read).transpose()
+        unless_lost(entry.filter(|entry| !entry.is_filler()).map(read).transpose())
     }
 
     /// As [`Self::message_at`], where the index says that a record starts: anything else there is damage.
     fn indexed_message(&self, offset: LogOffset) -> Result<Option<StoredRecord>> {
         match self.message_at(offset)? {
             None if (self.log.start.get()..self.visible.get()).contains(&offset) => {
-                if_found(self.read_record(offset)).map(|_| None)
+                unless_lost(if_found(self.read_record(offset))).map(|_| None)
             }
             message => Ok(message),
         }
@@ -145,7 +145,7 @@ impl Store {
 }
 
 /// No record is larger than a frame and what the broker adds, so a made-up size cannot cost more memory than this.
-const LARGEST_RECORD: usize = sprocket_protocol::frame::LARGEST_FRAME + (64 << 10);
+pub(crate) const LARGEST_RECORD: usize = sprocket_protocol::frame::LARGEST_FRAME + (64 << 10);
 
 impl KeyQuery<'_> {
     fn matches(&self, Record { message, placement, .. }: &Record<'_>) -> bool {
@@ -155,6 +155,10 @@ impl KeyQuery<'_> {
         };
         has_key && message.topic == self.topic && self.stored_within.contains(&placement.stored_at)
     }
+}
+
+fn unless_lost(read: Result<Option<StoredRecord>>) -> Result<Option<StoredRecord>> {
+    if matches!(read, Err(Error::LostRecord(_))) { Ok(None) } else { read }
 }
 
 /// The first offset in `low..high` that is not before the point sought; `high` if all are.

@@ -8,6 +8,7 @@ use sprocket_protocol::{LogOffset, Millis};
 use sprocket_state::State;
 
 use crate::checkpoint::Derived;
+use crate::damage::LogDamage;
 use crate::disk::{Disk, IfMissing};
 use crate::export::{Exported, TOPICS_FILE};
 use crate::files::{File, Files};
@@ -129,6 +130,7 @@ impl Store {
             room: Room::default(),
             visible: Mark::default(),
             standing: Standing::new(config.part),
+            damage: LogDamage::default(),
             files,
             layout,
             config,

@@ -12,6 +12,7 @@ use sprocket_protocol::record::{Record, SMALLEST};
 use sprocket_protocol::{LogOffset, Name, QueueOffset};
 
 use crate::disk::{cached_length, prefetch};
+use crate::log::is_padding;
 use crate::{Bounds, Entry, Error, Result, Store};
 
 /// How many entries one filtered pull looks at before it reports its progress.
@@ -111,7 +112,8 @@ impl Store {
 
     /// Reads visible messages from `pull.from` on; none if that is outside the queue. `None` if beyond `reach`.
     ///
-    /// A damaged record ends the read, and is an error if it comes first: it is neither served nor skipped.
+    /// A damaged record ends the read, and is an error if it comes first: it is neither served nor skipped. Only
+    /// one that is lost on every replica is passed over.
     pub fn read(&self, pull: &Pull<'_>, reach: Reach) -> Result<Option<Found>> {
         self.despite_removals(|| self.read_once(pull, reach))
     }
@@ -157,6 +159,7 @@ impl Store {
                 let (record, is_wanted) = match reader.read(pull, found.next, entry, reach) {
                     Ok(Some(read)) => read,
                     Ok(None) => return Ok(None),
+                    Err(Error::LostRecord(_)) => (Bytes::new(), false),
                     Err(error) if found.next == pull.from => return Err(error),
                     Err(_) => break,
                 };
@@ -216,14 +219,10 @@ impl Store {
         entry: Entry,
     ) -> Result<StoredRecord> {
         let read = |entry| self.read_at_entry(topic, queue, offset, entry);
-        let read = read(entry).or_else(|error| match self.confirm_entry(topic, queue, offset, entry)? {
+        read(entry).or_else(|error| match self.confirm_entry(topic, queue, offset, entry)? {
             confirmed if confirmed == entry => Err(error),
+            derived_again if derived_again.is_filler() => Err(Error::LostRecord(entry.offset)),
             derived_again => read(derived_again),
-        });
-        read.inspect_err(|error| {
-            if matches!(error, Error::DamagedLog { .. }) {
-                self.note_damage();
-            }
         })
     }
 
@@ -248,7 +247,8 @@ impl Store {
 
     /// The record that starts at `offset`, checked.
     pub(crate) fn read_record(&self, offset: LogOffset) -> Result<StoredRecord> {
-        let size = self.announced_size(offset)?.ok_or_else(|| self.log.damaged(offset, "no record starts here"))?;
+        let size = self.announced_size(offset).map_err(|error| self.explain(offset, error))?;
+        let size = size.ok_or_else(|| self.explain(offset, self.log.damaged(offset, "no record starts here")))?;
         self.read_checked(offset, size)
     }
 
@@ -282,15 +282,16 @@ impl Store {
 
     fn read_checked(&self, offset: LogOffset, size: usize) -> Result<StoredRecord> {
         let mut bytes = vec![0; size];
-        self.log.read_at(&mut bytes, offset)?;
-        self.check(&bytes, offset).map(|()| StoredRecord(bytes.into()))
+        let read = self.log.read_at(&mut bytes, offset).and_then(|()| self.check(&bytes, offset));
+        read.map(|()| StoredRecord(bytes.into())).map_err(|error| self.explain(offset, error))
     }
 
     fn check(&self, bytes: &[u8], offset: LogOffset) -> Result<()> {
         let seal = self.state().seal_at(offset);
-        Record::parse(bytes)
-            .and_then(|record| record.verify(offset, seal))
-            .map_err(|cause| self.log.damaged(offset, cause))
+        match Record::parse(bytes).and_then(|record| record.verify(offset, seal).map(|()| record)) {
+            Ok(record) if is_padding(&record) => Err(Error::LostRecord(offset)),
+            checked => checked.map(drop).map_err(|cause| self.log.damaged(offset, cause)),
+        }
     }
 
     fn entries_within(

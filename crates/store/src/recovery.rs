@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::path::Path;
+use std::sync::atomic::Ordering;
 
 use serde::de::DeserializeOwned;
 use sprocket_protocol::record::{Record, RecordError, Seal};
@@ -51,12 +52,27 @@ impl Store {
     pub fn truncate(&self, offset: LogOffset, now: Millis) -> Result<()> {
         let _settling = self.settling.lock();
         let written = self.write()?;
+        if self.has_replicas() {
+            // A hole would halt the replay. Found now, it is repaired before the next attempt.
+            let replayed_from = self.derived.lock().checkpointed.filter(|snapshot| *snapshot <= offset);
+            self.check_log(replayed_from.unwrap_or_default()..offset)?;
+        }
         if offset != written && !self.is_boundary(offset)? {
             return Err(Error::NotABoundary(offset));
         }
         self.stop_appends();
         self.write()?;
         self.recover(Stop::Unclean, Some(offset), now).map_err(|error| self.files.halt(error))
+    }
+
+    /// Derives everything again from the whole log, as [`Self::truncate`] does if the cut is before the snapshot.
+    pub fn derive_again(&self, now: Millis) -> Result<()> {
+        let end = self.write()?;
+        self.check_log(LogOffset(0)..end)?;
+        // A rebuild starts from the newest image before the synced mark.
+        self.checkpoint()?;
+        self.discard_snapshot(&mut self.derived.lock())?;
+        self.truncate(end, now)
     }
 
     pub(crate) fn recover(&self, stop: Stop, limit: Option<LogOffset>, now: Millis) -> Result<()> {
@@ -88,8 +104,13 @@ impl Store {
             // Nothing has crashed, so this is no torn tail.
             return Err(self.log.damaged(end, "the record cannot be read back"));
         }
+        if is_opening && self.is_doubtful_tear(end)? {
+            return Err(self.log.damaged(end, "the record is bad, and whole ones follow it"));
+        }
 
-        self.drawing_on_reserve(|| self.log.set_aside(end, &self.layout.set_aside, now))?;
+        let has_tail = self.drawing_on_reserve(|| self.log.set_aside(end, &self.layout.set_aside, now))?;
+        self.standing.has_cut_tail.fetch_or(has_tail && is_opening, Ordering::Relaxed);
+        self.damage.note_cut(end);
         self.reach(end);
         self.log.cut(end)?;
         if is_opening && known_durable.is_some() {
@@ -155,10 +176,17 @@ impl Store {
 
         (derived.checkpointed, derived.trimmed_to) = (Some(snapshot.offset), snapshot.trimmed_to);
         let (queues, timers) = (Queues::restore(&snapshot.queues), Timers::new(runs));
-        let Snapshot { last_stored_at, ahead, state, .. } = snapshot;
+        let Snapshot { last_stored_at, ahead, has_missed_records, state, .. } = snapshot;
         let held_bytes = snapshot.held_bytes.unwrap_or_default();
-        *self.head.lock() =
-            Head::new(Tables { queues, timers, last_stored_at, ahead, held_bytes, ..Tables::new(state) });
+        *self.head.lock() = Head::new(Tables {
+            queues,
+            timers,
+            last_stored_at,
+            ahead,
+            has_missed_records,
+            held_bytes,
+            ..Tables::new(state)
+        });
         let end = self.replay(snapshot.offset, extent, derived, |tables, record| {
             match deletions.get(record.message.topic) {
                 // Its queue has no files for a spill to add to.

@@ -197,7 +197,7 @@ impl Store {
             && at < end
         {
             let checked = record.and_then(|record| check(&record, at, &self.state()).map(|()| record));
-            if !visit(&checked.map_err(|cause| self.log.damaged(at, cause))?)? {
+            if !visit(&checked.map_err(|cause| self.explain(at, self.log.damaged(at, cause)))?)? {
                 break;
             }
         }

@@ -94,7 +94,7 @@ impl Store {
     }
 
     /// The first message that is stored at or after `offset`, as far as the queue has it.
-    fn queue_end_at(&self, topic: &str, queue: u32, offset: LogOffset) -> Result<QueueOffset> {
+    pub(crate) fn queue_end_at(&self, topic: &str, queue: u32, offset: LogOffset) -> Result<QueueOffset> {
         self.despite_removals(|| {
             let bounds = self.bounds(topic, queue);
             partition_point(bounds.start, bounds.end, |at| {

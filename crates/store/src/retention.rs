@@ -229,7 +229,9 @@ impl Store {
         loop {
             match self.first_stored_at(next) {
                 // One damaged record must not stop retention for ever; a later one is a safe stand-in.
-                Err(Error::DamagedLog { .. }) => next = self.log.file_end(next),
+                Err(Error::DamagedLog { .. } | Error::AwaitingRepair { .. } | Error::LostRecord(_)) => {
+                    next = self.log.file_end(next);
+                }
                 stored_at => return Ok(stored_at?.is_some_and(|at| self.by_present_clock(next, at) < than)),
             }
         }

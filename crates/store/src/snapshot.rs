@@ -23,6 +23,8 @@ pub(crate) struct Snapshot {
     pub(crate) state: State,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) ahead: Option<Ahead>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) has_missed_records: bool,
     pub(crate) queues: QueueRanges,
     pub(crate) index: Vec<IndexHeader>,
     #[serde(default)]

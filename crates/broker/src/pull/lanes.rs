@@ -11,11 +11,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use sprocket_protocol::LogOffset;
 use sprocket_remoting::{MAX_SMALL_REPLY, Weight};
-use sprocket_store::{Found, Reach};
+use sprocket_store::{Error, Found, Reach};
 use tokio::runtime::Handle;
 
 use super::{OpenPull, Pulls};
+use crate::refusals::refusal;
 use crate::workers::Alarm;
 
 /// What a pull counts against its connection while it waits for a thread. That bounds how many do.
@@ -27,6 +29,7 @@ const BACKLOG_TURN: Duration = Duration::from_micros(500);
 const HEADER_SIZE: usize = 1 << 10;
 /// Well within the 10 s that clients wait for a pull.
 const MAX_WAIT_FOR_MEMORY: Duration = Duration::from_secs(2);
+const MAX_WAIT_FOR_REPAIR: Duration = Duration::from_secs(2);
 
 pub(crate) struct Lanes {
     pub(crate) backlog_alarm: Arc<Alarm>,
@@ -103,6 +106,19 @@ impl Pulls {
             match reserved {
                 Ok(()) => pulls.go_beyond(Reach::Memory, pull),
                 Err(_) => pulls.have_repeated(pull, "the broker has no memory for more replies now"),
+            }
+            drop(weight);
+        });
+    }
+
+    pub(super) fn wait_for_repair(self: &Arc<Self>, mut pull: OpenPull, offset: LogOffset, damage: Error) {
+        let (pulls, weight) = (self.clone(), pull.responder.peer().weigh(WAITING_WEIGHT));
+        let deadline = *pull.repair_deadline.get_or_insert_with(|| Instant::now() + MAX_WAIT_FOR_REPAIR);
+        self.lanes.runtime.spawn(async move {
+            let repaired = tokio::time::timeout_at(deadline.into(), pulls.replica.until_repaired(offset)).await;
+            match repaired.is_ok() && Instant::now() < deadline {
+                true => pulls.go_beyond(Reach::Memory, pull),
+                false => pull.responder.refuse(&refusal(damage)),
             }
             drop(weight);
         });

@@ -19,7 +19,7 @@ use sprocket_protocol::{QueueOffset, Refusal, Status, names};
 use sprocket_remoting::{PeerId, Responder};
 use sprocket_replication::Replica;
 use sprocket_settings::BrokerSettings;
-use sprocket_store::{Bounds, Filter, Found, Pull, QueueId, Reach, Store};
+use sprocket_store::{Bounds, Error, Filter, Found, Pull, QueueId, Reach, Store};
 
 use self::holds::Holds;
 use self::lanes::Lanes;
@@ -67,6 +67,8 @@ struct OpenPull {
     /// The length of an expression that came with the pull, and so is kept in memory for it alone.
     own_expression: usize,
     hold_until: Option<Instant>,
+    /// Set once it has met a damaged record.
+    repair_deadline: Option<Instant>,
     /// The brokers that the group is to pull from as a rule, and when it is far behind.
     sources: (u64, u64),
     caller: Caller,
@@ -135,6 +137,7 @@ impl Pulls {
             filter,
             own_expression: if has_own_expression { request.expression.len() } else { 0 },
             hold_until: (request.system_flags & pull_flags::HOLD != 0).then(|| Instant::now() + hold),
+            repair_deadline: None,
             sources: match settings.slave_read_enable {
                 true => (group.broker_id, group.which_broker_when_consume_slowly),
                 false => (MASTER_ID, MASTER_ID),
@@ -273,6 +276,7 @@ impl Pulls {
         let found = match read {
             Ok(Some(found)) => found,
             Ok(None) => return self.go_beyond(reach, pull),
+            Err(error @ Error::AwaitingRepair { offset, .. }) => return self.wait_for_repair(pull, offset, error),
             Err(error) => return pull.responder.refuse(&refusal(error)),
         };
         if let Some((allowed, refusal)) = pull.first_forbidden(&found) {

@@ -121,7 +121,7 @@ impl Controller for Broker {
     }
 }
 
-async fn finished<T>(task: JoinHandle<T>) -> T {
+pub(super) async fn finished<T>(task: JoinHandle<T>) -> T {
     match task.await {
         Ok(done) => done,
         Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),

@@ -2,6 +2,7 @@
 
 mod host;
 mod roles;
+mod startup;
 mod upstream;
 
 use std::hash::{BuildHasher, RandomState};
@@ -11,6 +12,7 @@ use sprocket_settings::{BrokerRole, BrokerSettings, FlushDiskType};
 
 pub(crate) use host::Replicator;
 pub(crate) use roles::{Term, assume_role, follow_roles};
+pub(crate) use startup::repair_store;
 pub(crate) use upstream::{Upstream, collect_slaves_offsets};
 
 use crate::StartError;
@@ -42,6 +44,7 @@ pub(crate) fn config(settings: &BrokerSettings, identity: &Identity, boot_id: Op
         _ if settings.enable_controller_mode => Mode::Elected(Election {
             address: identity.address.clone(),
             replication_address: identity.replication_address.clone(),
+            stored_on: identity.stored_on(),
             waits_for_all: settings.all_ack_in_sync_state_set,
             fewest_in_sync: quorum(settings),
             longest_lag: settings.ha_max_time_slave_not_catchup,

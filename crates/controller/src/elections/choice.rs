@@ -18,6 +18,8 @@ impl View<'_> {
     pub(super) fn reviewed(&self) -> Group {
         let mut group = self.group.clone();
         group.successor.take_if(|&mut id| self.is_absent(id) || !self.group.trusted().any(|trusted| trusted == id));
+        group.successor = group.successor.or_else(|| self.successor_with_room());
+        self.bound_absent_logs(&mut group);
         if let Some(winner) = self.winner() {
             group.install(winner, self.greatest_epoch());
         }
@@ -29,6 +31,49 @@ impl View<'_> {
         replicas
             .retain(|id, replica| in_sync.is_empty() || in_sync.contains(id) || !is_replaced(*id, &replica.address));
         group
+    }
+
+    /// Why there is no master. `None` if there is one, or the election only needs a moment more.
+    pub(super) fn waits_for(&self) -> Option<String> {
+        let named = |ids: Vec<ReplicaId>, between| {
+            let name = |id: ReplicaId| Some(format!("replica {id} at {}", self.group.replicas.get(&id)?.address));
+            ids.iter()
+                .any(|&id| self.is_absent(id))
+                .then(|| Vec::from_iter(ids.into_iter().filter_map(name)).join(between))
+        };
+        let cause = match self.group.master {
+            Some(master) if !self.is_gone(master) => return None,
+            _ if self.group.in_sync.is_empty() => {
+                self.hearing.first_report.filter(|&first| self.has_waited(first, 2 * FIRST_GRACE))?;
+                "the broker that was master last, as no replica that runs is known to have every acknowledged message"
+                    .into()
+            }
+            _ if self.group.trusted().next().is_some() => {
+                format!("{}, known to have every acknowledged message", named(self.group.trusted().collect(), " or ")?)
+            }
+            _ => {
+                let unheard = named(self.unheard_rivals(self.longest(self.contenders())).collect(), " and ")?;
+                format!("{unheard}, which may have acknowledged messages that the others lost in an unclean stop")
+            }
+        };
+        Some(format!("{cause}; start it, or run `sprocket cluster transfer --force` and lose what only it has"))
+    }
+
+    fn successor_with_room(&self) -> Option<ReplicaId> {
+        self.group.master.filter(|&master| self.is_full(master))?;
+        self.longest(self.group.trusted().filter(|&id| !self.is_full(id)))
+    }
+
+    /// So that no later election waits for a replica that is long gone.
+    fn bound_absent_logs(&self, group: &mut Group) {
+        let masters_log = self.group.master.filter(|&master| self.is_ready(master)).and_then(|master| self.log(master));
+        for (&id, replica) in &mut group.replicas {
+            if self.is_ready(id) || self.group.in_sync.contains(&id) {
+                replica.log_bound = None;
+            } else if self.is_absent(id) {
+                replica.log_bound = replica.log_bound.or(masters_log);
+            }
+        }
     }
 
     fn winner(&self) -> Option<ReplicaId> {
@@ -45,9 +90,10 @@ impl View<'_> {
         self.hearing.handover.is_some_and(|(_, began)| self.has_waited(began, HANDOVER))
     }
 
-    /// Of equal logs, the oldest replica's wins.
+    /// Of equal logs, one with room on its disk wins, then a member's, and then the oldest replica's.
     pub(super) fn longest(&self, candidates: impl Iterator<Item = ReplicaId>) -> Option<ReplicaId> {
-        candidates.filter(|&id| self.is_ready(id)).max_by_key(|&id| (self.log(id), Reverse(id)))
+        let rank = |&id: &ReplicaId| (self.log(id), !self.is_full(id), self.group.in_sync.contains(&id), Reverse(id));
+        candidates.filter(|&id| self.is_ready(id)).max_by_key(rank)
     }
 
     fn best_trusted(&self, except: Option<ReplicaId>) -> Option<ReplicaId> {
@@ -62,9 +108,24 @@ impl View<'_> {
 
     /// Any of them may be the only one that kept a record, so all must be heard.
     fn best_suspect(&self) -> Option<ReplicaId> {
-        let members = || self.group.in_sync.iter().copied();
-        let winner = self.longest(members())?;
-        members().all(|id| self.presence(id) == Presence::Alive && self.log(id) <= self.log(winner)).then_some(winner)
+        self.longest(self.contenders()).filter(|&winner| self.unheard_rivals(Some(winner)).next().is_none())
+    }
+
+    /// A member that is an older copy can have less than a replica outside the set.
+    fn contenders(&self) -> impl Iterator<Item = ReplicaId> {
+        let is_complete = |&id: &ReplicaId| self.heard(id).is_none_or(|heard| !heard.is_incomplete);
+        self.group.in_sync.iter().copied().chain(self.group.outsiders().filter(is_complete))
+    }
+
+    /// The contenders whose logs may be longer than the winner's.
+    fn unheard_rivals(&self, winner: Option<ReplicaId>) -> impl Iterator<Item = ReplicaId> {
+        self.contenders().filter(move |&id| {
+            let bound = match self.presence(id) {
+                Presence::Alive => self.log(id),
+                _ => self.group.replicas.get(&id).and_then(|replica| replica.log_bound),
+            };
+            bound.is_none() || bound > winner.and_then(|winner| self.log(winner))
+        })
     }
 
     fn first_master(&self) -> Option<ReplicaId> {
@@ -73,6 +134,17 @@ impl View<'_> {
         let with_data = || of(Origin::Master).chain(of(Origin::Slave));
         if with_data().next().is_none() {
             return self.longest(of(Origin::Empty));
+        }
+        // One store of Apache's may be a slave's that lags. Of two, one is the master's, or both are slaves' that
+        // have between them what a double write acknowledged.
+        let may_have_led = |&id: &ReplicaId| self.heard(id).is_some_and(|heard| heard.may_have_led);
+        let are_all_heard = with_data().all(|id| self.is_ready(id));
+        if let Some(longest) = self.longest(with_data()).filter(may_have_led)
+            && are_all_heard
+            && with_data().count() > 1
+            && of(Origin::Master).all(|id| self.log(id) < self.log(longest))
+        {
+            return Some(longest);
         }
         // A slave with a longer log shows that this master was deposed once, or has lost its tail.
         let winner = self.longest(of(Origin::Master))?;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use sprocket_protocol::bodies::{ElectedMaster, Epoch, Origin, Proposal, ReplicaId, Report, Run};
+use sprocket_protocol::bodies::{ElectedMaster, Epoch, LogEnd, Origin, Proposal, ReplicaId, Report, Run};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Group {
@@ -28,6 +28,9 @@ pub(crate) struct Replica {
     pub(crate) address: String,
     pub(crate) replication_address: String,
     pub(crate) origin: Origin,
+    /// Set while it is away and outside the set: where the master's log ended when it went. It has no more than that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) log_bound: Option<LogEnd>,
 }
 
 impl Group {
@@ -38,6 +41,15 @@ impl Group {
     /// Members of the set that are known to have every committed record.
     pub(super) fn trusted(&self) -> impl Iterator<Item = ReplicaId> {
         self.in_sync.difference(&self.suspects).copied()
+    }
+
+    /// Every change raises the version. The other fields are left out, because an older member may not know them all.
+    pub(super) fn revision(&self) -> (u64, Vec<(&str, Run)>) {
+        (self.version, self.replicas.values().map(|replica| (&*replica.store, replica.run)).collect())
+    }
+
+    pub(super) fn outsiders(&self) -> impl Iterator<Item = ReplicaId> {
+        self.replicas.keys().copied().filter(|id| !self.in_sync.contains(id))
     }
 
     pub(super) fn elected_master(&self) -> Option<ElectedMaster> {
@@ -63,7 +75,7 @@ impl Group {
             }
         };
         let Report { store, run, address, replication_address, origin, .. } = report.clone();
-        self.replicas.insert(id, Replica { store, run, address, replication_address, origin });
+        self.replicas.insert(id, Replica { store, run, address, replication_address, origin, log_bound: None });
     }
 
     /// Grants the whole of a proposal that was made under this version, or none of it.

@@ -23,6 +23,9 @@ pub(super) struct Heard {
     pub(super) run: Run,
     pub(super) log: LogEnd,
     pub(super) is_leaving: bool,
+    pub(super) is_full: bool,
+    pub(super) is_incomplete: bool,
+    pub(super) may_have_led: bool,
     pub(super) at: Instant,
     pub(super) connection: Connection,
     pub(super) closed_at: Option<Instant>,
@@ -80,6 +83,10 @@ impl<'a> View<'a> {
 
     pub(super) fn is_leaving(&self, id: ReplicaId) -> bool {
         self.heard(id).is_some_and(|heard| heard.is_leaving)
+    }
+
+    pub(super) fn is_full(&self, id: ReplicaId) -> bool {
+        self.heard(id).is_some_and(|heard| heard.is_full)
     }
 
     pub(super) fn is_absent(&self, id: ReplicaId) -> bool {

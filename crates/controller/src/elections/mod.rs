@@ -4,7 +4,8 @@
 //! against the groups as they are, and the change takes effect only if they are still so.
 //!
 //! Every member of a group's in-sync set that is not suspect has every committed record. That holds because the set
-//! grows and shrinks only by its master's proposal, and because masters come only from the set.
+//! grows and shrinks only by its master's proposal, and because masters come only from the set. A member that
+//! did not stop cleanly is suspect, as its store may be an older copy. If all are, the longest log of all wins.
 
 mod choice;
 mod group;
@@ -50,7 +51,8 @@ pub(crate) struct Change {
 impl Groups {
     /// Says whether the change took effect.
     pub(crate) fn apply(&mut self, Change { group, before, after }: Change) -> bool {
-        if self.0.get(&group) != before.as_ref() || (before.is_none() && self.0.len() >= MOST_GROUPS) {
+        let is_as_before = self.0.get(&group).map(Group::revision) == before.as_ref().map(Group::revision);
+        if !is_as_before || (before.is_none() && self.0.len() >= MOST_GROUPS) {
             return false;
         }
         match after {
@@ -113,6 +115,11 @@ impl Elections {
         now: Instant,
     ) -> Result<Step, Refusal> {
         check_bounds(report)?;
+        if report.is_inquiry {
+            let group = groups.0.get(&report.group).cloned().unwrap_or_default();
+            let id = group.find(&report.store).map_or(0, |(id, _)| id);
+            return Ok(Step::Answer(self.view(&report.group, &group, now).assignment(id)));
+        }
         if now >= self.last_report + DEAFNESS {
             self.since = now;
         }
@@ -137,21 +144,11 @@ impl Elections {
         if report.resigns == Some(group.epoch) && group.master == Some(id) {
             group.resigned = group.master.take();
         }
-        let view = self.view(name, &group, now);
-        let reviewed = view.reviewed();
+        let reviewed = self.view(name, &group, now).reviewed();
         if proposal.is_some() || groups.0.get(name) != Some(&reviewed) {
             return commit(reviewed);
         }
-        Ok(Step::Answer(Assignment {
-            id,
-            master: group.elected_master(),
-            absent: group.replicas.keys().copied().filter(|&id| view.is_absent(id)).collect(),
-            version: reviewed.version,
-            epoch: reviewed.epoch,
-            in_sync: reviewed.in_sync,
-            suspects: reviewed.suspects,
-            successor: reviewed.successor,
-        }))
+        Ok(Step::Answer(self.view(name, &reviewed, now).assignment(id)))
     }
 
     /// `None` for a run that has to join first.
@@ -182,10 +179,13 @@ impl Elections {
     }
 
     fn hear(&mut self, group: &Group, id: ReplicaId, report: &Report, connection: Connection, now: Instant) {
-        let &Report { run, log, is_leaving, .. } = report;
+        let &Report { run, log, is_leaving, is_full, is_incomplete, may_have_led, .. } = report;
         let hearing = self.hearings.entry(report.group.clone()).or_default();
         hearing.replicas.retain(|id, _| group.replicas.contains_key(id));
-        hearing.replicas.insert(id, Heard { run, log, is_leaving, at: now, connection, closed_at: None });
+        hearing.replicas.insert(
+            id,
+            Heard { run, log, is_leaving, is_full, is_incomplete, may_have_led, at: now, connection, closed_at: None },
+        );
         hearing.first_report.get_or_insert(now);
 
         let view = View { group, hearing, since: self.since, now };

@@ -1,6 +1,6 @@
-//! What an operator may ask of a group, and see of it.
+//! What an operator may ask of a group, and what operators and replicas see of it.
 
-use sprocket_protocol::bodies::{GroupStatus, ReplicaId, ReplicaStatus, Transfer};
+use sprocket_protocol::bodies::{Assignment, GroupStatus, PeerReplica, ReplicaId, ReplicaStatus, Transfer};
 use sprocket_protocol::{Name, Refusal};
 
 use super::hearing::{Presence, View};
@@ -68,6 +68,27 @@ impl View<'_> {
         self.group.replicas.get(&id).map(drop).ok_or_else(unknown)
     }
 
+    pub(super) fn assignment(&self, id: ReplicaId) -> Assignment {
+        let Group { version, epoch, in_sync, suspects, successor, replicas, .. } = self.group.clone();
+        let absent = replicas.keys().copied().filter(|&id| self.is_absent(id)).collect();
+        let others = replicas.into_iter().filter(|(other, _)| *other != id);
+        let peers =
+            others.map(|(id, it)| (id, PeerReplica { store: it.store, replication_address: it.replication_address }));
+        let (master, waits_for) = (self.group.elected_master(), self.waits_for());
+        Assignment {
+            id,
+            version,
+            epoch,
+            master,
+            in_sync,
+            suspects,
+            absent,
+            successor,
+            peers: peers.collect(),
+            waits_for,
+        }
+    }
+
     pub(super) fn status(&self, name: Name) -> GroupStatus {
         let &Group { epoch, master, successor, .. } = self.group;
         let replicas = self.group.replicas.iter().map(|(&id, replica)| ReplicaStatus {
@@ -79,6 +100,6 @@ impl View<'_> {
             is_leaving: self.is_leaving(id),
             log: self.log(id),
         });
-        GroupStatus { name, epoch, master, successor, replicas: replicas.collect() }
+        GroupStatus { name, epoch, master, successor, waits_for: self.waits_for(), replicas: replicas.collect() }
     }
 }

@@ -230,6 +230,76 @@ fn if_all_are_suspect_all_are_awaited_and_the_longest_log_wins() {
 }
 
 #[test]
+fn a_lone_member_that_is_an_older_copy_waits_for_a_replica_that_may_have_more_and_loses_to_it() {
+    let mut bench = Bench::trio();
+    [(1, 300), (2, 200), (3, 300)].into_iter().for_each(|(n, end)| bench.log(n, 1, end));
+    bench.pass(2400, &[1]);
+    bench.propose(1, &[2, 3], &[]);
+    bench.log(1, 1, 100);
+    bench.restart(1, true);
+    bench.pass(5000, &[1, 2]);
+    assert!(bench.report(1).waits_for.unwrap().starts_with("replica 3 at h3:1, which may have"));
+    bench.report(3);
+    assert_eq!((bench.master(), &bench.group().suspects), ((Some(3), 2), &set(&[1])));
+}
+
+#[test]
+fn a_lone_member_does_not_wait_for_replicas_that_went_when_it_had_no_more() {
+    let mut bench = Bench::trio();
+    bench.log(1, 1, 300);
+    bench.pass(2400, &[1]);
+    bench.propose(1, &[2, 3], &[]);
+    bench.elections = Elections::new(bench.now);
+    bench.restart(1, true);
+    assert_eq!(bench.master(), (Some(1), 2));
+}
+
+#[test]
+fn an_unfinished_copy_is_not_elected_from_outside_the_set() {
+    let mut bench = Bench::trio();
+    bench.propose(1, &[2, 3], &[]);
+    bench.log(2, 1, 300);
+    bench.of(2).is_incomplete = true;
+    bench.pass(200, &[1, 2, 3]);
+    bench.restart(1, true);
+    assert_eq!(bench.master(), (Some(1), 2));
+}
+
+#[test]
+fn a_full_master_hands_over_only_to_a_member_with_room() {
+    let mut bench = Bench::trio();
+    bench.propose(1, &[3], &[]);
+    (bench.of(2).is_full, bench.of(1).is_full) = (true, true);
+    bench.pass(1000, &[2, 3, 1]);
+    assert_eq!(bench.report(1).successor, None);
+    bench.of(2).is_full = false;
+    assert_eq!(bench.report(2).successor, Some(2));
+}
+
+#[test]
+fn an_inquiry_names_the_other_replicas_and_changes_nothing() {
+    let mut bench = Bench::trio();
+    let (inquiry, writes) = (Report { is_inquiry: true, run: 0, ..bench.of(1).clone() }, bench.writes);
+    let peers = bench.send(&inquiry, 9).unwrap().peers;
+    assert!(peers.values().map(|peer| &peer.replication_address).eq(["h2:2", "h3:2"]));
+    assert_eq!((bench.writes, bench.master()), (writes, (Some(1), 1)));
+}
+
+#[test]
+fn a_store_of_apaches_that_may_be_a_slaves_is_not_elected_alone_or_over_a_longer_one() {
+    for masters_origin in [Origin::Master, Origin::Slave] {
+        let mut bench = Bench::new(&[Origin::Slave, Origin::Empty, masters_origin]);
+        (bench.of(1).may_have_led, bench.of(3).may_have_led) = (true, masters_origin == Origin::Slave);
+        bench.log(1, 0, 100);
+        bench.log(3, 0, 150);
+        bench.pass(5000, &[1, 2]);
+        assert_eq!(bench.master(), (None, 0));
+        bench.report(3);
+        assert_eq!(bench.master(), (Some(3), 1));
+    }
+}
+
+#[test]
 fn a_master_that_resigns_is_elected_again_only_if_nobody_else_can_be() {
     let mut bench = Bench::trio();
     bench.log(1, 1, 99);

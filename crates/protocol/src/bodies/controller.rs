@@ -34,6 +34,8 @@ pub struct GroupStatus {
     pub epoch: Epoch,
     pub master: Option<ReplicaId>,
     pub successor: Option<ReplicaId>,
+    /// Why the group has no master.
+    pub waits_for: Option<String>,
     pub replicas: Vec<ReplicaStatus>,
 }
 

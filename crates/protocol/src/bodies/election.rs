@@ -32,7 +32,15 @@ pub struct Report {
     pub is_suspect: bool,
     /// It is stopping, or its store has failed, so it must not be elected.
     pub is_leaving: bool,
+    /// It only asks for the assignment, because its store cannot be opened yet. Nothing is recorded.
+    pub is_inquiry: bool,
+    /// Its disk takes no messages.
+    pub is_full: bool,
+    /// Its log is no stand-in for a member's: the copy is unfinished, or `sprocket store repair` has changed it.
+    pub is_incomplete: bool,
     pub origin: Origin,
+    /// With [`Origin::Slave`]: Apache left the store, and nothing in it says that it was not a master's.
+    pub may_have_led: bool,
     pub log: LogEnd,
     /// The epoch that it was master of and has given up.
     pub resigns: Option<Epoch>,
@@ -84,8 +92,19 @@ pub struct Assignment {
     pub suspects: BTreeSet<ReplicaId>,
     /// Replicas that are leaving, or that the controller does not hear from.
     pub absent: BTreeSet<ReplicaId>,
-    /// Set while an operator has the master hand over: it lets the set catch up, and resigns.
+    /// Set while the master is to hand over, for an operator or a full disk: it lets the set catch up, and resigns.
     pub successor: Option<ReplicaId>,
+    /// The group's other replicas, from which a damaged record can be fetched.
+    pub peers: BTreeMap<ReplicaId, PeerReplica>,
+    /// Why the group has no master, for an operator.
+    pub waits_for: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PeerReplica {
+    pub store: String,
+    pub replication_address: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -10,6 +10,7 @@ mod seam;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -99,6 +100,16 @@ impl SimulatedDisk {
         })))
     }
 
+    /// Another disk that holds what this one does now, as a snapshot of its volume would.
+    pub fn snapshot(&self, seed: u64) -> Self {
+        let (copy, original) = (Self::new(seed), self.machine());
+        let mut machine = copy.machine();
+        (machine.nodes, machine.free, machine.sector_size) =
+            (original.nodes.clone(), original.free, original.sector_size);
+        drop(machine);
+        copy
+    }
+
     pub fn machine(&self) -> MutexGuard<'_, Machine> {
         self.0.lock()
     }
@@ -150,6 +161,12 @@ impl Machine {
             Ok(Node::File(_)) => vec![from.to_owned()],
             Err(_) => Vec::new(),
         }
+    }
+
+    /// Changes bytes of a file behind the program's back.
+    pub fn corrupt(&mut self, path: &Path, range: Range<u64>, change: impl Fn(&mut u8)) {
+        let node = self.find(path).unwrap();
+        range.for_each(|at| self.file(node).corrupt(at as usize, &change));
     }
 
     /// Removes a file for good, as an operator might.
@@ -210,7 +227,7 @@ impl Machine {
         let length = self.file(node).durable_length() as u64;
         let (at, bit) = (self.random.below(length), self.random.below(8));
         if length > 0 {
-            self.file(node).flip(at as usize, bit);
+            self.file(node).corrupt(at as usize, |byte| *byte ^= 1 << bit);
             self.flipped = Some((path, at));
         }
     }

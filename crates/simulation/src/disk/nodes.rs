@@ -9,12 +9,13 @@ pub(super) struct Contents {
     pub(super) size: usize,
 }
 
+#[derive(Clone)]
 enum FileChange {
     Sector(usize, Vec<u8>),
     Size(usize),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct File {
     pub(super) cached: Contents,
     durable: Contents,
@@ -100,9 +101,13 @@ impl File {
         self.durable.data.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1).min(self.cached.data.len())
     }
 
-    pub(super) fn flip(&mut self, at: usize, bit: u64) {
-        self.cached.data[at] ^= 1 << bit;
-        self.durable.data[at] ^= 1 << bit;
+    /// On the device, in the cache, and in what is on its way from one to the other.
+    pub(super) fn corrupt(&mut self, at: usize, change: impl Fn(&mut u8)) {
+        let pending = self.unsynced.iter_mut().filter_map(|pending| match pending {
+            FileChange::Sector(start, bytes) => bytes.get_mut(at.checked_sub(*start)?),
+            FileChange::Size(_) => None,
+        });
+        pending.chain(self.cached.data.get_mut(at)).chain(self.durable.data.get_mut(at)).for_each(change);
     }
 }
 
@@ -110,7 +115,7 @@ type Entries = BTreeMap<String, usize>;
 /// Names that are set or removed together.
 pub(super) type DirectoryChange = Vec<(String, Option<usize>)>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Directory {
     pub(super) cached: Entries,
     durable: Entries,
@@ -144,6 +149,7 @@ impl Directory {
     }
 }
 
+#[derive(Clone)]
 pub(super) enum Node {
     File(File),
     Directory(Directory),

@@ -15,12 +15,12 @@ use sprocket_store::{Error, Store};
 use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::chance;
 use crate::executor::Process;
 use crate::ledger::{Log, Word};
 use crate::network::{Node, address};
 use crate::plan::{Sabotage, Scheme};
 use crate::world::World;
+use crate::{chance, startup};
 
 const SLAVE_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -57,10 +57,9 @@ struct Batch {
 }
 
 impl Broker {
-    pub(crate) fn open(world: Rc<World>, node: Node, process: Process) -> Result<Rc<Self>, Fatal> {
-        let (machine, now) = (&world.machines[node], world.now(node));
-        let (store_config, config) = world.plan.configs(node, machine.boot.get());
-        let store = Arc::new(Store::open(Arc::new(machine.disk()), store_config, now)?);
+    pub(crate) async fn open(world: Rc<World>, node: Node, process: Process) -> Result<Rc<Self>, Fatal> {
+        let (store, config) = startup::open_store(&world, node, &process).await?;
+        let (machine, now, store) = (&world.machines[node], world.now(node), Arc::new(store));
         machine.note_recovery(&world, store.marks().written);
         Ok(Rc::new(Self {
             replica: Replica::open(store.clone(), config, now)?,
@@ -119,6 +118,10 @@ impl Broker {
     pub(crate) fn expect<T>(&self, outcome: Result<T, Error>) -> Option<T> {
         match outcome {
             Err(Error::NotMaster | Error::Closed) => None,
+            Err(Error::NoSpace) if self.world.machines[self.node].was_ever_full.get() => None,
+            Err(Error::AwaitingRepair { .. } | Error::DamagedLog { .. }) if self.world.harms.borrow().has_wounds() => {
+                None
+            }
             Err(_) if self.world.machines[self.node].has_met_disk_fault() => None,
             outcome => outcome.map_err(|error| self.world.fail(self.node, error)).ok(),
         }
@@ -191,21 +194,25 @@ impl Broker {
     }
 }
 
+/// As on a thread, the work goes on even if nobody waits for it any more.
+pub(crate) async fn in_background<T: 'static>(
+    world: &World,
+    process: &Process,
+    work: impl FnOnce() -> T + 'static,
+) -> T {
+    let ((finish, outcome), worst) = (oneshot::channel(), world.plan.worst_sync);
+    process.spawn(async move {
+        chance::delay(worst).await;
+        let done = work();
+        chance::delay(worst).await;
+        let _ = finish.send(done);
+    });
+    outcome.await.unwrap()
+}
+
 struct Seams(Rc<Broker>);
 
 impl Seams {
-    /// As on a thread, the work goes on even if nobody waits for it any more.
-    async fn in_background<T: 'static>(&self, work: impl FnOnce() -> T + 'static) -> T {
-        let ((finish, outcome), worst) = (oneshot::channel(), self.0.world.plan.worst_sync);
-        self.0.process.spawn(async move {
-            chance::delay(worst).await;
-            let done = work();
-            chance::delay(worst).await;
-            let _ = finish.send(done);
-        });
-        outcome.await.unwrap()
-    }
-
     /// What a controller without fencing would answer.
     fn forge(&self, report: &Report, honest: Assignment) -> Assignment {
         let mut forged = self.0.assignment.borrow().clone();
@@ -226,7 +233,7 @@ impl Host for Seams {
     }
 
     async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        self.in_background(work).await
+        in_background(&self.0.world, &self.0.process, work).await
     }
 
     async fn exclusively<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
@@ -244,7 +251,7 @@ impl Host for Seams {
             broker.has_work.notify_one();
             done
         };
-        self.in_background(alone).await
+        in_background(&self.0.world, &self.0.process, alone).await
     }
 
     fn progressed(&self) {
@@ -260,6 +267,10 @@ impl Host for Seams {
 impl Controller for Seams {
     async fn report(&self, report: &Report) -> Result<Assignment, String> {
         let Broker { world, node, controller, assignment, .. } = &*self.0;
+        let report = &Report {
+            is_suspect: report.is_suspect && world.plan.sabotage != Some(Sabotage::Suspicion),
+            ..report.clone()
+        };
         let mut answer = controller.report(report).await.map_err(|error| error.to_string())?;
         if world.plan.sabotage == Some(Sabotage::Fencing) {
             answer = self.forge(report, answer);

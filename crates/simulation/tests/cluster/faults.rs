@@ -10,6 +10,7 @@ use sprocket_simulation::disk;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::chance::{self, one_of, percent};
+use crate::damage::{self, Damage};
 use crate::executor::{self, Ending};
 use crate::network::{Node, address};
 use crate::world::World;
@@ -27,6 +28,14 @@ const FAULTS: &[(&str, usize, Fault)] = &[
     ("pauses", 3, |world, span| _ = world.machines[victim(world)].broker().map(|broker| broker.process.pause(span))),
     ("partitions", 4, |world, span| partition(world, span, true)),
     ("one-way losses", 3, |world, span| partition(world, span, false)),
+    ("full disks", 1, |world, span| world.machines[victim(world)].fill_disk(world, span)),
+];
+
+const DATA_FAULTS: &[(&str, usize, Fault)] = &[
+    ("flipped bits", 4, |world, _| damage::strike(world, Damage::FlippedBit)),
+    ("lost sectors", 4, |world, _| damage::strike(world, Damage::LostSector)),
+    ("damaged restarts", 3, damage_and_restart),
+    ("restores", 2, |world, span| executor::spawn(restore(world.clone(), span))),
 ];
 
 const CONTROLLER_FAULTS: &[(&str, usize, Fault)] = &[
@@ -41,6 +50,7 @@ const CONTROLLER_FAULTS: &[(&str, usize, Fault)] = &[
 pub(crate) async fn wreak(world: &Rc<World>, until: Instant) {
     // Each run leans on some faults and leaves others out, which reaches more corners than an even mix.
     let possible = FAULTS.iter().chain(CONTROLLER_FAULTS.iter().filter(|_| world.plan.members > 0));
+    let possible = possible.chain(DATA_FAULTS.iter().filter(|_| world.plan.harms_data));
     let weighted = |fault: &'static (_, usize, _)| std::iter::repeat_n(fault, fault.1 * one_of(&[0, 1, 1, 1, 4]));
     let (mix, longest_lull) = (possible.flat_map(weighted).collect::<Vec<_>>(), one_of(&[1500, 4000, 8000]));
     while Instant::now() < until && !mix.is_empty() {
@@ -79,6 +89,27 @@ fn fail_disk(world: &Rc<World>, span: Duration) {
 
 fn blackout(world: &Rc<World>, span: Duration) {
     world.machines.iter().for_each(|machine| machine.end(world, (Ending::PowerCut, span + chance::millis(0..3000))));
+}
+
+/// Recovery then meets the damage, perhaps on every replica at once.
+fn damage_and_restart(world: &Rc<World>, span: Duration) {
+    let (ending, share) = (any_ending(), one_of(&[50, 100]));
+    world.machines.iter().filter(|_| percent(share)).for_each(|machine| machine.end(world, (ending, span)));
+    damage::strike(world, one_of(&[Damage::FlippedBit, Damage::LostSector]));
+}
+
+/// Takes a snapshot of a running replica and later puts it back, often with the others down for longer.
+async fn restore(world: Rc<World>, span: Duration) {
+    // A master with a fixed role is not elected, and believes its store.
+    let node = if world.plan.members > 0 { victim(&world) } else { 1 };
+    let Some(snapshot) = world.machines[node].snapshot() else { return };
+    sleep(chance::millis(0..one_of(&[300, 3000, 8000]))).await;
+    if !world.is_healed.get() {
+        let share = one_of(&[0, 100, 100]);
+        let others = world.machines.iter().filter(|_| percent(share));
+        others.for_each(|machine| machine.end(&world, (Ending::Kill, span + chance::millis(0..4000))));
+        world.machines[node].restore(&world, snapshot, (any_ending(), span));
+    }
 }
 
 /// Cuts a replica, a member or several machines off from some or all of the rest.

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use sprocket_protocol::bodies::Epoch;
-use sprocket_protocol::record::Record;
+use sprocket_protocol::properties::REAL_TOPIC;
+use sprocket_protocol::record::{MAGIC_BLANK, Record};
 use sprocket_simulation::disk::SimulatedDisk;
 
+use crate::damage::Harms;
 use crate::network::Node;
 use crate::plan::{LOG_DIRECTORY, Plan, Scheme};
 
@@ -25,8 +27,9 @@ pub(crate) enum Violation {
 }
 
 /// A machine's commit log at one moment: its files by their first offsets, and where the store said that it ends.
+#[derive(PartialEq)]
 pub(crate) struct Log {
-    files: BTreeMap<u64, Vec<u8>>,
+    pub(crate) files: BTreeMap<u64, Vec<u8>>,
     end: u64,
 }
 
@@ -37,16 +40,43 @@ impl Log {
         Self { files: files.filter_map(|(path, bytes)| Some((first_offset(&path)?, bytes))).collect(), end }
     }
 
-    fn has(&self, promise: &Promise) -> bool {
-        let file = self.files.range(..=promise.offset).next_back().filter(|_| promise.offset < self.end);
-        let rest = file.and_then(|(start, bytes)| bytes.get((promise.offset - start) as usize..));
-        rest.is_some_and(|rest| rest.starts_with(&promise.bytes))
+    /// The bytes that are in a record's place.
+    fn in_place_of(&self, record: &[u8]) -> Option<&[u8]> {
+        let offset = offset_of(record);
+        let (start, bytes) = self.files.range(..=offset).next_back().filter(|_| offset < self.end)?;
+        bytes.get((offset - start) as usize..)?.get(..record.len())
+    }
+
+    pub(crate) fn has(&self, record: &[u8]) -> bool {
+        self.in_place_of(record) == Some(record)
+    }
+
+    /// Whole, or with what flipped bits and lost sectors have left of it.
+    pub(crate) fn has_remains_of(&self, record: &[u8]) -> bool {
+        let wrong =
+            |bytes: &[u8]| bytes.iter().zip(record).filter(|(found, right)| found != right && **found != 0).count();
+        self.in_place_of(record).is_some_and(|bytes| wrong(bytes) <= 4)
     }
 
     /// Records that retention has deleted do not count.
     fn lacks(&self, promise: &Promise) -> bool {
-        !self.has(promise) && self.files.keys().next().is_none_or(|start| *start <= promise.offset)
+        !self.has(&promise.bytes) && self.files.keys().next().is_none_or(|start| *start <= promise.offset)
     }
+
+    /// Whether it is whole records from start to end, with nothing but zeros after a file's blank.
+    pub(crate) fn is_sound(&self) -> bool {
+        self.files.iter().filter(|(start, _)| **start < self.end).all(|(start, bytes)| {
+            let whole = Record::each(bytes).map_while(Result::ok).take_while(|it| Record::is_sealed(it.bytes));
+            let (_, rest) = bytes.split_at(whole.map(|record| record.bytes.len()).sum());
+            let blank = [(rest.len() as u32).to_be_bytes(), MAGIC_BLANK.to_be_bytes()].concat();
+            start + (bytes.len() - rest.len()) as u64 >= self.end
+                || rest.strip_prefix(&blank[..]).is_some_and(|unused| unused.iter().all(|byte| *byte == 0))
+        })
+    }
+}
+
+pub(crate) fn offset_of(record: &[u8]) -> u64 {
+    Record::parse(record).unwrap().placement.log_offset.0
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,7 +136,7 @@ fn name(record: &Record<'_>) -> String {
 
 impl Ledger {
     pub(crate) fn promise(&mut self, word: Word, by: Node, epoch: Epoch, bytes: Vec<u8>) {
-        let offset = Record::parse(&bytes).unwrap().placement.log_offset.0;
+        let offset = offset_of(&bytes);
         self.promises.push(Promise { word, by, epoch, offset, bytes });
     }
 
@@ -139,16 +169,23 @@ impl Ledger {
 
     /// Returns how many acknowledged messages are lost in a way that the settings allow.
     /// `last` is the master's log after all has settled, if it has.
-    pub(crate) fn audit(&self, plan: &Plan, last: Option<&Log>) -> Result<u64, Violation> {
+    pub(crate) fn audit(&self, plan: &Plan, harms: &Harms, last: Option<&Log>) -> Result<u64, Violation> {
         let (mut places, mut deliveries, mut forgiven) = (BTreeMap::new(), BTreeMap::new(), 0);
+        let has_destroyed_any = harms.has_destroyed_any();
         for promise in &self.promises {
-            let lacking: Vec<_> = self.terms.iter().filter(|term| term.log.lacks(promise)).collect();
+            let is_mendable = |log: &Log| harms.has_wounded(&promise.bytes) && log.has_remains_of(&promise.bytes);
+            let lacking: Vec<_> =
+                self.terms.iter().filter(|term| term.log.lacks(promise) && !is_mendable(&term.log)).collect();
             let later = lacking.iter().find(|term| term.epoch > promise.epoch);
             let is_lost = later.is_some() || last.is_some_and(|log| log.lacks(promise));
             let is_acknowledged = promise.word == Word::Acknowledged;
             let was_at_risk = is_acknowledged && plan.scheme == Scheme::Asynchronous && later.is_some();
             if is_lost && (was_at_risk || lacking.iter().any(|term| self.is_lost_by_all(plan, promise, term))) {
                 forgiven += u64::from(is_acknowledged);
+                continue;
+            }
+            if (is_lost || has_destroyed_any) && harms.excuse(&promise.bytes) {
+                forgiven += u64::from(is_acknowledged && is_lost);
                 continue;
             }
             if is_lost {
@@ -162,6 +199,11 @@ impl Ledger {
             let other = *places.entry(place).or_insert(promise);
             if other.bytes != promise.bytes {
                 return Err(Violation::OffsetGivenTwice(format!("{}; {}", other.describe(), promise.describe())));
+            }
+            // What is lost may be the record that delivered a held message.
+            let may_be_unsettled = has_destroyed_any && record.message.properties.get(REAL_TOPIC).is_some();
+            if may_be_unsettled {
+                continue;
             }
             if is_acknowledged && last.is_some() && !self.delivered.contains(&name) {
                 return Err(Violation::NeverDelivered(promise.describe()));
@@ -186,7 +228,9 @@ impl Ledger {
             _ => plan.syncs || answering.len() == 1,
         };
         let took_it = |mishap: &Mishap| {
-            (mishap.is_whole_disk || !was_synced) && mishap.before.has(promise) && !mishap.after.has(promise)
+            (mishap.is_whole_disk || !was_synced)
+                && mishap.before.has(&promise.bytes)
+                && !mishap.after.has(&promise.bytes)
         };
         answering.iter().all(|node| self.mishaps.iter().any(|mishap| mishap.node == *node && took_it(mishap)))
     }

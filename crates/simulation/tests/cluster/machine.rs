@@ -7,11 +7,13 @@ use std::time::Duration;
 use sprocket_protocol::{LogOffset, Millis};
 use sprocket_replication::Fatal;
 use sprocket_simulation::disk::{Ambush, Fault, SimulatedDisk};
+use sprocket_store::Error;
 use tokio::time::{Instant, sleep};
 
 use crate::broker::Broker;
 use crate::chance;
-use crate::executor::{Ending, Process};
+use crate::damage::{self, Harm};
+use crate::executor::{self, Ending, Process};
 use crate::ledger::Log;
 use crate::network::Node;
 use crate::plan::Scheme;
@@ -19,6 +21,9 @@ use crate::world::World;
 
 /// How a process is to end, and how long its machine then stays down.
 pub(crate) type Fate = (Ending, Duration);
+
+/// With how many disks the machine had had before.
+pub(crate) struct Snapshot(SimulatedDisk, u64);
 
 pub(crate) struct Machine {
     node: Node,
@@ -32,6 +37,10 @@ pub(crate) struct Machine {
     fate: Cell<Option<Fate>>,
     has_exited: Cell<bool>,
     needs_new_disk: Cell<bool>,
+    disks_replaced: Cell<u64>,
+    /// How many files of other programs fill the disk.
+    fillers: Cell<u64>,
+    pub(crate) was_ever_full: Cell<bool>,
     /// The log as it was before the power went, until the store has recovered.
     log_before_cut: RefCell<Option<Log>>,
 }
@@ -49,6 +58,9 @@ impl Machine {
             fate: Cell::default(),
             has_exited: Cell::default(),
             needs_new_disk: Cell::default(),
+            disks_replaced: Cell::default(),
+            fillers: Cell::default(),
+            was_ever_full: Cell::default(),
             log_before_cut: RefCell::default(),
         }
     }
@@ -89,13 +101,14 @@ impl Machine {
             tracing::info!("starts");
             let machine = &world.machines[node];
             let live = async {
-                let broker = Broker::open(world.clone(), node, process.clone())?;
+                let broker = Broker::open(world.clone(), node, process.clone()).await?;
                 machine.broker.replace(Some(broker.clone()));
                 broker.run().await
             };
             match live.await {
                 Ok(()) => {}
                 Err(Fatal::Store(_)) if machine.has_met_disk_fault() => {}
+                Err(Fatal::Store(Error::NoSpace)) if machine.was_ever_full.get() => {}
                 // As the message says: a slave with a fixed role that has missed what is deleted gets an empty store.
                 Err(Fatal::Diverged(cause))
                     if world.plan.scheme == Scheme::FixedPair && cause.contains("the master has deleted") =>
@@ -126,7 +139,7 @@ impl Machine {
             Ending::PowerCut => {
                 self.note_recovery(world, LogOffset(u64::MAX));
                 self.log_before_cut.replace(Some(Log::on(&disk, u64::MAX)));
-                disk.machine().cut_power();
+                damage::watch(world, self.node, Harm::Crash, || disk.machine().cut_power());
                 self.boot.update(|boot| boot + 1);
             }
         }
@@ -158,9 +171,43 @@ impl Machine {
         self.needs_new_disk.set(true);
     }
 
+    /// Another program takes most or all of the free space for a while.
+    pub(crate) fn fill_disk(&self, world: &Rc<World>, span: Duration) {
+        let (disk, world, node) = (self.disk(), world.clone(), self.node);
+        let taken = disk.machine().free.saturating_sub(chance::one_of(&[0, 100 << 10, 500 << 10]));
+        disk.machine().free -= taken;
+        self.fillers.update(|count| count + 1);
+        self.was_ever_full.set(true);
+        world.count("disks filled", 1);
+        executor::spawn(async move {
+            sleep(span).await;
+            disk.machine().free += taken;
+            world.machines[node].fillers.update(|count| count - 1);
+        });
+    }
+
+    /// `None` unless it runs, on a store that it could lead with.
+    pub(crate) fn snapshot(&self) -> Option<Snapshot> {
+        let is_fit = |broker: &Rc<Broker>| broker.store.lineage().is_whole() && !broker.is_suspended.get();
+        self.broker().filter(is_fit).filter(|_| self.fillers.get() == 0 && !self.has_met_disk_fault())?;
+        Some(Snapshot(self.disk().snapshot(chance::below(u64::MAX)), self.disks_replaced.get()))
+    }
+
+    pub(crate) fn restore(&self, world: &World, Snapshot(disk, disks_replaced): Snapshot, fate: Fate) {
+        if disks_replaced == self.disks_replaced.get() && !self.needs_new_disk.get() {
+            self.end(world, fate);
+            self.note_recovery(world, LogOffset(u64::MAX));
+            tracing::info!("node {} is restored from a snapshot", self.node);
+            damage::watch(world, self.node, Harm::Restore, || self.disk.replace(disk));
+            world.count("snapshots restored", 1);
+        }
+    }
+
     fn replace_disk(&self, world: &World) {
         tracing::info!("node {} gets an empty disk", self.node);
-        let old = self.disk.replace(SimulatedDisk::new(chance::below(u64::MAX)));
+        let replace = || self.disk.replace(SimulatedDisk::new(chance::below(u64::MAX)));
+        let old = damage::watch(world, self.node, Harm::Crash, replace);
+        self.disks_replaced.update(|count| count + 1);
         let before = self.log_before_cut.take().unwrap_or_else(|| Log::on(&old, u64::MAX));
         world.ledger.borrow_mut().note_mishap(self.node, before, Log::on(&self.disk(), 0), true);
         world.count("disks replaced", 1);

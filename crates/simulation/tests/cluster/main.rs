@@ -5,12 +5,14 @@
 mod broker;
 mod chance;
 mod controller;
+mod damage;
 mod executor;
 mod faults;
 mod ledger;
 mod machine;
 mod network;
 mod plan;
+mod startup;
 mod work;
 mod world;
 
@@ -55,7 +57,17 @@ fn every_seed_keeps_the_promises() {
     let is_replay = first.is_some() && count.is_none();
     let _trace = is_replay.then(trace);
     let (mut total, mut failures) = (Tally::new(), Vec::new());
-    let corners = ["elections", "logs cut back", "logs copied anew", "log files expired", "tails given back"];
+    let corners = [
+        "elections",
+        "logs cut back",
+        "logs copied anew",
+        "log files expired",
+        "tails given back",
+        "records repaired",
+        "repairs at start",
+        "snapshots restored",
+        "disks filled",
+    ];
     let reaches_all = |total: &Tally| corners.iter().all(|what| total.get(what).is_some_and(|count| *count > 0));
     let (start, count) = (first.unwrap_or(0), count.unwrap_or(if is_replay { 1 } else { QUICK_SEEDS }));
     // Any change to the code gives the seeds new meanings, so a few more may be needed to reach each corner.
@@ -99,6 +111,17 @@ fn without_fencing_an_acknowledged_message_is_lost() {
 }
 
 #[test]
-fn if_power_cuts_go_unnoticed_an_acknowledged_message_is_lost() {
-    assert!(loses_an_acknowledged_message(Sabotage::BootId, 26));
+fn if_unclean_stops_go_unreported_an_acknowledged_message_is_lost() {
+    assert!(loses_an_acknowledged_message(Sabotage::Suspicion, 0));
+}
+
+#[test]
+fn without_repair_a_seed_that_passes_with_it_fails() {
+    let needs_repair = |seed: &u64| {
+        let is_repaired = |(tally, _): (Tally, _)| tally["records repaired"] > 0;
+        world::run(*seed, None).is_ok_and(is_repaired)
+    };
+    let failure = |seed| world::run(seed, Some(Sabotage::Repair)).err();
+    let failure = (0..200).filter(needs_repair).take(10).find_map(failure);
+    assert!(matches!(failure, Some(Violation::Stuck(_) | Violation::Lost(_))), "{failure:?}");
 }

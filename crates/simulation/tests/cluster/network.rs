@@ -31,13 +31,14 @@ pub(crate) fn node_at(address: &str) -> Node {
 
 pub(crate) struct Links {
     worst_latency: u64,
+    carries_repairs: bool,
     cut_until: Mutex<BTreeMap<(Node, Node), Instant>>,
     ports: Mutex<BTreeMap<Node, (Process, mpsc::UnboundedSender<Socket>)>>,
 }
 
 impl Links {
-    pub(crate) fn new(worst_latency: u64) -> Arc<Self> {
-        Arc::new(Self { worst_latency, cut_until: Mutex::default(), ports: Mutex::default() })
+    pub(crate) fn new(worst_latency: u64, carries_repairs: bool) -> Arc<Self> {
+        Arc::new(Self { worst_latency, carries_repairs, cut_until: Mutex::default(), ports: Mutex::default() })
     }
 
     pub(crate) fn cut(&self, from: Node, to: Node, span: Duration) {
@@ -86,8 +87,9 @@ impl Net for Port {
             None => {}
         }
         let (there, back) = (Pipe::lay(links, from, to, &self.process), Pipe::lay(links, to, from, &process));
-        let _ = backlog.send(Socket { peer: from, incoming: there.clone(), outgoing: back.clone() });
-        Ok(Socket { peer: to, incoming: back, outgoing: there })
+        let carries_repairs = links.carries_repairs;
+        let _ = backlog.send(Socket { peer: from, carries_repairs, incoming: there.clone(), outgoing: back.clone() });
+        Ok(Socket { peer: to, carries_repairs, incoming: back, outgoing: there })
     }
 
     async fn accept(&self) -> io::Result<(Socket, String)> {
@@ -153,6 +155,7 @@ impl Pipe {
 
 pub(crate) struct Socket {
     peer: Node,
+    carries_repairs: bool,
     incoming: Arc<Pipe>,
     outgoing: Arc<Pipe>,
 }
@@ -168,6 +171,9 @@ impl Wire for Socket {
     }
 
     async fn write(&self, bytes: &[u8]) -> io::Result<()> {
+        if !self.carries_repairs && String::from_utf8_lossy(bytes).contains("\"repair\":") {
+            return Err(ErrorKind::BrokenPipe.into());
+        }
         tokio::select! {
             biased;
             () = self.incoming.until(|flow| flow.has_ended) => return Err(ErrorKind::BrokenPipe.into()),

@@ -25,8 +25,10 @@ pub(crate) enum Scheme {
 pub(crate) enum Sabotage {
     /// A deposed master is told that it still is one, and that its proposals are granted.
     Fencing,
-    /// A machine has the same boot id after a power cut.
-    BootId,
+    /// The controller is never told that a replica has stopped uncleanly.
+    Suspicion,
+    /// No replica can ask another for a record.
+    Repair,
 }
 
 #[derive(Debug)]
@@ -43,6 +45,9 @@ pub(crate) struct Plan {
     pub(crate) worst_sync: u64,
     pub(crate) longest_between_sends: u64,
     pub(crate) flush_interval: Duration,
+    /// Whether logs are damaged and stores restored, and whether that may take a record's last copy.
+    pub(crate) harms_data: bool,
+    pub(crate) spares_a_copy: bool,
     pub(crate) sabotage: Option<Sabotage>,
     store: StoreConfig,
 }
@@ -65,18 +70,29 @@ impl Plan {
             worst_sync: one_of(&[5, 50, 300]),
             longest_between_sends: one_of(&[80, 250, 1500]),
             flush_interval: Duration::from_millis(one_of(&[500, 500, 5000])),
+            harms_data: percent(75),
+            spares_a_copy: percent(75),
             sabotage,
             store: StoreConfig {
                 log_file_size,
                 geometry,
                 checkpoint_interval: chance::millis(300..6000),
+                doubts_tears: true,
                 ..StoreConfig::new("/store")
             },
         };
         match sabotage {
-            None => plan,
+            None | Some(Sabotage::Repair) => plan,
             // Where the safeguards have most to do, and a run is short.
-            Some(_) => Self { scheme: WaitsForAll, replicas: 2, members: 1, syncs: false, fewest_in_sync: 1, ..plan },
+            Some(_) => Self {
+                harms_data: false,
+                scheme: WaitsForAll,
+                replicas: 2,
+                members: 1,
+                syncs: false,
+                fewest_in_sync: 1,
+                ..plan
+            },
         }
     }
 
@@ -87,6 +103,7 @@ impl Plan {
             _ => Mode::Elected(Election {
                 address: address(node),
                 replication_address: address(node),
+                stored_on: None,
                 waits_for_all: self.scheme == Scheme::WaitsForAll,
                 fewest_in_sync: self.fewest_in_sync,
                 longest_lag: self.longest_lag,
@@ -96,7 +113,7 @@ impl Plan {
         let config = Config {
             group: GROUP.into(),
             mode,
-            boot_id: Some(if self.sabotage == Some(Sabotage::BootId) { 0 } else { boot }.to_string()),
+            boot_id: Some(boot.to_string()),
             new_store_id: format!("{:x}", chance::below(u64::MAX)),
             syncs: self.syncs,
             largest_gap: 256 << 10,

@@ -8,11 +8,12 @@ use sprocket_protocol::names::{DELAY_TOPIC, TIMER_TOPIC};
 use sprocket_protocol::properties::{KEYS, PropertiesBuf, REAL_QUEUE, REAL_TOPIC, TIMER_DUE, UNIQUE_KEY};
 use sprocket_protocol::record::{Message, Seal};
 use sprocket_state::{Change, Progress};
-use sprocket_store::{Expiry, Pull, Reach, Result, Store};
+use sprocket_store::{DamageReport, Expiry, Pull, Reach, Result, Store};
 use tokio::time::sleep;
 
 use crate::broker::Broker;
 use crate::chance;
+use crate::damage::{self, Harm};
 use crate::ledger::Word;
 
 pub(crate) const TOPIC: &str = "orders";
@@ -35,13 +36,22 @@ impl Broker {
             true => broker.store.deliver_due(broker.world.now(broker.node)).map(drop),
             false => Ok(()),
         });
+        let mut counted = (0, 0);
+        self.every(chance::one_of(&[1000, 8000]), move |broker| {
+            let DamageReport { repaired_records, lost_count, .. } = broker.store.damage();
+            let (repaired, lost) = std::mem::replace(&mut counted, (repaired_records, lost_count));
+            broker.world.count("records repaired", repaired_records - repaired);
+            broker.world.count("holes given up", lost_count - lost);
+            broker.store.check_log(Default::default()..broker.store.marks().written)
+        });
         let mut cursors = Cursors::default();
         self.every(100, move |broker| {
             broker.consume(&mut cursors)?;
             // Right after the reading, so that nothing expires unread.
             if chance::percent(5) && broker.world.is_sending.get() {
                 let expiry = Expiry { max_bytes: Some(broker.world.plan.retained_bytes), ..Expiry::default() };
-                let deleted = broker.store.expire(expiry, broker.world.now(broker.node))?;
+                let expire = || broker.store.expire(expiry, broker.world.now(broker.node));
+                let deleted = damage::watch(&broker.world, broker.node, Harm::Expiry, expire)?;
                 broker.world.count("log files expired", deleted);
             }
             Ok(())

@@ -17,6 +17,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::broker::Broker;
 use crate::controller::Circle;
+use crate::damage::Harms;
 use crate::executor::{self, Ending};
 use crate::ledger::{Ledger, Log, Violation, Word};
 use crate::machine::Machine;
@@ -39,6 +40,7 @@ pub(crate) struct World {
     pub(crate) machines: Vec<Machine>,
     pub(crate) nodes_by_id: RefCell<BTreeMap<ReplicaId, Node>>,
     pub(crate) ledger: RefCell<Ledger>,
+    pub(crate) harms: RefCell<Harms>,
     pub(crate) is_sending: Cell<bool>,
     pub(crate) is_healed: Cell<bool>,
     /// Signalled when a replica hears of a change to its group.
@@ -63,8 +65,13 @@ pub(crate) fn run(seed: u64, sabotage: Option<Sabotage>) -> Result<(Tally, u32),
 
         // A broken promise comes first, as it is the likely cause of whatever else went wrong.
         let ledger = world.ledger.borrow();
-        world.count("losses that the settings allow", ledger.audit(&world.plan, last_log.as_ref().ok())?);
+        world.count(
+            "losses that the settings allow",
+            ledger.audit(&world.plan, &world.harms.borrow(), last_log.as_ref().ok())?,
+        );
         last_log?;
+        world.count("records repaired", 0);
+        world.count("runs that destroyed a record on every replica", world.harms.borrow().has_destroyed_any().into());
         world.count("acknowledgements", ledger.count(Word::Acknowledged));
         world.count("reads", ledger.count(Word::Readable));
         world.count(if world.plan.members > 0 { "elections" } else { "starts of a fixed master" }, ledger.terms());
@@ -74,7 +81,7 @@ pub(crate) fn run(seed: u64, sabotage: Option<Sabotage>) -> Result<(Tally, u32),
 
 impl World {
     fn new(plan: Plan) -> Rc<Self> {
-        let links = Links::new(plan.worst_latency);
+        let links = Links::new(plan.worst_latency, plan.sabotage != Some(Sabotage::Repair));
         Rc::new(Self {
             circle: Circle::new(links.clone(), plan.members, plan.worst_sync),
             machines: (0..plan.replicas).map(Machine::new).collect(),
@@ -82,6 +89,7 @@ impl World {
             links,
             nodes_by_id: RefCell::default(),
             ledger: RefCell::default(),
+            harms: RefCell::default(),
             is_sending: Cell::new(true),
             is_healed: Cell::new(false),
             has_news: Notify::new(),
@@ -145,12 +153,17 @@ impl World {
         }
         self.is_sending.set(false);
         self.until("all replicas are level", || self.settled_master().is_some()).await?;
+        let is_sound =
+            |broker: Rc<Broker>| Log::on(&self.machines[broker.node].disk(), broker.store.marks().written.0).is_sound();
+        self.until("no log is damaged", || self.brokers().all(is_sound)).await?;
         // For the consumers to catch up.
         sleep(Duration::from_millis(100)).await;
         self.until("all replicas are still level", || self.settled_master().is_some()).await?;
 
         let master = self.settled_master().unwrap();
-        self.brokers().try_for_each(|broker| compare(&master.store, &broker.store, broker.node))?;
+        // A record that is lost has left its mark on the replicas that had applied it, and on no others.
+        let only_logs = self.harms.borrow().has_destroyed_any();
+        self.brokers().try_for_each(|broker| compare(&master.store, &broker.store, broker.node, only_logs))?;
         Ok(Log::on(&self.machines[master.node].disk(), master.store.marks().written.0))
     }
 
@@ -211,7 +224,7 @@ impl World {
 }
 
 /// As far as both still have the log: retention deletes each replica's files in its own time.
-fn compare(master: &Store, other: &Store, node: Node) -> Result<(), Violation> {
+fn compare(master: &Store, other: &Store, node: Node, only_logs: bool) -> Result<(), Violation> {
     let shared = master.marks().start.max(other.marks().start)..master.marks().written;
     let queues = |store: &Store| {
         let from = |queue| master.bounds(work::TOPIC, queue).start.max(other.bounds(work::TOPIC, queue).start);
@@ -225,7 +238,7 @@ fn compare(master: &Store, other: &Store, node: Node) -> Result<(), Violation> {
         ("queues", queues(master) != queues(other)),
         ("timers", master.count_timers().unwrap() != other.count_timers().unwrap()),
     ];
-    match differences.into_iter().find(|(_, differ)| *differ) {
+    match differences.into_iter().take(if only_logs { 1 } else { usize::MAX }).find(|(_, differ)| *differ) {
         Some((what, _)) => {
             tracing::error!("the master has {state:?}, and node {node} has {others_state:?}");
             Err(Violation::Unequal(format!("the {what} of the master and node {node} differ")))

@@ -41,7 +41,7 @@ pub(crate) struct Arguments {
     ignored: Vec<(String, String)>,
 }
 
-pub(super) async fn run(arguments: Arguments, stop: StopSignal) -> anyhow::Result<()> {
+pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::Result<()> {
     let Arguments { config, namesrv, print, print_important, enable_proxy, ignored } = arguments;
     ensure!(!enable_proxy, "Sprocket has no gRPC proxy; leave out --enable-proxy, if no client uses gRPC");
     let only_prints = print || print_important;
@@ -65,7 +65,7 @@ pub(super) async fn run(arguments: Arguments, stop: StopSignal) -> anyhow::Resul
     server::raise_descriptor_limit();
     let mut options = Options::new(settings);
     options.settings_file = config;
-    let broker = Node::start(options).await?;
+    let broker = Node::start(options, &mut stop).await?;
     server::announce_ready(&[("broker", &broker.address()), ("console", &broker.console())]);
     broker.run(stop).await
 }

@@ -41,7 +41,7 @@ pub(crate) struct Arguments {
     config: Option<PathBuf>,
 }
 
-pub(super) async fn run(arguments: Arguments, stop: StopSignal) -> anyhow::Result<()> {
+pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::Result<()> {
     let mut review = server::review_settings(defaults(arguments.ephemeral), arguments.config.as_deref());
     if arguments.ephemeral || arguments.store.is_some() {
         review.findings.retain(|finding| finding.kind != FindingKind::OtherDirectory);
@@ -75,7 +75,7 @@ pub(super) async fn run(arguments: Arguments, stop: StopSignal) -> anyhow::Resul
     options.settings_file = arguments.config;
     options.advertise = arguments.advertise.unwrap_or(Advertise::AsReached);
     options.topics = arguments.topic.into_iter().map(|(name, queues)| (name, queues.unwrap_or(usual_queues))).collect();
-    let broker = Node::start(options).await?;
+    let broker = Node::start(options, &mut stop).await?;
 
     server::announce_ready(&[
         ("name server", &name_server.address()),

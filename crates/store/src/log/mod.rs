@@ -1,9 +1,11 @@
 //! The commit log: files of one size, named after their first offset, with records back to back.
 
 mod batch;
+mod overwrite;
 mod restore;
 mod scan;
 mod tail;
+mod window;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -15,7 +17,9 @@ use parking_lot::Mutex;
 use sprocket_protocol::LogOffset;
 
 pub(crate) use batch::{BLANK_SIZE, Batch, is_blank};
+pub(crate) use overwrite::{is_padding, seal_for};
 pub(crate) use scan::Scanner;
+pub(crate) use window::{BODY_LENGTH_AT, CHUNK, SMALLEST_RECORD, Window, is_zero, shows_remains_of_a_seal};
 
 use crate::disk::IfMissing;
 use crate::files::{File, Files};

@@ -23,6 +23,7 @@ impl Log {
         let durable = durable.unwrap_or(first);
         // A power cut can keep a later file's name and lose an earlier one's, but not before the synced mark.
         let start = first.min(self.file_start(durable));
+        self.start.set(start);
         let mut expected = start;
         for file_start in file_starts.into_iter().map(LogOffset) {
             let file = self.files.open(&self.directory.join(numbered(file_start.0)), IfMissing::Fail)?;
@@ -39,12 +40,12 @@ impl Log {
         if expected < durable {
             return Err(self.damaged(expected, "the file is missing"));
         }
-        self.start.set(start);
         Ok(())
     }
 
-    /// Copies whatever follows `end` into `directory`, for an operator to look at.
-    pub(crate) fn set_aside(&self, end: LogOffset, directory: &Path, label: impl std::fmt::Display) -> Result<()> {
+    /// Copies whatever follows `end` into `directory`, for an operator to look at. `false` if nothing does.
+    pub(crate) fn set_aside(&self, end: LogOffset, directory: &Path, label: impl std::fmt::Display) -> Result<bool> {
+        let mut has_tail = false;
         for (from, file) in self.files_from(end)? {
             let mut copy = None;
             let position = from.0 % self.file_size;
@@ -68,9 +69,10 @@ impl Log {
                 copy.sync()?;
                 self.files.sync_directory(directory)?;
                 tracing::warn!("the log's tail from offset {from} is cut off; it is kept in {}", copy.path.display());
+                has_tail = true;
             }
         }
-        Ok(())
+        Ok(has_tail)
     }
 
     /// Makes `end` the end, and all before it durable. Stale bytes beyond it could later pass for records.

@@ -71,10 +71,10 @@ impl Store {
     }
 }
 
-/// A held message that is damaged can never be delivered, and must not block those behind it. It is reported.
+/// A held message that no replica can repair can never be delivered, and must not block those behind it.
 pub(crate) fn unless_damaged(read: Result<StoredRecord>) -> Result<Option<StoredRecord>> {
     match read {
-        Err(damage @ Error::DamagedLog { .. }) => {
+        Err(damage @ (Error::DamagedLog { .. } | Error::LostRecord(_))) => {
             tracing::error!("a delayed, timed or half message is lost: {damage}");
             Ok(None)
         }

@@ -10,7 +10,6 @@ use sprocket_protocol::properties::TAGS;
 
 use super::salvage::read_export;
 use super::site::Site;
-use super::window::Window;
 use super::{Fault, Hole, Progress, Report};
 use crate::disk::IfMissing;
 use crate::export::{DELAYS_FILE, GROUPS_FILE, OFFSETS_FILE, TOPICS_FILE};
@@ -18,13 +17,14 @@ use crate::files::{File, if_found};
 use crate::keys::file::{ENTRY_SIZE, HEADER_SIZE, IndexEntry, IndexFile, SLOT_SIZE};
 use crate::keys::{IndexHeader, key_hasher};
 use crate::layout::numbered;
+use crate::log::Window;
 use crate::timers::{Run, RunInfo, run};
 use crate::{Error, Result};
 
 const READ_AT_ONCE: u32 = 16 << 10;
 
-pub(super) fn check(site: &Site<'_>, report: &mut Report) -> Result<()> {
-    let mut faults = check_index(site, report)?;
+pub(super) fn check(site: &Site<'_>, padding: &[Range<LogOffset>], report: &mut Report) -> Result<()> {
+    let mut faults = check_index(site, padding, report)?;
     for info in site.snapshot.iter().flat_map(|snapshot| &snapshot.timers) {
         faults.extend(check_timer_run(site, *info)?);
     }
@@ -95,13 +95,13 @@ fn open_whole(site: &Site<'_>, path: &Path, expected: u64) -> Result<Result<File
 
 /// Checks the files that the next broker would keep. Sprocket keeps those in its snapshot, and Apache all but the one
 /// that it was filling when it was killed.
-fn check_index(site: &Site<'_>, report: &Report) -> Result<Vec<Fault>> {
+fn check_index(site: &Site<'_>, padding: &[Range<LogOffset>], report: &Report) -> Result<Vec<Fault>> {
     let files: Vec<_> = match &site.snapshot {
         Some(snapshot) => snapshot.index.iter().map(|header| (header.name, Some(*header))).collect(),
         None if site.is_ours => Vec::new(),
         None => site.files.list_numbered(&site.layout.index)?.into_iter().map(|name| (name, None)).collect(),
     };
-    let (mut faults, mut window) = (Vec::new(), Window::new(site));
+    let (mut faults, mut window) = (Vec::new(), Window::new(&site.log));
     for (number, (name, listed)) in files.iter().enumerate() {
         let is_unfinished = !site.stopped_cleanly && number + 1 == files.len();
         let path = site.layout.index.join(name.to_string());
@@ -117,7 +117,7 @@ fn check_index(site: &Site<'_>, report: &Report) -> Result<Vec<Fault>> {
                 if (found != Some(header) && !is_unfinished) || header.next_entry > file.geometry.index_entries {
                     Some(Fault::new(&path, 0, "the header is wrong"))
                 } else {
-                    IndexCheck { site, report, file, header, is_unfinished }.run(&mut window)?
+                    IndexCheck { site, report, padding, file, header, is_unfinished }.run(&mut window)?
                 }
             }
             _ => Some(Fault::wrong_size(&path, size, file.full_size())),
@@ -129,6 +129,8 @@ fn check_index(site: &Site<'_>, report: &Report) -> Result<Vec<Fault>> {
 struct IndexCheck<'a> {
     site: &'a Site<'a>,
     report: &'a Report,
+    /// The keys of records that replicas have given up stay in the index.
+    padding: &'a [Range<LogOffset>],
     file: IndexFile,
     header: IndexHeader,
     /// Whether the file may have been written to since it had this header.
@@ -177,7 +179,9 @@ impl IndexCheck<'_> {
         if !(self.header.first_offset..=self.header.last_offset).contains(&entry.offset) {
             return Ok(false);
         }
-        if entry.offset < self.report.log.start || is_in_a_hole(&self.report.holes, entry.offset) {
+        let padding = self.padding.get(self.padding.partition_point(|padding| padding.end <= entry.offset));
+        let is_lost = padding.is_some_and(|padding| padding.start <= entry.offset);
+        if entry.offset < self.report.log.start || is_lost || is_in_a_hole(&self.report.holes, entry.offset) {
             return Ok(true);
         }
         let Ok(record) = window.record(entry.offset)? else { return Ok(false) };

@@ -11,8 +11,8 @@ use sprocket_state::State;
 
 use super::entries::{Entries, queues_on_disk};
 use super::site::{Base, Site};
-use super::window::SMALLEST_RECORD;
 use super::{Fault, Lost, Report};
+use crate::log::SMALLEST_RECORD;
 use crate::{Entry, Result};
 
 /// Apache's tag codes below this are addresses in `consumequeue_ext/`.

@@ -8,27 +8,21 @@ use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use sprocket_protocol::record::{Message, Placement, Record, Seal, flags};
+use sprocket_protocol::record::{Message, Placement, Seal};
 use sprocket_protocol::{LogOffset, Millis, names};
 use sprocket_state::{Change, Image};
 
 use super::site::Site;
 use super::survey::Survey;
-use super::window::{CHUNK, SMALLEST_RECORD, is_zero};
 use super::{Fault, Progress, Report};
 use crate::disk::IfMissing;
 use crate::files::{if_found, parent};
 use crate::layout::numbered;
-use crate::log::{BLANK_SIZE, Batch};
+use crate::log::{BLANK_SIZE, Batch, CHUNK, SMALLEST_RECORD, is_zero};
 use crate::open::{FORMAT_VERSION, Format};
 use crate::owner::Owner;
 use crate::recovery::Stop;
 use crate::{Geometry, Result, Store, StoreConfig};
-
-/// One letter, so that padding fits wherever a record did.
-const PADDING_TOPIC: &str = "_";
-const PADDING_FLAG: i32 = i32::from_be_bytes(*b"hole");
-const LARGEST_PADDING: u64 = 1 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Plan {
@@ -54,20 +48,6 @@ impl Shape {
         let Self { log_file_size, geometry, delay_levels } = self;
         StoreConfig { log_file_size: *log_file_size, geometry: *geometry, delay_levels: delay_levels.clone(), ..config }
     }
-}
-
-/// Neither Apache nor we give a rolled-back record a place in a queue or in the index.
-fn padding(body: &[u8]) -> Message<'_> {
-    Message { flag: PADDING_FLAG, system_flags: flags::ROLLED_BACK, ..Message::new(PADDING_TOPIC, body) }
-}
-
-pub(super) fn is_padding(Record { message, .. }: &Record<'_>) -> bool {
-    (message.flag, message.system_flags, message.topic) == (PADDING_FLAG, flags::ROLLED_BACK, PADDING_TOPIC)
-}
-
-/// Whether padding of this size has room for a seal. It always does where the lost records had one.
-pub(super) fn seal_for(size: u64) -> Seal {
-    if size >= padding(&[]).record_size(Seal::Sealed) as u64 { Seal::Sealed } else { Seal::Unsealed }
 }
 
 impl Plan {
@@ -97,6 +77,7 @@ impl Plan {
         store.config.delay_levels.clone_from(&self.shape.delay_levels);
         // So that opening the store has no reason to journal a change.
         store.config.seal_records = !self.report.is_sound() || self.is_sealing;
+        store.config.doubts_tears = false;
         let Store { files, layout, log, .. } = &*store;
         store.mark_running()?;
         store.create_layout()?;
@@ -154,34 +135,18 @@ impl Plan {
 }
 
 /// Overwrites a hole with records that stand for nothing, or with a blank if it reaches the end of its file.
-fn cover(Store { files, log, .. }: &Store, hole: Range<LogOffset>, stored_at: Millis) -> Result<()> {
+fn cover(Store { log, .. }: &Store, hole: Range<LogOffset>, stored_at: Millis) -> Result<()> {
     let (file_start, file_end) = (log.file_start(hole.start), log.file_end(hole.start));
-    let file = files.open(&log.path(hole.start), IfMissing::Create)?;
-    file.set_size(log.file_size)?;
     let padded_until = match hole.end == file_end {
         // Both brokers tell a file's age by a record at its start.
         true if hole.start == file_start => hole.start + 2 * SMALLEST_RECORD,
         true => hole.start,
         false => hole.end,
     };
-    let (mut at, mut batch) = (hole.start, Batch::default());
-    while at < padded_until {
-        let size = if padded_until - at < 2 * LARGEST_PADDING { padded_until - at } else { LARGEST_PADDING };
-        let body = vec![0; size as usize - padding(&[]).record_size(seal_for(size))];
-        batch.restart_at(at);
-        let placement = Placement { log_offset: at, stored_at, ..Placement::default() };
-        padding(&body).encode(placement, seal_for(size), &mut batch.bytes);
-        file.write_at(&batch.bytes, at - file_start)?;
-        at = at + size;
-    }
-    if hole.end == file_end {
-        batch.restart_at(at);
-        batch.skip_to(file_end);
-        file.zero_from(at - file_start)?;
-        file.write_at(&batch.bytes, at - file_start)?;
-    }
-    // A new file's name is synced when the log is cut.
-    file.sync()
+    log.overwrite(hole.start, |file| {
+        file.pad(hole.start..padded_until, stored_at)?;
+        if hole.end == file_end { file.end_at(padded_until) } else { Ok(()) }
+    })
 }
 
 fn set_aside(site: &Site<'_>, report: &Report, directory: &Path) -> Result<()> {

@@ -14,7 +14,6 @@ mod shape;
 mod site;
 mod survey;
 mod walk;
-mod window;
 
 use std::ops::{ControlFlow, Range};
 use std::path::PathBuf;

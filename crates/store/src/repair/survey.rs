@@ -13,12 +13,12 @@ use super::ledger::{Fit, Ledger, has_queue_entry};
 use super::salvage::{Salvage, read_export};
 use super::site::{Base, Site};
 use super::walk::Walk;
-use super::window::Window;
-use super::{Fault, Hole, Report, Step, derived, mend};
+use super::{Fault, Hole, Report, Step, derived};
 use crate::Result;
 use crate::disk::IfMissing;
 use crate::export::TOPICS_FILE;
 use crate::layout::numbered;
+use crate::log::{Window, seal_for};
 
 pub(super) struct Survey {
     pub(super) report: Report,
@@ -42,6 +42,7 @@ struct Surveyor<'a> {
     times_after_holes: Vec<Millis>,
     /// Beyond the base, where records were found to have no seal.
     unsealed: Vec<Range<LogOffset>>,
+    padding: Vec<Range<LogOffset>>,
 }
 
 pub(super) fn survey(site: &Site<'_>) -> Result<Survey> {
@@ -57,6 +58,7 @@ pub(super) fn survey(site: &Site<'_>) -> Result<Survey> {
         report: Report { faults: site.faults.clone(), ..Report::default() },
         times_after_holes: Vec::new(),
         unsealed: Vec::new(),
+        padding: Vec::new(),
     };
     surveyor.check_start();
     let end = Walk::new(site, base)?.run(site.extent.start, |step| surveyor.step(step).map(ControlFlow::Continue))?;
@@ -79,7 +81,10 @@ impl Surveyor<'_> {
     fn step(&mut self, step: Step<'_>) -> Result<()> {
         match step {
             Step::Record(record) => return self.record(record),
-            Step::Padding(range) => self.note_if_too_short_to_seal(&range),
+            Step::Padding(range) => {
+                self.note_if_too_short_to_seal(&range);
+                self.padding.push(range);
+            }
             Step::Hole(hole) => {
                 self.reach(hole.range.start)?;
                 self.note_hole(hole);
@@ -142,7 +147,7 @@ impl Surveyor<'_> {
     }
 
     fn note_if_too_short_to_seal(&mut self, padding: &Range<LogOffset>) {
-        if mend::seal_for(padding.end - padding.start) == Seal::Unsealed {
+        if seal_for(padding.end - padding.start) == Seal::Unsealed {
             self.note_unsealed(padding.clone());
         }
     }
@@ -160,7 +165,7 @@ impl Surveyor<'_> {
         let site = self.site;
         self.reach(LogOffset(u64::MAX))?;
         self.report.log = site.extent.start..end;
-        let mut window = Window::new(site);
+        let mut window = Window::new(&site.log);
         self.report.torn_tail = window.used_until(end..site.extent.end)?.map(|until| end..until);
         self.check_log_files()?;
 
@@ -194,7 +199,7 @@ impl Surveyor<'_> {
 
         let waits = std::mem::take(&mut self.ledger.waits);
         let queue_ends = self.ledger.close(&mut self.report);
-        derived::check(site, &mut self.report)?;
+        derived::check(site, &self.padding, &mut self.report)?;
 
         let holes = &self.report.holes;
         let is_there = |at| at >= site.extent.start && !derived::is_in_a_hole(holes, at);

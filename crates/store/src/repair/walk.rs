@@ -7,17 +7,16 @@
 use std::ops::{ControlFlow, Range};
 
 use sprocket_protocol::record::{Record, RecordError, Seal};
-use sprocket_protocol::{LogOffset, Millis, names, properties};
+use sprocket_protocol::{LogOffset, Millis, names};
 use sprocket_state::Change;
 
 use super::entries::Entries;
-use super::mend::is_padding;
 use super::site::{Base, Site};
-use super::window::{SMALLEST_RECORD, Window};
 use super::{Hole, Progress, Step};
 use crate::Result;
 use crate::disk::IfMissing;
 use crate::files::if_found;
+use crate::log::{SMALLEST_RECORD, Window, is_padding, shows_remains_of_a_seal};
 use crate::recovery::looks_torn;
 
 const PROGRESS_EVERY: u64 = 1 << 20;
@@ -57,7 +56,7 @@ impl<'a> Walk<'a> {
             }
         };
         let seals = Seals { is_foreign: !site.is_ours, base, expected: None };
-        Ok(Self { site, window: Window::new(site), entries, seals, durable, synced_by, stage: "reading the log" })
+        Ok(Self { site, window: Window::new(&site.log), entries, seals, durable, synced_by, stage: "reading the log" })
     }
 
     pub(super) fn called(self, stage: &'static str) -> Self {
@@ -231,12 +230,4 @@ impl Seals<'_> {
         let is_before_base = self.base.is_some_and(|base| record.placement.log_offset < base.offset);
         self.expected = (!switches && !is_before_base && !is_padding(record)).then_some(seal);
     }
-}
-
-/// Whether a record ends in what was a seal before bits of it were flipped or zeroed. Garbage is rarely even text.
-fn shows_remains_of_a_seal(record: &Record<'_>) -> bool {
-    let name = properties::CHECKSUM.as_bytes();
-    record.message.properties.0.as_bytes().last_chunk::<20>().is_some_and(|end| {
-        end.contains(&0) || end.iter().zip(name).filter(|(found, letter)| found == letter).count() > name.len() / 2
-    })
 }

@@ -11,6 +11,7 @@ use sprocket_state::Gist;
 use crate::files::File;
 use crate::head::Tables;
 use crate::log::{BLANK_SIZE, is_blank};
+use crate::lookup::LARGEST_RECORD;
 use crate::recovery::{check, is_in_reach};
 use crate::{Error, Result, Store};
 
@@ -112,7 +113,7 @@ impl Store {
             return Ok((bytes.len() as u64 == left).then_some(bytes.len()));
         }
         let size = Record::announced_size(bytes).map_err(|cause| bad(&cause))?;
-        if size as u64 + BLANK_SIZE > left {
+        if size as u64 + BLANK_SIZE > left || (size > LARGEST_RECORD && at >= tables.state.own_from) {
             return Err(bad(&RecordError::Lengths));
         }
         let Some(bytes) = bytes.get(..size) else { return Ok(None) };
@@ -120,6 +121,13 @@ impl Store {
         check(&record, at, &tables.state).map_err(|cause| bad(&cause))?;
         if !is_in_reach(&record, tables) {
             return Err(bad(&"its queue offset is far beyond its queue's end"));
+        }
+        let Record { message, placement, .. } = record;
+        if tables.ahead.is_none()
+            && at >= tables.state.own_from
+            && placement.queue_offset < tables.queues.end_to_append(message.topic, message.queue)
+        {
+            return Err(Error::QueueOffsetReused(at));
         }
         tables.apply(&record, &Gist::of(record.message.properties), &self.config).map(|()| Some(size))
     }

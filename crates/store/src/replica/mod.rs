@@ -38,7 +38,7 @@ pub(crate) struct Standing {
     pub(crate) published: Mark,
     /// Readers wait until this much is published.
     readable_from: Mark,
-    has_found_damage: AtomicBool,
+    pub(crate) has_cut_tail: AtomicBool,
     saving_note: Mutex<()>,
     pub(crate) rejoins: Rejoins,
     pub(crate) was_killed: bool,
@@ -63,6 +63,8 @@ pub struct Lineage {
     pub own_from: Option<LogOffset>,
     /// The point of a seed that the log has yet to reach.
     pub seeded_at: Option<LogOffset>,
+    /// Whether the state lacks the effects of lost records, which a seed makes up for.
+    pub has_missed_records: bool,
 }
 
 impl Lineage {
@@ -136,12 +138,23 @@ impl Store {
             epochs: tables.state.epochs.clone(),
             own_from: (!tables.state.is_mirrored()).then_some(tables.state.own_from),
             seeded_at: tables.ahead.as_ref().map(|ahead| ahead.at),
+            has_missed_records: tables.has_missed_records,
         }
     }
 
     /// Whether the last broker on this store, of either kind, did not stop cleanly.
     pub fn was_killed(&self) -> bool {
         self.standing.was_killed
+    }
+
+    /// Whether opening the store cut something off the log. It was torn, or damaged beyond the synced mark.
+    pub fn has_cut_tail(&self) -> bool {
+        self.standing.has_cut_tail.load(Ordering::Relaxed)
+    }
+
+    /// As [`Lineage::has_missed_records`].
+    pub fn has_missed_records(&self) -> bool {
+        self.head.lock().tables.has_missed_records
     }
 
     /// Fails once a write or a sync has.
@@ -152,15 +165,6 @@ impl Store {
     /// The numbers of the write and of the sync of the log that are under way. One that stays is a disk that hangs.
     pub fn calls_in_progress(&self) -> [Option<u64>; 2] {
         [&self.log.writes, &self.log.syncs].map(Calls::in_progress)
-    }
-
-    /// Whether a reader has come upon a bad record since the store was opened, or the log copied anew.
-    pub fn has_found_damage(&self) -> bool {
-        self.standing.has_found_damage.load(Ordering::Relaxed)
-    }
-
-    pub(crate) fn note_damage(&self) {
-        self.standing.has_found_damage.store(true, Ordering::Relaxed);
     }
 
     /// How far no failover will cut the log.
@@ -199,10 +203,10 @@ impl Store {
                 sequencer.change(&Change::Sealing(self.config.seal_records))?;
             }
             // A slave that began with less of the log than its master has may lack the last image.
-            match sequencer.state().image_at {
-                Some(image_at) if image_at < self.log.start.get() => sequencer.append_image(),
-                _ => Ok(()),
-            }
+            let lacks_image = sequencer.state().image_at.is_some_and(|image_at| image_at < self.log.start.get());
+            // What this master has missed is lost to all now, and a rebuild must come to the same state as it has.
+            let has_missed_records = std::mem::take(&mut sequencer.head.tables.has_missed_records);
+            if lacks_image || has_missed_records { sequencer.append_image() } else { Ok(()) }
         })();
         self.note_term_begins(&mut sequencer.head, end, epoch.is_some());
         (sequencer.head.is_open, sequencer.head.reading) = (begun.is_ok(), None);

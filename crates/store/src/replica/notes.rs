@@ -16,12 +16,18 @@ pub enum Note {
     Overlay,
     /// The Apache slaves that were found to have another log.
     Diverged,
+    /// The Sprocket slaves that a master with a fixed role has had, any of which may hold a record that it lacks.
+    Slaves,
 }
 
 impl Store {
     /// `None` also if the file is damaged, which is logged.
     pub fn load_note<T: DeserializeOwned>(&self, note: Note) -> Result<Option<T>> {
         self.load_or_warn(&self.note_path(note))
+    }
+
+    pub(crate) fn has_note(&self, note: Note) -> Result<bool> {
+        self.files.exists(&self.note_path(note))
     }
 
     /// Replaces it durably.
@@ -49,6 +55,7 @@ impl Store {
             Note::Replica => "replica",
             Note::Overlay => "overlay",
             Note::Diverged => "diverged",
+            Note::Slaves => "slaves",
         })
     }
 }

@@ -1,7 +1,5 @@
 //! Giving a slave its first state. The log alone cannot: its first files may have expired, or be Apache's.
 
-use std::sync::atomic::Ordering;
-
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::{LogOffset, names};
 use sprocket_state::{Gist, Image, State};
@@ -62,7 +60,7 @@ impl Store {
             *self.head.lock() = Head::new(Tables::new(State::default()));
             self.reach(start);
             self.standing.published.set(start);
-            self.standing.has_found_damage.store(false, Ordering::Relaxed);
+            self.damage.note_cut(LogOffset(0));
             begin()?;
             self.files.remove(&self.layout.repaired)?;
             self.files.remove(&self.layout.starting_over)?;
@@ -82,7 +80,7 @@ impl Store {
         if tables.state.own_from != state.own_from {
             (tables.timers, unindexed) = (Timers::new(Vec::new()), state.own_from.clamp(self.log.start.get(), end));
         }
-        (tables.state, tables.ahead) = (state, Some(Ahead { at, queue_ends }));
+        (tables.state, tables.ahead, tables.has_missed_records) = (state, Some(Ahead { at, queue_ends }), false);
         drop(head);
 
         self.replay(unindexed, Extent { durable: end, limit: end }, &mut derived, |tables, record| {

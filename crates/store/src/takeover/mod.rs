@@ -87,7 +87,8 @@ impl Store {
             self.files.remove(stale)?;
         }
         if owner == Owner::Other {
-            [Note::Replica, Note::Overlay, Note::Diverged].into_iter().try_for_each(|note| self.remove_note(note))?;
+            let notes = [Note::Replica, Note::Overlay, Note::Diverged, Note::Slaves];
+            notes.into_iter().try_for_each(|note| self.remove_note(note))?;
             self.files.remove(&self.layout.starting_over)?;
         }
         self.create_layout()?;

@@ -20,8 +20,16 @@ pub(crate) const NOW: Millis = 1_700_000_000_000;
 pub(crate) const FILE_SIZE: u64 = 4096;
 
 /// Each plays one seed on the disk that it is given, and panics if a promise is broken.
-pub(crate) const PROCEDURES: [fn(&SimulatedDisk, u64); 7] =
-    [take_over, repair, rebuild, replicas::give_seed, replicas::start_over, replicas::mirror, replicas::failover];
+pub(crate) const PROCEDURES: [fn(&SimulatedDisk, u64); 8] = [
+    take_over,
+    repair,
+    rebuild,
+    replicas::give_seed,
+    replicas::start_over,
+    replicas::mirror,
+    replicas::failover,
+    replicas::mend,
+];
 
 pub(crate) fn config() -> StoreConfig {
     let geometry = Geometry { entries_per_queue_file: 16, index_slots: 8, index_entries: 32 };

@@ -1,5 +1,6 @@
 //! Power cuts while a slave starts over, takes a seed, copies, mirrors an Apache master, and is made the master.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use sprocket_protocol::bodies::TopicConfig;
@@ -189,4 +190,35 @@ pub(crate) fn failover(disk: &SimulatedDisk, seed: u64) {
     store.publish(committed);
     assert_eq!((store.bounds("T", 0), store.is_readable()), (bounds, true));
     assert!(store.message_from("T", 0, QueueOffset(bounds.end.0)).unwrap().is_none());
+}
+
+/// A slave that has lost a log file or a bit gets it from its master, and keeps it through a power cut.
+pub(crate) fn mend(disk: &SimulatedDisk, seed: u64) {
+    let mut random = Random(seed);
+    let master = master(&SimulatedDisk::new(seed), &mut random, false);
+    let slave = open(disk, Part::Replica).unwrap();
+    slave.plant_afresh(master.seed().unwrap(), LogOffset(0)).unwrap();
+    copy(&master, &slave, &mut random, &mut LogOffset(0)).unwrap();
+    slave.close().unwrap();
+    drop(slave);
+    let (path, at) = (PathBuf::from(format!("/store/commitlog/{FILE_SIZE:020}")), random.below(FILE_SIZE / 2));
+    match random.percent(50) {
+        true => disk.machine().lose(&path),
+        false => disk.machine().corrupt(&path, at..at + 1, |byte| *byte ^= 1),
+    }
+
+    let repair = || {
+        let config = StoreConfig { part: Part::Replica, ..config() };
+        let slave = Store::open_for_repair(Arc::new(disk.clone()), config, LogOffset(FILE_SIZE), NOW)?.unwrap();
+        while let Some(hole) = slave.confirm_hole(LogOffset(FILE_SIZE)..LogOffset(2 * FILE_SIZE))? {
+            let excerpt = master.excerpt(hole.range.start, 1000).unwrap();
+            assert!(slave.repair_hole(&hole, &excerpt, excerpt.end())? > hole.range.start);
+        }
+        sprocket_store::Result::<()>::Ok(())
+    };
+    if !until_power_cut(disk, &mut random, || repair().is_ok()) {
+        repair().unwrap();
+        disk.machine().cut_power();
+    }
+    assert_same(&master, &open(disk, Part::Replica).unwrap());
 }

@@ -11,7 +11,7 @@ use crate::{QUICK_SCHEDULES, passes, setting, survives};
 
 const SOURCE: &str = "crates/store/src";
 /// The parts of the store whose syncs the procedures answer for. The schedules answer for all others.
-const PROCEDURAL: [&str; 5] = ["handback", "rebuild.rs", "repair", "replica", "takeover"];
+const PROCEDURAL: [&str; 6] = ["handback", "log/overwrite.rs", "rebuild.rs", "repair", "replica", "takeover"];
 
 fn is_procedural(file: &str) -> bool {
     PROCEDURAL.iter().any(|part| Path::new(file).starts_with(Path::new(SOURCE).join(part)))

@@ -7,7 +7,7 @@ use super::*;
 use crate::client::{held_pull, message};
 use crate::held_messages::{HALF, end};
 
-fn elected(settings: &str) -> Group {
+pub(super) fn elected(settings: &str) -> Group {
     elected_under("", settings)
 }
 
@@ -44,7 +44,7 @@ impl Group {
 }
 
 impl Member {
-    async fn await_in_sync(&self, slaves: usize) {
+    pub(super) async fn await_in_sync(&self, slaves: usize) {
         eventually("the set to change", async || (self.replication().await.in_sync_slave_nums == slaves).then_some(()))
             .await;
     }
@@ -170,22 +170,6 @@ async fn a_master_that_lost_its_tail_is_not_elected_while_a_sound_member_is_away
 }
 
 #[tokio::test]
-async fn a_master_that_finds_damage_hands_over_and_copies_the_log_anew() {
-    let group = elected("accessMessageInMemoryMaxRatio=0");
-    let (first, second) = group.elected_pair().await;
-    let bad = first.client().send("t", "0", &[]).await.log_offset.0;
-    let file = first.root().join("commitlog").join(&first.log()[0].0);
-    let file = fs::File::options().write(true).open(file).unwrap();
-    std::os::unix::fs::FileExt::write_all_at(&file, b"7", bad + 88).unwrap();
-    assert_eq!(first.client().status(pull("t", 0)).await, Status::SYSTEM_ERROR);
-
-    group.await_master(&second).await;
-    assert_eq!(bodies(&second.client().await_message("t", 0).await.body), ["0"]);
-    assert_eq!(bodies(&first.client().await_message("t", 0).await.body), ["0"]);
-    second.await_in_sync(1).await;
-}
-
-#[tokio::test]
 async fn a_pair_with_fixed_roles_converts_in_place_whichever_starts_first() {
     let mut group = elected("");
     let with_controller = group.common.clone();
@@ -219,4 +203,71 @@ async fn a_master_whose_disk_fails_or_hangs_is_replaced() {
         second.await_in_sync(0).await;
         send_numbered(&second.client(), 5..6).await;
     }
+}
+
+impl Group {
+    /// What the controller says that the group waits for.
+    async fn await_waiting(&self) -> String {
+        let address = self.common.lines().find_map(|line| line.strip_prefix("controllerAddr=")).unwrap();
+        let controller = sprocket_controller::Client::new(&[address.to_owned()], &self.visitor);
+        eventually("the group to wait", async || controller.status().await.ok()?.groups.pop()?.waits_for).await
+    }
+}
+
+#[tokio::test]
+async fn a_slave_that_is_restored_from_a_snapshot_waits_for_the_longer_log() {
+    let group = elected("");
+    let (mut first, mut second) = group.elected_pair().await;
+    send_numbered(&first.client(), 0..100).await;
+    let snapshot = second.root().with_extension("copy");
+    eventually("a copy of the running store", async || {
+        let _ = fs::remove_dir_all(&snapshot);
+        copy_store(second.root(), &snapshot).ok()
+    })
+    .await;
+    send_numbered(&first.client(), 100..300).await;
+    (first.broker, second.broker) = (None, None);
+    second.kill().await;
+    fs::remove_dir_all(second.root()).unwrap();
+    fs::rename(snapshot, second.root()).unwrap();
+
+    second.start().await;
+    assert!(group.await_waiting().await.starts_with("replica 1 at "));
+    first.start().await;
+    group.await_master(&first).await;
+    first.await_in_sync(1).await;
+    assert_eq!(read_numbered(&first.client()).await, Vec::from_iter(0..300));
+    assert!(first.log() == second.log());
+}
+
+#[tokio::test]
+async fn of_two_stores_that_apache_left_the_longer_wins_though_the_other_starts_first() {
+    let mut group = elected("");
+    let with_controller = group.common.clone();
+    group.common += "\nenableControllerMode=false";
+    let (mut master, mut slave) = group.pair("brokerRole=ASYNC_MASTER").await;
+    send_numbered(&master.client(), 0..100).await;
+    slave.await_copy_of(&master).await;
+    slave.stop().await;
+    send_numbered(&master.client(), 100..150).await;
+    master.stop().await;
+    [&master, &slave].iter().for_each(|it| fs::write(it.root().join("lock"), "lock").unwrap());
+
+    slave.start_with(&with_controller).await;
+    assert!(group.await_waiting().await.starts_with("the broker that was master last"));
+    master.start_with(&with_controller).await;
+    group.await_master(&master).await;
+    master.await_in_sync(1).await;
+    assert_eq!(read_numbered(&master.client()).await, Vec::from_iter(0..150));
+}
+
+#[tokio::test]
+async fn a_master_whose_disk_is_full_hands_over_to_a_slave_that_has_room() {
+    let group = elected("");
+    let (first, second) = group.elected_pair().await;
+    send_numbered(&first.client(), 0..100).await;
+    first.control.set(Trouble::Full);
+    group.await_master(&second).await;
+    send_numbered(&second.client(), 100..110).await;
+    assert_eq!(read_numbered(&second.client()).await, Vec::from_iter(0..110));
 }

@@ -3,6 +3,7 @@
 mod administration;
 mod failover;
 mod fixed;
+mod mending;
 mod monitoring;
 mod peers;
 mod power_cuts;

@@ -84,7 +84,10 @@ pub(super) async fn remove_member(removal: Removal, options: &Options) -> anyhow
 }
 
 pub(super) fn tables(ControllerStatus { members, groups }: &ControllerStatus) -> String {
-    format!("{}\n\n{}", replica_table(groups), member_table(members))
+    let waiting = groups.iter().filter_map(|group| Some((&group.name, group.waits_for.as_ref()?)));
+    let waiting: String =
+        waiting.map(|(name, cause)| format!("\n\n{name} has no master, and waits for {cause}")).collect();
+    format!("{}\n\n{}{waiting}", replica_table(groups), member_table(members))
 }
 
 pub(super) fn replica_table(groups: &[GroupStatus]) -> Table {

@@ -2,18 +2,16 @@
 
 use std::ops::Range;
 
-use sprocket_protocol::LogOffset;
 use sprocket_protocol::record::{MAGIC_BLANK, Record, RecordError, SMALLEST};
+use sprocket_protocol::{LogOffset, properties};
 
-use super::site::Site;
+use super::{BLANK_SIZE, Log};
 use crate::Result;
-use crate::disk::IfMissing;
-use crate::files::if_found;
-use crate::log::BLANK_SIZE;
+use crate::files::{File, if_found};
 
-pub(super) const CHUNK: u64 = 512 << 10;
+pub(crate) const CHUNK: u64 = 512 << 10;
 /// A record with a topic of one letter, and nothing else.
-pub(super) const SMALLEST_RECORD: u64 = SMALLEST as u64 + 1;
+pub(crate) const SMALLEST_RECORD: u64 = SMALLEST as u64 + 1;
 /// What the magic numbers of both record formats start with, and where in a record.
 const MAGIC_START: (u64, [u8; 3]) = (4, [0xDA, 0xA3, 0x20]);
 const LONG_TOPIC_MAGIC_END: u64 = 0xAB;
@@ -21,42 +19,54 @@ const POSITION_AT: u64 = 28;
 const SYSTEM_FLAGS_AT: u64 = 36;
 const IPV6_FLAGS: u64 = 0x30;
 /// With two IPv4 hosts.
-const BODY_LENGTH_AT: u64 = 84;
+pub(crate) const BODY_LENGTH_AT: u64 = 84;
+const PAGE_SIZE: u64 = 4096;
 
 static ZEROS: [u8; CHUNK as usize] = [0; CHUNK as usize];
 
-pub(super) struct Window<'a> {
-    site: &'a Site<'a>,
+pub(crate) struct Window<'a> {
+    log: &'a Log,
+    forgives_read_errors: bool,
     buffer: Vec<u8>,
     buffer_at: LogOffset,
 }
 
 /// Where a record ends, by each of the two things that say so. Either may be damaged.
-pub(super) struct Framing {
+pub(crate) struct Framing {
     /// By its size.
-    pub(super) announced_end: LogOffset,
+    pub(crate) announced_end: LogOffset,
     /// By the lengths of its body, topic and properties.
-    pub(super) summed_end: LogOffset,
-    pub(super) body_end: LogOffset,
+    pub(crate) summed_end: LogOffset,
+    pub(crate) body_end: LogOffset,
 }
 
 impl<'a> Window<'a> {
-    pub(super) fn new(site: &'a Site<'a>) -> Self {
-        Self { site, buffer: Vec::new(), buffer_at: LogOffset(0) }
+    pub(crate) fn new(log: &'a Log) -> Self {
+        Self { log, forgives_read_errors: false, buffer: Vec::new(), buffer_at: LogOffset(0) }
+    }
+
+    /// One in which the pages that the device cannot read are zeros too.
+    pub(crate) fn forgiving(log: &'a Log) -> Self {
+        Self { forgives_read_errors: true, ..Self::new(log) }
     }
 
     /// Fewer than `length` bytes only at the end of a file.
-    pub(super) fn bytes(&mut self, at: LogOffset, length: u64) -> Result<&[u8]> {
-        let log = &self.site.log;
+    pub(crate) fn bytes(&mut self, at: LogOffset, length: u64) -> Result<&[u8]> {
+        let log = self.log;
         let left = log.file_end(at) - at;
         let length = length.min(left);
         if at < self.buffer_at || at + length > self.buffer_at + self.buffer.len() as u64 {
             self.buffer.resize(length.max(CHUNK).min(left) as usize, 0);
             self.buffer_at = at;
             let (mut present, position) = (0, at - log.file_start(at));
-            if let Some(file) = if_found(self.site.files.open_cached(&log.path(at), IfMissing::Fail))? {
+            if let Some(file) = if_found(log.file(at))? {
                 present = self.buffer.len().min(file.size()?.saturating_sub(position) as usize);
-                file.read_at(&mut self.buffer[..present], position)?;
+                match file.read_at(&mut self.buffer[..present], position) {
+                    Err(error) if error.is_unreadable() && self.forgives_read_errors => {
+                        read_page_by_page(&file, &mut self.buffer[..present], position)?;
+                    }
+                    read => read?,
+                }
             }
             self.buffer[present..].fill(0);
         }
@@ -64,17 +74,17 @@ impl<'a> Window<'a> {
     }
 
     /// Whether a record could lie in `range`, and leave its file room for a blank.
-    pub(super) fn could_hold(&self, Range { start, end }: Range<LogOffset>) -> bool {
-        end - start >= SMALLEST_RECORD && end + BLANK_SIZE <= self.site.log.file_end(start)
+    pub(crate) fn could_hold(&self, Range { start, end }: Range<LogOffset>) -> bool {
+        end - start >= SMALLEST_RECORD && end + BLANK_SIZE <= self.log.file_end(start)
     }
 
-    pub(super) fn is_blank(&mut self, at: LogOffset) -> Result<bool> {
-        let left = self.site.log.file_end(at) - at;
+    pub(crate) fn is_blank(&mut self, at: LogOffset) -> Result<bool> {
+        let left = self.log.file_end(at) - at;
         Ok(self.bytes(at, BLANK_SIZE)? == [left as u32, MAGIC_BLANK].map(u32::to_be_bytes).as_flattened())
     }
 
     /// The record at `at`, with nothing but its lengths checked.
-    pub(super) fn record(&mut self, at: LogOffset) -> Result<Result<Record<'_>, RecordError>> {
+    pub(crate) fn record(&mut self, at: LogOffset) -> Result<Result<Record<'_>, RecordError>> {
         let size = match Record::announced_size(self.bytes(at, BLANK_SIZE)?) {
             Ok(size) => size as u64,
             Err(cause) => return Ok(Err(cause)),
@@ -87,18 +97,18 @@ impl<'a> Window<'a> {
     }
 
     /// Whether the record at `at` ends in a zero, and zeros follow it where a record or blank was due by `due_until`.
-    pub(super) fn runs_into_zeros(&mut self, at: LogOffset, due_until: LogOffset) -> Result<bool> {
+    pub(crate) fn runs_into_zeros(&mut self, at: LogOffset, due_until: LogOffset) -> Result<bool> {
         let end = at + self.number(at, 4)?;
         Ok(end < due_until && self.could_hold(at..end) && is_zero(self.bytes(LogOffset(end.0 - 1), 1 + BLANK_SIZE)?))
     }
 
-    pub(super) fn framing(&mut self, at: LogOffset) -> Result<Framing> {
+    pub(crate) fn framing(&mut self, at: LogOffset) -> Result<Framing> {
         let announced_end = at + self.number(at, 4)?;
         let topic_length_size = if self.number(at + 7, 1)? == LONG_TOPIC_MAGIC_END { 2 } else { 1 };
         let wide_hosts = (self.number(at + SYSTEM_FLAGS_AT, 4)? & IPV6_FLAGS).count_ones();
         let body_end = self.field_end(at + BODY_LENGTH_AT + 12 * u64::from(wide_hosts), 4)?;
         let mut summed_end = body_end;
-        if body_end < self.site.log.file_end(at) {
+        if body_end < self.log.file_end(at) {
             let topic_end = self.field_end(body_end, topic_length_size)?;
             summed_end = self.field_end(topic_end, 2)?;
         }
@@ -106,14 +116,14 @@ impl<'a> Window<'a> {
     }
 
     /// Whether the bytes at `at` have a record's magic number, and say that this is their place.
-    pub(super) fn has_header(&mut self, at: LogOffset) -> Result<bool> {
+    pub(crate) fn has_header(&mut self, at: LogOffset) -> Result<bool> {
         let (magic_at, magic) = MAGIC_START;
         Ok(self.bytes(at, BLANK_SIZE)?.get(magic_at as usize..).is_some_and(|bytes| bytes.starts_with(&magic))
             && self.number(at + POSITION_AT, 8)? == at.0)
     }
 
     /// The first place in `range`, which is within one file, that [`Self::has_header`].
-    pub(super) fn next_header(&mut self, Range { mut start, end }: Range<LogOffset>) -> Result<Option<LogOffset>> {
+    pub(crate) fn next_header(&mut self, Range { mut start, end }: Range<LogOffset>) -> Result<Option<LogOffset>> {
         // Much less than a chunk, so that each false lead does not cost a new read.
         const STRIDE: u64 = 16 << 10;
         let (magic_at, magic) = MAGIC_START;
@@ -129,7 +139,7 @@ impl<'a> Window<'a> {
                     start = at + 1;
                 }
             }
-            if start == self.site.log.file_start(start) {
+            if start == self.log.file_start(start) {
                 break;
             }
         }
@@ -137,7 +147,7 @@ impl<'a> Window<'a> {
     }
 
     /// Where the last byte of `range` that is not zero ends.
-    pub(super) fn used_until(&mut self, Range { mut start, end }: Range<LogOffset>) -> Result<Option<LogOffset>> {
+    pub(crate) fn used_until(&mut self, Range { mut start, end }: Range<LogOffset>) -> Result<Option<LogOffset>> {
         let mut until = None;
         while start < end {
             let bytes = self.bytes(start, CHUNK.min(end - start))?;
@@ -160,6 +170,26 @@ impl<'a> Window<'a> {
 }
 
 /// For up to a [`CHUNK`] of bytes.
-pub(super) fn is_zero(bytes: &[u8]) -> bool {
+pub(crate) fn is_zero(bytes: &[u8]) -> bool {
     *bytes == ZEROS[..bytes.len()]
+}
+
+fn read_page_by_page(file: &File, mut buffer: &mut [u8], mut position: u64) -> Result<()> {
+    while !buffer.is_empty() {
+        let (page, rest) = buffer.split_at_mut(buffer.len().min((PAGE_SIZE - position % PAGE_SIZE) as usize));
+        match file.read_at(page, position) {
+            Err(error) if error.is_unreadable() => page.fill(0),
+            read => read?,
+        }
+        (position, buffer) = (position + page.len() as u64, rest);
+    }
+    Ok(())
+}
+
+/// Whether a record ends in what was a seal before bits of it were flipped or zeroed. Garbage is rarely even text.
+pub(crate) fn shows_remains_of_a_seal(record: &Record<'_>) -> bool {
+    let name = properties::CHECKSUM.as_bytes();
+    record.message.properties.0.as_bytes().last_chunk::<20>().is_some_and(|end| {
+        end.contains(&0) || end.iter().zip(name).filter(|(found, letter)| found == letter).count() > name.len() / 2
+    })
 }

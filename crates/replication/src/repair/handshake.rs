@@ -1,0 +1,83 @@
+//! Having both logs checked, before a slave believes that they differ or throws its own away.
+
+use std::ops::Range;
+
+use sprocket_protocol::LogOffset;
+use sprocket_protocol::bodies::{MASTER_ID, ReplicaId};
+use sprocket_store::{Excerpt, Likeness};
+
+use super::Repairer;
+use super::exchange::Source;
+use super::peers::Contact;
+use crate::error::Trouble;
+use crate::{Host, Net};
+
+impl<N: Net, H: Host> Repairer<'_, N, H> {
+    /// Has the master read this range of its log. Fails if it finds damage, which it then repairs.
+    pub(crate) async fn have_checked(&self, master: &str, range: Range<LogOffset>) -> Result<(), Trouble> {
+        if range.is_empty() { Ok(()) } else { check(&self.reach_master(master).await?, range).await }
+    }
+
+    /// The same for a master whose slave has given it a bad record.
+    pub(crate) async fn point_out(&self, slave: ReplicaId, offset: LogOffset) {
+        if let Ok(source) = self.reach(slave, &Contact::Offer).await
+            && source.ask(offset, 0).await.is_ok()
+        {
+            self.release(slave, &Contact::Offer, source);
+        }
+    }
+
+    /// For a range whose bytes differ from the master's. Fails while either side has damage in it. If neither has,
+    /// they may still differ only in what follows a blank, or in padding.
+    pub(crate) async fn has_same_records(&self, master: &str, range: Range<LogOffset>) -> Result<bool, Trouble> {
+        if range.end > self.store.marks().written {
+            return Ok(false);
+        }
+        let own_range = range.clone();
+        let own = self.on_store(move |store| store.check_log(own_range)).await;
+        let source = self.reach_master(master).await?;
+        check(&source, range.clone()).await?;
+        own?;
+        let agrees = self.last_record_agrees(&source, range).await?;
+        agrees.ok_or_else(|| Trouble::Passing("the two logs cannot be compared until they are repaired".into()))
+    }
+
+    /// Whether both logs have the same last record in this range, blanks and padding aside. `None` if one is damaged.
+    pub(super) async fn last_record_agrees(
+        &self,
+        source: &Source<N::Wire>,
+        Range { start, mut end }: Range<LogOffset>,
+    ) -> Result<Option<bool>, Trouble> {
+        while end > start {
+            let last = source.ask(LogOffset(end.0 - 1), 0).await?;
+            if last.bytes.is_empty() || last.from >= end {
+                return Ok(None);
+            }
+            match self.compare(&last).await? {
+                Likeness { same_until: Some(_), .. } => return Ok(Some(true)),
+                Likeness { differs: true, .. } => return Ok(Some(false)),
+                _ if self.store.is_awaiting_repair(last.from) => return Ok(None),
+                _ => end = last.from,
+            }
+        }
+        Ok(Some(true))
+    }
+
+    async fn reach_master(&self, address: &str) -> Result<Source<N::Wire>, Trouble> {
+        self.reach(MASTER_ID, &Contact::Address(address.into(), None)).await
+    }
+}
+
+async fn check(source: &Source<impl crate::Wire>, Range { mut start, end }: Range<LogOffset>) -> Result<(), Trouble> {
+    while start < end {
+        match source.ask(start, (end - start).min(Excerpt::MAX_LENGTH)).await? {
+            Excerpt { is_damaged: true, .. } => {
+                return Err(Trouble::Passing(format!("its log is damaged at offset {start}, and is being repaired")));
+            }
+            excerpt if excerpt.end() > start => start = excerpt.end(),
+            Excerpt { lineage, .. } if lineage.start > start => start = lineage.start,
+            _ => break,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,251 @@
+//! Repairing one hole.
+//!
+//! Another replica's record at the same offset may be another record, if the two logs have parted. So it is taken
+//! only if epochs say that they have not, or a record at or after it is recognised here. Failing both, as at the end
+//! of a log, the record before it has to do, but only when no other replica has better.
+
+use sprocket_protocol::LogOffset;
+use sprocket_protocol::bodies::ReplicaId;
+use sprocket_store::{Excerpt, Hole, Likeness};
+
+use super::Repairer;
+use super::exchange::Source;
+use super::peers::{Contact, Round};
+use crate::agreement::shared_by_epochs;
+use crate::error::Trouble;
+use crate::{Host, Mode, Net};
+
+/// How much of the log after a hole is asked for at a time, to find a record that both have, and how often.
+const WITNESS_LENGTH: u64 = 64 << 10;
+const WITNESS_ATTEMPTS: usize = 4;
+
+pub(super) enum Outcome {
+    /// All or part of it is repaired or given up, or it is not as it was.
+    Changed,
+    /// The log of a store that is not recovered yet ends before it now.
+    Cut,
+    WaitsFor(String),
+}
+
+/// What came of asking one replica.
+enum Finding {
+    Repaired,
+    /// With where its next record starts, if that is in the same log.
+    Lacks(Option<LogOffset>),
+    /// It has a record there that follows the same one, and no more can be told.
+    Likely(Box<Excerpt>),
+    /// It is the elected master, and has nothing of this log from the hole on. So none of that was committed.
+    Supersedes,
+    Undecided(&'static str),
+}
+
+/// How another log stands to this one, from a hole on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kinship {
+    SameUntil(LogOffset),
+    PartedBefore,
+    /// At the hole or within it.
+    Parted,
+    Unknown,
+}
+
+impl<N: Net, H: Host> Repairer<'_, N, H> {
+    pub(super) async fn repair(&self, hole: &Hole, round: &mut Round) -> Result<Outcome, Trouble> {
+        let mut lost_until = hole.range.end;
+        // Twice, because one that is asked may just be getting the record from one that is asked later.
+        for _ in 0..2 {
+            let (mut awaited, mut likely) = (Vec::new(), None);
+            for (id, contact) in round.peers.clone() {
+                let name = self.name(id, &contact);
+                match self.consult(id, &contact, hole, round).await? {
+                    None if round.awaited_for_tear.as_ref().is_some_and(|awaited| !awaited.contains(&id)) => {}
+                    Some(Finding::Undecided(_)) if round.awaited_for_tear.is_some() => {}
+                    None => awaited.push(format!("{name} ({})", round.silent[&id])),
+                    Some(Finding::Repaired) => return Ok(Outcome::Changed),
+                    Some(Finding::Supersedes) => return self.cut(hole).await,
+                    Some(Finding::Undecided(cause)) => awaited.push(format!("{name} ({cause})")),
+                    Some(Finding::Likely(excerpt)) => likely = Some((name, excerpt)),
+                    Some(Finding::Lacks(next)) => lost_until = next.map_or(lost_until, |next| next.min(lost_until)),
+                }
+            }
+            if !awaited.is_empty() {
+                return Ok(Outcome::WaitsFor(format!("{}; {}", awaited.join(" and "), self.remedy())));
+            }
+            if let Some((name, excerpt)) = likely {
+                if self.take(hole, *excerpt, hole.range.end, &name).await? > hole.range.start {
+                    return Ok(Outcome::Changed);
+                } else if round.awaited_for_tear.is_none() {
+                    return Ok(Outcome::WaitsFor(format!(
+                        "an operator, as the record of {name} does not fit; {OFFLINE}"
+                    )));
+                }
+            }
+        }
+        if round.awaited_for_tear.is_some() { self.cut(hole).await } else { self.give_up(hole, lost_until).await }
+    }
+
+    /// `None` if it does not answer. The error is this store's.
+    async fn consult(
+        &self,
+        id: ReplicaId,
+        contact: &Contact,
+        hole: &Hole,
+        round: &mut Round,
+    ) -> Result<Option<Finding>, Trouble> {
+        if round.silent.contains_key(&id) {
+            return Ok(None);
+        }
+        let consult = async {
+            let source = self.reach(id, contact).await?;
+            let finding = self.examine(&source, (id, contact), hole, round).await?;
+            self.release(id, contact, source);
+            Ok(finding)
+        };
+        match consult.await {
+            Ok(finding) => Ok(Some(finding)),
+            Err(Trouble::Passing(cause)) => {
+                round.silent.insert(id, cause);
+                Ok(None)
+            }
+            Err(trouble) => Err(trouble),
+        }
+    }
+
+    async fn examine(
+        &self,
+        source: &Source<N::Wire>,
+        (id, contact): (ReplicaId, &Contact),
+        hole: &Hole,
+        round: &Round,
+    ) -> Result<Finding, Trouble> {
+        let (start, end) = (hole.range.start, hole.range.end);
+        let mut excerpt = source.ask(start, end - start).await?;
+        let kinship = self.kinship(source, hole, &excerpt).await?;
+        let Excerpt { lineage: theirs, is_recovered, .. } = &excerpt;
+        let is_master = *is_recovered && round.master == Some((id, theirs.log_end().epoch));
+        let has_nothing_of_ours = match kinship {
+            Kinship::SameUntil(_) => false,
+            Kinship::PartedBefore | Kinship::Parted => true,
+            Kinship::Unknown => theirs.end <= end || end >= self.store.marks().written,
+        };
+        if is_master && has_nothing_of_ours && start >= theirs.start && !self.store.is_recovered() {
+            return Ok(Finding::Supersedes);
+        }
+        let is_fixed_slave = matches!(self.config.mode, Mode::Slave { .. });
+        match (excerpt.original_at(start), kinship) {
+            (None, _) if excerpt.is_damaged && is_fixed_slave => Ok(Finding::Undecided("it is damaged there too")),
+            (_, Kinship::PartedBefore) | (None, Kinship::Parted) => Ok(Finding::Lacks(None)),
+            (None, _) => Ok(Finding::Lacks(excerpt.next_boundary().filter(|next| *next > start))),
+            (Some(_), Kinship::Parted) => Ok(Finding::Undecided("its log parts from this one within the damage")),
+            (Some(_), Kinship::Unknown) => self.judge_by_predecessor(source, hole, excerpt).await,
+            (Some(_), Kinship::SameUntil(trusted)) => {
+                let (name, mut at) = (self.name(id, contact), start);
+                while let reached = self.take(hole, excerpt, trusted, &name).await?
+                    && reached > at
+                {
+                    at = reached;
+                    if at >= end.min(trusted) {
+                        break;
+                    }
+                    excerpt = source.ask(at, end - at).await?;
+                    if excerpt.from != at {
+                        break;
+                    }
+                }
+                Ok(if at > start { Finding::Repaired } else { Finding::Undecided("its record does not fit") })
+            }
+        }
+    }
+
+    async fn kinship(&self, source: &Source<N::Wire>, hole: &Hole, first: &Excerpt) -> Result<Kinship, Trouble> {
+        let knows_all_epochs = self.config.mode.election().is_some() && self.store.is_recovered() && first.is_recovered;
+        if let Some(shared) =
+            knows_all_epochs.then(|| shared_by_epochs(&self.store.lineage(), &first.lineage)).flatten()
+        {
+            return Ok(if shared > hole.range.start { Kinship::SameUntil(shared) } else { Kinship::PartedBefore });
+        }
+        let Likeness { mut same_until, mut differs } = self.compare(first).await?;
+        let mut from = hole.range.end.max(first.end());
+        for _ in 0..WITNESS_ATTEMPTS {
+            if differs
+                || same_until >= Some(hole.range.end)
+                || from >= first.lineage.end.min(self.store.marks().written)
+            {
+                break;
+            }
+            let later = source.ask(from, WITNESS_LENGTH).await?;
+            let likeness = self.compare(&later).await?;
+            (same_until, differs, from) = (same_until.max(likeness.same_until), likeness.differs, later.end());
+        }
+        Ok(match same_until.filter(|until| *until > hole.range.start) {
+            Some(until) => Kinship::SameUntil(until),
+            None if differs => Kinship::Parted,
+            None => Kinship::Unknown,
+        })
+    }
+
+    async fn judge_by_predecessor(
+        &self,
+        source: &Source<N::Wire>,
+        hole: &Hole,
+        excerpt: Excerpt,
+    ) -> Result<Finding, Trouble> {
+        let (own, theirs) = (self.store.lineage(), &excerpt.lineage);
+        if theirs.epochs.iter().any(|(epoch, at)| hole.range.contains(at) && own.epochs.get(epoch) != Some(at)) {
+            return Ok(Finding::Undecided("it cannot be told whether this log had its election too"));
+        }
+        Ok(match self.last_record_agrees(source, own.start.max(theirs.start)..hole.range.start).await? {
+            Some(true) => Finding::Likely(Box::new(excerpt)),
+            Some(false) => Finding::Lacks(None),
+            None => Finding::Undecided("the record before is damaged too"),
+        })
+    }
+
+    pub(super) async fn compare(&self, excerpt: &Excerpt) -> Result<Likeness, Trouble> {
+        let excerpt = excerpt.clone();
+        Ok(self.on_store(move |store| store.compare(&excerpt)).await?)
+    }
+
+    /// Returns where the records end that it has taken.
+    async fn take(&self, hole: &Hole, excerpt: Excerpt, trusted: LogOffset, name: &str) -> Result<LogOffset, Trouble> {
+        let (hole, from) = (hole.clone(), excerpt.from);
+        let end = self.on_store(move |store| store.repair_hole(&hole, &excerpt, trusted)).await?;
+        if end > from {
+            tracing::warn!("the commit log is repaired from offset {from} to {end}, with the records of {name}");
+        }
+        Ok(end)
+    }
+
+    async fn give_up(&self, hole: &Hole, end: LogOffset) -> Result<Outcome, Trouble> {
+        if hole.is_ambiguous {
+            return Ok(Outcome::WaitsFor(format!("an operator, as it is unclear where the damage ends; {OFFLINE}")));
+        }
+        let marks = self.store.marks();
+        if self.store.is_leading() && end > marks.visible {
+            self.repairs.void(hole.range.start.max(marks.visible), marks.written);
+        }
+        let (hole, now) = (hole.clone(), self.host.now());
+        let is_given_up = self.on_store(move |store| store.give_up_hole(&hole, end, now)).await?;
+        self.host.progressed();
+        Ok(if is_given_up { Outcome::Changed } else { Outcome::WaitsFor("another look at the damage".into()) })
+    }
+
+    fn name(&self, id: ReplicaId, contact: &Contact) -> String {
+        match contact {
+            Contact::Address(address, Some(_)) => format!("replica {id} at {}", address.escape_debug()),
+            Contact::Address(address, None) => format!("the master at {}", address.escape_debug()),
+            Contact::Offer => format!("the slave with brokerId {id}"),
+        }
+    }
+
+    fn remedy(&self) -> String {
+        match self.config.mode {
+            Mode::Elected(_) => "if one is gone for good, run `sprocket cluster forget`".into(),
+            Mode::Slave { .. } => "if it has moved, set haMasterAddress, or else empty this store".into(),
+            _ if self.store.is_recovered() => "if one is gone for good, run `sprocket cluster resume`".into(),
+            _ => format!("if one is gone for good, {OFFLINE}"),
+        }
+    }
+}
+
+const OFFLINE: &str = "stop this broker and run `sprocket store repair`";

@@ -1,0 +1,137 @@
+//! What one replica shows another of its log, and how the other holds that against its own.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use sprocket_protocol::LogOffset;
+use sprocket_protocol::record::{Record, SMALLEST};
+
+use super::walk::{Place, Walk};
+use crate::log::{BLANK_SIZE, BODY_LENGTH_AT, is_blank, is_padding};
+use crate::lookup::LARGEST_RECORD;
+use crate::{Lineage, Result, Store};
+
+/// The size of `__CRC32#` with its value, which ends a sealed record.
+const SEAL_SIZE: usize = 20;
+
+/// Whole records that follow each other in one file. The blank that ends a file stands for its rest.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Excerpt {
+    pub lineage: Lineage,
+    /// If not, the lineage may lack its last epochs.
+    pub is_recovered: bool,
+    /// Whether the offset that was asked for lies in a hole.
+    pub is_damaged: bool,
+    /// Where the record starts that holds that offset, or else the first after the hole.
+    pub from: LogOffset,
+    #[serde(skip)]
+    pub bytes: Vec<u8>,
+}
+
+/// Records carry their offset and time, so logs that part never meet again. One that both have vouches for all before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Likeness {
+    /// The end of the last record that is here too, whole or recognisably.
+    pub same_until: Option<LogOffset>,
+    /// Whether another whole record is here in the place of a later one.
+    pub differs: bool,
+}
+
+impl Excerpt {
+    /// The most that one is filled to. Its last record can go beyond that.
+    pub const MAX_LENGTH: u64 = 4 << 20;
+    pub const MAX_SIZE: usize = Self::MAX_LENGTH as usize + LARGEST_RECORD;
+
+    /// Each record with its place, and `None` for a blank. It stops at anything else.
+    pub(super) fn items(&self) -> impl Iterator<Item = (Range<LogOffset>, Option<Record<'_>>)> {
+        let (mut at, mut rest, file_size) = (self.from, &self.bytes[..], self.lineage.file_size.max(1));
+        std::iter::from_fn(move || {
+            let left = file_size - at.0 % file_size;
+            let record = Record::parse(rest).ok().filter(|record| record.bytes.len() as u64 + BLANK_SIZE <= left);
+            let size = record.map(|record| record.bytes.len() as u64).or(is_blank(rest, left).then_some(left))?;
+            let start = at;
+            (at, rest) = (at + size, record.map_or(&[][..], |record| &rest[record.bytes.len()..]));
+            Some((start..at, record))
+        })
+    }
+
+    pub fn end(&self) -> LogOffset {
+        self.items().last().map_or(self.from, |(range, _)| range.end)
+    }
+
+    /// Where the record or blank ends that starts at `offset`, if one does and it is not padding.
+    pub fn original_at(&self, offset: LogOffset) -> Option<LogOffset> {
+        let (range, record) = self.items().next()?;
+        (range.start == offset && !record.as_ref().is_some_and(is_padding)).then_some(range.end)
+    }
+
+    /// The first offset after the one that was asked for at which a record starts, as far as this shows.
+    pub fn next_boundary(&self) -> Option<LogOffset> {
+        if self.is_damaged { Some(self.from) } else { self.items().next().map(|(range, _)| range.end) }
+    }
+
+    /// The first record, unless it is padding, or a blank comes first.
+    pub fn first_record(&self) -> Option<Record<'_>> {
+        self.items().next()?.1.filter(|record| !is_padding(record))
+    }
+}
+
+impl Store {
+    /// One record and up to about `length` bytes in all, for another replica. Damage on the way is listed for repair.
+    pub fn excerpt(&self, offset: LogOffset, length: u64) -> Result<Excerpt> {
+        let (mut walk, lineage) = (Walk::new(self), self.lineage());
+        let mut excerpt = Excerpt { lineage, is_recovered: self.is_recovered(), from: offset, ..Excerpt::default() };
+        excerpt.lineage.end = walk.extent.end;
+        if walk.extent.contains(&offset) && walk.step(offset)?.is_none() {
+            match walk.locate(offset)? {
+                Place::Record(start) | Place::Padding(start) | Place::Blank(start) => excerpt.from = start,
+                Place::Hole(hole) => {
+                    (excerpt.is_damaged, excerpt.from) = (true, hole.range.end);
+                    self.note_damage(hole.range);
+                }
+                Place::Outside => return Ok(excerpt),
+            }
+        }
+        let (mut at, limit) = (excerpt.from, excerpt.from + length.clamp(1, Excerpt::MAX_LENGTH));
+        while at < limit
+            && walk.extent.contains(&at)
+            && let Some((place, end)) = walk.step(at)?
+        {
+            let is_blank = matches!(place, Place::Blank(_));
+            excerpt.bytes.extend_from_slice(walk.window.bytes(at, if is_blank { BLANK_SIZE } else { end - at })?);
+            at = if is_blank { limit } else { end };
+        }
+        Ok(excerpt)
+    }
+
+    /// Padding on either side counts for nothing. Damage on this side is listed for repair.
+    pub fn compare(&self, excerpt: &Excerpt) -> Result<Likeness> {
+        let (mut walk, mut likeness) = (Walk::new(self), Likeness::default());
+        let (extent, mut unrecognised) = (walk.extent.clone(), Vec::new());
+        for (Range { start, end }, theirs) in excerpt.items().filter(|(range, _)| extent.contains(&range.start)) {
+            let Some(theirs) = theirs.filter(|record| !is_padding(record)) else { continue };
+            if is_recognised(walk.window.bytes(start, end - start)?, theirs.bytes) {
+                likeness.same_until = Some(end);
+                unrecognised.clear();
+            } else if unrecognised.len() < 8 {
+                unrecognised.push(start);
+            }
+        }
+        for start in unrecognised {
+            match walk.locate(start)? {
+                Place::Record(_) | Place::Blank(_) => return Ok(Likeness { differs: true, ..likeness }),
+                Place::Hole(hole) => self.note_damage(hole.range),
+                Place::Padding(_) | Place::Outside => {}
+            }
+        }
+        Ok(likeness)
+    }
+}
+
+/// Whether bytes that may be damaged were this record. Its header and its seal each tell it from any other.
+fn is_recognised(ours: &[u8], theirs: &[u8]) -> bool {
+    const _: () = assert!(BODY_LENGTH_AT as usize <= SMALLEST);
+    let has_same_seal = || ours.last_chunk::<SEAL_SIZE>() == theirs.last_chunk() && Record::is_sealed(theirs);
+    ours.starts_with(&theirs[..BODY_LENGTH_AT as usize]) || has_same_seal()
+}

@@ -1,0 +1,130 @@
+//! Writing over a hole: with another replica's records or, if none has them, with padding.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering;
+
+use parking_lot::MutexGuard;
+use sprocket_protocol::{LogOffset, Millis, QueueOffset};
+
+use super::walk::{Hole, Walk};
+use super::{Excerpt, MAX_LISTED};
+use crate::checkpoint::Derived;
+use crate::layout::numbered;
+use crate::log::{BLANK_SIZE, CHUNK, Window, is_padding, is_zero};
+use crate::{Result, Store};
+
+impl Store {
+    /// Writes those of the excerpt's records that lie in the hole and end by `trusted_until`, if they pass their
+    /// checks. The caller has made sure that the two logs are one up to there. Returns where they end.
+    pub fn repair_hole(&self, hole: &Hole, excerpt: &Excerpt, trusted_until: LogOffset) -> Result<LogOffset> {
+        let Some(_derived) = self.keep_in_place(hole).filter(|_| hole.range.contains(&excerpt.from)) else {
+            return Ok(excerpt.from);
+        };
+        let (mut walk, mut end, mut blank_at, mut count) = (Walk::new(self), excerpt.from, None, 0);
+        let until = trusted_until.min(hole.range.end);
+        for (range, record) in excerpt.items().take_while(|(range, _)| range.end <= until) {
+            match record {
+                Some(record) if walk.is_whole(&record, range.start) && !is_padding(&record) => {
+                    count += u64::from(walk.window.bytes(range.start, range.end - range.start)? != record.bytes);
+                }
+                None if range.end == self.log.file_end(range.start) => blank_at = Some(range.start),
+                _ => break,
+            }
+            end = range.end;
+        }
+        if end > excerpt.from {
+            // In one write, so that a page which cannot be read is replaced without being read first.
+            let records = &excerpt.bytes[..(blank_at.unwrap_or(end) - excerpt.from) as usize];
+            self.log.overwrite(excerpt.from, |file| {
+                blank_at.map(|at| file.end_at(at)).transpose()?;
+                file.write(records, excerpt.from)
+            })?;
+            self.damage.list.lock().repaired_records += count;
+        }
+        Ok(end)
+    }
+
+    /// Takes the records of a hole, up to `end`, to be lost. Their bytes are set aside and replaced by padding, which
+    /// is the same on every replica. `false` if the hole is not as it was, or that cannot be done.
+    pub fn give_up_hole(&self, hole: &Hole, end: LogOffset, now: Millis) -> Result<bool> {
+        let Some(derived) = self.keep_in_place(hole) else { return Ok(false) };
+        let (lost, mut window) = (hole.range.start..end.min(hole.range.end), Window::new(&self.log));
+        let ends_file = lost.end == self.log.file_end(lost.start);
+        let padded = lost.start..if ends_file { LogOffset(lost.end.0 - BLANK_SIZE) } else { lost.end };
+        let has_room = window.could_hold(padded.clone());
+        if !(has_room || ends_file) || Walk::new(self).first_hole(lost.clone())?.as_ref() != Some(hole) {
+            return Ok(false);
+        }
+        self.drawing_on_reserve(|| self.set_aside_hole(&mut window, lost.clone(), now))?;
+        self.log.overwrite(lost.start, |file| {
+            let blank_at = if has_room { padded.end } else { lost.start };
+            ends_file.then(|| file.end_at(blank_at)).transpose()?;
+            has_room.then(|| file.pad(padded, 0)).transpose()
+        })?;
+        drop(derived);
+        if has_room {
+            self.note_lost(lost.clone());
+            self.is_recovered().then(|| self.unlist(lost, now)).transpose()?;
+        }
+        Ok(true)
+    }
+
+    /// Takes lost records out of their queues, and makes sure that no recovery or rebuild needs them for the state.
+    fn unlist(&self, lost: Range<LogOffset>, now: Millis) -> Result<()> {
+        if let Ok(mut sequencer) = self.sequencer(now) {
+            sequencer.append_image()?;
+        }
+        self.checkpoint()?;
+        let ranges = self.head.lock().tables.queues.ranges();
+        for (topic, queue) in ranges.iter().flat_map(|(topic, queues)| queues.keys().map(move |queue| (topic, *queue)))
+        {
+            // One that cannot be read now is passed over by its readers all the same.
+            if let [Ok(first), Ok(end)] = [lost.start, lost.end].map(|offset| self.queue_end_at(topic, queue, offset)) {
+                for offset in (first.0..end.0).map(QueueOffset) {
+                    self.report_damaged_entry(topic, queue, offset);
+                    self.mend_queue_files();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps retention from deleting the hole's file. `None` if it is gone, or the log was cut since it was found.
+    fn keep_in_place(&self, hole: &Hole) -> Option<MutexGuard<'_, Derived>> {
+        let derived = self.derived.lock();
+        (hole.range.start >= self.log.start.get() && hole.cuts == self.damage.cuts.load(Ordering::Relaxed))
+            .then_some(derived)
+    }
+
+    /// A read that fails stops this, because the device may well answer another time.
+    fn set_aside_hole(
+        &self,
+        window: &mut Window<'_>,
+        Range { start, end }: Range<LogOffset>,
+        now: Millis,
+    ) -> Result<()> {
+        for at in (start.0..end.0).step_by(CHUNK as usize).map(LogOffset) {
+            let bytes = window.bytes(at, CHUNK.min(end - at))?;
+            if !is_zero(bytes) {
+                self.files.create_directories(&self.layout.set_aside)?;
+                self.files.replace(&self.layout.set_aside.join(format!("{}-lost-{now}", numbered(at.0))), bytes)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn note_lost(&self, range: Range<LogOffset>) {
+        tracing::error!(
+            "no replica has the records from offset {} to {} whole, so they are lost; what was left of them is in {}",
+            range.start,
+            range.end,
+            self.layout.set_aside.display()
+        );
+        let list = &mut *self.damage.list.lock();
+        if list.lost.len() == MAX_LISTED {
+            list.lost.pop_front();
+        }
+        list.lost.push_back(range);
+        list.lost_count += 1;
+    }
+}
