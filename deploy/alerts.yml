@@ -35,6 +35,17 @@ groups:
         labels: { severity: warning }
         annotations: { summary: "Syncs on {{ $labels.instance }} take {{ $value | humanizeDuration }}" }
 
+      - alert: StoreDamaged
+        expr: sprocket_damaged_records > 0 or sprocket_damaged_files > 0 or increase(sprocket_lost_stretches_total[1h]) > 0
+        for: 5m
+        labels: { severity: page }
+        annotations: { summary: "The store of {{ $labels.instance }} is damaged; `sprocket doctor` has the remedy" }
+
+      - alert: DamageMended
+        expr: increase(sprocket_scrub_mended_total[1d]) > 0 or increase(sprocket_repaired_records_total[1d]) > 0
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.instance }} has mended damage to its store; check its disk" }
+
       - alert: GroupBehind
         expr: rocketmq_consumer_lag_latency_milliseconds{is_system="false"} > 600000
         for: 5m

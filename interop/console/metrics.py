@@ -3,6 +3,7 @@
 import re
 import subprocess
 import time
+from pathlib import Path
 
 from harness import wire
 from harness.artifacts import ROOT
@@ -117,6 +118,27 @@ def messages_that_expire_unconsumed_are_counted_once(f: Fixture) -> None:
         for name in ["sprocket_expired_unconsumed_messages_total", "rocketmq_consumer_lag_messages"]
     )
     equal(lost + left, 597)
+
+
+@scenario
+def the_scrub_shows_its_passes_and_what_it_finds(f: Fixture) -> None:
+    store = Path.home() / "scrubbed"
+    server = f.serve("orders:1", storePathRootDir=store, scrubInterval=1, maxHashSlotNum=100, maxIndexNum=1000)
+    server.client().send("orders", b"a body to damage")
+    eventually(lambda: Scrape(server).value("sprocket_scrub_passes_total") >= 2, True)
+    assert Scrape(server).value("sprocket_scrub_finish_time_seconds") > time.time() - 60
+    assert re.search("scrubbed .* ago|scrubbing, ", server.request("/")[1])
+
+    (store / "sprocket" / "format").unlink()
+    with min((store / "commitlog").iterdir()).open("r+b") as log:
+        log.seek(log.read(1 << 20).index(b"a body to damage"))
+        log.write(b"?")
+    names = ["sprocket_scrub_mended_total", "sprocket_damaged_records", "sprocket_damaged_files"]
+    eventually(lambda: [Scrape(server).value(name) for name in names], [1.0, 1.0, 0.0])
+    Scrape(server).check()
+    overview = server.request("/")[1]
+    assert "The commit log is damaged at offset" in overview
+    assert "mended since the broker started: 1" in overview
 
 
 @scenario

@@ -26,7 +26,7 @@ use crate::ports::Ports;
 use crate::replication::{self, Replicator, Upstream};
 use crate::slave_lag::SlaveLag;
 use crate::workers::Workers;
-use crate::{admin, clock, retention, storage};
+use crate::{admin, clock, retention, scrub, storage};
 
 /// How often gathered offsets are journalled, and held pulls checked for their time.
 const TICK: Duration = Duration::from_millis(100);
@@ -232,6 +232,9 @@ fn start_workers(capabilities: &Arc<Capabilities>) -> io::Result<Workers> {
         let _turn = broker.expiring.lock();
         retention::run(&broker.store, &broker.journal, &broker.settings.get())
             .inspect(|_| broker.traffic.note_expiry(&broker.store, &broker.offsets))
+    })?;
+    spawn("scrub", capabilities.scrub_alarm.clone(), scrub::first_wait(&settings), |broker| {
+        scrub::run(&broker.store, &broker.settings.get())
     })?;
     spawn("check-back", Arc::default(), Duration::ZERO, |broker| broker.transactions.check_back())?;
     spawn("meters", Arc::default(), Duration::ZERO, |broker| Ok(broker.meters.sample(clock::now())))?;

@@ -30,6 +30,7 @@ use crate::topics::Topics;
 use crate::traffic::Traffic;
 use crate::transactions::Transactions;
 use crate::turns::Turns;
+use crate::workers::Alarm;
 
 /// How many queries by key or id run at once. Each can have tens of megabytes in hand.
 const MAX_LOOKUPS: usize = 4;
@@ -64,6 +65,7 @@ pub(crate) struct Capabilities {
     pub(crate) disk: Arc<dyn Disk>,
     /// Held while old files are deleted, which an operator can ask for at any time.
     pub(crate) expiring: Mutex<()>,
+    pub(crate) scrub_alarm: Arc<Alarm>,
 }
 
 impl Capabilities {
@@ -130,6 +132,7 @@ impl Capabilities {
             meters: Meters::new(store.clone(), journal.clone(), traffic.clone(), clock::now()),
             lookups: Arc::new(Semaphore::new(MAX_LOOKUPS)),
             expiring: Mutex::default(),
+            scrub_alarm: Arc::default(),
             gate,
             transport,
             disk,

@@ -32,6 +32,7 @@ mod reply;
 mod retention;
 mod retry;
 mod schedule;
+mod scrub;
 mod send;
 mod slave_lag;
 mod storage;

@@ -12,6 +12,10 @@ use crate::journal::Journal;
 /// One step of the retention thread.
 pub(crate) fn run(store: &Store, journal: &Journal, settings: &BrokerSettings) -> Result<Duration, Error> {
     store.mend_queue_files();
+    // Files cannot expire meanwhile: only the index knows which of their timers are pending.
+    if store.mend_timer_index() {
+        return Ok(Duration::ZERO);
+    }
     let (now, marks) = (clock::now_for(store), store.marks());
     let disk_used = store.space()?.used_fraction() * 100.0;
     let hour = clock::local(now).hour() as u8;

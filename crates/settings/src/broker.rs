@@ -108,6 +108,8 @@ settings! {
         /// How often a checkpoint writes `consumerOffset.json`; less often while over 8,000 queues grow.
         "flushConsumerOffsetInterval" flush_consumer_offset_interval: Duration = Duration::from_secs(5),
             MILLIS, AtStart;
+        /// How often all of the store is read back, to find and mend damage; 0 for never. Sprocket only.
+        "scrubInterval" scrub_interval: Duration = Duration::from_hours(7 * 24), SECONDS_OR_ZERO, AtRunTime;
 
         ["Replication"]
         /// A `SYNC_MASTER` answers a send only once a slave has it.

@@ -9,10 +9,9 @@ use sprocket_protocol::{LogOffset, Millis, QueueOffset};
 use crate::export::Exported;
 use crate::head::Head;
 use crate::keys::{KeyIndex, SlotSums};
-use crate::layout::numbered;
 use crate::queues::Unsynced;
 use crate::snapshot::Snapshot;
-use crate::timers::{FIRST_KEY, LAST_KEY, Run, RunInfo, Timer, View};
+use crate::timers::{Run, RunInfo, merge_runs};
 use crate::{QueueId, Result, Store};
 
 /// This bounds what a restart has to replay.
@@ -228,20 +227,8 @@ impl Store {
         Ok(())
     }
 
-    /// Merges the runs in memory into a file, along with each file that is not much longer than what is merged so
-    /// far. That keeps the number of runs logarithmic.
-    fn file_timers(&self, mut runs: Vec<Run>) -> Result<Vec<RunInfo>> {
-        runs.sort_by_key(|run| (run.is_in_memory(), std::cmp::Reverse(run.info.length)));
-        let (mut merging, mut length) = (Vec::new(), 0);
-        while let Some(run) = runs.pop_if(|run| run.is_in_memory() || run.info.length <= 2 * length) {
-            length += run.info.length;
-            merging.push(run);
-        }
-        let mut listed: Vec<_> = runs.iter().map(|run| run.info).collect();
-        // A cancellation is needed as long as some other run may hold its timer.
-        let is_spent = |timer: &Timer| timer.is_cancelled && runs.is_empty();
-        let timers = View::new(merging, FIRST_KEY..=LAST_KEY).filter(|timer| !timer.as_ref().is_ok_and(is_spent));
-        let merged = Run::write(&self.files, &self.layout.timers, timers)?;
+    fn file_timers(&self, runs: Vec<Run>) -> Result<Vec<RunInfo>> {
+        let (mut listed, merged) = merge_runs(&self.files, &self.layout.timers, runs)?;
         let merged_info = merged.as_ref().map(|run| run.info);
         self.head.lock().tables.timers.note_merged(&listed, merged);
         listed.extend(merged_info);
@@ -270,8 +257,6 @@ impl Store {
     }
 
     pub(crate) fn remove_timer_runs_but(&self, kept: &[RunInfo]) -> Result<()> {
-        let mut numbers = self.files.list_numbered(&self.layout.timers)?;
-        numbers.retain(|number| kept.iter().all(|run| run.number != *number));
-        numbers.iter().try_for_each(|number| self.files.remove(&self.layout.timers.join(numbered(*number))))
+        self.files.remove_numbered_but(&self.layout.timers, |number| kept.iter().any(|run| run.number == number))
     }
 }

@@ -58,6 +58,8 @@ pub enum Error {
         "{} is damaged; stop the broker and run `sprocket store repair` on the store directory", .path.display()
     )]
     DamagedFile { path: PathBuf },
+    #[error("{} is damaged, so timers wait while their index is derived again from the log", .path.display())]
+    DamagedTimers { path: PathBuf },
     #[error(transparent)]
     UnknownChange(#[from] UnknownChange),
     #[error("no record of the log starts or ends at offset {0}, so it cannot be cut there")]
@@ -107,6 +109,11 @@ impl Error {
             Self::Io { cause, .. } => Some(cause.kind()),
             _ => None,
         }
+    }
+
+    /// Whether the bytes that a read wanted are gone: with their file, its end, or their sector.
+    pub(crate) fn is_gone(&self) -> bool {
+        self.is_not_found() || self.io_kind() == Some(io::ErrorKind::UnexpectedEof) || self.is_unreadable()
     }
 
     pub(crate) fn is_not_found(&self) -> bool {

@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use sprocket_protocol::checksum;
 
 use crate::disk::{Disk, DiskFile, FileId, IfMissing, Space};
+use crate::layout::numbered;
 use crate::{Error, Result};
 
 /// Leaves most of the usual limit of 1,024 descriptors to connections.
@@ -69,6 +70,14 @@ fn halt(halted: &Halted, error: Error) -> Error {
 pub(crate) fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error) if error.is_not_found() => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Turns a read of bytes that are gone into `None`.
+pub(crate) fn if_readable<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.is_gone() => Ok(None),
         result => result.map(Some),
     }
 }
@@ -185,6 +194,12 @@ impl Files {
         removed.map(drop)
     }
 
+    /// Removes the files that are named by [`numbered`], but for those to keep.
+    pub(crate) fn remove_numbered_but(&self, directory: &Path, is_kept: impl Fn(u64) -> bool) -> Result<()> {
+        let mut unwanted = self.list_numbered(directory)?.into_iter().filter(|number| !is_kept(*number));
+        unwanted.try_for_each(|number| self.remove(&directory.join(numbered(number))))
+    }
+
     #[track_caller]
     pub(crate) fn sync_directory(&self, directory: &Path) -> Result<()> {
         self.check_running()?;
@@ -236,8 +251,7 @@ impl Files {
 
     pub(crate) fn load<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>> {
         let Some(contents) = self.read(path)? else { return Ok(None) };
-        let (json, line) = contents.split_at(contents.len().saturating_sub(checksum_line(&[]).len()));
-        let value = (line == checksum_line(json).as_bytes()).then(|| serde_json::from_slice(json).ok()).flatten();
+        let value = checked_json(&contents).and_then(|json| serde_json::from_slice(json).ok());
         value.map(Some).ok_or_else(|| Error::DamagedFile { path: path.to_owned() })
     }
 
@@ -257,6 +271,12 @@ impl Files {
             _ => self.halt(error),
         }
     }
+}
+
+/// The JSON in one of our own files, if it passes its checksum.
+pub(crate) fn checked_json(contents: &[u8]) -> Option<&[u8]> {
+    let (json, line) = contents.split_at(contents.len().saturating_sub(checksum_line(&[]).len()));
+    (line == checksum_line(json).as_bytes()).then_some(json)
 }
 
 fn checksum_line(json: &[u8]) -> String {
@@ -311,6 +331,10 @@ impl File {
 
     pub(crate) fn read_if_cached(&self, buffer: &mut [u8], at: u64) -> Result<bool> {
         self.inner.read_if_cached(buffer, at).map_err(failed("read", &self.path))
+    }
+
+    pub(crate) fn read_from_device(&self, buffer: &mut [u8], at: u64) -> Result<()> {
+        self.inner.read_from_device(buffer, at).map_err(failed("read", &self.path))
     }
 
     pub(crate) fn write_at(&self, bytes: &[u8], at: u64) -> Result<()> {

@@ -24,6 +24,9 @@ pub(crate) struct Layout {
     pub(crate) closed: PathBuf,
     pub(crate) index_sums: PathBuf,
     pub(crate) timers: PathBuf,
+    /// Holds runs while the timer index is derived again.
+    pub(crate) timers_draft: PathBuf,
+    pub(crate) scrub: PathBuf,
     pub(crate) reserve: PathBuf,
     pub(crate) set_aside: PathBuf,
     pub(crate) takeover_plan: PathBuf,
@@ -51,6 +54,8 @@ impl Layout {
             closed: own.join("closed"),
             index_sums: own.join("index-sums"),
             timers: own.join("timers"),
+            timers_draft: own.join("timers-draft"),
+            scrub: own.join("scrub"),
             reserve: own.join("reserve"),
             set_aside: own.join("set-aside"),
             takeover_plan: own.join("takeover"),

@@ -9,6 +9,8 @@
 //! 4. [`Store::publish`] lets readers see it.
 //! 5. [`Store::maintain`], now and then, moves what was derived into its files and takes a checkpoint.
 //!
+//! [`Store::scrub`], a little at a time, reads all of that back from the device and mends what has gone bad.
+//!
 //! Opening a store loads the last checkpoint and replays the log from there through the same code as step 1.
 //! If Apache's broker ran last, it takes the store over instead.
 //!
@@ -42,6 +44,7 @@ mod rejoin;
 pub mod repair;
 mod replica;
 mod retention;
+mod scrub;
 mod sequencer;
 mod snapshot;
 mod space;
@@ -66,6 +69,7 @@ pub use queues::{Bounds, Entry, QueueId};
 pub use read::{Filter, Found, Pull, Reach, StoredRecord};
 pub use replica::{Lineage, MasterTables, Note, Seed, Stretch};
 pub use retention::Expiry;
+pub use scrub::ScrubStatus;
 pub use sequencer::{Draft, Sequencer, Written};
 pub use tags::TagQuery;
 pub use takeover::Concern;
@@ -80,9 +84,13 @@ use crate::log::{Batch, Log, Mark};
 use crate::pending::NextDelays;
 use crate::queues::QueueFiles;
 use crate::replica::Standing;
+use crate::scrub::Scrub;
 use crate::space::Room;
+use crate::timers::TimerMending;
 
 pub struct Store {
+    scrub: Scrub,
+    timer_mending: Mutex<TimerMending>,
     /// Held while pending work is looked up and then settled, so that nothing is settled twice.
     settling: Mutex<NextDelays>,
     derived: Mutex<Derived>,

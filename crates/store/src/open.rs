@@ -120,6 +120,8 @@ impl Store {
     ) -> Self {
         let keys = Arc::new(KeyIndex::new(files.clone(), &layout, config.geometry));
         Self {
+            scrub: Default::default(),
+            timer_mending: Mutex::default(),
             settling: Mutex::default(),
             derived: Mutex::new(Derived::new(keys.clone(), now)),
             keys,

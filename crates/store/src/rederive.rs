@@ -111,7 +111,7 @@ impl Store {
     }
 
     /// `false` if the entry has expired or been deleted.
-    fn mend_queue_file(&self, id: &QueueId, offset: QueueOffset) -> Result<bool> {
+    pub(crate) fn mend_queue_file(&self, id: &QueueId, offset: QueueOffset) -> Result<bool> {
         let span = self.queue_files.span_of(offset);
         let filed = || {
             let tables = &mut self.head.lock().tables;
@@ -191,7 +191,7 @@ impl Store {
     }
 
     /// Visits the records from `from` on, for as long as `visit` says so.
-    fn scan(&self, from: LogOffset, mut visit: impl FnMut(&Record<'_>) -> Result<bool>) -> Result<()> {
+    pub(crate) fn scan(&self, from: LogOffset, mut visit: impl FnMut(&Record<'_>) -> Result<bool>) -> Result<()> {
         let (mut scanner, end) = (Scanner::new(&self.log, from), self.log.written.get());
         while let (at, record) = scanner.next()?
             && at < end

@@ -174,6 +174,7 @@ fn slow(code: i32) -> Option<Handler> {
         },
         UpdateBrokerSettings::CODE => |broker, call| {
             upkeep::update_settings(&broker.settings, &broker.topics, &broker.replica, &broker.registrar, call)
+                .inspect(|()| broker.scrub_alarm.ring())
         },
         CleanExpiredQueues::CODE | CleanUnusedTopics::CODE => |broker, call| {
             call.responder().answer(upkeep::remove_unused_files(&broker.store));

@@ -24,6 +24,7 @@ use crate::traffic::Volume;
 const VERSION_NAME: &str = "V5_5_1";
 const _: () = assert!(VERSION == 515);
 const MOST_CONFLICTS_SHOWN: usize = 100;
+const MAX_DAMAGE_SHOWN: usize = 10;
 /// Apache's names for how long sends took, each with its upper bound in milliseconds.
 const SEND_TIMES: [(&str, u64); 13] = [
     ("<=0ms", 1),
@@ -67,6 +68,7 @@ pub(super) fn info(
     figures.of_waits(store, meters);
     figures.of_times(meters);
     figures.of_store(store, disk, settings)?;
+    figures.of_damage(store, replica);
     figures.of_timers(store, meters, now);
     figures.of_conflicts(clients);
     Ok(KeyValues { table: figures.0 })
@@ -235,6 +237,34 @@ impl Figures {
             }
         }
         Ok(())
+    }
+
+    fn of_damage(&mut self, store: &Store, replica: &Replica) {
+        let (scrub, damage) = (store.scrub_status(), store.damage());
+        self.put("scrubPasses", scrub.passes);
+        self.put("scrubReadBytes", scrub.bytes_read);
+        self.put("scrubMended", scrub.mended);
+        scrub.progress.inspect(|progress| self.put("scrubProgress", format_args!("{progress:.4}")));
+        scrub.finished_at.inspect(|time| self.put("scrubFinishedTimestamp", time));
+        self.put("damagedFiles", scrub.damaged_files.len());
+        self.put_some("damagedFilePaths", scrub.damaged_files.iter().map(|path| path.display()));
+        self.put("damagedRecords", damage.offsets.len());
+        self.put_some("damagedRecordOffsets", &damage.offsets);
+        self.put_some("repairWaitsFor", replica.repair_waits_for());
+        self.put("repairedRecords", damage.repaired_records);
+        self.put("lostStretches", damage.lost_count);
+        self.put_some(
+            "lostStretchOffsets",
+            damage.lost.iter().rev().map(|lost| format!("{}-{}", lost.start, lost.end)),
+        );
+    }
+
+    /// The first few, if there are any.
+    fn put_some(&mut self, name: &str, values: impl IntoIterator<Item: Display>) {
+        let values: Vec<_> = values.into_iter().take(MAX_DAMAGE_SHOWN).map(|value| value.to_string()).collect();
+        if !values.is_empty() {
+            self.put(name, values.join(", "));
+        }
     }
 
     /// Each member that is at odds with another counts once for each way in which it is.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use sprocket_protocol::{Millis, Name, names};
-use sprocket_store::Store;
 use sprocket_store::disk::Space;
+use sprocket_store::{DamageReport, ScrubStatus, Store};
 
 use super::{Backlog, Event, Inspector, Latencies, MessageKind, Sizes};
 use crate::admin::Series;
@@ -43,6 +43,8 @@ pub struct Storage {
     pub oldest_stored_at: Option<Millis>,
     /// Why the disk takes no messages.
     pub refusal: Option<String>,
+    pub scrub: ScrubStatus,
+    pub damage: DamageReport,
 }
 
 /// Messages that are stored, but not in their queues yet.
@@ -100,6 +102,8 @@ impl Inspector {
             space: store.space().ok(),
             oldest_stored_at: self.reading(|store| store.first_stored_at(marks.start)).ok().flatten(),
             refusal: store.check_writable().err().map(|error| error.to_string()),
+            scrub: store.scrub_status(),
+            damage: store.damage(),
         }
     }
 

@@ -12,5 +12,6 @@ mod lost_tail;
 mod node;
 mod pulls;
 mod replicas;
+mod scrub;
 mod sends;
 mod topics;

@@ -55,6 +55,10 @@ impl Node {
         self.broker.as_ref().unwrap().inspector()
     }
 
+    pub(crate) fn store_directory(&self) -> &std::path::Path {
+        &self.settings.store_path_root_dir
+    }
+
     pub(crate) fn name_server(&self) -> Client {
         Client::new(self.name_server.address())
     }

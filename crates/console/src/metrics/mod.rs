@@ -88,7 +88,9 @@ fn render(site: &Site, broker: &Inspector, compress: bool) -> Vec<u8> {
     out.gauge("rocketmq_consumer_group_number", "Consumer groups, the broker's own included.").put(&[], groups.len());
     node::standing(&mut out, broker, &counts);
     node::replication(&mut out, broker);
-    node::storage(&mut out, &broker.storage());
+    let storage = broker.storage();
+    node::storage(&mut out, &storage);
+    node::damage(&mut out, &storage, broker.settings().scrub_interval);
     node::pending(&mut out, &site.pending(broker), &counts);
     traffic::flows(&mut out, &counts, &system);
     traffic::events(&mut out, &counts, &system);

@@ -1,6 +1,7 @@
 //! The broker as a whole, and its store.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use sprocket_broker::inspect::{Counts, Inspector, Pending, Replication, Role, SlaveStatus, Storage};
 
@@ -67,6 +68,27 @@ pub(super) fn storage(out: &mut Exposition, storage: &Storage) {
         out.gauge("rocketmq_storage_message_reserve_time_milliseconds", "The age of the log's oldest record.")
             .put(ON_DISK, (clock::now() - oldest).max(0));
     }
+}
+
+pub(super) fn damage(out: &mut Exposition, Storage { scrub, damage, .. }: &Storage, interval: Duration) {
+    out.gauge("sprocket_scrub_interval_seconds", "How often a pass of the scrub begins; 0 if it is off.")
+        .put(&[], interval.as_secs());
+    let mut family = out.gauge("sprocket_scrub_progress_ratio", "How much of the pass that is under way is done.");
+    scrub.progress.into_iter().for_each(|progress| family.put(&[], progress));
+    let mut family = out.gauge("sprocket_scrub_finish_time_seconds", "When a pass last finished.");
+    scrub.finished_at.into_iter().for_each(|time| family.put(&[], time / 1000));
+    out.counter("sprocket_scrub_passes_total", "Passes finished.").put(&[], scrub.passes);
+    out.counter("sprocket_scrub_read_bytes_total", "Read from the device by the scrub.").put(&[], scrub.bytes_read);
+    out.counter("sprocket_scrub_mended_total", "Damaged files and stretches of the log that were written again.")
+        .put(&[], scrub.mended);
+    out.gauge("sprocket_damaged_files", "Files that are damaged, and not mended yet.")
+        .put(&[], scrub.damaged_files.len());
+    out.gauge("sprocket_damaged_records", "Places in the log that are damaged, and not repaired yet.")
+        .put(&[], damage.offsets.len());
+    out.counter("sprocket_repaired_records_total", "Damaged records that were fetched from another replica.")
+        .put(&[], damage.repaired_records);
+    out.counter("sprocket_lost_stretches_total", "Damaged stretches of the log that no replica had.")
+        .put(&[], damage.lost_count);
 }
 
 pub(super) fn pending(out: &mut Exposition, pending: &Pending, counts: &Counts) {

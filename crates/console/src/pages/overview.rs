@@ -23,6 +23,7 @@ struct Overview {
     conflicts: Vec<(Name, String)>,
     charts: Vec<Chart>,
     storage: Storage,
+    is_scrub_on: bool,
     pending: Pending,
     lag: u64,
     dead_letters: u64,
@@ -49,6 +50,7 @@ pub(crate) fn show(visit @ Visit { broker: view, site, .. }: &Visit) -> Outcome 
     let mut faults: Vec<_> =
         [storage.refusal.clone(), broker.why_not_ready(), broker.why_no_sends()].into_iter().flatten().collect();
     faults.dedup();
+    faults.extend(damage_notices(&storage));
     let conflicts =
         groups.iter().filter_map(|row| Some((row.group.name.clone(), rows::conflicts(&row.group).into_iter().next()?)));
     let overview = Overview {
@@ -58,6 +60,7 @@ pub(crate) fn show(visit @ Visit { broker: view, site, .. }: &Visit) -> Outcome 
         conflicts: conflicts.take(MOST_ROWS).collect(),
         charts: visit.charts(Subject::Broker),
         storage,
+        is_scrub_on: !broker.settings().scrub_interval.is_zero(),
         pending: site.pending(broker),
         lag: backlogs.iter().map(|backlog| backlog.lag()).sum(),
         dead_letters: groups.iter().map(|row| row.group.dead_letters).sum(),
@@ -70,7 +73,34 @@ pub(crate) fn show(visit @ Visit { broker: view, site, .. }: &Visit) -> Outcome 
     Section::OVERVIEW.page("Overview", &overview)
 }
 
+fn damage_notices(Storage { scrub, damage, .. }: &Storage) -> impl Iterator<Item = String> {
+    let notice = |what: String, count: u64| {
+        let more = if count > 1 { format!(", and {} more", (count - 1).figure()) } else { String::new() };
+        format!("{what}{more}. Run sprocket doctor for the remedy.")
+    };
+    let record = damage.offsets.first().map(|at| format!("The commit log is damaged at offset {at}"));
+    let lost = damage.lost.last().map(|at| format!("No replica had the damaged records at offset {}", at.start));
+    let file = scrub.damaged_files.first().map(|path| format!("A file is damaged: {}", path.display()));
+    let all =
+        [(record, damage.offsets.len() as u64), (lost, damage.lost_count), (file, scrub.damaged_files.len() as u64)];
+    all.into_iter().filter_map(move |(what, count)| Some(notice(what?, count)))
+}
+
 impl Overview {
+    fn scrub(&self) -> String {
+        let scrub = &self.storage.scrub;
+        match (scrub.progress, scrub.finished_at) {
+            _ if !self.is_scrub_on => "scrubbing is off".into(),
+            (Some(progress), _) => format!("scrubbing, {:.0}% done", (progress * 100.0).floor()),
+            (None, Some(time)) => format!("scrubbed {} ago", time.age()),
+            (None, None) => "not scrubbed yet".into(),
+        }
+    }
+
+    fn mended(&self) -> u64 {
+        self.storage.scrub.mended + self.storage.damage.repaired_records
+    }
+
     fn pending(&self) -> [(u64, &str); 3] {
         let Pending { timers, delays, transactions, .. } = self.pending;
         [(timers.map_or(0, |(count, _)| count), "timed"), (delays, "delayed"), (transactions, "undecided")]

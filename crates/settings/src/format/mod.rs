@@ -9,7 +9,9 @@ pub(crate) use addresses::*;
 pub(crate) use numbers::*;
 pub(crate) use text::*;
 pub use times::Hours;
-pub(crate) use times::{DelayLevels, HOURS_OR_ZERO, HourList, MILLIS, MILLIS_OR_ZERO, MillisUpTo, SECONDS};
+pub(crate) use times::{
+    DelayLevels, HOURS_OR_ZERO, HourList, MILLIS, MILLIS_OR_ZERO, MillisUpTo, SECONDS, SECONDS_OR_ZERO,
+};
 
 use crate::notation::Notation;
 

@@ -21,6 +21,7 @@ pub(crate) struct Time {
 pub(crate) const MILLIS: Time = Time { unit: Duration::from_millis(1), unit_name: "milliseconds", least: 1 };
 pub(crate) const MILLIS_OR_ZERO: Time = Time { least: 0, ..MILLIS };
 pub(crate) const SECONDS: Time = Time { unit: Duration::from_secs(1), unit_name: "seconds", least: 1 };
+pub(crate) const SECONDS_OR_ZERO: Time = Time { least: 0, ..SECONDS };
 pub(crate) const HOURS_OR_ZERO: Time = Time { unit: Duration::from_hours(1), unit_name: "hours", least: 0 };
 
 impl Format<Duration> for Time {

@@ -69,6 +69,8 @@ pub struct Machine {
     pub is_dead: bool,
     pub errors: u64,
     pub failed_syncs: u64,
+    /// Whether a sync has ever failed, after which the cache may have what the device lacks.
+    pub has_lost_pages: bool,
     pub flipped: Option<(PathBuf, u64)>,
     pub sites: BTreeSet<SyncSite>,
     /// What was written to the commit log, and at which offset.
@@ -93,6 +95,7 @@ impl SimulatedDisk {
             is_dead: false,
             errors: 0,
             failed_syncs: 0,
+            has_lost_pages: false,
             flipped: None,
             sites: BTreeSet::new(),
             log_writes: Vec::new(),
@@ -119,11 +122,7 @@ impl Machine {
     pub fn kill(&mut self) {
         self.is_dead = false;
         if self.failed_syncs > 0 && self.random.percent(30) {
-            for node in &mut self.nodes {
-                if let Node::File(file) = node {
-                    file.drop_clean_pages();
-                }
-            }
+            self.drop_clean_pages();
         }
     }
 
@@ -167,6 +166,26 @@ impl Machine {
     pub fn corrupt(&mut self, path: &Path, range: Range<u64>, change: impl Fn(&mut u8)) {
         let node = self.find(path).unwrap();
         range.for_each(|at| self.file(node).corrupt(at as usize, &change));
+    }
+
+    /// Changes what the device has of a file. The page cache keeps what it had.
+    pub fn scribble_on_device(&mut self, path: impl AsRef<Path>, at: u64, bytes: &[u8]) {
+        let node = self.find(path.as_ref()).unwrap();
+        self.file(node).scribble_on_device(bytes, at as usize);
+    }
+
+    /// Has the device fail to read the block around `at` until that is written again. The page cache keeps it.
+    pub fn break_block(&mut self, path: impl AsRef<Path>, at: u64) {
+        let node = self.find(path.as_ref()).unwrap();
+        self.file(node).bad_blocks.insert(at / BLOCK, true);
+    }
+
+    pub fn drop_clean_pages(&mut self) {
+        for node in &mut self.nodes {
+            if let Node::File(file) = node {
+                file.drop_clean_pages();
+            }
+        }
     }
 
     /// Removes a file for good, as an operator might.

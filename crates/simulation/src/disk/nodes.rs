@@ -1,6 +1,9 @@
 //! Files and directories, each as the page cache has it, as the device has it, and with the changes between the two.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use super::BLOCK;
 
 /// A file's contents. Whatever lies beyond `data` is zero.
 #[derive(Clone, Default)]
@@ -22,6 +25,8 @@ pub(super) struct File {
     unsynced: Vec<FileChange>,
     /// The blocks that take up space.
     pub(super) blocks: BTreeSet<u64>,
+    /// The blocks that the device cannot read until they are written, and whether the page cache still has each.
+    pub(super) bad_blocks: BTreeMap<u64, bool>,
 }
 
 impl Contents {
@@ -53,6 +58,7 @@ impl File {
     pub(super) fn resize(&mut self, size: usize) {
         self.cached.apply(&FileChange::Size(size));
         self.unsynced.push(FileChange::Size(size));
+        self.bad_blocks.retain(|block, _| block * BLOCK < size as u64);
     }
 
     pub(super) fn write(&mut self, bytes: &[u8], at: usize, sector_size: usize) {
@@ -61,6 +67,7 @@ impl File {
             self.resize(end);
         }
         self.cached.write(bytes, at);
+        self.bad_blocks.retain(|block, _| !blocks_of(at as u64, bytes.len()).contains(block));
         for start in (at - at % sector_size..end).step_by(sector_size) {
             let mut sector = vec![0; sector_size.min(self.cached.size - start)];
             self.cached.read(&mut sector, start);
@@ -86,14 +93,29 @@ impl File {
     }
 
     pub(super) fn drop_clean_pages(&mut self) {
-        self.cached = self.durable.clone();
-        self.unsynced.iter().for_each(|change| self.cached.apply(change));
+        self.cached = self.past_the_cache();
+        self.bad_blocks.values_mut().for_each(|is_cached| *is_cached = false);
+    }
+
+    /// What a direct read gives, which waits for dirty pages to be written.
+    pub(super) fn past_the_cache(&self) -> Contents {
+        let mut contents = self.durable.clone();
+        self.unsynced.iter().for_each(|change| contents.apply(change));
+        contents
+    }
+
+    pub(super) fn can_read(&self, at: u64, length: usize, may_use_cache: bool) -> bool {
+        self.bad_blocks.range(blocks_of(at, length)).all(|(_, is_cached)| *is_cached && may_use_cache)
+    }
+
+    pub(super) fn scribble_on_device(&mut self, bytes: &[u8], at: usize) {
+        self.durable.write(bytes, at);
     }
 
     pub(super) fn cut_power(&mut self, mut keep: impl FnMut() -> bool) {
         self.unsynced.drain(..).filter(|_| keep()).for_each(|change| self.durable.apply(&change));
         self.durable.data.truncate(self.durable.size);
-        self.cached = self.durable.clone();
+        self.drop_clean_pages();
     }
 
     /// How far the device holds anything but zeros.
@@ -109,6 +131,10 @@ impl File {
         });
         pending.chain(self.cached.data.get_mut(at)).chain(self.durable.data.get_mut(at)).for_each(change);
     }
+}
+
+fn blocks_of(at: u64, length: usize) -> Range<u64> {
+    at / BLOCK..(at + length as u64).div_ceil(BLOCK)
 }
 
 type Entries = BTreeMap<String, usize>;

@@ -12,6 +12,8 @@ use sprocket_store::disk::{Disk, DiskFile, FileId, IfMissing, Space};
 use super::nodes::{Directory, File, Node};
 use super::{CAPACITY, Machine, SimulatedDisk};
 
+const EIO: i32 = 5;
+
 struct Handle {
     disk: SimulatedDisk,
     node: usize,
@@ -123,6 +125,9 @@ impl DiskFile for Handle {
     fn read_at(&self, buffer: &mut [u8], at: u64) -> io::Result<()> {
         let mut machine = self.disk.call()?;
         machine.lowest_log_read = machine.lowest_log_read.min(self.log_offset.map_or(u64::MAX, |start| start + at));
+        if !machine.file(self.node).can_read(at, buffer.len(), true) {
+            return Err(io::Error::from_raw_os_error(EIO));
+        }
         let contents = &machine.file(self.node).cached;
         if at.saturating_add(buffer.len() as u64) > contents.size as u64 {
             return Err(ErrorKind::UnexpectedEof.into());
@@ -133,6 +138,16 @@ impl DiskFile for Handle {
 
     fn read_if_cached(&self, buffer: &mut [u8], at: u64) -> io::Result<bool> {
         self.read_at(buffer, at).map(|()| true)
+    }
+
+    fn read_from_device(&self, buffer: &mut [u8], at: u64) -> io::Result<()> {
+        self.read_at(buffer, at)?;
+        let mut machine = self.disk.machine();
+        if !machine.file(self.node).can_read(at, buffer.len(), false) {
+            return Err(io::Error::from_raw_os_error(EIO));
+        }
+        machine.file(self.node).past_the_cache().read(buffer, at as usize);
+        Ok(())
     }
 
     fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()> {
@@ -159,6 +174,7 @@ impl DiskFile for Handle {
         let result = machine.enter_sync(Location::caller(), "file");
         let Node::File(file) = &mut machine.nodes[self.node] else { panic!("a directory is used as a file") };
         if machine.failed_syncs > failed_before {
+            machine.has_lost_pages = true;
             file.fail_sync(|| machine.tears && machine.random.percent(30));
         }
         if result? {

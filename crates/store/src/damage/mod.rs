@@ -65,6 +65,10 @@ impl LogDamage {
         self.list.lock().holes.retain(|start, _| *start < end);
     }
 
+    pub(crate) fn cuts(&self) -> u64 {
+        self.cuts.load(Ordering::Relaxed)
+    }
+
     fn is_listed(&self, offset: LogOffset) -> bool {
         self.list.lock().holes.range(..=offset).next_back().is_some_and(|(_, end)| offset < *end)
     }

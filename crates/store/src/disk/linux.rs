@@ -2,11 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, IoSliceMut};
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::path::Path;
 
-use rustix::fs::{AtFlags, FallocateFlags, StatxFlags, fallocate, sendfile, statx, syncfs};
-use rustix::io::{Errno, ReadWriteFlags, preadv2, retry_on_intr};
+use rustix::fs::{AtFlags, FallocateFlags, Mode, OFlags, StatxFlags, fallocate, open, sendfile, statx, syncfs};
+use rustix::io::{Errno, ReadWriteFlags, pread, preadv2, retry_on_intr};
 
 use super::FileId;
 
@@ -43,6 +43,34 @@ pub(super) fn read_without_waiting(file: &File, buffer: &mut [u8], at: u64) -> i
         Err(Errno::AGAIN | Errno::INTR) => Ok(Some(false)),
         result => if_supported(result.map(|read| read == wanted)),
     }
+}
+
+/// Reads with `O_DIRECT`; `false` if that is refused.
+///
+/// The flag would hold for all users of the descriptor, so the file is opened again for this one read. Closing that
+/// leaves a lock of the [`SET_LOCK`] kind alone.
+pub(super) fn read_direct(file: &File, buffer: &mut [u8], at: u64) -> io::Result<bool> {
+    /// Of the offset, the length and the memory. Hardly any device has larger sectors.
+    const ALIGNMENT: usize = 4096;
+    let flags = OFlags::RDONLY | OFlags::DIRECT | OFlags::CLOEXEC;
+    let direct = match retry_on_intr(|| open(format!("/proc/self/fd/{}", file.as_raw_fd()), flags, Mode::empty())) {
+        Err(Errno::INVAL | Errno::OPNOTSUPP | Errno::NOENT | Errno::ACCESS) => return Ok(false),
+        opened => opened?,
+    };
+    let before = (at % ALIGNMENT as u64) as usize;
+    let (wanted, mut filled) = (before + buffer.len(), 0);
+    let mut memory = vec![0; wanted.next_multiple_of(ALIGNMENT) + ALIGNMENT];
+    let padding = memory.as_ptr().addr().wrapping_neg() % ALIGNMENT;
+    let aligned = &mut memory[padding..][..wanted.next_multiple_of(ALIGNMENT)];
+    while filled < wanted {
+        match retry_on_intr(|| pread(&direct, &mut aligned[filled..], at - before as u64 + filled as u64)) {
+            Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Err(Errno::INVAL) => return Ok(false),
+            read => filled += read?,
+        }
+    }
+    buffer.copy_from_slice(&aligned[before..wanted]);
+    Ok(true)
 }
 
 pub(super) fn send(file: &File, socket: BorrowedFd<'_>, mut at: u64, length: usize) -> io::Result<Option<usize>> {

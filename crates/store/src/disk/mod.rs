@@ -69,6 +69,12 @@ pub trait DiskFile: Send + Sync {
     /// As [`Self::read_at`], but `false` where that would have to wait for the device.
     fn read_if_cached(&self, buffer: &mut [u8], at: u64) -> io::Result<bool>;
 
+    /// As [`Self::read_at`], but past the page cache where that can be done: it is neither trusted nor filled.
+    /// Writes to the file may wait meanwhile.
+    fn read_from_device(&self, buffer: &mut [u8], at: u64) -> io::Result<()> {
+        self.read_at(buffer, at)
+    }
+
     /// Writes all the bytes, or fails after writing any of them.
     fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()>;
 

@@ -110,6 +110,10 @@ impl DiskFile for OsFile {
         }
     }
 
+    fn read_from_device(&self, buffer: &mut [u8], at: u64) -> io::Result<()> {
+        if platform::read_direct(&self.file, buffer, at)? { Ok(()) } else { self.read_at(buffer, at) }
+    }
+
     fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()> {
         self.file.write_all_at(bytes, at)
     }
@@ -170,5 +174,23 @@ mod tests {
 
         drop(first);
         assert!(second.try_lock().unwrap());
+    }
+
+    #[test]
+    fn a_read_from_the_device_takes_any_range_and_keeps_the_lock() {
+        let directory = tempfile::tempdir().unwrap();
+        let open = || OsDisk.open(&directory.path().join("file"), IfMissing::Create).unwrap();
+        let (file, bytes) = (open(), Vec::from_iter((0..10_000).map(|number| (number % 251) as u8)));
+        file.write_at(&bytes, 0).unwrap();
+        assert!(file.try_lock().unwrap());
+        for range in [0..10_000, 0..4096, 1..2, 4095..4097, 8192..10_000, 9_999..10_000, 5..5] {
+            let mut read = vec![0; range.len()];
+            file.read_from_device(&mut read, range.start as u64).unwrap();
+            assert_eq!(read, bytes[range]);
+        }
+        for at in [9_999, 10_000, 20_000] {
+            assert_eq!(file.read_from_device(&mut [0; 2], at).unwrap_err().kind(), io::ErrorKind::UnexpectedEof);
+        }
+        assert!(!open().try_lock().unwrap());
     }
 }

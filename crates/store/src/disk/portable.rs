@@ -29,6 +29,10 @@ pub(super) fn read_without_waiting(_: &File, _: &mut [u8], _at: u64) -> io::Resu
     Ok(None)
 }
 
+pub(super) fn read_direct(_: &File, _: &mut [u8], _at: u64) -> io::Result<bool> {
+    Ok(false)
+}
+
 pub(super) fn send(_: &File, _: BorrowedFd<'_>, _at: u64, _length: usize) -> io::Result<Option<usize>> {
     Ok(None)
 }

@@ -3,7 +3,6 @@
 //! They are in a file of the same name under `sprocket/index-sums/`: a CRC-32 for each page of 1,024 slots, and then
 //! one for each entry. The snapshot holds the total of the pages' checksums, which ties the two files to it.
 
-use std::io::ErrorKind;
 use std::ops::RangeInclusive;
 
 use sprocket_protocol::{LogOffset, Millis, checksum};
@@ -14,7 +13,7 @@ use crate::{Error, Result};
 
 pub(super) const SLOTS_PER_PAGE: usize = 1024;
 pub(super) const PAGE_SIZE: usize = SLOTS_PER_PAGE * SLOT_SIZE;
-const SUM_SIZE: usize = 4;
+pub(super) const SUM_SIZE: usize = 4;
 
 #[derive(Clone)]
 pub(super) struct CheckedFile {
@@ -115,13 +114,13 @@ impl CheckedFile {
         sums.write_at(bytes.as_flattened(), self.sum_position(first))
     }
 
-    fn sum_position(&self, entry: u32) -> u64 {
+    pub(super) fn sum_position(&self, entry: u32) -> u64 {
         ((self.pages() + entry as usize) * SUM_SIZE) as u64
     }
 
-    /// A file that is cut short is damaged.
+    /// A file that is cut short or unreadable is damaged.
     fn whole<T>(&self, read: Result<T>) -> Result<T> {
-        read.map_err(|error| if error.io_kind() == Some(ErrorKind::UnexpectedEof) { self.damaged() } else { error })
+        read.map_err(|error| if error.is_gone() { self.damaged() } else { error })
     }
 }
 

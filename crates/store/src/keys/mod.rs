@@ -6,6 +6,7 @@
 mod checked;
 pub(crate) mod file;
 mod rewrite;
+mod scrub;
 mod table;
 
 use std::collections::{BTreeMap, VecDeque};

@@ -149,7 +149,7 @@ impl Table {
         Ok(Chain { file: self.file.clone(), header: self.header, hash, next })
     }
 
-    fn first_unwritten(&self) -> u32 {
+    pub(super) fn first_unwritten(&self) -> u32 {
         self.header.next_entry - (self.unwritten.len() / ENTRY_SIZE) as u32
     }
 

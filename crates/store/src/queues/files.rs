@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -56,7 +55,7 @@ impl QueueFiles {
 
     /// Appends the entries of `range` to `out`. `false` if that is beyond `reach`.
     ///
-    /// Those of a file that is missing or cut short are empty, and so count as damaged.
+    /// Those of a file that is missing, cut short or unreadable are empty, and so count as damaged.
     pub(crate) fn read(
         &self,
         topic: &str,
@@ -73,7 +72,7 @@ impl QueueFiles {
                 Reach::Disk => {
                     match self.files.open_cached(&path, IfMissing::Fail).and_then(|it| it.read_at(&mut bytes, position))
                     {
-                        Err(error) if error.is_not_found() || error.io_kind() == Some(ErrorKind::UnexpectedEof) => {}
+                        Err(error) if error.is_gone() => bytes.fill(0),
                         read => read?,
                     }
                 }
@@ -272,7 +271,7 @@ impl QueueFiles {
         offset.0 / self.entries_per_file * self.file_size()
     }
 
-    fn file_size(&self) -> u64 {
+    pub(crate) fn file_size(&self) -> u64 {
         self.entries_per_file * ENTRY_SIZE as u64
     }
 

@@ -72,7 +72,7 @@ fn check_timer_run(site: &Site<'_>, info: RunInfo) -> Result<Option<Fault>> {
         return Ok(open_whole(site, &path, info.length * entry_size)?.err());
     };
     let is_damaged = |first, count| match run.read(first, count) {
-        Err(Error::DamagedFile { .. }) => Ok(true),
+        Err(Error::DamagedTimers { .. }) => Ok(true),
         result => result.map(|_| false),
     };
     for first in (0..info.length).step_by(READ_AT_ONCE as usize) {

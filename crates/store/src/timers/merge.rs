@@ -2,13 +2,42 @@
 
 use std::collections::VecDeque;
 use std::ops::RangeInclusive;
+use std::path::Path;
 
 use sprocket_state::TimerKey;
 
-use super::{Run, Timer};
+use super::{FIRST_KEY, LAST_KEY, Run, RunInfo, Timer};
 use crate::Result;
+use crate::files::Files;
 
 const READ_AT_ONCE: u64 = 256;
+
+/// Merges the runs in memory into a file, along with each file that is not much longer than what is merged so far.
+/// That keeps the number of runs logarithmic. Returns the runs that are left as they were, and the new one.
+pub(crate) fn merge_runs(files: &Files, directory: &Path, mut runs: Vec<Run>) -> Result<(Vec<RunInfo>, Option<Run>)> {
+    // A damaged run must not stop checkpoints.
+    runs.sort_by_key(|run| (run.is_in_memory(), !run.is_damaged(), std::cmp::Reverse(run.info.length)));
+    let (mut merging, mut length) = (Vec::new(), 0);
+    while let Some(run) = runs.pop_if(|run| run.is_in_memory() || (run.info.length <= 2 * length && !run.is_damaged()))
+    {
+        length += run.info.length;
+        merging.push(run);
+    }
+    // A cancellation is needed as long as some other run may hold its timer.
+    let merged = write_merged(files, directory, merging, !runs.is_empty())?;
+    Ok((runs.iter().map(|run| run.info).collect(), merged))
+}
+
+pub(super) fn write_merged(
+    files: &Files,
+    directory: &Path,
+    runs: Vec<Run>,
+    with_cancelled: bool,
+) -> Result<Option<Run>> {
+    let is_spent = |timer: &Timer| timer.is_cancelled && !with_cancelled;
+    let timers = View::new(runs, FIRST_KEY..=LAST_KEY).filter(|timer| !timer.as_ref().is_ok_and(is_spent));
+    Run::write(files, directory, timers)
+}
 
 /// Yields each key once, in order. A timer and its cancellation come out as one cancelled timer.
 pub(crate) struct View {

@@ -5,6 +5,7 @@
 //! and a timer is cancelled by a second entry with the same key.
 
 mod merge;
+mod rederive;
 pub(crate) mod run;
 
 use std::collections::BTreeMap;
@@ -13,7 +14,8 @@ use std::ops::RangeInclusive;
 use sprocket_protocol::{JavaHash, LogOffset, Millis};
 use sprocket_state::TimerKey;
 
-pub(crate) use merge::View;
+pub(crate) use merge::{View, merge_runs};
+pub(crate) use rederive::TimerMending;
 pub(crate) use run::{Run, RunInfo};
 
 pub(crate) const FIRST_KEY: TimerKey = TimerKey { due: Millis::MIN, offset: LogOffset(0) };

@@ -5,6 +5,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::{LogOffset, checksum};
@@ -12,7 +13,7 @@ use sprocket_state::TimerKey;
 
 use super::{FIRST_KEY, Timer};
 use crate::disk::IfMissing;
-use crate::files::{File, Files, if_found};
+use crate::files::{File, Files, if_found, if_readable};
 use crate::layout::numbered;
 use crate::{Error, Result};
 
@@ -39,10 +40,20 @@ pub(crate) struct Run {
 #[derive(Clone)]
 enum Backing {
     Memory(Arc<Vec<Timer>>),
-    File(File),
+    File(Arc<RunFile>),
+}
+
+struct RunFile {
+    file: File,
+    /// Set by whoever finds that out, so that the index is derived again.
+    is_damaged: AtomicBool,
 }
 
 impl Run {
+    fn in_file(info: RunInfo, file: File) -> Self {
+        Self { info, timers: Backing::File(Arc::new(RunFile { file, is_damaged: false.into() })) }
+    }
+
     /// `None` if there are no timers.
     pub(super) fn in_memory(sorted: Vec<Timer>) -> Option<Self> {
         let info =
@@ -53,9 +64,7 @@ impl Run {
     /// `None` if the file is missing or cut short.
     pub(crate) fn open(files: &Files, directory: &Path, info: RunInfo) -> Result<Option<Self>> {
         match if_found(files.open(&directory.join(numbered(info.number)), IfMissing::Fail))? {
-            Some(file) if file.size()? == info.length * ENTRY_SIZE as u64 => {
-                Ok(Some(Self { info, timers: Backing::File(file) }))
-            }
+            Some(file) if file.size()? == info.length * ENTRY_SIZE as u64 => Ok(Some(Self::in_file(info, file))),
             _ => Ok(None),
         }
     }
@@ -88,11 +97,26 @@ impl Run {
         };
         // The first error is the one to report; a file that stays is removed after the next checkpoint.
         fill().inspect_err(|_| _ = files.remove(&file.path))?;
-        Ok(Some(Self { info, timers: Backing::File(file) }))
+        Ok(Some(Self::in_file(info, file)))
     }
 
     pub(crate) fn is_in_memory(&self) -> bool {
         matches!(self.timers, Backing::Memory(_))
+    }
+
+    pub(crate) fn is_damaged(&self) -> bool {
+        matches!(&self.timers, Backing::File(run) if run.is_damaged.load(Ordering::Relaxed))
+    }
+
+    pub(crate) fn mark_damaged(&self) {
+        if let Backing::File(run) = &self.timers {
+            run.is_damaged.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Whether both come from one opening of one file.
+    pub(super) fn shares_file_with(&self, other: &Self) -> bool {
+        matches!((&self.timers, &other.timers), (Backing::File(one), Backing::File(other)) if Arc::ptr_eq(one, other))
     }
 
     /// Up to `most` timers, from number `first` on.
@@ -100,10 +124,12 @@ impl Run {
         let count = most.min(self.info.length - first) as usize;
         match &self.timers {
             Backing::Memory(timers) => Ok(timers[first as usize..][..count].to_vec()),
-            Backing::File(file) => {
-                let bytes = file.read_vec(first * ENTRY_SIZE as u64, count * ENTRY_SIZE)?;
-                let timers: Option<_> = bytes.as_chunks().0.iter().map(decode).collect();
-                timers.ok_or_else(|| Error::DamagedFile { path: file.path.to_path_buf() })
+            Backing::File(run) => {
+                let bytes = if_readable(run.file.read_vec(first * ENTRY_SIZE as u64, count * ENTRY_SIZE))?;
+                bytes.and_then(|bytes| decode_all(&bytes)).ok_or_else(|| {
+                    self.mark_damaged();
+                    Error::DamagedTimers { path: run.file.path.to_path_buf() }
+                })
             }
         }
     }
@@ -126,6 +152,11 @@ fn encode(timer: &Timer, out: &mut Vec<u8>) {
     out.extend((timer.key.offset.0 | if timer.is_cancelled { CANCELLED } else { 0 }).to_be_bytes());
     out.extend(timer.id_hash.to_be_bytes());
     out.extend(checksum(&out[start..]).to_be_bytes());
+}
+
+/// `None` if any fails its checksum.
+pub(crate) fn decode_all(bytes: &[u8]) -> Option<Vec<Timer>> {
+    bytes.as_chunks().0.iter().map(decode).collect()
 }
 
 fn decode(bytes: &[u8; ENTRY_SIZE]) -> Option<Timer> {

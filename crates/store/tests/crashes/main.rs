@@ -10,6 +10,7 @@ mod model;
 mod procedures;
 mod replicas;
 mod schedule;
+mod scrub;
 mod steps;
 mod surroundings;
 mod syncs;

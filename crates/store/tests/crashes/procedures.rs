@@ -41,7 +41,7 @@ fn open(disk: &SimulatedDisk) -> sprocket_store::Result<Store> {
 }
 
 /// Leaves a cleanly stopped store of a few log files, and returns where its messages are.
-fn fill(disk: &SimulatedDisk, random: &mut Random) -> Vec<LogOffset> {
+pub(crate) fn fill(disk: &SimulatedDisk, random: &mut Random) -> Vec<LogOffset> {
     let store = open(disk).unwrap();
     let mut sequencer = store.sequencer(NOW).unwrap();
     sequencer.change(&Change::PutTopic(TopicConfig::new("T", 1, 6))).unwrap();
@@ -67,7 +67,7 @@ pub(crate) fn until_power_cut(disk: &SimulatedDisk, random: &mut Random, work: i
 }
 
 /// Every message is at its offset and found by its key, unless it is lost.
-fn audit(disk: &SimulatedDisk, offsets: &[LogOffset], is_lost: impl Fn(LogOffset) -> bool) {
+pub(crate) fn audit(disk: &SimulatedDisk, offsets: &[LogOffset], is_lost: impl Fn(LogOffset) -> bool) {
     let store = open(disk).unwrap();
     assert_eq!(store.bounds("T", 0).end.0, offsets.len() as u64);
     for (number, offset) in (0..).zip(offsets).filter(|(_, offset)| !is_lost(**offset)) {

@@ -31,6 +31,7 @@ pub(crate) const STEPS: &[(&str, u64, Step)] = &[
         store.mend_queue_files();
         Ok(())
     }),
+    ("scrub", 6, Schedule::scrub),
     ("checkpoint", 5, Schedule::checkpoint),
     ("expire", 3, Schedule::expire),
     ("truncate", 1, Schedule::truncate),

@@ -12,7 +12,7 @@ use crate::messages::Tag;
 
 const QUEUE_FILE: &str = "consumequeue/T/0/00000000000000000000";
 
-fn flip(store: &Fixture, file: &str, bit: usize) {
+pub(crate) fn flip(store: &Fixture, file: &str, bit: usize) {
     store.overwrite(file, bit as u64 / 8, &[store.bytes(file)[bit / 8] ^ 1 << (bit % 8)]);
 }
 

@@ -9,5 +9,6 @@ mod pending;
 mod recovery;
 mod removed_files;
 mod retention;
+mod scrub;
 mod tags;
 mod threads;

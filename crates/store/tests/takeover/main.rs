@@ -27,6 +27,21 @@ fn a_stopped_store_keeps_its_messages_keys_topics_groups_and_offsets() {
 }
 
 #[test]
+fn a_scrub_finds_nothing_in_apaches_files_and_leaves_what_follows_its_blanks() {
+    let fixture = Fixture::unpack();
+    let (path, bytes) = fixture.files("commitlog").pop_first().unwrap();
+    fixture
+        .patch_log(path.file_name().unwrap().to_str().unwrap().parse::<u64>().unwrap() + bytes.len() as u64 - 1, b"?");
+    let store = fixture.open();
+    store.checkpoint().unwrap();
+    let log = fixture.files("commitlog");
+    assert!((0..1000).any(|_| store.scrub(1 << 20, LATER).map(|_| store.scrub_status().passes == 1).unwrap()));
+    let status = store.scrub_status();
+    assert_eq!((status.mended, status.damaged_files, store.damage().offsets), (0, vec![], vec![]));
+    assert!(fixture.files("commitlog") == log);
+}
+
+#[test]
 fn a_killed_store_is_derived_again_from_its_log() {
     let fixture = Fixture::unpack();
     fixture.write("abort", b"");

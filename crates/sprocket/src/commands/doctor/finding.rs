@@ -16,6 +16,11 @@ pub(super) enum Kind {
     WrongAddress,
     NoMaster,
     DiskNearlyFull,
+    DamagedRecords,
+    LostRecords,
+    DamagedFiles,
+    MendedDamage,
+    ScrubOverdue,
     NoRoute,
     NotWritable,
     UnreadQueues,
@@ -28,7 +33,7 @@ pub(super) enum Kind {
 impl Kind {
     pub(super) fn found(self, subject: impl ToString, cause: impl Into<String>, remedy: impl Into<String>) -> Finding {
         let severity = match self {
-            Self::NotWritable | Self::IdleMembers => Severity::Note,
+            Self::NotWritable | Self::IdleMembers | Self::MendedDamage | Self::ScrubOverdue => Severity::Note,
             _ => Severity::Problem,
         };
         severity.of(self, subject, cause, remedy)

@@ -1,6 +1,7 @@
 //! `sprocket doctor`
 
 mod backlogs;
+mod damage;
 mod finding;
 mod groups;
 mod servers;

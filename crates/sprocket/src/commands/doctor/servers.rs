@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use futures_util::future::join_all;
 use sprocket_client::admin::{AdminError, Broker, Cluster, Settings, Status};
 
+use super::damage;
 use super::finding::{Finding, Kind};
 use crate::output;
 
@@ -28,6 +29,7 @@ pub(super) async fn examine(cluster: &Cluster, disk_limit: u8, findings: &mut Ve
         match answer {
             Ok((status, settings)) => {
                 findings.extend(impostor(broker, &settings).or_else(|| full_disk(broker, &status, disk_limit)));
+                findings.extend(damage::examine(broker, &status, &settings));
                 statuses.push(status);
             }
             Err(error) => findings.push(unreachable(cluster, broker, &error)),

@@ -1,12 +1,13 @@
 //! Each of the doctor's findings, provoked.
 
+use std::os::unix::fs::FileExt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::json;
-use sprocket_protocol::Refusal;
 use sprocket_protocol::bodies::{GroupConfig, KeyValues};
-use sprocket_protocol::requests::{DeleteRoute, GetRuntimeInfo, PutGroup, PutTopic};
+use sprocket_protocol::requests::{CleanUnusedTopics, DeleteRoute, GetRuntimeInfo, PutGroup, PutTopic};
+use sprocket_protocol::{MessageId, Refusal};
 use sprocket_remoting::{Call, Limits, Link, Listener, Server, Service};
 
 use super::site::{Site, column};
@@ -90,12 +91,14 @@ async fn no_master() {
 }
 
 /// A real broker, but for its figures. `real_disks` fills a real volume.
-struct NearlyFull(Arc<Link>);
+struct WithFigures(Arc<Link>, Figures);
 
-impl Service for NearlyFull {
+type Figures = &'static [(&'static str, &'static str)];
+
+impl Service for WithFigures {
     fn handle(&self, call: &Call<'_>) -> Result<(), Refusal> {
         if call.header.code == GetRuntimeInfo::CODE {
-            let table = [("commitLogDiskRatio".into(), "0.87".into())].into();
+            let table = self.1.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
             return call.serve(|GetRuntimeInfo {}| Ok(KeyValues { table }));
         }
         let (broker, deferred) = (self.0.clone(), call.defer());
@@ -108,15 +111,71 @@ impl Service for NearlyFull {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn disk_nearly_full() {
+/// The second part keeps that broker running.
+async fn site_with_figures(figures: Figures) -> (Site, impl Sized) {
     let (site, elsewhere) = (Site::new(&[]), site_with_topic());
     let listener = Listener::bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let _registered = site.register("a", 0, &listener.address().to_string()).await;
-    let service = Arc::new(NearlyFull(Arc::new(elsewhere.brokers[0].connect("broker"))));
-    let _server = Server::start([listener], service, Limits { connections: 16, idle_timeout: PATIENCE });
+    let registered = site.register("a", 0, &listener.address().to_string()).await;
+    let service = Arc::new(WithFigures(Arc::new(elsewhere.brokers[0].connect("broker")), figures));
+    let server = Server::start([listener], service, Limits { connections: 16, idle_timeout: PATIENCE });
+    (site, (server, registered, elsewhere))
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn disk_nearly_full() {
+    let (site, _broker) = site_with_figures(&[("commitLogDiskRatio", "0.87")]).await;
     finds(&site, "doctor", ("disk-nearly-full", "a"), &["87% full", "fileReservedTime"]);
     site.ok("doctor --disk-limit 90");
+}
+
+/// A broker that scrubs every second, with one message in its files.
+async fn site_that_scrubs() -> (Site, MessageId) {
+    let mut site = Site::new(&[]);
+    site.add_broker("a", "scrubInterval=1\nmaxHashSlotNum=100\nmaxIndexNum=1000");
+    site.ok("topic create t --queues 1");
+    let id = site.store(0, ("t", 0), "KEYS=k", b"body").await;
+    site.tell(0, CleanUnusedTopics {}).await;
+    (site, id)
+}
+
+/// Changes a byte of the first file in a directory of the store, and waits until the doctor has this finding.
+async fn damage_until(site: &Site, (directory, at): (&str, u64), kind: &str) {
+    let files = std::fs::read_dir(site.directory.path().join("a").join(directory)).unwrap();
+    let path = files.map(|entry| entry.unwrap().path()).min().unwrap();
+    std::fs::File::options().write(true).open(path).unwrap().write_all_at(b"?", at).unwrap();
+    let deadline = Instant::now() + PATIENCE;
+    while !site.run(ANY_DISK).out.contains(kind) {
+        assert!(Instant::now() < deadline, "gave up waiting for {kind}");
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn mended_damage() {
+    let (site, _) = site_that_scrubs().await;
+    damage_until(&site, ("consumequeue/t/0", 0), "mended-damage").await;
+    finds(&site, ANY_DISK, ("mended-damage", "a"), &["since it started: 1", "smartctl"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn damaged_records_and_files() {
+    let (site, id) = site_that_scrubs().await;
+    damage_until(&site, ("commitlog", id.offset.0 + 88), "damaged-records").await;
+    finds(&site, ANY_DISK, ("damaged-records", "a"), &[&format!("offset {}", id.offset), "store repair"]);
+    damage_until(&site, ("index", 0), "damaged-files").await;
+    assert!(site.run(ANY_DISK).out.contains("a/index/"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn lost_records() {
+    let (site, _broker) = site_with_figures(&[("lostStretches", "1"), ("lostStretchOffsets", "300-500")]).await;
+    finds(&site, ANY_DISK, ("lost-records", "a"), &["300-500", "sent again"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn scrub_overdue() {
+    let (site, _broker) = site_with_figures(&[("bootTimestamp", "1000"), ("scrubPasses", "0")]).await;
+    finds(&site, ANY_DISK, ("scrub-overdue", "a"), &["raise scrubInterval"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,0 +1,118 @@
+//! Deriving the timer index again from the log, once a run is found damaged.
+//!
+//! Any record can settle a timer, so that reads the whole log. It is done in steps, into a draft beside the index.
+//! Only the last step holds up checkpoints: it swaps the draft for the runs, as a merge of them all would.
+
+use sprocket_protocol::LogOffset;
+use sprocket_state::{Gist, State};
+
+use super::merge::write_merged;
+use super::{Run, merge_runs};
+use crate::head::{Tables, settled_by};
+use crate::{Error, Result, Store};
+
+/// In log files of the usual size, 32 MiB.
+const STEPS_PER_LOG_FILE: u64 = 32;
+
+#[derive(Default)]
+pub(crate) struct TimerMending {
+    draft: Option<Draft>,
+    last_failure: Option<String>,
+}
+
+struct Draft {
+    /// The draft is void once the index no longer has this, as after the log is cut.
+    damaged: Run,
+    /// Only its timers are filled in.
+    tables: Tables,
+    /// The first record that it has not seen.
+    next: LogOffset,
+}
+
+impl Store {
+    /// Does a step of deriving the timer index again, if it is damaged. Returns whether to call again at once.
+    ///
+    /// Call it now and then, from a thread that may block. A failure is logged, and a later call goes on from there.
+    /// A damaged record is waited for: it may be what settled a timer.
+    pub fn mend_timer_index(&self) -> bool {
+        let mending = &mut *self.timer_mending.lock();
+        let outcome = self.advance_draft(&mut mending.draft);
+        let failure = outcome.as_ref().err().map(Error::to_string);
+        if let Some(failure) = failure.as_ref().filter(|_| failure != mending.last_failure) {
+            tracing::error!("the timer index is damaged, and cannot be derived again yet: {failure}");
+        }
+        mending.last_failure = failure;
+        if matches!(outcome, Err(Error::DamagedTimers { .. })) {
+            mending.draft = None;
+        }
+        outcome.unwrap_or(false)
+    }
+
+    pub(crate) fn damaged_timer_runs(&self) -> Vec<Run> {
+        self.head.lock().tables.timers.runs.iter().filter(|run| run.is_damaged()).cloned().collect()
+    }
+
+    fn advance_draft(&self, slot: &mut Option<Draft>) -> Result<bool> {
+        let (damaged, directory) = (self.damaged_timer_runs(), &self.layout.timers_draft);
+        let is_of_use = |draft: &Draft| {
+            draft.next >= self.log.start.get() && damaged.iter().any(|run| run.shares_file_with(&draft.damaged))
+        };
+        if slot.take_if(|draft| !is_of_use(draft)).is_some() {
+            self.files.remove(directory)?;
+        }
+        let draft = match (slot.as_mut(), damaged.first()) {
+            (Some(draft), _) => draft,
+            (None, Some(damaged)) => slot.insert(self.begin_draft(damaged.clone())?),
+            (None, None) => return Ok(false),
+        };
+        let step_end = draft.next + self.log.file_size / STEPS_PER_LOG_FILE;
+        if step_end < self.log.written.get() {
+            return self.fill_draft(draft, step_end).map(|()| true);
+        }
+
+        let mut derived = self.derived.lock();
+        let mut head = self.head.lock();
+        head.tables.timers.freeze();
+        let end = head.batch.end();
+        drop(head);
+        self.write()?;
+        self.fill_draft(draft, end)?;
+        let merged = write_merged(&self.files, &self.layout.timers, draft.tables.timers.freeze(), false)?;
+        self.head.lock().tables.timers.note_merged(&[], merged);
+        (*slot, derived.uncommitted) = (None, None);
+        self.scrub.note_mended(format_args!("the timer index was damaged, and is derived again"));
+        self.files.remove(directory)?;
+        self.checkpoint_with(&mut derived).map(|()| false)
+    }
+
+    fn begin_draft(&self, damaged: Run) -> Result<Draft> {
+        self.files.remove(&self.layout.timers_draft)?;
+        self.files.create_directory(&self.layout.timers_draft)?;
+        let next = self.state().own_from.max(self.log.start.get());
+        Ok(Draft { damaged, tables: Tables::new(State::default()), next })
+    }
+
+    /// Shows the draft the records that start before `end`.
+    fn fill_draft(&self, Draft { tables, next, .. }: &mut Draft, end: LogOffset) -> Result<()> {
+        let directory = &self.layout.timers_draft;
+        let mut following = self.log.written.get();
+        self.scan(*next, |record| {
+            if record.placement.log_offset >= end {
+                following = record.placement.log_offset;
+                return Ok(false);
+            }
+            let gist = Gist::of(record.message.properties);
+            tables.follow_timers(record, &gist, settled_by(record, &gist));
+            *next = record.end();
+            if tables.timers.in_memory() >= self.config.spill_at() {
+                let (kept, merged) = merge_runs(&self.files, directory, tables.timers.freeze())?;
+                tables.timers.note_merged(&kept, merged);
+                let is_kept = |number| tables.timers.runs.iter().any(|run| run.info.number == number);
+                self.files.remove_numbered_but(directory, is_kept)?;
+            }
+            Ok(true)
+        })?;
+        *next = following.max(*next);
+        Ok(())
+    }
+}
