@@ -6,6 +6,7 @@ import signal
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Self
 
@@ -101,9 +102,9 @@ class Member:
         with closing(Connection(self.port, self.host.address, _ANSWER_SECONDS)) as connection:
             return connection.call(Frame(code, {name: str(value) for name, value in fields.items()}, body))
 
-    def ask(self, code: int, /, **fields: object) -> Frame:
+    def ask(self, code: int, body: bytes = b"", /, **fields: object) -> Frame:
         """As `call`, for a request that has to succeed."""
-        reply = self.call(code, **fields)
+        reply = self.call(code, body, **fields)
         if reply.code != 0:
             raise HarnessError(f"{self} answered request {code} with {reply.code}: {reply.remark}")
         return reply
@@ -171,6 +172,12 @@ class Broker(Member):
     def slaves_in_sync(self) -> int:
         """Apache 4.9 cannot say."""
         return int(self.read(_GET_REPLICATION_STATUS)["inSyncSlaveNums"])
+
+    def readiness(self) -> str:
+        """What Sprocket's /readyz says."""
+        with closing(HTTPConnection(self.host.address, self.port - 1, timeout=_ANSWER_SECONDS)) as connection:
+            connection.request("GET", "/readyz")
+            return connection.getresponse().read().decode().strip()
 
     def takes_a_send(self) -> bool:
         """Whether it answers one with SEND_OK. The message goes to the topic that is named after the broker."""

@@ -9,12 +9,14 @@ from ...deployment import Deployment
 from ...servers import Server, Sprocket
 from ...session import Job, Outcome, Session, Verdict, not_applicable
 from ..java import compile_scenarios
-from . import administration, classic, failover, mixed, partitions
+from . import administration, classic, damage, failover, mixed, partitions
 from .stage import Stage
 
 # Each of these runs once, with the client named, unless the run is for the other generation. The longest come first.
 _OF_ONE_KIND: list[tuple[Callable[[Stage], str], int]] = [
     (partitions.partitions_and_kills, 5),
+    (damage.elected_replicas_mend_each_other, 5),
+    (damage.fixed_replicas_mend_each_other, 4),
     (failover.static_pair_converts_in_place, 5),
     (failover.master_serves_without_controller, 4),
     (failover.masters_hand_over, 4),
@@ -31,6 +33,7 @@ _OF_BOTH_KINDS: list[Callable[[Stage, Server], str]] = [
     mixed.sprocket_slave_of_apache,
     mixed.move_slave_first,
     mixed.move_master_first,
+    mixed.lagging_slave_converts_first,
 ]
 
 
@@ -71,6 +74,8 @@ def _other_jobs(session: Session) -> Iterator[Job]:
 def _obstacle(server: Server, name: str) -> str | None:
     if ("/failover/" in name or "/partitions/" in name) and not isinstance(server, Sprocket):
         return "the controller is Sprocket's own"
+    if "/damage/" in name and not isinstance(server, Sprocket):
+        return "Apache's replicas do not mend each other"
     return namespaces.obstacle() if "/partitions/" in name else None
 
 

@@ -1,15 +1,19 @@
 """Pairs of one Apache broker and one Sprocket broker, and the move from the one kind to the other."""
 
+import time
+
 from ...deployment import CLUSTER, Broker
 from ...servers import Server
-from . import held
-from .checks import await_copy, becomes, expect_equal_logs, soon
+from . import failover, held
+from .checks import await_copy, becomes, eventually, expect, expect_equal, expect_equal_logs, soon
 from .held import HeldMessages
 from .stage import SMALL_FILES, Stage
 from .traffic import Traffic
 
 _SETTINGS = {**SMALL_FILES, **held.SETTINGS, "slaveReadEnable": "true"}
 _FILES = 3
+# Several times as long as a new controller waits for a group's other replicas.
+_HEAD_START_SECONDS = 6
 
 
 def sprocket_slave_of_apache(stage: Stage, apache: Server) -> str:
@@ -18,6 +22,7 @@ def sprocket_slave_of_apache(stage: Stage, apache: Server) -> str:
     with stage.start() as traffic:
         messages = HeldMessages(traffic, master)
         _replicate(traffic, master, slave)
+        becomes(f"the readiness of {slave}", "ok", slave.readiness)
 
         messages.hold()
         await_copy(master, slave)
@@ -59,6 +64,32 @@ def move_master_first(stage: Stage, apache: Server) -> str:
     """Under Sprocket's name server."""
     master, slave = _pair(stage, stage.server, apache, apache)
     return _move(stage, master, slave, order=(master, slave))
+
+
+def lagging_slave_converts_first(stage: Stage, apache: Server) -> str:
+    """Both stores go straight from Apache to the controller. The shorter log starts first, and must not win."""
+    deployment = stage.deployment
+    controlled = deployment.add_controller(stage.server)
+    master, slave = (stage.add(apache, failover.GROUP, role, _SETTINGS) for role in ("ASYNC_MASTER", "SLAVE"))
+    with stage.start() as traffic:
+        traffic.start()
+        traffic.await_acknowledgements(master)
+        soon(f"{slave} learns of the topic", lambda: traffic.topic in slave.topics())
+        slave.stop()
+        traffic.await_acknowledgements(master)
+        master.stop()
+        for broker in (slave, master):
+            broker.server = stage.server
+            broker.settings |= controlled
+
+        slave.launch()
+        eventually(slave.log_end)
+        time.sleep(_HEAD_START_SECONDS)
+        expect(not slave.takes_a_send(), f"{slave} waits for the longer log")
+        master.start()
+        slave.await_ready()
+        expect_equal("the first elected master", str(master), str(failover.await_whole_group(deployment, traffic)))
+        return failover.settle(deployment, traffic)
 
 
 def _pair(stage: Stage, name_server: Server, master: Server, slave: Server) -> tuple[Broker, Broker]:

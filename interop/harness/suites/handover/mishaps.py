@@ -144,7 +144,7 @@ def _pop_consumers(stage: _Stage) -> None:
     for popped in retried:
         ack(retries, *popped)
     cluster.broker.stop()
-    store.verify(stage.sprocket, cluster)
+    store.verify(stage.sprocket, cluster.store)
     stage.start(stage.sprocket)
     _expect(stage.bodies(), list("abcde"))
 
@@ -217,5 +217,5 @@ def _play(name: str, apache: Server, sprocket: Sprocket, directory: Path) -> Ite
     with Cluster(apache, directory, {**BROKER_SETTINGS, "transactionCheckMax": 1000, **settings}) as cluster:
         scenario(_Stage(cluster, sprocket, directory / "broker.conf"))
         cluster.broker.stop()
-        store.verify(sprocket, cluster)
+        store.verify(sprocket, cluster.store)
     yield Outcome(name, Verdict.PASSED)

@@ -66,7 +66,7 @@ class _Handover:
                 yield Outcome(self.name, Verdict.FAILED, failure)
                 return
             cluster.broker.stop()
-            store.verify(self.sprocket, cluster)
+            store.verify(self.sprocket, cluster.store)
             # The one that was set for next week has come through every change, and those that were recalled have not.
             pending = f"pending timers: {int(self.generation == 5)}"
             if pending not in (report := self._hand_back(cluster, start_first=True)):
@@ -90,7 +90,7 @@ class _Handover:
                 else:
                     was_killed = event["broker"] == "KILL"
                     (cluster.broker.kill if was_killed else cluster.broker.stop)()
-                    store.verify(self.sprocket, cluster)
+                    store.verify(self.sprocket, cluster.store)
                 process.tell("done")
             raise process.error("ended without a verdict")
         finally:
@@ -102,5 +102,5 @@ class _Handover:
             cluster.start_broker(self.sprocket)
             cluster.broker.stop()
         report = store.export(self.sprocket, cluster, self.generation)
-        store.verify(self.sprocket, cluster)
+        store.verify(self.sprocket, cluster.store)
         return report

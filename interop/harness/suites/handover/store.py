@@ -1,12 +1,14 @@
 """`sprocket store`, on a cluster whose broker is stopped."""
 
+from pathlib import Path
+
 from ...cluster import Cluster
 from ...process import HarnessError, run_tool
 from ...servers import Sprocket
 
 
-def verify(sprocket: Sprocket, cluster: Cluster) -> None:
-    report = run_tool([sprocket.binary, "store", "verify", cluster.store])
+def verify(sprocket: Sprocket, store: Path) -> None:
+    report = run_tool([sprocket.binary, "store", "verify", store])
     if not report.splitlines()[-1].startswith("sound"):
         raise HarnessError(f"the store is not sound: {report}")
 
