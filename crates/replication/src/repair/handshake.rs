@@ -38,6 +38,10 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         let source = self.reach_master(master).await?;
         check(&source, range.clone()).await?;
         own?;
+        // The master may have covered this log's last records, and more, with padding.
+        if source.ask(range.end, 0).await?.from != range.end {
+            return Ok(false);
+        }
         let agrees = self.last_record_agrees(&source, range).await?;
         agrees.ok_or_else(|| Trouble::Passing("the two logs cannot be compared until they are repaired".into()))
     }

@@ -131,11 +131,13 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         if is_master && has_nothing_of_ours && start >= theirs.start && !self.store.is_recovered() {
             return Ok(Finding::Supersedes);
         }
+        let next = excerpt.next_boundary().filter(|next| *next > start);
         let is_fixed_slave = matches!(self.config.mode, Mode::Slave { .. });
         match (excerpt.original_at(start), kinship) {
             (None, _) if excerpt.is_damaged && is_fixed_slave => Ok(Finding::Undecided("it is damaged there too")),
             (_, Kinship::PartedBefore) | (None, Kinship::Parted) => Ok(Finding::Lacks(None)),
-            (None, _) => Ok(Finding::Lacks(excerpt.next_boundary().filter(|next| *next > start))),
+            (None, Kinship::SameUntil(until)) => Ok(Finding::Lacks(next.map(|next| next.min(until)))),
+            (None, _) => Ok(Finding::Lacks(next)),
             (Some(_), Kinship::Parted) => Ok(Finding::Undecided("its log parts from this one within the damage")),
             (Some(_), Kinship::Unknown) => self.judge_by_predecessor(source, hole, excerpt).await,
             (Some(_), Kinship::SameUntil(trusted)) => {
@@ -191,7 +193,9 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         excerpt: Excerpt,
     ) -> Result<Finding, Trouble> {
         let (own, theirs) = (self.store.lineage(), &excerpt.lineage);
-        if theirs.epochs.iter().any(|(epoch, at)| hole.range.contains(at) && own.epochs.get(epoch) != Some(at)) {
+        // Records after the hole would seem to be of that epoch.
+        let is_unknown = |(epoch, at)| hole.range.contains(at) && own.epochs.get(epoch) != Some(at);
+        if hole.range.end < own.end && theirs.epochs.iter().any(is_unknown) {
             return Ok(Finding::Undecided("it cannot be told whether this log had its election too"));
         }
         Ok(match self.last_record_agrees(source, own.start.max(theirs.start)..hole.range.start).await? {
@@ -217,9 +221,6 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
     }
 
     async fn give_up(&self, hole: &Hole, end: LogOffset) -> Result<Outcome, Trouble> {
-        if hole.is_ambiguous {
-            return Ok(Outcome::WaitsFor(format!("an operator, as it is unclear where the damage ends; {OFFLINE}")));
-        }
         let marks = self.store.marks();
         if self.store.is_leading() && end > marks.visible {
             self.repairs.void(hole.range.start.max(marks.visible), marks.written);

@@ -103,12 +103,13 @@ impl SimulatedDisk {
         })))
     }
 
-    /// Another disk that holds what this one does now, as a snapshot of its volume would.
+    /// Another disk that holds what this one does now, durably, as a snapshot of its frozen volume would.
     pub fn snapshot(&self, seed: u64) -> Self {
         let (copy, original) = (Self::new(seed), self.machine());
         let mut machine = copy.machine();
         (machine.nodes, machine.free, machine.sector_size) =
             (original.nodes.clone(), original.free, original.sector_size);
+        machine.sync_all();
         drop(machine);
         copy
     }
@@ -192,6 +193,15 @@ impl Machine {
     pub fn lose(&mut self, path: &Path) {
         self.change(path, |name| vec![(name, None)]).unwrap();
         self.directory(path.parent().unwrap()).unwrap().sync();
+    }
+
+    fn sync_all(&mut self) {
+        for node in &mut self.nodes {
+            match node {
+                Node::File(file) => file.sync(),
+                Node::Directory(directory) => directory.sync(),
+            }
+        }
     }
 
     /// Every call passes through here, before it has any effect.

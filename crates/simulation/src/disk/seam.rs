@@ -91,12 +91,7 @@ impl Disk for SimulatedDisk {
             if machine.can_sync_volume { machine.enter_sync(Location::caller(), "volume") } else { Ok(false) };
         machine.failed_syncs = failed_syncs;
         if is_to_sync? {
-            for node in &mut machine.nodes {
-                match node {
-                    Node::File(file) => file.sync(),
-                    Node::Directory(directory) => directory.sync(),
-                }
-            }
+            machine.sync_all();
         }
         Ok(machine.can_sync_volume)
     }

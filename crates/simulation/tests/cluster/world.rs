@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use sprocket_protocol::bodies::ReplicaId;
 use sprocket_protocol::names::DELAY_TOPIC;
-use sprocket_protocol::{Millis, QueueOffset};
+use sprocket_protocol::{LogOffset, Millis, QueueOffset};
 use sprocket_replication::Role;
 use sprocket_store::{Marks, Store};
 use tokio::sync::{Notify, oneshot};
@@ -233,13 +233,18 @@ fn compare(master: &Store, other: &Store, node: Node, only_logs: bool) -> Result
     };
     let [state, others_state] = [master, other].map(|store| store.state().clone());
     let differences = [
-        ("logs", master.log_bytes(shared.clone()).unwrap() != other.log_bytes(shared).unwrap()),
+        ("logs", master.log_bytes(shared.clone()).unwrap() != other.log_bytes(shared.clone()).unwrap()),
         ("states", state != others_state),
         ("queues", queues(master) != queues(other)),
         ("timers", master.count_timers().unwrap() != other.count_timers().unwrap()),
     ];
     match differences.into_iter().take(if only_logs { 1 } else { usize::MAX }).find(|(_, differ)| *differ) {
         Some((what, _)) => {
+            let differs = |at: &u64| {
+                let [one, other] = [master, other].map(|store| store.log_bytes(LogOffset(*at)..LogOffset(at + 1)).ok());
+                one != other
+            };
+            tracing::error!("the logs part at {:?}", (shared.start.0..shared.end.0).find(differs));
             tracing::error!("the master has {state:?}, and node {node} has {others_state:?}");
             Err(Violation::Unequal(format!("the {what} of the master and node {node} differ")))
         }

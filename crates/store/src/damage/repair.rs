@@ -47,7 +47,7 @@ impl Store {
     /// Takes the records of a hole, up to `end`, to be lost. Their bytes are set aside and replaced by padding, which
     /// is the same on every replica. `false` if the hole is not as it was, or that cannot be done.
     pub fn give_up_hole(&self, hole: &Hole, end: LogOffset, now: Millis) -> Result<bool> {
-        let Some(derived) = self.keep_in_place(hole) else { return Ok(false) };
+        let Some(mut derived) = self.keep_in_place(hole) else { return Ok(false) };
         let (lost, mut window) = (hole.range.start..end.min(hole.range.end), Window::new(&self.log));
         let ends_file = lost.end == self.log.file_end(lost.start);
         let padded = lost.start..if ends_file { LogOffset(lost.end.0 - BLANK_SIZE) } else { lost.end };
@@ -56,6 +56,11 @@ impl Store {
             return Ok(false);
         }
         self.drawing_on_reserve(|| self.set_aside_hole(&mut window, lost.clone(), now))?;
+        // No replay can start within padding.
+        if derived.checkpointed.or(self.damage.unrecovered_from).is_some_and(|at| lost.start < at && at < lost.end) {
+            self.discard_snapshot(&mut derived)?;
+        }
+        derived.uncommitted = None;
         self.log.overwrite(lost.start, |file| {
             let blank_at = if has_room { padded.end } else { lost.start };
             ends_file.then(|| file.end_at(blank_at)).transpose()?;

@@ -10,7 +10,7 @@ use sprocket_protocol::LogOffset;
 use sprocket_protocol::record::{Record, Seal};
 use sprocket_state::State;
 
-use crate::log::{CHUNK, Window, is_padding, shows_remains_of_a_seal};
+use crate::log::{CHUNK, Framing, Window, is_padding, shows_remains_of_a_seal};
 use crate::lookup::LARGEST_RECORD;
 use crate::recovery::check;
 use crate::{Reach, Result, Store};
@@ -22,8 +22,6 @@ const SEARCHES: [u64; 3] = [4 << 10, 256 << 10, LARGEST_RECORD as u64];
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hole {
     pub range: Range<LogOffset>,
-    /// Whether something in it looks like a whole record, but may be part of a damaged one's body.
-    pub is_ambiguous: bool,
     pub(super) cuts: u64,
 }
 
@@ -88,9 +86,7 @@ impl<'a> Walk<'a> {
         if self.step(at)?.is_some() {
             return Ok(Some(at));
         }
-        let (framing, file_end) = (self.window.framing(at)?, self.store.log.file_end(at));
-        let has_body = self.window.has_header(at)? && framing.body_end <= framing.announced_end.min(file_end);
-        let mut from = if has_body { framing.body_end } else { at + 1 };
+        let (mut from, file_end) = (self.after_body(at)?, self.store.log.file_end(at));
         let limit = file_end.min(from + CHUNK);
         while let Some(found) = self.window.next_header(from..limit)? {
             if self.step(found)?.is_some() {
@@ -122,7 +118,9 @@ impl<'a> Walk<'a> {
     fn boundary_before(&mut self, offset: LogOffset) -> Result<LogOffset> {
         let file_start = self.store.log.file_start(offset);
         if let Some(snapshot) = self.store.damage.unrecovered_from {
-            return Ok(if (file_start..=offset).contains(&snapshot) { snapshot } else { file_start });
+            // A hole there may have begun before it.
+            let is_of_use = (file_start..=offset).contains(&snapshot) && self.step(snapshot)?.is_some();
+            return Ok(if is_of_use { snapshot } else { file_start });
         }
         for distance in SEARCHES.into_iter().take_while(|distance| *distance < offset - file_start) {
             let mut from = LogOffset(offset.0 - distance);
@@ -139,28 +137,33 @@ impl<'a> Walk<'a> {
     fn hole_from(&mut self, start: LogOffset) -> Result<Hole> {
         let (limit, framing) = (self.store.log.file_end(start).min(self.extent.end), self.window.framing(start)?);
         let cuts = self.store.damage.cuts.load(Ordering::Relaxed);
-        let mut hole = Hole { range: start..limit, is_ambiguous: false, cuts };
         let ends = [framing.announced_end, framing.summed_end];
         if ends[0] == ends[1] && ends[0] <= limit && self.window.could_hold(start..ends[0]) {
-            return Ok(Hole { range: start..ends[0], ..hole });
+            return Ok(Hole { range: start..ends[0], cuts });
         }
-        let mut from = start + 1;
+        let (mut from, after_body) = (start + 1, self.after_body(start)?);
         while let Some(found) = self.window.next_header(from..limit)? {
             // Records within a body break off before that body's record ends.
             let beyond_any_body = limit.min(start + LARGEST_RECORD as u64).max(found + 1);
-            if self.window.could_hold(start..found) && self.step(found)?.is_some() {
-                if ends.contains(&found)
-                    || self.is_queued(found)?
-                    || self.run_end(found, beyond_any_body)? >= beyond_any_body
-                {
-                    hole.range.end = found;
-                    break;
-                }
-                hole.is_ambiguous = true;
+            if self.window.could_hold(start..found)
+                && self.step(found)?.is_some()
+                && (ends.contains(&found)
+                    // Before recovery there are no queues to ask.
+                    || if self.store.is_recovered() { self.is_queued(found)? } else { found >= after_body }
+                    || self.run_end(found, beyond_any_body)? >= beyond_any_body)
+            {
+                return Ok(Hole { range: start..found, cuts });
             }
             from = found + 1;
         }
-        Ok(hole)
+        Ok(Hole { range: start..limit, cuts })
+    }
+
+    /// Where the body of a bad record ends if its header says so, and otherwise just after its start.
+    fn after_body(&mut self, at: LogOffset) -> Result<LogOffset> {
+        let Framing { announced_end, body_end, .. } = self.window.framing(at)?;
+        let is_told = self.window.has_header(at)? && body_end <= announced_end.min(self.store.log.file_end(at));
+        Ok(if is_told { body_end } else { at + 1 })
     }
 
     /// Whether a queue's entry points to the record at `at`.
