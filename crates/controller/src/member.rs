@@ -174,7 +174,7 @@ impl Member {
     async fn report(&self, report: &Report, connection: Connection) -> Result<Assignment, Refusal> {
         for _ in 0..MOST_ROUNDS {
             match self.as_leader(|term, groups, now| term.elections.report(groups, report, connection, now)).await?? {
-                Step::Answer(assignment) => return Ok(assignment),
+                Step::Answer(assignment) => return Ok(*assignment),
                 Step::Commit(change) => self.commit(*change).await?,
             };
         }

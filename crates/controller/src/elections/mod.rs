@@ -90,7 +90,7 @@ impl Display for Change {
 }
 
 pub(crate) enum Step {
-    Answer(Assignment),
+    Answer(Box<Assignment>),
     /// The report is to be looked at again after this.
     Commit(Box<Change>),
 }
@@ -118,7 +118,7 @@ impl Elections {
         if report.is_inquiry {
             let group = groups.0.get(&report.group).cloned().unwrap_or_default();
             let id = group.find(&report.store).map_or(0, |(id, _)| id);
-            return Ok(Step::Answer(self.view(&report.group, &group, now).assignment(id)));
+            return Ok(Step::Answer(self.view(&report.group, &group, now).assignment(id).into()));
         }
         if now >= self.last_report + DEAFNESS {
             self.since = now;
@@ -148,7 +148,7 @@ impl Elections {
         if proposal.is_some() || groups.0.get(name) != Some(&reviewed) {
             return commit(reviewed);
         }
-        Ok(Step::Answer(self.view(name, &reviewed, now).assignment(id)))
+        Ok(Step::Answer(self.view(name, &reviewed, now).assignment(id).into()))
     }
 
     /// `None` for a run that has to join first.

@@ -45,7 +45,7 @@ impl Bench {
     fn send(&mut self, report: &Report, connection: u64) -> Result<Assignment, Refusal> {
         loop {
             match self.elections.report(&self.groups, report, Connection(connection), self.now)? {
-                Step::Answer(assignment) => return Ok(assignment),
+                Step::Answer(assignment) => return Ok(*assignment),
                 Step::Commit(change) => assert!(self.groups.apply(*change)),
             }
             self.writes += 1;
