@@ -139,7 +139,7 @@ fn corrupt(world: &World, node: Node, log: &Log, range: Range<u64>, damage: Dama
     // A group that has never had a second replica is a lone broker, which needs an operator for this.
     let has_company = others.iter().any(|log| whole_records(log).next().is_some());
     let Some((&file, _)) = log.files.range(..=range.start).next_back() else { return };
-    if has_company && whole_records(log).any(|it| is_hit(&it)) && !(takes_a_last_copy && world.plan.spares_a_copy) {
+    if has_company && !(takes_a_last_copy && world.plan.spares_a_copy) {
         tracing::info!("node {node} has a {damage:?} at {range:?}");
         let (path, bit) = (Path::new(LOG_DIRECTORY).join(format!("{file:020}")), 1 << chance::below(8));
         let change = |byte: &mut u8| *byte = if matches!(damage, Damage::FlippedBit) { *byte ^ bit } else { 0 };

@@ -18,6 +18,7 @@ use crate::ledger::Word;
 
 pub(crate) const TOPIC: &str = "orders";
 pub(crate) const QUEUES: u32 = 2;
+const SCRUB_BUDGET: u64 = 1 << 20;
 
 /// How far a consumer has read each queue, and after how many of the broker's suspensions that was.
 #[derive(Default)]
@@ -37,12 +38,13 @@ impl Broker {
             false => Ok(()),
         });
         let mut counted = (0, 0);
-        self.every(chance::one_of(&[1000, 8000]), move |broker| {
+        self.every(chance::one_of(&[100, 600]), move |broker| {
             let DamageReport { repaired_records, lost_count, .. } = broker.store.damage();
             let (repaired, lost) = std::mem::replace(&mut counted, (repaired_records, lost_count));
             broker.world.count("records repaired", repaired_records - repaired);
             broker.world.count("holes given up", lost_count - lost);
-            broker.store.check_log(Default::default()..broker.store.marks().written)
+            broker.store.mend_queue_files();
+            broker.store.scrub(SCRUB_BUDGET, broker.world.now(broker.node)).map(drop)
         });
         let mut cursors = Cursors::default();
         self.every(100, move |broker| {
