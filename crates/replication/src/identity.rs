@@ -25,8 +25,9 @@ pub(crate) struct Identity {
     pub(crate) was_master: bool,
     /// The most that a `SYNC_MASTER` has had at once. Any of them may be the only one with its last messages.
     pub(crate) most_slaves: usize,
-    /// Where a slave with a fixed role last found a Sprocket master. One that is being repaired does not register.
+    /// Where a slave with a fixed role last found its master. One that is being repaired does not register.
     pub(crate) master_address: Option<String>,
+    pub(crate) is_master_apache: bool,
 }
 
 impl Identity {

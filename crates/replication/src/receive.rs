@@ -1,6 +1,7 @@
 //! Taking the log in. Only whole records that pass their checks are written, and only those are acknowledged.
 
 use std::io;
+use std::ops::Range;
 
 use sprocket_protocol::LogOffset;
 use sprocket_store::Error;
@@ -38,6 +39,19 @@ impl<'a, W: Wire> Inflow<'a, W> {
             committed: LogOffset(0),
             is_level: false,
         }
+    }
+
+    /// Asks Apache's broker for its log from the start of `range` on, and reads at least to its end.
+    pub(crate) async fn from_apache(inbox: Inbox<'a, W>, range: Range<LogOffset>, has_log: bool) -> io::Result<Self> {
+        // To Apache, 0 asks for its last file only. The log's first byte is the top of a record's size, so it is 0.
+        let skipped = u64::from(range.start == LogOffset(0) && has_log);
+        let mut inflow = Self::new(inbox, Dialect::Classic, range.start + skipped);
+        inflow.pending.resize(skipped as usize, 0);
+        write_offset(inflow.inbox.wire, inflow.end).await?;
+        while inflow.end < range.end {
+            inflow.read().await?;
+        }
+        Ok(inflow)
     }
 
     pub(crate) async fn read(&mut self) -> io::Result<()> {

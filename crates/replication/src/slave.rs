@@ -41,9 +41,11 @@ impl<N: Net, H: Host> Running<'_, N, H> {
             let follow = async {
                 let locate = async { self.host.locate_master().await.map_err(Trouble::Passing) };
                 let Master { replication_address: address, apache_log } = unless(leaving(), locate).await?;
-                let of_sprocket = apache_log.is_none().then(|| address.clone());
-                self.replica.repairs.set_master(&self.replica.store, of_sprocket.clone());
-                self.remember(move |identity| identity.master_address.clone_from(&of_sprocket)).await?;
+                let (found, is_apache) = (Some(address.clone()), apache_log.is_some());
+                let note =
+                    move |it: &mut Identity| (it.master_address, it.is_master_apache) = (found.clone(), is_apache);
+                self.remember(note).await?;
+                self.replica.repairs.set_master(&self.replica.store, &self.replica.identity.get());
                 match apache_log {
                     Some(log) => self.follow_apache(&address, log, leaving).await,
                     None => self.follow_sprocket(&address, introduction, leaving).await,
@@ -159,24 +161,14 @@ impl<N: Net, H: Host> Running<'_, N, H> {
         }
 
         let overlap = agreement::overlap([own.start, masters.start], own.end);
-        // To Apache, 0 asks for its last file only. The log's first byte is the top of a record's size, so it is 0.
-        let skipped = u64::from(overlap.start == LogOffset(0) && masters.end > LogOffset(0));
         let wire = unless(interruption(), connect(self.net, address, Dialect::Classic)).await?;
         let inbox = Inbox::new(&wire, self.replica.config.classic_pace.timeout);
-        let mut inflow = Inflow::new(inbox, Dialect::Classic, overlap.start + skipped);
-        inflow.pending.resize(skipped as usize, 0);
-        let read_overlap = async {
-            write_offset(&wire, inflow.end).await?;
-            while inflow.end < overlap.end {
-                inflow.read().await?;
-            }
-            Ok(())
-        };
-        unless(interruption(), read_overlap).await?;
+        let read_overlap = Inflow::from_apache(inbox, overlap.clone(), masters.end > LogOffset(0));
+        let mut inflow = unless(interruption(), async { Ok(read_overlap.await?) }).await?;
         let compared = overlap.clone();
         let ours = self.on_store(move |store| store.log_bytes(compared)).await?;
         if !inflow.pending.drain(..ours.len()).eq(ours) {
-            self.on_store(move |store| store.check_log(overlap)).await.map_err(Fatal::from)?;
+            self.on_store(move |store| store.check_log(overlap)).await?;
             return Err(Fatal::Diverged(agreement::different_before(own.end)).into());
         }
         if own.own_from.is_some() {

@@ -27,7 +27,7 @@ use crate::{Host, Mode, Net, Wire};
 const MAX_MESSAGE_SIZE: usize = 256 << 10;
 /// An offer that is not taken up within this is made anew, which is how a master that has vanished is noticed.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(10);
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 const OFFER_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(Serialize, Deserialize)]
@@ -69,6 +69,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
     pub(super) async fn reach(&self, id: ReplicaId, contact: &Contact) -> Result<Source<N::Wire>, Trouble> {
         let wire = match contact {
             Contact::Address(address, store) => self.greet(address, store.clone(), None).await?,
+            Contact::Apache(_) => return Err(Trouble::Passing("Apache's broker answers no questions".into())),
             Contact::Offer => {
                 self.offers.borrow_mut().remove(&id).ok_or(Trouble::Passing("it is not connected".into()))?
             }

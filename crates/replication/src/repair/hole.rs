@@ -9,10 +9,12 @@ use sprocket_protocol::bodies::ReplicaId;
 use sprocket_store::{Excerpt, Hole, Likeness};
 
 use super::Repairer;
-use super::exchange::Source;
+use super::exchange::{ANSWER_TIMEOUT, Source};
 use super::peers::{Contact, Round};
 use crate::agreement::shared_by_epochs;
 use crate::error::Trouble;
+use crate::receive::Inflow;
+use crate::stream::{Dialect, Inbox, connect};
 use crate::{Host, Mode, Net};
 
 /// How much of the log after a hole is asked for at a time, to find a record that both have, and how often.
@@ -96,6 +98,9 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
             return Ok(None);
         }
         let consult = async {
+            if let Contact::Apache(address) = contact {
+                return self.examine_apache(address, hole, &self.name(id, contact)).await;
+            }
             let source = self.reach(id, contact).await?;
             let finding = self.examine(&source, (id, contact), hole, round).await?;
             self.release(id, contact, source);
@@ -157,6 +162,23 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
                 Ok(if at > start { Finding::Repaired } else { Finding::Undecided("its record does not fit") })
             }
         }
+    }
+
+    /// It does not check what it ships, or say where its next record is, so nothing is ever given up on its word.
+    async fn examine_apache(&self, address: &str, hole: &Hole, name: &str) -> Result<Finding, Trouble> {
+        let (lineage, from) = (self.store.lineage(), hole.range.start);
+        let until = (hole.range.end + WITNESS_LENGTH).min(from + Excerpt::MAX_SIZE as u64).min(lineage.end);
+        let wire = connect(self.net, address, Dialect::Classic).await?;
+        let bytes = Inflow::from_apache(Inbox::new(&wire, ANSWER_TIMEOUT), from..until, true).await?.pending;
+        let excerpt = Excerpt { lineage, from, bytes, ..Excerpt::default() };
+        let trusted = match self.compare(&excerpt).await? {
+            Likeness { same_until: Some(until), .. } => until,
+            // The two logs were the same when this slave last followed.
+            Likeness { differs: false, .. } => hole.range.end,
+            Likeness { differs: true, .. } => from,
+        };
+        let is_repaired = self.take(hole, excerpt, trusted, name).await? > from;
+        Ok(if is_repaired { Finding::Repaired } else { Finding::Undecided("it does not have this record whole") })
     }
 
     async fn kinship(&self, source: &Source<N::Wire>, hole: &Hole, first: &Excerpt) -> Result<Kinship, Trouble> {
@@ -234,7 +256,9 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
     fn name(&self, id: ReplicaId, contact: &Contact) -> String {
         match contact {
             Contact::Address(address, Some(_)) => format!("replica {id} at {}", address.escape_debug()),
-            Contact::Address(address, None) => format!("the master at {}", address.escape_debug()),
+            Contact::Address(address, None) | Contact::Apache(address) => {
+                format!("the master at {}", address.escape_debug())
+            }
             Contact::Offer => format!("the slave with brokerId {id}"),
         }
     }

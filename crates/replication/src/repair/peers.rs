@@ -23,6 +23,8 @@ pub(super) enum Contact {
     Address(String, Option<String>),
     /// A slave with a fixed role, which connects to its master.
     Offer,
+    /// An Apache master, which can only be asked to ship its log from an offset.
+    Apache(String),
 }
 
 /// What outlasts an attempt at a repair, and what the replica's owner sees of it.
@@ -66,7 +68,7 @@ impl Repairs {
         store.on_damage(move || has_news.notify_one());
         match config.mode {
             Mode::Elected(_) => store.set_has_replicas(true),
-            Mode::Slave { .. } => repairs.set_master(store, identity.master_address.clone()),
+            Mode::Slave { .. } => repairs.set_master(store, identity),
             Mode::AsyncMaster | Mode::SyncMaster { .. } => {
                 let slaves: Vec<ReplicaId> = store.load_note(Note::Slaves)?.unwrap_or_default();
                 repairs.set_peers(store, slaves.into_iter().map(|id| (id, Contact::Offer)).collect());
@@ -76,11 +78,10 @@ impl Repairs {
     }
 
     /// For a slave with a fixed role, whose master asks the other slaves for it.
-    pub(crate) fn set_master(&self, store: &Store, address: Option<String>) {
-        self.set_peers(
-            store,
-            address.into_iter().map(|address| (MASTER_ID, Contact::Address(address, None))).collect(),
-        );
+    pub(crate) fn set_master(&self, store: &Store, Identity { master_address, is_master_apache, .. }: &Identity) {
+        let contact =
+            |address| if *is_master_apache { Contact::Apache(address) } else { Contact::Address(address, None) };
+        self.set_peers(store, master_address.iter().map(|address| (MASTER_ID, contact(address.clone()))).collect());
     }
 
     pub(crate) fn learn(&self, store: &Store, Assignment { peers, master, epoch, in_sync, .. }: &Assignment) {

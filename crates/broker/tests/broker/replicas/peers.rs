@@ -95,6 +95,11 @@ async fn a_slave_acknowledges_no_record_that_fails_its_checksum() {
     let master = group.start("master", "").await;
     send_numbered(&master.client(), 0..3).await;
     let bad = master.client().send("t", "damaged", &[]).await.log_offset.0;
+    // While this one is away, the record is neither repaired nor given up.
+    let mut away = group.start("away", "brokerRole=SLAVE\nbrokerId=2").await;
+    away.await_copy_of(&master).await;
+    away.stop().await;
+    eventually("it to be gone", async || master.replication().await.slaves.is_empty().then_some(())).await;
     let file = master.root().join("commitlog").join(&master.log()[0].0);
     let file = fs::File::options().write(true).open(file).unwrap();
     std::os::unix::fs::FileExt::write_all_at(&file, b"D", bad + 88).unwrap();

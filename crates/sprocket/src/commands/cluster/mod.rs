@@ -29,7 +29,7 @@ enum Command {
     Forget(forget::Arguments),
     /// Take a stopped member out of the controller
     RemoveMember(controller::Removal),
-    /// Have a SYNC_MASTER that waits for a slave after a power cut go on without
+    /// Have a master go on without the slaves that it waits for, after a power cut or for a repair
     Resume(resume::Arguments),
     /// Run a cluster of several processes on this machine, for trying things out
     Local(local::Arguments),

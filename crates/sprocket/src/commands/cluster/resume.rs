@@ -16,8 +16,7 @@ pub(super) async fn run(Arguments { broker, consent }: Arguments, options: &Opti
     let resume = async |cluster: &sprocket_client::admin::Cluster| {
         let master = cluster.brokers().find(|known| known.name == broker && known.is_master());
         let master = master.with_context(|| format!("no master is named {broker:?}; `sprocket cluster` lists them"))?;
-        consent
-            .ask(format_args!("have {master} go on, and lose every message that only its absent slaves have"))?;
+        consent.ask(format_args!("have {master} go on, and lose every message that only its absent slaves have"))?;
         cluster.resume(master).await?;
         options
             .print(&serde_json::json!({ "resumed": master.name }), |_| format!("{master} goes on without its slaves"))
