@@ -17,7 +17,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use sprocket_controller::{Connection, Exchange, Failure, Member, Network, Records, Roster, Saving, Seams, Storage};
+use sprocket_protocol::Content;
 use sprocket_protocol::bodies::{Assignment, ControllerStatus};
+use sprocket_protocol::frame::Header;
 use sprocket_protocol::requests::*;
 use tokio::time::sleep;
 
@@ -71,13 +73,13 @@ async fn play(member: &Member, world: &World, script: &[u8]) {
         match letter {
             b'r' => {
                 let Ok(reply) = ask(ReportReplica::CODE).await else { continue };
-                let Assignment { master, in_sync, .. } = serde_json::from_slice(&reply).unwrap();
+                let Assignment { master, in_sync, .. } = Content::read(&Header::default(), &reply).unwrap();
                 // Members are trusted with the groups' state.
                 assert!(has_heard_members || master.is_none_or(|master| in_sync.contains(&master.id)));
             }
             b's' => {
                 let Ok(reply) = ask(GetControllerStatus::CODE).await else { continue };
-                serde_json::from_slice::<ControllerStatus>(&reply).unwrap();
+                ControllerStatus::read(&Header::default(), &reply).unwrap();
             }
             b't' => drop(ask(TransferMaster::CODE).await),
             b'f' => drop(ask(ForgetReplica::CODE).await),

@@ -187,7 +187,7 @@ impl State {
             }
             Change::Settled(source) => effects.settled = Some(source),
             Change::Sealing(sealing) => self.set_sealing(sealing, record.end()),
-            Change::Image(part) if part.index + 1 == part.count => self.image_at = Some(part.at),
+            Change::Image(part) if part.index.checked_add(1) == Some(part.count) => self.image_at = Some(part.at),
             Change::Image(_) => {}
             Change::ClockStep(step) => self.clock.step(step, log_offset, stored_at),
             Change::UncleanRestart(end) => self.restarts.add(end),

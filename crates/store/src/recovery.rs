@@ -298,12 +298,8 @@ impl Store {
     }
 }
 
-/// A gap in a queue is filled in memory, so an offset that makes a large one needs something to vouch for it.
 pub(crate) fn is_in_reach(Record { message, placement, .. }: &Record<'_>, tables: &Tables) -> bool {
-    /// More than a whole log file can hold.
-    const LARGEST_GAP: u64 = 1 << 24;
-    let end = tables.queues.end(message.topic, message.queue);
-    end.0 == 0 || placement.queue_offset - end <= LARGEST_GAP
+    tables.queues.is_in_reach(message.topic, message.queue, placement.queue_offset)
 }
 
 /// Whether the properties show the zeros of a sector that was never written. Apache's checksum leaves them out.

@@ -182,9 +182,23 @@ impl Queues {
         self.unfiled_entries.saturating_sub(gathering.min(MOST_GATHERED))
     }
 
+    /// A gap in a queue is filled in memory, so an offset that makes a large one needs something to vouch for it.
+    pub(crate) fn is_in_reach(&self, topic: &str, id: u32, offset: QueueOffset) -> bool {
+        /// More than a whole log file can hold.
+        const MAX_GAP: u64 = 1 << 24;
+        /// Leaves room to count on, in the bytes by which a queue's files are named.
+        const MAX_OFFSET: u64 = 1 << 58;
+        let end = self.end(topic, id);
+        offset.0 <= MAX_OFFSET && (end.0 == 0 || offset - end <= MAX_GAP)
+    }
+
     /// Makes sure that a queue goes on from `end` at the least, as of log offset `at`.
     pub(crate) fn raise_end(&mut self, topic: &str, id: u32, end: QueueOffset, at: LogOffset) {
-        if end > self.end(topic, id) {
+        if !self.is_in_reach(topic, id, end) {
+            tracing::warn!(
+                "the state at offset {at} has queue {id} of {topic} end at {end}, which is ignored as too far"
+            );
+        } else if end > self.end(topic, id) {
             self.entry(topic, id).1.skip_to(end, at);
         }
     }

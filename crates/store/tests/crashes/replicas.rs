@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sprocket_protocol::bodies::TopicConfig;
 use sprocket_protocol::names::{DELAY_TOPIC, TIMER_TOPIC};
 use sprocket_protocol::properties::{KEYS, PropertiesBuf, REAL_QUEUE, REAL_TOPIC, TIMER_DUE};
-use sprocket_protocol::record::Message;
+use sprocket_protocol::record::{Message, Placement, Seal};
 use sprocket_protocol::{LogOffset, QueueOffset};
 use sprocket_simulation::disk::SimulatedDisk;
 use sprocket_simulation::random::Random;
@@ -221,4 +221,21 @@ pub(crate) fn mend(disk: &SimulatedDisk, seed: u64) {
         disk.machine().cut_power();
     }
     assert_same(&master, &open(disk, Part::Replica).unwrap());
+}
+
+#[test]
+fn no_seed_or_record_takes_a_queue_out_of_reach() {
+    let (master, far) = (master(&SimulatedDisk::new(1), &mut Random(1), false), 1_u64 << 62);
+    let mut seed = serde_json::to_value(master.seed().unwrap()).unwrap();
+    seed["image"]["queue_ends"]["T"] = serde_json::json!({ "0": far, "1": far });
+    let slave = open(&SimulatedDisk::new(2), Part::Replica).unwrap();
+    slave.plant_afresh(serde_json::from_value(seed).unwrap(), LogOffset(0)).unwrap();
+    copy(&master, &slave, &mut Random(1), &mut LogOffset(0)).unwrap();
+    slave.checkpoint().unwrap();
+    assert_eq!((slave.bounds("T", 0).end, slave.bounds("T", 1).end), (master.bounds("T", 0).end, QueueOffset(0)));
+
+    let placement = Placement { log_offset: slave.marks().written, queue_offset: QueueOffset(far), stored_at: NOW };
+    let mut record = Vec::new();
+    Message { queue: 1, ..Message::new("T", b"") }.encode(placement, Seal::Sealed, &mut record);
+    assert!(slave.copy(&record).unwrap_err().to_string().contains("far beyond its queue's end"));
 }
