@@ -94,6 +94,10 @@ pub(crate) fn different_before(offset: LogOffset) -> String {
     format!("their logs differ before offset {offset}, so the master has lost its tail or is another group's")
 }
 
+pub(crate) fn has_lost_message(offset: LogOffset) -> String {
+    format!("it has a message that the master has given up as lost, whose place is taken again at offset {offset}")
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Plan {
     Keep { until: LogOffset, needs_seed: bool },

@@ -1,4 +1,4 @@
-//! A `SYNC_MASTER` after a power cut. What it acknowledged last may be on a slave alone, and appending would put
+//! A `SYNC_MASTER` after an unclean stop. What it acknowledged last may be on a slave alone, and appending would put
 //! other messages at those offsets. So it first hears from a slave, and takes back what that has and it lacks.
 
 use std::collections::BTreeSet;

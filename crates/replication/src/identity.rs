@@ -42,8 +42,8 @@ impl Identity {
         };
         let mut identity = store.load_note(Note::Replica)?.unwrap_or_else(unnamed);
         let last_boot = identity.running_in_boot.replace(config.boot_id.clone().unwrap_or_default());
-        let is_elected = config.mode.election().is_some();
-        identity.is_suspect |= last_boot.is_some_and(|boot| is_elected || Some(boot) != config.boot_id);
+        let has_replicas = config.mode.election().is_some() || identity.most_slaves > 0;
+        identity.is_suspect |= last_boot.is_some_and(|boot| has_replicas || Some(boot) != config.boot_id);
         identity.is_suspect |= store.has_cut_tail();
         identity.begin_run(now);
         Ok(identity)

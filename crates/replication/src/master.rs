@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use sprocket_protocol::LogOffset;
-use sprocket_store::Note;
+use sprocket_store::{Note, Store};
 use tokio::time::{Instant, timeout};
 
 use crate::agreement::{self, Hello, Plan, Proof, Welcome};
@@ -177,6 +177,9 @@ impl<N: Net, H: Host> Running<'_, N, H> {
             Some(Welcome::NotNow("enableControllerMode is set on one of the two only".into()))
         } else if hello.epoch != epoch {
             Some(Welcome::NotNow("one of the two has yet to hear of the last election".into()))
+        } else if epoch.is_some() && !self.replica.repairs.knows(hello.id) {
+            // It would get records that no repair could ask it for.
+            Some(Welcome::NotNow("the controller has yet to tell the master of this replica".into()))
         } else {
             (hello.lineage.file_size != file_size).then_some(Welcome::FileSize(file_size))
         }
@@ -185,10 +188,11 @@ impl<N: Net, H: Host> Running<'_, N, H> {
     async fn welcome(&self, hello: &Hello) -> Result<Welcome, Trouble> {
         let own = self.replica.store.lineage();
         let (plan, starts) = (agreement::plan(&own, hello), [own.start, hello.lineage.start]);
+        let slaves_end = hello.lineage.end;
         let welcome = self.on_store(move |store| {
             Ok::<_, sprocket_store::Error>(match plan {
                 Plan::Keep { until, needs_seed } => Welcome::Follow {
-                    proof: Proof::of(store, agreement::overlap(starts, until))?,
+                    proof: Proof::of(store, agreement::overlap(starts, cut_for(store, until, slaves_end)?))?,
                     seed: needs_seed.then(|| store.seed()).transpose()?,
                 },
                 Plan::Afresh => Welcome::Afresh { start: own.start, seed: store.seed()? },
@@ -250,6 +254,11 @@ impl Drop for Seat<'_> {
             set.disconnect(id, Instant::now());
         }
     }
+}
+
+/// If the record of an election is lost, the logs part within padding, where none can be cut.
+fn cut_for(store: &Store, parting: LogOffset, slaves_end: LogOffset) -> sprocket_store::Result<LogOffset> {
+    Ok(if parting < slaves_end { store.excerpt(parting, 0)?.from.min(parting) } else { parting })
 }
 
 /// Without the port, which differs each time that the same slave tries again.

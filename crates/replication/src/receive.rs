@@ -79,6 +79,7 @@ impl<N: Net, H: Host> Running<'_, N, H> {
     pub(crate) async fn receive<W: Wire>(&self, mut inflow: Inflow<'_, W>, until: LogOffset) -> Result<(), Trouble> {
         let (store, config) = (&self.replica.store, &self.replica.config);
         let (mut acked_at, had_missed_records) = (Instant::now(), store.has_missed_records());
+        let _copying = self.repairer.copying.clone();
         loop {
             let taken = store.copy(&inflow.pending)?;
             inflow.pending.drain(..taken);

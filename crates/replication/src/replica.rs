@@ -1,5 +1,6 @@
 //! The side of a replica that its owner sees: may a send be taken, and may it be acknowledged.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -53,7 +54,7 @@ pub enum Unwilling {
     #[error("this broker is not its group's master; send to the one that the name servers give id 0")]
     NotMaster,
     #[error(
-        "this master may have lost data in a power cut, and waits to hear from a slave; start one, \
+        "this master may have lost data in an unclean stop, and waits to hear from a slave; start one, \
          or go on without it with `sprocket cluster resume`"
     )]
     Held,
@@ -76,6 +77,8 @@ pub(crate) struct Running<'a, N: Net, H> {
     pub(crate) host: &'a H,
     pub(crate) repairer: &'a Repairer<'a, N, H>,
     pub(crate) door: &'a Door<N::Wire>,
+    /// The master's record for which a slave last derived its queues again.
+    pub(crate) derived_again_at: Cell<Option<LogOffset>>,
 }
 
 impl Replica {
@@ -126,7 +129,7 @@ impl Replica {
     /// Replicates until [`Self::leave`] has taken effect.
     pub async fn run(&self, net: &impl Net, host: &(impl Host + Controller)) -> Result<(), Fatal> {
         let (repairer, door) = (&Repairer::new(&self.store, &self.config, &self.repairs, net, host), &Door::new());
-        let running = Running { replica: self, net, host, repairer, door };
+        let running = Running { replica: self, net, host, repairer, door, derived_again_at: Cell::default() };
         let play_role = async {
             match &self.config.mode {
                 Mode::AsyncMaster | Mode::SyncMaster { .. } => running.be_master().await,
@@ -156,7 +159,7 @@ impl Replica {
         }
     }
 
-    /// Lets a master with a fixed role go on without the slaves that it waits for, after a power cut or for a repair.
+    /// Lets a master with a fixed role go on without the slaves that it waits for, after a crash or for a repair.
     /// `false` if it waits for none.
     pub fn resume(&self) -> bool {
         self.hold.send_modify(|hold| hold.is_overridden = true);

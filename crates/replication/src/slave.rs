@@ -129,13 +129,25 @@ impl<N: Net, H: Host> Running<'_, N, H> {
             Err(Trouble::Store(Error::BadCopy { offset, .. })) => {
                 unless(interruption(), self.repairer.have_checked(address, *offset..*offset + 1)).await?;
             }
-            Err(Trouble::Store(Error::QueueOffsetReused(_))) => {
-                let now = self.host.now();
-                self.alone_on_store(move |store| store.derive_again(now)).await?;
-            }
+            Err(Trouble::Store(Error::QueueOffsetReused(offset))) => self.forget_lost_message(*offset).await?,
             _ => {}
         }
         ended
+    }
+
+    /// The master's record at `offset` has the queue offset of a message that it has lost, and this replica has not.
+    async fn forget_lost_message(&self, offset: LogOffset) -> Result<(), Trouble> {
+        if self.derived_again_at.get() != Some(offset) {
+            let now = self.host.now();
+            self.alone_on_store(move |store| store.derive_again(now)).await?;
+            self.derived_again_at.set(Some(offset));
+        } else if self.replica.config.mode.election().is_some() {
+            // The message is in the log itself, so this store is a copy from before it was given up.
+            self.on_store(|store| store.note_repair()).await?;
+        } else {
+            return Err(Fatal::Diverged(agreement::has_lost_message(offset)).into());
+        }
+        Ok(())
     }
 
     /// Apache's stream has no handshake, so we ask for a little of what we have already, and compare.

@@ -72,7 +72,7 @@ fn release(figures: &BTreeMap<String, String>) -> Option<[u32; 3]> {
 }
 
 impl Cluster {
-    /// Has a master that waits for a slave after a power cut go on without.
+    /// Has a master that waits for a slave after a crash go on without.
     pub async fn resume(&self, master: &Broker) -> Result<()> {
         Ok(self.node(master)?.server.call(&ResumeMaster {}).await?)
     }

@@ -15,6 +15,6 @@ requests! {
     /// A master that starts asks this of its slaves.
     90001 => GetSlaveOffsets {} -> SlaveOffsets, needs Peer;
     90002 => MergeSlaveOffsets { ..committed: SlaveOffsets } -> (), needs Peer;
-    /// Has a master that waits for a slave after a power cut go on without.
+    /// Has a master that waits for a slave after a crash go on without.
     90003 => ResumeMaster {} -> (), needs Admin;
 }

@@ -9,6 +9,7 @@
 //! The one that connects asks, unless it has made an offer.
 
 use std::convert::Infallible;
+use std::rc::Rc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -144,10 +145,11 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
     async fn answer_all(&self, mut inbox: Inbox<'_, N::Wire>) {
         while let Ok(Ask { offset, length }) = inbox.message(MAX_MESSAGE_SIZE).await {
             let _turn = self.answering.acquire().await;
+            let is_copying = Rc::strong_count(&self.copying) > 1;
             let (answer, records) = match self.on_store(move |store| store.excerpt(offset, length)).await {
                 Ok(mut excerpt) => {
                     let records = std::mem::take(&mut excerpt.bytes);
-                    (Answer::Excerpt(excerpt), records)
+                    (Answer::Excerpt(Excerpt { is_copying, ..excerpt }), records)
                 }
                 Err(error) => (Answer::NotNow(error.to_string()), Vec::new()),
             };

@@ -12,6 +12,13 @@ use super::peers::Contact;
 use crate::error::Trouble;
 use crate::{Host, Net};
 
+/// How the last record before some offset compares with another replica's.
+pub(super) enum Predecessor {
+    SameUntil(LogOffset),
+    Differs,
+    DamagedThere,
+}
+
 impl<N: Net, H: Host> Repairer<'_, N, H> {
     /// Has the master read this range of its log. Fails if it finds damage, which it then repairs.
     pub(crate) async fn have_checked(&self, master: &str, range: Range<LogOffset>) -> Result<(), Trouble> {
@@ -42,29 +49,35 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         if source.ask(range.end, 0).await?.from != range.end {
             return Ok(false);
         }
-        let agrees = self.last_record_agrees(&source, range).await?;
-        agrees.ok_or_else(|| Trouble::Passing("the two logs cannot be compared until they are repaired".into()))
+        match self.predecessor(&source, range).await? {
+            Predecessor::SameUntil(_) => Ok(true),
+            Predecessor::Differs => Ok(false),
+            Predecessor::DamagedThere => Err(Trouble::Passing("its log is damaged, and is being repaired".into())),
+        }
     }
 
-    /// Whether both logs have the same last record in this range, blanks and padding aside. `None` if one is damaged.
-    pub(super) async fn last_record_agrees(
+    /// Compares the last record in this range, passing over blanks, padding and this log's holes.
+    pub(super) async fn predecessor(
         &self,
         source: &Source<N::Wire>,
         Range { start, mut end }: Range<LogOffset>,
-    ) -> Result<Option<bool>, Trouble> {
+    ) -> Result<Predecessor, Trouble> {
         while end > start {
-            let last = source.ask(LogOffset(end.0 - 1), 0).await?;
-            if last.bytes.is_empty() || last.from >= end {
-                return Ok(None);
-            }
-            match self.compare(&last).await? {
-                Likeness { same_until: Some(_), .. } => return Ok(Some(true)),
-                Likeness { differs: true, .. } => return Ok(Some(false)),
-                _ if self.store.is_awaiting_repair(last.from) => return Ok(None),
-                _ => end = last.from,
-            }
+            let last_byte = LogOffset(end.0 - 1);
+            let last = source.ask(last_byte, 0).await?;
+            end = if last.bytes.is_empty() || last.from >= end {
+                let hole = self.on_store(move |store| store.confirm_hole(last_byte..end)).await?;
+                let Some(hole) = hole else { return Ok(Predecessor::DamagedThere) };
+                hole.range.start
+            } else {
+                match self.compare(&last).await? {
+                    Likeness { same_until: Some(until), .. } => return Ok(Predecessor::SameUntil(until)),
+                    Likeness { differs: true, .. } => return Ok(Predecessor::Differs),
+                    _ => last.from,
+                }
+            };
         }
-        Ok(Some(true))
+        Ok(Predecessor::SameUntil(start))
     }
 
     async fn reach_master(&self, address: &str) -> Result<Source<N::Wire>, Trouble> {

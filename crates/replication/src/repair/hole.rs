@@ -10,6 +10,7 @@ use sprocket_store::{Excerpt, Hole, Likeness};
 
 use super::Repairer;
 use super::exchange::{ANSWER_TIMEOUT, Source};
+use super::handshake::Predecessor;
 use super::peers::{Contact, Round};
 use crate::agreement::shared_by_epochs;
 use crate::error::Trouble;
@@ -138,7 +139,9 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         }
         let next = excerpt.next_boundary().filter(|next| *next > start);
         let is_fixed_slave = matches!(self.config.mode, Mode::Slave { .. });
+        let is_on_its_way = excerpt.is_copying && theirs.end <= start;
         match (excerpt.original_at(start), kinship) {
+            _ if is_on_its_way => Ok(Finding::Undecided("the record may be on its way there")),
             (None, _) if excerpt.is_damaged && is_fixed_slave => Ok(Finding::Undecided("it is damaged there too")),
             (_, Kinship::PartedBefore) | (None, Kinship::Parted) => Ok(Finding::Lacks(None)),
             (None, Kinship::SameUntil(until)) => Ok(Finding::Lacks(next.map(|next| next.min(until)))),
@@ -203,9 +206,16 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         }
         Ok(match same_until.filter(|until| *until > hole.range.start) {
             Some(until) => Kinship::SameUntil(until),
-            None if differs => Kinship::Parted,
+            None if differs && !self.is_followed_by_election(hole, first).await? => Kinship::Parted,
             None => Kinship::Unknown,
         })
+    }
+
+    /// Such an election is enough to explain why the two logs differ after the hole.
+    async fn is_followed_by_election(&self, hole: &Hole, theirs: &Excerpt) -> Result<bool, Trouble> {
+        let end = hole.range.end;
+        let is_theirs = theirs.lineage.epochs.values().any(|start| *start == end);
+        Ok(theirs.end() == end && (is_theirs || self.on_store(move |store| store.has_election_at(end)).await?))
     }
 
     async fn judge_by_predecessor(
@@ -215,16 +225,17 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         excerpt: Excerpt,
     ) -> Result<Finding, Trouble> {
         let (own, theirs) = (self.store.lineage(), &excerpt.lineage);
+        let same_until = match self.predecessor(source, own.start.max(theirs.start)..hole.range.start).await? {
+            Predecessor::SameUntil(end) => end,
+            Predecessor::Differs => return Ok(Finding::Lacks(None)),
+            Predecessor::DamagedThere => return Ok(Finding::Undecided("the record before is damaged there")),
+        };
         // Records after the hole would seem to be of that epoch.
-        let is_unknown = |(epoch, at)| hole.range.contains(at) && own.epochs.get(epoch) != Some(at);
+        let is_unknown = |(epoch, at)| (same_until..hole.range.end).contains(at) && own.epochs.get(epoch) != Some(at);
         if hole.range.end < own.end && theirs.epochs.iter().any(is_unknown) {
             return Ok(Finding::Undecided("it cannot be told whether this log had its election too"));
         }
-        Ok(match self.last_record_agrees(source, own.start.max(theirs.start)..hole.range.start).await? {
-            Some(true) => Finding::Likely(Box::new(excerpt)),
-            Some(false) => Finding::Lacks(None),
-            None => Finding::Undecided("the record before is damaged too"),
-        })
+        Ok(Finding::Likely(Box::new(excerpt)))
     }
 
     pub(super) async fn compare(&self, excerpt: &Excerpt) -> Result<Likeness, Trouble> {

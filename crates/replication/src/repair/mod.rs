@@ -14,6 +14,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -47,6 +48,8 @@ pub(crate) struct Repairer<'a, N: Net, H> {
     offers: RefCell<BTreeMap<ReplicaId, N::Wire>>,
     /// Bounds the memory that excerpts take.
     answering: Semaphore,
+    /// Whoever copies a log into the store holds a clone.
+    pub(crate) copying: Rc<()>,
 }
 
 impl<'a, N: Net, H: Host> Repairer<'a, N, H> {
@@ -57,7 +60,8 @@ impl<'a, N: Net, H: Host> Repairer<'a, N, H> {
         net: &'a N,
         host: &'a H,
     ) -> Self {
-        Self { store, config, repairs, net, host, offers: RefCell::default(), answering: Semaphore::new(MAX_ANSWERS) }
+        let answering = Semaphore::new(MAX_ANSWERS);
+        Self { store, config, repairs, net, host, offers: RefCell::default(), answering, copying: Rc::default() }
     }
 
     pub(crate) async fn on_store<T: Send + 'static>(&self, work: impl FnOnce(&Store) -> T + Send + 'static) -> T {

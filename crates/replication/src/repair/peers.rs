@@ -124,6 +124,10 @@ impl Repairs {
         self.state.lock().unconfirmed = start + 1..end + 1;
     }
 
+    pub(crate) fn knows(&self, id: ReplicaId) -> bool {
+        self.state.lock().peers.as_ref().is_some_and(|peers| peers.contains_key(&id))
+    }
+
     pub(super) fn peers(&self) -> Option<BTreeMap<ReplicaId, Contact>> {
         self.state.lock().peers.clone()
     }

@@ -1,6 +1,6 @@
 //! Flipped bits and lost sectors, and the account of which records they have left whole somewhere.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::Path;
 
@@ -36,6 +36,10 @@ pub(crate) struct Harms {
     set_back: BTreeSet<Vec<u8>>,
     /// Those whose last whole copy a harm has taken.
     destroyed: BTreeSet<Vec<u8>>,
+    /// Those that retention has deleted, which an older copy of that store has not even seen.
+    expired: BTreeMap<Node, Vec<Vec<u8>>>,
+    /// Whether a restore has brought back one that was destroyed. The others may have put padding in its place.
+    pub(crate) has_revived_any: bool,
 }
 
 impl Harms {
@@ -90,7 +94,12 @@ pub(crate) fn watch<T>(world: &World, node: Node, harm: Harm, action: impl FnOnc
         let harms = &mut *world.harms.borrow_mut();
         let is_open_wound = |record: &&Vec<u8>| harms.destroyed.contains(*record) && !before.has(record);
         let first_lost = harms.wounded.iter().filter(is_open_wound).map(|record| offset_of(record)).min();
-        for record in whole_records(&before).filter(|record| !after.has(record)) {
+        let mut expired = Vec::new();
+        if harm == Harm::Restore {
+            harms.has_revived_any |= harms.wounded.intersection(&harms.destroyed).any(|record| after.has(record));
+            expired.extend(harms.expired.remove(&node).into_iter().flatten().filter(|it| after.lacks(it)));
+        }
+        for record in whole_records(&before).filter(|it| !after.has(it)).chain(expired.iter().map(Vec::as_slice)) {
             match harm {
                 Harm::Damage => _ = harms.wounded.insert(record.to_vec()),
                 Harm::Restore => _ = harms.set_back.insert(record.to_vec()),
@@ -98,7 +107,8 @@ pub(crate) fn watch<T>(world: &World, node: Node, harm: Harm, action: impl FnOnc
                 Harm::Crash if first_lost.is_some_and(|lost| lost < offset_of(record)) => {
                     harms.set_back.insert(record.to_vec());
                 }
-                Harm::Crash | Harm::Expiry => {}
+                Harm::Expiry => harms.expired.entry(node).or_default().push(record.to_vec()),
+                Harm::Crash => {}
             }
             let is_wanted = harm != Harm::Expiry || others.iter().any(|log| log.has_remains_of(record));
             if is_wanted && !others.iter().any(|log| log.has(record)) {

@@ -59,8 +59,8 @@ impl Log {
     }
 
     /// Records that retention has deleted do not count.
-    fn lacks(&self, promise: &Promise) -> bool {
-        !self.has(&promise.bytes) && self.files.keys().next().is_none_or(|start| *start <= promise.offset)
+    pub(crate) fn lacks(&self, record: &[u8]) -> bool {
+        !self.has(record) && self.files.keys().next().is_none_or(|start| *start <= offset_of(record))
     }
 
     /// Whether it is whole records from start to end, with nothing but zeros after a file's blank.
@@ -175,9 +175,9 @@ impl Ledger {
         for promise in &self.promises {
             let is_mendable = |log: &Log| harms.has_wounded(&promise.bytes) && log.has_remains_of(&promise.bytes);
             let lacking: Vec<_> =
-                self.terms.iter().filter(|term| term.log.lacks(promise) && !is_mendable(&term.log)).collect();
+                self.terms.iter().filter(|term| term.log.lacks(&promise.bytes) && !is_mendable(&term.log)).collect();
             let later = lacking.iter().find(|term| term.epoch > promise.epoch);
-            let is_lost = later.is_some() || last.is_some_and(|log| log.lacks(promise));
+            let is_lost = later.is_some() || last.is_some_and(|log| log.lacks(&promise.bytes));
             let is_acknowledged = promise.word == Word::Acknowledged;
             let was_at_risk = is_acknowledged && plan.scheme == Scheme::Asynchronous && later.is_some();
             if is_lost && (was_at_risk || lacking.iter().any(|term| self.is_lost_by_all(plan, promise, term))) {

@@ -109,9 +109,12 @@ impl Machine {
                 Ok(()) => {}
                 Err(Fatal::Store(_)) if machine.has_met_disk_fault() => {}
                 Err(Fatal::Store(Error::NoSpace)) if machine.was_ever_full.get() => {}
-                // As the message says: a slave with a fixed role that has missed what is deleted gets an empty store.
+                // As the message says: a slave with a fixed role that has missed what is deleted, or has what is
+                // given up, gets an empty store.
                 Err(Fatal::Diverged(cause))
-                    if world.plan.scheme == Scheme::FixedPair && cause.contains("the master has deleted") =>
+                    if world.plan.scheme == Scheme::FixedPair
+                        && (cause.contains("the master has deleted")
+                            || (cause.contains("given up as lost") && world.harms.borrow().has_revived_any)) =>
                 {
                     machine.needs_new_disk.set(true)
                 }

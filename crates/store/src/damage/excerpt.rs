@@ -4,7 +4,9 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::LogOffset;
+use sprocket_protocol::names::STATE_TOPIC;
 use sprocket_protocol::record::{Record, SMALLEST};
+use sprocket_state::Change;
 
 use super::walk::{Place, Walk};
 use crate::log::{BLANK_SIZE, BODY_LENGTH_AT, is_blank, is_padding};
@@ -21,6 +23,8 @@ pub struct Excerpt {
     pub lineage: Lineage,
     /// If not, the lineage may lack its last epochs.
     pub is_recovered: bool,
+    /// Set by the owner while it copies another log, of which more may be on its way.
+    pub is_copying: bool,
     /// Whether the offset that was asked for lies in a hole.
     pub is_damaged: bool,
     /// Where the record starts that holds that offset, or else the first after the hole.
@@ -103,6 +107,14 @@ impl Store {
             at = if is_blank { limit } else { end };
         }
         Ok(excerpt)
+    }
+
+    /// Goes by the record itself, because a store that is not recovered does not know its last epochs.
+    pub fn has_election_at(&self, offset: LogOffset) -> Result<bool> {
+        let is_election = |Record { message, .. }: Record<'_>| {
+            message.topic == STATE_TOPIC && matches!(Change::decode(message.body.bytes), Ok(Change::Epoch(Some(_))))
+        };
+        Ok(Walk::new(self).window.record(offset)?.is_ok_and(is_election))
     }
 
     /// Padding on either side counts for nothing. Damage on this side is listed for repair.

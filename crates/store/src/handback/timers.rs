@@ -11,7 +11,7 @@ use sprocket_protocol::{LogOffset, Millis, QueueOffset};
 use crate::files::if_found;
 use crate::lookup::partition_point;
 use crate::timers::{FIRST_KEY, LAST_KEY};
-use crate::{Result, Store};
+use crate::{Error, Result, Store};
 
 pub(crate) const TIMER_LOG: &str = "timerlog";
 const PROGRESS_SIZE: usize = 4096;
@@ -61,6 +61,15 @@ impl Store {
     /// Gathers the pending timers if that is needed and cheap, in case Apache starts without an export.
     /// Appends must be stopped. Closing does this too, but that is too late for slaves.
     pub fn gather_few_timers(&self) -> Result<()> {
+        match self.gather_timers_if_cheap() {
+            // No reason to stop uncleanly, and the export gathers them too.
+            Err(error @ Error::AwaitingRepair { .. }) => tracing::warn!("the timers are not gathered: {error}"),
+            gathered => gathered?,
+        }
+        Ok(())
+    }
+
+    fn gather_timers_if_cheap(&self) -> Result<()> {
         if !self.is_leading() || self.bounds(TIMER_TOPIC, 0).end == QueueOffset(0) {
             return Ok(());
         }

@@ -41,6 +41,10 @@ impl Store {
         self.files.exists(&self.layout.repaired)
     }
 
+    pub fn note_repair(&self) -> Result<()> {
+        self.files.save(&self.layout.repaired, &())
+    }
+
     pub fn forget_repair(&self) -> Result<()> {
         self.files.remove(&self.layout.repaired)
     }

@@ -29,7 +29,7 @@ enum Command {
     Forget(forget::Arguments),
     /// Take a stopped member out of the controller
     RemoveMember(controller::Removal),
-    /// Have a master go on without the slaves that it waits for, after a power cut or for a repair
+    /// Have a master go on without the slaves that it waits for, after a crash or for a repair
     Resume(resume::Arguments),
     /// Run a cluster of several processes on this machine, for trying things out
     Local(local::Arguments),
