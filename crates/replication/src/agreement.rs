@@ -117,7 +117,10 @@ pub(crate) fn plan(master: &Lineage, Hello { lineage: slave, epoch, is_damaged, 
         return if is_usable && !is_damaged { Plan::Keep { until, needs_seed: has_other_state } } else { Plan::Afresh };
     }
     let unelected_end = epoch.and(master.epochs.values().next().copied()).unwrap_or(master.end);
-    if slave.end > unelected_end {
+    if slave.end > unelected_end && epoch.is_some() && slave.has_missed_records {
+        // Among them were those of its elections.
+        Plan::Afresh
+    } else if slave.end > unelected_end {
         Plan::Diverged(longer_than_master(slave.end, unelected_end))
     } else if slave.end < master.start {
         Plan::Diverged(behind_master(slave.end, master.start))
@@ -205,5 +208,6 @@ mod tests {
         assert_eq!(elected(&master, seeded(400)), keep(300));
         let damaged = Hello { lineage: log(0..300, &[(1, 0)]), epoch: Some(2), is_damaged: true, ..Hello::default() };
         assert_eq!(plan(&master, &damaged), Plan::Afresh);
+        assert_eq!(elected(&master, Lineage { has_missed_records: true, ..log(0..300, &[]) }), Plan::Afresh);
     }
 }

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use sprocket_protocol::LogOffset;
-use sprocket_store::{Note, Store};
+use sprocket_store::Note;
 use tokio::time::{Instant, timeout};
 
 use crate::agreement::{self, Hello, Plan, Proof, Welcome};
@@ -188,13 +188,15 @@ impl<N: Net, H: Host> Running<'_, N, H> {
     async fn welcome(&self, hello: &Hello) -> Result<Welcome, Trouble> {
         let own = self.replica.store.lineage();
         let (plan, starts) = (agreement::plan(&own, hello), [own.start, hello.lineage.start]);
-        let slaves_end = hello.lineage.end;
+        let is_elected = hello.epoch.is_some();
         let welcome = self.on_store(move |store| {
             Ok::<_, sprocket_store::Error>(match plan {
-                Plan::Keep { until, needs_seed } => Welcome::Follow {
-                    proof: Proof::of(store, agreement::overlap(starts, cut_for(store, until, slaves_end)?))?,
-                    seed: needs_seed.then(|| store.seed()).transpose()?,
-                },
+                Plan::Keep { until, needs_seed } => {
+                    // It may lie within padding, if records are lost around it. No slave can go on from there.
+                    let until = if is_elected { store.excerpt(until, 0)?.from.min(until) } else { until };
+                    let proof = Proof::of(store, agreement::overlap(starts, until))?;
+                    Welcome::Follow { proof, seed: needs_seed.then(|| store.seed()).transpose()? }
+                }
                 Plan::Afresh => Welcome::Afresh { start: own.start, seed: store.seed()? },
                 Plan::Diverged(cause) => Welcome::Diverged(cause),
             })
@@ -254,11 +256,6 @@ impl Drop for Seat<'_> {
             set.disconnect(id, Instant::now());
         }
     }
-}
-
-/// If the record of an election is lost, the logs part within padding, where none can be cut.
-fn cut_for(store: &Store, parting: LogOffset, slaves_end: LogOffset) -> sprocket_store::Result<LogOffset> {
-    Ok(if parting < slaves_end { store.excerpt(parting, 0)?.from.min(parting) } else { parting })
 }
 
 /// Without the port, which differs each time that the same slave tries again.

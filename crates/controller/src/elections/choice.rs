@@ -90,9 +90,11 @@ impl View<'_> {
         self.hearing.handover.is_some_and(|(_, began)| self.has_waited(began, HANDOVER))
     }
 
-    /// Of equal logs, one with room on its disk wins, then a member's, and then the oldest replica's.
+    /// Of equal logs, a complete one wins, then one with room on its disk, a member's, and the oldest replica's.
     pub(super) fn longest(&self, candidates: impl Iterator<Item = ReplicaId>) -> Option<ReplicaId> {
-        let rank = |&id: &ReplicaId| (self.log(id), !self.is_full(id), self.group.in_sync.contains(&id), Reverse(id));
+        let rank = |&id: &ReplicaId| {
+            (self.log(id), self.is_complete(id), !self.is_full(id), self.group.in_sync.contains(&id), Reverse(id))
+        };
         candidates.filter(|&id| self.is_ready(id)).max_by_key(rank)
     }
 
@@ -113,8 +115,11 @@ impl View<'_> {
 
     /// A member that is an older copy can have less than a replica outside the set.
     fn contenders(&self) -> impl Iterator<Item = ReplicaId> {
-        let is_complete = |&id: &ReplicaId| self.heard(id).is_none_or(|heard| !heard.is_incomplete);
-        self.group.in_sync.iter().copied().chain(self.group.outsiders().filter(is_complete))
+        self.group.in_sync.iter().copied().chain(self.group.outsiders().filter(|&id| self.is_complete(id)))
+    }
+
+    fn is_complete(&self, id: ReplicaId) -> bool {
+        self.heard(id).is_none_or(|heard| !heard.is_incomplete)
     }
 
     /// The contenders whose logs may be longer than the winner's.

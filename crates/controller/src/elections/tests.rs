@@ -266,6 +266,16 @@ fn an_unfinished_copy_is_not_elected_from_outside_the_set() {
 }
 
 #[test]
+fn of_equal_logs_an_unfinished_copy_is_not_elected() {
+    let mut bench = Bench::trio();
+    bench.of(1).is_incomplete = true;
+    for n in [3, 2, 1] {
+        bench.restart(n, true);
+    }
+    assert_eq!(bench.master().0, Some(2));
+}
+
+#[test]
 fn a_full_master_hands_over_only_to_a_member_with_room() {
     let mut bench = Bench::trio();
     bench.propose(1, &[3], &[]);

@@ -46,7 +46,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         check(&source, range.clone()).await?;
         own?;
         // The master may have covered this log's last records, and more, with padding.
-        if source.ask(range.end, 0).await?.from != range.end {
+        if source.ask(range.end, 0).await?.from < range.end {
             return Ok(false);
         }
         match self.predecessor(&source, range).await? {

@@ -147,7 +147,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
             (None, Kinship::SameUntil(until)) => Ok(Finding::Lacks(next.map(|next| next.min(until)))),
             (None, _) => Ok(Finding::Lacks(next)),
             (Some(_), Kinship::Parted) => Ok(Finding::Undecided("its log parts from this one within the damage")),
-            (Some(_), Kinship::Unknown) => self.judge_by_predecessor(source, hole, excerpt).await,
+            (Some(_), Kinship::Unknown) => self.judge_by_predecessor(source, hole, excerpt, round).await,
             (Some(_), Kinship::SameUntil(trusted)) => {
                 let (name, mut at) = (self.name(id, contact), start);
                 while let reached = self.take(hole, excerpt, trusted, &name).await?
@@ -223,6 +223,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         source: &Source<N::Wire>,
         hole: &Hole,
         excerpt: Excerpt,
+        round: &Round,
     ) -> Result<Finding, Trouble> {
         let (own, theirs) = (self.store.lineage(), &excerpt.lineage);
         let same_until = match self.predecessor(source, own.start.max(theirs.start)..hole.range.start).await? {
@@ -230,9 +231,10 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
             Predecessor::Differs => return Ok(Finding::Lacks(None)),
             Predecessor::DamagedThere => return Ok(Finding::Undecided("the record before is damaged there")),
         };
-        // Records after the hole would seem to be of that epoch.
+        // Records after the hole would seem to be of that epoch, which is harmless only if theirs is the latest.
+        let is_master = round.master.is_some_and(|(id, _)| !round.peers.contains_key(&id));
         let is_unknown = |(epoch, at)| (same_until..hole.range.end).contains(at) && own.epochs.get(epoch) != Some(at);
-        if hole.range.end < own.end && theirs.epochs.iter().any(is_unknown) {
+        if !is_master && hole.range.end < own.end && theirs.epochs.iter().any(is_unknown) {
             return Ok(Finding::Undecided("it cannot be told whether this log had its election too"));
         }
         Ok(Finding::Likely(Box::new(excerpt)))

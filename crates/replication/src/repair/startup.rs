@@ -17,7 +17,7 @@ use crate::error::Trouble;
 use crate::identity::Identity;
 use crate::{Config, Controller, Host, Mode, Net};
 
-/// How long a replica with a fixed role waits for the others, before it takes a hole for a power cut's tear.
+/// How long a replica waits for those outside the in-sync set, before it takes a hole for a power cut's tear.
 const TEAR_GRACE: Duration = Duration::from_secs(12);
 
 /// A store that could not be opened, and has had replicas.
@@ -114,11 +114,10 @@ impl<N: Net, H: Host + Controller> Repairer<'_, N, H> {
                     return Ok(false);
                 }
                 if kind == Kind::MaybeTorn || !round.has_anyone_to_ask {
-                    round.awaited_for_tear = Some(match self.config.mode {
-                        // No election goes on without these either.
-                        Mode::Elected(_) => self.repairs.in_sync(),
-                        _ => round.peers.keys().copied().filter(|_| began.elapsed() < TEAR_GRACE).collect(),
-                    });
+                    // No election goes on without the in-sync set either.
+                    let mut awaited = self.repairs.in_sync();
+                    awaited.extend(round.peers.keys().filter(|_| began.elapsed() < TEAR_GRACE));
+                    round.awaited_for_tear = Some(awaited);
                 }
                 match self.repair_range(range.clone(), &mut round).await {
                     Ok(()) => return Ok(true),

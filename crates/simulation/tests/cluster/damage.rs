@@ -90,14 +90,16 @@ pub(crate) fn watch<T>(world: &World, node: Node, harm: Harm, action: impl FnOnc
     let (before, done) = (log_of(world, node), action());
     let after = log_of(world, node);
     if before != after {
-        let others = Vec::from_iter((0..world.plan.replicas).filter(|it| *it != node).map(|it| log_of(world, it)));
+        // A copy that is not finished cannot be elected, so it does not make up for an older one.
+        let counts = |it: &Node| *it != node && !(harm == Harm::Restore && world.machines[*it].is_incomplete());
+        let others = Vec::from_iter((0..world.plan.replicas).filter(counts).map(|it| log_of(world, it)));
         let harms = &mut *world.harms.borrow_mut();
         let is_open_wound = |record: &&Vec<u8>| harms.destroyed.contains(*record) && !before.has(record);
         let first_lost = harms.wounded.iter().filter(is_open_wound).map(|record| offset_of(record)).min();
         let mut expired = Vec::new();
         if harm == Harm::Restore {
             harms.has_revived_any |= harms.wounded.intersection(&harms.destroyed).any(|record| after.has(record));
-            expired.extend(harms.expired.remove(&node).into_iter().flatten().filter(|it| after.lacks(it)));
+            expired.extend(harms.expired.get(&node).into_iter().flatten().filter(|it| after.lacks(it)).cloned());
         }
         for record in whole_records(&before).filter(|it| !after.has(it)).chain(expired.iter().map(Vec::as_slice)) {
             match harm {

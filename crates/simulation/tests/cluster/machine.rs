@@ -41,6 +41,8 @@ pub(crate) struct Machine {
     /// How many files of other programs fill the disk.
     fillers: Cell<u64>,
     pub(crate) was_ever_full: Cell<bool>,
+    /// When its broker last ran.
+    was_incomplete: Cell<bool>,
     /// The log as it was before the power went, until the store has recovered.
     log_before_cut: RefCell<Option<Log>>,
 }
@@ -61,6 +63,7 @@ impl Machine {
             disks_replaced: Cell::default(),
             fillers: Cell::default(),
             was_ever_full: Cell::default(),
+            was_incomplete: Cell::default(),
             log_before_cut: RefCell::default(),
         }
     }
@@ -71,6 +74,11 @@ impl Machine {
 
     pub(crate) fn broker(&self) -> Option<Rc<Broker>> {
         self.broker.borrow().clone()
+    }
+
+    /// Whether its store has yet to catch up with the state that it was given.
+    pub(crate) fn is_incomplete(&self) -> bool {
+        self.broker().map_or(self.was_incomplete.get(), |broker| broker.store.lineage().seeded_at.is_some())
     }
 
     pub(crate) async fn supervise(&self, world: &Rc<World>) {
@@ -130,6 +138,7 @@ impl Machine {
         // What a failed sync has lost may still be read from the cache, so the cure for one is a reboot.
         let ending = if disk.machine().failed_syncs > 0 { Ending::PowerCut } else { ending };
         tracing::info!("node {} meets with a {ending:?}, and is down for {down_for:?}", self.node);
+        self.was_incomplete.set(self.is_incomplete());
         self.broker.take();
         if let Some(process) = self.process.take() {
             process.end(ending);

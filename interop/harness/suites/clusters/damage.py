@@ -55,6 +55,10 @@ class Damage:
             yield file
 
 
+def start_scrubbing(broker: Broker) -> None:
+    broker.ask(_UPDATE_SETTINGS, b"scrubInterval=3")
+
+
 def elected_replicas_mend_each_other(stage: Stage) -> str:
     deployment = stage.deployment
     controlled = deployment.add_controller(stage.server)
@@ -91,7 +95,7 @@ def _damage_each(stage: Stage, traffic: Traffic) -> str:
 
     await_whole_group(deployment, traffic)
     damage = Damage(second, [starts[200] + 200, starts[300] + 20], starts[400])
-    second.ask(_UPDATE_SETTINGS, b"scrubInterval=3")
+    start_scrubbing(second)
     damage.await_repair()
 
     await_whole_group(deployment, traffic)

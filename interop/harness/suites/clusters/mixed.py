@@ -6,7 +6,9 @@ from ...deployment import CLUSTER, Broker
 from ...servers import Server
 from . import failover, held
 from .checks import await_copy, becomes, eventually, expect, expect_equal, expect_equal_logs, soon
+from .damage import Damage, start_scrubbing
 from .held import HeldMessages
+from .ledger import records
 from .stage import SMALL_FILES, Stage
 from .traffic import Traffic
 
@@ -23,6 +25,11 @@ def sprocket_slave_of_apache(stage: Stage, apache: Server) -> str:
         messages = HeldMessages(traffic, master)
         _replicate(traffic, master, slave)
         becomes(f"the readiness of {slave}", "ok", slave.readiness)
+        # Apache's checksum covers the body alone, which starts at byte 88.
+        starts = sorted(record["logOffset"] for _, record in records(master, traffic.topic))
+        damage = Damage(slave, [starts[10] + 90], starts[100])
+        start_scrubbing(slave)
+        damage.await_repair()
 
         messages.hold()
         await_copy(master, slave)
