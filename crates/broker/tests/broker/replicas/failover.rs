@@ -219,17 +219,10 @@ async fn a_slave_that_is_restored_from_a_snapshot_waits_for_the_longer_log() {
     let group = elected("");
     let (mut first, mut second) = group.elected_pair().await;
     send_numbered(&first.client(), 0..100).await;
-    let snapshot = second.root().with_extension("copy");
-    eventually("a copy of the running store", async || {
-        let _ = fs::remove_dir_all(&snapshot);
-        copy_store(second.root(), &snapshot).ok()
-    })
-    .await;
+    let snapshot = second.snapshot().await;
     send_numbered(&first.client(), 100..300).await;
     (first.broker, second.broker) = (None, None);
-    second.kill().await;
-    fs::remove_dir_all(second.root()).unwrap();
-    fs::rename(snapshot, second.root()).unwrap();
+    second.restore(&snapshot).await;
 
     second.start().await;
     assert!(group.await_waiting().await.starts_with("replica 1 at "));

@@ -196,6 +196,21 @@ async fn nothing_is_given_up_while_a_replica_that_may_have_it_is_away() {
 }
 
 #[tokio::test]
+async fn a_master_stops_cleanly_though_a_timer_waits_for_its_repair() {
+    let group = Group::new();
+    let (mut master, mut slave) = group.pair("").await;
+    let timer = master.client().send("later", "timer", &[("TIMER_DELAY_SEC", "3600")]).await.log_offset.0;
+    // A stop writes the pending timers again if a later one is settled.
+    master.client().send("later", "settled", &[("TIMER_DELAY_MS", "100")]).await;
+    master.client().await_message("later", 0).await;
+    slave.await_copy_of(&master).await;
+    slave.stop().await;
+    master.flip(timer + 90);
+    master.stop().await;
+    assert!(!master.root().join("abort").exists());
+}
+
+#[tokio::test]
 async fn an_operator_can_have_a_master_go_on_without_a_slave_that_is_gone() {
     let group = Group::new();
     let (master, mut slave) = group.pair(SYNC_MASTER).await;

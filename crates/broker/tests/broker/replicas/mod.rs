@@ -172,6 +172,24 @@ impl Member {
         self.boot_id += ", and again";
     }
 
+    /// A copy of the store, taken while it runs.
+    async fn snapshot(&self) -> PathBuf {
+        let snapshot = self.root().with_extension("snapshot");
+        let copy = async || {
+            let _ = fs::remove_dir_all(&snapshot);
+            copy_store(self.root(), &snapshot).ok()
+        };
+        eventually("a copy of the running store", copy).await;
+        snapshot
+    }
+
+    /// With no restart of the machine.
+    async fn restore(&mut self, snapshot: &Path) {
+        self.kill().await;
+        fs::remove_dir_all(self.root()).unwrap();
+        fs::rename(snapshot, self.root()).unwrap();
+    }
+
     async fn replication(&self) -> ReplicationStatus {
         self.client().must(GetReplicationStatus {}).await.read().unwrap()
     }

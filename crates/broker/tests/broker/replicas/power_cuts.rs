@@ -39,7 +39,20 @@ async fn a_sync_master_appends_nothing_until_it_has_its_tail_back() {
 }
 
 #[tokio::test]
-async fn a_sync_master_that_was_only_killed_does_not_wait() {
+async fn a_sync_master_that_is_restored_from_a_snapshot_takes_the_rest_from_its_slave() {
+    let group = Group::new();
+    let (mut master, _slave) = group.pair(SYNC_MASTER).await;
+    send_numbered(&master.client(), 0..5).await;
+    let snapshot = master.snapshot().await;
+    send_numbered(&master.client(), 5..100).await;
+    master.restore(&snapshot).await;
+    let client = master.start().await;
+    client.await_message("t", 99).await;
+    assert_eq!(read_numbered(&client).await, Vec::from_iter(0..100));
+}
+
+#[tokio::test]
+async fn a_sync_master_that_was_only_killed_and_never_had_a_slave_does_not_wait() {
     let group = Group::new();
     let mut master = group.start("master", SYNC_MASTER).await;
     master.kill().await;
