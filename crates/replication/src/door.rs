@@ -11,10 +11,9 @@ use tokio::time::{sleep, timeout};
 use crate::agreement::Hello;
 use crate::error::Trouble;
 use crate::repair::Repairer;
-use crate::stream::{GREETING, Inbox, OWN_PACE};
+use crate::stream::{GREETING, Inbox, MOST_CONNECTIONS, OWN_PACE};
 use crate::{Host, Net, Wire};
 
-pub(crate) const MOST_CONNECTIONS: usize = 256;
 const LARGEST_HELLO: usize = 256 << 10;
 /// How long accepting rests after it has failed, as it does when descriptors run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(200);

@@ -9,12 +9,11 @@ use sprocket_store::Error;
 use tokio::time::timeout;
 
 use crate::agreement::{self, Hello, Proof, Welcome};
-use crate::door::MOST_CONNECTIONS;
 use crate::error::Trouble;
+use crate::inflow::Inflow;
 use crate::office::Office;
-use crate::receive::Inflow;
 use crate::replica::Running;
-use crate::stream::{Dialect, Inbox, write_message};
+use crate::stream::{Dialect, Inbox, MOST_CONNECTIONS, write_message};
 use crate::{Fatal, Host, Net, Role, Unwilling, Wire};
 
 /// How long other slaves have to speak up after the first. Apache 4.9's can take 10 s.

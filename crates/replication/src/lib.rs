@@ -16,6 +16,7 @@ mod error;
 mod hold;
 mod identity;
 mod in_sync;
+mod inflow;
 mod master;
 mod office;
 mod readiness;

@@ -9,11 +9,11 @@ use sprocket_store::Note;
 use tokio::time::{Instant, timeout};
 
 use crate::agreement::{self, Hello, Plan, Proof, Welcome};
-use crate::door::{Arrival, MOST_CONNECTIONS, Opening, first_to_end};
+use crate::door::{Arrival, Opening, first_to_end};
 use crate::error::Trouble;
 use crate::office::Slave;
 use crate::replica::Running;
-use crate::stream::{Dialect, Inbox, OWN_PACE, write_message};
+use crate::stream::{Dialect, Inbox, MOST_CONNECTIONS, OWN_PACE, write_message};
 use crate::{Fatal, Host, Link, Mode, Net, Replica, Role};
 
 /// A connection that fails at once is no news, so one is announced only when it has lasted this long.

@@ -4,7 +4,7 @@ use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse};
 use openraft::type_config::alias::{LogIdOf, VoteOf};
 use openraft::{EntryPayload, LogIdOptionExt, Membership, RaftState};
 
-use super::colleagues::Rpc;
+use super::messages::Rpc;
 use super::{MemberId, Seat, Types};
 
 type LogId = LogIdOf<Types>;

@@ -1,4 +1,4 @@
-//! What members say to each other, and how Raft's part of it is sent and answered.
+//! Sending Raft's messages to other members, and answering theirs.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,12 +10,13 @@ use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, SnapshotRespon
 use openraft::type_config::alias::{SnapshotOf, VoteOf};
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use parking_lot::Mutex;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use sprocket_protocol::requests::ConsultMember;
 use sprocket_protocol::{Refusal, Status};
 
 use super::machine::Image;
+use super::messages::{Message, Rpc};
 use super::{MemberId, Raft, Seat, Types, checks, to_json};
 use crate::elections::Groups;
 use crate::{Network, Roster};
@@ -24,32 +25,6 @@ use crate::{Network, Roster};
 const LEAST_TIMEOUT: Duration = Duration::from_secs(1);
 const IMPOSSIBLE: &str = "a member's message contradicts itself or what the controller has agreed, and is refused; \
                           if a member's store was restored or copied, delete it";
-
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Message {
-    /// Asks a member who it is, and whether it has a log.
-    Introduce {
-        group: String,
-    },
-    /// Each member keeps asking the leader for its seat.
-    Attend {
-        group: String,
-        id: MemberId,
-        seat: Seat,
-    },
-    Raft {
-        to: MemberId,
-        rpc: Box<Rpc>,
-    },
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) enum Rpc {
-    Append(AppendEntriesRequest<Types>),
-    PreVote(VoteRequest<Types>),
-    Vote(VoteRequest<Types>),
-    Snapshot(VoteOf<Types>, Image),
-}
 
 pub(crate) async fn answer(raft: &Raft, own: MemberId, rpc: Rpc) -> Result<Vec<u8>, Refusal> {
     fn reply(outcome: Result<impl Serialize, impl std::fmt::Display>) -> Result<Vec<u8>, Refusal> {

@@ -4,6 +4,7 @@ mod checks;
 mod colleagues;
 mod log;
 mod machine;
+mod messages;
 mod runtime;
 
 use std::io;
@@ -13,9 +14,10 @@ use openraft::{Config, SnapshotPolicy};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::colleagues::{Colleagues, Message, answer};
+pub(crate) use self::colleagues::{Colleagues, answer};
 use self::log::Log;
 pub(crate) use self::machine::Machine;
+pub(crate) use self::messages::Message;
 pub use self::runtime::Executor;
 use self::runtime::Runtime;
 pub(crate) use self::runtime::scope;

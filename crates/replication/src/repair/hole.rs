@@ -14,7 +14,7 @@ use super::handshake::Predecessor;
 use super::peers::{Contact, Round};
 use crate::agreement::shared_by_epochs;
 use crate::error::Trouble;
-use crate::receive::Inflow;
+use crate::inflow::Inflow;
 use crate::stream::{Dialect, Inbox, connect};
 use crate::{Host, Mode, Net};
 

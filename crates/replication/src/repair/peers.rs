@@ -12,9 +12,9 @@ use sprocket_store::{Note, Store};
 use tokio::sync::Notify;
 
 use super::Repairer;
-use crate::door::MOST_CONNECTIONS;
 use crate::error::Trouble;
 use crate::identity::Identity;
+use crate::stream::MOST_CONNECTIONS;
 use crate::{Config, Host, Mode, Net};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
