@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io;
+use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -17,6 +18,7 @@ use crate::disk::{Disk, DiskFile, FileId, IfMissing, Space};
 use crate::layout::numbered;
 use crate::{Error, Result};
 
+pub(crate) const PAGE_SIZE: u64 = 4096;
 /// Leaves most of the usual limit of 1,024 descriptors to connections.
 const MOST_CACHED: usize = 256;
 
@@ -339,6 +341,19 @@ impl File {
 
     pub(crate) fn write_at(&self, bytes: &[u8], at: u64) -> Result<()> {
         self.inner.write_at(bytes, at).map_err(failed("write", &self.path))
+    }
+
+    /// The kernel reads a page before it changes a part of it. So one at either end that cannot be read is zeroed.
+    pub(crate) fn make_writable(&self, Range { start, end }: Range<u64>) -> Result<()> {
+        for edge in [start, end].into_iter().filter(|edge| !edge.is_multiple_of(PAGE_SIZE)) {
+            let page = edge - edge % PAGE_SIZE;
+            let length = PAGE_SIZE.min(self.size()?.saturating_sub(page)) as usize;
+            match self.read_vec(page, length) {
+                Err(error) if error.is_unreadable() => self.write_at(&vec![0; length], page)?,
+                read => drop(read?),
+            }
+        }
+        Ok(())
     }
 
     #[track_caller]

@@ -86,11 +86,11 @@ use crate::queues::QueueFiles;
 use crate::replica::Standing;
 use crate::scrub::Scrub;
 use crate::space::Room;
-use crate::timers::TimerMending;
+use crate::timers::TimerDraft;
 
 pub struct Store {
     scrub: Scrub,
-    timer_mending: Mutex<TimerMending>,
+    timer_draft: Mutex<Option<TimerDraft>>,
     /// Held while pending work is looked up and then settled, so that nothing is settled twice.
     settling: Mutex<NextDelays>,
     derived: Mutex<Derived>,

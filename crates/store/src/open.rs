@@ -121,7 +121,7 @@ impl Store {
         let keys = Arc::new(KeyIndex::new(files.clone(), &layout, config.geometry));
         Self {
             scrub: Default::default(),
-            timer_mending: Mutex::default(),
+            timer_draft: Mutex::default(),
             settling: Mutex::default(),
             derived: Mutex::new(Derived::new(keys.clone(), now)),
             keys,

@@ -60,6 +60,10 @@ impl Store {
         if offset != written && !self.is_boundary(offset)? {
             return Err(Error::NotABoundary(offset));
         }
+        self.recover_until(offset, now)
+    }
+
+    fn recover_until(&self, offset: LogOffset, now: Millis) -> Result<()> {
         self.stop_appends();
         self.write()?;
         self.recover(Stop::Unclean, Some(offset), now).map_err(|error| self.files.halt(error))
@@ -72,7 +76,8 @@ impl Store {
         // A rebuild starts from the newest image before the synced mark.
         self.checkpoint()?;
         self.discard_snapshot(&mut self.derived.lock())?;
-        self.truncate(end, now)
+        let _settling = self.settling.lock();
+        self.recover_until(end, now)
     }
 
     pub(crate) fn recover(&self, stop: Stop, limit: Option<LogOffset>, now: Millis) -> Result<()> {

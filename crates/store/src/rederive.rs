@@ -1,6 +1,7 @@
 //! Deriving queue entries and index files again from the log, when they are found damaged or missing.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
@@ -99,19 +100,27 @@ impl Store {
         for (id, offset) in reported {
             let path = self.queue_files.path_of(&id.topic, id.queue, offset);
             if last.replace(path.clone()).as_ref() != Some(&path) {
-                match self.mend_queue_file(&id, offset) {
-                    Ok(true) => tracing::warn!("{} was damaged or missing, and is derived again", path.display()),
-                    Ok(false) => {}
-                    Err(error) => {
-                        tracing::error!("{} is damaged, and cannot be derived again: {error}", path.display())
-                    }
-                }
+                self.mend_entries(&id, offset..offset + 1);
             }
         }
     }
 
-    /// `false` if the entry has expired or been deleted.
-    pub(crate) fn mend_queue_file(&self, id: &QueueId, offset: QueueOffset) -> Result<bool> {
+    /// Writes each file once, and logs how that went.
+    pub(crate) fn mend_entries(&self, id: &QueueId, Range { mut start, end }: Range<QueueOffset>) {
+        while start < end {
+            let path = self.queue_files.path_of(&id.topic, id.queue, start);
+            match self.mend_queue_file(id, start..end) {
+                Ok(true) => tracing::warn!("{} was damaged or missing, and is derived again", path.display()),
+                Ok(false) => {}
+                Err(error) => tracing::error!("{} is damaged, and cannot be derived again: {error}", path.display()),
+            }
+            start = self.queue_files.span_of(start).end;
+        }
+    }
+
+    /// The file that holds the first of these entries. `false` if that has expired or been deleted.
+    pub(crate) fn mend_queue_file(&self, id: &QueueId, damaged: Range<QueueOffset>) -> Result<bool> {
+        let offset = damaged.start;
         let span = self.queue_files.span_of(offset);
         let filed = || {
             let tables = &mut self.head.lock().tables;
@@ -121,7 +130,8 @@ impl Store {
         let Some((range, created_at)) = filed() else { return Ok(false) };
         let (range, mut entries) = (range.start.max(span.start)..range.end.min(span.end), Vec::new());
         self.queue_files.read(&id.topic, id.queue, range.clone(), Reach::Disk, &mut entries)?;
-        entries[(offset - range.start) as usize].mark_damaged();
+        let [first, end] = [offset, damaged.end.min(range.end)].map(|offset| (offset - range.start) as usize);
+        entries[first..end].iter_mut().for_each(Entry::mark_damaged);
         self.rederive_entries((&id.topic, id.queue), range.start, &mut entries)?;
 
         let mut derived = self.derived.lock();
@@ -193,11 +203,15 @@ impl Store {
     /// Visits the records from `from` on, for as long as `visit` says so.
     pub(crate) fn scan(&self, from: LogOffset, mut visit: impl FnMut(&Record<'_>) -> Result<bool>) -> Result<()> {
         let (mut scanner, end) = (Scanner::new(&self.log, from), self.log.written.get());
-        while let (at, record) = scanner.next()?
+        let explained = |error| match error {
+            Error::DamagedLog { offset, .. } => self.explain(offset, error),
+            error => error,
+        };
+        while let (at, record) = scanner.next().map_err(explained)?
             && at < end
         {
             let checked = record.and_then(|record| check(&record, at, &self.state()).map(|()| record));
-            if !visit(&checked.map_err(|cause| self.explain(at, self.log.damaged(at, cause)))?)? {
+            if !visit(&checked.map_err(|cause| explained(self.log.damaged(at, cause)))?)? {
                 break;
             }
         }

@@ -108,6 +108,12 @@ impl File {
         self.bad_blocks.range(blocks_of(at, length)).all(|(_, is_cached)| *is_cached && may_use_cache)
     }
 
+    /// A block is read first, unless all that the file has of it is replaced.
+    pub(super) fn can_write(&self, at: u64, length: usize) -> bool {
+        let end = Some(at + length as u64).filter(|end| *end < self.cached.size as u64);
+        end.into_iter().chain([at]).all(|edge| edge.is_multiple_of(BLOCK) || self.can_read(edge, 1, true))
+    }
+
     pub(super) fn scribble_on_device(&mut self, bytes: &[u8], at: usize) {
         self.durable.write(bytes, at);
     }

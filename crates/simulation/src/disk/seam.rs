@@ -155,6 +155,9 @@ impl DiskFile for Handle {
             Err(_) => 0,
         };
         if length > 0 {
+            if !machine.file(self.node).can_write(at, length) {
+                return Err(io::Error::from_raw_os_error(EIO));
+            }
             machine.allocate(self.node, at, length as u64)?;
             let sector_size = machine.sector_size;
             machine.file(self.node).write(&bytes[..length], at as usize, sector_size);

@@ -10,13 +10,13 @@ mod unrecovered;
 mod walk;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::io::ErrorKind;
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use sprocket_protocol::LogOffset;
+use sprocket_state::State;
 
 pub use excerpt::{Excerpt, Likeness};
 pub use walk::Hole;
@@ -133,8 +133,7 @@ impl Store {
     /// Finds out why the record at `offset` could not be read, and lists the hole if there is one.
     #[cold]
     pub(crate) fn explain(&self, offset: LogOffset, error: Error) -> Error {
-        let is_missing = matches!(error.io_kind(), Some(ErrorKind::NotFound | ErrorKind::UnexpectedEof));
-        if !(matches!(error, Error::DamagedLog { .. }) || is_missing || error.is_unreadable()) {
+        if !(matches!(error, Error::DamagedLog { .. }) || error.is_gone()) {
             return error;
         }
         if !self.damage.is_listed(offset) {
@@ -155,6 +154,11 @@ impl Store {
         let Some(Hole { range, .. }) = Walk::new(self).first_hole(range)? else { return Ok(()) };
         self.note_damage(range.clone());
         Err(self.explain(range.start, self.log.damaged(range.start, "no whole record starts here")))
+    }
+
+    /// As much of the state as checking a record needs. It is a copy, so that senders do not wait for the check.
+    pub(crate) fn seals(&self) -> State {
+        State { unsealed: self.state().unsealed.clone(), ..State::default() }
     }
 
     pub(crate) fn has_replicas(&self) -> bool {

@@ -4,14 +4,14 @@ use std::ops::Range;
 use std::sync::atomic::Ordering;
 
 use parking_lot::MutexGuard;
-use sprocket_protocol::{LogOffset, Millis, QueueOffset};
+use sprocket_protocol::{LogOffset, Millis};
 
 use super::walk::{Hole, Walk};
 use super::{Excerpt, MAX_LISTED};
 use crate::checkpoint::Derived;
 use crate::layout::numbered;
 use crate::log::{BLANK_SIZE, CHUNK, Window, is_padding, is_zero};
-use crate::{Result, Store};
+use crate::{QueueId, Result, Store};
 
 impl Store {
     /// Writes those of the excerpt's records that lie in the hole and end by `trusted_until`, if they pass their
@@ -33,7 +33,6 @@ impl Store {
             end = range.end;
         }
         if end > excerpt.from {
-            // In one write, so that a page which cannot be read is replaced without being read first.
             let records = &excerpt.bytes[..(blank_at.unwrap_or(end) - excerpt.from) as usize];
             self.log.overwrite(excerpt.from, |file| {
                 blank_at.map(|at| file.end_at(at)).transpose()?;
@@ -48,7 +47,7 @@ impl Store {
     /// is the same on every replica. `false` if the hole is not as it was, or that cannot be done.
     pub fn give_up_hole(&self, hole: &Hole, end: LogOffset, now: Millis) -> Result<bool> {
         let Some(mut derived) = self.keep_in_place(hole) else { return Ok(false) };
-        let (lost, mut window) = (hole.range.start..end.min(hole.range.end), Window::new(&self.log));
+        let (lost, mut window) = (hole.range.start..end.min(hole.range.end), Window::forgiving(&self.log));
         let ends_file = lost.end == self.log.file_end(lost.start);
         let padded = lost.start..if ends_file { LogOffset(lost.end.0 - BLANK_SIZE) } else { lost.end };
         let has_room = window.could_hold(padded.clone());
@@ -64,7 +63,7 @@ impl Store {
         self.log.overwrite(lost.start, |file| {
             let blank_at = if has_room { padded.end } else { lost.start };
             ends_file.then(|| file.end_at(blank_at)).transpose()?;
-            has_room.then(|| file.pad(padded, 0)).transpose()
+            if has_room { file.pad(padded, 0) } else { Ok(()) }
         })?;
         drop(derived);
         if has_room {
@@ -85,10 +84,7 @@ impl Store {
         {
             // One that cannot be read now is passed over by its readers all the same.
             if let [Ok(first), Ok(end)] = [lost.start, lost.end].map(|offset| self.queue_end_at(topic, queue, offset)) {
-                for offset in (first.0..end.0).map(QueueOffset) {
-                    self.report_damaged_entry(topic, queue, offset);
-                    self.mend_queue_files();
-                }
+                self.mend_entries(&QueueId { topic: topic.clone(), queue }, first..end);
             }
         }
         Ok(())
@@ -101,7 +97,6 @@ impl Store {
             .then_some(derived)
     }
 
-    /// A read that fails stops this, because the device may well answer another time.
     fn set_aside_hole(
         &self,
         window: &mut Window<'_>,

@@ -38,15 +38,13 @@ pub(super) struct Walk<'a> {
     store: &'a Store,
     pub(super) window: Window<'a>,
     pub(super) extent: Range<LogOffset>,
-    /// Only says which records are sealed.
     seals: State,
 }
 
 impl<'a> Walk<'a> {
     pub(super) fn new(store: &'a Store) -> Self {
         let extent = store.log.start.get()..store.log.written.get();
-        let seals = State { unsealed: store.state().unsealed.clone(), ..State::default() };
-        Self { store, window: Window::forgiving(&store.log), extent, seals }
+        Self { store, window: Window::forgiving(&store.log), extent, seals: store.seals() }
     }
 
     pub(super) fn is_whole(&self, record: &Record<'_>, at: LogOffset) -> bool {

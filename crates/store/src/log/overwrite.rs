@@ -38,27 +38,27 @@ pub(crate) fn seal_for(size: u64) -> Seal {
 
 impl Log {
     /// Changes the file that holds `offset`, durably. One that is missing or cut short is made whole first.
-    pub(crate) fn overwrite<T>(&self, offset: LogOffset, change: impl FnOnce(&Overwrite) -> Result<T>) -> Result<T> {
-        self.files.check_running()?;
-        let found = if_found(self.file(offset))?;
-        let is_new = found.is_none();
-        let file = found.map_or_else(|| self.files.open(&self.path(offset), IfMissing::Create), Ok)?;
-        if file.size()? < self.file_size {
-            file.set_size(self.file_size)?;
-        }
-        let overwrite = Overwrite { file, extent: self.file_start(offset)..self.file_end(offset) };
-        let changed = change(&overwrite)?;
-        overwrite.file.sync()?;
-        if is_new {
-            self.files.sync_directory(&self.directory)?;
-        }
-        Ok(changed)
+    pub(crate) fn overwrite(&self, offset: LogOffset, change: impl FnOnce(&Overwrite) -> Result<()>) -> Result<()> {
+        self.between_syncs(|| {
+            let found = if_found(self.file(offset))?;
+            let is_new = found.is_none();
+            let file = found.map_or_else(|| self.files.open(&self.path(offset), IfMissing::Create), Ok)?;
+            if file.size()? < self.file_size {
+                file.set_size(self.file_size)?;
+            }
+            let overwrite = Overwrite { file, extent: self.file_start(offset)..self.file_end(offset) };
+            change(&overwrite)?;
+            overwrite.file.sync()?;
+            if is_new { self.files.sync_directory(&self.directory) } else { Ok(()) }
+        })
     }
 }
 
 impl Overwrite {
     pub(crate) fn write(&self, bytes: &[u8], at: LogOffset) -> Result<()> {
-        self.file.write_at(bytes, at - self.extent.start)
+        let position = at - self.extent.start;
+        self.file.make_writable(position..position + bytes.len() as u64)?;
+        self.file.write_at(bytes, position)
     }
 
     /// Fills a range with records that stand for nothing.
@@ -79,6 +79,7 @@ impl Overwrite {
         let mut blank = Batch::default();
         blank.restart_at(at);
         blank.skip_to(self.extent.end);
+        self.file.make_writable(at - self.extent.start..self.extent.end - self.extent.start)?;
         self.file.zero_from(at - self.extent.start)?;
         self.write(&blank.bytes, at)
     }

@@ -14,11 +14,13 @@ pub(crate) struct Scanner<'a> {
     position: LogOffset,
     buffer: Vec<u8>,
     buffer_at: LogOffset,
+    /// A read up to here has failed, so each takes no more than it needs.
+    failing_until: LogOffset,
 }
 
 impl<'a> Scanner<'a> {
     pub(crate) fn new(log: &'a Log, from: LogOffset) -> Self {
-        Self { log, position: from, buffer: Vec::new(), buffer_at: from }
+        Self { log, position: from, buffer: Vec::new(), buffer_at: from, failing_until: from }
     }
 
     /// Where the next record is expected, and the record or why there is none. Its checksum is not checked.
@@ -53,13 +55,21 @@ impl<'a> Scanner<'a> {
         if self.buffered().len() as u64 >= wanted {
             return Ok(true);
         }
-        let length = wanted.max(READ_AHEAD).min(self.log.file_end(self.position) - self.position);
+        let ahead = if self.position < self.failing_until { 0 } else { READ_AHEAD };
+        let length = wanted.max(ahead).min(self.log.file_end(self.position) - self.position);
         self.buffer.resize(length as usize, 0);
         self.buffer_at = self.position;
-        let found = if_found(self.log.read_at(&mut self.buffer, self.position))?.is_some();
-        if !found {
+        let read = if_found(self.log.read_at(&mut self.buffer, self.position));
+        if !matches!(read, Ok(Some(()))) {
             self.buffer.clear();
         }
-        Ok(found)
+        match read {
+            Err(error) if error.is_unreadable() && length > wanted => {
+                self.failing_until = self.position + length;
+                self.fill(wanted)
+            }
+            Err(error) if error.is_unreadable() => Err(self.log.damaged(self.position, "the device cannot read it")),
+            read => Ok(read?.is_some()),
+        }
     }
 }

@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use sprocket_protocol::record::{MAGIC_BLANK, Record, RecordError, SMALLEST};
+use sprocket_protocol::record::{Record, RecordError, SMALLEST};
 use sprocket_protocol::{LogOffset, properties};
 
-use super::{BLANK_SIZE, Log};
+use super::{BLANK_SIZE, Log, is_blank};
 use crate::Result;
-use crate::files::{File, if_found};
+use crate::files::{File, PAGE_SIZE, if_found};
 
 pub(crate) const CHUNK: u64 = 512 << 10;
 /// A record with a topic of one letter, and nothing else.
@@ -20,7 +20,6 @@ const SYSTEM_FLAGS_AT: u64 = 36;
 const IPV6_FLAGS: u64 = 0x30;
 /// With two IPv4 hosts.
 pub(crate) const BODY_LENGTH_AT: u64 = 84;
-const PAGE_SIZE: u64 = 4096;
 
 static ZEROS: [u8; CHUNK as usize] = [0; CHUNK as usize];
 
@@ -80,7 +79,7 @@ impl<'a> Window<'a> {
 
     pub(crate) fn is_blank(&mut self, at: LogOffset) -> Result<bool> {
         let left = self.log.file_end(at) - at;
-        Ok(self.bytes(at, BLANK_SIZE)? == [left as u32, MAGIC_BLANK].map(u32::to_be_bytes).as_flattened())
+        Ok(is_blank(self.bytes(at, BLANK_SIZE)?, left))
     }
 
     /// The record at `at`, with nothing but its lengths checked.

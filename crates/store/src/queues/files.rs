@@ -115,8 +115,12 @@ impl QueueFiles {
         entries: &[Entry],
         unsynced: &mut Unsynced,
     ) -> Result<()> {
+        let (path, position) = self.locate(&self.directory(&id.topic, id.queue), from);
         // A file that was removed may still be open.
-        self.files.forget(&self.path_of(&id.topic, id.queue, from));
+        self.files.forget(&path);
+        if let Some(file) = if_found(self.files.open_cached(&path, IfMissing::Fail))? {
+            file.make_writable(position..position + (entries.len() * ENTRY_SIZE) as u64)?;
+        }
         self.write(&Unfiled { id: id.clone(), start: from, from, entries: entries.to_vec() }, unsynced).map(drop)
     }
 

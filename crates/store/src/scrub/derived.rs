@@ -124,9 +124,9 @@ impl Store {
                 Ok(())
             }
             Item::IndexFile(name) => self.mend_index_file(*name),
-            Item::Queue(topic, queue) => {
-                self.mend_queue_file(&QueueId { topic: topic.clone(), queue: *queue }, QueueOffset(at)).map(drop)
-            }
+            Item::Queue(topic, queue) => self
+                .mend_queue_file(&QueueId { topic: topic.clone(), queue: *queue }, QueueOffset(at)..QueueOffset(at + 1))
+                .map(drop),
         }
     }
 

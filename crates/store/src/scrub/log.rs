@@ -2,7 +2,6 @@
 
 use sprocket_protocol::LogOffset;
 use sprocket_protocol::record::Record;
-use sprocket_state::State;
 
 use super::device::Device;
 use crate::files::File;
@@ -108,8 +107,7 @@ impl Store {
     }
 
     fn start_of(&self, bytes: &[u8], at: LogOffset) -> Start {
-        // A copy of all that a check needs, so that senders do not wait for it.
-        let seals = State { unsealed: self.state().unsealed.clone(), ..State::default() };
+        let seals = self.seals();
         let (left, mut whole) = (self.log.file_end(at) - at, 0);
         while let Ok(record) = Record::parse(&bytes[whole as usize..])
             && record.bytes.len() as u64 + BLANK_SIZE <= left - whole
@@ -188,7 +186,7 @@ impl Store {
         if is_there()? {
             return Ok(true);
         }
-        match self.log.between_syncs(|| self.log.overwrite(at, |file| file.write(bytes, at))) {
+        match self.log.overwrite(at, |file| file.write(bytes, at)) {
             Ok(()) if is_there()? => {
                 let path = path.display();
                 self.scrub.note_mended(format_args!("{path} was damaged at offset {at}, and is written again there"));

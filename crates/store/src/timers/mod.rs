@@ -15,7 +15,7 @@ use sprocket_protocol::{JavaHash, LogOffset, Millis};
 use sprocket_state::TimerKey;
 
 pub(crate) use merge::{View, merge_runs};
-pub(crate) use rederive::TimerMending;
+pub(crate) use rederive::Draft as TimerDraft;
 pub(crate) use run::{Run, RunInfo};
 
 pub(crate) const FIRST_KEY: TimerKey = TimerKey { due: Millis::MIN, offset: LogOffset(0) };

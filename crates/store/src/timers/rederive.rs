@@ -14,13 +14,7 @@ use crate::{Error, Result, Store};
 /// In log files of the usual size, 32 MiB.
 const STEPS_PER_LOG_FILE: u64 = 32;
 
-#[derive(Default)]
-pub(crate) struct TimerMending {
-    draft: Option<Draft>,
-    last_failure: Option<String>,
-}
-
-struct Draft {
+pub(crate) struct Draft {
     /// The draft is void once the index no longer has this, as after the log is cut.
     damaged: Run,
     /// Only its timers are filled in.
@@ -35,15 +29,13 @@ impl Store {
     /// Call it now and then, from a thread that may block. A failure is logged, and a later call goes on from there.
     /// A damaged record is waited for: it may be what settled a timer.
     pub fn mend_timer_index(&self) -> bool {
-        let mending = &mut *self.timer_mending.lock();
-        let outcome = self.advance_draft(&mut mending.draft);
-        let failure = outcome.as_ref().err().map(Error::to_string);
-        if let Some(failure) = failure.as_ref().filter(|_| failure != mending.last_failure) {
+        let draft = &mut *self.timer_draft.lock();
+        let outcome = self.advance_draft(draft);
+        if let Err(failure) = &outcome {
             tracing::error!("the timer index is damaged, and cannot be derived again yet: {failure}");
         }
-        mending.last_failure = failure;
         if matches!(outcome, Err(Error::DamagedTimers { .. })) {
-            mending.draft = None;
+            *draft = None;
         }
         outcome.unwrap_or(false)
     }

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use sprocket_protocol::bodies::TopicConfig;
 use sprocket_protocol::names::{DELAY_TOPIC, TIMER_TOPIC};
 use sprocket_protocol::properties::{KEYS, PropertiesBuf, REAL_QUEUE, REAL_TOPIC, TIMER_DUE};
-use sprocket_protocol::record::{Message, Placement, Seal};
+use sprocket_protocol::record::{Message, Placement, Record, Seal};
 use sprocket_protocol::{LogOffset, QueueOffset};
 use sprocket_simulation::disk::SimulatedDisk;
 use sprocket_simulation::random::Random;
 use sprocket_state::{Change, Progress};
-use sprocket_store::{Expiry, MasterTables, Part, Store, StoreConfig};
+use sprocket_store::{Error, Expiry, MasterTables, Part, Pull, Reach, Store, StoreConfig};
 
 use crate::procedures::{FILE_SIZE, NOW, config, until_power_cut};
 
@@ -192,7 +192,7 @@ pub(crate) fn failover(disk: &SimulatedDisk, seed: u64) {
     assert!(store.message_from("T", 0, QueueOffset(bounds.end.0)).unwrap().is_none());
 }
 
-/// A slave that has lost a log file or a bit gets it from its master, and keeps it through a power cut.
+/// A slave that has lost a log file, a block or a bit gets it from its master, and keeps it through a power cut.
 pub(crate) fn mend(disk: &SimulatedDisk, seed: u64) {
     let mut random = Random(seed);
     let master = master(&SimulatedDisk::new(seed), &mut random, false);
@@ -202,10 +202,12 @@ pub(crate) fn mend(disk: &SimulatedDisk, seed: u64) {
     slave.close().unwrap();
     drop(slave);
     let (path, at) = (PathBuf::from(format!("/store/commitlog/{FILE_SIZE:020}")), random.below(FILE_SIZE / 2));
-    match random.percent(50) {
-        true => disk.machine().lose(&path),
-        false => disk.machine().corrupt(&path, at..at + 1, |byte| *byte ^= 1),
+    match random.below(3) {
+        0 => disk.machine().lose(&path),
+        1 => disk.machine().break_block(&path, at),
+        _ => disk.machine().corrupt(&path, at..at + 1, |byte| *byte ^= 1),
     }
+    disk.machine().drop_clean_pages();
 
     let repair = || {
         let config = StoreConfig { part: Part::Replica, ..config() };
@@ -221,6 +223,44 @@ pub(crate) fn mend(disk: &SimulatedDisk, seed: u64) {
         disk.machine().cut_power();
     }
     assert_same(&master, &open(disk, Part::Replica).unwrap());
+}
+
+/// A copy of a master, with a block in its second file that the device cannot read.
+fn with_unreadable_block(disk: &SimulatedDisk) -> (Store, Store) {
+    let master = master(&SimulatedDisk::new(1), &mut Random(1), false);
+    let slave = open(disk, Part::Replica).unwrap();
+    slave.plant_afresh(master.seed().unwrap(), LogOffset(0)).unwrap();
+    slave.copy(&master.log_bytes(LogOffset(0)..master.marks().written).unwrap()).unwrap();
+    slave.sync().unwrap();
+    disk.machine().break_block(format!("/store/commitlog/{FILE_SIZE:020}"), 2048);
+    disk.machine().drop_clean_pages();
+    (master, slave)
+}
+
+#[test]
+fn a_recovery_that_cannot_read_a_block_names_the_record_for_repair() {
+    let disk = SimulatedDisk::new(2);
+    drop(with_unreadable_block(&disk));
+    let failure = open(&disk, Part::Replica).err();
+    let Some(Error::DamagedLog { offset, .. }) = failure else { panic!("{failure:?}") };
+    assert!((1700..=2048).contains(&(offset.0 - FILE_SIZE)), "{offset}");
+}
+
+#[test]
+fn records_that_cannot_be_read_and_that_nobody_has_cost_only_themselves() {
+    let (master, slave) = with_unreadable_block(&SimulatedDisk::new(2));
+    let hole = slave.confirm_hole(LogOffset(0)..slave.marks().written).unwrap().unwrap();
+    assert!(slave.give_up_hole(&hole, hole.range.end, NOW).unwrap());
+    slave.check_log(LogOffset(0)..slave.marks().written).unwrap();
+    slave.publish(slave.marks().written);
+    let places = |store: &Store| {
+        let pull =
+            Pull { topic: "T", queue: 0, from: QueueOffset(0), max_messages: 500, max_bytes: 1 << 20, filter: None };
+        let records = store.read(&pull, Reach::Disk).unwrap().unwrap().records;
+        Vec::from_iter(records.iter().map(|bytes| Record::parse(bytes).unwrap().placement.log_offset))
+    };
+    let spared = Vec::from_iter(places(&master).into_iter().filter(|offset| !hole.range.contains(offset)));
+    assert_eq!(places(&slave), spared);
 }
 
 #[test]
