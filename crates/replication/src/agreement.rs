@@ -68,7 +68,9 @@ pub(crate) struct Proof {
 impl Proof {
     /// May wait for the disk, as may [`Self::holds_for`].
     pub(crate) fn of(store: &Store, range: Range<LogOffset>) -> Result<Self> {
-        Ok(Self { checksum: checksum(&store.log_bytes(range.clone())?), range })
+        // The check lists what cannot be read for repair.
+        let bytes = store.log_bytes(range.clone()).or_else(|error| store.check_log(range.clone()).and(Err(error)))?;
+        Ok(Self { checksum: checksum(&bytes), range })
     }
 
     pub(crate) fn holds_for(&self, store: &Store) -> Result<bool> {

@@ -147,6 +147,13 @@ impl InSync {
         now < self.assigned_at + LEASE || self.sound_others().all(is_heard)
     }
 
+    /// No repair could ask a replica that the controller has not named. And elections take one that is absent, and
+    /// outside the set, to have copied no more.
+    pub(crate) fn admits(&self, id: ReplicaId) -> bool {
+        let Assignment { peers, in_sync, absent, .. } = &self.assignment;
+        peers.contains_key(&id) && (in_sync.contains(&id) || !absent.contains(&id))
+    }
+
     fn has_fallen_out(&self, id: ReplicaId, longest_lag: Duration, now: Instant) -> bool {
         let (slave, Assignment { suspects, absent, .. }) = (self.slaves.get(&id), &self.assignment);
         let is_gone = match slave.map(|slave| slave.lost_at) {

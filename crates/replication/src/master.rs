@@ -5,8 +5,9 @@ use std::pin::pin;
 use std::time::Duration;
 
 use sprocket_protocol::LogOffset;
+use sprocket_protocol::bodies::ReplicaId;
 use sprocket_store::Note;
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::agreement::{self, Hello, Plan, Proof, Welcome};
 use crate::door::{Arrival, Opening, first_to_end};
@@ -18,6 +19,8 @@ use crate::{Fatal, Host, Link, Mode, Net, Replica, Role};
 
 /// A connection that fails at once is no news, so one is announced only when it has lasted this long.
 pub(crate) const ANNOUNCE_AFTER: Duration = Duration::from_secs(1);
+const ADMISSION_TIMEOUT: Duration = Duration::from_secs(1);
+const UNHEARD: &str = "as far as the master knows, the controller does not hear from the slave";
 
 impl<N: Net, H: Host> Running<'_, N, H> {
     /// The life of a master whose role is fixed.
@@ -110,6 +113,7 @@ impl<N: Net, H: Host> Running<'_, N, H> {
         let replica = self.replica;
         let welcome = match self.turn_away(&hello) {
             Some(refusal) => refusal,
+            None if !self.is_admitted_soon(hello.id).await => Welcome::NotNow(UNHEARD.into()),
             None => {
                 self.repairer.remember_slave(hello.id).await?;
                 inbox = self.hear_sprocket_slave(inbox, &hello).await?;
@@ -138,6 +142,16 @@ impl<N: Net, H: Host> Running<'_, N, H> {
         self.count_slaves().await?;
         self.take_ack(&seat, from)?;
         announced(address, from, self.ship(inbox, Dialect::Own, from, |acked| self.take_ack(&seat, acked))).await
+    }
+
+    /// The controller tells a master of a replica a moment after it has told that replica whom to follow.
+    async fn is_admitted_soon(&self, id: ReplicaId) -> bool {
+        let admission = async {
+            while self.replica.office.lock().in_sync.as_ref().is_some_and(|set| !set.admits(id)) {
+                sleep(ADMISSION_TIMEOUT / 50).await;
+            }
+        };
+        timeout(ADMISSION_TIMEOUT, admission).await.is_ok()
     }
 
     async fn count_slaves(&self) -> Result<(), Trouble> {
@@ -177,9 +191,6 @@ impl<N: Net, H: Host> Running<'_, N, H> {
             Some(Welcome::NotNow("enableControllerMode is set on one of the two only".into()))
         } else if hello.epoch != epoch {
             Some(Welcome::NotNow("one of the two has yet to hear of the last election".into()))
-        } else if epoch.is_some() && !self.replica.repairs.knows(hello.id) {
-            // It would get records that no repair could ask it for.
-            Some(Welcome::NotNow("the controller has yet to tell the master of this replica".into()))
         } else {
             (hello.lineage.file_size != file_size).then_some(Welcome::FileSize(file_size))
         }
@@ -217,6 +228,7 @@ impl<N: Net, H: Host> Running<'_, N, H> {
                 let reached = office.reached_by(replica.quorum(), |slave| slave.acked);
                 office.replicated = office.replicated.max(reached.unwrap_or_default());
             }
+            (_, Some(id), Some(set)) if !set.admits(id) => return Err(Trouble::Passing(UNHEARD.into())),
             (Mode::Elected(election), Some(id), Some(set)) => {
                 set.acknowledge(id, acked, replica.store.marks().written, now);
                 // Under load, this is the one moment at which a slave outside the set is level with it.

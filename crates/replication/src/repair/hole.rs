@@ -278,7 +278,10 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
 
     fn remedy(&self) -> String {
         match self.config.mode {
-            Mode::Elected(_) => "if one is gone for good, run `sprocket cluster forget`".into(),
+            Mode::Elected(_) if self.store.is_recovered() => {
+                "if one is gone for good, run `sprocket cluster forget`".into()
+            }
+            Mode::Elected(_) => format!("if one is gone for good and `sprocket cluster forget` is refused, {OFFLINE}"),
             Mode::Slave { .. } => "if it has moved, set haMasterAddress, or else empty this store".into(),
             _ if self.store.is_recovered() => "if one is gone for good, run `sprocket cluster resume`".into(),
             _ => format!("if one is gone for good, {OFFLINE}"),

@@ -41,6 +41,8 @@ struct State {
     peers: Option<BTreeMap<ReplicaId, Contact>>,
     master: Option<(ReplicaId, Epoch)>,
     in_sync: BTreeSet<ReplicaId>,
+    /// If it was the last, the holes that have waited for it are given up, as a lone broker's otherwise are not.
+    has_forgotten_peer: bool,
     waits_for: Option<String>,
     /// The slaves with fixed roles that the last round waited for, and those that an operator has given up on.
     silent: BTreeSet<ReplicaId>,
@@ -85,8 +87,12 @@ impl Repairs {
     }
 
     pub(crate) fn learn(&self, store: &Store, Assignment { peers, master, epoch, in_sync, .. }: &Assignment) {
-        self.state.lock().master = master.as_ref().map(|master| (master.id, *epoch));
-        self.state.lock().in_sync.clone_from(in_sync);
+        let (mut state, master) = (self.state.lock(), master.as_ref().map(|master| (master.id, *epoch)));
+        // A controller that has lost its state knows no peers either, but then it knows no master.
+        let is_same_term = std::mem::replace(&mut state.master, master) == master && master.is_some();
+        state.has_forgotten_peer |= is_same_term && state.peers.as_ref().is_some_and(|known| known.len() > peers.len());
+        state.in_sync.clone_from(in_sync);
+        drop(state);
         let peers = peers
             .iter()
             .map(|(id, it)| (*id, Contact::Address(it.replication_address.clone(), Some(it.store.clone()))));
@@ -124,10 +130,6 @@ impl Repairs {
         self.state.lock().unconfirmed = start + 1..end + 1;
     }
 
-    pub(crate) fn knows(&self, id: ReplicaId) -> bool {
-        self.state.lock().peers.as_ref().is_some_and(|peers| peers.contains_key(&id))
-    }
-
     pub(super) fn peers(&self) -> Option<BTreeMap<ReplicaId, Contact>> {
         self.state.lock().peers.clone()
     }
@@ -139,7 +141,7 @@ impl Repairs {
     pub(super) fn begin_round(&self) -> Round {
         let state = &mut *self.state.lock();
         let (mut peers, abandoned) = (state.peers.clone().unwrap_or_default(), std::mem::take(&mut state.abandoned));
-        let has_anyone_to_ask = !peers.is_empty();
+        let has_anyone_to_ask = std::mem::take(&mut state.has_forgotten_peer) || !peers.is_empty();
         peers.retain(|id, _| !abandoned.contains(id));
         Round {
             peers,

@@ -206,10 +206,14 @@ async fn a_master_whose_disk_fails_or_hangs_is_replaced() {
 }
 
 impl Group {
+    pub(super) fn controller(&self) -> sprocket_controller::Client {
+        let address = self.common.lines().find_map(|line| line.strip_prefix("controllerAddr=")).unwrap();
+        sprocket_controller::Client::new(&[address.to_owned()], &self.visitor)
+    }
+
     /// What the controller says that the group waits for.
     async fn await_waiting(&self) -> String {
-        let address = self.common.lines().find_map(|line| line.strip_prefix("controllerAddr=")).unwrap();
-        let controller = sprocket_controller::Client::new(&[address.to_owned()], &self.visitor);
+        let controller = self.controller();
         eventually("the group to wait", async || controller.status().await.ok()?.groups.pop()?.waits_for).await
     }
 }

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use sprocket_protocol::bodies::Retirement;
+
 use super::failover::elected;
 use super::*;
 use crate::client::records;
@@ -219,6 +221,23 @@ async fn an_operator_can_have_a_master_go_on_without_a_slave_that_is_gone() {
     master.flip(master.place_of(10).await + 500);
     assert_eq!(master.client().status(pull("t", 10)).await, Status::SYSTEM_BUSY);
     master.client().must(ResumeMaster {}).await;
+    assert_eq!(bodies(&master.client().await_message("t", 10).await.body)[0].trim(), "11");
+}
+
+#[tokio::test]
+async fn a_repair_says_whom_it_waits_for_and_goes_on_when_that_replica_is_forgotten() {
+    let group = elected("");
+    let (master, mut slave) = group.elected_pair().await;
+    send_numbered(&master.client(), 0..20).await;
+    slave.stop().await;
+    master.flip(master.place_of(10).await + 500);
+    assert_eq!(master.client().status(pull("t", 10)).await, Status::SYSTEM_BUSY);
+    let cause = master.client().figure("repairWaitsFor").await;
+    assert!(cause.contains("it waits for replica 2 at ") && cause.contains("cluster forget"), "{cause}");
+
+    let controller = group.controller();
+    let retirement = Retirement { group: controller.status().await.unwrap().groups.remove(0).name, replica: Some(2) };
+    eventually("the replica to be forgotten", async || controller.forget(&retirement).await.ok()).await;
     assert_eq!(bodies(&master.client().await_message("t", 10).await.body)[0].trim(), "11");
 }
 

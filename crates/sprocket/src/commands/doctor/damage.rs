@@ -11,7 +11,7 @@ pub(super) fn examine(broker: &Broker, status: &Status, settings: &Settings) -> 
     let count = |name: &str| text(name).parse::<u64>().unwrap_or(0);
     let mut findings = Vec::new();
     if let places @ 1.. = count("damagedRecords") {
-        let waiting = status.figures.get("repairWaitsFor").map(|what| format!(" The repair waits for {what}."));
+        let waiting = status.figures.get("repairWaitsFor").map(|what| format!(" It says that {what}."));
         findings.push(Kind::DamagedRecords.found(
             broker,
             format!(
