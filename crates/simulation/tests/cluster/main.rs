@@ -107,12 +107,12 @@ fn loses_an_acknowledged_message(sabotage: Sabotage, likely: u64) -> bool {
 
 #[test]
 fn without_fencing_an_acknowledged_message_is_lost() {
-    assert!(loses_an_acknowledged_message(Sabotage::Fencing, 15));
+    assert!(loses_an_acknowledged_message(Sabotage::Fencing, 20));
 }
 
 #[test]
 fn if_unclean_stops_go_unreported_an_acknowledged_message_is_lost() {
-    assert!(loses_an_acknowledged_message(Sabotage::Suspicion, 0));
+    assert!(loses_an_acknowledged_message(Sabotage::Suspicion, 7));
 }
 
 #[test]
