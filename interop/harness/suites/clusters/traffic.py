@@ -56,8 +56,10 @@ class Traffic:
         return str(self.order(f"mqadmin {command}"))
 
     def create_topic(self, topic: str) -> None:
-        self.mqadmin(f"updateTopic -c {CLUSTER} -t {topic} -r {QUEUES} -w {QUEUES}")
         names = {broker.name for broker in self._deployment.brokers}
+        # mqadmin passes over a group that has yet to elect its master.
+        eventually(lambda: [self._deployment.master(name) for name in names])
+        self.mqadmin(f"updateTopic -c {CLUSTER} -t {topic} -r {QUEUES} -w {QUEUES}")
         running = [known for known in self._deployment.name_servers if known.is_up]
         becomes(f"the routes of {topic}", [names] * len(running), lambda: [n.routed_brokers(topic) for n in running])
 
