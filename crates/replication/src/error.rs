@@ -17,8 +17,9 @@ pub enum Fatal {
     )]
     FileSize { ours: u64, masters: u64 },
     #[error(
-        "this master's log ends at {ours} after an unclean stop, but that of the Apache slave at {slave} at {theirs}, and \
-         Apache cannot hand it back. Promote that slave (brokerRole=SYNC_MASTER, brokerId=0), and make this broker its slave"
+        "this master's log ends at {ours} after an unclean stop, but that of the Apache slave at {slave} at \
+         {theirs}, and Apache cannot hand it back. Promote that slave (brokerRole=SYNC_MASTER, brokerId=0), and make \
+         this broker its slave"
     )]
     LongerApacheSlave { slave: String, ours: LogOffset, theirs: LogOffset },
     #[error(transparent)]

@@ -221,6 +221,14 @@ mod tests {
     }
 
     #[test]
+    fn only_members_and_replicas_that_the_controller_hears_may_copy() {
+        let (now, peers) = (Instant::now(), [2, 3, 4].map(|id| (id, Default::default())).into());
+        let set =
+            InSync::new(Assignment { peers, absent: [2, 3].into(), ..assignment(1, &[1, 2]) }, now, LogOffset(0), now);
+        assert_eq!([2, 3, 4, 5].map(|id| set.admits(id)), [true, false, true, false]);
+    }
+
+    #[test]
     fn a_member_is_waited_for_until_the_controller_has_let_it_go() {
         let now = Instant::now();
         let mut set = pair(&[1, 2], now);

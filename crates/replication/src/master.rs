@@ -204,7 +204,8 @@ impl<N: Net, H: Host> Running<'_, N, H> {
             Ok::<_, sprocket_store::Error>(match plan {
                 Plan::Keep { until, needs_seed } => {
                     // It may lie within padding, if records are lost around it. No slave can go on from there.
-                    let until = if is_elected { store.excerpt(until, 0)?.from.min(until) } else { until };
+                    let around = is_elected.then(|| store.excerpt(until, 0)).transpose()?;
+                    let until = around.filter(|it| it.first_record().is_none()).map_or(until, |it| it.from.min(until));
                     let proof = Proof::of(store, agreement::overlap(starts, until))?;
                     Welcome::Follow { proof, seed: needs_seed.then(|| store.seed()).transpose()? }
                 }
