@@ -228,7 +228,8 @@ impl Store {
     }
 
     fn file_timers(&self, runs: Vec<Run>) -> Result<Vec<RunInfo>> {
-        let (mut listed, merged) = merge_runs(&self.files, &self.layout.timers, runs)?;
+        let last_number = self.head.lock().tables.timers.last_number;
+        let (mut listed, merged) = merge_runs(&self.files, &self.layout.timers, last_number, runs)?;
         let merged_info = merged.as_ref().map(|run| run.info);
         self.head.lock().tables.timers.note_merged(&listed, merged);
         listed.extend(merged_info);

@@ -14,7 +14,12 @@ const READ_AT_ONCE: u64 = 256;
 
 /// Merges the runs in memory into a file, along with each file that is not much longer than what is merged so far.
 /// That keeps the number of runs logarithmic. Returns the runs that are left as they were, and the new one.
-pub(crate) fn merge_runs(files: &Files, directory: &Path, mut runs: Vec<Run>) -> Result<(Vec<RunInfo>, Option<Run>)> {
+pub(crate) fn merge_runs(
+    files: &Files,
+    directory: &Path,
+    last_number: u64,
+    mut runs: Vec<Run>,
+) -> Result<(Vec<RunInfo>, Option<Run>)> {
     // A damaged run must not stop checkpoints.
     runs.sort_by_key(|run| (run.is_in_memory(), !run.is_damaged(), std::cmp::Reverse(run.info.length)));
     let (mut merging, mut length) = (Vec::new(), 0);
@@ -24,19 +29,20 @@ pub(crate) fn merge_runs(files: &Files, directory: &Path, mut runs: Vec<Run>) ->
         merging.push(run);
     }
     // A cancellation is needed as long as some other run may hold its timer.
-    let merged = write_merged(files, directory, merging, !runs.is_empty())?;
+    let merged = write_merged(files, directory, last_number, merging, !runs.is_empty())?;
     Ok((runs.iter().map(|run| run.info).collect(), merged))
 }
 
 pub(super) fn write_merged(
     files: &Files,
     directory: &Path,
+    last_number: u64,
     runs: Vec<Run>,
     with_cancelled: bool,
 ) -> Result<Option<Run>> {
     let is_spent = |timer: &Timer| timer.is_cancelled && !with_cancelled;
     let timers = View::new(runs, FIRST_KEY..=LAST_KEY).filter(|timer| !timer.as_ref().is_ok_and(is_spent));
-    Run::write(files, directory, timers)
+    Run::write(files, directory, last_number, timers)
 }
 
 /// Yields each key once, in order. A timer and its cancellation come out as one cancelled timer.

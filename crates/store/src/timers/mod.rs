@@ -41,6 +41,8 @@ pub(crate) struct Timer {
 pub(crate) struct Timers {
     fresh: BTreeMap<TimerKey, Timer>,
     pub(crate) runs: Vec<Run>,
+    /// Of any run so far. The snapshot may name one whose file was removed, and must not find another in its place.
+    pub(crate) last_number: u64,
     /// Nothing pending comes before this, apart from what the scheduler has in hand.
     pub(crate) earliest: TimerKey,
     /// How many this process has delivered.
@@ -52,7 +54,8 @@ pub(crate) struct Timers {
 impl Timers {
     pub(crate) fn new(runs: Vec<Run>) -> Self {
         let earliest = if runs.is_empty() { LAST_KEY } else { FIRST_KEY };
-        Self { fresh: BTreeMap::new(), runs, earliest, delivered: 0, delivered_until: FIRST_KEY }
+        let last_number = runs.iter().map(|run| run.info.number).max().unwrap_or(0);
+        Self { fresh: BTreeMap::new(), runs, last_number, earliest, delivered: 0, delivered_until: FIRST_KEY }
     }
 
     pub(crate) fn add(&mut self, key: TimerKey, id_hash: u32) {
@@ -100,7 +103,7 @@ impl Timers {
     pub(crate) fn note_merged(&mut self, kept: &[RunInfo], merged: Option<Run>) {
         self.runs.retain(|run| !run.is_in_memory() && kept.iter().any(|kept| kept.number == run.info.number));
         self.runs.extend(merged.map(|mut run| {
-            run.info.pending_from = self.delivered_until;
+            (run.info.pending_from, self.last_number) = (self.delivered_until, run.info.number);
             run
         }));
     }

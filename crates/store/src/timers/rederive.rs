@@ -65,11 +65,11 @@ impl Store {
         let mut derived = self.derived.lock();
         let mut head = self.head.lock();
         head.tables.timers.freeze();
-        let end = head.batch.end();
+        let (end, last_number) = (head.batch.end(), head.tables.timers.last_number);
         drop(head);
         self.write()?;
         self.fill_draft(draft, end)?;
-        let merged = write_merged(&self.files, &self.layout.timers, draft.tables.timers.freeze(), false)?;
+        let merged = write_merged(&self.files, &self.layout.timers, last_number, draft.tables.timers.freeze(), false)?;
         self.head.lock().tables.timers.note_merged(&[], merged);
         (*slot, derived.uncommitted) = (None, None);
         self.scrub.note_mended(format_args!("the timer index was damaged, and is derived again"));
@@ -97,7 +97,7 @@ impl Store {
             tables.follow_timers(record, &gist, settled_by(record, &gist));
             *next = record.end();
             if tables.timers.in_memory() >= self.config.spill_at() {
-                let (kept, merged) = merge_runs(&self.files, directory, tables.timers.freeze())?;
+                let (kept, merged) = merge_runs(&self.files, directory, 0, tables.timers.freeze())?;
                 tables.timers.note_merged(&kept, merged);
                 let is_kept = |number| tables.timers.runs.iter().any(|run| run.info.number == number);
                 self.files.remove_numbered_but(directory, is_kept)?;

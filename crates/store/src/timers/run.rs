@@ -69,17 +69,18 @@ impl Run {
         }
     }
 
-    /// Writes a run durably, under a number that no file has. `None` if there are no timers.
+    /// Writes a run durably, under a number above `last_number` and any file's. `None` if there are no timers.
     pub(crate) fn write(
         files: &Files,
         directory: &Path,
+        last_number: u64,
         sorted: impl Iterator<Item = Result<Timer>>,
     ) -> Result<Option<Self>> {
         let mut sorted = sorted.peekable();
         if sorted.peek().is_none() {
             return Ok(None);
         }
-        let number = files.list_numbered(directory)?.last().map_or(1, |last| last + 1);
+        let number = files.list_numbered(directory)?.into_iter().fold(last_number, u64::max) + 1;
         let file = files.open(&directory.join(numbered(number)), IfMissing::Create)?;
         let mut info = RunInfo { number, length: 0, pending_from: FIRST_KEY, last: FIRST_KEY };
         let mut buffer = Vec::new();

@@ -112,3 +112,16 @@ fn queue_and_index_files_that_are_removed_under_the_broker_are_made_again() {
         numbers(0..40).into_iter().for_each(|key| assert_eq!(store.find(query("T", &key)), [key]));
     });
 }
+
+/// After a crash in the next checkpoint, the snapshot would take the new file for the one that it names.
+#[test]
+fn the_name_of_a_removed_timer_run_is_not_given_to_another() {
+    let store = Fixture::new();
+    store.timer("first", START + 100);
+    store.checkpoint().unwrap();
+    let removed = store.names("sprocket/timers");
+    fs::remove_file(store.path("sprocket/timers").join(&removed[0])).unwrap();
+    store.timer("second", START + 200);
+    store.checkpoint().unwrap();
+    assert!(store.names("sprocket/timers") > removed);
+}
