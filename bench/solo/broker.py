@@ -8,6 +8,7 @@ from pathlib import Path
 from harness import artifacts, network, servers
 from harness.cluster import Cluster
 from harness.process import HarnessError
+from harness.servers import Server
 from harness.wire import Connection, Frame
 
 _PULL = 11
@@ -15,14 +16,21 @@ _GET_MAX_OFFSET = 30
 
 
 @contextmanager
-def running(flush: str, settings: Mapping[str, object]) -> Iterator[Cluster]:
-    print(f"flushDiskType={flush}", flush=True)
-    settings = {"flushDiskType": flush, **settings}
+def prepared() -> Iterator[tuple[Server, Path]]:
+    """The server and a directory for its stores, with this process in a network namespace of its own."""
     server = servers.obtain("sprocket")
     network.isolate()
     stores = artifacts.TARGET / "bench"
     stores.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=stores) as directory, Cluster(server, Path(directory), settings) as cluster:
+    with tempfile.TemporaryDirectory(dir=stores) as directory:
+        yield server, Path(directory)
+
+
+@contextmanager
+def running(flush: str, settings: Mapping[str, object]) -> Iterator[Cluster]:
+    print(f"flushDiskType={flush}", flush=True)
+    settings = {"flushDiskType": flush, **settings}
+    with prepared() as (server, directory), Cluster(server, directory, settings) as cluster:
         yield cluster
 
 

@@ -3,19 +3,17 @@
 import argparse
 import os
 import random
-import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
 from statistics import median
 
 from comparison import load
-from harness import artifacts, network, servers
 from harness.deployment import Broker, Deployment
 from harness.process import HarnessError
 from harness.wire import Connection, split_records
 
-from .broker import pull, queue_end, succeeded
+from .broker import prepared, pull, queue_end, succeeded
 
 _TOPIC = "yard0"
 _FILE_SIZE = 1 << 30
@@ -28,11 +26,7 @@ def main() -> int:
     parser.add_argument("--records", type=int, default=50, help="damaged on each side at each size; default: 50")
     options = parser.parse_args()
     load.build_yardstick()
-    server = servers.obtain("sprocket")
-    network.isolate()
-    stores = artifacts.TARGET / "bench"
-    stores.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=stores) as directory, Deployment(Path(directory)) as deployment:
+    with prepared() as (server, directory), Deployment(directory) as deployment:
         deployment.add_name_server(server)
         common = {"brokerName": "pair", "flushDiskType": "ASYNC_FLUSH", "scrubInterval": 0}
         master = deployment.add_broker(server, common | {"brokerRole": "ASYNC_MASTER"})
