@@ -231,7 +231,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
             Predecessor::Differs => return Ok(Finding::Lacks(None)),
             Predecessor::DamagedThere => return Ok(Finding::Undecided("the record before is damaged there")),
         };
-        // Records after the hole would seem to be of that epoch, which is harmless only if theirs is the latest.
+        // Records after the hole would seem to be of that epoch. That is harmless if no election followed this log's.
         let is_master = round.master.is_some_and(|(id, _)| !round.peers.contains_key(&id));
         let is_unknown = |(epoch, at)| (same_until..hole.range.end).contains(at) && own.epochs.get(epoch) != Some(at);
         if !is_master && hole.range.end < own.end && theirs.epochs.iter().any(is_unknown) {
