@@ -28,13 +28,13 @@ use std::time::Duration;
 
 use sprocket_protocol::bodies::{Assignment, ElectedMaster, PeerReplica, Report, TopicConfig};
 use sprocket_protocol::properties::Properties;
-use sprocket_protocol::record::{Message, Placement, Record, Seal};
+use sprocket_protocol::record::{Message, Placement, Record, RecordCrc};
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
 use sprocket_replication::{Config, Controller, Election, Host, Master, Mode, Net, Pace, Replica, StartupRepair, Wire};
 use sprocket_simulation::disk::SimulatedDisk;
 use sprocket_state::Change;
 use sprocket_store::disk::{Disk, IfMissing};
-use sprocket_store::{Geometry, Part, Pull, Reach, Store, StoreConfig};
+use sprocket_store::{Geometry, Pull, Reach, Store, StoreConfig, StoreRole};
 use tokio::time::{sleep, timeout};
 
 const NOW: Millis = 1_700_000_000_000;
@@ -227,14 +227,14 @@ fn step(letter: u8, argument: &[u8], text: &str, next: &mut u64) -> Option<Step>
             let placement =
                 Placement { log_offset: LogOffset(at), queue_offset: QueueOffset(number(2)?), stored_at: NOW };
             let mut record = Vec::new();
-            message.encode(placement, Seal::Sealed, &mut record);
+            message.encode(placement, RecordCrc::Present, &mut record);
             frame(&record)
         }
         _ => return None,
     }))
 }
 
-fn store_config(part: Part) -> StoreConfig {
+fn store_config(part: StoreRole) -> StoreConfig {
     let geometry = Geometry { entries_per_queue_file: 16, index_slots: 16, index_entries: 128 };
     StoreConfig { log_file_size: FILE_SIZE, geometry, part, ..StoreConfig::new("/store") }
 }
@@ -260,7 +260,7 @@ fn config(role: Role, boot: &str) -> Config {
 
 /// The same bytes each time, so that a shorter log is the start of a longer one.
 fn fill(disk: &SimulatedDisk, messages: u64) -> Store {
-    let store = Store::open(Arc::new(disk.clone()), store_config(Part::Master), NOW).unwrap();
+    let store = Store::open(Arc::new(disk.clone()), store_config(StoreRole::Master), NOW).unwrap();
     let mut sequencer = store.sequencer(NOW).unwrap();
     sequencer.change(&Change::PutTopic(TopicConfig::new("t", 1, 6))).unwrap();
     for number in 0..messages {

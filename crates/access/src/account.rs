@@ -12,7 +12,7 @@ use crate::document::Entry;
 use crate::{AllowList, Credentials, Secret};
 
 /// Apache's limit, for both keys.
-const SHORTEST_KEY: usize = 7;
+const MIN_KEY_LENGTH: usize = 7;
 
 #[derive(Debug)]
 pub struct Account {
@@ -43,8 +43,8 @@ impl Account {
     /// What Apache would quietly take for `DENY` is taken for that, and told to `warn`.
     pub(crate) fn new(entry: &Entry, warn: &mut dyn FnMut(String)) -> Result<Self, String> {
         let long_enough = |field: &str, key: &Option<String>| {
-            let key = key.clone().filter(|key| key.chars().count() >= SHORTEST_KEY);
-            key.ok_or_else(|| format!("{field} needs at least {SHORTEST_KEY} characters"))
+            let key = key.clone().filter(|key| key.chars().count() >= MIN_KEY_LENGTH);
+            key.ok_or_else(|| format!("{field} needs at least {MIN_KEY_LENGTH} characters"))
         };
         let name = long_enough("accessKey", &entry.access_key)?;
         let secret_key = Secret::new(long_enough("secretKey", &entry.secret_key)?);

@@ -9,7 +9,7 @@ use sprocket_protocol::{Millis, Refusal, Status};
 
 use crate::allow_list::patterns;
 use crate::document::{Document, Entry, Version};
-use crate::files::{LARGEST_FILE, Texts};
+use crate::files::{MAX_FILE_SIZE, Texts};
 use crate::rules::Rules;
 use crate::{Account, Accounts, FileError, replace_file};
 
@@ -86,7 +86,7 @@ impl Accounts {
         let mut document = Document::parse(&texts[place].1).map_err(|problem| FileError::new(&path, problem))?;
         edit(&mut document)?;
         texts[place].1 = document.rewritten(now)?;
-        if texts[place].1.len() > LARGEST_FILE {
+        if texts[place].1.len() > MAX_FILE_SIZE {
             return Err(FileError::new(&path, "it would be over 16 MiB").into());
         }
         let rules = Rules::parse(&texts)?;

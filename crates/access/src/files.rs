@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
-pub(crate) const LARGEST_FILE: usize = 16 << 20;
+pub(crate) const MAX_FILE_SIZE: usize = 16 << 20;
 /// Also ends a loop of symbolic links.
 const DEEPEST: usize = 8;
 
@@ -75,8 +75,8 @@ fn list(directory: &Path, depth: usize, found: &mut Vec<PathBuf>) -> Result<(), 
 
 fn read(path: &Path) -> Result<Vec<u8>, FileError> {
     let mut bytes = Vec::new();
-    match File::open(path).and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes)) {
-        Ok(..=LARGEST_FILE) => Ok(bytes),
+    match File::open(path).and_then(|file| file.take(MAX_FILE_SIZE as u64 + 1).read_to_end(&mut bytes)) {
+        Ok(..=MAX_FILE_SIZE) => Ok(bytes),
         Ok(_) => Err(FileError::new(path, "it is over 16 MiB; is it a file of accounts?")),
         Err(cause) => Err(FileError::new(
             path,

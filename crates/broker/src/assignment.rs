@@ -7,7 +7,7 @@ use sprocket_protocol::{Refusal, Status};
 
 use crate::clients::Clients;
 use crate::registration::Registrar;
-use crate::topics::MOST_QUEUES;
+use crate::topics::MAX_QUEUES;
 
 pub(crate) async fn assign(
     clients: &Clients,
@@ -25,7 +25,7 @@ pub(crate) async fn assign(
     let queues = readable.flat_map(|queues| {
         let queue =
             |queue_id| MessageQueue { broker_name: queues.broker_name.clone(), queue_id, topic: query.topic.clone() };
-        (0..queues.read_queue_nums.min(MOST_QUEUES)).map(queue)
+        (0..queues.read_queue_nums.min(MAX_QUEUES)).map(queue)
     });
     let mut queues: Vec<_> = queues.collect();
     queues.sort_unstable();

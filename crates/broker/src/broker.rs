@@ -184,7 +184,7 @@ impl Broker {
         for (topic, queues) in &topics {
             capabilities.topics.ensure(topic, *queues).map_err(StartError::Setup)?;
         }
-        let is_always_master = matches!(role, Role::Master { .. } | Role::Held);
+        let is_always_master = matches!(role, Role::Master { .. } | Role::AwaitingSlave);
         if is_always_master {
             replication::collect_slaves_offsets(&capabilities).await;
         }

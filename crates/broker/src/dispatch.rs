@@ -7,7 +7,7 @@ use sprocket_protocol::bodies::LockedQueues;
 use sprocket_protocol::requests::*;
 use sprocket_protocol::{Content, Refusal, Status};
 use sprocket_remoting::{Call, Peer, Service};
-use sprocket_replication::{Role, Unwilling};
+use sprocket_replication::{Role, WriteRejection};
 use sprocket_store::Store;
 
 use crate::admin::unserved;
@@ -18,7 +18,7 @@ use crate::traffic::Event;
 use crate::{access, assignment, lookup, reply, retry, schedule};
 
 /// Well within the 3 s that clients wait for most answers.
-const LONGEST_DELAY: Duration = Duration::from_secs(1);
+const MAX_DELAY: Duration = Duration::from_secs(1);
 
 pub(crate) type Handled = Result<(), Refusal>;
 
@@ -32,10 +32,10 @@ impl Service for Dispatcher {
             return self.put_off(call);
         }
         match call.header.code {
-            SendMessage::CODE | SendMessage::SPELLED_OUT_CODE | SendMessage::BATCH_CODE => {
+            SendMessage::CODE | SendMessage::SEND_MESSAGE | SendMessage::SEND_BATCH_MESSAGE => {
                 if broker.waiting_sends.must_wait(&broker.store) { self.send_later(call) } else { broker.send(call) }
             }
-            SendMessage::REPLY_CODE | SendMessage::SPELLED_OUT_REPLY_CODE => {
+            SendMessage::SEND_REPLY_MESSAGE_V2 | SendMessage::SEND_REPLY_MESSAGE => {
                 let (broker, deferred) = (self.0.clone(), call.defer_for_relay(0)?);
                 tokio::spawn(async move {
                     deferred.finish(reply::relay(&broker.sends, &broker.clients, &deferred.call()).await)
@@ -59,7 +59,7 @@ impl Service for Dispatcher {
                 broker.acknowledge(call, schedule::recall(&broker.topics, &broker.identity, &call.read()?))
             }),
 
-            PullMessages::CODE | PullMessages::LITE_CODE => {
+            PullMessages::CODE | PullMessages::LITE_PULL_MESSAGE => {
                 let request: PullMessages<'_> = call.read()?;
                 unserved::check_not_lite(request.lite_topic)?;
                 broker.pulls.pull(&request, caller, call.responder())
@@ -164,9 +164,9 @@ impl Dispatcher {
     fn put_off(&self, call: &Call<'_>) -> Handled {
         let (dispatcher, deferred) = (Self(self.0.clone()), call.defer());
         tokio::spawn(async move {
-            let (code, deadline) = (deferred.call().header.code, Instant::now() + LONGEST_DELAY);
+            let (code, deadline) = (deferred.call().header.code, Instant::now() + MAX_DELAY);
             while !dispatcher.can_serve(code) && Instant::now() < deadline {
-                tokio::time::sleep(LONGEST_DELAY / 100).await;
+                tokio::time::sleep(MAX_DELAY / 100).await;
             }
             match dispatcher.can_serve(code) {
                 true => deferred.finish(dispatcher.handle(&deferred.call())),
@@ -243,14 +243,14 @@ impl Dispatcher {
 
 impl Capabilities {
     pub(crate) fn is_readable(&self) -> bool {
-        self.store.is_readable() && self.replica.role() != Role::Held
+        self.store.is_readable() && self.replica.role() != Role::AwaitingSlave
     }
 
     fn can_read_for(&self, code: i32) -> bool {
         let reads_queues = matches!(
             code,
             PullMessages::CODE
-                | PullMessages::LITE_CODE
+                | PullMessages::LITE_PULL_MESSAGE
                 | QueryConsumerOffset::CODE
                 | GetMaxOffset::CODE
                 | GetMinOffset::CODE
@@ -280,7 +280,7 @@ impl Capabilities {
             registrar.caught_up().await;
             match journal.replica.role() == role {
                 true => journal.acknowledge(deferred.call().responder(), Stored::State, &()),
-                false => deferred.finish(Err(unwilling(Unwilling::NotMaster))),
+                false => deferred.finish(Err(unwilling(WriteRejection::NotMaster))),
             }
         });
         Ok(())

@@ -9,7 +9,7 @@ use sprocket_settings::BrokerSettings;
 use sprocket_store::Filter;
 
 /// Parsed, an expression can take twenty times its length.
-const LONGEST_EXPRESSION: usize = 256 << 10;
+const MAX_EXPRESSION_LENGTH: usize = 256 << 10;
 
 pub(crate) enum MessageFilter {
     /// Sorted by code.
@@ -22,7 +22,7 @@ impl MessageFilter {
     pub(crate) fn parse(kind: &str, expression: &str) -> Result<Option<Arc<Self>>, Refusal> {
         let unreadable = |cause: &dyn std::fmt::Display| Status::SUBSCRIPTION_PARSE_FAILED.because(cause);
         let filter = match kind {
-            _ if expression.len() > LONGEST_EXPRESSION => return Err(unreadable(&"the expression is over 256 KiB")),
+            _ if expression.len() > MAX_EXPRESSION_LENGTH => return Err(unreadable(&"the expression is over 256 KiB")),
             "SQL92" => {
                 let selector = Selector::parse(expression);
                 Self::Selector(selector.map_err(|cause| unreadable(&format_args!("the selector is wrong {cause}")))?)

@@ -12,7 +12,7 @@ use crate::journal::Journal;
 use crate::live_settings::LiveSettings;
 use crate::refusals::{OrRefuse, check_size};
 
-const MOST_GROUPS: usize = 500_000;
+const MAX_GROUPS: usize = 500_000;
 /// Apache's tools use these without creating them.
 const SYSTEM_GROUPS: [&str; 8] = [
     names::TOOLS_GROUP,
@@ -75,9 +75,9 @@ impl Groups {
         let mut sequencer = self.store.sequencer(clock::now()).or_refuse()?;
         match sequencer.state().groups.get(&config.group_name) {
             Some(present) if !overwrite || **present == config => return Ok(()),
-            None if sequencer.state().groups.len() >= MOST_GROUPS => {
+            None if sequencer.state().groups.len() >= MAX_GROUPS => {
                 return Err(
-                    Status::SYSTEM_ERROR.because(format_args!("there are {MOST_GROUPS} groups; delete some first"))
+                    Status::SYSTEM_ERROR.because(format_args!("there are {MAX_GROUPS} groups; delete some first"))
                 );
             }
             _ => sequencer.change(&Change::PutGroup(config)).or_refuse()?,

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use sprocket_protocol::frame::{Envelope, Header, take_frame};
 use sprocket_protocol::{Content, LogOffset, Refusal, Status};
 use sprocket_remoting::{Peer, Responder};
-use sprocket_replication::{Replica, Unwilling, Verdict};
+use sprocket_replication::{Replica, Verdict, WriteRejection};
 use sprocket_settings::{BrokerSettings, FlushDiskType};
 use sprocket_state::Change;
 use sprocket_store::{Error, QueueId, Store, Written};
@@ -27,7 +27,7 @@ use crate::turns::Turns;
 use crate::workers::Alarm;
 
 /// Batches that cannot be read yet are merged beyond this many.
-const MOST_UNSEEN: usize = 1024;
+const MAX_UNSEEN: usize = 1024;
 /// How long after a send more of them are expected.
 const SENDS_EXPECTED_FOR: Duration = Duration::from_secs(1);
 
@@ -197,7 +197,7 @@ impl Journal {
     /// Refuses all that is unanswered, because the log is about to change under it.
     pub(crate) fn refuse_waiting(&self) {
         let replies = self.open.lock().take();
-        self.fail(replies, unwilling(Unwilling::NotMaster));
+        self.fail(replies, unwilling(WriteRejection::NotMaster));
         self.waiting.lock().unseen.iter_mut().for_each(|(end, _)| *end = LogOffset(0));
     }
 
@@ -262,7 +262,7 @@ impl Journal {
 
 impl Waiting {
     fn expect(&mut self, end: LogOffset, mut arrivals: Vec<QueueId>) {
-        if self.unseen.len() >= MOST_UNSEEN {
+        if self.unseen.len() >= MAX_UNSEEN {
             arrivals.extend(self.unseen.pop_back().into_iter().flat_map(|(_, earlier)| earlier));
             arrivals.sort_unstable();
             arrivals.dedup();

@@ -8,8 +8,8 @@ use sprocket_protocol::bodies::{LockedQueues, MessageQueue, QueueClaim};
 use sprocket_protocol::{Name, Refusal, Status};
 
 pub(crate) const LEASE: Duration = Duration::from_secs(60);
-const MOST_LOCKS: usize = 1 << 20;
-const LONGEST_NAME: usize = 512;
+const MAX_LOCKS: usize = 1 << 20;
+const MAX_NAME_LENGTH: usize = 512;
 
 #[derive(Default)]
 pub(crate) struct Locks(Mutex<Table>);
@@ -30,8 +30,8 @@ impl Locks {
     pub(crate) fn lock(&self, claim: QueueClaim, now: Instant) -> Result<LockedQueues, Refusal> {
         let QueueClaim { client_id, consumer_group, mq_set: mut queues } = claim;
         let names = queues.iter().flat_map(|queue| [&queue.topic, &queue.broker_name]);
-        if names.chain([&client_id, &consumer_group]).any(|name| name.len() > LONGEST_NAME) {
-            return Err(Status::INVALID_PARAMETER.because(format_args!("a name is over {LONGEST_NAME} bytes long")));
+        if names.chain([&client_id, &consumer_group]).any(|name| name.len() > MAX_NAME_LENGTH) {
+            return Err(Status::INVALID_PARAMETER.because(format_args!("a name is over {MAX_NAME_LENGTH} bytes long")));
         }
         let Table { by_group, count } = &mut *self.0.lock();
         if queues.is_empty() {
@@ -41,7 +41,7 @@ impl Locks {
         queues.retain(|queue| {
             let is_free = match leases.get(queue) {
                 Some(lease) => lease.owner == client_id || lease.until <= now,
-                None => *count < MOST_LOCKS,
+                None => *count < MAX_LOCKS,
             };
             if is_free && leases.insert(queue.clone(), Lease { owner: client_id.clone(), until: now + LEASE }).is_none()
             {

@@ -13,7 +13,7 @@ use crate::clock;
 use crate::refusals::OrRefuse;
 
 /// Leaves room in a frame for one more message of the usual largest size.
-const MOST_QUERY_BYTES: usize = 8 << 20;
+const MAX_QUERY_BYTES: usize = 8 << 20;
 /// That is 200 MB of queue files.
 const MAX_TAG_SEARCH_ENTRIES: u64 = 10_000_000;
 
@@ -55,7 +55,7 @@ pub(crate) fn query(
         unique_key_only: index_type == Some("U"),
         stored_within: request.from..=request.until,
         max_messages,
-        max_bytes: MOST_QUERY_BYTES,
+        max_bytes: MAX_QUERY_BYTES,
     };
     let matches = store.find_by_key(&query).or_refuse()?;
     if matches.records.is_empty() {
@@ -73,7 +73,7 @@ fn query_by_tag(store: &Store, request: &QueryMessages<'_>, max_messages: usize)
         tag: request.key,
         stored_within: request.from..=request.until,
         max_messages,
-        max_bytes: MOST_QUERY_BYTES,
+        max_bytes: MAX_QUERY_BYTES,
         max_entries: MAX_TAG_SEARCH_ENTRIES,
     };
     match store.find_by_tag(&query).or_refuse()? {

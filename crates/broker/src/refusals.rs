@@ -2,7 +2,7 @@
 
 use sprocket_protocol::names::NameError;
 use sprocket_protocol::{Content, Refusal, Status};
-use sprocket_replication::Unwilling;
+use sprocket_replication::WriteRejection;
 use sprocket_store::Error;
 
 pub(crate) trait OrRefuse<T> {
@@ -22,7 +22,7 @@ impl<T> OrRefuse<T> for Result<T, NameError> {
 }
 
 /// On this code too a producer tries another broker.
-pub(crate) fn unwilling(cause: Unwilling) -> Refusal {
+pub(crate) fn unwilling(cause: WriteRejection) -> Refusal {
     Status::SERVICE_NOT_AVAILABLE.because(cause)
 }
 
@@ -54,11 +54,11 @@ pub(crate) fn no_topic(topic: &str) -> Refusal {
 
 /// A topic's or group's settings stay in memory and go into every snapshot, free-form attributes and all.
 pub(crate) fn check_size<'a>(config: &impl Content<'a>) -> Result<(), Refusal> {
-    const LARGEST_CONFIG: usize = 64 << 10;
+    const MAX_CONFIG_SIZE: usize = 64 << 10;
     let mut encoded = Vec::new();
     config.write_body(&mut encoded);
     match encoded.len() {
-        0..=LARGEST_CONFIG => Ok(()),
+        0..=MAX_CONFIG_SIZE => Ok(()),
         size => {
             Err(Status::INVALID_PARAMETER.because(format_args!("the settings take {size} bytes; the limit is 64 KiB")))
         }

@@ -19,7 +19,7 @@ use crate::identity::Identity;
 use crate::live_settings::LiveSettings;
 
 /// Clients wait 3 s for most answers, so a name server that is down may hold one up only for less than that.
-const LONGEST_WAIT: Duration = Duration::from_millis(1500);
+const MAX_WAIT: Duration = Duration::from_millis(1500);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 pub(crate) struct Registrar {
@@ -141,7 +141,7 @@ impl Registrar {
     pub(crate) async fn slaves(&self) -> Vec<String> {
         for name_server in self.name_servers() {
             let link = &name_server.link;
-            let cluster = async { link.peer().await?.call(&GetClusterInfo {}, LONGEST_WAIT).await }.await;
+            let cluster = async { link.peer().await?.call(&GetClusterInfo {}, MAX_WAIT).await }.await;
             if let Some(mut group) = cluster.ok().and_then(|mut all| all.broker_addr_table.remove(&self.identity.name))
             {
                 group.broker_addrs.retain(|id, address| *id != MASTER_ID && *address != self.identity.address);
@@ -159,7 +159,7 @@ impl Registrar {
                 let _ = name_server.told.subscribe().wait_for(|told| *told >= changes).await;
             }
         };
-        let _ = timeout(LONGEST_WAIT, all_told).await;
+        let _ = timeout(MAX_WAIT, all_told).await;
     }
 
     /// A topic's route over the whole cluster, from the first name server that gives one.
@@ -168,7 +168,7 @@ impl Registrar {
         for name_server in self.name_servers() {
             let link = &name_server.link;
             let request = GetRoute { topic, standard_json_only: false };
-            match async { link.peer().await?.call(&request, LONGEST_WAIT).await }.await {
+            match async { link.peer().await?.call(&request, MAX_WAIT).await }.await {
                 Ok(route) => return Ok(route),
                 Err(CallError::Refused(refusal)) => failure = refusal,
                 Err(error) => failure = Status::SYSTEM_ERROR.because(error),
@@ -186,11 +186,11 @@ impl Registrar {
             calls.spawn(async move {
                 let Identity { cluster, name, address, .. } = &*identity;
                 let request = UnregisterBroker { broker_name: name, broker_address: address, cluster, broker_id };
-                name_server.link.peer().await?.call(&request, LONGEST_WAIT).await
+                name_server.link.peer().await?.call(&request, MAX_WAIT).await
             });
         }
         // If this fails, closing the connection has the same effect.
-        let _ = timeout(LONGEST_WAIT, calls.join_all()).await;
+        let _ = timeout(MAX_WAIT, calls.join_all()).await;
     }
 
     async fn keep_registered(self: &Arc<Self>, name_server: &NameServer) {
@@ -236,7 +236,7 @@ impl Registrar {
     fn id_and_epoch(&self) -> Option<(u64, Epoch)> {
         match *self.role.lock() {
             Role::Undecided => None,
-            Role::Held => Some((MASTER_ID, 0)),
+            Role::AwaitingSlave => Some((MASTER_ID, 0)),
             Role::Master { epoch } => Some((MASTER_ID, epoch)),
             Role::Slave { id } => Some((id, 0)),
         }

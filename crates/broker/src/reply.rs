@@ -37,8 +37,8 @@ pub(crate) async fn relay(sends: &Sends, clients: &Clients, call: &Call<'_>) -> 
     let push = PushReply {
         producer_group: request.producer_group,
         topic: request.topic,
-        template: request.template,
-        template_queues: request.template_queues,
+        default_topic: request.default_topic,
+        default_topic_queues: request.default_topic_queues,
         queue: request.queue,
         system_flags: request.system_flags,
         born_at: request.born_at,

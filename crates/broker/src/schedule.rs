@@ -16,9 +16,9 @@ use crate::topics::Topics;
 use crate::workers::Alarm;
 
 /// Messages due within this of each other go out together.
-const SHORTEST_SLEEP: Duration = Duration::from_millis(5);
+const MIN_SLEEP: Duration = Duration::from_millis(5);
 /// Sleeps are measured by a clock that does not jump, and due times by one that does.
-const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+const MAX_SLEEP: Duration = Duration::from_secs(1);
 
 pub(crate) struct Scheduler {
     store: Arc<Store>,
@@ -35,9 +35,7 @@ impl Scheduler {
 
     /// Notes that a message which is due at this time has been appended.
     pub(crate) fn expect(&self, due: Millis) {
-        if due < self.next_look.fetch_min(due, Ordering::SeqCst)
-            && due < clock::now() + clock::millis(LONGEST_SLEEP) * 2
-        {
+        if due < self.next_look.fetch_min(due, Ordering::SeqCst) && due < clock::now() + clock::millis(MAX_SLEEP) * 2 {
             self.alarm.ring();
         }
     }
@@ -47,7 +45,7 @@ impl Scheduler {
         self.next_look.store(Millis::MAX, Ordering::SeqCst);
         let now = clock::now_for(&self.store);
         if !self.store.is_leading() {
-            return Ok(LONGEST_SLEEP);
+            return Ok(MAX_SLEEP);
         }
         let delivery = self.store.deliver_due(now);
         if !delivery.as_ref().is_ok_and(|delivery| delivery.settled == 0) {
@@ -55,8 +53,8 @@ impl Scheduler {
         }
         let sleep = match delivery?.next_due {
             Some(due) if due <= now => Duration::ZERO,
-            Some(due) => clock::duration(due - clock::now()).clamp(SHORTEST_SLEEP, LONGEST_SLEEP),
-            None => LONGEST_SLEEP,
+            Some(due) => clock::duration(due - clock::now()).clamp(MIN_SLEEP, MAX_SLEEP),
+            None => MAX_SLEEP,
         };
         self.next_look.fetch_min(clock::now() + clock::millis(sleep), Ordering::SeqCst);
         Ok(sleep)

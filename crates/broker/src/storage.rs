@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use sprocket_settings::{BrokerRole, BrokerSettings};
 use sprocket_store::disk::Disk;
-use sprocket_store::{Geometry, Part, StoreConfig, repair};
+use sprocket_store::{Geometry, StoreConfig, StoreRole, repair};
 
 use crate::{StartError, memory};
 
@@ -52,15 +52,15 @@ pub fn store_config(settings: &BrokerSettings) -> StoreConfig {
             index_entries: settings.max_index_num,
         },
         index_keys: settings.message_index_enable,
-        seal_records: settings.enabled_append_prop_crc,
+        append_record_crc: settings.enabled_append_prop_crc,
         delay_levels: settings.message_delay_level.clone(),
         recent_bytes: recent_bytes(settings),
         checkpoint_interval: settings.flush_consumer_offset_interval,
         doubts_tears: true,
         part: match settings.broker_role {
-            _ if settings.enable_controller_mode => Part::Candidate,
-            BrokerRole::AsyncMaster => Part::Master,
-            BrokerRole::SyncMaster | BrokerRole::Slave => Part::Replica,
+            _ if settings.enable_controller_mode => StoreRole::Candidate,
+            BrokerRole::AsyncMaster => StoreRole::Master,
+            BrokerRole::SyncMaster | BrokerRole::Slave => StoreRole::Replica,
         },
     }
 }

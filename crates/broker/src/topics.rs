@@ -16,8 +16,8 @@ use crate::live_settings::LiveSettings;
 use crate::refusals::{OrRefuse, check_size, no_topic};
 use crate::registration::Registrar;
 
-pub(crate) const MOST_QUEUES: u32 = 1 << 16;
-const MOST_TOPICS: usize = 500_000;
+pub(crate) const MAX_QUEUES: u32 = 1 << 16;
+const MAX_TOPICS: usize = 500_000;
 const MESSAGE_TYPES: [&str; 6] = ["UNSPECIFIED", "NORMAL", "FIFO", "DELAY", "TRANSACTION", "MIXED"];
 
 pub(crate) struct Topics {
@@ -44,12 +44,12 @@ impl Topics {
     /// Brings the system topics in line with the settings.
     pub(crate) fn install_system_topics(&self) -> Result<(), Refusal> {
         let settings = self.settings.get();
-        if !settings.auto_create_topic_enable && self.find(names::TEMPLATE_TOPIC).is_some() {
-            self.journal.record(&Change::DeleteTopic(names::TEMPLATE_TOPIC.into()))?;
+        if !settings.auto_create_topic_enable && self.find(names::DEFAULT_TOPIC).is_some() {
+            self.journal.record(&Change::DeleteTopic(names::DEFAULT_TOPIC.into()))?;
         }
         for wanted in system_topics(&settings) {
             // The trace and reply topics may have been given more queues under Apache.
-            let is_fixed = matches!(&*wanted.topic_name, names::TEMPLATE_TOPIC | names::DELAY_TOPIC);
+            let is_fixed = matches!(&*wanted.topic_name, names::DEFAULT_TOPIC | names::DELAY_TOPIC);
             match self.find(&wanted.topic_name) {
                 Some(present) if !is_fixed => {
                     self.write(TopicConfig { perm: wanted.perm, ..(*present).clone() }, true)?
@@ -80,15 +80,15 @@ impl Topics {
     pub(crate) fn create_for_send(
         &self,
         topic: &str,
-        template: &str,
+        default_topic: &str,
         queues: i32,
     ) -> Result<Arc<TopicConfig>, Refusal> {
-        let template = self.find(template).filter(|template| template.perm & INHERIT != 0);
-        let template = template.filter(|_| self.settings.get().auto_create_topic_enable);
-        let (perm, queues, topic_filter_type) = match template {
-            Some(template) => {
-                let queues = (queues.max(1) as u32).min(template.write_queue_nums);
-                (template.perm & !INHERIT, queues, template.topic_filter_type)
+        let default_topic = self.find(default_topic).filter(|default_topic| default_topic.perm & INHERIT != 0);
+        let default_topic = default_topic.filter(|_| self.settings.get().auto_create_topic_enable);
+        let (perm, queues, topic_filter_type) = match default_topic {
+            Some(default_topic) => {
+                let queues = (queues.max(1) as u32).min(default_topic.write_queue_nums);
+                (default_topic.perm & !INHERIT, queues, default_topic.topic_filter_type)
             }
             // A consumer that cannot hand a message back sends it here instead, and must not be turned away.
             None if topic.starts_with(names::RETRY_PREFIX) => (READ_WRITE, 1, TopicFilterType::SingleTag),
@@ -119,8 +119,8 @@ impl Topics {
     pub(crate) fn check(&self, config: &TopicConfig) -> Result<(), Refusal> {
         names::check_topic(&config.topic_name).or_refuse()?;
         self.check_not_system(&config.topic_name)?;
-        if config.queues() > MOST_QUEUES {
-            return Err(Status::INVALID_PARAMETER.because(format_args!("a topic has 0 to {MOST_QUEUES} queues")));
+        if config.queues() > MAX_QUEUES {
+            return Err(Status::INVALID_PARAMETER.because(format_args!("a topic has 0 to {MAX_QUEUES} queues")));
         }
         check_size(config)?;
         // Here the broker would otherwise promise a kind of storage that it does not have.
@@ -156,9 +156,9 @@ impl Topics {
         let mut sequencer = self.store.sequencer(clock::now()).or_refuse()?;
         match sequencer.state().topic(&config.topic_name) {
             Some(present) if !overwrite || **present == config => return Ok(false),
-            None if sequencer.state().topics.len() >= MOST_TOPICS => {
+            None if sequencer.state().topics.len() >= MAX_TOPICS => {
                 return Err(
-                    Status::SYSTEM_ERROR.because(format_args!("there are {MOST_TOPICS} topics; delete some first"))
+                    Status::SYSTEM_ERROR.because(format_args!("there are {MAX_TOPICS} topics; delete some first"))
                 );
             }
             _ => sequencer.change(&Change::PutTopic(config)).or_refuse()?,
@@ -193,7 +193,7 @@ pub(crate) fn system_topics(settings: &BrokerSettings) -> Vec<TopicConfig> {
         topics.push(TopicConfig::new(&settings.broker_name, 1, usable_if(settings.broker_topic_enable)));
     }
     if settings.auto_create_topic_enable {
-        topics.push(TopicConfig::new(names::TEMPLATE_TOPIC, settings.default_topic_queue_nums, usable_if(true)));
+        topics.push(TopicConfig::new(names::DEFAULT_TOPIC, settings.default_topic_queue_nums, usable_if(true)));
     }
     if settings.trace_topic_enable {
         topics.push(TopicConfig::new(&settings.msg_trace_topic_name, 1, READ_WRITE));

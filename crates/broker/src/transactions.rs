@@ -9,7 +9,7 @@ use sprocket_access::{Caller, Gate};
 use sprocket_protocol::properties::{
     CHECK_IMMUNITY_SECONDS, CHECK_TIMES, PRODUCER_GROUP, REAL_QUEUE, REAL_TOPIC, UNIQUE_KEY,
 };
-use sprocket_protocol::record::{Message, Record, Seal, flags};
+use sprocket_protocol::record::{Message, Record, RecordCrc, flags};
 use sprocket_protocol::requests::{CheckTransaction, EndTransaction};
 use sprocket_protocol::{LogOffset, Need, QueueOffset, Refusal, Status};
 use sprocket_remoting::Peer;
@@ -26,7 +26,7 @@ use crate::refusals::OrRefuse;
 use crate::traffic::{Event, Traffic};
 
 /// A half message is kept until it is decided, so it cannot put its checks off for ever.
-const LONGEST_IMMUNITY: Duration = Duration::from_hours(72);
+const MAX_IMMUNITY: Duration = Duration::from_hours(72);
 /// How soon a new half message is noticed.
 const MAX_WAIT: Duration = Duration::from_secs(1);
 
@@ -91,7 +91,7 @@ impl Transactions {
                     0 => {
                         let immunity = known.get(&half.log_offset).map_or_else(|| self.immunity(number), |it| *it);
                         immunities.insert(half.log_offset, immunity);
-                        let immunity = immunity.unwrap_or(settings.transaction_time_out).min(LONGEST_IMMUNITY);
+                        let immunity = immunity.unwrap_or(settings.transaction_time_out).min(MAX_IMMUNITY);
                         self.store.by_present_clock(half.log_offset, half.touched_at) + clock::millis(immunity)
                     }
                     // If the last check seems to lie ahead, the clock has been set back.
@@ -173,7 +173,7 @@ impl Transactions {
         let properties = held.message.properties.without(&[CHECK_TIMES]).with(CHECK_TIMES, check);
         let as_sent = Message { topic, queue: queue.unwrap_or(0), properties: properties.view(), ..held.message };
         let (mut record, id) = (Vec::new(), held.id().to_string());
-        as_sent.encode(held.placement, Seal::Unsealed, &mut record);
+        as_sent.encode(held.placement, RecordCrc::Absent, &mut record);
         let unique_key = property(UNIQUE_KEY).unwrap_or(&id);
         let request = CheckTransaction {
             topic,

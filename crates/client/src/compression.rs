@@ -6,7 +6,7 @@ use bytes::Bytes;
 use sprocket_protocol::record::flags;
 
 /// A few kilobytes can expand to gigabytes.
-pub(crate) const LARGEST_BODY: u64 = 128 << 20;
+pub(crate) const MAX_BODY_SIZE: u64 = 128 << 20;
 
 /// How a producer compresses large bodies. A consumer undoes any of these.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -55,7 +55,7 @@ pub(crate) fn original_body(system_flags: i32, stored: Bytes) -> io::Result<Byte
     if system_flags & flags::COMPRESSED == 0 {
         return Ok(stored);
     }
-    decompress((system_flags & flags::COMPRESSION) >> 8, &stored, LARGEST_BODY).map(Bytes::from)
+    decompress((system_flags & flags::COMPRESSION) >> 8, &stored, MAX_BODY_SIZE).map(Bytes::from)
 }
 
 /// The same, for as much of it as is read.

@@ -12,7 +12,7 @@ use crate::{Error, clock};
 const ORDERING_KEY: &str = "__SHARDINGKEY";
 
 /// What a broker adds to the properties must fit as well.
-const LONGEST_PROPERTIES: usize = record::LONGEST_PROPERTIES - 512;
+const MAX_PROPERTIES_SIZE: usize = record::MAX_PROPERTIES_SIZE - 512;
 
 /// Brokers and clients act on these, so they are set only through the methods that are there for that.
 const RESERVED: [&str; 27] = [
@@ -170,8 +170,8 @@ impl Message {
             }
             properties.push(name, value);
         }
-        if properties.view().0.len() > LONGEST_PROPERTIES {
-            let reason = format!("the tag, keys and properties take over {LONGEST_PROPERTIES} bytes; shorten them");
+        if properties.view().0.len() > MAX_PROPERTIES_SIZE {
+            let reason = format!("the tag, keys and properties take over {MAX_PROPERTIES_SIZE} bytes; shorten them");
             return Err(Error::invalid(reason));
         }
         Ok(properties)

@@ -16,7 +16,7 @@ use crate::remote::{Brokers, Remote};
 use crate::{Endpoint, Error};
 
 /// A route only gives counts, and each queue costs memory here.
-const MOST_QUEUES: u64 = 1 << 16;
+const MAX_QUEUES: u64 = 1 << 16;
 /// How long a name server may be silent before the next one is asked as well.
 const HEAD_START: Duration = Duration::from_millis(250);
 
@@ -101,8 +101,8 @@ impl Route {
     fn new(topic: &str, route: TopicRoute, brokers: &Brokers) -> Result<Self, DecodeError> {
         let mut queues = route.queue_datas;
         let count: u64 = queues.iter().map(|data| u64::from(data.read_queue_nums.max(data.write_queue_nums))).sum();
-        if count > MOST_QUEUES {
-            return Err(DecodeError::Body(format!("topic {topic} has {count} queues; the limit is {MOST_QUEUES}")));
+        if count > MAX_QUEUES {
+            return Err(DecodeError::Body(format!("topic {topic} has {count} queues; the limit is {MAX_QUEUES}")));
         }
         queues.sort_by(|left, right| java_order(&left.broker_name, &right.broker_name));
         let groups = route.broker_datas.into_iter().map(|data| {

@@ -7,8 +7,8 @@ use sprocket_protocol::record::{Message, flags};
 
 use crate::show::Text;
 
-const MOST_SHOWN: usize = 256 << 10;
-const MOST_SHOWN_AS_HEX: usize = 4 << 10;
+const MAX_SHOWN: usize = 256 << 10;
+const MAX_SHOWN_AS_HEX: usize = 4 << 10;
 const PREVIEW: usize = 200;
 /// Indenting costs memory by the square of the depth.
 const DEEPEST_INDENT: usize = 24;
@@ -40,14 +40,14 @@ pub(crate) fn preview(message: &Message<'_>) -> Option<String> {
 
 impl Readable {
     pub(crate) fn new(message: &Message<'_>) -> Self {
-        let (body, is_cut, trouble) = match original(message, MOST_SHOWN) {
+        let (body, is_cut, trouble) = match original(message, MAX_SHOWN) {
             Ok((body, is_cut)) => (body, is_cut, None),
             Err(cause) => (message.body.bytes.to_vec(), false, Some(cause.to_string())),
         };
         let (format, pieces, is_cut) = match as_text(&body, is_cut).filter(|_| trouble.is_none()) {
             Some(text) if is_json(text) => ("JSON", indent(text), false),
             Some(text) => ("Text", vec![("", text.visible())], is_cut),
-            None => ("Binary", hex(&body[..body.len().min(MOST_SHOWN_AS_HEX)]), body.len() > MOST_SHOWN_AS_HEX),
+            None => ("Binary", hex(&body[..body.len().min(MAX_SHOWN_AS_HEX)]), body.len() > MAX_SHOWN_AS_HEX),
         };
         let is_decompressed = message.system_flags & flags::COMPRESSED != 0 && trouble.is_none();
         Self { format, pieces, is_cut, is_decompressed, trouble }
@@ -142,14 +142,14 @@ mod tests {
 
     #[test]
     fn deep_json_does_not_swell_without_limit() {
-        let deep = "[".repeat(MOST_SHOWN / 2) + &"]".repeat(MOST_SHOWN / 2);
-        assert!(shown(deep.as_bytes(), 0).1.len() < 64 * MOST_SHOWN);
+        let deep = "[".repeat(MAX_SHOWN / 2) + &"]".repeat(MAX_SHOWN / 2);
+        assert!(shown(deep.as_bytes(), 0).1.len() < 64 * MAX_SHOWN);
     }
 
     #[test]
     fn text_that_is_cut_inside_a_character_is_still_text() {
-        let (format, text, is_cut) = shown("杭".repeat(MOST_SHOWN).as_bytes(), 0);
-        assert_eq!((format, text.len(), is_cut), ("Text", MOST_SHOWN - MOST_SHOWN % 3, true));
+        let (format, text, is_cut) = shown("杭".repeat(MAX_SHOWN).as_bytes(), 0);
+        assert_eq!((format, text.len(), is_cut), ("Text", MAX_SHOWN - MAX_SHOWN % 3, true));
     }
 
     #[test]

@@ -37,8 +37,8 @@ impl Changes {
         let request = SendMessage {
             producer_group: "sprocket-console",
             topic,
-            template: names::TEMPLATE_TOPIC,
-            template_queues: 4,
+            default_topic: names::DEFAULT_TOPIC,
+            default_topic_queues: 4,
             queue: -1,
             system_flags: 0,
             born_at: clock::now(),

@@ -9,7 +9,7 @@ use crate::trends::Trend;
 /// The drawing is stretched to its box, so these only set its precision.
 const WIDTH: f64 = 1000.0;
 const HEIGHT: f64 = 200.0;
-const SHORTEST_SPAN: Millis = 30_000;
+const MIN_SPAN: Millis = 30_000;
 const GRID_STEPS: u32 = 4;
 
 /// A label, the class that colours it, and values by time.
@@ -54,7 +54,7 @@ impl Chart {
     fn new(id: &'static str, title: &'static str, series: &[Series<'_>], now: Millis) -> Self {
         let all = || series.iter().flat_map(|(.., points)| *points);
         let until = all().map(|(at, _)| *at).max().unwrap_or(now);
-        let from = all().map(|(at, _)| *at).fold(until - SHORTEST_SPAN, Millis::min);
+        let from = all().map(|(at, _)| *at).fold(until - MIN_SPAN, Millis::min);
         let step = round_up(all().map(|(_, value)| *value).fold(0.0, f64::max) / f64::from(GRID_STEPS));
         let x = |at: Millis| (at - from) as f64 / (until - from) as f64 * WIDTH;
         let y = |value: f64| HEIGHT - value / (step * f64::from(GRID_STEPS)) * HEIGHT;

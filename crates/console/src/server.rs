@@ -24,14 +24,14 @@ use crate::access::{METRICS_PATH, Visitor};
 use crate::site::Site;
 use crate::{StartError, routes};
 
-const MOST_CONNECTIONS: usize = 256;
+const MAX_CONNECTIONS: usize = 256;
 /// The threads that render pages and metrics. This bounds what HTTP can take from the broker.
 const WORKERS: usize = 2;
-const LARGEST_HEAD: usize = 64 << 10;
+const MAX_HEAD_SIZE: usize = 64 << 10;
 /// For a request's head to arrive, and for the last answer of a connection to be read.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// So that a peer which never finishes its request, or never reads, gives its place up.
-const LONGEST_CONNECTION: Duration = Duration::from_secs(60);
+const MAX_CONNECTION: Duration = Duration::from_secs(60);
 /// The first byte of a TLS connection, and of no HTTP request.
 const TLS_HANDSHAKE: u8 = 0x16;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
@@ -85,7 +85,7 @@ async fn accept(listener: TcpListener, site: &Arc<Site>) {
             continue;
         };
         oldest_first.retain(|connection| !connection.is_finished());
-        let is_full = oldest_first.len() >= MOST_CONNECTIONS || Descriptor::none_left_for(oldest_first.len());
+        let is_full = oldest_first.len() >= MAX_CONNECTIONS || Descriptor::none_left_for(oldest_first.len());
         let is_outsider = !site.access.serves(peer.ip(), METRICS_PATH);
         if is_outsider && (is_full || !outsiders.admit(peer.ip(), Instant::now())) {
             continue;
@@ -126,9 +126,9 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + 'static, visitor
         router.call(request)
     });
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(LARGEST_HEAD);
+    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD_SIZE);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
-    if timeout(LONGEST_CONNECTION, &mut connection).await.is_err() {
+    if timeout(MAX_CONNECTION, &mut connection).await.is_err() {
         connection.as_mut().graceful_shutdown();
         let _ = timeout(PATIENCE, connection).await;
     }

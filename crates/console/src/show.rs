@@ -124,7 +124,7 @@ pub(crate) fn role_name(role: Role) -> &'static str {
     match role {
         Role::Master { .. } => "master",
         Role::Slave { .. } => "slave",
-        Role::Held => "held",
+        Role::AwaitingSlave => "held",
         Role::Undecided => "undecided",
     }
 }

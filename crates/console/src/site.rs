@@ -14,7 +14,7 @@ use crate::problem::Problem;
 use crate::trends::Trends;
 
 /// With many topics, the metrics take megabytes until their scraper has read them.
-const MOST_SCRAPES: usize = 4;
+const MAX_SCRAPES: usize = 4;
 /// What is costly to find out is given one part in this many of the time.
 pub(crate) const REST_FACTOR: u32 = 100;
 
@@ -45,7 +45,7 @@ impl Site {
             client_tls,
             trends: Trends::default(),
             store_times: Mutex::default(),
-            scrapes: Arc::new(Semaphore::new(MOST_SCRAPES)),
+            scrapes: Arc::new(Semaphore::new(MAX_SCRAPES)),
             phase: Mutex::new(Phase::Starting),
             pending: Mutex::default(),
         }

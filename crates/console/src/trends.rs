@@ -15,8 +15,8 @@ use crate::site::REST_FACTOR;
 const KEPT: Millis = 600_000;
 const WATCHED_PERIOD: Duration = Duration::from_secs(2);
 const UNWATCHED_PERIOD: Duration = Duration::from_secs(10);
-const LONGEST_REST: Duration = Duration::from_secs(30);
-const MOST_WATCHED: usize = 16;
+const MAX_REST: Duration = Duration::from_secs(30);
+const MAX_WATCHED: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct Trends {
@@ -42,7 +42,7 @@ impl Trends {
     /// Also has the subject sampled from now on.
     pub(crate) fn view(&self, subject: Subject) -> Trend {
         let (mut all, now) = (self.samples.lock(), clock::now());
-        if all.len() > MOST_WATCHED && !all.contains_key(&subject) {
+        if all.len() > MAX_WATCHED && !all.contains_key(&subject) {
             let others = all.iter().filter(|(subject, _)| **subject != Subject::Broker);
             let stalest = others.min_by_key(|(_, samples)| samples.viewed_at).map(|(subject, _)| subject.clone());
             all.retain(|subject, _| Some(subject) != stalest.as_ref());
@@ -62,7 +62,7 @@ impl Trends {
         loop {
             let started = Instant::now();
             let is_watched = broker().is_some_and(|broker| self.sample(&broker));
-            let rest = (started.elapsed() * REST_FACTOR).min(LONGEST_REST);
+            let rest = (started.elapsed() * REST_FACTOR).min(MAX_REST);
             sleep(rest).await;
             let period = if is_watched { WATCHED_PERIOD } else { UNWATCHED_PERIOD };
             let _ = timeout(period.saturating_sub(rest), self.has_news.notified()).await;
@@ -88,10 +88,10 @@ impl Trends {
 impl Samples {
     fn add(&mut self, now: Millis, pulse: Pulse) {
         /// A rate over less than this is mostly noise.
-        const SHORTEST_STEP: Millis = 1000;
+        const MIN_STEP: Millis = 1000;
         // The clock may have been set back.
         self.pulses.retain(|(at, _)| (now - KEPT..=now).contains(at));
-        if self.pulses.back().is_none_or(|(last, _)| now - last >= SHORTEST_STEP) {
+        if self.pulses.back().is_none_or(|(last, _)| now - last >= MIN_STEP) {
             self.pulses.push_back((now, pulse));
         }
     }
@@ -131,6 +131,6 @@ mod tests {
         assert_eq!(samples.pulses.len(), 301);
         let trends = Trends::default();
         (0..100).for_each(|topic| drop(trends.view(Subject::Topic(topic.to_string().into()))));
-        assert_eq!(trends.samples.lock().len(), MOST_WATCHED + 1);
+        assert_eq!(trends.samples.lock().len(), MAX_WATCHED + 1);
     }
 }

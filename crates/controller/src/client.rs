@@ -16,7 +16,7 @@ use crate::network::{Failure, Network, Sockets};
 /// A replica that waited longer for a stalled member would be missed by the next leader.
 const REPORT_TIMEOUT: Duration = Duration::from_millis(500);
 const OPERATOR_TIMEOUT: Duration = Duration::from_secs(3);
-const MOST_ADDRESSES: usize = 16;
+const MAX_ADDRESSES: usize = 16;
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -112,7 +112,7 @@ impl Client {
 
     fn next(&self, tried: &[String]) -> Option<String> {
         let known = self.known.lock();
-        known.iter().find(|address| !tried.contains(address)).filter(|_| tried.len() < MOST_ADDRESSES).cloned()
+        known.iter().find(|address| !tried.contains(address)).filter(|_| tried.len() < MAX_ADDRESSES).cloned()
     }
 
     fn put_last(&self, address: &str) {
@@ -123,7 +123,7 @@ impl Client {
 
     fn put_first(&self, address: String) {
         let mut known = self.known.lock();
-        let is_full = known.len() >= MOST_ADDRESSES;
+        let is_full = known.len() >= MAX_ADDRESSES;
         known.retain(|known| *known != address && (!is_full || self.given.contains(known)));
         known.push_front(address);
     }

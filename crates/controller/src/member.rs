@@ -32,7 +32,7 @@ const CONFIRMATION_TIMEOUT: Duration = Duration::from_millis(300);
 /// Bounds how long a request holds on to memory.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 /// How often one request is decided anew, after its own change or another's.
-const MOST_ROUNDS: usize = 20;
+const MAX_ROUNDS: usize = 20;
 
 /// The controller, as one member's settings describe it.
 #[derive(Clone, Debug)]
@@ -172,7 +172,7 @@ impl Member {
     }
 
     async fn report(&self, report: &Report, connection: Connection) -> Result<Assignment, Refusal> {
-        for _ in 0..MOST_ROUNDS {
+        for _ in 0..MAX_ROUNDS {
             match self.as_leader(|term, groups, now| term.elections.report(groups, report, connection, now)).await?? {
                 Step::Answer(assignment) => return Ok(*assignment),
                 Step::Commit(change) => self.commit(*change).await?,
@@ -185,7 +185,7 @@ impl Member {
         &self,
         decide: impl Fn(&mut Elections, &Groups, Instant) -> Result<Change, Refusal>,
     ) -> Result<Vec<u8>, Refusal> {
-        for _ in 0..MOST_ROUNDS {
+        for _ in 0..MAX_ROUNDS {
             let change = self.as_leader(|term, groups, now| decide(&mut term.elections, groups, now)).await??;
             if self.commit(change).await? {
                 return Ok(Vec::new());

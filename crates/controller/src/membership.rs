@@ -21,7 +21,7 @@ use crate::elections::{check_address, check_name, refusal};
 use crate::raft::{MemberId, Message, Seat, Types, to_json};
 use crate::{Client, Member};
 
-const MOST_MEMBERS: usize = 9;
+const MAX_MEMBERS: usize = 9;
 const ATTENDANCE_PERIOD: Duration = Duration::from_millis(500);
 const FOUNDING_PERIOD: Duration = Duration::from_millis(100);
 const CALL_TIMEOUT: Duration = Duration::from_secs(1);
@@ -144,8 +144,8 @@ impl Member {
             // A change that was cut short is finished first.
             _ if members.get_joint_config().len() > 1 => ChangeMembers::ReplaceAllVoters(voters),
             None if !learning_namesakes.is_empty() => ChangeMembers::RemoveNodes(learning_namesakes),
-            None if voting_namesakes.is_empty() && members.nodes().count() >= MOST_MEMBERS => {
-                return Err(refusal(format_args!("it has {MOST_MEMBERS} members already; remove one first")));
+            None if voting_namesakes.is_empty() && members.nodes().count() >= MAX_MEMBERS => {
+                return Err(refusal(format_args!("it has {MAX_MEMBERS} members already; remove one first")));
             }
             None => ChangeMembers::AddNodes([(id, seat)].into()),
             Some(known) if *known != seat => ChangeMembers::SetNodes([(id, seat)].into()),

@@ -26,9 +26,9 @@ pub enum Failure {
 }
 
 /// After a partition, TCP may wait for minutes before it tries again, so a silent connection is replaced.
-const MOST_TIMEOUTS: u32 = 3;
+const MAX_TIMEOUTS: u32 = 3;
 /// Addresses come from peers too, so their number needs a bound.
-const MOST_LINKS: usize = 32;
+const MAX_LINKS: usize = 32;
 
 pub(crate) struct Sockets {
     transport: Transport,
@@ -43,7 +43,7 @@ impl Sockets {
 
     fn link(&self, address: &str) -> Arc<Link> {
         let mut links = self.links.lock();
-        if links.len() >= MOST_LINKS && !links.contains_key(address) {
+        if links.len() >= MAX_LINKS && !links.contains_key(address) {
             links.clear();
         }
         let new = || (Arc::new(Link::new(address, Arc::new(())).over(&self.transport)), 0);
@@ -54,7 +54,7 @@ impl Sockets {
         let mut links = self.links.lock();
         let Some((_, timeouts)) = links.get_mut(address) else { return };
         *timeouts = if has_timed_out { *timeouts + 1 } else { 0 };
-        if *timeouts >= MOST_TIMEOUTS {
+        if *timeouts >= MAX_TIMEOUTS {
             links.remove(address);
         }
     }

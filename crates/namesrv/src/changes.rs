@@ -13,8 +13,8 @@ use tokio::task::JoinHandle;
 
 use crate::values::Values;
 
-const MOST_WAITING: usize = 128;
-const LARGEST_CHANGE: usize = 1 << 20;
+const MAX_WAITING: usize = 128;
+const MAX_CHANGE_SIZE: usize = 1 << 20;
 
 /// What operators have set. Only the [`Saver`] changes it.
 pub(crate) struct Configuration {
@@ -44,7 +44,7 @@ impl Changes {
     /// Queues a change, whose outcome will be the answer to `call`.
     pub(crate) fn submit(&self, change: Change, call: &Call<'_>) -> Result<(), Refusal> {
         let size = change.size();
-        if size > LARGEST_CHANGE {
+        if size > MAX_CHANGE_SIZE {
             return Err(Status::INVALID_PARAMETER.because(format_args!("a change of {size} bytes is over 1 MiB")));
         }
         let busy = |_| Status::SYSTEM_BUSY.because("too many changes are waiting for the disk; try again");
@@ -63,7 +63,7 @@ impl Saver {
         configuration: Arc<Mutex<Configuration>>,
         settings_file: Option<PathBuf>,
     ) -> (Changes, JoinHandle<()>) {
-        let (sender, mut queue) = mpsc::channel::<(Change, Responder)>(MOST_WAITING);
+        let (sender, mut queue) = mpsc::channel::<(Change, Responder)>(MAX_WAITING);
         let saver = Arc::new(Self { configuration, settings_file });
         let task = tokio::spawn(async move {
             while let Some((change, responder)) = queue.recv().await {

@@ -15,7 +15,7 @@ use crate::StartError;
 pub(crate) const ORDERED_TOPICS: &str = "ORDER_TOPIC_CONFIG";
 
 /// Leaves any namespace small enough for a reply.
-const LARGEST_FILE: usize = 8 << 20;
+const MAX_FILE_SIZE: usize = 8 << 20;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -46,8 +46,8 @@ impl Values {
     pub(crate) fn load(path: &Path) -> Result<Self, StartError> {
         let damaged = |cause| StartError::DamagedValues { path: path.to_owned(), cause };
         let mut bytes = Vec::new();
-        match File::open(path).and_then(|file| file.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes)) {
-            Ok(..=LARGEST_FILE) => fastjson::from_slice(&bytes).map_err(|cause| damaged(cause.to_string())),
+        match File::open(path).and_then(|file| file.take(MAX_FILE_SIZE as u64 + 1).read_to_end(&mut bytes)) {
+            Ok(..=MAX_FILE_SIZE) => fastjson::from_slice(&bytes).map_err(|cause| damaged(cause.to_string())),
             Ok(_) => Err(damaged("it is larger than 8 MiB".into())),
             Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(Self::default()),
             Err(cause) => Err(StartError::UnreadableValues { path: path.to_owned(), cause }),
@@ -57,7 +57,7 @@ impl Values {
     /// After a crash the file is either the old one or the new one.
     pub(crate) fn save(&self, path: &Path) -> io::Result<()> {
         let bytes = fastjson::to_vec(self);
-        if bytes.len() > LARGEST_FILE {
+        if bytes.len() > MAX_FILE_SIZE {
             return Err(io::Error::other("it would pass 8 MiB; delete some values"));
         }
         // Replace what a symbolic link points to, not the link.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 pub type Name = Arc<str>;
 
 /// The topic whose route producers borrow for a topic that does not exist yet.
-pub const TEMPLATE_TOPIC: &str = "TBW102";
+pub const DEFAULT_TOPIC: &str = "TBW102";
 pub const DELAY_TOPIC: &str = "SCHEDULE_TOPIC_XXXX";
 pub const TIMER_TOPIC: &str = "rmq_sys_wheel_timer";
 pub const HALF_TOPIC: &str = "RMQ_SYS_TRANS_HALF_TOPIC";
@@ -30,8 +30,8 @@ pub const DEAD_LETTER_PREFIX: &str = "%DLQ%";
 const SYSTEM_PREFIX: &str = "rmq_sys_";
 
 /// The longest topic that the first record format, the only one that every client reads, can hold.
-pub const LONGEST_TOPIC: usize = 127;
-const LONGEST_NAME: usize = 255;
+pub const MAX_TOPIC_LENGTH: usize = 127;
+const MAX_NAME_LENGTH: usize = 255;
 
 /// By byte. Every send has its topic checked, for which this is quicker than comparisons.
 static IS_ALLOWED: [bool; 256] = {
@@ -55,7 +55,7 @@ pub enum NameError {
 
 /// A topic that passes is also safe as a directory name.
 pub fn check_topic(topic: &str) -> Result<(), NameError> {
-    let limit = if group_of(topic).is_some() { LONGEST_NAME } else { LONGEST_TOPIC };
+    let limit = if group_of(topic).is_some() { MAX_NAME_LENGTH } else { MAX_TOPIC_LENGTH };
     match check("topic", topic, limit) {
         Err(NameError::Character { .. }) if is_pop_retry_v2(topic) => Ok(()),
         checked => checked,
@@ -65,11 +65,11 @@ pub fn check_topic(topic: &str) -> Result<(), NameError> {
 /// With `enableRetryTopicV2`, Apache keeps a POP consumer's retries in `%RETRY%group+topic`.
 fn is_pop_retry_v2(topic: &str) -> bool {
     let parts = topic.strip_prefix(RETRY_PREFIX).and_then(|rest| rest.split_once('+'));
-    parts.is_some_and(|(group, topic)| check_group(group).and(check("topic", topic, LONGEST_NAME)).is_ok())
+    parts.is_some_and(|(group, topic)| check_group(group).and(check("topic", topic, MAX_NAME_LENGTH)).is_ok())
 }
 
 pub fn check_group(group: &str) -> Result<(), NameError> {
-    check("group", group, LONGEST_NAME)
+    check("group", group, MAX_NAME_LENGTH)
 }
 
 fn check(kind: &'static str, name: &str, limit: usize) -> Result<(), NameError> {
@@ -124,7 +124,7 @@ pub fn is_internal(topic: &str) -> bool {
 /// Whether this is a system topic on every broker, whatever the broker and its cluster are called.
 pub fn is_system(topic: &str) -> bool {
     is_internal(topic)
-        || matches!(topic, TEMPLATE_TOPIC | BENCHMARK_TOPIC | TRACE_TOPIC)
+        || matches!(topic, DEFAULT_TOPIC | BENCHMARK_TOPIC | TRACE_TOPIC)
         || topic.starts_with(SYSTEM_PREFIX)
 }
 

@@ -21,7 +21,7 @@ pub const MAGIC_BLANK: u32 = 0xCBD4_3194;
 
 /// The size of a record with IPv4 hosts and no body, topic or properties.
 pub const SMALLEST: usize = 91;
-pub const LONGEST_PROPERTIES: usize = i16::MAX as usize;
+pub const MAX_PROPERTIES_SIZE: usize = i16::MAX as usize;
 
 /// The size of the fields between the system flags and the body, with IPv4 hosts.
 const TIMES_TO_HALF_OFFSET: usize = 44;
@@ -96,9 +96,9 @@ pub struct Placement {
 
 /// Whether a record ends in the whole-record checksum, `__CRC32#`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Seal {
-    Sealed,
-    Unsealed,
+pub enum RecordCrc {
+    Present,
+    Absent,
 }
 
 impl<'a> Message<'a> {
@@ -121,22 +121,22 @@ impl<'a> Message<'a> {
     }
 
     #[inline]
-    pub fn properties_size(&self, seal: Seal) -> usize {
+    pub fn properties_size(&self, seal: RecordCrc) -> usize {
         match seal {
-            Seal::Sealed => self.properties.terminated_length() + CHECKSUM_SIZE,
-            Seal::Unsealed => self.properties.0.len(),
+            RecordCrc::Present => self.properties.terminated_length() + CHECKSUM_SIZE,
+            RecordCrc::Absent => self.properties.0.len(),
         }
     }
 
     #[inline]
-    pub fn record_size(&self, seal: Seal) -> usize {
+    pub fn record_size(&self, seal: RecordCrc) -> usize {
         let wide_hosts = usize::from(self.born_on.is_ipv6()) + usize::from(self.stored_on.is_ipv6());
         let topic = self.topic.len() + usize::from(self.has_long_topic());
         SMALLEST + 12 * wide_hosts + self.body.bytes.len() + topic + self.properties_size(seal)
     }
 
     /// Appends the record. The caller has checked the topic's name and the sizes.
-    pub fn encode(&self, placement: Placement, seal: Seal, out: &mut Vec<u8>) {
+    pub fn encode(&self, placement: Placement, seal: RecordCrc, out: &mut Vec<u8>) {
         let (start, size) = (out.len(), self.record_size(seal));
         let mut system_flags = self.system_flags & !(flags::BORN_ON_IPV6 | flags::STORED_ON_IPV6);
         system_flags |= if self.born_on.is_ipv6() { flags::BORN_ON_IPV6 } else { 0 };
@@ -171,7 +171,7 @@ impl<'a> Message<'a> {
         out.extend_from_slice(self.topic.as_bytes());
         out.extend_from_slice(&(self.properties_size(seal) as u16).to_be_bytes());
         out.extend_from_slice(self.properties.0.as_bytes());
-        if seal == Seal::Sealed {
+        if seal == RecordCrc::Present {
             if self.properties.lacks_terminator() {
                 out.push(VALUE_END);
             }
@@ -181,7 +181,7 @@ impl<'a> Message<'a> {
     }
 
     fn has_long_topic(&self) -> bool {
-        self.topic.len() > names::LONGEST_TOPIC
+        self.topic.len() > names::MAX_TOPIC_LENGTH
     }
 }
 
@@ -221,10 +221,10 @@ impl<'a> Record<'a> {
     }
 
     /// Checks that this is the record that was written at `position`. Without a seal only the body can be checked.
-    pub fn verify(&self, position: LogOffset, seal: Seal) -> Result<(), RecordError> {
+    pub fn verify(&self, position: LogOffset, seal: RecordCrc) -> Result<(), RecordError> {
         let intact = match seal {
-            Seal::Sealed => Self::is_sealed(self.bytes),
-            Seal::Unsealed => checksum(self.message.body.bytes) == self.message.body.checksum,
+            RecordCrc::Present => Self::is_sealed(self.bytes),
+            RecordCrc::Absent => checksum(self.message.body.bytes) == self.message.body.checksum,
         };
         match self.placement.log_offset {
             _ if !intact => Err(RecordError::Checksum),

@@ -38,9 +38,9 @@ impl Status {
     /// A refusal with this code. The remark should name the cause and, where there is one, the remedy.
     pub fn because(self, remark: impl fmt::Display) -> Refusal {
         // Remarks quote what peers sent, which can be as long as a frame.
-        const LONGEST_REMARK: usize = 2048;
+        const MAX_REMARK_LENGTH: usize = 2048;
         let mut remark = remark.to_string();
-        remark.truncate(remark.floor_char_boundary(LONGEST_REMARK));
+        remark.truncate(remark.floor_char_boundary(MAX_REMARK_LENGTH));
         Refusal { status: self, remark }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use sprocket_protocol::frame::{Envelope, Header, LARGEST_FRAME};
+use sprocket_protocol::frame::{Envelope, Header, MAX_FRAME_SIZE};
 use sprocket_protocol::{Content, Refusal, Request, Status};
 
 use crate::large_frames::FrameRoom;
@@ -201,7 +201,7 @@ impl Responder {
             let room = self.room.filter(|room| room.bytes >= size);
             let room = match size {
                 ..=MAX_SMALL_REPLY => Ok(None),
-                _ if size <= LARGEST_FRAME => {
+                _ if size <= MAX_FRAME_SIZE => {
                     room.or_else(|| self.peer.all_unsent.reserve(size)).map(Some).ok_or_else(no_room)
                 }
                 // Sending it would only make the client drop the connection.

@@ -26,7 +26,7 @@ use crate::{Call, Peer, Service, Stream};
 const READ_SIZE: usize = 256 << 10;
 /// Under TLS, the start of the read buffer takes what the socket has, and the larger rest its plain text.
 const SEALED_READ_SIZE: usize = 96 << 10;
-const MOST_CARRIED: usize = 32 << 10;
+const MAX_CARRIED: usize = 32 << 10;
 /// Idleness is sampled this many times per time-out, which spares each request a look at the clock.
 const IDLE_CHECKS: u32 = 4;
 /// While large frames wait for room, so that each of those holds no more than this meanwhile.
@@ -222,7 +222,7 @@ impl Connection {
     ) -> Result<ControlFlow<()>, Hangup> {
         let (buffer, plain) = buffer.split_at_mut(if self.is_tls { SEALED_READ_SIZE } else { READ_SIZE });
         // Moving the start of a frame here is cheaper than moving all that is read to join it.
-        let is_carried = !self.is_tls && self.unhandled.len() <= MOST_CARRIED && self.large_frame.is_none();
+        let is_carried = !self.is_tls && self.unhandled.len() <= MAX_CARRIED && self.large_frame.is_none();
         let carried = if is_carried { self.unhandled.len() } else { 0 };
         let end = buffer.len().min(carried + self.read_size());
         let mut fresh = ReadBuf::new(&mut buffer[..end]);

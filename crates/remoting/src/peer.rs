@@ -10,7 +10,7 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use sprocket_access::{Credentials, Origin};
-use sprocket_protocol::frame::{Envelope, Header, LARGEST_FRAME};
+use sprocket_protocol::frame::{Envelope, Header, MAX_FRAME_SIZE};
 use sprocket_protocol::{Content, DecodeError, Refusal, Request, Status};
 use tokio::sync::{Notify, oneshot};
 
@@ -246,7 +246,7 @@ impl Peer {
                 None => envelope.write(request, &mut outbox.tail),
             }
             let size = outbox.tail.len() - start;
-            if size > LARGEST_FRAME {
+            if size > MAX_FRAME_SIZE {
                 outbox.cut_tail(start);
                 return Err(CallError::TooLarge(size));
             }

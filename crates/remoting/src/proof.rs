@@ -25,7 +25,7 @@ use crate::{Call, Stream};
 /// The requests that carry the exchange where a port speaks in frames. A node without a secret refuses them.
 pub(crate) const ASK_FOR_NONCE: i32 = 90200;
 pub(crate) const PROVE: i32 = 90201;
-const LARGEST_REPLY: usize = 64 << 10;
+const MAX_REPLY_SIZE: usize = 64 << 10;
 /// A peer numbers its requests from 0, so it drops a late reply to these.
 const ASKING: i32 = -1;
 const NUDGING: i32 = -2;
@@ -161,7 +161,7 @@ impl Stream {
     async fn reply(&self) -> io::Result<Option<Vec<u8>>> {
         let prefix = self.read_array().await?;
         let length = u32::from_be_bytes(prefix) as usize;
-        if length > LARGEST_REPLY {
+        if length > MAX_REPLY_SIZE {
             return Err(io::Error::other("it does not speak RocketMQ's protocol"));
         }
         let (frame, mut header) = ([&prefix[..], &self.read_exactly(length).await?].concat(), Header::default());

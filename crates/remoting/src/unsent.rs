@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use sprocket_protocol::frame::LARGEST_FRAME;
+use sprocket_protocol::frame::MAX_FRAME_SIZE;
 use tokio::sync::Semaphore;
 
 const MAX_UNSENT: usize = 128 << 20;
@@ -45,7 +45,7 @@ impl Unsent {
 
     /// Whether some frames would find no room.
     pub(crate) fn is_short(&self) -> bool {
-        self.bytes.load(Ordering::Relaxed) > MAX_UNSENT - LARGEST_FRAME
+        self.bytes.load(Ordering::Relaxed) > MAX_UNSENT - MAX_FRAME_SIZE
     }
 
     /// One connection's part has changed.

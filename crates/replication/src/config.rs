@@ -2,7 +2,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use sprocket_protocol::Name;
-use sprocket_store::Part;
+use sprocket_store::StoreRole;
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -58,11 +58,11 @@ pub struct Pace {
 
 impl Mode {
     /// What the store must be opened as.
-    pub fn part(&self) -> Part {
+    pub fn part(&self) -> StoreRole {
         match self {
-            Self::AsyncMaster => Part::Master,
-            Self::SyncMaster { .. } | Self::Slave { .. } => Part::Replica,
-            Self::Elected(_) => Part::Candidate,
+            Self::AsyncMaster => StoreRole::Master,
+            Self::SyncMaster { .. } | Self::Slave { .. } => StoreRole::Replica,
+            Self::Elected(_) => StoreRole::Candidate,
         }
     }
 

@@ -11,10 +11,10 @@ use tokio::time::{sleep, timeout};
 use crate::agreement::Hello;
 use crate::error::Trouble;
 use crate::repair::Repairer;
-use crate::stream::{GREETING, Inbox, MOST_CONNECTIONS, OWN_PACE};
+use crate::stream::{GREETING, Inbox, MAX_CONNECTIONS, OWN_PACE};
 use crate::{Host, Net, Wire};
 
-const LARGEST_HELLO: usize = 256 << 10;
+const MAX_HELLO_SIZE: usize = 256 << 10;
 /// How long accepting rests after it has failed, as it does when descriptors run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
 
@@ -54,7 +54,7 @@ impl<W: Wire> Door<W> {
             tokio::select! {
                 biased;
                 () = first_to_end(&mut connections) => {}
-                accepted = repairer.net.accept(), if connections.len() < MOST_CONNECTIONS => match accepted {
+                accepted = repairer.net.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
                     Ok((wire, address)) => connections.push(Box::pin(async move {
                         if let Err(trouble) = self.let_in(wire, &address, repairer).await {
                             tracing::warn!("cannot serve the replica at {address}: {trouble}");
@@ -77,7 +77,7 @@ impl<W: Wire> Door<W> {
     ) -> Result<(), Trouble> {
         let mut inbox = Inbox::new(&wire, OWN_PACE.timeout);
         let opening = match inbox.offset().await? {
-            GREETING => match inbox.message(LARGEST_HELLO).await? {
+            GREETING => match inbox.message(MAX_HELLO_SIZE).await? {
                 Hello { id, repair: Some(hello), .. } => {
                     let unread = inbox.unread;
                     return repairer.welcome(wire, unread, id, hello).await;

@@ -22,7 +22,7 @@ const REVIEW_EVERY: Duration = Duration::from_millis(25);
 const RETRY_AFTER: Duration = Duration::from_millis(100);
 const MAX_RETRY_AFTER: Duration = Duration::from_millis(800);
 /// How long one write or sync of the log may take.
-const LONGEST_STALL: Duration = Duration::from_secs(10);
+const MAX_STALL: Duration = Duration::from_secs(10);
 const LAST_WORD: Duration = Duration::from_secs(1);
 
 struct Candidate<'a, N: Net, H> {
@@ -80,7 +80,7 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
                     *since = Instant::now();
                 }
             }
-            if busy.iter().any(|(_, since)| since.elapsed() >= LONGEST_STALL) {
+            if busy.iter().any(|(_, since)| since.elapsed() >= MAX_STALL) {
                 tracing::warn!("the disk does not answer, so this broker falls silent to be replaced");
                 sleep(REPORT_EVERY).await;
                 continue;

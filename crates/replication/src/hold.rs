@@ -13,8 +13,8 @@ use crate::error::Trouble;
 use crate::inflow::Inflow;
 use crate::office::Office;
 use crate::replica::Running;
-use crate::stream::{Dialect, Inbox, MOST_CONNECTIONS, write_message};
-use crate::{Fatal, Host, Net, Role, Unwilling, Wire};
+use crate::stream::{Dialect, Inbox, MAX_CONNECTIONS, write_message};
+use crate::{Fatal, Host, Net, Role, Wire, WriteRejection};
 
 /// How long other slaves have to speak up after the first. Apache 4.9's can take 10 s.
 const GRACE: Duration = Duration::from_secs(12);
@@ -37,7 +37,7 @@ impl Hold {
     fn note(&mut self, slave: &str, end: LogOffset) {
         if end > LogOffset(0) {
             self.longest = self.longest.max(Some(end));
-            self.heard.extend((self.heard.len() < MOST_CONNECTIONS).then(|| format!("{slave:.128}")));
+            self.heard.extend((self.heard.len() < MAX_CONNECTIONS).then(|| format!("{slave:.128}")));
         }
     }
 }
@@ -46,10 +46,10 @@ impl<N: Net, H: Host> Running<'_, N, H> {
     /// Returns once the master takes appends, which is at once if it is not held.
     pub(crate) async fn end_hold(&self) -> Result<(), Fatal> {
         let replica = self.replica;
-        if replica.role() != Role::Held {
+        if replica.role() != Role::AwaitingSlave {
             return Ok(());
         }
-        tracing::warn!("{}", Unwilling::Held);
+        tracing::warn!("{}", WriteRejection::AwaitingSlave);
         let mut hold = replica.hold.subscribe();
         let _ = hold.wait_for(|hold| hold.is_overridden || hold.longest.is_some()).await;
         let expected = replica.identity.get().most_slaves;
@@ -72,7 +72,7 @@ impl<N: Net, H: Host> Running<'_, N, H> {
     pub(crate) async fn hear_apache_slave(&self, address: &str, theirs: LogOffset) -> Result<(), Trouble> {
         let ours = self.replica.store.marks().written;
         match theirs - ours {
-            _ if self.replica.role() != Role::Held => {}
+            _ if self.replica.role() != Role::AwaitingSlave => {}
             0 => self.hear(address, theirs).await?,
             1..BEYOND_BELIEF => return Err(Fatal::LongerApacheSlave { slave: address.into(), ours, theirs }.into()),
             _ => return Err(Trouble::Passing("it does not speak RocketMQ's replication stream".into())),
@@ -87,7 +87,7 @@ impl<N: Net, H: Host> Running<'_, N, H> {
         Hello { lineage: theirs, store, id, .. }: &Hello,
     ) -> Result<Inbox<'a, W>, Trouble> {
         let (replica, ours) = (self.replica, self.replica.store.lineage());
-        if replica.role() != Role::Held {
+        if replica.role() != Role::AwaitingSlave {
             return Ok(inbox);
         }
         if theirs.end <= ours.end {
@@ -121,7 +121,7 @@ impl<N: Net, H: Host> Running<'_, N, H> {
     async fn hear(&self, slave: &str, end: LogOffset) -> Result<(), Trouble> {
         self.replica.hold.send_modify(|hold| hold.note(slave, end));
         let mut roles = self.replica.roles();
-        let released = timeout(GRACE + GRACE, roles.wait_for(|role| *role != Role::Held)).await;
+        let released = timeout(GRACE + GRACE, roles.wait_for(|role| *role != Role::AwaitingSlave)).await;
         released.map(drop).map_err(|_| Trouble::Passing("the master still waits for a slave that has its log".into()))
     }
 }

@@ -33,6 +33,6 @@ pub use config::{Config, Election, Mode, Pace};
 pub use error::Fatal;
 pub use office::{Link, Role, SlaveStatus, Status};
 pub use repair::StartupRepair;
-pub use replica::{Replica, Unwilling, Verdict};
+pub use replica::{Replica, Verdict, WriteRejection};
 pub use seams::{Controller, Host, Master, Net, Wire};
 pub use tcp::Tcp;

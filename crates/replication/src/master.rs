@@ -14,7 +14,7 @@ use crate::door::{Arrival, Opening, first_to_end};
 use crate::error::Trouble;
 use crate::office::Slave;
 use crate::replica::Running;
-use crate::stream::{Dialect, Inbox, MOST_CONNECTIONS, OWN_PACE, write_message};
+use crate::stream::{Dialect, Inbox, MAX_CONNECTIONS, OWN_PACE, write_message};
 use crate::{Fatal, Host, Link, Mode, Net, Replica, Role};
 
 /// A connection that fails at once is no news, so one is announced only when it has lasted this long.
@@ -55,7 +55,7 @@ impl<N: Net, H: Host> Running<'_, N, H> {
                         self.host.progressed();
                     }
                 },
-                arrival = self.door.next_slave(), if connections.len() < MOST_CONNECTIONS => {
+                arrival = self.door.next_slave(), if connections.len() < MAX_CONNECTIONS => {
                     connections.push(Box::pin(self.serve_slave(arrival)));
                 }
             }
@@ -164,14 +164,14 @@ impl<N: Net, H: Host> Running<'_, N, H> {
 
     /// An Apache slave that is ahead has diverged, and still has when this log grows past it. So it is remembered.
     async fn has_diverged(&self, address: &str, claimed: LogOffset, is_ahead: bool) -> Result<bool, Trouble> {
-        const MOST_REMEMBERED: usize = 64;
+        const MAX_REMEMBERED: usize = 64;
         let slave = (host(address.into()), claimed);
         let look_up = self.on_store(move |store| {
             let mut known: Vec<(String, LogOffset)> = store.load_note(Note::Diverged)?.unwrap_or_default();
             let is_known = known.contains(&slave);
             if is_ahead && !is_known {
                 known.insert(0, slave);
-                known.truncate(MOST_REMEMBERED);
+                known.truncate(MAX_REMEMBERED);
                 store.save_note(Note::Diverged, &known)?;
             }
             Ok::<_, sprocket_store::Error>(is_known || is_ahead)

@@ -14,7 +14,7 @@ pub enum Role {
     /// The controller has not answered yet.
     Undecided,
     /// A `SYNC_MASTER` that may have lost its tail, and waits to hear from a slave.
-    Held,
+    AwaitingSlave,
     /// The epoch is 0 where roles are fixed.
     Master {
         epoch: Epoch,

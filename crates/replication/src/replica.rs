@@ -45,19 +45,19 @@ pub enum Verdict {
     /// They are stored, but no slave confirmed that in time.
     SlaveTimedOut,
     /// A failover may take them back, so they must be sent again.
-    Void(Unwilling),
+    Void(WriteRejection),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
-pub enum Unwilling {
+pub enum WriteRejection {
     #[error("this broker is not its group's master; send to the one that the name servers give id 0")]
     NotMaster,
     #[error(
         "this master may have lost data in an unclean stop, and waits to hear from a slave; start one, \
          or go on without it with `sprocket cluster resume`"
     )]
-    Held,
+    AwaitingSlave,
     #[error(
         "this master hears from neither the controller nor all of its in-sync slaves, so it may have been replaced"
     )]
@@ -87,7 +87,7 @@ impl Replica {
         let mut identity = Identity::succeed(&store, &config, now)?;
         let role = match config.mode {
             Mode::AsyncMaster => Role::Master { epoch: 0 },
-            Mode::SyncMaster { .. } if identity.is_suspect && identity.was_master => Role::Held,
+            Mode::SyncMaster { .. } if identity.is_suspect && identity.was_master => Role::AwaitingSlave,
             Mode::SyncMaster { .. } => {
                 (identity.is_suspect, identity.was_master) = (false, true);
                 Role::Master { epoch: 0 }
@@ -163,7 +163,7 @@ impl Replica {
     /// `false` if it waits for none.
     pub fn resume(&self) -> bool {
         self.hold.send_modify(|hold| hold.is_overridden = true);
-        self.repairs.give_up_on_silent_slaves() || self.role() == Role::Held
+        self.repairs.give_up_on_silent_slaves() || self.role() == Role::AwaitingSlave
     }
 
     /// Returns once the record at `offset` is no longer awaiting repair.
@@ -194,19 +194,23 @@ impl Replica {
     }
 
     /// Whether a send may be taken now.
-    pub fn admit(&self) -> Result<(), Unwilling> {
+    pub fn admit(&self) -> Result<(), WriteRejection> {
         match &self.config.mode {
             Mode::AsyncMaster => Ok(()),
-            Mode::Slave { .. } => Err(Unwilling::NotMaster),
-            Mode::SyncMaster { .. } => (self.role() != Role::Held).then_some(()).ok_or(Unwilling::Held),
+            Mode::Slave { .. } => Err(WriteRejection::NotMaster),
+            Mode::SyncMaster { .. } => {
+                (self.role() != Role::AwaitingSlave).then_some(()).ok_or(WriteRejection::AwaitingSlave)
+            }
             Mode::Elected(_) => {
                 let (office, marks) = (self.office.lock(), self.store.marks());
                 match &office.in_sync {
-                    None => Err(Unwilling::NotMaster),
-                    Some(set) if !set.is_assured(Instant::now()) => Err(Unwilling::CutOff),
-                    Some(set) if set.size() < self.quorum() => Err(Unwilling::TooFewInSync),
+                    None => Err(WriteRejection::NotMaster),
+                    Some(set) if !set.is_assured(Instant::now()) => Err(WriteRejection::CutOff),
+                    Some(set) if set.size() < self.quorum() => Err(WriteRejection::TooFewInSync),
                     // What is not committed takes memory.
-                    Some(_) if marks.written - marks.visible > self.config.largest_gap => Err(Unwilling::Unconfirmed),
+                    Some(_) if marks.written - marks.visible > self.config.largest_gap => {
+                        Err(WriteRejection::Unconfirmed)
+                    }
                     Some(_) => Ok(()),
                 }
             }
@@ -227,10 +231,10 @@ impl Replica {
     /// [`Verdict::Pending`] also publishes them.
     pub fn judge(&self, end: LogOffset, is_overdue: bool) -> Verdict {
         let verdict = match (&self.config.mode, self.role()) {
-            _ if self.repairs.may_have_lost(end) => return Verdict::Void(Unwilling::Damaged),
+            _ if self.repairs.may_have_lost(end) => return Verdict::Void(WriteRejection::Damaged),
             (Mode::Elected(election), _) => return self.judge_as_elected(election, end, is_overdue),
-            (_, Role::Held) => return Verdict::Void(Unwilling::Held),
-            (Mode::Slave { .. }, _) => return Verdict::Void(Unwilling::NotMaster),
+            (_, Role::AwaitingSlave) => return Verdict::Void(WriteRejection::AwaitingSlave),
+            (Mode::Slave { .. }, _) => return Verdict::Void(WriteRejection::NotMaster),
             (Mode::AsyncMaster, _) => Verdict::Safe,
             (Mode::SyncMaster { .. }, _) => {
                 let office = self.office.lock();
@@ -279,14 +283,14 @@ impl Replica {
     fn judge_as_elected(&self, election: &Election, end: LogOffset, is_overdue: bool) -> Verdict {
         let mut office = self.office.lock();
         let (Some(committed), Some(set)) = (self.commit(&mut office), &office.in_sync) else {
-            return Verdict::Void(Unwilling::NotMaster);
+            return Verdict::Void(WriteRejection::NotMaster);
         };
         let is_synced_if_need_be = (!self.config.syncs && !set.may_be_alone()) || self.store.marks().synced >= end;
         let may_answer_early = !election.waits_for_all && is_synced_if_need_be && set.is_assured(Instant::now());
         match committed >= end || may_answer_early {
-            true if set.size() < self.quorum() => Verdict::Void(Unwilling::TooFewInSync),
+            true if set.size() < self.quorum() => Verdict::Void(WriteRejection::TooFewInSync),
             true => Verdict::Safe,
-            false if is_overdue => Verdict::Void(Unwilling::Unconfirmed),
+            false if is_overdue => Verdict::Void(WriteRejection::Unconfirmed),
             false => Verdict::Pending,
         }
     }

@@ -19,7 +19,7 @@ use crate::{Fatal, Host, Link, Master, Net, Replica};
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);
 /// A seed holds the master's whole state.
-const LARGEST_WELCOME: usize = 1 << 30;
+const MAX_WELCOME_SIZE: usize = 1 << 30;
 const FOR_EVER: LogOffset = LogOffset(u64::MAX);
 
 /// What a slave says of itself, beyond its log.
@@ -83,7 +83,7 @@ impl<N: Net, H: Host> Running<'_, N, H> {
         let greet = async {
             write_offset(&wire, GREETING).await?;
             write_message(&wire, &hello(replica, introduction, own.clone())).await?;
-            Ok(inbox.message(LARGEST_WELCOME).await?)
+            Ok(inbox.message(MAX_WELCOME_SIZE).await?)
         };
         match unless(interruption(), greet).await? {
             Welcome::Follow { seed: Some(_), .. } if own.has_missed_records && !introduction.may_start_over => {

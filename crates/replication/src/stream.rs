@@ -25,7 +25,7 @@ use crate::{Config, Net, Pace, Wire};
 
 pub(crate) const GREETING: LogOffset = LogOffset(u64::MAX);
 pub(crate) const OFFER_OF_PROOF: LogOffset = LogOffset(u64::MAX - 1);
-pub(crate) const MOST_CONNECTIONS: usize = 256;
+pub(crate) const MAX_CONNECTIONS: usize = 256;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 pub(crate) const OWN_PACE: Pace =
     Pace { heartbeat: Duration::from_millis(250), timeout: Duration::from_secs(5), frame_size: 1 << 20 };

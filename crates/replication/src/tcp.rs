@@ -18,9 +18,9 @@ use crate::stream::{GREETING, OFFER_OF_PROOF, write_message};
 use crate::{Net, Wire};
 
 /// Below this, copying costs less than sending the header in a packet of its own.
-const SMALLEST_FOR_SENDFILE: usize = 8 << 10;
+const MIN_SENDFILE_SIZE: usize = 8 << 10;
 /// Connections that are not let in yet. They take no room from slaves.
-const MOST_AT_THE_DOOR: u32 = 256;
+const MAX_HANDSHAKES: u32 = 256;
 
 const TLS_ONLY: &str = "the master takes only TLS (tls.server.mode=enforcing); set tls.enable=true on the slave, or, \
                         if that is Apache's, list its address in clusterAllowedAddresses";
@@ -56,7 +56,7 @@ impl Tcp {
             }
         };
         let listener = listener.map(Listener::rehome).transpose()?;
-        let limits = Limits { connections: MOST_AT_THE_DOOR, idle_timeout: patience };
+        let limits = Limits { connections: MAX_HANDSHAKES, idle_timeout: patience };
         let _door = listener.map(|listener| Server::for_streams(transport, listener, limits, greet));
         Ok(Self { transport: transport.clone(), _door, admitted: admitted.into() })
     }
@@ -149,7 +149,7 @@ impl Wire for Connection {
     }
 
     async fn write_log(&self, header: &[u8], stretch: &Stretch) -> io::Result<()> {
-        let Some(socket) = self.stream.plain_socket().filter(|_| stretch.length >= SMALLEST_FOR_SENDFILE) else {
+        let Some(socket) = self.stream.plain_socket().filter(|_| stretch.length >= MIN_SENDFILE_SIZE) else {
             return write_copied(self, header, stretch).await;
         };
         self.write(header).await?;

@@ -9,7 +9,7 @@ use crate::error::{Error, Place};
 use crate::format::Format;
 use crate::{BrokerSettings, NamesrvSettings};
 
-const SHORTEST_CLUSTER_SECRET: usize = 16;
+const MIN_CLUSTER_SECRET_LENGTH: usize = 16;
 
 /// A secret, which is shown as a mask. Any text is one, so that no error quotes it.
 pub(crate) struct Hidden;
@@ -145,9 +145,9 @@ fn cluster_secret(given: Option<&Secret>, file: Option<&Path>) -> Result<Option<
             return Err(Place::default().error("clusterSecret and clusterSecretFile are both set; remove one"));
         }
     };
-    if secret.expose().len() < SHORTEST_CLUSTER_SECRET {
+    if secret.expose().len() < MIN_CLUSTER_SECRET_LENGTH {
         return Err(place.error(format!(
-            "the cluster secret needs at least {SHORTEST_CLUSTER_SECRET} bytes; make one with `openssl rand -hex 32`"
+            "the cluster secret needs at least {MIN_CLUSTER_SECRET_LENGTH} bytes; make one with `openssl rand -hex 32`"
         )));
     }
     Ok(Some(secret))

@@ -25,9 +25,9 @@ pub enum Change {
         topic: Name,
         banned: bool,
     },
-    Commit(Vec<Progress>),
+    Commit(Vec<CommittedOffsets>),
     /// An operator's commit. It voids what slaves were told before it.
-    Reset(Vec<Progress>),
+    Reset(Vec<CommittedOffsets>),
     /// A producer was asked about this half message.
     HalfChecked(QueueOffset),
     /// Pending work is done with, though no message came of it.
@@ -47,7 +47,7 @@ pub enum Change {
 
 /// How far a group has read some of a topic's queues.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Progress {
+pub struct CommittedOffsets {
     pub group: Name,
     pub topic: Name,
     pub queues: BTreeMap<u32, QueueOffset>,

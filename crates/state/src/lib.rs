@@ -8,15 +8,15 @@
 
 mod change;
 mod clock;
-mod gist;
+mod indexed;
 mod pending;
 mod restarts;
 mod state;
 mod tables;
 
-pub use change::{Change, Image, ImagePart, Progress};
+pub use change::{Change, CommittedOffsets, Image, ImagePart};
 pub use clock::{Clock, ClockStep};
-pub use gist::Gist;
+pub use indexed::IndexedProperties;
 pub use pending::{Half, Source, TimerKey};
 pub use restarts::{Reader, UncleanRestarts};
 pub use state::{Effects, State, Topic, UnknownChange};

@@ -8,14 +8,14 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize, Serializer};
 use sprocket_protocol::bodies::{DataVersion, Epoch, GroupConfig, TopicConfig};
 use sprocket_protocol::properties::CHECK_TIMES;
-use sprocket_protocol::record::{Placement, Record, Seal};
+use sprocket_protocol::record::{Placement, Record, RecordCrc};
 use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, names};
 
-use crate::{Change, Clock, Gist, Half, Progress, Reader, Source, UncleanRestarts};
+use crate::{Change, Clock, CommittedOffsets, Half, IndexedProperties, Reader, Source, UncleanRestarts};
 
 const FOR_EVER: LogOffset = LogOffset(u64::MAX);
 /// A replica that has missed more elections than this cannot tell where its log parts from the master's.
-const MOST_EPOCHS: usize = 1024;
+const MAX_EPOCHS: usize = 1024;
 
 /// The fields are public for reading. The store hands out no mutable reference, so only records change a live state.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -75,9 +75,9 @@ pub struct UnknownChange {
 
 impl State {
     #[inline]
-    pub fn apply(&mut self, record: &Record<'_>, gist: &Gist<'_>) -> Result<Effects, UnknownChange> {
+    pub fn apply(&mut self, record: &Record<'_>, indexed: &IndexedProperties<'_>) -> Result<Effects, UnknownChange> {
         let Placement { log_offset, queue_offset, stored_at } = record.placement;
-        let mut effects = Effects { deleted_topic: None, settled: gist.source };
+        let mut effects = Effects { deleted_topic: None, settled: indexed.source };
         self.clock.latest = self.clock.latest.max((stored_at, log_offset));
         match record.message.topic {
             names::STATE_TOPIC => {
@@ -138,8 +138,8 @@ impl State {
         self.bans.get(group).is_some_and(|topics| topics.contains(topic))
     }
 
-    pub fn seal_at(&self, offset: LogOffset) -> Seal {
-        if self.unsealed.iter().any(|range| range.contains(&offset)) { Seal::Unsealed } else { Seal::Sealed }
+    pub fn record_crc_at(&self, offset: LogOffset) -> RecordCrc {
+        if self.unsealed.iter().any(|range| range.contains(&offset)) { RecordCrc::Absent } else { RecordCrc::Present }
     }
 
     fn change(&mut self, change: Change, record: &Record<'_>) -> Effects {
@@ -196,7 +196,7 @@ impl State {
             Change::Epoch(None) => self.epochs.clear(),
             Change::Epoch(Some(epoch)) => {
                 self.epochs.insert(epoch, log_offset);
-                if self.epochs.len() > MOST_EPOCHS {
+                if self.epochs.len() > MAX_EPOCHS {
                     self.epochs.pop_first();
                 }
             }
@@ -214,13 +214,13 @@ impl State {
         }
     }
 
-    fn commit(&mut self, Progress { group, topic, queues }: Progress) {
+    fn commit(&mut self, CommittedOffsets { group, topic, queues }: CommittedOffsets) {
         if let Some((topic, _)) = self.topics.get_key_value(&topic) {
             self.offsets.entry(group).or_default().entry(topic.clone()).or_default().extend(queues);
         }
     }
 
-    fn reset(&mut self, progress: Progress, at: LogOffset) {
+    fn reset(&mut self, progress: CommittedOffsets, at: LogOffset) {
         if self.topics.contains_key(&progress.topic) {
             self.resets.entry(progress.group.clone()).or_default().insert(progress.topic.clone(), at);
             for &queue in progress.queues.keys() {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
 
 use crate::export::Exported;
-use crate::head::Head;
+use crate::head::SequencerState;
 use crate::keys::{KeyIndex, SlotSums};
 use crate::queues::Unsynced;
 use crate::snapshot::Snapshot;
@@ -18,7 +18,7 @@ use crate::{QueueId, Result, Store};
 const CHECKPOINT_EVERY_BYTES: u64 = 256 << 20;
 /// A checkpoint writes and syncs a page of every queue that has grown. For each this many, it waits a period longer.
 const QUEUES_PER_PERIOD: usize = 4096;
-const MOST_PERIODS: usize = 8;
+const MAX_PERIODS: usize = 8;
 const QUEUES_AT_ONCE: usize = 256;
 const SAVE_MARK_EVERY: u64 = 500;
 
@@ -78,7 +78,7 @@ impl Store {
         self.drawing_on_reserve(|| self.save_snapshot(&mut derived, self.committed()))?;
         let newest = derived.uncommitted.as_ref().map(|snapshot| snapshot.offset).or(derived.checkpointed);
         let behind = self.log.written.get() - newest.unwrap_or_default();
-        let periods = (self.head.lock().tables.queues.unfiled_queues / QUEUES_PER_PERIOD).clamp(1, MOST_PERIODS) as u64;
+        let periods = (self.head.lock().tables.queues.unfiled_queues / QUEUES_PER_PERIOD).clamp(1, MAX_PERIODS) as u64;
         let waited = Duration::from_millis(now.abs_diff(derived.checkpointed_at));
         let is_time = waited / periods as u32 >= self.config.checkpoint_interval;
         if behind / periods >= CHECKPOINT_EVERY_BYTES || (is_time && (behind > 0 || derived.has_expired)) {
@@ -182,7 +182,7 @@ impl Store {
         &self,
         derived: &mut Derived,
         extent: Extent,
-        capture: impl FnOnce(&Head) -> T,
+        capture: impl FnOnce(&SequencerState) -> T,
     ) -> Result<(T, Vec<RunInfo>)> {
         self.files.check_running()?;
         derived.uncommitted = None;

@@ -6,7 +6,7 @@ use sprocket_state::{Change, ClockStep};
 use crate::Store;
 
 /// Less than this is taken for the time between reading the two clocks.
-const SMALLEST_STEP: u64 = 500;
+const MIN_STEP_SIZE: u64 = 500;
 
 /// What the clocks were last found to say.
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ impl Store {
             Reading { origin: now.max(latest) - clock.skew() - uptime, skew: clock.skew(), end: latest_at + 1 }
         });
         let steady = reading.origin + uptime;
-        if (now - steady).abs_diff(reading.skew) >= SMALLEST_STEP {
+        if (now - steady).abs_diff(reading.skew) >= MIN_STEP_SIZE {
             reading.skew = now - steady;
         }
         let step = ClockStep { since: reading.end, found_at: steady, skew: reading.skew };

@@ -12,13 +12,13 @@ pub struct StoreConfig {
     pub geometry: Geometry,
     pub index_keys: bool,
     /// Whether new records end in the whole-record checksum.
-    pub seal_records: bool,
+    pub append_record_crc: bool,
     /// The wait of each delay level, from level 1. Never empty.
     pub delay_levels: Vec<Duration>,
     /// How much of the log's end is taken to be in the page cache.
     pub recent_bytes: u64,
     pub checkpoint_interval: Duration,
-    pub part: Part,
+    pub part: StoreRole,
     /// Whether a store that has had replicas takes a bad record beyond the synced mark for damage, and not for a tear,
     /// if whole ones follow it. Its owner then has to repair the log or cut it, with [`crate::Store::open_for_repair`].
     pub doubts_tears: bool,
@@ -26,7 +26,7 @@ pub struct StoreConfig {
 
 /// The part that a store plays among its replicas.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Part {
+pub enum StoreRole {
     /// It takes appends from the start.
     Master,
     /// It copies another's log, until it is told to lead.
@@ -52,11 +52,11 @@ impl StoreConfig {
             log_file_size: 1 << 30,
             geometry: Geometry { entries_per_queue_file: 300_000, index_slots: 5_000_000, index_entries: 20_000_000 },
             index_keys: true,
-            seal_records: true,
+            append_record_crc: true,
             delay_levels: vec![Duration::from_secs(1)],
             recent_bytes: 1 << 30,
             checkpoint_interval: Duration::from_secs(5),
-            part: Part::Master,
+            part: StoreRole::Master,
             doubts_tears: false,
         }
     }

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use sprocket_protocol::LogOffset;
 use sprocket_protocol::names::NameError;
-use sprocket_protocol::record::LONGEST_PROPERTIES;
+use sprocket_protocol::record::MAX_PROPERTIES_SIZE;
 use sprocket_state::UnknownChange;
 
 use crate::{Concern, Obstacle};
@@ -95,7 +95,7 @@ pub enum Error {
     NoTopic(String),
     #[error(transparent)]
     Name(#[from] NameError),
-    #[error("the properties take {0} bytes, with what the broker adds; the limit is {LONGEST_PROPERTIES}")]
+    #[error("the properties take {0} bytes, with what the broker adds; the limit is {MAX_PROPERTIES_SIZE}")]
     PropertiesTooLong(usize),
     #[error("{size} bytes do not fit a log file of {limit}; send less at once, or raise mappedFileSizeCommitLog")]
     TooLarge { size: u64, limit: u64 },

@@ -20,7 +20,7 @@ use crate::{Error, Result};
 
 pub(crate) const PAGE_SIZE: u64 = 4096;
 /// Leaves most of the usual limit of 1,024 descriptors to connections.
-const MOST_CACHED: usize = 256;
+const MAX_CACHED: usize = 256;
 
 pub(crate) struct Files {
     disk: Arc<dyn Disk>,
@@ -297,9 +297,9 @@ impl Cache {
     fn insert(&mut self, file: File) -> Vec<File> {
         let mut evicted = Vec::new();
         self.uses += 1;
-        if self.files.len() >= MOST_CACHED {
+        if self.files.len() >= MAX_CACHED {
             // At most half of the files can have been used this recently, so eviction is paid for in bulk.
-            let recent = self.uses - MOST_CACHED as u64 / 2;
+            let recent = self.uses - MAX_CACHED as u64 / 2;
             evicted
                 .extend(self.files.extract_if(.., |_, (_, last_use)| *last_use <= recent).map(|(_, (file, _))| file));
         }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::record::{Placement, Record, flags};
 use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, names};
-use sprocket_state::{Change, Effects, Gist, Image, Source, State, TimerKey};
+use sprocket_state::{Change, Effects, Image, IndexedProperties, Source, State, TimerKey};
 
 use crate::clock::Reading;
 use crate::keys::Key;
@@ -23,7 +23,7 @@ pub(crate) fn is_held(topic: &str) -> bool {
     matches!(topic, names::DELAY_TOPIC | names::TIMER_TOPIC | names::HALF_TOPIC)
 }
 
-pub(crate) struct Head {
+pub(crate) struct SequencerState {
     pub(crate) tables: Tables,
     pub(crate) batch: Batch,
     /// The log's space is taken up to here.
@@ -57,7 +57,7 @@ pub(crate) struct Ahead {
     pub(crate) queue_ends: BTreeMap<Name, BTreeMap<u32, QueueOffset>>,
 }
 
-impl Head {
+impl SequencerState {
     /// A head that takes no appends yet.
     pub(crate) fn new(tables: Tables) -> Self {
         Self {
@@ -89,7 +89,12 @@ impl Tables {
 
     /// Derives all that follows from one record. Appending, recovering and copying all come here.
     #[inline]
-    pub(crate) fn apply(&mut self, record: &Record<'_>, gist: &Gist<'_>, config: &StoreConfig) -> Result<()> {
+    pub(crate) fn apply(
+        &mut self,
+        record: &Record<'_>,
+        indexed: &IndexedProperties<'_>,
+        config: &StoreConfig,
+    ) -> Result<()> {
         let offset = record.placement.log_offset;
         self.arrive_at(offset);
         let effects = if self.state.is_mirrored() {
@@ -97,9 +102,9 @@ impl Tables {
             Effects::default()
         } else if self.ahead.is_some() {
             // The state has what this record did to it, but queues and indexes have not.
-            let settled = settled_by(record, gist);
+            let settled = settled_by(record, indexed);
             if !self.state.keeps(record.message.topic, offset) {
-                self.follow_timers(record, gist, settled);
+                self.follow_timers(record, indexed, settled);
                 return Ok(());
             }
             Effects { deleted_topic: None, settled }
@@ -107,9 +112,9 @@ impl Tables {
             self.has_missed_records = true;
             return Ok(());
         } else {
-            self.state.apply(record, gist)?
+            self.state.apply(record, indexed)?
         };
-        self.index(record, gist, effects, config);
+        self.index(record, indexed, effects, config);
         Ok(())
     }
 
@@ -141,22 +146,28 @@ impl Tables {
 
     /// As [`Self::apply`], for a message that gets no place in a queue or the key index.
     pub(crate) fn apply_unlisted(&mut self, record: &Record<'_>) -> Result<()> {
-        let gist = Gist::of(record.message.properties);
-        let effects = self.state.apply(record, &gist)?;
-        self.follow_timers(record, &gist, effects.settled);
+        let indexed = IndexedProperties::of(record.message.properties);
+        let effects = self.state.apply(record, &indexed)?;
+        self.follow_timers(record, &indexed, effects.settled);
         Ok(())
     }
 
     /// The part of [`Self::apply`] that is not the state's.
-    pub(crate) fn index(&mut self, record: &Record<'_>, gist: &Gist<'_>, effects: Effects, config: &StoreConfig) {
+    pub(crate) fn index(
+        &mut self,
+        record: &Record<'_>,
+        indexed: &IndexedProperties<'_>,
+        effects: Effects,
+        config: &StoreConfig,
+    ) {
         let (message, Placement { log_offset: offset, queue_offset, stored_at }) = (&record.message, record.placement);
         self.last_stored_at = stored_at;
 
-        if let Some(entry) = Entry::of(record, gist, config) {
+        if let Some(entry) = Entry::of(record, indexed, config) {
             self.queues.push(message.topic, message.queue, queue_offset, entry);
         }
         if config.index_keys {
-            Key::each_of(record, gist).for_each(|key| self.keys.push(key));
+            Key::each_of(record, indexed).for_each(|key| self.keys.push(key));
         }
         if is_held(message.topic) {
             let file = LogOffset(offset.0 - offset.0 % config.log_file_size);
@@ -165,11 +176,16 @@ impl Tables {
         if let Some(topic) = effects.deleted_topic {
             self.queues.delete(topic);
         }
-        self.follow_timers(record, gist, effects.settled);
+        self.follow_timers(record, indexed, effects.settled);
     }
 
     #[inline]
-    pub(crate) fn follow_timers(&mut self, record: &Record<'_>, gist: &Gist<'_>, settled: Option<Source>) {
+    pub(crate) fn follow_timers(
+        &mut self,
+        record: &Record<'_>,
+        indexed: &IndexedProperties<'_>,
+        settled: Option<Source>,
+    ) {
         if record.placement.log_offset < self.state.own_from {
             return;
         }
@@ -179,7 +195,7 @@ impl Tables {
             _ => {}
         }
         if let Some(key) = TimerKey::of(record) {
-            self.timers.add(key, id_hash(gist.unique_key.unwrap_or_default()));
+            self.timers.add(key, id_hash(indexed.unique_key.unwrap_or_default()));
         }
     }
 
@@ -196,12 +212,12 @@ impl Tables {
 }
 
 /// What a record settles, for when the state is not there to say.
-pub(crate) fn settled_by(record: &Record<'_>, gist: &Gist<'_>) -> Option<Source> {
+pub(crate) fn settled_by(record: &Record<'_>, indexed: &IndexedProperties<'_>) -> Option<Source> {
     match record.message.topic {
         names::STATE_TOPIC => match Change::decode(record.message.body.bytes) {
             Ok(Change::Settled(source)) => Some(source),
             _ => None,
         },
-        _ => gist.source,
+        _ => indexed.source,
     }
 }

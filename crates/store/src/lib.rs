@@ -59,7 +59,7 @@ use parking_lot::{Mutex, MutexGuard};
 use sprocket_protocol::LogOffset;
 use sprocket_state::State;
 
-pub use config::{Geometry, Part, StoreConfig};
+pub use config::{Geometry, StoreConfig, StoreRole};
 pub use damage::{DamageReport, Excerpt, Hole, Likeness};
 pub use error::{Error, Result};
 pub use handback::{Apache, Obstacle};
@@ -77,7 +77,7 @@ pub use takeover::Concern;
 use crate::checkpoint::Derived;
 use crate::damage::LogDamage;
 use crate::files::{File, Files};
-use crate::head::Head;
+use crate::head::SequencerState;
 use crate::keys::KeyIndex;
 use crate::layout::Layout;
 use crate::log::{Batch, Log, Mark};
@@ -97,7 +97,7 @@ pub struct Store {
     keys: Arc<KeyIndex>,
     /// The buffer that the open batch is swapped for. Holding it keeps batches in order.
     spare_batch: Mutex<Batch>,
-    head: Mutex<Head>,
+    head: Mutex<SequencerState>,
     log: Log,
     queue_files: QueueFiles,
     room: Room,

@@ -42,7 +42,7 @@ impl Store {
         let Some(size) = if_found(self.announced_size(offset))?.flatten() else { return Ok(None) };
         // A body can hold bytes that look like a record, and a deleted topic's records are still in the log. What
         // makes a message real is its queue's entry.
-        let mut bytes = vec![0; size.min(LARGEST_RECORD)];
+        let mut bytes = vec![0; size.min(MAX_RECORD_SIZE)];
         self.log.read_at(&mut bytes, offset)?;
         let Ok(record) = Record::parse(&bytes) else { return Ok(None) };
         Ok(self.queued_as(&record)?.filter(|queued| queued.record().placement.log_offset == offset))
@@ -145,7 +145,7 @@ impl Store {
 }
 
 /// No record is larger than a frame and what the broker adds, so a made-up size cannot cost more memory than this.
-pub(crate) const LARGEST_RECORD: usize = sprocket_protocol::frame::LARGEST_FRAME + (64 << 10);
+pub(crate) const MAX_RECORD_SIZE: usize = sprocket_protocol::frame::MAX_FRAME_SIZE + (64 << 10);
 
 impl KeyQuery<'_> {
     fn matches(&self, Record { message, placement, .. }: &Record<'_>) -> bool {

@@ -12,7 +12,7 @@ use crate::damage::LogDamage;
 use crate::disk::{Disk, IfMissing};
 use crate::export::{Exported, TOPICS_FILE};
 use crate::files::{File, Files};
-use crate::head::{Head, Tables};
+use crate::head::{SequencerState, Tables};
 use crate::keys::KeyIndex;
 use crate::layout::Layout;
 use crate::log::{Log, Mark};
@@ -126,7 +126,7 @@ impl Store {
             derived: Mutex::new(Derived::new(keys.clone(), now)),
             keys,
             spare_batch: Mutex::default(),
-            head: Mutex::new(Head::new(Tables::new(State::default()))),
+            head: Mutex::new(SequencerState::new(Tables::new(State::default()))),
             log: Log::new(files.clone(), layout.log.clone(), config.log_file_size),
             queue_files: QueueFiles::new(files.clone(), layout.queues.clone(), config.geometry.entries_per_queue_file),
             room: Room::default(),

@@ -6,8 +6,8 @@
 use std::sync::Arc;
 
 use sprocket_protocol::LogOffset;
-use sprocket_protocol::record::Seal;
-use sprocket_state::{Gist, State};
+use sprocket_protocol::record::RecordCrc;
+use sprocket_state::{IndexedProperties, State};
 
 use crate::checkpoint::Derived;
 use crate::disk::IfMissing;
@@ -96,10 +96,10 @@ fn has_apache_appended(files: &Arc<Files>, layout: &Layout, from: LogOffset, mut
     let log = Log::new(files.clone(), layout.log.clone(), file_size);
     let mut scanner = Scanner::new(&log, from);
     while let (at, Ok(record)) = scanner.next()? {
-        if record.verify(at, state.seal_at(at)).is_err() {
-            return Ok(record.verify(at, Seal::Unsealed).is_ok() && !looks_torn(&record));
+        if record.verify(at, state.record_crc_at(at)).is_err() {
+            return Ok(record.verify(at, RecordCrc::Absent).is_ok() && !looks_torn(&record));
         }
-        state.apply(&record, &Gist::of(record.message.properties))?;
+        state.apply(&record, &IndexedProperties::of(record.message.properties))?;
     }
     Ok(false)
 }

@@ -16,9 +16,9 @@ use crate::log::is_padding;
 use crate::{Bounds, Entry, Error, Result, Store};
 
 /// How many entries one filtered pull looks at before it reports its progress.
-const MOST_EXAMINED: u64 = 800;
+const MAX_EXAMINED: u64 = 800;
 /// And how many bytes of records it looks into.
-const MOST_EXAMINED_BYTES: usize = 8 << 20;
+const MAX_EXAMINED_BYTES: usize = 8 << 20;
 
 /// This much of the log's end is taken to be cached, so that a consumer that keeps up costs no system call to ask.
 const SURELY_CACHED: u64 = 16 << 20;
@@ -131,7 +131,7 @@ impl Store {
     }
 
     fn read_once(&self, pull: &Pull<'_>, reach: Reach) -> Result<Option<Found>> {
-        let wanted = if pull.filter.is_some() { MOST_EXAMINED } else { pull.max_messages as u64 };
+        let wanted = if pull.filter.is_some() { MAX_EXAMINED } else { pull.max_messages as u64 };
         let range = |bounds: Bounds| pull.from..bounds.visible.min(pull.from + wanted);
         let Some((bounds, entries)) = self.entries_within(pull.topic, pull.queue, range, reach)? else {
             return Ok(None);
@@ -152,7 +152,7 @@ impl Store {
                 && pull.filter.is_none_or(|filter| !entry.is_checked || filter.may_accept(entry.tag_code))
             {
                 let is_full = !found.records.is_empty() && found_bytes + size > pull.max_bytes;
-                if is_full || found.records.len() == pull.max_messages || examined_bytes > MOST_EXAMINED_BYTES {
+                if is_full || found.records.len() == pull.max_messages || examined_bytes > MAX_EXAMINED_BYTES {
                     break;
                 }
                 entries.get(index + RECORDS_AHEAD).inspect(|soon| reader.prepare_for(soon));
@@ -287,7 +287,7 @@ impl Store {
     }
 
     fn check(&self, bytes: &[u8], offset: LogOffset) -> Result<()> {
-        let seal = self.state().seal_at(offset);
+        let seal = self.state().record_crc_at(offset);
         match Record::parse(bytes).and_then(|record| record.verify(offset, seal).map(|()| record)) {
             Ok(record) if is_padding(&record) => Err(Error::LostRecord(offset)),
             checked => checked.map(drop).map_err(|cause| self.log.damaged(offset, cause)),

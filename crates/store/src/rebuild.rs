@@ -1,11 +1,11 @@
 //! Recovery without a snapshot: everything derived is made again from the whole log.
 
-use sprocket_protocol::record::Seal;
+use sprocket_protocol::record::RecordCrc;
 use sprocket_protocol::{LogOffset, names};
-use sprocket_state::{Change, Gist, Image, State};
+use sprocket_state::{Change, Image, IndexedProperties, State};
 
 use crate::checkpoint::Derived;
-use crate::head::{Ahead, Head, Tables};
+use crate::head::{Ahead, SequencerState, Tables};
 use crate::log::Scanner;
 use crate::owner::Owner;
 use crate::queues::QueueRanges;
@@ -18,10 +18,10 @@ impl Store {
         let start = self.log.start.get();
         let (tables, own_from) = self.tables_to_rebuild(extent)?;
         self.discard_derived(derived)?;
-        *self.head.lock() = Head::new(tables);
+        *self.head.lock() = SequencerState::new(tables);
         let extent = Extent { durable: extent.durable.max(own_from), ..extent };
         self.replay(start, extent, derived, |tables, record| {
-            tables.apply(record, &Gist::of(record.message.properties), &self.config)
+            tables.apply(record, &IndexedProperties::of(record.message.properties), &self.config)
         })
     }
 
@@ -65,7 +65,7 @@ impl Store {
         let (mut newest, mut parts) = (None::<(LogOffset, Image)>, Vec::new());
         loop {
             let (at, record) = scanner.next()?;
-            let record = match record.and_then(|record| record.verify(at, Seal::Unsealed).map(|()| record)) {
+            let record = match record.and_then(|record| record.verify(at, RecordCrc::Absent).map(|()| record)) {
                 Ok(record) if record.end() <= extent.limit => record,
                 // Found now, damage leaves the snapshot and the queues for a repair to go by.
                 Err(cause) if at < extent.durable => return Err(self.log.damaged(at, cause)),

@@ -7,13 +7,13 @@ use std::path::Path;
 use std::sync::atomic::Ordering;
 
 use serde::de::DeserializeOwned;
-use sprocket_protocol::record::{Record, RecordError, Seal};
+use sprocket_protocol::record::{Record, RecordCrc, RecordError};
 use sprocket_protocol::{LogOffset, Millis, Name, names};
-use sprocket_state::{Gist, State};
+use sprocket_state::{IndexedProperties, State};
 
 use crate::checkpoint::Derived;
 use crate::export::Exported;
-use crate::head::{Head, Tables};
+use crate::head::{SequencerState, Tables};
 use crate::log::Scanner;
 use crate::queues::Queues;
 use crate::snapshot::Snapshot;
@@ -183,7 +183,7 @@ impl Store {
         let (queues, timers) = (Queues::restore(&snapshot.queues), Timers::new(runs));
         let Snapshot { last_stored_at, ahead, has_missed_records, state, .. } = snapshot;
         let held_bytes = snapshot.held_bytes.unwrap_or_default();
-        *self.head.lock() = Head::new(Tables {
+        *self.head.lock() = SequencerState::new(Tables {
             queues,
             timers,
             last_stored_at,
@@ -196,7 +196,7 @@ impl Store {
             match deletions.get(record.message.topic) {
                 // Its queue has no files for a spill to add to.
                 Some(deleted_at) if record.placement.log_offset < *deleted_at => tables.apply_unlisted(record),
-                _ => tables.apply(record, &Gist::of(record.message.properties), &self.config),
+                _ => tables.apply(record, &IndexedProperties::of(record.message.properties), &self.config),
             }
         });
         end.map(Some)
@@ -216,7 +216,7 @@ impl Store {
             && at < extent.limit
             && check(&record, at, &state).is_ok()
         {
-            let effects = state.apply(&record, &Gist::of(record.message.properties))?;
+            let effects = state.apply(&record, &IndexedProperties::of(record.message.properties))?;
             if let Some(topic) = effects.deleted_topic.filter(|topic| topics.contains(topic)) {
                 deletions.entry(topic).or_insert(at);
             }
@@ -247,7 +247,7 @@ impl Store {
             if extent.may_be_torn_at(at) && at < head.tables.state.own_from && looks_torn(&record) {
                 return Ok(at);
             }
-            if !is_in_reach(&record, &head.tables) && head.tables.state.seal_at(at) == Seal::Unsealed {
+            if !is_in_reach(&record, &head.tables) && head.tables.state.record_crc_at(at) == RecordCrc::Absent {
                 return Err(self.log.damaged(at, "the record's queue offset is far beyond its queue's end"));
             }
             apply(&mut head.tables, &record)?;
@@ -319,7 +319,7 @@ pub(crate) fn looks_torn(record: &Record<'_>) -> bool {
 
 /// Whether this is a record that was written whole, at `position`.
 pub(crate) fn check(record: &Record<'_>, position: LogOffset, state: &State) -> Result<(), RecordError> {
-    record.verify(position, state.seal_at(position))?;
+    record.verify(position, state.record_crc_at(position))?;
     // The topic becomes a directory's name, and without a seal nothing else vouches for it.
     names::check_topic(record.message.topic).map_err(|_| RecordError::Text)
 }

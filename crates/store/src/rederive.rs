@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 use sprocket_protocol::record::Record;
 use sprocket_protocol::{LogOffset, QueueOffset};
-use sprocket_state::Gist;
+use sprocket_state::IndexedProperties;
 
 use crate::keys::Key;
 use crate::log::Scanner;
@@ -67,7 +67,7 @@ impl Store {
                 let Record { message, placement, .. } = record;
                 if (message.topic, message.queue) == (topic, queue)
                     && self.state().keeps(topic, placement.log_offset)
-                    && let Some(entry) = Entry::of(record, &Gist::of(message.properties), &self.config)
+                    && let Some(entry) = Entry::of(record, &IndexedProperties::of(message.properties), &self.config)
                 {
                     // The messages that the log passes over have expired, or were lost to a repair.
                     while is_left(entries, index) && first + index as u64 <= placement.queue_offset {
@@ -153,7 +153,7 @@ impl Store {
             let offset = record.placement.log_offset;
             if offset <= header.last_offset && self.state().keeps(record.message.topic, offset) {
                 let skipped = if offset == header.first_offset { std::mem::take(&mut in_earlier_files) } else { 0 };
-                keys.extend(Key::each_of(record, &Gist::of(record.message.properties)).skip(skipped));
+                keys.extend(Key::each_of(record, &IndexedProperties::of(record.message.properties)).skip(skipped));
             }
             if keys.len() >= KEYS_AT_ONCE {
                 file.fill_from(&mut keys)?;

@@ -10,7 +10,7 @@ use sprocket_state::{Change, Reader};
 
 use crate::disk::FileId;
 use crate::files::if_found;
-use crate::head::Head;
+use crate::head::SequencerState;
 use crate::lookup::partition_point;
 use crate::{Error, Result, Store};
 
@@ -39,7 +39,7 @@ impl Rejoins {
     }
 }
 
-impl Head {
+impl SequencerState {
     fn last_restart(&self) -> Option<LogOffset> {
         self.unrecorded_restart.or(self.tables.state.restarts.ends.last().copied())
     }
@@ -105,7 +105,7 @@ impl Store {
     }
 
     /// The restart is recorded before the next append, so that merely opening a store does not change its log.
-    pub(crate) fn note_term_begins(&self, head: &mut Head, end: LogOffset, is_elected: bool) {
+    pub(crate) fn note_term_begins(&self, head: &mut SequencerState, end: LogOffset, is_elected: bool) {
         let rejoins = &self.standing.rejoins;
         // A group's first election is no reason for doubt.
         if !rejoins.is_log_whole.swap(true, Ordering::Relaxed) || (is_elected && end > LogOffset(0)) {

@@ -11,7 +11,7 @@ use crate::files::if_found;
 use crate::head::COPY_OVERHEAD;
 use crate::lookup::partition_point;
 use crate::space::low_mark;
-use crate::{Error, Part, QueueId, Result, Store};
+use crate::{Error, QueueId, Result, Store, StoreRole};
 
 /// Which files are to go.
 #[derive(Clone, Copy, Debug, Default)]
@@ -60,7 +60,7 @@ impl Store {
             || end >= next
             || !is_expired
             || expiry.has_slaves
-            || self.config.part != Part::Master
+            || self.config.part != StoreRole::Master
         {
             return Ok(None);
         }

@@ -4,18 +4,18 @@ use std::sync::atomic::Ordering;
 
 use parking_lot::MutexGuard;
 use sprocket_protocol::bodies::TopicConfig;
-use sprocket_protocol::record::{LONGEST_PROPERTIES, Message, Placement, Record, Seal, flags};
+use sprocket_protocol::record::{MAX_PROPERTIES_SIZE, Message, Placement, Record, RecordCrc, flags};
 use sprocket_protocol::{LogOffset, Millis, names};
-use sprocket_state::{Change, Gist, State};
+use sprocket_state::{Change, IndexedProperties, State};
 
-use crate::head::{Head, is_held};
+use crate::head::{SequencerState, is_held};
 use crate::log::BLANK_SIZE;
 use crate::space::Priority;
 use crate::{Error, QueueId, Result, Store};
 
 /// A batch this large is written without waiting for it to close, while the processor's cache still holds it.
-const LARGEST_BATCH: usize = 256 << 10;
-const MOST_HALVES: usize = 1 << 20;
+const MAX_BATCH_SIZE: usize = 256 << 10;
+const MAX_HALVES: usize = 1 << 20;
 const ROOM_FOR_COPIES: usize = 128;
 /// With this many derived entries in memory, messages are refused. Senders are made to wait long before.
 const MAX_BACKLOG: usize = 4 << 20;
@@ -25,20 +25,20 @@ const SMALL_SYNC: u64 = 16 << 10;
 /// on as a precondition.
 pub struct Sequencer<'a> {
     pub(crate) store: &'a Store,
-    pub(crate) head: MutexGuard<'a, Head>,
+    pub(crate) head: MutexGuard<'a, SequencerState>,
     now: Millis,
 }
 
-/// A message with its [`Gist`], for a caller that has been through the properties already.
+/// A message with its [`IndexedProperties`], for a caller that has been through the properties already.
 #[derive(Clone, Copy, Debug)]
 pub struct Draft<'a> {
     pub message: Message<'a>,
-    pub gist: Gist<'a>,
+    pub indexed: IndexedProperties<'a>,
 }
 
 impl<'a> From<Message<'a>> for Draft<'a> {
     fn from(message: Message<'a>) -> Self {
-        Self { message, gist: Gist::of(message.properties) }
+        Self { message, indexed: IndexedProperties::of(message.properties) }
     }
 }
 
@@ -55,7 +55,7 @@ impl Store {
     pub fn sequencer(&self, now: Millis) -> Result<Sequencer<'_>> {
         self.files.check_running()?;
         let mut head = self.head.lock();
-        if head.batch.bytes.len() >= LARGEST_BATCH {
+        if head.batch.bytes.len() >= MAX_BATCH_SIZE {
             MutexGuard::unlocked(&mut head, || self.write())?;
         }
         if head.tables.backlog() >= self.config.largest_backlog() {
@@ -109,7 +109,7 @@ impl Store {
         self.head.lock().is_open = false;
     }
 
-    pub(crate) fn sequencer_of<'a>(&'a self, head: MutexGuard<'a, Head>, now: Millis) -> Sequencer<'a> {
+    pub(crate) fn sequencer_of<'a>(&'a self, head: MutexGuard<'a, SequencerState>, now: Millis) -> Sequencer<'a> {
         Sequencer { store: self, head, now }
     }
 
@@ -191,12 +191,12 @@ impl Sequencer<'_> {
     }
 
     /// Does all that can fail, so that an offset once given out is always used.
-    fn admit(&mut self, drafts: &[Draft<'_>], priority: Priority) -> Result<Seal> {
+    fn admit(&mut self, drafts: &[Draft<'_>], priority: Priority) -> Result<RecordCrc> {
         if priority == Priority::Message && self.store.is_backlogged() && self.head.tables.backlog() >= MAX_BACKLOG {
             return Err(Error::Backlogged);
         }
         let end = self.head.batch.end();
-        let seal = self.state().seal_at(end);
+        let seal = self.state().record_crc_at(end);
         let mut size = 0;
         for run in drafts.chunk_by(|one, next| std::ptr::eq(one.message.topic, next.message.topic)) {
             let topic = run[0].message.topic;
@@ -230,25 +230,25 @@ impl Sequencer<'_> {
         if !is_open_to_it {
             return Err(Error::NoTopic(topic.to_owned()));
         }
-        if topic == names::HALF_TOPIC && priority == Priority::Message && state.halves.len() >= MOST_HALVES {
+        if topic == names::HALF_TOPIC && priority == Priority::Message && state.halves.len() >= MAX_HALVES {
             return Err(Error::TooManyHalves(state.halves.len()));
         }
         Ok(())
     }
 
-    fn check_size(&self, message: &Message<'_>, seal: Seal, spare: usize) -> Result<()> {
+    fn check_size(&self, message: &Message<'_>, seal: RecordCrc, spare: usize) -> Result<()> {
         let (properties, size) =
             (message.properties_size(seal) + spare, (message.record_size(seal) + 4 * spare) as u64);
         match self.store.log.file_size {
-            _ if properties > LONGEST_PROPERTIES => Err(Error::PropertiesTooLong(properties)),
+            _ if properties > MAX_PROPERTIES_SIZE => Err(Error::PropertiesTooLong(properties)),
             limit if size + BLANK_SIZE > limit => Err(Error::TooLarge { size, limit }),
             _ => Ok(()),
         }
     }
 
-    fn place(&mut self, Draft { message, gist }: &Draft<'_>, seal: Seal) -> Result<Placement> {
-        debug_assert_eq!(*gist, Gist::of(message.properties), "recovery would derive something else");
-        let Head { tables, batch, .. } = &mut *self.head;
+    fn place(&mut self, Draft { message, indexed }: &Draft<'_>, seal: RecordCrc) -> Result<Placement> {
+        debug_assert_eq!(*indexed, IndexedProperties::of(message.properties), "recovery would derive something else");
+        let SequencerState { tables, batch, .. } = &mut *self.head;
         let queue_offset = tables.queues.end_to_append(message.topic, message.queue);
         let placement = Placement { log_offset: batch.end(), queue_offset, stored_at: self.now };
         let mut record = Record { message: *message, placement, bytes: &[] };
@@ -259,7 +259,7 @@ impl Sequencer<'_> {
         let start = batch.bytes.len();
         record.message.encode(placement, seal, &mut batch.bytes);
         record.bytes = &batch.bytes[start..];
-        let applied = tables.apply(&record, gist, &self.store.config);
+        let applied = tables.apply(&record, indexed, &self.store.config);
         // A change that cannot be read back has changed nothing, and in the log it would stop every recovery.
         applied.map(|()| placement).inspect_err(|_| batch.bytes.truncate(start))
     }

@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use sprocket_protocol::LogOffset;
 
 use crate::disk::{IfMissing, Space};
-use crate::head::Head;
+use crate::head::SequencerState;
 use crate::{Error, Result, Store};
 
 const LARGE_SYNC: u64 = 4 << 20;
-const MOST_AHEAD: u64 = 512 << 20;
+const MAX_AHEAD: u64 = 512 << 20;
 
 /// Who is asking for room in the log.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,7 +42,7 @@ fn lacks_inodes(space: Space) -> bool {
 }
 
 /// What retention may need before it can delete anything: room for the pending work of any one file.
-fn room_to_carry(head: &Head) -> u64 {
+fn room_to_carry(head: &SequencerState) -> u64 {
     head.tables.held_bytes.values().copied().max().unwrap_or(0)
 }
 
@@ -74,7 +74,7 @@ impl Store {
     }
 
     /// Makes sure that the log can be written up to `needed`, and moves the head's mark on if that takes more space.
-    pub(crate) fn make_room(&self, head: &mut Head, needed: LogOffset, priority: Priority) -> Result<()> {
+    pub(crate) fn make_room(&self, head: &mut SequencerState, needed: LogOffset, priority: Priority) -> Result<()> {
         if priority == Priority::Message && self.is_short_of_space() {
             return Err(self.shortage());
         }
@@ -120,13 +120,13 @@ impl Store {
         let _ = self.log.between_syncs(|| {
             let (space, written) = (self.space()?, self.log.written.get());
             let to_spare = space.free.saturating_sub(low_mark(space)) / 16;
-            self.log.reserve(written, written + (4 * unsynced).min(MOST_AHEAD).min(self.log.file_size).min(to_spare))
+            self.log.reserve(written, written + (4 * unsynced).min(MAX_AHEAD).min(self.log.file_size).min(to_spare))
         });
     }
 
     /// A slave goes further than its master, which on a disk of the same size must get through to it what lets both
     /// delete files.
-    pub(crate) fn make_room_for_copy(&self, head: &mut Head, needed: LogOffset) -> Result<()> {
+    pub(crate) fn make_room_for_copy(&self, head: &mut SequencerState, needed: LogOffset) -> Result<()> {
         let has_some_left = || self.space().is_ok_and(|space| space.free >= low_mark(space) / 4);
         match self.make_room(head, needed, Priority::Message) {
             Err(Error::NoSpace | Error::NoInodes) if has_some_left() => {

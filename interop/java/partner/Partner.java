@@ -31,7 +31,7 @@ import org.apache.rocketmq.common.message.MessageExt;
  */
 public final class Partner {
     /** A longer body is reported by its checksum. */
-    private static final int LONGEST_QUOTED = 100;
+    private static final int MAX_QUOTED = 100;
 
     private final Fixture f;
     private final String topic;
@@ -143,7 +143,7 @@ public final class Partner {
 
     private void take(MessageExt message) {
         byte[] body = message.getBody();
-        String text = body.length > LONGEST_QUOTED ? "crc" + UtilAll.crc32(body) : new String(body, UTF_8);
+        String text = body.length > MAX_QUOTED ? "crc" + UtilAll.crc32(body) : new String(body, UTF_8);
         received.add(text);
         if (MessageUtil.getReplyToClient(message) != null) {
             try {

@@ -21,7 +21,7 @@ use crate::topics::Topics;
 use crate::traffic::Traffic;
 
 /// No more than this fit a frame, so more are refused before any is read.
-const MOST_ROWS: u64 = 150_000;
+const MAX_ROWS: u64 = 150_000;
 /// What [`GetCorrectionOffsets`] gives for a queue in which the compared group is behind all the others.
 const NO_CORRECTION: QueueOffset = QueueOffset(i64::MAX as u64);
 
@@ -168,7 +168,7 @@ fn topics_with_offsets(offsets: &Offsets, group: &str) -> BTreeSet<Name> {
 
 fn check_size<'a>(topics: impl IntoIterator<Item = &'a Arc<TopicConfig>>) -> Result<(), Refusal> {
     match topics.into_iter().map(|topic| u64::from(topic.read_queue_nums)).sum::<u64>() {
-        ..=MOST_ROWS => Ok(()),
+        ..=MAX_ROWS => Ok(()),
         rows => Err(Status::SYSTEM_ERROR
             .because(format_args!("{rows} queues do not fit one reply; ask for one group or topic at a time"))),
     }

@@ -11,7 +11,7 @@ use crate::identity::Identity;
 use crate::refusals::OrRefuse;
 use crate::topics::Topics;
 
-const MOST_ENTRIES: u32 = 10_000;
+const MAX_ENTRIES: u32 = 10_000;
 
 pub(super) fn stats(topics: &Topics, identity: &Identity, meters: &Meters, topic: &str) -> Result<TopicStats, Refusal> {
     let (config, store) = (topics.get(topic)?, &topics.store);
@@ -46,7 +46,7 @@ pub(super) fn entries(
         Some((_, Ok(Some(filter)))) => message_in(store, topic, queue, offset)
             .is_some_and(|message| filter.accepts(message.record().message.properties)),
     };
-    let entries = store.entries(topic, queue, from, count.min(MOST_ENTRIES).into()).or_refuse()?;
+    let entries = store.entries(topic, queue, from, count.min(MAX_ENTRIES).into()).or_refuse()?;
     let entries = (0..).zip(entries).map(|(place, entry)| QueueEntry {
         eval: is_wanted(from + place),
         physic_offset: entry.offset,

@@ -30,7 +30,7 @@ pub(super) fn status(replica: &Replica, store: &Store, now: Millis) -> Replicati
         }),
         in_sync_slave_nums: status.slaves.iter().filter(|slave| slave.is_in_sync).count(),
         slaves: status.slaves.iter().map(to_slave).collect(),
-        master: matches!(status.role, Role::Master { .. } | Role::Held),
+        master: matches!(status.role, Role::Master { .. } | Role::AwaitingSlave),
         master_commit_log_max_offset: store.marks().written,
     }
 }

@@ -13,7 +13,7 @@ use sprocket_protocol::bodies::{ConsumeType, MessageModel, QueueOffsets, ResetBo
 use sprocket_protocol::frame::Language;
 use sprocket_protocol::requests::{CloneOffsets, PushReset, ResetOffsets};
 use sprocket_protocol::{Millis, Name, QueueOffset, Refusal, Status, names};
-use sprocket_state::Progress;
+use sprocket_state::CommittedOffsets;
 
 use super::connections::has_dropped;
 use super::groups;
@@ -44,7 +44,7 @@ impl Mover<'_> {
     pub(super) fn reset(&self, request: &ResetOffsets<'_>) -> Result<QueueOffsets, Refusal> {
         let (topic, group) = (self.topics.get(request.topic)?, groups::get(self.groups, request.group)?);
         let queues = self.targets(&topic, request)?;
-        let progress = Progress { group: group.group_name.clone(), topic: topic.topic_name.clone(), queues };
+        let progress = CommittedOffsets { group: group.group_name.clone(), topic: topic.topic_name.clone(), queues };
         let kind =
             self.clients.roster().consumers(request.group).map(|group| (group.message_model, group.consume_type));
         match kind {
@@ -73,7 +73,7 @@ impl Mover<'_> {
         });
         topics
             .into_iter()
-            .try_for_each(|(topic, queues)| self.write(&Progress { group: to_group.into(), topic, queues }))
+            .try_for_each(|(topic, queues)| self.write(&CommittedOffsets { group: to_group.into(), topic, queues }))
     }
 
     fn targets(&self, config: &TopicConfig, request: &ResetOffsets<'_>) -> Result<BTreeMap<u32, QueueOffset>, Refusal> {
@@ -107,8 +107,8 @@ impl Mover<'_> {
         Ok([(queue, target)].into())
     }
 
-    fn write(&self, progress: &Progress) -> Result<(), Refusal> {
-        let Progress { group, topic, queues } = progress;
+    fn write(&self, progress: &CommittedOffsets) -> Result<(), Refusal> {
+        let CommittedOffsets { group, topic, queues } = progress;
         let roster = self.clients.roster();
         let sharing = roster.consumers(group).filter(|group| group.message_model == MessageModel::Clustering);
         let subscribes = sharing.map(|group| group.subscription(topic, None).is_some());
@@ -133,13 +133,13 @@ pub(crate) fn follow_up_resets(offsets: &Offsets, clients: &Clients, identity: &
     }
     for ((group, topic), queues) in overdue {
         // A member that misses this is still redirected if it pulls again in time.
-        let _ = push(clients, identity, &Progress { group, topic, queues }, UNSET);
+        let _ = push(clients, identity, &CommittedOffsets { group, topic, queues }, UNSET);
     }
 }
 
 /// Tells every push consumer of the topic that can be told. The error is about one that cannot.
-fn push(clients: &Clients, identity: &Identity, progress: &Progress, timestamp: Millis) -> Result<(), Refusal> {
-    let (Progress { group, topic, .. }, offsets) = (progress, by_queue(identity, progress));
+fn push(clients: &Clients, identity: &Identity, progress: &CommittedOffsets, timestamp: Millis) -> Result<(), Refusal> {
+    let (CommittedOffsets { group, topic, .. }, offsets) = (progress, by_queue(identity, progress));
     let roster = clients.roster();
     let consumers = roster.consumers(group).filter(|group| group.consume_type != ConsumeType::Pull);
     let subscribers = consumers.into_iter().flat_map(|group| group.members.values());
@@ -164,7 +164,7 @@ fn push(clients: &Clients, identity: &Identity, progress: &Progress, timestamp: 
     outcome
 }
 
-fn by_queue(identity: &Identity, Progress { topic, queues, .. }: &Progress) -> QueueOffsets {
+fn by_queue(identity: &Identity, CommittedOffsets { topic, queues, .. }: &CommittedOffsets) -> QueueOffsets {
     QueueOffsets {
         offset_table: queues.iter().map(|(queue, offset)| (identity.queue(topic, *queue), *offset)).collect(),
     }

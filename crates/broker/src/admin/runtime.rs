@@ -23,7 +23,7 @@ use crate::traffic::Volume;
 /// Apache's name for the protocol version that every frame of ours carries.
 const VERSION_NAME: &str = "V5_5_1";
 const _: () = assert!(VERSION == 515);
-const MOST_CONFLICTS_SHOWN: usize = 100;
+const MAX_CONFLICTS_SHOWN: usize = 100;
 const MAX_DAMAGE_SHOWN: usize = 10;
 /// Apache's names for how long sends took, each with its upper bound in milliseconds.
 const SEND_TIMES: [(&str, u64); 13] = [
@@ -129,7 +129,7 @@ impl Figures {
         if role != BrokerRole::Slave {
             self.put("inSyncSlaveNums", status.slaves.iter().filter(|slave| slave.is_in_sync).count());
         }
-        if status.role == Role::Held {
+        if status.role == Role::AwaitingSlave {
             self.put("waitsForSlave", true);
         }
     }
@@ -276,7 +276,7 @@ impl Figures {
             let Some(group) = roster.consumers(&name) else { continue };
             for conflict in group.members.values().flat_map(|consumer| group.conflicts_of(consumer)) {
                 count += 1;
-                if count <= MOST_CONFLICTS_SHOWN {
+                if count <= MAX_CONFLICTS_SHOWN {
                     self.put(format!("consumerConflict_{count}"), format_args!("in group {name:?}, {conflict}"));
                 }
             }

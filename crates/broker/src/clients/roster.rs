@@ -19,9 +19,9 @@ use sprocket_remoting::{Peer, PeerId};
 use crate::clock;
 use crate::filter::MessageFilter;
 
-const MOST_GROUPS_PER_CONNECTION: usize = 10_000;
-const MOST_SUBSCRIPTION_BYTES_PER_CONNECTION: usize = 4 << 20;
-const LONGEST_NAME: usize = 512;
+const MAX_GROUPS_PER_CONNECTION: usize = 10_000;
+const MAX_SUBSCRIPTION_BYTES_PER_CONNECTION: usize = 4 << 20;
+const MAX_NAME_LENGTH: usize = 512;
 
 #[derive(Clone)]
 pub(crate) struct Member {
@@ -92,14 +92,14 @@ impl Roster {
         let connection = self.connections.entry(member.peer.id).or_default();
         let new_groups = producer_groups.clone().filter(|group| !connection.producer_groups.contains(*group)).count()
             + consumer_groups.clone().filter(|group| !connection.consumer_groups.contains(*group)).count();
-        if connection.producer_groups.len() + connection.consumer_groups.len() + new_groups > MOST_GROUPS_PER_CONNECTION
+        if connection.producer_groups.len() + connection.consumer_groups.len() + new_groups > MAX_GROUPS_PER_CONNECTION
         {
-            let remark = format_args!("a connection may be in at most {MOST_GROUPS_PER_CONNECTION} groups");
+            let remark = format_args!("a connection may be in at most {MAX_GROUPS_PER_CONNECTION} groups");
             return Err(Status::INVALID_PARAMETER.because(remark));
         }
         let mut names = producer_groups.clone().chain(consumer_groups.clone()).chain([&data.client_id]);
-        if data.client_id.is_empty() || names.any(|name| name.len() > LONGEST_NAME) {
-            let remark = format_args!("a heartbeat needs a clientID, and names of at most {LONGEST_NAME} bytes");
+        if data.client_id.is_empty() || names.any(|name| name.len() > MAX_NAME_LENGTH) {
+            let remark = format_args!("a heartbeat needs a clientID, and names of at most {MAX_NAME_LENGTH} bytes");
             return Err(Status::INVALID_PARAMETER.because(remark));
         }
 
@@ -139,7 +139,7 @@ impl Roster {
             texts.map(|text| text.len() + size_of::<String>()).sum::<usize>() + size_of::<i64>() * data.code_set.len()
         };
         let bytes: usize = kept.chain(listed.flat_map(|consumer| &consumer.subscription_data_set)).map(size).sum();
-        if bytes > MOST_SUBSCRIPTION_BYTES_PER_CONNECTION {
+        if bytes > MAX_SUBSCRIPTION_BYTES_PER_CONNECTION {
             return Err(Status::INVALID_PARAMETER.because("one client's subscriptions may take at most 4 MiB in all"));
         }
         Ok(())
@@ -321,7 +321,7 @@ impl Consumer {
 
 /// Quoted, for a log line. An expression can be 256 KiB long.
 fn shortened(text: &str) -> String {
-    match text.split_at(text.floor_char_boundary(LONGEST_NAME)) {
+    match text.split_at(text.floor_char_boundary(MAX_NAME_LENGTH)) {
         (whole, "") => format!("{whole:?}"),
         (start, _) => format!("{start:?}…"),
     }

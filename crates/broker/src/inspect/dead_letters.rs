@@ -9,9 +9,9 @@ use sprocket_protocol::record::Record;
 use sprocket_protocol::{Millis, QueueOffset, Refusal, names};
 
 use super::Inspector;
-use super::history::{MOST_COPIES, destination};
+use super::history::{MAX_COPIES, destination};
 
-const MOST_EXAMINED: usize = 1000;
+const MAX_EXAMINED: usize = 1000;
 
 impl Inspector {
     /// May wait for the disk.
@@ -27,7 +27,7 @@ impl Inspector {
             copy.placement.log_offset > placement.log_offset && destination(&copy.message) == retry_topic
         };
         for topic in [names::DELAY_TOPIC, &retry_topic] {
-            let copies = self.records_with_key(topic, id, placement.stored_at..=Millis::MAX, MOST_COPIES)?;
+            let copies = self.records_with_key(topic, id, placement.stored_at..=Millis::MAX, MAX_COPIES)?;
             if copies.iter().any(|copy| is_later(copy.record())) {
                 return Ok(true);
             }
@@ -38,7 +38,7 @@ impl Inspector {
     /// Where the group's mark belongs, if that is further on. May wait for the disk.
     pub fn resent_beyond_mark(&self, group: &str) -> Result<Option<QueueOffset>, Refusal> {
         let (topic, mut beyond) = (names::dead_letter_topic(group), None);
-        for _ in 0..MOST_EXAMINED {
+        for _ in 0..MAX_EXAMINED {
             let from = beyond.unwrap_or_else(|| self.mark(&topic, 0));
             match self.reading_messages(|store| store.message_from(&topic, 0, from))? {
                 Some(letter) if self.is_resent(&letter.record())? => {

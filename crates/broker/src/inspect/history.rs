@@ -14,7 +14,7 @@ use sprocket_store::Filter;
 use super::{Backlog, Inspector};
 
 /// In any one topic. By default a message is tried 17 times.
-pub(super) const MOST_COPIES: usize = 128;
+pub(super) const MAX_COPIES: usize = 128;
 const HOLDING_TOPICS: [&str; 4] =
     [names::DELAY_TOPIC, names::TIMER_TOPIC, names::HALF_TOPIC, names::ABANDONED_HALF_TOPIC];
 
@@ -93,7 +93,7 @@ impl Inspector {
         let id = record.message.properties.get(UNIQUE_KEY).filter(|_| self.settings().message_index_enable);
         let mut copies = vec![self.copy(record, &backlogs)];
         for (id, topic) in topics.iter().filter_map(|topic| Some((id?, topic))) {
-            for stored in self.records_with_key(topic, id, 0..=Millis::MAX, MOST_COPIES)? {
+            for stored in self.records_with_key(topic, id, 0..=Millis::MAX, MAX_COPIES)? {
                 let Record { message, placement, .. } = stored.record();
                 let is_same = message.properties.get(UNIQUE_KEY) == Some(id) && origin_of(&message) == &*origin;
                 if is_same && placement.log_offset != record.placement.log_offset {

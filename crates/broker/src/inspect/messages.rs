@@ -10,9 +10,9 @@ use sprocket_store::{Entry, KeyQuery, Store, StoredRecord};
 use super::Inspector;
 
 /// Leaves room for a few messages of the usual largest size.
-const MOST_BYTES: usize = 32 << 20;
+const MAX_BYTES: usize = 32 << 20;
 
-const MOST_IN_ONE_MILLISECOND: usize = 4096;
+const MAX_IN_ONE_MILLISECOND: usize = 4096;
 
 /// Which of a topic's messages a search is for.
 #[derive(Clone)]
@@ -42,7 +42,7 @@ impl Inspector {
         let mut most = window.most + 1;
         // The index goes by time, so a listing that goes on passes over what it has shown of one millisecond.
         if let Some(last_shown) = window.before.map(|place| self.message(place)).transpose()?.flatten() {
-            (until, most) = (until.min(last_shown.record().placement.stored_at), most + MOST_IN_ONE_MILLISECOND);
+            (until, most) = (until.min(last_shown.record().placement.stored_at), most + MAX_IN_ONE_MILLISECOND);
         }
         let records = self.records_with_key(topic, key, from..=until, most)?;
         Ok(Found::newest(records.iter().map(|stored| stored.record().placement.log_offset).collect(), window))
@@ -65,7 +65,7 @@ impl Inspector {
         stored_within: RangeInclusive<Millis>,
         max_messages: usize,
     ) -> Result<Vec<StoredRecord>, Refusal> {
-        let query = KeyQuery { topic, key, unique_key_only: false, stored_within, max_messages, max_bytes: MOST_BYTES };
+        let query = KeyQuery { topic, key, unique_key_only: false, stored_within, max_messages, max_bytes: MAX_BYTES };
         Ok(self.reading_messages(|store| store.find_by_key(&query))?.records)
     }
 }

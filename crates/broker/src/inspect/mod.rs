@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use sprocket_access::Accounts;
 use sprocket_protocol::{Millis, Name, Refusal};
-use sprocket_replication::Unwilling;
+use sprocket_replication::WriteRejection;
 use sprocket_settings::BrokerSettings;
 use sprocket_store::{Error, Store};
 
@@ -38,7 +38,7 @@ use crate::capabilities::Capabilities;
 use crate::refusals::{OrRefuse, not_readable};
 
 /// Far longer than any request should hold the network thread, even on a struggling disk.
-const LONGEST_STALL: Duration = Duration::from_secs(60);
+const MAX_STALL: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Inspector {
@@ -99,7 +99,7 @@ impl Inspector {
     /// Why a master takes no sends, if its replicas or the controller are the reason.
     pub fn why_no_sends(&self) -> Option<String> {
         let unwilling = self.broker.replica.admit().err();
-        unwilling.filter(|cause| *cause != Unwilling::NotMaster).map(|cause| cause.to_string())
+        unwilling.filter(|cause| *cause != WriteRejection::NotMaster).map(|cause| cause.to_string())
     }
 
     /// What is wrong that only a restart can mend. This never waits.
@@ -107,7 +107,7 @@ impl Inspector {
         let stall = self.broker.meters.since_last_tick();
         match self.broker.store.check_writable() {
             Err(halted @ Error::Halted(_)) => Some(halted.to_string()),
-            _ if stall > LONGEST_STALL => Some(format!("no request has been handled for {} s", stall.as_secs())),
+            _ if stall > MAX_STALL => Some(format!("no request has been handled for {} s", stall.as_secs())),
             _ => None,
         }
     }
@@ -117,7 +117,7 @@ impl Inspector {
         let name_servers = self.name_servers();
         let is_in_line = self.broker.is_readable() && self.broker.replica.role() != Role::Undecided;
         let out_of_line = (!is_in_line).then(|| match self.broker.replica.admit() {
-            Err(held @ Unwilling::Held) => held.to_string(),
+            Err(held @ WriteRejection::AwaitingSlave) => held.to_string(),
             _ => "the broker has yet to hear from the controller, or to catch up with its master".into(),
         });
         let lagging =

@@ -13,7 +13,7 @@ use sprocket_protocol::bodies::SlaveOffset;
 use sprocket_protocol::requests::{Offset, QueryConsumerOffset, UpdateConsumerOffset};
 use sprocket_protocol::{Name, QueueOffset, Refusal, Status, names};
 use sprocket_remoting::Call;
-use sprocket_state::{Change, Progress};
+use sprocket_state::{Change, CommittedOffsets};
 use sprocket_store::Store;
 
 pub(crate) use self::listing::QueueOffsets;
@@ -22,7 +22,7 @@ use self::resets::Resets;
 use crate::groups::Groups;
 use crate::journal::{Journal, Stored};
 use crate::refusals::OrRefuse;
-use crate::topics::{MOST_QUEUES, Topics};
+use crate::topics::{MAX_QUEUES, Topics};
 
 /// Keeps a record of commits well within the smallest log file that anyone uses.
 const BYTES_PER_RECORD: usize = 2048;
@@ -91,7 +91,7 @@ impl Offsets {
     fn take(&self, request: &UpdateConsumerOffset<'_>) -> Result<(), Refusal> {
         let UpdateConsumerOffset { group, topic, queue, offset } = *request;
         let (group, topic) = (self.groups.get_or_create(group)?, self.topics.get(topic)?);
-        let Some(offset) = u64::try_from(offset).ok().filter(|_| queue < MOST_QUEUES) else {
+        let Some(offset) = u64::try_from(offset).ok().filter(|_| queue < MAX_QUEUES) else {
             return Err(Status::INVALID_PARAMETER.because(format_args!("queue {queue} cannot be at offset {offset}")));
         };
         self.commit((group.group_name.clone(), topic.topic_name.clone(), queue), QueueOffset(offset));
@@ -109,7 +109,7 @@ impl Offsets {
     /// their consumers' commits until those have moved too.
     pub(crate) fn overwrite(
         &self,
-        Progress { group, topic, queues }: &Progress,
+        CommittedOffsets { group, topic, queues }: &CommittedOffsets,
         being_read: impl Fn(u32) -> bool,
         now: Instant,
     ) -> Result<(), Refusal> {
@@ -169,7 +169,7 @@ impl Offsets {
 
     /// An offset beyond its queue comes from a slave that has what this master lost, and would skip new messages.
     fn is_news(&self, SlaveOffset { group, topic, queue, offset, as_of }: &SlaveOffset) -> bool {
-        let is_in_queue = *queue < MOST_QUEUES && *offset <= self.store.bounds(topic, *queue).end;
+        let is_in_queue = *queue < MAX_QUEUES && *offset <= self.store.bounds(topic, *queue).end;
         let state = self.store.state();
         let is_further = Some(*offset) > state.offset(group, topic, *queue);
         is_in_queue && is_further && names::check_group(group).is_ok() && state.admits_offset(group, topic, *as_of)
@@ -183,13 +183,13 @@ impl Offsets {
 }
 
 /// Groups commits by group and topic, and cuts them into records of a modest size.
-fn into_records(commits: &BTreeMap<Position, QueueOffset>) -> impl Iterator<Item = Vec<Progress>> {
+fn into_records(commits: &BTreeMap<Position, QueueOffset>) -> impl Iterator<Item = Vec<CommittedOffsets>> {
     let mut commits = commits.iter().peekable();
     std::iter::from_fn(move || {
-        let (mut record, mut bytes) = (Vec::<Progress>::new(), 0);
+        let (mut record, mut bytes) = (Vec::<CommittedOffsets>::new(), 0);
         while let Some(((group, topic, queue), offset)) = commits.next_if(|_| bytes < BYTES_PER_RECORD) {
             if record.last().is_none_or(|last| (&last.group, &last.topic) != (group, topic)) {
-                record.push(Progress { group: group.clone(), topic: topic.clone(), queues: BTreeMap::new() });
+                record.push(CommittedOffsets { group: group.clone(), topic: topic.clone(), queues: BTreeMap::new() });
                 bytes += group.len() + topic.len() + 40;
             }
             record.last_mut()?.queues.insert(*queue, *offset);

@@ -11,9 +11,9 @@ use sprocket_store::{Note, Result, Store};
 use super::Position;
 
 /// More are dropped, so that their consumers see some messages again.
-const MOST_OFFSETS: usize = 1 << 20;
+const MAX_OFFSETS: usize = 1 << 20;
 /// With the longest names, this many still fit a frame.
-const MOST_AT_ONCE: usize = 20_000;
+const MAX_AT_ONCE: usize = 20_000;
 
 #[derive(Default)]
 pub(crate) struct Overlay {
@@ -43,7 +43,7 @@ impl Overlay {
             let position = (group, topic, queue);
             let is_news = match by_position.get(&position) {
                 Some(present) => (as_of, offset) > (present.1, present.0),
-                None => by_position.len() < MOST_OFFSETS,
+                None => by_position.len() < MAX_OFFSETS,
             };
             if is_news {
                 by_position.insert(position, (offset, as_of));
@@ -70,7 +70,7 @@ impl Overlay {
 
     /// As many as are handed over at a time.
     pub(crate) fn some(&self) -> SlaveOffsets {
-        self.entries.lock().first(MOST_AT_ONCE)
+        self.entries.lock().first(MAX_AT_ONCE)
     }
 
     /// Forgets those that a master has taken, unless they have moved on since.
@@ -92,7 +92,7 @@ impl Overlay {
         if !std::mem::take(&mut entries.is_unsaved) {
             return Ok(());
         }
-        let all = entries.first(MOST_OFFSETS);
+        let all = entries.first(MAX_OFFSETS);
         drop(entries);
         store.save_note(Note::Overlay, &all).inspect_err(|_| self.entries.lock().is_unsaved = true)
     }

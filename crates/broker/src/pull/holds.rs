@@ -10,8 +10,8 @@ use sprocket_store::QueueId;
 
 use super::OpenPull;
 
-const MOST_PER_CONNECTION: usize = 1 << 16;
-const MOST_IN_ALL: usize = 1 << 18;
+const MAX_PER_CONNECTION: usize = 1 << 16;
+const MAX_IN_ALL: usize = 1 << 18;
 
 /// When a pull's time is up, and a number that tells it from others.
 type Ticket = (Instant, u64);
@@ -37,7 +37,7 @@ impl Holds {
     pub(super) fn insert(&mut self, until: Instant, pull: OpenPull) -> Option<OpenPull> {
         let (peer, weight) = (pull.responder.peer().id, weight_of(&pull));
         let of_peer = self.by_peer.get(&peer).map_or(0, |of_peer| of_peer.weight);
-        if of_peer + weight > MOST_PER_CONNECTION || self.weight + weight > MOST_IN_ALL {
+        if of_peer + weight > MAX_PER_CONNECTION || self.weight + weight > MAX_IN_ALL {
             return Some(pull);
         }
         let (ticket, of_peer) = ((until, self.issued), self.by_peer.entry(peer).or_default());

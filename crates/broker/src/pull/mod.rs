@@ -36,9 +36,9 @@ use crate::topics::Topics;
 use crate::traffic::Traffic;
 use crate::turns::Turns;
 
-const LONGEST_HOLD: Duration = Duration::from_secs(600);
+const MAX_HOLD: Duration = Duration::from_secs(600);
 /// Leaves room in the frame for the header and the record that goes over.
-const MOST_BYTES: usize = 8 << 20;
+const MAX_BYTES: usize = 8 << 20;
 
 pub(crate) struct Pulls {
     store: Arc<Store>,
@@ -123,7 +123,7 @@ impl Pulls {
             self.offsets.commit(position.clone(), QueueOffset(offset));
         }
         let hold = match settings.long_polling_enable {
-            true => clock::duration(request.hold_millis).min(LONGEST_HOLD),
+            true => clock::duration(request.hold_millis).min(MAX_HOLD),
             false => settings.short_polling_time_mills,
         };
         let most_messages = settings.max_transfer_count_on_message_in_memory as usize;
@@ -133,7 +133,7 @@ impl Pulls {
             requested,
             from: requested,
             max_messages: (request.max_messages.max(1) as usize).min(most_messages),
-            max_bytes: (settings.max_transfer_bytes_on_message_in_memory as usize).min(MOST_BYTES),
+            max_bytes: (settings.max_transfer_bytes_on_message_in_memory as usize).min(MAX_BYTES),
             filter,
             own_expression: if has_own_expression { request.expression.len() } else { 0 },
             hold_until: (request.system_flags & pull_flags::HOLD != 0).then(|| Instant::now() + hold),

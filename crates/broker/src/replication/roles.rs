@@ -6,7 +6,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use sprocket_protocol::Refusal;
 use sprocket_protocol::bodies::Epoch;
-use sprocket_replication::{Replica, Role, Unwilling};
+use sprocket_replication::{Replica, Role, WriteRejection};
 
 use crate::capabilities::Capabilities;
 use crate::locks::LEASE;
@@ -21,9 +21,9 @@ impl Term {
         let has_waited = match replica.role() {
             Role::Master { epoch: 0 | 1 } => true,
             Role::Master { epoch } => self.0.lock().is_some_and(|(own, began)| own == epoch && now >= began + LEASE),
-            Role::Undecided | Role::Held | Role::Slave { .. } => false,
+            Role::Undecided | Role::AwaitingSlave | Role::Slave { .. } => false,
         };
-        has_waited && replica.admit() != Err(Unwilling::CutOff)
+        has_waited && replica.admit() != Err(WriteRejection::CutOff)
     }
 }
 
@@ -35,7 +35,7 @@ pub(crate) fn assume_role(broker: &Capabilities, role: Role) -> Result<(), Refus
             broker.scheduler.alarm.ring();
             broker.topics.install_system_topics().and_then(|()| broker.groups.install_system_groups())
         }
-        Role::Undecided | Role::Held | Role::Slave { .. } => Ok(()),
+        Role::Undecided | Role::AwaitingSlave | Role::Slave { .. } => Ok(()),
     };
     broker.registrar.announce_role(role);
     installed

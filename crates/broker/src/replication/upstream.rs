@@ -22,7 +22,7 @@ const LOOK_EVERY: Duration = Duration::from_millis(250);
 /// If this slave is promoted, what an Apache master delivered or was committed since the last poll comes again.
 const POLL_EVERY: Duration = Duration::from_secs(2);
 /// A master starts no later than this for the sake of a slave that does not answer.
-const LONGEST_COLLECTION: Duration = Duration::from_secs(1);
+const MAX_COLLECTION: Duration = Duration::from_secs(1);
 
 pub(crate) struct Upstream {
     registrar: Arc<Registrar>,
@@ -178,7 +178,7 @@ pub(crate) async fn collect_slaves_offsets(broker: &Capabilities) {
     let collect = async {
         let ask = |address: String| {
             let link = Link::new(address, Arc::new(())).over(&broker.transport);
-            async move { link.peer().await?.call(&GetSlaveOffsets {}, LONGEST_COLLECTION).await }
+            async move { link.peer().await?.call(&GetSlaveOffsets {}, MAX_COLLECTION).await }
         };
         let mut answers: JoinSet<Result<SlaveOffsets, CallError>> =
             broker.registrar.slaves().await.into_iter().map(ask).collect();
@@ -189,5 +189,5 @@ pub(crate) async fn collect_slaves_offsets(broker: &Capabilities) {
             }
         }
     };
-    let _ = timeout(LONGEST_COLLECTION, collect).await;
+    let _ = timeout(MAX_COLLECTION, collect).await;
 }

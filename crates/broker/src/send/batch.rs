@@ -5,14 +5,14 @@ use sprocket_protocol::record::{Body, Message, flags};
 use sprocket_protocol::requests::SendMessage;
 use sprocket_protocol::{Millis, Refusal, Status, batch, names};
 use sprocket_settings::BrokerSettings;
-use sprocket_state::Gist;
+use sprocket_state::IndexedProperties;
 use sprocket_store::Draft;
 
 use super::wishes::Wishes;
 use super::{Accepted, Hold, Sends};
 use crate::refusals::OrRefuse;
 
-const MOST_KEYS: usize = 1 << 18;
+const MAX_KEYS: usize = 1 << 18;
 /// Room is made at once for the properties and the items of a usual batch.
 const USUAL_PROPERTIES: usize = 32 << 10;
 const USUAL_ITEMS: usize = 128;
@@ -35,20 +35,20 @@ impl Sends {
         }
         // The header's unique key is the batch's own, which no item should take for its id.
         let shared = common.message.properties.without(&[UNIQUE_KEY]);
-        let shared_gist = Gist { unique_key: None, ..common.gist };
+        let shared_indexed = IndexedProperties { unique_key: None, ..common.indexed };
         // All the items' properties lie in one buffer, so that a batch costs a few allocations and not a few each.
         let mut properties = PropertiesBuf::with_capacity(USUAL_PROPERTIES);
         let (mut drafts, mut ends) = (Vec::with_capacity(USUAL_ITEMS), Vec::with_capacity(USUAL_ITEMS));
         for item in batch::items(request.body) {
             let item = item.map_err(|error| Status::MESSAGE_ILLEGAL.because(error))?;
-            let mut wishes = Wishes::after(shared_gist);
+            let mut wishes = Wishes::after(shared_indexed);
             properties.append(shared.view());
             wishes.take(item.properties, &mut properties)?;
             if wishes.hold(request.topic, settings, now)? != Hold::None {
                 return Err(not_plain());
             }
             let message = Message { flag: item.flag, body: Body::new(item.body), ..common.message };
-            drafts.push(Draft { message, gist: wishes.gist });
+            drafts.push(Draft { message, indexed: wishes.indexed });
             ends.push(properties.view().0.len());
             // The header's properties are repeated for each item, so a small request could swell without limit.
             if properties.view().0.len() > 4 * settings.max_message_size as usize {
@@ -57,8 +57,8 @@ impl Sends {
         }
         let (properties, mut start) = (properties.view().0, 0);
         // A key takes two bytes at the least, so they seldom need counting.
-        let keys = drafts.iter().flat_map(|draft| lookup_keys(None, draft.gist.keys));
-        if properties.len() > 2 * MOST_KEYS && keys.count() > MOST_KEYS {
+        let keys = drafts.iter().flat_map(|draft| lookup_keys(None, draft.indexed.keys));
+        if properties.len() > 2 * MAX_KEYS && keys.count() > MAX_KEYS {
             return Err(too_large());
         }
         for (draft, end) in drafts.iter_mut().zip(ends) {

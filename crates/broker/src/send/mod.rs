@@ -132,7 +132,7 @@ impl Sends {
         if names::is_internal(name) {
             return Err(Status::NO_PERMISSION.because(format_args!("only the broker writes to topic {name}")));
         }
-        let create = || self.topics.create_for_send(name, request.template, request.template_queues);
+        let create = || self.topics.create_for_send(name, request.default_topic, request.default_topic_queues);
         let topic = self.topics.find(name).map_or_else(create, Ok)?;
         if topic.perm & permission::WRITE == 0 {
             let remark = format_args!("topic {name} is not writable; allow that with `mqadmin updateTopicPerm`");
@@ -184,20 +184,21 @@ impl Sends {
             if hold == Hold::Half && properties.view().get(PRODUCER_GROUP).is_none() {
                 properties.push(PRODUCER_GROUP, request.producer_group);
             }
-            let draft = Draft { message: Message { properties: properties.view(), ..message }, gist: wishes.gist };
+            let draft =
+                Draft { message: Message { properties: properties.view(), ..message }, indexed: wishes.indexed };
             let accepted = match request.batch {
                 true => self.accept_batch(request, &draft, hold, settings, now)?,
                 false => self.accept_single(request, &draft, hold, now)?,
             };
             self.traffic.note_send(&topic.topic_name, hold, 1 + accepted.ids.others.len(), request.body.len());
-            Ok(Accepted { unique_key: wishes.gist.unique_key, ..accepted })
+            Ok(Accepted { unique_key: wishes.indexed.unique_key, ..accepted })
         })
     }
 
     fn accept_single(
         &self,
         request: &SendMessage<'_>,
-        draft @ Draft { message, gist }: &Draft<'_>,
+        draft @ Draft { message, indexed }: &Draft<'_>,
         hold: Hold,
         now: Millis,
     ) -> Result<Accepted<'static>, Refusal> {
@@ -214,7 +215,7 @@ impl Sends {
             _ => self.append(message, hold, now)?,
         };
         let accepted = Accepted::new(message.stored_on, message.queue, placement, &[]);
-        let (Hold::Timer { due }, Some(unique_key)) = (hold, gist.unique_key) else { return Ok(accepted) };
+        let (Hold::Timer { due }, Some(unique_key)) = (hold, indexed.unique_key) else { return Ok(accepted) };
         let (topic, broker) = (request.topic.into(), self.identity.name.to_string());
         let handle = RecallHandle { topic, broker, due, unique_key: unique_key.into() };
         Ok(Accepted { recall_handle: Some(handle.encode()), ..accepted })

@@ -1,10 +1,10 @@
 //! What a producer asks for through a message's properties.
 
 use sprocket_protocol::properties::*;
-use sprocket_protocol::record::LONGEST_PROPERTIES;
+use sprocket_protocol::record::MAX_PROPERTIES_SIZE;
 use sprocket_protocol::{Millis, Refusal, Status, names};
 use sprocket_settings::BrokerSettings;
-use sprocket_state::Gist;
+use sprocket_state::IndexedProperties;
 
 use crate::admin::unserved;
 use crate::clock;
@@ -26,7 +26,7 @@ pub(crate) enum Hold {
 
 #[derive(Default)]
 pub(super) struct Wishes<'a> {
-    pub(super) gist: Gist<'a>,
+    pub(super) indexed: IndexedProperties<'a>,
     /// The properties, if any of them may ask for special delivery. Few do, so the rest are spared a second look.
     timing: Option<Properties<'a>>,
 }
@@ -47,23 +47,23 @@ struct Timing<'a> {
 
 impl<'a> Wishes<'a> {
     /// For properties that follow others with this gist, and so win over them.
-    pub(super) fn after(gist: Gist<'a>) -> Self {
-        Self { gist, timing: None }
+    pub(super) fn after(indexed: IndexedProperties<'a>) -> Self {
+        Self { indexed, timing: None }
     }
 
     /// Reads the wishes, and copies the properties but for those that only the broker may set.
     #[inline]
     pub(super) fn take(&mut self, from: Properties<'a>, to: &mut PropertiesBuf) -> Result<(), Refusal> {
-        if from.0.len() > LONGEST_PROPERTIES {
-            let remark = format_args!("the properties take {} bytes; the limit is {LONGEST_PROPERTIES}", from.0.len());
+        if from.0.len() > MAX_PROPERTIES_SIZE {
+            let remark = format_args!("the properties take {} bytes; the limit is {MAX_PROPERTIES_SIZE}", from.0.len());
             return Err(illegal(remark));
         }
         let mut kept = 0;
         for (name, value) in from.iter() {
             match name {
-                TAGS => self.gist.tag = Some(value),
-                UNIQUE_KEY => self.gist.unique_key = Some(value),
-                KEYS => self.gist.keys = Some(value),
+                TAGS => self.indexed.tag = Some(value),
+                UNIQUE_KEY => self.indexed.unique_key = Some(value),
+                KEYS => self.indexed.keys = Some(value),
                 DELAY_LEVEL | TIMER_DELAY_SECONDS | TIMER_DELAY_MILLIS | TIMER_DELIVER_AT | TRANSACTIONAL
                 | PRIORITY | LITE_TOPIC => {
                     self.timing = Some(from);

@@ -14,7 +14,7 @@ fn property(response: &Response, name: &str) -> Option<String> {
 
 async fn reply(client: &Client, reply: SendMessage<'_>) -> Status {
     let peer = client.link.peer().await.unwrap();
-    peer.exchange(SendMessage::REPLY_CODE, &reply, PATIENCE).await.unwrap().header.status()
+    peer.exchange(SendMessage::SEND_REPLY_MESSAGE_V2, &reply, PATIENCE).await.unwrap().header.status()
 }
 
 #[tokio::test]
@@ -61,7 +61,7 @@ async fn a_send_is_checked_for_its_topic_and_queue_before_its_size() {
     let node = Node::start("maxMessageSize=1024").await;
     let (client, body) = (node.client(), "x".repeat(1025));
     let large = || message("t", &body, "");
-    assert_eq!(client.status(SendMessage { template: "none", ..large() }).await, Status::TOPIC_NOT_EXIST);
+    assert_eq!(client.status(SendMessage { default_topic: "none", ..large() }).await, Status::TOPIC_NOT_EXIST);
     assert_eq!(client.status(SendMessage { queue: 99, ..large() }).await, Status::INVALID_PARAMETER);
     assert_eq!(client.status(large()).await, Status::MESSAGE_ILLEGAL);
 }

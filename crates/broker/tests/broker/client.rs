@@ -70,8 +70,8 @@ pub(crate) fn message<'a>(topic: &'a str, body: &'a str, properties: &'a str) ->
     SendMessage {
         producer_group: "producers",
         topic,
-        template: "TBW102",
-        template_queues: 4,
+        default_topic: "TBW102",
+        default_topic_queues: 4,
         queue: 0,
         system_flags: 0,
         born_at: 1,
@@ -113,7 +113,7 @@ pub(crate) fn held_pull(topic: &str, offset: i64) -> PullMessages<'_> {
 pub(crate) fn topic(name: &str, permission: u32) -> PutTopic<'_> {
     PutTopic {
         topic: name,
-        template: "TBW102",
+        default_topic: "TBW102",
         read_queues: 4,
         write_queues: 4,
         permission,

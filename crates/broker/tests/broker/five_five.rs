@@ -123,7 +123,7 @@ async fn a_read_of_a_lite_topic_is_not_answered_from_its_parent() {
     let client = node.client();
     client.send("t", "x", &[]).await;
     let fields = "consumerGroup=g topic=t queueId=0 queueOffset=0 maxMsgNums=1 sysFlag=4 timestamp=0 liteTopic=";
-    for code in [PullMessages::CODE, PullMessages::LITE_CODE, SearchOffset::CODE] {
+    for code in [PullMessages::CODE, PullMessages::LITE_PULL_MESSAGE, SearchOffset::CODE] {
         assert_eq!(client.ask_raw(code, fields, "").await.header.status(), Status::SUCCESS);
         assert_refused(&client.ask_raw(code, &format!("{fields}room"), "").await, NOT_SERVED, "lite topics");
     }

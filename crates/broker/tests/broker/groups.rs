@@ -101,7 +101,7 @@ async fn replies_reach_a_requester_on_the_responders_own_connection() {
     client.heartbeat("one", &[]).await;
     let (body, peer) = ("x".repeat(4 << 20), client.link.peer().await.unwrap());
     let reply = message("DefaultCluster_REPLY_TOPIC", &body, "REPLY_TO_CLIENT\u{1}one");
-    let answer = peer.exchange(SendMessage::REPLY_CODE, &reply, PATIENCE).await.unwrap();
+    let answer = peer.exchange(SendMessage::SEND_REPLY_MESSAGE_V2, &reply, PATIENCE).await.unwrap();
     assert_eq!(answer.header.status(), Status::SUCCESS, "{}", answer.header.remark());
     assert_eq!(client.next_request().await.body, body);
 }

@@ -46,7 +46,7 @@ async fn a_bad_send_gets_its_code_and_cause_and_stores_nothing() {
         (message("t", "x", &long_properties), Status::MESSAGE_ILLEGAL, "properties"),
         (message("t", "x", "DELAY\u{1}soon"), Status::MESSAGE_ILLEGAL, "DELAY"),
         (SendMessage { queue: 4, ..message("t", "x", "") }, Status::INVALID_PARAMETER, "no queue 4"),
-        (SendMessage { template: "t", ..message("new", "x", "") }, Status::TOPIC_NOT_EXIST, "updateTopic"),
+        (SendMessage { default_topic: "t", ..message("new", "x", "") }, Status::TOPIC_NOT_EXIST, "updateTopic"),
         (batch(b"not a batch", ""), Status::MESSAGE_ILLEGAL, "cut short"),
     ];
     for (request, status, cause) in cases {

@@ -33,7 +33,7 @@ async fn a_send_creates_its_topic_with_the_smaller_queue_count() {
 async fn without_automatic_creation_there_is_no_template_and_no_new_topic() {
     let node = Node::start("autoCreateTopicEnable=false").await;
     assert_eq!(node.name_server().status(route("TBW102")).await, Status::TOPIC_NOT_EXIST);
-    let from_cluster_topic = SendMessage { template: "DefaultCluster", ..message("t", "x", "") };
+    let from_cluster_topic = SendMessage { default_topic: "DefaultCluster", ..message("t", "x", "") };
     assert_eq!(node.client().status(from_cluster_topic).await, Status::TOPIC_NOT_EXIST);
 }
 

@@ -80,8 +80,8 @@ impl Cluster {
             producer_group: TOOLS_GROUP,
             topic: &topic,
             // No template, so that a deleted topic stays deleted.
-            template: &topic,
-            template_queues: 1,
+            default_topic: &topic,
+            default_topic_queues: 1,
             queue: -1,
             system_flags: letter.system_flags & (flags::COMPRESSED | flags::COMPRESSION),
             born_at: letter.born_at,

@@ -11,7 +11,7 @@ use super::{Cluster, Result, StoredMessage};
 use crate::Error;
 
 /// The most that a broker returns for one key, unless its `maxMsgsNumBatch` says otherwise.
-const MOST_MATCHES: i32 = 64;
+const MAX_MATCHES: i32 = 64;
 
 impl Cluster {
     /// The message that an offset id names. It is `None` also for text that is no offset id.
@@ -36,7 +36,7 @@ impl Cluster {
         let request = &QueryMessages {
             topic,
             key,
-            max_messages: MOST_MATCHES,
+            max_messages: MAX_MATCHES,
             from: early,
             until: late,
             by_unique_key: false,

@@ -17,7 +17,7 @@ use crate::Error;
 use crate::compression::original_body;
 
 /// No broker returns more from one pull, unless it is told to.
-const LARGEST_PAGE: usize = 32;
+const MAX_PAGE_SIZE: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -144,7 +144,7 @@ pub(super) async fn pull(
             topic: &queue.topic,
             queue: queue.queue_id.try_into().unwrap_or(i32::MAX),
             offset: offset.try_into().unwrap_or(i64::MAX),
-            max_messages: most.clamp(1, LARGEST_PAGE) as i32,
+            max_messages: most.clamp(1, MAX_PAGE_SIZE) as i32,
             system_flags: pull_flags::SUBSCRIPTION,
             commit_offset: 0,
             hold_millis: 0,

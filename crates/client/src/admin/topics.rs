@@ -195,7 +195,7 @@ impl Cluster {
             let present = present.unwrap_or_default();
             let request = PutTopic {
                 topic,
-                template: names::TEMPLATE_TOPIC,
+                default_topic: names::DEFAULT_TOPIC,
                 read_queues: share.read_queues.try_into().unwrap_or(i32::MAX),
                 write_queues: share.write_queues.try_into().unwrap_or(i32::MAX),
                 permission: present.perm & !permission::READ_WRITE | share.permission as u32,

@@ -18,7 +18,7 @@ use super::progress::Ticket;
 use crate::remote::Remote;
 use crate::{Error, Received};
 
-const MOST_PER_PULL: usize = 128;
+const MAX_PER_PULL: usize = 128;
 const HOLD: Duration = Duration::from_secs(15);
 const PULL_TIMEOUT: Duration = Duration::from_secs(30);
 /// The least time between pulls that get nowhere, should a broker refuse them or fail to hold them.
@@ -76,7 +76,7 @@ impl Puller {
             topic: self.feed.queue.topic(),
             queue: self.feed.queue.id() as i32,
             offset: offset.0.try_into().unwrap_or(i64::MAX),
-            max_messages: room.min(MOST_PER_PULL) as i32,
+            max_messages: room.min(MAX_PER_PULL) as i32,
             system_flags: pull_flags::HOLD | pull_flags::SUBSCRIPTION,
             commit_offset: 0,
             hold_millis: HOLD.as_millis() as i64,
@@ -180,7 +180,7 @@ impl Puller {
 mod tests {
     use sprocket_protocol::QueueOffset;
     use sprocket_protocol::frame::{Envelope, Header, take_frame};
-    use sprocket_protocol::record::{Message, Placement, Seal};
+    use sprocket_protocol::record::{Message, Placement, RecordCrc};
 
     use super::super::offsets::Place;
     use super::super::{Consumer, Context};
@@ -200,7 +200,7 @@ mod tests {
         let mut bytes = Vec::new();
         for offset in offsets {
             let placement = Placement { queue_offset: QueueOffset(offset), ..Placement::default() };
-            Message::new("t", b"body").encode(placement, Seal::Sealed, &mut bytes);
+            Message::new("t", b"body").encode(placement, RecordCrc::Present, &mut bytes);
         }
         bytes
     }

@@ -4,13 +4,13 @@ use bytes::Bytes;
 use jiff::ZonedDateTime;
 use sprocket_protocol::Millis;
 use sprocket_protocol::batch::BatchItem;
-use sprocket_protocol::names::TEMPLATE_TOPIC;
+use sprocket_protocol::names::DEFAULT_TOPIC;
 use sprocket_protocol::properties::{PropertiesBuf, UNIQUE_KEY};
 use sprocket_protocol::requests::SendMessage;
 
 use super::Shared;
 use super::topic::{Aim, NEW_TOPIC_QUEUES};
-use crate::compression::LARGEST_BODY;
+use crate::compression::MAX_BODY_SIZE;
 use crate::message::Wait;
 use crate::{Compression, Error, Message};
 
@@ -61,8 +61,8 @@ impl<'a> Parcel<'a> {
         SendMessage {
             producer_group: group,
             topic: self.topic,
-            template: TEMPLATE_TOPIC,
-            template_queues: NEW_TOPIC_QUEUES as i32,
+            default_topic: DEFAULT_TOPIC,
+            default_topic_queues: NEW_TOPIC_QUEUES as i32,
             queue: queue as i32,
             system_flags: self.system_flags,
             born_at: self.born_at,
@@ -116,8 +116,8 @@ impl Shared {
         if compression == Compression::None || largest < self.settings.compress_from {
             return Ok((0, originals));
         }
-        if largest as u64 > LARGEST_BODY {
-            return Err(Error::TooLarge { size: largest, limit: LARGEST_BODY as usize });
+        if largest as u64 > MAX_BODY_SIZE {
+            return Err(Error::TooLarge { size: largest, limit: MAX_BODY_SIZE as usize });
         }
         let bodies = originals.clone();
         let work = move || bodies.iter().map(|body| compression.apply(body)).collect::<Vec<_>>();

@@ -119,7 +119,7 @@ impl Shared {
             }
             return Ok(None);
         }
-        let code = if manner == Manner::Reply { SendMessage::REPLY_CODE } else { SendMessage::CODE };
+        let code = if manner == Manner::Reply { SendMessage::SEND_REPLY_MESSAGE_V2 } else { SendMessage::CODE };
         let response = master.exchange_as(code, &request, patience).await?;
         let reason = match response.header.status() {
             Status::SUCCESS => return Ok(Some(response)),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use sprocket_protocol::names::TEMPLATE_TOPIC;
+use sprocket_protocol::names::DEFAULT_TOPIC;
 use sprocket_protocol::{JavaHash, Name};
 
 use super::picker::{Destination, Picker, Selection, nth_queue};
@@ -72,7 +72,7 @@ impl Topic {
             Some(route) => (route, false),
             // Its brokers are away, or the name servers have just started. Other brokers must not create it.
             None if !self.table.lock().is_borrowed => return Ok(()),
-            None => match router.route(TEMPLATE_TOPIC).await? {
+            None => match router.route(DEFAULT_TOPIC).await? {
                 Some(template) => (template, true),
                 None => return Err(Error::NoSuchTopic { topic: self.name.to_string() }),
             },

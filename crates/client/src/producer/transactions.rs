@@ -161,11 +161,11 @@ fn reserve(budget: &Arc<Semaphore>, bytes: usize) -> Option<OwnedSemaphorePermit
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::compression::LARGEST_BODY;
+    use crate::compression::MAX_BODY_SIZE;
 
     #[test]
     fn checks_are_bounded_in_number_and_in_bytes() {
-        for (bytes, most) in [(100, 256), (4 << 20, 64), (LARGEST_BODY as usize + (4 << 20), 1)] {
+        for (bytes, most) in [(100, 256), (4 << 20, 64), (MAX_BODY_SIZE as usize + (4 << 20), 1)] {
             let budget = Arc::new(Semaphore::new(CHECK_BUDGET_MIB));
             let places: Vec<_> = (0..1000).filter_map(|_| reserve(&budget, bytes)).collect();
             assert_eq!(places.len(), most);

@@ -62,7 +62,7 @@ impl Fixture {
     pub(crate) async fn create_topic(&self, queues: i32) {
         let request = PutTopic {
             topic: &self.topic,
-            template: "TBW102",
+            default_topic: "TBW102",
             read_queues: queues,
             write_queues: queues,
             permission: 6,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use sprocket_broker::inspect::{GroupSummary, Window};
 use sprocket_protocol::{LogOffset, Millis, Need, names};
 
-use super::rows::{MOST_ROWS, MessageRow};
+use super::rows::{MAX_ROWS, MessageRow};
 use super::{Outcome, Reply, Section, Visit, groups, link, on_worker};
 use crate::problem::Problem;
 use crate::show::{Figure, Size, Text, Time};
@@ -44,7 +44,7 @@ pub(crate) fn show(visit @ Visit { broker, .. }: &Visit) -> Outcome {
         let mut groups = broker.groups();
         groups.retain(|group| group.stored_dead_letters > 0);
         groups.sort_by_key(|group| Reverse(group.dead_letters));
-        groups.truncate(MOST_ROWS);
+        groups.truncate(MAX_ROWS);
         return Section::DEAD_LETTERS.page("Dead letters", &Groups { groups });
     };
     let group = groups::find(visit, &name)?;

@@ -10,14 +10,14 @@ use sprocket_protocol::bodies::{ConsumeType, MessageModel};
 use sprocket_protocol::{Millis, Name, names};
 
 use super::listing::{Choice, Listing};
-use super::rows::{self, BacklogRow, GroupRow, MOST_ROWS};
+use super::rows::{self, BacklogRow, GroupRow, MAX_ROWS};
 use super::{Outcome, Reply, Section, Visit, link};
 use crate::chart::Chart;
 use crate::problem::Problem;
 use crate::show::{Client, Figure, Text, Time};
 
 /// A group with more queues than this is shown by topic only.
-const MOST_QUEUES: usize = 128;
+const MAX_QUEUES: usize = 128;
 
 #[derive(Template)]
 #[template(path = "groups.html")]
@@ -117,7 +117,7 @@ pub(super) fn find(visit: &Visit, name: &str) -> Result<GroupSummary, Problem> {
 
 impl Group {
     fn members(&self) -> impl Iterator<Item = &Member> {
-        self.group.membership.iter().flat_map(|membership| &membership.members).take(MOST_ROWS)
+        self.group.membership.iter().flat_map(|membership| &membership.members).take(MAX_ROWS)
     }
 
     fn is_broadcasting(&self) -> bool {
@@ -129,7 +129,7 @@ impl Group {
     }
 
     fn shows_queues(&self) -> bool {
-        (1..=MOST_QUEUES).contains(&self.backlogs.iter().map(|row| row.backlog.queues.len()).sum())
+        (1..=MAX_QUEUES).contains(&self.backlogs.iter().map(|row| row.backlog.queues.len()).sum())
     }
 
     fn most_queue_lag(&self) -> u64 {

@@ -12,7 +12,7 @@ use crate::body::{self, Readable};
 use crate::problem::Problem;
 use crate::show::{Size, Text, Time};
 
-const LARGEST_DOWNLOAD: usize = 32 << 20;
+const MAX_DOWNLOAD_SIZE: usize = 32 << 20;
 
 #[derive(Template)]
 #[template(path = "message.html")]
@@ -40,7 +40,7 @@ pub(crate) fn show(visit: &Visit) -> Outcome {
 pub(crate) fn download(visit: &Visit) -> Outcome {
     let stored = find(visit)?;
     let record = stored.record();
-    let (name, bytes) = match body::original(&record.message, LARGEST_DOWNLOAD) {
+    let (name, bytes) = match body::original(&record.message, MAX_DOWNLOAD_SIZE) {
         Ok((bytes, false)) => (format!("{}.bin", record.id()), bytes),
         Ok((_, true)) | Err(_) => (format!("{}.compressed", record.id()), record.message.body.bytes.to_vec()),
     };

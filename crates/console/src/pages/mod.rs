@@ -34,7 +34,7 @@ use crate::site::Site;
 use crate::view::View;
 use crate::{clock, login};
 
-const LARGEST_FORM: usize = 1 << 20;
+const MAX_FORM_SIZE: usize = 1 << 20;
 
 pub(crate) type Outcome = Result<Reply, Problem>;
 
@@ -156,7 +156,7 @@ pub(crate) fn async_page<F: Future<Output = Outcome> + Send>(
             };
             let outcome = async {
                 let query = request.uri().query().unwrap_or_default().to_owned();
-                let form = axum::body::to_bytes(request.into_body(), LARGEST_FORM).await.map_err(|_| {
+                let form = axum::body::to_bytes(request.into_body(), MAX_FORM_SIZE).await.map_err(|_| {
                     Problem::bad_request(
                         "The form was cut short, or is over 1 MiB. Send a large message with `sprocket send`.",
                     )

@@ -11,7 +11,7 @@ use super::{Outcome, Reply, Section, Visit};
 use crate::chart::Chart;
 use crate::show::{Figure, Size, Text, Time};
 
-const MOST_ROWS: usize = 6;
+const MAX_ROWS: usize = 6;
 
 #[derive(Template)]
 #[template(path = "overview.html")]
@@ -57,7 +57,7 @@ pub(crate) fn show(visit @ Visit { broker: view, site, .. }: &Visit) -> Outcome 
         about: broker.about(),
         name_server: broker.name_servers().pop().map(|name_server| name_server.address),
         faults,
-        conflicts: conflicts.take(MOST_ROWS).collect(),
+        conflicts: conflicts.take(MAX_ROWS).collect(),
         charts: visit.charts(Subject::Broker),
         storage,
         is_scrub_on: !broker.settings().scrub_interval.is_zero(),
@@ -67,8 +67,8 @@ pub(crate) fn show(visit @ Visit { broker: view, site, .. }: &Visit) -> Outcome 
         topic_count: topics.len(),
         group_count: groups.len(),
         running_count: groups.iter().filter(|row| row.group.membership.is_some()).count(),
-        busiest: topics.into_iter().take(MOST_ROWS).collect(),
-        furthest_behind: groups.into_iter().take(MOST_ROWS).collect(),
+        busiest: topics.into_iter().take(MAX_ROWS).collect(),
+        furthest_behind: groups.into_iter().take(MAX_ROWS).collect(),
     };
     Section::OVERVIEW.page("Overview", &overview)
 }

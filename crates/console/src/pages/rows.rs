@@ -12,7 +12,7 @@ use crate::show::Text;
 use crate::view::View;
 
 /// Of the rows of a table that has no pages.
-pub(super) const MOST_ROWS: usize = 200;
+pub(super) const MAX_ROWS: usize = 200;
 
 /// What some backlogs come to.
 #[derive(Clone, Copy, Default)]
@@ -91,15 +91,15 @@ impl BacklogRow {
     /// Those with the most lag. Waits for the disk.
     pub(super) fn worst(broker: &View, mut backlogs: Vec<Backlog>) -> Vec<Self> {
         /// A page reads no more messages than this for their age.
-        const MOST_READS: usize = 1024;
+        const MAX_READS: usize = 1024;
         backlogs.retain(|backlog| !backlog.queues.is_empty() || names::group_of(&backlog.topic).is_none());
         backlogs.sort_by_key(|backlog| std::cmp::Reverse(backlog.lag()));
         let mut reads = 0;
-        let rows = backlogs.into_iter().take(MOST_ROWS).map(|backlog| {
+        let rows = backlogs.into_iter().take(MAX_ROWS).map(|backlog| {
             let behind = backlog.queues.iter().filter(|queue| queue.lag() > 0);
             reads += behind.clone().count();
             let times = behind.filter_map(|queue| broker.stored_at(&backlog.topic, queue.queue, queue.consumed));
-            let oldest = if reads <= MOST_READS { times.min() } else { None };
+            let oldest = if reads <= MAX_READS { times.min() } else { None };
             Self { rate: broker.pull_rate(&backlog), oldest, backlog }
         });
         // By name, or the rows of a live page would keep changing places.

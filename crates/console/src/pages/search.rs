@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use sprocket_broker::inspect::{Found, Window};
 use sprocket_protocol::{LogOffset, MessageId, Millis, Name, Need, names};
 
-use super::rows::{MOST_ROWS, MessageRow};
+use super::rows::{MAX_ROWS, MessageRow};
 use super::{Outcome, Reply, Section, Visit, link, topics};
 use crate::problem::Problem;
 use crate::show::{Size, Text, Time};
@@ -15,7 +15,7 @@ use crate::view::View;
 
 const ROWS_PER_PAGE: usize = 50;
 /// For a search through every topic.
-const LONGEST_SEARCH: Duration = Duration::from_secs(5);
+const MAX_SEARCH: Duration = Duration::from_secs(5);
 
 #[derive(Template)]
 #[template(path = "search.html")]
@@ -94,7 +94,7 @@ pub(super) fn suggestions(broker: &View) -> Vec<Name> {
     let is_ordinary = |name: &Name| {
         names::group_of(name).is_none() && matches!(broker.topic(name), Ok(Some(topic)) if !topic.is_system)
     };
-    topics.into_iter().filter(is_ordinary).take(MOST_ROWS).collect()
+    topics.into_iter().filter(is_ordinary).take(MAX_ROWS).collect()
 }
 
 /// The message that has this offset id. Another broker's id names a place here too, but not the same message.
@@ -106,7 +106,7 @@ fn place_of(broker: &View, id: &str) -> Result<Option<LogOffset>, Problem> {
 fn find_everywhere(broker: &View, key: &str, window: &Window, caveat: &mut Option<&str>) -> Result<Found, Problem> {
     let (started, mut found) = (Instant::now(), Found::default());
     for topic in broker.topic_names().into_iter().filter(|topic| broker.may(Need::Subscribe(topic))) {
-        if started.elapsed() > LONGEST_SEARCH {
+        if started.elapsed() > MAX_SEARCH {
             *caveat = Some("There was not time to search every topic. Name one.");
             break;
         }

@@ -9,7 +9,7 @@ use sprocket_protocol::bodies::permission;
 use sprocket_protocol::{Millis, Name, Need, QueueOffset};
 
 use super::listing::{Choice, Listing};
-use super::rows::{self, BacklogRow, MOST_ROWS, TopicRow};
+use super::rows::{self, BacklogRow, MAX_ROWS, TopicRow};
 use super::{Outcome, Section, Visit};
 use crate::chart::Chart;
 use crate::problem::Problem;
@@ -62,7 +62,7 @@ pub(crate) fn show(visit @ Visit { broker, .. }: &Visit) -> Outcome {
         let last = queue.end.0.checked_sub(1).and_then(|last| broker.stored_at(&name, queue.queue, QueueOffset(last)));
         (queue, last)
     };
-    let queues: Vec<_> = broker.queues(&topic).into_iter().take(MOST_ROWS).map(with_time).collect();
+    let queues: Vec<_> = broker.queues(&topic).into_iter().take(MAX_ROWS).map(with_time).collect();
     let page = Topic {
         charts: visit.charts(Subject::Topic(name.clone())),
         readers: BacklogRow::worst(broker, broker.backlogs_of_topic(&name)),

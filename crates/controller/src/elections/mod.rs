@@ -28,10 +28,10 @@ pub use self::hearing::Connection;
 use self::hearing::{Heard, Hearing, View};
 
 // With these, all groups together fit one frame.
-const MOST_GROUPS: usize = 1000;
-const MOST_REPLICAS: usize = 16;
-const LONGEST_NAME: usize = 127;
-const LONGEST_ADDRESS: usize = 261;
+const MAX_GROUPS: usize = 1000;
+const MAX_REPLICAS: usize = 16;
+const MAX_NAME_LENGTH: usize = 127;
+const MAX_ADDRESS_LENGTH: usize = 261;
 /// Leaves room to count on.
 const GREATEST_EPOCH: u64 = 1 << 62;
 
@@ -52,7 +52,7 @@ impl Groups {
     /// Says whether the change took effect.
     pub(crate) fn apply(&mut self, Change { group, before, after }: Change) -> bool {
         let is_as_before = self.0.get(&group).map(Group::revision) == before.as_ref().map(Group::revision);
-        if !is_as_before || (before.is_none() && self.0.len() >= MOST_GROUPS) {
+        if !is_as_before || (before.is_none() && self.0.len() >= MAX_GROUPS) {
             return false;
         }
         match after {
@@ -128,7 +128,7 @@ impl Elections {
         let commit = |group| Ok(Step::Commit(Box::new(groups.change(name, Some(group)))));
 
         let mut group = match groups.0.get(name) {
-            None if groups.0.len() >= MOST_GROUPS => return Err(full(format_args!("{MOST_GROUPS} groups"))),
+            None if groups.0.len() >= MAX_GROUPS => return Err(full(format_args!("{MAX_GROUPS} groups"))),
             group => group.cloned().unwrap_or_default(),
         };
         let Some(id) = self.identify(&group, report, now)? else {
@@ -154,8 +154,8 @@ impl Elections {
     /// `None` for a run that has to join first.
     fn identify(&self, group: &Group, report: &Report, now: Instant) -> Result<Option<ReplicaId>, Refusal> {
         let Some((id, recorded)) = group.find(&report.store) else {
-            let has_room = group.replicas.len() < MOST_REPLICAS;
-            return if has_room { Ok(None) } else { Err(full(format_args!("{MOST_REPLICAS} replicas in a group"))) };
+            let has_room = group.replicas.len() < MAX_REPLICAS;
+            return if has_room { Ok(None) } else { Err(full(format_args!("{MAX_REPLICAS} replicas in a group"))) };
         };
         let has_moved = recorded.address != report.address;
         if has_moved && !self.view(&report.group, group, now).is_gone(id) {
@@ -226,8 +226,8 @@ impl Elections {
 }
 
 fn check_bounds(report: &Report) -> Result<(), Refusal> {
-    check_text("broker name", &report.group, LONGEST_NAME)?;
-    check_text("store's name", &report.store, LONGEST_NAME)?;
+    check_text("broker name", &report.group, MAX_NAME_LENGTH)?;
+    check_text("store's name", &report.store, MAX_NAME_LENGTH)?;
     check_address(&report.address)?;
     check_address(&report.replication_address)?;
     if report.log.epoch > GREATEST_EPOCH {
@@ -237,7 +237,7 @@ fn check_bounds(report: &Report) -> Result<(), Refusal> {
 }
 
 pub(crate) fn check_address(address: &str) -> Result<(), Refusal> {
-    check_text("address", address, LONGEST_ADDRESS)
+    check_text("address", address, MAX_ADDRESS_LENGTH)
 }
 
 /// What passes is safe in a log line, and takes no more room in JSON.
@@ -250,7 +250,7 @@ fn check_text(what: &str, text: &str, longest: usize) -> Result<(), Refusal> {
 }
 
 pub(crate) fn check_name(name: &str) -> Result<(), Refusal> {
-    check_text("name", name, LONGEST_NAME)
+    check_text("name", name, MAX_NAME_LENGTH)
 }
 
 fn full(limit: impl Display) -> Refusal {

@@ -22,7 +22,7 @@ use crate::elections::Groups;
 use crate::{Network, Roster};
 
 /// A follower answers after it has synced, which may take far longer than Raft's heartbeat.
-const LEAST_TIMEOUT: Duration = Duration::from_secs(1);
+const MIN_TIMEOUT: Duration = Duration::from_secs(1);
 const IMPOSSIBLE: &str = "a member's message contradicts itself or what the controller has agreed, and is refused; \
                           if a member's store was restored or copied, delete it";
 
@@ -88,8 +88,7 @@ impl Colleague {
         let address = roster.peers.get(name).filter(|_| is_detour).unwrap_or(address);
         turn(!is_detour);
         let message = to_json(&Message::Raft { to: self.id, rpc: Box::new(rpc) });
-        let reply =
-            network.exchange(address, ConsultMember::CODE, &message, option.hard_ttl().max(LEAST_TIMEOUT)).await;
+        let reply = network.exchange(address, ConsultMember::CODE, &message, option.hard_ttl().max(MIN_TIMEOUT)).await;
         let reply = reply.map_err(|cause| Unreachable::new(&cause))?;
         turn(is_detour);
         let reply = serde_json::from_slice(&reply).map_err(|cause| Unreachable::new(&cause))?;

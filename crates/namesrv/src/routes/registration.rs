@@ -13,12 +13,12 @@ use sprocket_protocol::{Refusal, Status};
 
 use super::{Group, Member, Queues, RouteTable};
 
-pub(super) const MOST_GROUPS: usize = 4096;
-pub(super) const MOST_MEMBERS: usize = 32;
+pub(super) const MAX_GROUPS: usize = 4096;
+pub(super) const MAX_MEMBERS: usize = 32;
 /// Counting a topic once for each group that holds it.
-const MOST_ROUTES: usize = 4_000_000;
+const MAX_ROUTES: usize = 4_000_000;
 /// Twice the longest group name, as a retry topic may be named after both a group and a topic.
-pub(super) const LONGEST_NAME: usize = 512;
+pub(super) const MAX_NAME_LENGTH: usize = 512;
 
 /// A body's length and checksum.
 pub(super) type Fingerprint = (usize, u32);
@@ -110,12 +110,12 @@ impl<C: Copy + Eq> RouteTable<C> {
         let topics = &table.topic_config_table;
         topics.keys().try_for_each(|topic| check_name("topic", topic))?;
         let Some(group) = self.groups.get(sender.broker_name) else {
-            check_count("broker names", self.groups.len() + 1, MOST_GROUPS)?;
+            check_count("broker names", self.groups.len() + 1, MAX_GROUPS)?;
             return check_routes(self.route_count() + topics.len());
         };
         let others =
             group.members.iter().filter(|(id, other)| **id != sender.broker_id && other.address != sender.address);
-        check_count("brokers of one name", others.count() + 1, MOST_MEMBERS)?;
+        check_count("brokers of one name", others.count() + 1, MAX_MEMBERS)?;
         check_routes(self.route_count() + topics.keys().filter(|topic| !group.topics.contains_key(*topic)).count())?;
         match group.members.get(&sender.broker_id) {
             // A deposed master must not take its successor's place.
@@ -205,15 +205,15 @@ impl<C> Registration<'_, C> {
 }
 
 pub(super) fn check_name(kind: &str, name: &str) -> Result<(), Refusal> {
-    if (1..=LONGEST_NAME).contains(&name.len()) {
+    if (1..=MAX_NAME_LENGTH).contains(&name.len()) {
         return Ok(());
     }
     Err(Status::INVALID_PARAMETER
-        .because(format_args!("the {kind} \"{name:.64}\" must have 1 to {LONGEST_NAME} bytes")))
+        .because(format_args!("the {kind} \"{name:.64}\" must have 1 to {MAX_NAME_LENGTH} bytes")))
 }
 
 pub(super) fn check_routes(count: usize) -> Result<(), Refusal> {
-    check_count("topics, summed over broker names", count, MOST_ROUTES)
+    check_count("topics, summed over broker names", count, MAX_ROUTES)
 }
 
 fn check_count(what: &str, count: usize, limit: usize) -> Result<(), Refusal> {

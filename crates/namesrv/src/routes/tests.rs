@@ -3,7 +3,7 @@ use std::sync::LazyLock;
 use sprocket_protocol::bodies::{TopicConfig, TopicTable};
 use sprocket_protocol::{checksum, fastjson};
 
-use super::registration::{LONGEST_NAME, MOST_GROUPS, MOST_MEMBERS};
+use super::registration::{MAX_GROUPS, MAX_MEMBERS, MAX_NAME_LENGTH};
 use super::*;
 
 type Table = RouteTable<u32>;
@@ -232,7 +232,7 @@ fn a_route_put_for_an_unknown_broker_changes_nothing() {
 #[test]
 fn what_would_break_a_client_or_pass_a_bound_is_refused() {
     let mut table = Table::default();
-    let long = "n".repeat(LONGEST_NAME + 1);
+    let long = "n".repeat(MAX_NAME_LENGTH + 1);
     for (broker, names) in [
         (Registration { broker_name: "", ..MASTER }, "x y"),
         (Registration { cluster: &long, ..MASTER }, "x y"),
@@ -244,12 +244,12 @@ fn what_would_break_a_client_or_pass_a_bound_is_refused() {
     }
     assert_eq!(table.cluster_info(), ClusterInfo::default());
 
-    for n in 0..=MOST_MEMBERS {
+    for n in 0..=MAX_MEMBERS {
         let broker = Registration { broker_id: n as u64, address: &format!("a{n}:1"), ..MASTER };
-        assert_eq!(register_at(&mut table, broker, topics(1, "x y"), at(0)).is_ok(), n < MOST_MEMBERS);
+        assert_eq!(register_at(&mut table, broker, topics(1, "x y"), at(0)).is_ok(), n < MAX_MEMBERS);
     }
-    for n in 1..=MOST_GROUPS {
+    for n in 1..=MAX_GROUPS {
         let broker = Registration { broker_name: &format!("g{n}"), ..MASTER };
-        assert_eq!(register_at(&mut table, broker, topics(1, "x y"), at(0)).is_ok(), n < MOST_GROUPS);
+        assert_eq!(register_at(&mut table, broker, topics(1, "x y"), at(0)).is_ok(), n < MAX_GROUPS);
     }
 }

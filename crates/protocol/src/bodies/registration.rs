@@ -22,9 +22,9 @@ use super::{TopicConfig, TopicFilterType, TopicTable};
 use crate::reader::Reader;
 use crate::{DecodeError, fastjson};
 
-const LARGEST_PLAIN: usize = 1 << 20;
-const LARGEST_INFLATED: usize = 64 << 20;
-const MOST_TOPICS: u32 = 1_000_000;
+const MAX_PLAIN_SIZE: usize = 1 << 20;
+const MAX_INFLATED_SIZE: usize = 64 << 20;
+const MAX_TOPICS: u32 = 1_000_000;
 /// An `x`, which no JSON starts with.
 const ZLIB_START: u8 = 0x78;
 
@@ -46,7 +46,7 @@ impl RegistrationBody {
     /// Compresses a table only if it is large, as that form has no room for a topic's system flags.
     pub fn encode(table: &TopicTable) -> Self {
         let plain = fastjson::to_vec(&Plain { filter_server_list: Vec::new(), topic_config_serialize_wrapper: table });
-        if plain.len() <= LARGEST_PLAIN {
+        if plain.len() <= MAX_PLAIN_SIZE {
             Self { bytes: plain, compressed: false }
         } else {
             Self { bytes: deflate(&pack(table)), compressed: true }
@@ -89,8 +89,8 @@ fn unpack(packed: &[u8]) -> Result<TopicTable, DecodeError> {
     let mut reader = Reader(packed);
     let data_version = fastjson::from_slice(reader.long_bytes().ok_or_else(cut_short)?).map_err(malformed)?;
     let count = reader.u32().ok_or_else(cut_short)?;
-    if count > MOST_TOPICS {
-        return Err(malformed(format_args!("it announces {count} topics, but the limit is {MOST_TOPICS}")));
+    if count > MAX_TOPICS {
+        return Err(malformed(format_args!("it announces {count} topics, but the limit is {MAX_TOPICS}")));
     }
     let topics = (0..count).map(|_| {
         let text = String::from_utf8_lossy(reader.long_bytes().ok_or_else(cut_short)?);
@@ -119,8 +119,8 @@ fn deflate(bytes: &[u8]) -> Vec<u8> {
 
 fn inflate(bytes: &[u8]) -> Result<Vec<u8>, DecodeError> {
     let mut inflated = Vec::new();
-    ZlibDecoder::new(bytes).take(LARGEST_INFLATED as u64 + 1).read_to_end(&mut inflated).map_err(malformed)?;
-    if inflated.len() > LARGEST_INFLATED {
+    ZlibDecoder::new(bytes).take(MAX_INFLATED_SIZE as u64 + 1).read_to_end(&mut inflated).map_err(malformed)?;
+    if inflated.len() > MAX_INFLATED_SIZE {
         return Err(malformed("it inflates to more than 64 MiB; spread the topics over more brokers"));
     }
     Ok(inflated)
@@ -180,7 +180,7 @@ mod tests {
 
     #[test]
     fn inflating_stops_at_the_limit() {
-        let error = RegistrationBody::decode(&deflate(&vec![0; LARGEST_INFLATED + 1]), true).unwrap_err();
+        let error = RegistrationBody::decode(&deflate(&vec![0; MAX_INFLATED_SIZE + 1]), true).unwrap_err();
         assert!(error.to_string().contains("64 MiB"), "{error}");
     }
 }

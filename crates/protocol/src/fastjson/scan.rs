@@ -130,9 +130,9 @@ impl<'a> Scanner<'a> {
     /// Takes a bare number, if that is next, with no sign and with nothing between it and a comma or a brace.
     #[inline(always)]
     pub(crate) fn plain_number(&mut self) -> Option<i32> {
-        const MOST_DIGITS: usize = 10;
+        const MAX_DIGITS: usize = 10;
         let mut number = 0u64;
-        for (digits, byte) in self.text.as_bytes().get(self.at..)?.iter().enumerate().take(MOST_DIGITS + 1) {
+        for (digits, byte) in self.text.as_bytes().get(self.at..)?.iter().enumerate().take(MAX_DIGITS + 1) {
             match byte {
                 b'0'..=b'9' => number = number * 10 + u64::from(byte - b'0'),
                 b',' | b'}' if digits > 0 => return number.try_into().ok().inspect(|_| self.at += digits),

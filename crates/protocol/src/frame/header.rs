@@ -11,7 +11,7 @@ use crate::Status;
 use crate::fastjson::scan::Scanner;
 use crate::reader::Reader;
 
-pub(super) const MOST_FIELDS: usize = 256;
+pub(super) const MAX_FIELDS: usize = 256;
 const KEPT_CAPACITY: usize = 64 << 10;
 
 type Span = Range<usize>;
@@ -143,7 +143,7 @@ impl Header {
 
     #[inline]
     fn push_field(&mut self, name: Span, value: Span) -> Result<(), FrameError> {
-        if self.fields.len() == MOST_FIELDS {
+        if self.fields.len() == MAX_FIELDS {
             return Err(FrameError::TooManyFields);
         }
         self.fields.push((name, value));

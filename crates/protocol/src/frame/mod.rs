@@ -10,7 +10,7 @@ pub(crate) use write::write_integer;
 pub use write::{Envelope, FieldWriter};
 
 /// Java clients drop a connection that carries anything longer, in either direction.
-pub const LARGEST_FRAME: usize = 16 << 20;
+pub const MAX_FRAME_SIZE: usize = 16 << 20;
 
 /// The RocketMQ release whose protocol we speak, 5.5.1, as the number that headers carry.
 pub const VERSION: i32 = 515;
@@ -66,7 +66,7 @@ pub enum FrameError {
     Json(#[from] crate::fastjson::Error),
     #[error("a frame's binary header is cut short")]
     Binary,
-    #[error("a frame's header has more than {} fields", header::MOST_FIELDS)]
+    #[error("a frame's header has more than {} fields", header::MAX_FIELDS)]
     TooManyFields,
 }
 
@@ -75,7 +75,7 @@ pub enum FrameError {
 pub fn take_frame<'a>(input: &mut &'a [u8], header: &mut Header) -> Result<Option<&'a [u8]>, FrameError> {
     let Some((length, rest)) = input.split_first_chunk() else { return Ok(None) };
     let length = u32::from_be_bytes(*length) as usize;
-    if length > LARGEST_FRAME - 4 {
+    if length > MAX_FRAME_SIZE - 4 {
         return Err(FrameError::TooLarge(length));
     }
     let Some((frame, rest)) = rest.split_at_checked(length) else { return Ok(None) };

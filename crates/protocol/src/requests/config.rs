@@ -10,7 +10,7 @@ requests! {
     17 => PutTopic<'a> {
         topic: &'a str = "topic",
         /// Unused, but Apache refuses the request without it.
-        template: &'a str = "defaultTopic" => "",
+        default_topic: &'a str = "defaultTopic" => "",
         read_queues: i32 = "readQueueNums",
         write_queues: i32 = "writeQueueNums",
         permission: u32 = "perm",

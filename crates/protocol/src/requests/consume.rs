@@ -89,7 +89,7 @@ requests! {
 
 impl PullMessages<'_> {
     /// The same request, from a 5.x lite pull consumer.
-    pub const LITE_CODE: i32 = 361;
+    pub const LITE_PULL_MESSAGE: i32 = 361;
 }
 
 content! {

@@ -9,8 +9,8 @@ requests! {
         producer_group: &'a str = "a" | "producerGroup" => "",
         topic: &'a str = "b" | "topic",
         /// The topic to copy if `topic` does not exist yet.
-        template: &'a str = "c" | "defaultTopic" => "",
-        template_queues: i32 = "d" | "defaultTopicQueueNums" => 4,
+        default_topic: &'a str = "c" | "defaultTopic" => "",
+        default_topic_queues: i32 = "d" | "defaultTopicQueueNums" => 4,
         /// Negative for any queue.
         queue: i32 = "e" | "queueId",
         system_flags: i32 = "f" | "sysFlag" => 0,
@@ -71,8 +71,8 @@ requests! {
     326 => PushReply<'a> {
         producer_group: &'a str = "producerGroup",
         topic: &'a str = "topic",
-        template: &'a str = "defaultTopic",
-        template_queues: i32 = "defaultTopicQueueNums",
+        default_topic: &'a str = "defaultTopic",
+        default_topic_queues: i32 = "defaultTopicQueueNums",
         queue: i32 = "queueId",
         system_flags: i32 = "sysFlag",
         born_at: Millis = "bornTimestamp",
@@ -89,10 +89,10 @@ requests! {
 
 /// The other codes that carry the same fields.
 impl SendMessage<'_> {
-    pub const SPELLED_OUT_CODE: i32 = 10;
-    pub const BATCH_CODE: i32 = 320;
-    pub const REPLY_CODE: i32 = 325;
-    pub const SPELLED_OUT_REPLY_CODE: i32 = 324;
+    pub const SEND_MESSAGE: i32 = 10;
+    pub const SEND_BATCH_MESSAGE: i32 = 320;
+    pub const SEND_REPLY_MESSAGE_V2: i32 = 325;
+    pub const SEND_REPLY_MESSAGE: i32 = 324;
 }
 
 content! {

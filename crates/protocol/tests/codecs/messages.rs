@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use sprocket_protocol::batch::{self, BatchError, BatchItem};
 use sprocket_protocol::properties::{Properties, PropertiesBuf};
-use sprocket_protocol::record::{Body, Message, Placement, Record, RecordError, Seal};
+use sprocket_protocol::record::{Body, Message, Placement, Record, RecordCrc, RecordError};
 use sprocket_protocol::{LogOffset, QueueOffset};
 
 use crate::inputs::{bytes, cases, damage, host, host_bytes, text};
@@ -61,7 +61,7 @@ impl Sample {
         }
     }
 
-    fn encoded(&self, seal: Seal) -> Vec<u8> {
+    fn encoded(&self, seal: RecordCrc) -> Vec<u8> {
         let mut out = Vec::new();
         self.message().encode(self.placement(), seal, &mut out);
         out
@@ -132,7 +132,7 @@ proptest! {
 
     #[test]
     fn a_record_is_at_its_own_place_and_no_other(sample in sample()) {
-        let bytes = sample.encoded(Seal::Sealed);
+        let bytes = sample.encoded(RecordCrc::Present);
         let (queue, offset) = (sample.message().queue, sample.placement().queue_offset);
         prop_assert!(Record::is_at(&bytes, &sample.topic, queue, offset));
         prop_assert!(!Record::is_at(&bytes, &sample.topic.to_uppercase(), queue, offset));
@@ -145,8 +145,8 @@ proptest! {
 
     #[test]
     fn a_record_has_apaches_layout_and_the_size_foretold(sample in sample()) {
-        prop_assert_eq!(sample.encoded(Seal::Unsealed), sample.layout(&sample.properties));
-        for seal in [Seal::Sealed, Seal::Unsealed] {
+        prop_assert_eq!(sample.encoded(RecordCrc::Absent), sample.layout(&sample.properties));
+        for seal in [RecordCrc::Present, RecordCrc::Absent] {
             prop_assert_eq!(sample.encoded(seal).len(), sample.message().record_size(seal));
         }
     }
@@ -158,12 +158,12 @@ proptest! {
         let sealed_with = |digits: &str| sample.layout(&format!("{properties}{gap}__CRC32#\u{1}{digits}\u{2}"));
         let blank = sealed_with("0000000000");
         let digits: String = format!("{:010}", masked_crc(&blank[..blank.len() - 20])).chars().rev().collect();
-        prop_assert_eq!(sample.encoded(Seal::Sealed), sealed_with(&digits));
+        prop_assert_eq!(sample.encoded(RecordCrc::Present), sealed_with(&digits));
     }
 
     #[test]
     fn records_laid_end_to_end_read_back(samples in vec(sample(), 0..4), is_sealed in any::<bool>()) {
-        let (seal, mut log) = (if is_sealed { Seal::Sealed } else { Seal::Unsealed }, Vec::new());
+        let (seal, mut log) = (if is_sealed { RecordCrc::Present } else { RecordCrc::Absent }, Vec::new());
         samples.iter().for_each(|sample| sample.message().encode(sample.placement(), seal, &mut log));
         let records = Record::each(&log).collect::<Result<Vec<_>, _>>()?;
         prop_assert_eq!(records.len(), samples.len());
@@ -180,17 +180,17 @@ proptest! {
 
     #[test]
     fn a_record_that_is_cut_short_is_an_error(sample in sample(), cut in any::<Index>()) {
-        let record = sample.encoded(Seal::Sealed);
+        let record = sample.encoded(RecordCrc::Present);
         prop_assert!(Record::parse(&record[..cut.index(record.len())]).is_err());
     }
 
     #[test]
     fn without_a_seal_a_damaged_body_is_still_caught(sample in sample(), flip in 1..=255_u8) {
         prop_assume!(!sample.body.is_empty());
-        let mut record = sample.encoded(Seal::Unsealed);
+        let mut record = sample.encoded(RecordCrc::Absent);
         record[68 + host_bytes(sample.hosts[0]).len() + host_bytes(sample.hosts[1]).len() + 4] ^= flip;
         let at = sample.placement().log_offset;
-        prop_assert_eq!(Record::parse(&record)?.verify(at, Seal::Unsealed), Err(RecordError::Checksum));
+        prop_assert_eq!(Record::parse(&record)?.verify(at, RecordCrc::Absent), Err(RecordError::Checksum));
     }
 
     #[test]
@@ -241,11 +241,11 @@ proptest! {
     #[test]
     fn every_flipped_bit_of_a_sealed_record_is_caught(sample in sample()) {
         // A record in the log has more bytes behind it, into which a damaged size can reach.
-        let record = sample.encoded(Seal::Sealed);
+        let record = sample.encoded(RecordCrc::Present);
         let (mut log, at) = (record.repeat(2), sample.placement().log_offset);
         for bit in 0..record.len() * 8 {
             log[bit / 8] ^= 1 << (bit % 8);
-            prop_assert!(Record::parse(&log).and_then(|read| read.verify(at, Seal::Sealed)).is_err(), "bit {bit}");
+            prop_assert!(Record::parse(&log).and_then(|read| read.verify(at, RecordCrc::Present)).is_err(), "bit {bit}");
             log[bit / 8] ^= 1 << (bit % 8);
         }
     }
@@ -256,10 +256,10 @@ proptest! {
 
     #[test]
     fn reading_damaged_bytes_ends_at_the_first_error(sample in sample(), items in batch(), damage in damage()) {
-        let log = damage.apply(sample.encoded(Seal::Unsealed).repeat(2));
+        let log = damage.apply(sample.encoded(RecordCrc::Absent).repeat(2));
         prop_assert!(Record::each(&log).skip_while(Result::is_ok).nth(1).is_none());
         for record in Record::each(&log).flatten() {
-            prop_assert_eq!(record.verify(record.end(), Seal::Sealed), Err(RecordError::Checksum));
+            prop_assert_eq!(record.verify(record.end(), RecordCrc::Present), Err(RecordError::Checksum));
         }
         let body = damage.apply(items.iter().flat_map(item_layout).collect());
         prop_assert!(batch::items(&body).skip_while(Result::is_ok).nth(1).is_none());

@@ -16,7 +16,7 @@ use sprocket_access::Secret;
 use super::{PROVIDER, TlsError};
 
 /// Several times an operating system's list of authorities.
-const LARGEST_FILE: usize = 1 << 20;
+const MAX_FILE_SIZE: usize = 1 << 20;
 
 /// A certificate, with those that link it to its authority, and its private key. They may share a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -97,8 +97,8 @@ impl Files {
 
 fn contents(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(8 << 10);
-    File::open(path)?.take(LARGEST_FILE as u64 + 1).read_to_end(&mut bytes)?;
-    if bytes.len() > LARGEST_FILE {
+    File::open(path)?.take(MAX_FILE_SIZE as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > MAX_FILE_SIZE {
         return Err(io::Error::other("it is larger than 1 MiB"));
     }
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned().into())

@@ -1,4 +1,4 @@
-use sprocket_protocol::frame::LARGEST_FRAME;
+use sprocket_protocol::frame::MAX_FRAME_SIZE;
 
 use super::*;
 
@@ -78,9 +78,9 @@ async fn large_requests_and_replies_cross_without_deadlock() {
 async fn an_oversized_request_or_reply_fails_alone() {
     let fixture = Fixture::start(GENEROUS);
     let link = fixture.link();
-    let outcome = ask(&link, ECHO, &pattern(LARGEST_FRAME)).await;
+    let outcome = ask(&link, ECHO, &pattern(MAX_FRAME_SIZE)).await;
     assert!(matches!(outcome, Err(CallError::TooLarge(_))));
-    let outcome = ask(&link, DOWNLOAD, LARGEST_FRAME.to_string().as_bytes()).await;
+    let outcome = ask(&link, DOWNLOAD, MAX_FRAME_SIZE.to_string().as_bytes()).await;
     assert!(matches!(outcome, Err(CallError::Refused(refusal)) if refusal.remark.contains("16 MiB")));
     assert_eq!(ask(&link, ECHO, b"still here").await.unwrap(), "still here");
     assert_eq!(fixture.probe.disconnections(), 0);

@@ -1,4 +1,4 @@
-use sprocket_protocol::frame::{Encoding, LARGEST_FRAME};
+use sprocket_protocol::frame::{Encoding, MAX_FRAME_SIZE};
 
 use super::*;
 
@@ -45,7 +45,7 @@ async fn a_bad_frame_closes_only_its_own_connection_and_after_the_earlier_replie
     let fixture = Fixture::start(GENEROUS);
     let mut bystander = fixture.raw().await;
     let bad_frames: [&[u8]; 6] = [
-        &(LARGEST_FRAME as u32).to_be_bytes(),
+        &(MAX_FRAME_SIZE as u32).to_be_bytes(),
         b"\0\0\0\0",
         b"\0\0\0\x04\0\0\0\x09",
         b"\0\0\0\x04\x07\0\0\0",

@@ -14,7 +14,7 @@ use tokio::sync::Notify;
 use super::Repairer;
 use crate::error::Trouble;
 use crate::identity::Identity;
-use crate::stream::MOST_CONNECTIONS;
+use crate::stream::MAX_CONNECTIONS;
 use crate::{Config, Host, Mode, Net};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -182,8 +182,8 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         if self.config.mode.election().is_some() || slaves.contains_key(&id) {
             return Ok(());
         }
-        if slaves.len() >= MOST_CONNECTIONS {
-            return Err(Trouble::Passing(format!("the master has had slaves of {MOST_CONNECTIONS} other brokerIds")));
+        if slaves.len() >= MAX_CONNECTIONS {
+            return Err(Trouble::Passing(format!("the master has had slaves of {MAX_CONNECTIONS} other brokerIds")));
         }
         slaves.insert(id, Contact::Offer);
         self.repairs.set_peers(self.store, slaves);

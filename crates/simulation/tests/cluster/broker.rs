@@ -244,7 +244,7 @@ impl Host for Seams {
             broker.unanswered.take();
             let (before, done) = (broker.store.marks(), work());
             broker.world.count_change(before, broker.store.marks());
-            let was_held = broker.replica.role() == Role::Held;
+            let was_held = broker.replica.role() == Role::AwaitingSlave;
             broker.world.count("tails given back", (was_held && before.written > broker.recovered).into());
             broker.suspensions.update(|count| count + 1);
             broker.is_suspended.set(false);

@@ -19,7 +19,7 @@ use crate::network::{Links, Node, address, node_at};
 const FIRST_MEMBER: Node = 10;
 const OPERATOR: Node = 20;
 /// A request may still be delivered this long after it was sent, when its sender has long given up.
-const LONGEST_JOURNEY: Duration = Duration::from_secs(8);
+const MAX_JOURNEY: Duration = Duration::from_secs(8);
 
 pub(crate) struct Circle {
     links: Arc<Links>,
@@ -143,7 +143,7 @@ impl Line {
 impl Network for Line {
     fn exchange<'a>(&'a self, address: &'a str, code: i32, body: &'a [u8], patience: Duration) -> Exchange<'a> {
         let (deliver, reply) = oneshot::channel();
-        let round_trip = timeout(LONGEST_JOURNEY, self.clone().round_trip(node_at(address), code, body.to_vec()));
+        let round_trip = timeout(MAX_JOURNEY, self.clone().round_trip(node_at(address), code, body.to_vec()));
         if !self.process.is_struck() {
             executor::spawn(async move { _ = round_trip.await.ok().flatten().map(|reply| deliver.send(reply)) });
         }

@@ -15,7 +15,7 @@ use tracing::Span;
 
 use crate::chance;
 
-const MOST_ROUNDS_AT_ONE_TIME: u32 = 100_000;
+const MAX_ROUNDS_AT_ONE_TIME: u32 = 100_000;
 
 thread_local!(static TASKS: RefCell<Tasks> = RefCell::default());
 
@@ -179,7 +179,7 @@ pub(crate) fn run<T>(main: impl Future<Output = T>) -> T {
                 return Poll::Pending;
             }
             rounds = if std::mem::replace(&mut time, Instant::now()) == time { rounds + 1 } else { 0 };
-            assert!(rounds < MOST_ROUNDS_AT_ONE_TIME, "some task spins");
+            assert!(rounds < MAX_ROUNDS_AT_ONE_TIME, "some task spins");
             while !ids.is_empty() {
                 step(ids.swap_remove(chance::below(ids.len() as u64) as usize));
             }

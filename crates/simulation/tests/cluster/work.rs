@@ -6,8 +6,8 @@ use sprocket_protocol::QueueOffset;
 use sprocket_protocol::bodies::{GroupConfig, TopicConfig};
 use sprocket_protocol::names::{DELAY_TOPIC, TIMER_TOPIC};
 use sprocket_protocol::properties::{KEYS, PropertiesBuf, REAL_QUEUE, REAL_TOPIC, TIMER_DUE, UNIQUE_KEY};
-use sprocket_protocol::record::{Message, Seal};
-use sprocket_state::{Change, Progress};
+use sprocket_protocol::record::{Message, RecordCrc};
+use sprocket_state::{Change, CommittedOffsets};
 use sprocket_store::{DamageReport, Expiry, Pull, Reach, Result, Store};
 use tokio::time::sleep;
 
@@ -94,7 +94,7 @@ impl Broker {
         let body = name + &".".repeat(chance::one_of(&[0, 0, 0, 300]));
         let message = Message { queue, properties: properties.view(), ..Message::new(topic, body.as_bytes()) };
         let start = sequencer.append(&message)?.log_offset;
-        self.open.borrow_mut().push(start..start + message.record_size(Seal::Sealed) as u64);
+        self.open.borrow_mut().push(start..start + message.record_size(RecordCrc::Present) as u64);
         Ok(())
     }
 
@@ -141,6 +141,6 @@ fn any_change(queue: u32) -> Change {
         1 => Change::DeleteGroup { group: group.into(), with_offsets: true },
         2 => Change::PutTopic(TopicConfig::new("spare", 1, 6)),
         3 => Change::DeleteTopic("spare".into()),
-        _ => Change::Commit(vec![Progress { group: group.into(), topic: TOPIC.into(), queues }]),
+        _ => Change::Commit(vec![CommittedOffsets { group: group.into(), topic: TOPIC.into(), queues }]),
     }
 }

@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use sprocket_protocol::record::{Record, flags};
 use sprocket_protocol::{LogOffset, names, properties};
-use sprocket_state::{Change, Progress};
+use sprocket_state::{Change, CommittedOffsets};
 use sprocket_store::disk::OsDisk;
 use sprocket_store::repair::{self, Step};
 
@@ -124,7 +124,7 @@ fn describe(change: &Change) -> String {
         Change::Ban { group, topic, banned: true } => format!("forbid group {group} to read topic {topic}"),
         Change::Ban { group, topic, banned: false } => format!("allow group {group} to read topic {topic}"),
         Change::Commit(progress) | Change::Reset(progress) => {
-            let commits = progress.iter().flat_map(|Progress { group, topic, queues }| {
+            let commits = progress.iter().flat_map(|CommittedOffsets { group, topic, queues }| {
                 queues.iter().map(move |(queue, offset)| format!("{group} at {topic}/{queue}/{offset}"))
             });
             format!("commit {}", commits.collect::<Vec<_>>().join(", "))

@@ -50,8 +50,8 @@ fn message(queue: i32, body: &[u8]) -> SendMessage<'_> {
     SendMessage {
         producer_group: "producers",
         topic: "t",
-        template: "TBW102",
-        template_queues: 1,
+        default_topic: "TBW102",
+        default_topic_queues: 1,
         queue,
         system_flags: 0,
         born_at: 0,

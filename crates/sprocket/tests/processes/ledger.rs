@@ -33,8 +33,8 @@ pub(crate) fn message() -> SendMessage<'static> {
     SendMessage {
         producer_group: "producers",
         topic: TOPIC,
-        template: "TBW102",
-        template_queues: QUEUES as i32,
+        default_topic: "TBW102",
+        default_topic_queues: QUEUES as i32,
         queue: 0,
         system_flags: 0,
         born_at: 0,

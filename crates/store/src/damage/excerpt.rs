@@ -10,7 +10,7 @@ use sprocket_state::Change;
 
 use super::walk::{Place, Walk};
 use crate::log::{BLANK_SIZE, BODY_LENGTH_AT, is_blank, is_padding};
-use crate::lookup::LARGEST_RECORD;
+use crate::lookup::MAX_RECORD_SIZE;
 use crate::{Lineage, Result, Store};
 
 /// The size of `__CRC32#` with its value, which ends a sealed record.
@@ -45,7 +45,7 @@ pub struct Likeness {
 impl Excerpt {
     /// The most that one is filled to. Its last record can go beyond that.
     pub const MAX_LENGTH: u64 = 4 << 20;
-    pub const MAX_SIZE: usize = Self::MAX_LENGTH as usize + LARGEST_RECORD;
+    pub const MAX_SIZE: usize = Self::MAX_LENGTH as usize + MAX_RECORD_SIZE;
 
     /// Each record with its place, and `None` for a blank. It stops at anything else.
     pub(super) fn items(&self) -> impl Iterator<Item = (Range<LogOffset>, Option<Record<'_>>)> {

@@ -8,7 +8,7 @@ use super::walk::{Hole, Walk};
 use crate::disk::Disk;
 use crate::owner::Owner;
 use crate::snapshot::Snapshot;
-use crate::{Error, Note, Part, Result, Store, StoreConfig};
+use crate::{Error, Note, Result, Store, StoreConfig, StoreRole};
 
 impl Store {
     /// For a store that [`Self::open`] has found damaged at `offset`. That is the one place listed for repair; drop
@@ -64,7 +64,7 @@ impl Store {
 
     /// Whether the bad record at which a replay has ended is to be left to other replicas.
     pub(crate) fn is_doubtful_tear(&self, end: LogOffset) -> Result<bool> {
-        let has_had_replicas = || Ok::<_, Error>(self.config.part != Part::Master || self.has_note(Note::Slaves)?);
+        let has_had_replicas = || Ok::<_, Error>(self.config.part != StoreRole::Master || self.has_note(Note::Slaves)?);
         Ok(self.config.doubts_tears
             && has_had_replicas()?
             && Walk::new(self).record_from(end)?.is_some_and(|at| at > end))

@@ -7,16 +7,16 @@ use std::ops::Range;
 use std::sync::atomic::Ordering;
 
 use sprocket_protocol::LogOffset;
-use sprocket_protocol::record::{Record, Seal};
+use sprocket_protocol::record::{Record, RecordCrc};
 use sprocket_state::State;
 
 use crate::log::{CHUNK, Framing, Window, is_padding, shows_remains_of_a_seal};
-use crate::lookup::LARGEST_RECORD;
+use crate::lookup::MAX_RECORD_SIZE;
 use crate::recovery::check;
 use crate::{Reach, Result, Store};
 
 /// How far before an offset a record is looked for, try by try.
-const SEARCHES: [u64; 3] = [4 << 10, 256 << 10, LARGEST_RECORD as u64];
+const SEARCHES: [u64; 3] = [4 << 10, 256 << 10, MAX_RECORD_SIZE as u64];
 
 /// A stretch of one file. It starts where a record should.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -142,7 +142,7 @@ impl<'a> Walk<'a> {
         let (mut from, after_body) = (start + 1, self.after_body(start)?);
         while let Some(found) = self.window.next_header(from..limit)? {
             // Records within a body break off before that body's record ends.
-            let beyond_any_body = limit.min(start + LARGEST_RECORD as u64).max(found + 1);
+            let beyond_any_body = limit.min(start + MAX_RECORD_SIZE as u64).max(found + 1);
             if self.window.could_hold(start..found)
                 && self.step(found)?.is_some()
                 && (ends.contains(&found)
@@ -184,5 +184,5 @@ impl<'a> Walk<'a> {
 fn is_whole(store: &Store, seals: &State, record: &Record<'_>, at: LogOffset) -> bool {
     // Before recovery, the state does not know of every stretch that was written without seals.
     let may_be_unsealed = || !store.is_recovered() && !shows_remains_of_a_seal(record);
-    check(record, at, seals).is_ok() || (may_be_unsealed() && record.verify(at, Seal::Unsealed).is_ok())
+    check(record, at, seals).is_ok() || (may_be_unsealed() && record.verify(at, RecordCrc::Absent).is_ok())
 }

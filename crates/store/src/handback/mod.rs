@@ -7,8 +7,8 @@ mod timers;
 
 use std::sync::Arc;
 
-use sprocket_protocol::names::LONGEST_TOPIC;
-use sprocket_protocol::record::Seal;
+use sprocket_protocol::names::MAX_TOPIC_LENGTH;
+use sprocket_protocol::record::RecordCrc;
 use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset};
 
 pub(crate) use timers::{TIMER_LOG, TimerProgress};
@@ -44,7 +44,7 @@ pub enum Obstacle {
     )]
     PendingTimers(u64),
     #[error(
-        "Apache 4.9 cannot read the messages of topic {0}, whose name has over {LONGEST_TOPIC} characters; \
+        "Apache 4.9 cannot read the messages of topic {0}, whose name has over {MAX_TOPIC_LENGTH} characters; \
          delete the topic and wait until {FILES_CHECKED} more log files are begun, or go to 5.x"
     )]
     LongTopic(Name),
@@ -147,7 +147,7 @@ impl Store {
         while let (at, record) = scanner.next()?
             && at < end
         {
-            let checked = record.and_then(|record| record.verify(at, Seal::Unsealed).map(|()| record));
+            let checked = record.and_then(|record| record.verify(at, RecordCrc::Absent).map(|()| record));
             let topic = checked.map_err(|cause| self.log.damaged(at, cause))?.message.topic;
             if is_long(topic) {
                 long_topic = Some(topic.into());
@@ -158,5 +158,5 @@ impl Store {
 }
 
 fn is_long(topic: &str) -> bool {
-    topic.len() > LONGEST_TOPIC
+    topic.len() > MAX_TOPIC_LENGTH
 }

@@ -16,8 +16,8 @@ use crate::{Error, Result, Store};
 pub(crate) const TIMER_LOG: &str = "timerlog";
 const PROGRESS_SIZE: usize = 4096;
 /// How much a plain stop writes again, which must stay quick.
-const MOST_GATHERED: u64 = 10_000;
-const MOST_GATHERED_BYTES: u64 = 64 << 20;
+const MAX_GATHERED: u64 = 10_000;
+const MAX_GATHERED_BYTES: u64 = 64 << 20;
 
 /// What `config/timercheck` says.
 pub(crate) struct TimerProgress {
@@ -75,14 +75,14 @@ impl Store {
         }
         self.checkpoint()?;
         let pending = self.pending_timers()?;
-        if pending.settled == 0 || pending.count > MOST_GATHERED {
+        if pending.settled == 0 || pending.count > MAX_GATHERED {
             return Ok(());
         }
         let mut bytes = 0;
         for offset in self.pending_timer_offsets() {
             bytes += if_found(self.announced_size(offset?))?.flatten().unwrap_or(0) as u64;
         }
-        if bytes > MOST_GATHERED_BYTES.min(self.space()?.free / 8) {
+        if bytes > MAX_GATHERED_BYTES.min(self.space()?.free / 8) {
             return Ok(());
         }
         let mut head = self.head.lock();

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 use sprocket_protocol::record::Record;
 use sprocket_protocol::{JavaHash, LogOffset, Millis, properties};
-use sprocket_state::Gist;
+use sprocket_state::IndexedProperties;
 
 pub(crate) use checked::Chain;
 pub(crate) use file::IndexHeader;
@@ -39,10 +39,13 @@ pub(crate) struct Key {
 
 impl Key {
     #[inline]
-    pub(crate) fn each_of<'a>(record: &Record<'_>, gist: &Gist<'a>) -> impl Iterator<Item = Self> + use<'a> {
+    pub(crate) fn each_of<'a>(
+        record: &Record<'_>,
+        indexed: &IndexedProperties<'a>,
+    ) -> impl Iterator<Item = Self> + use<'a> {
         let (hash_of, placement) = (key_hasher(record.message.topic), record.placement);
         let (offset, stored_at) = (placement.log_offset, placement.stored_at);
-        properties::lookup_keys(gist.unique_key, gist.keys).map(move |key| Self {
+        properties::lookup_keys(indexed.unique_key, indexed.keys).map(move |key| Self {
             hash: hash_of(key),
             offset,
             stored_at,

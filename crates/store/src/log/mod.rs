@@ -19,7 +19,7 @@ use sprocket_protocol::LogOffset;
 pub(crate) use batch::{BLANK_SIZE, Batch, is_blank};
 pub(crate) use overwrite::{is_padding, seal_for};
 pub(crate) use scan::Scanner;
-pub(crate) use window::{BODY_LENGTH_AT, CHUNK, Framing, SMALLEST_RECORD, Window, is_zero, shows_remains_of_a_seal};
+pub(crate) use window::{BODY_LENGTH_AT, CHUNK, Framing, MIN_RECORD_SIZE, Window, is_zero, shows_remains_of_a_seal};
 
 use crate::disk::IfMissing;
 use crate::files::{File, Files};

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sprocket_protocol::record::{Message, Placement, Record, Seal, flags};
+use sprocket_protocol::record::{Message, Placement, Record, RecordCrc, flags};
 use sprocket_protocol::{LogOffset, Millis};
 
 use super::{Batch, Log};
@@ -13,7 +13,7 @@ use crate::files::{File, if_found};
 /// One letter, so that padding fits wherever a record did.
 const PADDING_TOPIC: &str = "_";
 const PADDING_FLAG: i32 = i32::from_be_bytes(*b"hole");
-const LARGEST_PADDING: u64 = 1 << 20;
+const MAX_PADDING_SIZE: u64 = 1 << 20;
 
 /// One file of the log, while it is written over.
 pub(crate) struct Overwrite {
@@ -32,8 +32,8 @@ pub(crate) fn is_padding(Record { message, .. }: &Record<'_>) -> bool {
 }
 
 /// Whether padding of this size has room for a seal. It always does where the lost records had one.
-pub(crate) fn seal_for(size: u64) -> Seal {
-    if size >= padding(&[]).record_size(Seal::Sealed) as u64 { Seal::Sealed } else { Seal::Unsealed }
+pub(crate) fn seal_for(size: u64) -> RecordCrc {
+    if size >= padding(&[]).record_size(RecordCrc::Present) as u64 { RecordCrc::Present } else { RecordCrc::Absent }
 }
 
 impl Log {
@@ -64,7 +64,7 @@ impl Overwrite {
     /// Fills a range with records that stand for nothing.
     pub(crate) fn pad(&self, Range { mut start, end }: Range<LogOffset>, stored_at: Millis) -> Result<()> {
         while start < end {
-            let size = if end - start < 2 * LARGEST_PADDING { end - start } else { LARGEST_PADDING };
+            let size = if end - start < 2 * MAX_PADDING_SIZE { end - start } else { MAX_PADDING_SIZE };
             let (body, mut bytes) = (vec![0; size as usize - padding(&[]).record_size(seal_for(size))], Vec::new());
             let placement = Placement { log_offset: start, stored_at, ..Placement::default() };
             padding(&body).encode(placement, seal_for(size), &mut bytes);

@@ -11,7 +11,7 @@ use crate::files::{File, PAGE_SIZE, if_found};
 
 pub(crate) const CHUNK: u64 = 512 << 10;
 /// A record with a topic of one letter, and nothing else.
-pub(crate) const SMALLEST_RECORD: u64 = SMALLEST as u64 + 1;
+pub(crate) const MIN_RECORD_SIZE: u64 = SMALLEST as u64 + 1;
 /// What the magic numbers of both record formats start with, and where in a record.
 const MAGIC_START: (u64, [u8; 3]) = (4, [0xDA, 0xA3, 0x20]);
 const LONG_TOPIC_MAGIC_END: u64 = 0xAB;
@@ -74,7 +74,7 @@ impl<'a> Window<'a> {
 
     /// Whether a record could lie in `range`, and leave its file room for a blank.
     pub(crate) fn could_hold(&self, Range { start, end }: Range<LogOffset>) -> bool {
-        end - start >= SMALLEST_RECORD && end + BLANK_SIZE <= self.log.file_end(start)
+        end - start >= MIN_RECORD_SIZE && end + BLANK_SIZE <= self.log.file_end(start)
     }
 
     pub(crate) fn is_blank(&mut self, at: LogOffset) -> Result<bool> {
@@ -126,7 +126,7 @@ impl<'a> Window<'a> {
         // Much less than a chunk, so that each false lead does not cost a new read.
         const STRIDE: u64 = 16 << 10;
         let (magic_at, magic) = MAGIC_START;
-        while start < end && self.could_hold(start..start + SMALLEST_RECORD) {
+        while start < end && self.could_hold(start..start + MIN_RECORD_SIZE) {
             let bytes = self.bytes(start, magic_at + STRIDE + magic.len() as u64)?;
             match (!is_zero(bytes)).then(|| memchr::memmem::find(&bytes[magic_at as usize..], &magic)).flatten() {
                 None => start = start + STRIDE,

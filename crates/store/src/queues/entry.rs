@@ -5,7 +5,7 @@
 
 use sprocket_protocol::record::{Record, SMALLEST, flags};
 use sprocket_protocol::{LogOffset, Millis, checksum, names, tag_code};
-use sprocket_state::Gist;
+use sprocket_state::IndexedProperties;
 
 use super::ENTRY_SIZE;
 use crate::StoreConfig;
@@ -26,13 +26,13 @@ impl Entry {
 
     /// We never write a record that gets none, but Apache can.
     #[inline]
-    pub(crate) fn of(record: &Record<'_>, gist: &Gist<'_>, config: &StoreConfig) -> Option<Self> {
+    pub(crate) fn of(record: &Record<'_>, indexed: &IndexedProperties<'_>, config: &StoreConfig) -> Option<Self> {
         let Record { message, placement, bytes } = record;
         let tag_code = match message.topic {
             names::DELAY_TOPIC => {
                 placement.stored_at.saturating_add(config.delay_of(message.queue).as_millis() as Millis)
             }
-            _ => gist.tag.map_or(0, tag_code),
+            _ => indexed.tag.map_or(0, tag_code),
         };
         let is_queued = !matches!(message.system_flags & flags::TRANSACTION, flags::PREPARED | flags::ROLLED_BACK);
         is_queued.then_some(Self { offset: placement.log_offset, size: bytes.len() as u32, tag_code, is_checked: true })

@@ -18,7 +18,7 @@ use crate::{Error, Reach, Result};
 
 pub(crate) const ENTRY_SIZE: usize = 20;
 /// A sync of the volume also flushes other programs' files, so it is kept for when it saves hundreds of syncs.
-const MOST_SINGLE_SYNCS: usize = 256;
+const MAX_SINGLE_SYNCS: usize = 256;
 
 /// Files and directories that have changed since the last checkpoint.
 #[derive(Default)]
@@ -126,7 +126,7 @@ impl QueueFiles {
 
     #[track_caller]
     pub(crate) fn sync(&self, unsynced: &mut Unsynced) -> Result<()> {
-        let is_many = unsynced.files.iter().len() + unsynced.directories.iter().len() > MOST_SINGLE_SYNCS;
+        let is_many = unsynced.files.iter().len() + unsynced.directories.iter().len() > MAX_SINGLE_SYNCS;
         if !(is_many && self.files.sync_volume(&self.root)?) {
             for path in unsynced.files.iter() {
                 if let Some(file) = if_found(self.files.open_cached(path, IfMissing::Fail))? {

@@ -19,7 +19,7 @@ pub(crate) use files::{ENTRY_SIZE, QueueFiles, Unsynced};
 const FEW_QUEUES: usize = 256;
 /// Opening and writing a file costs as much as several sends, so each further queue may gather this many entries.
 const WORTH_A_WRITE: usize = 64;
-const MOST_GATHERED: usize = 2 << 20;
+const MAX_GATHERED: usize = 2 << 20;
 
 /// Each queue's first and next offset, by topic and queue.
 pub(crate) type QueueRanges = BTreeMap<Name, BTreeMap<u32, Range<QueueOffset>>>;
@@ -179,7 +179,7 @@ impl Queues {
     /// How many entries are waiting for their files, beyond those that are left to gather.
     pub(crate) fn backlog(&self) -> usize {
         let gathering = self.unfiled_queues.saturating_sub(FEW_QUEUES) * WORTH_A_WRITE;
-        self.unfiled_entries.saturating_sub(gathering.min(MOST_GATHERED))
+        self.unfiled_entries.saturating_sub(gathering.min(MAX_GATHERED))
     }
 
     /// A gap in a queue is filled in memory, so an offset that makes a large one needs something to vouch for it.

@@ -5,18 +5,18 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use sprocket_protocol::record::{Record, Seal, flags};
+use sprocket_protocol::record::{Record, RecordCrc, flags};
 use sprocket_protocol::{LogOffset, Name, QueueOffset, names, properties, tag_code};
 use sprocket_state::State;
 
 use super::entries::{Entries, queues_on_disk};
 use super::site::{Base, Site};
 use super::{Fault, Lost, Report};
-use crate::log::SMALLEST_RECORD;
+use crate::log::MIN_RECORD_SIZE;
 use crate::{Entry, Result};
 
 /// Apache's tag codes below this are addresses in `consumequeue_ext/`.
-const LEAST_TAG_CODE: i64 = i32::MIN as i64;
+const MIN_TAG_CODE: i64 = i32::MIN as i64;
 
 pub(super) struct Ledger<'a> {
     books: Books<'a>,
@@ -113,7 +113,7 @@ impl<'a> Ledger<'a> {
             _ if offset < next && !self.books.site.is_ours => Fit::Restarts(at),
             _ if is_apaches => Fit::Follows,
             // Only a search past a hole can come upon a sealed record that no broker wrote.
-            _ if self.books.holes.is_empty() && record.verify(at, Seal::Sealed).is_ok() => Fit::Follows,
+            _ if self.books.holes.is_empty() && record.verify(at, RecordCrc::Present).is_ok() => Fit::Follows,
             Some(hole) if offset < next && may_restart => Fit::Restarts(hole),
             _ if offset > next && self.books.entries.points_to(record)? => Fit::Follows,
             _ => Fit::Impossible,
@@ -276,7 +276,7 @@ impl Books<'_> {
             // The rest has expired, and can be far too much to look through.
             let hole_bytes: u64 = self.holes.iter().map(|hole| hole.end - hole.start).sum();
             let start = self.filed(topic, queue).map(|range| range.start);
-            first = start.unwrap_or(QueueOffset(end.0.saturating_sub(hole_bytes / SMALLEST_RECORD)));
+            first = start.unwrap_or(QueueOffset(end.0.saturating_sub(hole_bytes / MIN_RECORD_SIZE)));
         }
         let created_at = self.base.and_then(|base| base.state.topics.get(topic)).map(|topic| topic.created_at);
         let may_have_expired = is_leading && !self.is_past_base && created_at < Some(self.log_start());
@@ -314,7 +314,7 @@ impl Books<'_> {
         let (at, size) = (record.placement.log_offset, record.bytes.len());
         let is_apaches = !self.site.is_ours || self.base.is_some_and(|base| at < base.state.own_from);
         let has_tag_code = match record.message.topic {
-            _ if is_apaches && entry.tag_code < LEAST_TAG_CODE => true,
+            _ if is_apaches && entry.tag_code < MIN_TAG_CODE => true,
             names::DELAY_TOPIC => wait_of(entry, record).is_some_and(|wait| {
                 // Levels are whole seconds, and may have been set anew since.
                 wait.subsec_millis() == 0 || wait == self.site.config.delay_of(record.message.queue)
@@ -357,7 +357,7 @@ impl Books<'_> {
     /// The most records that can be absent from the log between `offset` and here.
     fn room_since(&self, offset: LogOffset) -> u64 {
         let first = self.voids.get(self.voids.partition_point(|(end, _)| *end <= offset));
-        first.map_or(0, |(_, before)| (self.void_bytes - before) / SMALLEST_RECORD)
+        first.map_or(0, |(_, before)| (self.void_bytes - before) / MIN_RECORD_SIZE)
     }
 }
 

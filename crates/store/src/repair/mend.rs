@@ -8,7 +8,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use sprocket_protocol::record::{Message, Placement, Seal};
+use sprocket_protocol::record::{Message, Placement, RecordCrc};
 use sprocket_protocol::{LogOffset, Millis, names};
 use sprocket_state::{Change, Image};
 
@@ -18,7 +18,7 @@ use super::{Fault, Progress, Report};
 use crate::disk::IfMissing;
 use crate::files::{if_found, parent};
 use crate::layout::numbered;
-use crate::log::{BLANK_SIZE, Batch, CHUNK, SMALLEST_RECORD, is_zero};
+use crate::log::{BLANK_SIZE, Batch, CHUNK, MIN_RECORD_SIZE, is_zero};
 use crate::open::{FORMAT_VERSION, Format};
 use crate::owner::Owner;
 use crate::recovery::Stop;
@@ -76,7 +76,7 @@ impl Plan {
     pub(super) fn carry_out(&self, store: &mut Store, progress: &dyn Fn(Progress)) -> Result<()> {
         store.config.delay_levels.clone_from(&self.shape.delay_levels);
         // So that opening the store has no reason to journal a change.
-        store.config.seal_records = !self.report.is_sound() || self.is_sealing;
+        store.config.append_record_crc = !self.report.is_sound() || self.is_sealing;
         store.config.doubts_tears = false;
         let Store { files, layout, log, .. } = &*store;
         store.mark_running()?;
@@ -124,11 +124,11 @@ impl Plan {
         for part in self.image.split(at, (log.file_size as usize / 4).min(256 << 10)) {
             let (queue_offset, body) = (first + part.index.into(), Change::Image(part).encode());
             let message = Message { born_at: self.made_at, ..Message::new(names::STATE_TOPIC, &body) };
-            if batch.end() + message.record_size(Seal::Sealed) as u64 + BLANK_SIZE > log.file_end(batch.end()) {
+            if batch.end() + message.record_size(RecordCrc::Present) as u64 + BLANK_SIZE > log.file_end(batch.end()) {
                 batch.skip_to(log.file_end(batch.end()));
             }
             let placement = Placement { log_offset: batch.end(), queue_offset, stored_at: self.made_at };
-            message.encode(placement, Seal::Sealed, &mut batch.bytes);
+            message.encode(placement, RecordCrc::Present, &mut batch.bytes);
         }
         batch
     }
@@ -139,7 +139,7 @@ fn cover(Store { log, .. }: &Store, hole: Range<LogOffset>, stored_at: Millis) -
     let (file_start, file_end) = (log.file_start(hole.start), log.file_end(hole.start));
     let padded_until = match hole.end == file_end {
         // Both brokers tell a file's age by a record at its start.
-        true if hole.start == file_start => hole.start + 2 * SMALLEST_RECORD,
+        true if hole.start == file_start => hole.start + 2 * MIN_RECORD_SIZE,
         true => hole.start,
         false => hole.end,
     };

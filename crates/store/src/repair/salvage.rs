@@ -11,7 +11,7 @@ use sprocket_protocol::bodies::{
 };
 use sprocket_protocol::record::Record;
 use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, fastjson, names};
-use sprocket_state::{Change, Gist, State, Topic};
+use sprocket_state::{Change, IndexedProperties, State, Topic};
 
 use super::Restored;
 use super::entries::queues_on_disk;
@@ -20,7 +20,7 @@ use crate::Result;
 use crate::export::{DELAYS_FILE, GROUPS_FILE, OFFSETS_FILE, TOPICS_FILE};
 
 /// What a topic gets when a producer's first send creates it.
-const FEWEST_GUESSED_QUEUES: u32 = 4;
+const MIN_GUESSED_QUEUES: u32 = 4;
 
 #[derive(Default)]
 pub(super) struct Salvage {
@@ -65,7 +65,7 @@ impl Salvage {
         } else {
             self.note_queue(topic, record.message.queue);
         }
-        Ok(self.state.apply(record, &Gist::of(record.message.properties))?.deleted_topic)
+        Ok(self.state.apply(record, &IndexedProperties::of(record.message.properties))?.deleted_topic)
     }
 
     /// There is proof that this queue exists.
@@ -74,7 +74,7 @@ impl Salvage {
         if !names::is_internal(topic) && self.state.topic(topic).is_none() {
             // As early as it can have been, since its first messages may be lost too.
             let created_at = self.topic_changes.get(topic).map_or(self.from, |(deleted_at, _)| *deleted_at);
-            self.state.topics.insert(topic.into(), Topic { config: guess(FEWEST_GUESSED_QUEUES), created_at });
+            self.state.topics.insert(topic.into(), Topic { config: guess(MIN_GUESSED_QUEUES), created_at });
             self.guessed.insert(topic.into());
         }
         if self.guessed.contains(topic)

@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, Range};
 use std::time::Duration;
 
 use sprocket_protocol::bodies::TopicTable;
-use sprocket_protocol::record::{Record, Seal};
+use sprocket_protocol::record::{Record, RecordCrc};
 use sprocket_protocol::{LogOffset, Millis, QueueOffset, names};
 use sprocket_state::Image;
 
@@ -122,7 +122,7 @@ impl Surveyor<'_> {
         self.times_after_holes.resize(self.report.holes.len(), record.placement.stored_at);
 
         if self.site.is_ours && self.is_past_base {
-            if record.verify(at, Seal::Sealed).is_err() {
+            if record.verify(at, RecordCrc::Present).is_err() {
                 self.note_unsealed(at..record.end());
             }
             if let Some(deleted) = self.salvage.apply(record)? {
@@ -147,7 +147,7 @@ impl Surveyor<'_> {
     }
 
     fn note_if_too_short_to_seal(&mut self, padding: &Range<LogOffset>) {
-        if seal_for(padding.end - padding.start) == Seal::Unsealed {
+        if seal_for(padding.end - padding.start) == RecordCrc::Absent {
             self.note_unsealed(padding.clone());
         }
     }
@@ -210,7 +210,7 @@ impl Surveyor<'_> {
         for (queue, next) in &mut state.delays {
             *next = end_of(names::DELAY_TOPIC, *queue).unwrap_or(QueueOffset(0)).min(*next);
         }
-        let is_sealing = state.seal_at(end) == Seal::Sealed;
+        let is_sealing = state.record_crc_at(end) == RecordCrc::Present;
         state.unsealed.iter_mut().for_each(|range| range.end = range.end.min(base_offset));
         state.unsealed.retain(|range| !range.is_empty());
         state.unsealed.extend(self.unsealed);

@@ -6,7 +6,7 @@
 
 use std::ops::{ControlFlow, Range};
 
-use sprocket_protocol::record::{Record, RecordError, Seal};
+use sprocket_protocol::record::{Record, RecordCrc, RecordError};
 use sprocket_protocol::{LogOffset, Millis, names};
 use sprocket_state::Change;
 
@@ -16,7 +16,7 @@ use super::{Hole, Progress, Step};
 use crate::Result;
 use crate::disk::IfMissing;
 use crate::files::if_found;
-use crate::log::{SMALLEST_RECORD, Window, is_padding, shows_remains_of_a_seal};
+use crate::log::{MIN_RECORD_SIZE, Window, is_padding, shows_remains_of_a_seal};
 use crate::recovery::looks_torn;
 
 const PROGRESS_EVERY: u64 = 1 << 20;
@@ -39,7 +39,7 @@ pub(super) struct Seals<'a> {
     is_foreign: bool,
     base: Option<&'a Base>,
     /// Beyond the base: what the record before leads us to expect.
-    expected: Option<Seal>,
+    expected: Option<RecordCrc>,
 }
 
 impl<'a> Walk<'a> {
@@ -87,7 +87,9 @@ impl<'a> Walk<'a> {
             let is_unsynced_copy = at >= self.durable && self.seals.base.is_some_and(|base| at < base.state.own_from);
             let checked = self.window.record(at)?.and_then(|record| match self.seals.check(&record, at)? {
                 // No checksum covers these properties, but the zeros that took the next record plainly start in them.
-                Seal::Unsealed if runs_into_zeros && !record.message.properties.0.is_empty() => Err(RecordError::Text),
+                RecordCrc::Absent if runs_into_zeros && !record.message.properties.0.is_empty() => {
+                    Err(RecordError::Text)
+                }
                 _ if is_unsynced_copy && looks_torn(&record) => Err(RecordError::Text),
                 seal => Ok((record, seal)),
             });
@@ -158,7 +160,7 @@ impl<'a> Walk<'a> {
             }
         }
 
-        let mut from = bad + SMALLEST_RECORD;
+        let mut from = bad + MIN_RECORD_SIZE;
         while let Some(found) = self.window.next_header(from..stop)? {
             from = found + 1;
             let Ok(record) = self.window.record(found)? else { continue };
@@ -206,25 +208,25 @@ impl<'a> Walk<'a> {
 
 impl Seals<'_> {
     /// Whether this is a record that was written whole at `at`, and if so, how it was checked.
-    fn check(&self, record: &Record<'_>, at: LogOffset) -> Result<Seal, RecordError> {
+    fn check(&self, record: &Record<'_>, at: LogOffset) -> Result<RecordCrc, RecordError> {
         let seal = match (self.base, self.expected) {
-            _ if self.is_foreign => Seal::Unsealed,
-            (Some(base), _) if at < base.offset => base.state.seal_at(at),
-            _ if record.verify(at, Seal::Sealed).is_ok() => return Self::check_name(record, Seal::Sealed),
+            _ if self.is_foreign => RecordCrc::Absent,
+            (Some(base), _) if at < base.offset => base.state.record_crc_at(at),
+            _ if record.verify(at, RecordCrc::Present).is_ok() => return Self::check_name(record, RecordCrc::Present),
             (_, Some(expected)) => expected,
             // The record that switched sealing on or off may be among the lost.
-            (_, None) if shows_remains_of_a_seal(record) => Seal::Sealed,
-            (_, None) => Seal::Unsealed,
+            (_, None) if shows_remains_of_a_seal(record) => RecordCrc::Present,
+            (_, None) => RecordCrc::Absent,
         };
         record.verify(at, seal)?;
         Self::check_name(record, seal)
     }
 
-    fn check_name(record: &Record<'_>, seal: Seal) -> Result<Seal, RecordError> {
+    fn check_name(record: &Record<'_>, seal: RecordCrc) -> Result<RecordCrc, RecordError> {
         names::check_topic(record.message.topic).map(|()| seal).map_err(|_| RecordError::Text)
     }
 
-    fn follow(&mut self, record: &Record<'_>, seal: Seal) {
+    fn follow(&mut self, record: &Record<'_>, seal: RecordCrc) {
         let switches = record.message.topic == names::STATE_TOPIC
             && matches!(Change::decode(record.message.body.bytes), Ok(Change::Sealing(_)));
         let is_before_base = self.base.is_some_and(|base| record.placement.log_offset < base.offset);

@@ -6,12 +6,12 @@ use std::os::fd::BorrowedFd;
 
 use sprocket_protocol::LogOffset;
 use sprocket_protocol::record::{Record, RecordError};
-use sprocket_state::Gist;
+use sprocket_state::IndexedProperties;
 
 use crate::files::File;
 use crate::head::Tables;
 use crate::log::{BLANK_SIZE, is_blank};
-use crate::lookup::LARGEST_RECORD;
+use crate::lookup::MAX_RECORD_SIZE;
 use crate::recovery::{check, is_in_reach};
 use crate::{Error, Result, Store};
 
@@ -113,7 +113,7 @@ impl Store {
             return Ok((bytes.len() as u64 == left).then_some(bytes.len()));
         }
         let size = Record::announced_size(bytes).map_err(|cause| bad(&cause))?;
-        if size as u64 + BLANK_SIZE > left || (size > LARGEST_RECORD && at >= tables.state.own_from) {
+        if size as u64 + BLANK_SIZE > left || (size > MAX_RECORD_SIZE && at >= tables.state.own_from) {
             return Err(bad(&RecordError::Lengths));
         }
         let Some(bytes) = bytes.get(..size) else { return Ok(None) };
@@ -129,6 +129,6 @@ impl Store {
         {
             return Err(Error::QueueOffsetReused(at));
         }
-        tables.apply(&record, &Gist::of(record.message.properties), &self.config).map(|()| Some(size))
+        tables.apply(&record, &IndexedProperties::of(record.message.properties), &self.config).map(|()| Some(size))
     }
 }

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::bodies::{Epoch, LogEnd};
-use sprocket_protocol::record::Seal;
+use sprocket_protocol::record::RecordCrc;
 use sprocket_protocol::{LogOffset, Millis};
 use sprocket_state::Change;
 
@@ -27,7 +27,7 @@ use crate::head::Tables;
 use crate::log::{Calls, Mark};
 use crate::owner::Owner;
 use crate::rejoin::Rejoins;
-use crate::{Error, Part, Result, Store};
+use crate::{Error, Result, Store, StoreRole};
 
 const NEVER: LogOffset = LogOffset(u64::MAX);
 
@@ -45,8 +45,8 @@ pub(crate) struct Standing {
 }
 
 impl Standing {
-    pub(crate) fn new(part: Part) -> Self {
-        Self { is_leading: (part == Part::Master).into(), ..Self::default() }
+    pub(crate) fn new(part: StoreRole) -> Self {
+        Self { is_leading: (part == StoreRole::Master).into(), ..Self::default() }
     }
 }
 
@@ -169,7 +169,7 @@ impl Store {
 
     /// How far no failover will cut the log.
     pub(crate) fn committed(&self) -> LogOffset {
-        if self.config.part == Part::Candidate { self.standing.published.get() } else { NEVER }
+        if self.config.part == StoreRole::Candidate { self.standing.published.get() } else { NEVER }
     }
 
     /// Readies a head that has just been derived from the log up to `end`.
@@ -198,9 +198,9 @@ impl Store {
                 sequencer.change(&Change::Epoch(epoch))?;
             }
             // Recovery must know which records to expect a checksum on.
-            let is_sealing = sequencer.state().seal_at(sequencer.head.batch.end()) == Seal::Sealed;
-            if is_sealing != self.config.seal_records {
-                sequencer.change(&Change::Sealing(self.config.seal_records))?;
+            let is_sealing = sequencer.state().record_crc_at(sequencer.head.batch.end()) == RecordCrc::Present;
+            if is_sealing != self.config.append_record_crc {
+                sequencer.change(&Change::Sealing(self.config.append_record_crc))?;
             }
             // A slave that began with less of the log than its master has may lack the last image.
             let lacks_image = sequencer.state().image_at.is_some_and(|image_at| image_at < self.log.start.get());

@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::{LogOffset, names};
-use sprocket_state::{Gist, Image, State};
+use sprocket_state::{Image, IndexedProperties, State};
 
 use crate::export::Exported;
-use crate::head::{Ahead, Head, Tables, settled_by};
+use crate::head::{Ahead, SequencerState, Tables, settled_by};
 use crate::owner::Owner;
 use crate::recovery::Extent;
 use crate::timers::Timers;
@@ -57,7 +57,7 @@ impl Store {
             self.files.save(&self.layout.synced_mark, &start)?;
             (derived.saved_mark, derived.expirable) = (start, None);
             drop(derived);
-            *self.head.lock() = Head::new(Tables::new(State::default()));
+            *self.head.lock() = SequencerState::new(Tables::new(State::default()));
             self.reach(start);
             self.standing.published.set(start);
             self.damage.note_cut(LogOffset(0));
@@ -84,8 +84,8 @@ impl Store {
         drop(head);
 
         self.replay(unindexed, Extent { durable: end, limit: end }, &mut derived, |tables, record| {
-            let gist = Gist::of(record.message.properties);
-            tables.follow_timers(record, &gist, settled_by(record, &gist));
+            let indexed = IndexedProperties::of(record.message.properties);
+            tables.follow_timers(record, &indexed, settled_by(record, &indexed));
             Ok(())
         })?;
         self.reach(end);

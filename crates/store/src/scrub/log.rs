@@ -6,7 +6,7 @@ use sprocket_protocol::record::Record;
 use super::device::Device;
 use crate::files::File;
 use crate::log::{BLANK_SIZE, Window, is_blank, is_zero};
-use crate::lookup::LARGEST_RECORD;
+use crate::lookup::MAX_RECORD_SIZE;
 use crate::recovery::check;
 use crate::{Result, Store};
 
@@ -92,7 +92,7 @@ impl Store {
         while needed <= synced {
             let length = ahead.clamp(needed, synced);
             match device.read(file, position, length)?.map(|bytes| self.start_of(&bytes, at)) {
-                Some(Start::Longer(size)) if size <= LARGEST_RECORD as u64 => needed = size,
+                Some(Start::Longer(size)) if size <= MAX_RECORD_SIZE as u64 => needed = size,
                 Some(start) => return Ok(start),
                 None if length > needed => (ahead, place.failing_until) = (0, place.failing_until.max(at + length)),
                 None => break,

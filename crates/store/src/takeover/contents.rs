@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sprocket_protocol::record::{Record, Seal};
+use sprocket_protocol::record::{Record, RecordCrc};
 use sprocket_protocol::{LogOffset, QueueOffset, names};
 use sprocket_state::State;
 
@@ -82,7 +82,7 @@ impl Contents<'_> {
             bytes.resize(size, 0);
             log.read_at(&mut bytes, offset)?;
             if let Ok(record) = Record::parse(&bytes)
-                && record.verify(offset, Seal::Unsealed).is_ok()
+                && record.verify(offset, RecordCrc::Absent).is_ok()
             {
                 visit(&record);
             }

@@ -26,7 +26,7 @@ use sprocket_protocol::names::DELAY_TOPIC;
 use sprocket_protocol::properties::REAL_TOPIC;
 use sprocket_protocol::record::Record;
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
-use sprocket_state::{Effects, Gist, State};
+use sprocket_state::{Effects, IndexedProperties, State};
 
 pub use concerns::Concern;
 pub(crate) use concerns::refuse;
@@ -34,7 +34,7 @@ pub(crate) use timers::{ROUNDING, is_last_of_its_second};
 
 use crate::checkpoint::Derived;
 use crate::disk::IfMissing;
-use crate::head::{Head, Tables};
+use crate::head::{SequencerState, Tables};
 use crate::keys::IndexHeader;
 use crate::owner::Owner;
 use crate::queues::{QueueRanges, Queues};
@@ -155,18 +155,19 @@ impl Store {
         }
         let indexed_to = derived.keys.headers().last().map(|header| header.last_offset);
         let queues = Queues::restore(&plan.queues);
-        *self.head.lock() = Head::new(Tables { queues, ..Tables::new(plan.state.clone()) });
+        *self.head.lock() = SequencerState::new(Tables { queues, ..Tables::new(plan.state.clone()) });
 
         let mut from = plan.from;
         for gap in plan.damage.iter().chain([&(plan.end..plan.end)]) {
             // Whatever an earlier Sprocket's records say of state and sources, Apache's files have the last word.
             self.replay(from, Extent { durable: gap.start, limit: gap.start }, derived, |tables, record| {
-                let (offset, mut gist) = (record.placement.log_offset, Gist::of(record.message.properties));
+                let (offset, mut indexed) =
+                    (record.placement.log_offset, IndexedProperties::of(record.message.properties));
                 if Some(offset) < indexed_to {
-                    (gist.unique_key, gist.keys) = (None, None);
+                    (indexed.unique_key, indexed.keys) = (None, None);
                 }
                 if tables.state.keeps(record.message.topic, offset) {
-                    tables.index(record, &gist, Effects::default(), &self.config);
+                    tables.index(record, &indexed, Effects::default(), &self.config);
                 }
                 Ok(())
             })?;

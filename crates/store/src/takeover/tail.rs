@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use sprocket_protocol::record::{Record, Seal};
+use sprocket_protocol::record::{Record, RecordCrc};
 use sprocket_protocol::{LogOffset, Millis, names};
 
 use crate::files::if_found;
@@ -11,7 +11,7 @@ use crate::recovery::looks_torn;
 use crate::{Result, Store};
 
 /// No record holds this many zeros in a row, so beyond what the queues know of they end the search in a file.
-const LONGEST_ZEROS: u64 = 16 << 20;
+const MAX_ZEROS: u64 = 16 << 20;
 const CHUNK: u64 = 1 << 20;
 /// Where in a record its own log offset is, and where that ends.
 const POSITION_FIELD: Range<usize> = 28..36;
@@ -83,7 +83,7 @@ impl Store {
                     }
                 }
             }
-            let is_blank = zeros >= LONGEST_ZEROS && Some(at) > dispatched;
+            let is_blank = zeros >= MAX_ZEROS && Some(at) > dispatched;
             (at, zeros) = if is_blank || left <= CHUNK { (at + left, 0) } else { (at + CHUNK, zeros) };
         }
     }
@@ -91,5 +91,5 @@ impl Store {
 
 fn is_good(record: &Record<'_>, position: LogOffset, dispatched: Option<LogOffset>) -> bool {
     let is_torn = Some(position) > dispatched && looks_torn(record);
-    !is_torn && record.verify(position, Seal::Unsealed).is_ok() && names::check_topic(record.message.topic).is_ok()
+    !is_torn && record.verify(position, RecordCrc::Absent).is_ok() && names::check_topic(record.message.topic).is_ok()
 }

@@ -85,9 +85,9 @@ impl Timers {
 
     /// The timers within `keys`, to be read without the lock. It ends early rather than copy many from memory.
     pub(crate) fn view(&self, keys: RangeInclusive<TimerKey>) -> View {
-        const MOST_COPIED: usize = 1024;
-        let fresh: Vec<_> = self.fresh.range(keys.clone()).map(|(_, timer)| *timer).take(MOST_COPIED).collect();
-        let last = fresh.get(MOST_COPIED - 1).map_or(*keys.end(), |timer| timer.key);
+        const MAX_COPIED: usize = 1024;
+        let fresh: Vec<_> = self.fresh.range(keys.clone()).map(|(_, timer)| *timer).take(MAX_COPIED).collect();
+        let last = fresh.get(MAX_COPIED - 1).map_or(*keys.end(), |timer| timer.key);
         View::new(self.runs.iter().cloned().chain(Run::in_memory(fresh)), *keys.start()..=last)
     }
 

@@ -4,7 +4,7 @@
 //! Only the last step holds up checkpoints: it swaps the draft for the runs, as a merge of them all would.
 
 use sprocket_protocol::LogOffset;
-use sprocket_state::{Gist, State};
+use sprocket_state::{IndexedProperties, State};
 
 use super::merge::write_merged;
 use super::{Run, merge_runs};
@@ -93,8 +93,8 @@ impl Store {
                 following = record.placement.log_offset;
                 return Ok(false);
             }
-            let gist = Gist::of(record.message.properties);
-            tables.follow_timers(record, &gist, settled_by(record, &gist));
+            let indexed = IndexedProperties::of(record.message.properties);
+            tables.follow_timers(record, &indexed, settled_by(record, &indexed));
             *next = record.end();
             if tables.timers.in_memory() >= self.config.spill_at() {
                 let (kept, merged) = merge_runs(&self.files, directory, 0, tables.timers.freeze())?;

@@ -6,16 +6,16 @@ use std::sync::Arc;
 use sprocket_protocol::bodies::TopicConfig;
 use sprocket_protocol::names::{DELAY_TOPIC, TIMER_TOPIC};
 use sprocket_protocol::properties::{KEYS, PropertiesBuf, REAL_QUEUE, REAL_TOPIC, TIMER_DUE};
-use sprocket_protocol::record::{Message, Placement, Record, Seal};
+use sprocket_protocol::record::{Message, Placement, Record, RecordCrc};
 use sprocket_protocol::{LogOffset, QueueOffset};
 use sprocket_simulation::disk::SimulatedDisk;
 use sprocket_simulation::random::Random;
-use sprocket_state::{Change, Progress};
-use sprocket_store::{Error, Expiry, MasterTables, Part, Pull, Reach, Store, StoreConfig};
+use sprocket_state::{Change, CommittedOffsets};
+use sprocket_store::{Error, Expiry, MasterTables, Pull, Reach, Store, StoreConfig, StoreRole};
 
 use crate::procedures::{FILE_SIZE, NOW, config, until_power_cut};
 
-pub(crate) fn open(disk: &SimulatedDisk, part: Part) -> sprocket_store::Result<Store> {
+pub(crate) fn open(disk: &SimulatedDisk, part: StoreRole) -> sprocket_store::Result<Store> {
     Store::open(Arc::new(disk.clone()), StoreConfig { part, ..config() }, NOW)
 }
 
@@ -30,7 +30,7 @@ fn work(store: &Store, random: &mut Random) {
         if random.percent(10) {
             let properties = properties.clone().with(REAL_TOPIC, "T").with(REAL_QUEUE, 0).with(TIMER_DUE, NOW + 1234);
             sequencer.append(&Message { topic: TIMER_TOPIC, properties: properties.view(), ..message }).unwrap();
-            let progress = Progress { group: "G".into(), topic: "T".into(), queues: [(0, offset)].into() };
+            let progress = CommittedOffsets { group: "G".into(), topic: "T".into(), queues: [(0, offset)].into() };
             sequencer.change(&Change::Commit(vec![progress])).unwrap();
         }
     }
@@ -40,7 +40,7 @@ fn work(store: &Store, random: &mut Random) {
 
 /// A master whose first files may have expired.
 fn master(disk: &SimulatedDisk, random: &mut Random, may_expire: bool) -> Store {
-    let store = open(disk, Part::Master).unwrap();
+    let store = open(disk, StoreRole::Master).unwrap();
     work(&store, random);
     if may_expire && random.percent(70) {
         store.expire(Expiry { max_bytes: Some(FILE_SIZE), ..Expiry::default() }, NOW).unwrap();
@@ -84,7 +84,7 @@ fn assert_same(master: &Store, slave: &Store) {
 pub(crate) fn give_seed(disk: &SimulatedDisk, seed: u64) {
     let given = master(disk, &mut Random(seed), true).seed().unwrap();
     disk.machine().cut_power();
-    assert_eq!(open(disk, Part::Master).unwrap().marks().written, given.at);
+    assert_eq!(open(disk, StoreRole::Master).unwrap().marks().written, given.at);
 }
 
 /// A slave with another group's log throws it away. Afterwards it has the one or the other, never a mixture.
@@ -104,9 +104,9 @@ pub(crate) fn start_over(disk: &SimulatedDisk, seed: u64) {
             slave.plant_afresh(seed.clone(), start)?;
             copy(&master, &slave, &mut schedule, &mut synced)
         };
-        open(disk, Part::Replica).and_then(follow).is_ok()
+        open(disk, StoreRole::Replica).and_then(follow).is_ok()
     });
-    let slave = open(disk, Part::Replica).unwrap();
+    let slave = open(disk, StoreRole::Replica).unwrap();
     let found = slave.lineage();
     assert!(found.end >= synced);
     if found.is_empty() || (found == old_lineage && synced == LogOffset(0)) {
@@ -129,10 +129,10 @@ pub(crate) fn mirror(disk: &SimulatedDisk, seed: u64) {
             copy(&master, &slave, &mut schedule, &mut synced)?;
             slave.mirror(tables.clone())
         };
-        open(disk, Part::Replica).and_then(follow).is_ok()
+        open(disk, StoreRole::Replica).and_then(follow).is_ok()
     });
 
-    let slave = open(disk, Part::Replica).unwrap();
+    let slave = open(disk, StoreRole::Replica).unwrap();
     let kept = LogOffset(0)..slave.marks().written;
     assert!(kept.end >= synced);
     assert!(slave.log_bytes(kept.clone()).unwrap() == master.log_bytes(kept).unwrap(), "a torn record was kept");
@@ -165,9 +165,9 @@ pub(crate) fn mirror(disk: &SimulatedDisk, seed: u64) {
 /// An epoch is durable before any slave can hear of it, and no snapshot passes what a failover could cut.
 pub(crate) fn failover(disk: &SimulatedDisk, seed: u64) {
     let mut random = Random(seed);
-    open(disk, Part::Candidate).unwrap().lead(Some(1), NOW).unwrap();
+    open(disk, StoreRole::Candidate).unwrap().lead(Some(1), NOW).unwrap();
     disk.machine().cut_power();
-    let store = open(disk, Part::Candidate).unwrap();
+    let store = open(disk, StoreRole::Candidate).unwrap();
     assert_eq!((store.lineage().log_end().epoch, store.is_readable()), (1, false));
 
     store.lead(Some(2), NOW).unwrap();
@@ -183,9 +183,9 @@ pub(crate) fn failover(disk: &SimulatedDisk, seed: u64) {
     drop(store);
 
     until_power_cut(disk, &mut random, || {
-        open(disk, Part::Candidate).and_then(|store| store.truncate(committed, NOW)).is_ok()
+        open(disk, StoreRole::Candidate).and_then(|store| store.truncate(committed, NOW)).is_ok()
     });
-    let store = open(disk, Part::Candidate).unwrap();
+    let store = open(disk, StoreRole::Candidate).unwrap();
     store.truncate(committed, NOW).unwrap();
     store.publish(committed);
     assert_eq!((store.bounds("T", 0), store.is_readable()), (bounds, true));
@@ -196,7 +196,7 @@ pub(crate) fn failover(disk: &SimulatedDisk, seed: u64) {
 pub(crate) fn mend(disk: &SimulatedDisk, seed: u64) {
     let mut random = Random(seed);
     let master = master(&SimulatedDisk::new(seed), &mut random, false);
-    let slave = open(disk, Part::Replica).unwrap();
+    let slave = open(disk, StoreRole::Replica).unwrap();
     slave.plant_afresh(master.seed().unwrap(), LogOffset(0)).unwrap();
     copy(&master, &slave, &mut random, &mut LogOffset(0)).unwrap();
     slave.close().unwrap();
@@ -210,7 +210,7 @@ pub(crate) fn mend(disk: &SimulatedDisk, seed: u64) {
     disk.machine().drop_clean_pages();
 
     let repair = || {
-        let config = StoreConfig { part: Part::Replica, ..config() };
+        let config = StoreConfig { part: StoreRole::Replica, ..config() };
         let slave = Store::open_for_repair(Arc::new(disk.clone()), config, LogOffset(FILE_SIZE), NOW)?.unwrap();
         while let Some(hole) = slave.confirm_hole(LogOffset(FILE_SIZE)..LogOffset(2 * FILE_SIZE))? {
             let excerpt = master.excerpt(hole.range.start, 1000).unwrap();
@@ -222,13 +222,13 @@ pub(crate) fn mend(disk: &SimulatedDisk, seed: u64) {
         repair().unwrap();
         disk.machine().cut_power();
     }
-    assert_same(&master, &open(disk, Part::Replica).unwrap());
+    assert_same(&master, &open(disk, StoreRole::Replica).unwrap());
 }
 
 /// A copy of a master, with a block in its second file that the device cannot read.
 fn with_unreadable_block(disk: &SimulatedDisk) -> (Store, Store) {
     let master = master(&SimulatedDisk::new(1), &mut Random(1), false);
-    let slave = open(disk, Part::Replica).unwrap();
+    let slave = open(disk, StoreRole::Replica).unwrap();
     slave.plant_afresh(master.seed().unwrap(), LogOffset(0)).unwrap();
     slave.copy(&master.log_bytes(LogOffset(0)..master.marks().written).unwrap()).unwrap();
     slave.sync().unwrap();
@@ -241,7 +241,7 @@ fn with_unreadable_block(disk: &SimulatedDisk) -> (Store, Store) {
 fn a_recovery_that_cannot_read_a_block_names_the_record_for_repair() {
     let disk = SimulatedDisk::new(2);
     drop(with_unreadable_block(&disk));
-    let failure = open(&disk, Part::Replica).err();
+    let failure = open(&disk, StoreRole::Replica).err();
     let Some(Error::DamagedLog { offset, .. }) = failure else { panic!("{failure:?}") };
     assert!((1700..=2048).contains(&(offset.0 - FILE_SIZE)), "{offset}");
 }
@@ -268,7 +268,7 @@ fn no_seed_or_record_takes_a_queue_out_of_reach() {
     let (master, far) = (master(&SimulatedDisk::new(1), &mut Random(1), false), 1_u64 << 62);
     let mut seed = serde_json::to_value(master.seed().unwrap()).unwrap();
     seed["image"]["queue_ends"]["T"] = serde_json::json!({ "0": far, "1": far });
-    let slave = open(&SimulatedDisk::new(2), Part::Replica).unwrap();
+    let slave = open(&SimulatedDisk::new(2), StoreRole::Replica).unwrap();
     slave.plant_afresh(serde_json::from_value(seed).unwrap(), LogOffset(0)).unwrap();
     copy(&master, &slave, &mut Random(1), &mut LogOffset(0)).unwrap();
     slave.checkpoint().unwrap();
@@ -276,6 +276,6 @@ fn no_seed_or_record_takes_a_queue_out_of_reach() {
 
     let placement = Placement { log_offset: slave.marks().written, queue_offset: QueueOffset(far), stored_at: NOW };
     let mut record = Vec::new();
-    Message { queue: 1, ..Message::new("T", b"") }.encode(placement, Seal::Sealed, &mut record);
+    Message { queue: 1, ..Message::new("T", b"") }.encode(placement, RecordCrc::Present, &mut record);
     assert!(slave.copy(&record).unwrap_err().to_string().contains("far beyond its queue's end"));
 }

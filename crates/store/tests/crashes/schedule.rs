@@ -202,7 +202,7 @@ impl Schedule {
                 let mut machine = self.disk.machine();
                 self.random.pick(machine.paths(&derived).pop()).inspect(|path| machine.lose(path));
             }
-            _ => return self.config.seal_records = self.disk.machine().tears || self.random.percent(50),
+            _ => return self.config.append_record_crc = self.disk.machine().tears || self.random.percent(50),
         }
         (self.promised.checkpointed, self.stopped_with) = (None, None);
     }

@@ -7,7 +7,7 @@ use sprocket_protocol::names::{DELAY_TOPIC, HALF_TOPIC, TIMER_TOPIC};
 use sprocket_protocol::properties::{KEYS, PropertiesBuf, REAL_QUEUE, REAL_TOPIC, TAGS, TIMER_DUE, UNIQUE_KEY};
 use sprocket_protocol::record::Message;
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
-use sprocket_state::{Change, Progress};
+use sprocket_state::{Change, CommittedOffsets};
 use sprocket_store::{Decision, Draft, Error, Expiry, Result, Store};
 
 use crate::model::{Sequenced, Wish, Written};
@@ -105,7 +105,7 @@ impl Schedule {
             2 | 3 => Change::PutTopic(TopicConfig::new(topic, 4, 6)),
             4 => Change::PutGroup(GroupConfig::new(group)),
             5 => Change::DeleteGroup { group: group.into(), with_offsets: false },
-            _ => Change::Commit(vec![Progress { group: group.into(), topic: topic.into(), queues }]),
+            _ => Change::Commit(vec![CommittedOffsets { group: group.into(), topic: topic.into(), queues }]),
         };
         self.journal(store, change)
     }

@@ -10,7 +10,7 @@ use sprocket_protocol::record::Message;
 use sprocket_simulation::disk::SimulatedDisk;
 use sprocket_state::Change;
 use sprocket_store::disk::{Disk, IfMissing};
-use sprocket_store::{Part, Store, StoreConfig, repair};
+use sprocket_store::{Store, StoreConfig, StoreRole, repair};
 
 use crate::procedures::{NOW, config};
 use crate::replicas::open;
@@ -20,7 +20,7 @@ const TEARS: [(u64, usize); 3] = [(1, 1), (300, 300), (700, 512)];
 
 /// A store that writes as Apache does, and where the one message in it starts.
 fn unsealed(disk: &SimulatedDisk, value: &str) -> (Store, LogOffset) {
-    let store = Store::open(Arc::new(disk.clone()), StoreConfig { seal_records: false, ..config() }, NOW).unwrap();
+    let store = Store::open(Arc::new(disk.clone()), StoreConfig { append_record_crc: false, ..config() }, NOW).unwrap();
     let mut sequencer = store.sequencer(NOW).unwrap();
     sequencer.change(&Change::PutTopic(TopicConfig::new("T", 1, 6))).unwrap();
     let properties = PropertiesBuf::default().with("note", value);
@@ -36,7 +36,7 @@ fn log_of(store: &Store) -> Vec<u8> {
 }
 
 fn mirror_of(apache: &Store, disk: &SimulatedDisk) -> Store {
-    let mirror = open(disk, Part::Replica).unwrap();
+    let mirror = open(disk, StoreRole::Replica).unwrap();
     mirror.mirror_afresh(LogOffset(0)).unwrap();
     mirror.copy(&log_of(apache)).unwrap();
     mirror
@@ -55,7 +55,7 @@ fn a_mirror_cuts_a_torn_record_and_copies_it_again() {
         drop(mirror_of(&apache, &disk));
         tear(&disk, apache.marks().written, zeros);
 
-        let mirror = open(&disk, Part::Replica).unwrap();
+        let mirror = open(&disk, StoreRole::Replica).unwrap();
         assert_eq!(mirror.marks().written, start, "{zeros:?}");
         mirror.copy(&log_of(&apache)[start.0 as usize..]).unwrap();
         assert_eq!(log_of(&mirror), log_of(&apache));
@@ -69,7 +69,7 @@ fn a_slave_cuts_a_torn_record_from_before_its_masters_take_over_and_verify_agree
     master.lead(None, NOW).unwrap();
     for zeros in TEARS {
         let disk = SimulatedDisk::new(0);
-        let slave = open(&disk, Part::Replica).unwrap();
+        let slave = open(&disk, StoreRole::Replica).unwrap();
         slave.plant_afresh(master.seed().unwrap(), LogOffset(0)).unwrap();
         slave.copy(&log_of(&apache)).unwrap();
         drop(slave);
@@ -77,7 +77,7 @@ fn a_slave_cuts_a_torn_record_from_before_its_masters_take_over_and_verify_agree
 
         let report = repair::verify(Arc::new(disk.clone()), &config(), &|_| ()).unwrap();
         assert_eq!(report.torn_tail.map(|tail| tail.start), Some(start), "{zeros:?}");
-        assert_eq!(open(&disk, Part::Replica).unwrap().marks().written, start, "{zeros:?}");
+        assert_eq!(open(&disk, StoreRole::Replica).unwrap().marks().written, start, "{zeros:?}");
     }
 }
 
@@ -88,9 +88,9 @@ fn zeros_that_a_producer_sent_are_kept_in_our_own_records_and_in_synced_copies()
     let sent = log_of(&store);
     mirror_of(&store, &mirror_disk).close().unwrap();
     drop(store);
-    assert!(log_of(&open(&own_disk, Part::Master).unwrap()).starts_with(&sent));
+    assert!(log_of(&open(&own_disk, StoreRole::Master).unwrap()).starts_with(&sent));
 
     // Without its snapshot, it reads the record again.
     mirror_disk.machine().lose(Path::new("/store/sprocket/snapshot"));
-    assert_eq!(log_of(&open(&mirror_disk, Part::Replica).unwrap()), sent);
+    assert_eq!(log_of(&open(&mirror_disk, StoreRole::Replica).unwrap()), sent);
 }

@@ -12,7 +12,7 @@ use sprocket_protocol::names::{DELAY_TOPIC, HALF_TOPIC, TIMER_TOPIC};
 use sprocket_protocol::properties::{PropertiesBuf, REAL_QUEUE, REAL_TOPIC, TIMER_DUE, UNIQUE_KEY};
 use sprocket_protocol::record::{Message, Placement, Record};
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
-use sprocket_state::{Change, Progress};
+use sprocket_state::{Change, CommittedOffsets};
 use sprocket_store::disk::OsDisk;
 use sprocket_store::{Decision, Expiry, Geometry, KeyQuery, Pull, Reach, Result, Store, StoreConfig};
 use tempfile::TempDir;
@@ -130,7 +130,7 @@ impl Fixture {
 
     pub(crate) fn commit(&self, group: &str, offset: u64) {
         let queues = [(0, QueueOffset(offset))].into();
-        self.change(Change::Commit(vec![Progress { group: group.into(), topic: "T".into(), queues }]));
+        self.change(Change::Commit(vec![CommittedOffsets { group: group.into(), topic: "T".into(), queues }]));
     }
 
     pub(crate) fn append(&self, message: Message<'_>) -> Placement {

@@ -95,7 +95,7 @@ fn damage_before_the_synced_mark_stops_recovery_and_drops_nothing() {
 
 #[test]
 fn an_unsealed_record_with_a_wild_queue_offset_is_reported() {
-    let mut store = Fixture::with(|config| config.seal_records = false);
+    let mut store = Fixture::with(|config| config.append_record_crc = false);
     let bad = store.send_numbers(0..3)[1].log_offset;
     store.kill();
     store.overwrite_log(bad + 21, &[1]);
@@ -193,7 +193,7 @@ fn sealing_can_be_switched_off_and_on_again() {
     let mut store = Fixture::new();
     let mut offsets = Vec::new();
     for is_sealing in [true, false, true] {
-        store.config.seal_records = is_sealing;
+        store.config.append_record_crc = is_sealing;
         store.crash();
         offsets.push(store.send("T", "a").log_offset);
     }

@@ -94,7 +94,7 @@ fn a_store_that_was_taken_over_is_repaired_from_its_snapshot_its_image_or_neithe
 fn the_index_entry_that_apache_5_5_makes_for_a_tag_is_sound() {
     // The key stands for that entry. Once it is turned into a tag, only the entry is left.
     let (key, tag) = (b"KEYS\x01T#tag\x02", b"TAGS\x01tag\x02\x02\x02");
-    let mut store = Fixture::with(|config| config.seal_records = false);
+    let mut store = Fixture::with(|config| config.append_record_crc = false);
     store.append(Message { properties: Properties("KEYS\u{1}T#tag\u{2}"), ..Message::new("T", b"body") });
     store.stop();
     let (log, queue) = ("commitlog/00000000000000000000", "consumequeue/T/0/00000000000000000000");

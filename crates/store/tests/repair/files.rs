@@ -121,7 +121,7 @@ fn a_directory_that_is_no_store_or_whose_log_is_elsewhere_is_left_alone() {
 
 #[test]
 fn a_store_that_apache_ran_on_last_is_verified_but_not_repaired() {
-    let mut store = Fixture::with(|config| config.seal_records = false);
+    let mut store = Fixture::with(|config| config.append_record_crc = false);
     let sent = store.send_many("T", 60);
     store.stop();
     store.remove("sprocket");

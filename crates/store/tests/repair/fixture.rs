@@ -11,7 +11,7 @@ use sprocket_protocol::bodies::TopicConfig;
 use sprocket_protocol::properties::{KEYS, PropertiesBuf, REAL_QUEUE, REAL_TOPIC, TAGS};
 use sprocket_protocol::record::{Message, Placement, Record};
 use sprocket_protocol::{Millis, QueueOffset, checksum};
-use sprocket_state::{Change, Progress};
+use sprocket_state::{Change, CommittedOffsets};
 use sprocket_store::repair::{self, Report};
 use sprocket_store::{Geometry, Pull, Reach, Store, StoreConfig};
 use tempfile::TempDir;
@@ -150,7 +150,7 @@ impl Fixture {
 
     pub(crate) fn commit(&mut self, topic: &str, offset: u64) -> Range<u64> {
         let queues = [(0, QueueOffset(offset))].into();
-        self.change(Change::Commit(vec![Progress { group: "G".into(), topic: topic.into(), queues }]))
+        self.change(Change::Commit(vec![CommittedOffsets { group: "G".into(), topic: topic.into(), queues }]))
     }
 
     pub(crate) fn append(&mut self, message: Message<'_>) -> Sent {

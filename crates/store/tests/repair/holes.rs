@@ -4,7 +4,7 @@ use std::fs;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use sprocket_protocol::record::{Message, Placement, Seal};
+use sprocket_protocol::record::{Message, Placement, RecordCrc};
 use sprocket_protocol::{LogOffset, Millis, QueueOffset, checksum};
 use sprocket_store::disk::OsDisk;
 use sprocket_store::repair::{self, Step};
@@ -228,7 +228,7 @@ fn a_record_inside_a_damaged_records_body_never_becomes_a_message() {
         // Everything about it is right, even its position and its seal.
         let (mut body, log_offset) = (vec![b'x'; 16], LogOffset(sent[2].at.end + BODY_AT + 16));
         let placement = Placement { log_offset, queue_offset: QueueOffset(3), stored_at: store.now };
-        Message::new("T", b"forged").encode(placement, Seal::Sealed, &mut body);
+        Message::new("T", b"forged").encode(placement, RecordCrc::Present, &mut body);
         body.extend([b'x'; 200]);
         sent.push(store.send("T", 0, &body));
         sent.extend(store.send_many("T", 3));
@@ -276,7 +276,7 @@ fn without_the_synced_mark_nothing_after_a_hole_is_cut() {
 
 #[test]
 fn records_without_seals_are_kept_even_if_the_record_that_said_so_is_lost() {
-    let mut store = Fixture::with(|config| config.seal_records = false);
+    let mut store = Fixture::with(|config| config.append_record_crc = false);
     let sent: Vec<_> = (0..60).map(|_| store.append(Message::new("T", b""))).collect();
     store.stop();
     store.remove("sprocket/snapshot");

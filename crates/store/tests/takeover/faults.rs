@@ -3,7 +3,7 @@
 use sprocket_protocol::bodies::TopicConfig;
 use sprocket_protocol::names::DELAY_TOPIC;
 use sprocket_protocol::properties::Properties;
-use sprocket_protocol::record::{Message, Placement, Seal};
+use sprocket_protocol::record::{Message, Placement, RecordCrc};
 use sprocket_protocol::{LogOffset, QueueOffset};
 use sprocket_state::Change;
 use sprocket_store::Expiry;
@@ -115,9 +115,9 @@ fn a_record_torn_in_its_properties_and_leftovers_of_an_earlier_cut_are_not_serve
         let (fixture, mut bytes) = (Fixture::unpack(), Vec::new());
         let next = QueueOffset(fixture.expected("Tx", 0).len() as u64);
         let torn = Message { properties: Properties(&properties), ..Message::new("Tx", b"torn") };
-        torn.encode(Placement { log_offset: end, queue_offset: next, stored_at: NOW }, Seal::Unsealed, &mut bytes);
+        torn.encode(Placement { log_offset: end, queue_offset: next, stored_at: NOW }, RecordCrc::Absent, &mut bytes);
         let leftover = Placement { log_offset: end + bytes.len() as u64, queue_offset: next, stored_at: 1 };
-        Message::new("Tx", b"leftover").encode(leftover, Seal::Unsealed, &mut bytes);
+        Message::new("Tx", b"leftover").encode(leftover, RecordCrc::Absent, &mut bytes);
         fixture.patch_log(end.0, &bytes);
         fixture.write("abort", b"");
 

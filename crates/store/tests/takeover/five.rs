@@ -7,9 +7,9 @@ use sprocket_protocol::bodies::{GroupConfig, TopicConfig};
 use sprocket_protocol::names::TIMER_TOPIC;
 use sprocket_protocol::properties::{REAL_QUEUE, REAL_TOPIC, TAGS, TIMER_DUE};
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
-use sprocket_state::{Change, Progress};
+use sprocket_state::{Change, CommittedOffsets};
 use sprocket_store::disk::OsDisk;
-use sprocket_store::{Concern, MasterTables, Part, Store};
+use sprocket_store::{Concern, MasterTables, Store, StoreRole};
 
 use crate::fixture::{Fixture, LATER, NOW, bodies, change, deliver, send};
 use crate::pending::{set_timer, with_topic, write_wheel};
@@ -24,7 +24,7 @@ fn add_topic(store: &Store, topic: &str) {
 
 fn commit(store: &Store, group: &str, topic: &str, offset: u64) {
     let queues = [(0, QueueOffset(offset))].into_iter().collect();
-    change(store, Change::Commit(vec![Progress { group: group.into(), topic: topic.into(), queues }]));
+    change(store, Change::Commit(vec![CommittedOffsets { group: group.into(), topic: topic.into(), queues }]));
 }
 
 /// Group `g` has popped the four messages of topic `T`.
@@ -148,7 +148,7 @@ fn a_slave_copies_pop_state_but_is_not_promoted_with_it() {
     let state = master.state().clone();
 
     let mut fixture = Fixture::empty();
-    fixture.config.part = Part::Replica;
+    fixture.config.part = StoreRole::Replica;
     let slave = fixture.open();
     slave.mirror_afresh(LogOffset(0)).unwrap();
     slave.copy(&master.log_bytes(LogOffset(0)..master.marks().written).unwrap()).unwrap();

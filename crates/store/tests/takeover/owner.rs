@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use sprocket_protocol::bodies::TopicConfig;
-use sprocket_protocol::record::{Message, Placement, Seal};
+use sprocket_protocol::record::{Message, Placement, RecordCrc};
 use sprocket_protocol::{LogOffset, QueueOffset};
 use sprocket_state::Change;
 use sprocket_store::disk::OsDisk;
-use sprocket_store::{Apache, Part, Store, repair};
+use sprocket_store::{Apache, Store, StoreRole, repair};
 
 use crate::fixture::{Fixture, LATER, NOW, bodies, change, deliver, send};
 use crate::pending::{set_timer, with_topic};
@@ -53,7 +53,7 @@ fn a_damaged_mark_does_not_hide_that_apache_has_run_since() {
         } else {
             let (placement, mut bytes) =
                 (Placement { log_offset, queue_offset: QueueOffset(0), stored_at: NOW }, Vec::new());
-            Message::new("T", b"Apache's").encode(placement, Seal::Unsealed, &mut bytes);
+            Message::new("T", b"Apache's").encode(placement, RecordCrc::Absent, &mut bytes);
             fixture.patch_log(log_offset.0, &bytes);
         }
         damage(&fixture);
@@ -77,7 +77,7 @@ fn a_store_that_only_apache_has_run_on_needs_no_mark() {
 fn a_mirror_with_a_damaged_mark_keeps_its_notes() {
     for damage in LOCK_DAMAGES {
         let mut fixture = Fixture::empty();
-        fixture.config.part = Part::Replica;
+        fixture.config.part = StoreRole::Replica;
         let store = fixture.open();
         store.mirror_afresh(LogOffset(0)).unwrap();
         store.mirror(Default::default()).unwrap();

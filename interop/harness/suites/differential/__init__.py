@@ -17,7 +17,7 @@ from ...process import HarnessError
 from ...session import BROKER_SETTINGS, Job, Outcome, Session, Verdict, not_applicable
 from .forks import FORKS
 from .game import DELAY_LEVELS, Game, Mismatch
-from .producing import LARGEST_BODY
+from .producing import MAX_BODY_SIZE
 from .rules import RULES
 from .sequences import SEQUENCES, clear_away
 from .side import Side
@@ -29,7 +29,7 @@ _PAGE = artifacts.ROOT / "docs" / "compatibility.md"
 SETTINGS = {
     **BROKER_SETTINGS,
     "messageDelayLevel": " ".join(f"{seconds}s" for seconds in DELAY_LEVELS),
-    "maxMessageSize": LARGEST_BODY,
+    "maxMessageSize": MAX_BODY_SIZE,
     "mappedFileSizeConsumeQueue": 60_000,
     # No sequence lasts long enough to be asked about a transaction.
     "transactionTimeOut": 3_600_000,

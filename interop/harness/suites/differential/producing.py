@@ -8,7 +8,7 @@ from .moves import Weights
 from .request import HAS_EXPRESSION, WAITS, Code, Own, Request, plain_pull
 from .world import CONNECTIONS, KEYS, TAGS, BrokerMoves, World
 
-LARGEST_BODY = 128 << 10
+MAX_BODY_SIZE = 128 << 10
 
 _BORN_AT = 1_700_000_000_000
 _PREPARED, _COMMIT, _ROLLBACK = 4, 8, 12
@@ -91,7 +91,7 @@ class Producing(BrokerMoves):
             {"queueId": self.any_of(-1, -7, 8, 2**31 - 1)},
             {"defaultTopic": self.any_of("missing", self.topic())},
             {"defaultTopicQueueNums": self.any_of(0, -1, 100)},
-            {"body": self.any_of(b"", bytes(LARGEST_BODY), bytes(LARGEST_BODY + 1))},
+            {"body": self.any_of(b"", bytes(MAX_BODY_SIZE), bytes(MAX_BODY_SIZE + 1))},
             {"properties": join_properties({**properties, "long": "v" * self.any_of(30_000, 33_000)})},
             {"properties": join_properties(properties) + self.any_of("bare", "empty\x01\x02", "\x02", "n\x019")},
             {"properties": join_properties({**properties, self.any_of("CLUSTER", "POP_CK", "MSG_REGION"): "mine"})},

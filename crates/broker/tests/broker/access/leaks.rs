@@ -177,12 +177,12 @@ async fn an_account_gets_no_replies_by_taking_the_client_id_of_another() {
     impostor.must(heartbeat("requester", &[])).await;
     let to_requester = properties(&[("REPLY_TO_CLIENT", "requester")]);
     let reply = message("our_REPLY_TOPIC", "confidential", &to_requester);
-    let refusal = replier.exchange(SendMessage::REPLY_CODE, &reply).await.refusal();
+    let refusal = replier.exchange(SendMessage::SEND_REPLY_MESSAGE_V2, &reply).await.refusal();
     assert!(refusal.remark.contains("more than one account"), "{refusal}");
 
     impostor
         .must(UnregisterClient { client_id: "requester", producer_group: Some("producers"), consumer_group: None })
         .await;
-    replier.write(SendMessage::REPLY_CODE, &reply).await;
+    replier.write(SendMessage::SEND_REPLY_MESSAGE_V2, &reply).await;
     assert_eq!(requester.next_frame().await.body, "confidential");
 }

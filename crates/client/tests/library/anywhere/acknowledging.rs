@@ -128,8 +128,8 @@ async fn a_message_that_does_not_decompress_holds_the_offset_of_a_stream_and_is_
     let corrupt = SendMessage {
         producer_group: "producers",
         topic: &f.topic,
-        template: "TBW102",
-        template_queues: 4,
+        default_topic: "TBW102",
+        default_topic_queues: 4,
         queue: 0,
         system_flags: 1,
         born_at: 1,

@@ -11,7 +11,7 @@ use crate::output::{self, count};
 use crate::time;
 
 /// Long enough for two of a Java consumer's commits.
-const LONGEST_WATCH: Duration = Duration::from_secs(11);
+const MAX_WATCH: Duration = Duration::from_secs(11);
 
 /// A group that is merely behind also has old messages waiting, so its offsets are watched for a while.
 pub(super) async fn examine(
@@ -26,7 +26,7 @@ pub(super) async fn examine(
     if suspects.is_empty() {
         return Ok(());
     }
-    output::for_a_while("seconds of watching offsets", patience.min(LONGEST_WATCH)).await;
+    output::for_a_while("seconds of watching offsets", patience.min(MAX_WATCH)).await;
     let later = output::each("groups", &suspects, async |patient| cluster.progress(&patient.group.name).await).await?;
     for (patient, later) in suspects.into_iter().zip(later) {
         let place = |queue: &Lag| (queue.topic.clone(), queue.broker.clone(), queue.queue, queue.committed);

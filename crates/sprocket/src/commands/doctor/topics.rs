@@ -38,7 +38,7 @@ fn missing(cluster: &Cluster, name: &String, topics: &[Topic], patients: &[Patie
     if let waiting @ [_, ..] = &waiting.map(|patient| &patient.group.name).collect::<Vec<_>>()[..] {
         cause += &format!(" It is subscribed to by {}.", output::list(waiting));
     }
-    cause += match topics.iter().any(|topic| topic.name == names::TEMPLATE_TOPIC) {
+    cause += match topics.iter().any(|topic| topic.name == names::DEFAULT_TOPIC) {
         true => " A first send would create it, but a consumer does not.",
         false => " Sends do not create it, because autoCreateTopicEnable is false.",
     };

@@ -210,7 +210,7 @@ async fn unread_queues() {
     let site = site_with_topic();
     let lopsided = PutTopic {
         topic: "t",
-        template: "",
+        default_topic: "",
         read_queues: 2,
         write_queues: 4,
         permission: 6,

@@ -114,8 +114,8 @@ impl Site {
         let message = SendMessage {
             producer_group: "producers",
             topic,
-            template: "",
-            template_queues: 1,
+            default_topic: "",
+            default_topic_queues: 1,
             queue,
             system_flags: 0,
             born_at: 0,

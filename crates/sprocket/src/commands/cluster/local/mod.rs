@@ -21,7 +21,7 @@ use crate::server;
 use crate::signals::StopSignal;
 
 const LOOK_EVERY: Duration = Duration::from_millis(100);
-const LONGEST_START: Duration = Duration::from_secs(120);
+const MAX_START: Duration = Duration::from_secs(120);
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -115,7 +115,7 @@ async fn start_and_watch<'p>(plan: &'p Plan, nodes: &mut Vec<Node<'p>>, options:
 
 /// Waits until every node serves, and every slave follows its master.
 async fn await_whole(plan: &Plan, nodes: &mut [Node<'_>], options: &Options) -> anyhow::Result<Vec<Broker>> {
-    let (admin, deadline) = (Admin::new(options.endpoint_at(&plan.namesrv)?)?, Instant::now() + LONGEST_START);
+    let (admin, deadline) = (Admin::new(options.endpoint_at(&plan.namesrv)?)?, Instant::now() + MAX_START);
     loop {
         for node in &mut *nodes {
             node.expect_running()?;
@@ -126,7 +126,7 @@ async fn await_whole(plan: &Plan, nodes: &mut [Node<'_>], options: &Options) -> 
             return Ok(brokers);
         }
         if Instant::now() > deadline {
-            bail!("the cluster is not whole after {LONGEST_START:?}; run it with --store to keep the nodes' logs");
+            bail!("the cluster is not whole after {MAX_START:?}; run it with --store to keep the nodes' logs");
         }
         sleep(LOOK_EVERY / 5).await;
     }

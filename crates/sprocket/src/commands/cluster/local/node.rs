@@ -12,7 +12,7 @@ use super::LOOK_EVERY;
 use super::plan::Part;
 use crate::output;
 
-const LONGEST_STOP: Duration = Duration::from_secs(30);
+const MAX_STOP: Duration = Duration::from_secs(30);
 
 /// It stays in this process's group, so that it does not outlive a terminal that is closed.
 pub(super) struct Node<'p> {
@@ -64,10 +64,10 @@ impl<'p> Node<'p> {
                 let _ = kill_process(Pid::from_child(&self.child), signal);
             }
         }
-        let deadline = Instant::now() + LONGEST_STOP;
+        let deadline = Instant::now() + MAX_STOP;
         while self.exit_status().is_none() {
             if Instant::now() > deadline {
-                output::tell(format_args!("{} is still running after {LONGEST_STOP:?}; killing it", self.part.name));
+                output::tell(format_args!("{} is still running after {MAX_STOP:?}; killing it", self.part.name));
                 let _ = self.child.kill().and_then(|()| self.child.wait());
                 return;
             }
