@@ -257,15 +257,16 @@ macro_rules! content {
     )*};
 }
 
-/// Declares a module's requests: `code => Name { fields as in content! } -> Reply, needs …;`.
+/// Declares a module's requests: `APACHE_NAME = code => Name { fields as in content! } -> Reply, needs …;`.
 ///
-/// Other codes that carry the same request follow the first after `|`. What it needs is one [`Need`](crate::Need), or
-/// a `[list]` or an `{ iterator }` of them, in which the request's fields are in scope.
+/// Each code becomes a constant of the type, under its name in Apache's `RequestCode`. Other codes that carry the same
+/// request follow the first after `|`. What it needs is one [`Need`](crate::Need), or a `[list]` or an `{ iterator }`
+/// of them, in which the request's fields are in scope.
 macro_rules! requests {
     ($(
         $(#[$attribute:meta])*
-        $code:literal $(| $other_code:literal)* => $name:ident $(<$lifetime:lifetime>)? { $($fields:tt)* }
-            -> $reply:ty, needs $needs:tt;
+        $code_name:ident = $code:literal $(| $other_name:ident = $other_code:literal)*
+            => $name:ident $(<$lifetime:lifetime>)? { $($fields:tt)* } -> $reply:ty, needs $needs:tt;
     )*) => {
         $(
             $crate::content::content! {
@@ -274,7 +275,10 @@ macro_rules! requests {
             }
 
             impl $(<$lifetime>)? $name $(<$lifetime>)? {
+                /// The code that Sprocket sends it under.
                 pub const CODE: i32 = $code;
+                pub const $code_name: i32 = $code;
+                $(pub const $other_name: i32 = $other_code;)*
             }
 
             impl<'a> $crate::Request<'a> for $name $(<$lifetime>)? {
@@ -282,6 +286,9 @@ macro_rules! requests {
                 type Reply = $reply;
             }
         )*
+
+        pub(super) const CODE_NAMES: &[(i32, &str)] =
+            &[$(($code, stringify!($code_name)), $(($other_code, stringify!($other_name)),)*)*];
 
         pub(super) fn declared_needs(code: i32) -> Option<$crate::Needs> {
             use $crate::Need::*;

@@ -4,7 +4,7 @@ use crate::content::{content, requests};
 
 requests! {
     /// Creates an account, or changes it. What is left out stays as it is, except that `admin` is then false.
-    50 => PutAccount<'a> {
+    UPDATE_AND_CREATE_ACL_CONFIG = 50 => PutAccount<'a> {
         access_key: &'a str = "accessKey",
         secret_key: Option<&'a str> = "secretKey",
         admin: bool = "admin" => false,
@@ -16,11 +16,11 @@ requests! {
         group_rights: Stated<'a> = "groupPerms",
     } -> (), needs Admin;
 
-    51 => DeleteAccount<'a> { access_key: &'a str = "accessKey", } -> (), needs Admin;
+    DELETE_ACL_CONFIG = 51 => DeleteAccount<'a> { access_key: &'a str = "accessKey", } -> (), needs Admin;
 
-    52 => GetAccountsVersion {} -> AccountsVersion, needs Admin;
+    GET_BROKER_CLUSTER_ACL_INFO = 52 => GetAccountsVersion {} -> AccountsVersion, needs Admin;
 
-    53 => PutTrustedAddresses<'a> {
+    UPDATE_GLOBAL_WHITE_ADDRS_CONFIG = 53 => PutTrustedAddresses<'a> {
         /// Separated by commas.
         addresses: &'a str = "globalWhiteAddrs",
         /// One of the files that the broker reads accounts from.

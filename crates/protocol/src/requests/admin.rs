@@ -11,17 +11,17 @@ use crate::{Millis, QueueOffset};
 requests! {
     // The broker and its store.
 
-    28 => GetRuntimeInfo {} -> KeyValues, needs Account;
+    GET_BROKER_RUNTIME_INFO = 28 => GetRuntimeInfo {} -> KeyValues, needs Account;
 
-    315 => GetStatistic<'a> {
+    VIEW_BROKER_STATS_DATA = 315 => GetStatistic<'a> {
         name: &'a str = "statsName",
         /// A topic, `topic@group` or the cluster, depending on the name.
         key: &'a str = "statsKey",
     } -> Statistic, needs Admin;
 
-    202 => GetTopicStats<'a> { topic: &'a str = "topic", } -> TopicStats, needs [Topic(topic)];
+    GET_TOPIC_STATS_INFO = 202 => GetTopicStats<'a> { topic: &'a str = "topic", } -> TopicStats, needs [Topic(topic)];
 
-    321 => GetQueueEntries<'a> {
+    QUERY_CONSUME_QUEUE = 321 => GetQueueEntries<'a> {
         topic: &'a str = "topic",
         queue: u32 = "queueId",
         from: QueueOffset = "index",
@@ -30,18 +30,19 @@ requests! {
         group: Option<&'a str> = "consumerGroup",
     } -> QueueEntries, needs { group.map(Group).into_iter().chain([Subscribe(topic)]) };
 
-    45 => GetDelayOffsets {} -> DelayOffsetTable, needs Peer;
+    GET_ALL_DELAY_OFFSET = 45 => GetDelayOffsets {} -> DelayOffsetTable, needs Peer;
 
-    306 => CleanExpiredQueues {} -> (), needs Admin;
-    316 => CleanUnusedTopics {} -> (), needs Admin;
-    329 => DeleteExpiredLog {} -> (), needs Admin;
+    CLEAN_EXPIRED_CONSUMEQUEUE = 306 => CleanExpiredQueues {} -> (), needs Admin;
+    CLEAN_UNUSED_TOPIC = 316 => CleanUnusedTopics {} -> (), needs Admin;
+    DELETE_EXPIRED_COMMITLOG = 329 => DeleteExpiredLog {} -> (), needs Admin;
 
     /// Has a transaction that was given up on checked again.
-    323 => ReopenTransaction<'a> { offset_message_id: &'a str = "msgId", } -> (), needs Admin;
+    RESUME_CHECK_HALF_MESSAGE = 323 => ReopenTransaction<'a> { offset_message_id: &'a str = "msgId", } -> (),
+        needs Admin;
 
     // How far groups have read.
 
-    208 => GetConsumeStats<'a> {
+    GET_CONSUME_STATS = 208 => GetConsumeStats<'a> {
         group: &'a str = "consumerGroup",
         topic: Option<&'a str> = "topic",
         /// Separated by `;`. They take the place of `topic`.
@@ -51,26 +52,29 @@ requests! {
         listed.chain(topic).map(Topic).chain([Group(group)])
     };
 
-    317 => GetBrokerConsumeStats { ordered_only: bool = "isOrder" => false, } -> BrokerConsumeStats, needs Admin;
+    GET_BROKER_CONSUME_STATS = 317 => GetBrokerConsumeStats { ordered_only: bool = "isOrder" => false, }
+        -> BrokerConsumeStats, needs Admin;
 
-    303 => GetTimeSpans<'a> {
+    QUERY_CONSUME_TIME_SPAN = 303 => GetTimeSpans<'a> {
         topic: &'a str = "topic",
         group: &'a str = "group",
     } -> TimeSpans, needs [Topic(topic), Group(group)];
 
-    300 => ListGroupsOfTopic<'a> { topic: &'a str = "topic", } -> GroupList, needs [Topic(topic)];
-    343 => ListTopicsOfGroup<'a> { group: &'a str = "group", } -> TopicList, needs [Group(group)];
-    43 => GetAllConsumerOffsets {} -> ConsumerOffsetTable, needs Peer;
+    QUERY_TOPIC_CONSUME_BY_WHO = 300 => ListGroupsOfTopic<'a> { topic: &'a str = "topic", } -> GroupList,
+        needs [Topic(topic)];
+    QUERY_TOPICS_BY_CONSUMER = 343 => ListTopicsOfGroup<'a> { group: &'a str = "group", } -> TopicList,
+        needs [Group(group)];
+    GET_ALL_CONSUMER_OFFSET = 43 => GetAllConsumerOffsets {} -> ConsumerOffsetTable, needs Peer;
 
     /// The lowest offset that any group has in each queue.
-    308 => GetCorrectionOffsets<'a> {
+    QUERY_CORRECTION_OFFSET = 308 => GetCorrectionOffsets<'a> {
         topic: &'a str = "topic",
         compared_group: &'a str = "compareGroup",
         /// Separated by commas.
         ignored_groups: &'a str = "filterGroups" => "",
     } -> CorrectionOffsets, needs Admin;
 
-    314 => CloneOffsets<'a> {
+    CLONE_GROUP_OFFSET = 314 => CloneOffsets<'a> {
         from_group: &'a str = "srcGroup",
         to_group: &'a str = "destGroup",
         topic: Option<&'a str> = "topic",
@@ -78,7 +82,7 @@ requests! {
         offline: bool = "offline" => false,
     } -> (), needs Admin;
 
-    222 => ResetOffsets<'a> {
+    INVOKE_BROKER_TO_RESET_OFFSET = 222 => ResetOffsets<'a> {
         topic: &'a str = "topic",
         group: &'a str = "group",
         /// -1 for the end of each queue.
@@ -92,7 +96,7 @@ requests! {
     } -> QueueOffsets, needs [Subscribe(topic), Join(group)];
 
     /// The broker tells a push consumer to read on from other offsets.
-    220 => PushReset<'a> {
+    RESET_CONSUMER_CLIENT_OFFSET = 220 => PushReset<'a> {
         topic: &'a str = "topic",
         group: &'a str = "group",
         timestamp: Millis = "timestamp",
@@ -102,25 +106,27 @@ requests! {
 
     // Connected clients.
 
-    203 => GetConsumerConnections<'a> { group: &'a str = "consumerGroup", } -> ConsumerConnections,
+    GET_CONSUMER_CONNECTION_LIST = 203 => GetConsumerConnections<'a> { group: &'a str = "consumerGroup", }
+        -> ConsumerConnections,
         needs [Group(group)];
-    204 => GetProducerConnections<'a> { group: &'a str = "producerGroup", } -> ProducerConnections, needs Admin;
-    328 => GetAllProducers {} -> ProducerTable, needs Admin;
+    GET_PRODUCER_CONNECTION_LIST = 204 => GetProducerConnections<'a> { group: &'a str = "producerGroup", }
+        -> ProducerConnections, needs Admin;
+    GET_ALL_PRODUCER_INFO = 328 => GetAllProducers {} -> ProducerTable, needs Admin;
 
-    345 => GetSubscription<'a> {
+    QUERY_SUBSCRIPTION_BY_CONSUMER = 345 => GetSubscription<'a> {
         group: &'a str = "group",
         topic: &'a str = "topic",
     } -> GroupSubscription, needs [Topic(topic), Group(group)];
 
     /// The broker passes this on to the consumer, and its reply back.
-    307 => GetRunningInfo<'a> {
+    GET_CONSUMER_RUNNING_INFO = 307 => GetRunningInfo<'a> {
         group: &'a str = "consumerGroup",
         client_id: &'a str = "clientId",
         with_stacks: bool = "jstackEnable" => false,
     } -> Vec<u8>, needs [Group(group)];
 
     /// The broker adds its name and the record, and then does as for [`GetRunningInfo`].
-    309 => ConsumeDirectly<'a> {
+    CONSUME_MESSAGE_DIRECTLY = 309 => ConsumeDirectly<'a> {
         group: &'a str = "consumerGroup",
         client_id: &'a str = "clientId",
         offset_message_id: &'a str = "msgId",
@@ -129,7 +135,7 @@ requests! {
     } -> Vec<u8>, needs Admin;
 
     /// The offsets that a group's members hold in their own memory.
-    223 => GetConsumerStatus<'a> {
+    INVOKE_BROKER_TO_GET_CONSUMER_STATUS = 223 => GetConsumerStatus<'a> {
         topic: &'a str = "topic",
         group: &'a str = "group",
         /// A client id, whatever the field is called.
@@ -137,7 +143,7 @@ requests! {
     } -> ConsumerStatus, needs [Topic(topic), Group(group)];
 
     /// The broker asks one member for its part of [`GetConsumerStatus`].
-    221 => GetMemberStatus<'a> {
+    GET_CONSUMER_STATUS_FROM_CLIENT = 221 => GetMemberStatus<'a> {
         topic: &'a str = "topic",
         group: &'a str = "group",
     } -> ConsumerStatus, needs Admin;

@@ -20,12 +20,20 @@ content! {
     }
 }
 
+impl ListUsers {
+    pub const AUTH_LIST_USER: i32 = 3005;
+}
+
 impl Request<'_> for ListUsers {
-    const CODE: i32 = 3005;
+    const CODE: i32 = Self::AUTH_LIST_USER;
     type Reply = Vec<u8>;
 }
 
+impl CountWaitingPops<'_> {
+    pub const POLLING_INFO: i32 = 200_055;
+}
+
 impl<'a> Request<'a> for CountWaitingPops<'a> {
-    const CODE: i32 = 200_055;
+    const CODE: i32 = Self::POLLING_INFO;
     type Reply = WaitingPops;
 }

@@ -7,37 +7,37 @@ use crate::bodies::{
 use crate::content::{content, requests};
 
 requests! {
-    34 => Heartbeat { ..data: HeartbeatData } -> HeartbeatReply, needs {
+    HEART_BEAT = 34 => Heartbeat { ..data: HeartbeatData } -> HeartbeatReply, needs {
         data.consumer_data_set.iter().flat_map(|consumer| {
             let topics = consumer.subscription_data_set.iter().map(|subscription| Subscribe(&subscription.topic));
             topics.chain([Join(&consumer.group_name)])
         })
     };
 
-    35 => UnregisterClient<'a> {
+    UNREGISTER_CLIENT = 35 => UnregisterClient<'a> {
         client_id: &'a str = "clientID",
         producer_group: Option<&'a str> = "producerGroup",
         consumer_group: Option<&'a str> = "consumerGroup",
     } -> (), needs { consumer_group.map(Join) };
 
-    38 => GetConsumerIds<'a> {
+    GET_CONSUMER_LIST_BY_GROUP = 38 => GetConsumerIds<'a> {
         group: &'a str = "consumerGroup",
     } -> ConsumerIds, needs [Group(group)];
 
     /// The broker tells a group's members to share out its queues again.
-    40 => NotifyConsumersChanged<'a> {
+    NOTIFY_CONSUMER_IDS_CHANGED = 40 => NotifyConsumersChanged<'a> {
         group: &'a str = "consumerGroup",
     } -> (), needs Admin;
 
-    41 => LockQueues { ..claim: QueueClaim } -> LockedQueues, needs { to_claim(&claim) };
+    LOCK_BATCH_MQ = 41 => LockQueues { ..claim: QueueClaim } -> LockedQueues, needs { to_claim(&claim) };
 
-    42 => UnlockQueues { ..claim: QueueClaim } -> (), needs { to_claim(&claim) };
+    UNLOCK_BATCH_MQ = 42 => UnlockQueues { ..claim: QueueClaim } -> (), needs { to_claim(&claim) };
 
-    46 => CheckSubscription { ..check: SubscriptionCheck } -> (),
+    CHECK_CLIENT_CONFIG = 46 => CheckSubscription { ..check: SubscriptionCheck } -> (),
         needs [Subscribe(&check.subscription_data.topic), Join(&check.group)];
 
     /// A consumer lets the broker work out its share of a topic.
-    400 => QueryAssignment { ..query: AssignmentQuery } -> Assignments,
+    QUERY_ASSIGNMENT = 400 => QueryAssignment { ..query: AssignmentQuery } -> Assignments,
         needs [Subscribe(&query.topic), Join(&query.consumer_group)];
 }
 

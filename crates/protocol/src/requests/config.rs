@@ -7,7 +7,7 @@ use crate::bodies::{
 use crate::content::{content, requests};
 
 requests! {
-    17 => PutTopic<'a> {
+    UPDATE_AND_CREATE_TOPIC = 17 => PutTopic<'a> {
         topic: &'a str = "topic",
         /// Unused, but Apache refuses the request without it.
         default_topic: &'a str = "defaultTopic" => "",
@@ -21,42 +21,43 @@ requests! {
         attributes: Option<&'a str> = "attributes",
     } -> (), needs Admin;
 
-    18 => PutTopics { ..list: TopicConfigs } -> (), needs Admin;
+    UPDATE_AND_CREATE_TOPIC_LIST = 18 => PutTopics { ..list: TopicConfigs } -> (), needs Admin;
 
-    215 => DeleteTopic<'a> {
+    DELETE_TOPIC_IN_BROKER = 215 => DeleteTopic<'a> {
         topic: &'a str = "topic",
     } -> (), needs Admin;
 
-    5002 => DeleteTopics { ..list: TopicList } -> (), needs Admin;
+    DELETE_TOPIC_IN_BROKER_LIST = 5002 => DeleteTopics { ..list: TopicList } -> (), needs Admin;
 
-    351 => GetTopic<'a> { topic: &'a str = "topic", } -> TopicConfig, needs [Topic(topic)];
-    21 => GetAllTopics {} -> TopicTable, needs Peer;
-    305 => ListSystemTopics {} -> TopicList, needs Account;
+    GET_TOPIC_CONFIG = 351 => GetTopic<'a> { topic: &'a str = "topic", } -> TopicConfig, needs [Topic(topic)];
+    GET_ALL_TOPIC_CONFIG = 21 => GetAllTopics {} -> TopicTable, needs Peer;
+    GET_SYSTEM_TOPIC_LIST_FROM_BROKER = 305 => ListSystemTopics {} -> TopicList, needs Account;
 
-    200 => PutGroup { ..config: GroupConfig } -> (), needs Admin;
-    225 => PutGroups { ..list: GroupConfigs } -> (), needs Admin;
+    UPDATE_AND_CREATE_SUBSCRIPTIONGROUP = 200 => PutGroup { ..config: GroupConfig } -> (), needs Admin;
+    UPDATE_AND_CREATE_SUBSCRIPTIONGROUP_LIST = 225 => PutGroups { ..list: GroupConfigs } -> (), needs Admin;
 
-    207 => DeleteGroup<'a> {
+    DELETE_SUBSCRIPTIONGROUP = 207 => DeleteGroup<'a> {
         group: &'a str = "groupName",
         remove_offsets: bool = "cleanOffset" | "removeOffset" => false,
     } -> (), needs Admin;
 
-    5003 => DeleteGroups { ..list: GroupDeletions } -> (), needs Admin;
+    DELETE_SUBSCRIPTION_GROUP_LIST = 5003 => DeleteGroups { ..list: GroupDeletions } -> (), needs Admin;
 
-    352 => GetGroup<'a> { group: &'a str = "group", } -> GroupConfig, needs [Group(group)];
-    201 => GetAllGroups {} -> GroupTable, needs Peer;
+    GET_SUBSCRIPTIONGROUP_CONFIG = 352 => GetGroup<'a> { group: &'a str = "group", } -> GroupConfig,
+        needs [Group(group)];
+    GET_ALL_SUBSCRIPTIONGROUP_CONFIG = 201 => GetAllGroups {} -> GroupTable, needs Peer;
 
     /// Forbids a group to read a topic, or allows it again. Without `readable` it only asks.
-    353 => BanGroup<'a> {
+    UPDATE_AND_GET_GROUP_FORBIDDEN = 353 => BanGroup<'a> {
         group: &'a str = "group",
         topic: &'a str = "topic",
         readable: Option<bool> = "readable",
     } -> GroupBan, needs Admin;
 
-    401 => SetRequestMode { ..choice: ModeChoice } -> (), needs Admin;
+    SET_MESSAGE_REQUEST_MODE = 401 => SetRequestMode { ..choice: ModeChoice } -> (), needs Admin;
 
-    25 => UpdateBrokerSettings<'a> { ..properties: &'a [u8] } -> (), needs Admin;
-    26 => GetBrokerSettings {} -> SettingsText, needs Admin;
+    UPDATE_BROKER_CONFIG = 25 => UpdateBrokerSettings<'a> { ..properties: &'a [u8] } -> (), needs Admin;
+    GET_BROKER_CONFIG = 26 => GetBrokerSettings {} -> SettingsText, needs Admin;
 }
 
 content! {

@@ -14,7 +14,7 @@ pub mod pull_flags {
 }
 
 requests! {
-    11 | 361 => PullMessages<'a> {
+    PULL_MESSAGE = 11 | LITE_PULL_MESSAGE = 361 => PullMessages<'a> {
         group: &'a str = "consumerGroup",
         topic: &'a str = "topic",
         queue: i32 = "queueId",
@@ -30,21 +30,21 @@ requests! {
         lite_topic: Option<&'a str> = "liteTopic",
     } -> Pulled<'a>, needs [Subscribe(topic), Join(group)];
 
-    14 => QueryConsumerOffset<'a> {
+    QUERY_CONSUMER_OFFSET = 14 => QueryConsumerOffset<'a> {
         group: &'a str = "consumerGroup",
         topic: &'a str = "topic",
         queue: u32 = "queueId",
         zero_if_not_found: bool = "setZeroIfNotFound" => true,
     } -> Offset, needs [Subscribe(topic), Join(group)];
 
-    15 => UpdateConsumerOffset<'a> {
+    UPDATE_CONSUMER_OFFSET = 15 => UpdateConsumerOffset<'a> {
         group: &'a str = "consumerGroup",
         topic: &'a str = "topic",
         queue: u32 = "queueId",
         offset: i64 = "commitOffset",
     } -> (), needs [Subscribe(topic), Join(group)];
 
-    29 => SearchOffset<'a> {
+    SEARCH_OFFSET_BY_TIMESTAMP = 29 => SearchOffset<'a> {
         topic: &'a str = "topic",
         queue: u32 = "queueId",
         timestamp: Millis = "timestamp",
@@ -53,22 +53,22 @@ requests! {
         lite_topic: Option<&'a str> = "liteTopic",
     } -> Offset, needs [Topic(topic)];
 
-    30 => GetMaxOffset<'a> {
+    GET_MAX_OFFSET = 30 => GetMaxOffset<'a> {
         topic: &'a str = "topic",
         queue: u32 = "queueId",
     } -> Offset, needs [Topic(topic)];
 
-    31 => GetMinOffset<'a> {
+    GET_MIN_OFFSET = 31 => GetMinOffset<'a> {
         topic: &'a str = "topic",
         queue: u32 = "queueId",
     } -> Offset, needs [Topic(topic)];
 
-    32 => GetEarliestStoreTime<'a> {
+    GET_EARLIEST_MSG_STORETIME = 32 => GetEarliestStoreTime<'a> {
         topic: &'a str = "topic",
         queue: u32 = "queueId",
     } -> Timestamp, needs [Topic(topic)];
 
-    12 => QueryMessages<'a> {
+    QUERY_MESSAGE = 12 => QueryMessages<'a> {
         topic: &'a str = "topic",
         key: &'a str = "key",
         max_messages: i32 = "maxNum",
@@ -82,14 +82,9 @@ requests! {
     } -> QueryResult, needs [Subscribe(topic)];
 
     /// Fetches the record at a log offset.
-    33 => ViewMessage {
+    VIEW_MESSAGE_BY_ID = 33 => ViewMessage {
         offset: i64 = "offset",
     } -> Vec<u8>, needs Record;
-}
-
-impl PullMessages<'_> {
-    /// The same request, from a 5.x lite pull consumer.
-    pub const LITE_PULL_MESSAGE: i32 = 361;
 }
 
 content! {

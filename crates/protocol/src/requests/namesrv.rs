@@ -6,17 +6,17 @@ use crate::content::{content, requests};
 requests! {
     // From clients.
 
-    105 => GetRoute<'a> {
+    GET_ROUTEINFO_BY_TOPIC = 105 => GetRoute<'a> {
         topic: &'a str = "topic",
         standard_json_only: bool = "acceptStandardJsonOnly" => false,
     } -> TopicRoute, needs Nothing;
 
-    106 => GetClusterInfo {} -> ClusterInfo, needs Nothing;
+    GET_BROKER_CLUSTER_INFO = 106 => GetClusterInfo {} -> ClusterInfo, needs Nothing;
 
     // From brokers.
 
     /// The body is a [`RegistrationBody`](crate::bodies::RegistrationBody).
-    103 => RegisterBroker<'a> {
+    REGISTER_BROKER = 103 => RegisterBroker<'a> {
         broker_name: &'a str = "brokerName",
         broker_address: &'a str = "brokerAddr",
         cluster: &'a str = "clusterName",
@@ -29,7 +29,7 @@ requests! {
         ..body: &'a [u8]
     } -> Registered, needs Node;
 
-    104 => UnregisterBroker<'a> {
+    UNREGISTER_BROKER = 104 => UnregisterBroker<'a> {
         broker_name: &'a str = "brokerName",
         broker_address: &'a str = "brokerAddr",
         cluster: &'a str = "clusterName",
@@ -37,68 +37,70 @@ requests! {
     } -> (), needs Node;
 
     /// Asks whether a registration is needed, and counts as a sign of life.
-    322 => CompareVersion<'a> {
+    QUERY_DATA_VERSION = 322 => CompareVersion<'a> {
         broker_name: &'a str = "brokerName",
         broker_address: &'a str = "brokerAddr",
         ..version: DataVersion
     } -> VersionComparison, needs Node;
 
-    904 => BrokerHeartbeat<'a> {
+    BROKER_HEARTBEAT = 904 => BrokerHeartbeat<'a> {
         broker_name: &'a str = "brokerName",
         broker_address: &'a str = "brokerAddr",
     } -> (), needs Node;
 
-    901 => GetReplicaGroup<'a> {
+    GET_BROKER_MEMBER_GROUP = 901 => GetReplicaGroup<'a> {
         cluster: &'a str = "clusterName",
         broker_name: &'a str = "brokerName",
     } -> ReplicaGroup, needs Node;
 
     /// Only the route's queues count.
-    217 => PutRoute<'a> {
+    REGISTER_TOPIC_IN_NAMESRV = 217 => PutRoute<'a> {
         topic: &'a str = "topic",
         ..route: TopicRoute
     } -> (), needs Node;
 
     // From operators' tools.
 
-    216 => DeleteRoute<'a> {
+    DELETE_TOPIC_IN_NAMESRV = 216 => DeleteRoute<'a> {
         topic: &'a str = "topic",
         /// Without one, the route goes in every cluster.
         cluster: Option<&'a str> = "clusterName",
     } -> (), needs Admin;
 
-    205 => WipeWritePermission<'a> { broker_name: &'a str = "brokerName", } -> WritesWiped, needs Admin;
-    327 => AddWritePermission<'a> { broker_name: &'a str = "brokerName", } -> WritesAdded, needs Admin;
+    WIPE_WRITE_PERM_OF_BROKER = 205 => WipeWritePermission<'a> { broker_name: &'a str = "brokerName", } -> WritesWiped,
+        needs Admin;
+    ADD_WRITE_PERM_OF_BROKER = 327 => AddWritePermission<'a> { broker_name: &'a str = "brokerName", } -> WritesAdded,
+        needs Admin;
 
-    206 => ListTopics {} -> TopicList, needs Account;
-    224 => ListClusterTopics<'a> { cluster: &'a str = "cluster", } -> TopicList, needs Account;
+    GET_ALL_TOPIC_LIST_FROM_NAMESERVER = 206 => ListTopics {} -> TopicList, needs Account;
+    GET_TOPICS_BY_CLUSTER = 224 => ListClusterTopics<'a> { cluster: &'a str = "cluster", } -> TopicList, needs Account;
     /// The topics named after clusters and brokers, and one broker to ask for the other system topics.
-    304 => ListNamesakeTopics {} -> TopicList, needs Account;
-    311 => ListUnitTopics {} -> TopicList, needs Account;
-    312 => ListUnitSubscribedTopics {} -> TopicList, needs Account;
-    313 => ListUnitSubscribedNonUnitTopics {} -> TopicList, needs Account;
+    GET_SYSTEM_TOPIC_LIST_FROM_NS = 304 => ListNamesakeTopics {} -> TopicList, needs Account;
+    GET_UNIT_TOPIC_LIST = 311 => ListUnitTopics {} -> TopicList, needs Account;
+    GET_HAS_UNIT_SUB_TOPIC_LIST = 312 => ListUnitSubscribedTopics {} -> TopicList, needs Account;
+    GET_HAS_UNIT_SUB_UNUNIT_TOPIC_LIST = 313 => ListUnitSubscribedNonUnitTopics {} -> TopicList, needs Account;
 
-    100 => PutValue<'a> {
+    PUT_KV_CONFIG = 100 => PutValue<'a> {
         namespace: &'a str = "namespace",
         key: &'a str = "key",
         value: &'a str = "value",
     } -> (), needs Admin;
 
-    101 => GetValue<'a> {
+    GET_KV_CONFIG = 101 => GetValue<'a> {
         namespace: &'a str = "namespace",
         key: &'a str = "key",
     } -> FoundValue, needs Account;
 
-    102 => DeleteValue<'a> {
+    DELETE_KV_CONFIG = 102 => DeleteValue<'a> {
         namespace: &'a str = "namespace",
         key: &'a str = "key",
     } -> (), needs Admin;
 
-    219 => ListValues<'a> { namespace: &'a str = "namespace", } -> KeyValues, needs Account;
+    GET_KVLIST_BY_NAMESPACE = 219 => ListValues<'a> { namespace: &'a str = "namespace", } -> KeyValues, needs Account;
 
-    318 => UpdateNamesrvSettings<'a> { ..properties: &'a [u8] } -> (), needs Admin;
+    UPDATE_NAMESRV_CONFIG = 318 => UpdateNamesrvSettings<'a> { ..properties: &'a [u8] } -> (), needs Admin;
     /// The reply is the text of a settings file.
-    319 => GetNamesrvSettings {} -> Vec<u8>, needs Admin;
+    GET_NAMESRV_CONFIG = 319 => GetNamesrvSettings {} -> Vec<u8>, needs Admin;
 }
 
 content! {

@@ -4,8 +4,12 @@ use crate::content::{content, requests};
 use crate::{LogOffset, MessageIds, Millis, QueueOffset};
 
 requests! {
-    /// Stores one message or a batch. The Go client spells the fields out, under code 10.
-    310 | 10 | 320 | 324 | 325 => SendMessage<'a> {
+    /// Stores one message or a batch. `SEND_MESSAGE` and `SEND_REPLY_MESSAGE` spell the fields' names out.
+    SEND_MESSAGE_V2 = 310
+    | SEND_MESSAGE = 10
+    | SEND_BATCH_MESSAGE = 320
+    | SEND_REPLY_MESSAGE = 324
+    | SEND_REPLY_MESSAGE_V2 = 325 => SendMessage<'a> {
         producer_group: &'a str = "a" | "producerGroup" => "",
         topic: &'a str = "b" | "topic",
         /// The topic to copy if `topic` does not exist yet.
@@ -25,7 +29,7 @@ requests! {
     } -> SendReceipt<'a>, needs [Publish(topic)];
 
     /// A consumer hands back a message that it could not process.
-    36 => SendBack<'a> {
+    CONSUMER_SEND_MSG_BACK = 36 => SendBack<'a> {
         group: &'a str = "group",
         offset: LogOffset = "offset",
         /// 0 lets the broker choose; negative asks for the dead-letter queue.
@@ -37,7 +41,7 @@ requests! {
         id: Option<&'a str> = "originMsgId",
     } -> (), needs [Join(group), Record];
 
-    37 => EndTransaction<'a> {
+    END_TRANSACTION = 37 => EndTransaction<'a> {
         producer_group: &'a str = "producerGroup",
         half_queue_offset: QueueOffset = "tranStateTableOffset",
         half_log_offset: LogOffset = "commitLogOffset",
@@ -50,7 +54,7 @@ requests! {
     } -> (), needs Record;
 
     /// The broker asks a producer what became of a transaction. The body is its half message.
-    39 => CheckTransaction<'a> {
+    CHECK_TRANSACTION_STATE = 39 => CheckTransaction<'a> {
         topic: &'a str = "topic" => "",
         broker_name: &'a str = "bname" => "",
         half_queue_offset: QueueOffset = "tranStateTableOffset",
@@ -62,13 +66,13 @@ requests! {
     } -> (), needs Admin;
 
     /// Takes back a timer message that is not due yet.
-    370 => RecallMessage<'a> {
+    RECALL_MESSAGE = 370 => RecallMessage<'a> {
         topic: &'a str = "topic",
         handle: &'a str = "recallHandle",
     } -> Recalled, needs [Publish(topic)];
 
     /// The broker hands a reply to the producer that is waiting for it.
-    326 => PushReply<'a> {
+    PUSH_REPLY_MESSAGE_TO_CLIENT = 326 => PushReply<'a> {
         producer_group: &'a str = "producerGroup",
         topic: &'a str = "topic",
         default_topic: &'a str = "defaultTopic",
@@ -85,14 +89,6 @@ requests! {
         stored_at: Millis = "storeTimestamp",
         ..body: &'a [u8]
     } -> (), needs Admin;
-}
-
-/// The other codes that carry the same fields.
-impl SendMessage<'_> {
-    pub const SEND_MESSAGE: i32 = 10;
-    pub const SEND_BATCH_MESSAGE: i32 = 320;
-    pub const SEND_REPLY_MESSAGE_V2: i32 = 325;
-    pub const SEND_REPLY_MESSAGE: i32 = 324;
 }
 
 content! {
