@@ -14,14 +14,14 @@ pub(crate) const METRICS_PATH: &str = "/metrics";
 
 /// The connection that a request came on.
 #[derive(Clone, Copy)]
-pub(crate) struct Visitor {
+pub(crate) struct ClientInfo {
     pub(crate) address: IpAddr,
     /// It is in plain text, though the port offers TLS.
-    pub(crate) shuns_tls: bool,
+    pub(crate) skips_tls: bool,
 }
 
-impl Visitor {
-    /// `None` behind a proxy, which speaks for visitors from anywhere.
+impl ClientInfo {
+    /// `None` behind a proxy, which speaks for users from anywhere.
     pub(crate) fn own_address(self, headers: &HeaderMap) -> Option<IpAddr> {
         let is_relayed =
             [FORWARDED.as_str(), "x-forwarded-for", "x-real-ip"].iter().any(|name| headers.contains_key(*name));
@@ -52,8 +52,8 @@ impl Access {
         self.networks.contains(address) || (path == METRICS_PATH && self.scrapers.contains(address))
     }
 
-    pub(crate) fn admit(&self, visitor: Visitor, method: &Method, headers: &HeaderMap) -> Result<(), Problem> {
-        if !self.is_open && !visitor.own_address(headers).is_some_and(|address| address.is_loopback()) {
+    pub(crate) fn admit(&self, client: ClientInfo, method: &Method, headers: &HeaderMap) -> Result<(), Problem> {
+        if !self.is_open && !client.own_address(headers).is_some_and(|address| address.is_loopback()) {
             return Err(Problem::forbidden(
                 "The console is only for the broker's own machine, at localhost or 127.0.0.1 and without a proxy. \
                  Use an SSH tunnel, or open it to all who can reach this port by setting consoleRemoteAccess=true.",
@@ -100,7 +100,7 @@ mod tests {
     fn admits(is_open: bool, from: &str, method: Method, headers: &[(&str, &str)]) -> bool {
         let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
         Access { is_open, host_names: "other, mq".into(), ..Access::new(&BrokerSettings::default()) }
-            .admit(Visitor { address: from.parse().unwrap(), shuns_tls: false }, &method, &headers)
+            .admit(ClientInfo { address: from.parse().unwrap(), skips_tls: false }, &method, &headers)
             .is_ok()
     }
 

@@ -5,13 +5,13 @@ use std::io::{self, Read};
 use serde::de::IgnoredAny;
 use sprocket_protocol::record::{Message, flags};
 
-use crate::show::Text;
+use crate::display::Text;
 
 const MAX_SHOWN: usize = 256 << 10;
 const MAX_SHOWN_AS_HEX: usize = 4 << 10;
 const PREVIEW: usize = 200;
 /// Indenting costs memory by the square of the depth.
-const DEEPEST_INDENT: usize = 24;
+const MAX_INDENT: usize = 24;
 
 pub(crate) struct Readable {
     pub(crate) format: &'static str,
@@ -20,15 +20,15 @@ pub(crate) struct Readable {
     pub(crate) is_cut: bool,
     pub(crate) is_decompressed: bool,
     /// Why the body is shown as it is stored.
-    pub(crate) trouble: Option<String>,
+    pub(crate) error: Option<String>,
 }
 
-/// The first `most` bytes of the body as the application sent it, and whether there are more.
-pub(crate) fn original(message: &Message<'_>, most: usize) -> io::Result<(Vec<u8>, bool)> {
+/// The first `max_bytes` bytes of the body as the application sent it, and whether there are more.
+pub(crate) fn original(message: &Message<'_>, max_bytes: usize) -> io::Result<(Vec<u8>, bool)> {
     let mut body = Vec::new();
     let reader = sprocket_client::body_reader(message.system_flags, message.body.bytes)?;
-    let is_cut = reader.take(most as u64 + 1).read_to_end(&mut body)? > most;
-    body.truncate(most);
+    let is_cut = reader.take(max_bytes as u64 + 1).read_to_end(&mut body)? > max_bytes;
+    body.truncate(max_bytes);
     Ok((body, is_cut))
 }
 
@@ -40,17 +40,17 @@ pub(crate) fn preview(message: &Message<'_>) -> Option<String> {
 
 impl Readable {
     pub(crate) fn new(message: &Message<'_>) -> Self {
-        let (body, is_cut, trouble) = match original(message, MAX_SHOWN) {
+        let (body, is_cut, error) = match original(message, MAX_SHOWN) {
             Ok((body, is_cut)) => (body, is_cut, None),
             Err(cause) => (message.body.bytes.to_vec(), false, Some(cause.to_string())),
         };
-        let (format, pieces, is_cut) = match as_text(&body, is_cut).filter(|_| trouble.is_none()) {
+        let (format, pieces, is_cut) = match as_text(&body, is_cut).filter(|_| error.is_none()) {
             Some(text) if is_json(text) => ("JSON", indent(text), false),
             Some(text) => ("Text", vec![("", text.visible())], is_cut),
             None => ("Binary", hex(&body[..body.len().min(MAX_SHOWN_AS_HEX)]), body.len() > MAX_SHOWN_AS_HEX),
         };
-        let is_decompressed = message.system_flags & flags::COMPRESSED != 0 && trouble.is_none();
-        Self { format, pieces, is_cut, is_decompressed, trouble }
+        let is_decompressed = message.system_flags & flags::COMPRESSED != 0 && error.is_none();
+        Self { format, pieces, is_cut, is_decompressed, error }
     }
 }
 
@@ -70,7 +70,7 @@ fn is_json(text: &str) -> bool {
 /// Changes only the blanks of valid JSON. Parsing it would round long numbers and drop repeated keys.
 fn indent(json: &str) -> Vec<(&'static str, String)> {
     let (mut pieces, mut depth, mut rest) = (Vec::new(), 0, json.trim());
-    let line = |depth: usize| format!("\n{}", "  ".repeat(depth.min(DEEPEST_INDENT)));
+    let line = |depth: usize| format!("\n{}", "  ".repeat(depth.min(MAX_INDENT)));
     while let Some(first) = rest.bytes().next() {
         let length = match first {
             b'{' | b'[' | b'}' | b']' | b',' | b':' => 1,

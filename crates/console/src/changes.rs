@@ -1,4 +1,4 @@
-//! The changes that the console makes, each a request to the broker's own port, signed as the visitor.
+//! The changes that the console makes, each a request to the broker's own port, signed as the user.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +13,7 @@ use crate::clock;
 use crate::problem::Problem;
 use crate::view::View;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 const NOT_MASTER: &str = "Nothing was changed, because this broker is not a master. Use its master's console.";
 
 pub(crate) struct Changes {
@@ -23,7 +23,7 @@ pub(crate) struct Changes {
 
 impl Changes {
     pub(crate) fn new(view: &View, tls: Option<ClientTls>) -> Result<Self, Problem> {
-        let broker = view.whole(Need::Account)?;
+        let broker = view.authorize(Need::Account)?;
         if !matches!(broker.replication().role, Role::Master { .. }) {
             return Err(Problem::refused(broker.why_no_sends().unwrap_or_else(|| NOT_MASTER.into())));
         }
@@ -87,7 +87,7 @@ impl Changes {
         let peer = self.link.peer().await.map_err(Problem::unavailable)?;
         let unknown =
             |cause| Problem::unavailable(format_args!("it is not known whether the change was made: {cause}"));
-        let response = peer.exchange(R::CODE, &request, PATIENCE).await.map_err(unknown)?;
+        let response = peer.exchange(R::CODE, &request, REQUEST_TIMEOUT).await.map_err(unknown)?;
         match response.header.status() {
             Status::SUCCESS => Ok(response),
             Status::FLUSH_DISK_TIMEOUT | Status::FLUSH_SLAVE_TIMEOUT | Status::SLAVE_NOT_AVAILABLE => {

@@ -3,7 +3,7 @@
 use askama::Template;
 use sprocket_protocol::Millis;
 
-use crate::show::{Figure, Time};
+use crate::display::{Figure, Time};
 use crate::trends::Trend;
 
 /// The drawing is stretched to its box, so these only set its precision.

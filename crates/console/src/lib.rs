@@ -11,14 +11,15 @@ mod body;
 mod changes;
 mod chart;
 mod clock;
+mod display;
 mod login;
 mod metrics;
 mod pages;
 mod problem;
 mod routes;
 mod server;
-mod show;
-mod site;
+mod state;
+mod store_times;
 mod trends;
 mod view;
 
@@ -33,7 +34,7 @@ use sprocket_settings::BrokerSettings;
 use tokio::sync::oneshot;
 
 use crate::access::Access;
-use crate::site::{Phase, Site};
+use crate::state::{AppState, Phase};
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -49,7 +50,7 @@ pub enum StartError {
 /// Serves until it is dropped.
 pub struct Console {
     address: SocketAddr,
-    site: Arc<Site>,
+    state: Arc<AppState>,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
@@ -57,10 +58,10 @@ impl Console {
     /// Start this before the broker, so that a long recovery shows as alive but not ready.
     pub fn start(settings: &BrokerSettings) -> Result<Self, StartError> {
         let port = settings.http_port.unwrap_or(settings.listen_port.saturating_sub(1));
-        let site = Arc::new(Site::new(Access::new(settings), settings.tls.server()?, settings.tls.client()?));
+        let state = Arc::new(AppState::new(Access::new(settings), settings.tls.server()?, settings.tls.client()?));
         let (stop, stopped) = oneshot::channel();
-        let (address, thread) = server::start(SocketAddr::new(settings.bind_address, port), site.clone(), stopped)?;
-        Ok(Self { address, site, running: Some((stop, thread)) })
+        let (address, thread) = server::start(SocketAddr::new(settings.bind_address, port), state.clone(), stopped)?;
+        Ok(Self { address, state, running: Some((stop, thread)) })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -69,16 +70,16 @@ impl Console {
 
     /// Where a browser on this machine finds it.
     pub fn url(&self) -> String {
-        format!("{}://{}", if self.site.insists_on_tls() { "https" } else { "http" }, reachable(self.address))
+        format!("{}://{}", if self.state.requires_tls() { "https" } else { "http" }, reachable(self.address))
     }
 
     pub fn attach(&self, broker: Inspector) {
-        self.site.enter(Phase::Serving(broker));
+        self.state.enter(Phase::Serving(broker));
     }
 
     /// From now on the broker is reported as stopping.
     pub fn detach(&self) {
-        self.site.enter(Phase::Stopping);
+        self.state.enter(Phase::Stopping);
     }
 }
 

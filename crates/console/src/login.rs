@@ -1,4 +1,4 @@
-//! Who a visitor is, where access is controlled. Each request carries its account, so a change to it counts at once.
+//! Who a user is, where access is controlled. Each request carries its account, so a change to it counts at once.
 
 use std::sync::Arc;
 
@@ -9,19 +9,19 @@ use base64::engine::general_purpose::STANDARD as BASE64;
 use sprocket_access::Account;
 use sprocket_broker::inspect::Inspector;
 
-use crate::access::Visitor;
+use crate::access::ClientInfo;
 use crate::problem::Problem;
 
 /// `None` where there is no access control.
 pub(crate) fn account(
     broker: &Inspector,
-    visitor: Visitor,
+    client: ClientInfo,
     headers: &HeaderMap,
 ) -> Result<Option<Arc<Account>>, Problem> {
     let Some(accounts) = broker.accounts() else { return Ok(None) };
     match basic(headers).and_then(|(name, secret)| accounts.login(&name, &secret)) {
         Some(account) => Ok(Some(account)),
-        None if would_be_overheard(visitor, headers) => Err(Problem::forbidden(
+        None if would_be_plain_text(client, headers) => Err(Problem::forbidden(
             "A login here would send its secret key over the network in plain text. Use https:// on this same port.",
         )),
         None => {
@@ -31,23 +31,23 @@ pub(crate) fn account(
 }
 
 /// The metrics name every topic and group.
-pub(crate) fn admit_scraper(broker: &Inspector, visitor: Visitor, headers: &HeaderMap) -> Result<(), Problem> {
+pub(crate) fn admit_scraper(broker: &Inspector, client: ClientInfo, headers: &HeaderMap) -> Result<(), Problem> {
     let Some(accounts) = broker.accounts() else { return Ok(()) };
     let is_listed = |address| accounts.trusts(address) || broker.settings().metrics_allowed_addresses.contains(address);
-    if visitor.own_address(headers).is_some_and(is_listed) {
+    if client.own_address(headers).is_some_and(is_listed) {
         return Ok(());
     }
     let remedy = "The metrics need an admin account, or the scraper's address in metricsAllowedAddresses.";
-    match account(broker, visitor, headers) {
+    match account(broker, client, headers) {
         Ok(account) if account.as_ref().is_none_or(|account| account.is_admin()) => Ok(()),
         Ok(_) => Err(Problem::forbidden(remedy)),
         Err(problem) => Err(Problem { text: format!("{remedy} {}", problem.text), ..problem }),
     }
 }
 
-/// Only where TLS could have been used, by the visitor or by a proxy before it.
-fn would_be_overheard(visitor: Visitor, headers: &HeaderMap) -> bool {
-    visitor.shuns_tls && visitor.own_address(headers).is_some_and(|address| !address.is_loopback())
+/// Only where TLS could have been used, by the user or by a proxy before it.
+fn would_be_plain_text(client: ClientInfo, headers: &HeaderMap) -> bool {
+    client.skips_tls && client.own_address(headers).is_some_and(|address| !address.is_loopback())
 }
 
 fn basic(headers: &HeaderMap) -> Option<(String, String)> {
@@ -76,10 +76,10 @@ mod tests {
 
     #[test]
     fn no_login_is_asked_for_in_plain_text_across_a_network() {
-        let from = |address: &str, shuns_tls| Visitor { address: address.parse().unwrap(), shuns_tls };
-        assert!(would_be_overheard(from("192.0.2.7", true), &HeaderMap::new()));
-        assert!(!would_be_overheard(from("192.0.2.7", false), &HeaderMap::new()));
-        assert!(!would_be_overheard(from("::1", true), &HeaderMap::new()));
-        assert!(!would_be_overheard(from("192.0.2.7", true), &headers("x-forwarded-for", "192.0.2.8")));
+        let from = |address: &str, skips_tls| ClientInfo { address: address.parse().unwrap(), skips_tls };
+        assert!(would_be_plain_text(from("192.0.2.7", true), &HeaderMap::new()));
+        assert!(!would_be_plain_text(from("192.0.2.7", false), &HeaderMap::new()));
+        assert!(!would_be_plain_text(from("::1", true), &HeaderMap::new()));
+        assert!(!would_be_plain_text(from("192.0.2.7", true), &headers("x-forwarded-for", "192.0.2.8")));
     }
 }

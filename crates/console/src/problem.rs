@@ -45,7 +45,7 @@ impl Problem {
     }
 }
 
-/// A read that the broker could not do, or that the visitor may not.
+/// A read that the broker could not do, or that the user may not.
 impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
         if refusal.status == Status::NO_PERMISSION {

@@ -11,17 +11,17 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{MethodRouter, get, post};
 use sprocket_access::{Networks, log_refusal};
 
-use crate::access::{METRICS_PATH, Visitor};
+use crate::access::{ClientInfo, METRICS_PATH};
 use crate::metrics;
 use crate::pages::{self, async_page, page};
 use crate::problem::Problem;
-use crate::site::Site;
+use crate::state::AppState;
 
 /// Should users' text ever get into a page as markup, it could still run and fetch nothing.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
 
-pub(crate) fn router(site: Arc<Site>) -> Router {
+pub(crate) fn router(state: Arc<AppState>) -> Router {
     let console = Router::new()
         .route("/", get(page(pages::overview::show)))
         .route("/cluster", get(async_page(pages::cluster::show)))
@@ -38,56 +38,56 @@ pub(crate) fn router(site: Arc<Site>) -> Router {
         .route("/send", get(page(pages::send::show)).post(async_page(pages::send::send)))
         .route("/find", get(page(pages::search::find)))
         .fallback(page(|_| Err(Problem::not_found("There is no such page."))))
-        .layer(from_fn_with_state(site.clone(), guard));
+        .layer(from_fn_with_state(state.clone(), guard));
     Router::new()
         .route(METRICS_PATH, get(metrics::scrape))
-        // The page that refuses a visitor needs these too.
+        // The page that refuses a user needs these too.
         .route("/console.css", asset("text/css", include_str!("../assets/console.css")))
         .route("/console.js", asset("text/javascript", include_str!("../assets/console.js")))
         .route("/icon.svg", asset("image/svg+xml", include_str!("../assets/icon.svg")))
         .merge(console)
-        .layer(from_fn_with_state(site.clone(), insist_on_tls))
+        .layer(from_fn_with_state(state.clone(), require_tls))
         // A prober often has no certificate to show, and these tell no secret.
         .route("/healthz", get(health))
         .route("/readyz", get(readiness))
-        .layer(from_fn_with_state(site.clone(), refuse_outsiders))
-        .layer(map_response(harden))
-        .with_state(site)
+        .layer(from_fn_with_state(state.clone(), refuse_outsiders))
+        .layer(map_response(add_security_headers))
+        .with_state(state)
 }
 
 async fn refuse_outsiders(
-    State(site): State<Arc<Site>>,
-    Extension(visitor): Extension<Visitor>,
+    State(state): State<Arc<AppState>>,
+    Extension(client): Extension<ClientInfo>,
     request: Request,
     next: Next,
 ) -> Response {
-    if site.access.serves(visitor.address, request.uri().path()) {
+    if state.access.serves(client.address, request.uri().path()) {
         return next.run(request).await;
     }
-    let refusal = Networks::refusal(visitor.address);
+    let refusal = Networks::refusal(client.address);
     log_refusal(&refusal);
     (StatusCode::FORBIDDEN, [(header::CONNECTION, "close")], refusal.remark + "\n").into_response()
 }
 
 async fn guard(
-    State(site): State<Arc<Site>>,
-    Extension(visitor): Extension<Visitor>,
+    State(state): State<Arc<AppState>>,
+    Extension(client): Extension<ClientInfo>,
     request: Request,
     next: Next,
 ) -> Response {
-    match site.access.admit(visitor, request.method(), request.headers()) {
+    match state.access.admit(client, request.method(), request.headers()) {
         Ok(()) => next.run(request).await,
         Err(problem) => pages::respond(Err(problem), None),
     }
 }
 
-async fn insist_on_tls(
-    State(site): State<Arc<Site>>,
-    Extension(visitor): Extension<Visitor>,
+async fn require_tls(
+    State(state): State<Arc<AppState>>,
+    Extension(client): Extension<ClientInfo>,
     request: Request,
     next: Next,
 ) -> Response {
-    if visitor.shuns_tls && site.insists_on_tls() {
+    if client.skips_tls && state.requires_tls() {
         return (StatusCode::FORBIDDEN, "tls.server.mode is enforcing, so use https:// on this same port\n")
             .into_response();
     }
@@ -95,22 +95,22 @@ async fn insist_on_tls(
 }
 
 /// A broker that is starting or stopping is alive, and must be left to finish.
-async fn health(State(site): State<Arc<Site>>) -> Response {
-    verdict(site.broker().ok().and_then(|broker| broker.fault()))
+async fn health(State(state): State<Arc<AppState>>) -> Response {
+    probe_response(state.broker().ok().and_then(|broker| broker.fault()))
 }
 
-async fn readiness(State(site): State<Arc<Site>>) -> Response {
-    verdict(site.broker().map_or_else(|problem| Some(problem.text), |broker| broker.why_not_ready()))
+async fn readiness(State(state): State<Arc<AppState>>) -> Response {
+    probe_response(state.broker().map_or_else(|problem| Some(problem.text), |broker| broker.why_not_ready()))
 }
 
-fn verdict(trouble: Option<String>) -> Response {
-    match trouble {
+fn probe_response(failure: Option<String>) -> Response {
+    match failure {
         None => "ok\n".into_response(),
-        Some(trouble) => (StatusCode::SERVICE_UNAVAILABLE, trouble + "\n").into_response(),
+        Some(failure) => (StatusCode::SERVICE_UNAVAILABLE, failure + "\n").into_response(),
     }
 }
 
-fn asset(kind: &'static str, text: &'static str) -> MethodRouter<Arc<Site>> {
+fn asset(kind: &'static str, text: &'static str) -> MethodRouter<Arc<AppState>> {
     get(async move |request: HeaderMap| {
         let version = format!("\"{:08x}\"", crc32fast::hash(text.as_bytes()));
         let is_known = request.get(header::IF_NONE_MATCH).is_some_and(|known| *known == version);
@@ -119,7 +119,7 @@ fn asset(kind: &'static str, text: &'static str) -> MethodRouter<Arc<Site>> {
     })
 }
 
-async fn harden(mut response: Response) -> Response {
+async fn add_security_headers(mut response: Response) -> Response {
     const HEADERS: [(HeaderName, &str); 4] = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),

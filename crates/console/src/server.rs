@@ -20,8 +20,8 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
-use crate::access::{METRICS_PATH, Visitor};
-use crate::site::Site;
+use crate::access::{ClientInfo, METRICS_PATH};
+use crate::state::AppState;
 use crate::{StartError, routes};
 
 const MAX_CONNECTIONS: usize = 256;
@@ -29,9 +29,9 @@ const MAX_CONNECTIONS: usize = 256;
 const WORKERS: usize = 2;
 const MAX_HEAD_SIZE: usize = 64 << 10;
 /// For a request's head to arrive, and for the last answer of a connection to be read.
-const PATIENCE: Duration = Duration::from_secs(30);
-/// So that a peer which never finishes its request, or never reads, gives its place up.
-const MAX_CONNECTION: Duration = Duration::from_secs(60);
+const IO_TIMEOUT: Duration = Duration::from_secs(30);
+/// So that a peer which never finishes its request, or never reads, frees its slot.
+const MAX_CONNECTION_AGE: Duration = Duration::from_secs(60);
 /// The first byte of a TLS connection, and of no HTTP request.
 const TLS_HANDSHAKE: u8 = 0x16;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
@@ -39,7 +39,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
 /// Returns once the port is bound. The thread ends when `stopped` does.
 pub(crate) fn start(
     address: SocketAddr,
-    site: Arc<Site>,
+    state: Arc<AppState>,
     stopped: oneshot::Receiver<()>,
 ) -> Result<(SocketAddr, JoinHandle<()>), StartError> {
     let (report, bound) = mpsc::sync_channel(1);
@@ -58,8 +58,8 @@ pub(crate) fn start(
         runtime.block_on(async {
             tokio::select! {
                 _ = stopped => {}
-                () = accept(listener.into_socket(), &site) => {}
-                () = site.trends.keep_sampling(|| site.broker().ok()) => {}
+                () = accept(listener.into_socket(), &state) => {}
+                () = state.trends.keep_sampling(|| state.broker().ok()) => {}
             }
         });
         runtime.shutdown_background();
@@ -69,7 +69,7 @@ pub(crate) fn start(
     Ok((bound?, thread))
 }
 
-async fn accept(listener: TcpListener, site: &Arc<Site>) {
+async fn accept(listener: TcpListener, state: &Arc<AppState>) {
     // A broker that nobody asks spends no memory on routes.
     let (mut router, mut connections) = (None, JoinSet::new());
     let (mut oldest_first, mut outsiders) = (VecDeque::<AbortHandle>::new(), Outsiders::default());
@@ -86,7 +86,7 @@ async fn accept(listener: TcpListener, site: &Arc<Site>) {
         };
         oldest_first.retain(|connection| !connection.is_finished());
         let is_full = oldest_first.len() >= MAX_CONNECTIONS || Descriptor::none_left_for(oldest_first.len());
-        let is_outsider = !site.access.serves(peer.ip(), METRICS_PATH);
+        let is_outsider = !state.access.serves(peer.ip(), METRICS_PATH);
         if is_outsider && (is_full || !outsiders.admit(peer.ip(), Instant::now())) {
             continue;
         }
@@ -96,40 +96,41 @@ async fn accept(listener: TcpListener, site: &Arc<Site>) {
             // It keeps its descriptor until its task has run.
             tokio::task::yield_now().await;
         }
-        let router = router.get_or_insert_with(|| routes::router(site.clone()));
-        let (descriptor, greeting) = (Descriptor::take(), greet(stream, peer, site.server_tls.clone(), router.clone()));
+        let router = router.get_or_insert_with(|| routes::router(state.clone()));
+        let (descriptor, serving) =
+            (Descriptor::take(), serve_connection(stream, peer, state.server_tls.clone(), router.clone()));
         oldest_first.push_back(connections.spawn(async move {
-            let _ = timeout(if is_outsider { Outsiders::STAY } else { Duration::MAX }, greeting).await;
+            let _ = timeout(if is_outsider { Outsiders::STAY } else { Duration::MAX }, serving).await;
             drop(descriptor);
         }));
     }
 }
 
 /// However a connection fails, there is nobody to tell.
-async fn greet(stream: TcpStream, peer: SocketAddr, tls: Option<ServerTls>, router: Router) {
+async fn serve_connection(stream: TcpStream, peer: SocketAddr, tls: Option<ServerTls>, router: Router) {
     let _ = stream.set_nodelay(true);
-    let visitor = Visitor { address: peer.ip().to_canonical(), shuns_tls: false };
-    let Some(tls) = tls else { return converse(stream, visitor, router).await };
+    let client = ClientInfo { address: peer.ip().to_canonical(), skips_tls: false };
+    let Some(tls) = tls else { return serve_http(stream, client, router).await };
     let mut first = [0];
-    let Ok(Ok(_)) = timeout(PATIENCE, stream.peek(&mut first)).await else { return };
+    let Ok(Ok(_)) = timeout(IO_TIMEOUT, stream.peek(&mut first)).await else { return };
     if first != [TLS_HANDSHAKE] {
-        converse(stream, Visitor { shuns_tls: true, ..visitor }, router).await;
-    } else if let Ok(Ok(stream)) = timeout(PATIENCE, TlsAcceptor::from(tls.config()).accept(stream)).await {
-        converse(stream, visitor, router).await;
+        serve_http(stream, ClientInfo { skips_tls: true, ..client }, router).await;
+    } else if let Ok(Ok(stream)) = timeout(IO_TIMEOUT, TlsAcceptor::from(tls.config()).accept(stream)).await {
+        serve_http(stream, client, router).await;
     }
 }
 
-async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin + 'static, visitor: Visitor, router: Router) {
+async fn serve_http(stream: impl AsyncRead + AsyncWrite + Unpin + 'static, client: ClientInfo, router: Router) {
     let router = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: hyper::Request<_>| {
-        request.extensions_mut().insert(visitor);
+        request.extensions_mut().insert(client);
         router.call(request)
     });
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(MAX_HEAD_SIZE);
+    builder.timer(TokioTimer::new()).header_read_timeout(IO_TIMEOUT).max_buf_size(MAX_HEAD_SIZE);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
-    if timeout(MAX_CONNECTION, &mut connection).await.is_err() {
+    if timeout(MAX_CONNECTION_AGE, &mut connection).await.is_err() {
         connection.as_mut().graceful_shutdown();
-        let _ = timeout(PATIENCE, connection).await;
+        let _ = timeout(IO_TIMEOUT, connection).await;
     }
 }

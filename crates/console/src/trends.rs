@@ -10,18 +10,19 @@ use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
 use crate::clock;
-use crate::site::REST_FACTOR;
 
-const KEPT: Millis = 600_000;
+/// After costly work the console idles this many times as long, so that it takes about 1% of a core.
+pub(crate) const IDLE_FACTOR: u32 = 100;
+const RETENTION: Millis = 600_000;
 const WATCHED_PERIOD: Duration = Duration::from_secs(2);
 const UNWATCHED_PERIOD: Duration = Duration::from_secs(10);
-const MAX_REST: Duration = Duration::from_secs(30);
+const MAX_IDLE: Duration = Duration::from_secs(30);
 const MAX_WATCHED: usize = 16;
 
 #[derive(Default)]
 pub(crate) struct Trends {
     samples: Mutex<HashMap<Subject, Samples>>,
-    has_news: Notify,
+    wakeup: Notify,
 }
 
 #[derive(Default)]
@@ -48,30 +49,30 @@ impl Trends {
             all.retain(|subject, _| Some(subject) != stalest.as_ref());
         }
         let samples = all.entry(subject).or_default();
-        if now - std::mem::replace(&mut samples.viewed_at, now) > KEPT {
+        if now - std::mem::replace(&mut samples.viewed_at, now) > RETENTION {
             self.wake();
         }
         samples.trend()
     }
 
     pub(crate) fn wake(&self) {
-        self.has_news.notify_one();
+        self.wakeup.notify_one();
     }
 
     pub(crate) async fn keep_sampling(&self, broker: impl Fn() -> Option<Inspector>) {
         loop {
             let started = Instant::now();
             let is_watched = broker().is_some_and(|broker| self.sample(&broker));
-            let rest = (started.elapsed() * REST_FACTOR).min(MAX_REST);
-            sleep(rest).await;
+            let idle = (started.elapsed() * IDLE_FACTOR).min(MAX_IDLE);
+            sleep(idle).await;
             let period = if is_watched { WATCHED_PERIOD } else { UNWATCHED_PERIOD };
-            let _ = timeout(period.saturating_sub(rest), self.has_news.notified()).await;
+            let _ = timeout(period.saturating_sub(idle), self.wakeup.notified()).await;
         }
     }
 
     /// Says whether anybody has looked lately.
     fn sample(&self, broker: &Inspector) -> bool {
-        let (mut all, since) = (self.samples.lock(), clock::now() - KEPT);
+        let (mut all, since) = (self.samples.lock(), clock::now() - RETENTION);
         all.retain(|subject, samples| samples.viewed_at > since || *subject == Subject::Broker);
         all.entry(Subject::Broker).or_default();
         let is_watched = all.values().any(|samples| samples.viewed_at > since);
@@ -90,7 +91,7 @@ impl Samples {
         /// A rate over less than this is mostly noise.
         const MIN_STEP: Millis = 1000;
         // The clock may have been set back.
-        self.pulses.retain(|(at, _)| (now - KEPT..=now).contains(at));
+        self.pulses.retain(|(at, _)| (now - RETENTION..=now).contains(at));
         if self.pulses.back().is_none_or(|(last, _)| now - last >= MIN_STEP) {
             self.pulses.push_back((now, pulse));
         }

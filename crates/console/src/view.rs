@@ -1,4 +1,4 @@
-//! The broker as one visitor may see it. Pages have no other way to topics, groups and messages.
+//! The broker as one user may see it. Pages have no other way to topics, groups and messages.
 
 use std::sync::Arc;
 
@@ -27,7 +27,7 @@ impl View {
         self.account.as_deref()
     }
 
-    /// For requests in the visitor's name. It lacks the cluster's secret, which would lend them a node's rights.
+    /// For requests in the user's name. It lacks the cluster's secret, which would lend them a node's rights.
     pub(crate) fn transport(&self, client_tls: Option<ClientTls>) -> Transport {
         let credentials = self.account().map(|account| account.credentials().clone());
         Transport { client_tls, credentials, ..Transport::default() }
@@ -37,8 +37,8 @@ impl View {
         self.account().is_none_or(|account| account.may(need))
     }
 
-    /// All of the broker, for a visitor who meets this need.
-    pub(crate) fn whole(&self, need: Need<'_>) -> Result<&Inspector, Refusal> {
+    /// The unfiltered broker, if the user has this permission.
+    pub(crate) fn authorize(&self, need: Need<'_>) -> Result<&Inspector, Refusal> {
         self.account().map_or(Ok(()), |account| account.check(need)).map(|()| &self.broker)
     }
 
@@ -67,7 +67,7 @@ impl View {
     }
 
     pub(crate) fn topic(&self, name: &str) -> Result<Option<TopicSummary>, Refusal> {
-        Ok(self.whole(Need::Topic(name))?.topic(name))
+        Ok(self.authorize(Need::Topic(name))?.topic(name))
     }
 
     pub(crate) fn queues(&self, topic: &TopicSummary) -> Vec<QueueSummary> {
@@ -75,15 +75,15 @@ impl View {
     }
 
     pub(crate) fn stored_at(&self, topic: &str, queue: u32, offset: QueueOffset) -> Option<Millis> {
-        self.whole(Need::Topic(topic)).ok()?.stored_at(topic, queue, offset)
+        self.authorize(Need::Topic(topic)).ok()?.stored_at(topic, queue, offset)
     }
 
     pub(crate) fn groups(&self) -> Vec<GroupSummary> {
-        self.broker.groups().into_iter().filter_map(|group| self.part_of(group)).collect()
+        self.broker.groups().into_iter().filter_map(|group| self.redact(group)).collect()
     }
 
     pub(crate) fn group(&self, name: &str) -> Result<Option<GroupSummary>, Refusal> {
-        Ok(self.whole(Need::Group(name))?.group(name).and_then(|group| self.part_of(group)))
+        Ok(self.authorize(Need::Group(name))?.group(name).and_then(|group| self.redact(group)))
     }
 
     pub(crate) fn backlogs(&self) -> Vec<Backlog> {
@@ -102,20 +102,23 @@ impl View {
         self.broker.pull_rate(backlog)
     }
 
-    /// One that the visitor may not read is as good as absent. A retry or dead letter is of its first topic too.
-    pub(crate) fn message(&self, place: LogOffset) -> Result<Option<StoredRecord>, Refusal> {
+    /// One that the user may not read is as good as absent. A retry or dead letter is of its first topic too.
+    pub(crate) fn message(&self, log_offset: LogOffset) -> Result<Option<StoredRecord>, Refusal> {
         let may_read = |account: &Account, Record { message, .. }: Record<'_>| {
             account.check_record(Need::Subscribe, &message).is_ok() && account.may(Need::Subscribe(origin_of(&message)))
         };
-        Ok(self.broker.message(place)?.filter(|stored| self.account().is_none_or(|who| may_read(who, stored.record()))))
+        Ok(self
+            .broker
+            .message(log_offset)?
+            .filter(|stored| self.account().is_none_or(|who| may_read(who, stored.record()))))
     }
 
     pub(crate) fn browse(&self, topic: &str, queue: Option<u32>, window: &Window) -> Result<Found, Refusal> {
-        self.whole(Need::Subscribe(topic))?.browse(topic, queue, window)
+        self.authorize(Need::Subscribe(topic))?.browse(topic, queue, window)
     }
 
     pub(crate) fn find_by_key(&self, topic: &str, key: &str, window: &Window) -> Result<Found, Refusal> {
-        self.whole(Need::Subscribe(topic))?.find_by_key(topic, key, window)
+        self.authorize(Need::Subscribe(topic))?.find_by_key(topic, key, window)
     }
 
     pub(crate) fn history(&self, record: &Record<'_>) -> Result<History, Refusal> {
@@ -135,7 +138,7 @@ impl View {
     }
 
     /// A group's dead letters are a topic, with rights of its own.
-    fn part_of(&self, mut group: GroupSummary) -> Option<GroupSummary> {
+    fn redact(&self, mut group: GroupSummary) -> Option<GroupSummary> {
         if !self.may(Need::Topic(&names::dead_letter_topic(&group.name))) {
             (group.dead_letters, group.stored_dead_letters) = (0, 0);
         }

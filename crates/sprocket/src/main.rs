@@ -1,9 +1,9 @@
 //! The `sprocket` command. Standard output carries only a command's result; all else goes to standard error.
 
+mod access_warnings;
 mod commands;
 mod logging;
 mod node;
-mod open_doors;
 mod output;
 mod server;
 mod signals;

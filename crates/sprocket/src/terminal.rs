@@ -5,7 +5,7 @@ pub(crate) fn escaped(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         for character in chunk.valid().chars() {
-            if steers(character) {
+            if controls_terminal(character) {
                 text.extend(character.escape_default());
             } else {
                 text.push(character);
@@ -16,7 +16,7 @@ pub(crate) fn escaped(bytes: &[u8]) -> String {
     text
 }
 
-pub(crate) fn steers(character: char) -> bool {
+pub(crate) fn controls_terminal(character: char) -> bool {
     character.is_control() || reorders_text(character)
 }
 

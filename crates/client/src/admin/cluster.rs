@@ -9,7 +9,7 @@ use sprocket_protocol::bodies::{BrokerData, ClusterInfo, MASTER_ID};
 use tokio::sync::OnceCell;
 
 use super::server::Server;
-use super::{AdminError, Gap, Group, Result};
+use super::{AdminError, Group, Result, UnavailableMaster};
 use crate::Error;
 
 /// One broker process, as it has registered.
@@ -73,12 +73,13 @@ pub(super) struct Node {
     pub(super) server: Server,
 }
 
-/// One look at a cluster. It never learns of new groups, or of brokers that come or come back, so take a new one for each task.
+/// A snapshot of a cluster. It never learns of new groups, or of brokers that come or come back, so take a new one for
+/// each task.
 pub struct Cluster {
     name_servers: Vec<NameServer>,
     /// Sorted by name and id, so that each master comes just before its slaves.
     pub(super) nodes: Vec<Node>,
-    pub(super) gaps: Mutex<BTreeMap<String, Gap>>,
+    pub(super) unavailable_masters: Mutex<BTreeMap<String, UnavailableMaster>>,
     pub(super) groups: OnceCell<BTreeMap<String, Group>>,
 }
 
@@ -89,7 +90,7 @@ impl Cluster {
         let brokers: BTreeMap<_, _> = known.map(|broker| ((&broker.name, broker.id), broker)).collect();
         let node = |broker: &Broker| Node { broker: broker.clone(), server: connect(&broker.address) };
         let nodes = brokers.into_values().map(node).collect();
-        Self { name_servers, nodes, gaps: Mutex::default(), groups: OnceCell::new() }
+        Self { name_servers, nodes, unavailable_masters: Mutex::default(), groups: OnceCell::new() }
     }
 
     pub fn name_servers(&self) -> &[NameServer] {

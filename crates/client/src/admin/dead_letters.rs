@@ -12,7 +12,7 @@ use super::reset::committed;
 use super::{AdminError, Cluster, Queue, Result, StoredMessage};
 
 /// The properties of waits, transactions and tries that are over, which would each take effect again.
-const SPENT: [&str; 7] = [
+const STALE_PROPERTIES: [&str; 7] = [
     properties::DELAY_LEVEL,
     properties::REAL_TOPIC,
     properties::REAL_QUEUE,
@@ -110,7 +110,7 @@ fn fresh_properties(letter: &StoredMessage, to: Resend) -> PropertiesBuf {
     let mut fresh = PropertiesBuf::default();
     for (name, value) in &letter.properties {
         let is_of_retry = to == Resend::ToTopic && name == properties::RETRY_TOPIC;
-        if !(SPENT.contains(&name.as_str()) || name.starts_with(TIMER_PREFIX) || is_of_retry) {
+        if !(STALE_PROPERTIES.contains(&name.as_str()) || name.starts_with(TIMER_PREFIX) || is_of_retry) {
             fresh.push(name, value);
         }
     }

@@ -17,14 +17,14 @@ use super::{Cluster, Lag, Result};
 pub struct Membership {
     /// Whether each member reads every message, and keeps its own offsets.
     pub broadcasts: bool,
-    /// Those that the brokers go by. [`Cluster::self_report`] has a member's own.
+    /// Those that the brokers go by. [`Cluster::running_info`] has a member's own.
     pub subscriptions: BTreeSet<Subscription>,
-    pub members: Vec<Member>,
+    pub members: Vec<GroupMember>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
-pub struct Member {
+pub struct GroupMember {
     pub client_id: String,
     /// Where it connects from. There are several if several clients use this id.
     pub addresses: Vec<String>,
@@ -79,12 +79,12 @@ impl fmt::Display for Subscription {
 /// What a member says about itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct SelfReport {
+pub struct ConsumerRunningInfo {
     pub subscriptions: BTreeSet<Subscription>,
     queues: BTreeSet<MessageQueue>,
 }
 
-impl SelfReport {
+impl ConsumerRunningInfo {
     /// Whether the member has taken this queue.
     pub fn reads(&self, queue: &Lag) -> bool {
         self.queues.contains(&queue.on_the_wire())
@@ -111,13 +111,13 @@ impl Cluster {
             let view = node.server.call(&GetConsumerConnections { group }).await;
             Ok(unless(Status::CONSUMER_NOT_ONLINE, view)?.map(|view| (&node.broker.name, view)))
         });
-        let (mut all, mut members) = (Membership::default(), BTreeMap::<String, Member>::new());
+        let (mut all, mut members) = (Membership::default(), BTreeMap::<String, GroupMember>::new());
         for (broker, mut view) in views.await?.into_iter().flatten() {
             all.broadcasts |= view.message_model == MessageModel::Broadcasting;
             all.subscriptions.extend(view.subscription_table.into_values().filter_map(Subscription::new));
             view.connection_set.sort_by(|left, right| left.client_id.cmp(&right.client_id));
             for connections in view.connection_set.chunk_by(|left, right| left.client_id == right.client_id) {
-                // A client has a connection of its own to each broker, so only those to one broker tell of twins.
+                // A client has a connection of its own to each broker, so only those to one broker tell of a duplicate id.
                 let member = member(broker, connections);
                 if members.get(&member.client_id).is_none_or(|known| known.addresses.len() < member.addresses.len()) {
                     members.insert(member.client_id.clone(), member);
@@ -128,15 +128,15 @@ impl Cluster {
     }
 
     /// `None` if the member gives no answer that can be read, as not every client does.
-    pub async fn self_report(&self, group: &str, member: &Member) -> Option<SelfReport> {
+    pub async fn running_info(&self, group: &str, member: &GroupMember) -> Option<ConsumerRunningInfo> {
         let request = GetRunningInfo { group, client_id: &member.client_id, with_stacks: false };
-        SelfReport::parse(&self.ask(&member.broker, |node| node.server.call(&request)).await.ok()?)
+        ConsumerRunningInfo::parse(&self.ask(&member.broker, |node| node.server.call(&request)).await.ok()?)
     }
 }
 
-fn member(broker: &str, connections: &[Connection]) -> Member {
+fn member(broker: &str, connections: &[Connection]) -> GroupMember {
     let Connection { client_id, language, version, .. } = &connections[0];
-    Member {
+    GroupMember {
         client_id: client_id.to_string(),
         addresses: connections.iter().map(|connection| connection.client_addr.clone()).collect(),
         language: format!("{language:?}"),
@@ -166,11 +166,11 @@ mod tests {
     fn a_java_members_report_gives_its_subscriptions_and_queues() {
         let body = r#"{"mqTable":{{"brokerName":"b","queueId":1,"topic":"t"}:{"cachedMsgCount":0}},"properties":{},
             "subscriptionSet":[{"subString":"*","topic":"%RETRY%g"},{"subString":"b||a ","topic":"t"}]}"#;
-        let report = SelfReport::parse(body.as_bytes()).unwrap();
+        let report = ConsumerRunningInfo::parse(body.as_bytes()).unwrap();
         assert_eq!(report.queues, [MessageQueue { broker_name: "b".into(), queue_id: 1, topic: "t".into() }].into());
         let [subscription] = &Vec::from_iter(report.subscriptions)[..] else { panic!("the retry topic is left out") };
         assert_eq!(subscription.expression, "a || b");
         assert_eq!([Some("a"), Some("c"), None].map(|tag| subscription.excludes(tag)), [false, true, true]);
-        assert_eq!(SelfReport::parse(b"{}"), None);
+        assert_eq!(ConsumerRunningInfo::parse(b"{}"), None);
     }
 }

@@ -100,10 +100,10 @@ impl StoredMessage {
 }
 
 impl Cluster {
-    /// The next few messages from this offset on, and no more than `most`. There are none only at the queue's end.
-    pub async fn read(&self, queue: &Queue, offset: u64, most: usize) -> Result<Vec<StoredMessage>> {
+    /// The next few messages from this offset on, and no more than `max_messages`. There are none only at the queue's end.
+    pub async fn read(&self, queue: &Queue, offset: u64, max_messages: usize) -> Result<Vec<StoredMessage>> {
         let on_the_wire = queue.on_the_wire();
-        self.ask(&queue.broker, |node| pull(node, &on_the_wire, offset, most)).await
+        self.ask(&queue.broker, |node| pull(node, &on_the_wire, offset, max_messages)).await
     }
 
     /// The offset of the first message that was stored at this time or later, or else the queue's end.
@@ -136,7 +136,7 @@ pub(super) async fn pull(
     node: &Node,
     queue: &MessageQueue,
     mut offset: u64,
-    most: usize,
+    max_messages: usize,
 ) -> Result<Vec<StoredMessage>, Error> {
     loop {
         let request = PullMessages {
@@ -144,7 +144,7 @@ pub(super) async fn pull(
             topic: &queue.topic,
             queue: queue.queue_id.try_into().unwrap_or(i32::MAX),
             offset: offset.try_into().unwrap_or(i64::MAX),
-            max_messages: most.clamp(1, MAX_PAGE_SIZE) as i32,
+            max_messages: max_messages.clamp(1, MAX_PAGE_SIZE) as i32,
             system_flags: pull_flags::SUBSCRIPTION,
             commit_offset: 0,
             hold_millis: 0,
@@ -165,7 +165,7 @@ pub(super) async fn pull(
         if !pulled.records.is_empty() || next <= offset || next >= pulled.max_offset.0 {
             let mut messages = StoredMessage::all_in(node, pulled.records)?;
             messages.retain(|message| message.offset >= offset);
-            messages.truncate(most);
+            messages.truncate(max_messages);
             return Ok(messages);
         }
         offset = next;

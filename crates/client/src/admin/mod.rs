@@ -1,7 +1,7 @@
 //! Looking into a cluster and changing it, on Sprocket and on Apache RocketMQ 4.9 and 5.x.
 //!
 //! A question about the whole cluster goes to each master, or else to one of its slaves. Brokers that do not answer
-//! are left out of the answer and listed in [`Cluster::gaps`]. A change first checks that it can reach all the masters
+//! are left out of the answer and listed in [`Cluster::unavailable_masters`]. A change first checks that it can reach all the masters
 //! that it concerns. Times are milliseconds since the Unix epoch.
 //!
 //! ```no_run
@@ -12,7 +12,7 @@
 //! for group in cluster.groups().await? {
 //!     println!("{} is {} messages behind", group.name, cluster.progress(&group.name).await?.messages());
 //! }
-//! cluster.gaps().iter().for_each(|gap| eprintln!("{gap}"));
+//! cluster.unavailable_masters().iter().for_each(|master| eprintln!("{master}"));
 //! # Ok(())
 //! # }
 //! ```
@@ -20,7 +20,6 @@
 mod cluster;
 mod dead_letters;
 mod error;
-mod fate;
 mod groups;
 mod inventory;
 mod lookup;
@@ -33,6 +32,7 @@ mod server;
 mod settings;
 mod status;
 mod topics;
+mod tracking;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -44,24 +44,24 @@ use sprocket_protocol::requests::GetClusterInfo;
 pub use self::cluster::{Broker, Cluster, NameServer};
 pub use self::dead_letters::{DeadLetters, Resend};
 pub use self::error::AdminError;
-pub use self::fate::Fate;
 pub use self::groups::Group;
 pub use self::inventory::{Inventory, PopUse, Topics, User};
-pub use self::members::{Member, Membership, SelfReport, Subscription};
+pub use self::members::{ConsumerRunningInfo, GroupMember, Membership, Subscription};
 pub use self::messages::StoredMessage;
-pub use self::progress::{Lag, Progress};
-pub use self::replicas::Gap;
+pub use self::progress::{GroupProgress, Lag};
+pub use self::replicas::UnavailableMaster;
 pub use self::reset::{Move, Position, Reset};
 use self::server::Server;
 pub use self::settings::Settings;
 pub use self::status::Status;
 pub use self::topics::{Permission, Queue, Share, Topic};
+pub use self::tracking::ConsumeStatus;
 use crate::remote::Remote;
 use crate::{Endpoint, Error};
 
 type Result<T, E = AdminError> = std::result::Result<T, E>;
 
-/// Connections to a cluster's servers, which last from one look at it to the next.
+/// Connections to a cluster's servers, which last from one [`Cluster`] to the next.
 pub struct Admin {
     endpoint: Endpoint,
     name_servers: Vec<Arc<Remote>>,
@@ -78,7 +78,8 @@ impl Admin {
 
     /// The brokers that any of the name servers knows now. It fails only if none of them answers.
     pub async fn cluster(&self) -> Result<Cluster> {
-        let name_servers = join_all(self.name_servers.iter().map(|remote| look(Server::new(remote.clone())))).await;
+        let name_servers =
+            join_all(self.name_servers.iter().map(|remote| ask_name_server(Server::new(remote.clone())))).await;
         let failures: Vec<_> = name_servers.iter().filter_map(|server| server.brokers().err()).collect();
         if failures.len() == name_servers.len() {
             let reasons: Vec<_> = failures.iter().map(ToString::to_string).collect();
@@ -94,7 +95,7 @@ impl Admin {
     }
 }
 
-async fn look(server: Server) -> NameServer {
+async fn ask_name_server(server: Server) -> NameServer {
     let known = server.call(&GetClusterInfo {}).await;
     NameServer::new(server, known)
 }
@@ -120,11 +121,11 @@ mod tests {
             cluster.put_topic("t", &cluster.topic("t").await?.shares, &[]).await?;
             cluster.create_group("g", &brokers).await?;
             cluster.delete_group("g", &brokers).await?;
-            cluster.self_report("g", &cluster.progress("g").await?.membership.members[0]).await;
+            cluster.running_info("g", &cluster.progress("g").await?.membership.members[0]).await;
             cluster.reset(cluster.plan_reset("g", &queues, Position::First).await?).await?;
             let letter = cluster.read(&cluster.dead_letters("g").await?[0].queue, 0, 1).await?.remove(0);
             cluster.message_at(&letter.offset_id).await?;
-            cluster.fates(&letter).await?;
+            cluster.consume_statuses(&letter).await?;
             cluster.resend(&letter, Resend::ToGroup).await?;
             cluster.mark_resent(&letter).await
         };

@@ -17,7 +17,7 @@ const QUEUES_AT_ONCE: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
-pub struct Progress {
+pub struct GroupProgress {
     pub membership: Membership,
     /// Messages pulled, on average over the last minute.
     pub per_second: f64,
@@ -25,7 +25,7 @@ pub struct Progress {
     pub queues: Vec<Lag>,
 }
 
-impl Progress {
+impl GroupProgress {
     /// How many messages wait in all.
     pub fn messages(&self) -> u64 {
         self.queues.iter().fold(0, |sum, queue| sum.saturating_add(queue.messages))
@@ -62,10 +62,10 @@ impl Lag {
 
 impl Cluster {
     /// Covers the topics that a running group subscribes to, or else those in which it has offsets.
-    pub async fn progress(&self, group: &str) -> Result<Progress> {
+    pub async fn progress(&self, group: &str) -> Result<GroupProgress> {
         self.group(group).await?;
         let membership = self.membership(group).await?;
-        let mut all = Progress { membership, per_second: 0.0, queues: Vec::new() };
+        let mut all = GroupProgress { membership, per_second: 0.0, queues: Vec::new() };
         if !all.membership.broadcasts {
             for (per_second, queues) in self.ask_all(|node| progress_on(node, group, &all.membership)).await? {
                 all.per_second += per_second;

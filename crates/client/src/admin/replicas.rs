@@ -11,14 +11,14 @@ use crate::Error;
 /// A master that did not answer a question about the cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Gap {
+pub struct UnavailableMaster {
     pub broker: String,
     /// Whether a slave answered in its place. Otherwise the answer left this broker out.
     pub is_covered: bool,
     reason: String,
 }
 
-impl fmt::Display for Gap {
+impl fmt::Display for UnavailableMaster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let outcome = if self.is_covered { "is shown as its slave has it, which may be behind" } else { "is left out" };
         write!(f, "broker {} {outcome}: {}", self.broker.escape_debug(), self.reason)
@@ -29,8 +29,8 @@ const UNREGISTERED: &str = "no master is registered";
 
 impl Cluster {
     /// The masters that have failed to answer so far.
-    pub fn gaps(&self) -> Vec<Gap> {
-        self.gaps.lock().values().cloned().collect()
+    pub fn unavailable_masters(&self) -> Vec<UnavailableMaster> {
+        self.unavailable_masters.lock().values().cloned().collect()
     }
 
     /// Sorted, and each once. With `cluster`, only those in the cluster of that name.
@@ -57,7 +57,7 @@ impl Cluster {
             return answers.into_iter().collect();
         }
         let answers = names.iter().zip(answers);
-        let noted = answers.map(|(name, answer)| answer.inspect_err(|error| self.note_gap(name, false, error)));
+        let noted = answers.map(|(name, answer)| answer.inspect_err(|error| self.note_unavailable(name, false, error)));
         Ok(noted.flatten().collect())
     }
 
@@ -72,7 +72,7 @@ impl Cluster {
                 Ok(answer) => {
                     if !node.broker.is_master() {
                         let reason = first_failure.as_ref().map_or_else(|| UNREGISTERED.to_owned(), Error::to_string);
-                        self.note_gap(broker_name, true, reason);
+                        self.note_unavailable(broker_name, true, reason);
                     }
                     return Ok(answer);
                 }
@@ -117,11 +117,11 @@ impl Cluster {
         self.nodes.chunk_by(|left, right| left.broker.name == right.broker.name)
     }
 
-    fn note_gap(&self, broker_name: &str, is_covered: bool, reason: impl ToString) {
-        let mut gaps = self.gaps.lock();
-        if gaps.get(broker_name).is_none_or(|earlier| earlier.is_covered) {
-            let gap = Gap { broker: broker_name.to_owned(), is_covered, reason: reason.to_string() };
-            gaps.insert(broker_name.to_owned(), gap);
+    fn note_unavailable(&self, broker_name: &str, is_covered: bool, reason: impl ToString) {
+        let mut unavailable_masters = self.unavailable_masters.lock();
+        if unavailable_masters.get(broker_name).is_none_or(|earlier| earlier.is_covered) {
+            let master = UnavailableMaster { broker: broker_name.to_owned(), is_covered, reason: reason.to_string() };
+            unavailable_masters.insert(broker_name.to_owned(), master);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Calls to one server, during one look at a cluster.
+//! Calls to one server, for as long as one [`Cluster`](super::Cluster) lasts.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -16,12 +16,12 @@ const RELAY_WAIT: Duration = Duration::from_secs(10);
 pub(super) struct Server {
     remote: Arc<Remote>,
     /// A server that is down costs one wait, however many questions there are for it.
-    silence: OnceLock<Error>,
+    network_error: OnceLock<Error>,
 }
 
 impl Server {
     pub(super) fn new(remote: Arc<Remote>) -> Self {
-        Self { remote, silence: OnceLock::new() }
+        Self { remote, network_error: OnceLock::new() }
     }
 
     pub(super) fn address(&self) -> &str {
@@ -40,13 +40,13 @@ impl Server {
 
     /// Returns the reply whatever its status.
     pub(super) async fn exchange<'a, R: Request<'a> + Sync>(&self, request: &R) -> Result<Response, Error> {
-        if let Some(error) = self.silence.get() {
+        if let Some(error) = self.network_error.get() {
             return Err(error.clone());
         }
         let relay_wait = if R::CODE == GetRunningInfo::CODE { RELAY_WAIT } else { Duration::ZERO };
         self.remote.exchange(request, self.remote.timeout.saturating_add(relay_wait)).await.inspect_err(|error| {
             if matches!(error, Error::Network { .. }) {
-                self.silence.get_or_init(|| error.clone());
+                self.network_error.get_or_init(|| error.clone());
             }
         })
     }

@@ -228,7 +228,7 @@ impl Cluster {
 
     /// A broker answers a change before it has told the name servers.
     async fn await_routes(&self, topic: &str, shares: &[Share]) {
-        const PATIENCE: Duration = Duration::from_secs(5);
+        const MAX_WAIT: Duration = Duration::from_secs(5);
         let waiting = async {
             for name_server in self.name_servers() {
                 while let Ok(route) = name_server.route(topic).await
@@ -239,15 +239,19 @@ impl Cluster {
             }
         };
         // The change has been made all the same, and brokers register again twice a minute.
-        let _ = tokio::time::timeout(PATIENCE, waiting).await;
+        let _ = tokio::time::timeout(MAX_WAIT, waiting).await;
     }
 
     fn topic_with(&self, name: &str, shares: Vec<Share>) -> Topic {
-        let is_namesake = self
+        let is_named_after_cluster = self
             .brokers()
             .any(|broker| name == broker.name || name == broker.cluster || name == names::reply_topic(&broker.cluster));
         let is_of_group = name.starts_with(names::RETRY_PREFIX) || name.starts_with(names::DEAD_LETTER_PREFIX);
-        Topic { name: name.to_owned(), is_system: names::is_system(name) || is_namesake || is_of_group, shares }
+        Topic {
+            name: name.to_owned(),
+            is_system: names::is_system(name) || is_named_after_cluster || is_of_group,
+            shares,
+        }
     }
 }
 

@@ -1,53 +1,19 @@
 //! Groups: how far behind they are, who is connected, and what is wrong between members.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::time::{Duration, Instant};
+use std::collections::{BTreeMap, BTreeSet};
 
-use sprocket_broker::inspect::{Backlog, Conflict, Connection, GroupSummary, Inspector, QueueBacklog};
+use sprocket_broker::inspect::{Backlog, Conflict, Connection, GroupSummary, Inspector};
 use sprocket_protocol::bodies::ConsumeType;
-use sprocket_protocol::{Millis, Name, QueueOffset, names};
+use sprocket_protocol::{Millis, names};
 
 use super::text::{Exposition, Family};
 use super::{SystemNames, flag};
-use crate::clock;
-use crate::show::Client;
-
-/// How long a scrape may read old messages for their times. What it does not get to comes with later scrapes.
-const READING_TIME: Duration = Duration::from_secs(1);
-
-type Place = (Name, u32, QueueOffset);
-
-/// When the messages were stored that groups are stuck at, so that each is read once and not at every scrape.
-#[derive(Default)]
-pub(crate) struct StoreTimes(HashMap<Place, Millis>);
-
-struct Reader<'a> {
-    broker: &'a Inspector,
-    earlier: StoreTimes,
-    known: &'a mut StoreTimes,
-    deadline: Instant,
-}
-
-impl Reader<'_> {
-    /// The age of the oldest of the messages that `first` names in each queue; `None` if that is not known yet.
-    fn age(&mut self, backlog: &Backlog, first: fn(&QueueBacklog) -> QueueOffset) -> Option<Millis> {
-        let behind = backlog.queues.iter().filter(|queue| first(queue) < queue.end);
-        let times: Vec<_> =
-            behind.map(|queue| self.stored_at((backlog.topic.clone(), queue.queue, first(queue)))).collect();
-        let now = clock::now();
-        times.into_iter().try_fold(0, |age, stored_at| Some(age.max(now - stored_at?)))
-    }
-
-    fn stored_at(&mut self, place: Place) -> Option<Millis> {
-        let remembered = self.known.0.get(&place).or_else(|| self.earlier.0.get(&place)).copied();
-        let read = || (Instant::now() < self.deadline).then(|| self.broker.stored_at(&place.0, place.1, place.2))?;
-        remembered.or_else(read).inspect(|stored_at| _ = self.known.0.insert(place, *stored_at))
-    }
-}
+use crate::display::Client;
+use crate::store_times::StoreTimes;
 
 pub(super) fn lag(out: &mut Exposition, broker: &Inspector, known: &mut StoreTimes, system: &SystemNames) {
     let backlogs = broker.backlogs();
-    let mut reader = Reader { broker, earlier: std::mem::take(known), known, deadline: Instant::now() + READING_TIME };
+    let mut reader = known.reader(broker);
     let each = |mut family: Family<'_>, value: &mut dyn FnMut(&Backlog) -> Option<u64>| {
         for backlog @ Backlog { group, topic, .. } in &backlogs {
             let is_retry = ("is_retry", flag(topic.starts_with(names::RETRY_PREFIX)));
@@ -97,7 +63,7 @@ pub(super) fn connections(out: &mut Exposition, groups: &[GroupSummary], produce
     }
 }
 
-pub(super) fn trouble(out: &mut Exposition, groups: &[GroupSummary]) {
+pub(super) fn problems(out: &mut Exposition, groups: &[GroupSummary]) {
     let mut family =
         out.gauge("sprocket_dead_letters", "A group's dead letters, from the first that was not sent again.");
     for group in groups.iter().filter(|group| group.dead_letters > 0) {

@@ -17,18 +17,16 @@ use sprocket_broker::inspect::Inspector;
 use sprocket_protocol::Name;
 use tokio::sync::OwnedSemaphorePermit;
 
-pub(crate) use consumers::StoreTimes;
-
 use self::text::Exposition;
-use crate::access::Visitor;
+use crate::access::ClientInfo;
 use crate::login;
 use crate::problem::Problem;
-use crate::site::Site;
+use crate::state::AppState;
 
-/// It keeps its place among the scrapes until it has been sent.
+/// It counts against the limit on scrapes until it has been sent.
 struct Scrape {
     bytes: Vec<u8>,
-    _place: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 impl AsRef<[u8]> for Scrape {
@@ -54,17 +52,17 @@ fn flag(is_so: bool) -> &'static str {
 }
 
 pub(crate) async fn scrape(
-    State(site): State<Arc<Site>>,
-    Extension(visitor): Extension<Visitor>,
+    State(state): State<Arc<AppState>>,
+    Extension(client): Extension<ClientInfo>,
     headers: HeaderMap,
 ) -> Response {
     let accepted = headers.get(ACCEPT_ENCODING).and_then(|list| list.to_str().ok()).unwrap_or_default();
     let compress = accepted.split(',').any(|encoding| encoding.trim() == "gzip");
     let scrape = async {
-        login::admit_scraper(&site.broker()?, visitor, &headers)?;
-        let _place = site.scrapes.clone().acquire_owned().await.map_err(Problem::failed)?;
-        let broker = site.broker()?;
-        let work = tokio::task::spawn_blocking(move || Scrape { bytes: render(&site, &broker, compress), _place });
+        login::admit_scraper(&state.broker()?, client, &headers)?;
+        let _permit = state.scrapes.clone().acquire_owned().await.map_err(Problem::failed)?;
+        let broker = state.broker()?;
+        let work = tokio::task::spawn_blocking(move || Scrape { bytes: render(&state, &broker, compress), _permit });
         work.await.map_err(Problem::failed)
     };
     let kind = [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
@@ -76,7 +74,7 @@ pub(crate) async fn scrape(
     }
 }
 
-fn render(site: &Site, broker: &Inspector, compress: bool) -> Vec<u8> {
+fn render(state: &AppState, broker: &Inspector, compress: bool) -> Vec<u8> {
     let (about, topics, groups, counts) = (broker.about(), broker.topics(), broker.groups(), broker.counts());
     let system = SystemNames {
         topics: topics.iter().filter(|topic| topic.is_system).map(|topic| topic.config.topic_name.clone()).collect(),
@@ -86,16 +84,16 @@ fn render(site: &Site, broker: &Inspector, compress: bool) -> Vec<u8> {
         Exposition::new(&[("cluster", &about.cluster), ("node_type", "broker"), ("node_id", &about.name)], compress);
     out.gauge("rocketmq_topic_number", "Topics, the broker's own included.").put(&[], topics.len());
     out.gauge("rocketmq_consumer_group_number", "Consumer groups, the broker's own included.").put(&[], groups.len());
-    node::standing(&mut out, broker, &counts);
+    node::status(&mut out, broker, &counts);
     node::replication(&mut out, broker);
     let storage = broker.storage();
     node::storage(&mut out, &storage);
     node::damage(&mut out, &storage, broker.settings().scrub_interval);
-    node::pending(&mut out, &site.pending(broker), &counts);
+    node::pending(&mut out, &state.pending(broker), &counts);
     traffic::flows(&mut out, &counts, &system);
     traffic::events(&mut out, &counts, &system);
-    consumers::lag(&mut out, broker, &mut site.store_times.lock(), &system);
+    consumers::lag(&mut out, broker, &mut state.store_times.lock(), &system);
     consumers::connections(&mut out, &groups, &broker.producers());
-    consumers::trouble(&mut out, &groups);
+    consumers::problems(&mut out, &groups);
     out.finish()
 }

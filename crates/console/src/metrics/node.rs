@@ -7,12 +7,12 @@ use sprocket_broker::inspect::{Counts, Inspector, Pending, Replication, Role, Sl
 
 use super::text::{Exposition, Labels};
 use crate::clock;
-use crate::show::role_name;
+use crate::display::role_name;
 
 const ON_DISK: Labels<'_> = &[("storage_type", "local"), ("storage_medium", "disk")];
 const MICROSECONDS: f64 = 1e6;
 
-pub(super) fn standing(out: &mut Exposition, broker: &Inspector, counts: &Counts) {
+pub(super) fn status(out: &mut Exposition, broker: &Inspector, counts: &Counts) {
     out.gauge("sprocket_build_info", "The version of Sprocket.").put(&[("version", env!("CARGO_PKG_VERSION"))], 1);
     out.gauge("sprocket_start_time_seconds", "When the broker started.").put(&[], broker.about().started_at / 1000);
     out.gauge("sprocket_ready", "Whether /readyz succeeds.").put(&[], u8::from(broker.why_not_ready().is_none()));
@@ -35,7 +35,7 @@ pub(super) fn standing(out: &mut Exposition, broker: &Inspector, counts: &Counts
 
 pub(super) fn replication(out: &mut Exposition, broker: &Inspector) {
     let Replication { role, master, slaves, .. } = broker.replication();
-    out.gauge("sprocket_role", "The broker's role in its group of replicas.").put(&[("role", role_name(role))], 1);
+    out.gauge("sprocket_role", "The broker's role in its replica set.").put(&[("role", role_name(role))], 1);
     let mut family = out.gauge("sprocket_master_epoch", "The epoch in which this master was elected.");
     if let Role::Master { epoch: epoch @ 1.. } = role {
         family.put(&[], epoch);

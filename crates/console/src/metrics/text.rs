@@ -9,7 +9,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use sprocket_broker::inspect::Histogram;
 
-const PIECE: usize = 64 << 10;
+const CHUNK_SIZE: usize = 64 << 10;
 
 pub(super) type Labels<'a> = &'a [(&'a str, &'a str)];
 
@@ -85,7 +85,7 @@ impl Family<'_> {
         text.extend([self.name, suffix, "{", common]);
         labels.into_iter().for_each(|labels| write_labels(labels, text));
         let _ = writeln!(text, "}} {value}");
-        if text.len() >= PIECE {
+        if text.len() >= CHUNK_SIZE {
             self.out.compress();
         }
     }
@@ -122,7 +122,7 @@ mod tests {
         let [plain, compressed] = [false, true].map(|compress| {
             let mut out = Exposition::new(&[("node", "a")], compress);
             let mut family = out.counter("c", "Help.");
-            (0..PIECE).for_each(|number| family.put(&[], number));
+            (0..CHUNK_SIZE).for_each(|number| family.put(&[], number));
             out.finish()
         });
         assert!(std::io::read_to_string(flate2::read::GzDecoder::new(&compressed[..])).unwrap().as_bytes() == plain);

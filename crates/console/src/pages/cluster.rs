@@ -11,11 +11,11 @@ use sprocket_protocol::{Millis, Need};
 use sprocket_remoting::Transport;
 use tokio::time::timeout;
 
-use super::{Outcome, Section, Visit};
-use crate::show::{Figure, Size, Text, span};
+use super::{Outcome, PageRequest, Section};
+use crate::display::{Figure, Size, Text, span};
 
 /// One server that is down must not hold the page up for long.
-const PATIENCE: Duration = Duration::from_secs(2);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Template)]
 #[template(path = "cluster.html")]
@@ -40,12 +40,12 @@ struct BrokerRow {
     bytes_behind: Option<u64>,
 }
 
-pub(crate) async fn show(Visit { broker: view, site, .. }: Visit) -> Outcome {
-    let broker = view.whole(Need::Admin)?;
-    let transport = &view.transport(site.client_tls.clone());
+pub(crate) async fn show(PageRequest { broker: view, state, .. }: PageRequest) -> Outcome {
+    let broker = view.authorize(Need::Admin)?;
+    let transport = &view.transport(state.client_tls.clone());
     // Each by itself, so that one which is silent costs only its own row.
     let name_servers = broker.name_servers();
-    let views = join_all(name_servers.iter().map(|name_server| look(&name_server.address, transport))).await;
+    let views = join_all(name_servers.iter().map(|name_server| fetch_cluster(&name_server.address, transport))).await;
     let mut known: Vec<_> =
         views.iter().flatten().flat_map(|view| view.brokers().map(move |broker| (broker, view))).collect();
     known.sort_by_key(|(broker, _)| *broker);
@@ -70,15 +70,17 @@ pub(crate) async fn show(Visit { broker: view, site, .. }: Visit) -> Outcome {
     Section::CLUSTER.page("Cluster", &Page { about, replication, name_servers: name_servers.collect(), brokers })
 }
 
-async fn look(name_server: &str, transport: &Transport) -> Result<Cluster, String> {
+async fn fetch_cluster(name_server: &str, transport: &Transport) -> Result<Cluster, String> {
     let mut endpoint = Endpoint::new(name_server);
     endpoint.transport().clone_from(transport);
     let admin = Admin::new(endpoint).map_err(|error| error.to_string())?;
-    patiently(admin.cluster()).await
+    with_timeout(admin.cluster()).await
 }
 
-async fn patiently<T>(answer: impl Future<Output = Result<T, impl ToString>>) -> Result<T, String> {
-    let answer = timeout(PATIENCE, answer).await.map_err(|_| format!("no answer within {} s", PATIENCE.as_secs()))?;
+async fn with_timeout<T>(answer: impl Future<Output = Result<T, impl ToString>>) -> Result<T, String> {
+    let answer = timeout(REQUEST_TIMEOUT, answer)
+        .await
+        .map_err(|_| format!("no answer within {} s", REQUEST_TIMEOUT.as_secs()))?;
     answer.map_err(|error| error.to_string())
 }
 
@@ -88,13 +90,13 @@ impl Page {
     }
 }
 
-fn silence(link: &Link) -> String {
+fn since_last_heard(link: &Link) -> String {
     span(link.heard_at.elapsed().as_millis() as Millis)
 }
 
 impl BrokerRow {
     async fn ask(view: &Cluster, broker: &Broker) -> Self {
-        Self { status: patiently(view.status(broker)).await, broker: broker.clone(), bytes_behind: None }
+        Self { status: with_timeout(view.status(broker)).await, broker: broker.clone(), bytes_behind: None }
     }
 
     fn log_end(&self) -> Option<u64> {

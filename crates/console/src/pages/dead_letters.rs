@@ -9,9 +9,9 @@ use sprocket_broker::inspect::{GroupSummary, Window};
 use sprocket_protocol::{LogOffset, Millis, Need, names};
 
 use super::rows::{MAX_ROWS, MessageRow};
-use super::{Outcome, Reply, Section, Visit, groups, link, on_worker};
+use super::{Outcome, PageRequest, Reply, Section, groups, link, on_worker};
+use crate::display::{Figure, Size, Text, Time};
 use crate::problem::Problem;
-use crate::show::{Figure, Size, Text, Time};
 use crate::view::View;
 
 const ROWS_PER_PAGE: usize = 50;
@@ -39,22 +39,22 @@ struct Query {
     resent: Option<usize>,
 }
 
-pub(crate) fn show(visit @ Visit { broker, .. }: &Visit) -> Outcome {
-    let Query { group: Some(name), before, resent } = visit.query()? else {
+pub(crate) fn show(request @ PageRequest { broker, .. }: &PageRequest) -> Outcome {
+    let Query { group: Some(name), before, resent } = request.query()? else {
         let mut groups = broker.groups();
         groups.retain(|group| group.stored_dead_letters > 0);
         groups.sort_by_key(|group| Reverse(group.dead_letters));
         groups.truncate(MAX_ROWS);
         return Section::DEAD_LETTERS.page("Dead letters", &Groups { groups });
     };
-    let group = groups::find(visit, &name)?;
+    let group = groups::find(request, &name)?;
     let window = Window { stored_within: 0..=Millis::MAX, before, most: ROWS_PER_PAGE };
     let (found, mut letters) = (broker.browse(&names::dead_letter_topic(&name), None, &window)?, Vec::new());
-    for place in &found.places {
-        if let Some(letter) = broker.message(*place)? {
+    for log_offset in &found.places {
+        if let Some(letter) = broker.message(*log_offset)? {
             letters.push((
                 MessageRow::new(&letter.record()),
-                broker.whole(Need::Group(&name))?.is_resent(&letter.record())?,
+                broker.authorize(Need::Group(&name))?.is_resent(&letter.record())?,
             ));
         }
     }
@@ -63,31 +63,33 @@ pub(crate) fn show(visit @ Visit { broker, .. }: &Visit) -> Outcome {
     Section::DEAD_LETTERS.page("Dead letters", &Letters { group, letters, older, resent })
 }
 
-pub(crate) async fn resend(visit: Visit) -> Outcome {
-    let name = visit.query::<Query>()?.group.ok_or_else(|| Problem::bad_request("Name the group."))?;
-    let places: BTreeSet<_> = visit.form::<Vec<(String, LogOffset)>>()?.into_iter().map(|(_, place)| place).collect();
-    let (changes, group) = (visit.changes()?, groups::find(&visit, &name)?);
-    let (broker, chosen) = (visit.broker.clone(), places.clone());
+pub(crate) async fn resend(request: PageRequest) -> Outcome {
+    let name = request.query::<Query>()?.group.ok_or_else(|| Problem::bad_request("Name the group."))?;
+    let offsets: BTreeSet<_> =
+        request.form::<Vec<(String, LogOffset)>>()?.into_iter().map(|(_, log_offset)| log_offset).collect();
+    let (changes, group) = (request.changes()?, groups::find(&request, &name)?);
+    let (broker, chosen) = (request.broker.clone(), offsets.clone());
     on_worker(move || check(&broker, &group, &chosen)).await?;
 
-    for (done, place) in places.iter().enumerate() {
-        changes.resend(&name, *place).await.map_err(|problem| Problem {
-            text: format!("{done} of {} were sent again, and then: {}", places.len(), problem.text),
+    for (done, log_offset) in offsets.iter().enumerate() {
+        changes.resend(&name, *log_offset).await.map_err(|problem| Problem {
+            text: format!("{done} of {} were sent again, and then: {}", offsets.len(), problem.text),
             ..problem
         })?;
     }
-    let (group, resent) = (name.clone(), Some(places.len()));
+    let (group, resent) = (name.clone(), Some(offsets.len()));
     // The mark is the admin tools' offset. Letters beyond it are still known to have been sent.
-    let may_mark = visit.broker.may(Need::Join(names::TOOLS_GROUP));
-    let beyond = on_worker(move || Ok(visit.broker.whole(Need::Group(&group))?.resent_beyond_mark(&group)?)).await?;
+    let may_mark = request.broker.may(Need::Join(names::TOOLS_GROUP));
+    let beyond =
+        on_worker(move || Ok(request.broker.authorize(Need::Group(&group))?.resent_beyond_mark(&group)?)).await?;
     if let Some(offset) = beyond.filter(|_| may_mark) {
         changes.mark_resent(&name, offset).await?;
     }
     Ok(Reply::SeeOther(link("/dead-letters", Query { group: Some(name), before: None, resent })))
 }
 
-fn check(broker: &View, group: &GroupSummary, places: &BTreeSet<LogOffset>) -> Result<(), Problem> {
-    if !(1..=ROWS_PER_PAGE).contains(&places.len()) {
+fn check(broker: &View, group: &GroupSummary, offsets: &BTreeSet<LogOffset>) -> Result<(), Problem> {
+    if !(1..=ROWS_PER_PAGE).contains(&offsets.len()) {
         return Err(Problem::bad_request(format_args!("Tick from 1 to {ROWS_PER_PAGE} dead letters to send again.")));
     }
     // The broker would take them, and drop them as the group has asked.
@@ -95,10 +97,11 @@ fn check(broker: &View, group: &GroupSummary, places: &BTreeSet<LogOffset>) -> R
         return Err(Problem::refused("The group has no retry queue. Give it one with `mqadmin updateSubGroup -q 1`."));
     }
     let topic = names::dead_letter_topic(&group.name);
-    for place in places {
-        if broker.message(*place)?.is_none_or(|letter| letter.record().message.topic != topic) {
-            let text =
-                format_args!("There is no dead letter of this group at {place}; it may have expired. None was sent.");
+    for log_offset in offsets {
+        if broker.message(*log_offset)?.is_none_or(|letter| letter.record().message.topic != topic) {
+            let text = format_args!(
+                "There is no dead letter of this group at {log_offset}; it may have expired. None was sent."
+            );
             return Err(Problem::not_found(text));
         }
     }

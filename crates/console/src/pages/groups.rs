@@ -9,12 +9,12 @@ use sprocket_broker::inspect::{GroupSummary, Member, Subject};
 use sprocket_protocol::bodies::{ConsumeType, MessageModel};
 use sprocket_protocol::{Millis, Name, names};
 
-use super::listing::{Choice, Listing};
+use super::listing::{ListOptions, Listing};
 use super::rows::{self, BacklogRow, GroupRow, MAX_ROWS};
-use super::{Outcome, Reply, Section, Visit, link};
+use super::{Outcome, PageRequest, Reply, Section, link};
 use crate::chart::Chart;
+use crate::display::{Client, Figure, Text, Time};
 use crate::problem::Problem;
-use crate::show::{Client, Figure, Text, Time};
 
 /// A group with more queues than this is shown by topic only.
 const MAX_QUEUES: usize = 128;
@@ -24,7 +24,7 @@ const MAX_QUEUES: usize = 128;
 struct Groups {
     listing: Listing,
     groups: Vec<GroupRow>,
-    most_lag: u64,
+    max_lag: u64,
 }
 
 #[derive(Template)]
@@ -63,23 +63,23 @@ enum Target {
     Time,
 }
 
-pub(crate) fn list(visit @ Visit { broker, .. }: &Visit) -> Outcome {
-    let choice: Choice = visit.query()?;
-    let (mut groups, matches) = (GroupRow::all(broker, &broker.backlogs()), choice.matcher());
-    groups.retain(|row| (choice.all || !row.group.is_system) && matches(&row.group.name));
-    match &*choice.sort {
+pub(crate) fn list(request @ PageRequest { broker, .. }: &PageRequest) -> Outcome {
+    let options: ListOptions = request.query()?;
+    let (mut groups, matches) = (GroupRow::all(broker, &broker.backlogs()), options.matcher());
+    groups.retain(|row| (options.all || !row.group.is_system) && matches(&row.group.name));
+    match &*options.sort {
         "name" => {}
-        "out" => groups.sort_by(|a, b| b.reading.rate.total_cmp(&a.reading.rate)),
+        "out" => groups.sort_by(|a, b| b.totals.rate.total_cmp(&a.totals.rate)),
         "dead" => groups.sort_by_key(|row| Reverse(row.group.dead_letters)),
-        _ => groups.sort_by_key(|row| Reverse(row.reading.lag)),
+        _ => groups.sort_by_key(|row| Reverse(row.totals.lag)),
     }
-    let most_lag = groups.iter().map(|row| row.reading.lag).max().unwrap_or(0);
-    Section::GROUPS.page("Groups", &Groups { listing: Listing::new("/groups", choice, &mut groups), groups, most_lag })
+    let max_lag = groups.iter().map(|row| row.totals.lag).max().unwrap_or(0);
+    Section::GROUPS.page("Groups", &Groups { listing: Listing::new("/groups", options, &mut groups), groups, max_lag })
 }
 
-pub(crate) fn show(visit @ Visit { broker, .. }: &Visit) -> Outcome {
-    let Named { name, reset } = visit.query()?;
-    let group = find(visit, &name)?;
+pub(crate) fn show(request @ PageRequest { broker, .. }: &PageRequest) -> Outcome {
+    let Named { name, reset } = request.query()?;
+    let group = find(request, &name)?;
     let backlogs = broker.backlogs_of_group(&group.name);
     // A group that broadcasts has no backlogs here, but can be reset while it runs.
     let members = group.membership.iter().flat_map(|membership| &membership.members);
@@ -89,7 +89,7 @@ pub(crate) fn show(visit @ Visit { broker, .. }: &Visit) -> Outcome {
         resettable: topics.filter(|topic| names::group_of(topic).is_none()).cloned().collect(),
         broker_name: broker.about().name,
         conflicts: rows::conflicts(&group),
-        charts: visit.charts(Subject::Group(group.name.clone())),
+        charts: request.charts(Subject::Group(group.name.clone())),
         lag: backlogs.iter().map(|backlog| backlog.lag()).sum(),
         backlogs: BacklogRow::worst(broker, backlogs),
         was_reset: reset,
@@ -98,21 +98,21 @@ pub(crate) fn show(visit @ Visit { broker, .. }: &Visit) -> Outcome {
     Section::GROUPS.page(&name, &page)
 }
 
-pub(crate) async fn reset(visit: Visit) -> Outcome {
-    let Reset { group, topic, to, time } = visit.form()?;
+pub(crate) async fn reset(request: PageRequest) -> Outcome {
+    let Reset { group, topic, to, time } = request.form()?;
     let time = match (to, time) {
         (Target::Start, _) => Some(0),
         (Target::End, _) => None,
         (Target::Time, Some(time)) => Some(time.max(0)),
         (Target::Time, None) => return Err(Problem::bad_request("Choose the time to go to.")),
     };
-    visit.changes()?.reset(&group, &topic, time).await?;
+    request.changes()?.reset(&group, &topic, time).await?;
     Ok(Reply::SeeOther(link("/group", [("name", &*group), ("reset", "true")])))
 }
 
-pub(super) fn find(visit: &Visit, name: &str) -> Result<GroupSummary, Problem> {
+pub(super) fn find(request: &PageRequest, name: &str) -> Result<GroupSummary, Problem> {
     let missing = || Problem::not_found(format_args!("This broker has no group {name}. Another in the cluster may."));
-    visit.broker.group(name)?.ok_or_else(missing)
+    request.broker.group(name)?.ok_or_else(missing)
 }
 
 impl Group {
@@ -132,7 +132,7 @@ impl Group {
         (1..=MAX_QUEUES).contains(&self.backlogs.iter().map(|row| row.backlog.queues.len()).sum())
     }
 
-    fn most_queue_lag(&self) -> u64 {
+    fn max_queue_lag(&self) -> u64 {
         self.backlogs.iter().flat_map(|row| &row.backlog.queues).map(|queue| queue.lag()).max().unwrap_or(0)
     }
 }

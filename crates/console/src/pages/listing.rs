@@ -8,7 +8,7 @@ const ROWS_PER_PAGE: usize = 50;
 
 #[derive(Clone, Default, Deserialize, Serialize)]
 #[serde(default)]
-pub(super) struct Choice {
+pub(super) struct ListOptions {
     pub(super) filter: String,
     /// A column's name. Figures sort from the largest down.
     pub(super) sort: String,
@@ -19,12 +19,12 @@ pub(super) struct Choice {
 
 pub(super) struct Listing {
     path: &'static str,
-    pub(super) choice: Choice,
+    pub(super) options: ListOptions,
     /// How many rows there are on all pages.
     pub(super) total: usize,
 }
 
-impl Choice {
+impl ListOptions {
     pub(super) fn matcher(&self) -> impl Fn(&str) -> bool + use<> {
         let wanted = self.filter.trim().to_lowercase();
         move |name| wanted.is_empty() || name.to_lowercase().contains(&wanted)
@@ -33,35 +33,35 @@ impl Choice {
 
 impl Listing {
     /// Cuts `rows` down to the chosen page.
-    pub(super) fn new<T>(path: &'static str, mut choice: Choice, rows: &mut Vec<T>) -> Self {
+    pub(super) fn new<T>(path: &'static str, mut options: ListOptions, rows: &mut Vec<T>) -> Self {
         let total = rows.len();
-        choice.page = choice.page.min(total.saturating_sub(1) / ROWS_PER_PAGE);
-        rows.drain(..choice.page * ROWS_PER_PAGE);
+        options.page = options.page.min(total.saturating_sub(1) / ROWS_PER_PAGE);
+        rows.drain(..options.page * ROWS_PER_PAGE);
         rows.truncate(ROWS_PER_PAGE);
-        Self { path, choice, total }
+        Self { path, options, total }
     }
 
     pub(super) fn sorted_by(&self, column: &str) -> String {
-        link(self.path, Choice { sort: column.into(), page: 0, ..self.choice.clone() })
+        link(self.path, ListOptions { sort: column.into(), page: 0, ..self.options.clone() })
     }
 
     pub(super) fn first_row(&self) -> usize {
-        self.choice.page * ROWS_PER_PAGE + 1
+        self.options.page * ROWS_PER_PAGE + 1
     }
 
     pub(super) fn last_row(&self) -> usize {
-        self.total.min((self.choice.page + 1) * ROWS_PER_PAGE)
+        self.total.min((self.options.page + 1) * ROWS_PER_PAGE)
     }
 
     pub(super) fn previous(&self) -> Option<String> {
-        self.choice.page.checked_sub(1).map(|page| self.at(page))
+        self.options.page.checked_sub(1).map(|page| self.at(page))
     }
 
     pub(super) fn next(&self) -> Option<String> {
-        (self.last_row() < self.total).then(|| self.at(self.choice.page + 1))
+        (self.last_row() < self.total).then(|| self.at(self.options.page + 1))
     }
 
     fn at(&self, page: usize) -> String {
-        link(self.path, Choice { page, ..self.choice.clone() })
+        link(self.path, ListOptions { page, ..self.options.clone() })
     }
 }

@@ -7,10 +7,10 @@ use sprocket_protocol::properties::{CHECKSUM, KEYS, SOURCE, TAGS, UNIQUE_KEY};
 use sprocket_protocol::record::Record;
 use sprocket_protocol::{LogOffset, names};
 
-use super::{Outcome, Reply, Section, Visit};
+use super::{Outcome, PageRequest, Reply, Section};
 use crate::body::{self, Readable};
+use crate::display::{Size, Text, Time};
 use crate::problem::Problem;
-use crate::show::{Size, Text, Time};
 
 const MAX_DOWNLOAD_SIZE: usize = 32 << 20;
 
@@ -30,15 +30,16 @@ struct Query {
     sent: bool,
 }
 
-pub(crate) fn show(visit: &Visit) -> Outcome {
-    let (stored, was_sent) = (find(visit)?, visit.query::<Query>()?.sent);
+pub(crate) fn show(request: &PageRequest) -> Outcome {
+    let (stored, was_sent) = (find(request)?, request.query::<Query>()?.sent);
     let record = stored.record();
-    let page = Page { body: Readable::new(&record.message), history: visit.broker.history(&record)?, record, was_sent };
+    let page =
+        Page { body: Readable::new(&record.message), history: request.broker.history(&record)?, record, was_sent };
     Section::MESSAGES.page("Message", &page)
 }
 
-pub(crate) fn download(visit: &Visit) -> Outcome {
-    let stored = find(visit)?;
+pub(crate) fn download(request: &PageRequest) -> Outcome {
+    let stored = find(request)?;
     let record = stored.record();
     let (name, bytes) = match body::original(&record.message, MAX_DOWNLOAD_SIZE) {
         Ok((bytes, false)) => (format!("{}.bin", record.id()), bytes),
@@ -47,13 +48,13 @@ pub(crate) fn download(visit: &Visit) -> Outcome {
     Ok(Reply::Download { name, bytes })
 }
 
-fn find(visit: &Visit) -> Result<StoredRecord, Problem> {
-    let Query { at, .. } = visit.query()?;
-    let or_denied = visit.broker.account().map_or("", |_| ", or be of a topic that this account may not read");
+fn find(request: &PageRequest) -> Result<StoredRecord, Problem> {
+    let Query { at, .. } = request.query()?;
+    let or_denied = request.broker.account().map_or("", |_| ", or be of a topic that this account may not read");
     let missing = || {
         Problem::not_found(format!("No message starts at {at} in this broker's log. It may have expired{or_denied}."))
     };
-    visit.broker.message(at)?.ok_or_else(missing)
+    request.broker.message(at)?.ok_or_else(missing)
 }
 
 impl Page<'_> {

@@ -1,4 +1,4 @@
-//! The console's pages. Each is a function from a [`Visit`] to a [`Reply`].
+//! The console's pages. Each is a function from a [`PageRequest`] to a [`Reply`].
 
 pub(crate) mod cluster;
 pub(crate) mod dead_letters;
@@ -25,12 +25,12 @@ use serde::de::DeserializeOwned;
 use sprocket_broker::inspect::{About, Subject};
 use sprocket_protocol::Need;
 
-use crate::access::Visitor;
+use crate::access::ClientInfo;
 use crate::changes::Changes;
 use crate::chart::Chart;
+use crate::display::Text;
 use crate::problem::Problem;
-use crate::show::Text;
-use crate::site::Site;
+use crate::state::AppState;
 use crate::view::View;
 use crate::{clock, login};
 
@@ -38,8 +38,8 @@ const MAX_FORM_SIZE: usize = 1 << 20;
 
 pub(crate) type Outcome = Result<Reply, Problem>;
 
-pub(crate) struct Visit {
-    site: Arc<Site>,
+pub(crate) struct PageRequest {
+    state: Arc<AppState>,
     broker: View,
     query: String,
     form: Bytes,
@@ -93,7 +93,7 @@ struct Layout {
     section: Option<Section>,
     title: String,
     html: String,
-    /// `None` for a visitor who is refused, and while there is no broker.
+    /// `None` for a user who is refused, and while there is no broker.
     broker: Option<About>,
     is_ready: bool,
     is_slave: bool,
@@ -101,7 +101,7 @@ struct Layout {
     is_admin: bool,
 }
 
-impl Visit {
+impl PageRequest {
     fn query<T: DeserializeOwned>(&self) -> Result<T, Problem> {
         parse(self.query.as_bytes())
     }
@@ -112,13 +112,13 @@ impl Visit {
 
     fn changes(&self) -> Result<Changes, Problem> {
         // They stay on this machine, so they need TLS only if the port does.
-        Changes::new(&self.broker, self.site.client_tls.clone().filter(|_| self.site.insists_on_tls()))
+        Changes::new(&self.broker, self.state.client_tls.clone().filter(|_| self.state.requires_tls()))
     }
 
     fn charts(&self, subject: Subject) -> Vec<Chart> {
-        // A topic's other lines add up all the groups that read it, the visitor's or not.
+        // A topic's other lines add up all the groups that read it, the user's or not.
         let is_partial = matches!(subject, Subject::Topic(_)) && !self.broker.may(Need::Admin);
-        let (trend, now) = (self.site.trends.view(subject), clock::now());
+        let (trend, now) = (self.state.trends.view(subject), clock::now());
         if is_partial { vec![Chart::arrivals(&trend, now)] } else { Chart::pair(&trend, now).into() }
     }
 }
@@ -137,20 +137,20 @@ fn link(path: &str, fields: impl Serialize) -> String {
 
 /// For a page that takes the broker's locks or reads its disk, which it does on a worker.
 pub(crate) fn page(
-    show: fn(&Visit) -> Outcome,
-) -> impl Fn(State<Arc<Site>>, Extension<Visitor>, Request) -> BoxFuture<'static, Response> + Clone {
-    async_page(move |visit| async move { on_worker(move || show(&visit)).await })
+    show: fn(&PageRequest) -> Outcome,
+) -> impl Fn(State<Arc<AppState>>, Extension<ClientInfo>, Request) -> BoxFuture<'static, Response> + Clone {
+    async_page(move |request| async move { on_worker(move || show(&request)).await })
 }
 
 /// For a page that waits for an answer over the network.
 pub(crate) fn async_page<F: Future<Output = Outcome> + Send>(
-    show: impl Fn(Visit) -> F + Copy + Send + Sync + 'static,
-) -> impl Fn(State<Arc<Site>>, Extension<Visitor>, Request) -> BoxFuture<'static, Response> + Clone {
-    move |State(site): State<Arc<Site>>, Extension(visitor): Extension<Visitor>, request: Request| {
+    show: impl Fn(PageRequest) -> F + Copy + Send + Sync + 'static,
+) -> impl Fn(State<Arc<AppState>>, Extension<ClientInfo>, Request) -> BoxFuture<'static, Response> + Clone {
+    move |State(state): State<Arc<AppState>>, Extension(client): Extension<ClientInfo>, request: Request| {
         Box::pin(async move {
             let log_in =
-                |broker| login::account(&broker, visitor, request.headers()).map(|account| View::new(broker, account));
-            let broker = match site.broker().and_then(log_in) {
+                |broker| login::account(&broker, client, request.headers()).map(|account| View::new(broker, account));
+            let broker = match state.broker().and_then(log_in) {
                 Ok(broker) => broker,
                 Err(problem) => return respond(Err(problem), None),
             };
@@ -161,7 +161,7 @@ pub(crate) fn async_page<F: Future<Output = Outcome> + Send>(
                         "The form was cut short, or is over 1 MiB. Send a large message with `sprocket send`.",
                     )
                 })?;
-                show(Visit { broker: broker.clone(), site, query, form }).await
+                show(PageRequest { broker: broker.clone(), state, query, form }).await
             };
             respond(outcome.await, Some(&broker))
         })

@@ -7,9 +7,9 @@ use sprocket_broker::inspect::{About, Pending, Storage, Subject};
 use sprocket_protocol::{Name, Need};
 
 use super::rows::{self, GroupRow, TopicRow};
-use super::{Outcome, Reply, Section, Visit};
+use super::{Outcome, PageRequest, Reply, Section};
 use crate::chart::Chart;
-use crate::show::{Figure, Size, Text, Time};
+use crate::display::{Figure, Size, Text, Time};
 
 const MAX_ROWS: usize = 6;
 
@@ -34,9 +34,9 @@ struct Overview {
     furthest_behind: Vec<GroupRow>,
 }
 
-pub(crate) fn show(visit @ Visit { broker: view, site, .. }: &Visit) -> Outcome {
+pub(crate) fn show(request @ PageRequest { broker: view, state, .. }: &PageRequest) -> Outcome {
     // It is where everyone arrives, so those who may not see it are shown what they may.
-    let Ok(broker) = view.whole(Need::Admin) else { return Ok(Reply::SeeOther("/topics".into())) };
+    let Ok(broker) = view.authorize(Need::Admin) else { return Ok(Reply::SeeOther("/topics".into())) };
     let (backlogs, storage) = (broker.backlogs(), broker.storage());
     let (mut topics, mut groups) = (TopicRow::all(view, &backlogs), GroupRow::all(view, &backlogs));
     topics.retain(TopicRow::is_ordinary);
@@ -45,7 +45,7 @@ pub(crate) fn show(visit @ Visit { broker: view, site, .. }: &Visit) -> Outcome 
         let by_size = || (b.topic.messages, &a.name).cmp(&(a.topic.messages, &b.name));
         b.topic.rate.total_cmp(&a.topic.rate).then_with(by_size)
     });
-    groups.sort_by_key(|row| Reverse(row.reading.lag));
+    groups.sort_by_key(|row| Reverse(row.totals.lag));
 
     let mut faults: Vec<_> =
         [storage.refusal.clone(), broker.why_not_ready(), broker.why_no_sends()].into_iter().flatten().collect();
@@ -58,10 +58,10 @@ pub(crate) fn show(visit @ Visit { broker: view, site, .. }: &Visit) -> Outcome 
         name_server: broker.name_servers().pop().map(|name_server| name_server.address),
         faults,
         conflicts: conflicts.take(MAX_ROWS).collect(),
-        charts: visit.charts(Subject::Broker),
+        charts: request.charts(Subject::Broker),
         storage,
         is_scrub_on: !broker.settings().scrub_interval.is_zero(),
-        pending: site.pending(broker),
+        pending: state.pending(broker),
         lag: backlogs.iter().map(|backlog| backlog.lag()).sum(),
         dead_letters: groups.iter().map(|row| row.group.dead_letters).sum(),
         topic_count: topics.len(),
@@ -116,7 +116,7 @@ impl Overview {
         if kinds.is_empty() { "no timers or transactions".into() } else { kinds.join(" · ") }
     }
 
-    fn most_lag(&self) -> u64 {
-        self.furthest_behind.first().map_or(0, |row| row.reading.lag)
+    fn max_lag(&self) -> u64 {
+        self.furthest_behind.first().map_or(0, |row| row.totals.lag)
     }
 }

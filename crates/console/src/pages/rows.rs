@@ -8,15 +8,15 @@ use sprocket_protocol::record::Record;
 use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, names};
 
 use crate::body;
-use crate::show::Text;
+use crate::display::Text;
 use crate::view::View;
 
 /// Of the rows of a table that has no pages.
 pub(super) const MAX_ROWS: usize = 200;
 
-/// What some backlogs come to.
+/// The sum of some backlogs.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Reading {
+pub(super) struct BacklogTotals {
     pub(super) backlogs: usize,
     pub(super) lag: u64,
     pub(super) rate: f64,
@@ -25,12 +25,12 @@ pub(super) struct Reading {
 pub(super) struct TopicRow {
     pub(super) name: Name,
     pub(super) topic: TopicSummary,
-    pub(super) reading: Reading,
+    pub(super) totals: BacklogTotals,
 }
 
 pub(super) struct GroupRow {
     pub(super) group: GroupSummary,
-    pub(super) reading: Reading,
+    pub(super) totals: BacklogTotals,
 }
 
 pub(super) struct BacklogRow {
@@ -40,7 +40,7 @@ pub(super) struct BacklogRow {
 }
 
 pub(super) struct MessageRow {
-    pub(super) place: LogOffset,
+    pub(super) log_offset: LogOffset,
     pub(super) stored_at: Millis,
     pub(super) topic: String,
     pub(super) origin: String,
@@ -54,10 +54,10 @@ pub(super) struct MessageRow {
 
 impl TopicRow {
     pub(super) fn all(broker: &View, backlogs: &[Backlog]) -> Vec<Self> {
-        let readings = readings(broker, backlogs, |backlog| &backlog.topic);
+        let totals = totals_by(broker, backlogs, |backlog| &backlog.topic);
         let row = |topic: TopicSummary| {
             let name = topic.config.topic_name.clone();
-            Self { reading: readings.get(&name).copied().unwrap_or_default(), name, topic }
+            Self { totals: totals.get(&name).copied().unwrap_or_default(), name, topic }
         };
         broker.topics().into_iter().map(row).collect()
     }
@@ -70,21 +70,21 @@ impl TopicRow {
 
 impl GroupRow {
     pub(super) fn all(broker: &View, backlogs: &[Backlog]) -> Vec<Self> {
-        let readings = readings(broker, backlogs, |backlog| &backlog.group);
-        let row = |group: GroupSummary| Self { reading: readings.get(&group.name).copied().unwrap_or_default(), group };
+        let totals = totals_by(broker, backlogs, |backlog| &backlog.group);
+        let row = |group: GroupSummary| Self { totals: totals.get(&group.name).copied().unwrap_or_default(), group };
         broker.groups().into_iter().map(row).collect()
     }
 }
 
-fn readings(broker: &View, backlogs: &[Backlog], by: fn(&Backlog) -> &Name) -> HashMap<Name, Reading> {
-    let mut readings = HashMap::<_, Reading>::new();
+fn totals_by(broker: &View, backlogs: &[Backlog], by: fn(&Backlog) -> &Name) -> HashMap<Name, BacklogTotals> {
+    let mut all = HashMap::<_, BacklogTotals>::new();
     for backlog in backlogs {
-        let reading = readings.entry(by(backlog).clone()).or_default();
-        reading.backlogs += usize::from(names::group_of(&backlog.topic).is_none());
-        reading.lag += backlog.lag();
-        reading.rate += broker.pull_rate(backlog);
+        let totals = all.entry(by(backlog).clone()).or_default();
+        totals.backlogs += usize::from(names::group_of(&backlog.topic).is_none());
+        totals.lag += backlog.lag();
+        totals.rate += broker.pull_rate(backlog);
     }
-    readings
+    all
 }
 
 impl BacklogRow {
@@ -118,7 +118,7 @@ impl MessageRow {
             value[..value.floor_char_boundary(200)].visible()
         };
         Self {
-            place: placement.log_offset,
+            log_offset: placement.log_offset,
             stored_at: placement.stored_at,
             topic: message.topic.into(),
             origin: origin_of(message).into(),

@@ -8,9 +8,9 @@ use sprocket_broker::inspect::{Found, Window};
 use sprocket_protocol::{LogOffset, MessageId, Millis, Name, Need, names};
 
 use super::rows::{MAX_ROWS, MessageRow};
-use super::{Outcome, Reply, Section, Visit, link, topics};
+use super::{Outcome, PageRequest, Reply, Section, link, topics};
+use crate::display::{Size, Text, Time};
 use crate::problem::Problem;
-use crate::show::{Size, Text, Time};
 use crate::view::View;
 
 const ROWS_PER_PAGE: usize = 50;
@@ -41,19 +41,19 @@ struct Query {
 }
 
 #[derive(Deserialize)]
-struct Anything {
+struct SearchBox {
     #[serde(default)]
     text: String,
 }
 
-pub(crate) fn show(visit @ Visit { broker, .. }: &Visit) -> Outcome {
-    let query: Query = visit.query()?;
+pub(crate) fn show(request @ PageRequest { broker, .. }: &PageRequest) -> Outcome {
+    let query: Query = request.query()?;
     let (topic, key) = (query.topic.trim(), query.key.trim());
-    if let Some(place) = place_of(broker, key)? {
-        return Ok(Reply::SeeOther(link("/message", [("at", place)])));
+    if let Some(log_offset) = log_offset_of(broker, key)? {
+        return Ok(Reply::SeeOther(link("/message", [("at", log_offset)])));
     }
     if !topic.is_empty() {
-        topics::find(visit, topic)?;
+        topics::find(request, topic)?;
     }
     let stored_within = query.from.unwrap_or(0)..=query.until.unwrap_or(Millis::MAX);
     let (window, mut caveat) = (Window { stored_within, before: query.before, most: ROWS_PER_PAGE }, None);
@@ -67,8 +67,8 @@ pub(crate) fn show(visit @ Visit { broker, .. }: &Visit) -> Outcome {
         caveat = Some("New messages cannot be found by key, as messageIndexEnable is false.");
     }
     let mut messages = Vec::new();
-    for place in found.iter().flat_map(|found| &found.places) {
-        messages.extend(broker.message(*place)?.map(|stored| MessageRow::new(&stored.record())));
+    for log_offset in found.iter().flat_map(|found| &found.places) {
+        messages.extend(broker.message(*log_offset)?.map(|stored| MessageRow::new(&stored.record())));
     }
     let before = found.as_ref().filter(|found| found.has_older).and_then(|found| found.places.last().copied());
     let older = before.map(|_| link("/messages", Query { before, ..query.clone() }));
@@ -77,8 +77,8 @@ pub(crate) fn show(visit @ Visit { broker, .. }: &Visit) -> Outcome {
 }
 
 /// The box at the top of every page.
-pub(crate) fn find(visit @ Visit { broker, .. }: &Visit) -> Outcome {
-    let Anything { text } = visit.query()?;
+pub(crate) fn find(request @ PageRequest { broker, .. }: &PageRequest) -> Outcome {
+    let SearchBox { text } = request.query()?;
     let text = text.trim();
     Ok(Reply::SeeOther(match () {
         () if matches!(broker.topic(text), Ok(Some(_))) => link("/topic", [("name", text)]),
@@ -98,7 +98,7 @@ pub(super) fn suggestions(broker: &View) -> Vec<Name> {
 }
 
 /// The message that has this offset id. Another broker's id names a place here too, but not the same message.
-fn place_of(broker: &View, id: &str) -> Result<Option<LogOffset>, Problem> {
+fn log_offset_of(broker: &View, id: &str) -> Result<Option<LogOffset>, Problem> {
     let Ok(id) = id.parse::<MessageId>() else { return Ok(None) };
     Ok(broker.message(id.offset)?.filter(|stored| stored.record().id() == id).map(|_| id.offset))
 }

@@ -5,9 +5,9 @@ use serde::Deserialize;
 use sprocket_protocol::properties::{KEYS, PropertiesBuf, TAGS, TIMER_DELAY_SECONDS};
 use sprocket_protocol::{LogOffset, Name, Need};
 
-use super::{Outcome, Reply, Section, Visit, link, on_worker, search};
+use super::{Outcome, PageRequest, Reply, Section, link, on_worker, search};
+use crate::display::Text;
 use crate::problem::Problem;
-use crate::show::Text;
 
 #[derive(Template)]
 #[template(path = "send.html")]
@@ -36,33 +36,33 @@ struct Query {
     sent: bool,
 }
 
-pub(crate) fn show(visit: &Visit) -> Outcome {
+pub(crate) fn show(request: &PageRequest) -> Outcome {
     // Only the topic, so that no link can get a whole message ready for a click.
-    form(visit, Draft { topic: visit.query::<Draft>()?.topic, ..Draft::default() }, None)
+    form(request, Draft { topic: request.query::<Draft>()?.topic, ..Draft::default() }, None)
 }
 
 /// A message that is refused stays in the form.
-pub(crate) async fn send(visit: Visit) -> Outcome {
-    let draft: Draft = visit.form()?;
-    match store(&visit, &draft).await {
-        Ok(_) if !visit.broker.may(Need::Subscribe(draft.topic.trim())) => {
+pub(crate) async fn send(request: PageRequest) -> Outcome {
+    let draft: Draft = request.form()?;
+    match store(&request, &draft).await {
+        Ok(_) if !request.broker.may(Need::Subscribe(draft.topic.trim())) => {
             Ok(Reply::SeeOther(link("/send", [("topic", draft.topic.trim()), ("sent", "true")])))
         }
-        Ok(place) => Ok(Reply::SeeOther(format!("/message?at={place}&sent=true"))),
-        Err(Problem { status, text, .. }) => Ok(match on_worker(move || form(&visit, draft, Some(text))).await? {
+        Ok(log_offset) => Ok(Reply::SeeOther(format!("/message?at={log_offset}&sent=true"))),
+        Err(Problem { status, text, .. }) => Ok(match on_worker(move || form(&request, draft, Some(text))).await? {
             Reply::Page { section, title, html, .. } => Reply::Page { status, section, title, html },
             other => other,
         }),
     }
 }
 
-fn form(visit @ Visit { broker, .. }: &Visit, draft: Draft, failure: Option<String>) -> Outcome {
-    let (suggestions, was_sent) = (search::suggestions(broker), visit.query::<Query>()?.sent);
+fn form(request @ PageRequest { broker, .. }: &PageRequest, draft: Draft, failure: Option<String>) -> Outcome {
+    let (suggestions, was_sent) = (search::suggestions(broker), request.query::<Query>()?.sent);
     let page = Page { draft, suggestions, broker_name: broker.about().name, failure, was_sent };
     Section::SEND.page("Send", &page)
 }
 
-async fn store(visit: &Visit, draft: &Draft) -> Result<LogOffset, Problem> {
+async fn store(request: &PageRequest, draft: &Draft) -> Result<LogOffset, Problem> {
     let mut properties = PropertiesBuf::default();
     for (name, value) in [(TAGS, &draft.tag), (KEYS, &draft.keys), (TIMER_DELAY_SECONDS, &draft.delay)] {
         match value.trim() {
@@ -75,5 +75,5 @@ async fn store(visit: &Visit, draft: &Draft) -> Result<LogOffset, Problem> {
     }
     // Browsers end every line of a form in CR LF, whatever was typed.
     let body = draft.body.replace("\r\n", "\n");
-    visit.changes()?.send(draft.topic.trim(), properties, body.as_bytes()).await
+    request.changes()?.send(draft.topic.trim(), properties, body.as_bytes()).await
 }

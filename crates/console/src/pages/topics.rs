@@ -8,12 +8,12 @@ use sprocket_broker::inspect::{QueueSummary, Subject, TopicSummary};
 use sprocket_protocol::bodies::permission;
 use sprocket_protocol::{Millis, Name, Need, QueueOffset};
 
-use super::listing::{Choice, Listing};
+use super::listing::{ListOptions, Listing};
 use super::rows::{self, BacklogRow, MAX_ROWS, TopicRow};
-use super::{Outcome, Section, Visit};
+use super::{Outcome, PageRequest, Section};
 use crate::chart::Chart;
+use crate::display::{Figure, Text, Time};
 use crate::problem::Problem;
-use crate::show::{Figure, Text, Time};
 
 #[derive(Template)]
 #[template(path = "topics.html")]
@@ -32,7 +32,7 @@ struct Topic {
     sees_all_groups: bool,
     /// Each with the time of its newest message.
     queues: Vec<(QueueSummary, Option<Millis>)>,
-    longest_queue: u64,
+    max_queue_messages: u64,
 }
 
 #[derive(Deserialize)]
@@ -40,23 +40,23 @@ struct Named {
     name: String,
 }
 
-pub(crate) fn list(visit @ Visit { broker, .. }: &Visit) -> Outcome {
-    let choice: Choice = visit.query()?;
-    let (mut topics, matches) = (TopicRow::all(broker, &broker.backlogs()), choice.matcher());
-    topics.retain(|row| (choice.all || row.is_ordinary()) && matches(&row.name));
+pub(crate) fn list(request @ PageRequest { broker, .. }: &PageRequest) -> Outcome {
+    let options: ListOptions = request.query()?;
+    let (mut topics, matches) = (TopicRow::all(broker, &broker.backlogs()), options.matcher());
+    topics.retain(|row| (options.all || row.is_ordinary()) && matches(&row.name));
     topics.sort_unstable_by(|a, b| a.name.cmp(&b.name));
-    match &*choice.sort {
+    match &*options.sort {
         "messages" => topics.sort_by_key(|row| Reverse(row.topic.messages)),
         "in" => topics.sort_by(|a, b| b.topic.rate.total_cmp(&a.topic.rate)),
-        "out" => topics.sort_by(|a, b| b.reading.rate.total_cmp(&a.reading.rate)),
-        "lag" => topics.sort_by_key(|row| Reverse(row.reading.lag)),
+        "out" => topics.sort_by(|a, b| b.totals.rate.total_cmp(&a.totals.rate)),
+        "lag" => topics.sort_by_key(|row| Reverse(row.totals.lag)),
         _ => {}
     }
-    Section::TOPICS.page("Topics", &Topics { listing: Listing::new("/topics", choice, &mut topics), topics })
+    Section::TOPICS.page("Topics", &Topics { listing: Listing::new("/topics", options, &mut topics), topics })
 }
 
-pub(crate) fn show(visit @ Visit { broker, .. }: &Visit) -> Outcome {
-    let topic = find(visit, &visit.query::<Named>()?.name)?;
+pub(crate) fn show(request @ PageRequest { broker, .. }: &PageRequest) -> Outcome {
+    let topic = find(request, &request.query::<Named>()?.name)?;
     let name = topic.config.topic_name.clone();
     let with_time = |queue: QueueSummary| {
         let last = queue.end.0.checked_sub(1).and_then(|last| broker.stored_at(&name, queue.queue, QueueOffset(last)));
@@ -64,10 +64,10 @@ pub(crate) fn show(visit @ Visit { broker, .. }: &Visit) -> Outcome {
     };
     let queues: Vec<_> = broker.queues(&topic).into_iter().take(MAX_ROWS).map(with_time).collect();
     let page = Topic {
-        charts: visit.charts(Subject::Topic(name.clone())),
+        charts: request.charts(Subject::Topic(name.clone())),
         readers: BacklogRow::worst(broker, broker.backlogs_of_topic(&name)),
         sees_all_groups: broker.may(Need::Admin),
-        longest_queue: queues.iter().map(|(queue, _)| queue.messages()).max().unwrap_or(0),
+        max_queue_messages: queues.iter().map(|(queue, _)| queue.messages()).max().unwrap_or(0),
         queues,
         topic,
         name,
@@ -75,13 +75,13 @@ pub(crate) fn show(visit @ Visit { broker, .. }: &Visit) -> Outcome {
     Section::TOPICS.page(&page.name, &page)
 }
 
-pub(super) fn find(visit: &Visit, name: &str) -> Result<TopicSummary, Problem> {
+pub(super) fn find(request: &PageRequest, name: &str) -> Result<TopicSummary, Problem> {
     let missing = || Problem::not_found(format_args!("This broker has no topic {name}. Another in the cluster may."));
-    visit.broker.topic(name)?.ok_or_else(missing)
+    request.broker.topic(name)?.ok_or_else(missing)
 }
 
 /// What is unusual about a topic.
-fn traits(topic: &TopicSummary) -> Vec<&'static str> {
+fn badges(topic: &TopicSummary) -> Vec<&'static str> {
     let access = match topic.config.perm & permission::READ_WRITE {
         permission::READ_WRITE => None,
         permission::READ => Some("read only"),

@@ -9,7 +9,7 @@ use sprocket_settings::{BrokerSettings, Settings, variable_for};
 use super::options::parse_pair;
 use crate::node::Node;
 use crate::signals::StopSignal;
-use crate::{open_doors, output, server};
+use crate::{access_warnings, output, server};
 
 /// Those of Sprocket's settings that Apache marks as important.
 const IMPORTANT: &str = "
@@ -61,7 +61,7 @@ pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::R
         let shown: Vec<_> = all.lines().filter(|line| print || is_important(line)).collect();
         return output::print(shown.join("\n"));
     }
-    open_doors::warn(Some(&settings), None);
+    access_warnings::warn(Some(&settings), None);
     server::raise_descriptor_limit();
     let mut options = Options::new(settings);
     options.settings_file = config;

@@ -8,7 +8,7 @@ use futures_util::future::join_all;
 use serde::Serialize;
 use sprocket_client::admin::{AdminError, Broker, Cluster, NameServer, Settings};
 
-use super::options::{Consent, Options, Purpose, Scope, parse_pair};
+use super::options::{Confirmation, Options, Purpose, Scope, parse_pair};
 use crate::output::{self, Incomplete, Table, or_dash};
 
 #[derive(clap::Args)]
@@ -30,21 +30,21 @@ enum Command {
         #[arg(long)]
         differences: bool,
         #[command(flatten)]
-        choice: Choice,
+        selection: ServerSelection,
     },
     /// Change settings while the servers run, and in their files
     Set {
         #[arg(value_name = "KEY=VALUE", required = true, value_parser = parse_pair)]
         changes: Vec<(String, String)>,
         #[command(flatten)]
-        choice: Choice,
+        selection: ServerSelection,
         #[command(flatten)]
-        consent: Consent,
+        confirmation: Confirmation,
     },
 }
 
 #[derive(clap::Args)]
-struct Choice {
+struct ServerSelection {
     #[command(flatten)]
     scope: Scope,
     /// The name servers, in place of the brokers
@@ -52,7 +52,7 @@ struct Choice {
     name_servers: bool,
 }
 
-impl Choice {
+impl ServerSelection {
     /// Slaves are among them, as each may have to take its master's place.
     fn servers<'a>(&self, cluster: &'a Cluster) -> anyhow::Result<Vec<Server<'a>>> {
         if self.name_servers {
@@ -96,17 +96,22 @@ impl Display for Server<'_> {
 
 pub(super) async fn run(Arguments { command, options }: Arguments) -> anyhow::Result<()> {
     let work = async |cluster: &Cluster| match command {
-        Command::Get { keys, differences, choice } => {
-            get(&choice.servers(cluster)?, &keys, differences, &options).await
+        Command::Get { keys, differences, selection } => {
+            get(&selection.servers(cluster)?, &keys, differences, &options).await
         }
-        Command::Set { changes, choice, consent } => {
-            set(&choice.servers(cluster)?, &changes.into_iter().collect(), &consent, &options).await
+        Command::Set { changes, selection, confirmation } => {
+            set(&selection.servers(cluster)?, &changes.into_iter().collect(), &confirmation, &options).await
         }
     };
-    options.on_cluster(Purpose::Survey, work).await
+    options.on_cluster(Purpose::Query, work).await
 }
 
-async fn get(servers: &[Server<'_>], parts: &[String], differences: bool, options: &Options) -> anyhow::Result<()> {
+async fn get(
+    servers: &[Server<'_>],
+    key_filters: &[String],
+    differences: bool,
+    options: &Options,
+) -> anyhow::Result<()> {
     let mut columns = BTreeMap::new();
     for (server, settings) in servers.iter().zip(join_all(servers.iter().map(Server::settings)).await) {
         match settings {
@@ -115,10 +120,11 @@ async fn get(servers: &[Server<'_>], parts: &[String], differences: bool, option
         }
     }
     ensure!(!columns.is_empty(), "no server answers; `sprocket doctor` says what is wrong");
-    let matches =
-        |key: &str| parts.is_empty() || parts.iter().any(|part| key.to_lowercase().contains(&part.to_lowercase()));
+    let matches = |key: &str| {
+        key_filters.is_empty() || key_filters.iter().any(|filter| key.to_lowercase().contains(&filter.to_lowercase()))
+    };
     let mut keys: BTreeSet<_> = columns.values().flat_map(Settings::keys).filter(|key| matches(key)).cloned().collect();
-    ensure!(!keys.is_empty(), "no setting's key contains {}; leave it out to see them all", output::list(parts));
+    ensure!(!keys.is_empty(), "no setting's key contains {}; leave it out to see them all", output::list(key_filters));
     let differs = |key: &String| columns.values().map(|settings| settings.get(key)).collect::<BTreeSet<_>>().len() > 1;
     keys.retain(|key| !differences || differs(key));
     columns.values_mut().for_each(|settings| settings.retain(|key, _| keys.contains(key)));
@@ -143,7 +149,12 @@ struct Change<'a> {
     to: Option<String>,
 }
 
-async fn set(servers: &[Server<'_>], changes: &Settings, consent: &Consent, options: &Options) -> anyhow::Result<()> {
+async fn set(
+    servers: &[Server<'_>],
+    changes: &Settings,
+    confirmation: &Confirmation,
+    options: &Options,
+) -> anyhow::Result<()> {
     let mut before = Vec::new();
     for server in servers {
         let settings = server.settings().await.with_context(|| format!("nothing was changed, because of {server}"))?;
@@ -157,7 +168,7 @@ async fn set(servers: &[Server<'_>], changes: &Settings, consent: &Consent, opti
         before.push(settings);
     }
     let shown = output::list(changes.iter().map(|(key, value)| format!("{key}={value}")));
-    consent.ask(format_args!("set {shown} on {}", output::list(servers)))?;
+    confirmation.ask(format_args!("set {shown} on {}", output::list(servers)))?;
 
     let mut made = Vec::new();
     for (done, (server, before)) in servers.iter().zip(before).enumerate() {

@@ -80,7 +80,7 @@ async fn print_messages(consumer: &mut Consumer, arguments: &Arguments, stop: &m
             delivery = consumer.receive() => delivery?,
             () = tokio::time::sleep(arguments.idle.unwrap_or_default()), if arguments.idle.is_some() => break,
         };
-        let out_of_patience = async {
+        let grace_over = async {
             stop.wait().await;
             tokio::time::sleep(LAST_LINE_GRACE).await;
         };
@@ -91,13 +91,13 @@ async fn print_messages(consumer: &mut Consumer, arguments: &Arguments, stop: &m
                 Err(cause) if cause.kind() == ErrorKind::BrokenPipe => break,
                 Err(cause) => return Err(cause).context("cannot write to standard output"),
             },
-            () = out_of_patience => break,
+            () = grace_over => break,
         }
     }
     Ok(())
 }
 
-/// Written from another thread, so that heartbeats and commits go on while the reader dawdles.
+/// Written from another thread, so that heartbeats and commits go on while the reader is slow.
 struct Output {
     stdout: Stdout,
     is_terminal: bool,

@@ -6,7 +6,7 @@ use sprocket_namesrv::NameServer;
 use sprocket_settings::{NamesrvSettings, Settings};
 
 use crate::signals::StopSignal;
-use crate::{open_doors, output, server};
+use crate::{access_warnings, output, server};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -35,7 +35,7 @@ pub(super) async fn run(Arguments { config, namesrv, print }: Arguments, mut sto
             "-n is ignored, as by Apache's name server; to listen elsewhere, set bindAddress and listenPort"
         );
     }
-    open_doors::warn(None, Some(&settings));
+    access_warnings::warn(None, Some(&settings));
     server::raise_descriptor_limit();
     let name_server = NameServer::start(settings, config)?;
     let address = name_server.address();

@@ -34,7 +34,7 @@ pub(super) struct Options {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Purpose {
     /// It covers whichever brokers answer.
-    Survey,
+    Query,
     /// It fails unless it reaches all the brokers that it needs, so the others do not matter.
     Change,
 }
@@ -71,10 +71,11 @@ impl Options {
     ) -> anyhow::Result<()> {
         let cluster = self.cluster().await?;
         let outcome = work(&cluster).await;
-        let gaps = if purpose == Purpose::Change && outcome.is_ok() { Vec::new() } else { cluster.gaps() };
-        gaps.iter().for_each(output::tell);
+        let unavailable_masters =
+            if purpose == Purpose::Change && outcome.is_ok() { Vec::new() } else { cluster.unavailable_masters() };
+        unavailable_masters.iter().for_each(output::tell);
         outcome.map_err(with_remedy)?;
-        ensure!(gaps.iter().all(|gap| gap.is_covered), Incomplete);
+        ensure!(unavailable_masters.iter().all(|master| master.is_covered), Incomplete);
         Ok(())
     }
 
@@ -124,7 +125,7 @@ impl Scope {
     }
 
     /// The same for something new, which goes into several clusters only if their brokers are named.
-    pub(super) fn homes(&self, cluster: &Cluster) -> anyhow::Result<Vec<String>> {
+    pub(super) fn target_brokers(&self, cluster: &Cluster) -> anyhow::Result<Vec<String>> {
         let clusters: BTreeSet<_> = cluster.brokers().map(|broker| &broker.cluster).collect();
         let is_clear = clusters.len() <= 1 || self.cluster.is_some() || !self.brokers.is_empty();
         ensure!(is_clear, "there are several clusters ({}); choose with --cluster or --broker", output::list(clusters));
@@ -132,23 +133,23 @@ impl Scope {
     }
 }
 
-/// The say-so that anything destructive needs.
+/// The confirmation that anything destructive needs.
 #[derive(clap::Args)]
-pub(super) struct Consent {
+pub(super) struct Confirmation {
     /// Do not ask first
     #[arg(short, long)]
     yes: bool,
 }
 
-impl Consent {
-    /// `deed` completes "This would".
-    pub(super) fn ask(&self, deed: impl Display) -> anyhow::Result<()> {
+impl Confirmation {
+    /// `action` completes "This would".
+    pub(super) fn ask(&self, action: impl Display) -> anyhow::Result<()> {
         if self.yes {
             return Ok(());
         }
-        let deed = output::text(deed);
-        ensure!(io::stdin().is_terminal(), "this would {deed}; add --yes to go ahead");
-        write!(io::stderr(), "This would {deed}. Go ahead? [y/N] ").context("cannot ask; add --yes to go ahead")?;
+        let action = output::text(action);
+        ensure!(io::stdin().is_terminal(), "this would {action}; add --yes to go ahead");
+        write!(io::stderr(), "This would {action}. Go ahead? [y/N] ").context("cannot ask; add --yes to go ahead")?;
         let mut answer = String::new();
         io::stdin().read_line(&mut answer).context("cannot read the answer; add --yes to go ahead")?;
         ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "nothing was changed");

@@ -11,7 +11,7 @@ use sprocket_settings::{BrokerSettings, FindingKind, FlushDiskType, NamesrvSetti
 
 use crate::node::Node;
 use crate::signals::StopSignal;
-use crate::{open_doors, server};
+use crate::{access_warnings, server};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -64,9 +64,9 @@ pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::R
         max_connections: settings.max_connections,
         ..settings.share_access_control()?
     };
-    // The broker registers with this name server alone, which speaks for that door.
+    // The broker registers with this name server alone, whose warnings cover both.
     settings.namesrv_addr.clear();
-    open_doors::warn(Some(&settings), Some(&name_server_settings));
+    access_warnings::warn(Some(&settings), Some(&name_server_settings));
     let name_server = NameServer::start(name_server_settings, None)?;
     settings.namesrv_addr = vec![reachable(name_server.address()).to_string()];
 

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::cli::site::Outcome;
+use crate::cli::test_cluster::Outcome;
 use crate::running::{Running, serve, sprocket};
 
 #[test]

@@ -10,7 +10,7 @@ use sprocket_protocol::Status;
 use sprocket_protocol::requests::SendMessage;
 use tempfile::TempDir;
 
-use crate::cli::site::Outcome;
+use crate::cli::test_cluster::Outcome;
 use crate::kills::BUSY_STORE;
 use crate::ledger::Ledger;
 use crate::running::{Running, ask, serve, sprocket, wait_until};

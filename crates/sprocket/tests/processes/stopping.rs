@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::cli::site::{Outcome, Site};
+use crate::cli::test_cluster::{Outcome, TestCluster};
 use crate::running::{Running, serve, sprocket, wait_until};
 
 /// After this long, `docker stop` sends SIGKILL.
@@ -48,20 +48,20 @@ fn under_nohup_a_hangup_changes_nothing() {
 async fn a_clean_stop_fits_the_grace_period_whoever_is_silent() {
     let ports: Vec<_> = (0..8).map(|_| TcpListener::bind("127.0.0.1:0").unwrap()).collect();
     let mute: Vec<_> = ports.iter().map(|port| port.local_addr().unwrap().to_string()).collect();
-    let (mut site, directory) = (Site::new(&[]), tempfile::tempdir().unwrap());
+    let (mut cluster, directory) = (TestCluster::new(&[]), tempfile::tempdir().unwrap());
     let (file, store) = (directory.path().join("broker.conf"), directory.path().join("store"));
     let settings = format!(
         "brokerName=a\nbindAddress=127.0.0.1\nlistenPort=0\nstorePathRootDir={}\nnamesrvAddr={};{}",
         store.display(),
-        site.address(),
+        cluster.address(),
         mute.join(";")
     );
     std::fs::write(&file, settings).unwrap();
     let master = Running::start(sprocket().args(["broker", "-c"]).arg(file));
-    site.add_broker("slave", "brokerName=a\nbrokerRole=SLAVE\nbrokerId=1");
-    wait_until("the slave", async || site.json("cluster status")[0]["figures"]["inSyncSlaveNums"] == "1").await;
-    signal(&site.brokers[0], Signal::STOP);
-    site.ok("send a uncopied");
+    cluster.add_broker("slave", "brokerName=a\nbrokerRole=SLAVE\nbrokerId=1");
+    wait_until("the slave", async || cluster.json("cluster status")[0]["figures"]["inSyncSlaveNums"] == "1").await;
+    signal(&cluster.brokers[0], Signal::STOP);
+    cluster.ok("send a uncopied");
     let console = master.address("console").trim_start_matches("http://");
     let mut clients = [master.address("broker"), console].map(|address| TcpStream::connect(address).unwrap());
     clients[0].write_all(&[0, 0, 1, 0]).unwrap();

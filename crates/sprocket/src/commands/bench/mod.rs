@@ -50,7 +50,7 @@ pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::R
     ensure!(!arguments.duration.is_zero(), "there is nothing to measure in no time; raise --duration");
     let (options, name) = (&arguments.options, format!("sprocket-bench-{}-{}", time::now(), std::process::id()));
     let work = async |cluster: &Cluster| {
-        let brokers = arguments.scope.homes(cluster)?;
+        let brokers = arguments.scope.target_brokers(cluster)?;
         let shares: Vec<_> = brokers.iter().map(|broker| Share::new(broker, arguments.queues_per_broker)).collect();
         let measure = async {
             cluster.put_topic(&name, &shares, &[]).await?;
@@ -58,7 +58,7 @@ pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::R
             load::run(&arguments, &name, &mut stop).await
         };
         let measured = measure.await;
-        if let Err(error) = tidy(options, &name, &brokers).await {
+        if let Err(error) = clean_up(options, &name, &brokers).await {
             output::tell(format_args!("a topic and a group called {name} may be left to delete: {error:#}"));
         }
         let report = measured?;
@@ -68,8 +68,8 @@ pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::R
     options.on_cluster(Purpose::Change, work).await
 }
 
-async fn tidy(options: &Options, name: &str, brokers: &[String]) -> anyhow::Result<()> {
-    // A new look, since the first may have given up on a broker.
+async fn clean_up(options: &Options, name: &str, brokers: &[String]) -> anyhow::Result<()> {
+    // A new view of the cluster, since the first may have given up on a broker.
     let cluster = options.cluster().await?;
     cluster.delete_topic(name, None).await?;
     match cluster.group(name).await {

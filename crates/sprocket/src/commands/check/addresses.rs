@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use sprocket_access::Gate;
 
-use super::{Finding, Kind, not_checked, some};
+use super::{Finding, Kind, first_few, not_checked};
 use crate::output::Severity::Problem;
 
 #[derive(Default)]
@@ -29,7 +29,7 @@ impl Addresses {
             let remedy = "Mend them, and check again.";
             return findings.push(not_checked("addresses", "the settings for access control are at fault", remedy));
         };
-        let clients = self.clients.iter().map(|(host, who)| (host, some(who), false));
+        let clients = self.clients.iter().map(|(host, who)| (host, first_few(who), false));
         let slaves = self.slaves.iter().map(|host| (host, "a slave".to_owned(), true));
         for (host, who, is_node) in clients.chain(slaves) {
             let check = |address| if is_node { gate.check_node(address) } else { gate.check_client(address) };

@@ -1,7 +1,7 @@
 //! Who uses the running broker, and how.
 //!
 //! gRPC clients reach a broker through Apache's proxy, which passes on none of their heartbeats. They are known by what
-//! they leave behind: POP requests, a property on their messages, and the notes that proxies send each other.
+//! they leave behind: POP requests, a property on their messages, and the heartbeats that proxies send each other.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,8 +10,8 @@ use sprocket_client::admin::{AdminError, PopUse, StoredMessage, Topics};
 use sprocket_protocol::bodies::{TopicConfig, permission};
 use sprocket_protocol::{Name, names};
 
-use super::survey::Survey;
-use super::{Kind, some};
+use super::broker_check::BrokerCheck;
+use super::{Kind, first_few};
 use crate::output::Severity::{Note, Problem};
 use crate::{output, time};
 
@@ -25,19 +25,19 @@ const SAMPLED_HEARTBEATS: u64 = 1024;
 const RECENT_SECONDS: u64 = 300;
 const USE_REMOTING: &str = "Sprocket does not serve gRPC. Move it to a remoting client, such as rocketmq-client.";
 
-pub(super) async fn examine(survey: &mut Survey<'_>, topics: &Topics) {
-    examine_consumers(survey).await;
-    for producer in survey.known("producers", survey.broker.producers().await).unwrap_or_default() {
-        survey.addresses.note_client(&producer.remote_address, format!("the producer {}", producer.client_id));
+pub(super) async fn examine(check: &mut BrokerCheck<'_>, topics: &Topics) {
+    examine_consumers(check).await;
+    for producer in check.known("producers", check.broker.producers().await).unwrap_or_default() {
+        check.addresses.note_client(&producer.remote_address, format!("the producer {}", producer.client_id));
     }
-    examine_messages(survey, topics).await;
+    examine_messages(check, topics).await;
     if topics.configs.contains_key(PROXY_TOPIC) {
-        examine_proxies_notes(survey).await;
+        examine_proxy_heartbeats(check).await;
     }
 }
 
-async fn examine_consumers(survey: &mut Survey<'_>) {
-    let (broker, asks_of_pop) = (&survey.broker, survey.is_apache);
+async fn examine_consumers(check: &mut BrokerCheck<'_>) {
+    let (broker, asks_of_pop) = (&check.broker, check.is_apache);
     let answers = async {
         let (groups, read) = (broker.groups().await?, broker.topics_read().await?);
         let ask = async |group: &Name| {
@@ -52,25 +52,25 @@ async fn examine_consumers(survey: &mut Survey<'_>) {
         output::each("groups", &groups, ask).await
     };
     let answers = answers.await;
-    for (group, members, popped) in survey.known("consumers", answers).unwrap_or_default() {
+    for (group, members, popped) in check.known("consumers", answers).unwrap_or_default() {
         for member in &members {
-            survey.addresses.note_client(&member.client_addr, format!("a member of group {group}"));
+            check.addresses.note_client(&member.client_addr, format!("a member of group {group}"));
         }
         if group.strip_prefix("CID_") == Some(PROXY_TOPIC) {
-            survey.findings.extend(members.iter().map(|proxy| {
+            check.findings.extend(members.iter().map(|proxy| {
                 let cause = "Apache's proxy is connected. Its gRPC clients need POP, and cannot all be seen from here.";
                 Problem.of(Kind::Proxy, &proxy.client_id, cause, "Point its clients at the name servers, and stop it.")
             }));
         }
         for (when, severity, reads) in [(PopUse::Now, Problem, "reads"), (PopUse::Earlier, Note, "has read")] {
             let topics: Vec<_> = popped.iter().filter(|(_, found)| *found == when).map(|(topic, _)| topic).collect();
-            survey.findings.extend((!topics.is_empty()).then(|| {
+            check.findings.extend((!topics.is_empty()).then(|| {
                 severity.of(
                     Kind::PopConsumer,
                     &group,
                     format!(
                         "It {reads} {} by POP, as gRPC consumers do too. Sprocket does not serve POP.",
-                        some(topics)
+                        first_few(topics)
                     ),
                     "Switch a remoting consumer over with `mqadmin setConsumeMode -m PULL`, and give a gRPC consumer a \
                      remoting client. Then wait out its invisible time.",
@@ -81,30 +81,30 @@ async fn examine_consumers(survey: &mut Survey<'_>) {
 }
 
 /// Finds the producers that send no heartbeats, or are not connected at the moment.
-async fn examine_messages(survey: &mut Survey<'_>, topics: &Topics) {
+async fn examine_messages(check: &mut BrokerCheck<'_>, topics: &Topics) {
     let is_sent_to = |topic: &&TopicConfig| {
         let name = &*topic.topic_name;
         topic.perm & permission::READ != 0 && !names::is_internal(name) && names::group_of(name).is_none()
     };
     let sample = async |topic: &&TopicConfig| {
-        let messages = survey.broker.newest_messages(&topic.topic_name, SAMPLED_MESSAGES).await?;
+        let messages = check.broker.newest_messages(&topic.topic_name, SAMPLED_MESSAGES).await?;
         let trace = |it: StoredMessage| (it.born_on, it.stored_at, it.properties.contains_key(GRPC_PROPERTY));
         Ok::<_, AdminError>((topic.topic_name.clone(), Vec::from_iter(messages.into_iter().map(trace))))
     };
     let samples = output::each("topics", &Vec::from_iter(topics.configs.values().filter(is_sent_to)), sample).await;
-    for (topic, traces) in survey.known("the newest messages' producers", samples).unwrap_or_default() {
+    for (topic, traces) in check.known("the newest messages' producers", samples).unwrap_or_default() {
         for (address, ..) in &traces {
-            survey.addresses.note_client(address, format!("a producer of topic {topic}"));
+            check.addresses.note_client(address, format!("a producer of topic {topic}"));
         }
         let last_by_grpc = traces.iter().filter(|(.., is_grpc)| *is_grpc).map(|(_, stored_at, _)| *stored_at).max();
-        survey.findings.extend(last_by_grpc.map(time::seconds_since).map(|age| {
+        check.findings.extend(last_by_grpc.map(time::seconds_since).map(|age| {
             let cause = format!("A gRPC producer sent to this topic {} ago.", time::rough(age));
             if age < RECENT_SECONDS { Problem } else { Note }.of(Kind::GrpcProducer, &topic, cause, USE_REMOTING)
         }));
     }
 }
 
-async fn examine_proxies_notes(survey: &mut Survey<'_>) {
+async fn examine_proxy_heartbeats(check: &mut BrokerCheck<'_>) {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Heartbeat {
@@ -113,8 +113,8 @@ async fn examine_proxies_notes(survey: &mut Survey<'_>) {
         client_id: String,
         channel_data: String,
     }
-    let notes = survey.broker.newest_messages(PROXY_TOPIC, SAMPLED_HEARTBEATS).await;
-    let notes = survey.known("gRPC consumers", notes).unwrap_or_default();
+    let notes = check.broker.newest_messages(PROXY_TOPIC, SAMPLED_HEARTBEATS).await;
+    let notes = check.known("gRPC consumers", notes).unwrap_or_default();
     let recent = notes.iter().filter(|note| time::seconds_since(note.stored_at) < RECENT_SECONDS);
     let heartbeats = recent.filter_map(|note| serde_json::from_slice::<Heartbeat>(&note.body().ok()?).ok());
     let mut groups = BTreeMap::<_, BTreeSet<_>>::new();
@@ -125,7 +125,12 @@ async fn examine_proxies_notes(survey: &mut Survey<'_>) {
             _ => members.insert(heartbeat.client_id),
         };
     }
-    survey.findings.extend(groups.iter().filter(|(_, members)| !members.is_empty()).map(|(group, members)| {
-        Problem.of(Kind::GrpcConsumer, group, format!("It has members that use gRPC: {}.", some(members)), USE_REMOTING)
+    check.findings.extend(groups.iter().filter(|(_, members)| !members.is_empty()).map(|(group, members)| {
+        Problem.of(
+            Kind::GrpcConsumer,
+            group,
+            format!("It has members that use gRPC: {}.", first_few(members)),
+            USE_REMOTING,
+        )
     }));
 }

@@ -21,7 +21,7 @@ pub(super) fn examine(file: &Path, findings: &mut Vec<Finding>) -> Option<(Broke
     findings.extend(review.findings.into_iter().map(|found| {
         let line = found.line.map(|line| format!(", line {line}")).unwrap_or_default();
         let place = found.source.map(|source| source + &line).or(found.key).unwrap_or(file.display().to_string());
-        told(found.kind.stops_start_up(), named(&found.kind), place, found.message)
+        start_up_finding(found.kind.stops_start_up(), named(&found.kind), place, found.message)
     }));
     // The defaults would have another broker and another store examined.
     if let Err(cause) = std::fs::File::open(file) {
@@ -40,7 +40,7 @@ fn examine_start_up(settings: &mut BrokerSettings, file: &Path, findings: &mut V
     let tls = settings.tls.complete().and_then(|_| settings.tls.transport(Default::default()));
     let faults = gate.as_ref().err().into_iter().chain(tls.as_ref().err()).map(ToString::to_string);
     let faults = faults.chain(role.err().map(|fault| fault.to_string()));
-    findings.extend(faults.map(|fault| told(true, Kind::Refused, file.display(), fault)));
+    findings.extend(faults.map(|fault| start_up_finding(true, Kind::Refused, file.display(), fault)));
     gate.ok()
 }
 
@@ -55,9 +55,9 @@ fn examine_store(settings: &BrokerSettings, findings: &mut Vec<Finding>) {
         Ok(concerns) => findings.extend(concerns.iter().map(|concern| {
             let fields = json!(concern);
             let subject = ["group", "topic"].iter().find_map(|field| fields[field].as_str());
-            told(concern.blocks(), named(&fields["kind"]), subject.unwrap_or(&root.to_string()), concern)
+            start_up_finding(concern.blocks(), named(&fields["kind"]), subject.unwrap_or(&root.to_string()), concern)
         })),
-        Err(fault) => findings.push(told(true, Kind::Layout, root, fault)),
+        Err(fault) => findings.push(start_up_finding(true, Kind::Layout, root, fault)),
     }
 }
 
@@ -66,7 +66,7 @@ fn named(kind: &impl Serialize) -> Kind {
 }
 
 /// In the words that start-up would use, which name the remedy too.
-fn told(stops_start_up: bool, kind: Kind, subject: impl Display, message: impl Display) -> Finding {
+fn start_up_finding(stops_start_up: bool, kind: Kind, subject: impl Display, message: impl Display) -> Finding {
     let severity = if stops_start_up { Severity::Problem } else { Severity::Note };
     Finding { severity, kind, subject: subject.to_string(), cause: message.to_string(), remedy: None }
 }

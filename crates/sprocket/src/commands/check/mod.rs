@@ -1,10 +1,10 @@
 //! `sprocket check`: what stands in the way of replacing a running Apache broker.
 
 mod addresses;
+mod broker_check;
 mod clients;
 mod files;
 mod running;
-mod survey;
 
 use std::fmt::Display;
 use std::path::PathBuf;
@@ -78,7 +78,7 @@ fn not_checked(what: impl ToString, cause: impl Display, remedy: &str) -> Findin
 }
 
 /// The first few, and how many more there are.
-fn some(names: impl IntoIterator<Item = impl Display, IntoIter: ExactSizeIterator>) -> String {
+fn first_few(names: impl IntoIterator<Item = impl Display, IntoIter: ExactSizeIterator>) -> String {
     const SHOWN: usize = 5;
     let names = names.into_iter();
     match names.len().saturating_sub(SHOWN) {

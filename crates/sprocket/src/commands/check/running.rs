@@ -8,8 +8,8 @@ use sprocket_client::admin::{Admin, Broker, Cluster, Settings, Topics, User};
 use sprocket_settings::{BrokerRole, BrokerSettings};
 
 use super::addresses::Addresses;
-use super::survey::{Survey, unanswered};
-use super::{Finding, Kind, clients, not_checked, some};
+use super::broker_check::{BrokerCheck, unanswered};
+use super::{Finding, Kind, clients, first_few, not_checked};
 use crate::output::Severity::{Note, Problem};
 
 /// From this release on, Apache no longer obeys `aclEnable`.
@@ -38,7 +38,7 @@ pub(super) async fn examine(
         Err(cause) => return findings.push(unanswered(ALL, &cause)),
     };
     let Some(broker) = find(&cluster, settings) else {
-        let known = some(Vec::from_iter(cluster.brokers()));
+        let known = first_few(Vec::from_iter(cluster.brokers()));
         let cause = format!("broker {} is not registered; the name servers know [{known}]", settings.broker_name);
         return findings.push(not_checked(ALL, cause, "Check while Apache runs, with the file that it runs on."));
     };
@@ -49,26 +49,26 @@ pub(super) async fn examine(
         Err(cause) => return findings.push(unanswered(ALL, &cause)),
     };
     let is_apache = !status.is_sprocket();
-    let mut survey = Survey { broker: inventory, is_apache, findings, addresses: Addresses::default() };
-    let topics = survey.known("topic types and producers", survey.broker.topics().await).unwrap_or_default();
+    let mut check = BrokerCheck { broker: inventory, is_apache, findings, addresses: Addresses::default() };
+    let topics = check.known("topic types and producers", check.broker.topics().await).unwrap_or_default();
     if is_apache {
         let is_on = |key: &str| running.get(key).is_some_and(|value| value == "true");
-        survey.findings.extend(other_directories(broker, &running, settings));
-        survey.findings.extend(is_on("enableControllerMode").then(|| under_a_controller(broker)));
-        examine_topics(&topics, survey.findings);
+        check.findings.extend(other_directories(broker, &running, settings));
+        check.findings.extend(is_on("enableControllerMode").then(|| under_a_controller(broker)));
+        examine_topics(&topics, check.findings);
         let has_acl_1 = status.release().is_some_and(|release| release < FIRST_WITHOUT_ACL_1);
         let is_closed = is_on("authenticationEnabled") || (is_on("aclEnable") && has_acl_1);
-        survey.findings.extend((settings.controls_access() && !is_closed).then(|| newly_closed(broker)));
+        check.findings.extend((settings.controls_access() && !is_closed).then(|| newly_closed(broker)));
         if settings.authentication_enabled || is_on("authenticationEnabled") {
-            let users = survey.known("ACL 2.0 users", survey.broker.users().await).unwrap_or_default();
-            survey.findings.extend(users.iter().filter_map(|user| examine_user(user, gate)));
+            let users = check.known("ACL 2.0 users", check.broker.users().await).unwrap_or_default();
+            check.findings.extend(users.iter().filter_map(|user| examine_user(user, gate)));
         }
     }
-    clients::examine(&mut survey, &topics).await;
+    clients::examine(&mut check, &topics).await;
     if broker.is_master() {
-        note_slaves(&mut survey, &cluster, broker, settings).await;
+        note_slaves(&mut check, &cluster, broker, settings).await;
     }
-    survey.addresses.judge(gate, survey.findings).await;
+    check.addresses.judge(gate, check.findings).await;
 }
 
 /// The replica that the settings are for.
@@ -145,16 +145,16 @@ fn examine_user(user: &User, gate: Option<&Gate>) -> Option<Finding> {
     })
 }
 
-async fn note_slaves(survey: &mut Survey<'_>, cluster: &Cluster, master: &Broker, settings: &BrokerSettings) {
+async fn note_slaves(check: &mut BrokerCheck<'_>, cluster: &Cluster, master: &Broker, settings: &BrokerSettings) {
     let slaves = Vec::from_iter(cluster.brokers().filter(|other| other.name == master.name && !other.is_master()));
     // Sprocket's slaves can prove the secret from anywhere.
     let mut can_all_prove = settings.has_cluster_secret() && !slaves.is_empty();
     for slave in &slaves {
         can_all_prove = can_all_prove && cluster.status(slave).await.is_ok_and(|status| status.is_sprocket());
     }
-    if !can_all_prove && let Some(connected) = survey.known("slaves", survey.broker.slave_addresses().await) {
+    if !can_all_prove && let Some(connected) = check.known("slaves", check.broker.slave_addresses().await) {
         let registered = || slaves.iter().map(|slave| slave.address.clone()).collect();
         let addresses = connected.filter(|connected| !connected.is_empty()).unwrap_or_else(registered);
-        addresses.iter().for_each(|address| survey.addresses.note_slave(address));
+        addresses.iter().for_each(|address| check.addresses.note_slave(address));
     }
 }

@@ -12,11 +12,11 @@ use sprocket_remoting::Transport;
 use sprocket_settings::{NamesrvSettings, Settings};
 
 use crate::commands::identity::read_secret;
-use crate::commands::options::{Consent, Options};
+use crate::commands::options::{Confirmation, Options};
 use crate::output::{self, Table, or_dash};
 
 #[derive(clap::Args)]
-pub(super) struct Whereabouts {
+pub(super) struct ControllerOptions {
     /// The controller's members, as in controllerAddr; without this, the name servers are asked
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ';')]
     controller: Vec<String>,
@@ -25,7 +25,7 @@ pub(super) struct Whereabouts {
     cluster_secret_file: Option<PathBuf>,
 }
 
-impl Whereabouts {
+impl ControllerOptions {
     pub(super) async fn client(&self, options: &Options) -> anyhow::Result<Client> {
         let mut transport = options.transport()?;
         if let Some(file) = &self.cluster_secret_file {
@@ -54,15 +54,15 @@ pub(super) async fn find(cluster: &Cluster, transport: &Transport) -> Option<Cli
     Some(Client::new(&peers?.into_values().collect::<Vec<_>>(), transport))
 }
 
-pub(super) async fn group(client: &Client, name: &str) -> anyhow::Result<GroupStatus> {
+pub(super) async fn replica_set(client: &Client, name: &str) -> anyhow::Result<GroupStatus> {
     let groups = client.status().await?.groups;
-    let known = output::list(groups.iter().map(|group| &group.name));
-    let group = groups.into_iter().find(|group| *group.name == *name);
-    group.with_context(|| format!("the controller has no broker {name:?}; it knows {known}"))
+    let known = output::list(groups.iter().map(|replica_set| &replica_set.name));
+    let replica_set = groups.into_iter().find(|replica_set| *replica_set.name == *name);
+    replica_set.with_context(|| format!("the controller has no broker {name:?}; it knows {known}"))
 }
 
-pub(super) async fn show(whereabouts: Whereabouts, options: &Options) -> anyhow::Result<()> {
-    options.print(&whereabouts.client(options).await?.status().await?, tables)
+pub(super) async fn show(controller_options: ControllerOptions, options: &Options) -> anyhow::Result<()> {
+    options.print(&controller_options.client(options).await?.status().await?, tables)
 }
 
 #[derive(clap::Args)]
@@ -70,21 +70,21 @@ pub(super) struct Removal {
     /// Its controllerDLegerSelfId
     member: String,
     #[command(flatten)]
-    whereabouts: Whereabouts,
+    controller_options: ControllerOptions,
     #[command(flatten)]
-    consent: Consent,
+    confirmation: Confirmation,
 }
 
 pub(super) async fn remove_member(removal: Removal, options: &Options) -> anyhow::Result<()> {
-    let Removal { member, whereabouts, consent } = removal;
-    let client = whereabouts.client(options).await?;
-    consent.ask(format_args!("take {member} out of the controller"))?;
+    let Removal { member, controller_options, confirmation } = removal;
+    let client = controller_options.client(options).await?;
+    confirmation.ask(format_args!("take {member} out of the controller"))?;
     client.remove_member(&member).await?;
     options.print(&client.status().await?.members, |members| member_table(members))
 }
 
 pub(super) fn tables(ControllerStatus { members, groups }: &ControllerStatus) -> String {
-    let waiting = groups.iter().filter_map(|group| Some((&group.name, group.waits_for.as_ref()?)));
+    let waiting = groups.iter().filter_map(|replica_set| Some((&replica_set.name, replica_set.waits_for.as_ref()?)));
     let waiting: String =
         waiting.map(|(name, cause)| format!("\n\n{name} has no master, and waits for {cause}")).collect();
     format!("{}\n\n{}{waiting}", replica_table(groups), member_table(members))
@@ -92,12 +92,12 @@ pub(super) fn tables(ControllerStatus { members, groups }: &ControllerStatus) ->
 
 pub(super) fn replica_table(groups: &[GroupStatus]) -> Table {
     let mut table = Table::new(&["BROKER", ">REPLICA", "ROLE", ">EPOCH", "IN SYNC", "STATE", ">LAG", "ADDRESS"]);
-    for group in groups {
-        for replica in &group.replicas {
+    for replica_set in groups {
+        for replica in &replica_set.replicas {
             let role = match Some(replica.id) {
-                id if id == group.master => "master",
-                id if id == group.successor => "successor",
-                _ if group.master.is_some() => "slave",
+                id if id == replica_set.master => "master",
+                id if id == replica_set.successor => "successor",
+                _ if replica_set.master.is_some() => "slave",
                 _ => "waiting",
             };
             let in_sync = match replica {
@@ -110,16 +110,25 @@ pub(super) fn replica_table(groups: &[GroupStatus]) -> Table {
                 ReplicaStatus { is_leaving: true, .. } => "leaving",
                 _ => "up",
             };
-            let lag = or_dash(lag(group, replica));
-            table.row(&[&group.name, &replica.id, &role, &group.epoch, &in_sync, &state, &lag, &replica.address]);
+            let lag = or_dash(lag(replica_set, replica));
+            table.row(&[
+                &replica_set.name,
+                &replica.id,
+                &role,
+                &replica_set.epoch,
+                &in_sync,
+                &state,
+                &lag,
+                &replica.address,
+            ]);
         }
     }
     table
 }
 
 /// In bytes behind the master or, without one, the longest log. Each figure is from its replica's last report.
-pub(super) fn lag(group: &GroupStatus, replica: &ReplicaStatus) -> Option<u64> {
-    let ahead = group.replicas.iter().filter(|other| group.master.is_none_or(|master| master == other.id));
+pub(super) fn lag(replica_set: &GroupStatus, replica: &ReplicaStatus) -> Option<u64> {
+    let ahead = replica_set.replicas.iter().filter(|other| replica_set.master.is_none_or(|master| master == other.id));
     Some(ahead.filter_map(|other| other.log).max()?.offset.0.saturating_sub(replica.log?.offset.0))
 }
 

@@ -2,9 +2,9 @@
 
 use sprocket_protocol::bodies::Retirement;
 
-use super::controller::{self, Whereabouts};
+use super::controller::{self, ControllerOptions};
 use super::transfer;
-use crate::commands::options::{Consent, Options};
+use crate::commands::options::{Confirmation, Options};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -14,21 +14,21 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "REPLICA")]
     replica: Option<String>,
     #[command(flatten)]
-    whereabouts: Whereabouts,
+    controller_options: ControllerOptions,
     #[command(flatten)]
-    consent: Consent,
+    confirmation: Confirmation,
 }
 
 pub(super) async fn run(arguments: Arguments, options: &Options) -> anyhow::Result<()> {
-    let Arguments { broker, replica, whereabouts, consent } = arguments;
-    let client = whereabouts.client(options).await?;
-    let group = controller::group(&client, &broker).await?;
-    let replica = replica.map(|replica| transfer::replica(&group, &replica)).transpose()?;
+    let Arguments { broker, replica, controller_options, confirmation } = arguments;
+    let client = controller_options.client(options).await?;
+    let replica_set = controller::replica_set(&client, &broker).await?;
+    let replica = replica.map(|replica| transfer::replica(&replica_set, &replica)).transpose()?;
     // A single replica that comes back merely gets a new id.
     if replica.is_none() {
-        consent.ask(format_args!("forget {broker}, and which of its replicas have every message"))?;
+        confirmation.ask(format_args!("forget {broker}, and which of its replicas have every message"))?;
     }
-    let retirement = Retirement { group: group.name, replica };
+    let retirement = Retirement { group: replica_set.name, replica };
     client.forget(&retirement).await?;
     options.print(&retirement, |_| match replica {
         Some(id) => format!("Forgot replica {id} of {broker}."),

@@ -22,7 +22,7 @@ enum Command {
     /// List the brokers, with their roles, versions and rates; this is the default
     Status,
     /// Show what the controller knows: its members, and each replica's role, epoch and lag
-    Controller(controller::Whereabouts),
+    Controller(controller::ControllerOptions),
     /// Make another replica the master
     Transfer(transfer::Arguments),
     /// Take stopped replicas off the controller's list
@@ -38,7 +38,7 @@ enum Command {
 pub(super) async fn run(Arguments { command, options }: Arguments) -> anyhow::Result<()> {
     match command.unwrap_or(Command::Status) {
         Command::Status => status::run(&options).await,
-        Command::Controller(whereabouts) => controller::show(whereabouts, &options).await,
+        Command::Controller(controller_options) => controller::show(controller_options, &options).await,
         Command::Transfer(arguments) => transfer::run(arguments, &options).await,
         Command::Forget(arguments) => forget::run(arguments, &options).await,
         Command::RemoveMember(removal) => controller::remove_member(removal, &options).await,

@@ -2,21 +2,22 @@
 
 use anyhow::Context;
 
-use crate::commands::options::{Consent, Options, Purpose};
+use crate::commands::options::{Confirmation, Options, Purpose};
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     /// The master's brokerName
     broker: String,
     #[command(flatten)]
-    consent: Consent,
+    confirmation: Confirmation,
 }
 
-pub(super) async fn run(Arguments { broker, consent }: Arguments, options: &Options) -> anyhow::Result<()> {
+pub(super) async fn run(Arguments { broker, confirmation }: Arguments, options: &Options) -> anyhow::Result<()> {
     let resume = async |cluster: &sprocket_client::admin::Cluster| {
         let master = cluster.brokers().find(|known| known.name == broker && known.is_master());
         let master = master.with_context(|| format!("no master is named {broker:?}; `sprocket cluster` lists them"))?;
-        consent.ask(format_args!("have {master} go on, and lose every message that only its absent slaves have"))?;
+        confirmation
+            .ask(format_args!("have {master} go on, and lose every message that only its absent slaves have"))?;
         cluster.resume(master).await?;
         options
             .print(&serde_json::json!({ "resumed": master.name }), |_| format!("{master} goes on without its slaves"))

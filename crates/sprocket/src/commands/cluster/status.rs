@@ -20,12 +20,12 @@ struct Row<'a> {
     /// Why there is no status.
     error: Option<String>,
     #[serde(flatten)]
-    standing: Option<Standing>,
+    replica_state: Option<ReplicaState>,
 }
 
 /// What the controller says of a broker.
 #[derive(Serialize)]
-struct Standing {
+struct ReplicaState {
     replica: ReplicaId,
     epoch: Epoch,
     is_in_sync: bool,
@@ -37,19 +37,19 @@ pub(super) async fn run(options: &Options) -> anyhow::Result<()> {
     let ask_controller = async { Some(controller::find(&cluster, &transport).await?.status().await) };
     let (mut rows, asked) =
         tokio::join!(join_all(cluster.brokers().map(|broker| row(&cluster, broker))), ask_controller);
-    let (elections, trouble) = asked.transpose().map_or_else(|trouble| (None, Some(trouble)), |known| (known, None));
+    let (elections, failure) = asked.transpose().map_or_else(|failure| (None, Some(failure)), |known| (known, None));
     for row in &mut rows {
-        row.standing = elections.as_ref().and_then(|elections| standing(elections, row.broker));
+        row.replica_state = elections.as_ref().and_then(|elections| replica_state(elections, row.broker));
     }
     options.print(&rows, |rows| match &elections {
         Some(elections) => format!("{}\n\n{}", table(rows), controller::tables(elections)),
         None => table(rows).to_string(),
     })?;
-    trouble.iter().for_each(output::tell);
+    failure.iter().for_each(output::tell);
     for Row { broker, error, .. } in &rows {
         error.iter().for_each(|error| output::tell(format_args!("broker {broker}: {error}")));
     }
-    ensure!(trouble.is_none() && rows.iter().all(|row| row.error.is_none()), Incomplete);
+    ensure!(failure.is_none() && rows.iter().all(|row| row.error.is_none()), Incomplete);
     Ok(())
 }
 
@@ -61,15 +61,15 @@ async fn row<'a>(cluster: &Cluster, broker: &'a Broker) -> Row<'a> {
         role: if broker.is_master() { "master" } else { "slave" },
         status: status.ok(),
         error,
-        standing: None,
+        replica_state: None,
     }
 }
 
-fn standing(elections: &ControllerStatus, broker: &Broker) -> Option<Standing> {
-    let group = elections.groups.iter().find(|group| *group.name == broker.name)?;
-    let replica = group.replicas.iter().rfind(|replica| replica.address == broker.address)?;
-    let (is_in_sync, lag) = (replica.is_in_sync && !replica.is_suspect, controller::lag(group, replica));
-    Some(Standing { replica: replica.id, epoch: group.epoch, is_in_sync, lag })
+fn replica_state(elections: &ControllerStatus, broker: &Broker) -> Option<ReplicaState> {
+    let replica_set = elections.groups.iter().find(|replica_set| *replica_set.name == broker.name)?;
+    let replica = replica_set.replicas.iter().rfind(|replica| replica.address == broker.address)?;
+    let (is_in_sync, lag) = (replica.is_in_sync && !replica.is_suspect, controller::lag(replica_set, replica));
+    Some(ReplicaState { replica: replica.id, epoch: replica_set.epoch, is_in_sync, lag })
 }
 
 fn table(rows: &[Row<'_>]) -> Table {

@@ -6,11 +6,11 @@ use anyhow::{Context, bail, ensure};
 use sprocket_controller::Client;
 use sprocket_protocol::bodies::{GroupStatus, ReplicaId, Transfer};
 
-use super::controller::{self, Whereabouts};
-use crate::commands::options::{Consent, Options};
+use super::controller::{self, ControllerOptions};
+use crate::commands::options::{Confirmation, Options};
 
 /// Long enough for a master that does not resign to be deposed, across a change of the controller's leader.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TRANSFER_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
@@ -23,21 +23,21 @@ pub(super) struct Arguments {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    whereabouts: Whereabouts,
+    controller_options: ControllerOptions,
     #[command(flatten)]
-    consent: Consent,
+    confirmation: Confirmation,
 }
 
 pub(super) async fn run(arguments: Arguments, options: &Options) -> anyhow::Result<()> {
-    let Arguments { broker, to, force, whereabouts, consent } = arguments;
-    let client = whereabouts.client(options).await?;
-    let before = controller::group(&client, &broker).await?;
+    let Arguments { broker, to, force, controller_options, confirmation } = arguments;
+    let client = controller_options.client(options).await?;
+    let before = controller::replica_set(&client, &broker).await?;
     let mut to = to.map(|to| replica(&before, &to)).transpose()?;
     if force {
         let running = before.replicas.iter().filter(|replica| replica.is_alive && !replica.is_leaving);
         let longest = running.filter(|replica| Some(replica.id) != before.master).max_by_key(|replica| replica.log);
         let chosen = to.or(longest.map(|replica| replica.id)).context("no other replica is running; start one")?;
-        consent.ask(format_args!(
+        confirmation.ask(format_args!(
             "make replica {chosen} the master of {broker}, and lose for good every message that it lacks"
         ))?;
         to = Some(chosen);
@@ -51,18 +51,19 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> anyhow::Resu
 }
 
 /// `wanted` is an id or an address.
-pub(super) fn replica(group: &GroupStatus, wanted: &str) -> anyhow::Result<ReplicaId> {
+pub(super) fn replica(replica_set: &GroupStatus, wanted: &str) -> anyhow::Result<ReplicaId> {
     // Of stores that have had one address, the last is the one that is there.
-    let found = group.replicas.iter().rfind(|replica| wanted.parse() == Ok(replica.id) || replica.address == wanted);
-    let unknown = || format!("{} has no replica {wanted:?}; `sprocket cluster status` lists them", group.name);
+    let found =
+        replica_set.replicas.iter().rfind(|replica| wanted.parse() == Ok(replica.id) || replica.address == wanted);
+    let unknown = || format!("{} has no replica {wanted:?}; `sprocket cluster status` lists them", replica_set.name);
     found.map(|replica| replica.id).with_context(unknown)
 }
 
 async fn outcome(client: &Client, before: &GroupStatus) -> anyhow::Result<GroupStatus> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TRANSFER_TIMEOUT;
     while Instant::now() < deadline {
-        match controller::group(client, &before.name).await {
-            Ok(group) if group.epoch > before.epoch => return Ok(group),
+        match controller::replica_set(client, &before.name).await {
+            Ok(replica_set) if replica_set.epoch > before.epoch => return Ok(replica_set),
             Ok(GroupStatus { successor: None, .. }) => {
                 bail!("the transfer was called off, as the successor dropped out; try again when it is in sync")
             }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use sprocket_client::admin::{AdminError, Cluster, Lag};
 
-use super::Patient;
+use super::GroupState;
 use super::finding::{Finding, Kind};
 use crate::output::{self, count};
 use crate::time;
@@ -16,29 +16,29 @@ const MAX_WATCH: Duration = Duration::from_secs(11);
 /// A group that is merely behind also has old messages waiting, so its offsets are watched for a while.
 pub(super) async fn examine(
     cluster: &Cluster,
-    patients: &[Patient],
+    states: &[GroupState],
     patience: Duration,
     findings: &mut Vec<Finding>,
 ) -> Result<(), AdminError> {
     let latest = time::now().saturating_sub(patience.as_millis().try_into().unwrap_or(i64::MAX));
     let is_old = |queue: &Lag| queue.waiting_since.is_some_and(|since| since <= latest);
-    let suspects: Vec<_> = patients.iter().filter(|patient| patient.progress.queues.iter().any(is_old)).collect();
+    let suspects: Vec<_> = states.iter().filter(|state| state.progress.queues.iter().any(is_old)).collect();
     if suspects.is_empty() {
         return Ok(());
     }
     output::for_a_while("seconds of watching offsets", patience.min(MAX_WATCH)).await;
-    let later = output::each("groups", &suspects, async |patient| cluster.progress(&patient.group.name).await).await?;
-    for (patient, later) in suspects.into_iter().zip(later) {
+    let later = output::each("groups", &suspects, async |state| cluster.progress(&state.group.name).await).await?;
+    for (state, later) in suspects.into_iter().zip(later) {
         let place = |queue: &Lag| (queue.topic.clone(), queue.broker.clone(), queue.queue, queue.committed);
-        let earlier: BTreeSet<_> = patient.progress.queues.iter().map(place).collect();
+        let earlier: BTreeSet<_> = state.progress.queues.iter().map(place).collect();
         let stuck: Vec<_> =
             later.queues.iter().filter(|queue| is_old(queue) && earlier.contains(&place(queue))).collect();
-        findings.extend(finding(patient, &stuck));
+        findings.extend(finding(state, &stuck));
     }
     Ok(())
 }
 
-fn finding(Patient { group, progress }: &Patient, stuck: &[&Lag]) -> Option<Finding> {
+fn finding(GroupState { group, progress }: &GroupState, stuck: &[&Lag]) -> Option<Finding> {
     let (since, oldest) =
         stuck.iter().filter_map(|queue| Some((queue.waiting_since?, queue))).min_by_key(|(since, _)| *since)?;
     let Lag { topic, broker, queue, committed, .. } = oldest;

@@ -6,18 +6,27 @@ use futures_util::future::join_all;
 use sprocket_client::admin::{Cluster, Status};
 use sprocket_protocol::names;
 
-use super::Patient;
+use super::GroupState;
 use super::finding::{Finding, Kind};
 use crate::output::{self, count};
 
-pub(super) async fn examine(cluster: &Cluster, statuses: &[Status], patients: &[Patient], findings: &mut Vec<Finding>) {
-    let bar = output::counter("members of groups", patients.len() as u64);
-    for patient in bar.wrap_iter(patients.iter()) {
-        findings.extend(twins(patient).chain(idle(patient)).chain(dissent(cluster, statuses, patient).await));
+pub(super) async fn examine(
+    cluster: &Cluster,
+    statuses: &[Status],
+    states: &[GroupState],
+    findings: &mut Vec<Finding>,
+) {
+    let bar = output::counter("members of groups", states.len() as u64);
+    for state in bar.wrap_iter(states.iter()) {
+        findings.extend(
+            duplicate_client_ids(state)
+                .chain(idle(state))
+                .chain(different_subscriptions(cluster, statuses, state).await),
+        );
     }
 }
 
-fn twins(Patient { group, progress }: &Patient) -> impl Iterator<Item = Finding> {
+fn duplicate_client_ids(GroupState { group, progress }: &GroupState) -> impl Iterator<Item = Finding> {
     progress.membership.members.iter().filter(|member| member.addresses.len() > 1).map(|member| {
         let (addresses, id) = (output::list(&member.addresses), &member.client_id);
         Kind::DuplicateClientId.found(
@@ -29,7 +38,7 @@ fn twins(Patient { group, progress }: &Patient) -> impl Iterator<Item = Finding>
 }
 
 /// Each topic is shared out by itself, starting with the same member.
-fn idle(Patient { group, progress }: &Patient) -> Option<Finding> {
+fn idle(GroupState { group, progress }: &GroupState) -> Option<Finding> {
     let topics = progress.queues.chunk_by(|left, right| left.topic == right.topic);
     let topics = topics.filter(|queues| !queues[0].topic.starts_with(names::RETRY_PREFIX));
     let (widest, members) = (topics.max_by_key(|queues| queues.len())?, progress.membership.members.len());
@@ -43,20 +52,25 @@ fn idle(Patient { group, progress }: &Patient) -> Option<Finding> {
     })
 }
 
-async fn dissent(cluster: &Cluster, statuses: &[Status], Patient { group, progress }: &Patient) -> Option<Finding> {
+async fn different_subscriptions(
+    cluster: &Cluster,
+    statuses: &[Status],
+    GroupState { group, progress }: &GroupState,
+) -> Option<Finding> {
     let members = &progress.membership.members;
     // Apache keeps one subscription for a whole group, even for one that broadcasts.
     if members.len() < 2 || progress.membership.broadcasts && statuses.iter().all(Status::is_sprocket) {
         return None;
     }
-    let reports = join_all(members.iter().map(|member| cluster.self_report(&group.name, member))).await;
-    let mut camps = BTreeMap::new();
+    let reports = join_all(members.iter().map(|member| cluster.running_info(&group.name, member))).await;
+    let mut by_subscriptions = BTreeMap::new();
     for (member, report) in members.iter().zip(reports) {
-        camps.extend(report.map(|report| (report.subscriptions, &member.client_id)));
+        by_subscriptions.extend(report.map(|report| (report.subscriptions, &member.client_id)));
     }
-    let evidence = if camps.len() > 1 {
-        let camp = |(subscriptions, id)| format!("{id} subscribes to {}", output::list(subscriptions));
-        camps.into_iter().map(camp).collect::<Vec<_>>().join("; ") + ". Each misses what the other's queues get."
+    let evidence = if by_subscriptions.len() > 1 {
+        let describe = |(subscriptions, id)| format!("{id} subscribes to {}", output::list(subscriptions));
+        by_subscriptions.into_iter().map(describe).collect::<Vec<_>>().join("; ")
+            + ". Each misses what the other's queues get."
     } else {
         noted_by_broker(statuses, &group.name)?
     };

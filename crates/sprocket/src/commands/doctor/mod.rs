@@ -10,7 +10,7 @@ mod topics;
 use std::time::Duration;
 
 use anyhow::ensure;
-use sprocket_client::admin::{AdminError, Cluster, Group, Progress};
+use sprocket_client::admin::{AdminError, Cluster, Group, GroupProgress};
 
 use self::finding::{Finding, Kind};
 use super::options::Options;
@@ -35,10 +35,10 @@ pub(crate) struct Arguments {
     options: Options,
 }
 
-/// A group, and how it was doing.
-struct Patient {
+/// A consumer group, with its members and lag when it was examined.
+struct GroupState {
     group: Group,
-    progress: Progress,
+    progress: GroupProgress,
 }
 
 pub(super) async fn run(arguments: Arguments) -> anyhow::Result<()> {
@@ -49,10 +49,10 @@ pub(super) async fn run(arguments: Arguments) -> anyhow::Result<()> {
         if statuses.is_empty() || findings.iter().any(|finding| matches!(finding.kind, Kind::WrongAddress)) {
             return Ok(());
         }
-        let patients = patients(&cluster, &arguments).await?;
-        topics::examine(&cluster, &arguments, &patients, &mut findings).await?;
-        groups::examine(&cluster, &statuses, &patients, &mut findings).await;
-        backlogs::examine(&cluster, &patients, arguments.patience, &mut findings).await
+        let states = group_states(&cluster, &arguments).await?;
+        topics::examine(&cluster, &arguments, &states, &mut findings).await?;
+        groups::examine(&cluster, &statuses, &states, &mut findings).await;
+        backlogs::examine(&cluster, &states, arguments.patience, &mut findings).await
     };
     let examined: Result<(), AdminError> = examined.await;
     if examined.is_ok() || !findings.is_empty() {
@@ -65,27 +65,27 @@ pub(super) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     examined?;
     let problems = findings.iter().filter(|finding| finding.severity == Severity::Problem).count();
     ensure!(problems == 0, "found {}", count(problems, "problem"));
-    let gaps = cluster.gaps();
-    gaps.iter().for_each(output::tell);
-    ensure!(gaps.iter().all(|gap| gap.is_covered), output::Incomplete);
+    let unavailable_masters = cluster.unavailable_masters();
+    unavailable_masters.iter().for_each(output::tell);
+    ensure!(unavailable_masters.iter().all(|master| master.is_covered), output::Incomplete);
     Ok(())
 }
 
-async fn patients(cluster: &Cluster, arguments: &Arguments) -> Result<Vec<Patient>, AdminError> {
+async fn group_states(cluster: &Cluster, arguments: &Arguments) -> Result<Vec<GroupState>, AdminError> {
     let groups = match &arguments.group {
         Some(group) => vec![cluster.group(group).await?],
         None => cluster.groups().await?,
     };
-    let admit =
-        async |group: &Group| Ok(Patient { progress: cluster.progress(&group.name).await?, group: group.clone() });
-    let mut patients = output::each::<_, _, AdminError>("groups", &groups, admit).await?;
+    let fetch =
+        async |group: &Group| Ok(GroupState { progress: cluster.progress(&group.name).await?, group: group.clone() });
+    let mut states = output::each::<_, _, AdminError>("groups", &groups, fetch).await?;
     if let (Some(topic), None) = (&arguments.topic, &arguments.group) {
-        patients.retain(|patient| patient.topics().any(|read| read == topic));
+        states.retain(|state| state.topics().any(|read| read == topic));
     }
-    Ok(patients)
+    Ok(states)
 }
 
-impl Patient {
+impl GroupState {
     /// Those that it subscribes to, or has offsets in.
     fn topics(&self) -> impl Iterator<Item = &String> {
         self.subscribed().chain(self.progress.queues.iter().map(|queue| &queue.topic))

@@ -28,7 +28,7 @@ pub(super) async fn examine(cluster: &Cluster, disk_limit: u8, findings: &mut Ve
         findings.extend(partly_registered(cluster, broker).into_iter().chain(without_master(cluster, broker)));
         match answer {
             Ok((status, settings)) => {
-                findings.extend(impostor(broker, &settings).or_else(|| full_disk(broker, &status, disk_limit)));
+                findings.extend(wrong_address(broker, &settings).or_else(|| full_disk(broker, &status, disk_limit)));
                 findings.extend(damage::examine(broker, &status, &settings));
                 statuses.push(status);
             }
@@ -80,7 +80,7 @@ fn is_loopback(address: &str) -> bool {
     host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
-fn impostor(broker: &Broker, settings: &Settings) -> Option<Finding> {
+fn wrong_address(broker: &Broker, settings: &Settings) -> Option<Finding> {
     let found = settings.get("brokerName").filter(|name| **name != broker.name)?;
     Some(Kind::WrongAddress.found(
         broker,

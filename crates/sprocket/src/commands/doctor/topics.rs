@@ -6,18 +6,18 @@ use sprocket_client::admin::{AdminError, Cluster, Permission, Topic};
 use sprocket_protocol::names;
 
 use super::finding::{Finding, Kind};
-use super::{Arguments, Patient};
+use super::{Arguments, GroupState};
 use crate::output;
 
 pub(super) async fn examine(
     cluster: &Cluster,
     arguments: &Arguments,
-    patients: &[Patient],
+    states: &[GroupState],
     findings: &mut Vec<Finding>,
 ) -> Result<(), AdminError> {
     let topics = cluster.topics().await?;
     let known: BTreeMap<_, _> = topics.iter().map(|topic| (&topic.name, topic)).collect();
-    let mut wanted: BTreeSet<_> = patients.iter().flat_map(Patient::topics).collect();
+    let mut wanted: BTreeSet<_> = states.iter().flat_map(GroupState::topics).collect();
     match (&arguments.topic, &arguments.group) {
         (Some(topic), _) => wanted = [topic].into(),
         (None, Some(_)) => {}
@@ -25,17 +25,17 @@ pub(super) async fn examine(
     }
     let examine = async |name: &&String| match known.get(name) {
         Some(topic) => Ok([unrouted(cluster, topic).await, unwritable(topic), unread(topic)]),
-        None => Ok::<_, AdminError>([Some(missing(cluster, name, &topics, patients)), None, None]),
+        None => Ok::<_, AdminError>([Some(missing(cluster, name, &topics, states)), None, None]),
     };
     findings.extend(output::each("topics", &Vec::from_iter(wanted), examine).await?.into_iter().flatten().flatten());
     Ok(())
 }
 
-fn missing(cluster: &Cluster, name: &String, topics: &[Topic], patients: &[Patient]) -> Finding {
-    let is_complete = cluster.gaps().iter().all(|gap| gap.is_covered);
+fn missing(cluster: &Cluster, name: &String, topics: &[Topic], states: &[GroupState]) -> Finding {
+    let is_complete = cluster.unavailable_masters().iter().all(|master| master.is_covered);
     let mut cause = format!("No broker {}has this topic.", if is_complete { "" } else { "that answers " });
-    let waiting = patients.iter().filter(|patient| patient.subscribed().any(|topic| topic == name));
-    if let waiting @ [_, ..] = &waiting.map(|patient| &patient.group.name).collect::<Vec<_>>()[..] {
+    let waiting = states.iter().filter(|state| state.subscribed().any(|topic| topic == name));
+    if let waiting @ [_, ..] = &waiting.map(|state| &state.group.name).collect::<Vec<_>>()[..] {
         cause += &format!(" It is subscribed to by {}.", output::list(waiting));
     }
     cause += match topics.iter().any(|topic| topic.name == names::DEFAULT_TOPIC) {

@@ -6,7 +6,7 @@ use serde_json::json;
 use sprocket_client::admin::{Cluster, DeadLetters, Resend, StoredMessage};
 use sprocket_protocol::names;
 
-use crate::commands::options::{Consent, Options};
+use crate::commands::options::{Confirmation, Options};
 use crate::output::{self, MessageView, Table, count, or_dash};
 use crate::signals::StopSignal;
 use crate::time;
@@ -32,7 +32,7 @@ pub(super) struct SendAgain {
     #[arg(long)]
     to_topic: bool,
     #[command(flatten)]
-    consent: Consent,
+    confirmation: Confirmation,
 }
 
 #[derive(Serialize)]
@@ -81,7 +81,7 @@ pub(super) async fn list(cluster: &Cluster, List { group, all, limit }: List, op
 }
 
 pub(super) async fn resend(cluster: &Cluster, arguments: SendAgain, options: &Options) -> anyhow::Result<()> {
-    let SendAgain { group, ids, to_topic, consent } = arguments;
+    let SendAgain { group, ids, to_topic, confirmation } = arguments;
     let queues = cluster.dead_letters(&group).await?;
     let chosen = output::each("looking", &ids, async |id| find(cluster, &group, id).await).await?;
     let unsent = queues.iter().map(|letters| letters.queue.end.saturating_sub(letters.unsent));
@@ -91,7 +91,7 @@ pub(super) async fn resend(cluster: &Cluster, arguments: SendAgain, options: &Op
         false => (Resend::ToGroup, format!("group {group}")),
     };
     if total > 0 {
-        consent.ask(format_args!("give {} to {audience} again", count(total, "dead letter")))?;
+        confirmation.ask(format_args!("give {} to {audience} again", count(total, "dead letter")))?;
     }
 
     let bar = output::counter("sending", total);

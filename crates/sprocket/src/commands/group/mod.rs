@@ -5,7 +5,7 @@ mod lifecycle;
 mod reset;
 mod show;
 
-use super::options::{Consent, Options, Purpose, Scope};
+use super::options::{Confirmation, Options, Purpose, Scope};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -39,14 +39,14 @@ enum Command {
     Delete {
         group: String,
         #[command(flatten)]
-        consent: Consent,
+        confirmation: Confirmation,
     },
 }
 
 pub(super) async fn run(Arguments { command, options }: Arguments) -> anyhow::Result<()> {
     let purpose = match command {
         Command::Reset(_) | Command::Create { .. } | Command::Delete { .. } => Purpose::Change,
-        _ => Purpose::Survey,
+        _ => Purpose::Query,
     };
     let work = async |cluster: &_| match command {
         Command::List => show::list(cluster, &options).await,
@@ -56,7 +56,7 @@ pub(super) async fn run(Arguments { command, options }: Arguments) -> anyhow::Re
         Command::DeadLetters(arguments) => dead_letters::list(cluster, arguments, &options).await,
         Command::Resend(arguments) => dead_letters::resend(cluster, arguments, &options).await,
         Command::Create { group, scope } => lifecycle::create(cluster, &group, &scope, &options).await,
-        Command::Delete { group, consent } => lifecycle::delete(cluster, &group, &consent, &options).await,
+        Command::Delete { group, confirmation } => lifecycle::delete(cluster, &group, &confirmation, &options).await,
     };
     options.on_cluster(purpose, work).await
 }

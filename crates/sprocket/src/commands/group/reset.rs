@@ -3,7 +3,7 @@
 use anyhow::ensure;
 use sprocket_client::admin::{Cluster, Move, Position};
 
-use crate::commands::options::{Consent, Options};
+use crate::commands::options::{Confirmation, Options};
 use crate::output::{Table, count, or_dash};
 use crate::time;
 
@@ -24,7 +24,7 @@ pub(super) struct Arguments {
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
-    consent: Consent,
+    confirmation: Confirmation,
 }
 
 fn parse_position(text: &str) -> Result<Position, String> {
@@ -40,12 +40,13 @@ fn parse_position(text: &str) -> Result<Position, String> {
 }
 
 pub(super) async fn run(cluster: &Cluster, arguments: Arguments, options: &Options) -> anyhow::Result<()> {
-    let Arguments { group, topic, to, broker, queue: id, dry_run, consent } = arguments;
+    let Arguments { group, topic, to, broker, queue: id, dry_run, confirmation } = arguments;
     let mut queues = cluster.queues(&topic).await?;
     let is_chosen = |name: &str| broker.as_ref().is_none_or(|chosen| chosen == name);
     // A reset of only some brokers would look like a whole one.
-    for gap in cluster.gaps().iter().filter(|gap| !gap.is_covered && is_chosen(&gap.broker)) {
-        let is_needed = cluster.is_routed(&topic, &gap.broker).await;
+    for master in cluster.unavailable_masters().iter().filter(|master| !master.is_covered && is_chosen(&master.broker))
+    {
+        let is_needed = cluster.is_routed(&topic, &master.broker).await;
         ensure!(!is_needed, "nothing was changed; wait for the broker named above, or choose another with --broker");
     }
     queues.retain(|queue| is_chosen(&queue.broker) && id.is_none_or(|id| id == queue.id));
@@ -62,7 +63,7 @@ pub(super) async fn run(cluster: &Cluster, arguments: Arguments, options: &Optio
         moves.map(|(planned, queue)| of(planned.from.unwrap_or(0).max(queue.first), planned.to)).sum()
     };
     let (again, skipped) = (distance(u64::saturating_sub), distance(|from, to| to.saturating_sub(from)));
-    consent.ask(format_args!(
+    confirmation.ask(format_args!(
         "move group {group} in {} of topic {topic}, so that it skips {} and reads {again} again",
         count(queues.len(), "queue"),
         count(skipped, "message"),

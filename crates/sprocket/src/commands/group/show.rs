@@ -5,7 +5,7 @@ use std::convert::Infallible;
 
 use anyhow::ensure;
 use serde::Serialize;
-use sprocket_client::admin::{Cluster, Group, Lag, Member, Progress, Subscription};
+use sprocket_client::admin::{Cluster, Group, GroupMember, GroupProgress, Lag, Subscription};
 use sprocket_protocol::{Millis, names};
 
 use crate::commands::options::Options;
@@ -26,8 +26,8 @@ struct Summary<'a> {
 }
 
 impl<'a> Summary<'a> {
-    fn new(group: &'a Group, progress: &Progress) -> Self {
-        let Progress { membership, per_second, queues, .. } = progress;
+    fn new(group: &'a Group, progress: &GroupProgress) -> Self {
+        let GroupProgress { membership, per_second, queues, .. } = progress;
         let subscribed = membership.subscriptions.iter().map(|subscription| &subscription.topic);
         let topics = queues.iter().map(|queue| &queue.topic).chain(subscribed);
         let messages = (!membership.broadcasts).then(|| progress.messages());
@@ -68,11 +68,11 @@ pub(super) async fn list(cluster: &Cluster, options: &Options) -> anyhow::Result
 struct Detail<'a> {
     #[serde(flatten)]
     summary: Summary<'a>,
-    queues: Vec<QueueLag<'a>>,
+    queues: Vec<QueueDetail<'a>>,
 }
 
 #[derive(Serialize)]
-struct QueueLag<'a> {
+struct QueueDetail<'a> {
     #[serde(flatten)]
     lag: &'a Lag,
     seconds: Option<u64>,
@@ -82,11 +82,11 @@ pub(super) async fn lag(cluster: &Cluster, name: &str, options: &Options) -> any
     let (group, progress) = (cluster.group(name).await?, cluster.progress(name).await?);
     ensure!(!progress.membership.broadcasts, "group {name} broadcasts, so only its members know their offsets");
     let queues =
-        progress.queues.iter().map(|lag| QueueLag { lag, seconds: seconds_behind(lag.messages, lag.waiting_since) });
+        progress.queues.iter().map(|lag| QueueDetail { lag, seconds: seconds_behind(lag.messages, lag.waiting_since) });
     let detail = Detail { summary: Summary::new(&group, &progress), queues: queues.collect() };
     options.print(&detail, |Detail { summary, queues }| {
         let mut table = Table::new(&["TOPIC", "BROKER", ">QUEUE", ">COMMITTED", ">END", ">LAG", ">SECONDS"]);
-        for QueueLag { lag: Lag { topic, broker, queue, committed, end, messages, .. }, seconds } in queues {
+        for QueueDetail { lag: Lag { topic, broker, queue, committed, end, messages, .. }, seconds } in queues {
             table.row(&[topic, broker, queue, committed, end, messages, &or_dash(*seconds)]);
         }
         table.row(&[&"(all)", &"", &"", &"", &"", &or_dash(summary.messages), &or_dash(summary.seconds)]);
@@ -98,15 +98,15 @@ pub(super) async fn lag(cluster: &Cluster, name: &str, options: &Options) -> any
 #[derive(Serialize)]
 struct MemberDetail<'a> {
     #[serde(flatten)]
-    member: &'a Member,
+    member: &'a GroupMember,
     subscriptions: Option<BTreeSet<Subscription>>,
     queues: Option<Vec<&'a Lag>>,
 }
 
 pub(super) async fn members(cluster: &Cluster, group: &str, options: &Options) -> anyhow::Result<()> {
-    let Progress { membership, queues, .. } = cluster.progress(group).await?;
+    let GroupProgress { membership, queues, .. } = cluster.progress(group).await?;
     let ask = async |member| {
-        let report = cluster.self_report(group, member).await;
+        let report = cluster.running_info(group, member).await;
         let held = report.as_ref().filter(|_| !membership.broadcasts);
         let queues = held.map(|report| queues.iter().filter(|queue| report.reads(queue)).collect());
         Ok::<_, Infallible>(MemberDetail { member, queues, subscriptions: report.map(|report| report.subscriptions) })

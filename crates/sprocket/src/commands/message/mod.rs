@@ -26,7 +26,7 @@ enum Command {
         #[arg(long)]
         topic: Option<String>,
         #[command(flatten)]
-        form: Form,
+        shown: OutputOptions,
     },
     /// Show the message at a place in a queue, and what each group has made of it
     Offset {
@@ -37,7 +37,7 @@ enum Command {
         #[arg(long, value_name = "NAME")]
         broker: Option<String>,
         #[command(flatten)]
-        form: Form,
+        shown: OutputOptions,
     },
     /// List a topic's messages that have a key
     Key {
@@ -58,7 +58,7 @@ enum Command {
 }
 
 #[derive(clap::Args)]
-struct Form {
+struct OutputOptions {
     /// Print only the body; into a file or pipe, byte for byte
     #[arg(long)]
     body: bool,
@@ -76,12 +76,12 @@ struct Period {
 
 pub(super) async fn run(Arguments { command, options }: Arguments) -> anyhow::Result<()> {
     let work = async |cluster: &_| match command {
-        Command::Id { id, topic, form } => {
-            show::in_full(cluster, &search::by_id(cluster, &id, topic).await?, &form, &options).await
+        Command::Id { id, topic, shown } => {
+            show::in_full(cluster, &search::by_id(cluster, &id, topic).await?, &shown, &options).await
         }
-        Command::Offset { topic, queue, offset, broker, form } => {
+        Command::Offset { topic, queue, offset, broker, shown } => {
             let message = search::by_offset(cluster, &topic, broker.as_deref(), queue, offset).await?;
-            show::in_full(cluster, &[message], &form, &options).await
+            show::in_full(cluster, &[message], &shown, &options).await
         }
         Command::Key { topic, key, period } => {
             show::listed(&search::by_key(cluster, &topic, &key, &period).await?, &options)
@@ -90,5 +90,5 @@ pub(super) async fn run(Arguments { command, options }: Arguments) -> anyhow::Re
             show::listed(&search::by_time(cluster, &topic, &period, limit.into()).await?, &options)
         }
     };
-    options.on_cluster(Purpose::Survey, work).await
+    options.on_cluster(Purpose::Query, work).await
 }

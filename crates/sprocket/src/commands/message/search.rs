@@ -59,10 +59,10 @@ pub(super) async fn by_key(
     key: &str,
     period: &Period,
 ) -> anyhow::Result<Vec<StoredMessage>> {
-    const USUAL_MOST: usize = 64;
+    const DEFAULT_MAX_MATCHES: usize = 64;
     cluster.topic(topic).await?;
     let found = cluster.find(topic, key, period.from.unwrap_or(0)..=period.until.unwrap_or(Millis::MAX)).await?;
-    if found.len() >= USUAL_MOST {
+    if found.len() >= DEFAULT_MAX_MATCHES {
         output::tell("a broker returns only its newest matches; look for older ones with --until");
     }
     Ok(found)

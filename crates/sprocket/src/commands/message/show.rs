@@ -5,9 +5,9 @@ use std::io::{self, IsTerminal, Write};
 
 use anyhow::Context;
 use serde::Serialize;
-use sprocket_client::admin::{Cluster, Fate, StoredMessage};
+use sprocket_client::admin::{Cluster, ConsumeStatus, StoredMessage};
 
-use super::Form;
+use super::OutputOptions;
 use crate::commands::options::Options;
 use crate::output::{self, MessageView, Table, or_dash};
 use crate::{terminal, time};
@@ -27,17 +27,17 @@ pub(super) fn listed(messages: &[StoredMessage], options: &Options) -> anyhow::R
 struct Detail<'a> {
     #[serde(flatten)]
     message: MessageView<'a>,
-    groups: BTreeMap<String, Fate>,
+    groups: BTreeMap<String, ConsumeStatus>,
 }
 
 /// `copies` are of one message, and there is at least one.
 pub(super) async fn in_full(
     cluster: &Cluster,
     copies: &[StoredMessage],
-    form: &Form,
+    shown: &OutputOptions,
     options: &Options,
 ) -> anyhow::Result<()> {
-    if form.body {
+    if shown.body {
         let body = copies[0].body().context("the body does not decompress")?;
         let mut stdout = io::stdout();
         return match stdout.is_terminal() {
@@ -47,14 +47,15 @@ pub(super) async fn in_full(
     }
     let mut details = Vec::new();
     for copy in copies {
-        details.push(Detail { message: copy.into(), groups: cluster.fates(copy).await?.into_iter().collect() });
+        details
+            .push(Detail { message: copy.into(), groups: cluster.consume_statuses(copy).await?.into_iter().collect() });
     }
     options.print(&details, |details| {
         copies.iter().zip(details).map(|(copy, detail)| sheet(copy, &detail.groups)).collect::<Vec<_>>().join("\n\n")
     })
 }
 
-fn sheet(message: &StoredMessage, groups: &BTreeMap<String, Fate>) -> String {
+fn sheet(message: &StoredMessage, groups: &BTreeMap<String, ConsumeStatus>) -> String {
     let StoredMessage { offset_id, topic, broker, queue, offset, stored_at, born_at, born_on, retries, .. } = message;
     let mut table = Table::new(&["id", message.id()]);
     table.row(&[&"offset id", offset_id]);
@@ -66,8 +67,8 @@ fn sheet(message: &StoredMessage, groups: &BTreeMap<String, Fate>) -> String {
     for (name, value) in &message.properties {
         table.row(&[&"property", &format_args!("{name}={value}")]);
     }
-    for (group, fate) in groups {
-        table.row(&[&"group", &format_args!("{group}: {fate}")]);
+    for (group, consume_status) in groups {
+        table.row(&[&"group", &format_args!("{group}: {consume_status}")]);
     }
     let body =
         message.body().map_or_else(|cause| format!("(the body does not decompress: {cause})"), |body| lines(&body));

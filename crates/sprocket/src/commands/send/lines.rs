@@ -14,7 +14,7 @@ use sprocket_client::{Error, Producer, ProducerBuilder, Receipt};
 use sprocket_protocol::{Status, names};
 
 use super::input::{self, Line, MAX_CHUNKS_AHEAD};
-use super::unsent::{Fate, Unsent};
+use super::unsent::{LineState, Unsent};
 use super::{Arguments, as_json};
 use crate::output::{self, count};
 use crate::signals::StopSignal;
@@ -78,7 +78,7 @@ pub(super) async fn send(builder: ProducerBuilder, arguments: &Arguments, mut st
             (None, Some((_, cause))) => Err(cause),
             (None, None) => printed,
         };
-        outcome.with_context(|| Unsent::new(runs.iter().flat_map(Run::fates), rest))?;
+        outcome.with_context(|| Unsent::new(runs.iter().flat_map(Run::states), rest))?;
     }
     let summary = format!("Sent {}.", count(sent.position(), "message"));
     drop(sent);
@@ -191,12 +191,12 @@ fn may_be_too_large(failure: &Error) -> bool {
 }
 
 impl Run<'_> {
-    fn fates(&self) -> impl Iterator<Item = (u64, Fate)> {
-        let fate = |index| match index {
-            _ if index < self.receipts.len() => Fate::Stored,
-            _ if index < self.receipts.len() + self.in_doubt => Fate::InDoubt,
-            _ => Fate::Unsent,
+    fn states(&self) -> impl Iterator<Item = (u64, LineState)> {
+        let state = |index| match index {
+            _ if index < self.receipts.len() => LineState::Stored,
+            _ if index < self.receipts.len() + self.in_doubt => LineState::InDoubt,
+            _ => LineState::Unsent,
         };
-        self.lines.iter().enumerate().map(move |(index, line)| (line.number, fate(index)))
+        self.lines.iter().enumerate().map(move |(index, line)| (line.number, state(index)))
     }
 }

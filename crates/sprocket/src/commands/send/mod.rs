@@ -86,10 +86,10 @@ fn as_json(Receipt { id, offset_id, broker, queue, offset, .. }: &Receipt) -> Va
 
 fn read_file(path: &Path) -> anyhow::Result<Vec<u8>> {
     // A body may be far larger than a frame if it compresses well, but consumers expand none beyond this.
-    const LARGEST: u64 = 128 << 20;
+    const MAX_FILE_SIZE: u64 = 128 << 20;
     let mut body = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST + 1).read_to_end(&mut body));
+    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_FILE_SIZE + 1).read_to_end(&mut body));
     read.with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(body.len() as u64 <= LARGEST, "{} is larger than 128 MiB; send it in parts", path.display());
+    ensure!(body.len() as u64 <= MAX_FILE_SIZE, "{} is larger than 128 MiB; send it in parts", path.display());
     Ok(body)
 }

@@ -7,16 +7,16 @@ use sprocket_client::admin::{Cluster, Permission, Queue, Share};
 use sprocket_protocol::checksum;
 
 use super::show::shares_table;
-use crate::commands::options::{Consent, Options, Scope, parse_pair};
+use crate::commands::options::{Confirmation, Options, Scope, parse_pair};
 use crate::output::{self, count};
 
-const USUAL_QUEUES_PER_BROKER: u32 = 8;
+const DEFAULT_QUEUES_PER_BROKER: u32 = 8;
 
 #[derive(clap::Args)]
 pub(super) struct Create {
     topic: String,
     #[command(flatten)]
-    shape: Shape,
+    wanted: TopicOptions,
     #[command(flatten)]
     scope: Scope,
 }
@@ -27,14 +27,14 @@ pub(super) struct Create {
 pub(super) struct Update {
     topic: String,
     #[command(flatten)]
-    shape: Shape,
+    wanted: TopicOptions,
     /// Change only the queues that are written to, so that consumers can empty the others before they go
     #[arg(long, requires = "number")]
     writes_only: bool,
     #[command(flatten)]
     scope: Scope,
     #[command(flatten)]
-    consent: Consent,
+    confirmation: Confirmation,
 }
 
 #[derive(clap::Args)]
@@ -44,11 +44,11 @@ pub(super) struct Delete {
     #[arg(long, value_name = "NAME")]
     cluster: Option<String>,
     #[command(flatten)]
-    consent: Consent,
+    confirmation: Confirmation,
 }
 
 #[derive(clap::Args)]
-struct Shape {
+struct TopicOptions {
     /// This many queues in all, spread evenly over the brokers
     #[arg(long, value_name = "N", group = "number", value_parser = clap::value_parser!(u32).range(1..=65_536))]
     queues: Option<u32>,
@@ -71,7 +71,7 @@ enum Access {
     None,
 }
 
-impl Shape {
+impl TopicOptions {
     /// Changes what has been asked for, and nothing else.
     fn apply(&self, topic: &str, shares: &mut [Share], writes_only: bool) {
         let counts = match self.queues {
@@ -104,10 +104,10 @@ fn spread(total: u32, brokers: usize, start: usize) -> Vec<u32> {
 
 /// It succeeds if the topic is there already just as it is asked for, so that a script can be run again.
 pub(super) async fn create(cluster: &Cluster, arguments: Create, options: &Options) -> anyhow::Result<()> {
-    let Create { topic, shape, scope } = arguments;
-    let brokers = scope.homes(cluster)?;
-    let mut shares: Vec<_> = brokers.iter().map(|broker| Share::new(broker, USUAL_QUEUES_PER_BROKER)).collect();
-    shape.apply(&topic, &mut shares, false);
+    let Create { topic, wanted, scope } = arguments;
+    let brokers = scope.target_brokers(cluster)?;
+    let mut shares: Vec<_> = brokers.iter().map(|broker| Share::new(broker, DEFAULT_QUEUES_PER_BROKER)).collect();
+    wanted.apply(&topic, &mut shares, false);
     shares.retain(|share| share.write_queues > 0);
     if let Some(other) = cluster.shares(&topic, &brokers).await?.iter().find(|present| !shares.contains(present)) {
         let Share { broker, write_queues, permission, .. } = other;
@@ -116,16 +116,16 @@ pub(super) async fn create(cluster: &Cluster, arguments: Create, options: &Optio
             "{broker} has topic {topic} already, with {queues}, {permission}; change it with `sprocket topic update`"
         );
     }
-    cluster.put_topic(&topic, &shares, &shape.attributes).await?;
+    cluster.put_topic(&topic, &shares, &wanted.attributes).await?;
     options.print(&shares, |shares| shares_table(shares))
 }
 
 pub(super) async fn update(cluster: &Cluster, arguments: Update, options: &Options) -> anyhow::Result<()> {
-    let Update { topic, shape, writes_only, scope, consent } = arguments;
+    let Update { topic, wanted, writes_only, scope, confirmation } = arguments;
     let before = cluster.shares(&topic, &scope.broker_names(cluster)?).await?;
     ensure!(!before.is_empty(), "none of these brokers has topic {topic:?}; make it with `sprocket topic create`");
     let mut after = before.clone();
-    shape.apply(&topic, &mut after, writes_only);
+    wanted.apply(&topic, &mut after, writes_only);
 
     let pairs = || before.iter().zip(&after);
     let mut losses = Vec::new();
@@ -144,14 +144,14 @@ pub(super) async fn update(cluster: &Cluster, arguments: Update, options: &Optio
         }
     }
     if !losses.is_empty() {
-        consent.ask(losses.join(", and "))?;
+        confirmation.ask(losses.join(", and "))?;
     }
-    cluster.put_topic(&topic, &after, &shape.attributes).await?;
+    cluster.put_topic(&topic, &after, &wanted.attributes).await?;
     options.print(&after, |shares| shares_table(shares))
 }
 
 pub(super) async fn delete(cluster: &Cluster, arguments: Delete, options: &Options) -> anyhow::Result<()> {
-    let Delete { topic, cluster: only, consent } = arguments;
+    let Delete { topic, cluster: only, confirmation } = arguments;
     let shares = cluster.shares(&topic, &cluster.broker_names(only.as_deref())?).await?;
     let brokers: Vec<_> = shares.into_iter().map(|share| share.broker).collect();
     let messages = if brokers.is_empty() {
@@ -169,7 +169,7 @@ pub(super) async fn delete(cluster: &Cluster, arguments: Delete, options: &Optio
     };
     let place = if brokers.is_empty() { "the name servers".to_owned() } else { output::list(&brokers) };
     let what = format!("topic {topic} and its {} from {place}", count(messages, "message"));
-    consent.ask(format_args!("delete {what}"))?;
+    confirmation.ask(format_args!("delete {what}"))?;
     cluster.delete_topic(&topic, only.as_deref()).await?;
     options.print(&json!({ "topic": topic, "brokers": brokers, "messages": messages }), |_| {
         output::text(format!("Deleted {what}."))

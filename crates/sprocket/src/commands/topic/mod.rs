@@ -33,7 +33,7 @@ enum Command {
 
 pub(super) async fn run(Arguments { command, options }: Arguments) -> anyhow::Result<()> {
     let purpose = match command {
-        Command::List { .. } | Command::Describe { .. } => Purpose::Survey,
+        Command::List { .. } | Command::Describe { .. } => Purpose::Query,
         Command::Create(_) | Command::Update(_) | Command::Delete(_) => Purpose::Change,
     };
     let work = async |cluster: &_| match command {

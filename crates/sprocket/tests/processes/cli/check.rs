@@ -1,4 +1,4 @@
-//! `check`. A stand-in plays Apache's broker here; interop's command-line suite has the real one.
+//! `check`. A fake plays Apache's broker here; interop's command-line suite has the real one.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -12,8 +12,8 @@ use sprocket_protocol::requests::{CountWaitingPops, GetBrokerSettings, SettingsT
 use sprocket_protocol::{Content, DecodeError, Refusal, Request, Status};
 use sprocket_remoting::{Call, Limits, Link, Listener, Server, Service};
 
-use super::site::{Outcome, Site};
-use super::stand_ins::ClosedPort;
+use super::fakes::ClosedPort;
+use super::test_cluster::{Outcome, TestCluster};
 
 /// Any request, with the field that says what it is about.
 struct Question(String);
@@ -56,28 +56,28 @@ impl Service for Apache {
     }
 }
 
-/// Makes the stand-in broker `a`, with an empty store, for as long as the result is kept.
-async fn run_apache(site: &Site, settings: &str, answers: Value) -> (Server, Link) {
-    let store = site.directory.path().join("a");
+/// Makes the fake broker `a`, with an empty store, for as long as the result is kept.
+async fn run_apache(cluster: &TestCluster, settings: &str, answers: Value) -> (Server, Link) {
+    let store = cluster.directory.path().join("a");
     fs::create_dir_all(&store).unwrap();
     let apache = Apache { settings: format!("storePathRootDir={}\n{settings}", store.display()), answers };
     let listener = Listener::bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let registration = site.register("a", 0, &listener.address().to_string()).await;
+    let registration = cluster.register("a", 0, &listener.address().to_string()).await;
     let limits = Limits { connections: 9, idle_timeout: Duration::ZERO };
     (Server::start([listener], Arc::new(apache), limits), registration)
 }
 
 /// On a file that has these lines, and those for broker `a`.
-fn check(site: &Site, lines: &str, options: &str) -> Outcome {
-    let (file, store) = (site.directory.path().join("check.conf"), site.directory.path().join("a"));
+fn check(cluster: &TestCluster, lines: &str, options: &str) -> Outcome {
+    let (file, store) = (cluster.directory.path().join("check.conf"), cluster.directory.path().join("a"));
     fs::write(&file, format!("{lines}\nbrokerName=a\nstorePathRootDir={}\n", store.display())).unwrap();
-    site.run(format!("check -c {} {options}", file.display()).trim_end())
+    cluster.run(format!("check -c {} {options}", file.display()).trim_end())
 }
 
 /// Each finding as `severity kind subject`, sorted, but for the notes on defaults.
-fn findings(site: &Site, lines: &str) -> Vec<String> {
-    let outcome = check(site, lines, "--json");
-    let (report, home) = (outcome.json(), format!("{}/", site.directory.path().display()));
+fn findings(cluster: &TestCluster, lines: &str) -> Vec<String> {
+    let outcome = check(cluster, lines, "--json");
+    let (report, home) = (outcome.json(), format!("{}/", cluster.directory.path().display()));
     let words =
         |finding: &Value| ["severity", "kind", "subject"].map(|field| finding[field].as_str().unwrap()).join(" ");
     let mut found: Vec<_> =
@@ -100,11 +100,11 @@ fn files(directory: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_bad_line_and_the_store_are_told_of_at_once_and_nothing_is_changed() {
-    let site = Site::new(&[]);
-    let _apache = run_apache(&site, "", json!({})).await;
-    assert!(check(&site, "", "").out.ends_with("Found nothing in the way of the move.\n"));
+    let cluster = TestCluster::new(&[]);
+    let _apache = run_apache(&cluster, "", json!({})).await;
+    assert!(check(&cluster, "", "").out.ends_with("Found nothing in the way of the move.\n"));
 
-    let store = site.directory.path().join("a");
+    let store = cluster.directory.path().join("a");
     fs::create_dir_all(store.join("dledger-n0/data")).unwrap();
     let before = files(&store);
     let lines =
@@ -119,8 +119,8 @@ async fn every_bad_line_and_the_store_are_told_of_at_once_and_nothing_is_changed
         "problem user a",
         "unknown not-checked addresses",
     ];
-    assert_eq!(findings(&site, lines), expected);
-    let Outcome { out, errors, .. } = check(&site, lines, "");
+    assert_eq!(findings(&cluster, lines), expected);
+    let Outcome { out, errors, .. } = check(&cluster, lines, "");
     assert!(out.starts_with("problem bad-line: ") && errors.contains("not safe: found 6 problems"), "{out}{errors}");
     assert_eq!(files(&store), before);
 }
@@ -151,8 +151,8 @@ async fn topic_types_pop_consumers_proxies_and_outside_addresses_stand_in_the_wa
         "328": { "data": { "g": [{ "remoteIP": "/203.0.113.8:4000" }, { "remoteIP": "/192.168.0.1:4000" }] } },
         "907": { "haConnectionInfo": [{ "addr": "203.0.113.9:4000" }] },
     });
-    let site = Site::new(&[]);
-    let _apache = run_apache(&site, "", answers).await;
+    let cluster = TestCluster::new(&[]);
+    let _apache = run_apache(&cluster, "", answers).await;
     let expected = [
         "note pop-consumer earlier",
         "problem pop-consumer busy",
@@ -166,9 +166,9 @@ async fn topic_types_pop_consumers_proxies_and_outside_addresses_stand_in_the_wa
         "problem topic-type priority",
         "problem topic-type static",
     ];
-    assert_eq!(findings(&site, ""), expected);
-    assert!(check(&site, "", "").out.contains("allowedAddresses"));
-    let allowed = findings(&site, "allowedAddresses=203.0.113.*");
+    assert_eq!(findings(&cluster, ""), expected);
+    assert!(check(&cluster, "", "").out.contains("allowedAddresses"));
+    let allowed = findings(&cluster, "allowedAddresses=203.0.113.*");
     assert_eq!(allowed, Vec::from_iter(expected.into_iter().filter(|finding| !finding.contains("address"))));
 }
 
@@ -178,9 +178,9 @@ async fn each_user_needs_an_account_and_each_slave_a_listed_address() {
     let enabled = ["carried", "changed", "missing"].map(|name| user(name, "enable"));
     let users = [&enabled[..], &[user("revived", "disable"), user("retired", "disable")]].concat();
     let answers = json!({ "3005": users, "907": { "haConnectionInfo": [{ "addr": "10.0.0.9:4000" }] } });
-    let site = Site::new(&[]);
-    let _apache = run_apache(&site, "authenticationEnabled=true", answers).await;
-    let file = site.directory.path().join("accounts.yml");
+    let cluster = TestCluster::new(&[]);
+    let _apache = run_apache(&cluster, "authenticationEnabled=true", answers).await;
+    let file = cluster.directory.path().join("accounts.yml");
     let accounts = [("carried", "apache-password"), ("changed", "other-password"), ("revived", "apache-password")];
     let accounts = accounts.map(|(name, key)| format!("- accessKey: {name}\n  secretKey: {key}\n")).concat();
     fs::write(&file, format!("accounts:\n{accounts}")).unwrap();
@@ -193,47 +193,47 @@ async fn each_user_needs_an_account_and_each_slave_a_listed_address() {
         "problem user missing",
         "problem user revived",
     ];
-    assert_eq!(findings(&site, &lines), expected);
+    assert_eq!(findings(&cluster, &lines), expected);
     expected.remove(1);
-    assert_eq!(findings(&site, &format!("{lines}\nclusterAllowedAddresses=10.0.0.9")), expected);
-    assert!(!format!("{:?}", check(&site, &lines, "--json")).contains("-password"));
+    assert_eq!(findings(&cluster, &format!("{lines}\nclusterAllowedAddresses=10.0.0.9")), expected);
+    assert!(!format!("{:?}", check(&cluster, &lines, "--json")).contains("-password"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn what_cannot_be_found_out_is_named_and_not_called_safe() {
     const BROKER: &str = "unknown not-checked the running broker's topics, clients and users";
-    let (site, closed) = (Site::new(&[]), ClosedPort::new());
-    assert_eq!(findings(&site, ""), [BROKER, "unknown not-checked the store in a"]);
-    assert!(!site.directory.path().join("a").exists());
-    site.fails("check -c missing.conf", "not safe");
+    let (cluster, closed) = (TestCluster::new(&[]), ClosedPort::new());
+    assert_eq!(findings(&cluster, ""), [BROKER, "unknown not-checked the store in a"]);
+    assert!(!cluster.directory.path().join("a").exists());
+    cluster.fails("check -c missing.conf", "not safe");
 
-    let _apache = run_apache(&site, "", json!({ "201": null, "328": null })).await;
-    assert_eq!(findings(&site, ""), ["unknown not-checked consumers", "unknown not-checked producers"]);
+    let _apache = run_apache(&cluster, "", json!({ "201": null, "328": null })).await;
+    assert_eq!(findings(&cluster, ""), ["unknown not-checked consumers", "unknown not-checked producers"]);
     // As for a broker, the file outranks the environment, and -n the file.
     let elsewhere = format!("namesrvAddr={}", closed.address);
-    assert_eq!(findings(&site, &elsewhere), [BROKER]);
-    let Outcome { out, errors, .. } = check(&site, &elsewhere, &format!("-n {}", site.address()));
+    assert_eq!(findings(&cluster, &elsewhere), [BROKER]);
+    let Outcome { out, errors, .. } = check(&cluster, &elsewhere, &format!("-n {}", cluster.address()));
     assert!(out.contains("not for you") && errors.contains("not known to be safe"), "{out}{errors}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_broker_that_runs_on_another_store_or_under_a_controller_is_noticed() {
-    let site = Site::new(&[]);
-    let _apache = run_apache(&site, "storePathRootDir=/home/mq/store\nenableControllerMode=true", json!({})).await;
-    assert_eq!(findings(&site, ""), ["problem other-directory a", "problem refused a"]);
+    let cluster = TestCluster::new(&[]);
+    let _apache = run_apache(&cluster, "storePathRootDir=/home/mq/store\nenableControllerMode=true", json!({})).await;
+    assert_eq!(findings(&cluster, ""), ["problem other-directory a", "problem refused a"]);
 }
 
 /// The messages are those that Apache's proxy would store.
 #[tokio::test]
 async fn grpc_clients_are_known_by_what_they_leave_in_topics() {
-    let site = Site::new(&["a"]);
+    let cluster = TestCluster::new(&["a"]);
     for topic in ["plain", "through-grpc", "DefaultHeartBeatSyncerTopic"] {
-        site.ok(&format!("topic create {topic} --queues 2"));
+        cluster.ok(&format!("topic create {topic} --queues 2"));
     }
-    site.ok("send plain message");
-    assert_eq!(findings(&site, ""), [""; 0]);
+    cluster.ok("send plain message");
+    assert_eq!(findings(&cluster, ""), [""; 0]);
 
-    site.store(0, ("through-grpc", 1), "__BORNHOST=laptop", b"message").await;
+    cluster.store(0, ("through-grpc", 1), "__BORNHOST=laptop", b"message").await;
     let heartbeats = [
         ("staying", "REGISTER", "GRPC_V2"),
         ("leaving", "REGISTER", "GRPC_V2"),
@@ -243,9 +243,9 @@ async fn grpc_clients_are_known_by_what_they_leave_in_topics() {
     for (group, kind, protocol) in heartbeats {
         let channel = json!({ "type": protocol }).to_string();
         let note = json!({ "group": group, "clientId": "id", "heartbeatType": kind, "channelData": channel });
-        site.store(0, ("DefaultHeartBeatSyncerTopic", 0), "", note.to_string().as_bytes()).await;
+        cluster.store(0, ("DefaultHeartBeatSyncerTopic", 0), "", note.to_string().as_bytes()).await;
     }
-    assert_eq!(findings(&site, ""), ["problem grpc-consumer staying", "problem grpc-producer through-grpc"]);
+    assert_eq!(findings(&cluster, ""), ["problem grpc-consumer staying", "problem grpc-producer through-grpc"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -258,14 +258,14 @@ async fn a_move_that_would_begin_to_ask_for_credentials_is_unsafe() {
         ("aclEnable=true", "V5_5_1", false),
         ("aclEnable=true", "HIGHER_VERSION", false),
     ] {
-        let site = Site::new(&[]);
-        let accounts = site.directory.path().join("accounts.yml");
+        let cluster = TestCluster::new(&[]);
+        let accounts = cluster.directory.path().join("accounts.yml");
         fs::write(&accounts, "accounts:\n  - accessKey: operator\n    secretKey: a-long-enough-key\n").unwrap();
         // Apache reports the keys of its file that it does not know, too.
         let (running, figures) =
             (format!("{running}\nmaxConnections=9"), json!({"table": {"brokerVersionDesc": version}}));
-        let _apache = run_apache(&site, &running, json!({"28": figures})).await;
-        let found = findings(&site, &format!("aclEnable=true\naclFile={}", accounts.display()));
+        let _apache = run_apache(&cluster, &running, json!({"28": figures})).await;
+        let found = findings(&cluster, &format!("aclEnable=true\naclFile={}", accounts.display()));
         assert_eq!(!found.iter().any(|finding| finding.starts_with("problem user")), is_safe, "{found:?}");
     }
 }

@@ -1,4 +1,4 @@
-//! The commands that talk to the controller. It is real, and its replicas are stand-ins that only report.
+//! The commands that talk to the controller. It is real, and its replicas are fakes that only report.
 
 use std::net::TcpListener;
 use std::time::Duration;
@@ -8,10 +8,10 @@ use sprocket_protocol::LogOffset;
 use sprocket_protocol::bodies::{LogEnd, Proposal, Report};
 use tokio::task::JoinHandle;
 
-use super::site::{Outcome, Site, cells};
+use super::test_cluster::{Outcome, TestCluster, cells};
 use crate::running::{Running, sprocket, wait_until};
 
-fn site_with_controller() -> Site {
+fn site_with_controller() -> TestCluster {
     let directory = tempfile::tempdir().unwrap();
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let (file, home) = (directory.path().join("namesrv.conf"), directory.path().display());
@@ -21,12 +21,12 @@ fn site_with_controller() -> Site {
     );
     std::fs::write(&file, settings).unwrap();
     let name_server = Running::start(sprocket().args(["namesrv", "-c"]).arg(file));
-    Site { name_server, brokers: Vec::new(), directory }
+    TestCluster { name_server, brokers: Vec::new(), directory }
 }
 
 /// As a master, it takes replica 2 into the set, never replica 3, and resigns when it is asked to.
-async fn replica(site: &Site, id: u64, offset: u64) -> JoinHandle<()> {
-    let client = Client::new(&[site.name_server.address("controller").to_owned()], &Default::default());
+async fn replica(cluster: &TestCluster, id: u64, offset: u64) -> JoinHandle<()> {
+    let client = Client::new(&[cluster.name_server.address("controller").to_owned()], &Default::default());
     let (address, log) = (format!("mq{id}:1"), LogEnd { epoch: 0, offset: LogOffset(offset) });
     let (group, store, replication_address) = ("a".into(), address.clone(), address.clone());
     let mut report = Report { group, store, run: 1, address, replication_address, log, ..Report::default() };
@@ -44,16 +44,16 @@ async fn replica(site: &Site, id: u64, offset: u64) -> JoinHandle<()> {
     })
 }
 
-/// The stand-ins run on this thread meanwhile.
-async fn run(site: &Site, line: &str) -> Outcome {
-    let mut command = site.command(line);
+/// The fakes run on this thread meanwhile.
+async fn run(cluster: &TestCluster, line: &str) -> Outcome {
+    let mut command = cluster.command(line);
     tokio::task::spawn_blocking(move || Outcome::of(&mut command)).await.unwrap()
 }
 
-/// On a loaded machine a stand-in may seem silent for a moment, so each outcome is waited for.
-async fn expect(site: &Site, line: &str, code: i32, words: &str) {
+/// On a loaded machine a fake may seem silent for a moment, so each outcome is waited for.
+async fn expect(cluster: &TestCluster, line: &str, code: i32, words: &str) {
     let holds = async || {
-        let outcome = run(site, line).await;
+        let outcome = run(cluster, line).await;
         let said: Vec<_> = cells(&outcome.out).iter().map(|row| row.join(" ")).collect();
         outcome.code == code && (said.iter().any(|row| row.contains(words)) || outcome.errors.contains(words))
     };
@@ -62,27 +62,27 @@ async fn expect(site: &Site, line: &str, code: i32, words: &str) {
 
 #[tokio::test]
 async fn an_operator_hands_over_forces_and_forgets() {
-    let site = site_with_controller();
-    let replicas = [replica(&site, 1, 900).await, replica(&site, 2, 800).await, replica(&site, 3, 100).await];
-    expect(&site, "cluster status", 0, "a 2 slave 1 yes up 100 mq2:1").await;
-    expect(&site, "cluster controller", 0, "n0 leader up").await;
-    expect(&site, "cluster transfer b", 1, "no broker \"b\"; it knows a").await;
-    expect(&site, "cluster transfer a --to 3", 1, "replica 3 is not in sync").await;
-    expect(&site, "cluster transfer a --to mq2:1", 0, "a 2 master 2 yes").await;
-    expect(&site, "cluster forget a --replica 3", 1, "may be running").await;
-    expect(&site, "cluster remove-member n0 --yes", 1, "may be running").await;
+    let cluster = site_with_controller();
+    let replicas = [replica(&cluster, 1, 900).await, replica(&cluster, 2, 800).await, replica(&cluster, 3, 100).await];
+    expect(&cluster, "cluster status", 0, "a 2 slave 1 yes up 100 mq2:1").await;
+    expect(&cluster, "cluster controller", 0, "n0 leader up").await;
+    expect(&cluster, "cluster transfer b", 1, "no broker \"b\"; it knows a").await;
+    expect(&cluster, "cluster transfer a --to 3", 1, "replica 3 is not in sync").await;
+    expect(&cluster, "cluster transfer a --to mq2:1", 0, "a 2 master 2 yes").await;
+    expect(&cluster, "cluster forget a --replica 3", 1, "may be running").await;
+    expect(&cluster, "cluster remove-member n0 --yes", 1, "may be running").await;
 
     replicas[..2].iter().for_each(JoinHandle::abort);
-    expect(&site, "cluster transfer a", 1, "use --force").await;
-    expect(&site, "cluster transfer a --force", 1, "make replica 3 the master of a, and lose for good").await;
-    expect(&site, "cluster transfer a --force --yes", 0, "a 3 master").await;
-    expect(&site, "cluster forget a --replica 1", 0, "Forgot replica 1 of a.").await;
+    expect(&cluster, "cluster transfer a", 1, "use --force").await;
+    expect(&cluster, "cluster transfer a --force", 1, "make replica 3 the master of a, and lose for good").await;
+    expect(&cluster, "cluster transfer a --force --yes", 0, "a 3 master").await;
+    expect(&cluster, "cluster forget a --replica 1", 0, "Forgot replica 1 of a.").await;
     replicas[2].abort();
-    expect(&site, "cluster forget a --yes", 0, "Forgot a.").await;
-    assert_eq!(run(&site, "cluster controller --json").await.json()["groups"], serde_json::json!([]));
+    expect(&cluster, "cluster forget a --yes", 0, "Forgot a.").await;
+    assert_eq!(run(&cluster, "cluster controller --json").await.json()["groups"], serde_json::json!([]));
 }
 
 #[test]
 fn without_a_controller_a_transfer_says_so() {
-    Site::new(&[]).fails("cluster transfer a", "none of these name servers runs a controller");
+    TestCluster::new(&[]).fails("cluster transfer a", "none of these name servers runs a controller");
 }

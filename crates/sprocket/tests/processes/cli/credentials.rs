@@ -5,7 +5,7 @@ use std::process::Stdio;
 
 use tempfile::TempDir;
 
-use super::site::Outcome;
+use super::test_cluster::Outcome;
 use crate::running::{Running, serve, sprocket, wait_until};
 
 const ACCOUNTS: &str = "
@@ -48,8 +48,8 @@ impl Secured {
 
 #[test]
 fn commands_take_secrets_from_files_and_the_environment() {
-    let site = Secured::start();
-    assert!(site.server.address("console").starts_with("https://"));
+    let cluster = Secured::start();
+    assert!(cluster.server.address("console").starts_with("https://"));
     let operator = [
         ("SPROCKET_ACCESS_KEY", "operator"),
         ("SPROCKET_SECRET_KEY", "operator-secret"),
@@ -70,15 +70,15 @@ fn commands_take_secrets_from_files_and_the_environment() {
         ("cluster", &operator, "master"),
         ("doctor --disk-limit 100", &operator, ""),
     ] {
-        let outcome = site.run(line, variables);
+        let outcome = cluster.run(line, variables);
         assert!(outcome.code == 0 && outcome.out.contains(printed), "{line}: {outcome:?}");
     }
-    assert!(!site.run("send --help", &operator).out.contains("operator-secret"));
+    assert!(!cluster.run("send --help", &operator).out.contains("operator-secret"));
 }
 
 #[test]
 fn a_refusal_names_the_option_that_is_missing_or_wrong() {
-    let site = Secured::start();
+    let cluster = Secured::start();
     for (line, remedy) in [
         ("send orders paid".to_owned(), "--tls-trust"),
         ("topic list".to_owned(), "--tls-trust"),
@@ -93,7 +93,7 @@ fn a_refusal_names_the_option_that_is_missing_or_wrong() {
         ("topic list --tls-unverified --tls-key own.key".to_owned(), "--tls-cert"),
         ("topic list --tls-trust secret".to_owned(), "secret"),
     ] {
-        let outcome = site.run(&line, &[]);
+        let outcome = cluster.run(&line, &[]);
         assert!(outcome.code == 1 && outcome.errors.contains(remedy), "{line}: {outcome:?}");
         assert!(!outcome.errors.contains("billing-secret"), "{line}: {outcome:?}");
     }
@@ -113,8 +113,8 @@ async fn a_closed_controller_takes_the_cluster_secret_or_an_admin() {
         std::fs::write(directory.path().join(name), text).unwrap();
     }
     let server = Running::start(sprocket().args(["namesrv", "-c", "namesrv.conf"]).current_dir(&directory));
-    let site = Secured { server, directory };
-    let ask = |options: &str| site.run(format!("cluster controller {options}").trim(), &[]);
+    let cluster = Secured { server, directory };
+    let ask = |options: &str| cluster.run(format!("cluster controller {options}").trim(), &[]);
 
     let direct = format!("--controller 127.0.0.1:{port}");
     for options in

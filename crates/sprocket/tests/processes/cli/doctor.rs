@@ -10,8 +10,8 @@ use sprocket_protocol::requests::{CleanUnusedTopics, DeleteRoute, GetRuntimeInfo
 use sprocket_protocol::{MessageId, Refusal};
 use sprocket_remoting::{Call, Limits, Link, Listener, Server, Service};
 
-use super::site::{Site, column};
-use super::stand_ins::ClosedPort;
+use super::fakes::ClosedPort;
+use super::test_cluster::{TestCluster, column};
 use crate::running::{PATIENCE, Running, ask, serve};
 
 /// How full this machine's disk is must not matter.
@@ -19,8 +19,8 @@ const ANY_DISK: &str = "doctor --disk-limit 100";
 
 /// Checks that the doctor finds exactly this, says these words about it, and exits accordingly.
 #[track_caller]
-fn finds(site: &Site, line: &str, (kind, subject): (&str, &str), words: &[&str]) {
-    let outcome = site.run(&format!("{line} --json"));
+fn finds(cluster: &TestCluster, line: &str, (kind, subject): (&str, &str), words: &[&str]) {
+    let outcome = cluster.run(&format!("{line} --json"));
     let findings = outcome.json();
     assert_eq!(
         [column(&findings, "kind"), column(&findings, "subject")],
@@ -28,66 +28,66 @@ fn finds(site: &Site, line: &str, (kind, subject): (&str, &str), words: &[&str])
         "{findings}"
     );
     assert_eq!(outcome.code, i32::from(findings[0]["severity"] == "problem"));
-    let text = site.run(line).out;
+    let text = cluster.run(line).out;
     assert!(words.iter().chain([&kind]).all(|word| text.contains(word)), "{text}");
 }
 
-fn site_with_topic() -> Site {
-    let site = Site::new(&["a"]);
-    site.ok("topic create t --queues 2");
-    site
+fn site_with_topic() -> TestCluster {
+    let cluster = TestCluster::new(&["a"]);
+    cluster.ok("topic create t --queues 2");
+    cluster
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_healthy_cluster_has_no_findings() {
-    let site = site_with_topic();
-    site.store(0, ("t", 0), "", b"fresh").await;
-    let one = site.join_and_report("g", "one", ("t", "a||b"), "a||b").await;
-    let _members = [one, site.join_and_report("g", "two", ("t", "a||b"), "b || a").await];
-    assert_eq!(site.ok(&format!("{ANY_DISK} --patience 1h")), "Found nothing wrong.\n");
-    site.fails(&format!("{ANY_DISK} --group h"), "there is no group");
+    let cluster = site_with_topic();
+    cluster.store(0, ("t", 0), "", b"fresh").await;
+    let one = cluster.join_and_report("g", "one", ("t", "a||b"), "a||b").await;
+    let _members = [one, cluster.join_and_report("g", "two", ("t", "a||b"), "b || a").await];
+    assert_eq!(cluster.ok(&format!("{ANY_DISK} --patience 1h")), "Found nothing wrong.\n");
+    cluster.fails(&format!("{ANY_DISK} --group h"), "there is no group");
 }
 
 #[tokio::test]
 async fn name_server_down() {
-    let (site, closed) = (site_with_topic(), ClosedPort::new());
-    let line = format!("{ANY_DISK} -n {};{}", closed.address, site.address());
-    finds(&site, &line, ("name-server-down", &closed.address), &["Start it"]);
+    let (cluster, closed) = (site_with_topic(), ClosedPort::new());
+    let line = format!("{ANY_DISK} -n {};{}", closed.address, cluster.address());
+    finds(&cluster, &line, ("name-server-down", &closed.address), &["Start it"]);
 }
 
 #[test]
 fn no_brokers() {
-    let site = Site::new(&[]);
-    finds(&site, ANY_DISK, ("no-brokers", site.address()), &["namesrvAddr"]);
+    let cluster = TestCluster::new(&[]);
+    finds(&cluster, ANY_DISK, ("no-brokers", cluster.address()), &["namesrvAddr"]);
 }
 
 #[test]
 fn partly_registered() {
-    let (site, unaware) = (site_with_topic(), Site::new(&[]));
-    let line = format!("{ANY_DISK} -n {};{}", unaware.address(), site.address());
-    finds(&site, &line, ("partly-registered", "a"), &[unaware.address()]);
+    let (cluster, unaware) = (site_with_topic(), TestCluster::new(&[]));
+    let line = format!("{ANY_DISK} -n {};{}", unaware.address(), cluster.address());
+    finds(&cluster, &line, ("partly-registered", "a"), &[unaware.address()]);
 }
 
 #[tokio::test]
 async fn unreachable_address() {
-    let (mut site, closed) = (Site::new(&[]), ClosedPort::new());
-    let mut command = serve(site.directory.path(), "");
-    site.name_server = Running::start(command.args(["--advertise", &closed.address]));
-    finds(&site, ANY_DISK, ("unreachable-address", "broker-a"), &[&closed.address, "brokerIP1"]);
+    let (mut cluster, closed) = (TestCluster::new(&[]), ClosedPort::new());
+    let mut command = serve(cluster.directory.path(), "");
+    cluster.name_server = Running::start(command.args(["--advertise", &closed.address]));
+    finds(&cluster, ANY_DISK, ("unreachable-address", "broker-a"), &[&closed.address, "brokerIP1"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn wrong_address() {
-    let (site, elsewhere) = (Site::new(&[]), site_with_topic());
-    let _misled = site.register("b", 0, elsewhere.brokers[0].address("broker")).await;
-    finds(&site, ANY_DISK, ("wrong-address", "b"), &["the broker there is a"]);
+    let (cluster, elsewhere) = (TestCluster::new(&[]), site_with_topic());
+    let _misled = cluster.register("b", 0, elsewhere.brokers[0].address("broker")).await;
+    finds(&cluster, ANY_DISK, ("wrong-address", "b"), &["the broker there is a"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn no_master() {
-    let (site, elsewhere) = (Site::new(&[]), site_with_topic());
-    let _slave = site.register("a", 1, elsewhere.brokers[0].address("broker")).await;
-    finds(&site, ANY_DISK, ("no-master", "a"), &["brokerId=0"]);
+    let (cluster, elsewhere) = (TestCluster::new(&[]), site_with_topic());
+    let _slave = cluster.register("a", 1, elsewhere.brokers[0].address("broker")).await;
+    finds(&cluster, ANY_DISK, ("no-master", "a"), &["brokerId=0"]);
 }
 
 /// A real broker, but for its figures. `real_disks` fills a real volume.
@@ -112,39 +112,39 @@ impl Service for WithFigures {
 }
 
 /// The second part keeps that broker running.
-async fn site_with_figures(figures: Figures) -> (Site, impl Sized) {
-    let (site, elsewhere) = (Site::new(&[]), site_with_topic());
+async fn site_with_figures(figures: Figures) -> (TestCluster, impl Sized) {
+    let (cluster, elsewhere) = (TestCluster::new(&[]), site_with_topic());
     let listener = Listener::bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let registered = site.register("a", 0, &listener.address().to_string()).await;
+    let registered = cluster.register("a", 0, &listener.address().to_string()).await;
     let service = Arc::new(WithFigures(Arc::new(elsewhere.brokers[0].connect("broker")), figures));
     let server = Server::start([listener], service, Limits { connections: 16, idle_timeout: PATIENCE });
-    (site, (server, registered, elsewhere))
+    (cluster, (server, registered, elsewhere))
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn disk_nearly_full() {
-    let (site, _broker) = site_with_figures(&[("commitLogDiskRatio", "0.87")]).await;
-    finds(&site, "doctor", ("disk-nearly-full", "a"), &["87% full", "fileReservedTime"]);
-    site.ok("doctor --disk-limit 90");
+    let (cluster, _broker) = site_with_figures(&[("commitLogDiskRatio", "0.87")]).await;
+    finds(&cluster, "doctor", ("disk-nearly-full", "a"), &["87% full", "fileReservedTime"]);
+    cluster.ok("doctor --disk-limit 90");
 }
 
 /// A broker that scrubs every second, with one message in its files.
-async fn site_that_scrubs() -> (Site, MessageId) {
-    let mut site = Site::new(&[]);
-    site.add_broker("a", "scrubInterval=1\nmaxHashSlotNum=100\nmaxIndexNum=1000");
-    site.ok("topic create t --queues 1");
-    let id = site.store(0, ("t", 0), "KEYS=k", b"body").await;
-    site.tell(0, CleanUnusedTopics {}).await;
-    (site, id)
+async fn site_that_scrubs() -> (TestCluster, MessageId) {
+    let mut cluster = TestCluster::new(&[]);
+    cluster.add_broker("a", "scrubInterval=1\nmaxHashSlotNum=100\nmaxIndexNum=1000");
+    cluster.ok("topic create t --queues 1");
+    let id = cluster.store(0, ("t", 0), "KEYS=k", b"body").await;
+    cluster.tell(0, CleanUnusedTopics {}).await;
+    (cluster, id)
 }
 
 /// Changes a byte of the first file in a directory of the store, and waits until the doctor has this finding.
-async fn damage_until(site: &Site, (directory, at): (&str, u64), kind: &str) {
-    let files = std::fs::read_dir(site.directory.path().join("a").join(directory)).unwrap();
+async fn damage_until(cluster: &TestCluster, (directory, at): (&str, u64), kind: &str) {
+    let files = std::fs::read_dir(cluster.directory.path().join("a").join(directory)).unwrap();
     let path = files.map(|entry| entry.unwrap().path()).min().unwrap();
     std::fs::File::options().write(true).open(path).unwrap().write_all_at(b"?", at).unwrap();
     let deadline = Instant::now() + PATIENCE;
-    while !site.run(ANY_DISK).out.contains(kind) {
+    while !cluster.run(ANY_DISK).out.contains(kind) {
         assert!(Instant::now() < deadline, "gave up waiting for {kind}");
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
@@ -152,62 +152,62 @@ async fn damage_until(site: &Site, (directory, at): (&str, u64), kind: &str) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn mended_damage() {
-    let (site, _) = site_that_scrubs().await;
-    damage_until(&site, ("consumequeue/t/0", 0), "mended-damage").await;
-    finds(&site, ANY_DISK, ("mended-damage", "a"), &["since it started: 1", "smartctl"]);
+    let (cluster, _) = site_that_scrubs().await;
+    damage_until(&cluster, ("consumequeue/t/0", 0), "mended-damage").await;
+    finds(&cluster, ANY_DISK, ("mended-damage", "a"), &["since it started: 1", "smartctl"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn damaged_records_and_files() {
-    let (site, id) = site_that_scrubs().await;
-    damage_until(&site, ("commitlog", id.offset.0 + 88), "damaged-records").await;
-    finds(&site, ANY_DISK, ("damaged-records", "a"), &[&format!("offset {}", id.offset), "store repair"]);
-    damage_until(&site, ("index", 0), "damaged-files").await;
-    assert!(site.run(ANY_DISK).out.contains("a/index/"));
+    let (cluster, id) = site_that_scrubs().await;
+    damage_until(&cluster, ("commitlog", id.offset.0 + 88), "damaged-records").await;
+    finds(&cluster, ANY_DISK, ("damaged-records", "a"), &[&format!("offset {}", id.offset), "store repair"]);
+    damage_until(&cluster, ("index", 0), "damaged-files").await;
+    assert!(cluster.run(ANY_DISK).out.contains("a/index/"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn lost_records() {
-    let (site, _broker) = site_with_figures(&[("lostStretches", "1"), ("lostStretchOffsets", "300-500")]).await;
-    finds(&site, ANY_DISK, ("lost-records", "a"), &["300-500", "sent again"]);
+    let (cluster, _broker) = site_with_figures(&[("lostStretches", "1"), ("lostStretchOffsets", "300-500")]).await;
+    finds(&cluster, ANY_DISK, ("lost-records", "a"), &["300-500", "sent again"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn scrub_overdue() {
-    let (site, _broker) = site_with_figures(&[("bootTimestamp", "1000"), ("scrubPasses", "0")]).await;
-    finds(&site, ANY_DISK, ("scrub-overdue", "a"), &["raise scrubInterval"]);
+    let (cluster, _broker) = site_with_figures(&[("bootTimestamp", "1000"), ("scrubPasses", "0")]).await;
+    finds(&cluster, ANY_DISK, ("scrub-overdue", "a"), &["raise scrubInterval"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn no_route_because_no_broker_has_the_topic() {
-    let mut site = Site::new(&[]);
-    site.add_broker("a", "autoCreateTopicEnable=false");
-    site.ok("topic create orders");
+    let mut cluster = TestCluster::new(&[]);
+    cluster.add_broker("a", "autoCreateTopicEnable=false");
+    cluster.ok("topic create orders");
     let words = ["autoCreateTopicEnable is false", "Did you mean orders?"];
-    finds(&site, &format!("{ANY_DISK} --topic Order"), ("no-route", "Order"), &words);
-    let _waiting = site.join("g", "member", ("payments", "*")).await;
-    finds(&site, ANY_DISK, ("no-route", "payments"), &["subscribed to by g", "sprocket topic create payments"]);
+    finds(&cluster, &format!("{ANY_DISK} --topic Order"), ("no-route", "Order"), &words);
+    let _waiting = cluster.join("g", "member", ("payments", "*")).await;
+    finds(&cluster, ANY_DISK, ("no-route", "payments"), &["subscribed to by g", "sprocket topic create payments"]);
 }
 
 #[tokio::test]
 async fn no_route_because_the_name_server_has_lost_it() {
-    let mut site = Site::new(&[]);
-    site.add_broker("a", "registerNameServerPeriod=60000");
-    site.ok("topic create t");
-    ask(&site.name_server.connect("name server"), DeleteRoute { topic: "t", cluster: None }).await.unwrap();
-    finds(&site, ANY_DISK, ("no-route", "t"), &["does not route it to a"]);
+    let mut cluster = TestCluster::new(&[]);
+    cluster.add_broker("a", "registerNameServerPeriod=60000");
+    cluster.ok("topic create t");
+    ask(&cluster.name_server.connect("name server"), DeleteRoute { topic: "t", cluster: None }).await.unwrap();
+    finds(&cluster, ANY_DISK, ("no-route", "t"), &["does not route it to a"]);
 }
 
 #[test]
 fn not_writable() {
-    let site = site_with_topic();
-    site.ok("topic update t --permission read --yes");
-    finds(&site, ANY_DISK, ("not-writable", "t"), &["note", "--permission read-write"]);
+    let cluster = site_with_topic();
+    cluster.ok("topic update t --permission read --yes");
+    finds(&cluster, ANY_DISK, ("not-writable", "t"), &["note", "--permission read-write"]);
 }
 
 #[tokio::test]
 async fn unread_queues() {
-    let site = site_with_topic();
+    let cluster = site_with_topic();
     let lopsided = PutTopic {
         topic: "t",
         default_topic: "",
@@ -219,72 +219,73 @@ async fn unread_queues() {
         order: false,
         attributes: None,
     };
-    site.tell(0, lopsided).await;
-    finds(&site, ANY_DISK, ("unread-queues", "t"), &["`sprocket topic update t --broker a --queues 4`"]);
-    site.ok("topic update t --broker a --queues 4");
-    site.ok(ANY_DISK);
+    cluster.tell(0, lopsided).await;
+    finds(&cluster, ANY_DISK, ("unread-queues", "t"), &["`sprocket topic update t --broker a --queues 4`"]);
+    cluster.ok("topic update t --broker a --queues 4");
+    cluster.ok(ANY_DISK);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn different_subscriptions_as_the_broker_notes_them() {
-    let site = site_with_topic();
-    let _members = [site.join("g", "one", ("t", "paid")).await, site.join("g", "two", ("t", "sent")).await];
-    finds(&site, ANY_DISK, ("different-subscriptions", "g"), &["\"one\"", "\"two\""]);
+    let cluster = site_with_topic();
+    let _members = [cluster.join("g", "one", ("t", "paid")).await, cluster.join("g", "two", ("t", "sent")).await];
+    finds(&cluster, ANY_DISK, ("different-subscriptions", "g"), &["\"one\"", "\"two\""]);
 }
 
 /// Apache does not compare its members' heartbeats, so here they are alike.
 #[tokio::test(flavor = "multi_thread")]
 async fn different_subscriptions_as_the_members_report_them() {
-    let site = site_with_topic();
-    let one = site.join_and_report("g", "one", ("t", "*"), "paid").await;
-    let _members = [one, site.join_and_report("g", "two", ("t", "*"), "sent").await];
+    let cluster = site_with_topic();
+    let one = cluster.join_and_report("g", "one", ("t", "*"), "paid").await;
+    let _members = [one, cluster.join_and_report("g", "two", ("t", "*"), "sent").await];
     let words = ["one subscribes to t [paid]", "two subscribes to t [sent]"];
-    finds(&site, ANY_DISK, ("different-subscriptions", "g"), &words);
+    finds(&cluster, ANY_DISK, ("different-subscriptions", "g"), &words);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn duplicate_client_id() {
-    let site = site_with_topic();
-    let _twins = [site.join("g", "172.17.0.2@1", ("t", "*")).await, site.join("g", "172.17.0.2@1", ("t", "*")).await];
-    finds(&site, ANY_DISK, ("duplicate-client-id", "g"), &["172.17.0.2@1", "instanceName"]);
+    let cluster = site_with_topic();
+    let _twins =
+        [cluster.join("g", "172.17.0.2@1", ("t", "*")).await, cluster.join("g", "172.17.0.2@1", ("t", "*")).await];
+    finds(&cluster, ANY_DISK, ("duplicate-client-id", "g"), &["172.17.0.2@1", "instanceName"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn idle_members() {
-    let (site, mut members) = (site_with_topic(), Vec::new());
+    let (cluster, mut members) = (site_with_topic(), Vec::new());
     for id in ["one", "two", "three"] {
-        members.push(site.join("g", id, ("t", "*")).await);
+        members.push(cluster.join("g", id, ("t", "*")).await);
     }
-    finds(&site, ANY_DISK, ("idle-members", "g"), &["3 members for 2 queues"]);
+    finds(&cluster, ANY_DISK, ("idle-members", "g"), &["3 members for 2 queues"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn unpulled_backlog_with_each_of_its_causes() {
-    let (site, line, found) = (site_with_topic(), format!("{ANY_DISK} --patience 0s"), ("unpulled-backlog", "g"));
-    site.store(0, ("t", 1), "", b"x").await;
-    site.commit("g", ("t", 1), 0).await;
-    finds(&site, &line, found, &["1 message waiting", "No member of the group runs"]);
-    let _stuck = site.join("g", "member", ("t", "*")).await;
-    finds(&site, &line, found, &["its offsets there do not move", "`sprocket message offset t 1 0 --broker a`"]);
-    site.tell(0, PutGroup { config: GroupConfig { consume_enable: false, ..GroupConfig::new("g") } }).await;
-    finds(&site, &line, found, &["consumeEnable"]);
-    site.commit("g", ("t", 1), 1).await;
-    site.ok(&line);
+    let (cluster, line, found) = (site_with_topic(), format!("{ANY_DISK} --patience 0s"), ("unpulled-backlog", "g"));
+    cluster.store(0, ("t", 1), "", b"x").await;
+    cluster.commit("g", ("t", 1), 0).await;
+    finds(&cluster, &line, found, &["1 message waiting", "No member of the group runs"]);
+    let _stuck = cluster.join("g", "member", ("t", "*")).await;
+    finds(&cluster, &line, found, &["its offsets there do not move", "`sprocket message offset t 1 0 --broker a`"]);
+    cluster.tell(0, PutGroup { config: GroupConfig { consume_enable: false, ..GroupConfig::new("g") } }).await;
+    finds(&cluster, &line, found, &["consumeEnable"]);
+    cluster.commit("g", ("t", 1), 1).await;
+    cluster.ok(&line);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_old_backlog_that_is_being_worked_off_is_no_finding() {
     const MESSAGES: i64 = 400;
-    let site = site_with_topic();
+    let cluster = site_with_topic();
     for _ in 0..MESSAGES {
-        site.store(0, ("t", 0), "", b"x").await;
+        cluster.store(0, ("t", 0), "", b"x").await;
     }
-    site.commit("g", ("t", 0), 0).await;
+    cluster.commit("g", ("t", 0), 0).await;
     tokio::time::sleep(Duration::from_secs(3)).await;
-    let mut doctor = site.command(&format!("{ANY_DISK} --patience 3s")).spawn().unwrap();
+    let mut doctor = cluster.command(&format!("{ANY_DISK} --patience 3s")).spawn().unwrap();
     for offset in 1..=MESSAGES {
         if doctor.try_wait().unwrap().is_none() {
-            site.commit("g", ("t", 0), offset).await;
+            cluster.commit("g", ("t", 0), offset).await;
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
     }

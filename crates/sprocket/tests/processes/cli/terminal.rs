@@ -8,7 +8,7 @@ use std::process::Command;
 use rustix::fs::{Mode, OFlags};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 
-use super::site::Site;
+use super::test_cluster::TestCluster;
 use crate::running::sprocket;
 
 /// Runs the command with a terminal for its input and output, and returns whether it succeeded and what it showed.
@@ -30,25 +30,25 @@ fn at_a_terminal(mut command: Command, typed: &str) -> (bool, String) {
 
 #[test]
 fn only_a_yes_deletes() {
-    let site = Site::new(&["a"]);
-    site.ok("topic create t");
+    let cluster = TestCluster::new(&["a"]);
+    cluster.ok("topic create t");
     for answer in ["\n", "no\n", "yesterday\n"] {
-        assert!(!at_a_terminal(site.command("topic delete t"), answer).0);
-        site.ok("topic describe t");
+        assert!(!at_a_terminal(cluster.command("topic delete t"), answer).0);
+        cluster.ok("topic describe t");
     }
-    assert!(at_a_terminal(site.command("topic delete t"), "y\n").0);
-    site.fails("topic describe t", "there is no topic");
+    assert!(at_a_terminal(cluster.command("topic delete t"), "y\n").0);
+    cluster.fails("topic describe t", "there is no topic");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn nothing_that_a_client_sent_can_steer_the_terminal() {
     const EVIL: &str = "\x1b[2J\x07\u{9b}0m\u{202e}";
-    let site = Site::new(&["a"]);
-    site.ok("topic create t --queues 1");
+    let cluster = TestCluster::new(&["a"]);
+    cluster.ok("topic create t --queues 1");
     let properties = format!("UNIQ_KEY=id{EVIL};TAGS={EVIL};KEYS=k {EVIL};{EVIL}={EVIL}");
-    let id = site.store(0, ("t", 0), &properties, EVIL.as_bytes()).await;
-    site.give_up("g", id).await;
-    let _twins = [site.join("g", EVIL, ("t", EVIL)).await, site.join("g", EVIL, ("t", EVIL)).await];
+    let id = cluster.store(0, ("t", 0), &properties, EVIL.as_bytes()).await;
+    cluster.give_up("g", id).await;
+    let _twins = [cluster.join("g", EVIL, ("t", EVIL)).await, cluster.join("g", EVIL, ("t", EVIL)).await];
     let lines = [
         "message offset t 0 0",
         "message offset t 0 0 --body",
@@ -61,7 +61,7 @@ async fn nothing_that_a_client_sent_can_steer_the_terminal() {
     ];
     for (line, (form, group)) in lines.into_iter().flat_map(|line| [(line, ("", " h")), (line, (" --json", " i"))]) {
         let line = format!("{line}{}{form}", if line.ends_with("--group") { group } else { "" });
-        let (_, shown) = at_a_terminal(site.command(&line), "");
+        let (_, shown) = at_a_terminal(cluster.command(&line), "");
         assert!(shown.contains("[2J"), "{line}: {shown:?}");
         assert!(!shown.contains(['\x1b', '\x07', '\u{9b}', '\u{202e}']), "{line}: {shown:?}");
     }

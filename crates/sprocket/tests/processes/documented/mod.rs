@@ -18,7 +18,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 
 use self::markdown::Shown;
 use self::stage::{ADDRESSES, ENVIRONMENT, RECIPES, Recipe};
-use crate::cli::site::{Outcome, Site};
+use crate::cli::test_cluster::{Outcome, TestCluster};
 use crate::running::{PATIENCE, sprocket};
 
 const ADVICE: &str = "\
@@ -47,8 +47,8 @@ async fn every_command_in_the_documents_works() {
         let (mentions, whole): (Vec<_>, Vec<_>) = page.spans.into_iter().partition(is_mention);
         mentions.iter().for_each(|shown| note(shown, check_against_help(shown)));
         for block in page.blocks.into_iter().chain(whole.into_iter().map(|shown| vec![shown])) {
-            let site = stage::set().await;
-            block.iter().for_each(|shown| note(shown, run(&site, shown)));
+            let cluster = stage::set().await;
+            block.iter().for_each(|shown| note(shown, run(&cluster, shown)));
             ran += block.len();
         }
     }
@@ -59,8 +59,8 @@ async fn every_command_in_the_documents_works() {
 
 #[tokio::test]
 async fn a_command_that_is_wrong_or_unprovided_for_is_reported() {
-    let (site, shown) = (stage::set().await, |text: &str| Shown { line_number: 1, text: text.into() });
-    let reason = |text| run(&site, &shown(text)).unwrap_err();
+    let (cluster, shown) = (stage::set().await, |text: &str| Shown { line_number: 1, text: text.into() });
+    let reason = |text| run(&cluster, &shown(text)).unwrap_err();
     assert!(reason("sprocket topic describe nothing | cat").contains("there is no topic"));
     assert!(reason("sprocket broker -c nothing.conf").contains("nothing.conf"));
     assert!(reason("sprocket juggle").contains("no recipe"));
@@ -129,7 +129,7 @@ fn recipe(words: &[&str]) -> Result<&'static Recipe, String> {
 }
 
 /// A script in which `sprocket` is the binary under test, with each recipe's options.
-fn script(site: &Site, shown: &Shown) -> Result<(String, bool), String> {
+fn script(cluster: &TestCluster, shown: &Shown) -> Result<(String, bool), String> {
     let line = ADDRESSES.iter().fold(shown.text.clone(), |line, (address, stand_in)| line.replace(address, stand_in));
     if let Some(address) = stray_address(&line) {
         return Err(format!("nothing stands in for {address}"));
@@ -145,15 +145,15 @@ fn script(site: &Site, shown: &Shown) -> Result<(String, bool), String> {
         runs_on |= recipe.runs_on;
     }
     let function = format!("sprocket() {{ case $1 in {cases}esac; }}");
-    Ok((format!("set -eo pipefail; {function}; {}", line.replace("{namesrv}", site.address())), runs_on))
+    Ok((format!("set -eo pipefail; {function}; {}", line.replace("{namesrv}", cluster.address())), runs_on))
 }
 
-fn run(site: &Site, shown: &Shown) -> Result<(), String> {
-    let ((script, runs_on), home) = (script(site, shown)?, site.directory.path());
+fn run(cluster: &TestCluster, shown: &Shown) -> Result<(), String> {
+    let ((script, runs_on), home) = (script(cluster, shown)?, cluster.directory.path());
     let log = home.join("errors.log");
     let mut shell = Command::new("bash");
     shell.args(["-c", &script]).current_dir(home).process_group(0).envs(ENVIRONMENT.iter().copied());
-    shell.env("BINARY", sprocket().get_program()).env("HOME", home).env("NAMESRV_ADDR", site.address());
+    shell.env("BINARY", sprocket().get_program()).env("HOME", home).env("NAMESRV_ADDR", cluster.address());
     let mut child =
         shell.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(fs::File::create(&log).unwrap()).spawn().unwrap();
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use crate::cli::site::Site;
+use crate::cli::test_cluster::TestCluster;
 use crate::running::{Running, serve};
 
 pub(super) struct Recipe {
@@ -48,20 +48,20 @@ pub(super) const ADDRESSES: &[(&str, &str)] = &[("127.0.0.1:9876", "{namesrv}"),
 /// A running cluster, and a directory that is both the home and the working directory.
 ///
 /// The topic `orders` has paid orders, of which the group `billing` has consumed one and given up on it.
-pub(super) async fn set() -> Site {
-    let site = Site::new(&["broker-a"]);
-    site.ok("topic create orders --queues 4");
+pub(super) async fn set() -> TestCluster {
+    let cluster = TestCluster::new(&["broker-a"]);
+    cluster.ok("topic create orders --queues 4");
     for number in 0..4 {
         let properties =
             format!("UNIQ_KEY=7F00000130391F8B4C2A05F5E100000{number};KEYS=order-{number};TAGS=paid;total=250");
-        let stored = site.store(0, ("orders", 0), &properties, format!("order {number} paid").as_bytes()).await;
+        let stored = cluster.store(0, ("orders", 0), &properties, format!("order {number} paid").as_bytes()).await;
         if number == 0 {
-            site.give_up("billing", stored).await;
+            cluster.give_up("billing", stored).await;
         }
     }
-    site.commit("billing", ("orders", 0), 1).await;
-    furnish(site.directory.path());
-    site
+    cluster.commit("billing", ("orders", 0), 1).await;
+    furnish(cluster.directory.path());
+    cluster
 }
 
 /// Settings files, something to send, and the store of a broker that has stopped.

@@ -17,11 +17,11 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::{REPLICAS, SETTINGS, add_replica, await_master, contents, fixture, site_in, stop};
-use crate::cli::site::Site;
+use crate::cli::test_cluster::TestCluster;
 
 const PAST_A_CHECKPOINT: Duration = Duration::from_millis(5200);
 
-fn kill(Site { name_server, brokers, directory }: Site) -> TempDir {
+fn kill(TestCluster { name_server, brokers, directory }: TestCluster) -> TempDir {
     drop((name_server, brokers));
     directory
 }
@@ -30,27 +30,27 @@ fn kill(Site { name_server, brokers, directory }: Site) -> TempDir {
 #[ignore = "it writes fixtures"]
 async fn make_fixtures() {
     let format = std::env::var("FIXTURE").expect("FIXTURE names the format");
-    for (ending, end) in [("stopped", stop as fn(Site) -> TempDir), ("killed", kill)] {
-        let mut site = site_in(tempfile::tempdir().unwrap());
-        site.add_broker("lone", SETTINGS);
-        contents::add_round(&site, 0).await;
+    for (ending, end) in [("stopped", stop as fn(TestCluster) -> TempDir), ("killed", kill)] {
+        let mut cluster = site_in(tempfile::tempdir().unwrap());
+        cluster.add_broker("lone", SETTINGS);
+        contents::add_round(&cluster, 0).await;
         tokio::time::sleep(PAST_A_CHECKPOINT).await;
-        contents::add_round(&site, 1).await;
+        contents::add_round(&cluster, 1).await;
 
-        let mut site = site_in(end(site));
+        let mut cluster = site_in(end(cluster));
         for (index, store) in REPLICAS.into_iter().enumerate() {
-            add_replica(&mut site, store, "");
-            await_master(&mut site, json!(vec![true; index + 1])).await;
+            add_replica(&mut cluster, store, "");
+            await_master(&mut cluster, json!(vec![true; index + 1])).await;
         }
-        contents::add_round(&site, 0).await;
-        assert!(site.brokers.pop().unwrap().terminate().success());
-        await_master(&mut site, json!([true, true, false])).await;
-        site.ok("cluster transfer a --to 2");
-        await_master(&mut site, json!([true, true, false])).await;
+        contents::add_round(&cluster, 0).await;
+        assert!(cluster.brokers.pop().unwrap().terminate().success());
+        await_master(&mut cluster, json!([true, true, false])).await;
+        cluster.ok("cluster transfer a --to 2");
+        await_master(&mut cluster, json!([true, true, false])).await;
         tokio::time::sleep(PAST_A_CHECKPOINT).await;
-        contents::add_round(&site, 1).await;
+        contents::add_round(&cluster, 1).await;
 
-        let (directory, mut find, mut tar) = (end(site), Command::new("find"), Command::new("tar"));
+        let (directory, mut find, mut tar) = (end(cluster), Command::new("find"), Command::new("tar"));
         // A reserve is 32 MiB of zeros.
         find.arg(directory.path()).args("-name reserve -exec fallocate --punch-hole --length 1G {} ;".split(' '));
         assert!(find.status().unwrap().success());

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use self::contents::ROUNDS;
-use crate::cli::site::{Outcome, Site, column};
+use crate::cli::test_cluster::{Outcome, TestCluster, column};
 use crate::running::{Running, sprocket, wait_until};
 
 /// Tiny files, which nothing expires from and whose far timers stay pending until 2085.
@@ -35,7 +35,7 @@ fn unpack(name: &str) -> TempDir {
 }
 
 /// A name server whose controller keeps its database in `directory`, as the brokers will their stores.
-fn site_in(directory: TempDir) -> Site {
+fn site_in(directory: TempDir) -> TestCluster {
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let (file, home) = (directory.path().join("namesrv.conf"), directory.path().display());
     let settings = format!(
@@ -44,25 +44,26 @@ fn site_in(directory: TempDir) -> Site {
     );
     std::fs::write(&file, settings).unwrap();
     let name_server = Running::start(sprocket().args(["namesrv", "-c"]).arg(file));
-    Site { name_server, brokers: Vec::new(), directory }
+    TestCluster { name_server, brokers: Vec::new(), directory }
 }
 
 /// The name server goes first, so that the controller remembers the group as it was.
-fn stop(Site { name_server, brokers, directory }: Site) -> TempDir {
+fn stop(TestCluster { name_server, brokers, directory }: TestCluster) -> TempDir {
     [name_server].into_iter().chain(brokers).for_each(|server| assert!(server.terminate().success()));
     directory
 }
 
-fn add_replica(site: &mut Site, store: &str, settings: &str) {
-    let controller = site.name_server.address("controller");
-    site.add_broker(store, &format!("{SETTINGS}\nenableControllerMode=true\ncontrollerAddr={controller}\n{settings}"));
+fn add_replica(cluster: &mut TestCluster, store: &str, settings: &str) {
+    let controller = cluster.name_server.address("controller");
+    cluster
+        .add_broker(store, &format!("{SETTINGS}\nenableControllerMode=true\ncontrollerAddr={controller}\n{settings}"));
 }
 
 /// The group as the controller has it, once `holds` does.
-async fn await_group(site: &Site, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+async fn await_group(cluster: &TestCluster, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
     let mut group = Value::Null;
     wait_until(what, async || {
-        let outcome = site.run("cluster controller --json");
+        let outcome = cluster.run("cluster controller --json");
         group = if outcome.code == 0 { outcome.json()["groups"][0].take() } else { Value::Null };
         !group.is_null() && holds(&group)
     })
@@ -70,20 +71,20 @@ async fn await_group(site: &Site, what: &str, holds: impl Fn(&Value) -> bool) ->
     group
 }
 
-/// Waits until these replicas are in sync and the master serves, and makes that the site's first broker.
-async fn await_master(site: &mut Site, in_sync: Value) -> Value {
+/// Waits until these replicas are in sync and the master serves, and makes that the cluster's first broker.
+async fn await_master(cluster: &mut TestCluster, in_sync: Value) -> Value {
     let is_whole = |group: &Value| {
         let mut replicas = group["replicas"].as_array().unwrap().iter();
         let is_well = |replica: &Value| replica["isAlive"] == true && replica["isSuspect"] == false;
         let (is_led, set) = (group["master"].is_u64(), column(&group["replicas"], "isInSync"));
         is_led && set == in_sync && replicas.all(|replica| replica["isInSync"] == false || is_well(replica))
     };
-    let group = await_group(site, "the in-sync set", is_whole).await;
+    let group = await_group(cluster, "the in-sync set", is_whole).await;
     let address = &group["replicas"][group["master"].as_u64().unwrap() as usize - 1]["address"];
-    let master = site.brokers.iter().position(|broker| address == broker.address("broker")).unwrap();
-    site.brokers.swap(0, master);
+    let master = cluster.brokers.iter().position(|broker| address == broker.address("broker")).unwrap();
+    cluster.brokers.swap(0, master);
     let is_routed = async || {
-        let brokers = site.run("cluster status --json").out;
+        let brokers = cluster.run("cluster status --json").out;
         let brokers: Vec<Value> = serde_json::from_str(&brokers).unwrap_or_default();
         brokers.iter().any(|broker| broker["id"] == 0 && broker["address"] == *address)
     };
@@ -99,11 +100,11 @@ fn expect_sound(store: &Path) {
 async fn open_lone_store(name: &str) {
     let mut directory = unpack(name);
     for rounds in [ROUNDS, ROUNDS + 1] {
-        let mut site = site_in(directory);
-        site.add_broker("lone", &format!("{SETTINGS}\n{QUICK_CHECKS}"));
-        contents::expect(&site, rounds).await;
-        contents::add_orders(&site, rounds).await;
-        directory = stop(site);
+        let mut cluster = site_in(directory);
+        cluster.add_broker("lone", &format!("{SETTINGS}\n{QUICK_CHECKS}"));
+        contents::expect(&cluster, rounds).await;
+        contents::add_orders(&cluster, rounds).await;
+        directory = stop(cluster);
         expect_sound(&directory.path().join("lone"));
     }
 }
@@ -111,27 +112,27 @@ async fn open_lone_store(name: &str) {
 async fn open_replica_set(name: &str) {
     let (mut directory, mut epoch, mut in_sync) = (unpack(name), 2, json!([true, true, false]));
     for rounds in [ROUNDS, ROUNDS + 1] {
-        let mut site = site_in(directory);
-        let group = await_group(&site, "the controller", |_| true).await;
+        let mut cluster = site_in(directory);
+        let group = await_group(&cluster, "the controller", |_| true).await;
         assert_eq!([&group["name"], &group["epoch"]], [&json!("a"), &json!(epoch)], "{group}");
         assert_eq!(column(&group["replicas"], "isInSync"), in_sync, "{group}");
 
         // The one that lacks messages starts first, and must not be elected.
-        REPLICAS.iter().rev().for_each(|store| add_replica(&mut site, store, QUICK_CHECKS));
+        REPLICAS.iter().rev().for_each(|store| add_replica(&mut cluster, store, QUICK_CHECKS));
         in_sync = json!([true, true, true]);
-        await_master(&mut site, in_sync.clone()).await;
-        contents::expect(&site, rounds).await;
-        contents::add_orders(&site, rounds).await;
+        await_master(&mut cluster, in_sync.clone()).await;
+        contents::expect(&cluster, rounds).await;
+        contents::add_orders(&cluster, rounds).await;
 
         // Replica 3 had a part of it from the release, and has copied the rest.
         if rounds == ROUNDS {
-            site.ok("cluster transfer a --to 3");
+            cluster.ok("cluster transfer a --to 3");
         }
-        let group = await_master(&mut site, in_sync.clone()).await;
-        contents::expect(&site, rounds + 1).await;
+        let group = await_master(&mut cluster, in_sync.clone()).await;
+        contents::expect(&cluster, rounds + 1).await;
         let later = group["epoch"].as_u64().unwrap();
         assert!(std::mem::replace(&mut epoch, later) < later, "{group}");
-        directory = stop(site);
+        directory = stop(cluster);
     }
     REPLICAS.iter().for_each(|store| expect_sound(&directory.path().join(store)));
 }

@@ -20,7 +20,7 @@ use crate::output::{self, Table};
 use crate::server;
 use crate::signals::StopSignal;
 
-const LOOK_EVERY: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_START: Duration = Duration::from_secs(120);
 
 #[derive(clap::Args)]
@@ -93,18 +93,18 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> anyhow::Resu
 }
 
 async fn start_and_watch<'p>(plan: &'p Plan, nodes: &mut Vec<Node<'p>>, options: &Options) -> anyhow::Result<()> {
-    for part in &plan.parts {
-        nodes.push(Node::launch(part)?);
+    for spec in &plan.specs {
+        nodes.push(Node::launch(spec)?);
     }
-    let brokers = await_whole(plan, nodes, options).await?;
+    let brokers = await_ready(plan, nodes, options).await?;
     let rows = nodes.iter().map(|node| row(node, &brokers)).collect();
     options.print(&Overview { namesrv: &plan.namesrv, nodes: rows }, for_people)?;
 
     while !nodes.is_empty() {
-        sleep(LOOK_EVERY).await;
+        sleep(POLL_INTERVAL).await;
         nodes.retain_mut(|node| {
             let Some(status) = node.exit_status() else { return true };
-            let (name, again) = (&node.part.name, node.part.command_line());
+            let (name, again) = (&node.spec.name, node.spec.command_line());
             output::tell(format_args!("{name} has ended ({status}); to start it again, run: {again}"));
             false
         });
@@ -114,25 +114,25 @@ async fn start_and_watch<'p>(plan: &'p Plan, nodes: &mut Vec<Node<'p>>, options:
 }
 
 /// Waits until every node serves, and every slave follows its master.
-async fn await_whole(plan: &Plan, nodes: &mut [Node<'_>], options: &Options) -> anyhow::Result<Vec<Broker>> {
+async fn await_ready(plan: &Plan, nodes: &mut [Node<'_>], options: &Options) -> anyhow::Result<Vec<Broker>> {
     let (admin, deadline) = (Admin::new(options.endpoint_at(&plan.namesrv)?)?, Instant::now() + MAX_START);
     loop {
         for node in &mut *nodes {
             node.expect_running()?;
         }
         if nodes.iter().all(Node::has_announced_itself)
-            && let Some(brokers) = brokers_if_whole(plan, &admin).await
+            && let Some(brokers) = brokers_if_ready(plan, &admin).await
         {
             return Ok(brokers);
         }
         if Instant::now() > deadline {
-            bail!("the cluster is not whole after {MAX_START:?}; run it with --store to keep the nodes' logs");
+            bail!("the cluster is not ready after {MAX_START:?}; run it with --store to keep the nodes' logs");
         }
-        sleep(LOOK_EVERY / 5).await;
+        sleep(POLL_INTERVAL / 5).await;
     }
 }
 
-async fn brokers_if_whole(plan: &Plan, admin: &Admin) -> Option<Vec<Broker>> {
+async fn brokers_if_ready(plan: &Plan, admin: &Admin) -> Option<Vec<Broker>> {
     let cluster = admin.cluster().await.ok()?;
     let brokers: Vec<_> = cluster.brokers().cloned().collect();
     let masters: Vec<_> = brokers.iter().filter(|broker| broker.is_master()).collect();
@@ -150,15 +150,15 @@ async fn brokers_if_whole(plan: &Plan, admin: &Admin) -> Option<Vec<Broker>> {
 }
 
 fn row<'a>(node: &'a Node<'_>, brokers: &[Broker]) -> Row<'a> {
-    let part = node.part;
-    let is_master = brokers.iter().any(|broker| broker.address == part.address && broker.is_master());
-    let role = match part.kind {
+    let spec = node.spec;
+    let is_master = brokers.iter().any(|broker| broker.address == spec.address && broker.is_master());
+    let role = match spec.kind {
         Kind::NameServer => "namesrv",
         Kind::Broker if is_master => "master",
         Kind::Broker => "slave",
     };
-    let (settings, log) = (part.settings_file(), part.log_file());
-    Row { name: &part.name, role, address: &part.address, pid: node.pid(), settings, log }
+    let (settings, log) = (spec.settings_file(), spec.log_file());
+    Row { name: &spec.name, role, address: &spec.address, pid: node.pid(), settings, log }
 }
 
 fn for_people(Overview { namesrv, nodes }: &Overview<'_>) -> String {

@@ -8,34 +8,34 @@ use anyhow::{Context, bail};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::time::sleep;
 
-use super::LOOK_EVERY;
-use super::plan::Part;
+use super::POLL_INTERVAL;
+use super::plan::NodeSpec;
 use crate::output;
 
 const MAX_STOP: Duration = Duration::from_secs(30);
 
 /// It stays in this process's group, so that it does not outlive a terminal that is closed.
 pub(super) struct Node<'p> {
-    pub(super) part: &'p Part,
+    pub(super) spec: &'p NodeSpec,
     child: Child,
 }
 
 impl<'p> Node<'p> {
     /// Lines that were added to its settings file are kept, and so are other settings in the environment.
-    pub(super) fn launch(part: &'p Part) -> anyhow::Result<Self> {
+    pub(super) fn launch(spec: &'p NodeSpec) -> anyhow::Result<Self> {
         let spawn = || {
-            fs::create_dir_all(&part.directory)?;
-            sprocket_settings::save_changes(&part.settings_file(), &part.settings)?;
-            let log = File::create(part.log_file())?;
+            fs::create_dir_all(&spec.directory)?;
+            sprocket_settings::save_changes(&spec.settings_file(), &spec.settings)?;
+            let log = File::create(spec.log_file())?;
             let mut command = Command::new(std::env::current_exe()?);
-            command.args([part.subcommand(), "-c"]).arg(part.settings_file());
-            for (variable, _) in std::env::vars_os().filter(|(name, _)| part.sets(&name.to_string_lossy())) {
+            command.args([spec.subcommand(), "-c"]).arg(spec.settings_file());
+            for (variable, _) in std::env::vars_os().filter(|(name, _)| spec.sets(&name.to_string_lossy())) {
                 command.env_remove(variable);
             }
             command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn()
         };
-        let child = spawn().with_context(|| format!("cannot start {} in {}", part.name, part.directory.display()))?;
-        Ok(Self { part, child })
+        let child = spawn().with_context(|| format!("cannot start {} in {}", spec.name, spec.directory.display()))?;
+        Ok(Self { spec, child })
     }
 
     pub(super) fn pid(&self) -> u32 {
@@ -53,8 +53,8 @@ impl<'p> Node<'p> {
     pub(super) fn expect_running(&mut self) -> anyhow::Result<()> {
         let Some(status) = self.exit_status() else { return Ok(()) };
         let log = self.log();
-        let last_words = log.lines().last().unwrap_or_default().trim_start_matches("sprocket: ");
-        bail!("{} did not start ({status}): {last_words}", self.part.name)
+        let last_line = log.lines().last().unwrap_or_default().trim_start_matches("sprocket: ");
+        bail!("{} did not start ({status}): {last_line}", self.spec.name)
     }
 
     pub(super) async fn stop(mut self) {
@@ -67,15 +67,15 @@ impl<'p> Node<'p> {
         let deadline = Instant::now() + MAX_STOP;
         while self.exit_status().is_none() {
             if Instant::now() > deadline {
-                output::tell(format_args!("{} is still running after {MAX_STOP:?}; killing it", self.part.name));
+                output::tell(format_args!("{} is still running after {MAX_STOP:?}; killing it", self.spec.name));
                 let _ = self.child.kill().and_then(|()| self.child.wait());
                 return;
             }
-            sleep(LOOK_EVERY / 10).await;
+            sleep(POLL_INTERVAL / 10).await;
         }
     }
 
     fn log(&self) -> String {
-        String::from_utf8_lossy(&fs::read(self.part.log_file()).unwrap_or_default()).into_owned()
+        String::from_utf8_lossy(&fs::read(self.spec.log_file()).unwrap_or_default()).into_owned()
     }
 }

@@ -9,7 +9,7 @@ use super::Arguments;
 use super::ports::{LOOPBACK, Ports};
 
 const CONTROLLER_MEMBERS: usize = 3;
-const USUAL_BROKER_PORT: u16 = 10911;
+const DEFAULT_BROKER_PORT: u16 = 10911;
 
 pub(super) struct Plan {
     pub(super) masters: usize,
@@ -18,7 +18,7 @@ pub(super) struct Plan {
     /// What clients are given.
     pub(super) namesrv: String,
     /// Name servers first, and each master before its slaves.
-    pub(super) parts: Vec<Part>,
+    pub(super) specs: Vec<NodeSpec>,
 }
 
 #[derive(Clone, Copy)]
@@ -28,7 +28,7 @@ pub(super) enum Kind {
 }
 
 /// What one node is to be.
-pub(super) struct Part {
+pub(super) struct NodeSpec {
     pub(super) name: String,
     pub(super) kind: Kind,
     pub(super) address: String,
@@ -41,48 +41,48 @@ impl Plan {
         let &Arguments { masters, slaves, sync, failover, port, broker_port, .. } = arguments;
         let root = std::path::absolute(root).context("--store must name a directory")?;
         let root = root.to_str().context("the directory's path is not UTF-8; choose another with --store")?;
-        let (mut ports, mut parts) = (Ports::default(), Vec::new());
+        let (mut ports, mut specs) = (Ports::default(), Vec::new());
 
         let name_servers = ports.take(port, if failover { CONTROLLER_MEMBERS } else { 1 }, "--port")?;
         // Two above its name server, as in Apache's samples.
         let members: Vec<_> = name_servers.iter().map(|port| address(port + 2)).collect();
         let peers: Vec<_> = members.iter().enumerate().map(|(n, member)| format!("n{n}-{member}")).collect();
         for (number, &port) in name_servers.iter().enumerate() {
-            let mut part = Part::new(Kind::NameServer, format!("namesrv-{number}"), port, root);
-            part.set_path("kvConfigPath", "kvConfig.json");
-            part.set("enableControllerInNamesrv", failover);
+            let mut spec = NodeSpec::new(Kind::NameServer, format!("namesrv-{number}"), port, root);
+            spec.set_path("kvConfigPath", "kvConfig.json");
+            spec.set("enableControllerInNamesrv", failover);
             if failover {
-                part.set("controllerDLegerGroup", "local");
-                part.set("controllerDLegerPeers", peers.join(";"));
-                part.set("controllerDLegerSelfId", format!("n{number}"));
-                part.set_path("controllerStorePath", "controller");
+                spec.set("controllerDLegerGroup", "local");
+                spec.set("controllerDLegerPeers", peers.join(";"));
+                spec.set("controllerDLegerSelfId", format!("n{number}"));
+                spec.set_path("controllerStorePath", "controller");
             }
-            parts.push(part);
+            specs.push(spec);
         }
         let namesrv = name_servers.into_iter().map(address).collect::<Vec<_>>().join(";");
 
         let replicas: Vec<_> =
             ('a'..).take(masters.into()).flat_map(|letter| (0..=slaves).map(move |id| (letter, id))).collect();
-        let first_port = broker_port.unwrap_or(if port == 0 { 0 } else { USUAL_BROKER_PORT });
+        let first_port = broker_port.unwrap_or(if port == 0 { 0 } else { DEFAULT_BROKER_PORT });
         let broker_ports = ports.take(first_port, replicas.len(), "--broker-port")?;
         for ((letter, id), port) in replicas.into_iter().zip(broker_ports) {
-            let mut part = Part::new(Kind::Broker, format!("broker-{letter}-{id}"), port, root);
-            part.set("brokerName", format!("broker-{letter}"));
-            part.set("brokerIP1", LOOPBACK);
-            part.set("brokerIP2", LOOPBACK);
-            part.set("namesrvAddr", &namesrv);
-            part.set_path("storePathRootDir", "store");
-            part.set("enableControllerMode", failover);
+            let mut spec = NodeSpec::new(Kind::Broker, format!("broker-{letter}-{id}"), port, root);
+            spec.set("brokerName", format!("broker-{letter}"));
+            spec.set("brokerIP1", LOOPBACK);
+            spec.set("brokerIP2", LOOPBACK);
+            spec.set("namesrvAddr", &namesrv);
+            spec.set_path("storePathRootDir", "store");
+            spec.set("enableControllerMode", failover);
             if failover {
-                part.set("controllerAddr", members.join(";"));
+                spec.set("controllerAddr", members.join(";"));
             } else {
                 let master_role = if sync { "SYNC_MASTER" } else { "ASYNC_MASTER" };
-                part.set("brokerId", id);
-                part.set("brokerRole", if id == 0 { master_role } else { "SLAVE" });
+                spec.set("brokerId", id);
+                spec.set("brokerRole", if id == 0 { master_role } else { "SLAVE" });
             }
-            parts.push(part);
+            specs.push(spec);
         }
-        Ok(Self { masters: masters.into(), slaves: slaves.into(), namesrv, parts })
+        Ok(Self { masters: masters.into(), slaves: slaves.into(), namesrv, specs })
     }
 
     /// Under access control the nodes must prove to each other what they are. A secret from an earlier run is kept.
@@ -92,18 +92,18 @@ impl Plan {
             std::fs::create_dir_all(root)?;
             replace_file(&file, Secret::random()?.expose().as_bytes())?;
         }
-        self.parts.iter_mut().for_each(|part| part.set("clusterSecretFile", file.display()));
+        self.specs.iter_mut().for_each(|spec| spec.set("clusterSecretFile", file.display()));
         Ok(())
     }
 }
 
-impl Part {
+impl NodeSpec {
     fn new(kind: Kind, name: String, port: u16, root: &str) -> Self {
         let directory = Path::new(root).join(&name);
-        let mut part = Self { name, kind, address: address(port), directory, settings: Vec::new() };
-        part.set("bindAddress", LOOPBACK);
-        part.set("listenPort", port);
-        part
+        let mut spec = Self { name, kind, address: address(port), directory, settings: Vec::new() };
+        spec.set("bindAddress", LOOPBACK);
+        spec.set("listenPort", port);
+        spec
     }
 
     fn set(&mut self, key: &str, value: impl ToString) {

@@ -9,7 +9,7 @@ use anyhow::Context;
 pub(super) const LOOPBACK: Ipv4Addr = Ipv4Addr::LOCALHOST;
 
 /// A node also listens on ports up to this far from its main one.
-const REACH: u16 = 2;
+const PORT_SPAN: u16 = 2;
 const SPACING: usize = 10;
 /// Below the ports of outgoing connections, one of which could otherwise take that of a node that is down.
 const FREE_RANGE: Range<u16> = 20_000..32_000;
@@ -40,8 +40,8 @@ impl Ports {
     }
 
     fn hold(&mut self, port: u16) -> anyhow::Result<u16> {
-        let lowest = port.checked_sub(REACH).filter(|lowest| *lowest > 0);
-        let (lowest, highest) = lowest.zip(port.checked_add(REACH)).context("a port is 1 to 65535")?;
+        let lowest = port.checked_sub(PORT_SPAN).filter(|lowest| *lowest > 0);
+        let (lowest, highest) = lowest.zip(port.checked_add(PORT_SPAN)).context("a port is 1 to 65535")?;
         let listeners: Result<Vec<_>, _> = (lowest..=highest).map(|port| TcpListener::bind((LOOPBACK, port))).collect();
         self.0.extend(listeners?);
         Ok(port)

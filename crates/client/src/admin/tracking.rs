@@ -11,7 +11,7 @@ use super::{Cluster, Result, StoredMessage};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
-pub enum Fate {
+pub enum ConsumeStatus {
     /// The group's offset has not passed it.
     Waiting,
     /// The group's offset has passed it. Brokers cannot tell whether that was by a reset or a late start.
@@ -26,7 +26,7 @@ pub enum Fate {
     Unknown,
 }
 
-impl fmt::Display for Fate {
+impl fmt::Display for ConsumeStatus {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }
@@ -34,25 +34,25 @@ impl fmt::Display for Fate {
 
 impl Cluster {
     /// For each group that reads the message's topic, its name and what became of the message there.
-    pub async fn fates(&self, message: &StoredMessage) -> Result<Vec<(String, Fate)>> {
-        let mut fates = Vec::new();
+    pub async fn consume_statuses(&self, message: &StoredMessage) -> Result<Vec<(String, ConsumeStatus)>> {
+        let mut consume_statuses = Vec::new();
         for group in self.groups_of(&message.topic).await? {
-            if let Some(fate) = self.fate(message, &group.name).await? {
-                fates.push((group.name, fate));
+            if let Some(consume_status) = self.consume_status(message, &group.name).await? {
+                consume_statuses.push((group.name, consume_status));
             }
         }
-        Ok(fates)
+        Ok(consume_statuses)
     }
 
     /// `None` if the group runs, but no longer reads the topic.
-    async fn fate(&self, message: &StoredMessage, group: &str) -> Result<Option<Fate>> {
+    async fn consume_status(&self, message: &StoredMessage, group: &str) -> Result<Option<ConsumeStatus>> {
         let membership = self.membership(group).await?;
         let subscription = membership.subscriptions.iter().find(|subscription| subscription.topic == message.topic);
         if subscription.is_some_and(|subscription| subscription.excludes(message.tag())) {
-            return Ok(Some(Fate::Filtered));
+            return Ok(Some(ConsumeStatus::Filtered));
         }
         if membership.broadcasts {
-            return Ok(Some(Fate::Unknown));
+            return Ok(Some(ConsumeStatus::Unknown));
         }
         let stats = self.ask(&message.broker, |node| stats(node, group, Some(&message.topic))).await?;
         let own_queue = stats.offset_table.iter().find(|(queue, _)| queue.queue_id == message.queue);
@@ -61,10 +61,10 @@ impl Cluster {
         let dead = self.newest_copy(message, &names::dead_letter_topic(group)).await?;
         let retried = self.newest_copy(message, &names::retry_topic(group)).await?;
         Ok(Some(match (dead, retried) {
-            (Some(_), _) if dead >= retried => Fate::DeadLetter,
-            (_, Some(_)) => Fate::Retried,
-            _ if committed > message.offset => Fate::Consumed,
-            _ => Fate::Waiting,
+            (Some(_), _) if dead >= retried => ConsumeStatus::DeadLetter,
+            (_, Some(_)) => ConsumeStatus::Retried,
+            _ if committed > message.offset => ConsumeStatus::Consumed,
+            _ => ConsumeStatus::Waiting,
         }))
     }
 

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::running::{Running, ask, sprocket};
 
-pub(crate) struct Site {
+pub(crate) struct TestCluster {
     pub(crate) name_server: Running,
     pub(crate) brokers: Vec<Running>,
     pub(crate) directory: TempDir,
@@ -44,7 +44,7 @@ pub(crate) fn cells(table: &str) -> Vec<Vec<&str>> {
     table.lines().map(|line| line.split_whitespace().collect()).collect()
 }
 
-impl Site {
+impl TestCluster {
     /// A name server, and masters of these names.
     pub(crate) fn new(brokers: &[&str]) -> Self {
         let directory = tempfile::tempdir().unwrap();
@@ -52,9 +52,9 @@ impl Site {
         std::fs::write(&file, format!("bindAddress=127.0.0.1\nlistenPort=0\nkvConfigPath={}", values.display()))
             .unwrap();
         let name_server = Running::start(sprocket().args(["namesrv", "-c"]).arg(file));
-        let mut site = Self { name_server, brokers: Vec::new(), directory };
-        brokers.iter().for_each(|name| site.add_broker(name, ""));
-        site
+        let mut cluster = Self { name_server, brokers: Vec::new(), directory };
+        brokers.iter().for_each(|name| cluster.add_broker(name, ""));
+        cluster
     }
 
     pub(crate) fn add_broker(&mut self, name: &str, settings: &str) {

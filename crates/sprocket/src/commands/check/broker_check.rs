@@ -6,14 +6,14 @@ use super::addresses::Addresses;
 use super::{Finding, not_checked};
 
 /// The questions to one broker, and what has come of them.
-pub(super) struct Survey<'a> {
+pub(super) struct BrokerCheck<'a> {
     pub(super) broker: Inventory<'a>,
     pub(super) is_apache: bool,
     pub(super) findings: &'a mut Vec<Finding>,
     pub(super) addresses: Addresses,
 }
 
-impl Survey<'_> {
+impl BrokerCheck<'_> {
     /// The answer, or else a finding that says what is not known.
     pub(super) fn known<T>(&mut self, what: &str, answer: Result<T, AdminError>) -> Option<T> {
         answer.map_err(|cause| self.findings.push(unanswered(what, &cause))).ok()

@@ -9,14 +9,12 @@ use sprocket_remoting::{ClientTls, ServerTls};
 use tokio::sync::Semaphore;
 
 use crate::access::Access;
-use crate::metrics::StoreTimes;
 use crate::problem::Problem;
-use crate::trends::Trends;
+use crate::store_times::StoreTimes;
+use crate::trends::{IDLE_FACTOR, Trends};
 
 /// With many topics, the metrics take megabytes until their scraper has read them.
 const MAX_SCRAPES: usize = 4;
-/// What is costly to find out is given one part in this many of the time.
-pub(crate) const REST_FACTOR: u32 = 100;
 
 #[derive(Clone)]
 pub(crate) enum Phase {
@@ -25,7 +23,7 @@ pub(crate) enum Phase {
     Stopping,
 }
 
-pub(crate) struct Site {
+pub(crate) struct AppState {
     pub(crate) access: Access,
     pub(crate) server_tls: Option<ServerTls>,
     pub(crate) client_tls: Option<ClientTls>,
@@ -33,11 +31,11 @@ pub(crate) struct Site {
     pub(crate) store_times: Mutex<StoreTimes>,
     pub(crate) scrapes: Arc<Semaphore>,
     phase: Mutex<Phase>,
-    /// And until when it will do.
+    /// The last count, and when it expires.
     pending: Mutex<Option<(Pending, Instant)>>,
 }
 
-impl Site {
+impl AppState {
     pub(crate) fn new(access: Access, server_tls: Option<ServerTls>, client_tls: Option<ClientTls>) -> Self {
         Self {
             access,
@@ -51,7 +49,7 @@ impl Site {
         }
     }
 
-    pub(crate) fn insists_on_tls(&self) -> bool {
+    pub(crate) fn requires_tls(&self) -> bool {
         self.server_tls.as_ref().is_some_and(ServerTls::is_enforced)
     }
 
@@ -77,7 +75,7 @@ impl Site {
             return pending;
         }
         let (pending, took) = (broker.pending(), started.elapsed());
-        *last = (took > SLOW).then(|| (pending, started + (took * REST_FACTOR).min(Duration::from_secs(60))));
+        *last = (took > SLOW).then(|| (pending, started + (took * IDLE_FACTOR).min(Duration::from_secs(60))));
         pending
     }
 }

@@ -10,7 +10,7 @@ use sprocket_protocol::requests::{GetRunningInfo, Heartbeat, RegisterBroker};
 use sprocket_remoting::{Call, Link, Service};
 use tokio::net::TcpSocket;
 
-use super::site::Site;
+use super::test_cluster::TestCluster;
 use crate::running::ask;
 
 /// An address that refuses connections, and that no other process can take while this exists.
@@ -28,16 +28,16 @@ impl ClosedPort {
 }
 
 /// Answers a broker's question about itself as the Java client does.
-struct Candid(String);
+struct ReportsRunningInfo(String);
 
-impl Service for Candid {
+impl Service for ReportsRunningInfo {
     fn handle(&self, call: &Call<'_>) -> Result<(), Refusal> {
         call.serve(|_: GetRunningInfo<'_>| Ok(self.0.clone().into_bytes()))
     }
 }
 
 /// Each of these lasts while its link does.
-impl Site {
+impl TestCluster {
     /// Registers whatever is at `address` as a broker that has the topic `t` with two queues.
     pub(super) async fn register(&self, broker_name: &str, broker_id: u64, broker_address: &str) -> Link {
         let topics = [("t".into(), Arc::new(TopicConfig::new("t", 2, 6)))];
@@ -73,7 +73,7 @@ impl Site {
     ) -> Link {
         let queues = format!(r#""mqTable":{{{{"brokerName":"a","queueId":0,"topic":"{topic}"}}:{{"locked":false}}}}"#);
         let report = format!(r#"{{{queues},"subscriptionSet":[{{"subString":"{reported}","topic":"{topic}"}}]}}"#);
-        self.join_with(Arc::new(Candid(report)), group, client_id, (topic, tags)).await
+        self.join_with(Arc::new(ReportsRunningInfo(report)), group, client_id, (topic, tags)).await
     }
 
     async fn join_with(
