@@ -5,12 +5,16 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
+use ipnet::IpNet;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct AllowList {
     text: String,
     ranges: Vec<Range>,
 }
 
+/// Apache's `10.0.0.5-20` is no CIDR block, so a pattern is kept as its first and last address.
+///
 /// Every IPv4 address sorts before every IPv6 address, so a range within one family holds none of the other.
 type Range = RangeInclusive<IpAddr>;
 
@@ -64,7 +68,10 @@ fn ranges(pattern: &str) -> Option<Vec<Range>> {
         return choices.split(',').map(|last| single(&format!("{head}{}", last.trim()))).collect();
     }
     let range = match pattern.split_once('/') {
-        Some((address, prefix)) => block(address.parse().ok()?, prefix.parse().ok()?),
+        Some((address, prefix)) => {
+            let block = IpNet::new(address.parse().ok()?, prefix.parse().ok()?).ok()?;
+            Some(block.network()..=block.broadcast())
+        }
         None => single(pattern).or_else(|| span(pattern)),
     };
     Some(vec![range?])
@@ -73,20 +80,6 @@ fn ranges(pattern: &str) -> Option<Vec<Range>> {
 fn single(text: &str) -> Option<Range> {
     let address = text.parse::<IpAddr>().ok()?.to_canonical();
     Some(address..=address)
-}
-
-fn block(address: IpAddr, prefix: u32) -> Option<Range> {
-    Some(match address {
-        IpAddr::V4(address) if prefix <= 32 => {
-            let (bits, host) = (address.to_bits(), u32::MAX.unbounded_shr(prefix));
-            Ipv4Addr::from_bits(bits & !host).into()..=Ipv4Addr::from_bits(bits | host).into()
-        }
-        IpAddr::V6(address) if prefix <= 128 => {
-            let (bits, host) = (address.to_bits(), u128::MAX.unbounded_shr(prefix));
-            Ipv6Addr::from_bits(bits & !host).into()..=Ipv6Addr::from_bits(bits | host).into()
-        }
-        _ => return None,
-    })
 }
 
 /// Fixed parts, then one `*` or `low-high`, then nothing but `*`. Apache ignores other text after the first open

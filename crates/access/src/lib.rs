@@ -2,7 +2,7 @@
 //!
 //! A server puts each request to its [`Gate`], which finds out from the signature who is asking, and from the
 //! request's declaration what they need. [`Accounts`] keeps the rules in step with their files. [`Cluster`] says who is
-//! a node, and [`Networks`] which addresses are served where there are no accounts.
+//! a node, and [`Networks`] which addresses are served where there are no accounts. [`TlsConfig`] names the certificates.
 
 mod account;
 mod accounts;
@@ -17,6 +17,7 @@ mod refusal_log;
 mod rules;
 mod secret;
 mod signature;
+mod tls;
 
 pub use account::Account;
 pub use accounts::Accounts;
@@ -28,3 +29,4 @@ pub use networks::{Networks, own_public_subnets};
 pub use refusal_log::log_refusal;
 pub use secret::Secret;
 pub use signature::Credentials;
+pub use tls::{ClientCertificates, ClientTlsConfig, KeyFiles, ServerTlsConfig, TlsConfig, Trust};

@@ -36,6 +36,11 @@ impl Networks {
         Self(Some(Arc::new(Local { listed, own_subnets: Mutex::default() })))
     }
 
+    /// These, and the listed addresses too.
+    pub fn and(&self, list: AllowList) -> Self {
+        self.0.as_ref().map_or_else(Self::default, |local| Self::local_and([&local.listed[..], &[list]].concat()))
+    }
+
     pub fn contains(&self, address: IpAddr) -> bool {
         let Some(local) = &self.0 else { return true };
         if PRIVATE.contains(address) || local.listed.iter().any(|list| list.contains(address)) {

@@ -73,6 +73,8 @@ pub enum StartError {
     Bind(#[from] BindError),
     #[error(transparent)]
     Access(#[from] sprocket_settings::Error),
+    #[error(transparent)]
+    Tls(#[from] sprocket_remoting::TlsError),
     #[error("{0}")]
     Role(&'static str),
     #[error(transparent)]
@@ -99,7 +101,7 @@ impl Broker {
     pub async fn start(mut options: Options) -> Result<Self, StartError> {
         replication::check(&options.settings)?;
         let gate = options.settings.gate()?;
-        let transport = options.settings.transport(&gate)?;
+        let transport = Transport::open(options.settings.tls.config()?, &gate)?;
         let config = storage::examine(&options.disk, &mut options.settings)?;
         let store = loop {
             match Store::open(options.disk.clone(), config.clone(), clock::now()) {

@@ -44,6 +44,6 @@ mod workers;
 
 pub use broker::{Broker, Options, StartError};
 pub use identity::Advertise;
-pub use replication::check as check_role;
+pub use replication::{Tcp, check as check_role};
 pub use sprocket_replication::Fatal;
 pub use storage::store_config;

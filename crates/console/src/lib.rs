@@ -28,8 +28,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
+use sprocket_access::Gate;
 use sprocket_broker::inspect::Inspector;
-use sprocket_remoting::{BindError, reachable};
+use sprocket_net::{BindError, TlsError, Transport, reachable};
 use sprocket_settings::BrokerSettings;
 use tokio::sync::oneshot;
 
@@ -44,7 +45,9 @@ pub enum StartError {
     #[error("cannot start the HTTP thread: {0}")]
     Thread(#[from] io::Error),
     #[error(transparent)]
-    Tls(#[from] sprocket_settings::Error),
+    Settings(#[from] sprocket_settings::Error),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
 }
 
 /// Serves until it is dropped.
@@ -58,9 +61,13 @@ impl Console {
     /// Start this before the broker, so that a long recovery shows as alive but not ready.
     pub fn start(settings: &BrokerSettings) -> Result<Self, StartError> {
         let port = settings.http_port.unwrap_or(settings.listen_port.saturating_sub(1));
-        let state = Arc::new(AppState::new(Access::new(settings), settings.tls.server()?, settings.tls.client()?));
+        let networks = settings.networks().and(settings.metrics_allowed_addresses.clone());
+        let transport = Transport::open(settings.tls.config()?, &Gate { networks, ..Gate::default() })?;
+        let state =
+            Arc::new(AppState::new(Access::new(settings), transport.server_tls.clone(), transport.client_tls.clone()));
         let (stop, stopped) = oneshot::channel();
-        let (address, thread) = server::start(SocketAddr::new(settings.bind_address, port), state.clone(), stopped)?;
+        let (address, thread) =
+            server::start(SocketAddr::new(settings.bind_address, port), transport, state.clone(), stopped)?;
         Ok(Self { address, state, running: Some((stop, thread)) })
     }
 

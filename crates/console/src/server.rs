@@ -1,30 +1,25 @@
 //! The HTTP thread, and its connections.
 
-use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::pin::pin;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, LazyLock, mpsc};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use axum::Router;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use sprocket_remoting::{Descriptor, Listener, Outsiders, ServerTls};
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::{TcpListener, TcpStream};
+use sprocket_net::{Acceptor, Limits, Listener, Stream, Transport};
 use tokio::sync::oneshot;
-use tokio::task::{AbortHandle, JoinSet};
-use tokio::time::{sleep, timeout};
-use tokio_rustls::TlsAcceptor;
+use tokio::time::timeout;
 
-use crate::access::{ClientInfo, METRICS_PATH};
+use crate::access::ClientInfo;
 use crate::state::AppState;
 use crate::{StartError, routes};
 
-const MAX_CONNECTIONS: usize = 256;
+const LIMITS: Limits = Limits { connections: 256, idle_timeout: IO_TIMEOUT };
 /// The threads that render pages and metrics. This bounds what HTTP can take from the broker.
 const WORKERS: usize = 2;
 const MAX_HEAD_SIZE: usize = 64 << 10;
@@ -32,13 +27,11 @@ const MAX_HEAD_SIZE: usize = 64 << 10;
 const IO_TIMEOUT: Duration = Duration::from_secs(30);
 /// So that a peer which never finishes its request, or never reads, frees its slot.
 const MAX_CONNECTION_AGE: Duration = Duration::from_secs(60);
-/// The first byte of a TLS connection, and of no HTTP request.
-const TLS_HANDSHAKE: u8 = 0x16;
-const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
 
 /// Returns once the port is bound. The thread ends when `stopped` does.
 pub(crate) fn start(
     address: SocketAddr,
+    transport: Transport,
     state: Arc<AppState>,
     stopped: oneshot::Receiver<()>,
 ) -> Result<(SocketAddr, JoinHandle<()>), StartError> {
@@ -56,9 +49,9 @@ pub(crate) fn start(
         };
         let _ = report.send(Ok(listener.address()));
         runtime.block_on(async {
+            let _acceptor = accept(listener, &transport, state.clone());
             tokio::select! {
                 _ = stopped => {}
-                () = accept(listener.into_socket(), &state) => {}
                 () = state.trends.keep_sampling(|| state.broker().ok()) => {}
             }
         });
@@ -69,58 +62,23 @@ pub(crate) fn start(
     Ok((bound?, thread))
 }
 
-async fn accept(listener: TcpListener, state: &Arc<AppState>) {
+fn accept(listener: Listener, transport: &Transport, state: Arc<AppState>) -> Acceptor {
     // A broker that nobody asks spends no memory on routes.
-    let (mut router, mut connections) = (None, JoinSet::new());
-    let (mut oldest_first, mut outsiders) = (VecDeque::<AbortHandle>::new(), Outsiders::default());
-    loop {
-        let accepted = tokio::select! {
-            Some(_) = connections.join_next() => continue,
-            accepted = listener.accept() => accepted,
-        };
-        let Ok((stream, peer)) =
-            accepted.inspect_err(|cause| tracing::debug!("cannot accept an HTTP connection: {cause}"))
-        else {
-            sleep(ACCEPT_PAUSE).await;
-            continue;
-        };
-        oldest_first.retain(|connection| !connection.is_finished());
-        let is_full = oldest_first.len() >= MAX_CONNECTIONS || Descriptor::none_left_for(oldest_first.len());
-        let is_outsider = !state.access.serves(peer.ip(), METRICS_PATH);
-        if is_outsider && (is_full || !outsiders.admit(peer.ip(), Instant::now())) {
-            continue;
+    let router = LazyLock::new(move || routes::router(state));
+    let offers_tls = transport.server_tls.is_some();
+    // No slot is ever established, so at the limit an old connection is closed and a health check gets in.
+    Acceptor::start([listener], transport, LIMITS, move |stream, slot| {
+        let skips_tls = offers_tls && stream.plain_socket().is_some();
+        let (client, router) = (ClientInfo { address: stream.address().ip(), skips_tls }, router.clone());
+        async move {
+            serve_http(stream, client, router).await;
+            drop(slot);
         }
-        // Idle connections must not keep a health check out, or a sound broker would be restarted.
-        if is_full {
-            oldest_first.pop_front().inspect(AbortHandle::abort);
-            // It keeps its descriptor until its task has run.
-            tokio::task::yield_now().await;
-        }
-        let router = router.get_or_insert_with(|| routes::router(state.clone()));
-        let (descriptor, serving) =
-            (Descriptor::take(), serve_connection(stream, peer, state.server_tls.clone(), router.clone()));
-        oldest_first.push_back(connections.spawn(async move {
-            let _ = timeout(if is_outsider { Outsiders::STAY } else { Duration::MAX }, serving).await;
-            drop(descriptor);
-        }));
-    }
+    })
 }
 
 /// However a connection fails, there is nobody to tell.
-async fn serve_connection(stream: TcpStream, peer: SocketAddr, tls: Option<ServerTls>, router: Router) {
-    let _ = stream.set_nodelay(true);
-    let client = ClientInfo { address: peer.ip().to_canonical(), skips_tls: false };
-    let Some(tls) = tls else { return serve_http(stream, client, router).await };
-    let mut first = [0];
-    let Ok(Ok(_)) = timeout(IO_TIMEOUT, stream.peek(&mut first)).await else { return };
-    if first != [TLS_HANDSHAKE] {
-        serve_http(stream, ClientInfo { skips_tls: true, ..client }, router).await;
-    } else if let Ok(Ok(stream)) = timeout(IO_TIMEOUT, TlsAcceptor::from(tls.config()).accept(stream)).await {
-        serve_http(stream, client, router).await;
-    }
-}
-
-async fn serve_http(stream: impl AsyncRead + AsyncWrite + Unpin + 'static, client: ClientInfo, router: Router) {
+async fn serve_http(stream: Stream, client: ClientInfo, router: Router) {
     let router = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: hyper::Request<_>| {
         request.extensions_mut().insert(client);

@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use sprocket_access::Gate;
 use sprocket_controller::{Controller, Roster, Stopped};
-use sprocket_remoting::{BindError, Limits, Listener, PeerId, Server, Transport};
+use sprocket_remoting::{BindError, Limits, Listener, PeerId, Server, TlsError, Transport};
 use sprocket_settings::NamesrvSettings;
 use tokio::task::JoinHandle;
 
@@ -33,6 +33,8 @@ pub enum StartError {
     Bind(#[from] BindError),
     #[error(transparent)]
     Access(#[from] sprocket_settings::Error),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
     #[error(transparent)]
     Controller(#[from] sprocket_controller::StartError),
     #[error("cannot read the key-value file {path}: {cause}; check its permissions, or point kvConfigPath elsewhere")]
@@ -53,7 +55,7 @@ impl NameServer {
     /// Must be called inside a tokio runtime. Settings changed at run time are saved to `settings_file`, if any.
     pub fn start(settings: NamesrvSettings, settings_file: Option<PathBuf>) -> Result<Self, StartError> {
         let gate = settings.gate()?;
-        let transport = settings.transport(&gate)?;
+        let transport = Transport::open(settings.tls.config()?, &gate)?;
         let values = Values::load(&settings.kv_config_path)?;
         let listener = Listener::bind((settings.bind_address, settings.listen_port).into())?;
         let address = listener.address();

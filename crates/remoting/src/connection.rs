@@ -8,25 +8,26 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use sprocket_access::{Cluster, Credentials, Networks, log_refusal};
+use sprocket_access::{Networks, log_refusal};
+use sprocket_net::{Challenge, ConnectionSlot, Stream};
 use sprocket_protocol::Refusal;
 use sprocket_protocol::frame::{FrameError, Header, take_frame};
+use sprocket_protocol::requests::RequestCode;
 use tokio::io::{AsyncRead, ReadBuf};
 use tokio::net::tcp::OwnedReadHalf;
 use tokio::time::{Instant, Sleep, sleep};
 
+use crate::context::{ConnectionContext, Role};
 use crate::large_frames::{FrameRoom, LargeFrame, MAX_SMALL_FRAME, Overdue};
 use crate::outbox::Outbox;
-use crate::outsiders::MAX_OUTSIDER_BYTES;
-use crate::places::Place;
-use crate::proof::{self, Challenge};
-use crate::unsent::Unsent;
-use crate::{Call, Peer, Service, Stream};
+use crate::{Call, Peer, proof};
 
 const READ_SIZE: usize = 256 << 10;
 /// Under TLS, the start of the read buffer takes what the socket has, and the larger rest its plain text.
-const SEALED_READ_SIZE: usize = 96 << 10;
+const ENCRYPTED_READ_SIZE: usize = 96 << 10;
 const MAX_CARRIED: usize = 32 << 10;
+/// What a connection from an address that is not allowed may send before it is closed.
+const MAX_DISALLOWED_BYTES: usize = 32 << 10;
 /// Idleness is sampled this many times per time-out, which spares each request a look at the clock.
 const IDLE_CHECKS: u32 = 4;
 /// While large frames wait for room, so that each of those holds no more than this meanwhile.
@@ -39,16 +40,8 @@ thread_local! {
     static SCRATCH: RefCell<(Box<[u8]>, Header)> = RefCell::new((vec![0; READ_SIZE].into(), Header::default()));
 }
 
-#[derive(Clone, Copy)]
-pub(crate) enum Role {
-    /// Stops reading when its replies pile up, and closes when nothing has moved for this long.
-    Server { idle_timeout: Duration },
-    /// Always reads: if both ends waited for the other to read, neither would.
-    Client,
-}
-
 #[derive(Debug, thiserror::Error)]
-enum Hangup {
+enum CloseReason {
     #[error("the connection closed")]
     Closed,
     #[error("nothing moved for {0:?}")]
@@ -58,35 +51,26 @@ enum Hangup {
     #[error("its request is slow to arrive, and others need the memory that it takes")]
     NotWriting,
     #[error(transparent)]
-    Outsider(Refusal),
+    Disallowed(Refusal),
     #[error(transparent)]
     Socket(#[from] io::Error),
     #[error(transparent)]
     Frame(#[from] FrameError),
 }
 
-/// What the connections of one server, or of one link, have in common.
-pub(crate) struct Setting {
-    pub(crate) service: Arc<dyn Service>,
-    pub(crate) role: Role,
-    pub(crate) unsent: Arc<Unsent>,
-    pub(crate) cluster: Cluster,
-    pub(crate) credentials: Option<Credentials>,
-}
-
 pub(crate) struct Connection {
     socket: OwnedReadHalf,
     pub(crate) peer: Arc<Peer>,
-    setting: Arc<Setting>,
+    shared: Arc<ConnectionContext>,
     /// `None` for a connection that we made.
-    place: Option<Place>,
+    slot: Option<ConnectionSlot>,
     is_tls: bool,
     challenge: Option<Box<Challenge>>,
     /// Bytes read but not handled: the start of a frame, or with `has_backlog` whole frames that found no room.
     unhandled: Vec<u8>,
     has_backlog: bool,
-    /// What it has sent as an outsider.
-    outsider_bytes: usize,
+    /// What it has sent while its address was not allowed.
+    disallowed_bytes: usize,
     /// If `unhandled` is the start of one.
     large_frame: Option<LargeFrame>,
     idle_check: Option<Pin<Box<Sleep>>>,
@@ -98,28 +82,32 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) fn new(stream: Stream, setting: Arc<Setting>, place: Option<Place>) -> io::Result<Self> {
-        let (address, local_address) = (stream.address(), stream.socket.local_addr()?);
-        let ((socket, writer), mut tls) = (stream.socket.into_split(), stream.session.map(|tls| tls.into_inner()));
+    pub(crate) fn new(
+        stream: Stream,
+        shared: Arc<ConnectionContext>,
+        slot: Option<ConnectionSlot>,
+    ) -> io::Result<Self> {
+        let (address, (socket, mut tls)) = (stream.address(), stream.into_parts());
+        let (local_address, (socket, writer)) = (socket.local_addr()?, socket.into_split());
         // The first frames may have come with the end of the handshake.
         let mut unhandled = Vec::new();
         tls.iter_mut().for_each(|tls| tls.take_plain(&mut unhandled, usize::MAX));
         let (is_tls, has_backlog) = (tls.is_some(), !unhandled.is_empty());
-        let outbox = Outbox::new(writer, tls, setting.unsent.clone());
-        let peer = Arc::new(Peer::new(address, local_address, outbox, &setting));
+        let outbox = Outbox::new(writer, tls, shared.unsent.clone());
+        let peer = Arc::new(Peer::new(address, local_address, outbox, &shared));
         let (challenge, idle_check) = (None, None);
         Ok(Self {
             socket,
             peer,
-            setting,
-            place,
+            shared,
+            slot,
             is_tls,
             challenge,
             unhandled,
             has_backlog,
             idle_check,
             quiet_checks: 0,
-            outsider_bytes: 0,
+            disallowed_bytes: 0,
             large_frame: None,
             writes: 0,
             unread_check: None,
@@ -127,18 +115,18 @@ impl Connection {
     }
 
     pub(crate) async fn run(mut self) {
-        let hangup = std::future::poll_fn(|context| match self.poll_traffic(context) {
-            Err(hangup) => Poll::Ready(hangup),
+        let reason = std::future::poll_fn(|context| match self.poll_traffic(context) {
+            Err(reason) => Poll::Ready(reason),
             Ok(()) => self.poll_idle(context),
         });
-        let (hangup, address) = (hangup.await, self.peer.address);
-        match (hangup, &self.place) {
-            (cause @ (Hangup::Frame(_) | Hangup::NotReading | Hangup::NotWriting), Some(place)) => {
-                place.warn(format_args!("closing the connection with {address}: {cause}"));
+        let (reason, address) = (reason.await, self.peer.address);
+        match (reason, &self.slot) {
+            (cause @ (CloseReason::Frame(_) | CloseReason::NotReading | CloseReason::NotWriting), Some(slot)) => {
+                slot.warn(format_args!("closing the connection with {address}: {cause}"));
             }
-            (Hangup::Frame(cause), None) => tracing::warn!("closing the connection with {address}: {cause}"),
+            (CloseReason::Frame(cause), None) => tracing::warn!("closing the connection with {address}: {cause}"),
             // In TLS 1.3, a client learns that its certificate is refused only after its own part of the handshake.
-            (Hangup::Socket(cause), None) if cause.kind() == io::ErrorKind::InvalidData => {
+            (CloseReason::Socket(cause), None) if cause.kind() == io::ErrorKind::InvalidData => {
                 self.peer.tls_failure.get_or_init(|| cause.to_string());
             }
             (cause, _) => tracing::debug!("the connection with {address} ended: {cause}"),
@@ -146,7 +134,7 @@ impl Connection {
     }
 
     /// Moves bytes both ways until each direction waits for a wake-up.
-    fn poll_traffic(&mut self, context: &mut Context<'_>) -> Result<(), Hangup> {
+    fn poll_traffic(&mut self, context: &mut Context<'_>) -> Result<(), CloseReason> {
         let mut flow = ControlFlow::Continue(());
         // Both are polled each time, as each has a deadline to watch.
         while self.flush(context)? & self.has_room_for_frame(context)? && flow.is_continue() {
@@ -161,13 +149,13 @@ impl Connection {
         (size > MAX_SMALL_FRAME && !self.has_backlog && !self.peer.origin().is_node).then_some(size)
     }
 
-    fn has_room_for_frame(&mut self, context: &mut Context<'_>) -> Result<bool, Hangup> {
-        let (Some(size), Some(place)) = (self.large_frame_size(), &self.place) else { return Ok(true) };
-        if place.is_outsider() {
-            return Err(Hangup::Outsider(self.refuse_outsider()));
+    fn has_room_for_frame(&mut self, context: &mut Context<'_>) -> Result<bool, CloseReason> {
+        let (Some(size), Some(slot)) = (self.large_frame_size(), &self.slot) else { return Ok(true) };
+        if slot.is_disallowed() {
+            return Err(CloseReason::Disallowed(self.refuse_address()));
         }
-        let frame = self.large_frame.get_or_insert_with(|| place.frame_pool().enqueue(size));
-        let has_room = frame.poll_room(context).map_err(|Overdue| Hangup::NotWriting)?.is_ready();
+        let frame = self.large_frame.get_or_insert_with(|| self.shared.frame_pools.of(slot).enqueue(size));
+        let has_room = frame.poll_room(context).map_err(|Overdue| CloseReason::NotWriting)?.is_ready();
         if has_room {
             // The last read may bring the start of the next frame too.
             self.unhandled.reserve_exact(size + READ_SIZE - self.unhandled.len());
@@ -176,14 +164,14 @@ impl Connection {
     }
 
     fn read_size(&self) -> usize {
-        if !self.place.as_ref().is_some_and(|place| place.frame_pool().has_waiters()) {
+        if !self.slot.as_ref().is_some_and(|slot| self.shared.frame_pools.of(slot).has_waiters()) {
             return READ_SIZE;
         }
         self.large_frame_size().map_or(0, |size| size - self.unhandled.len()).max(SHORT_READ_SIZE)
     }
 
     /// Writes what it can, and says whether to go on reading.
-    fn flush(&mut self, context: &mut Context<'_>) -> Result<bool, Hangup> {
+    fn flush(&mut self, context: &mut Context<'_>) -> Result<bool, CloseReason> {
         let mut outbox = self.peer.outbox.lock();
         outbox.corked = false;
         outbox.flush();
@@ -191,21 +179,21 @@ impl Connection {
             outbox.flush();
         }
         if outbox.is_closed() {
-            return Err(Hangup::Closed);
+            return Err(CloseReason::Closed);
         }
         if outbox.has_waiters && !outbox.is_backed_up() {
             outbox.has_waiters = false;
             self.peer.drained.notify_waiters();
         }
         outbox.task.get_or_insert_with(|| context.waker().clone());
-        let is_server = matches!(self.setting.role, Role::Server { .. });
+        let is_server = matches!(self.shared.role, Role::Server { .. });
         outbox.paused = is_server && !outbox.has_room();
         self.unread_check.take_if(|(_, writes)| *writes != outbox.writes);
         if is_server && outbox.unsent() > 0 {
             let (check, _) = self.unread_check.get_or_insert_with(|| (Box::pin(sleep(UNREAD_GRACE)), outbox.writes));
             while check.as_mut().poll(context).is_ready() {
-                if self.setting.unsent.is_short() {
-                    return Err(Hangup::NotReading);
+                if self.shared.unsent.is_short() {
+                    return Err(CloseReason::NotReading);
                 }
                 check.as_mut().reset(Instant::now() + UNREAD_GRACE);
             }
@@ -219,8 +207,8 @@ impl Connection {
         context: &mut Context<'_>,
         buffer: &mut [u8],
         header: &mut Header,
-    ) -> Result<ControlFlow<()>, Hangup> {
-        let (buffer, plain) = buffer.split_at_mut(if self.is_tls { SEALED_READ_SIZE } else { READ_SIZE });
+    ) -> Result<ControlFlow<()>, CloseReason> {
+        let (buffer, plain) = buffer.split_at_mut(if self.is_tls { ENCRYPTED_READ_SIZE } else { READ_SIZE });
         // Moving the start of a frame here is cheaper than moving all that is read to join it.
         let is_carried = !self.is_tls && self.unhandled.len() <= MAX_CARRIED && self.large_frame.is_none();
         let carried = if is_carried { self.unhandled.len() } else { 0 };
@@ -232,20 +220,20 @@ impl Connection {
                 return Ok(ControlFlow::Break(()));
             }
             if fresh.filled().len() == carried {
-                return Err(Hangup::Closed);
+                return Err(CloseReason::Closed);
             }
             self.quiet_checks = 0;
         }
-        if self.place.as_ref().is_some_and(Place::is_outsider) {
-            self.outsider_bytes += fresh.filled().len() - carried;
-            if self.outsider_bytes > MAX_OUTSIDER_BYTES {
-                return Err(Hangup::Outsider(self.refuse_outsider()));
+        if self.slot.as_ref().is_some_and(ConnectionSlot::is_disallowed) {
+            self.disallowed_bytes += fresh.filled().len() - carried;
+            if self.disallowed_bytes > MAX_DISALLOWED_BYTES {
+                return Err(CloseReason::Disallowed(self.refuse_address()));
             }
         }
         self.unhandled.drain(..carried);
         let mut bytes = fresh.filled();
         if self.is_tls {
-            bytes = self.peer.outbox.lock().tls.as_mut().ok_or(Hangup::Closed)?.open(bytes, plain)?;
+            bytes = self.peer.outbox.lock().tls.as_mut().ok_or(CloseReason::Closed)?.decrypt(bytes, plain)?;
         }
         let waiting = self.unhandled.len() + bytes.len();
         if self.unhandled.is_empty() {
@@ -256,11 +244,11 @@ impl Connection {
             let rest = self.handle_frames(&input, header)?;
             self.unhandled = if rest.len() == input.len() { input } else { rest.to_vec() };
         }
-        if let Some(place) = &mut self.place {
+        if let Some(slot) = &mut self.slot {
             if self.unhandled.len() < waiting {
-                place.hold(0);
+                slot.set_unfinished(0);
             }
-            place.hold(self.unhandled.len());
+            slot.set_unfinished(self.unhandled.len());
         }
         if fresh.remaining() > 0 {
             return Ok(ControlFlow::Continue(()));
@@ -278,7 +266,7 @@ impl Connection {
             && let Some(body) = take_frame(&mut input, header)?
         {
             let room = self.large_frame.take().and_then(LargeFrame::into_room);
-            match self.setting.role {
+            match self.shared.role {
                 _ if header.is_response() => self.peer.receive_response(header, body),
                 Role::Client if self.peer.is_backed_up() => {}
                 Role::Client => self.dispatch(header, body, room),
@@ -292,30 +280,30 @@ impl Connection {
     }
 
     fn dispatch(&mut self, header: &Header, body: &[u8], frame_room: Option<FrameRoom>) {
-        let (call, Setting { service, cluster, .. }) =
-            (Call { peer: &self.peer, header, body, frame_room }, &*self.setting);
-        let handled = match (header.code, cluster.secret(), &mut self.place) {
-            (proof::ASK_FOR_NONCE, Some(secret), Some(_)) => proof::answer(&call, secret, &mut self.challenge),
-            (proof::PROVE, Some(secret), Some(place)) => {
-                proof::answer(&call, secret, &mut self.challenge).map(|()| place.settle())
+        let (call, ConnectionContext { service, cluster, .. }) =
+            (Call { peer: &self.peer, header, body, frame_room }, &*self.shared);
+        let handled = match (header.code, cluster.secret(), &mut self.slot) {
+            (proof::GET_CLUSTER_NONCE, Some(secret), Some(_)) => proof::answer(&call, secret, &mut self.challenge),
+            (proof::PROVE_CLUSTER_SECRET, Some(secret), Some(slot)) => {
+                proof::answer(&call, secret, &mut self.challenge).map(|()| slot.establish())
             }
-            (.., Some(place)) if place.is_outsider() => Err(self.refuse_outsider()),
-            (.., place) => service.handle(&call).map(|()| place.iter_mut().for_each(Place::settle)),
+            (.., Some(slot)) if slot.is_disallowed() => Err(self.refuse_address()),
+            (.., slot) => service.handle(&call).map(|()| slot.iter_mut().for_each(ConnectionSlot::establish)),
         };
         if let Err(refusal) = handled {
-            tracing::debug!("request {} from {} refused: {refusal}", call.header.code, self.peer.address);
+            tracing::debug!("request {} from {} refused: {refusal}", RequestCode(header.code), self.peer.address);
             call.responder().refuse(&refusal);
         }
     }
 
-    fn refuse_outsider(&self) -> Refusal {
+    fn refuse_address(&self) -> Refusal {
         let refusal = Networks::refusal(self.peer.address.ip());
         log_refusal(&refusal);
         refusal
     }
 
-    fn poll_idle(&mut self, context: &mut Context<'_>) -> Poll<Hangup> {
-        let Role::Server { idle_timeout } = self.setting.role else { return Poll::Pending };
+    fn poll_idle(&mut self, context: &mut Context<'_>) -> Poll<CloseReason> {
+        let Role::Server { idle_timeout } = self.shared.role else { return Poll::Pending };
         if idle_timeout.is_zero() {
             return Poll::Pending;
         }
@@ -328,7 +316,7 @@ impl Connection {
             let progressed = std::mem::replace(&mut self.writes, writes) != writes;
             self.quiet_checks = if progressed { 1 } else { self.quiet_checks + 1 };
         }
-        Poll::Ready(Hangup::Idle(idle_timeout))
+        Poll::Ready(CloseReason::Idle(idle_timeout))
     }
 }
 
@@ -337,6 +325,6 @@ impl Drop for Connection {
         // Replies to the requests before a bad frame still go out.
         self.peer.send(|outbox| outbox.corked = false);
         self.peer.close();
-        self.setting.service.disconnected(&self.peer);
+        self.shared.service.disconnected(&self.peer);
     }
 }

@@ -8,14 +8,22 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use sprocket_net::{ConnectionSlot, UNFINISHED_GRACE};
 use tokio::sync::{AcquireError, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, Sleep, sleep};
 
 /// The most that a frame may take without room of its own.
 pub(crate) const MAX_SMALL_FRAME: usize = 256 << 10;
-/// How long a frame may take to arrive while others wait for its room.
-pub(crate) const FRAME_GRACE: Duration = Duration::from_secs(10);
+const ESTABLISHED_POOL_SIZE: usize = 64 << 20;
+const PENDING_POOL_SIZE: usize = 32 << 20;
 const CHECK_PERIOD: Duration = Duration::from_secs(1);
+
+/// Pending connections have their own pool, so that unknown peers cannot hold up clients that are at work.
+#[derive(Clone)]
+pub(crate) struct FramePools {
+    established: FramePool,
+    pending: FramePool,
+}
 
 #[derive(Clone)]
 pub(crate) struct FramePool(Arc<Semaphore>);
@@ -31,8 +39,20 @@ pub(crate) enum LargeFrame {
 /// It has had its time, and others are waiting.
 pub(crate) struct Overdue;
 
+impl Default for FramePools {
+    fn default() -> Self {
+        Self { established: FramePool::new(ESTABLISHED_POOL_SIZE), pending: FramePool::new(PENDING_POOL_SIZE) }
+    }
+}
+
+impl FramePools {
+    pub(crate) fn of(&self, slot: &ConnectionSlot) -> &FramePool {
+        if slot.is_established() { &self.established } else { &self.pending }
+    }
+}
+
 impl FramePool {
-    pub(crate) fn new(bytes: usize) -> Self {
+    fn new(bytes: usize) -> Self {
         Self(Arc::new(Semaphore::new(bytes)))
     }
 
@@ -58,7 +78,7 @@ impl LargeFrame {
             match self {
                 Self::Waiting(turn) => {
                     let room = ready!(turn.as_mut().poll(context)).expect("a pool is never closed");
-                    *self = Self::Arriving { room: Arc::new(room), check: Box::pin(sleep(FRAME_GRACE)) };
+                    *self = Self::Arriving { room: Arc::new(room), check: Box::pin(sleep(UNFINISHED_GRACE)) };
                     // The caller may have given up reading for this turn.
                     context.waker().wake_by_ref();
                 }

@@ -5,33 +5,26 @@
 //! When too much is unsent or unanswered, the connection stops reading.
 //!
 //! A [`Server`] accepts connections and a [`Link`] makes one; either way the other end is a [`Peer`]. A
-//! [`Transport`] adds TLS, signatures and the proof by which the nodes of a cluster know each other.
+//! [`Transport`] adds TLS, signatures and the proof by which the nodes of a cluster know each other. Ports,
+//! connection limits and TLS are `sprocket_net`'s.
 
-mod accept;
 mod call;
 mod connection;
-mod descriptors;
+mod context;
 mod large_frames;
 mod link;
 mod outbox;
-mod outsiders;
 mod peer;
-mod places;
 mod proof;
 mod server;
-mod stream;
-mod tls;
-mod transport;
+mod tls_only;
 mod unsent;
 
 pub use call::{Call, Deferred, Responder, Service};
-pub use descriptors::Descriptor;
 pub use link::Link;
 pub use outbox::Shortcut;
-pub use outsiders::Outsiders;
 pub use peer::{CallError, Peer, PeerId, Response, Weight};
-pub use server::{BindError, Limits, Listener, Server, reachable};
-pub use stream::Stream;
-pub use tls::{ClientCertificates, ClientTls, KeyFiles, ServerTls, TlsError, Trust};
-pub use transport::Transport;
+pub use server::Server;
+pub use sprocket_access::{ClientCertificates, KeyFiles, Trust};
+pub use sprocket_net::{BindError, ClientTls, Limits, Listener, ServerTls, TlsError, Transport, reachable};
 pub use unsent::MAX_SMALL_REPLY;

@@ -4,10 +4,12 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use sprocket_net::{Stream, Transport};
 use tokio::sync::Mutex;
 
-use crate::connection::{Connection, Role, Setting};
-use crate::{CallError, Peer, Service, Stream, Transport};
+use crate::connection::Connection;
+use crate::context::{ConnectionContext, Role};
+use crate::{CallError, Peer, Service, proof};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -52,10 +54,10 @@ impl Link {
     async fn connect(&self) -> io::Result<Arc<Peer>> {
         let Transport { client_tls, cluster, credentials, .. } = self.transport.clone();
         let stream = Stream::connect(&self.address, client_tls.as_ref()).await?;
-        stream.prove_in_frames(&cluster).await?;
-        let (service, unsent) = (self.service.clone(), Arc::default());
-        let setting = Setting { service, role: Role::Client, unsent, cluster, credentials };
-        let connection = Connection::new(stream, Arc::new(setting), None)?;
+        proof::prove(&stream, &cluster).await?;
+        let (service, unsent, frame_pools) = (self.service.clone(), Arc::default(), Default::default());
+        let context = ConnectionContext { service, role: Role::Client, unsent, frame_pools, cluster, credentials };
+        let connection = Connection::new(stream, Arc::new(context), None)?;
         let peer = connection.peer.clone();
         tokio::spawn(connection.run());
         Ok(peer)

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use bytes::{Buf, Bytes};
+use sprocket_net::TlsSession;
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedWriteHalf;
 
-use crate::tls::Session;
 use crate::unsent::Unsent;
 
 /// Unsent and promised bytes at which a connection stops reading.
@@ -35,7 +35,7 @@ pub(crate) struct Outbox {
     /// `None` once the connection is closed.
     socket: Option<OwnedWriteHalf>,
     /// If there is one, nothing may reach the socket but through it.
-    pub(crate) tls: Option<Box<Session>>,
+    pub(crate) tls: Option<Box<TlsSession>>,
     /// Sent first. These are often slices of the log's mapping, which go out without being copied.
     chunks: VecDeque<Chunk>,
     chunk_bytes: usize,
@@ -72,7 +72,7 @@ impl Chunk {
 }
 
 impl Outbox {
-    pub(crate) fn new(socket: OwnedWriteHalf, tls: Option<Box<Session>>, all_unsent: Arc<Unsent>) -> Self {
+    pub(crate) fn new(socket: OwnedWriteHalf, tls: Option<Box<TlsSession>>, all_unsent: Arc<Unsent>) -> Self {
         Self {
             socket: Some(socket),
             tls,
@@ -136,7 +136,7 @@ impl Outbox {
 
     pub(crate) fn close(&mut self) {
         if let (Some(mut tls), Some(socket)) = (self.tls.take(), &self.socket) {
-            tls.say_goodbye(socket.as_ref());
+            tls.close(socket.as_ref());
         }
         (self.socket, self.chunks, self.chunk_bytes, self.tail) = (None, VecDeque::new(), 0, Vec::new());
         self.sent_of_first = 0;

@@ -10,14 +10,14 @@ use bytes::Bytes;
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use sprocket_access::{Credentials, Origin};
+use sprocket_net::canonical;
 use sprocket_protocol::frame::{Envelope, Header, MAX_FRAME_SIZE};
 use sprocket_protocol::{Content, DecodeError, Refusal, Request, Status};
 use tokio::sync::{Notify, oneshot};
 
 use crate::Service;
-use crate::connection::Setting;
+use crate::context::ConnectionContext;
 use crate::outbox::Outbox;
-use crate::stream::canonical;
 use crate::unsent::{MAX_SMALL_REPLY, Unsent};
 
 /// Tells connections apart. Never reused within a process.
@@ -94,21 +94,26 @@ impl Response {
 }
 
 impl Peer {
-    pub(crate) fn new(address: SocketAddr, local_address: SocketAddr, outbox: Outbox, setting: &Setting) -> Self {
+    pub(crate) fn new(
+        address: SocketAddr,
+        local_address: SocketAddr,
+        outbox: Outbox,
+        context: &ConnectionContext,
+    ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self {
             id: PeerId(NEXT_ID.fetch_add(1, Ordering::Relaxed)),
             address,
             local_address: canonical(local_address),
             outbox: Mutex::new(outbox),
-            all_unsent: setting.unsent.clone(),
+            all_unsent: context.unsent.clone(),
             drained: Notify::new(),
             relayed: AtomicUsize::new(0),
             next_opaque: AtomicI32::new(0),
             awaited: Mutex::default(),
-            service: Arc::downgrade(&setting.service),
-            is_node: setting.cluster.lists(address.ip()).into(),
-            credentials: setting.credentials.clone(),
+            service: Arc::downgrade(&context.service),
+            is_node: context.cluster.lists(address.ip()).into(),
+            credentials: context.credentials.clone(),
             tls_failure: OnceLock::new(),
         }
     }

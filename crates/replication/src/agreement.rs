@@ -7,6 +7,9 @@ use sprocket_protocol::bodies::{Epoch, ReplicaId, Run};
 use sprocket_protocol::{LogOffset, Name, checksum};
 use sprocket_store::{Lineage, Result, Seed, Store};
 
+use crate::Wire;
+use crate::stream::write_message;
+
 /// How much of two logs is compared. Records carry their offset, time and id, so logs that part never meet again.
 const COMPARED: u64 = 64 << 10;
 
@@ -56,6 +59,11 @@ pub(crate) enum Welcome {
     NotNow(String),
     Diverged(String),
     FileSize(u64),
+}
+
+/// Tells a Sprocket slave why it is not let in.
+pub async fn refuse_slave(wire: &impl Wire, reason: &str) -> std::io::Result<()> {
+    write_message(wire, &Welcome::NotNow(reason.into())).await
 }
 
 /// The checksum of the last bytes that both logs should have.

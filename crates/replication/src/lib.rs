@@ -27,12 +27,12 @@ mod seams;
 mod ship;
 mod slave;
 mod stream;
-mod tcp;
 
+pub use agreement::refuse_slave;
 pub use config::{Config, Election, Mode, Pace};
 pub use error::Fatal;
 pub use office::{Link, Role, SlaveStatus, Status};
 pub use repair::StartupRepair;
 pub use replica::{Replica, Verdict, WriteRejection};
-pub use seams::{Controller, Host, Master, Net, Wire};
-pub use tcp::Tcp;
+pub use seams::{Controller, Host, Master, Net, Wire, write_copied};
+pub use stream::{GREETING, OFFER_OF_PROOF};

@@ -34,7 +34,8 @@ pub trait Wire {
     }
 }
 
-pub(crate) async fn write_copied(wire: &(impl Wire + ?Sized), header: &[u8], stretch: &Stretch) -> io::Result<()> {
+/// [`Wire::write_log`] through a buffer.
+pub async fn write_copied(wire: &(impl Wire + ?Sized), header: &[u8], stretch: &Stretch) -> io::Result<()> {
     let mut frame = Vec::with_capacity(header.len() + stretch.length);
     frame.extend_from_slice(header);
     stretch.append_to(&mut frame).map_err(io::Error::other)?;

@@ -23,8 +23,10 @@ use tokio::time::timeout;
 use crate::error::Trouble;
 use crate::{Config, Net, Pace, Wire};
 
-pub(crate) const GREETING: LogOffset = LogOffset(u64::MAX);
-pub(crate) const OFFER_OF_PROOF: LogOffset = LogOffset(u64::MAX - 1);
+/// What a Sprocket slave sends first.
+pub const GREETING: LogOffset = LogOffset(u64::MAX);
+/// What comes before that from a slave that has the cluster's secret.
+pub const OFFER_OF_PROOF: LogOffset = LogOffset(u64::MAX - 1);
 pub(crate) const MAX_CONNECTIONS: usize = 256;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 pub(crate) const OWN_PACE: Pace =

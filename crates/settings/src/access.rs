@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use sprocket_access::{Accounts, AllowList, Cluster, Files, Gate, Networks, Secret};
-use sprocket_remoting::Transport;
 
 use crate::error::{Error, Place};
 use crate::format::Format;
@@ -54,11 +53,6 @@ macro_rules! access_control {
                 let accounts = accounts.map_err(|error| Place::default().error(error.to_string()))?;
                 let cluster = Cluster::new(secret, self.cluster_allowed_addresses.clone());
                 Ok(Gate { cluster: cluster.with_accounts(accounts.clone()), accounts, networks: self.networks() })
-            }
-
-            /// For a server behind this gate.
-            pub fn transport(&self, gate: &Gate) -> Result<Transport, Error> {
-                Ok(Transport { networks: gate.networks.clone(), ..self.tls.transport(gate.cluster.clone())? })
             }
 
             /// The addresses that are served.

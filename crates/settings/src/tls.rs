@@ -2,8 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use sprocket_access::{Cluster, Secret};
-use sprocket_remoting::{ClientCertificates, ClientTls, KeyFiles, ServerTls, Transport, Trust};
+use sprocket_access::{ClientCertificates, ClientTlsConfig, KeyFiles, Secret, ServerTlsConfig, TlsConfig, Trust};
 
 use crate::access::Hidden;
 use crate::apache::Apache;
@@ -96,13 +95,13 @@ impl TlsSettings {
         Ok(warnings)
     }
 
-    /// Reads the certificates, for a node of this cluster.
-    pub fn transport(&self, cluster: Cluster) -> Result<Transport, Error> {
-        Ok(Transport { server_tls: self.server()?, client_tls: self.client()?, cluster, ..Transport::default() })
+    /// Checks that the settings fit together, and opens no file.
+    pub fn config(&self) -> Result<TlsConfig, Error> {
+        Ok(TlsConfig { server: self.server()?, client: self.client()? })
     }
 
     /// `None` if the mode is `disabled`.
-    pub fn server(&self) -> Result<Option<ServerTls>, Error> {
+    fn server(&self) -> Result<Option<ServerTlsConfig>, Error> {
         if self.mode == TlsMode::Disabled {
             return Ok(None);
         }
@@ -117,19 +116,18 @@ impl TlsSettings {
             ClientAuth::Optional => ClientCertificates::Optional(trust()?),
             ClientAuth::Require => ClientCertificates::Required(trust()?),
         };
-        let tls = ServerTls::new(identity, clients).map_err(invalid)?;
-        Ok(Some(if self.mode == TlsMode::Enforcing { tls.enforced() } else { tls }))
+        Ok(Some(ServerTlsConfig { identity, clients, is_enforced: self.mode == TlsMode::Enforcing }))
     }
 
     /// `None` if the connections that it makes are plain.
-    pub fn client(&self) -> Result<Option<ClientTls>, Error> {
+    fn client(&self) -> Result<Option<ClientTlsConfig>, Error> {
         if !(self.use_tls || self.enable.unwrap_or(self.mode == TlsMode::Enforcing)) {
             return Ok(None);
         }
         let own = self.in_force();
         let identity = key_files("client", own.client_certificate, own.client_key, own.client_key_password)?;
         let trust = trust(own.checks_servers, own.trusted_for_servers, "tls.client.authServer", "client")?;
-        ClientTls::new(trust, identity).map(Some).map_err(invalid)
+        Ok(Some(ClientTlsConfig { trust, identity }))
     }
 
     /// Whether its ports show an operator's certificate, rather than a made-up one or none.

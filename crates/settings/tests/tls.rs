@@ -1,6 +1,5 @@
 //! Apache's TLS settings, from each place that they can be in.
 
-use sprocket_access::Cluster;
 use sprocket_settings::{BrokerSettings, ClientAuth, NamesrvSettings, Review, Settings, TlsMode, TlsSettings};
 
 fn tls(text: &str) -> TlsSettings {
@@ -43,8 +42,8 @@ fn connections_to_other_nodes_use_tls_if_asked_to_or_if_it_is_enforced() {
         ("tls.server.mode=enforcing\ntls.enable=false", (Some(true), false)),
         ("tls.test.mode.enable=true\ntls.server.certPath=absent", (Some(false), false)),
     ] {
-        let transport = tls(text).transport(Cluster::default()).unwrap();
-        let found = (transport.server_tls.map(|tls| tls.is_enforced()), transport.client_tls.is_some());
+        let config = tls(text).config().unwrap();
+        let found = (config.server.map(|tls| tls.is_enforced), config.client.is_some());
         assert_eq!(found, expected, "{text}");
     }
 }
@@ -54,11 +53,10 @@ fn settings_that_cannot_work_say_what_is_missing() {
     for (text, remedy) in [
         ("tls.server.certPath=a", "tls.server.keyPath"),
         ("tls.test.mode.enable=false\ntls.server.mode=enforcing", "tls.server.certPath"),
-        ("tls.server.certPath=absent.pem\ntls.server.keyPath=b", "absent.pem"),
         ("tls.server.need.client.auth=require\ntls.server.authClient=true", "tls.server.trustCertPath"),
         ("tls.enable=true\ntls.client.authServer=true", "tls.client.trustCertPath"),
     ] {
-        let error = tls(text).transport(Cluster::default()).unwrap_err().to_string();
+        let error = tls(text).config().unwrap_err().to_string();
         assert!(error.contains(remedy), "{error}");
     }
     assert!(tls("tls.config.file=absent.properties").complete().unwrap_err().to_string().contains("absent.properties"));

@@ -9,11 +9,12 @@ use std::time::Duration;
 use sprocket_protocol::Millis;
 use sprocket_protocol::bodies::{Assignment, Report};
 use sprocket_remoting::Listener;
-use sprocket_replication::{Controller, Fatal, Host, Master, Tcp};
+use sprocket_replication::{Controller, Fatal, Host, Master};
 use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 
+use super::Tcp;
 use crate::capabilities::Capabilities;
 use crate::clock;
 

@@ -3,6 +3,7 @@
 mod host;
 mod roles;
 mod startup;
+mod tcp;
 mod upstream;
 
 use std::hash::{BuildHasher, RandomState};
@@ -13,6 +14,7 @@ use sprocket_settings::{BrokerRole, BrokerSettings, FlushDiskType};
 pub(crate) use host::Replicator;
 pub(crate) use roles::{Term, assume_role, follow_roles};
 pub(crate) use startup::repair_store;
+pub use tcp::Tcp;
 pub(crate) use upstream::{Upstream, collect_slaves_offsets};
 
 use crate::StartError;

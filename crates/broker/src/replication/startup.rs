@@ -3,10 +3,11 @@
 use sprocket_protocol::Millis;
 use sprocket_protocol::bodies::{Assignment, Report};
 use sprocket_remoting::Transport;
-use sprocket_replication::{Controller, Host, Master, StartupRepair, Tcp};
+use sprocket_replication::{Controller, Host, Master, StartupRepair};
 use sprocket_store::{Error, StoreConfig};
 use tokio::sync::oneshot;
 
+use super::Tcp;
 use super::host::finished;
 use crate::identity::Identity;
 use crate::ports::Ports;

@@ -106,9 +106,8 @@ async fn another_client_is_served_in_both_versions_of_tls() {
     let (authority, mut roots) = (Authority::new(), RootCertStore::empty());
     let fixture = serve_as(authority.issue("mq"), ClientCertificates::Ignored);
     roots.add(authority.issuer.der().clone()).unwrap();
-    let provider = made_up().config().crypto_provider().clone();
     for version in [&version::TLS12, &version::TLS13] {
-        let config = ClientConfig::builder_with_provider(provider.clone()).with_protocol_versions(&[version]).unwrap();
+        let config = ClientConfig::builder_with_protocol_versions(&[version]);
         let config = config.with_root_certificates(roots.clone()).with_no_client_auth();
         let connector = tokio_rustls::TlsConnector::from(Arc::new(config));
         let mut stream = connector.connect("mq".try_into().unwrap(), fixture.raw().await.socket).await.unwrap();

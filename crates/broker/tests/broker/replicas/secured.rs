@@ -1,8 +1,9 @@
 //! Groups whose nodes prove a secret to each other, and the doors that this closes.
 
 use sprocket_access::{Credentials, Secret};
+use sprocket_broker::Tcp;
 use sprocket_remoting::{ClientTls, Trust};
-use sprocket_replication::{Net, Tcp, Wire};
+use sprocket_replication::{Net, Wire};
 use tempfile::NamedTempFile;
 use tokio::io::AsyncReadExt;
 
@@ -33,7 +34,8 @@ fn sharing(lines: &str) -> Group {
 fn network(lines: &str) -> Tcp {
     let mut settings = BrokerSettings::default();
     settings.load_text(lines).unwrap();
-    Tcp::start(None, &settings.transport(&settings.gate().unwrap()).unwrap(), PATIENCE).unwrap()
+    Tcp::start(None, &Transport::open(settings.tls.config().unwrap(), &settings.gate().unwrap()).unwrap(), PATIENCE)
+        .unwrap()
 }
 
 fn replication_port(master: &Member) -> String {

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::{Value, json};
 use sprocket_access::Gate;
+use sprocket_remoting::Transport;
 use sprocket_settings::BrokerSettings;
 use sprocket_store::disk::OsDisk;
 use sprocket_store::{Store, repair};
@@ -37,8 +38,9 @@ pub(super) fn examine(file: &Path, findings: &mut Vec<Finding>) -> Option<(Broke
 /// Roles, accounts and certificates, for which no single line is at fault.
 fn examine_start_up(settings: &mut BrokerSettings, file: &Path, findings: &mut Vec<Finding>) -> Option<Gate> {
     let (role, gate) = (sprocket_broker::check_role(settings), settings.gate());
-    let tls = settings.tls.complete().and_then(|_| settings.tls.transport(Default::default()));
-    let faults = gate.as_ref().err().into_iter().chain(tls.as_ref().err()).map(ToString::to_string);
+    let tls = settings.tls.complete().and_then(|_| settings.tls.config()).map_err(|fault| fault.to_string());
+    let tls = tls.and_then(|tls| Transport::open(tls, &Gate::default()).map_err(|fault| fault.to_string()));
+    let faults = gate.as_ref().err().map(ToString::to_string).into_iter().chain(tls.err());
     let faults = faults.chain(role.err().map(|fault| fault.to_string()));
     findings.extend(faults.map(|fault| start_up_finding(true, Kind::Refused, file.display(), fault)));
     gate.ok()

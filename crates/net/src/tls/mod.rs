@@ -13,13 +13,13 @@ use rustls::crypto::CryptoProvider;
 use rustls::server::NoServerSessionStorage;
 use rustls::sign::SingleCertAndKey;
 use rustls::{ClientConfig, ServerConfig};
+use sprocket_access::{ClientCertificates, KeyFiles, Trust};
 
-pub use files::KeyFiles;
-use files::Reloading;
-pub(crate) use session::Session;
+use files::{Reloading, read_key};
+pub use session::TlsSession;
 use verify::{Authorities, ClientCheck, ServerCheck};
 
-/// What a handshake starts with. No frame does, as it would be longer than 16 MiB.
+/// What a handshake starts with. No HTTP request does, and no frame, as it would be longer than 16 MiB.
 pub(crate) const FIRST_BYTE: u8 = 0x16;
 
 #[expect(deprecated, reason = "it lacks post-quantum key exchange, but the provider that has it is a large C library")]
@@ -35,33 +35,6 @@ pub enum TlsError {
     Setup(#[from] rustls::Error),
 }
 
-/// Whose certificate is accepted. A path names a PEM file of authorities, or of the very certificates.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Trust {
-    /// This stops those who listen in, but not one who stands in between.
-    Anyone,
-    /// Whatever host it is for, as in Apache's clients.
-    SignedBy(PathBuf),
-    SignedForHost(PathBuf),
-}
-
-impl Trust {
-    fn path(&self) -> Option<&PathBuf> {
-        match self {
-            Self::Anyone => None,
-            Self::SignedBy(path) | Self::SignedForHost(path) => Some(path),
-        }
-    }
-}
-
-/// What a server asks of its clients. A client's certificate is never checked against its host.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ClientCertificates {
-    Ignored,
-    Optional(Trust),
-    Required(Trust),
-}
-
 #[derive(Clone)]
 pub struct ServerTls {
     config: Arc<Reloading<ServerConfig>>,
@@ -69,7 +42,7 @@ pub struct ServerTls {
 }
 
 impl ServerTls {
-    /// Without an `identity` it makes up a certificate, which only a client that trusts anyone accepts.
+    /// Without an `identity` it makes a self-signed certificate, which only a client that trusts anyone accepts.
     pub fn new(identity: Option<KeyFiles>, clients: ClientCertificates) -> Result<Self, TlsError> {
         let (trust, is_required) = match clients {
             ClientCertificates::Ignored => (None, false),
@@ -86,7 +59,7 @@ impl ServerTls {
                     builder.with_client_cert_verifier(Arc::new(ClientCheck::new(authorities, is_required)?))
                 }
             };
-            let key = identity.as_ref().map_or_else(files::made_up_key, |identity| identity.read(files))?;
+            let key = identity.as_ref().map_or_else(files::self_signed_key, |identity| read_key(identity, files))?;
             let mut config = builder.with_cert_resolver(Arc::new(SingleCertAndKey::from(key)));
             // Connections last long, and a resumed session would skip the check of the client's certificate.
             (config.session_storage, config.send_tls13_tickets) = (Arc::new(NoServerSessionStorage {}), 0);
@@ -105,7 +78,7 @@ impl ServerTls {
     }
 
     /// For one handshake.
-    pub fn config(&self) -> Arc<ServerConfig> {
+    pub(crate) fn config(&self) -> Arc<ServerConfig> {
         self.config.current()
     }
 }
@@ -124,7 +97,7 @@ impl ClientTls {
             let builder =
                 ClientConfig::builder_with_provider(PROVIDER.clone()).with_safe_default_protocol_versions()?;
             let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(check));
-            let mut config = match identity.as_ref().map(|identity| identity.read(files)).transpose()? {
+            let mut config = match identity.as_ref().map(|identity| read_key(identity, files)).transpose()? {
                 Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
                 None => builder.with_no_client_auth(),
             };

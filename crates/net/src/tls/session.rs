@@ -6,15 +6,16 @@ use rustls::{AlertDescription, CertificateError, Error};
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 
-pub(crate) struct Session {
+/// For an owner that does its own reads and writes: see [`Stream::into_parts`](crate::Stream::into_parts).
+pub struct TlsSession {
     tls: rustls::Connection,
-    /// About how many bytes were last sealed. They count until the socket has taken them all.
-    sealed: usize,
+    /// About how many bytes were last encrypted. They count until the socket has taken them all.
+    encrypted: usize,
 }
 
-impl Session {
+impl TlsSession {
     pub(crate) fn new(tls: impl Into<rustls::Connection>) -> Box<Self> {
-        Box::new(Self { tls: tls.into(), sealed: 0 })
+        Box::new(Self { tls: tls.into(), encrypted: 0 })
     }
 
     /// `on_read` is told how many bytes have come so far.
@@ -36,33 +37,34 @@ impl Session {
     }
 
     /// A value that only the two ends of this very session share.
-    pub(crate) fn binding(&self) -> io::Result<[u8; 32]> {
+    pub fn channel_binding(&self) -> io::Result<[u8; 32]> {
         self.tls.export_keying_material([0; 32], b"EXPORTER-sprocket-node", None).map_err(explain)
     }
 
-    pub(crate) fn unsent(&self) -> usize {
-        if self.tls.wants_write() { self.sealed.max(1) } else { 0 }
+    pub fn unsent(&self) -> usize {
+        if self.tls.wants_write() { self.encrypted.max(1) } else { 0 }
     }
 
-    /// Seals some of `slices`, once all that was sealed before has gone. What the socket leaves stays [`Self::unsent`].
-    pub(crate) fn write(&mut self, socket: &TcpStream, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+    /// Encrypts some of `slices`, once all earlier bytes have gone. What the socket leaves stays [`Self::unsent`].
+    pub fn write(&mut self, socket: &TcpStream, slices: &[IoSlice<'_>]) -> io::Result<usize> {
         self.flush(socket)?;
-        self.sealed = self.tls.writer().write_vectored(slices)?;
+        self.encrypted = self.tls.writer().write_vectored(slices)?;
         match self.flush(socket) {
             Err(error) if error.kind() != ErrorKind::WouldBlock => Err(error),
-            _ => Ok(self.sealed),
+            _ => Ok(self.encrypted),
         }
     }
 
-    pub(crate) fn say_goodbye(&mut self, socket: &TcpStream) {
+    /// Tells the other end, if the socket has room for that.
+    pub fn close(&mut self, socket: &TcpStream) {
         self.tls.send_close_notify();
         let _ = self.flush(socket);
     }
 
-    /// Decrypts into `plain`, which must have room for all of `sealed` and for one record that began before it.
-    pub(crate) fn open<'a>(&mut self, mut sealed: &[u8], plain: &'a mut [u8]) -> io::Result<&'a [u8]> {
+    /// Decrypts into `plain`, which must have room for all of `encrypted` and for one record that began before it.
+    pub fn decrypt<'a>(&mut self, mut encrypted: &[u8], plain: &'a mut [u8]) -> io::Result<&'a [u8]> {
         let mut filled = 0;
-        while !sealed.is_empty() && self.tls.read_tls(&mut sealed)? > 0 {
+        while !encrypted.is_empty() && self.tls.read_tls(&mut encrypted)? > 0 {
             let length = self.tls.process_new_packets().map_err(explain)?.plaintext_bytes_to_read();
             self.tls.reader().read_exact(plain.get_mut(filled..filled + length).ok_or(ErrorKind::OutOfMemory)?)?;
             filled += length;
@@ -87,8 +89,18 @@ impl Session {
         }
     }
 
+    /// As [`Read::read`].
+    pub(crate) fn read_into(&mut self, socket: &TcpStream, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            match self.tls.reader().read(buffer) {
+                Err(error) if error.kind() == ErrorKind::WouldBlock => _ = self.receive(socket)?,
+                read => return read,
+            }
+        }
+    }
+
     /// Moves at most `room` bytes that are decrypted already.
-    pub(crate) fn take_plain(&mut self, buffer: &mut Vec<u8>, mut room: usize) {
+    pub fn take_plain(&mut self, buffer: &mut Vec<u8>, mut room: usize) {
         let mut reader = self.tls.reader();
         while let Ok(chunk) = reader.fill_buf()
             && let length @ 1.. = chunk.len().min(room)
@@ -105,7 +117,7 @@ impl Session {
         Ok(count)
     }
 
-    fn flush(&mut self, socket: &TcpStream) -> io::Result<()> {
+    pub(crate) fn flush(&mut self, socket: &TcpStream) -> io::Result<()> {
         while self.tls.wants_write() {
             self.tls.write_tls(&mut Socket(socket))?;
         }

@@ -11,56 +11,45 @@ use pkcs8::EncryptedPrivateKeyInfoRef;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, PrivatePkcs8KeyDer};
 use rustls::sign::CertifiedKey;
-use sprocket_access::Secret;
+use sprocket_access::KeyFiles;
 
 use super::{PROVIDER, TlsError};
 
 /// Several times an operating system's list of authorities.
 const MAX_FILE_SIZE: usize = 1 << 20;
 
-/// A certificate, with those that link it to its authority, and its private key. They may share a file.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct KeyFiles {
-    pub certificate: PathBuf,
-    pub key: PathBuf,
-    /// For a key in encrypted PKCS #8.
-    pub password: Option<Secret>,
+pub(super) fn read_key(identity: &KeyFiles, files: &mut Files) -> Result<CertifiedKey, TlsError> {
+    let chain = files.certificates(&identity.certificate)?;
+    let key = decode_key(identity, files.read(&identity.key)?).map_err(|cause| unusable(&identity.key, cause))?;
+    let key = PROVIDER.key_provider.load_private_key(key).map_err(|_| {
+        unusable(&identity.key, "the key must be RSA of 2048 to 4096 bits, ECDSA on P-256 or P-384, or Ed25519")
+    })?;
+    // rustls's own comparison cannot read version 1 certificates, which older OpenSSL makes by default.
+    if key.public_key().is_some_and(|public| !chain[0].windows(public.len()).any(|bytes| *bytes == *public)) {
+        let cause = format_args!("it is not the key of the first certificate in {:?}", identity.certificate);
+        return Err(unusable(&identity.key, cause));
+    }
+    Ok(CertifiedKey::new(chain, key))
 }
 
-impl KeyFiles {
-    pub(super) fn read(&self, files: &mut Files) -> Result<CertifiedKey, TlsError> {
-        let chain = files.certificates(&self.certificate)?;
-        let key = self.decode_key(files.read(&self.key)?).map_err(|cause| unusable(&self.key, cause))?;
-        let key = PROVIDER.key_provider.load_private_key(key).map_err(|_| {
-            unusable(&self.key, "the key must be RSA of 2048 to 4096 bits, ECDSA on P-256 or P-384, or Ed25519")
-        })?;
-        // rustls's own comparison cannot read version 1 certificates, which older OpenSSL makes by default.
-        if key.public_key().is_some_and(|public| !chain[0].windows(public.len()).any(|bytes| *bytes == *public)) {
-            let cause = format_args!("it is not the key of the first certificate in {:?}", self.certificate);
-            return Err(unusable(&self.key, cause));
-        }
-        Ok(CertifiedKey::new(chain, key))
-    }
-
-    fn decode_key(&self, pem: &[u8]) -> Result<PrivateKeyDer<'static>, &'static str> {
-        const CONVERT: &str = "the password is wrong, or the key is encrypted in an obsolete way; \
+fn decode_key(identity: &KeyFiles, pem: &[u8]) -> Result<PrivateKeyDer<'static>, &'static str> {
+    const CONVERT: &str = "the password is wrong, or the key is encrypted in an obsolete way; \
                                `openssl pkcs8 -topk8 -v2 aes-256-cbc` converts it";
-        let text = String::from_utf8_lossy(pem);
-        let Some(start) = text.find("-----BEGIN ENCRYPTED PRIVATE KEY-----") else {
-            let cause = if text.contains("DEK-Info:") { CONVERT } else { "it holds no private key in PEM" };
-            return PrivateKeyDer::from_pem_slice(pem).map_err(|_| cause);
-        };
-        let password = self.password.as_ref().ok_or("the key is encrypted, and no password is given for it")?;
-        // The PEM reader skips labels that it does not know.
-        let relabelled = text[start..].replace("ENCRYPTED PRIVATE KEY", "PRIVATE KEY");
-        let sealed = PrivatePkcs8KeyDer::from_pem_slice(relabelled.as_bytes()).map_err(|_| "its PEM is damaged")?;
-        let sealed = EncryptedPrivateKeyInfoRef::try_from(sealed.secret_pkcs8_der()).map_err(|_| CONVERT)?;
-        let key = sealed.decrypt(password.expose()).map_err(|_| CONVERT)?;
-        Ok(PrivatePkcs8KeyDer::from(key.as_bytes().to_vec()).into())
-    }
+    let text = String::from_utf8_lossy(pem);
+    let Some(start) = text.find("-----BEGIN ENCRYPTED PRIVATE KEY-----") else {
+        let cause = if text.contains("DEK-Info:") { CONVERT } else { "it holds no private key in PEM" };
+        return PrivateKeyDer::from_pem_slice(pem).map_err(|_| cause);
+    };
+    let password = identity.password.as_ref().ok_or("the key is encrypted, and no password is given for it")?;
+    // The PEM reader skips labels that it does not know.
+    let relabelled = text[start..].replace("ENCRYPTED PRIVATE KEY", "PRIVATE KEY");
+    let encrypted = PrivatePkcs8KeyDer::from_pem_slice(relabelled.as_bytes()).map_err(|_| "its PEM is damaged")?;
+    let encrypted = EncryptedPrivateKeyInfoRef::try_from(encrypted.secret_pkcs8_der()).map_err(|_| CONVERT)?;
+    let key = encrypted.decrypt(password.expose()).map_err(|_| CONVERT)?;
+    Ok(PrivatePkcs8KeyDer::from(key.as_bytes().to_vec()).into())
 }
 
-pub(super) fn made_up_key() -> Result<CertifiedKey, TlsError> {
+pub(super) fn self_signed_key() -> Result<CertifiedKey, TlsError> {
     let made = rcgen::generate_simple_self_signed(["localhost".into()]);
     let made = made.map_err(|cause| rustls::Error::General(cause.to_string()))?;
     let key = PrivatePkcs8KeyDer::from(made.signing_key.serialize_der());
@@ -104,11 +93,11 @@ fn contents(path: &Path) -> io::Result<Vec<u8>> {
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned().into())
 }
 
-type Recipe<T> = dyn Fn(&mut Files) -> Result<T, TlsError> + Send + Sync;
+type Loader<T> = dyn Fn(&mut Files) -> Result<T, TlsError> + Send + Sync;
 
 /// Something that is made again when its files have changed.
 pub(super) struct Reloading<T> {
-    make: Box<Recipe<T>>,
+    make: Box<Loader<T>>,
     latest: Mutex<(Files, Arc<T>)>,
 }
 

@@ -1,4 +1,4 @@
-//! Judging the other end's certificate.
+//! Verifying the other end's certificate.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -30,7 +30,7 @@ impl Authorities {
         }
     }
 
-    fn list(&self, certificate: &CertificateDer<'_>) -> bool {
+    fn contains(&self, certificate: &CertificateDer<'_>) -> bool {
         self.certificates.iter().any(|listed| listed == certificate)
     }
 }
@@ -79,7 +79,7 @@ impl ServerCertVerifier for ServerCheck {
     ) -> Result<ServerCertVerified, Error> {
         if let Some(authorities) = &self.authorities {
             let parsed = ParsedCertificate::try_from(certificate)?;
-            if !authorities.list(certificate) {
+            if !authorities.contains(certificate) {
                 let algorithms = PROVIDER.signature_verification_algorithms.all;
                 verify_server_cert_signed_by_trust_anchor(&parsed, &authorities.roots, links, now, algorithms)?;
             }
@@ -126,7 +126,7 @@ impl ClientCertVerifier for ClientCheck {
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
         match &self.authorities {
-            Some((authorities, verifier)) if !authorities.list(certificate) => {
+            Some((authorities, verifier)) if !authorities.contains(certificate) => {
                 verifier.verify_client_cert(certificate, links, now)
             }
             _ => Ok(ClientCertVerified::assertion()),

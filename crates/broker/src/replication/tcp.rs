@@ -6,16 +6,12 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use sprocket_access::log_refusal;
-use sprocket_remoting::{Limits, Listener, Server, ServerTls, Stream, Transport};
+use sprocket_net::{Acceptor, ConnectionSlot, Limits, Listener, Stream, Transport};
+use sprocket_replication::{GREETING, Net, OFFER_OF_PROOF, Wire, refuse_slave, write_copied};
 use sprocket_store::Stretch;
 use tokio::io::Interest;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
-
-use crate::agreement::Welcome;
-use crate::seams::write_copied;
-use crate::stream::{GREETING, OFFER_OF_PROOF, write_message};
-use crate::{Net, Wire};
 
 /// Below this, copying costs less than sending the header in a packet of its own.
 const MIN_SENDFILE_SIZE: usize = 8 << 10;
@@ -30,13 +26,13 @@ const APACHE_IS_UNLISTED: &str = "Apache's replication has no TLS and no secret;
 pub struct Tcp {
     transport: Transport,
     /// `None` on a replica that is never a master.
-    _door: Option<Server>,
+    _acceptor: Option<Acceptor>,
     admitted: tokio::sync::Mutex<mpsc::Receiver<Connection>>,
 }
 
 pub struct Connection {
     stream: Stream,
-    /// What was read at the door, and belongs to the stream.
+    /// What was read to admit it, and belongs to the stream.
     opening: Mutex<Option<[u8; 8]>>,
 }
 
@@ -44,46 +40,46 @@ impl Tcp {
     /// Call it inside the runtime that is to replicate. `patience` is how long a slave may take to introduce itself.
     pub fn start(listener: Option<Listener>, transport: &Transport, patience: Duration) -> io::Result<Self> {
         let ((queue, admitted), own) = (mpsc::channel(1), transport.clone());
-        let greet = move |stream| {
-            let (queue, transport) = (queue.clone(), own.clone());
+        // It keeps its slot only until it is in the queue.
+        let serve = move |stream: Stream, slot: ConnectionSlot| {
+            let (queue, transport, from) = (queue.clone(), own.clone(), stream.address());
             async move {
-                let admitted = timeout(patience, admit(stream, &transport)).await;
-                let admitted = admitted.map_err(|_| io::Error::other("it has stalled at the replication port"))??;
-                let Some(connection) = admitted else { return Ok(()) };
-                // Nobody takes it while this replica is no master.
-                let _ = timeout(patience, queue.send(connection)).await;
-                Ok(())
+                let stalled = |_| Err(io::Error::other("it has stalled at the replication port"));
+                match timeout(patience, admit(stream, &transport)).await.unwrap_or_else(stalled) {
+                    // Nobody takes it while this replica is no master.
+                    Ok(Some(connection)) => _ = timeout(patience, queue.send(connection)).await,
+                    Ok(None) => {}
+                    Err(cause) => slot.warn(format_args!("closing the connection with {from}: {cause}")),
+                }
             }
         };
         let listener = listener.map(Listener::rehome).transpose()?;
         let limits = Limits { connections: MAX_HANDSHAKES, idle_timeout: patience };
-        let _door = listener.map(|listener| Server::for_streams(transport, listener, limits, greet));
-        Ok(Self { transport: transport.clone(), _door, admitted: admitted.into() })
+        let _acceptor = listener.map(|listener| Acceptor::start([listener], transport, limits, serve));
+        Ok(Self { transport: transport.clone(), _acceptor, admitted: admitted.into() })
     }
 }
 
 /// `None` for a peer that is refused for its address, which has been logged.
-async fn admit(
-    stream: Stream,
-    Transport { cluster, networks, server_tls, .. }: &Transport,
-) -> io::Result<Option<Connection>> {
+async fn admit(stream: Stream, transport: &Transport) -> io::Result<Option<Connection>> {
+    let Transport { cluster, networks, .. } = transport;
     let (address, mut opening, mut has_proved) = (stream.address().ip(), stream.read_array().await?, false);
     if opening == OFFER_OF_PROOF.0.to_be_bytes() {
         has_proved = stream.demand_proof(cluster).await?;
         let gave_up = |_| io::Error::other("its cluster secret differs; give every node the same clusterSecret");
         opening = stream.read_array().await.map_err(gave_up)?;
     }
-    let shuns_tls = stream.plain_socket().is_some() && server_tls.as_ref().is_some_and(ServerTls::is_enforced);
+    let lacks_tls = stream.plain_socket().is_some() && transport.enforces_tls();
     let is_sprocket = opening == GREETING.0.to_be_bytes();
     let connection = Connection { stream, opening: Mutex::new(Some(opening)) };
-    if shuns_tls && (is_sprocket || !cluster.lists(address)) {
+    if lacks_tls && (is_sprocket || !cluster.lists(address)) {
         if is_sprocket {
             connection.explain(TLS_ONLY).await;
         }
         return Err(io::Error::new(io::ErrorKind::PermissionDenied, TLS_ONLY));
     }
-    let standing = if has_proved { Ok(()) } else { cluster.check(address).and_then(|()| networks.check(address)) };
-    let Err(refusal) = standing else { return Ok(Some(connection)) };
+    let allowed = if has_proved { Ok(()) } else { cluster.check(address).and_then(|()| networks.check(address)) };
+    let Err(refusal) = allowed else { return Ok(Some(connection)) };
     log_refusal(&refusal);
     // Apache's slaves have no way to be told.
     if is_sprocket {
@@ -100,7 +96,7 @@ impl Connection {
     /// Waits for the slave to hang up, because closing on unread bytes could cost it the explanation.
     async fn explain(&self, refusal: &str) {
         let mut unwanted = Vec::with_capacity(1024);
-        let _ = write_message(self, &Welcome::NotNow(refusal.into())).await;
+        let _ = refuse_slave(self, refusal).await;
         while let Ok(1..) = self.stream.read(&mut unwanted).await {
             unwanted.clear();
         }

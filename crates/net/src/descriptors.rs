@@ -13,16 +13,16 @@ const GUARANTEED: usize = 16;
 static TAKEN: AtomicU64 = AtomicU64::new(0);
 
 /// Counts one accepted connection until it is dropped.
-pub struct Descriptor(());
+pub(crate) struct Descriptor(());
 
 impl Descriptor {
-    pub fn take() -> Self {
+    pub(crate) fn take() -> Self {
         TAKEN.fetch_add(1, Ordering::Relaxed);
         Self(())
     }
 
     /// Whether a server with this many connections must close one to accept another.
-    pub fn none_left_for(connections: usize) -> bool {
+    pub(crate) fn none_left_for(connections: usize) -> bool {
         connections >= GUARANTEED
             && getrlimit(Resource::Nofile)
                 .current

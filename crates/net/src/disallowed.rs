@@ -9,20 +9,18 @@ use std::time::{Duration, Instant};
 
 const MAX_RECENT: usize = 128;
 const MAX_RECENT_PER_ADDRESS: usize = 16;
-/// What one may send before it is closed.
-pub(crate) const MAX_OUTSIDER_BYTES: usize = 32 << 10;
 
-/// Those that were kept within the last [`Self::STAY`], oldest first.
+/// Those that were kept within the last [`Self::TIMEOUT`], oldest first.
 #[derive(Default)]
-pub struct Outsiders(VecDeque<(Instant, IpAddr)>);
+pub(crate) struct DisallowedLimiter(VecDeque<(Instant, IpAddr)>);
 
-impl Outsiders {
+impl DisallowedLimiter {
     /// How long one may stay connected.
-    pub const STAY: Duration = Duration::from_secs(5);
+    pub(crate) const TIMEOUT: Duration = Duration::from_secs(5);
 
     /// Says whether this one may stay.
-    pub fn admit(&mut self, address: IpAddr, now: Instant) -> bool {
-        while self.0.pop_front_if(|(came_at, _)| now - *came_at >= Self::STAY).is_some() {}
+    pub(crate) fn admit(&mut self, address: IpAddr, now: Instant) -> bool {
+        while self.0.pop_front_if(|(came_at, _)| now - *came_at >= Self::TIMEOUT).is_some() {}
         let of_address = || self.0.iter().filter(|(_, other)| *other == address).count();
         let has_room = self.0.len() < MAX_RECENT && of_address() < MAX_RECENT_PER_ADDRESS;
         if has_room {
@@ -38,11 +36,11 @@ mod tests {
 
     #[test]
     fn only_so_many_stay_at_once_and_no_address_takes_all_the_room() {
-        let (mut outsiders, now) = (Outsiders::default(), Instant::now());
+        let (mut disallowed, now) = (DisallowedLimiter::default(), Instant::now());
         let mut admitted =
-            |host: u8, now| (0..100).filter(|_| outsiders.admit([203, 0, 113, host].into(), now)).count();
+            |host: u8, now| (0..100).filter(|_| disallowed.admit([203, 0, 113, host].into(), now)).count();
         assert_eq!(admitted(0, now), MAX_RECENT_PER_ADDRESS);
         assert_eq!((1..100).map(|host| admitted(host, now)).sum::<usize>(), MAX_RECENT - MAX_RECENT_PER_ADDRESS);
-        assert_eq!(admitted(0, now + Outsiders::STAY), MAX_RECENT_PER_ADDRESS);
+        assert_eq!(admitted(0, now + DisallowedLimiter::TIMEOUT), MAX_RECENT_PER_ADDRESS);
     }
 }

@@ -2,20 +2,22 @@
 
 use std::io::{self, ErrorKind, IoSlice};
 use std::net::SocketAddr;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
 
 use parking_lot::Mutex;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConnection, ServerConnection};
-use tokio::io::Interest;
+use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
 
-use crate::tls::Session;
+use crate::tls::TlsSession;
 use crate::{ClientTls, ServerTls};
 
 /// It can be read and written at once. Dropping it closes it.
 pub struct Stream {
     pub(crate) socket: TcpStream,
-    pub(crate) session: Option<Mutex<Box<Session>>>,
+    session: Option<Mutex<Box<TlsSession>>>,
     address: SocketAddr,
 }
 
@@ -26,7 +28,7 @@ impl Stream {
         let stream = Self::plain(TcpStream::connect((host, port)).await?)?;
         let Some(tls) = tls else { return Ok(stream) };
         let name = ServerName::try_from(host.to_owned()).unwrap_or_else(|_| stream.address.ip().into());
-        let session = Session::new(ClientConnection::new(tls.config(), name).map_err(io::Error::other)?);
+        let session = TlsSession::new(ClientConnection::new(tls.config(), name).map_err(io::Error::other)?);
         stream.secured(session, |_| {}).await.map_err(|cause| match cause.kind() {
             ErrorKind::InvalidData => cause,
             kind => io::Error::new(kind, format!("{cause}; its tls.server.mode may be disabled")),
@@ -39,11 +41,11 @@ impl Stream {
     }
 
     pub(crate) async fn accept_tls(self, tls: &ServerTls, on_read: impl FnMut(usize)) -> io::Result<Self> {
-        let session = Session::new(ServerConnection::new(tls.config()).map_err(io::Error::other)?);
+        let session = TlsSession::new(ServerConnection::new(tls.config()).map_err(io::Error::other)?);
         self.secured(session, on_read).await
     }
 
-    async fn secured(self, mut session: Box<Session>, on_read: impl FnMut(usize)) -> io::Result<Self> {
+    async fn secured(self, mut session: Box<TlsSession>, on_read: impl FnMut(usize)) -> io::Result<Self> {
         session.handshake(&self.socket, on_read).await?;
         Ok(Self { session: Some(Mutex::new(session)), ..self })
     }
@@ -56,6 +58,11 @@ impl Stream {
     /// The socket, unless writing to it would go around TLS.
     pub fn plain_socket(&self) -> Option<&TcpStream> {
         self.session.is_none().then_some(&self.socket)
+    }
+
+    /// For doing its reads and writes by hand. The session may hold bytes that came with the end of the handshake.
+    pub fn into_parts(self) -> (TcpStream, Option<Box<TlsSession>>) {
+        (self.socket, self.session.map(Mutex::into_inner))
     }
 
     /// Appends what has arrived, within the buffer's capacity. 0 once the other end has closed. Safe to cancel.
@@ -81,7 +88,7 @@ impl Stream {
         Ok(std::array::from_fn(|index| bytes[index]))
     }
 
-    pub(crate) async fn read_exactly(&self, length: usize) -> io::Result<Vec<u8>> {
+    pub async fn read_exactly(&self, length: usize) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(length);
         while bytes.len() < length {
             if self.read(&mut bytes).await? == 0 {
@@ -104,12 +111,67 @@ impl Stream {
     }
 
     /// Ties a proof to this connection's TLS session, so that it is worthless to one who stands in between.
-    pub(crate) fn binding(&self) -> io::Result<Option<[u8; 32]>> {
-        self.session.as_ref().map(|session| session.lock().binding()).transpose()
+    pub(crate) fn channel_binding(&self) -> io::Result<Option<[u8; 32]>> {
+        self.session.as_ref().map(|session| session.lock().channel_binding()).transpose()
+    }
+}
+
+impl AsyncRead for Stream {
+    fn poll_read(self: Pin<&mut Self>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+        let Self { socket, session, .. } = self.get_mut();
+        let Some(session) = session else { return Pin::new(socket).poll_read(context, buffer) };
+        let read = || session.get_mut().read_into(socket, buffer.initialize_unfilled());
+        poll_io(read, || socket.poll_read_ready(context)).map_ok(|count| buffer.advance(count))
+    }
+}
+
+impl AsyncWrite for Stream {
+    fn poll_write(self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.poll_write_vectored(context, &[IoSlice::new(bytes)])
+    }
+
+    fn poll_write_vectored(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        let Self { socket, session, .. } = self.get_mut();
+        let Some(session) = session else { return Pin::new(socket).poll_write_vectored(context, slices) };
+        poll_io(|| session.get_mut().write(socket, slices), || socket.poll_write_ready(context))
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        true
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Self { socket, session: Some(session), .. } = self.get_mut() else { return Poll::Ready(Ok(())) };
+        poll_io(|| session.get_mut().flush(socket), || socket.poll_write_ready(context))
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if let Some(session) = &self.session {
+            session.lock().close(&self.socket);
+        }
+        ready!(self.as_mut().poll_flush(context))?;
+        Pin::new(&mut self.socket).poll_shutdown(context)
+    }
+}
+
+/// Tries first, because a session may hold bytes while the socket has none.
+fn poll_io<T>(
+    mut attempt: impl FnMut() -> io::Result<T>,
+    mut poll_ready: impl FnMut() -> Poll<io::Result<()>>,
+) -> Poll<io::Result<T>> {
+    loop {
+        match attempt() {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => ready!(poll_ready())?,
+            done => return Poll::Ready(done),
+        }
     }
 }
 
 /// A dual-stack socket shows IPv4 peers as mapped addresses, which not every client can read in a record.
-pub(crate) fn canonical(address: SocketAddr) -> SocketAddr {
+pub fn canonical(address: SocketAddr) -> SocketAddr {
     SocketAddr::new(address.ip().to_canonical(), address.port())
 }

@@ -1,0 +1,135 @@
+//! From a listening port to streams that have begun to speak, in TLS or not.
+
+use std::io::{self, ErrorKind};
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use sprocket_access::Networks;
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+
+use crate::connection_limits::{ConnectionLimiter, ConnectionSlot};
+use crate::disallowed::DisallowedLimiter;
+use crate::stream::canonical;
+use crate::{Listener, ServerTls, Stream, Transport, tls};
+
+/// How long accepting pauses when the process is out of descriptors, and no pending connection has one to give back.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// What rustls keeps for a handshake, beside the bytes that it is sent.
+const HANDSHAKE_STATE: usize = 12 << 10;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub connections: u32,
+    /// Zero keeps idle connections open for ever.
+    pub idle_timeout: Duration,
+}
+
+/// Accepts until it is dropped, which closes its ports and connections.
+pub struct Acceptor(JoinSet<()>);
+
+struct Shared<S> {
+    tls: Option<ServerTls>,
+    networks: Networks,
+    disallowed: Mutex<DisallowedLimiter>,
+    idle_timeout: Duration,
+    limiter: Arc<ConnectionLimiter>,
+    serve: S,
+}
+
+impl Acceptor {
+    /// Runs `serve` in a task for each connection that has sent its first byte. The listeners share their limits.
+    ///
+    /// It is for `serve` to refuse a plain connection where TLS is enforced, and one that
+    /// [is disallowed](ConnectionSlot::is_disallowed), because only it knows how to say why.
+    pub fn start<F: Future<Output = ()> + Send + 'static>(
+        listeners: impl IntoIterator<Item = Listener>,
+        transport: &Transport,
+        Limits { connections, idle_timeout }: Limits,
+        serve: impl Fn(Stream, ConnectionSlot) -> F + Send + Sync + 'static,
+    ) -> Self {
+        let limiter = Arc::new(ConnectionLimiter::new(connections as usize));
+        let (tls, networks) = (transport.server_tls.clone(), transport.networks.clone());
+        let shared = Arc::new(Shared { tls, networks, disallowed: Mutex::default(), idle_timeout, limiter, serve });
+        Self(listeners.into_iter().map(|listener| shared.clone().run(listener)).collect())
+    }
+
+    /// Like dropping it, but returns only once the ports are free.
+    pub async fn stop(mut self) {
+        self.0.shutdown().await;
+    }
+}
+
+impl<F: Future<Output = ()> + Send + 'static, S: Fn(Stream, ConnectionSlot) -> F + Send + Sync + 'static> Shared<S> {
+    async fn run(self: Arc<Self>, listener: Listener) {
+        let (address, listener, mut connections) = (listener.address(), listener.into_socket(), JoinSet::new());
+        loop {
+            let accepted = tokio::select! {
+                biased;
+                Some(_) = connections.join_next() => continue,
+                accepted = listener.accept() => accepted,
+            };
+            match accepted {
+                Ok((socket, from)) => {
+                    self.admit(socket, canonical(from).ip(), address.port(), &mut connections);
+                    if self.limiter.is_full() {
+                        // A connection that had to make way keeps its descriptor until its task has run.
+                        tokio::task::yield_now().await;
+                    }
+                }
+                Err(cause) if cause.kind() == ErrorKind::ConnectionAborted => {}
+                Err(cause) => {
+                    let remedy = "if descriptors have run out, raise `ulimit -n`";
+                    self.limiter.warn(format_args!("cannot accept a connection on {address}: {cause}; {remedy}"));
+                    if self.limiter.evict_pending() {
+                        tokio::task::yield_now().await;
+                    } else {
+                        sleep(ACCEPT_PAUSE).await;
+                    }
+                }
+            }
+        }
+    }
+
+    fn admit(self: &Arc<Self>, socket: TcpStream, from: IpAddr, port: u16, connections: &mut JoinSet<()>) {
+        if self.networks.contains(from) {
+            self.limiter.admit(from, port, |slot| connections.spawn(self.clone().receive(socket, slot)));
+        } else if !self.limiter.is_full() && self.disallowed.lock().admit(from, Instant::now()) {
+            self.limiter.admit(from, port, |slot| {
+                let (slot, deadline) = slot.disallow();
+                connections.spawn(deadline);
+                connections.spawn(self.clone().receive(socket, slot))
+            });
+        }
+    }
+
+    async fn receive(self: Arc<Self>, socket: TcpStream, mut slot: ConnectionSlot) {
+        // Boxed, so that a connection does not carry the room for its handshake all its life.
+        let Some(stream) = Box::pin(self.open(socket, &mut slot)).await else { return };
+        (self.serve)(stream, slot).await;
+    }
+
+    async fn open(&self, socket: TcpStream, slot: &mut ConnectionSlot) -> Option<Stream> {
+        let (stream, mut first) = (Stream::plain(socket).ok()?, [0]);
+        let idle_timeout = if self.idle_timeout.is_zero() { Duration::MAX } else { self.idle_timeout };
+        timeout(idle_timeout, stream.socket.peek(&mut first)).await.ok()?.ok().filter(|count| *count > 0)?;
+        if first != [tls::FIRST_BYTE] {
+            return Some(stream);
+        }
+        let from = stream.address();
+        let secured = self.secure(stream, slot).await;
+        slot.set_unfinished(0);
+        secured.inspect_err(|cause| slot.warn(format_args!("closing the connection with {from}: {cause}"))).ok()
+    }
+
+    async fn secure(&self, stream: Stream, slot: &mut ConnectionSlot) -> io::Result<Stream> {
+        let disabled = || io::Error::other("it speaks TLS, but tls.server.mode is disabled");
+        let tls = self.tls.as_ref().ok_or_else(disabled)?;
+        let handshake = stream.accept_tls(tls, |received| slot.set_unfinished(HANDSHAKE_STATE + received));
+        timeout(HANDSHAKE_TIMEOUT, handshake).await.map_err(|_| io::Error::other("its TLS handshake has stalled"))?
+    }
+}
