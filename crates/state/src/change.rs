@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use sprocket_protocol::bodies::{Epoch, GroupConfig, TopicConfig};
+use sprocket_protocol::bodies::{Epoch, FeatureLevel, GroupConfig, TopicConfig};
 use sprocket_protocol::{LogOffset, Name, QueueOffset};
 
 use crate::{ClockStep, Reader, Source, State};
@@ -43,6 +43,8 @@ pub enum Change {
     Rejoined(Reader),
     /// The unclean restarts before this offset are about to expire.
     ForgetRestarts(LogOffset),
+    /// Every replica supports this level, so the changes that need it may be written from here on.
+    FeatureLevel(FeatureLevel),
 }
 
 /// How far a group has read some of a topic's queues.
@@ -72,12 +74,43 @@ pub struct ImagePart {
 }
 
 impl Change {
+    /// The level that a log must have before this is written to it.
+    ///
+    /// A replica stops at a change that it does not know, and drops the fields that it does not know. So a new
+    /// variant, or a new field of a change or of the state, needs a level that no release has had yet.
+    pub fn feature_level(&self) -> FeatureLevel {
+        match self {
+            Self::PutTopic(_)
+            | Self::DeleteTopic(_)
+            | Self::PutGroup(_)
+            | Self::DeleteGroup { .. }
+            | Self::Ban { .. }
+            | Self::Commit(_)
+            | Self::Reset(_)
+            | Self::HalfChecked(_)
+            | Self::Settled(_)
+            | Self::Sealing(_)
+            | Self::Image(_)
+            | Self::Epoch(_) => FeatureLevel::FIRST,
+            Self::ClockStep(_) | Self::UncleanRestart(_) | Self::Rejoined(_) | Self::ForgetRestarts(_) => {
+                FeatureLevel::RESTARTS_AND_CLOCK
+            }
+            Self::FeatureLevel(level) => *level,
+        }
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         serde_json::to_vec(self).expect("every map key is a string or a number")
     }
 
     pub fn decode(body: &[u8]) -> serde_json::Result<Self> {
-        serde_json::from_slice(body)
+        let change: Self = serde_json::from_slice(body)?;
+        match change.feature_level() {
+            level if level > FeatureLevel::NEWEST => {
+                Err(serde::de::Error::custom(format_args!("it raises the feature level to {level}")))
+            }
+            _ => Ok(change),
+        }
     }
 }
 

@@ -4,7 +4,8 @@
 //! prefix of the log is a valid state. Topics, groups and offsets come from [`Change`] records. Pending work comes
 //! from the messages themselves: a record that settles a delay, timer or transaction names it as its [`Source`].
 //!
-//! The serde forms here are stored in users' logs and snapshots. Add to them; never rename or remove.
+//! The serde forms here are stored in users' logs and snapshots. Add to them, under a new feature level
+//! (see [`Change::feature_level`]); never rename or remove.
 
 mod change;
 mod clock;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize, Serializer};
-use sprocket_protocol::bodies::{DataVersion, Epoch, GroupConfig, TopicConfig};
+use sprocket_protocol::bodies::{DataVersion, Epoch, FeatureLevel, GroupConfig, TopicConfig};
 use sprocket_protocol::properties::CHECK_TIMES;
 use sprocket_protocol::record::{Placement, Record, RecordCrc};
 use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, names};
@@ -50,6 +50,8 @@ pub struct State {
     pub epochs: BTreeMap<Epoch, LogOffset>,
     pub clock: Clock,
     pub restarts: UncleanRestarts,
+    /// Which changes may be written. See [`Change::feature_level`].
+    pub feature_level: FeatureLevel,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -145,6 +147,8 @@ impl State {
     fn change(&mut self, change: Change, record: &Record<'_>) -> Effects {
         let Placement { log_offset, stored_at, .. } = record.placement;
         let mut effects = Effects::default();
+        // Any change shows the level, in case the record that raised it is lost.
+        self.feature_level = self.feature_level.max(change.feature_level());
         match change {
             Change::PutTopic(config) => {
                 let created_at = self.topics.get(&config.topic_name).map_or(log_offset, |topic| topic.created_at);
@@ -188,7 +192,7 @@ impl State {
             Change::Settled(source) => effects.settled = Some(source),
             Change::Sealing(sealing) => self.set_sealing(sealing, record.end()),
             Change::Image(part) if part.index.checked_add(1) == Some(part.count) => self.image_at = Some(part.at),
-            Change::Image(_) => {}
+            Change::Image(_) | Change::FeatureLevel(_) => {}
             Change::ClockStep(step) => self.clock.step(step, log_offset, stored_at),
             Change::UncleanRestart(end) => self.restarts.add(end),
             Change::Rejoined(reader) => self.restarts.rejoin(reader, log_offset),

@@ -1,5 +1,6 @@
 //! Noticing that the wall clock has been set, so that delays and retention go by the time that has truly passed.
 
+use sprocket_protocol::bodies::FeatureLevel;
 use sprocket_protocol::{LogOffset, Millis};
 use sprocket_state::{Change, ClockStep};
 
@@ -25,8 +26,9 @@ impl Store {
     pub fn read_clocks(&self, read: impl FnOnce() -> (Millis, Millis)) -> Millis {
         let mut head = self.head.lock();
         let ((now, uptime), clock, end) = (read(), &head.tables.state.clock, head.batch.end());
-        if !head.is_open {
-            // A slave's own clock says nothing about the times that its master wrote.
+        // A slave's own clock says nothing about the times that its master wrote. And a step that the log cannot
+        // record would be applied to the records after it too.
+        if !head.is_open || head.tables.state.feature_level < FeatureLevel::RESTARTS_AND_CLOCK {
             head.reading = None;
             return now;
         }

@@ -2,6 +2,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use sprocket_protocol::bodies::FeatureLevel;
 
 #[derive(Clone, Debug)]
 pub struct StoreConfig {
@@ -22,6 +23,8 @@ pub struct StoreConfig {
     /// Whether a store that has had replicas takes a bad record beyond the synced mark for damage, and not for a tear,
     /// if whole ones follow it. Its owner then has to repair the log or cut it, with [`crate::Store::open_for_repair`].
     pub doubts_tears: bool,
+    /// Keeps the feature level from rising further, so that the release before can still read the log.
+    pub max_feature_level: FeatureLevel,
 }
 
 /// The part that a store plays among its replicas.
@@ -58,6 +61,7 @@ impl StoreConfig {
             checkpoint_interval: Duration::from_secs(5),
             part: StoreRole::Master,
             doubts_tears: false,
+            max_feature_level: FeatureLevel::NEWEST,
         }
     }
 

@@ -2,6 +2,7 @@ use std::io;
 use std::path::PathBuf;
 
 use sprocket_protocol::LogOffset;
+use sprocket_protocol::bodies::FeatureLevel;
 use sprocket_protocol::names::NameError;
 use sprocket_protocol::record::MAX_PROPERTIES_SIZE;
 use sprocket_state::UnknownChange;
@@ -62,6 +63,11 @@ pub enum Error {
     DamagedTimers { path: PathBuf },
     #[error(transparent)]
     UnknownChange(#[from] UnknownChange),
+    #[error(
+        "this needs feature level {needed}, and the replica set is at level {level}; \
+         `sprocket cluster status` says what keeps the level from rising"
+    )]
+    FeatureLevel { needed: FeatureLevel, level: FeatureLevel },
     #[error("no record of the log starts or ends at offset {0}, so it cannot be cut there")]
     NotABoundary(LogOffset),
 

@@ -25,6 +25,7 @@ mod damage;
 pub mod disk;
 mod error;
 mod export;
+mod feature_level;
 mod files;
 mod handback;
 mod head;

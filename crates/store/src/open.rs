@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use sprocket_protocol::bodies::FeatureLevel;
 use sprocket_protocol::{LogOffset, Millis};
 use sprocket_state::State;
 
@@ -25,6 +26,8 @@ use crate::{Error, Note, Result, Store, StoreConfig, takeover};
 
 /// Raised when a store would be misread by a Sprocket that knows only the version before.
 pub(crate) const FORMAT_VERSION: u32 = 2;
+// The format is checked before anything is changed, and the level only during recovery. So a new level needs a new format.
+const _: () = assert!(FORMAT_VERSION >= FeatureLevel::NEWEST.0);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Format {
@@ -37,6 +40,9 @@ impl Store {
     pub fn open(disk: Arc<dyn Disk>, config: StoreConfig, now: Millis) -> Result<Self> {
         let mut store = Self::lock(disk, config, now)?;
         let (mut owner, layout) = (store.owner()?, &store.layout);
+        if owner != Owner::Other {
+            store.check_format()?;
+        }
         store.standing.was_killed = is_marked_running(&store.files, layout, owner)?;
         if owner != Owner::Other && Owner::marked(store.lock.lock().as_ref())?.is_none() {
             tracing::warn!("{} is damaged; the other files show that Sprocket ran last", layout.lock.display());
@@ -57,9 +63,9 @@ impl Store {
                 store.standing.rejoins.note_log_is_whole(!store.standing.was_killed);
                 return store.take_over(owner, now).map(|()| store);
             }
+            store.check_format()?;
         }
 
-        store.check_format()?;
         let stop = if store.standing.was_killed { Stop::Unclean } else { Stop::Clean };
         store.mark_running()?;
         // A take-over can be killed between its last two steps.

@@ -12,7 +12,7 @@ use crate::disk::FileId;
 use crate::files::if_found;
 use crate::head::SequencerState;
 use crate::lookup::partition_point;
-use crate::{Error, Result, Store};
+use crate::{Error, Result, Sequencer, Store};
 
 const MAX_UNRECORDED: usize = 1 << 16;
 
@@ -42,6 +42,17 @@ impl Rejoins {
 impl SequencerState {
     fn last_restart(&self) -> Option<LogOffset> {
         self.unrecorded_restart.or(self.tables.state.restarts.ends.last().copied())
+    }
+}
+
+impl Sequencer<'_> {
+    /// A log whose feature level has no such record forgets the restart, and consumers' offsets are believed.
+    pub(crate) fn record_restart(&mut self, end: LogOffset) -> Result<()> {
+        match self.change(&Change::UncleanRestart(end)) {
+            Ok(()) | Err(Error::FeatureLevel { .. }) => self.head.unrecorded_restart = None,
+            Err(error) => return Err(error),
+        }
+        Ok(())
     }
 }
 

@@ -66,8 +66,7 @@ impl Store {
         }
         let mut sequencer = self.sequencer_of(head, now);
         if let Some(end) = sequencer.head.unrecorded_restart {
-            sequencer.change(&Change::UncleanRestart(end))?;
-            sequencer.head.unrecorded_restart = None;
+            sequencer.record_restart(end)?;
         }
         Ok(sequencer)
     }
@@ -151,12 +150,17 @@ impl Sequencer<'_> {
         Ok(placements)
     }
 
-    /// Journals a change of state, which holds from here on.
+    /// Journals a change of state, which holds from here on. One above the log's feature level is refused.
     pub fn change(&mut self, change: &Change) -> Result<()> {
         // The name becomes a directory's.
         if let Change::PutTopic(TopicConfig { topic_name: topic, .. }) | Change::DeleteTopic(topic) = change {
             names::check_topic(topic)?;
         }
+        self.check_feature_level(change)?;
+        self.append_change(change)
+    }
+
+    pub(crate) fn append_change(&mut self, change: &Change) -> Result<()> {
         let body = change.encode();
         let message = Message { born_at: self.now, ..Message::new(names::STATE_TOPIC, &body) };
         self.append_as(&message, Priority::Essential).map(drop)

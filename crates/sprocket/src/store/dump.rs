@@ -138,6 +138,7 @@ fn describe(change: &Change) -> String {
             format!("believe the offsets of {} in {}/{}", reader.name, reader.topic, reader.queue)
         }
         Change::ForgetRestarts(before) => format!("forget the unclean restarts before offset {before}"),
+        Change::FeatureLevel(level) => format!("raise the feature level to {level}"),
         Change::Settled(source) => format!("settle {source}"),
         Change::Sealing(true) => "switch whole-record checksums on".into(),
         Change::Sealing(false) => "switch whole-record checksums off".into(),

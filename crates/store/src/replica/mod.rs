@@ -194,6 +194,9 @@ impl Store {
         // An election's own record must not make an empty log look like one that may have lost something.
         let end = sequencer.head.batch.end();
         let begun = (|| {
+            if end == LogOffset(0) {
+                sequencer.raise_feature_level(self.first_feature_level())?;
+            }
             if epoch.is_some() || !sequencer.state().epochs.is_empty() {
                 sequencer.change(&Change::Epoch(epoch))?;
             }

@@ -76,7 +76,6 @@ impl Store {
     }
 
     fn saved_plan(&self) -> Result<Option<Plan>> {
-        self.check_format()?;
         Ok(self.files.load::<Plan>(&self.layout.takeover_plan)?.filter(|plan| plan.geometry == self.config.geometry))
     }
 
@@ -130,6 +129,7 @@ impl Store {
         self.clamp_progress();
         self.keep_destinations_of_delays()?;
         let settled_halves = self.find_halves(transactions)?;
+        self.head.lock().tables.state.feature_level = self.first_feature_level();
         self.begin_term(None, now)?;
         settled_halves.into_iter().try_for_each(|half| self.sequencer(now)?.note_decided(half, now))?;
         let timers = self.adopt_timers(now)?;

@@ -199,7 +199,7 @@ fn deleting_a_topic_cannot_reach_other_directories_or_the_brokers_own_queues() {
         assert!(matches!(refused, Err(Error::Name(_))), "{name:?}");
     }
     store.change(Change::DeleteTopic(STATE_TOPIC.into()));
-    store.always(|store| assert_eq!((store.bodies("T").len(), store.bodies(STATE_TOPIC).len()), (1, 2)));
+    store.always(|store| assert_eq!((store.bodies("T").len(), store.bodies(STATE_TOPIC).len()), (1, 3)));
 }
 
 #[test]

@@ -36,7 +36,7 @@ fn a_sound_store_verifies_and_a_repair_leaves_its_log_alone() {
     let report = store.repair();
 
     assert!(report.is_sound());
-    assert_eq!(report.good_records, 64);
+    assert_eq!(report.good_records, 65);
     assert!(log == files_under(&store.path("commitlog")));
     assert!(!store.path("sprocket/set-aside").exists());
 }

@@ -360,7 +360,7 @@ fn a_dump_goes_on_past_a_hole_and_tells_padding_from_records() {
             ControlFlow::Continue(())
         };
         repair::dump(FusedDisk::after(0), &store.found_config(), LogOffset(0), &|_| {}, visit).unwrap();
-        steps[1..4].to_vec()
+        steps[2..5].to_vec()
     };
     let with = |middle| [("record", sent[0].at.start), (middle, sent[1].at.start), ("record", sent[2].at.start)];
     store.zero(&sent[1].at);

@@ -1,0 +1,46 @@
+//! The log's feature level, which says what kinds of state may be written to it.
+//!
+//! The sequencer refuses a [`Change`] above the level. The store's owner raises it once every replica supports more.
+
+use sprocket_protocol::Millis;
+use sprocket_protocol::bodies::FeatureLevel;
+use sprocket_state::Change;
+
+use crate::{Error, Result, Sequencer, Store, StoreRole};
+
+impl Store {
+    pub fn feature_level(&self) -> FeatureLevel {
+        self.state().feature_level
+    }
+
+    /// The highest level that this replica agrees to.
+    pub fn max_feature_level(&self) -> FeatureLevel {
+        self.config.max_feature_level.min(FeatureLevel::NEWEST)
+    }
+
+    /// Raises the level to `level`, or as near to it as this replica agrees to.
+    pub fn raise_feature_level(&self, level: FeatureLevel, now: Millis) -> Result<()> {
+        let head = self.head.lock();
+        if !head.is_open {
+            return Err(Error::NotMaster);
+        }
+        self.sequencer_of(head, now).raise_feature_level(level.min(self.max_feature_level()))
+    }
+
+    /// The level of a log that this store begins, or takes over from Apache. No older replica has followed it yet,
+    /// unless masters are elected.
+    pub(crate) fn first_feature_level(&self) -> FeatureLevel {
+        if self.config.part == StoreRole::Candidate { FeatureLevel::FIRST } else { self.max_feature_level() }
+    }
+}
+
+impl Sequencer<'_> {
+    pub(crate) fn raise_feature_level(&mut self, level: FeatureLevel) -> Result<()> {
+        if level > self.state().feature_level { self.append_change(&Change::FeatureLevel(level)) } else { Ok(()) }
+    }
+
+    pub(crate) fn check_feature_level(&self, change: &Change) -> Result<()> {
+        let (needed, level) = (change.feature_level(), self.state().feature_level);
+        if needed > level { Err(Error::FeatureLevel { needed, level }) } else { Ok(()) }
+    }
+}
