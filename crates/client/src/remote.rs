@@ -49,7 +49,7 @@ impl Remote {
     }
 
     /// The error for a caller that has stopped waiting.
-    pub(crate) fn silence(&self) -> Error {
+    pub(crate) fn timeout_error(&self) -> Error {
         let reason = format!("{} is slow to answer; going on without it", self.address().escape_debug());
         Error::Network { reason, was_sent: true }
     }

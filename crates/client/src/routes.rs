@@ -18,7 +18,7 @@ use crate::{Endpoint, Error};
 /// A route only gives counts, and each queue costs memory here.
 const MAX_QUEUES: u64 = 1 << 16;
 /// How long a name server may be silent before the next one is asked as well.
-const HEAD_START: Duration = Duration::from_millis(250);
+const HEDGE_DELAY: Duration = Duration::from_millis(250);
 
 pub(crate) struct Router {
     name_servers: Vec<Remote>,
@@ -60,7 +60,7 @@ impl Router {
             if let Some(turn) = unasked.next() {
                 asked.push(call(&self.name_servers[turn % count]).map(move |outcome| (turn % count, outcome)));
             }
-            match tokio::time::timeout(HEAD_START, asked.next()).await {
+            match tokio::time::timeout(HEDGE_DELAY, asked.next()).await {
                 Err(_silence) => {}
                 Ok(Some((index, Ok(answer)))) => {
                     self.preferred.store(index, Ordering::Relaxed);
@@ -80,18 +80,18 @@ pub(crate) struct Route {
     queues: Vec<QueueData>,
     /// The brokers and queue counts that an operator has fixed for an ordered topic.
     fixed_order: Option<Vec<(Name, u32)>>,
-    groups: BTreeMap<Name, Replicas>,
+    replica_sets: BTreeMap<Name, ReplicaSet>,
 }
 
 /// The brokers that share one name, and hold the same queues.
 #[derive(Clone, Default, PartialEq)]
-pub(crate) struct Replicas {
+pub(crate) struct ReplicaSet {
     pub(crate) cluster: Name,
     /// The master comes first.
     pub(crate) by_id: BTreeMap<u64, Arc<Remote>>,
 }
 
-impl Replicas {
+impl ReplicaSet {
     pub(crate) fn master(&self) -> Option<&Arc<Remote>> {
         self.by_id.get(&MASTER_ID)
     }
@@ -105,23 +105,23 @@ impl Route {
             return Err(DecodeError::Body(format!("topic {topic} has {count} queues; the limit is {MAX_QUEUES}")));
         }
         queues.sort_by(|left, right| java_order(&left.broker_name, &right.broker_name));
-        let groups = route.broker_datas.into_iter().map(|data| {
+        let replica_sets = route.broker_datas.into_iter().map(|data| {
             let by_id = data.broker_addrs.iter().map(|(id, address)| (*id, brokers.at(address))).collect();
-            (data.broker_name, Replicas { cluster: data.cluster, by_id })
+            (data.broker_name, ReplicaSet { cluster: data.cluster, by_id })
         });
         let fixed_order = route.order_topic_conf.and_then(|list| {
             let item = |item: &str| item.split_once(':').and_then(|(name, n)| Some((name.into(), n.parse().ok()?)));
             list.trim_end_matches(';').split(';').map(item).collect()
         });
-        Ok(Self { topic: topic.into(), queues, fixed_order, groups: groups.collect() })
+        Ok(Self { topic: topic.into(), queues, fixed_order, replica_sets: replica_sets.collect() })
     }
 
-    pub(crate) fn replicas(&self, broker_name: &str) -> Option<&Replicas> {
-        self.groups.get(broker_name)
+    pub(crate) fn replicas(&self, broker_name: &str) -> Option<&ReplicaSet> {
+        self.replica_sets.get(broker_name)
     }
 
-    pub(crate) fn groups(&self) -> impl Iterator<Item = &Replicas> {
-        self.groups.values()
+    pub(crate) fn replica_sets(&self) -> impl Iterator<Item = &ReplicaSet> {
+        self.replica_sets.values()
     }
 
     pub(crate) fn master(&self, broker_name: &str) -> Option<&Arc<Remote>> {
@@ -129,7 +129,7 @@ impl Route {
     }
 
     pub(crate) fn masters(&self) -> impl Iterator<Item = &Arc<Remote>> {
-        self.groups().filter_map(Replicas::master)
+        self.replica_sets().filter_map(ReplicaSet::master)
     }
 
     /// Those without a master too, since the other members of a group count them.

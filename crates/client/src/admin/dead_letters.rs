@@ -79,7 +79,7 @@ impl Cluster {
         let request = SendMessage {
             producer_group: TOOLS_GROUP,
             topic: &topic,
-            // No template, so that a deleted topic stays deleted.
+            // No default topic, so that a deleted topic stays deleted.
             default_topic: &topic,
             default_topic_queues: 1,
             queue: -1,

@@ -6,7 +6,7 @@ use crate::routes::java_order;
 
 /// The sorted queues are dealt in runs to the sorted members, and the first members get one more if some are over.
 /// `None` if `me` is no member.
-pub(super) fn share<'a, T>(queues: &'a [T], members: &[Name], me: &str) -> Option<&'a [T]> {
+pub(super) fn allocate<'a, T>(queues: &'a [T], members: &[Name], me: &str) -> Option<&'a [T]> {
     members.iter().find(|member| ***member == *me)?;
     let rank = members.iter().filter(|member| java_order(member, me).is_lt()).count();
     let (each, over) = (queues.len() / members.len(), queues.len() % members.len());
@@ -18,33 +18,33 @@ pub(super) fn share<'a, T>(queues: &'a [T], members: &[Name], me: &str) -> Optio
 mod tests {
     use super::*;
 
-    fn shares(queues: u32, members: &[&str]) -> Vec<Vec<u32>> {
+    fn allocations(queues: u32, members: &[&str]) -> Vec<Vec<u32>> {
         let (queues, names): (Vec<_>, Vec<_>) = ((0..queues).collect(), members.iter().map(|&id| id.into()).collect());
-        members.iter().map(|me| share(&queues, &names, me).unwrap().to_vec()).collect()
+        members.iter().map(|me| allocate(&queues, &names, me).unwrap().to_vec()).collect()
     }
 
     #[test]
     fn queues_are_dealt_in_runs_and_the_first_members_get_the_extra_ones() {
-        assert_eq!(shares(8, &["c", "a", "b"]), [vec![6, 7], vec![0, 1, 2], vec![3, 4, 5]]);
-        assert_eq!(shares(2, &["a", "b", "c"]), [vec![0], vec![1], vec![]]);
+        assert_eq!(allocations(8, &["c", "a", "b"]), [vec![6, 7], vec![0, 1, 2], vec![3, 4, 5]]);
+        assert_eq!(allocations(2, &["a", "b", "c"]), [vec![0], vec![1], vec![]]);
     }
 
     #[test]
     fn every_queue_has_exactly_one_member() {
         let members = ["a", "b", "c", "d", "e", "f", "g"];
         for (queues, count) in (0..20).flat_map(|queues| (1..=members.len()).map(move |count| (queues, count))) {
-            assert_eq!(shares(queues, &members[..count]).concat(), (0..queues).collect::<Vec<_>>());
+            assert_eq!(allocations(queues, &members[..count]).concat(), (0..queues).collect::<Vec<_>>());
         }
     }
 
     #[test]
     fn members_are_ranked_as_java_sorts_strings() {
-        assert_eq!(shares(2, &["\u{FF21}", "\u{1F600}"]), [[1], [0]]);
+        assert_eq!(allocations(2, &["\u{FF21}", "\u{1F600}"]), [[1], [0]]);
     }
 
     #[test]
     fn a_stranger_has_no_share() {
-        assert_eq!(share(&[0, 1], &["a".into()], "b"), None);
-        assert_eq!(share(&[0, 1], &[], "b"), None);
+        assert_eq!(allocate(&[0, 1], &["a".into()], "b"), None);
+        assert_eq!(allocate(&[0, 1], &[], "b"), None);
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, SystemTime};
 
 use sprocket_protocol::names;
 
-use super::progress::Prefetch;
+use super::offset_tracker::Prefetch;
 use super::{Consumer, Selector};
 use crate::{Endpoint, Error};
 

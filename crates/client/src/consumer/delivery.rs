@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use sprocket_protocol::requests::SendBack;
 
-use super::feed::Feed;
-use super::progress::Ticket;
+use super::offset_tracker::DeliveryToken;
+use super::process_queue::ProcessQueue;
 use crate::{Error, Received};
 
 /// As delay levels, these two let the broker choose, and ask for no retry at all.
@@ -20,17 +20,17 @@ const DEAD: i32 = -1;
 /// one whose retry fails or is cancelled. Deliveries can be sent to other tasks, and settled in any order.
 #[must_use = "a delivery that is not acknowledged comes again"]
 pub struct Delivery {
-    feed: Arc<Feed>,
+    process_queue: Arc<ProcessQueue>,
     /// `None` once it is settled.
-    ticket: Option<Ticket>,
+    token: Option<DeliveryToken>,
     message: Received,
 }
 
 impl Delivery {
     /// The application must not see it until it is [unpacked](Self::unpack).
-    pub(super) fn take_from(feed: Arc<Feed>) -> Option<Self> {
-        let (ticket, message) = feed.deliver()?;
-        Some(Self { feed, ticket: Some(ticket), message })
+    pub(super) fn take_from(process_queue: Arc<ProcessQueue>) -> Option<Self> {
+        let (token, message) = process_queue.deliver()?;
+        Some(Self { process_queue, token: Some(token), message })
     }
 
     pub(super) fn unpack(&mut self) -> Result<(), Error> {
@@ -39,8 +39,8 @@ impl Delivery {
 
     /// Settles it for good, unless `is_acknowledged` is false, when the group's offset stays at it.
     pub(super) fn settle(mut self, is_acknowledged: bool) {
-        if let Some(ticket) = self.ticket.take() {
-            self.feed.settle(ticket, is_acknowledged);
+        if let Some(token) = self.token.take() {
+            self.process_queue.settle(token, is_acknowledged);
         }
     }
 
@@ -69,11 +69,11 @@ impl Delivery {
     }
 
     async fn retry_at(mut self, level: i32) -> Result<(), Error> {
-        let settings = &self.feed.context.settings;
+        let settings = &self.process_queue.context.settings;
         if !settings.is_ordered && !settings.is_broadcast {
             return self.send_back(level).await;
         }
-        if settings.max_retries.is_some_and(|most| self.message.retries >= most) {
+        if settings.max_retries.is_some_and(|max| self.message.retries >= max) {
             return self.dead_letter().await;
         }
         self.message.retries = self.message.retries.saturating_add(1);
@@ -81,17 +81,17 @@ impl Delivery {
     }
 
     async fn send_back(self, delay_level: i32) -> Result<(), Error> {
-        let context = &self.feed.context;
+        let context = &self.process_queue.context;
         let request = SendBack {
             group: &context.group,
             offset: self.message.stored_as.offset,
             delay_level,
-            max_reconsume_times: context.settings.max_retries.map(|most| most.try_into().unwrap_or(i32::MAX)),
+            max_reconsume_times: context.settings.max_retries.map(|max| max.try_into().unwrap_or(i32::MAX)),
             topic: &self.message.topic,
             id: Some(self.message.id()),
         };
-        let master = self.feed.read(|state| state.replicas.master().cloned());
-        master.ok_or_else(|| Error::no_master(self.feed.queue.broker()))?.call(&request).await?;
+        let master = self.process_queue.read(|state| state.replicas.master().cloned());
+        master.ok_or_else(|| Error::no_master(self.process_queue.queue.broker()))?.call(&request).await?;
         self.acknowledge();
         Ok(())
     }
@@ -107,8 +107,8 @@ impl Deref for Delivery {
 
 impl Drop for Delivery {
     fn drop(&mut self) {
-        if let Some(ticket) = self.ticket.take() {
-            self.feed.put_back(ticket, self.message.packed());
+        if let Some(token) = self.token.take() {
+            self.process_queue.put_back(token, self.message.packed());
         }
     }
 }

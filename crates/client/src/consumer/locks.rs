@@ -9,12 +9,12 @@ use sprocket_protocol::bodies::QueueClaim;
 use sprocket_protocol::requests::{LockQueues, UnlockQueues};
 use tokio::time::timeout;
 
-use super::{Context, Feeds};
+use super::{Context, ProcessQueues};
 use crate::remote::Remote;
 use crate::{Error, Queue};
 
 /// A broker keeps a lock for 60 s. The rest is for a message that is delivered at the last moment.
-const TRUSTED_FOR: Duration = Duration::from_secs(30);
+const LEASE_DURATION: Duration = Duration::from_secs(30);
 
 pub(super) struct Locks {
     context: Arc<Context>,
@@ -30,18 +30,20 @@ impl Locks {
         Self { context, claimed: BTreeMap::new() }
     }
 
-    /// Takes or renews each queue's lock, at its master. A feed has its new lease as soon as its own master answers.
+    /// Takes or renews each queue's lock, at its master. A process queue has its new lease as soon as its own master answers.
     pub(super) async fn lock(
         &mut self,
         queues: Vec<(Queue, Arc<Remote>)>,
-        feeds: &Feeds,
-        patience: Duration,
+        process_queues: &ProcessQueues,
+        max_wait: Duration,
         errors: &mut Vec<Error>,
     ) -> Leases {
         self.claimed.extend(queues.iter().cloned());
-        let (until, mut leases) = (Instant::now() + TRUSTED_FOR, Leases::new());
-        let requests: Vec<_> =
-            self.claims(queues).map(|(master, claim)| lock_at(master, claim, until, feeds, patience)).collect();
+        let (until, mut leases) = (Instant::now() + LEASE_DURATION, Leases::new());
+        let requests: Vec<_> = self
+            .claims(queues)
+            .map(|(master, claim)| lock_at(master, claim, until, process_queues, max_wait))
+            .collect();
         for answer in join_all(requests).await {
             match answer {
                 Ok(granted) => leases.extend(granted.into_iter().map(|queue| (queue, until))),
@@ -52,11 +54,11 @@ impl Locks {
     }
 
     /// A lock that cannot be given back lapses by itself.
-    pub(super) async fn unlock_all_but(&mut self, patience: Duration, is_kept: impl Fn(&Queue) -> bool) {
+    pub(super) async fn unlock_all_but(&mut self, max_wait: Duration, is_kept: impl Fn(&Queue) -> bool) {
         let spare = self.claimed.iter().filter(|(queue, _)| !is_kept(queue));
         let spare = spare.map(|(queue, master)| (queue.clone(), master.clone())).collect();
         let requests: Vec<_> = self.claims(spare).map(|(master, claim)| (master, UnlockQueues { claim })).collect();
-        let _ = timeout(patience, join_all(requests.iter().map(|(master, request)| master.call(request)))).await;
+        let _ = timeout(max_wait, join_all(requests.iter().map(|(master, request)| master.call(request)))).await;
         self.claimed.retain(|queue, _| is_kept(queue));
     }
 
@@ -76,16 +78,18 @@ async fn lock_at(
     master: Arc<Remote>,
     claim: QueueClaim,
     until: Instant,
-    feeds: &Feeds,
-    patience: Duration,
+    process_queues: &ProcessQueues,
+    max_wait: Duration,
 ) -> Result<BTreeSet<Queue>, Error> {
     let request = LockQueues { claim };
-    let locked = timeout(patience, master.call(&request)).await.map_err(|_| master.silence())??;
+    let locked = timeout(max_wait, master.call(&request)).await.map_err(|_| master.timeout_error())??;
     let granted: BTreeSet<_> = locked.queues.into_iter().map(Queue).collect();
-    for feed in request.claim.mq_set.iter().filter_map(|queue| feeds.get(&Queue(queue.clone()))) {
+    for process_queue in request.claim.mq_set.iter().filter_map(|queue| process_queues.get(&Queue(queue.clone()))) {
         // After a refusal or a lapse another member may have been reading, so what we know of the queue is stale.
-        let is_ours = granted.contains(&feed.queue);
-        feed.update(|state| state.lease = Some(if is_ours && !state.has_lapsed() { until } else { Instant::now() }));
+        let is_ours = granted.contains(&process_queue.queue);
+        process_queue.update(|state| {
+            state.lease = Some(if is_ours && !state.is_lease_expired() { until } else { Instant::now() })
+        });
     }
     Ok(granted)
 }

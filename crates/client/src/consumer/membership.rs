@@ -10,23 +10,23 @@ use sprocket_protocol::bodies::{ConsumeFromWhere, ConsumerData, HeartbeatData, M
 use sprocket_protocol::requests::{CheckSubscription, GetConsumerIds, UnregisterClient};
 use tokio::time::timeout;
 
-use super::allocation::share;
-use super::errands::Errands;
+use super::allocation::allocate;
+use super::background_requests::BackgroundRequests;
 use super::{Context, StartFrom};
 use crate::heartbeats::Heartbeats;
 use crate::remote::Remote;
-use crate::routes::{Replicas, Route, Router};
+use crate::routes::{ReplicaSet, Route, Router};
 use crate::{Error, Queue};
 
 /// How long a rebalance waits for a broker that did not answer the last heartbeat.
-const SECOND_CHANCE: Duration = Duration::from_millis(250);
+const SILENT_BROKER_TIMEOUT: Duration = Duration::from_millis(250);
 
 pub(super) struct Membership {
     context: Arc<Context>,
     router: Router,
     heartbeats: Arc<Heartbeats>,
     /// By the address of the broker.
-    heartbeats_under_way: Errands<String, Result<i32, Error>>,
+    heartbeats_under_way: BackgroundRequests<String, Result<i32, Error>>,
     /// Each subscribed topic, with the last route that was known.
     routes: BTreeMap<String, Option<Route>>,
     /// The brokers that took our last heartbeat.
@@ -37,7 +37,7 @@ pub(super) struct Membership {
 
 /// Our part of the topics for which that could be worked out.
 #[derive(Default)]
-pub(super) struct Share {
+pub(super) struct Assignment {
     pub(super) topics: BTreeSet<String>,
     pub(super) queues: BTreeSet<Queue>,
     pub(super) has_other_members: bool,
@@ -66,7 +66,7 @@ impl Membership {
             context,
             router,
             heartbeats,
-            heartbeats_under_way: Errands::new(),
+            heartbeats_under_way: BackgroundRequests::new(),
             routes,
             reached: Vec::new(),
             silent: BTreeSet::new(),
@@ -90,12 +90,12 @@ impl Membership {
 
     pub(super) async fn leave(&self) {
         let (client_id, consumer_group) = (&*self.context.id, Some(&*self.context.group));
-        let farewell = UnregisterClient { client_id, producer_group: None, consumer_group };
+        let request = UnregisterClient { client_id, producer_group: None, consumer_group };
         // A broker that misses this sees the connection close, which comes to the same.
-        join_all(self.reached.iter().map(|broker| broker.call(&farewell))).await;
+        join_all(self.reached.iter().map(|broker| broker.call(&request))).await;
     }
 
-    pub(super) fn replicas(&self, queue: &Queue) -> Option<&Replicas> {
+    pub(super) fn replicas(&self, queue: &Queue) -> Option<&ReplicaSet> {
         self.routes.get(queue.topic())?.as_ref()?.replicas(queue.broker())
     }
 
@@ -108,14 +108,14 @@ impl Membership {
     }
 
     /// Fetches routes and sends heartbeats, and then asks who else is in the group.
-    pub(super) async fn share(&mut self, patience: Duration, errors: &mut Vec<Error>) -> Share {
+    pub(super) async fn assignment(&mut self, max_wait: Duration, errors: &mut Vec<Error>) -> Assignment {
         errors.extend(self.refresh_routes().await);
-        errors.extend(self.send_heartbeats(patience).await);
-        let (mut ours, mut reached) = (Share::default(), self.reached.clone());
+        errors.extend(self.send_heartbeats(max_wait).await);
+        let (mut ours, mut reached) = (Assignment::default(), self.reached.clone());
         for (topic, route) in &self.routes {
             let Some(route) = route else { continue };
             if let Some(queues) =
-                self.share_of(route, &mut reached, patience, &mut ours.has_other_members, errors).await
+                self.allocate_topic(route, &mut reached, max_wait, &mut ours.has_other_members, errors).await
             {
                 ours.topics.insert(topic.clone());
                 ours.queues.extend(queues);
@@ -126,11 +126,11 @@ impl Membership {
 
     /// `None` if no broker of the topic counts us as a member. As Java does, we then keep the queues that we have.
     /// A broker that fails is taken out of `reached`, so that it is not waited for again for the next topic.
-    async fn share_of(
+    async fn allocate_topic(
         &self,
         route: &Route,
         reached: &mut Vec<Arc<Remote>>,
-        patience: Duration,
+        max_wait: Duration,
         has_others: &mut bool,
         errors: &mut Vec<Error>,
     ) -> Option<Vec<Queue>> {
@@ -138,18 +138,19 @@ impl Membership {
         if self.context.settings.is_broadcast {
             return Some(queues);
         }
-        let slaves = route.groups().filter(|group| group.master().is_none_or(|master| !reached.contains(master)));
-        let brokers: Vec<_> = route.masters().chain(slaves.flat_map(|group| group.by_id.values())).collect();
+        let slaves =
+            route.replica_sets().filter(|replicas| replicas.master().is_none_or(|master| !reached.contains(master)));
+        let brokers: Vec<_> = route.masters().chain(slaves.flat_map(|replicas| replicas.by_id.values())).collect();
         for broker in brokers {
             if !reached.contains(broker) {
                 continue;
             }
             let request = GetConsumerIds { group: &self.context.group };
-            let answer = timeout(patience, broker.call(&request)).await;
-            match answer.unwrap_or_else(|_| Err(broker.silence())) {
+            let answer = timeout(max_wait, broker.call(&request)).await;
+            match answer.unwrap_or_else(|_| Err(broker.timeout_error())) {
                 Ok(members) => {
                     *has_others |= members.consumer_id_list.len() > 1;
-                    if let Some(ours) = share(&queues, &members.consumer_id_list, &self.context.id) {
+                    if let Some(ours) = allocate(&queues, &members.consumer_id_list, &self.context.id) {
                         return Some(ours.to_vec());
                     }
                 }
@@ -177,9 +178,9 @@ impl Membership {
     }
 
     /// To slaves too, which must know the group when their master fails.
-    async fn send_heartbeats(&mut self, patience: Duration) -> Vec<Error> {
-        let groups = self.routes.values().flatten().flat_map(Route::groups);
-        let replicas = groups.flat_map(|group| group.by_id.values());
+    async fn send_heartbeats(&mut self, max_wait: Duration) -> Vec<Error> {
+        let replica_sets = self.routes.values().flatten().flat_map(Route::replica_sets);
+        let replicas = replica_sets.flat_map(|replicas| replicas.by_id.values());
         let brokers: BTreeMap<_, _> = replicas.map(|broker| (broker.address().to_owned(), broker.clone())).collect();
         // Late outcomes are stale. One that was a success is remembered, and needs no new request.
         self.heartbeats_under_way.finished();
@@ -189,9 +190,9 @@ impl Membership {
         }
         let (mut reached, mut silent, mut errors) = (Vec::new(), BTreeSet::new(), Vec::new());
         for (address, broker) in brokers {
-            let patience = if self.is_silent(&broker) { SECOND_CHANCE } else { patience };
-            let outcome = self.heartbeats_under_way.outcome(&address, patience).await;
-            match outcome.unwrap_or_else(|| Err(broker.silence())) {
+            let max_wait = if self.is_silent(&broker) { SILENT_BROKER_TIMEOUT } else { max_wait };
+            let outcome = self.heartbeats_under_way.outcome(&address, max_wait).await;
+            match outcome.unwrap_or_else(|| Err(broker.timeout_error())) {
                 Ok(_) => reached.push(broker),
                 Err(error) => {
                     if matches!(error, Error::Network { .. }) {

@@ -1,23 +1,24 @@
 //! Consuming as one member of a group.
 //!
-//! One task, the [`Member`], keeps the `membership`, takes and gives up queues, and commits `offsets`. Each queue that
-//! it holds is a [`Feed`], which a `puller` task fills. Feeds that have a message to deliver line up in a channel, from
-//! which the application takes them in turn.
+//! One task, the [`Rebalancer`], keeps the `membership`, takes and gives up queues, and commits `offsets`. Each queue
+//! that it holds is a [`ProcessQueue`], which a `puller` task fills. Those that have a message to deliver line up in a
+//! channel, from which the application takes them in turn.
 
 mod allocation;
+mod background_requests;
+mod broker_requests;
 mod builder;
 mod delivery;
-mod errands;
-mod feed;
 mod handler;
-mod inquiries;
 mod locks;
-mod member;
 mod membership;
+mod offset_tracker;
 mod offsets;
-mod progress;
+mod process_queue;
 mod puller;
+mod rebalancer;
 mod selector;
+mod start_offset;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -39,10 +40,10 @@ use tokio::task::JoinHandle;
 
 pub use builder::{ConsumerBuilder, StartFrom};
 pub use delivery::Delivery;
-use feed::Feed;
-use member::Member;
-use offsets::Place;
+use process_queue::ProcessQueue;
+use rebalancer::Rebalancer;
 pub use selector::Selector;
+use start_offset::StartOffset;
 
 use crate::{Endpoint, Error, Queue, Received, ids};
 
@@ -69,10 +70,10 @@ use crate::{Endpoint, Error, Queue, Received, ids};
 /// ```
 pub struct Consumer {
     context: Arc<Context>,
-    feeds: Arc<Feeds>,
-    ready: mpsc::UnboundedReceiver<Arc<Feed>>,
+    process_queues: Arc<ProcessQueues>,
+    ready: mpsc::UnboundedReceiver<Arc<ProcessQueue>>,
     stop: oneshot::Sender<()>,
-    member: JoinHandle<Result<(), Error>>,
+    rebalancer: JoinHandle<Result<(), Error>>,
 }
 
 /// What all parts of one consumer know.
@@ -83,16 +84,16 @@ struct Context {
     /// Where the group's failed messages come back. The other members count on us for a share of it.
     retry_topic: String,
     started_at: SystemTime,
-    ready: mpsc::UnboundedSender<Arc<Feed>>,
+    ready: mpsc::UnboundedSender<Arc<ProcessQueue>>,
     /// Signalled by every reason to rebalance at once.
-    news: Notify,
+    rebalance_needed: Notify,
     /// A delivery may be dropped on any thread.
     runtime: Handle,
 }
 
 /// The queues that are held.
 #[derive(Default)]
-struct Feeds(Mutex<BTreeMap<Queue, Arc<Feed>>>);
+struct ProcessQueues(Mutex<BTreeMap<Queue, Arc<ProcessQueue>>>);
 
 impl Consumer {
     pub fn builder(endpoint: impl Into<Endpoint>, group: impl Into<String>) -> ConsumerBuilder {
@@ -100,11 +101,12 @@ impl Consumer {
     }
 
     async fn start(settings: ConsumerBuilder) -> Result<Self, Error> {
-        let ((context, ready), feeds) = (Context::new(settings), Arc::<Feeds>::default());
+        let ((context, ready), process_queues) = (Context::new(settings), Arc::<ProcessQueues>::default());
         let ((started, has_started), (stop, stopped)) = (oneshot::channel(), oneshot::channel());
-        let member = tokio::spawn(Member::join(context.clone(), feeds.clone()).await?.run(started, stopped));
+        let rebalancer =
+            tokio::spawn(Rebalancer::join(context.clone(), process_queues.clone()).await?.run(started, stopped));
         let _ = has_started.await;
-        Ok(Self { context, feeds, ready, stop, member })
+        Ok(Self { context, process_queues, ready, stop, rebalancer })
     }
 
     /// Waits for the next message. Those of one queue come in order, but for retries. Cancelling this loses nothing.
@@ -116,31 +118,40 @@ impl Consumer {
 
     /// The queues that this member holds now, leaving out those of the group's retry topic.
     pub fn queues(&self) -> Vec<Queue> {
-        let open = self.feeds.all().into_iter().filter(|feed| !feed.is_closed());
-        open.map(|feed| feed.queue.clone()).filter(|queue| queue.topic() != self.context.retry_topic).collect()
+        let open = self.process_queues.all().into_iter().filter(|process_queue| !process_queue.is_closed());
+        open.map(|process_queue| process_queue.queue.clone())
+            .filter(|queue| queue.topic() != self.context.retry_topic)
+            .collect()
     }
 
     /// Reads on from another place in each of the topic's queues that this member holds, and returns those queues.
     ///
     /// The group's offsets follow. Deliveries from before no longer count, acknowledged or not. After an error or a
     /// cancellation no queue has moved.
-    pub async fn seek(&self, topic: &str, place: StartFrom) -> Result<Vec<Queue>, Error> {
+    pub async fn seek(&self, topic: &str, start: StartFrom) -> Result<Vec<Queue>, Error> {
         if !self.context.settings.selectors.contains_key(topic) {
             return Err(Error::invalid(format!("the consumer does not subscribe to topic {topic:?}")));
         }
-        let mut feeds = self.feeds.all();
-        feeds.retain(|feed| feed.queue.topic() == topic && !feed.is_closed());
-        let replicas: Vec<_> = feeds.iter().map(|feed| feed.read(|state| state.replicas.clone())).collect();
-        let places = feeds.iter().zip(&replicas).map(|(feed, replicas)| Place::locate(&feed.queue, replicas, place));
-        let places = try_join_all(places).await?;
-        feeds.iter().zip(places).for_each(|(feed, place)| feed.restart_at(place.offset, place.not_before));
-        Ok(feeds.iter().map(|feed| feed.queue.clone()).collect())
+        let mut process_queues = self.process_queues.all();
+        process_queues.retain(|process_queue| process_queue.queue.topic() == topic && !process_queue.is_closed());
+        let replicas: Vec<_> =
+            process_queues.iter().map(|process_queue| process_queue.read(|state| state.replicas.clone())).collect();
+        let starts = process_queues
+            .iter()
+            .zip(&replicas)
+            .map(|(process_queue, replicas)| StartOffset::locate(&process_queue.queue, replicas, start));
+        let starts = try_join_all(starts).await?;
+        process_queues
+            .iter()
+            .zip(starts)
+            .for_each(|(process_queue, start)| process_queue.restart_at(start.offset, start.not_before));
+        Ok(process_queues.iter().map(|process_queue| process_queue.queue.clone()).collect())
     }
 
     /// The same for one queue, by offset. The broker moves an offset that is outside the queue to its nearer end.
     pub fn seek_offset(&self, queue: &Queue, offset: u64) -> Result<(), Error> {
-        let feed = self.feeds.get(queue).filter(|feed| !feed.is_closed());
-        feed.ok_or_else(|| Error::NotHeld { queue: queue.clone() })?.restart_at(QueueOffset(offset), None);
+        let process_queue = self.process_queues.get(queue).filter(|process_queue| !process_queue.is_closed());
+        process_queue.ok_or_else(|| Error::NotHeld { queue: queue.clone() })?.restart_at(QueueOffset(offset), None);
         Ok(())
     }
 
@@ -150,13 +161,13 @@ impl Consumer {
     /// queues stay locked for up to a minute. If this is cancelled, it goes on in the background.
     pub async fn stop(self) -> Result<(), Error> {
         drop(self.stop);
-        self.member.await.expect("the member runs until it is stopped")
+        self.rebalancer.await.expect("the rebalancer runs until it is stopped")
     }
 
     fn poll_packed(&mut self, context: &mut task::Context<'_>) -> Poll<Delivery> {
         loop {
-            let feed = ready!(self.ready.poll_recv(context)).expect("the consumer has a sender itself");
-            if let Some(delivery) = Delivery::take_from(feed) {
+            let process_queue = ready!(self.ready.poll_recv(context)).expect("the consumer has a sender itself");
+            if let Some(delivery) = Delivery::take_from(process_queue) {
                 return Poll::Ready(delivery);
             }
         }
@@ -190,7 +201,7 @@ impl fmt::Debug for Consumer {
 }
 
 impl Context {
-    fn new(mut settings: ConsumerBuilder) -> (Arc<Self>, mpsc::UnboundedReceiver<Arc<Feed>>) {
+    fn new(mut settings: ConsumerBuilder) -> (Arc<Self>, mpsc::UnboundedReceiver<Arc<ProcessQueue>>) {
         let ((ready, receiver), retry_topic) = (mpsc::unbounded_channel(), names::retry_topic(&settings.group));
         if !settings.is_broadcast {
             settings.selectors.insert(retry_topic.clone(), Selector::all());
@@ -202,7 +213,7 @@ impl Context {
             retry_topic,
             started_at: SystemTime::now(),
             ready,
-            news: Notify::new(),
+            rebalance_needed: Notify::new(),
             runtime: Handle::current(),
         };
         (Arc::new(context), receiver)
@@ -222,17 +233,17 @@ impl Context {
     }
 }
 
-impl Feeds {
-    fn all(&self) -> Vec<Arc<Feed>> {
+impl ProcessQueues {
+    fn all(&self) -> Vec<Arc<ProcessQueue>> {
         self.0.lock().values().cloned().collect()
     }
 
-    fn get(&self, queue: &Queue) -> Option<Arc<Feed>> {
+    fn get(&self, queue: &Queue) -> Option<Arc<ProcessQueue>> {
         self.0.lock().get(queue).cloned()
     }
 
-    fn insert(&self, feed: Arc<Feed>) {
-        self.0.lock().insert(feed.queue.clone(), feed);
+    fn insert(&self, process_queue: Arc<ProcessQueue>) {
+        self.0.lock().insert(process_queue.queue.clone(), process_queue);
     }
 
     fn remove(&self, queue: &Queue) {

@@ -4,59 +4,20 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use sprocket_protocol::bodies::{MASTER_ID, QueueOffsets};
-use sprocket_protocol::requests::{
-    GetAllConsumerOffsets, GetMaxOffset, GetMinOffset, Offset, QueryConsumerOffset, SearchOffset, UpdateConsumerOffset,
-};
+use sprocket_protocol::requests::{GetAllConsumerOffsets, Offset, QueryConsumerOffset, UpdateConsumerOffset};
 use sprocket_protocol::{QueueOffset, Status, fastjson};
 
-use super::errands::Errands;
-use super::feed::{Feed, State};
+use super::background_requests::BackgroundRequests;
+use super::process_queue::{ProcessQueue, State};
+use super::start_offset::StartOffset;
 use super::{Context, StartFrom};
 use crate::remote::{Remote, VERSION_5};
-use crate::routes::Replicas;
-use crate::{Error, Queue, clock};
-
-/// Where reading begins.
-pub(super) struct Place {
-    pub(super) offset: QueueOffset,
-    pub(super) not_before: Option<SystemTime>,
-    pub(super) is_committed: bool,
-}
-
-impl Place {
-    fn committed(offset: QueueOffset) -> Self {
-        Self { offset, not_before: None, is_committed: true }
-    }
-
-    /// Asks the first replica that can be reached.
-    pub(super) async fn locate(queue: &Queue, replicas: &Replicas, start: StartFrom) -> Result<Self, Error> {
-        let (topic, id) = (queue.topic(), queue.id());
-        let mut found = Err(Error::no_master(queue.broker()));
-        for broker in replicas.by_id.values() {
-            found = match start {
-                StartFrom::First => broker.call(&GetMinOffset { topic, queue: id }).await,
-                StartFrom::Last => broker.call(&GetMaxOffset { topic, queue: id }).await,
-                // Apache 4.9 finds any of the messages nearest in time, so aim early and pass over what is too old.
-                StartFrom::Time(time) => {
-                    let timestamp = (clock::to_wire(time) - 1).max(0);
-                    broker.call(&SearchOffset { topic, queue: id, timestamp, boundary: None, lite_topic: None }).await
-                }
-            };
-            if !matches!(found, Err(Error::Network { .. })) {
-                break;
-            }
-        }
-        let not_before = match start {
-            StartFrom::Time(time) => Some(clock::from_wire(clock::to_wire(time))),
-            _ => None,
-        };
-        found.map(|found| Self { offset: found.offset, not_before, is_committed: false })
-    }
-}
+use crate::routes::ReplicaSet;
+use crate::{Error, Queue};
 
 pub(super) struct Offsets {
     context: Arc<Context>,
@@ -65,7 +26,7 @@ pub(super) struct Offsets {
     /// A save goes on when its future is dropped, and must neither cross nor follow a later one.
     unsaved: Arc<Mutex<Option<Vec<u8>>>>,
     /// These are not cut short: Apache could then apply one after a later one.
-    commits: Errands<Queue, Result<(), Error>>,
+    commits: BackgroundRequests<Queue, Result<(), Error>>,
 }
 
 impl Offsets {
@@ -74,25 +35,30 @@ impl Offsets {
             Some(path) => Some(with_file(path, load).await?),
             None => context.settings.is_broadcast.then(QueueOffsets::default),
         };
-        Ok(Self { context, own, unsaved: Arc::default(), commits: Errands::new() })
+        Ok(Self { context, own, unsaved: Arc::default(), commits: BackgroundRequests::new() })
     }
 
     /// The committed offset if there is one, and otherwise `start`.
-    pub(super) async fn resume(&self, queue: &Queue, replicas: &Replicas, start: StartFrom) -> Result<Place, Error> {
+    pub(super) async fn resume(
+        &self,
+        queue: &Queue,
+        replicas: &ReplicaSet,
+        start: StartFrom,
+    ) -> Result<StartOffset, Error> {
         let committed = match &self.own {
             Some(own) => own.offset_table.get(&queue.0).copied(),
             None => self.ask_replicas(queue, replicas, start).await?,
         };
         match committed {
-            Some(offset) => Ok(Place::committed(offset)),
-            None => Place::locate(queue, replicas, start).await,
+            Some(offset) => Ok(StartOffset::committed(offset)),
+            None => StartOffset::locate(queue, replicas, start).await,
         }
     }
 
     async fn ask_replicas(
         &self,
         queue: &Queue,
-        replicas: &Replicas,
+        replicas: &ReplicaSet,
         start: StartFrom,
     ) -> Result<Option<QueueOffset>, Error> {
         let mut failure = None;
@@ -126,39 +92,40 @@ impl Offsets {
         Ok(Some(offset))
     }
 
-    /// Commits what has moved, after any commit that is under way, and waits up to `patience` for each.
-    pub(super) async fn commit(&mut self, feeds: &[Arc<Feed>], patience: Duration) -> Vec<Error> {
-        for feed in feeds {
+    /// Commits what has moved, after any commit that is under way, and waits up to `max_wait` for each.
+    pub(super) async fn commit(&mut self, process_queues: &[Arc<ProcessQueue>], max_wait: Duration) -> Vec<Error> {
+        for process_queue in process_queues {
             // If it failed, it is repeated now.
-            let _ = self.commits.outcome(&feed.queue, patience).await;
+            let _ = self.commits.outcome(&process_queue.queue, max_wait).await;
         }
-        let mut errors = self.start_commits(feeds).await;
-        for feed in feeds {
-            let outcome = self.commits.outcome(&feed.queue, patience).await;
+        let mut errors = self.start_commits(process_queues).await;
+        for process_queue in process_queues {
+            let outcome = self.commits.outcome(&process_queue.queue, max_wait).await;
             errors.extend(outcome.and_then(Result::err));
         }
         errors
     }
 
     /// The same, but waits for no broker, and so returns the errors of earlier commits.
-    pub(super) async fn commit_in_background(&mut self, feeds: &[Arc<Feed>]) -> Vec<Error> {
+    pub(super) async fn commit_in_background(&mut self, process_queues: &[Arc<ProcessQueue>]) -> Vec<Error> {
         let mut errors: Vec<_> = self.commits.finished().into_iter().filter_map(Result::err).collect();
-        errors.extend(self.start_commits(feeds).await);
+        errors.extend(self.start_commits(process_queues).await);
         errors
     }
 
     /// A broadcast consumer's are done when this returns.
-    async fn start_commits(&mut self, feeds: &[Arc<Feed>]) -> Vec<Error> {
+    async fn start_commits(&mut self, process_queues: &[Arc<ProcessQueue>]) -> Vec<Error> {
         // Under a lapsed lease, another member may have gone further.
-        let due = |state: &State| state.progress.uncommitted().filter(|_| !state.has_lapsed());
-        let moved: Vec<_> = feeds.iter().filter_map(|feed| Some((feed, feed.read(due)?))).collect();
+        let due = |state: &State| state.tracker.uncommitted().filter(|_| !state.is_lease_expired());
+        let moved: Vec<_> =
+            process_queues.iter().filter_map(|process_queue| Some((process_queue, process_queue.read(due)?))).collect();
         let Some(own) = &mut self.own else {
-            for (feed, offset) in moved {
-                self.commits.start(feed.queue.clone(), commit_to_brokers(Arc::clone(feed), offset));
+            for (process_queue, offset) in moved {
+                self.commits.start(process_queue.queue.clone(), commit_to_brokers(Arc::clone(process_queue), offset));
             }
             return Vec::new();
         };
-        own.offset_table.extend(moved.iter().map(|(feed, offset)| (feed.queue.0.clone(), *offset)));
+        own.offset_table.extend(moved.iter().map(|(process_queue, offset)| (process_queue.queue.0.clone(), *offset)));
         if let Some(path) = self.context.settings.offsets_file.as_ref().filter(|_| !moved.is_empty()) {
             let (text, unsaved) = (fastjson::to_vec(own), self.unsaved.clone());
             *unsaved.lock() = Some(text);
@@ -166,21 +133,25 @@ impl Offsets {
                 return vec![error];
             }
         }
-        moved.into_iter().for_each(|(feed, offset)| feed.update(|state| state.progress.committed = Some(offset)));
+        moved
+            .into_iter()
+            .for_each(|(process_queue, offset)| process_queue.update(|state| state.tracker.committed = Some(offset)));
         Vec::new()
     }
 }
 
-/// A slave stands in for a master that is away, but the commit is repeated until the route's first replica has it.
-async fn commit_to_brokers(feed: Arc<Feed>, offset: QueueOffset) -> Result<(), Error> {
-    let (group, topic, queue) = (&*feed.context.group, feed.queue.topic(), feed.queue.id());
+/// A slave takes the commit while its master is away, but the commit is repeated until the route's first replica has it.
+async fn commit_to_brokers(process_queue: Arc<ProcessQueue>, offset: QueueOffset) -> Result<(), Error> {
+    let (group, topic, queue) = (&*process_queue.context.group, process_queue.queue.topic(), process_queue.queue.id());
     let request = UpdateConsumerOffset { group, topic, queue, offset: offset.0.try_into().unwrap_or(i64::MAX) };
-    let replicas = feed.read(|state| state.replicas.clone());
+    let replicas = process_queue.read(|state| state.replicas.clone());
     let mut brokers = replicas.by_id.clone().into_values();
-    let outcome = brokers.next().ok_or_else(|| Error::no_master(feed.queue.broker()))?.call(&request).await;
+    let outcome = brokers.next().ok_or_else(|| Error::no_master(process_queue.queue.broker()))?.call(&request).await;
     match (&outcome, brokers.next()) {
         // A master that has taken over meanwhile may not have it.
-        (Ok(()), _) => feed.update(|state| state.progress.committed = (state.replicas == replicas).then_some(offset)),
+        (Ok(()), _) => {
+            process_queue.update(|state| state.tracker.committed = (state.replicas == replicas).then_some(offset))
+        }
         (Err(Error::Network { .. }), Some(slave)) => _ = slave.call(&request).await,
         _ => {}
     }

@@ -1,16 +1,16 @@
 //! Sending messages.
 //!
-//! A send packs a `parcel`, takes a queue from its `topic`, and makes its attempts in `sending`. One task in the
-//! background does the `upkeep`.
+//! A send builds a `prepared_message`, takes a queue from its `topic`, and makes its attempts in `sending`. One task in
+//! the `background` refreshes routes and sends heartbeats.
 
+mod background;
 mod builder;
-mod parcel;
-mod picker;
+mod prepared_message;
+mod queue_selector;
 mod requests;
 mod sending;
 mod topic;
 mod transactions;
-mod upkeep;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -26,15 +26,15 @@ use sprocket_remoting::{PeerId, Response};
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinSet;
 
+use background::BrokerRequests;
 pub use builder::ProducerBuilder;
-use parcel::{Manner, Parcel};
-use picker::Destination;
-pub use picker::Selection;
+use prepared_message::{PreparedMessage, SendMode};
+use queue_selector::Destination;
+pub use queue_selector::Selection;
 pub use requests::Reply;
 use requests::Requests;
-use topic::{Aim, Topic};
+use topic::{QueueChoice, Topic};
 pub use transactions::{Decision, Transaction};
-use upkeep::Callbacks;
 
 use crate::heartbeats::Heartbeats;
 use crate::ids::{self, UniqueKeys};
@@ -51,7 +51,7 @@ const DEFAULT_GROUP: &str = "sprocket-producer";
 #[derive(Clone)]
 pub struct Producer {
     shared: Arc<Shared>,
-    _upkeep: Arc<JoinSet<()>>,
+    _background: Arc<JoinSet<()>>,
 }
 
 struct Shared {
@@ -99,7 +99,7 @@ impl Producer {
         let producer_data_set = vec![ProducerData { group_name: group.clone() }];
         let heartbeat = HeartbeatData { client_id: client_id.clone(), producer_data_set, ..Default::default() };
         let shared = Arc::new_cyclic(|shared| Shared {
-            router: Router::new(&settings.endpoint, Arc::new(Callbacks(shared.clone()))).expect("checked above"),
+            router: Router::new(&settings.endpoint, Arc::new(BrokerRequests(shared.clone()))).expect("checked above"),
             heartbeats: Heartbeats::new(heartbeat, settings.timeout),
             settings,
             client_id,
@@ -111,7 +111,7 @@ impl Producer {
             checks: Arc::new(Semaphore::new(transactions::CHECK_BUDGET_MIB)),
             disconnected: Notify::new(),
         });
-        Ok(Self { _upkeep: Arc::new(JoinSet::from_iter([shared.clone().keep_up()])), shared })
+        Ok(Self { _background: Arc::new(JoinSet::from_iter([shared.clone().run_background()])), shared })
     }
 
     /// Sends a message, and waits until the broker has stored it.
@@ -119,8 +119,8 @@ impl Producer {
     /// Its [ordering key](Message::ordering_key) chooses the queue, or else the producer's [`Selection`] does. A topic
     /// that does not exist is created, if a broker allows that.
     pub async fn send(&self, message: &Message) -> Result<Receipt, Error> {
-        let parcel = self.shared.pack(message, PropertiesBuf::default()).await?;
-        Ok(self.shared.store(parcel, Manner::Awaited).await?.swap_remove(0))
+        let prepared = self.shared.prepare_message(message, PropertiesBuf::default()).await?;
+        Ok(self.shared.store(prepared, SendMode::Sync).await?.swap_remove(0))
     }
 
     /// The same, to one of the topic's [queues](Self::queues) and no other.
@@ -128,9 +128,9 @@ impl Producer {
         if queue.topic() != message.topic {
             return Err(Error::invalid(format!("a message for topic {:?} cannot go to {queue}", message.topic)));
         }
-        let mut parcel = self.shared.pack(message, PropertiesBuf::default()).await?;
-        parcel.aim = Aim::Queue(queue);
-        Ok(self.shared.store(parcel, Manner::Awaited).await?.swap_remove(0))
+        let mut prepared = self.shared.prepare_message(message, PropertiesBuf::default()).await?;
+        prepared.queue_choice = QueueChoice::Queue(queue);
+        Ok(self.shared.store(prepared, SendMode::Sync).await?.swap_remove(0))
     }
 
     /// Stores messages next to each other in one queue, with one request. Returns a receipt for each.
@@ -140,15 +140,15 @@ impl Producer {
         if messages.is_empty() {
             return Ok(Vec::new());
         }
-        self.shared.store(self.shared.pack_batch(messages).await?, Manner::Awaited).await
+        self.shared.store(self.shared.prepare_batch(messages).await?, SendMode::Sync).await
     }
 
     /// Sends a message that the broker does not answer, not even to refuse it. Waits only for room in the connection.
     ///
     /// Call [`flush`](Self::flush) before dropping the producer.
     pub async fn send_one_way(&self, message: &Message) -> Result<(), Error> {
-        let parcel = self.shared.pack(message, PropertiesBuf::default()).await?;
-        self.shared.deliver(&parcel, Manner::OneWay).await.map(drop)
+        let prepared = self.shared.prepare_message(message, PropertiesBuf::default()).await?;
+        self.shared.deliver(&prepared, SendMode::OneWay).await.map(drop)
     }
 
     /// Waits until the brokers have read the one-way messages so far. An error means that some may not have arrived.
@@ -165,7 +165,7 @@ impl Producer {
     pub async fn queues(&self, topic: &str) -> Result<Vec<Queue>, Error> {
         names::check_topic(topic).map_err(Error::bad_name)?;
         let known = self.shared.routed_topic(topic).await?;
-        Ok(known.table.lock().picker.queues().map(|(broker, id)| Queue::new(topic, broker, id)).collect())
+        Ok(known.table.lock().selector.queues().map(|(broker, id)| Queue::new(topic, broker, id)).collect())
     }
 
     /// Takes back a message with a [timer](Message::delay) that is not due yet, if the broker has
@@ -195,11 +195,11 @@ impl Shared {
         Ok(())
     }
 
-    /// Returns a receipt for each of the parcel's messages.
-    async fn store(&self, parcel: Parcel<'_>, manner: Manner) -> Result<Vec<Receipt>, Error> {
-        let (to, response) = self.deliver(&parcel, manner).await?;
+    /// Returns a receipt for each message.
+    async fn store(&self, prepared: PreparedMessage<'_>, mode: SendMode) -> Result<Vec<Receipt>, Error> {
+        let (to, response) = self.deliver(&prepared, mode).await?;
         let response = response.expect("only a one-way send has no response");
-        Receipt::read_all(&response, &to, parcel.topic, parcel.ids)
+        Receipt::read_all(&response, &to, prepared.topic, prepared.ids)
     }
 }
 

@@ -12,14 +12,14 @@ use sprocket_protocol::requests::PushReply;
 use sprocket_protocol::{Refusal, Status, names};
 use tokio::sync::oneshot;
 
-use super::parcel::Manner;
-use super::topic::Aim;
+use super::prepared_message::SendMode;
+use super::topic::QueueChoice;
 use super::{Producer, Shared};
 use crate::compression::original_body;
 use crate::{Error, Message, Queue, Received, clock, ids};
 
 /// How long a request waits to be known to brokers that are slow to answer. Another can carry the reply.
-const GREETING_PATIENCE: Duration = Duration::from_secs(1);
+const HEARTBEAT_WAIT: Duration = Duration::from_secs(1);
 
 /// The answer to a [request](Producer::request).
 #[derive(Clone, Debug)]
@@ -88,9 +88,9 @@ impl Producer {
             .with(REPLY_TO_CLIENT, &shared.client_id)
             .with(REQUEST_LIFETIME, clock::millis(timeout));
         let exchange = async {
-            let parcel = shared.pack(message, own).await?;
-            shared.await_replies_for(parcel.topic).await?;
-            shared.deliver(&parcel, Manner::Known).await?;
+            let prepared = shared.prepare_message(message, own).await?;
+            shared.await_replies_for(prepared.topic).await?;
+            shared.deliver(&prepared, SendMode::AfterHeartbeat).await?;
             Ok(reply.await.ok())
         };
         let reply: Result<_, Error> = tokio::time::timeout(timeout, exchange).await.unwrap_or(Ok(None));
@@ -109,9 +109,9 @@ impl Producer {
         let message = Message::new(names::reply_topic(property(CLUSTER)?), body);
         // The broker that took the request is the one that surely knows the requester.
         let queue = Queue::new(&message.topic, request.queue().broker(), 0);
-        let mut parcel = self.shared.pack(&message, own).await?;
-        parcel.aim = Aim::Queue(&queue);
-        self.shared.deliver(&parcel, Manner::Reply).await.map(drop)
+        let mut prepared = self.shared.prepare_message(&message, own).await?;
+        prepared.queue_choice = QueueChoice::Queue(&queue);
+        self.shared.deliver(&prepared, SendMode::Reply).await.map(drop)
     }
 }
 
@@ -119,16 +119,17 @@ impl Shared {
     /// Apache's clients reply through any broker of the cluster, so all of those must know us.
     async fn await_replies_for(&self, topic: &str) -> Result<(), Error> {
         let Some(route) = self.routed_topic(topic).await?.route() else { return Ok(()) };
-        let mut reply_topics: Vec<_> = route.groups().map(|replicas| names::reply_topic(&replicas.cluster)).collect();
+        let mut reply_topics: Vec<_> =
+            route.replica_sets().map(|replicas| names::reply_topic(&replicas.cluster)).collect();
         reply_topics.dedup();
         let greetings = async {
             let mut topics = Vec::new();
             for name in &reply_topics {
                 topics.extend(self.routed_topic(name).await);
             }
-            self.greet_masters(&topics).await
+            self.heartbeat_masters(&topics).await
         };
-        let _ = tokio::time::timeout(GREETING_PATIENCE, greetings).await;
+        let _ = tokio::time::timeout(HEARTBEAT_WAIT, greetings).await;
         Ok(())
     }
 }

@@ -11,7 +11,7 @@ use sprocket_protocol::{LogOffset, QueueOffset, Refusal, Status};
 use sprocket_remoting::Peer;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::parcel::Manner;
+use super::prepared_message::SendMode;
 use super::{Producer, Receipt, Shared};
 use crate::{Error, Message, Received};
 
@@ -78,9 +78,12 @@ impl Producer {
             return Err(Error::invalid("a transactional message cannot be delayed; let its consumer send one that is"));
         }
         let own = PropertiesBuf::default().with(TRANSACTIONAL, true).with(PRODUCER_GROUP, &shared.group);
-        let mut parcel = shared.pack(message, own).await?;
-        parcel.system_flags |= flags::PREPARED;
-        Ok(Transaction { producer: self.clone(), half: shared.store(parcel, Manner::Known).await?.swap_remove(0) })
+        let mut prepared = shared.prepare_message(message, own).await?;
+        prepared.system_flags |= flags::PREPARED;
+        Ok(Transaction {
+            producer: self.clone(),
+            half: shared.store(prepared, SendMode::AfterHeartbeat).await?.swap_remove(0),
+        })
     }
 }
 
@@ -165,10 +168,10 @@ mod tests {
 
     #[test]
     fn checks_are_bounded_in_number_and_in_bytes() {
-        for (bytes, most) in [(100, 256), (4 << 20, 64), (MAX_BODY_SIZE as usize + (4 << 20), 1)] {
+        for (bytes, max) in [(100, 256), (4 << 20, 64), (MAX_BODY_SIZE as usize + (4 << 20), 1)] {
             let budget = Arc::new(Semaphore::new(CHECK_BUDGET_MIB));
             let places: Vec<_> = (0..1000).filter_map(|_| reserve(&budget, bytes)).collect();
-            assert_eq!(places.len(), most);
+            assert_eq!(places.len(), max);
         }
     }
 }

@@ -13,7 +13,7 @@ use sprocket_protocol::requests::{
 use sprocket_protocol::{Name, Request};
 use sprocket_remoting::{Link, Response};
 
-use crate::servers::{PATIENCE, Site};
+use crate::servers::{Launcher, PATIENCE};
 
 /// A cluster, with a topic on its first broker and a group that no other test uses.
 pub(crate) struct Fixture {
@@ -23,7 +23,7 @@ pub(crate) struct Fixture {
     pub(crate) broker_name: Name,
     pub(crate) producer: Producer,
     pub(crate) broker: Link,
-    _own: Option<(Broker, NameServer, Site)>,
+    _own: Option<(Broker, NameServer, Launcher)>,
 }
 
 impl Fixture {
@@ -31,11 +31,11 @@ impl Fixture {
         let (name_servers, own) = match std::env::var("SPROCKET_TEST_NAMESRV") {
             Ok(address) => (address, None),
             Err(_) => {
-                let site = Site::new();
-                let name_server = site.name_server();
+                let launcher = Launcher::new();
+                let name_server = launcher.name_server();
                 let address = name_server.address().to_string();
-                let broker = Broker::start(site.options("store", &address, "brokerName=a")).await.unwrap();
-                (address, Some((broker, name_server, site)))
+                let broker = Broker::start(launcher.options("store", &address, "brokerName=a")).await.unwrap();
+                (address, Some((broker, name_server, launcher)))
             }
         };
         let name_server = link(name_servers.split(';').next().unwrap());

@@ -5,7 +5,7 @@ use sprocket_client::{Consumer, Decision, Endpoint, Error, Message, Producer, St
 use sprocket_namesrv::NameServer;
 
 use crate::fixture::next;
-use crate::servers::{PATIENCE, Site};
+use crate::servers::{Launcher, PATIENCE};
 
 const ACCOUNTS: &str = "
 accounts:
@@ -15,34 +15,34 @@ accounts:
   groupPerms: [billing=SUB]";
 
 /// The paths of a self-signed certificate and its key.
-fn certificate(site: &Site, name: &str, host: &str) -> (String, String) {
+fn certificate(launcher: &Launcher, name: &str, host: &str) -> (String, String) {
     let made = rcgen::generate_simple_self_signed([host.to_owned()]).unwrap();
-    let write = |kind, text: String| site.write(&format!("{name}.{kind}"), &text);
+    let write = |kind, text: String| launcher.write(&format!("{name}.{kind}"), &text);
     (write("pem", made.cert.pem()), write("key", made.signing_key.serialize_pem()))
 }
 
 struct Secured {
     _broker: Broker,
     name_server: NameServer,
-    site: Site,
+    launcher: Launcher,
     /// The one certificate that the servers show, and trust.
     own: (String, String),
 }
 
 impl Secured {
     async fn start(host: &str) -> Self {
-        let site = Site::new();
-        let (pem, key) = certificate(&site, "own", host);
+        let launcher = Launcher::new();
+        let (pem, key) = certificate(&launcher, "own", host);
         let tls = format!(
             "tls.server.mode=enforcing\ntls.test.mode.enable=false
             tls.server.certPath={pem}\ntls.server.keyPath={key}\ntls.server.trustCertPath={pem}
             tls.server.authClient=true\ntls.server.need.client.auth=require
             tls.client.certPath={pem}\ntls.client.keyPath={key}"
         );
-        let name_server = site.name_server_with(&tls);
-        let more = format!("{tls}\naclEnable=true\naclFile={}", site.write("acl.yml", ACCOUNTS));
-        let broker = Broker::start(site.options("store", &name_server.address().to_string(), &more)).await.unwrap();
-        Self { _broker: broker, name_server, site, own: (pem, key) }
+        let name_server = launcher.name_server_with(&tls);
+        let more = format!("{tls}\naclEnable=true\naclFile={}", launcher.write("acl.yml", ACCOUNTS));
+        let broker = Broker::start(launcher.options("store", &name_server.address().to_string(), &more)).await.unwrap();
+        Self { _broker: broker, name_server, launcher, own: (pem, key) }
     }
 
     fn tls(&self) -> Tls {
@@ -119,7 +119,7 @@ async fn a_refusal_says_what_is_lacking() {
 #[tokio::test]
 async fn each_side_must_trust_the_other() {
     let cluster = Secured::start("mq.example").await;
-    let ((pem, key), (other_pem, other_key)) = (&cluster.own, certificate(&cluster.site, "other", "127.0.0.1"));
+    let ((pem, key), (other_pem, other_key)) = (&cluster.own, certificate(&cluster.launcher, "other", "127.0.0.1"));
     send(cluster.billing(cluster.tls().any_host()), "orders").await.unwrap();
     send(cluster.billing(Tls::unverified().certificate(pem, key)), "orders").await.unwrap();
     for (fault, endpoint) in [
@@ -136,8 +136,8 @@ async fn each_side_must_trust_the_other() {
 
 #[test]
 fn a_file_that_cannot_be_used_is_named_at_once() {
-    let site = Site::new();
-    let empty = site.write("empty.pem", "");
+    let launcher = Launcher::new();
+    let empty = launcher.write("empty.pem", "");
     for tls in [Tls::trusting(&empty), Tls::unverified().certificate(&empty, &empty)] {
         let outcome = Endpoint::new("127.0.0.1:1").tls(tls);
         assert!(matches!(&outcome, Err(Error::Invalid { reason, .. }) if reason.contains(&empty)), "{outcome:?}");

@@ -24,9 +24,9 @@ const SMALL_AND_LOCAL: &str = "
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Starts Sprocket's servers in this process, with their files in one directory.
-pub(crate) struct Site(TempDir);
+pub(crate) struct Launcher(TempDir);
 
-impl Site {
+impl Launcher {
     pub(crate) fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
     }

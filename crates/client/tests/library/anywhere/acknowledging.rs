@@ -104,18 +104,18 @@ async fn sql_selects_by_properties_and_a_wrong_condition_fails_the_start() {
 async fn handlers_run_side_by_side_up_to_the_limit_and_a_shutdown_waits_for_them() {
     let f = Fixture::new(1).await;
     f.send_numbers(0..10).await;
-    let (begun, gate, shutdown) = (Arc::new(AtomicUsize::new(0)), Arc::new(Semaphore::new(0)), Notify::new());
-    let shared = (begun.clone(), gate.clone());
+    let (begun, proxy, shutdown) = (Arc::new(AtomicUsize::new(0)), Arc::new(Semaphore::new(0)), Notify::new());
+    let shared = (begun.clone(), proxy.clone());
     let handler = move |_: Received| {
-        let (begun, gate) = shared.clone();
+        let (begun, proxy) = shared.clone();
         begun.fetch_add(1, Ordering::SeqCst);
-        async move { gate.acquire().await.map(drop) }
+        async move { proxy.acquire().await.map(drop) }
     };
     let conduct = async {
         until("four handlers", async || begun.load(Ordering::SeqCst) >= 4).await;
         shutdown.notify_one();
         tokio::time::sleep(Duration::from_millis(100)).await;
-        gate.add_permits(1);
+        proxy.add_permits(1);
     };
     let handling = f.consume().await.handle(4, handler, shutdown.notified());
     tokio::join!(soon(handling), conduct).0.unwrap();

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use sprocket_client::{Consumer, Delivery, Endpoint, Error, StartFrom};
 
-use super::gate::Passage;
+use super::proxy::ProxyMode;
 use super::{Cluster, TOPIC, send};
 use crate::fixture::{committed, consumer, link, next, number, numbers, producer, until};
 
@@ -20,7 +20,7 @@ async fn a_consumer_outlasts_a_restart_of_its_broker_at_another_address() {
     send(&producer, 4..8).await;
     assert_eq!(numbers(&mut member, 4).await, [4, 5, 6, 7]);
     member.stop().await.unwrap();
-    assert_eq!(committed(&link(&second.gate.address.to_string()), "g", TOPIC).await, 8);
+    assert_eq!(committed(&link(&second.proxy.address.to_string()), "g", TOPIC).await, 8);
 }
 
 #[tokio::test]
@@ -31,7 +31,7 @@ async fn a_retry_that_cannot_reach_the_broker_keeps_its_message() {
     send(&producer(&cluster.address).build().unwrap(), 7..8).await;
     let delivery = next(&mut member).await;
 
-    a.gate.set(Passage::Shut);
+    a.proxy.set(ProxyMode::Shut);
     assert!(matches!(delivery.retry().await, Err(Error::Network { .. })));
     assert_eq!(number(next(&mut member).await), 7);
     assert!(matches!(member.stop().await, Err(Error::Network { .. })));
@@ -42,11 +42,11 @@ async fn a_consumer_starts_without_one_of_its_brokers_and_reads_it_when_it_is_ba
     let cluster = Cluster::new();
     let (a, _b) = (cluster.broker("a", "brokerName=a").await, cluster.broker("b", "brokerName=b").await);
     send(&producer(&cluster.address).build().unwrap(), 0..8).await;
-    a.gate.set(Passage::Shut);
+    a.proxy.set(ProxyMode::Shut);
     let mut member = consumer(&cluster.address, "g").subscribe(TOPIC).start().await.unwrap();
     let mut seen = numbers(&mut member, 4).await;
 
-    a.gate.set(Passage::Open);
+    a.proxy.set(ProxyMode::Open);
     until("all four queues", async || member.queues().len() == 4).await;
     seen.extend(numbers(&mut member, 4).await);
     seen.sort_unstable();
@@ -67,7 +67,7 @@ async fn a_frozen_master_holds_up_neither_commits_nor_locks_at_another() {
         deliveries.push(next(&mut member).await);
     }
 
-    a.gate.set(Passage::Frozen);
+    a.proxy.set(ProxyMode::Frozen);
     deliveries.into_iter().for_each(Delivery::acknowledge);
     let at_b = link(&b.broker.address().to_string());
     until("the commits at the other", async || committed(&at_b, "g", TOPIC).await == 2).await;

@@ -1,47 +1,47 @@
 mod consumers;
-mod gate;
 mod producers;
+mod proxy;
 mod slaves;
 
 use sprocket_broker::{Advertise, Broker};
 use sprocket_client::{Message, Producer};
 use sprocket_namesrv::NameServer;
 
-use self::gate::Gate;
-use crate::servers::Site;
+use self::proxy::Proxy;
+use crate::servers::Launcher;
 
 const TOPIC: &str = "orders";
 
 struct Cluster {
     address: String,
     name_server: NameServer,
-    site: Site,
+    launcher: Launcher,
 }
 
-/// A broker that clients reach only through its gate.
-struct Gated {
-    gate: Gate,
+/// A broker that clients reach only through its proxy.
+struct Proxied {
+    proxy: Proxy,
     broker: Broker,
 }
 
 impl Cluster {
     fn new() -> Self {
-        let site = Site::new();
-        let name_server = site.name_server();
-        Self { address: name_server.address().to_string(), name_server, site }
+        let launcher = Launcher::new();
+        let name_server = launcher.name_server();
+        Self { address: name_server.address().to_string(), name_server, launcher }
     }
 
     /// `settings` are lines of a `broker.conf`. A master gets two queues of the topic.
-    async fn broker(&self, store: &str, settings: &str) -> Gated {
-        let gate = Gate::new().await;
-        let mut options = self.site.options(store, &self.address, settings);
-        options.advertise = Advertise::At { host: "127.0.0.1".to_owned(), port: Some(gate.address.port()) };
+    async fn broker(&self, store: &str, settings: &str) -> Proxied {
+        let proxy = Proxy::new().await;
+        let mut options = self.launcher.options(store, &self.address, settings);
+        options.advertise = Advertise::At { host: "127.0.0.1".to_owned(), port: Some(proxy.address.port()) };
         if options.settings.broker_id == 0 {
             options.topics = vec![(TOPIC.to_owned(), 2)];
         }
         let broker = Broker::start(options).await.unwrap();
-        gate.lead_to(broker.address());
-        Gated { gate, broker }
+        proxy.lead_to(broker.address());
+        Proxied { proxy, broker }
     }
 }
 

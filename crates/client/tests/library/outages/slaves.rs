@@ -2,15 +2,15 @@ use sprocket_client::{Consumer, Error, Message, Producer};
 use sprocket_protocol::bodies::GroupConfig;
 use sprocket_protocol::requests::PutGroup;
 
-use super::gate::Passage;
-use super::{Cluster, Gated, TOPIC, send};
+use super::proxy::ProxyMode;
+use super::{Cluster, Proxied, TOPIC, send};
 use crate::fixture::{ask, committed, consumer, link, next, numbers, producer, until};
 
 const MASTER: &str = "brokerName=a\nbrokerRole=SYNC_MASTER\nslaveTimeout=60000\nslaveReadEnable=true";
 const SLAVE: &str = "brokerName=a\nbrokerRole=SLAVE\nbrokerId=1\nslaveReadEnable=true";
 
 /// A master, and a slave that has whatever a send has been answered for.
-async fn pair(cluster: &Cluster) -> (Gated, Gated, Producer) {
+async fn pair(cluster: &Cluster) -> (Proxied, Proxied, Producer) {
     let (master, slave) = (cluster.broker("master", MASTER).await, cluster.broker("slave", SLAVE).await);
     let producer = producer(&cluster.address).build().unwrap();
     until("the slave to follow", async || producer.send(&Message::new("probes", "x")).await.is_ok()).await;
@@ -22,7 +22,7 @@ async fn member(cluster: &Cluster) -> Consumer {
     consumer(&cluster.address, "g").subscribe(TOPIC).prefetch(1).start().await.unwrap()
 }
 
-async fn committed_at(server: &Gated) -> u64 {
+async fn committed_at(server: &Proxied) -> u64 {
     committed(&link(&server.broker.address().to_string()), "g", TOPIC).await
 }
 
@@ -34,12 +34,12 @@ async fn a_consumer_goes_on_at_the_slave_and_returns_to_the_master_with_its_offs
     let mut member = member(&cluster).await;
     let mut seen = numbers(&mut member, 4).await;
 
-    master.gate.set(Passage::Shut);
+    master.proxy.set(ProxyMode::Shut);
     seen.extend(numbers(&mut member, 16).await);
     seen.sort_unstable();
     assert_eq!(seen, Vec::from_iter(0..20));
 
-    master.gate.set(Passage::Open);
+    master.proxy.set(ProxyMode::Open);
     until("the master to have the offsets", async || committed_at(&master).await == 20).await;
 }
 
@@ -68,14 +68,14 @@ async fn a_consumer_pulls_from_the_replica_that_the_broker_suggests() {
     send(&producer, 0..200).await;
     let mut member = member(&cluster).await;
     numbers(&mut member, 100).await;
-    assert!(slave.gate.requests() < 50, "the slave has had {} requests", slave.gate.requests());
+    assert!(slave.proxy.requests() < 50, "the slave has had {} requests", slave.proxy.requests());
 
     let config = GroupConfig { broker_id: 1, ..GroupConfig::new("g") };
     assert_eq!(ask(&link(&master.broker.address().to_string()), &PutGroup { config }).await.header.code, 0);
-    let before = slave.gate.requests();
+    let before = slave.proxy.requests();
     numbers(&mut member, 100).await;
     // The two queues' pulls may arrive together.
-    assert!(slave.gate.requests() - before >= 40, "the slave has had {} requests", slave.gate.requests() - before);
+    assert!(slave.proxy.requests() - before >= 40, "the slave has had {} requests", slave.proxy.requests() - before);
 }
 
 #[tokio::test]

@@ -9,27 +9,27 @@ use sprocket_protocol::properties::{PropertiesBuf, UNIQUE_KEY};
 use sprocket_protocol::requests::SendMessage;
 
 use super::Shared;
-use super::topic::{Aim, NEW_TOPIC_QUEUES};
+use super::topic::{NEW_TOPIC_QUEUES, QueueChoice};
 use crate::compression::MAX_BODY_SIZE;
 use crate::message::Wait;
 use crate::{Compression, Error, Message};
 
 /// Compressing this much takes about a millisecond, which is too long for a thread that runs other tasks.
-const COMPRESS_ELSEWHERE_FROM: usize = 128 << 10;
+const MIN_BLOCKING_COMPRESSION: usize = 128 << 10;
 
-/// How a parcel is handed to the broker.
+/// How a message is sent to the broker.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Manner {
-    Awaited,
+pub(super) enum SendMode {
+    Sync,
     OneWay,
-    /// Awaited, and only once the broker knows us, since it may come back with a check or a reply.
-    Known,
+    /// Synchronous, and only once the broker knows us, since it may come back with a check or a reply.
+    AfterHeartbeat,
     Reply,
 }
 
-pub(super) struct Parcel<'a> {
+pub(super) struct PreparedMessage<'a> {
     pub(super) topic: &'a str,
-    pub(super) aim: Aim<'a>,
+    pub(super) queue_choice: QueueChoice<'a>,
     /// One for each message.
     pub(super) ids: Vec<String>,
     pub(super) has_timer: bool,
@@ -41,11 +41,11 @@ pub(super) struct Parcel<'a> {
     body: Bytes,
 }
 
-impl<'a> Parcel<'a> {
+impl<'a> PreparedMessage<'a> {
     fn empty(message: &'a Message, now: &ZonedDateTime) -> Self {
         Self {
             topic: &message.topic,
-            aim: message.ordering_key.as_deref().map_or(Aim::Any, Aim::Key),
+            queue_choice: message.ordering_key.as_deref().map_or(QueueChoice::Any, QueueChoice::Key),
             ids: Vec::new(),
             has_timer: matches!(message.wait, Some(Wait::For(_) | Wait::Until(_))),
             system_flags: 0,
@@ -78,17 +78,27 @@ impl<'a> Parcel<'a> {
 
 impl Shared {
     /// `own` are properties that only this crate may set.
-    pub(super) async fn pack<'a>(&self, message: &'a Message, own: PropertiesBuf) -> Result<Parcel<'a>, Error> {
+    pub(super) async fn prepare_message<'a>(
+        &self,
+        message: &'a Message,
+        own: PropertiesBuf,
+    ) -> Result<PreparedMessage<'a>, Error> {
         let now = ZonedDateTime::now();
         let id = self.keys.next(&now);
         let properties = message.checked_properties(own.with(UNIQUE_KEY, &id))?;
         let (system_flags, mut bodies) = self.compress(std::slice::from_ref(message)).await?;
         let body = bodies.swap_remove(0);
-        self.within_limit(Parcel { ids: vec![id], system_flags, properties, body, ..Parcel::empty(message, &now) })
+        self.within_limit(PreparedMessage {
+            ids: vec![id],
+            system_flags,
+            properties,
+            body,
+            ..PreparedMessage::empty(message, &now)
+        })
     }
 
     /// `messages` is not empty.
-    pub(super) async fn pack_batch<'a>(&self, messages: &'a [Message]) -> Result<Parcel<'a>, Error> {
+    pub(super) async fn prepare_batch<'a>(&self, messages: &'a [Message]) -> Result<PreparedMessage<'a>, Error> {
         let (first, now) = (&messages[0], ZonedDateTime::now());
         if messages.iter().any(|it| it.topic != first.topic || it.ordering_key != first.ordering_key) {
             return Err(Error::invalid("a batch goes to one queue, so needs one topic and one ordering key; split it"));
@@ -105,7 +115,13 @@ impl Shared {
             ids.push(id);
         }
         let body = batch.into();
-        self.within_limit(Parcel { ids, system_flags, is_batch: true, body, ..Parcel::empty(first, &now) })
+        self.within_limit(PreparedMessage {
+            ids,
+            system_flags,
+            is_batch: true,
+            body,
+            ..PreparedMessage::empty(first, &now)
+        })
     }
 
     /// Returns the system flags and the bodies. A batch has one set of flags, so all are compressed or none.
@@ -122,7 +138,7 @@ impl Shared {
         let bodies = originals.clone();
         let work = move || bodies.iter().map(|body| compression.apply(body)).collect::<Vec<_>>();
         let compressed = match size(&originals) {
-            ..COMPRESS_ELSEWHERE_FROM => Some(work()),
+            ..MIN_BLOCKING_COMPRESSION => Some(work()),
             // That fails only when the runtime shuts down.
             _ => tokio::task::spawn_blocking(work).await.ok(),
         };
@@ -130,8 +146,8 @@ impl Shared {
         Ok(smaller.map_or((0, originals), |bodies| (compression.system_flags(), bodies)))
     }
 
-    fn within_limit<'a>(&self, parcel: Parcel<'a>) -> Result<Parcel<'a>, Error> {
-        let (size, limit) = (parcel.body.len(), self.settings.max_body_size);
-        if size > limit { Err(Error::TooLarge { size, limit }) } else { Ok(parcel) }
+    fn within_limit<'a>(&self, prepared: PreparedMessage<'a>) -> Result<PreparedMessage<'a>, Error> {
+        let (size, limit) = (prepared.body.len(), self.settings.max_body_size);
+        if size > limit { Err(Error::TooLarge { size, limit }) } else { Ok(prepared) }
     }
 }

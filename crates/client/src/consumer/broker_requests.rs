@@ -9,14 +9,14 @@ use sprocket_protocol::requests::{GetMemberStatus, GetRunningInfo, NotifyConsume
 use sprocket_protocol::{Millis, QueueOffset, Refusal, Status, fastjson, frame};
 use sprocket_remoting::{Call, Peer, Service};
 
-use super::feed::Feed;
-use super::{Context, Feeds};
+use super::process_queue::ProcessQueue;
+use super::{Context, ProcessQueues};
 use crate::{Queue, clock};
 
-pub(super) struct Inquiries {
+pub(super) struct BrokerRequests {
     pub(super) context: Arc<Context>,
-    /// Weak, because feeds own the connections that own this.
-    pub(super) feeds: Weak<Feeds>,
+    /// Weak, because process queues own the connections that own this.
+    pub(super) process_queues: Weak<ProcessQueues>,
 }
 
 /// What `mqadmin consumerStatus` and the dashboard show of a member.
@@ -42,19 +42,27 @@ struct QueueInfo {
     locked: bool,
 }
 
-impl Service for Inquiries {
+impl Service for BrokerRequests {
     fn handle(&self, call: &Call<'_>) -> Result<(), Refusal> {
-        let feeds = self.feeds.upgrade().ok_or_else(|| Status::SYSTEM_ERROR.because("the consumer has stopped"))?;
+        let process_queues =
+            self.process_queues.upgrade().ok_or_else(|| Status::SYSTEM_ERROR.because("the consumer has stopped"))?;
         match call.header.code {
             NotifyConsumersChanged::CODE => call.serve(|_: NotifyConsumersChanged| {
-                self.context.news.notify_one();
+                self.context.rebalance_needed.notify_one();
                 Ok(())
             }),
-            PushReset::CODE => call.serve(|request: PushReset| reset(&feeds, request.offsets)),
-            GetRunningInfo::CODE => call.serve(|_: GetRunningInfo| Ok(fastjson::to_vec(&self.running_info(&feeds)))),
+            PushReset::CODE => call.serve(|request: PushReset| reset(&process_queues, request.offsets)),
+            GetRunningInfo::CODE => {
+                call.serve(|_: GetRunningInfo| Ok(fastjson::to_vec(&self.running_info(&process_queues))))
+            }
             GetMemberStatus::CODE => call.serve(|request: GetMemberStatus| {
-                let feeds = feeds.all().into_iter().filter(|feed| feed.queue.topic() == request.topic);
-                let offsets = feeds.map(|feed| (feed.queue.0.clone(), queue_info(&feed).commit_offset.0 as i64));
+                let process_queues = process_queues
+                    .all()
+                    .into_iter()
+                    .filter(|process_queue| process_queue.queue.topic() == request.topic);
+                let offsets = process_queues.map(|process_queue| {
+                    (process_queue.queue.0.clone(), queue_info(&process_queue).commit_offset.0 as i64)
+                });
                 Ok(ConsumerStatus { message_queue_table: offsets.collect(), ..ConsumerStatus::default() })
             }),
             _ => Err(call.unsupported()),
@@ -62,12 +70,12 @@ impl Service for Inquiries {
     }
 
     fn disconnected(&self, _: &Peer) {
-        self.context.news.notify_one();
+        self.context.rebalance_needed.notify_one();
     }
 }
 
-impl Inquiries {
-    fn running_info(&self, feeds: &Feeds) -> RunningInfo {
+impl BrokerRequests {
+    fn running_info(&self, process_queues: &ProcessQueues) -> RunningInfo {
         let settings = &self.context.settings;
         let properties = [
             ("consumerGroup", settings.group.clone()),
@@ -78,37 +86,41 @@ impl Inquiries {
             ("PROP_NAMESERVER_ADDR", settings.endpoint.name_servers.clone()),
         ];
         RunningInfo {
-            mq_table: feeds.all().iter().map(|feed| (feed.queue.0.clone(), queue_info(feed))).collect(),
+            mq_table: process_queues
+                .all()
+                .iter()
+                .map(|process_queue| (process_queue.queue.0.clone(), queue_info(process_queue)))
+                .collect(),
             properties: properties.into(),
             subscription_set: self.context.subscriptions(),
         }
     }
 }
 
-fn queue_info(feed: &Feed) -> QueueInfo {
-    feed.read(|state| {
-        let (position, (count, bytes)) = (state.progress.position(), state.progress.held());
+fn queue_info(process_queue: &ProcessQueue) -> QueueInfo {
+    process_queue.read(|state| {
+        let (position, (count, bytes)) = (state.tracker.position(), state.tracker.held());
         QueueInfo {
             cached_msg_count: count,
-            cached_msg_max_offset: if count == 0 { 0 } else { state.progress.next().0 - QueueOffset(1) },
+            cached_msg_max_offset: if count == 0 { 0 } else { state.tracker.next().0 - QueueOffset(1) },
             cached_msg_min_offset: if count == 0 { QueueOffset(0) } else { position },
             cached_msg_size_in_mi_b: bytes >> 20,
             commit_offset: position,
-            dropped: state.progress.is_closed(),
+            dropped: state.tracker.is_closed(),
             last_pull_timestamp: clock::to_wire(state.pulled_at),
-            locked: state.lease.is_some() && !state.has_lapsed(),
+            locked: state.lease.is_some() && !state.is_lease_expired(),
         }
     })
 }
 
-fn reset(feeds: &Feeds, offsets: ResetBody) -> Result<(), Refusal> {
+fn reset(process_queues: &ProcessQueues, offsets: ResetBody) -> Result<(), Refusal> {
     let ResetBody::Keyed(offsets) = offsets else {
         return Err(Status::SYSTEM_ERROR.because("these offsets are in the form for C++ consumers"));
     };
     for (queue, offset) in offsets.offset_table {
-        if let Some(feed) = feeds.get(&Queue(queue)) {
-            tracing::info!("an operator moves our offset in {} to {offset}", feed.queue);
-            feed.restart_at(offset, None);
+        if let Some(process_queue) = process_queues.get(&Queue(queue)) {
+            tracing::info!("an operator moves our offset in {} to {offset}", process_queue.queue);
+            process_queue.restart_at(offset, None);
         }
     }
     Ok(())

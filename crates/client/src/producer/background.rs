@@ -15,8 +15,8 @@ use crate::Error;
 
 /// Brokers forget a client after 120 s.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(30);
-/// The least time between rounds that are caused by trouble.
-const TROUBLE_INTERVAL: Duration = Duration::from_secs(1);
+/// The least time between rounds that are caused by failures.
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 /// A topic that nothing has been sent to for this long is forgotten.
 const IDLE_LIMIT: Duration = Duration::from_mins(10);
 
@@ -39,9 +39,9 @@ impl Shared {
     }
 
     /// Runs until its task is aborted.
-    pub(super) async fn keep_up(self: Arc<Self>) {
+    pub(super) async fn run_background(self: Arc<Self>) {
         let interval = self.settings.route_refresh.min(HEARTBEAT_INTERVAL);
-        let (mut refreshed, mut is_troubled) = (Instant::now(), false);
+        let (mut refreshed, mut has_failed) = (Instant::now(), false);
         // Whoever answers check-backs must be known to the brokers from the start, and again after any break.
         let awaited_topics = self.settings.check_back.as_ref().map(|check_back| &check_back.topics);
         loop {
@@ -52,24 +52,24 @@ impl Shared {
             let awaited = awaited_topics.into_iter().flatten().map(|name| self.routed_topic(name));
             let mut outcomes: Vec<_> = join_all(awaited).await.into_iter().map(|topic| topic.map(drop)).collect();
             let topics: Vec<_> = self.topics.lock().values().cloned().collect();
-            if is_troubled || began - refreshed >= self.settings.route_refresh {
+            if has_failed || began - refreshed >= self.settings.route_refresh {
                 refreshed = began;
                 outcomes.extend(join_all(topics.iter().map(|topic| topic.refresh(&self.router, began))).await);
             }
-            outcomes.extend(self.greet_masters(&topics).await);
+            outcomes.extend(self.heartbeat_masters(&topics).await);
             let failure = outcomes.into_iter().find_map(Result::err);
-            is_troubled = failure.inspect(|error| tracing::debug!("{error}")).is_some() && awaited_topics.is_some();
-            if !is_troubled {
-                is_troubled = timeout(interval, self.disconnected.notified()).await.is_ok();
+            has_failed = failure.inspect(|error| tracing::debug!("{error}")).is_some() && awaited_topics.is_some();
+            if !has_failed {
+                has_failed = timeout(interval, self.disconnected.notified()).await.is_ok();
             }
-            if is_troubled {
-                sleep(TROUBLE_INTERVAL).await;
+            if has_failed {
+                sleep(RETRY_INTERVAL).await;
             }
         }
     }
 
     /// Makes sure that the masters of these topics know us.
-    pub(super) async fn greet_masters(&self, topics: &[Arc<Topic>]) -> Vec<Result<(), Error>> {
+    pub(super) async fn heartbeat_masters(&self, topics: &[Arc<Topic>]) -> Vec<Result<(), Error>> {
         let routes: Vec<_> = topics.iter().filter_map(|topic| topic.route()).collect();
         let mut masters: Vec<_> = routes.iter().flat_map(|route| route.masters()).cloned().collect();
         masters.sort_by(|left, right| left.address().cmp(right.address()));
@@ -80,9 +80,9 @@ impl Shared {
 }
 
 /// Weak, because the producer owns the connections that own this.
-pub(super) struct Callbacks(pub(super) Weak<Shared>);
+pub(super) struct BrokerRequests(pub(super) Weak<Shared>);
 
-impl Service for Callbacks {
+impl Service for BrokerRequests {
     fn handle(&self, call: &Call<'_>) -> Result<(), Refusal> {
         match (call.header.code, self.0.upgrade()) {
             (CheckTransaction::CODE, Some(producer)) => call.serve(|request| producer.check(&request, call.peer)),

@@ -8,12 +8,12 @@ use sprocket_protocol::Name;
 use crate::remote::Remote;
 
 /// A broker ties with the fastest while it takes no more than twice as long, and this.
-const TIE: Duration = Duration::from_millis(2);
+const LATENCY_TOLERANCE: Duration = Duration::from_millis(2);
 /// A broker that is set aside gets one message after this many times what its last one took, so that finding out
 /// whether it has recovered costs a sender little of its time.
 const PROBE_FACTOR: u32 = 10;
-const SOONEST_PROBE: Duration = Duration::from_secs(1);
-const LATEST_PROBE: Duration = Duration::from_secs(30);
+const MIN_PROBE_INTERVAL: Duration = Duration::from_secs(1);
+const MAX_PROBE_INTERVAL: Duration = Duration::from_secs(30);
 
 /// How a producer chooses among queues. Either way a broker that fails is set aside, and tried again now and then.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -35,7 +35,7 @@ pub(super) struct Destination {
     pub(super) queue: u32,
 }
 
-pub(super) struct Picker {
+pub(super) struct QueueSelector {
     selection: Selection,
     brokers: Vec<Candidate>,
     turn: u64,
@@ -59,7 +59,7 @@ struct Health {
     is_being_probed: bool,
 }
 
-impl Picker {
+impl QueueSelector {
     pub(super) fn new(selection: Selection, turn: u64) -> Self {
         Self { selection, brokers: Vec::new(), turn }
     }
@@ -85,10 +85,12 @@ impl Picker {
     pub(super) fn pick(&mut self, failed: &[Arc<Remote>], now: Instant) -> Option<Destination> {
         let has_untried = self.brokers.iter().any(|broker| !failed.contains(&broker.master));
         let is_allowed = |broker: &Candidate| !has_untried || !failed.contains(&broker.master);
-        let has_sound = self.brokers.iter().any(|broker| is_allowed(broker) && !broker.health.is_faulty);
-        let is_usable = |broker: &Candidate| is_allowed(broker) && !(has_sound && broker.health.is_faulty);
+        let has_healthy = self.brokers.iter().any(|broker| is_allowed(broker) && !broker.health.is_faulty);
+        let is_usable = |broker: &Candidate| is_allowed(broker) && !(has_healthy && broker.health.is_faulty);
         let fastest = self.brokers.iter().filter(|broker| is_usable(broker)).filter_map(|it| it.health.latency).min();
-        let limit = fastest.filter(|_| self.selection == Selection::LeastLatency).map(|fastest| fastest * 2 + TIE);
+        let limit = fastest
+            .filter(|_| self.selection == Selection::LeastLatency)
+            .map(|fastest| fastest * 2 + LATENCY_TOLERANCE);
         let is_favoured =
             |broker: &Candidate| is_usable(broker) && limit.is_none_or(|limit| broker.health.latency <= Some(limit));
 
@@ -98,7 +100,7 @@ impl Picker {
         let is_due = |broker: &Candidate| failed.is_empty() && broker.health.probe_at.is_some_and(|at| at <= now);
         if let Some(broker) = self.brokers.iter_mut().find(|broker| !is_favoured(broker) && is_due(broker)) {
             broker.health.is_being_probed = true;
-            broker.health.probe_at = Some(now + SOONEST_PROBE);
+            broker.health.probe_at = Some(now + MIN_PROBE_INTERVAL);
             return Some(broker.destination(turn));
         }
         let favoured = || self.brokers.iter().filter(|broker| is_favoured(broker));
@@ -116,7 +118,7 @@ impl Picker {
     }
 
     /// An answer is overdue, which is known long before the time is up.
-    pub(super) fn note_silence(&mut self, master: &Remote, waited: Duration, now: Instant) {
+    pub(super) fn note_overdue(&mut self, master: &Remote, waited: Duration, now: Instant) {
         self.note(master, waited, now, |health| health.latency = health.latency.max(Some(waited)));
     }
 
@@ -127,7 +129,7 @@ impl Picker {
     fn note(&mut self, master: &Remote, took: Duration, now: Instant, change: impl FnOnce(&mut Health)) {
         if let Some(Candidate { health, .. }) = self.brokers.iter_mut().find(|broker| *broker.master == *master) {
             change(health);
-            health.probe_at = Some(now + (took * PROBE_FACTOR).clamp(SOONEST_PROBE, LATEST_PROBE));
+            health.probe_at = Some(now + (took * PROBE_FACTOR).clamp(MIN_PROBE_INTERVAL, MAX_PROBE_INTERVAL));
         }
     }
 }
@@ -160,90 +162,90 @@ mod tests {
     use super::*;
 
     /// Brokers a and b, with two queues each.
-    struct Bench {
-        picker: Picker,
+    struct Fixture {
+        selector: QueueSelector,
         masters: [Arc<Remote>; 2],
         now: Instant,
     }
 
-    impl Bench {
+    impl Fixture {
         fn new(selection: Selection) -> Self {
             let masters = ["127.0.0.1:1", "127.0.0.1:2"].map(|at| Arc::new(Remote::new(at, &"".into(), Arc::new(()))));
-            let mut bench = Self { picker: Picker::new(selection, 0), masters, now: Instant::now() };
-            bench.refresh();
-            bench
+            let mut fixture = Self { selector: QueueSelector::new(selection, 0), masters, now: Instant::now() };
+            fixture.refresh();
+            fixture
         }
 
         fn refresh(&mut self) {
             let brokers = ["a", "b"].into_iter().zip(self.masters.clone());
-            self.picker.set_brokers(brokers.map(|(name, master)| (name.into(), master, 2)));
+            self.selector.set_brokers(brokers.map(|(name, master)| (name.into(), master, 2)));
         }
 
         fn answer(&mut self, broker: usize, millis: u64) {
-            self.picker.note_answer(&self.masters[broker], Duration::from_millis(millis), self.now);
+            self.selector.note_answer(&self.masters[broker], Duration::from_millis(millis), self.now);
         }
 
         fn four(&mut self, failed: &[usize]) -> String {
             let failed: Vec<_> = failed.iter().map(|broker| self.masters[*broker].clone()).collect();
-            let picks = (0..4).map(|_| self.picker.pick(&failed, self.now).unwrap());
+            let picks = (0..4).map(|_| self.selector.pick(&failed, self.now).unwrap());
             picks.map(|to| format!("{}{}", to.broker_name, to.queue)).collect::<Vec<_>>().join(" ")
         }
     }
 
     #[test]
     fn round_robin_ignores_latency() {
-        let mut bench = Bench::new(Selection::RoundRobin);
-        bench.answer(0, 500);
-        bench.answer(1, 1);
-        assert_eq!(bench.four(&[]), "a0 a1 b0 b1");
+        let mut fixture = Fixture::new(Selection::RoundRobin);
+        fixture.answer(0, 500);
+        fixture.answer(1, 1);
+        assert_eq!(fixture.four(&[]), "a0 a1 b0 b1");
     }
 
     #[test]
     fn a_retry_goes_to_another_broker_if_there_is_one() {
-        let mut bench = Bench::new(Selection::RoundRobin);
-        assert_eq!(bench.four(&[0]), "b0 b1 b0 b1");
-        assert_eq!(bench.four(&[0, 1]), "a0 a1 b0 b1");
+        let mut fixture = Fixture::new(Selection::RoundRobin);
+        assert_eq!(fixture.four(&[0]), "b0 b1 b0 b1");
+        assert_eq!(fixture.four(&[0, 1]), "a0 a1 b0 b1");
     }
 
     #[test]
     fn brokers_that_are_about_as_fast_take_turns() {
-        let mut bench = Bench::new(Selection::LeastLatency);
-        bench.answer(0, 10);
-        bench.answer(1, 22);
-        assert_eq!(bench.four(&[]), "a0 a1 b0 b1");
+        let mut fixture = Fixture::new(Selection::LeastLatency);
+        fixture.answer(0, 10);
+        fixture.answer(1, 22);
+        assert_eq!(fixture.four(&[]), "a0 a1 b0 b1");
     }
 
     #[test]
     fn a_slow_broker_gets_one_probe_and_its_share_back_if_that_is_quick() {
-        let mut bench = Bench::new(Selection::LeastLatency);
-        bench.answer(0, 200);
-        bench.answer(1, 1);
-        bench.refresh();
-        bench.now += Duration::from_millis(1999);
-        assert_eq!(bench.four(&[]), "b0 b1 b0 b1");
-        bench.now += Duration::from_millis(1);
-        assert_eq!(bench.four(&[]), "a0 b1 b0 b1");
-        bench.answer(0, 1);
-        assert_eq!(bench.four(&[]), "a0 a1 b0 b1");
+        let mut fixture = Fixture::new(Selection::LeastLatency);
+        fixture.answer(0, 200);
+        fixture.answer(1, 1);
+        fixture.refresh();
+        fixture.now += Duration::from_millis(1999);
+        assert_eq!(fixture.four(&[]), "b0 b1 b0 b1");
+        fixture.now += Duration::from_millis(1);
+        assert_eq!(fixture.four(&[]), "a0 b1 b0 b1");
+        fixture.answer(0, 1);
+        assert_eq!(fixture.four(&[]), "a0 a1 b0 b1");
     }
 
     #[test]
     fn a_broker_that_is_silent_counts_as_slow() {
-        let mut bench = Bench::new(Selection::LeastLatency);
-        bench.answer(1, 1);
-        bench.picker.note_silence(&bench.masters[0], Duration::from_millis(250), bench.now);
-        assert_eq!(bench.four(&[]), "b0 b1 b0 b1");
+        let mut fixture = Fixture::new(Selection::LeastLatency);
+        fixture.answer(1, 1);
+        fixture.selector.note_overdue(&fixture.masters[0], Duration::from_millis(250), fixture.now);
+        assert_eq!(fixture.four(&[]), "b0 b1 b0 b1");
     }
 
     #[test]
     fn a_faulty_broker_is_set_aside_unless_all_are() {
-        let mut bench = Bench::new(Selection::RoundRobin);
-        bench.picker.note_failure(&bench.masters[0], Duration::from_secs(10), bench.now);
-        assert_eq!(bench.four(&[]), "b0 b1 b0 b1");
-        assert_eq!(bench.four(&[1]), "a0 a1 a0 a1");
-        bench.now += LATEST_PROBE;
-        assert_eq!(bench.four(&[]), "a0 b1 b0 b1");
-        bench.picker.note_failure(&bench.masters[1], Duration::ZERO, bench.now);
-        assert_eq!(bench.four(&[]), "a0 a1 b0 b1");
+        let mut fixture = Fixture::new(Selection::RoundRobin);
+        fixture.selector.note_failure(&fixture.masters[0], Duration::from_secs(10), fixture.now);
+        assert_eq!(fixture.four(&[]), "b0 b1 b0 b1");
+        assert_eq!(fixture.four(&[1]), "a0 a1 a0 a1");
+        fixture.now += MAX_PROBE_INTERVAL;
+        assert_eq!(fixture.four(&[]), "a0 b1 b0 b1");
+        fixture.selector.note_failure(&fixture.masters[1], Duration::ZERO, fixture.now);
+        assert_eq!(fixture.four(&[]), "a0 a1 b0 b1");
     }
 }

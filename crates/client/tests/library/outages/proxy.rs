@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Passage {
+pub(super) enum ProxyMode {
     Open,
     /// Whatever a client sends takes this long.
     Slow(Duration),
@@ -20,17 +20,17 @@ pub(super) enum Passage {
 }
 
 /// A proxy on loopback in front of one server.
-pub(super) struct Gate {
+pub(super) struct Proxy {
     pub(super) address: SocketAddr,
-    state: watch::Sender<(Passage, Option<SocketAddr>)>,
+    state: watch::Sender<(ProxyMode, Option<SocketAddr>)>,
     requests: Arc<AtomicUsize>,
     _task: JoinSet<()>,
 }
 
-impl Gate {
+impl Proxy {
     pub(super) async fn new() -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let (address, (state, watched)) = (listener.local_addr().unwrap(), watch::channel((Passage::Open, None)));
+        let (address, (state, watched)) = (listener.local_addr().unwrap(), watch::channel((ProxyMode::Open, None)));
         let requests = Arc::new(AtomicUsize::new(0));
         let counted = requests.clone();
         let accept = async move {
@@ -46,8 +46,8 @@ impl Gate {
         self.state.send_modify(|state| state.1 = Some(server));
     }
 
-    pub(super) fn set(&self, passage: Passage) {
-        self.state.send_modify(|state| state.0 = passage);
+    pub(super) fn set(&self, mode: ProxyMode) {
+        self.state.send_modify(|state| state.0 = mode);
     }
 
     /// How often clients have sent something, whether or not it got through.
@@ -58,7 +58,7 @@ impl Gate {
 
 async fn relay(
     mut client: TcpStream,
-    mut state: watch::Receiver<(Passage, Option<SocketAddr>)>,
+    mut state: watch::Receiver<(ProxyMode, Option<SocketAddr>)>,
     requests: Arc<AtomicUsize>,
 ) -> io::Result<()> {
     let Some(server) = state.borrow().1 else { return Ok(()) };
@@ -70,18 +70,18 @@ async fn relay(
     let forward = async {
         while let size @ 1.. = from_client.read(&mut buffer).await? {
             requests.fetch_add(1, Ordering::SeqCst);
-            let passage = current.borrow().0;
-            match passage {
-                Passage::Open => {}
-                Passage::Slow(delay) => tokio::time::sleep(delay).await,
-                Passage::Frozen | Passage::Shut => std::future::pending().await,
+            let mode = current.borrow().0;
+            match mode {
+                ProxyMode::Open => {}
+                ProxyMode::Slow(delay) => tokio::time::sleep(delay).await,
+                ProxyMode::Frozen | ProxyMode::Shut => std::future::pending().await,
             }
             to_server.write_all(&buffer[..size]).await?;
         }
         Ok(())
     };
     tokio::select! {
-        _ = state.wait_for(|state| state.0 == Passage::Shut) => Ok(()),
+        _ = state.wait_for(|state| state.0 == ProxyMode::Shut) => Ok(()),
         ended = forward => ended,
         ended = io::copy(&mut from_server, &mut to_client) => ended.map(drop),
     }
