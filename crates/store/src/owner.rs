@@ -14,8 +14,7 @@ use crate::disk::IfMissing;
 use crate::export::{Exported, TABLE_FILES, was_saved_by_apache};
 use crate::files::{File, Files};
 use crate::layout::{Layout, numbered};
-use crate::log::{Log, Scanner};
-use crate::recovery::looks_torn;
+use crate::log::{Log, Unchecked, looks_torn};
 use crate::snapshot::Snapshot;
 use crate::{Error, Result, Store};
 
@@ -94,8 +93,8 @@ fn has_apache_appended(files: &Arc<Files>, layout: &Layout, from: LogOffset, mut
         return Ok(false);
     }
     let log = Log::new(files.clone(), layout.log.clone(), file_size);
-    let mut scanner = Scanner::new(&log, from);
-    while let (at, Ok(record)) = scanner.next()? {
+    let mut walker = log.walk_from(from);
+    while let (at, Ok(record)) = walker.next(&Unchecked)? {
         if record.verify(at, state.record_crc_at(at)).is_err() {
             return Ok(record.verify(at, RecordCrc::Absent).is_ok() && !looks_torn(&record));
         }

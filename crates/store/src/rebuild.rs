@@ -6,7 +6,6 @@ use sprocket_state::{Change, Image, IndexedProperties, State};
 
 use crate::checkpoint::Derived;
 use crate::head::{Ahead, SequencerState, Tables};
-use crate::log::Scanner;
 use crate::owner::Owner;
 use crate::queues::QueueRanges;
 use crate::recovery::Extent;
@@ -61,11 +60,11 @@ impl Store {
 
     /// The last complete image that is known to be durable, or that the log cannot do without.
     fn newest_image(&self, extent: Extent) -> Result<Option<(LogOffset, Image)>> {
-        let mut scanner = Scanner::new(&self.log, self.log.start.get());
+        let mut walker = self.log.walk_from(self.log.start.get());
         let (mut newest, mut parts) = (None::<(LogOffset, Image)>, Vec::new());
         loop {
-            let (at, record) = scanner.next()?;
-            let record = match record.and_then(|record| record.verify(at, RecordCrc::Absent).map(|()| record)) {
+            let (at, record) = walker.next(&RecordCrc::Absent)?;
+            let record = match record {
                 Ok(record) if record.end() <= extent.limit => record,
                 // Found now, damage leaves the snapshot and the queues for a repair to go by.
                 Err(cause) if at < extent.durable => return Err(self.log.damaged(at, cause)),

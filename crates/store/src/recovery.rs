@@ -7,14 +7,14 @@ use std::path::Path;
 use std::sync::atomic::Ordering;
 
 use serde::de::DeserializeOwned;
-use sprocket_protocol::record::{Record, RecordCrc, RecordError};
-use sprocket_protocol::{LogOffset, Millis, Name, names};
-use sprocket_state::{IndexedProperties, State};
+use sprocket_protocol::record::{Record, RecordCrc};
+use sprocket_protocol::{LogOffset, Millis, Name};
+use sprocket_state::IndexedProperties;
 
 use crate::checkpoint::Derived;
 use crate::export::Exported;
 use crate::head::{SequencerState, Tables};
-use crate::log::Scanner;
+use crate::log::{Unchecked, looks_torn};
 use crate::queues::Queues;
 use crate::snapshot::Snapshot;
 use crate::timers::{Run, Timers};
@@ -210,11 +210,10 @@ impl Store {
         extent: Extent,
     ) -> Result<BTreeMap<Name, LogOffset>> {
         let mut deletions = BTreeMap::new();
-        let (mut scanner, mut state) = (Scanner::new(&self.log, snapshot.offset), snapshot.state.clone());
+        let (mut walker, mut state) = (self.log.walk_from(snapshot.offset), snapshot.state.clone());
         while deletions.len() < topics.len()
-            && let (at, Ok(record)) = scanner.next()?
+            && let (at, Ok(record)) = walker.next(&state)?
             && at < extent.limit
-            && check(&record, at, &state).is_ok()
         {
             let effects = state.apply(&record, &IndexedProperties::of(record.message.properties))?;
             if let Some(topic) = effects.deleted_topic.filter(|topic| topics.contains(topic)) {
@@ -232,14 +231,14 @@ impl Store {
         derived: &mut Derived,
         mut apply: impl FnMut(&mut Tables, &Record<'_>) -> Result<()>,
     ) -> Result<LogOffset> {
-        let mut scanner = Scanner::new(&self.log, from);
+        let mut walker = self.log.walk_from(from);
         let mut head = self.head.lock();
         loop {
-            let (at, record) = scanner.next()?;
+            let (at, record) = walker.next(&head.tables.state)?;
             if at >= extent.limit {
                 return Ok(extent.limit);
             }
-            let record = match record.and_then(|record| check(&record, at, &head.tables.state).map(|()| record)) {
+            let record = match record {
                 Ok(record) => record,
                 Err(cause) if at < extent.durable => return Err(self.log.damaged(at, cause)),
                 Err(_) => return Ok(at),
@@ -280,8 +279,8 @@ impl Store {
         if known == Some(offset) {
             return Ok(true);
         }
-        let mut scanner = Scanner::new(&self.log, self.log.file_start(offset).max(known.unwrap_or_default()));
-        while let (at, Ok(record)) = scanner.next()?
+        let mut walker = self.log.walk_from(self.log.file_start(offset).max(known.unwrap_or_default()));
+        while let (at, Ok(record)) = walker.next(&Unchecked)?
             && at <= offset
         {
             if at == offset || record.end() == offset {
@@ -305,21 +304,4 @@ impl Store {
 
 pub(crate) fn is_in_reach(Record { message, placement, .. }: &Record<'_>, tables: &Tables) -> bool {
     tables.queues.is_in_reach(message.topic, message.queue, placement.queue_offset)
-}
-
-/// Whether the properties show the zeros of a sector that was never written. Apache's checksum leaves them out.
-///
-/// A producer can send such properties too, so this is asked only of Apache's records, where a crash may have struck.
-pub(crate) fn looks_torn(record: &Record<'_>) -> bool {
-    /// Shorter than any sector.
-    const ZEROS: [u8; 64] = [0; 64];
-    let bytes = record.message.properties.0.as_bytes();
-    bytes.ends_with(&[0]) || bytes.windows(ZEROS.len()).any(|stretch| stretch == ZEROS)
-}
-
-/// Whether this is a record that was written whole, at `position`.
-pub(crate) fn check(record: &Record<'_>, position: LogOffset, state: &State) -> Result<(), RecordError> {
-    record.verify(position, state.record_crc_at(position))?;
-    // The topic becomes a directory's name, and without a seal nothing else vouches for it.
-    names::check_topic(record.message.topic).map_err(|_| RecordError::Text)
 }

@@ -5,13 +5,12 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
-use sprocket_protocol::record::Record;
+use sprocket_protocol::record::{Record, RecordError};
 use sprocket_protocol::{LogOffset, QueueOffset};
 use sprocket_state::IndexedProperties;
 
 use crate::keys::Key;
-use crate::log::Scanner;
-use crate::recovery::check;
+use crate::log::Policy;
 use crate::{Entry, Error, QueueId, Reach, Result, Store};
 
 const MAX_REPORTED: usize = 1024;
@@ -24,6 +23,16 @@ pub(crate) struct Damage {
     /// Those whose search met a damaged record, and would again.
     underivable: Mutex<BTreeSet<(QueueId, QueueOffset)>>,
     count: AtomicU64,
+}
+
+/// Takes the state's lock for each check, so that none is held across a read.
+struct CurrentState<'a>(&'a Store);
+
+impl Policy for CurrentState<'_> {
+    fn check(&self, record: &Record<'_>, at: LogOffset) -> Result<(), RecordError> {
+        let crc = self.0.state().record_crc_at(at);
+        crc.check(record, at)
+    }
 }
 
 impl Store {
@@ -202,16 +211,15 @@ impl Store {
 
     /// Visits the records from `from` on, for as long as `visit` says so.
     pub(crate) fn scan(&self, from: LogOffset, mut visit: impl FnMut(&Record<'_>) -> Result<bool>) -> Result<()> {
-        let (mut scanner, end) = (Scanner::new(&self.log, from), self.log.written.get());
+        let (mut walker, end) = (self.log.walk_from(from), self.log.written.get());
         let explained = |error| match error {
             Error::DamagedLog { offset, .. } => self.explain(offset, error),
             error => error,
         };
-        while let (at, record) = scanner.next().map_err(explained)?
+        while let (at, record) = walker.next(&CurrentState(self)).map_err(explained)?
             && at < end
         {
-            let checked = record.and_then(|record| check(&record, at, &self.state()).map(|()| record));
-            if !visit(&checked.map_err(|cause| explained(self.log.damaged(at, cause)))?)? {
+            if !visit(&record.map_err(|cause| explained(self.log.damaged(at, cause)))?)? {
                 break;
             }
         }

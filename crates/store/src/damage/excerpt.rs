@@ -8,13 +8,10 @@ use sprocket_protocol::names::STATE_TOPIC;
 use sprocket_protocol::record::{Record, SMALLEST};
 use sprocket_state::Change;
 
-use super::walk::{Place, Walk};
-use crate::log::{BLANK_SIZE, BODY_LENGTH_AT, is_blank, is_padding};
+use super::locate::{Locator, Place};
+use crate::log::{BLANK_SIZE, BODY_LENGTH_AT, BadPages, RECORD_CRC_SIZE, Unchecked, is_padding, records_in};
 use crate::lookup::MAX_RECORD_SIZE;
 use crate::{Lineage, Result, Store};
-
-/// The size of `__CRC32#` with its value, which ends a sealed record.
-const SEAL_SIZE: usize = 20;
 
 /// Whole records that follow each other in one file. The blank that ends a file stands for its rest.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -49,15 +46,7 @@ impl Excerpt {
 
     /// Each record with its place, and `None` for a blank. It stops at anything else.
     pub(super) fn items(&self) -> impl Iterator<Item = (Range<LogOffset>, Option<Record<'_>>)> {
-        let (mut at, mut rest, file_size) = (self.from, &self.bytes[..], self.lineage.file_size.max(1));
-        std::iter::from_fn(move || {
-            let left = file_size - at.0 % file_size;
-            let record = Record::parse(rest).ok().filter(|record| record.bytes.len() as u64 + BLANK_SIZE <= left);
-            let size = record.map(|record| record.bytes.len() as u64).or(is_blank(rest, left).then_some(left))?;
-            let start = at;
-            (at, rest) = (at + size, record.map_or(&[][..], |record| &rest[record.bytes.len()..]));
-            Some((start..at, record))
-        })
+        records_in(&self.bytes, self.from, self.lineage.file_size.max(1), &Unchecked)
     }
 
     pub fn end(&self) -> LogOffset {
@@ -84,11 +73,11 @@ impl Excerpt {
 impl Store {
     /// One record and up to about `length` bytes in all, for another replica. Damage on the way is listed for repair.
     pub fn excerpt(&self, offset: LogOffset, length: u64) -> Result<Excerpt> {
-        let (mut walk, lineage) = (Walk::new(self), self.lineage());
+        let (mut locator, lineage) = (Locator::new(self), self.lineage());
         let mut excerpt = Excerpt { lineage, is_recovered: self.is_recovered(), from: offset, ..Excerpt::default() };
-        excerpt.lineage.end = walk.extent.end;
-        if walk.extent.contains(&offset) && walk.step(offset)?.is_none() {
-            match walk.locate(offset)? {
+        excerpt.lineage.end = locator.extent.end;
+        if locator.extent.contains(&offset) && locator.place_at(offset)?.is_none() {
+            match locator.locate(offset)? {
                 Place::Record(start) | Place::Padding(start) | Place::Blank(start) => excerpt.from = start,
                 Place::Hole(hole) => {
                     (excerpt.is_damaged, excerpt.from) = (true, hole.range.end);
@@ -99,11 +88,13 @@ impl Store {
         }
         let (mut at, limit) = (excerpt.from, excerpt.from + length.clamp(1, Excerpt::MAX_LENGTH));
         while at < limit
-            && walk.extent.contains(&at)
-            && let Some((place, end)) = walk.step(at)?
+            && locator.extent.contains(&at)
+            && let Some((place, end)) = locator.place_at(at)?
         {
             let is_blank = matches!(place, Place::Blank(_));
-            excerpt.bytes.extend_from_slice(walk.window.bytes(at, if is_blank { BLANK_SIZE } else { end - at })?);
+            excerpt
+                .bytes
+                .extend_from_slice(locator.walker.reader.bytes(at, if is_blank { BLANK_SIZE } else { end - at })?);
             at = if is_blank { limit } else { end };
         }
         Ok(excerpt)
@@ -114,16 +105,16 @@ impl Store {
         let is_election = |Record { message, .. }: Record<'_>| {
             message.topic == STATE_TOPIC && matches!(Change::decode(message.body.bytes), Ok(Change::Epoch(Some(_))))
         };
-        Ok(Walk::new(self).window.record(offset)?.is_ok_and(is_election))
+        Ok(self.log.walker(BadPages::ReadAsZeros).record(offset, &Unchecked)?.is_some_and(is_election))
     }
 
     /// Padding on either side counts for nothing. Damage on this side is listed for repair.
     pub fn compare(&self, excerpt: &Excerpt) -> Result<Likeness> {
-        let (mut walk, mut likeness) = (Walk::new(self), Likeness::default());
-        let (extent, mut unrecognised) = (walk.extent.clone(), Vec::new());
+        let (mut locator, mut likeness) = (Locator::new(self), Likeness::default());
+        let (extent, mut unrecognised) = (locator.extent.clone(), Vec::new());
         for (Range { start, end }, theirs) in excerpt.items().filter(|(range, _)| extent.contains(&range.start)) {
             let Some(theirs) = theirs.filter(|record| !is_padding(record)) else { continue };
-            if is_recognised(walk.window.bytes(start, end - start)?, theirs.bytes) {
+            if is_recognised(locator.walker.reader.bytes(start, end - start)?, theirs.bytes) {
                 likeness.same_until = Some(end);
                 unrecognised.clear();
             } else if unrecognised.len() < 8 {
@@ -131,7 +122,7 @@ impl Store {
             }
         }
         for start in unrecognised {
-            match walk.locate(start)? {
+            match locator.locate(start)? {
                 Place::Record(_) | Place::Blank(_) => return Ok(Likeness { differs: true, ..likeness }),
                 Place::Hole(hole) => self.note_damage(hole.range),
                 Place::Padding(_) | Place::Outside => {}
@@ -141,9 +132,9 @@ impl Store {
     }
 }
 
-/// Whether bytes that may be damaged were this record. Its header and its seal each tell it from any other.
+/// Whether bytes that may be damaged were this record. Its header and its CRC each tell it from any other.
 fn is_recognised(ours: &[u8], theirs: &[u8]) -> bool {
     const _: () = assert!(BODY_LENGTH_AT as usize <= SMALLEST);
-    let has_same_seal = || ours.last_chunk::<SEAL_SIZE>() == theirs.last_chunk() && Record::is_sealed(theirs);
-    ours.starts_with(&theirs[..BODY_LENGTH_AT as usize]) || has_same_seal()
+    let has_same_crc = || ours.last_chunk::<RECORD_CRC_SIZE>() == theirs.last_chunk() && Record::is_sealed(theirs);
+    ours.starts_with(&theirs[..BODY_LENGTH_AT as usize]) || has_same_crc()
 }

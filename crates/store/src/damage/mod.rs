@@ -1,13 +1,13 @@
 //! Damage to the log of a store that is in use, and its repair from other replicas.
 //!
-//! A **hole** is a stretch of the log with no whole record in it. This module keeps the list of those found. `walk`
+//! A **hole** is a stretch of the log with no whole record in it. This module keeps the list of those found. `locate`
 //! finds where one starts and ends, `excerpt` is what replicas show each other, and `repair` writes over a hole.
 //! The store asks nobody itself: its owner takes holes from the list, and brings the excerpts.
 
 mod excerpt;
+mod locate;
 mod repair;
 mod unrecovered;
-mod walk;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -19,9 +19,9 @@ use sprocket_protocol::LogOffset;
 use sprocket_state::State;
 
 pub use excerpt::{Excerpt, Likeness};
-pub use walk::Hole;
+pub use locate::Hole;
 
-use self::walk::{Place, Walk};
+use self::locate::{Locator, Place};
 use crate::{Error, Result, Store};
 
 /// More are found again once these are repaired.
@@ -104,7 +104,7 @@ impl Store {
 
     /// The first hole that is left in a range. With `None` the range is taken off the list. Waits for the disk.
     pub fn confirm_hole(&self, range: Range<LogOffset>) -> Result<Option<Hole>> {
-        let hole = Walk::new(self).first_hole(range.clone())?;
+        let hole = Locator::new(self).first_hole(range.clone())?;
         if hole.is_none() {
             self.damage.list.lock().holes.remove(&range.start);
         }
@@ -113,7 +113,7 @@ impl Store {
 
     /// The hole that `offset` lies in, if it does.
     pub(crate) fn hole_at(&self, offset: LogOffset) -> Result<Option<Range<LogOffset>>> {
-        Ok(Walk::new(self).first_hole(offset..offset + 1)?.map(|hole| hole.range))
+        Ok(Locator::new(self).first_hole(offset..offset + 1)?.map(|hole| hole.range))
     }
 
     pub(crate) fn note_damage(&self, hole: Range<LogOffset>) {
@@ -137,7 +137,7 @@ impl Store {
             return error;
         }
         if !self.damage.is_listed(offset) {
-            match Walk::new(self).locate(offset) {
+            match Locator::new(self).locate(offset) {
                 Ok(Place::Hole(hole)) => self.note_damage(hole.range),
                 Ok(Place::Padding(_)) => return Error::LostRecord(offset),
                 // It may have been repaired just now.
@@ -151,13 +151,13 @@ impl Store {
 
     /// Fails if the range has a hole, which is then listed. Waits for the disk.
     pub fn check_log(&self, range: Range<LogOffset>) -> Result<()> {
-        let Some(Hole { range, .. }) = Walk::new(self).first_hole(range)? else { return Ok(()) };
+        let Some(Hole { range, .. }) = Locator::new(self).first_hole(range)? else { return Ok(()) };
         self.note_damage(range.clone());
         Err(self.explain(range.start, self.log.damaged(range.start, "no whole record starts here")))
     }
 
     /// As much of the state as checking a record needs. It is a copy, so that senders do not wait for the check.
-    pub(crate) fn seals(&self) -> State {
+    pub(crate) fn crc_policy(&self) -> State {
         State { unsealed: self.state().unsealed.clone(), ..State::default() }
     }
 

@@ -6,11 +6,11 @@ use std::sync::atomic::Ordering;
 use parking_lot::MutexGuard;
 use sprocket_protocol::{LogOffset, Millis};
 
-use super::walk::{Hole, Walk};
+use super::locate::{Hole, Locator};
 use super::{Excerpt, MAX_LISTED};
 use crate::checkpoint::Derived;
 use crate::layout::numbered;
-use crate::log::{BLANK_SIZE, CHUNK, Window, is_padding, is_zero};
+use crate::log::{BLANK_SIZE, BadPages, CHUNK, Policy, Reader, is_padding, is_zero};
 use crate::{QueueId, Result, Store};
 
 impl Store {
@@ -20,12 +20,13 @@ impl Store {
         let Some(_derived) = self.keep_in_place(hole).filter(|_| hole.range.contains(&excerpt.from)) else {
             return Ok(excerpt.from);
         };
-        let (mut walk, mut end, mut blank_at, mut count) = (Walk::new(self), excerpt.from, None, 0);
+        let (mut locator, mut end, mut blank_at, mut count) = (Locator::new(self), excerpt.from, None, 0);
         let until = trusted_until.min(hole.range.end);
         for (range, record) in excerpt.items().take_while(|(range, _)| range.end <= until) {
             match record {
-                Some(record) if walk.is_whole(&record, range.start) && !is_padding(&record) => {
-                    count += u64::from(walk.window.bytes(range.start, range.end - range.start)? != record.bytes);
+                Some(record) if locator.policy.check(&record, range.start).is_ok() && !is_padding(&record) => {
+                    count +=
+                        u64::from(locator.walker.reader.bytes(range.start, range.end - range.start)? != record.bytes);
                 }
                 None if range.end == self.log.file_end(range.start) => blank_at = Some(range.start),
                 _ => break,
@@ -47,14 +48,15 @@ impl Store {
     /// is the same on every replica. `false` if the hole is not as it was, or that cannot be done.
     pub fn give_up_hole(&self, hole: &Hole, end: LogOffset, now: Millis) -> Result<bool> {
         let Some(mut derived) = self.keep_in_place(hole) else { return Ok(false) };
-        let (lost, mut window) = (hole.range.start..end.min(hole.range.end), Window::forgiving(&self.log));
+        let (lost, mut reader) =
+            (hole.range.start..end.min(hole.range.end), Reader::new(&self.log, BadPages::ReadAsZeros));
         let ends_file = lost.end == self.log.file_end(lost.start);
         let padded = lost.start..if ends_file { LogOffset(lost.end.0 - BLANK_SIZE) } else { lost.end };
-        let has_room = window.could_hold(padded.clone());
-        if !(has_room || ends_file) || Walk::new(self).first_hole(lost.clone())?.as_ref() != Some(hole) {
+        let has_room = self.log.could_hold(padded.clone());
+        if !(has_room || ends_file) || Locator::new(self).first_hole(lost.clone())?.as_ref() != Some(hole) {
             return Ok(false);
         }
-        self.drawing_on_reserve(|| self.set_aside_hole(&mut window, lost.clone(), now))?;
+        self.drawing_on_reserve(|| self.set_aside_hole(&mut reader, lost.clone(), now))?;
         // No replay can start within padding.
         if derived.checkpointed.or(self.damage.unrecovered_from).is_some_and(|at| lost.start < at && at < lost.end) {
             self.discard_snapshot(&mut derived)?;
@@ -99,12 +101,12 @@ impl Store {
 
     fn set_aside_hole(
         &self,
-        window: &mut Window<'_>,
+        reader: &mut Reader<'_>,
         Range { start, end }: Range<LogOffset>,
         now: Millis,
     ) -> Result<()> {
         for at in (start.0..end.0).step_by(CHUNK as usize).map(LogOffset) {
-            let bytes = window.bytes(at, CHUNK.min(end - at))?;
+            let bytes = reader.bytes(at, CHUNK.min(end - at))?;
             if !is_zero(bytes) {
                 self.files.create_directories(&self.layout.set_aside)?;
                 self.files.replace(&self.layout.set_aside.join(format!("{}-lost-{now}", numbered(at.0))), bytes)?;

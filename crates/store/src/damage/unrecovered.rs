@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use sprocket_protocol::{LogOffset, Millis};
 
-use super::walk::{Hole, Walk};
+use super::locate::{Hole, Locator};
 use crate::disk::Disk;
 use crate::owner::Owner;
 use crate::snapshot::Snapshot;
@@ -32,9 +32,9 @@ impl Store {
             Ok(()) | Err(Error::DamagedLog { .. }) => {}
             Err(error) => return Err(error),
         }
-        let (mut walk, mut end) = (Walk::new(&store), synced);
-        while let Some(next) = walk.record_from(end)? {
-            end = walk.run_end(next, LogOffset(u64::MAX))?;
+        let (mut locator, mut end) = (Locator::new(&store), synced);
+        while let Some(next) = locator.record_from(end)? {
+            end = locator.walker.run_end(next, LogOffset(u64::MAX), &locator.policy)?;
         }
         store.log.synced.set(synced);
         store.log.written.set(end);
@@ -67,6 +67,6 @@ impl Store {
         let has_had_replicas = || Ok::<_, Error>(self.config.part != StoreRole::Master || self.has_note(Note::Slaves)?);
         Ok(self.config.doubts_tears
             && has_had_replicas()?
-            && Walk::new(self).record_from(end)?.is_some_and(|at| at > end))
+            && Locator::new(self).record_from(end)?.is_some_and(|at| at > end))
     }
 }

@@ -16,7 +16,6 @@ pub(crate) use timers::{TIMER_LOG, TimerProgress};
 use crate::disk::Disk;
 use crate::files::Files;
 use crate::layout::Layout;
-use crate::log::Scanner;
 use crate::owner::{Owner, is_marked_running};
 use crate::recovery::Stop;
 use crate::{Entry, Error, Reach, Result, Store, StoreConfig};
@@ -142,13 +141,12 @@ impl Store {
     fn check_last_files(&self) -> Result<Option<Name>> {
         let end = self.log.written.get();
         let from = LogOffset(end.0.saturating_sub(1 + (FILES_CHECKED - 1) * self.log.file_size));
-        let mut scanner = Scanner::new(&self.log, self.log.file_start(from).max(self.log.start.get()));
+        let mut walker = self.log.walk_from(self.log.file_start(from).max(self.log.start.get()));
         let mut long_topic = None;
-        while let (at, record) = scanner.next()?
+        while let (at, record) = walker.next(&RecordCrc::Absent)?
             && at < end
         {
-            let checked = record.and_then(|record| record.verify(at, RecordCrc::Absent).map(|()| record));
-            let topic = checked.map_err(|cause| self.log.damaged(at, cause))?.message.topic;
+            let topic = record.map_err(|cause| self.log.damaged(at, cause))?.message.topic;
             if is_long(topic) {
                 long_topic = Some(topic.into());
             }

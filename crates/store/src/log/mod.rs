@@ -2,10 +2,11 @@
 
 mod batch;
 mod overwrite;
+mod reader;
+mod record;
 mod restore;
-mod scan;
 mod tail;
-mod window;
+mod walker;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -17,9 +18,12 @@ use parking_lot::Mutex;
 use sprocket_protocol::LogOffset;
 
 pub(crate) use batch::{BLANK_SIZE, Batch, is_blank};
-pub(crate) use overwrite::{is_padding, seal_for};
-pub(crate) use scan::Scanner;
-pub(crate) use window::{BODY_LENGTH_AT, CHUNK, Framing, MIN_RECORD_SIZE, Window, is_zero, shows_remains_of_a_seal};
+pub(crate) use overwrite::{is_padding, padding_crc};
+pub(crate) use reader::{BadPages, CHUNK, Reader, is_zero};
+pub(crate) use record::{
+    Header, MIN_RECORD_SIZE, Policy, RECORD_CRC_SIZE, Unchecked, has_trace_of_crc, looks_torn, records_in,
+};
+pub(crate) use walker::{BODY_LENGTH_AT, Item, Walker};
 
 use crate::disk::IfMissing;
 use crate::files::{File, Files};

@@ -31,8 +31,8 @@ pub(crate) fn is_padding(Record { message, .. }: &Record<'_>) -> bool {
     (message.flag, message.system_flags, message.topic) == (PADDING_FLAG, flags::ROLLED_BACK, PADDING_TOPIC)
 }
 
-/// Whether padding of this size has room for a seal. It always does where the lost records had one.
-pub(crate) fn seal_for(size: u64) -> RecordCrc {
+/// Whether padding of this size has room for a record CRC. It always does where the lost records had one.
+pub(crate) fn padding_crc(size: u64) -> RecordCrc {
     if size >= padding(&[]).record_size(RecordCrc::Present) as u64 { RecordCrc::Present } else { RecordCrc::Absent }
 }
 
@@ -65,9 +65,9 @@ impl Overwrite {
     pub(crate) fn pad(&self, Range { mut start, end }: Range<LogOffset>, stored_at: Millis) -> Result<()> {
         while start < end {
             let size = if end - start < 2 * MAX_PADDING_SIZE { end - start } else { MAX_PADDING_SIZE };
-            let (body, mut bytes) = (vec![0; size as usize - padding(&[]).record_size(seal_for(size))], Vec::new());
+            let (body, mut bytes) = (vec![0; size as usize - padding(&[]).record_size(padding_crc(size))], Vec::new());
             let placement = Placement { log_offset: start, stored_at, ..Placement::default() };
-            padding(&body).encode(placement, seal_for(size), &mut bytes);
+            padding(&body).encode(placement, padding_crc(size), &mut bytes);
             self.write(&bytes, start)?;
             start = start + size;
         }

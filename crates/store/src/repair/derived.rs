@@ -17,7 +17,7 @@ use crate::files::{File, if_found};
 use crate::keys::file::{ENTRY_SIZE, HEADER_SIZE, IndexEntry, IndexFile, SLOT_SIZE};
 use crate::keys::{IndexHeader, key_hasher};
 use crate::layout::numbered;
-use crate::log::Window;
+use crate::log::{BadPages, Unchecked, Walker};
 use crate::timers::{Run, RunInfo, run};
 use crate::{Error, Result};
 
@@ -101,7 +101,7 @@ fn check_index(site: &Site<'_>, padding: &[Range<LogOffset>], report: &Report) -
         None if site.is_ours => Vec::new(),
         None => site.files.list_numbered(&site.layout.index)?.into_iter().map(|name| (name, None)).collect(),
     };
-    let (mut faults, mut window) = (Vec::new(), Window::new(&site.log));
+    let (mut faults, mut walker) = (Vec::new(), site.log.walker(BadPages::Fail));
     for (number, (name, listed)) in files.iter().enumerate() {
         let is_unfinished = !site.stopped_cleanly && number + 1 == files.len();
         let path = site.layout.index.join(name.to_string());
@@ -117,7 +117,7 @@ fn check_index(site: &Site<'_>, padding: &[Range<LogOffset>], report: &Report) -
                 if (found != Some(header) && !is_unfinished) || header.next_entry > file.geometry.index_entries {
                     Some(Fault::new(&path, 0, "the header is wrong"))
                 } else {
-                    IndexCheck { site, report, padding, file, header, is_unfinished }.run(&mut window)?
+                    IndexCheck { site, report, padding, file, header, is_unfinished }.run(&mut walker)?
                 }
             }
             _ => Some(Fault::wrong_size(&path, size, file.full_size())),
@@ -139,7 +139,7 @@ struct IndexCheck<'a> {
 
 impl IndexCheck<'_> {
     /// Builds the slots again from the entries, each of which must be a key of the record that it points to.
-    fn run(&self, window: &mut Window<'_>) -> Result<Option<Fault>> {
+    fn run(&self, walker: &mut Walker<'_>) -> Result<Option<Fault>> {
         let Self { site, file, header, report, .. } = self;
         let fault = |at, cause| Ok(Some(Fault::new(&file.file.path, at, cause)));
         let (mut slots, mut reached) = (vec![0; file.geometry.index_slots as usize], LogOffset(0));
@@ -152,7 +152,7 @@ impl IndexCheck<'_> {
                     return fault(file.entry_position(number), "the entry breaks its slot's chain");
                 }
                 let is_in_order = entry.offset >= std::mem::replace(&mut reached, entry.offset);
-                if !is_in_order || !self.is_a_key(&entry, number, window)? {
+                if !is_in_order || !self.is_a_key(&entry, number, walker)? {
                     return fault(file.entry_position(number), "the entry is not that of any message's key");
                 }
             }
@@ -175,7 +175,7 @@ impl IndexCheck<'_> {
         Ok(None)
     }
 
-    fn is_a_key(&self, entry: &IndexEntry, number: u32, window: &mut Window<'_>) -> Result<bool> {
+    fn is_a_key(&self, entry: &IndexEntry, number: u32, walker: &mut Walker<'_>) -> Result<bool> {
         if !(self.header.first_offset..=self.header.last_offset).contains(&entry.offset) {
             return Ok(false);
         }
@@ -184,7 +184,7 @@ impl IndexCheck<'_> {
         if entry.offset < self.report.log.start || is_lost || is_in_a_hole(&self.report.holes, entry.offset) {
             return Ok(true);
         }
-        let Ok(record) = window.record(entry.offset)? else { return Ok(false) };
+        let Some(record) = walker.record(entry.offset, &Unchecked)? else { return Ok(false) };
         let seconds = record.placement.stored_at.saturating_sub(self.header.first_stored_at) / 1000;
         // Apache measures a file's first entry against the file before.
         let is_timely = number == 1 || i64::from(entry.seconds) == seconds.clamp(0, i32::MAX.into());

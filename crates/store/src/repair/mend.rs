@@ -104,7 +104,7 @@ impl Plan {
         log.written.set(end);
         log.cut(end)?;
         if !self.report.is_sound() {
-            files.save(&layout.repaired, &())?;
+            store.note_repair()?;
             log.write(&self.image_records(store))?;
         }
         files.save(&layout.synced_mark, &log.sync()?)?;

@@ -18,7 +18,7 @@ use crate::Result;
 use crate::disk::IfMissing;
 use crate::export::TOPICS_FILE;
 use crate::layout::numbered;
-use crate::log::{Window, seal_for};
+use crate::log::{BadPages, Unchecked, padding_crc};
 
 pub(super) struct Survey {
     pub(super) report: Report,
@@ -147,7 +147,7 @@ impl Surveyor<'_> {
     }
 
     fn note_if_too_short_to_seal(&mut self, padding: &Range<LogOffset>) {
-        if seal_for(padding.end - padding.start) == RecordCrc::Absent {
+        if padding_crc(padding.end - padding.start) == RecordCrc::Absent {
             self.note_unsealed(padding.clone());
         }
     }
@@ -165,8 +165,8 @@ impl Surveyor<'_> {
         let site = self.site;
         self.reach(LogOffset(u64::MAX))?;
         self.report.log = site.extent.start..end;
-        let mut window = Window::new(&site.log);
-        self.report.torn_tail = window.used_until(end..site.extent.end)?.map(|until| end..until);
+        let mut walker = site.log.walker(BadPages::Fail);
+        self.report.torn_tail = walker.reader.used_until(end..site.extent.end)?.map(|until| end..until);
         self.check_log_files()?;
 
         let base_offset = self.base.map_or(LogOffset(0), |base| base.offset);
@@ -182,7 +182,7 @@ impl Surveyor<'_> {
             }
             let mut claims = Vec::new();
             for hole in late {
-                if let Ok(Record { message, placement, .. }) = window.record(hole.start)?
+                if let Some(Record { message, placement, .. }) = walker.record(hole.start, &Unchecked)?
                     && placement.log_offset == hole.start
                 {
                     claims.push((message.topic.into(), message.queue, placement.queue_offset, hole.start));

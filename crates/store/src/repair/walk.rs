@@ -16,14 +16,16 @@ use super::{Hole, Progress, Step};
 use crate::Result;
 use crate::disk::IfMissing;
 use crate::files::if_found;
-use crate::log::{MIN_RECORD_SIZE, Window, is_padding, shows_remains_of_a_seal};
-use crate::recovery::looks_torn;
+use crate::log::{
+    BLANK_SIZE, BadPages, Item, MIN_RECORD_SIZE, Policy, Unchecked, Walker, has_trace_of_crc, is_padding, is_zero,
+    looks_torn,
+};
 
 const PROGRESS_EVERY: u64 = 1 << 20;
 
 pub(super) struct Walk<'a> {
     site: &'a Site<'a>,
-    window: Window<'a>,
+    walker: Walker<'a>,
     entries: Entries<'a>,
     seals: Seals<'a>,
     /// A bad record before this is damage.
@@ -56,7 +58,15 @@ impl<'a> Walk<'a> {
             }
         };
         let seals = Seals { is_foreign: !site.is_ours, base, expected: None };
-        Ok(Self { site, window: Window::new(&site.log), entries, seals, durable, synced_by, stage: "reading the log" })
+        Ok(Self {
+            site,
+            walker: site.log.walker(BadPages::Fail),
+            entries,
+            seals,
+            durable,
+            synced_by,
+            stage: "reading the log",
+        })
     }
 
     pub(super) fn called(self, stage: &'static str) -> Self {
@@ -79,13 +89,17 @@ impl<'a> Walk<'a> {
             if reported.replace(at.0 / PROGRESS_EVERY) != Some(at.0 / PROGRESS_EVERY) {
                 progress(Progress { stage: self.stage, done: total.min(at - extent.start), total });
             }
-            if self.window.is_blank(at)? {
-                at = log.file_end(at);
-                continue;
-            }
-            let runs_into_zeros = self.window.runs_into_zeros(at, self.durable)?;
+            let runs_into_zeros = self.runs_into_zeros(at)?;
             let is_unsynced_copy = at >= self.durable && self.seals.base.is_some_and(|base| at < base.state.own_from);
-            let checked = self.window.record(at)?.and_then(|record| match self.seals.check(&record, at)? {
+            let record = match self.walker.item(at, &Unchecked)? {
+                Item::Record(record) => Ok(record),
+                Item::Bad(cause) => Err(cause),
+                Item::Blank => {
+                    at = log.file_end(at);
+                    continue;
+                }
+            };
+            let checked = record.and_then(|record| match self.seals.passed_crc(&record, at)? {
                 // No checksum covers these properties, but the zeros that took the next record plainly start in them.
                 RecordCrc::Absent if runs_into_zeros && !record.message.properties.0.is_empty() => {
                     Err(RecordError::Text)
@@ -124,7 +138,7 @@ impl<'a> Walk<'a> {
             if start >= self.durable {
                 return Ok(start);
             }
-            if end > self.durable && self.window.could_hold(start..self.durable) {
+            if end > self.durable && self.site.log.could_hold(start..self.durable) {
                 (hole.range.end, at) = (self.durable, self.durable);
             }
             let is_last = hole.range.end == at;
@@ -138,48 +152,31 @@ impl<'a> Walk<'a> {
     /// Where the damage that starts at `bad` ends. It is taken to end with its file at the latest.
     fn resynchronise(&mut self, bad: LogOffset, limit: LogOffset) -> Result<LogOffset> {
         let file_end = self.site.log.file_end(bad);
-        let until = if limit < file_end && self.window.could_hold(bad..limit) { limit } else { file_end };
-        let framing = self.window.framing(bad)?;
-        let mut ends = vec![framing.announced_end, framing.summed_end];
-        ends.retain(|end| *end <= until && self.window.could_hold(bad..*end));
-        ends.sort_unstable();
-
-        let mut own_end = bad;
-        if let [one, other] = ends[..]
-            && one == other
-        {
-            return Ok(one);
-        } else if self.window.has_header(bad)? && framing.body_end <= framing.announced_end.min(until) {
-            own_end = framing.body_end;
+        let until = if limit < file_end && self.site.log.could_hold(bad..limit) { limit } else { file_end };
+        let framing = self.walker.framing(bad, until)?;
+        if let Some(end) = framing.agreed_end() {
+            return Ok(end);
         }
-        let mut stop = until;
-        for end in ends {
-            if end == self.durable || self.window.is_blank(end)? || self.good_end(end)?.is_some() {
+        let (mut own_end, mut stop) = (framing.body_end.unwrap_or(bad), until);
+        for end in framing.ends {
+            if end == self.durable || self.walker.end_of(end, &self.seals)?.is_some() {
                 (own_end, stop) = (end, end);
                 break;
             }
         }
 
         let mut from = bad + MIN_RECORD_SIZE;
-        while let Some(found) = self.window.next_header(from..stop)? {
-            from = found + 1;
-            let Ok(record) = self.window.record(found)? else { continue };
-            if self.seals.check(&record, found).is_err() {
-                continue;
-            }
-            if self.entries.points_to(&record)? {
+        while let Some(found) = self.walker.search(from..stop, &self.seals)? {
+            if let Some(record) = self.walker.record(found, &Unchecked)?
+                && self.entries.points_to(&record)?
+            {
                 return Ok(found);
             }
             // Records within a body break off before that body's record ends. Real ones do not, so a damaged length
             // that reaches over them does no harm.
             let enclosing_end = own_end.max(self.entries.end_of_record_around(found, bad)?);
-            let mut reached = found;
-            while reached < enclosing_end
-                && let Some(end) = self.good_end(reached)?
-            {
-                reached = end;
-            }
-            if reached >= enclosing_end || reached == self.durable || self.window.is_blank(reached)? {
+            let reached = self.walker.run_end(found, enclosing_end, &self.seals)?;
+            if reached >= enclosing_end || reached == self.durable {
                 return Ok(found);
             }
             from = reached;
@@ -187,13 +184,12 @@ impl<'a> Walk<'a> {
         Ok(stop)
     }
 
-    fn good_end(&mut self, at: LogOffset) -> Result<Option<LogOffset>> {
-        Ok(self
-            .window
-            .record(at)?
-            .ok()
-            .filter(|record| self.seals.check(record, at).is_ok())
-            .map(|record| record.end()))
+    /// Whether the record at `at` ends in a zero, and zeros follow it where a synced record or blank was due.
+    fn runs_into_zeros(&mut self, at: LogOffset) -> Result<bool> {
+        let end = at + self.walker.reader.number(at, 4)?;
+        Ok(end < self.durable
+            && self.site.log.could_hold(at..end)
+            && is_zero(self.walker.reader.bytes(LogOffset(end.0 - 1), 1 + BLANK_SIZE)?))
     }
 
     fn explain(&self, range: &Range<LogOffset>, cause: RecordError) -> Result<String> {
@@ -206,24 +202,25 @@ impl<'a> Walk<'a> {
     }
 }
 
+impl Policy for Seals<'_> {
+    fn check(&self, record: &Record<'_>, at: LogOffset) -> Result<(), RecordError> {
+        self.passed_crc(record, at).map(drop)
+    }
+}
+
 impl Seals<'_> {
     /// Whether this is a record that was written whole at `at`, and if so, how it was checked.
-    fn check(&self, record: &Record<'_>, at: LogOffset) -> Result<RecordCrc, RecordError> {
+    fn passed_crc(&self, record: &Record<'_>, at: LogOffset) -> Result<RecordCrc, RecordError> {
         let seal = match (self.base, self.expected) {
             _ if self.is_foreign => RecordCrc::Absent,
             (Some(base), _) if at < base.offset => base.state.record_crc_at(at),
-            _ if record.verify(at, RecordCrc::Present).is_ok() => return Self::check_name(record, RecordCrc::Present),
+            _ if RecordCrc::Present.check(record, at).is_ok() => return Ok(RecordCrc::Present),
             (_, Some(expected)) => expected,
             // The record that switched sealing on or off may be among the lost.
-            (_, None) if shows_remains_of_a_seal(record) => RecordCrc::Present,
+            (_, None) if has_trace_of_crc(record) => RecordCrc::Present,
             (_, None) => RecordCrc::Absent,
         };
-        record.verify(at, seal)?;
-        Self::check_name(record, seal)
-    }
-
-    fn check_name(record: &Record<'_>, seal: RecordCrc) -> Result<RecordCrc, RecordError> {
-        names::check_topic(record.message.topic).map(|()| seal).map_err(|_| RecordError::Text)
+        seal.check(record, at).map(|()| seal)
     }
 
     fn follow(&mut self, record: &Record<'_>, seal: RecordCrc) {

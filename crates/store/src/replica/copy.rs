@@ -10,9 +10,9 @@ use sprocket_state::IndexedProperties;
 
 use crate::files::File;
 use crate::head::Tables;
-use crate::log::{BLANK_SIZE, is_blank};
+use crate::log::{BLANK_SIZE, Header, Policy};
 use crate::lookup::MAX_RECORD_SIZE;
-use crate::recovery::{check, is_in_reach};
+use crate::recovery::is_in_reach;
 use crate::{Error, Result, Store};
 
 /// Written bytes of the log, all in one file. They stay readable if retention deletes it.
@@ -109,16 +109,15 @@ impl Store {
         if (bytes.len() as u64) < BLANK_SIZE {
             return Ok(None);
         }
-        if is_blank(bytes, left) {
-            return Ok((bytes.len() as u64 == left).then_some(bytes.len()));
-        }
-        let size = Record::announced_size(bytes).map_err(|cause| bad(&cause))?;
-        if size as u64 + BLANK_SIZE > left || (size > MAX_RECORD_SIZE && at >= tables.state.own_from) {
+        let size = match Header::read(bytes, left).map_err(|cause| bad(&cause))? {
+            Header::Record { size } => size as usize,
+            Header::Blank => return Ok((bytes.len() as u64 == left).then_some(bytes.len())),
+        };
+        if size > MAX_RECORD_SIZE && at >= tables.state.own_from {
             return Err(bad(&RecordError::Lengths));
         }
         let Some(bytes) = bytes.get(..size) else { return Ok(None) };
-        let record = Record::parse(bytes).map_err(|cause| bad(&cause))?;
-        check(&record, at, &tables.state).map_err(|cause| bad(&cause))?;
+        let record = tables.state.parse(bytes, at).map_err(|cause| bad(&cause))?;
         if !is_in_reach(&record, tables) {
             return Err(bad(&"its queue offset is far beyond its queue's end"));
         }

@@ -1,13 +1,11 @@
 //! Checking the log's records, and the zeros after the blank that ends each file.
 
 use sprocket_protocol::LogOffset;
-use sprocket_protocol::record::Record;
 
 use super::device::Device;
 use crate::files::File;
-use crate::log::{BLANK_SIZE, Window, is_blank, is_zero};
+use crate::log::{BLANK_SIZE, BadPages, Header, Reader, is_blank, is_zero, records_in};
 use crate::lookup::MAX_RECORD_SIZE;
-use crate::recovery::check;
 use crate::{Result, Store};
 
 /// File systems hold up writes to a file while it is read past the cache, so in the newest, reads are shorter still.
@@ -107,18 +105,14 @@ impl Store {
     }
 
     fn start_of(&self, bytes: &[u8], at: LogOffset) -> Start {
-        let seals = self.seals();
-        let (left, mut whole) = (self.log.file_end(at) - at, 0);
-        while let Ok(record) = Record::parse(&bytes[whole as usize..])
-            && record.bytes.len() as u64 + BLANK_SIZE <= left - whole
-            && check(&record, at + whole, &seals).is_ok()
-        {
-            whole += record.bytes.len() as u64;
-        }
-        match Record::announced_size(bytes) {
-            _ if whole > 0 => Start::Records(whole),
-            _ if is_blank(bytes, left) => Start::Blank,
-            Ok(size) if size > bytes.len() && size as u64 <= self.synced_in_file(at) => Start::Longer(size as u64),
+        let policy = self.crc_policy();
+        let good = records_in(bytes, at, self.log.file_size, &policy).map_while(|(_, record)| record);
+        match (good.last(), Header::read(bytes, self.log.file_end(at) - at)) {
+            (Some(last), _) => Start::Records(last.end() - at),
+            (_, Ok(Header::Blank)) => Start::Blank,
+            (_, Ok(Header::Record { size })) if size > bytes.len() as u64 && size <= self.synced_in_file(at) => {
+                Start::Longer(size)
+            }
             _ => Start::Damage,
         }
     }
@@ -141,7 +135,8 @@ impl Store {
 
     /// The blank, or the first few whole records, that the page cache has here.
     fn whole_in_cache(&self, at: LogOffset, device: &Device<'_>) -> Result<Option<Vec<u8>>> {
-        let (mut cache, mut length) = (Window::forgiving(&self.log), device.count_of(1).max(BLANK_SIZE));
+        let (mut cache, mut length) =
+            (Reader::new(&self.log, BadPages::ReadAsZeros), device.count_of(1).max(BLANK_SIZE));
         loop {
             let bytes = cache.bytes(at, length.min(self.synced_in_file(at)))?;
             match self.start_of(bytes, at) {
@@ -160,7 +155,7 @@ impl Store {
         let is_ours = place.at >= self.state().own_from && file_end <= self.log.synced.get();
         if is_ours && length > 0 {
             let is_clean = device.read(file, from.0 % self.log.file_size, length)?.is_some_and(|bytes| is_zero(&bytes));
-            if !is_clean && Window::forgiving(&self.log).next_header(from..file_end)?.is_some() {
+            if !is_clean && self.log.walker(BadPages::ReadAsZeros).next_header(from..file_end)?.is_some() {
                 // It may be the blank that is wrong.
                 let cause = format_args!("records follow the blank at offset {}", place.at);
                 self.scrub.note_unmended(self.log.path(from), cause);

@@ -10,6 +10,7 @@ use super::Concern;
 use super::layouts::pop_only_topics;
 use super::reading::Reading;
 use crate::handback::TimerProgress;
+use crate::log::BadPages;
 use crate::{Reach, Result, Store};
 
 pub(super) struct Contents<'a> {
@@ -70,19 +71,12 @@ impl Contents<'_> {
         offsets: impl Iterator<Item = Result<LogOffset>>,
         mut visit: impl FnMut(&Record<'_>),
     ) -> Result<()> {
-        let (log, mut start, mut bytes) = (&self.store.log, [0; 8], Vec::new());
+        let (log, end) = (&self.store.log, self.reading.tail.end);
+        let mut walker = log.walker(BadPages::Fail).without_read_ahead();
         for offset in offsets {
             let offset = offset?;
-            let left = (log.file_end(offset).min(self.reading.tail.end) - offset) as usize;
-            if offset < log.start.get() || left < start.len() {
-                continue;
-            }
-            log.read_at(&mut start, offset)?;
-            let Some(size) = Record::announced_size(&start).ok().filter(|size| *size <= left) else { continue };
-            bytes.resize(size, 0);
-            log.read_at(&mut bytes, offset)?;
-            if let Ok(record) = Record::parse(&bytes)
-                && record.verify(offset, RecordCrc::Absent).is_ok()
+            if (log.start.get()..end).contains(&offset)
+                && let Some(record) = walker.record(offset, &RecordCrc::Absent)?.filter(|record| record.end() <= end)
             {
                 visit(&record);
             }

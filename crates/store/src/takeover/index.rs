@@ -5,7 +5,7 @@ use sprocket_protocol::{LogOffset, Millis};
 
 use crate::disk::IfMissing;
 use crate::keys::IndexHeader;
-use crate::log::Scanner;
+use crate::log::Unchecked;
 use crate::{Geometry, Result, Store};
 
 impl Store {
@@ -41,8 +41,8 @@ impl Store {
     /// Whether a file is missing between these two, or before the first.
     fn has_keys_between(&self, previous: Option<&IndexHeader>, next: &IndexHeader) -> Result<bool> {
         let indexed_to = previous.map(|header| header.last_offset);
-        let mut scanner = Scanner::new(&self.log, indexed_to.unwrap_or_default().max(self.log.start.get()));
-        while let (at, Ok(Record { message, .. })) = scanner.next()?
+        let mut walker = self.log.walk_from(indexed_to.unwrap_or_default().max(self.log.start.get()));
+        while let (at, Ok(Record { message, .. })) = walker.next(&Unchecked)?
             && at < next.first_offset
         {
             let is_indexed = message.system_flags & flags::TRANSACTION != flags::ROLLED_BACK;

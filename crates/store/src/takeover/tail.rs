@@ -2,23 +2,34 @@
 
 use std::ops::Range;
 
-use sprocket_protocol::record::{Record, RecordCrc};
-use sprocket_protocol::{LogOffset, Millis, names};
+use sprocket_protocol::record::{Record, RecordCrc, RecordError};
+use sprocket_protocol::{LogOffset, Millis};
 
 use crate::files::if_found;
-use crate::log::Scanner;
-use crate::recovery::looks_torn;
+use crate::log::{Policy, Walker, is_zero, looks_torn};
 use crate::{Result, Store};
 
 /// No record holds this many zeros in a row, so beyond what the queues know of they end the search in a file.
 const MAX_ZEROS: u64 = 16 << 20;
-const CHUNK: u64 = 1 << 20;
-/// Where in a record its own log offset is, and where that ends.
-const POSITION_FIELD: Range<usize> = 28..36;
+const SEARCH_STEP: u64 = 64 << 10;
 
 pub(super) struct Tail {
     pub(super) end: LogOffset,
     pub(super) damage: Vec<Range<LogOffset>>,
+}
+
+/// Apache's checksum covers only the body, so a record that no queue points to yet may be torn and still pass it.
+struct ApachePolicy {
+    dispatched: Option<LogOffset>,
+}
+
+impl Policy for ApachePolicy {
+    fn check(&self, record: &Record<'_>, at: LogOffset) -> Result<(), RecordError> {
+        if Some(at) > self.dispatched && looks_torn(record) {
+            return Err(RecordError::Text);
+        }
+        RecordCrc::Absent.check(record, at)
+    }
 }
 
 impl Store {
@@ -26,70 +37,61 @@ impl Store {
     /// broker that may be running ends at the first bad record, or the search for more would chase its writes.
     pub(super) fn read_tail(
         &self,
-        mut from: LogOffset,
+        from: LogOffset,
         dispatched: Option<LogOffset>,
         may_be_running: bool,
         mut visit: impl FnMut(&Record<'_>),
     ) -> Result<Tail> {
+        let (mut walker, policy) = (self.log.walk_from(from), ApachePolicy { dispatched });
         let (mut damage, mut last_stored_at) = (Vec::new(), Millis::MIN);
         loop {
-            let mut scanner = Scanner::new(&self.log, from);
-            let end = loop {
-                match scanner.next()? {
-                    (at, Ok(record)) if is_good(&record, at, dispatched) => {
-                        last_stored_at = record.placement.stored_at;
-                        visit(&record);
-                    }
-                    (at, _) => break at,
+            match walker.next(&policy)? {
+                (_, Ok(record)) => {
+                    last_stored_at = record.placement.stored_at;
+                    visit(&record);
                 }
-            };
-            let next = if may_be_running { None } else { self.next_good_record(end, last_stored_at, dispatched)? };
-            let Some(next) = next else { return Ok(Tail { end, damage }) };
-            damage.push(end..next);
-            from = next;
+                (end, Err(_)) if may_be_running => return Ok(Tail { end, damage }),
+                (end, Err(_)) => {
+                    let Some(next) = self.next_good_record(&mut walker, &policy, end, last_stored_at)? else {
+                        return Ok(Tail { end, damage });
+                    };
+                    damage.push(end..next);
+                    walker.seek(next);
+                }
+            }
         }
     }
 
     /// When the record at `offset` was stored, if a good one is there.
     pub(super) fn stored_at(&self, offset: LogOffset, dispatched: Option<LogOffset>) -> Result<Option<Millis>> {
-        let mut scanner = Scanner::new(&self.log, offset);
-        let record = scanner.next()?.1.ok().filter(|record| is_good(record, offset, dispatched));
-        Ok(record.map(|record| record.placement.stored_at))
+        let mut walker = self.log.walk_from(offset).without_read_ahead();
+        Ok(walker.record(offset, &ApachePolicy { dispatched })?.map(|record| record.placement.stored_at))
     }
 
     /// Apache cuts its log without clearing what follows. Such leftovers are told by being older than `not_before`.
     fn next_good_record(
         &self,
+        walker: &mut Walker<'_>,
+        policy: &ApachePolicy,
         after: LogOffset,
         not_before: Millis,
-        dispatched: Option<LogOffset>,
     ) -> Result<Option<LogOffset>> {
         let (mut at, mut zeros) = (after + 1, 0);
-        loop {
-            let left = self.log.file_end(at) - at;
-            let mut bytes = vec![0; left.min(CHUNK + POSITION_FIELD.end as u64) as usize];
-            if if_found(self.log.read_at(&mut bytes, at))?.is_none() {
-                return Ok(None);
-            }
-            if bytes == vec![0; bytes.len()] {
-                zeros += CHUNK;
-            } else {
-                zeros = 0;
-                for (offset, start) in (at.0..).map(LogOffset).zip(bytes.windows(POSITION_FIELD.end)) {
-                    if start[POSITION_FIELD] == offset.0.to_be_bytes()
-                        && self.stored_at(offset, dispatched)?.is_some_and(|stored_at| stored_at >= not_before)
-                    {
-                        return Ok(Some(offset));
+        while if_found(self.log.file(at))?.is_some() {
+            let file_end = self.log.file_end(at);
+            while at < file_end && !(zeros >= MAX_ZEROS && Some(at) > policy.dispatched) {
+                let until = file_end.min(at + SEARCH_STEP);
+                zeros = if is_zero(walker.reader.bytes(at, until - at)?) { zeros + SEARCH_STEP } else { 0 };
+                while let Some(found) = walker.search(at..until, policy)? {
+                    if walker.record(found, policy)?.is_some_and(|record| record.placement.stored_at >= not_before) {
+                        return Ok(Some(found));
                     }
+                    at = found + 1;
                 }
+                at = until;
             }
-            let is_blank = zeros >= MAX_ZEROS && Some(at) > dispatched;
-            (at, zeros) = if is_blank || left <= CHUNK { (at + left, 0) } else { (at + CHUNK, zeros) };
+            (at, zeros) = (file_end, 0);
         }
+        Ok(None)
     }
-}
-
-fn is_good(record: &Record<'_>, position: LogOffset, dispatched: Option<LogOffset>) -> bool {
-    let is_torn = Some(position) > dispatched && looks_torn(record);
-    !is_torn && record.verify(position, RecordCrc::Absent).is_ok() && names::check_topic(record.message.topic).is_ok()
 }
