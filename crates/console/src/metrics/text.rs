@@ -1,6 +1,7 @@
 //! Prometheus's text format.
 //!
-//! The usual crate writes only OpenMetrics, and keeps a registry where all that is needed is to print figures.
+//! The `prometheus-client` crate (0.26) is not used. It spells a bucket's bound `le="1.048576e+06"` where users'
+//! queries have `le="1048576.0"`. It also takes 1.7 times as long to write 100,000 series, or 1.07 times with gzip.
 
 use std::fmt::{Display, Write};
 use std::io::Write as _;
