@@ -15,7 +15,7 @@ use sprocket_settings::Settings;
 
 use crate::address;
 use crate::changes::{Change, Changes, Configuration};
-use crate::routes::{Registration, RouteTable};
+use crate::routes::{Outcome, Registrant, RouteTable};
 use crate::values::ORDERED_TOPICS;
 
 /// 4.9.4, the first client that is sent routes in standard JSON.
@@ -43,6 +43,10 @@ impl Service for Handlers {
             GetClusterInfo::CODE => call.serve(|_: GetClusterInfo| Ok(self.cluster_info(reached_on))),
 
             RegisterBroker::CODE => call.serve(|request| self.register(request, call)),
+            RegisterChanges::CODE => call.serve(|request| self.register_changes(request, call.peer)),
+            StageTopics::CODE => {
+                call.serve(|StageTopics { is_first, page }| routes().stage(call.peer.id, is_first, page))
+            }
             UnregisterBroker::CODE => call.serve(|request: UnregisterBroker| {
                 routes().unregister(request.broker_name, request.broker_address);
                 Ok(())
@@ -64,17 +68,19 @@ impl Service for Handlers {
                 Ok(())
             }),
             WipeWritePermission::CODE => call.serve(|request: WipeWritePermission| {
-                Ok(WritesWiped { topics: routes().withhold_writes(request.broker_name, true) })
+                Ok(WritesWiped { topics: routes().set_writes_wiped(request.broker_name, true) })
             }),
             AddWritePermission::CODE => call.serve(|request: AddWritePermission| {
-                Ok(WritesAdded { topics: routes().withhold_writes(request.broker_name, false) })
+                Ok(WritesAdded { topics: routes().set_writes_wiped(request.broker_name, false) })
             }),
 
             ListTopics::CODE => call.serve(|_: ListTopics| Ok(routes().topics(|_, _| true))),
             ListClusterTopics::CODE => {
                 call.serve(|request: ListClusterTopics| Ok(routes().topics(|cluster, _| cluster == request.cluster)))
             }
-            ListNamesakeTopics::CODE => call.serve(|_: ListNamesakeTopics| Ok(self.namesake_topics(reached_on))),
+            ListClusterAndBrokerTopics::CODE => {
+                call.serve(|_: ListClusterAndBrokerTopics| Ok(self.cluster_and_broker_topics(reached_on)))
+            }
             ListUnitTopics::CODE => call.serve(|_: ListUnitTopics| Ok(routes().topics(|_, flags| flags & UNIT != 0))),
             ListUnitSubscribedTopics::CODE => {
                 call.serve(|_: ListUnitSubscribedTopics| Ok(routes().topics(|_, flags| flags & UNIT_SUBSCRIBED != 0)))
@@ -129,7 +135,7 @@ impl Handlers {
         // Apache's wording, which operators search for.
         let unknown = format_args!("No topic route info in name server for the topic: {topic}");
         let mut route = self.routes.lock().route(topic).ok_or_else(|| Status::TOPIC_NOT_EXIST.because(unknown))?;
-        route.broker_datas.iter_mut().for_each(|group| complete_addresses(group, reached_on));
+        route.broker_datas.iter_mut().for_each(|set| complete_addresses(set, reached_on));
         route.order_topic_conf = self.order_of(topic);
         if standard_json_only || call.header.version >= QUOTED_KEYS_SINCE {
             call.responder().answer(Ok(route.to_standard_json()));
@@ -146,25 +152,26 @@ impl Handlers {
 
     fn cluster_info(&self, reached_on: IpAddr) -> ClusterInfo {
         let mut info = self.routes.lock().cluster_info();
-        info.broker_addr_table.values_mut().for_each(|group| complete_addresses(group, reached_on));
+        info.broker_addr_table.values_mut().for_each(|set| complete_addresses(set, reached_on));
         info
     }
 
     fn replica_group(&self, request: GetReplicaGroup<'_>, reached_on: IpAddr) -> ReplicaGroup {
-        let mut group = BrokerData {
+        let mut set = BrokerData {
             broker_name: request.broker_name.into(),
             cluster: request.cluster.into(),
             ..self.routes.lock().replica_group(request.broker_name).unwrap_or_default()
         };
-        complete_addresses(&mut group, reached_on);
-        ReplicaGroup { broker_member_group: group }
+        complete_addresses(&mut set, reached_on);
+        ReplicaGroup { broker_member_group: set }
     }
 
-    fn namesake_topics(&self, reached_on: IpAddr) -> TopicList {
-        let ClusterInfo { broker_addr_table: groups, cluster_addr_table: clusters } = self.cluster_info(reached_on);
+    fn cluster_and_broker_topics(&self, reached_on: IpAddr) -> TopicList {
+        let ClusterInfo { broker_addr_table: replica_sets, cluster_addr_table: clusters } =
+            self.cluster_info(reached_on);
         TopicList {
-            broker_addr: groups.values().flat_map(|group| group.broker_addrs.values()).next().cloned(),
-            topic_list: groups.into_keys().chain(clusters.into_keys()).collect(),
+            broker_addr: replica_sets.values().flat_map(|set| set.broker_addrs.values()).next().cloned(),
+            topic_list: replica_sets.into_keys().chain(clusters.into_keys()).collect(),
         }
     }
 
@@ -176,7 +183,7 @@ impl Handlers {
             return Err(Status::SYSTEM_ERROR.because("the body does not match bodyCrc32; register again"));
         }
         let timeout = request.heartbeat_timeout_millis.filter(|millis| *millis > 0);
-        let registration = Registration {
+        let registrant = Registrant {
             cluster: request.cluster,
             broker_name: request.broker_name,
             broker_id: request.broker_id,
@@ -184,23 +191,52 @@ impl Handlers {
             replication_address: request.replication_address,
             timeout: timeout.map_or(DEFAULT_BROKER_TIMEOUT, |millis| Duration::from_millis(millis.unsigned_abs())),
             connection: call.peer.id,
-            fingerprint: (request.body.len(), body_checksum),
             sends_whole_tables: call.header.language == Language::Rust,
         };
         let decode = || Ok(RegistrationBody::decode(request.body, request.compressed)?);
         let mut routes = self.routes.lock();
-        routes.register(&registration, decode, Instant::now())?;
+        routes.register(&registrant, (request.body.len(), body_checksum), decode, Instant::now())?;
 
-        let master = routes.master(request.broker_name).filter(|_| request.broker_id != MASTER_ID);
-        let (mut master_address, mut master_replication_address) = master.unzip();
-        for address in master_address.iter_mut().chain(&mut master_replication_address) {
-            address::complete(address, reached_on);
-        }
+        let (master_address, master_replication_address) = master_for(&registrant, &routes, reached_on).unzip();
         let ordered_topics = self.configuration.lock().values.list(ORDERED_TOPICS);
         Ok(Registered { master_address, master_replication_address, ordered_topics })
     }
+
+    fn register_changes(&self, request: RegisterChanges<'_>, peer: &Peer) -> Result<ChangesRegistered, Refusal> {
+        let RegisterChanges { broker_name, broker_address: address, cluster, replication_address, broker_id, changes } =
+            request;
+        let reached_on = peer.local_address.ip();
+        address::check_origin(address, peer.address.ip(), reached_on)?;
+        let registrant = Registrant {
+            cluster,
+            broker_name,
+            broker_id,
+            address,
+            replication_address,
+            timeout: DEFAULT_BROKER_TIMEOUT,
+            connection: peer.id,
+            sends_whole_tables: true,
+        };
+        let mut routes = self.routes.lock();
+        let lacks_base = routes.register_changes(&registrant, changes, Instant::now())? == Outcome::LacksBase;
+        let (master_address, master_replication_address) = master_for(&registrant, &routes, reached_on).unzip();
+        Ok(ChangesRegistered { lacks_base, master_address, master_replication_address })
+    }
 }
 
-fn complete_addresses(group: &mut BrokerData, reached_on: IpAddr) {
-    group.broker_addrs.values_mut().for_each(|address| address::complete(address, reached_on));
+/// What a slave is told: its master's address for clients, and for slaves.
+fn master_for(
+    slave: &Registrant<'_, PeerId>,
+    routes: &RouteTable<PeerId>,
+    reached_on: IpAddr,
+) -> Option<(String, String)> {
+    let (mut for_clients, mut for_slaves) =
+        routes.master(slave.broker_name).filter(|_| slave.broker_id != MASTER_ID)?;
+    address::complete(&mut for_clients, reached_on);
+    address::complete(&mut for_slaves, reached_on);
+    Some((for_clients, for_slaves))
+}
+
+fn complete_addresses(set: &mut BrokerData, reached_on: IpAddr) {
+    set.broker_addrs.values_mut().for_each(|address| address::complete(address, reached_on));
 }

@@ -1,8 +1,9 @@
 //! The name server. Brokers tell it which topics they hold, and clients ask it where a topic is.
 //!
-//! Routes live in memory only, as brokers register again every 30 s. The key-value table and the settings live in
-//! files, and a change to either is answered once it has been saved. A name server may also house a member of the
-//! controller, with which it shares only the process, the accounts and TLS.
+//! Routes live in memory only, as brokers register again every 30 s: Apache's with their whole tables, and Sprocket's
+//! with what has changed. The key-value table and the settings live in files, and a change to either is answered once
+//! it has been saved. A name server may also host a member of the controller, with which it shares only the process,
+//! the accounts and TLS.
 
 mod address;
 mod changes;

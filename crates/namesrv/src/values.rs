@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use sprocket_access::replace_file;
 use sprocket_protocol::bodies::KeyValues;
 use sprocket_protocol::fastjson;
 
@@ -60,18 +61,8 @@ impl Values {
         if bytes.len() > MAX_FILE_SIZE {
             return Err(io::Error::other("it would pass 8 MiB; delete some values"));
         }
-        // Replace what a symbolic link points to, not the link.
-        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-        let directory = path.parent().ok_or(ErrorKind::IsADirectory)?;
-        create_durably(directory)?;
-        let mut temporary = tempfile::NamedTempFile::new_in(directory)?;
-        temporary.write_all(&bytes)?;
-        if let Ok(old) = fs::metadata(&path) {
-            temporary.as_file().set_permissions(old.permissions())?;
-        }
-        temporary.as_file().sync_all()?;
-        temporary.persist(&path)?;
-        File::open(directory)?.sync_all()
+        create_durably(std::path::absolute(path)?.parent().ok_or(ErrorKind::IsADirectory)?)?;
+        replace_file(path, &bytes)
     }
 }
 

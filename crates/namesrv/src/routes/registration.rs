@@ -1,21 +1,23 @@
-//! What a broker's registration does to the route table.
+//! What `REGISTER_BROKER` does to the route table.
 //!
-//! A master's whole table replaces its group's topics, so a topic deleted on the broker loses its route. But Apache's
+//! A master's whole table replaces its replica set's topics, so a topic deleted on the broker loses its route. But Apache's
 //! brokers also register just the topics that changed, or their table in pieces, and nothing in the request says
 //! which it is. Deleting too little is harmless and deleting too much is an outage, so [`Extent::of`] is cautious.
 
 use std::collections::BTreeMap;
+use std::hash::Hash;
 use std::time::{Duration, Instant};
 
-use sprocket_protocol::bodies::{MASTER_ID, TopicConfig, TopicTable};
+use foldhash::{HashMap, HashMapExt};
+use sprocket_protocol::bodies::{DataVersion, MASTER_ID, TopicQueues, TopicTable};
 use sprocket_protocol::names::{DELAY_TOPIC, OFFSET_MOVED_TOPIC, SELF_TEST_TOPIC};
-use sprocket_protocol::{Refusal, Status};
+use sprocket_protocol::{Name, Refusal, Status};
 
-use super::{Group, Member, Queues, RouteTable};
+use super::{Applied, Replica, ReplicaSet, RouteTable, SLAVE_IDS};
 
-pub(super) const MAX_GROUPS: usize = 4096;
-pub(super) const MAX_MEMBERS: usize = 32;
-/// Counting a topic once for each group that holds it.
+pub(super) const MAX_REPLICA_SETS: usize = 4096;
+pub(super) const MAX_REPLICAS: usize = 32;
+/// Counting a topic once for each replica set that holds it.
 const MAX_ROUTES: usize = 4_000_000;
 /// Twice the longest group name, as a retry topic may be named after both a group and a topic.
 pub(super) const MAX_NAME_LENGTH: usize = 512;
@@ -23,8 +25,9 @@ pub(super) const MAX_NAME_LENGTH: usize = 512;
 /// A body's length and checksum.
 pub(super) type Fingerprint = (usize, u32);
 
+/// The broker that sends a registration.
 #[derive(Clone, Copy)]
-pub(crate) struct Registration<'a, C> {
+pub(crate) struct Registrant<'a, C> {
     pub(crate) cluster: &'a str,
     pub(crate) broker_name: &'a str,
     pub(crate) broker_id: u64,
@@ -32,7 +35,6 @@ pub(crate) struct Registration<'a, C> {
     pub(crate) replication_address: &'a str,
     pub(crate) timeout: Duration,
     pub(crate) connection: C,
-    pub(crate) fingerprint: Fingerprint,
     /// Sprocket's broker does; Apache's may not.
     pub(crate) sends_whole_tables: bool,
 }
@@ -46,13 +48,13 @@ enum Extent {
 }
 
 impl Extent {
-    fn of<C>(table: &TopicTable, sender: &Registration<'_, C>) -> Self {
+    fn of<C>(table: &TopicTable, sender: &Registrant<'_, C>) -> Self {
         // Every Apache broker has these, and no operator can change them, so they are never among the changed.
-        let fixtures = [sender.cluster, sender.broker_name, DELAY_TOPIC, OFFSET_MOVED_TOPIC, SELF_TEST_TOPIC];
+        let system_topics = [sender.cluster, sender.broker_name, DELAY_TOPIC, OFFSET_MOVED_TOPIC, SELF_TEST_TOPIC];
         let topics = &table.topic_config_table;
         if topics.len() == 1 {
             Self::OneTopic
-        } else if sender.sends_whole_tables || fixtures.iter().all(|topic| topics.contains_key(*topic)) {
+        } else if sender.sends_whole_tables || system_topics.iter().all(|topic| topics.contains_key(*topic)) {
             Self::Whole
         } else {
             Self::Piece
@@ -60,68 +62,77 @@ impl Extent {
     }
 }
 
-impl<C: Copy + Eq> RouteTable<C> {
+impl<C: Copy + Eq + Hash> RouteTable<C> {
     /// `read_table` is called only if the body could change anything. A refusal changes nothing.
     pub(crate) fn register(
         &mut self,
-        sender: &Registration<'_, C>,
+        sender: &Registrant<'_, C>,
+        fingerprint: Fingerprint,
         read_table: impl FnOnce() -> Result<TopicTable, Refusal>,
         now: Instant,
     ) -> Result<(), Refusal> {
         sender.check_names()?;
-        if let Some(member) = self.settled_member(sender) {
-            (member.connection, member.timeout, member.last_heard) = (sender.connection, sender.timeout, now);
+        if let Some(replica) = self.entry_of(sender).filter(|replica| replica.applied == Applied::Body(fingerprint)) {
+            (replica.connection, replica.timeout, replica.last_heard) = (sender.connection, sender.timeout, now);
             return Ok(());
         }
         let table = read_table()?;
-        self.check_admission(sender, &table)?;
+        self.check_topics(sender, table.topic_config_table.keys())?;
+        self.check_admission(sender, table.data_version)?;
 
-        let group = self.groups.entry(sender.broker_name.into()).or_insert_with(Group::empty);
-        group.cluster = sender.cluster.into();
-        let previous = group.vacate_for(sender);
+        let (set, previous) = self.replica_set_for(sender);
         let extent = Extent::of(&table, sender);
         // A piece can look whole, but then it has come after another piece.
-        let is_whole = extent == Extent::Whole && !previous.is_some_and(|member| member.sent_piece);
-        group.take_topics(&table, sender.broker_id, is_whole);
-        let member = Member {
-            address: sender.address.to_owned(),
-            replication_address: sender.replication_address.to_owned(),
-            connection: sender.connection,
-            last_heard: now,
-            timeout: sender.timeout,
-            version: table.data_version,
-            settled: is_whole.then_some(sender.fingerprint),
-            sent_piece: extent == Extent::Piece,
-        };
-        group.members.insert(sender.broker_id, member);
+        let is_whole = extent == Extent::Whole && !previous.is_some_and(|replica| replica.sent_piece);
+        if is_whole && sender.broker_id == MASTER_ID {
+            set.topics = HashMap::with_capacity(table.topic_config_table.len());
+        }
+        let topics = table.topic_config_table.into_iter().map(|(name, topic)| (name, TopicQueues::from(&*topic)));
+        set.put_topics(sender, topics);
+        let applied = if is_whole { Applied::Body(fingerprint) } else { Applied::Nothing };
+        let replica = Replica { sent_piece: extent == Extent::Piece, ..sender.entry(table.data_version, applied, now) };
+        set.replicas.insert(sender.broker_id, replica);
         Ok(())
     }
 
-    fn settled_member(&mut self, sender: &Registration<'_, C>) -> Option<&mut Member<C>> {
-        let group = self.groups.get_mut(sender.broker_name).filter(|group| *group.cluster == *sender.cluster)?;
-        group.members.get_mut(&sender.broker_id).filter(|member| {
-            member.settled == Some(sender.fingerprint)
-                && member.address == sender.address
-                && member.replication_address == sender.replication_address
-        })
+    /// If it is registered just as it describes itself.
+    pub(super) fn entry_of(&mut self, sender: &Registrant<'_, C>) -> Option<&mut Replica<C>> {
+        let set = self.replica_sets.get_mut(sender.broker_name).filter(|set| *set.cluster == *sender.cluster)?;
+        let replica = set.replicas.get_mut(&sender.broker_id)?;
+        (replica.address == sender.address && replica.replication_address == sender.replication_address)
+            .then_some(replica)
     }
 
-    fn check_admission(&self, sender: &Registration<'_, C>, table: &TopicTable) -> Result<(), Refusal> {
-        let topics = &table.topic_config_table;
-        topics.keys().try_for_each(|topic| check_name("topic", topic))?;
-        let Some(group) = self.groups.get(sender.broker_name) else {
-            check_count("broker names", self.groups.len() + 1, MAX_GROUPS)?;
-            return check_routes(self.route_count() + topics.len());
+    /// With the sender's id and address vacant. Also returns its earlier entry, if it had one under this id.
+    pub(super) fn replica_set_for(&mut self, sender: &Registrant<'_, C>) -> (&mut ReplicaSet<C>, Option<Replica<C>>) {
+        let set = self.replica_sets.entry(sender.broker_name.into()).or_insert_with(ReplicaSet::empty);
+        set.cluster = sender.cluster.into();
+        let previous = set.remove_earlier_entries(sender);
+        (set, previous)
+    }
+
+    pub(super) fn check_topics<'a>(
+        &self,
+        sender: &Registrant<'_, C>,
+        topics: impl Iterator<Item = &'a Name> + Clone,
+    ) -> Result<(), Refusal> {
+        topics.clone().try_for_each(|topic| check_name("topic", topic))?;
+        let set = self.replica_sets.get(sender.broker_name);
+        let new = topics.filter(|topic| !set.is_some_and(|set| set.topics.contains_key(*topic)));
+        check_routes(self.route_count() + new.count())
+    }
+
+    pub(super) fn check_admission(&self, sender: &Registrant<'_, C>, version: DataVersion) -> Result<(), Refusal> {
+        let Some(set) = self.replica_sets.get(sender.broker_name) else {
+            return check_count("broker names", self.replica_sets.len() + 1, MAX_REPLICA_SETS);
         };
         let others =
-            group.members.iter().filter(|(id, other)| **id != sender.broker_id && other.address != sender.address);
-        check_count("brokers of one name", others.count() + 1, MAX_MEMBERS)?;
-        check_routes(self.route_count() + topics.keys().filter(|topic| !group.topics.contains_key(*topic)).count())?;
-        match group.members.get(&sender.broker_id) {
+            set.replicas.iter().filter(|(id, other)| **id != sender.broker_id && other.address != sender.address);
+        check_count("brokers of one name", others.count() + 1, MAX_REPLICAS)?;
+        match set.replicas.get(&sender.broker_id) {
             // A deposed master must not take its successor's place.
             Some(holder)
-                if holder.address != sender.address
-                    && holder.version.state_version > table.data_version.state_version =>
+                if holder.address != sender.address && holder.version.state_version > version.state_version =>
             {
                 let remark = format_args!("{} holds this broker id under a later epoch", holder.address);
                 Err(Status::SYSTEM_ERROR.because(remark))
@@ -131,16 +142,16 @@ impl<C: Copy + Eq> RouteTable<C> {
     }
 }
 
-impl<C> Group<C> {
+impl<C> ReplicaSet<C> {
     fn empty() -> Self {
-        Self { cluster: "".into(), members: BTreeMap::new(), topics: Default::default(), writes_withheld: false }
+        Self { cluster: "".into(), replicas: BTreeMap::new(), topics: Default::default(), writes_wiped: false }
     }
 
     /// Clears the sender's id and address. Returns its own earlier entry, if it has one under this id.
-    fn vacate_for(&mut self, sender: &Registration<'_, C>) -> Option<Member<C>> {
-        let Registration { broker_name: name, broker_id: id, address, .. } = *sender;
-        match self.members.remove(&id) {
-            Some(member) if member.address == address => return Some(member),
+    fn remove_earlier_entries(&mut self, sender: &Registrant<'_, C>) -> Option<Replica<C>> {
+        let Registrant { broker_name: name, broker_id: id, address, .. } = *sender;
+        match self.replicas.remove(&id) {
+            Some(replica) if replica.address == address => return Some(replica),
             Some(other) => tracing::warn!(
                 "broker {name:?} (id {id}) at {address:?} displaces the one at {:?}; \
                  if both are running, give each its own brokerName or brokerId",
@@ -149,43 +160,48 @@ impl<C> Group<C> {
             None => tracing::info!("broker {name:?} (id {id}) registered at {address:?}"),
         }
         // A broker that changes its role leaves its old id.
-        self.members.retain(|_, member| member.address != address);
-        self.writes_withheld &= id != MASTER_ID;
-        self.unsettle();
+        self.replicas.retain(|_, replica| replica.address != address);
+        self.writes_wiped &= id != MASTER_ID;
+        self.invalidate(SLAVE_IDS);
         None
     }
 
-    fn take_topics(&mut self, table: &TopicTable, broker_id: u64, is_whole: bool) {
-        let topics = &table.topic_config_table;
-        let queues = topics.iter().map(|(name, topic)| (name.clone(), Queues::of(topic)));
-        if broker_id == MASTER_ID {
-            if is_whole {
-                self.topics = queues.collect();
-            } else {
-                self.topics.extend(queues);
-            }
-        } else if self.members.range(..broker_id).next().is_none() {
+    /// Only the broker with the lowest id has a say in the topics. An entry that the sender is leaving does not count.
+    pub(super) fn takes_topics_from(&self, sender: &Registrant<'_, C>) -> bool {
+        self.replicas.range(..sender.broker_id).all(|(_, other)| other.address == sender.address)
+    }
+
+    pub(super) fn put_topics(
+        &mut self,
+        sender: &Registrant<'_, C>,
+        topics: impl IntoIterator<Item = (Name, TopicQueues)>,
+    ) {
+        if sender.broker_id == MASTER_ID {
+            self.topics.extend(topics);
+        } else if self.takes_topics_from(sender) {
             // With no master, consumers can still read from a slave. Its copy may be stale, so it only fills gaps.
-            for (name, queues) in queues {
+            for (name, queues) in topics {
                 self.topics.entry(name).or_insert(queues);
             }
         }
     }
 }
 
-impl Queues {
-    fn of(topic: &TopicConfig) -> Self {
-        Self {
-            readable: topic.read_queue_nums,
-            writable: topic.write_queue_nums,
-            permission: topic.perm,
-            system_flags: topic.topic_sys_flag,
+impl<C: Copy> Registrant<'_, C> {
+    pub(super) fn entry(&self, version: DataVersion, applied: Applied, now: Instant) -> Replica<C> {
+        Replica {
+            address: self.address.to_owned(),
+            replication_address: self.replication_address.to_owned(),
+            connection: self.connection,
+            last_heard: now,
+            timeout: self.timeout,
+            version,
+            applied,
+            sent_piece: false,
         }
     }
-}
 
-impl<C> Registration<'_, C> {
-    fn check_names(&self) -> Result<(), Refusal> {
+    pub(super) fn check_names(&self) -> Result<(), Refusal> {
         check_name("clusterName", self.cluster)?;
         check_name("brokerName", self.broker_name)?;
         check_name("brokerAddr", self.address)?;

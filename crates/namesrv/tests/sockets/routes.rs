@@ -137,7 +137,7 @@ async fn a_broker_without_an_ip_address_is_shown_at_the_one_the_client_came_in_o
     assert_eq!(client.call(GetClusterInfo {}).await.unwrap().broker_addr_table["a"].broker_addrs, addresses);
     let group = client.call(GetReplicaGroup { cluster: "east", broker_name: "a" }).await.unwrap();
     assert_eq!(group.broker_member_group.broker_addrs, addresses);
-    assert_eq!(client.call(ListNamesakeTopics {}).await.unwrap().broker_addr.as_deref(), Some("127.0.0.1:7"));
+    assert_eq!(client.call(ListClusterAndBrokerTopics {}).await.unwrap().broker_addr.as_deref(), Some("127.0.0.1:7"));
 }
 
 #[tokio::test]
@@ -162,7 +162,10 @@ async fn a_broker_learns_whether_it_needs_to_register() {
     let (broker_name, broker_address) = ("a", "127.0.0.1:10911");
     let compare = async |counter| {
         let version = DataVersion { counter, ..DataVersion::default() };
-        let reply = broker.call(CompareVersion { broker_name, broker_address, version }).await.unwrap();
+        let reply = broker
+            .call(CompareVersion { broker_name, broker_address, cluster: "east", broker_id: 0, version })
+            .await
+            .unwrap();
         (reply.changed, reply.registered.map(|version| version.counter))
     };
     assert_eq!(compare(0).await, (true, None));
@@ -182,7 +185,7 @@ async fn topics_are_listed_by_cluster_and_by_unit_flags() {
     client.call(PutRoute { topic: "z", route: TopicRoute { queue_datas, ..TopicRoute::default() } }).await.unwrap();
 
     assert_eq!(names(client.call(ListClusterTopics { cluster: "west" }).await), "x y z");
-    assert_eq!(names(client.call(ListNamesakeTopics {}).await), "a b east west");
+    assert_eq!(names(client.call(ListClusterAndBrokerTopics {}).await), "a b east west");
     assert_eq!(names(client.call(ListUnitTopics {}).await), "f1 f3");
     assert_eq!(names(client.call(ListUnitSubscribedTopics {}).await), "f2 f3");
     assert_eq!(names(client.call(ListUnitSubscribedNonUnitTopics {}).await), "f2");

@@ -9,6 +9,7 @@ mod feature_level;
 mod registration;
 mod replication;
 mod routes;
+mod topic_changes;
 
 pub use admin::*;
 pub use clients::*;
@@ -19,3 +20,4 @@ pub use feature_level::*;
 pub use registration::*;
 pub use replication::*;
 pub use routes::*;
+pub use topic_changes::*;

@@ -1,6 +1,8 @@
 //! Requests to a name server.
 
-use crate::bodies::{ClusterInfo, DataVersion, KeyValues, ReplicaGroup, TopicList, TopicRoute};
+use crate::bodies::{
+    ClusterInfo, DataVersion, KeyValues, ReplicaGroup, TopicChanges, TopicList, TopicPage, TopicRoute,
+};
 use crate::content::{content, requests};
 
 requests! {
@@ -40,6 +42,9 @@ requests! {
     QUERY_DATA_VERSION = 322 => CompareVersion<'a> {
         broker_name: &'a str = "brokerName",
         broker_address: &'a str = "brokerAddr",
+        /// Only Apache reads these two.
+        cluster: &'a str = "clusterName" => "",
+        broker_id: u64 = "brokerId" => 0,
         ..version: DataVersion
     } -> VersionComparison, needs Node;
 
@@ -59,6 +64,26 @@ requests! {
         ..route: TopicRoute
     } -> (), needs Node;
 
+    // Sprocket's own. A broker sends them only where `VersionComparison::accepts_changes` says so, because Apache 4's
+    // name server never answers a code that it does not know.
+
+    /// Does what [`RegisterBroker`] does, at a cost that follows the changes.
+    REGISTER_BROKER_CHANGES = 90300 => RegisterChanges<'a> {
+        broker_name: &'a str = "brokerName",
+        broker_address: &'a str = "brokerAddr",
+        cluster: &'a str = "clusterName",
+        replication_address: &'a str = "haServerAddr",
+        broker_id: u64 = "brokerId",
+        ..changes: TopicChanges
+    } -> ChangesRegistered, needs Node;
+
+    /// Adds a page to the table that this connection is about to register. It changes no route.
+    STAGE_BROKER_TOPICS = 90301 => StageTopics {
+        /// Drops the pages before it.
+        is_first: bool = "first",
+        ..page: TopicPage
+    } -> (), needs Node;
+
     // From operators' tools.
 
     DELETE_TOPIC_IN_NAMESRV = 216 => DeleteRoute<'a> {
@@ -75,7 +100,7 @@ requests! {
     GET_ALL_TOPIC_LIST_FROM_NAMESERVER = 206 => ListTopics {} -> TopicList, needs Account;
     GET_TOPICS_BY_CLUSTER = 224 => ListClusterTopics<'a> { cluster: &'a str = "cluster", } -> TopicList, needs Account;
     /// The topics named after clusters and brokers, and one broker to ask for the other system topics.
-    GET_SYSTEM_TOPIC_LIST_FROM_NS = 304 => ListNamesakeTopics {} -> TopicList, needs Account;
+    GET_SYSTEM_TOPIC_LIST_FROM_NS = 304 => ListClusterAndBrokerTopics {} -> TopicList, needs Account;
     GET_UNIT_TOPIC_LIST = 311 => ListUnitTopics {} -> TopicList, needs Account;
     GET_HAS_UNIT_SUB_TOPIC_LIST = 312 => ListUnitSubscribedTopics {} -> TopicList, needs Account;
     GET_HAS_UNIT_SUB_UNUNIT_TOPIC_LIST = 313 => ListUnitSubscribedNonUnitTopics {} -> TopicList, needs Account;
@@ -111,8 +136,17 @@ content! {
         ..ordered_topics: Option<KeyValues>
     }
 
+    struct ChangesRegistered {
+        /// The name server does not have the base, and has changed nothing. The broker is to stage its whole table.
+        lacks_base: bool = "lacksBase",
+        master_address: Option<String> = "masterAddr",
+        master_replication_address: Option<String> = "haServerAddr",
+    }
+
     struct VersionComparison {
         changed: bool = "changed",
+        /// Whether it serves [`RegisterChanges`] and [`StageTopics`].
+        accepts_changes: bool = "acceptsChanges" => false,
         ..registered: Option<DataVersion>
     }
 

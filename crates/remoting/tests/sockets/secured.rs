@@ -107,6 +107,7 @@ async fn another_client_is_served_in_both_versions_of_tls() {
     let fixture = serve_as(authority.issue("mq"), ClientCertificates::Ignored);
     roots.add(authority.issuer.der().clone()).unwrap();
     for version in [&version::TLS12, &version::TLS13] {
+        #[expect(deprecated, reason = "ring is the only provider that is compiled in")]
         let config = ClientConfig::builder_with_protocol_versions(&[version]);
         let config = config.with_root_certificates(roots.clone()).with_no_client_auth();
         let connector = tokio_rustls::TlsConnector::from(Arc::new(config));

@@ -91,6 +91,8 @@ const TABLE: &[Row] = &[
     (NameServer, AccountsAndNodes, &[101, 206, 219, 224, 304, 311, 312, 313], &["cluster=x namespace=x key=x"], ""),
     (NameServer, Admins, &[100, 102, 205, 216, 318, 319, 327], &["namespace=x key=x value=x brokerName=x topic=x"], ""),
     (NameServer, Nodes, &[103, 104, 217, 322, 901, 904], &[REGISTRATION], r#"{"topicConfigSerializeWrapper":{}}"#),
+    (NameServer, Nodes, &[90300], &[REGISTRATION, "haServerAddr=x:1"], r#"{"base":{},"dataVersion":{},"put":{},"deleted":[]}"#),
+    (NameServer, Nodes, &[90301], &["first=true"], r#"{"topics":{}}"#),
 
     (Client, Admins, &[39, 40, 220, 221, 326], &[], ""),
     (Controller, AdminsAndNodes, &[90101, 90102, 90103, 90104], &[], "{}"),
