@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock};
 
 use sprocket_access::{Accounts, AllowList, Files};
 use sprocket_protocol::Need;
-use sprocket_protocol::requests::{PutAccount, PutTrustedAddresses, Stated};
+use sprocket_protocol::requests::{PutAccount, PutTrustedAddresses, EmptyAllowed};
 use tempfile::TempDir;
 
 /// Opened once, because each has a thread that watches its files.
@@ -29,11 +29,11 @@ fn put(accounts: &Accounts, fields: &[&str]) {
         access_key,
         secret_key: Some(secret_key),
         admin: false,
-        trusted_addresses: Stated(field(2)),
+        trusted_addresses: EmptyAllowed(field(2)),
         default_topic_rights: field(3),
         default_group_rights: field(4),
-        topic_rights: Stated(field(5)),
-        group_rights: Stated(field(6)),
+        topic_rights: EmptyAllowed(field(5)),
+        group_rights: EmptyAllowed(field(6)),
     };
     if accounts.put(&request, 1).is_ok() {
         let account = accounts.login(access_key, secret_key).unwrap();

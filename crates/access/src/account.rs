@@ -116,7 +116,7 @@ impl Account {
         Err(Status::NO_PERMISSION.because(format_args!("account {:?} needs {lacking}", self.name())))
     }
 
-    /// Judges a request that is about to be made in this account's name, as a server would.
+    /// Authorizes a request that is about to be made in this account's name, as a server would.
     pub fn check_request<'a, R: Request<'a>>(&self, request: &R) -> Result<(), Refusal> {
         let (mut frame, mut header) = (Vec::new(), Header::default());
         Envelope::request(R::CODE, 0).write(request, &mut frame);
@@ -128,11 +128,11 @@ impl Account {
     pub(crate) fn check_all(&self, needs: Needs, header: &Header, body: &[u8]) -> Result<(), Refusal> {
         match needs {
             Needs::Fixed(need) => self.check(need),
-            Needs::Named(judge_each) => judge_each(header, body, &|need| self.check(need)),
+            Needs::Named(authorize_each) => authorize_each(header, body, &|need| self.check(need)),
         }
     }
 
-    /// Judges a [`Need::Record`], by `right` to the message's topic. One that is held back belongs to the topic that
+    /// Authorizes a [`Need::Record`], by `right` to the message's topic. One that is held back belongs to the topic that
     /// it is bound for.
     pub fn check_record<'a>(&self, right: fn(&'a str) -> Need<'a>, message: &Message<'a>) -> Result<(), Refusal> {
         // Anywhere else, the property is the producer's own word.

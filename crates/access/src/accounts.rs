@@ -12,13 +12,13 @@ use crate::files::Texts;
 use crate::rules::Rules;
 use crate::{Account, FileError, Files, Secret};
 
-const LOOK_EVERY: Duration = Duration::from_millis(500);
+const POLL_PERIOD: Duration = Duration::from_millis(500);
 
 pub struct Accounts {
     pub(crate) files: Files,
     rules: RwLock<Arc<Rules>>,
     /// Held throughout a reload or a change, so that those take turns and requests never wait for the disk.
-    pub(crate) seen: Mutex<Seen>,
+    pub(crate) last_poll: Mutex<LastPoll>,
 }
 
 impl fmt::Debug for Accounts {
@@ -27,10 +27,10 @@ impl fmt::Debug for Accounts {
     }
 }
 
-/// What the last look at the files found.
-pub(crate) struct Seen {
+/// What the last poll of the files found.
+pub(crate) struct LastPoll {
     texts: Result<Texts, FileError>,
-    is_dealt_with: bool,
+    is_handled: bool,
 }
 
 impl Accounts {
@@ -57,29 +57,29 @@ impl Accounts {
         self.rules.read().clone()
     }
 
-    pub(crate) fn enforce(&self, rules: Rules, texts: Texts, seen: &mut Seen) {
-        announce(&rules);
+    pub(crate) fn install(&self, rules: Rules, texts: Texts, last_poll: &mut LastPoll) {
+        log_rules(&rules);
         let former = std::mem::replace(&mut *self.rules.write(), Arc::new(rules));
         former.accounts.values().for_each(|account| account.is_outdated.store(true, Ordering::Relaxed));
-        *seen = Seen { texts: Ok(texts), is_dealt_with: true };
+        *last_poll = LastPoll { texts: Ok(texts), is_handled: true };
     }
 
     fn read(files: Files) -> Result<Self, FileError> {
         let texts = files.read()?;
-        let rules = Rules::parse(&texts).inspect(announce)?;
-        let seen = Seen { texts: Ok(texts), is_dealt_with: true };
-        Ok(Self { files, rules: RwLock::new(Arc::new(rules)), seen: Mutex::new(seen) })
+        let rules = Rules::parse(&texts).inspect(log_rules)?;
+        let last_poll = LastPoll { texts: Ok(texts), is_handled: true };
+        Ok(Self { files, rules: RwLock::new(Arc::new(rules)), last_poll: Mutex::new(last_poll) })
     }
 
-    /// A change counts once two looks agree, as half of a file can be valid and still lack a `DENY`.
-    fn look(&self) {
-        let mut seen = self.seen.lock();
+    /// A change counts once two polls agree, as half of a file can be valid and still lack a `DENY`.
+    fn poll(&self) {
+        let mut last_poll = self.last_poll.lock();
         let texts = self.files.read();
-        if texts != seen.texts {
-            *seen = Seen { texts, is_dealt_with: false };
-        } else if !std::mem::replace(&mut seen.is_dealt_with, true) {
+        if texts != last_poll.texts {
+            *last_poll = LastPoll { texts, is_handled: false };
+        } else if !std::mem::replace(&mut last_poll.is_handled, true) {
             match texts.and_then(|texts| Ok((Rules::parse(&texts)?, texts))) {
-                Ok((rules, texts)) => self.enforce(rules, texts, &mut seen),
+                Ok((rules, texts)) => self.install(rules, texts, &mut last_poll),
                 Err(error) => tracing::error!("the earlier accounts stay in force: {error}"),
             }
         }
@@ -88,13 +88,13 @@ impl Accounts {
 
 fn watch(accounts: &Weak<Accounts>) {
     loop {
-        std::thread::sleep(LOOK_EVERY);
+        std::thread::sleep(POLL_PERIOD);
         let Some(accounts) = accounts.upgrade() else { return };
-        accounts.look();
+        accounts.poll();
     }
 }
 
-fn announce(rules: &Rules) {
+fn log_rules(rules: &Rules) {
     rules.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     let files: Vec<_> = rules.versions.keys().map(|path| path.display().to_string()).collect();
     tracing::info!("accounts in force: {}, from {}", rules.accounts.len(), files.join(", "));
@@ -111,8 +111,8 @@ mod tests {
         let write = |key: &str| std::fs::write(&path, format!("accounts:\n- accessKey: someone\n  secretKey: {key}"));
         write("first-key").unwrap();
         let accounts = Accounts::read(Files::one(&path)).unwrap();
-        let key_after = |looks| {
-            (0..looks).for_each(|_| accounts.look());
+        let key_after = |polls| {
+            (0..polls).for_each(|_| accounts.poll());
             ["first-key", "second-key"].into_iter().find(|key| accounts.login("someone", key).is_some())
         };
         write("second-key").unwrap();

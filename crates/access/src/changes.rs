@@ -76,7 +76,7 @@ impl Accounts {
         now: Millis,
         edit: impl FnOnce(&mut Document) -> Result<(), String>,
     ) -> Result<(), Box<dyn std::error::Error>> {
-        let mut seen = self.seen.lock();
+        let mut last_poll = self.last_poll.lock();
         let mut texts = self.files.read()?;
         let path = choose(&texts)?;
         let place = texts.iter().position(|(other, _)| *other == path).unwrap_or_else(|| {
@@ -92,7 +92,7 @@ impl Accounts {
         let rules = Rules::parse(&texts)?;
         replace_file(&path, &texts[place].1)
             .map_err(|cause| FileError::new(&path, format_args!("cannot save it, so nothing has changed: {cause}")))?;
-        self.enforce(rules, texts, &mut seen);
+        self.install(rules, texts, &mut last_poll);
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) const MAX_FILE_SIZE: usize = 16 << 20;
 /// Also ends a loop of symbolic links.
-const DEEPEST: usize = 8;
+const MAX_DEPTH: usize = 8;
 
 /// Each file with its bytes, in the order in which they count.
 pub(crate) type Texts = Vec<(PathBuf, Vec<u8>)>;
@@ -45,7 +45,7 @@ impl Files {
     pub(crate) fn read(&self) -> Result<Texts, FileError> {
         let mut paths = Vec::new();
         if let Some(directory) = &self.directory {
-            list(directory, DEEPEST, &mut paths)?;
+            list(directory, MAX_DEPTH, &mut paths)?;
         }
         if paths.is_empty() || self.main.exists() {
             paths.push(self.main.clone());

@@ -1,4 +1,4 @@
-//! Log lines that strangers can bring about at will, and so must not fill the log.
+//! Log lines that any peer can bring about at will, and so must not fill the log.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};

@@ -11,7 +11,7 @@ use ring::rand::SystemRandom;
 use ring::{digest, hmac};
 use subtle::ConstantTimeEq;
 
-const LONGEST: usize = 4096;
+const MAX_FILE_SIZE: usize = 4096;
 
 /// A key or password. It prints as [`Secret::MASK`], and is compared in constant time.
 #[derive(Clone)]
@@ -33,10 +33,12 @@ impl Secret {
     /// The file's text, without the white space around it.
     pub fn from_file(path: &Path) -> io::Result<Self> {
         let mut bytes = Vec::new();
-        File::open(path)?.take(LONGEST as u64 + 1).read_to_end(&mut bytes)?;
+        File::open(path)?.take(MAX_FILE_SIZE as u64 + 1).read_to_end(&mut bytes)?;
         let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
         match text.trim() {
-            _ if bytes.len() > LONGEST => Err(io::Error::other("the file is over 4 KiB; it must hold only the secret")),
+            _ if bytes.len() > MAX_FILE_SIZE => {
+                Err(io::Error::other("the file is over 4 KiB; it must hold only the secret"))
+            }
             _ if is_malformed => Err(io::Error::other("the file is not UTF-8 text")),
             "" => Err(io::Error::other("the file is empty")),
             secret => Ok(Self::new(secret)),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use sprocket_access::{Accounts, FileError, Files};
 use sprocket_protocol::Need::*;
 use sprocket_protocol::Status;
-use sprocket_protocol::requests::{PutAccount, PutTrustedAddresses, Stated};
+use sprocket_protocol::requests::{EmptyAllowed, PutAccount, PutTrustedAddresses};
 use tempfile::TempDir;
 
 const MAIN: &str = "conf/plain_acl.yml";
@@ -61,11 +61,11 @@ fn change(name: &str) -> PutAccount<'_> {
         access_key: name,
         secret_key: None,
         admin: false,
-        trusted_addresses: Stated(None),
+        trusted_addresses: EmptyAllowed(None),
         default_topic_rights: None,
         default_group_rights: None,
-        topic_rights: Stated(None),
-        group_rights: Stated(None),
+        topic_rights: EmptyAllowed(None),
+        group_rights: EmptyAllowed(None),
     }
 }
 
@@ -140,7 +140,7 @@ fn a_change_is_in_force_at_once_and_after_a_restart_and_keeps_the_rest() {
     fs::set_permissions(home.path().join(MAIN), fs::Permissions::from_mode(0o640)).unwrap();
     let (live, awkward) = (open(&home).unwrap(), "null: #'\"\n- admin: true");
     live.put(&PutAccount { secret_key: Some(awkward), ..change("1234567") }, 5).unwrap();
-    live.put(&PutAccount { topic_rights: Stated(Some("a=PUB,b=PUB|SUB")), ..change("billing") }, 6).unwrap();
+    live.put(&PutAccount { topic_rights: EmptyAllowed(Some("a=PUB,b=PUB|SUB")), ..change("billing") }, 6).unwrap();
     live.delete("half-admin", 7).unwrap();
     live.put_trusted(&PutTrustedAddresses { addresses: "10.0.0.{1,2},10.1.*", file: None }, 8).unwrap();
     for accounts in [live, open(&home).unwrap()] {
@@ -162,7 +162,7 @@ fn a_change_that_is_refused_writes_nothing() {
     let trust = |addresses, file| accounts.put_trusted(&PutTrustedAddresses { addresses, file }, 1);
     for (outcome, status) in [
         (accounts.put(&change("without-key"), 1), 209),
-        (accounts.put(&PutAccount { topic_rights: Stated(Some("a=pub")), ..change("operator") }, 1), 209),
+        (accounts.put(&PutAccount { topic_rights: EmptyAllowed(Some("a=pub")), ..change("operator") }, 1), 209),
         (accounts.delete("nobody", 1), 210),
         (trust("everybody", None), 211),
         (trust("10.0.0.1", elsewhere.to_str()), 211),

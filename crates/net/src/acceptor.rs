@@ -108,7 +108,7 @@ impl<F: Future<Output = ()> + Send + 'static, S: Fn(Stream, ConnectionSlot) -> F
     }
 
     async fn receive(self: Arc<Self>, socket: TcpStream, mut slot: ConnectionSlot) {
-        // Boxed, so that a connection does not carry the room for its handshake all its life.
+        // Boxed, so that a connection does not carry the state of its handshake all its life.
         let Some(stream) = Box::pin(self.open(socket, &mut slot)).await else { return };
         (self.serve)(stream, slot).await;
     }

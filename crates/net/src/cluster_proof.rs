@@ -7,7 +7,7 @@
 //! ```
 //!
 //! A proof is an HMAC of the side that makes it, both nonces and the TLS session, if any. So it is of no use on
-//! another connection, or sent back. The caller goes first, so that a stranger gets nothing to guess the secret from.
+//! another connection, or sent back. The caller goes first, so that an attacker gets nothing to guess the secret from.
 
 use std::io::{self, ErrorKind};
 

@@ -22,11 +22,11 @@ impl DisallowedLimiter {
     pub(crate) fn admit(&mut self, address: IpAddr, now: Instant) -> bool {
         while self.0.pop_front_if(|(came_at, _)| now - *came_at >= Self::TIMEOUT).is_some() {}
         let of_address = || self.0.iter().filter(|(_, other)| *other == address).count();
-        let has_room = self.0.len() < MAX_RECENT && of_address() < MAX_RECENT_PER_ADDRESS;
-        if has_room {
+        let is_admitted = self.0.len() < MAX_RECENT && of_address() < MAX_RECENT_PER_ADDRESS;
+        if is_admitted {
             self.0.push_back((now, address));
         }
-        has_room
+        is_admitted
     }
 }
 

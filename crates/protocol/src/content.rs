@@ -310,11 +310,11 @@ macro_rules! needs {
         $($(#[$doc:meta])* $field:ident: $type:ty = $wire:literal $(| $alias:literal)* $(=> $default:expr)?,)*
         $(..$body:ident: $body_type:ty)?
     }) => {
-        $crate::Needs::Named(|header, body, judge| {
+        $crate::Needs::Named(|header, body, authorize| {
             #[allow(unused_variables, reason = "every field is bound, and a request's needs name only some")]
             let $name { $($field,)* $($body)? } = $crate::Content::read(header, body)?;
             let needs = $needs;
-            needs.into_iter().try_for_each(judge)
+            needs.into_iter().try_for_each(authorize)
         })
     };
 }

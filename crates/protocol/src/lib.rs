@@ -32,7 +32,7 @@ pub use hash::{JavaHash, checksum, tag_code};
 pub use lag::QueueLag;
 pub use message_id::{MessageId, MessageIds, RecallHandle};
 pub use names::Name;
-pub use need::{Judge, Need, Needs};
+pub use need::{Authorizer, Need, Needs};
 pub use offsets::{LogOffset, Millis, QueueOffset};
 pub use release::release_name;
 pub use status::{Refusal, Status};

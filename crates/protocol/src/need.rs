@@ -5,7 +5,7 @@ use crate::frame::Header;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need<'a> {
-    /// Strangers may ask too.
+    /// No account is needed.
     Nothing,
     /// Any account will do.
     Account,
@@ -22,18 +22,18 @@ pub enum Need<'a> {
     Topic(&'a str),
     /// To look at a group's figures, as those who may join it may, and admins.
     Group(&'a str),
-    /// A right to the topic of a record that is named by its offset. Only the handler, which reads it, can judge that.
+    /// A right to the topic of a record that is named by its offset. Only the handler, which reads it, can check that.
     Record,
 }
 
 /// Grants a need, or says why not.
-pub type Judge<'a> = dyn Fn(Need<'_>) -> Result<(), Refusal> + 'a;
+pub type Authorizer<'a> = dyn Fn(Need<'_>) -> Result<(), Refusal> + 'a;
 
 /// What a request's declaration says that it needs.
 #[derive(Clone, Copy)]
 pub enum Needs {
     Fixed(Need<'static>),
-    /// An account, with rights to what the request names. This reads the request just as its handler will, and puts
-    /// each need to the judge.
-    Named(fn(&Header, &[u8], &Judge<'_>) -> Result<(), Refusal>),
+    /// An account, with rights to what the request names. This reads the request just as its handler will, and
+    /// passes each need to the authorizer.
+    Named(fn(&Header, &[u8], &Authorizer<'_>) -> Result<(), Refusal>),
 }

@@ -121,23 +121,23 @@ impl<'a> Message<'a> {
     }
 
     #[inline]
-    pub fn properties_size(&self, seal: RecordCrc) -> usize {
-        match seal {
+    pub fn properties_size(&self, crc: RecordCrc) -> usize {
+        match crc {
             RecordCrc::Present => self.properties.terminated_length() + CHECKSUM_SIZE,
             RecordCrc::Absent => self.properties.0.len(),
         }
     }
 
     #[inline]
-    pub fn record_size(&self, seal: RecordCrc) -> usize {
+    pub fn record_size(&self, crc: RecordCrc) -> usize {
         let wide_hosts = usize::from(self.born_on.is_ipv6()) + usize::from(self.stored_on.is_ipv6());
         let topic = self.topic.len() + usize::from(self.has_long_topic());
-        SMALLEST + 12 * wide_hosts + self.body.bytes.len() + topic + self.properties_size(seal)
+        SMALLEST + 12 * wide_hosts + self.body.bytes.len() + topic + self.properties_size(crc)
     }
 
     /// Appends the record. The caller has checked the topic's name and the sizes.
-    pub fn encode(&self, placement: Placement, seal: RecordCrc, out: &mut Vec<u8>) {
-        let (start, size) = (out.len(), self.record_size(seal));
+    pub fn encode(&self, placement: Placement, crc: RecordCrc, out: &mut Vec<u8>) {
+        let (start, size) = (out.len(), self.record_size(crc));
         let mut system_flags = self.system_flags & !(flags::BORN_ON_IPV6 | flags::STORED_ON_IPV6);
         system_flags |= if self.born_on.is_ipv6() { flags::BORN_ON_IPV6 } else { 0 };
         system_flags |= if self.stored_on.is_ipv6() { flags::STORED_ON_IPV6 } else { 0 };
@@ -169,14 +169,14 @@ impl<'a> Message<'a> {
             out.push(self.topic.len() as u8);
         }
         out.extend_from_slice(self.topic.as_bytes());
-        out.extend_from_slice(&(self.properties_size(seal) as u16).to_be_bytes());
+        out.extend_from_slice(&(self.properties_size(crc) as u16).to_be_bytes());
         out.extend_from_slice(self.properties.0.as_bytes());
-        if seal == RecordCrc::Present {
+        if crc == RecordCrc::Present {
             if self.properties.lacks_terminator() {
                 out.push(VALUE_END);
             }
-            let seal = seal_of(&out[start..]);
-            out.extend_from_slice(&seal);
+            let crc = crc_property(&out[start..]);
+            out.extend_from_slice(&crc);
         }
     }
 
@@ -220,9 +220,9 @@ impl<'a> Record<'a> {
         })
     }
 
-    /// Checks that this is the record that was written at `position`. Without a seal only the body can be checked.
-    pub fn verify(&self, position: LogOffset, seal: RecordCrc) -> Result<(), RecordError> {
-        let intact = match seal {
+    /// Checks that this is the record that was written at `position`. Without a record CRC only the body can be checked.
+    pub fn verify(&self, position: LogOffset, crc: RecordCrc) -> Result<(), RecordError> {
+        let intact = match crc {
             RecordCrc::Present => Self::is_sealed(self.bytes),
             RecordCrc::Absent => checksum(self.message.body.bytes) == self.message.body.checksum,
         };
@@ -236,8 +236,8 @@ impl<'a> Record<'a> {
     /// Whether a record's bytes end in a whole-record checksum, and pass it. It needs no parsing.
     #[inline]
     pub fn is_sealed(bytes: &[u8]) -> bool {
-        let sealed = bytes.split_last_chunk().filter(|(_, seal)| seal.starts_with(CHECKSUM_PREFIX));
-        sealed.is_some_and(|(covered, seal)| *seal == seal_of(covered))
+        let split = bytes.split_last_chunk().filter(|(_, crc)| crc.starts_with(CHECKSUM_PREFIX));
+        split.is_some_and(|(covered, crc)| *crc == crc_property(covered))
     }
 
     /// Whether `bytes` are exactly one record, and that of this place in this queue. It reads no more than it must.
@@ -299,16 +299,16 @@ impl<'a> Record<'a> {
     }
 }
 
-/// The property that closes a sealed record: ten decimal digits, least significant first.
-fn seal_of(covered: &[u8]) -> [u8; CHECKSUM_SIZE] {
-    let mut seal = [VALUE_END; CHECKSUM_SIZE];
+/// The property that ends a record that has a CRC: ten decimal digits, least significant first.
+fn crc_property(covered: &[u8]) -> [u8; CHECKSUM_SIZE] {
+    let mut crc = [VALUE_END; CHECKSUM_SIZE];
     let mut sum = checksum(covered);
-    seal[..CHECKSUM_PREFIX.len()].copy_from_slice(CHECKSUM_PREFIX);
-    for digit in &mut seal[CHECKSUM_PREFIX.len()..CHECKSUM_SIZE - 1] {
+    crc[..CHECKSUM_PREFIX.len()].copy_from_slice(CHECKSUM_PREFIX);
+    for digit in &mut crc[CHECKSUM_PREFIX.len()..CHECKSUM_SIZE - 1] {
         *digit = b'0' + (sum % 10) as u8;
         sum /= 10;
     }
-    seal
+    crc
 }
 
 /// A run of fields of fixed size. Put together first, they take one append and not one each.

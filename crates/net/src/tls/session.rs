@@ -99,15 +99,15 @@ impl TlsSession {
         }
     }
 
-    /// Moves at most `room` bytes that are decrypted already.
-    pub fn take_plain(&mut self, buffer: &mut Vec<u8>, mut room: usize) {
+    /// Moves at most `limit` bytes that are decrypted already.
+    pub fn take_plain(&mut self, buffer: &mut Vec<u8>, mut limit: usize) {
         let mut reader = self.tls.reader();
         while let Ok(chunk) = reader.fill_buf()
-            && let length @ 1.. = chunk.len().min(room)
+            && let length @ 1.. = chunk.len().min(limit)
         {
             buffer.extend_from_slice(&chunk[..length]);
             reader.consume(length);
-            room -= length;
+            limit -= length;
         }
     }
 

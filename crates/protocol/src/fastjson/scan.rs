@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Error;
 use crate::search;
 
-const DEEPEST_NESTING: u8 = 64;
+const MAX_DEPTH: u8 = 64;
 
 pub(crate) struct Scanner<'a> {
     pub(crate) text: &'a str,
@@ -55,7 +55,7 @@ impl<'a> Scanner<'a> {
     }
 
     pub(crate) fn open(&mut self, bracket: u8) -> Result<(), Error> {
-        if self.depth == DEEPEST_NESTING {
+        if self.depth == MAX_DEPTH {
             return Err(self.expected("at most 64 levels of nesting"));
         }
         self.depth += 1;

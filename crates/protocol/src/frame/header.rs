@@ -74,16 +74,16 @@ impl Header {
         let mut scanner = Scanner::new(&encoded);
         scanner.open(b'{')?;
         while scanner.has_member(b'}') {
-            match Member::take(&mut scanner)? {
+            match HeaderKey::take(&mut scanner)? {
                 _ if scanner.take_null() => {}
-                Member::Code => self.code = number(&mut scanner)?,
-                Member::Flag => self.flag = number(&mut scanner)?,
-                Member::Opaque => self.opaque = number(&mut scanner)?,
-                Member::Version => self.version = number(&mut scanner)?,
-                Member::Language => self.language = language(&encoded[scanner.scalar()?]),
-                Member::Remark => self.remark = self.json_text(&mut scanner)?,
-                Member::Fields => self.read_json_fields(&mut scanner)?,
-                Member::Other => scanner.skip_value()?,
+                HeaderKey::Code => self.code = number(&mut scanner)?,
+                HeaderKey::Flag => self.flag = number(&mut scanner)?,
+                HeaderKey::Opaque => self.opaque = number(&mut scanner)?,
+                HeaderKey::Version => self.version = number(&mut scanner)?,
+                HeaderKey::Language => self.language = language(&encoded[scanner.scalar()?]),
+                HeaderKey::Remark => self.remark = self.json_text(&mut scanner)?,
+                HeaderKey::Fields => self.read_json_fields(&mut scanner)?,
+                HeaderKey::Other => scanner.skip_value()?,
             }
         }
         Ok(scanner.finish()?)
@@ -159,9 +159,9 @@ impl Header {
     }
 }
 
-/// A member of a JSON header.
+/// A key of a JSON header.
 #[derive(Clone, Copy)]
-enum Member {
+enum HeaderKey {
     Code,
     Fields,
     Flag,
@@ -172,19 +172,19 @@ enum Member {
     Other,
 }
 
-impl Member {
+impl HeaderKey {
     /// Takes a name and its colon.
     #[inline(always)]
     fn take(scanner: &mut Scanner<'_>) -> Result<Self, FrameError> {
         macro_rules! members {
-            ($($name:literal => $member:ident),*) => {
+            ($($name:literal => $key:ident),*) => {
                 // Comparing with a constant takes an instruction or two, where finding a string's end takes dozens.
                 $(if scanner.take_exactly(concat!('"', $name, "\":")) {
-                    return Ok(Self::$member);
+                    return Ok(Self::$key);
                 })*
                 let name = &scanner.text[scanner.scalar()?];
                 scanner.colon()?;
-                return Ok(match name { $($name => Self::$member,)* _ => Self::Other });
+                return Ok(match name { $($name => Self::$key,)* _ => Self::Other });
             };
         }
         members!(

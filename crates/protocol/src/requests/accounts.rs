@@ -8,12 +8,12 @@ requests! {
         access_key: &'a str = "accessKey",
         secret_key: Option<&'a str> = "secretKey",
         admin: bool = "admin" => false,
-        trusted_addresses: Stated<'a> = "whiteRemoteAddress",
+        trusted_addresses: EmptyAllowed<'a> = "whiteRemoteAddress",
         default_topic_rights: Option<&'a str> = "defaultTopicPerm",
         default_group_rights: Option<&'a str> = "defaultGroupPerm",
         /// Such as `a=PUB,b=PUB|SUB`.
-        topic_rights: Stated<'a> = "topicPerms",
-        group_rights: Stated<'a> = "groupPerms",
+        topic_rights: EmptyAllowed<'a> = "topicPerms",
+        group_rights: EmptyAllowed<'a> = "groupPerms",
     } -> (), needs Admin;
 
     DELETE_ACL_CONFIG = 51 => DeleteAccount<'a> { access_key: &'a str = "accessKey", } -> (), needs Admin;
@@ -42,9 +42,9 @@ content! {
 
 /// An optional field in which empty text is a value too.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Stated<'a>(pub Option<&'a str>);
+pub struct EmptyAllowed<'a>(pub Option<&'a str>);
 
-impl<'a> crate::content::Field<'a> for Stated<'a> {
+impl<'a> crate::content::Field<'a> for EmptyAllowed<'a> {
     const ABSENT: Option<Self> = Some(Self(None));
 
     fn parse(text: &'a str) -> Option<Self> {
