@@ -7,17 +7,25 @@
 //! The serde forms here are stored in users' logs and snapshots. Add to them, under a new feature level
 //! (see [`Change::feature_level`]); never rename or remove.
 
+mod catalog;
 mod change;
 mod clock;
+mod cow_map;
+mod group_topic_map;
 mod indexed;
 mod pending;
 mod restarts;
 mod state;
 mod tables;
+mod topics;
 
+pub use catalog::Catalog;
 pub use change::{Change, CommittedOffsets, Image, ImagePart};
 pub use clock::{Clock, ClockStep};
+pub use cow_map::{CowMap, CowSet};
+pub use group_topic_map::GroupTopicMap;
 pub use indexed::IndexedProperties;
 pub use pending::{Half, Source, TimerKey};
 pub use restarts::{Reader, UncleanRestarts};
-pub use state::{Effects, State, Topic, UnknownChange};
+pub use state::{Effects, State, UnknownChange};
+pub use topics::{Topic, Topics};

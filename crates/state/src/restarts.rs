@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::{LogOffset, Name};
 
-use crate::state::remove_topic;
+use crate::GroupTopicMap;
 
 const MAX_RESTARTS: usize = 1024;
 const MAX_READERS: usize = 1 << 20;
@@ -26,7 +26,7 @@ pub struct UncleanRestarts {
     /// The log's end at each, oldest first.
     pub ends: Vec<LogOffset>,
     /// By reader, topic and queue, where in the log it last rejoined.
-    rejoined: BTreeMap<Name, BTreeMap<Name, BTreeMap<u32, LogOffset>>>,
+    pub(crate) rejoined: GroupTopicMap<BTreeMap<u32, LogOffset>>,
 }
 
 impl UncleanRestarts {
@@ -52,7 +52,7 @@ impl UncleanRestarts {
 
     pub(crate) fn rejoin(&mut self, Reader { name, topic, queue }: Reader, at: LogOffset) {
         if !self.ends.is_empty() && (self.rejoined.len() < MAX_READERS || self.rejoined.contains_key(&name)) {
-            self.rejoined.entry(name).or_default().entry(topic).or_default().insert(queue, at);
+            self.rejoined.get_or_default(&name, &topic).insert(queue, at);
         }
     }
 
@@ -61,17 +61,14 @@ impl UncleanRestarts {
         self.retain_rejoined_since(self.ends.first().copied().unwrap_or(LogOffset(u64::MAX)));
     }
 
-    pub(crate) fn forget_topic(&mut self, topic: &str) {
-        remove_topic(&mut self.rejoined, topic);
+    pub(crate) fn forget_topic(&mut self, topic: &Name) {
+        self.rejoined.remove_topic(topic);
     }
 
     fn retain_rejoined_since(&mut self, offset: LogOffset) {
-        self.rejoined.retain(|_, topics| {
-            topics.retain(|_, queues| {
-                queues.retain(|_, at| *at >= offset);
-                !queues.is_empty()
-            });
-            !topics.is_empty()
+        self.rejoined.retain(|_, queues| {
+            queues.retain(|_, at| *at >= offset);
+            !queues.is_empty()
         });
     }
 }

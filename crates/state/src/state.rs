@@ -1,43 +1,46 @@
 //! The state, and how a record changes it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use sprocket_protocol::bodies::{DataVersion, Epoch, FeatureLevel, GroupConfig, TopicConfig};
 use sprocket_protocol::properties::CHECK_TIMES;
 use sprocket_protocol::record::{Placement, Record, RecordCrc};
 use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, names};
 
-use crate::{Change, Clock, CommittedOffsets, Half, IndexedProperties, Reader, Source, UncleanRestarts};
+use crate::{
+    Change, Clock, CommittedOffsets, CowMap, CowSet, GroupTopicMap, Half, IndexedProperties, Reader, Source, Topic,
+    Topics, UncleanRestarts,
+};
 
 const FOR_EVER: LogOffset = LogOffset(u64::MAX);
 /// A replica that has missed more elections than this cannot tell where its log parts from the master's.
 const MAX_EPOCHS: usize = 1024;
 
 /// The fields are public for reading. The store hands out no mutable reference, so only records change a live state.
+///
+/// A clone takes constant time: each table is copy-on-write, or has a small bound.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct State {
-    #[serde(serialize_with = "in_order")]
-    pub topics: HashMap<Name, Topic>,
+    pub topics: Topics,
     pub topics_version: DataVersion,
-    pub groups: BTreeMap<Name, Arc<GroupConfig>>,
+    pub groups: CowMap<Name, Arc<GroupConfig>>,
     /// By group, the topics that it may not read.
-    pub bans: BTreeMap<Name, BTreeSet<Name>>,
+    pub bans: CowMap<Name, CowSet<Name>>,
     pub groups_version: DataVersion,
     /// The next message to consume, by group, topic and queue.
-    pub offsets: BTreeMap<Name, BTreeMap<Name, BTreeMap<u32, QueueOffset>>>,
+    pub offsets: GroupTopicMap<BTreeMap<u32, QueueOffset>>,
     /// By group and topic, where in the log an operator last set the offsets.
-    pub resets: BTreeMap<Name, BTreeMap<Name, LogOffset>>,
+    pub resets: GroupTopicMap<LogOffset>,
     /// Groups whose offsets could not be read at the take-over. Starting anywhere but at 0 could skip messages.
-    pub offsets_lost: BTreeSet<Name>,
+    pub offsets_lost: CowSet<Name>,
     /// The next message to deliver, by queue of the delay topic.
     pub delays: BTreeMap<u32, QueueOffset>,
     /// Undecided transactions, by their offset in the half topic.
-    pub halves: BTreeMap<QueueOffset, Half>,
+    pub halves: CowMap<QueueOffset, Half>,
     pub halves_end: QueueOffset,
     pub decisions_end: QueueOffset,
     /// Where records lack the whole-record checksum.
@@ -52,13 +55,6 @@ pub struct State {
     pub restarts: UncleanRestarts,
     /// Which changes may be written. See [`Change::feature_level`].
     pub feature_level: FeatureLevel,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Topic {
-    pub config: Arc<TopicConfig>,
-    /// Records of this name before here belong to a topic that was deleted.
-    pub created_at: LogOffset,
 }
 
 /// What a record means for the things that the store derives.
@@ -114,15 +110,14 @@ impl State {
     }
 
     pub fn offset(&self, group: &str, topic: &str, queue: u32) -> Option<QueueOffset> {
-        let committed = self.offsets.get(group).and_then(|topics| topics.get(topic)?.get(&queue).copied());
+        let committed = self.offsets.value(group, topic).and_then(|queues| queues.get(&queue).copied());
         let is_lost = || self.offsets_lost.contains(group) && self.keeps(topic, self.own_from);
         committed.or_else(|| is_lost().then_some(QueueOffset(0)))
     }
 
     /// Whether an offset still counts that was committed to a replica whose log ended at `as_of`.
     pub fn admits_offset(&self, group: &str, topic: &str, as_of: LogOffset) -> bool {
-        let reset_at = self.resets.get(group).and_then(|topics| topics.get(topic));
-        self.keeps(topic, as_of) && reset_at.is_none_or(|at| *at < as_of)
+        self.keeps(topic, as_of) && self.resets.value(group, topic).is_none_or(|at| *at < as_of)
     }
 
     /// Whether Apache's broker writes the log, so that the state does not follow from it.
@@ -157,8 +152,8 @@ impl State {
             }
             Change::DeleteTopic(topic) => {
                 self.topics.remove(&topic);
-                remove_topic(&mut self.offsets, &topic);
-                remove_topic(&mut self.resets, &topic);
+                self.offsets.remove_topic(&topic);
+                self.resets.remove_topic(&topic);
                 self.restarts.forget_topic(&topic);
                 advance(&mut self.topics_version, stored_at);
                 // Pending work is tracked by its offsets in the broker's own queues, so those never start again.
@@ -172,9 +167,9 @@ impl State {
                 self.groups.remove(&group);
                 self.bans.remove(&group);
                 if with_offsets {
-                    self.offsets.remove(&group);
-                    self.resets.remove(&group);
-                    self.offsets_lost.remove(&group);
+                    self.offsets.remove_group(&group);
+                    self.resets.remove_group(&group);
+                    self.offsets_lost.set(group, false);
                 }
                 advance(&mut self.groups_version, stored_at);
             }
@@ -209,24 +204,24 @@ impl State {
     }
 
     fn ban(&mut self, group: Name, topic: Name, banned: bool) {
-        let topics = self.bans.entry(group).or_default();
-        if banned {
-            topics.insert(topic);
-        } else {
-            topics.remove(&topic);
-            self.bans.retain(|_, topics| !topics.is_empty());
+        let topics = self.bans.get_or_default(&group);
+        topics.set(topic, banned);
+        if topics.is_empty() {
+            self.bans.remove(&group);
         }
     }
 
     fn commit(&mut self, CommittedOffsets { group, topic, queues }: CommittedOffsets) {
         if let Some((topic, _)) = self.topics.get_key_value(&topic) {
-            self.offsets.entry(group).or_default().entry(topic.clone()).or_default().extend(queues);
+            // The tables share one copy of each name.
+            let group = self.groups.get_key_value(&group).map_or(&group, |(group, _)| group);
+            self.offsets.get_or_default(group, topic).extend(queues);
         }
     }
 
     fn reset(&mut self, progress: CommittedOffsets, at: LogOffset) {
         if self.topics.contains_key(&progress.topic) {
-            self.resets.entry(progress.group.clone()).or_default().insert(progress.topic.clone(), at);
+            self.resets.set(&progress.group, &progress.topic, Some(at));
             for &queue in progress.queues.keys() {
                 self.restarts.rejoin(Reader { name: progress.group.clone(), topic: progress.topic.clone(), queue }, at);
             }
@@ -243,18 +238,6 @@ impl State {
     }
 }
 
-pub(crate) fn remove_topic<T>(by_group: &mut BTreeMap<Name, BTreeMap<Name, T>>, topic: &str) {
-    by_group.retain(|_, topics| {
-        topics.remove(topic);
-        !topics.is_empty()
-    });
-}
-
 fn advance(version: &mut DataVersion, now: Millis) {
     (version.counter, version.timestamp) = (version.counter.wrapping_add(1), now);
-}
-
-/// Equal states give equal bytes.
-fn in_order<S: Serializer>(topics: &HashMap<Name, Topic>, serializer: S) -> Result<S::Ok, S::Error> {
-    topics.iter().collect::<BTreeMap<_, _>>().serialize(serializer)
 }

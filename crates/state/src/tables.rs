@@ -3,24 +3,17 @@
 use std::collections::BTreeMap;
 
 use sprocket_protocol::bodies::{ConsumerOffsetTable, DelayOffsetTable, GroupTable, TopicTable};
-use sprocket_protocol::{Name, QueueOffset, names};
+use sprocket_protocol::{QueueOffset, names};
 
 use crate::State;
 
 impl State {
     pub fn topic_table(&self) -> TopicTable {
-        let topics = self.topics.iter().map(|(name, topic)| (name.clone(), topic.config.clone()));
-        TopicTable { data_version: self.topics_version, topic_config_table: topics.collect() }
+        self.catalog().topic_table()
     }
 
     pub fn group_table(&self) -> GroupTable {
-        let forbid = |topic: &Name| (topic.clone(), GroupTable::READ_FORBIDDEN);
-        let bans = self.bans.iter().map(|(group, topics)| (group.clone(), topics.iter().map(forbid).collect()));
-        GroupTable {
-            data_version: self.groups_version,
-            forbidden_table: bans.collect(),
-            subscription_group_table: self.groups.clone(),
-        }
+        self.catalog().group_table()
     }
 
     pub fn offset_table(&self) -> ConsumerOffsetTable {
@@ -29,9 +22,7 @@ impl State {
             let queues = queues.iter().map(|(queue, offset)| (*queue, offset.0 as i64));
             table.offset_table.insert(format!("{topic}@{group}"), queues.collect());
         };
-        for (group, topics) in &self.offsets {
-            topics.iter().for_each(|(topic, queues)| put(group, topic, queues));
-        }
+        self.offsets.entries().for_each(|(group, topic, queues)| put(group, topic, queues));
         // Apache finds undecided transactions by reading both transaction topics from these offsets.
         if self.halves_end > QueueOffset(0) {
             let oldest = self.halves.first_key_value().map(|(offset, half)| (*offset, half.decisions_from));

@@ -47,6 +47,7 @@ mod replica;
 mod retention;
 mod scrub;
 mod sequencer;
+mod sequencer_lock;
 mod snapshot;
 mod space;
 mod tags;
@@ -56,7 +57,7 @@ mod timers;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use sprocket_protocol::LogOffset;
 use sprocket_state::State;
 
@@ -72,13 +73,13 @@ pub use replica::{Lineage, MasterTables, Note, Seed, Stretch};
 pub use retention::Expiry;
 pub use scrub::ScrubStatus;
 pub use sequencer::{Draft, Sequencer, Written};
+pub use sequencer_lock::CatalogGuard;
 pub use tags::TagQuery;
 pub use takeover::Concern;
 
 use crate::checkpoint::Derived;
 use crate::damage::LogDamage;
 use crate::files::{File, Files};
-use crate::head::SequencerState;
 use crate::keys::KeyIndex;
 use crate::layout::Layout;
 use crate::log::{Batch, Log, Mark};
@@ -86,6 +87,7 @@ use crate::pending::NextDelays;
 use crate::queues::QueueFiles;
 use crate::replica::Standing;
 use crate::scrub::Scrub;
+use crate::sequencer_lock::SequencerLock;
 use crate::space::Room;
 use crate::timers::TimerDraft;
 
@@ -98,7 +100,7 @@ pub struct Store {
     keys: Arc<KeyIndex>,
     /// The buffer that the open batch is swapped for. Holding it keeps batches in order.
     spare_batch: Mutex<Batch>,
-    head: Mutex<SequencerState>,
+    head: SequencerLock,
     log: Log,
     queue_files: QueueFiles,
     room: Room,
@@ -122,9 +124,15 @@ pub struct Marks {
 }
 
 impl Store {
-    /// The state as of the last record sequenced. Appends wait while this is held, so copy out and let go.
+    /// The state as of the last record sequenced. Appends wait while this is held, so clone it before a long walk.
     pub fn state(&self) -> impl Deref<Target = State> + '_ {
-        MutexGuard::map(self.head.lock(), |head| &mut head.tables.state)
+        self.head.lock_state()
+    }
+
+    /// The topics and groups as of the last record sequenced. It never waits, and holds nobody up.
+    #[inline]
+    pub fn catalog(&self) -> CatalogGuard {
+        self.head.catalog()
     }
 
     pub fn marks(&self) -> Marks {

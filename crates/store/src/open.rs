@@ -21,6 +21,7 @@ use crate::owner::{Owner, is_marked_running};
 use crate::queues::QueueFiles;
 use crate::recovery::Stop;
 use crate::replica::Standing;
+use crate::sequencer_lock::SequencerLock;
 use crate::space::Room;
 use crate::{Error, Note, Result, Store, StoreConfig, takeover};
 
@@ -132,7 +133,7 @@ impl Store {
             derived: Mutex::new(Derived::new(keys.clone(), now)),
             keys,
             spare_batch: Mutex::default(),
-            head: Mutex::new(SequencerState::new(Tables::new(State::default()))),
+            head: SequencerLock::new(SequencerState::new(Tables::new(State::default()))),
             log: Log::new(files.clone(), layout.log.clone(), config.log_file_size),
             queue_files: QueueFiles::new(files.clone(), layout.queues.clone(), config.geometry.entries_per_queue_file),
             room: Room::default(),

@@ -123,7 +123,7 @@ impl Store {
         let mut failed_at = None;
         loop {
             let result = read();
-            let removals = || (self.log.start.get(), self.state().topics_version);
+            let removals = || (self.log.start.get(), self.catalog().topics_version);
             if result.is_ok() || failed_at.replace(removals()) == failed_at {
                 return result;
             }

@@ -2,14 +2,14 @@
 
 use std::sync::atomic::Ordering;
 
-use parking_lot::MutexGuard;
 use sprocket_protocol::bodies::TopicConfig;
 use sprocket_protocol::record::{MAX_PROPERTIES_SIZE, Message, Placement, Record, RecordCrc, flags};
 use sprocket_protocol::{LogOffset, Millis, names};
-use sprocket_state::{Change, IndexedProperties, State};
+use sprocket_state::{Catalog, Change, IndexedProperties, State};
 
 use crate::head::{SequencerState, is_held};
 use crate::log::BLANK_SIZE;
+use crate::sequencer_lock::SequencerGuard;
 use crate::space::Priority;
 use crate::{Error, QueueId, Result, Store};
 
@@ -25,7 +25,7 @@ const SMALL_SYNC: u64 = 16 << 10;
 /// on as a precondition.
 pub struct Sequencer<'a> {
     pub(crate) store: &'a Store,
-    pub(crate) head: MutexGuard<'a, SequencerState>,
+    pub(crate) head: SequencerGuard<'a>,
     now: Millis,
 }
 
@@ -56,7 +56,9 @@ impl Store {
         self.files.check_running()?;
         let mut head = self.head.lock();
         if head.batch.bytes.len() >= MAX_BATCH_SIZE {
-            MutexGuard::unlocked(&mut head, || self.write())?;
+            drop(head);
+            self.write()?;
+            head = self.head.lock();
         }
         if head.tables.backlog() >= self.config.largest_backlog() {
             self.room.is_backlogged.store(true, Ordering::Relaxed);
@@ -108,7 +110,7 @@ impl Store {
         self.head.lock().is_open = false;
     }
 
-    pub(crate) fn sequencer_of<'a>(&'a self, head: MutexGuard<'a, SequencerState>, now: Millis) -> Sequencer<'a> {
+    pub(crate) fn sequencer_of<'a>(&'a self, head: SequencerGuard<'a>, now: Millis) -> Sequencer<'a> {
         Sequencer { store: self, head, now }
     }
 
@@ -131,6 +133,11 @@ impl Store {
 impl Sequencer<'_> {
     pub fn state(&self) -> &State {
         &self.head.tables.state
+    }
+
+    /// Unlike [`Store::catalog`], it shows the changes made through this sequencer too.
+    pub fn catalog(&self) -> Catalog {
+        self.state().catalog()
     }
 
     pub fn append(&mut self, message: &Message<'_>) -> Result<Placement> {

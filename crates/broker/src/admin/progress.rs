@@ -148,10 +148,7 @@ impl Survey<'_> {
 
 /// The groups that subscribe to a topic now, or have offsets in it.
 pub(super) fn groups_of(offsets: &Offsets, clients: &Clients, topic: &str) -> GroupList {
-    let mut group_list = BTreeSet::new();
-    for (group, topics) in &offsets.journalled().offsets {
-        group_list.extend(topics.contains_key(topic).then(|| group.clone()));
-    }
+    let mut group_list: BTreeSet<_> = offsets.journalled().offsets.groups_in(topic).cloned().collect();
     for (name, group) in &clients.roster().consumers {
         group_list.extend(group.subscription(topic, None).map(|_| name.clone()));
     }
@@ -163,7 +160,7 @@ pub(super) fn topics_of(offsets: &Offsets, identity: &Identity, group: &str) -> 
 }
 
 fn topics_with_offsets(offsets: &Offsets, group: &str) -> BTreeSet<Name> {
-    offsets.journalled().offsets.get(group).into_iter().flat_map(BTreeMap::keys).cloned().collect()
+    offsets.journalled().offsets.get(group).into_iter().flat_map(|topics| topics.keys()).cloned().collect()
 }
 
 fn check_size<'a>(topics: impl IntoIterator<Item = &'a Arc<TopicConfig>>) -> Result<(), Refusal> {

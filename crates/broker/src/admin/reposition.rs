@@ -71,9 +71,9 @@ impl Mover<'_> {
         topics.retain(|topic, _| {
             only.is_none_or(|only| *only == **topic) && (offline || !has_dropped(self.clients, from_group, topic))
         });
-        topics
-            .into_iter()
-            .try_for_each(|(topic, queues)| self.write(&CommittedOffsets { group: to_group.into(), topic, queues }))
+        topics.iter().try_for_each(|(topic, queues)| {
+            self.write(&CommittedOffsets { group: to_group.into(), topic: topic.clone(), queues: queues.clone() })
+        })
     }
 
     fn targets(&self, config: &TopicConfig, request: &ResetOffsets<'_>) -> Result<BTreeMap<u32, QueueOffset>, Refusal> {

@@ -52,8 +52,11 @@ impl Offsets {
             return Box::new(self.store.state());
         }
         let mut state = State::clone(&self.store.state());
-        let merged = groups.into_iter().map(|group| (group.clone(), self.of_group(&group)));
-        state.offsets.extend(merged.filter(|(_, topics)| !topics.is_empty()));
+        for group in groups {
+            self.of_group(&group)
+                .into_iter()
+                .for_each(|(topic, queues)| state.offsets.set(&group, &topic, Some(queues)));
+        }
         Box::new(Box::new(state))
     }
 

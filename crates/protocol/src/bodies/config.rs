@@ -1,7 +1,7 @@
 //! The settings of topics and groups. The same shapes are in `config/topics.json` and `subscriptionGroup.json`.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -84,7 +84,8 @@ pub struct GroupConfig {
     pub consume_timeout_minute: i32,
     pub group_name: Name,
     /// Only Apache's gRPC proxy acts on this, so it is kept as it came.
-    pub group_retry_policy: serde_json::Value,
+    #[serde(deserialize_with = "read_retry_policy")]
+    pub group_retry_policy: Arc<serde_json::Value>,
     pub group_sys_flag: i32,
     pub notify_consumer_ids_changed_enable: bool,
     pub retry_max_times: i32,
@@ -92,6 +93,15 @@ pub struct GroupConfig {
     #[serde(skip_serializing_if = "serde_json::Value::is_null")]
     pub subscription_data_set: serde_json::Value,
     pub which_broker_when_consume_slowly: u64,
+}
+
+/// Nearly all groups have this one. They share it, as it takes several times the memory of their other settings.
+static DEFAULT_RETRY_POLICY: LazyLock<Arc<serde_json::Value>> =
+    LazyLock::new(|| Arc::new(serde_json::json!({ "type": "CUSTOMIZED" })));
+
+fn read_retry_policy<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Arc<serde_json::Value>, D::Error> {
+    let policy = serde_json::Value::deserialize(deserializer)?;
+    Ok(if policy == **DEFAULT_RETRY_POLICY { DEFAULT_RETRY_POLICY.clone() } else { Arc::new(policy) })
 }
 
 impl GroupConfig {
@@ -105,7 +115,7 @@ impl GroupConfig {
             consume_message_orderly: false,
             consume_timeout_minute: 15,
             group_name: name.into(),
-            group_retry_policy: serde_json::json!({ "type": "CUSTOMIZED" }),
+            group_retry_policy: DEFAULT_RETRY_POLICY.clone(),
             group_sys_flag: 0,
             notify_consumer_ids_changed_enable: true,
             retry_max_times: 16,

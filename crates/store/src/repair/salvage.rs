@@ -77,19 +77,15 @@ impl Salvage {
             self.state.topics.insert(topic.into(), Topic { config: guess(MIN_GUESSED_QUEUES), created_at });
             self.guessed.insert(topic.into());
         }
-        if self.guessed.contains(topic)
-            && let Some(Topic { config, .. }) = self.state.topics.get_mut(topic)
-            && queue >= config.queues()
-        {
-            *config = guess(queue.saturating_add(1));
+        if self.guessed.contains(topic) && self.state.topic(topic).is_some_and(|config| queue >= config.queues()) {
+            self.state.topics.update(topic, |topic| topic.config = guess(queue.saturating_add(1)));
         }
     }
 
     /// The records are lost that deleted a topic and created it again, at or after `at`.
     pub(super) fn restart(&mut self, topic: &str, at: LogOffset) {
-        self.state.topics.get_mut(topic).into_iter().for_each(|topic| topic.created_at = at);
-        self.state.offsets.values_mut().for_each(|topics| _ = topics.remove(topic));
-        self.state.offsets.retain(|_, topics| !topics.is_empty());
+        self.state.topics.update(topic, |topic| topic.created_at = at);
+        self.state.offsets.remove_topic(&topic.into());
     }
 
     /// Makes up for changes that may have been lost in `holes`, which spans the first one's start to the last one's.
@@ -167,7 +163,7 @@ impl Salvage {
                 && !is_newer(self.topic_changes.get(topic), topics)
                 && !is_newer(self.group_changes.get(group), groups)
             {
-                let known = self.state.offsets.entry(group.into()).or_default().entry(topic.into()).or_default();
+                let known = self.state.offsets.get_or_default(&group.into(), &topic.into());
                 for (queue, offset) in queues {
                     known.entry(queue).or_insert(QueueOffset(offset.max(0) as u64));
                 }

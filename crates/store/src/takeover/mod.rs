@@ -18,6 +18,7 @@ mod tables;
 mod tail;
 mod timers;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 
@@ -180,10 +181,14 @@ impl Store {
     /// After a power cut, progress can be ahead of its queue, and would skip the messages that come next.
     fn clamp_progress(&self) {
         let Tables { state, queues, .. } = &mut self.head.lock().tables;
-        let offsets = state.offsets.values_mut().flatten().map(|(topic, offsets)| (&**topic, offsets));
-        for (topic, offsets) in offsets.chain([(DELAY_TOPIC, &mut state.delays)]) {
+        let clamp = |topic: &str, offsets: &mut BTreeMap<u32, QueueOffset>| {
             offsets.iter_mut().for_each(|(queue, offset)| *offset = queues.end(topic, *queue).min(*offset));
-        }
+        };
+        clamp(DELAY_TOPIC, &mut state.delays);
+        state.offsets.retain(|topic, offsets| {
+            clamp(topic, offsets);
+            true
+        });
     }
 
     fn keep_destinations_of_delays(&self) -> Result<()> {
@@ -198,8 +203,8 @@ impl Store {
     /// A topic is dated by its first message. One that is still held back for it counts too, or it would be dropped.
     fn keep_destination(&self, held: &Record<'_>) {
         let topics = &mut self.head.lock().tables.state.topics;
-        if let Some(topic) = held.message.properties.get(REAL_TOPIC).and_then(|topic| topics.get_mut(topic)) {
-            topic.created_at = topic.created_at.min(held.placement.log_offset);
+        if let Some(topic) = held.message.properties.get(REAL_TOPIC) {
+            topics.update(topic, |topic| topic.created_at = topic.created_at.min(held.placement.log_offset));
         }
     }
 

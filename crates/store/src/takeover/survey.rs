@@ -86,15 +86,12 @@ impl Store {
             );
         }
 
-        for (name, topic) in &mut state.topics {
+        for name in state.topics.clone().keys() {
             let firsts = traces.get(name).into_iter().flat_map(BTreeMap::values).filter_map(|trace| trace.first);
-            topic.created_at = firsts.min().map_or(end, |first| first.min(end));
+            state.topics.update(name, |topic| topic.created_at = firsts.min().map_or(end, |first| first.min(end)));
         }
         kept.retain(|topic, _| names::is_internal(topic) || state.topics.contains_key(topic));
-        state.offsets.retain(|_, topics| {
-            topics.retain(|topic, _| state.topics.contains_key(topic));
-            !topics.is_empty()
-        });
+        state.offsets.retain(|topic, _| state.topics.contains_key(topic));
         (state.own_from, state.unsealed) = (end, Vec::from([LogOffset(0)..LogOffset(u64::MAX)]));
         let geometry = self.config.geometry;
         Ok((Plan { from, end, damage, geometry, queues: kept, index, state, transactions }, unreadable))

@@ -32,10 +32,11 @@ impl Store {
         state.topics_version = topics.data_version;
 
         let groups: GroupTable = self.essential_table(GROUPS_FILE, unreadable)?;
-        (state.groups, state.groups_version) = (groups.subscription_group_table, groups.data_version);
+        (state.groups, state.groups_version) =
+            (groups.subscription_group_table.into_iter().collect(), groups.data_version);
         for (group, topics) in groups.forbidden_table {
             for (topic, _) in topics.into_iter().filter(|(_, bits)| bits & GroupTable::READ_FORBIDDEN != 0) {
-                state.bans.entry(group.clone()).or_default().insert(topic);
+                state.bans.get_or_default(&group).set(topic, true);
             }
         }
 
@@ -53,7 +54,7 @@ impl Store {
                     transactions.decisions = queues.next().unwrap_or_default().1
                 }
                 Some((topic, group)) => {
-                    state.offsets.entry(group.into()).or_default().insert(topic.into(), queues.collect());
+                    state.offsets.set(&group.into(), &topic.into(), Some(queues.collect()));
                 }
                 None => {}
             }

@@ -41,6 +41,7 @@ impl Audit<'_> {
         let topics: BTreeMap<_, _> =
             state.topics.iter().map(|(name, it)| (name.to_string(), it.created_at.0)).collect();
         assert_eq!(topics, world.topics);
+        assert!(self.store.catalog().is_current(&state), "readers have an old catalog");
         assert_eq!(state.groups.keys().map(|name| name.to_string()).collect::<BTreeSet<_>>(), world.groups);
         assert_eq!(of_consumers(state.offset_table().offset_table), world.offsets);
         let halves = state.halves.iter().map(|(number, half)| (number.0, half.log_offset.0));

@@ -101,7 +101,7 @@ fn checks_on_a_transaction_are_counted_across_restarts_and_expiry() {
     let half = store.prepare("half");
     (0..2).for_each(|_| store.change(Change::HalfChecked(half)));
     store.expire_everything();
-    store.always(|store| assert_eq!(store.state().halves[&QueueOffset(1)].checks, 2));
+    store.always(|store| assert_eq!(store.state().halves.get(&QueueOffset(1)).unwrap().checks, 2));
 }
 
 #[test]
