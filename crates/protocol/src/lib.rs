@@ -18,6 +18,7 @@ mod message_id;
 pub mod names;
 mod need;
 mod offsets;
+pub mod paging;
 pub mod properties;
 mod reader;
 pub mod record;

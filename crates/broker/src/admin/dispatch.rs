@@ -86,7 +86,9 @@ fn slow(code: i32) -> Option<Handler> {
         DeleteTopics::CODE => {
             |broker, call| topics::delete(broker, call, &call.read::<DeleteTopics>()?.list.topic_list)
         }
-        GetAllTopics::CODE => |broker, call| call.serve(|GetAllTopics {}| Ok(broker.store.state().topic_table())),
+        GetAllTopics::CODE => {
+            |broker, call| call.serve(|_: GetAllTopics| Ok(broker.store.state().topic_table().into()))
+        }
         ListSystemTopics::CODE => {
             |broker, call| call.serve(|ListSystemTopics {}| Ok(topics::system_topics(&broker.topics)))
         }
@@ -98,7 +100,9 @@ fn slow(code: i32) -> Option<Handler> {
             let DeleteGroups { list } = call.read()?;
             broker.acknowledge(call, groups::delete(&broker.journal, &broker.offsets, &broker.traffic, &list))
         },
-        GetAllGroups::CODE => |broker, call| call.serve(|GetAllGroups {}| Ok(broker.store.state().group_table())),
+        GetAllGroups::CODE => {
+            |broker, call| call.serve(|_: GetAllGroups| Ok(broker.store.state().group_table().into()))
+        }
 
         GetTopicStats::CODE => |broker, call| {
             call.serve(|GetTopicStats { topic }| queues::stats(&broker.topics, &broker.identity, &broker.meters, topic))

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use sprocket_protocol::bodies::{SlaveOffset, SlaveOffsets};
+use sprocket_protocol::paging::PageQuery;
 use sprocket_protocol::requests::*;
 use sprocket_protocol::{Content, LogOffset, Request, Status, host_and_port};
 use sprocket_remoting::{CallError, Link, Transport};
@@ -144,8 +145,8 @@ impl Upstream {
             timer_checkpoint,
             delays: self.call(&GetDelayOffsets {}).await?,
             offsets: self.call(&GetAllConsumerOffsets {}).await?,
-            groups: self.call(&GetAllGroups {}).await?,
-            topics: self.call(&GetAllTopics {}).await?,
+            groups: self.call(&GetAllGroups::from(PageQuery::default())).await?.table,
+            topics: self.call(&GetAllTopics::from(PageQuery::default())).await?.table,
         };
         // For its figures Apache 5 walks through a million timer slots, so only 4.9 is asked for those.
         let log_end = match self.call(&GetReplicationStatus {}).await {

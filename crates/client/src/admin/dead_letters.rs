@@ -32,6 +32,13 @@ pub struct DeadLetters {
     pub unsent: u64,
 }
 
+impl DeadLetters {
+    /// How many have not been sent again.
+    pub fn waiting(&self) -> u64 {
+        self.queue.lag_at(self.unsent).lag()
+    }
+}
+
 /// Who gets a dead letter again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -54,7 +61,7 @@ impl Cluster {
         for queue in queues {
             let mark = self.ask(&queue.broker, |node| committed(node, TOOLS_GROUP, &queue)).await?;
             // A mark past the end is left over from a topic of the same name.
-            let unsent = mark.filter(|mark| *mark <= queue.end).unwrap_or(0).max(queue.first);
+            let unsent = queue.lag_at(mark.filter(|mark| *mark <= queue.end).unwrap_or(0)).consumed.0;
             all.push(DeadLetters { queue, unsent });
         }
         Ok(all)

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use sprocket_protocol::bodies::GroupConfig;
 use sprocket_protocol::names;
-use sprocket_protocol::requests::{DeleteGroup, GetAllGroups, ListGroupsOfTopic, PutGroup};
+use sprocket_protocol::requests::{DeleteGroup, ListGroupsOfTopic, PutGroup};
 
-use super::{AdminError, Cluster, Result};
+use super::{AdminError, Cluster, Result, tables};
 use crate::Error;
 
 /// Every broker has this group, so that tools can read without one of their own.
@@ -49,8 +49,8 @@ impl Cluster {
         names::check_group(group).map_err(Error::bad_name)?;
         let brokers: Vec<_> = brokers.iter().map(String::as_str).collect();
         let mut created = Vec::new();
-        for (master, table) in self.ask_masters(&brokers, |master| master.server.call(&GetAllGroups {})).await? {
-            if !table.subscription_group_table.contains_key(group) {
+        for (master, table) in self.ask_masters(&brokers, |master| tables::groups(master, |_| ())).await? {
+            if !table.contains_key(group) {
                 master.server.call(&PutGroup { config: GroupConfig::new(group) }).await?;
                 created.push(master.broker.name.clone());
             }
@@ -58,13 +58,13 @@ impl Cluster {
         Ok(created)
     }
 
-    /// Deletes a group that does not run, with its offsets, from these brokers. Its retries and dead letters go from all.
+    /// Deletes a stopped group and its offsets from these brokers. Its retries and dead letters go from all.
     pub async fn delete_group(&self, group: &str, brokers: &[String]) -> Result<()> {
         if is_system(group) {
             return Err(AdminError::unfit(format!("group {group:?} is the brokers' own, and they need it")));
         }
         let brokers: Vec<_> = brokers.iter().map(String::as_str).collect();
-        let masters = self.ask_masters(&brokers, |master| master.server.call(&GetAllGroups {})).await?;
+        let masters = self.ask_masters(&brokers, |master| tables::groups(master, |_| ())).await?;
         if !self.membership(group).await?.members.is_empty() {
             return Err(AdminError::unfit(format!("group {group:?} is running; stop its members first")));
         }
@@ -80,12 +80,12 @@ impl Cluster {
 
     async fn group_table(&self) -> Result<&BTreeMap<String, Group>> {
         let fetch = || async {
-            let tables = self.ask_all(|node| node.server.call(&GetAllGroups {})).await?;
+            let tables = self.ask_all(|node| tables::groups(node, |config| config.consume_enable)).await?;
             let mut groups = BTreeMap::new();
-            for (name, config) in tables.into_iter().flat_map(|table| table.subscription_group_table) {
+            for (name, may_consume) in tables.into_iter().flatten() {
                 let group =
                     groups.entry(name.to_string()).or_insert(Group { name: name.to_string(), may_consume: true });
-                group.may_consume &= config.consume_enable;
+                group.may_consume &= may_consume;
             }
             Ok(groups)
         };

@@ -5,16 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use sprocket_protocol::bodies::{ConsumerConnections, ProducerInfo, TopicConfig};
+use sprocket_protocol::paging::read_pages;
 use sprocket_protocol::requests::{
-    CountWaitingPops, GetAllConsumerOffsets, GetAllGroups, GetAllProducers, GetAllTopics, GetConsumerConnections,
-    GetReplicationStatus, GetStatistic, GetTopicStats, ListUsers,
+    CountWaitingPops, GetAllConsumerOffsets, GetAllProducers, GetAllTopics, GetConsumerConnections,
+    GetReplicationStatus, GetStatistic, GetTopicStats, ListUsers, TopicPage,
 };
 use sprocket_protocol::{DecodeError, Name, Status, fastjson};
 
 use super::cluster::Node;
 use super::error::unless;
 use super::messages::pull;
-use super::{Broker, Cluster, Result, StoredMessage};
+use super::{Broker, Cluster, Result, StoredMessage, tables};
 
 pub struct Inventory<'c>(&'c Node);
 
@@ -53,12 +54,21 @@ impl Cluster {
 
 impl Inventory<'_> {
     pub async fn topics(&self) -> Result<Topics> {
-        let response = self.0.server.exchange(&GetAllTopics {}).await?;
-        self.parse(self.0.server.success(&response)?)
+        let pages = read_pages(|query| async move {
+            let response = self.0.server.exchange(&GetAllTopics::from(query)).await?;
+            let page: TopicPage = self.0.server.success(&response)?;
+            Result::<_>::Ok((page.info(), self.parse::<Topics>(&response.body)?))
+        });
+        let mut all = Topics::default();
+        for page in pages.await? {
+            all.configs.extend(page.configs);
+            all.static_topics.extend(page.static_topics);
+        }
+        Ok(all)
     }
 
     pub async fn groups(&self) -> Result<Vec<Name>> {
-        Ok(self.0.server.call(&GetAllGroups {}).await?.subscription_group_table.into_keys().collect())
+        Ok(tables::groups(self.0, |_| ()).await?.into_keys().collect())
     }
 
     /// By group, the topics in which it has offsets.

@@ -117,7 +117,7 @@ impl Cluster {
             all.subscriptions.extend(view.subscription_table.into_values().filter_map(Subscription::new));
             view.connection_set.sort_by(|left, right| left.client_id.cmp(&right.client_id));
             for connections in view.connection_set.chunk_by(|left, right| left.client_id == right.client_id) {
-                // A client has a connection of its own to each broker, so only those to one broker tell of a duplicate id.
+                // A client has a connection of its own to each broker, so only those to one broker show a shared id.
                 let member = member(broker, connections);
                 if members.get(&member.client_id).is_none_or(|known| known.addresses.len() < member.addresses.len()) {
                     members.insert(member.client_id.clone(), member);

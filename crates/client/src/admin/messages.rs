@@ -100,7 +100,7 @@ impl StoredMessage {
 }
 
 impl Cluster {
-    /// The next few messages from this offset on, and no more than `max_messages`. There are none only at the queue's end.
+    /// The next few messages from this offset on, up to `max_messages`. There are none only at the queue's end.
     pub async fn read(&self, queue: &Queue, offset: u64, max_messages: usize) -> Result<Vec<StoredMessage>> {
         let on_the_wire = queue.on_the_wire();
         self.ask(&queue.broker, |node| pull(node, &on_the_wire, offset, max_messages)).await

@@ -1,8 +1,8 @@
 //! Looking into a cluster and changing it, on Sprocket and on Apache RocketMQ 4.9 and 5.x.
 //!
 //! A question about the whole cluster goes to each master, or else to one of its slaves. Brokers that do not answer
-//! are left out of the answer and listed in [`Cluster::unavailable_masters`]. A change first checks that it can reach all the masters
-//! that it concerns. Times are milliseconds since the Unix epoch.
+//! are left out of the answer and listed in [`Cluster::unavailable_masters`]. A change first checks that it can reach
+//! all the masters that it concerns. Times are milliseconds since the Unix epoch.
 //!
 //! ```no_run
 //! use sprocket_client::admin::{Admin, AdminError};
@@ -31,6 +31,7 @@ mod reset;
 mod server;
 mod settings;
 mod status;
+mod tables;
 mod topics;
 mod tracking;
 

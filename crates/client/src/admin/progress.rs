@@ -6,6 +6,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 use sprocket_protocol::bodies::{ConsumeStats, MessageQueue, QueueProgress};
 use sprocket_protocol::requests::{GetConsumeStats, GetMinOffset};
+use sprocket_protocol::{QueueLag, QueueOffset};
 
 use super::cluster::Node;
 use super::messages::pull;
@@ -96,19 +97,20 @@ pub(super) async fn stats(node: &Node, group: &str, topic: Option<&str>) -> Resu
 
 /// A broker only tells the time of the last message consumed, which says nothing of a topic that was idle after it.
 async fn lag(node: &Node, queue: &MessageQueue, progress: &QueueProgress) -> Result<Lag, Error> {
-    let (committed, end) = (progress.consumer_offset.0, progress.broker_offset.0);
-    let (mut next, mut waiting_since) = (committed, None);
+    let (committed, end) = (progress.consumer_offset, progress.broker_offset);
+    // Where the stored messages start matters only if that is after the committed offset.
+    let (mut start, mut waiting_since) = (committed, None);
     if committed < end {
-        match pull(node, queue, committed, 1).await.map(|page| page.into_iter().next()) {
-            Ok(Some(first)) => (next, waiting_since) = (first.offset, Some(first.stored_at)),
+        match pull(node, queue, committed.0, 1).await.map(|page| page.into_iter().next()) {
+            Ok(Some(first)) => (start, waiting_since) = (QueueOffset(first.offset), Some(first.stored_at)),
             // All have expired, or the topic may not be read.
             Ok(None) | Err(Error::Refused { .. }) => {
-                let first = node.server.call(&GetMinOffset { topic: &queue.topic, queue: queue.queue_id }).await?;
-                next = first.offset.0.max(committed);
+                start = node.server.call(&GetMinOffset { topic: &queue.topic, queue: queue.queue_id }).await?.offset;
             }
             Err(error) => return Err(error),
         }
     }
+    let messages = QueueLag::new(start..end, committed, progress.pull_offset).lag();
     let (topic, broker) = (queue.topic.to_string(), queue.broker_name.to_string());
-    Ok(Lag { topic, broker, queue: queue.queue_id, committed, end, messages: end.saturating_sub(next), waiting_since })
+    Ok(Lag { topic, broker, queue: queue.queue_id, committed: committed.0, end: end.0, messages, waiting_since })
 }

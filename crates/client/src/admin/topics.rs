@@ -2,20 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use serde::Serialize;
 use sprocket_protocol::bodies::{MessageQueue, TopicConfig, TopicFilterType, permission};
-use sprocket_protocol::requests::{
-    DeleteRoute, DeleteTopic, GetAllTopics, GetRoute, GetTopic, GetTopicStats, PutTopic,
-};
-use sprocket_protocol::{Status, names};
+use sprocket_protocol::requests::{DeleteRoute, DeleteTopic, GetRoute, GetTopic, GetTopicStats, PutTopic};
+use sprocket_protocol::{QueueLag, QueueOffset, Status, names};
 
 use super::cluster::Node;
 use super::error::unless;
-use super::{AdminError, Cluster, NameServer, Result};
+use super::{AdminError, Cluster, NameServer, Result, tables};
 use crate::Error;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -99,6 +96,11 @@ pub struct Queue {
 }
 
 impl Queue {
+    /// Where a group stands that has committed this offset.
+    pub fn lag_at(&self, committed: u64) -> QueueLag {
+        QueueLag::new(QueueOffset(self.first)..QueueOffset(self.end), QueueOffset(committed), QueueOffset(committed))
+    }
+
     pub(super) fn on_the_wire(&self) -> MessageQueue {
         MessageQueue { broker_name: self.broker.as_str().into(), queue_id: self.id, topic: self.topic.as_str().into() }
     }
@@ -122,12 +124,10 @@ impl NameServer {
 impl Cluster {
     /// All topics, by name.
     pub async fn topics(&self) -> Result<Vec<Topic>> {
-        let tables = self.ask_all(|node| async move { Ok((node, node.server.call(&GetAllTopics {}).await?)) }).await?;
+        let tables = self.ask_all(|node| tables::topics(node, move |config| Share::of(node, config))).await?;
         let mut shares = BTreeMap::<_, Vec<_>>::new();
-        for (node, table) in tables {
-            for (name, config) in table.topic_config_table {
-                shares.entry(name).or_default().push(Share::of(node, &config));
-            }
+        for (name, share) in tables.into_iter().flatten() {
+            shares.entry(name).or_insert_with(|| Vec::with_capacity(1)).push(share);
         }
         Ok(shares.into_iter().map(|(name, shares)| self.topic_with(&name, shares)).collect())
     }
@@ -279,9 +279,7 @@ async fn share(node: &Node, topic: &str) -> Result<Option<Share>, Error> {
 async fn config(node: &Node, topic: &str) -> Result<Option<TopicConfig>, Error> {
     match unless(Status::TOPIC_NOT_EXIST, node.server.call(&GetTopic { topic }).await) {
         // Apache 4 can only list them all.
-        Err(Error::Refused { .. }) => {
-            Ok(node.server.call(&GetAllTopics {}).await?.topic_config_table.remove(topic).map(Arc::unwrap_or_clone))
-        }
+        Err(Error::Refused { .. }) => Ok(tables::topics(node, TopicConfig::clone).await?.remove(topic)),
         found => found,
     }
 }

@@ -30,7 +30,7 @@ impl Locks {
         Self { context, claimed: BTreeMap::new() }
     }
 
-    /// Takes or renews each queue's lock, at its master. A process queue has its new lease as soon as its own master answers.
+    /// Takes or renews each queue's lock, at its master. Each has its new lease as soon as its own master answers.
     pub(super) async fn lock(
         &mut self,
         queues: Vec<(Queue, Arc<Remote>)>,

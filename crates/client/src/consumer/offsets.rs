@@ -140,7 +140,7 @@ impl Offsets {
     }
 }
 
-/// A slave takes the commit while its master is away, but the commit is repeated until the route's first replica has it.
+/// A slave takes the commit while its master is away, but it is repeated until the route's first replica has it.
 async fn commit_to_brokers(process_queue: Arc<ProcessQueue>, offset: QueueOffset) -> Result<(), Error> {
     let (group, topic, queue) = (&*process_queue.context.group, process_queue.queue.topic(), process_queue.queue.id());
     let request = UpdateConsumerOffset { group, topic, queue, offset: offset.0.try_into().unwrap_or(i64::MAX) };

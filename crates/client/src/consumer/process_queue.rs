@@ -31,7 +31,7 @@ pub(super) struct State {
     /// Messages are passed over until one comes that was stored at or after this time.
     pub(super) not_before: Option<SystemTime>,
     pub(super) pulled_at: SystemTime,
-    /// Whether the process queue is among those that wait for the application. Being there at most once bounds that list.
+    /// Whether it is among those that wait for the application. Being there at most once bounds that list.
     is_listed: bool,
 }
 
@@ -77,7 +77,7 @@ impl ProcessQueue {
         result
     }
 
-    /// For a process queue that has just come off the list. If it has more, it goes to the back, so that queues take turns.
+    /// For one that has just come off the list. If it has more, it goes to the back, so that queues take turns.
     pub(super) fn deliver(self: &Arc<Self>) -> Option<(DeliveryToken, Received)> {
         self.update(|state| {
             state.is_listed = false;

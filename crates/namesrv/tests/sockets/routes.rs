@@ -57,7 +57,7 @@ async fn route_keys_are_bare_for_old_clients_and_quoted_for_new_ones() {
 async fn an_unknown_topic_gets_17_and_an_unknown_request_gets_3() {
     let (_server, client, _directory) = start();
     assert_eq!(client.call(route_of("x")).await.unwrap_err().status, Status::TOPIC_NOT_EXIST);
-    assert_eq!(client.call(GetAllTopics {}).await.unwrap_err().status, Status::REQUEST_CODE_NOT_SUPPORTED);
+    assert_eq!(client.call(ListSystemTopics {}).await.unwrap_err().status, Status::REQUEST_CODE_NOT_SUPPORTED);
 }
 
 #[tokio::test]

@@ -30,7 +30,17 @@ requests! {
     DELETE_TOPIC_IN_BROKER_LIST = 5002 => DeleteTopics { ..list: TopicList } -> (), needs Admin;
 
     GET_TOPIC_CONFIG = 351 => GetTopic<'a> { topic: &'a str = "topic", } -> TopicConfig, needs [Topic(topic)];
-    GET_ALL_TOPIC_CONFIG = 21 => GetAllTopics {} -> TopicTable, needs Peer;
+
+    /// Without any field it asks for the whole table. [`paging`](crate::paging) explains them.
+    GET_ALL_TOPIC_CONFIG = 21 => GetAllTopics {
+        position: Option<u32> = "topicSeq",
+        /// A [`DataVersion`](crate::bodies::DataVersion), in JSON.
+        version: Option<String> = "dataVersion",
+        max_entries: Option<u32> = "maxTopicNum",
+        /// Sprocket's own.
+        after: Option<String> = "startAfter",
+    } -> TopicPage, needs Peer;
+
     GET_SYSTEM_TOPIC_LIST_FROM_BROKER = 305 => ListSystemTopics {} -> TopicList, needs Account;
 
     UPDATE_AND_CREATE_SUBSCRIPTIONGROUP = 200 => PutGroup { ..config: GroupConfig } -> (), needs Admin;
@@ -45,7 +55,14 @@ requests! {
 
     GET_SUBSCRIPTIONGROUP_CONFIG = 352 => GetGroup<'a> { group: &'a str = "group", } -> GroupConfig,
         needs [Group(group)];
-    GET_ALL_SUBSCRIPTIONGROUP_CONFIG = 201 => GetAllGroups {} -> GroupTable, needs Peer;
+
+    /// Its fields are as those of [`GetAllTopics`].
+    GET_ALL_SUBSCRIPTIONGROUP_CONFIG = 201 => GetAllGroups {
+        position: Option<u32> = "groupSeq",
+        version: Option<String> = "dataVersion",
+        max_entries: Option<u32> = "maxGroupNum",
+        after: Option<String> = "startAfter",
+    } -> GroupPage, needs Peer;
 
     /// Forbids a group to read a topic, or allows it again. Without `readable` it only asks.
     UPDATE_AND_GET_GROUP_FORBIDDEN = 353 => BanGroup<'a> {
@@ -61,6 +78,20 @@ requests! {
 }
 
 content! {
+    struct TopicPage {
+        /// Of the whole table. It is absent if this is the whole table, from Sprocket or from Apache before 5.4.
+        total: Option<u32> = "totalTopicNum",
+        /// Sprocket's own, which also says that the broker obeys `startAfter`.
+        has_more: Option<bool> = "hasMore",
+        ..table: TopicTable
+    }
+
+    struct GroupPage {
+        total: Option<u32> = "totalGroupNum",
+        has_more: Option<bool> = "hasMore",
+        ..table: GroupTable
+    }
+
     struct SettingsText {
         /// A [`DataVersion`](crate::bodies::DataVersion), in JSON.
         version: String = "version",

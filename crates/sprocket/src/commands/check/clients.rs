@@ -39,7 +39,9 @@ pub(super) async fn examine(check: &mut BrokerCheck<'_>, topics: &Topics) {
 async fn examine_consumers(check: &mut BrokerCheck<'_>) {
     let (broker, asks_of_pop) = (&check.broker, check.is_apache);
     let answers = async {
-        let (groups, read) = (broker.groups().await?, broker.topics_read().await?);
+        let groups = broker.groups().await?;
+        // No broker pages this table, so it is not asked for needlessly.
+        let read = if asks_of_pop { broker.topics_read().await? } else { BTreeMap::new() };
         let ask = async |group: &Name| {
             let (members, mut popped) = (broker.consumers(group).await?.unwrap_or_default(), Vec::new());
             let mut topics: BTreeSet<&str> = members.subscription_table.keys().map(|topic| &**topic).collect();

@@ -1,5 +1,6 @@
 //! What the running broker says of itself, its topics and its users.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use sprocket_access::Gate;
@@ -107,16 +108,19 @@ fn under_a_controller(broker: &Broker) -> Finding {
 }
 
 fn examine_topics(topics: &Topics, findings: &mut Vec<Finding>) {
+    let mut unserved = Vec::new();
     for (name, config) in &topics.configs {
         let has = |key: &str, value: &str| config.attributes.get(key).is_some_and(|it| it.eq_ignore_ascii_case(value));
         let types = UNSERVED_TYPES.iter().filter(|(key, value, _)| has(key, value)).map(|(.., what)| *what);
         for what in types.chain(topics.static_topics.contains_key(name).then_some("a static topic")) {
-            // The store may have told of it already.
-            findings.retain(|found| found.kind != Kind::Named("topic-type".into()) || *found.subject != **name);
             let cause = format!("It is {what}, which Sprocket does not serve.");
-            findings.push(Problem.of(Kind::TopicType, name, cause, DRAIN));
+            unserved.push(Problem.of(Kind::TopicType, name, cause, DRAIN));
         }
     }
+    // The store may have told of some already.
+    let names: BTreeSet<_> = unserved.iter().map(|finding| &finding.subject).collect();
+    findings.retain(|found| found.kind != Kind::Named("topic-type".into()) || !names.contains(&found.subject));
+    findings.extend(unserved);
 }
 
 fn examine_user(user: &User, gate: Option<&Gate>) -> Option<Finding> {

@@ -9,6 +9,9 @@ use super::finding::{Finding, Kind};
 use super::{Arguments, GroupState};
 use crate::output;
 
+/// Finding a similar name for a missing topic takes a pass over all topics.
+const MAX_SUGGESTIONS: usize = 20;
+
 pub(super) async fn examine(
     cluster: &Cluster,
     arguments: &Arguments,
@@ -23,27 +26,47 @@ pub(super) async fn examine(
         (None, Some(_)) => {}
         (None, None) => wanted.extend(topics.iter().filter(|topic| !topic.is_system).map(|topic| &topic.name)),
     }
+    let mut subscribers = BTreeMap::<_, BTreeSet<_>>::new();
+    for state in states {
+        state.subscribed().for_each(|topic| _ = subscribers.entry(topic).or_default().insert(&state.group.name));
+    }
+    let with_suggestion: BTreeSet<_> =
+        wanted.iter().copied().filter(|name| !known.contains_key(name)).take(MAX_SUGGESTIONS).collect();
+    let has_default_topic = topics.iter().any(|topic| topic.name == names::DEFAULT_TOPIC);
     let examine = async |name: &&String| match known.get(name) {
-        Some(topic) => Ok([unrouted(cluster, topic).await, unwritable(topic), unread(topic)]),
-        None => Ok::<_, AdminError>([Some(missing(cluster, name, &topics, states)), None, None]),
+        Some(topic) => {
+            Ok([unrouted(cluster, topic).await, unwritable(topic), unread(topic)].into_iter().flatten().collect())
+        }
+        None => {
+            let candidates = if with_suggestion.contains(name) { &topics[..] } else { &[] };
+            let finding = missing(cluster, name, subscribers.get(name), has_default_topic, candidates);
+            Ok::<_, AdminError>(vec![finding])
+        }
     };
-    findings.extend(output::each("topics", &Vec::from_iter(wanted), examine).await?.into_iter().flatten().flatten());
+    findings.extend(output::each("topics", &Vec::from_iter(wanted), examine).await?.into_iter().flatten());
     Ok(())
 }
 
-fn missing(cluster: &Cluster, name: &String, topics: &[Topic], states: &[GroupState]) -> Finding {
+/// `candidates` are the topics that may have been meant.
+fn missing(
+    cluster: &Cluster,
+    name: &str,
+    subscribers: Option<&BTreeSet<&String>>,
+    has_default_topic: bool,
+    candidates: &[Topic],
+) -> Finding {
     let is_complete = cluster.unavailable_masters().iter().all(|master| master.is_covered);
     let mut cause = format!("No broker {}has this topic.", if is_complete { "" } else { "that answers " });
-    let waiting = states.iter().filter(|state| state.subscribed().any(|topic| topic == name));
-    if let waiting @ [_, ..] = &waiting.map(|state| &state.group.name).collect::<Vec<_>>()[..] {
-        cause += &format!(" It is subscribed to by {}.", output::list(waiting));
+    if let Some(subscribers) = subscribers {
+        cause += &format!(" It is subscribed to by {}.", output::list(subscribers));
     }
-    cause += match topics.iter().any(|topic| topic.name == names::DEFAULT_TOPIC) {
+    cause += match has_default_topic {
         true => " A first send would create it, but a consumer does not.",
         false => " Sends do not create it, because autoCreateTopicEnable is false.",
     };
     let create = format!("`sprocket topic create {name}`");
-    let remedy = match output::nearest(name, topics.iter().filter(|topic| !topic.is_system).map(|topic| &*topic.name)) {
+    let candidates = candidates.iter().filter(|topic| !topic.is_system).map(|topic| &*topic.name);
+    let remedy = match output::nearest(name, candidates) {
         Some(near) => format!("Did you mean {near}? If not, run {create}."),
         None => format!("Run {create}."),
     };

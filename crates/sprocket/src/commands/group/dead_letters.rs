@@ -47,7 +47,7 @@ pub(super) async fn list(cluster: &Cluster, List { group, all, limit }: List, op
     let (mut letters, mut total) = (Vec::new(), 0);
     for DeadLetters { queue, unsent, .. } in cluster.dead_letters(&group).await? {
         let mut next = if all { queue.first } else { unsent };
-        total += queue.end.saturating_sub(next);
+        total += queue.lag_at(next).lag();
         while next < queue.end && letters.len() < limit {
             let page = cluster.read(&queue, next, limit - letters.len()).await?;
             next = page.last().map_or(queue.end, |last| last.offset + 1);
@@ -84,7 +84,7 @@ pub(super) async fn resend(cluster: &Cluster, arguments: SendAgain, options: &Op
     let SendAgain { group, ids, to_topic, confirmation } = arguments;
     let queues = cluster.dead_letters(&group).await?;
     let chosen = output::each("looking", &ids, async |id| find(cluster, &group, id).await).await?;
-    let unsent = queues.iter().map(|letters| letters.queue.end.saturating_sub(letters.unsent));
+    let unsent = queues.iter().map(DeadLetters::waiting);
     let total = if ids.is_empty() { unsent.sum() } else { chosen.len() as u64 };
     let (to, audience) = match to_topic {
         true => (Resend::ToTopic, "every group that reads their topics".to_owned()),

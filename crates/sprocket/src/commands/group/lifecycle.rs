@@ -1,7 +1,7 @@
 //! `sprocket group create` and `delete`
 
 use serde_json::json;
-use sprocket_client::admin::Cluster;
+use sprocket_client::admin::{Cluster, DeadLetters};
 
 use crate::commands::options::{Confirmation, Options, Scope};
 use crate::output::{self, count};
@@ -21,7 +21,7 @@ pub(super) async fn delete(
     options: &Options,
 ) -> anyhow::Result<()> {
     let queues = cluster.dead_letters(group).await?;
-    let letters: u64 = queues.iter().map(|letters| letters.queue.end.saturating_sub(letters.unsent)).sum();
+    let letters: u64 = queues.iter().map(DeadLetters::waiting).sum();
     let what = format!("group {group} with its offsets, its retries and {}", count(letters, "dead letter"));
     confirmation.ask(format_args!("delete {what}"))?;
     cluster.delete_group(group, &cluster.broker_names(None)?).await?;

@@ -60,7 +60,7 @@ pub(super) async fn run(cluster: &Cluster, arguments: Arguments, options: &Optio
     }
     let distance = |of: fn(u64, u64) -> u64| -> u64 {
         let moves = reset.moves().iter().zip(&queues);
-        moves.map(|(planned, queue)| of(planned.from.unwrap_or(0).max(queue.first), planned.to)).sum()
+        moves.map(|(planned, queue)| of(queue.lag_at(planned.from.unwrap_or(0)).consumed.0, planned.to)).sum()
     };
     let (again, skipped) = (distance(u64::saturating_sub), distance(|from, to| to.saturating_sub(from)));
     confirmation.ask(format_args!(
