@@ -107,7 +107,7 @@ def run_tool(command: Command, cwd: Path | None = None) -> str:
     try:
         done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, check=False)
     except FileNotFoundError:
-        raise HarnessError(f"{command[0]} is not installed; docs/testing.md lists what is needed") from None
+        raise HarnessError(f"{command[0]} is not installed; CONTRIBUTING.md lists what is needed") from None
     if done.returncode != 0:
         raise HarnessError(f"{command[0]} failed:\n{done.stdout}{done.stderr}")
     return done.stdout

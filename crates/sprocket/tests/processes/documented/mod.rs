@@ -1,4 +1,4 @@
-//! Runs every `sprocket` command that the README and the pages under `docs/` show.
+//! Runs every `sprocket` command that the README, `CONTRIBUTING.md` and the pages under `docs/` show.
 //!
 //! The commands of one code block run in order, on a stage of their own. So does a command in backticks, unless it only
 //! names a subcommand and options, or has placeholders such as `FILE`: then it is held against its `--help`.
@@ -35,7 +35,7 @@ async fn every_command_in_the_documents_works() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
     let mut documents: Vec<_> = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path()).collect();
     documents.retain(|path| path.extension().is_some_and(|extension| extension == "md"));
-    documents.push(root.join("README.md"));
+    documents.extend([root.join("README.md"), root.join("CONTRIBUTING.md")]);
 
     let (mut failures, mut ran) = (Vec::new(), 0);
     for document in &documents {
