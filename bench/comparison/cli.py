@@ -52,7 +52,7 @@ def main() -> int:
         run = _Run(contenders, conditions.rounds, results, options.results, options.minutes)
         for row in rows:
             run.take_turns(row)
-    print(tables.report(results))
+    print(tables.report(results), "### Targets", tables.scoreboard(results), sep="\n\n")
     if unfinished := [row for row in rows if row in results.failures]:
         print(f"\nTo measure the unfinished rows again: bench/run --rows {' '.join(unfinished)}", file=sys.stderr)
     return 1 if unfinished else 0

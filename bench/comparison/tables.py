@@ -28,11 +28,12 @@ def _flush_modes(results: Results, row: str) -> str:
 
 
 def report(results: Results) -> str:
+    latencies = [_latencies(results), _receipt_rate(results), _beside_readers(results)]
+    footprints = [_footprint(results), _with_data(results), _polls(results), _resident(results)]
     sections = {
-        "Targets": _targets(results),
         "Rates": _rates(results),
-        "Latency at a fixed rate": "\n\n".join(filter(None, [_latencies(results), _beside_readers(results)])),
-        "Footprint": "\n\n".join(filter(None, [_footprint(results), _with_data(results), _polls(results)])),
+        "Latency at a fixed rate": "\n\n".join(filter(None, latencies)),
+        "Footprint": "\n\n".join(filter(None, footprints)),
         "CPU by thread, with both cores": _threads(results),
         "Errors": "\n".join(_errors(results)) or "No server failed, or answered with an error.",
     }
@@ -40,7 +41,8 @@ def report(results: Results) -> str:
     return "\n\n".join([opening, *(f"### {title}\n\n{text}" for title, text in sections.items() if text)])
 
 
-def _targets(results: Results) -> str:
+def scoreboard(results: Results) -> str:
+    """For whoever runs the benchmark. The manual has only the measurements."""
     lines = ([ROWS[target.row].title, _flush_modes(results, target.row), *target.judge(results)] for target in TARGETS)
     return table(["Work, 1 KiB unless stated", "Flush", "Target", "Measured", ""], lines, words=5)
 
@@ -83,6 +85,11 @@ def _latencies(results: Results) -> str:
         for row, server in _measured(results, ["receipt", "cold"], "p99_us")
     )
     return table(["Row", "Server", "Flush", *columns, "CPU"], lines, words=3)
+
+
+def _receipt_rate(results: Results) -> str:
+    rate = results.median("receipt", SPROCKET, "rate")
+    return f"`receipt` sends {rate:,.0f} messages a second." if rate else ""
 
 
 def _beside_readers(results: Results) -> str:
@@ -146,6 +153,12 @@ def _polls(results: Results) -> str:
     return table(
         ["`polls`: 10,000 connections", "Flush", "CPU", "Anonymous MB", "Polls renewed a second"], lines, words=2
     )
+
+
+def _resident(results: Results) -> str:
+    peaks = {row: results.median(row, SPROCKET, "resident_mb") for row in ("topics", "polls")}
+    figures = " and ".join(f"{peak:,.0f} MB in `{row}`" for row, peak in peaks.items() if peak)
+    return f"Sprocket's resident memory peaks at {figures}." if figures else ""
 
 
 def _threads(results: Results) -> str:
