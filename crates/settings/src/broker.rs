@@ -44,18 +44,18 @@ settings! {
         "maxConnections" max_connections: u32 = 20_000, POSITIVE, AtStart;
 
         ["Access control"]
-        /// Whether a request needs the signature of an account that is allowed it.
+        /// Whether requests must be signed by an account that has the permission they need.
         "aclEnable" acl_enable: bool = false, Flag, AtStart;
         /// The same as `aclEnable`, but it needs `aclFile`.
         "authenticationEnabled" authentication_enabled: bool = false, Flag, AtStart;
         /// The same as `aclEnable`, but it needs `aclFile`.
         "authorizationEnabled" authorization_enabled: bool = false, Flag, AtStart;
-        /// The accounts, in the form of `plain_acl.yml`. Changes take effect within a second or two. Sprocket only.
+        /// The accounts, in the format of `plain_acl.yml`. Changes take effect within a second or two. Sprocket only.
         "aclFile" acl_file: Option<PathBuf> = None => "`conf/plain_acl.yml` and `conf/acl/` under `$ROCKETMQ_HOME`",
             Optional(Location), AtStart;
-        /// Who is served without access control, beside private and local addresses; `*` for all. Sprocket only.
+        /// Addresses to serve without access control, besides private and local ones; `*` for all. Sprocket only.
         "allowedAddresses" allowed_addresses: AllowList = AllowList::default(), Patterns, AtStart;
-        /// What nodes prove to each other: the same 16 bytes or more on all of them. Sprocket only.
+        /// The secret with which nodes authenticate each other: 16 bytes or more, the same on all. Sprocket only.
         "clusterSecret" cluster_secret: Option<Secret> = None, Optional(Hidden), AtStart;
         /// A file that holds the secret, in place of `clusterSecret`. Sprocket only.
         "clusterSecretFile" cluster_secret_file: Option<PathBuf> = None, Optional(Location), AtStart;
@@ -66,11 +66,11 @@ settings! {
         /// The port for HTTP; 0 picks a free one. Sprocket only.
         "httpPort" http_port: Option<u16> = None => "1 below `listenPort`, or a free one if that is 0",
             Optional(Number(0, u16::MAX)), AtStart;
-        /// Whether other machines may use the console, which shows and changes all that the broker has. Sprocket only.
+        /// Whether other machines may use the console, which can read and change the broker's data. Sprocket only.
         "consoleRemoteAccess" console_remote_access: bool = false, Flag, AtStart;
-        /// The names, separated by commas, under which the console may be visited besides its addresses. Sprocket only.
+        /// The host names that the console answers to besides IP addresses, separated by commas. Sprocket only.
         "consoleHostNames" console_host_names: Option<String> = None => "`localhost` only", Optional(Label), AtStart;
-        /// Where access is controlled, the addresses that may read `/metrics` without an account. Sprocket only.
+        /// With access control on, the addresses that may read `/metrics` without an account. Sprocket only.
         "metricsAllowedAddresses" metrics_allowed_addresses: AllowList = AllowList::default(), Patterns, AtStart;
 
         ["Store"]
@@ -105,10 +105,10 @@ settings! {
         "flushCommitLogTimed" flush_commit_log_timed: bool = true, Flag, AtRunTime;
         /// How long a send waits for the disk before it is answered with `FLUSH_DISK_TIMEOUT`.
         "syncFlushTimeout" sync_flush_timeout: Duration = Duration::from_secs(5), MILLIS, AtRunTime;
-        /// How often a checkpoint writes `consumerOffset.json`; less often while over 8,000 queues grow.
+        /// How often a checkpoint writes `consumerOffset.json`; less often while over 8,000 queues get messages.
         "flushConsumerOffsetInterval" flush_consumer_offset_interval: Duration = Duration::from_secs(5),
             MILLIS, AtStart;
-        /// How often all of the store is read back, to find and mend damage; 0 for never. Sprocket only.
+        /// How often the broker reads its whole store back to find and repair damage; 0 for never. Sprocket only.
         "scrubInterval" scrub_interval: Duration = Duration::from_hours(7 * 24), SECONDS_OR_ZERO, AtRunTime;
 
         ["Replication"]
@@ -122,16 +122,16 @@ settings! {
         "haListenPort" ha_listen_port: u16 = 0, Number(0, u16::MAX), AtStart;
         /// The master's replication port, as `host:port`.
         "haMasterAddress" ha_master_address: Vec<String> = Vec::new() => "what the name servers say", Addresses, AtStart;
-        /// How many copies a `SYNC_MASTER` waits for, its own included. It always waits for one slave at least.
+        /// How many copies a `SYNC_MASTER` waits for, its own included. It always waits for at least one slave.
         "inSyncReplicas" in_sync_replicas: u32 = 1, POSITIVE, AtRunTime;
         /// How long a send waits for slaves.
         "slaveTimeout" slave_timeout: Duration = Duration::from_secs(3), MILLIS, AtRunTime;
         /// How many bytes a slave may be behind, and still be waited for.
         "haMaxGapNotInSync" ha_max_gap_not_in_sync: u64 = 256 << 20,
             in_bytes(Number(1, u64::MAX)), AtStart;
-        /// Whether consumers that are far behind are sent to a slave. Without a master they read from one anyway.
+        /// Whether the master redirects lagging consumers to a slave. With no master, they read from one anyway.
         "slaveReadEnable" slave_read_enable: bool = false, Flag, AtRunTime;
-        /// Whether a slave moves a consumer whose offset is outside its queue. It may lack what its master has.
+        /// Whether a slave corrects a consumer's offset that is outside its queue, although the slave may lag.
         "offsetCheckInSlave" offset_check_in_slave: bool = false, Flag, AtRunTime;
         /// How often an idle Apache slave is sent a heartbeat.
         "haSendHeartbeatInterval" ha_send_heartbeat_interval: Duration = Duration::from_secs(5), MILLIS, AtStart;
@@ -150,7 +150,7 @@ settings! {
         "allAckInSyncStateSet" all_ack_in_sync_state_set: bool = true, Flag, AtStart;
         /// Sends are refused while the in-sync set, with the master, is smaller than this.
         "minInSyncReplicas" min_in_sync_replicas: u32 = 1, POSITIVE, AtRunTime;
-        /// How long a slave may lag before it leaves the set. Sends wait meanwhile, so Apache's 15 s is too long.
+        /// How long a slave may lag before it leaves the in-sync set. Sends wait meanwhile. Apache's default is 15 s.
         "haMaxTimeSlaveNotCatchup" ha_max_time_slave_not_catchup: Duration = Duration::from_secs(2), MILLIS, AtStart;
 
         ["Retention"]
@@ -181,7 +181,7 @@ settings! {
         "accessMessageInMemoryMaxRatio" access_message_in_memory_max_ratio: u8 = 40, PERCENT, AtStart;
         /// Whether a pull that finds nothing is held for as long as the client asks.
         "longPollingEnable" long_polling_enable: bool = true, Flag, AtRunTime;
-        /// How long such a pull is held without long polling.
+        /// How long a pull that finds nothing is held if long polling is off.
         "shortPollingTimeMills" short_polling_time_mills: Duration = Duration::from_secs(1), MILLIS_OR_ZERO, AtRunTime;
         /// Whether consumers may subscribe with SQL92 selectors.
         "enablePropertyFilter" enable_property_filter: bool = false, Flag, AtRunTime;
@@ -191,7 +191,7 @@ settings! {
         ["Topics and groups"]
         /// Whether a send to an unknown topic creates it.
         "autoCreateTopicEnable" auto_create_topic_enable: bool = true, Flag, AtRunTime;
-        /// The most queues that such a topic gets.
+        /// The most queues that an automatically created topic gets.
         "defaultTopicQueueNums" default_topic_queue_nums: u32 = 8, POSITIVE, AtRunTime;
         /// Whether a consumer group is created when it is first used.
         "autoCreateSubscriptionGroup" auto_create_subscription_group: bool = true, Flag, AtRunTime;
@@ -217,17 +217,17 @@ settings! {
         "messageDelayLevel" message_delay_level: Vec<Duration> = default_delay_levels(), DelayLevels, AtStart;
         /// Whether a message may name its own delivery time.
         "timerWheelEnable" timer_wheel_enable: bool = true, Flag, AtRunTime;
-        /// How far ahead that time may be. The default is 366 days; Apache's is 3.
+        /// How far ahead a timer message may be due. The default is 366 days; Apache's is 3.
         "timerMaxDelaySec" timer_max_delay_sec: Duration = Duration::from_hours(366 * 24), SECONDS, AtRunTime;
-        /// Whether a producer may recall a timed message before it is due.
+        /// Whether a producer may recall a timer message before it is due.
         "recallMessageEnable" recall_message_enable: bool = false, Flag, AtRunTime;
         /// Whether transactional messages are refused.
         "rejectTransactionMessage" reject_transaction_message: bool = false, Flag, AtRunTime;
-        /// How long a transaction stays undecided before its producer is asked.
+        /// How long a transaction stays undecided before the broker checks back with its producer.
         "transactionTimeOut" transaction_time_out: Duration = Duration::from_secs(6), MILLIS_OR_ZERO, AtRunTime;
-        /// How often the producer is asked again.
+        /// How often the broker repeats a check-back.
         "transactionCheckInterval" transaction_check_interval: Duration = Duration::from_secs(30), MILLIS, AtRunTime;
-        /// How many times it is asked before the message is set aside.
+        /// How many check-backs the broker makes before it moves the message to `TRANS_CHECK_MAX_TIME_TOPIC`.
         "transactionCheckMax" transaction_check_max: u32 = 15, Number(0, INT_MAX), AtRunTime;
     }
     includes: tls: TlsSettings;

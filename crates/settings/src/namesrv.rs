@@ -29,14 +29,14 @@ settings! {
         "maxConnections" max_connections: u32 = 20_000, POSITIVE, AtStart;
 
         ["Access control"]
-        /// Whether all but routes and registration needs an account, and a change an admin. Sprocket only.
+        /// Whether requests other than routes and registration need an account, and changes an admin. Sprocket only.
         "aclEnable" acl_enable: bool = false, Flag, AtStart;
-        /// The accounts, in the form of `plain_acl.yml`. Changes take effect within a second or two. Sprocket only.
+        /// The accounts, in the format of `plain_acl.yml`. Changes take effect within a second or two. Sprocket only.
         "aclFile" acl_file: Option<PathBuf> = None => "`conf/plain_acl.yml` and `conf/acl/` under `$ROCKETMQ_HOME`",
             Optional(Location), AtStart;
-        /// Who is served without access control, beside private and local addresses; `*` for all. Sprocket only.
+        /// Addresses to serve without access control, besides private and local ones; `*` for all. Sprocket only.
         "allowedAddresses" allowed_addresses: AllowList = AllowList::default(), Patterns, AtStart;
-        /// What nodes prove to each other: the same 16 bytes or more on all of them. Sprocket only.
+        /// The secret with which nodes authenticate each other: 16 bytes or more, the same on all. Sprocket only.
         "clusterSecret" cluster_secret: Option<Secret> = None, Optional(Hidden), AtStart;
         /// A file that holds the secret, in place of `clusterSecret`. Sprocket only.
         "clusterSecretFile" cluster_secret_file: Option<PathBuf> = None, Optional(Location), AtStart;
@@ -49,7 +49,7 @@ settings! {
             => "`namesrv/kvConfig.json` in the home directory", Location, AtStart;
         /// Whether routes carry a topic's order configuration.
         "orderMessageEnable" order_message_enable: bool = false, Flag, AtRunTime;
-        /// How often brokers that have gone silent are looked for.
+        /// How often the name server looks for brokers that have gone silent.
         "scanNotActiveBrokerInterval" scan_not_active_broker_interval: Duration = Duration::from_secs(5),
             MILLIS, AtStart;
 
@@ -58,11 +58,11 @@ settings! {
         "enableControllerInNamesrv" enable_controller_in_namesrv: bool = false, Flag, AtStart;
         /// Each member, with the address on which brokers and the other members reach it.
         "controllerDLegerPeers" controller_peers: BTreeMap<String, String> = BTreeMap::new(), Peers, AtStart;
-        /// Which of the peers this is. It listens on that peer's port.
+        /// This member's name in `controllerDLegerPeers`, which also gives the port that it listens on.
         "controllerDLegerSelfId" controller_self_id: Option<String> = None, Optional(DOTTED_NAME), AtStart;
         /// A name that all members share, and no other controller has.
         "controllerDLegerGroup" controller_group: Option<String> = None, Optional(DOTTED_NAME), AtStart;
-        /// The directory in which the member keeps what the controller has agreed.
+        /// The directory in which this member stores the controller's state.
         "controllerStorePath" controller_store_path: Option<PathBuf> = None
             => "`DledgerController` in the home directory", Optional(Location), AtStart;
     }

@@ -40,34 +40,34 @@ settings! {
         /// A file of these settings, which is applied last.
         "tls.config.file" config_file: Option<PathBuf> = None => "`/etc/rocketmq/tls.properties`, if it exists",
             Optional(Location), AtStart;
-        /// Whether to ignore all certificate files: to show a made-up certificate, and to check nobody's.
+        /// Whether to ignore all certificate files, present a self-signed certificate and verify no peer.
         "tls.test.mode.enable" test_mode: Option<bool> = None => "uses the files that are named; Apache's is `true`",
             Optional(Flag), AtStart;
 
-        ["TLS for connections that it accepts"]
-        /// Whether its ports take only plain text, both kinds, or only TLS.
+        ["TLS for incoming connections"]
+        /// Whether the server's ports accept only plain text, both kinds, or only TLS.
         "tls.server.mode" mode: TlsMode = TlsMode::Permissive, MODE, AtStart;
-        /// Its certificate in PEM, followed by those that link it to its authority.
-        "tls.server.certPath" server_certificate: Option<PathBuf> = None => "a made-up one", Optional(Location), AtStart;
+        /// The server's certificate in PEM, followed by any intermediate certificates.
+        "tls.server.certPath" server_certificate: Option<PathBuf> = None => "a self-signed one", Optional(Location), AtStart;
         /// That certificate's key in PEM.
         "tls.server.keyPath" server_key: Option<PathBuf> = None, Optional(Location), AtStart;
         /// The password, if the key is encrypted.
         "tls.server.keyPassword" server_key_password: Option<Secret> = None, Optional(Hidden), AtStart;
         /// Whether clients are asked for a certificate, and whether they must have one.
         "tls.server.need.client.auth" client_auth: ClientAuth = ClientAuth::None, CLIENT_AUTH, AtStart;
-        /// Whether a client's certificate is checked. Otherwise any will do.
+        /// Whether the server verifies a client's certificate. Otherwise it accepts any.
         "tls.server.authClient" checks_clients: bool = false, Flag, AtStart;
-        /// The authorities, in PEM, that it is checked against.
+        /// The certificate authorities to verify against, in PEM.
         "tls.server.trustCertPath" trusted_for_clients: Option<PathBuf> = None, Optional(Location), AtStart;
 
         ["TLS for connections to other nodes"]
-        /// Whether they use TLS.
+        /// Whether connections to other nodes use TLS.
         "tls.enable" enable: Option<bool> = None => "`true` if the mode is `enforcing`", Optional(Flag), AtStart;
         /// If true, the same as `tls.enable=true`.
         "useTLS" use_tls: bool = false, Flag, AtStart;
-        /// Whether the other node's certificate is checked. As in Apache, the host that it is for is not.
+        /// Whether to verify the other node's certificate. As in Apache, its host name is not checked.
         "tls.client.authServer" checks_servers: bool = false, Flag, AtStart;
-        /// The authorities, in PEM, that it is checked against.
+        /// The certificate authorities to verify against, in PEM.
         "tls.client.trustCertPath" trusted_for_servers: Option<PathBuf> = None, Optional(Location), AtStart;
         /// The certificate to show to a node that asks for one.
         "tls.client.certPath" client_certificate: Option<PathBuf> = None, Optional(Location), AtStart;
