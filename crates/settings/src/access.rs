@@ -4,16 +4,16 @@ use std::path::Path;
 
 use sprocket_access::{Accounts, AllowList, Cluster, Files, Gate, Networks, Secret};
 
-use crate::error::{Error, Place};
+use crate::error::{Error, Position};
 use crate::format::Format;
 use crate::{BrokerSettings, NamesrvSettings};
 
 const MIN_CLUSTER_SECRET_LENGTH: usize = 16;
 
 /// A secret, which is shown as a mask. Any text is one, so that no error quotes it.
-pub(crate) struct Hidden;
+pub(crate) struct Masked;
 
-impl Format<Secret> for Hidden {
+impl Format<Secret> for Masked {
     fn parse(&self, text: &str) -> Option<Secret> {
         Some(Secret::new(text))
     }
@@ -50,7 +50,7 @@ macro_rules! access_control {
             pub fn gate(&self) -> Result<Gate, Error> {
                 let secret = cluster_secret(self.cluster_secret.as_ref(), self.cluster_secret_file.as_deref())?;
                 let accounts = self.account_files()?.map(Accounts::open).transpose();
-                let accounts = accounts.map_err(|error| Place::default().error(error.to_string()))?;
+                let accounts = accounts.map_err(|error| Position::default().error(error.to_string()))?;
                 let cluster = Cluster::new(secret, self.cluster_allowed_addresses.clone());
                 Ok(Gate { cluster: cluster.with_accounts(accounts.clone()), accounts, networks: self.networks() })
             }
@@ -90,7 +90,7 @@ impl BrokerSettings {
         // The name server has only aclEnable, under which it would look for accounts where the broker does not.
         self.account_files()?;
         if !self.has_cluster_secret() && (self.controls_access() || !self.cluster_allowed_addresses.is_empty()) {
-            self.cluster_secret = Some(Secret::random().map_err(|cause| Place::default().error(cause.to_string()))?);
+            self.cluster_secret = Some(Secret::random().map_err(|cause| Position::default().error(cause.to_string()))?);
         }
         Ok(NamesrvSettings {
             acl_enable: self.controls_access(),
@@ -116,31 +116,30 @@ fn account_files(file: Option<&Path>, acl_enable: bool) -> Result<Files, Error> 
     match (file, home) {
         (Some(file), _) => Ok(Files::one(file)),
         // Under ACL 2.0 Apache does not read the plain_acl.yml in its home, so that may well be the published sample.
-        (None, _) if !acl_enable => Err(Place::default().error(
+        (None, _) if !acl_enable => Err(Position::default().error(
             "authenticationEnabled or authorizationEnabled is on, but Apache's ACL 2.0 users are not read: write the \
              accounts in a file, as docs/security.md shows, and set aclFile to it",
         )),
         (None, Some(home)) => Ok(Files::in_home(Path::new(&home))),
         (None, None) => {
-            Err(Place::default().error("access control is on, but has no accounts: set aclFile, or ROCKETMQ_HOME"))
+            Err(Position::default().error("access control is on, but has no accounts: set aclFile, or ROCKETMQ_HOME"))
         }
     }
 }
 
 fn cluster_secret(given: Option<&Secret>, file: Option<&Path>) -> Result<Option<Secret>, Error> {
-    let place = file.map(Place::file).unwrap_or_default();
+    let position = file.map(Position::file).unwrap_or_default();
     let secret = match (given, file) {
         (None, None) => return Ok(None),
         (Some(secret), None) => secret.clone(),
-        (None, Some(file)) => {
-            Secret::from_file(file).map_err(|cause| place.error(format!("cannot read clusterSecretFile: {cause}")))?
-        }
+        (None, Some(file)) => Secret::from_file(file)
+            .map_err(|cause| position.error(format!("cannot read clusterSecretFile: {cause}")))?,
         (Some(_), Some(_)) => {
-            return Err(Place::default().error("clusterSecret and clusterSecretFile are both set; remove one"));
+            return Err(Position::default().error("clusterSecret and clusterSecretFile are both set; remove one"));
         }
     };
     if secret.expose().len() < MIN_CLUSTER_SECRET_LENGTH {
-        return Err(place.error(format!(
+        return Err(position.error(format!(
             "the cluster secret needs at least {MIN_CLUSTER_SECRET_LENGTH} bytes; make one with `openssl rand -hex 32`"
         )));
     }

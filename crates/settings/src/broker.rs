@@ -7,7 +7,7 @@ use std::time::Duration;
 use sprocket_access::{AllowList, Secret};
 
 use crate::TlsSettings;
-use crate::access::{Hidden, Patterns};
+use crate::access::{Masked, Patterns};
 use crate::format::*;
 use crate::schema::{in_home, settings};
 
@@ -56,7 +56,7 @@ settings! {
         /// Addresses to serve without access control, besides private and local ones; `*` for all. Sprocket only.
         "allowedAddresses" allowed_addresses: AllowList = AllowList::default(), Patterns, AtStart;
         /// The secret with which nodes authenticate each other: 16 bytes or more, the same on all. Sprocket only.
-        "clusterSecret" cluster_secret: Option<Secret> = None, Optional(Hidden), AtStart;
+        "clusterSecret" cluster_secret: Option<Secret> = None, Optional(Masked), AtStart;
         /// A file that holds the secret, in place of `clusterSecret`. Sprocket only.
         "clusterSecretFile" cluster_secret_file: Option<PathBuf> = None, Optional(Location), AtStart;
         /// The addresses that count as nodes without the secret, for Apache's servers. Sprocket only.
@@ -233,7 +233,7 @@ settings! {
     includes: tls: TlsSettings;
     renamed: &[("haSlaveFallbehindMax", "haMaxGapNotInSync")];
     constants: &[("filterServerNums", "0")];
-    foreign: crate::foreign::BROKER;
+    unsupported: crate::unsupported::BROKER;
     apache: crate::apache::BROKER;
 }
 

@@ -3,23 +3,23 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use crate::error::{Place, quoted, unknown_key};
+use crate::error::{Position, quoted, unknown_key};
 use crate::finding::{Finding, FindingKind};
+use crate::loader::Loader;
 use crate::properties::is_blank;
-use crate::reading::Reading;
 
 const PREFIX: &str = "SPROCKET_";
 /// What Apache's scripts pass to Java, in this order.
 const JAVA_OPTIONS: [&str; 2] = ["JAVA_OPT", "JAVA_OPT_EXT"];
 
-impl<S: Clone> Reading<'_, S> {
+impl<S: Clone> Loader<'_, S> {
     pub(crate) fn apply_environment(&mut self, variables: &[(OsString, OsString)]) {
         self.apply_java_options(variables);
         let (schema, mut seen) = (self.schema, BTreeMap::new());
         for (name, value) in variables {
             let name = name.to_string_lossy();
             let Some(words) = name.strip_prefix(PREFIX) else { continue };
-            let (place, value) = (Place::variable(&name), value.to_string_lossy());
+            let (position, value) = (Position::variable(&name), value.to_string_lossy());
             let value = value.trim_matches(is_blank).to_owned();
             if is_service_link(words, &value) {
                 continue;
@@ -30,7 +30,7 @@ impl<S: Clone> Reading<'_, S> {
             else {
                 let hint = schema.nearest(&letters).map(|key| format!("; did you mean {}?", variable_for(key)));
                 let message = format!("no setting has this name{}", hint.unwrap_or_default());
-                self.findings.push(Finding::new(FindingKind::Warning, &place, None, message));
+                self.findings.push(Finding::new(FindingKind::Warning, &position, None, message));
                 continue;
             };
             let key = schema.present_spelling(key);
@@ -38,9 +38,9 @@ impl<S: Clone> Reading<'_, S> {
                 // The environment has no order, so neither could be said to win.
                 Some((other, others_value)) if others_value != value => {
                     let message = format!("{} also sets {key}; remove one of them", quoted(&other));
-                    self.report(FindingKind::BadLine, &place, key, message);
+                    self.report(FindingKind::BadLine, &position, key, message);
                 }
-                _ => self.apply(key, &value, &place),
+                _ => self.apply(key, &value, &position),
             }
         }
     }
@@ -49,13 +49,15 @@ impl<S: Clone> Reading<'_, S> {
     fn apply_java_options(&mut self, variables: &[(OsString, OsString)]) {
         for name in JAVA_OPTIONS {
             let Some((_, options)) = variables.iter().find(|(given, _)| given == name) else { continue };
-            let (place, options) = (Place::variable(name), options.to_string_lossy());
+            let (position, options) = (Position::variable(name), options.to_string_lossy());
             let properties = options.split_whitespace().filter_map(|option| option.strip_prefix("-D"));
             for property in properties.filter(|property| property.starts_with("tls.")) {
                 let (key, value) = property.split_once('=').unwrap_or((property, ""));
                 match self.schema.knows(key) {
-                    true => self.apply(key, value, &place),
-                    false => self.report(FindingKind::Warning, &place, key, unknown_key(key, self.schema.nearest(key))),
+                    true => self.apply(key, value, &position),
+                    false => {
+                        self.report(FindingKind::Warning, &position, key, unknown_key(key, self.schema.nearest(key)))
+                    }
                 }
             }
         }

@@ -5,22 +5,22 @@ use std::path::Path;
 
 /// Why a server must not start with these settings. The text names the place, the cause and the remedy.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{place}{message}")]
+#[error("{position}{message}")]
 pub struct Error {
-    pub(crate) place: Place,
+    pub(crate) position: Position,
     pub(crate) message: String,
 }
 
 /// A line that was accepted, but may not do what its author expects.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Warning {
-    pub(crate) place: Place,
+    pub(crate) position: Position,
     pub(crate) message: String,
 }
 
 impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.place, self.message)
+        write!(f, "{}{}", self.position, self.message)
     }
 }
 
@@ -39,13 +39,13 @@ pub enum UpdateError {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) struct Place {
+pub(crate) struct Position {
     /// A file, or an environment variable.
     pub(crate) source: Option<String>,
     pub(crate) line: Option<usize>,
 }
 
-impl Place {
+impl Position {
     pub(crate) fn file(path: &Path) -> Self {
         Self { source: Some(path.display().to_string()), line: None }
     }
@@ -59,15 +59,15 @@ impl Place {
     }
 
     pub(crate) fn error(&self, message: impl Into<String>) -> Error {
-        Error { place: self.clone(), message: message.into() }
+        Error { position: self.clone(), message: message.into() }
     }
 
     pub(crate) fn warning(&self, message: String) -> Warning {
-        Warning { place: self.clone(), message }
+        Warning { position: self.clone(), message }
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Position {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.source, self.line) {
             (Some(source), Some(line)) => write!(f, "{source}, line {line}: "),
@@ -80,8 +80,8 @@ impl fmt::Display for Place {
 
 /// A user's text, short and free of control characters, so that it is safe in a log or a terminal.
 pub(crate) fn quoted(text: &str) -> String {
-    const LONGEST: usize = 200;
-    match text.char_indices().nth(LONGEST) {
+    const MAX_QUOTED_LENGTH: usize = 200;
+    match text.char_indices().nth(MAX_QUOTED_LENGTH) {
         Some((end, _)) => format!("{:?}...", &text[..end]),
         None => format!("{text:?}"),
     }

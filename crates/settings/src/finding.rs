@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::error::{Error, Place, Warning};
+use crate::error::{Error, Position, Warning};
 
 /// Settings as a server would start on them, and all that an operator should know about them.
 #[derive(Debug, Clone)]
@@ -56,8 +56,8 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub(crate) fn new(kind: FindingKind, place: &Place, key: Option<&str>, message: impl Into<String>) -> Self {
-        let (Place { source, line }, key) = (place.clone(), key.map(Into::into));
+    pub(crate) fn new(kind: FindingKind, position: &Position, key: Option<&str>, message: impl Into<String>) -> Self {
+        let (Position { source, line }, key) = (position.clone(), key.map(Into::into));
         Self { kind, source, line, key, apache: None, sprocket: None, message: message.into() }
     }
 
@@ -65,14 +65,14 @@ impl Finding {
         Self { apache, sprocket: Some(sprocket), ..self }
     }
 
-    fn place(&self) -> Place {
-        Place { source: self.source.clone(), line: self.line }
+    fn position(&self) -> Position {
+        Position { source: self.source.clone(), line: self.line }
     }
 }
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.place(), self.message)
+        write!(f, "{}{}", self.position(), self.message)
     }
 }
 
@@ -82,10 +82,10 @@ impl<S> Review<S> {
         let stops = self.findings.iter().filter(|finding| finding.kind.stops_start_up());
         let stops: Vec<_> = stops.map(ToString::to_string).collect();
         if !stops.is_empty() {
-            return Err(Place::default().error(stops.join("; ")));
+            return Err(Position::default().error(stops.join("; ")));
         }
         *target = self.settings;
         let warnings = self.findings.into_iter().filter(|finding| finding.kind == FindingKind::Warning);
-        Ok(warnings.map(|finding| finding.place().warning(finding.message)).collect())
+        Ok(warnings.map(|finding| finding.position().warning(finding.message)).collect())
     }
 }

@@ -11,18 +11,18 @@ mod environment;
 mod error;
 mod file;
 mod finding;
-mod foreign;
 mod format;
+mod loader;
 mod namesrv;
 mod notation;
 mod peers;
 mod properties;
-mod reading;
 #[cfg(test)]
 mod reference;
 mod review;
 mod schema;
 mod tls;
+mod unsupported;
 
 use std::ffi::OsString;
 use std::path::Path;

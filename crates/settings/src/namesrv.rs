@@ -8,7 +8,7 @@ use std::time::Duration;
 use sprocket_access::{AllowList, Secret};
 
 use crate::TlsSettings;
-use crate::access::{Hidden, Patterns};
+use crate::access::{Masked, Patterns};
 use crate::apache::{Apache, DataPath, has_entry};
 use crate::format::{DOTTED_NAME, Flag, Format, Ip, Location, MILLIS, Number, Optional, POSITIVE, SECONDS};
 use crate::peers::Peers;
@@ -37,7 +37,7 @@ settings! {
         /// Addresses to serve without access control, besides private and local ones; `*` for all. Sprocket only.
         "allowedAddresses" allowed_addresses: AllowList = AllowList::default(), Patterns, AtStart;
         /// The secret with which nodes authenticate each other: 16 bytes or more, the same on all. Sprocket only.
-        "clusterSecret" cluster_secret: Option<Secret> = None, Optional(Hidden), AtStart;
+        "clusterSecret" cluster_secret: Option<Secret> = None, Optional(Masked), AtStart;
         /// A file that holds the secret, in place of `clusterSecret`. Sprocket only.
         "clusterSecretFile" cluster_secret_file: Option<PathBuf> = None, Optional(Location), AtStart;
         /// The addresses that count as nodes without the secret, for Apache's servers. Sprocket only.
@@ -69,7 +69,7 @@ settings! {
     includes: tls: TlsSettings;
     renamed: &[];
     constants: &[];
-    foreign: crate::foreign::NAMESRV;
+    unsupported: crate::unsupported::NAMESRV;
     apache: Apache { paths: PATHS, ..Apache::ALIKE };
 }
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::foreign::{Allowed, Foreign};
 use crate::schema::{Change, Schema};
+use crate::unsupported::{Allowed, UnsupportedKeys};
 use crate::{broker, namesrv, tls};
 
 const REGENERATE: &str = "UPDATE_DOCS=1 cargo test -p sprocket-settings --lib";
@@ -23,8 +23,8 @@ fn page() -> String {
         format!("## Broker\n{}", own_keys(&broker::SCHEMA)),
         format!("## Name server\n{}", own_keys(&namesrv::SCHEMA)),
         format!("## Both servers\n{}", own_keys(&tls::SCHEMA)),
-        format!("## Apache's other broker keys\n\n{}", other_keys(&broker::SCHEMA.foreign)),
-        format!("## Apache's other name server keys\n\n{}", other_keys(&namesrv::SCHEMA.foreign).trim_start()),
+        format!("## Apache's other broker keys\n\n{}", other_keys(&broker::SCHEMA.unsupported)),
+        format!("## Apache's other name server keys\n\n{}", other_keys(&namesrv::SCHEMA.unsupported).trim_start()),
     ];
     parts.join("\n")
 }
@@ -52,26 +52,26 @@ fn own_keys<S: Default>(schema: &Schema<S>) -> String {
     text
 }
 
-fn other_keys(foreign: &Foreign) -> String {
+fn other_keys(unsupported: &UnsupportedKeys) -> String {
     let mut text = String::new();
-    if !foreign.refused.is_empty() {
+    if !unsupported.refused.is_empty() {
         text += "These stop start-up unless they have the allowed value.\n\n";
         text += "| Key | Allowed | Why, and what to do |\n|---|---|---|\n";
     }
-    for refusal in foreign.refused {
-        let allowed = match refusal.allowed {
+    for refused_key in unsupported.refused {
+        let allowed = match refused_key.allowed {
             Allowed::False => "`false`".into(),
             Allowed::Empty => "none".into(),
             Allowed::Word(word) => format!("`{word}`"),
         };
-        text += &format!("| `{}` | {allowed} | {} |\n", refusal.key, refusal.advice);
+        text += &format!("| `{}` | {allowed} | {} |\n", refused_key.key, refused_key.advice);
     }
     text += "\nThese have no effect, and warn unless they have the value shown.\n\n| Why | Keys |\n|---|---|\n";
-    for feature in foreign.without_effect {
+    for feature in unsupported.without_effect {
         let keys: Vec<_> = feature.pairs().map(|(key, value)| format!("`{key}={value}`")).collect();
         text += &format!("| {} | {} |\n", feature.reason, keys.join(" "));
     }
-    let harmless: Vec<_> = foreign.harmless_keys().map(|key| format!("`{key}`")).collect();
+    let harmless: Vec<_> = unsupported.harmless_keys().map(|key| format!("`{key}`")).collect();
     text += "\n<details><summary>Keys that tune the JVM or Apache's inner workings are accepted silently.</summary>\n";
     text + &format!("\n{}\n\n</details>\n", harmless.join(" "))
 }

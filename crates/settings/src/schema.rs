@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use crate::apache::Apache;
-use crate::error::{Error, Place, UpdateError, bad_value, unknown_key};
+use crate::error::{Error, Position, UpdateError, bad_value, unknown_key};
 use crate::file::MAX_BYTES;
-use crate::foreign::{Foreign, Verdict};
 use crate::notation::Notation;
 use crate::properties::{self, Entry, escape, is_blank};
+use crate::unsupported::{KeyStatus, UnsupportedKeys};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Change {
@@ -38,17 +38,17 @@ pub(crate) struct Schema<S: 'static> {
     pub(crate) renamed: &'static [(&'static str, &'static str)],
     /// Keys and values that are no settings here, but that Apache's tools expect to read.
     pub(crate) constants: &'static [(&'static str, &'static str)],
-    pub(crate) foreign: Foreign,
+    pub(crate) unsupported: UnsupportedKeys,
     pub(crate) apache: Apache<S>,
 }
 
 /// Lets a group of settings be declared once, for itself and for each struct that includes it.
-pub(crate) trait Holds<Part>: 'static {
+pub(crate) trait Includes<Part>: 'static {
     fn part(&self) -> &Part;
     fn part_mut(&mut self) -> &mut Part;
 }
 
-impl<Part: 'static> Holds<Part> for Part {
+impl<Part: 'static> Includes<Part> for Part {
     fn part(&self) -> &Part {
         self
     }
@@ -79,7 +79,7 @@ macro_rules! settings {
         $(includes: $part_field:ident: $part:ty;)?
         renamed: $renamed:expr;
         constants: $constants:expr;
-        foreign: $foreign:expr;
+        unsupported: $unsupported:expr;
         apache: $apache:expr;
     ) => {
         $(#[$meta])*
@@ -95,7 +95,7 @@ macro_rules! settings {
             }
         }
 
-        $(impl $crate::schema::Holds<$part> for $name {
+        $(impl $crate::schema::Includes<$part> for $name {
             fn part(&self) -> &$part {
                 &self.$part_field
             }
@@ -106,7 +106,7 @@ macro_rules! settings {
         })?
 
         impl $name {
-            pub(crate) const fn declared<S: $crate::schema::Holds<Self>>() -> &'static [$crate::schema::Setting<S>] {
+            pub(crate) const fn declared<S: $crate::schema::Includes<Self>>() -> &'static [$crate::schema::Setting<S>] {
                 const {
                     &[$($($crate::schema::Setting {
                         key: $key,
@@ -129,7 +129,7 @@ macro_rules! settings {
             included: &[$(<$part>::declared())?],
             renamed: $renamed,
             constants: $constants,
-            foreign: $foreign,
+            unsupported: $unsupported,
             apache: $apache,
         };
 
@@ -188,15 +188,16 @@ impl<S: Clone> Schema<S> {
 
     pub(crate) fn set(&self, settings: &mut S, key: &str, value: &str) -> Result<(), Error> {
         let (key, value) = (self.present_spelling(key.trim_matches(is_blank)), value.trim_matches(is_blank));
-        let outcome = match (self.find(key), self.foreign.judge(key, value)) {
+        let outcome = match (self.find(key), self.unsupported.classify(key, value)) {
             (Some(setting), _) => setting.set(settings, value),
-            (None, Some(Verdict::AlreadySo | Verdict::Harmless)) => Ok(()),
-            (None, Some(Verdict::NoEffect(message) | Verdict::Refused(message) | Verdict::Unreadable(message))) => {
-                Err(message)
-            }
+            (None, Some(KeyStatus::AlreadyInEffect | KeyStatus::Harmless)) => Ok(()),
+            (
+                None,
+                Some(KeyStatus::NoEffect(message) | KeyStatus::Refused(message) | KeyStatus::Unreadable(message)),
+            ) => Err(message),
             (None, None) => Err(unknown_key(key, self.nearest(key))),
         };
-        outcome.map_err(|message| Place::default().error(message))
+        outcome.map_err(|message| Position::default().error(message))
     }
 
     pub(crate) fn to_properties(&self, settings: &S) -> String {
@@ -207,9 +208,9 @@ impl<S: Clone> Schema<S> {
     }
 
     pub(crate) fn updated(&self, present: &S, text: &[u8]) -> Result<(S, Vec<(String, String)>), UpdateError> {
-        let place = Place::default();
+        let position = Position::default();
         if text.len() > MAX_BYTES {
-            return Err(place.error("the update is larger than 1 MiB; send only the settings that change").into());
+            return Err(position.error("the update is larger than 1 MiB; send only the settings that change").into());
         }
         let mut next = present.clone();
         for entry in properties::parse(text) {
@@ -217,10 +218,10 @@ impl<S: Clone> Schema<S> {
             if !self.knows(key) {
                 return Err(UpdateError::UnknownKey { key: key.into(), nearest: self.nearest(key) });
             }
-            let value = value_of(&entry).map_err(|message| place.error(message))?;
+            let value = value_of(&entry).map_err(|message| position.error(message))?;
             match self.find(key) {
                 Some(setting) if setting.change == Change::AtRunTime => {
-                    setting.set(&mut next, value).map_err(|message| place.error(message))?;
+                    setting.set(&mut next, value).map_err(|message| position.error(message))?;
                 }
                 // Tools send back the whole text that they read, with one value edited.
                 _ if self.already_has(present, key, value) => {}
@@ -238,7 +239,7 @@ impl<S: Clone> Schema<S> {
 
     fn already_has(&self, present: &S, key: &str, value: &str) -> bool {
         let Some(setting) = self.find(key) else {
-            return matches!(self.foreign.judge(key, value), Some(Verdict::AlreadySo));
+            return matches!(self.unsupported.classify(key, value), Some(KeyStatus::AlreadyInEffect));
         };
         let (shown, mut scratch) = ((setting.render)(present), present.clone());
         // All secrets look alike, so a new one would pass for the present one.
@@ -247,16 +248,16 @@ impl<S: Clone> Schema<S> {
     }
 
     /// The entry that counts for each known key: the last, though a former spelling never beats the present one.
-    pub(crate) fn winners<'a>(&self, entries: &'a [Entry]) -> BTreeMap<&'a str, &'a Entry> {
-        let mut winners = BTreeMap::new();
+    pub(crate) fn effective<'a>(&self, entries: &'a [Entry]) -> BTreeMap<&'a str, &'a Entry> {
+        let mut effective = BTreeMap::new();
         for entry in entries {
             let key = self.present_spelling(&entry.key);
-            let outranked = key != entry.key && winners.get(key).is_some_and(|winner: &&Entry| winner.key == key);
+            let outranked = key != entry.key && effective.get(key).is_some_and(|chosen: &&Entry| chosen.key == key);
             if self.knows(key) && !outranked {
-                winners.insert(key, entry);
+                effective.insert(key, entry);
             }
         }
-        winners
+        effective
     }
 
     pub(crate) fn present_spelling<'a>(&self, key: &'a str) -> &'a str {
@@ -268,7 +269,7 @@ impl<S: Clone> Schema<S> {
     }
 
     pub(crate) fn keys(&self) -> impl Iterator<Item = &'static str> {
-        self.settings().map(|setting| setting.key).chain(self.foreign.keys())
+        self.settings().map(|setting| setting.key).chain(self.unsupported.keys())
     }
 
     pub(crate) fn knows(&self, key: &str) -> bool {

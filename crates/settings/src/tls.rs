@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use sprocket_access::{ClientCertificates, ClientTlsConfig, KeyFiles, Secret, ServerTlsConfig, TlsConfig, Trust};
 
-use crate::access::Hidden;
+use crate::access::Masked;
 use crate::apache::Apache;
-use crate::error::{Error, Place, Warning};
-use crate::foreign::Foreign;
+use crate::error::{Error, Position, Warning};
 use crate::format::{Flag, Format, Location, Optional, Words};
-use crate::reading::Reading;
+use crate::loader::Loader;
 use crate::schema::settings;
+use crate::unsupported::UnsupportedKeys;
 
 const USUAL_FILE: &str = "/etc/rocketmq/tls.properties";
 
@@ -52,7 +52,7 @@ settings! {
         /// That certificate's key in PEM.
         "tls.server.keyPath" server_key: Option<PathBuf> = None, Optional(Location), AtStart;
         /// The password, if the key is encrypted.
-        "tls.server.keyPassword" server_key_password: Option<Secret> = None, Optional(Hidden), AtStart;
+        "tls.server.keyPassword" server_key_password: Option<Secret> = None, Optional(Masked), AtStart;
         /// Whether clients are asked for a certificate, and whether they must have one.
         "tls.server.need.client.auth" client_auth: ClientAuth = ClientAuth::None, CLIENT_AUTH, AtStart;
         /// Whether the server verifies a client's certificate. Otherwise it accepts any.
@@ -74,11 +74,11 @@ settings! {
         /// That certificate's key in PEM.
         "tls.client.keyPath" client_key: Option<PathBuf> = None, Optional(Location), AtStart;
         /// The password, if the key is encrypted.
-        "tls.client.keyPassword" client_key_password: Option<Secret> = None, Optional(Hidden), AtStart;
+        "tls.client.keyPassword" client_key_password: Option<Secret> = None, Optional(Masked), AtStart;
     }
     renamed: &[];
     constants: &[];
-    foreign: Foreign { refused: &[], without_effect: &[], harmless: &[] };
+    unsupported: UnsupportedKeys { refused: &[], without_effect: &[], harmless: &[] };
     apache: Apache::ALIKE;
 }
 
@@ -86,12 +86,12 @@ impl TlsSettings {
     /// Applies `tls.config.file`. Also warns of settings that check less than they seem to.
     pub fn complete(&mut self) -> Result<Vec<Warning>, Error> {
         let usual = || Path::new(USUAL_FILE).is_file().then(|| USUAL_FILE.into());
-        let mut reading = Reading::new(&SCHEMA, self.clone());
+        let mut loader = Loader::new(&SCHEMA, self.clone());
         if let Some(file) = self.config_file.clone().or_else(usual) {
-            reading.apply_file(&file);
+            loader.apply_file(&file);
         }
-        let mut warnings = reading.finish().apply_to(self)?;
-        warnings.extend(self.caveat().map(|caveat| Place::default().warning(caveat.into())));
+        let mut warnings = loader.finish().apply_to(self)?;
+        warnings.extend(self.caveat().map(|caveat| Position::default().warning(caveat.into())));
         Ok(warnings)
     }
 
@@ -130,7 +130,7 @@ impl TlsSettings {
         Ok(Some(ClientTlsConfig { trust, identity }))
     }
 
-    /// Whether its ports show an operator's certificate, rather than a made-up one or none.
+    /// Whether its ports show an operator's certificate, rather than a self-signed one or none.
     pub fn has_certificate(&self) -> bool {
         self.mode != TlsMode::Disabled && self.in_force().server_certificate.is_some()
     }
@@ -157,7 +157,7 @@ impl TlsSettings {
             }
             // A file that is meant for the machine's clients must not stop its server.
             _ if self.test_mode == Some(false) && self.mode == TlsMode::Permissive && !self.has_certificate() => {
-                Some("the server shows a made-up certificate; set tls.server.certPath and tls.server.keyPath")
+                Some("the server shows a self-signed certificate; set tls.server.certPath and tls.server.keyPath")
             }
             _ => None,
         }
@@ -188,5 +188,5 @@ fn trust(is_checked: bool, authorities: Option<PathBuf>, switch: &str, side: &st
 }
 
 fn invalid(cause: impl ToString) -> Error {
-    Place::default().error(cause.to_string())
+    Position::default().error(cause.to_string())
 }

@@ -62,13 +62,15 @@ fn every_setting_has_a_variable_of_its_own() {
 #[test]
 fn a_bad_or_contradicted_value_names_its_variable() {
     let mut settings = BrokerSettings::default();
-    let mut refusal = |variables| load(&mut settings, variables).unwrap_err();
+    let mut refused_key = |variables| load(&mut settings, variables).unwrap_err();
     assert_eq!(
-        refusal(&[("SPROCKET_BROKER_NAME", "a"), ("SPROCKET_LISTEN_PORT", "many")]),
+        refused_key(&[("SPROCKET_BROKER_NAME", "a"), ("SPROCKET_LISTEN_PORT", "many")]),
         r#"SPROCKET_LISTEN_PORT: listenPort is "many", but must be a whole number from 0 to 65535"#
     );
-    assert!(refusal(&[("SPROCKET_LISTEN_PORT", "1"), ("SPROCKET_LISTENPORT", "2")]).contains("also sets listenPort"));
-    assert!(refusal(&[("SPROCKET_ENABLE_DLEGER_COMMIT_LOG", "true")]).contains("is not supported"));
+    assert!(
+        refused_key(&[("SPROCKET_LISTEN_PORT", "1"), ("SPROCKET_LISTENPORT", "2")]).contains("also sets listenPort")
+    );
+    assert!(refused_key(&[("SPROCKET_ENABLE_DLEGER_COMMIT_LOG", "true")]).contains("is not supported"));
     let not_text = [("SPROCKET_BROKER_NAME".into(), OsString::from_vec(vec![0xff]))];
     assert_eq!(settings.review(None, &not_text).findings[0].kind, FindingKind::BadLine);
 }

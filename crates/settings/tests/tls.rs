@@ -70,7 +70,7 @@ fn settings_that_check_less_than_they_seem_to_draw_a_warning() {
         ("tls.test.mode.enable=true\ntls.server.authClient=true", "no certificate file is used"),
         ("tls.server.need.client.auth=require", "any client certificate is accepted"),
         ("tls.server.authClient=true", "no client is asked"),
-        ("tls.test.mode.enable=false", "made-up certificate"),
+        ("tls.test.mode.enable=false", "self-signed certificate"),
     ] {
         assert!(tls(text).complete().unwrap()[0].to_string().contains(warning), "{text}");
     }

@@ -35,12 +35,12 @@ fn only_listed_settings_change_at_run_time() {
     for line in
         ["storePathRootDir=/etc", "listenPort=1", "listenPort=x", "flushDiskType=ASYNC_FLUSH", "brokerRole=SLAVE"]
     {
-        let refusal = BrokerSettings::default().updated(format!("traceOn=false\n{line}").as_bytes());
-        assert_eq!(refusal, Err(UpdateError::Protected { key: line.split('=').next().unwrap().into() }));
+        let refused_key = BrokerSettings::default().updated(format!("traceOn=false\n{line}").as_bytes());
+        assert_eq!(refused_key, Err(UpdateError::Protected { key: line.split('=').next().unwrap().into() }));
     }
     for key in ["rocketmqHome", "brokerConfigPath", "asyncLearner", "waitTimeMillsInSendQueue"] {
-        let refusal = BrokerSettings::default().updated(format!("{key}=1").as_bytes());
-        assert_eq!(refusal, Err(UpdateError::NoEffect { key: key.into() }));
+        let refused_key = BrokerSettings::default().updated(format!("{key}=1").as_bytes());
+        assert_eq!(refused_key, Err(UpdateError::NoEffect { key: key.into() }));
     }
     let namesrv = NamesrvSettings::default();
     assert_eq!(namesrv.updated(b"kvConfigPath=/a"), Err(UpdateError::Protected { key: "kvConfigPath".into() }));

@@ -53,7 +53,7 @@ fn cluster(secret: Option<&str>, listed: &str) -> Cluster {
     Cluster::new(secret.map(Secret::new), listed.parse().unwrap())
 }
 
-fn made_up() -> ServerTls {
+fn self_signed() -> ServerTls {
     ServerTls::new(None, ClientCertificates::Ignored).unwrap()
 }
 
@@ -77,7 +77,7 @@ fn assert_fails<T>(outcome: Result<T, impl ToString>, cause: &str) {
 async fn each_mode_serves_its_kinds_of_client_and_tells_the_others_why_not() {
     let (plain, tls) = (Transport::default(), trusting(Trust::Anyone, None));
     let [disabled, permissive, enforcing] =
-        [None, Some(made_up()), Some(made_up().enforced())].map(|tls| serve(tls, Cluster::default()));
+        [None, Some(self_signed()), Some(self_signed().enforced())].map(|tls| serve(tls, Cluster::default()));
     for (fixture, client) in [(&disabled, &plain), (&permissive, &plain), (&permissive, &tls), (&enforcing, &tls)] {
         assert_eq!(visit(fixture, client).await, Ok(false));
     }
@@ -88,7 +88,7 @@ async fn each_mode_serves_its_kinds_of_client_and_tells_the_others_why_not() {
 
 #[tokio::test]
 async fn frames_of_any_size_pass_whole_in_both_directions_at_once() {
-    let fixture = serve(Some(made_up()), Cluster::default());
+    let fixture = serve(Some(self_signed()), Cluster::default());
     let link = Arc::new(fixture.link().over(&trusting(Trust::Anyone, None)));
     let mut calls = tokio::task::JoinSet::new();
     for size in [0, 1, 16_383, 16_384, 16_385, 96 << 10, MIB, 9 * MIB] {
@@ -223,14 +223,14 @@ async fn a_server_that_ignores_the_proof_is_told_from_one_that_is_slow() {
 async fn a_node_is_one_that_proves_the_secret_or_is_listed() {
     for way in [Transport::default(), trusting(Trust::Anyone, None)] {
         let with = |secret, listed| Transport { cluster: cluster(secret, listed), ..way.clone() };
-        let closed = serve(Some(made_up()), cluster(Some("ours"), ""));
+        let closed = serve(Some(self_signed()), cluster(Some("ours"), ""));
         assert_eq!(visit(&closed, &with(Some("ours"), "")).await, Ok(true));
         assert_eq!(visit(&closed, &with(None, "")).await, Ok(false));
         assert_fails(visit(&closed, &with(Some("theirs"), "")).await, "secrets differ");
         // This one goes on after its proof has failed.
         assert_eq!(visit(&closed, &with(Some("theirs"), "127.0.0.1")).await, Ok(false));
 
-        let without_secret = serve(Some(made_up()), cluster(None, "127.0.0.1"));
+        let without_secret = serve(Some(self_signed()), cluster(None, "127.0.0.1"));
         assert_eq!(visit(&without_secret, &with(None, "")).await, Ok(true));
         assert_fails(visit(&without_secret, &with(Some("ours"), "")).await, "has no cluster secret");
         assert_eq!(visit(&without_secret, &with(Some("ours"), "127.0.0.1")).await, Ok(true));

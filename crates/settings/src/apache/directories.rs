@@ -5,10 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::differences::{ApacheValues, DataPath};
-use crate::error::Place;
+use crate::error::Position;
 use crate::finding::{Finding, FindingKind};
+use crate::loader::{Form, Loader, Origin};
 use crate::properties::escape;
-use crate::reading::{Form, Origin, Reading};
 use crate::schema::in_home;
 
 /// What has this path with blanks after it.
@@ -19,7 +19,7 @@ fn padded(path: &Path) -> impl Iterator<Item = PathBuf> {
     beside.map(|entry| entry.file_name()).filter(is_padded).map(|name| path.with_file_name(name))
 }
 
-impl<S: Clone> Reading<'_, S> {
+impl<S: Clone> Loader<'_, S> {
     pub(crate) fn compare_directories(&mut self, apache: &ApacheValues, variables: &[(OsString, OsString)]) {
         // systemd sets this for a unit with `StateDirectory=`.
         let service_home =
@@ -31,11 +31,11 @@ impl<S: Clone> Reading<'_, S> {
                 Some(origin) if origin.is_variable() => None,
                 Some(origin) => path.misread(&ours, origin, apaches).or_else(|| {
                     let depends_on_service = ours.is_relative() && origin.form != Form::Unreadable;
-                    path.hidden(&ours, &origin.place, service_home.filter(|_| depends_on_service)?)
+                    path.hidden(&ours, &origin.position, service_home.filter(|_| depends_on_service)?)
                 }),
-                None if path.in_home.map(in_home).as_ref() == Some(&ours) => {
-                    path.in_other_home(&ours, homes()).or_else(|| path.hidden(&ours, &Place::default(), service_home?))
-                }
+                None if path.in_home.map(in_home).as_ref() == Some(&ours) => path
+                    .in_other_home(&ours, homes())
+                    .or_else(|| path.hidden(&ours, &Position::default(), service_home?)),
                 None => None,
             };
             self.findings.extend(finding);
@@ -47,7 +47,7 @@ impl<S> DataPath<S> {
     /// The file names one place to Sprocket and another to Apache.
     fn misread(&self, ours: &Path, origin: &Origin, apaches: Option<&String>) -> Option<Finding> {
         let key = self.key;
-        let (mut places, cause): (Vec<PathBuf>, _) = match apaches {
+        let (mut candidates, cause): (Vec<PathBuf>, _) = match apaches {
             // Without a UTF-8 locale, Java names a file with a question mark for each such character.
             Some(path) => (
                 [path.into(), path.replace(|c: char| !c.is_ascii(), "?").into()]
@@ -61,14 +61,14 @@ impl<S> DataPath<S> {
                 "Apache cannot read this line, as after a byte order mark, and so uses its default",
             ),
         };
-        let is_read_alike = places.first().is_some_and(|first| first == ours);
-        places.retain(|place| !is_same(place, ours));
-        let Some(theirs) = places.iter().find(|place| (self.has_data)(place)) else {
+        let is_read_alike = candidates.first().is_some_and(|first| first == ours);
+        candidates.retain(|path| !is_same(path, ours));
+        let Some(theirs) = candidates.iter().find(|path| (self.has_data)(path)) else {
             if is_read_alike || origin.form == Form::Unreadable {
                 return None;
             }
             let message = format!("{key} is {ours:?}, but not to Apache. {cause}; write `{}`", self.line_for(ours));
-            let finding = self.finding(FindingKind::ReadDifferently, &origin.place, message, ours);
+            let finding = self.finding(FindingKind::ReadDifferently, &origin.position, message, ours);
             return Some(Finding { apache: apaches.cloned(), ..finding });
         };
         let message = match origin.form {
@@ -82,24 +82,24 @@ impl<S> DataPath<S> {
                 self.line_for(theirs)
             ),
         };
-        let finding = self.finding(FindingKind::OtherDirectory, &origin.place, message, ours);
+        let finding = self.finding(FindingKind::OtherDirectory, &origin.position, message, ours);
         Some(Finding { apache: Some(theirs.display().to_string()), ..finding })
     }
 
     /// The default has nothing, but the same default of another user has.
     fn in_other_home(&self, ours: &Path, homes: impl Iterator<Item = PathBuf>) -> Option<Finding> {
         let default = self.in_home.filter(|_| !(self.has_data)(ours))?;
-        let theirs = homes.map(|home| home.join(default)).find(|place| (self.has_data)(place))?;
+        let theirs = homes.map(|home| home.join(default)).find(|path| (self.has_data)(path))?;
         let message = format!(
             "{} is not set, so it is {ours:?}, which has no data, while {theirs:?} has. Set it to the one that you mean",
             self.key
         );
-        let finding = self.finding(FindingKind::OtherDirectory, &Place::default(), message, ours);
+        let finding = self.finding(FindingKind::OtherDirectory, &Position::default(), message, ours);
         Some(Finding { apache: Some(theirs.display().to_string()), ..finding })
     }
 
     /// A service has a home and a working directory of its own, and cannot see those that Apache had.
-    fn hidden(&self, ours: &Path, place: &Place, service_home: &Path) -> Option<Finding> {
+    fn hidden(&self, ours: &Path, position: &Position, service_home: &Path) -> Option<Finding> {
         let absolute = std::path::absolute(ours).ok()?;
         if !absolute.starts_with(service_home) || (self.has_data)(ours) {
             return None;
@@ -115,11 +115,11 @@ impl<S> DataPath<S> {
             self.line_for(&absolute)
         );
         let kind = if self.is_always_used { FindingKind::OtherDirectory } else { FindingKind::Warning };
-        Some(self.finding(kind, place, message, &absolute))
+        Some(self.finding(kind, position, message, &absolute))
     }
 
-    fn finding(&self, kind: FindingKind, place: &Place, message: String, ours: &Path) -> Finding {
-        Finding::new(kind, place, Some(self.key), message).between(None, ours.display().to_string())
+    fn finding(&self, kind: FindingKind, position: &Position, message: String, ours: &Path) -> Finding {
+        Finding::new(kind, position, Some(self.key), message).between(None, ours.display().to_string())
     }
 
     /// A line that both read as this path.

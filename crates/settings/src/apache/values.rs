@@ -1,16 +1,16 @@
 //! Comparing each value with the one that Apache takes from the same file.
 
 use super::differences::{ApacheDefault, ApacheValues};
-use crate::error::{Place, quoted};
+use crate::error::{Position, quoted};
 use crate::finding::{Finding, FindingKind};
+use crate::loader::{Form, Loader};
 use crate::properties::{self, Reader};
-use crate::reading::{Form, Reading};
 use crate::schema::{Schema, Setting};
 
 impl<S: Clone> Schema<S> {
     pub(crate) fn as_apache_reads(&self, file: &[u8]) -> ApacheValues {
         let entries = properties::parse_as(Reader::Java, file);
-        let values = self.winners(&entries).into_iter().filter_map(|(key, entry)| {
+        let values = self.effective(&entries).into_iter().filter_map(|(key, entry)| {
             let setting = self.find(key)?;
             Some((setting.key, (setting.notation)().for_apache(entry.value.as_deref().ok()?)?.to_owned()))
         });
@@ -18,7 +18,7 @@ impl<S: Clone> Schema<S> {
     }
 }
 
-impl<S: Clone + Default> Reading<'_, S> {
+impl<S: Clone + Default> Loader<'_, S> {
     pub(crate) fn compare_values(&mut self, apache: &ApacheValues, is_take_over: bool) {
         let is_path = |key| self.schema.apache.paths.iter().any(|path| path.key == key);
         let shared = self.schema.own.iter().filter(|setting| setting.is_apaches_too() && !is_path(setting.key));
@@ -32,7 +32,7 @@ impl<S: Clone + Default> Reading<'_, S> {
         let Some(origin) = self.origins.get(key) else {
             let ApacheDefault { value, matters, consequence, .. } = other_default?;
             let message = format!("{key} is not set, so it is {ours}, where Apache's is {value}. {consequence}");
-            let finding = Finding::new(FindingKind::OtherDefault, &Place::default(), Some(key), message);
+            let finding = Finding::new(FindingKind::OtherDefault, &Position::default(), Some(key), message);
             let differs = ours != *value && matters(&self.settings);
             return differs.then(|| finding.between(Some((*value).into()), ours));
         };
@@ -56,7 +56,7 @@ impl<S: Clone + Default> Reading<'_, S> {
         } else {
             (FindingKind::ReadDifferently, format!("{difference}; for both to agree, write `{key}={ours}` {PLAINLY}"))
         };
-        Some(Finding::new(kind, &origin.place, Some(key), message).between(Some(theirs), ours))
+        Some(Finding::new(kind, &origin.position, Some(key), message).between(Some(theirs), ours))
     }
 }
 

@@ -42,7 +42,7 @@ impl Format<Duration> for Time {
     }
 }
 
-/// A period in milliseconds that Apache cuts down to a longest value.
+/// A period in milliseconds that Apache caps at a maximum.
 pub(crate) struct MillisUpTo(pub(crate) Duration);
 
 impl Format<Duration> for MillisUpTo {

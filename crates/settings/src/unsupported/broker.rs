@@ -1,8 +1,8 @@
 //! Apache's other broker keys.
 
-use super::{Allowed, BLACK_LIST, Foreign, METRICS, NETTY_AND_HOME, PROXY, Refusal, WithoutEffect};
+use super::{Allowed, BLACK_LIST, METRICS, NETTY_AND_HOME, PROXY, RefusedKey, UnsupportedKeys, WithoutEffect};
 
-pub(crate) const BROKER: Foreign = Foreign {
+pub(crate) const BROKER: UnsupportedKeys = UnsupportedKeys {
     refused: REFUSED,
     without_effect: WITHOUT_EFFECT,
     harmless: &[NETTY_AND_HOME, BOOKKEEPING, THREADS_AND_QUEUES, MEMORY_AND_LOCKS, HOUSEKEEPING],
@@ -25,17 +25,17 @@ const NO_ROCKSDB_POP: &str = "Sprocket cannot read which popped messages are una
 const NO_PLUG_INS: &str = "Sprocket has no store plug-ins, and cannot read what tiered storage has taken off the disk. \
     Remove this line once no consumer needs those messages, and set fileReservedTime to cover what the tier kept.";
 
-const REFUSED: &[Refusal] = &[
-    Refusal { key: "enableDLegerCommitLog", allowed: Allowed::False, advice: NO_DLEDGER },
-    Refusal { key: "storeType", allowed: Allowed::Word("default"), advice: NO_ROCKSDB },
-    Refusal { key: "configManagerVersion", allowed: Allowed::Word("v1"), advice: NO_ROCKSDB },
-    Refusal { key: "enableLmq", allowed: Allowed::False, advice: NO_LIGHT_QUEUES },
-    Refusal { key: "enableMultiDispatch", allowed: Allowed::False, advice: NO_LIGHT_QUEUES },
-    Refusal { key: "timerRocksDBEnable", allowed: Allowed::False, advice: NO_ROCKSDB_TIMERS },
-    Refusal { key: "transRocksDBEnable", allowed: Allowed::False, advice: NO_ROCKSDB_TRANSACTIONS },
-    Refusal { key: "indexRocksDBEnable", allowed: Allowed::False, advice: NO_ROCKSDB_INDEX },
-    Refusal { key: "popConsumerKVServiceEnable", allowed: Allowed::False, advice: NO_ROCKSDB_POP },
-    Refusal { key: "messageStorePlugIn", allowed: Allowed::Empty, advice: NO_PLUG_INS },
+const REFUSED: &[RefusedKey] = &[
+    RefusedKey { key: "enableDLegerCommitLog", allowed: Allowed::False, advice: NO_DLEDGER },
+    RefusedKey { key: "storeType", allowed: Allowed::Word("default"), advice: NO_ROCKSDB },
+    RefusedKey { key: "configManagerVersion", allowed: Allowed::Word("v1"), advice: NO_ROCKSDB },
+    RefusedKey { key: "enableLmq", allowed: Allowed::False, advice: NO_LIGHT_QUEUES },
+    RefusedKey { key: "enableMultiDispatch", allowed: Allowed::False, advice: NO_LIGHT_QUEUES },
+    RefusedKey { key: "timerRocksDBEnable", allowed: Allowed::False, advice: NO_ROCKSDB_TIMERS },
+    RefusedKey { key: "transRocksDBEnable", allowed: Allowed::False, advice: NO_ROCKSDB_TRANSACTIONS },
+    RefusedKey { key: "indexRocksDBEnable", allowed: Allowed::False, advice: NO_ROCKSDB_INDEX },
+    RefusedKey { key: "popConsumerKVServiceEnable", allowed: Allowed::False, advice: NO_ROCKSDB_POP },
+    RefusedKey { key: "messageStorePlugIn", allowed: Allowed::Empty, advice: NO_PLUG_INS },
 ];
 
 const WITHOUT_EFFECT: &[WithoutEffect] = &[

@@ -9,15 +9,15 @@ pub(crate) use namesrv::NAMESRV;
 use crate::error::{bad_value, quoted};
 use crate::notation::{self, Meaning, Notation};
 
-pub(crate) struct Foreign {
-    pub(crate) refused: &'static [Refusal],
+pub(crate) struct UnsupportedKeys {
+    pub(crate) refused: &'static [RefusedKey],
     pub(crate) without_effect: &'static [WithoutEffect],
     /// Keys that tune the JVM or Apache's inner workings, separated by blanks.
     pub(crate) harmless: &'static [&'static str],
 }
 
 /// A key that asks for safety or a layout that Sprocket does not give.
-pub(crate) struct Refusal {
+pub(crate) struct RefusedKey {
     pub(crate) key: &'static str,
     pub(crate) allowed: Allowed,
     /// The cause and the remedy.
@@ -38,17 +38,17 @@ pub(crate) struct WithoutEffect {
     pub(crate) keys: &'static str,
 }
 
-pub(crate) enum Verdict {
-    AlreadySo,
+pub(crate) enum KeyStatus {
+    AlreadyInEffect,
     Harmless,
     NoEffect(String),
     Refused(String),
     Unreadable(String),
 }
 
-impl Foreign {
+impl UnsupportedKeys {
     pub(crate) fn keys(&self) -> impl Iterator<Item = &'static str> {
-        let refused = self.refused.iter().map(|refusal| refusal.key);
+        let refused = self.refused.iter().map(|refused_key| refused_key.key);
         let without_effect = self.without_effect.iter().flat_map(WithoutEffect::pairs).map(|(key, _)| key);
         refused.chain(without_effect).chain(self.harmless_keys())
     }
@@ -58,17 +58,17 @@ impl Foreign {
     }
 
     /// `None` if the key is not listed.
-    pub(crate) fn judge(&self, key: &str, value: &str) -> Option<Verdict> {
-        if let Some(refusal) = self.refused.iter().find(|refusal| refusal.key == key) {
-            return Some(refusal.judge(value));
+    pub(crate) fn classify(&self, key: &str, value: &str) -> Option<KeyStatus> {
+        if let Some(refused_key) = self.refused.iter().find(|refused_key| refused_key.key == key) {
+            return Some(refused_key.classify(value));
         }
-        let verdict = self.without_effect.iter().find_map(|feature| feature.judge(key, value));
-        verdict.or_else(|| self.harmless_keys().any(|harmless| harmless == key).then_some(Verdict::Harmless))
+        let status = self.without_effect.iter().find_map(|feature| feature.classify(key, value));
+        status.or_else(|| self.harmless_keys().any(|harmless| harmless == key).then_some(KeyStatus::Harmless))
     }
 }
 
-impl Refusal {
-    fn judge(&self, value: &str) -> Verdict {
+impl RefusedKey {
+    fn classify(&self, value: &str) -> KeyStatus {
         let allowed = match self.allowed {
             Allowed::False => match Notation::Flag.meaning(value) {
                 Some(Meaning::Plain(flag)) => Ok(flag == "false"),
@@ -78,9 +78,11 @@ impl Refusal {
             Allowed::Word(word) => Ok(notation::bare(value).eq_ignore_ascii_case(word)),
         };
         match allowed {
-            Ok(true) => Verdict::AlreadySo,
-            Ok(false) => Verdict::Refused(format!("{}={} is not supported. {}", self.key, quoted(value), self.advice)),
-            Err(expected) => Verdict::Unreadable(bad_value(self.key, value, expected)),
+            Ok(true) => KeyStatus::AlreadyInEffect,
+            Ok(false) => {
+                KeyStatus::Refused(format!("{}={} is not supported. {}", self.key, quoted(value), self.advice))
+            }
+            Err(expected) => KeyStatus::Unreadable(bad_value(self.key, value, expected)),
         }
     }
 }
@@ -90,13 +92,13 @@ impl WithoutEffect {
         self.keys.split_ascii_whitespace().map(|pair| pair.split_once('=').unwrap_or((pair, "")))
     }
 
-    fn judge(&self, key: &str, value: &str) -> Option<Verdict> {
+    fn classify(&self, key: &str, value: &str) -> Option<KeyStatus> {
         let (_, quiet) = self.pairs().find(|(known, _)| *known == key)?;
         Some(if value.eq_ignore_ascii_case(quiet) {
-            Verdict::AlreadySo
+            KeyStatus::AlreadyInEffect
         } else {
             // The value stays out of the log: some of these keys hold passwords.
-            Verdict::NoEffect(format!("{key} has no effect. {}", self.reason))
+            KeyStatus::NoEffect(format!("{key} has no effect. {}", self.reason))
         })
     }
 }

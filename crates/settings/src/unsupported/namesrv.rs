@@ -1,8 +1,8 @@
 //! Apache's other name server keys.
 
-use super::{BLACK_LIST, Foreign, METRICS, NETTY_AND_HOME, PROXY, WithoutEffect};
+use super::{BLACK_LIST, METRICS, NETTY_AND_HOME, PROXY, UnsupportedKeys, WithoutEffect};
 
-pub(crate) const NAMESRV: Foreign = Foreign {
+pub(crate) const NAMESRV: UnsupportedKeys = UnsupportedKeys {
     refused: &[],
     without_effect: &[
         WithoutEffect {
