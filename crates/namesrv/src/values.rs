@@ -1,12 +1,11 @@
 //! The key-value table, and its file in the shape of Apache's `kvConfig.json`.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use sprocket_access::replace_file;
 use sprocket_protocol::bodies::KeyValues;
 use sprocket_protocol::fastjson;
 
@@ -61,14 +60,7 @@ impl Values {
         if bytes.len() > MAX_FILE_SIZE {
             return Err(io::Error::other("it would pass 8 MiB; delete some values"));
         }
-        create_durably(std::path::absolute(path)?.parent().ok_or(ErrorKind::IsADirectory)?)?;
-        replace_file(path, &bytes)
+        sprocket_atomic_file::create_parents(path)?;
+        sprocket_atomic_file::replace(path, &bytes)
     }
-}
-
-fn create_durably(directory: &Path) -> io::Result<()> {
-    let Some(parent) = directory.parent().filter(|_| !directory.is_dir()) else { return Ok(()) };
-    create_durably(parent)?;
-    fs::create_dir_all(directory)?;
-    File::open(parent)?.sync_all()
 }

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use sprocket_atomic_file::FileSystem;
 use sprocket_protocol::checksum;
 
 use crate::disk::{Disk, DiskFile, FileId, IfMissing, Space};
@@ -229,19 +230,7 @@ impl Files {
 
     /// After a crash the file holds either all of its old contents or all of these.
     pub(crate) fn replace(&self, path: &Path, contents: &[u8]) -> Result<()> {
-        let draft = self.open(&path.with_added_extension("tmp"), IfMissing::Create)?;
-        draft.set_size(0)?;
-        draft.reserve(0, contents.len().max(1) as u64)?;
-        draft.write_at(contents, 0)?;
-        self.put_in_place(&draft, path)
-    }
-
-    /// Gives a file of the same directory this name, durably.
-    pub(crate) fn put_in_place(&self, draft: &File, path: &Path) -> Result<()> {
-        draft.sync()?;
-        self.disk.rename(&draft.path, path).map_err(failed("replace", path))?;
-        self.forget(path);
-        self.sync_directory(parent(path))
+        FileSystem::replace(self, path, contents)
     }
 
     /// Replaces one of our own files: a line of JSON, then a line with its checksum.
@@ -272,6 +261,33 @@ impl Files {
             Error::Io { cause, .. } if error.is_not_found() || out_of_descriptors(cause) => error,
             _ => self.halt(error),
         }
+    }
+}
+
+impl FileSystem for Files {
+    type Temporary = File;
+    type Error = Error;
+
+    /// Its name is fixed, so that what a crash leaves is used again.
+    fn write_temporary(&self, path: &Path, contents: &[u8]) -> Result<File> {
+        let temporary = self.open(&path.with_added_extension("tmp"), IfMissing::Create)?;
+        temporary.set_size(0)?;
+        temporary.reserve(0, contents.len().max(1) as u64)?;
+        temporary.write_at(contents, 0).map(|()| temporary)
+    }
+
+    fn sync_temporary(&self, temporary: &File) -> Result<()> {
+        temporary.sync()
+    }
+
+    fn rename(&self, temporary: File, path: &Path) -> Result<()> {
+        self.disk.rename(&temporary.path, path).map_err(failed("replace", path))?;
+        self.forget(path);
+        Ok(())
+    }
+
+    fn sync_parent(&self, path: &Path) -> Result<()> {
+        self.sync_directory(parent(path))
     }
 }
 

@@ -3,6 +3,7 @@
 //! Apache's broker does that when it is started on a running store by mistake: it deletes the file after the last
 //! record before it tries the lock. An open file outlives its name, so the newest files are kept open.
 
+use sprocket_atomic_file::FileSystem;
 use sprocket_protocol::LogOffset;
 
 use super::Log;
@@ -10,7 +11,7 @@ use crate::Result;
 use crate::disk::IfMissing;
 use crate::files::File;
 
-const DRAFT: &str = "restoring";
+const TEMPORARY: &str = "restoring";
 const CHUNK: u64 = 1 << 20;
 
 impl Log {
@@ -46,7 +47,7 @@ impl Log {
                     tracing::error!("{} was removed, and is lost: there is no room to put it back", path.display());
                     writable.files.remove(&start);
                     self.files.forget(&path);
-                    self.remove_draft()?;
+                    self.remove_temporary()?;
                 }
                 Err(error) => return Err(self.files.halt(error)),
             }
@@ -57,13 +58,13 @@ impl Log {
     }
 
     /// Apache cannot start beside a file that is not one of the log's.
-    pub(super) fn remove_draft(&self) -> Result<()> {
-        self.files.remove(&self.directory.join(DRAFT))
+    pub(super) fn remove_temporary(&self) -> Result<()> {
+        self.files.remove(&self.directory.join(TEMPORARY))
     }
 
     fn copy_into_place(&self, file: &File, start: LogOffset) -> Result<File> {
-        self.remove_draft()?;
-        let copy = self.files.open(&self.directory.join(DRAFT), IfMissing::Create)?;
+        self.remove_temporary()?;
+        let copy = self.files.open(&self.directory.join(TEMPORARY), IfMissing::Create)?;
         copy.set_size(self.file_size)?;
         for at in (0..self.file_size).step_by(CHUNK as usize) {
             let chunk = file.read_vec(at, CHUNK.min(self.file_size - at) as usize)?;
@@ -77,7 +78,7 @@ impl Log {
         if !unwritten.is_empty() {
             copy.reserve(unwritten.start - start, unwritten.end - unwritten.start)?;
         }
-        self.files.put_in_place(&copy, &file.path)?;
+        self.files.put_in_place(copy, &file.path)?;
         self.files.open(&file.path, IfMissing::Fail)
     }
 }

@@ -17,7 +17,7 @@ impl Log {
     /// Finds the log's start, and checks that every file before `durable` is there and of the right size.
     pub(crate) fn survey(&self, durable: Option<LogOffset>) -> Result<()> {
         self.restore_from(LogOffset(0))?;
-        self.remove_draft()?;
+        self.remove_temporary()?;
         let file_starts = self.files.list_numbered(&self.directory)?;
         let first = LogOffset(file_starts.first().copied().unwrap_or(0));
         let durable = durable.unwrap_or(first);
