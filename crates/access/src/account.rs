@@ -39,6 +39,17 @@ struct Rights {
     subscribe: bool,
 }
 
+/// An account lacks a right. The text says which.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Denied(String);
+
+impl From<Denied> for Refusal {
+    fn from(denied: Denied) -> Self {
+        Status::NO_PERMISSION.because(denied)
+    }
+}
+
 impl Account {
     /// What Apache would quietly take for `DENY` is taken for that, and told to `warn`.
     pub(crate) fn new(entry: &Entry, warn: &mut dyn FnMut(String)) -> Result<Self, String> {
@@ -97,7 +108,7 @@ impl Account {
         }
     }
 
-    pub fn check(&self, need: Need<'_>) -> Result<(), Refusal> {
+    pub fn check(&self, need: Need<'_>) -> Result<(), Denied> {
         if self.may(need) {
             return Ok(());
         }
@@ -113,7 +124,7 @@ impl Account {
             Need::Join(group) | Need::Group(group) => format!("SUB in groupPerms for group {group:?}"),
             _ => "to be an admin for this request".into(),
         };
-        Err(Status::NO_PERMISSION.because(format_args!("account {:?} needs {lacking}", self.name())))
+        Err(Denied(format!("account {:?} needs {lacking}", self.name())))
     }
 
     /// Authorizes a request that is about to be made in this account's name, as a server would.
@@ -127,14 +138,14 @@ impl Account {
 
     pub(crate) fn check_all(&self, needs: Needs, header: &Header, body: &[u8]) -> Result<(), Refusal> {
         match needs {
-            Needs::Fixed(need) => self.check(need),
-            Needs::Named(authorize_each) => authorize_each(header, body, &|need| self.check(need)),
+            Needs::Fixed(need) => Ok(self.check(need)?),
+            Needs::Named(authorize_each) => authorize_each(header, body, &|need| Ok(self.check(need)?)),
         }
     }
 
     /// Authorizes a [`Need::Record`], by `right` to the message's topic. One that is held back belongs to the topic that
     /// it is bound for.
-    pub fn check_record<'a>(&self, right: fn(&'a str) -> Need<'a>, message: &Message<'a>) -> Result<(), Refusal> {
+    pub fn check_record<'a>(&self, right: fn(&'a str) -> Need<'a>, message: &Message<'a>) -> Result<(), Denied> {
         // Anywhere else, the property is the producer's own word.
         let bound_for = message.properties.get(REAL_TOPIC).filter(|_| names::is_internal(message.topic));
         let need = right(bound_for.unwrap_or(message.topic));
@@ -145,7 +156,7 @@ impl Account {
 
     /// A group's retries and dead letters come from topics that not everyone who may join it may read. Only a line for
     /// the dead-letter topic itself opens them all.
-    pub(crate) fn check_first_topic(&self, topic: &str, message: &Message<'_>) -> Result<(), Refusal> {
+    pub(crate) fn check_first_topic(&self, topic: &str, message: &Message<'_>) -> Result<(), Denied> {
         let Some(group) = names::group_of(topic).filter(|_| !self.topics.listed.contains_key(topic)) else {
             return Ok(());
         };

@@ -9,7 +9,7 @@ use sprocket_protocol::record::{Message, Record};
 use sprocket_protocol::{Content, Need, Needs, Refusal, Status, requests};
 
 use crate::signature::Signed;
-use crate::{Account, Accounts, Cluster, Networks, log_refusal};
+use crate::{Account, Accounts, Cluster, Denied, Networks, log_refusal};
 
 /// The default lets everybody do everything.
 #[derive(Clone, Default)]
@@ -78,13 +78,13 @@ impl Caller {
     pub const UNLIMITED: Self = Self(None);
 
     /// See [`Account::check_record`].
-    pub fn check_record<'a>(&self, right: fn(&'a str) -> Need<'a>, message: &Message<'a>) -> Result<(), Refusal> {
+    pub fn check_record<'a>(&self, right: fn(&'a str) -> Need<'a>, message: &Message<'a>) -> Result<(), Denied> {
         self.0.as_ref().map_or(Ok(()), |account| account.check_record(right, message))
     }
 
     /// For records that were read from a topic that the caller may read: any that is a retry or a dead letter needs the
     /// right to the topic that it was first sent to as well.
-    pub fn check_first_topics(&self, records: &[u8]) -> Result<(), Refusal> {
+    pub fn check_first_topics(&self, records: &[u8]) -> Result<(), Denied> {
         let Some(account) = &self.0 else { return Ok(()) };
         Record::each(records)
             .flatten()

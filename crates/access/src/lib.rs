@@ -19,7 +19,7 @@ mod secret;
 mod signature;
 mod tls;
 
-pub use account::Account;
+pub use account::{Account, Denied};
 pub use accounts::Accounts;
 pub use allow_list::{AllowList, BadAddress};
 pub use cluster::Cluster;

@@ -1,272 +1,350 @@
-//! Starting and stopping a broker.
+//! The wiring: each module is given the others that it uses. Only front ends and the background tasks see them all.
 
-use std::io;
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use parking_lot::Mutex;
 use sprocket_access::Gate;
-use sprocket_protocol::Refusal;
-use sprocket_remoting::{BindError, Limits, Server, Transport};
-use sprocket_replication::{Fatal, Replica, Role};
+use sprocket_protocol::bodies::{LockedQueues, QueueClaim};
+use sprocket_replication::{Replica, Role};
 use sprocket_settings::BrokerSettings;
 use sprocket_store::Store;
-use sprocket_store::disk::{Disk, OsDisk};
-use tokio::sync::Notify;
-use tokio::task::JoinSet;
-use tokio::time::MissedTickBehavior;
 
-use crate::capabilities::Capabilities;
-use crate::dispatch::Dispatcher;
-use crate::identity::{Advertise, Identity};
-use crate::inspect::Inspector;
+use crate::admin::Admin;
+use crate::catalog::groups::Groups;
+use crate::catalog::route_changes::RouteChanges;
+use crate::catalog::topics::Topics;
+use crate::clients::channel::ConnectionId;
+use crate::clients::heartbeats::Clients;
+use crate::clock;
+use crate::commit::appender::Appender;
+use crate::commit::group_commit::GroupCommit;
+use crate::commit::quiesce::QuiesceLock;
+use crate::consume::lag::Backlogs;
+use crate::consume::locks::QueueLocks;
+use crate::consume::lost_tail::LostTailCheck;
+use crate::consume::offsets::consumer_offsets::ConsumerOffsets;
+use crate::consume::offsets::pull_offsets::PullOffsets;
+use crate::consume::offsets::slave_commits::SlaveCommits;
+use crate::consume::pull::admission::PullAdmission;
+use crate::consume::pull::pulls::Pulls;
+use crate::consume::pull::reader::PullReader;
+use crate::consume::reset::OffsetResets;
+use crate::error::{Error, Result};
+use crate::identity::Identity;
 use crate::live_settings::LiveSettings;
-use crate::ports::Ports;
-use crate::replication::{self, Replicator, Upstream};
-use crate::slave_lag::SlaveLag;
-use crate::workers::Workers;
-use crate::{admin, clock, retention, scrub, storage};
+use crate::produce::check_back::TransactionChecker;
+use crate::produce::deferral::MessageAppender;
+use crate::produce::recall::Recalls;
+use crate::produce::reply::Replies;
+use crate::produce::retry::Retries;
+use crate::produce::schedule::Scheduler;
+use crate::produce::send::Sends;
+use crate::produce::transactions::Transactions;
+use crate::query::consume_stats::ConsumeProgress;
+use crate::query::messages::Messages;
+use crate::replica_config::replica_config;
+use crate::roles::Roles;
+use crate::stats::meters::Meters;
+use crate::stats::traffic::Traffic;
+use crate::tasks::retention::Retention;
+use crate::wakeup::Wakeup;
 
-/// How often gathered offsets are journalled, and held pulls checked for their time.
-const TICK: Duration = Duration::from_millis(100);
-const TICKS_PER_SWEEP: u64 = 10;
-const MAINTENANCE_PERIOD: Duration = Duration::from_millis(100);
-
-#[non_exhaustive]
-pub struct Options {
+/// What a broker is made from.
+pub struct BrokerParts {
+    pub store: Arc<Store>,
     pub settings: BrokerSettings,
     /// Where changes made at run time are saved.
     pub settings_file: Option<PathBuf>,
-    pub advertise: Advertise,
-    /// Topics to create unless they exist, each with its number of queues.
-    pub topics: Vec<(String, u32)>,
-    pub disk: Arc<dyn Disk>,
-    /// Changes when the machine restarts, which tells a replica that it may have lost what it had not synced.
+    pub identity: Identity,
+    pub gate: Gate,
+    /// See [`boot_id`](crate::boot_id).
     pub boot_id: Option<String>,
-    /// Ends a start that waits for other replicas to repair the store.
-    pub stop_waiting: Arc<Notify>,
-}
-
-impl Options {
-    pub fn new(settings: BrokerSettings) -> Self {
-        Self {
-            settings,
-            settings_file: None,
-            advertise: Advertise::default(),
-            topics: Vec::new(),
-            disk: Arc::new(OsDisk),
-            boot_id: replication::boot_id(),
-            stop_waiting: Arc::default(),
-        }
-    }
 }
 
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum StartError {
+pub enum OpenError {
     #[error(transparent)]
     Store(#[from] sprocket_store::Error),
     #[error(transparent)]
-    Sizes(#[from] sprocket_store::repair::Error),
-    #[error(transparent)]
-    Bind(#[from] BindError),
-    #[error(transparent)]
-    Access(#[from] sprocket_settings::Error),
-    #[error(transparent)]
-    Tls(#[from] sprocket_remoting::TlsError),
-    #[error("{0}")]
-    Role(&'static str),
-    #[error(transparent)]
-    Replica(#[from] Fatal),
-    #[error("cannot create topics and groups: {}", .0.remark)]
-    Setup(Refusal),
-    #[error("cannot start a thread: {0}")]
-    Thread(io::Error),
+    Replica(#[from] sprocket_replication::Fatal),
+    #[error("cannot create topics and groups: {0}")]
+    Setup(#[from] Error),
 }
 
-/// A running broker. Dropping it is like killing it; [`Self::stop`] is the clean way.
 pub struct Broker {
-    address: SocketAddr,
-    server: Server,
-    registration: JoinSet<()>,
-    tasks: JoinSet<()>,
-    workers: Workers,
-    replicator: Replicator,
-    pub(crate) capabilities: Arc<Capabilities>,
+    pub store: Arc<Store>,
+    pub replica: Arc<Replica>,
+    pub settings: LiveSettings,
+    pub identity: Arc<Identity>,
+    pub gate: Gate,
+
+    pub commit: Arc<GroupCommit>,
+    pub quiesce: Arc<QuiesceLock>,
+
+    pub topics: Arc<Topics>,
+    pub groups: Arc<Groups>,
+    pub route_changes: Arc<RouteChanges>,
+    pub clients: Arc<Clients>,
+
+    pub sends: Arc<Sends>,
+    pub retries: Arc<Retries>,
+    pub replies: Replies,
+    pub recalls: Recalls,
+    pub transactions: Transactions,
+
+    pub pulls: Arc<Pulls>,
+    pub offsets: Arc<ConsumerOffsets>,
+    pub slave_commits: Arc<SlaveCommits>,
+    pub lost_tail: Arc<LostTailCheck>,
+    pub resets: OffsetResets,
+    pub locks: Arc<QueueLocks>,
+
+    pub messages: Arc<Messages>,
+    pub progress: ConsumeProgress,
+    pub meters: Arc<Meters>,
+    pub retention: Retention,
+    pub admin: Admin,
+
+    pub(crate) backlogs: Arc<Backlogs>,
+    pub(crate) traffic: Arc<Traffic>,
+    pub(crate) roles: Arc<Roles>,
+    pub(crate) scheduler: Arc<Scheduler>,
+    pub(crate) transaction_checker: TransactionChecker,
+    pub(crate) checkpoint_wakeup: Arc<Wakeup>,
+    pub(crate) scrub_wakeup: Arc<Wakeup>,
 }
 
 impl Broker {
-    /// Recovers the store, with other replicas' help if need be, and starts serving. Returns once the name servers that are up know the topics.
-    pub async fn start(mut options: Options) -> Result<Self, StartError> {
-        replication::check(&options.settings)?;
-        let gate = options.settings.gate()?;
-        let transport = Transport::open(options.settings.tls.config()?, &gate)?;
-        let config = storage::examine(&options.disk, &mut options.settings)?;
-        let store = loop {
-            match Store::open(options.disk.clone(), config.clone(), clock::now()) {
-                Ok(store) => break Arc::new(store),
-                Err(failure) => replication::repair_store(failure, &config, &options, &transport).await?,
-            }
+    /// Call it inside a Tokio runtime, and then start the [`BackgroundTasks`](crate::BackgroundTasks).
+    pub fn open(parts: BrokerParts) -> Result<Arc<Self>, OpenError> {
+        let BrokerParts { store, settings, settings_file, identity, gate, boot_id } = parts;
+        let replica = Replica::open(store.clone(), replica_config(&settings, &identity, boot_id), clock::now())?;
+        let settings = LiveSettings::new(settings, settings_file, clock::now());
+        let broker = Self::wire(store, Arc::new(replica), settings, Arc::new(identity), gate)?;
+        broker.roles.assume(broker.replica.role())?;
+        Ok(Arc::new(broker))
+    }
+
+    /// Whether the queues can be trusted. Until then, whatever reads them must be put off.
+    pub fn is_readable(&self) -> bool {
+        self.store.is_readable() && self.replica.role() != Role::AwaitingSlave
+    }
+
+    /// Whether sends should wait, because the queue and index files have fallen behind. If so, those are hurried.
+    #[inline]
+    pub fn should_throttle_sends(&self) -> bool {
+        // A store that has failed or is full never catches up, and refuses the send with the reason.
+        let is_behind = self.store.is_backlogged() && self.store.check_writable().is_ok();
+        if is_behind {
+            self.checkpoint_wakeup.wake();
+        }
+        is_behind
+    }
+
+    /// Takes or renews each of the queues that nobody else holds.
+    pub fn lock_queues(&self, claim: QueueClaim) -> Result<LockedQueues> {
+        match Instant::now() {
+            now if self.roles.may_grant_locks(now) => self.locks.lock(claim, now),
+            _ => Ok(LockedQueues::default()),
+        }
+    }
+
+    /// Call it once for each connection, after its last request.
+    pub fn disconnected(&self, connection: ConnectionId) {
+        self.clients.disconnected(connection);
+        self.pulls.disconnected(connection);
+        self.lost_tail.disconnected(connection);
+    }
+
+    /// Lets replication truncate the log or replace the state, after [`QuiesceLock::quiesce`]. Every write that has no
+    /// verdict fails first, so that none is judged in a later term than the one in which it was made.
+    pub fn exclusively<T>(&self, work: impl FnOnce() -> T) -> T {
+        let done = self.quiesce.exclusively(|| {
+            self.commit.abandon_undecided();
+            work()
+        });
+        self.commit.wake();
+        done
+    }
+
+    fn wire(
+        store: Arc<Store>,
+        replica: Arc<Replica>,
+        settings: LiveSettings,
+        identity: Arc<Identity>,
+        gate: Gate,
+    ) -> sprocket_store::Result<Self> {
+        let (traffic, quiesce, locks) =
+            (Arc::<Traffic>::default(), Arc::<QuiesceLock>::default(), Arc::<QueueLocks>::default());
+        let (route_changes, pull_offsets) = (Arc::<RouteChanges>::default(), Arc::<PullOffsets>::default());
+        let scrub_wakeup = Arc::<Wakeup>::default();
+        let meters = Arc::new(Meters::new(store.clone(), traffic.clone(), clock::now()));
+        let appender = Arc::new(Appender::new(store.clone()));
+        let commit = Arc::new(GroupCommit::new(
+            store.clone(),
+            replica.clone(),
+            appender.clone(),
+            quiesce.clone(),
+            traffic.clone(),
+            settings.clone(),
+        ));
+
+        let topics = Arc::new(Topics::new(store.clone(), appender.clone(), route_changes.clone(), settings.clone()));
+        let groups = Arc::new(Groups::new(store.clone(), appender.clone(), settings.clone()));
+        let clients = Arc::new(Clients::new(topics.clone(), groups.clone(), settings.clone()));
+
+        let scheduler = Arc::new(Scheduler::new(store.clone(), appender.clone()));
+        let message_appender = Arc::new(MessageAppender::new(store.clone(), scheduler.clone(), settings.clone()));
+        let retries = Arc::new(Retries {
+            store: store.clone(),
+            topics: topics.clone(),
+            groups: groups.clone(),
+            locks: locks.clone(),
+            appender: message_appender.clone(),
+            traffic: traffic.clone(),
+            settings: settings.clone(),
+        });
+        let sends = Arc::new(Sends {
+            store: store.clone(),
+            replica: replica.clone(),
+            topics: topics.clone(),
+            appender: message_appender,
+            retries: retries.clone(),
+            traffic: traffic.clone(),
+            identity: identity.clone(),
+            settings: settings.clone(),
+            next_queue: 0.into(),
+        });
+
+        let slave_commits = Arc::new(SlaveCommits::load(store.clone())?);
+        let offsets = Arc::new(ConsumerOffsets::new(
+            store.clone(),
+            appender.clone(),
+            topics.clone(),
+            groups.clone(),
+            slave_commits.clone(),
+        ));
+        let lost_tail = Arc::new(LostTailCheck::new(store.clone(), clients.clone()));
+        let admission = PullAdmission {
+            topics: topics.clone(),
+            groups: groups.clone(),
+            clients: clients.clone(),
+            offsets: offsets.clone(),
+            settings: settings.clone(),
         };
-        // The first error is the one to report; without the close, the next start merely recovers.
-        Self::serve(store.clone(), gate, transport, options).await.inspect_err(|_| _ = store.close())
-    }
-
-    /// The address of the main port.
-    pub fn address(&self) -> SocketAddr {
-        self.address
-    }
-
-    pub fn inspector(&self) -> Inspector {
-        Inspector::new(self.capabilities.clone())
-    }
-
-    /// Returns only if the broker cannot go on as a replica, as when its log has diverged. It should then be stopped.
-    pub async fn failure(&self) -> Arc<Fatal> {
-        match self.replicator.ended().await {
-            Some(failure) => failure,
-            None => std::future::pending().await,
-        }
-    }
-
-    /// Leaves the routes, lets slaves catch up, answers what has been accepted, and closes the store.
-    pub async fn stop(mut self) -> Result<(), sprocket_store::Error> {
-        let Capabilities { store, replica, journal, offsets, registrar, .. } = &*self.capabilities;
-        self.registration.shutdown().await;
-        registrar.unregister().await;
-        if let Err(refusal) = offsets.journal_commits() {
-            tracing::warn!(
-                "the latest consumer offsets are not saved, so some messages will repeat: {}",
-                refusal.remark
-            );
-        }
-        store.stop_appends();
-        if !self.capabilities.settings.get().enable_controller_mode {
-            // Closing the store tries again, and reports a failure.
-            let _ = store.gather_few_timers();
-        }
-        journal.commit(&|_| {});
-        replica.leave();
-        self.replicator.ended().await;
-
-        // Nothing from here to the last answer awaits, so no request is read in between.
-        drop(self.workers);
-        journal.commit(&|_| {});
-        let synced = store.sync();
-        journal.commit(&|_| {});
-        journal.refuse_waiting();
-
-        self.server.stop().await;
-        self.tasks.shutdown().await;
-        synced?;
-        offsets.overlay.save(store).and(store.close())?;
-        replica.note_closed()
-    }
-
-    async fn serve(store: Arc<Store>, gate: Gate, transport: Transport, options: Options) -> Result<Self, StartError> {
-        let Options { settings, settings_file, advertise, topics, disk, boot_id, .. } = options;
-        let ports = Ports::bind(&settings)?;
-        let identity = Arc::new(Identity::new(&settings, &advertise, &ports).await);
-        let (address, Ports { clients, slaves }) = (ports.clients[0].address(), ports);
-        let limits = Limits {
-            connections: settings.max_connections,
-            idle_timeout: settings.server_channel_max_idle_time_seconds,
+        let reader = PullReader {
+            store: store.clone(),
+            replica: replica.clone(),
+            offsets: offsets.clone(),
+            pull_offsets: pull_offsets.clone(),
+            lost_tail: lost_tail.clone(),
+            traffic: traffic.clone(),
+            settings: settings.clone(),
         };
-        if settings.namesrv_addr.is_empty() {
-            tracing::warn!("no name server is set, so clients cannot find this broker; set namesrvAddr or pass -n");
-        }
-        let replica = Replica::open(store.clone(), replication::config(&settings, &identity, boot_id), clock::now())?;
-        let role = replica.role();
-        let settings =
-            LiveSettings::new(BrokerSettings { listen_port: address.port(), ..settings }, settings_file, clock::now());
-        let capabilities =
-            Arc::new(Capabilities::new(store, Arc::new(replica), disk, settings, identity, gate, transport)?);
-        replication::assume_role(&capabilities, role).map_err(StartError::Setup)?;
-        for (topic, queues) in &topics {
-            capabilities.topics.ensure(topic, *queues).map_err(StartError::Setup)?;
-        }
-        let is_always_master = matches!(role, Role::Master { .. } | Role::AwaitingSlave);
-        if is_always_master {
-            replication::collect_slaves_offsets(&capabilities).await;
-        }
+        let pulls =
+            Arc::new(Pulls::new(admission, reader, store.clone(), replica.clone(), commit.clone(), quiesce.clone()));
+        let backlogs = Arc::new(Backlogs {
+            store: store.clone(),
+            topics: topics.clone(),
+            clients: clients.clone(),
+            offsets: offsets.clone(),
+            pull_offsets: pull_offsets.clone(),
+        });
+        let messages = Arc::new(Messages { store: store.clone(), settings: settings.clone() });
 
-        let workers = start_workers(&capabilities).map_err(StartError::Thread)?;
-        let replicator = Replicator::start(capabilities.clone(), slaves).map_err(StartError::Thread)?;
-        let mut tasks = JoinSet::new();
-        let (journal, pulls) = (capabilities.journal.clone(), capabilities.pulls.clone());
-        tasks.spawn(async move { journal.run(|arrivals| pulls.wake(arrivals)).await });
-        tasks.spawn(tick(capabilities.clone()));
-        tasks.spawn(replication::follow_roles(capabilities.clone(), role));
-        if !is_always_master {
-            tasks.spawn(Upstream::run(capabilities.clone()));
-        }
-        if let Role::Slave { .. } = role {
-            tasks.spawn(SlaveLag::watch(capabilities.clone()));
-        }
-        let server =
-            Server::start_over(&capabilities.transport, clients, Arc::new(Dispatcher(capabilities.clone())), limits);
-        let registration = capabilities.registrar.start();
-        capabilities.registrar.caught_up().await;
-        Ok(Self { address, server, registration, tasks, workers, replicator, capabilities })
-    }
-}
-
-fn start_workers(capabilities: &Arc<Capabilities>) -> io::Result<Workers> {
-    let (mut workers, settings) = (Workers::default(), capabilities.settings.get());
-    let mut spawn = |name, alarm, first_wait, step: fn(&Capabilities) -> sprocket_store::Result<Duration>| {
-        let broker = capabilities.clone();
-        workers.spawn(name, alarm, first_wait, move || {
-            let _share = broker.turns.share();
-            step(&broker)
+        Ok(Self {
+            replies: Replies { sends: sends.clone(), clients: clients.clone(), settings: settings.clone() },
+            recalls: Recalls {
+                store: store.clone(),
+                topics: topics.clone(),
+                identity: identity.clone(),
+                settings: settings.clone(),
+            },
+            transactions: Transactions { store: store.clone(), traffic: traffic.clone() },
+            transaction_checker: TransactionChecker {
+                gate: gate.clone(),
+                store: store.clone(),
+                appender: appender.clone(),
+                clients: clients.clone(),
+                settings: settings.clone(),
+                immunities: Mutex::default(),
+            },
+            resets: OffsetResets {
+                store: store.clone(),
+                topics: topics.clone(),
+                groups: groups.clone(),
+                clients: clients.clone(),
+                offsets: offsets.clone(),
+                pull_offsets: pull_offsets.clone(),
+                pulls: pulls.clone(),
+            },
+            progress: ConsumeProgress {
+                store: store.clone(),
+                topics: topics.clone(),
+                clients: clients.clone(),
+                offsets: offsets.clone(),
+                backlogs: backlogs.clone(),
+                messages: messages.clone(),
+                meters: meters.clone(),
+                identity: identity.clone(),
+            },
+            retention: Retention {
+                store: store.clone(),
+                replica: replica.clone(),
+                appender,
+                offsets: offsets.clone(),
+                traffic: traffic.clone(),
+                settings: settings.clone(),
+                counted: Mutex::default(),
+            },
+            admin: Admin {
+                store: store.clone(),
+                replica: replica.clone(),
+                topics: topics.clone(),
+                groups: groups.clone(),
+                route_changes: route_changes.clone(),
+                offsets: offsets.clone(),
+                pull_offsets,
+                pulls: pulls.clone(),
+                traffic: traffic.clone(),
+                scrub_wakeup: scrub_wakeup.clone(),
+                settings: settings.clone(),
+            },
+            roles: Arc::new(Roles {
+                replica: replica.clone(),
+                topics: topics.clone(),
+                groups: groups.clone(),
+                route_changes: route_changes.clone(),
+                scheduler_wakeup: scheduler.wakeup.clone(),
+                term: Mutex::default(),
+            }),
+            checkpoint_wakeup: Arc::default(),
+            store,
+            replica,
+            settings,
+            identity,
+            gate,
+            commit,
+            quiesce,
+            topics,
+            groups,
+            route_changes,
+            clients,
+            sends,
+            retries,
+            pulls,
+            offsets,
+            slave_commits,
+            lost_tail,
+            locks,
+            messages,
+            meters,
+            backlogs,
+            traffic,
+            scheduler,
+            scrub_wakeup,
         })
-    };
-    let (sync_alarm, schedule_alarm) = (capabilities.journal.sync_alarm.clone(), capabilities.scheduler.alarm.clone());
-    spawn("sync", sync_alarm, settings.flush_interval_commit_log, |broker| broker.journal.sync())?;
-    spawn("schedule", schedule_alarm, Duration::ZERO, |broker| broker.scheduler.deliver())?;
-    let backlog_alarm = capabilities.pulls.lanes.backlog_alarm.clone();
-    spawn("backlog", backlog_alarm, Duration::MAX, |broker| Ok(broker.pulls.read_backlog()))?;
-    spawn("checkpoint", capabilities.waiting_sends.checkpoint_alarm.clone(), MAINTENANCE_PERIOD, |broker| {
-        let saved = broker.offsets.overlay.save(&broker.store);
-        broker.store.maintain(clock::now()).and(saved).map(|()| MAINTENANCE_PERIOD)
-    })?;
-    spawn("retention", Arc::default(), settings.clean_resource_interval, |broker| {
-        let _turn = broker.expiring.lock();
-        retention::run(&broker.store, &broker.journal, &broker.settings.get())
-            .inspect(|_| broker.traffic.note_expiry(&broker.store, &broker.offsets))
-    })?;
-    spawn("scrub", capabilities.scrub_alarm.clone(), scrub::first_wait(&settings), |broker| {
-        scrub::run(&broker.store, &broker.settings.get())
-    })?;
-    spawn("check-back", Arc::default(), Duration::ZERO, |broker| broker.transactions.check_back())?;
-    spawn("meters", Arc::default(), Duration::ZERO, |broker| Ok(broker.meters.sample(clock::now())))?;
-    Ok(workers)
-}
-
-/// The network thread's own periodic work.
-async fn tick(broker: Arc<Capabilities>) {
-    let mut ticks = tokio::time::interval(TICK);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut announced = None;
-    for count in 0u64.. {
-        broker.meters.note_lag(ticks.tick().await.elapsed());
-        if broker.turns.is_suspended() {
-            continue;
-        }
-        // A slave's topics change without any request.
-        let version = (!broker.store.is_leading()).then(|| broker.store.state().topics_version);
-        if std::mem::replace(&mut announced, version) != version {
-            broker.registrar.announce();
-        }
-        // Offsets that cannot be journalled now stay in memory for the next tick, and the store has said why.
-        let _ = broker.offsets.journal_commits();
-        broker.pulls.expire(Instant::now());
-        if count % TICKS_PER_SWEEP == 0 {
-            broker.clients.expire(Instant::now());
-            // Nobody waits for the records of a clock's step, or of consumers that have rejoined.
-            broker.journal.wake();
-            broker.locks.drop_expired(Instant::now());
-            admin::follow_up_resets(&broker.offsets, &broker.clients, &broker.identity, Instant::now());
-        }
     }
 }

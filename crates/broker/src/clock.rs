@@ -6,7 +6,7 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use sprocket_protocol::Millis;
 use sprocket_store::Store;
 
-pub(crate) fn now() -> Millis {
+pub fn now() -> Millis {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, millis)
 }
 
@@ -16,12 +16,12 @@ pub(crate) fn now_for(store: &Store) -> Millis {
     store.read_clocks(|| (now(), millis(STARTED.elapsed())))
 }
 
-pub(crate) fn millis(duration: Duration) -> Millis {
+pub fn millis(duration: Duration) -> Millis {
     duration.as_millis().try_into().unwrap_or(Millis::MAX)
 }
 
 /// A negative span counts as none.
-pub(crate) fn duration(millis: Millis) -> Duration {
+pub fn duration(millis: Millis) -> Duration {
     Duration::from_millis(millis.try_into().unwrap_or(0))
 }
 

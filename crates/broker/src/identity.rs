@@ -1,93 +1,30 @@
 //! What the broker is called, and where clients are told to find it.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, SocketAddr};
 
 use sprocket_protocol::Name;
 use sprocket_protocol::bodies::MessageQueue;
-use sprocket_remoting::Peer;
-use sprocket_settings::BrokerSettings;
 
-use crate::ports::Ports;
-
-/// The address that the broker registers.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Advertise {
-    /// `brokerIP1`; failing that the address listened on, or the machine's first outward one.
-    #[default]
-    FromSettings,
-    /// `brokerIP1`; failing that, whichever address a client reached this machine on. That takes a Sprocket name
-    /// server on the same machine.
-    AsReached,
-    /// The port is for when something in between forwards it.
-    At { host: String, port: Option<u16> },
-}
-
-pub(crate) struct Identity {
-    pub(crate) cluster: Name,
-    pub(crate) name: Name,
-    /// As registered: `host:port`.
-    pub(crate) address: String,
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub cluster: Name,
+    pub name: Name,
+    /// As registered with the name servers: `host:port`.
+    pub address: String,
     /// The same for slaves.
-    pub(crate) replication_address: String,
-    ip: Option<IpAddr>,
-    port: u16,
+    pub replication_address: String,
+    /// The IP address and port of `address`. `None` if each client is told the IP address that it connected to.
+    pub ip: Option<IpAddr>,
+    pub port: u16,
 }
 
 impl Identity {
-    pub(crate) async fn new(settings: &BrokerSettings, advertise: &Advertise, ports: &Ports) -> Self {
-        let listening = ports.clients[0].address();
-        let replication_port =
-            ports.slaves.as_ref().map_or(listening.port().saturating_add(1), |it| it.address().port());
-        let (host, port) = match (advertise, &settings.broker_ip1) {
-            (Advertise::At { host, port }, _) => (host.clone(), *port),
-            (_, Some(host)) => (host.clone(), None),
-            (Advertise::FromSettings, None) if listening.ip().is_unspecified() => (outward_ip().to_string(), None),
-            _ => (listening.ip().to_string(), None),
-        };
-        let (host, port) = (host.trim_matches(['[', ']']), port.unwrap_or(listening.port()));
-        let ip = match host.parse::<IpAddr>() {
-            Ok(ip) => Some(ip).filter(|ip| !ip.is_unspecified()),
-            Err(_) => resolve(host).await,
-        };
-        let replication_address = join(settings.broker_ip2.as_deref().unwrap_or(host), replication_port);
-        let (cluster, name) = (settings.broker_cluster_name.as_str().into(), settings.broker_name.as_str().into());
-        Self { cluster, name, address: join(host, port), replication_address, ip, port }
+    /// The address in records and message ids, for a client that connected to `local_address`.
+    pub fn store_host(&self, local_address: SocketAddr) -> SocketAddr {
+        SocketAddr::new(self.ip.unwrap_or(local_address.ip()), self.port)
     }
 
-    /// The same for every client, unless it is advertised as reached.
-    pub(crate) fn stored_on(&self) -> Option<SocketAddr> {
-        self.ip.map(|ip| SocketAddr::new(ip, self.port))
-    }
-
-    /// The address that goes into records and message ids, which clients connect to.
-    pub(crate) fn as_seen_by(&self, peer: &Peer) -> SocketAddr {
-        SocketAddr::new(self.ip.unwrap_or(peer.local_address.ip()), self.port)
-    }
-
-    pub(crate) fn queue(&self, topic: &Name, queue_id: u32) -> MessageQueue {
+    pub fn queue(&self, topic: &Name, queue_id: u32) -> MessageQueue {
         MessageQueue { broker_name: self.name.clone(), queue_id, topic: topic.clone() }
     }
-}
-
-fn join(host: &str, port: u16) -> String {
-    let ip = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    ip.map_or_else(|_| format!("{host}:{port}"), |ip| SocketAddr::new(ip, port).to_string())
-}
-
-/// IPv4 comes first, since not every client reads records with IPv6 hosts.
-async fn resolve(host: &str) -> Option<IpAddr> {
-    let found = tokio::net::lookup_host((host, 0)).await;
-    let found =
-        found.inspect_err(|cause| tracing::warn!("cannot resolve {host:?} ({cause}); message ids will not name it"));
-    found.ok()?.map(|address| address.ip()).min_by_key(IpAddr::is_ipv6)
-}
-
-fn outward_ip() -> IpAddr {
-    let mut interfaces = if_addrs::get_if_addrs().unwrap_or_default();
-    interfaces.retain(|interface| !interface.is_loopback() && !interface.is_link_local());
-    // A container bridge is the machine's own address too, but no other machine can reach it.
-    let is_bridge =
-        |name: &str| ["docker", "br-", "virbr", "cni", "veth"].iter().any(|prefix| name.starts_with(prefix));
-    let best = interfaces.iter().min_by_key(|interface| (is_bridge(&interface.name), interface.ip().is_ipv6()));
-    best.map_or(Ipv4Addr::LOCALHOST.into(), if_addrs::Interface::ip)
 }

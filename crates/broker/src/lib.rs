@@ -1,49 +1,85 @@
-//! The broker: one module for each capability, over one [`sprocket_store::Store`].
+//! The rules of messaging, over one [`sprocket_store::Store`]. This crate knows no frames, request codes or sockets.
 //!
-//! To follow a send from socket to reply, read `dispatch`, `send` and `journal`. To follow a pull, `pull`.
+//! A front end decodes a request, authenticates it, calls one of [`Broker`]'s modules, and maps the [`Error`] if there
+//! is one. What it owes in return:
 //!
-//! Requests are handled on the network thread, in the read buffer, unless they may have to wait: `dispatch` says
-//! which go to the blocking pool. The threads in `workers` sync the log, take checkpoints and do what falls due.
+//! - It acknowledges a write only once [`GroupCommit`] has published a [`Verdict`] for its offset.
+//! - It makes calls that say "may wait for the disk" on a thread that may block, under a [`QuiesceLock::share`].
+//! - It makes no call on the network thread while [`QuiesceLock::is_quiesced`], and reads no queue unless
+//!   [`Broker::is_readable`].
+//!
+//! | Directory | Its job |
+//! |---|---|
+//! | `produce` | Sends, batches, delays, transactions and retries |
+//! | `commit` | Writing what was appended, and saying when it is safe |
+//! | `consume` | Pulls, long polls, offsets, lag and queue locks |
+//! | `catalog` | Topics and consumer groups |
+//! | `clients` | Who is connected, and subscribed to what |
+//! | `query`, `stats`, [`inspect`] | Finding messages; counters; a read-only view for the console |
+//! | `tasks` | The background threads |
+//!
+//! `tests/without_sockets.rs` is the smallest front end.
 
-mod access;
 mod admin;
-mod assignment;
 mod broker;
-mod capabilities;
+mod catalog;
 mod clients;
-mod clock;
-mod dispatch;
-mod filter;
-mod groups;
+pub mod clock;
+mod commit;
+mod consume;
+mod error;
 mod identity;
 pub mod inspect;
-mod journal;
 mod live_settings;
-mod locks;
-mod lookup;
 mod memory;
-mod offsets;
-mod ports;
-mod pull;
-mod refusals;
-mod registration;
-mod replication;
-mod reply;
-mod retention;
-mod retry;
-mod schedule;
-mod scrub;
-mod send;
-mod slave_lag;
+mod pair_map;
+mod produce;
+mod query;
+mod replica_config;
+mod roles;
+mod stats;
 mod storage;
-mod topics;
-mod traffic;
-mod transactions;
-mod turns;
-mod workers;
+mod tasks;
+mod wakeup;
 
-pub use broker::{Broker, Options, StartError};
-pub use identity::Advertise;
-pub use replication::{Tcp, check as check_role};
-pub use sprocket_replication::Fatal;
-pub use storage::store_config;
+pub use admin::{Admin, TopicDeletion};
+pub use broker::{Broker, BrokerParts, OpenError};
+pub use catalog::attributes::parse_attribute_changes;
+pub use catalog::groups::Groups;
+pub use catalog::route_changes::RouteChanges;
+pub use catalog::topics::Topics;
+pub use clients::channel::{ClientChannel, Connection, ConnectionId};
+pub use clients::filter::MessageFilter;
+pub use clients::heartbeats::{Clients, Registered};
+pub use clients::registry::{Client, ClientRegistry, Consumer, ConsumerGroup, Subscription};
+pub use commit::group_commit::{GroupCommit, Write};
+pub use commit::quiesce::QuiesceLock;
+pub use commit::verdict::{Verdict, VerdictListener};
+pub use consume::assignment::assign_queues;
+pub use consume::locks::QueueLocks;
+pub use consume::lost_tail::LostTailCheck;
+pub use consume::offsets::consumer_offsets::ConsumerOffsets;
+pub use consume::offsets::position::QueueOffsets;
+pub use consume::offsets::slave_commits::SlaveCommits;
+pub use consume::pull::outcome::{OffsetMove, PullStatus};
+pub use consume::pull::pulls::Pulls;
+pub use consume::pull::request::{PullFilter, PullRequest, PullResponder, PullResult};
+pub use consume::reset::{OffsetResets, ResetTarget};
+pub use error::{Error, ErrorKind, Result, unsupported};
+pub use identity::Identity;
+pub use live_settings::LiveSettings;
+pub use produce::message::{NewMessage, Receipt};
+pub use produce::recall::Recalls;
+pub use produce::reply::{Replies, ReplyRoute, undelivered};
+pub use produce::retry::{FailedMessage, Retries, Retry};
+pub use produce::send::Sends;
+pub use produce::transactions::{Transaction, Transactions};
+pub use query::consume_stats::ConsumeProgress;
+pub use query::messages::{MessageQuery, Messages, SearchKey};
+pub use replica_config::{boot_id, check_role, replica_config};
+pub use stats::meters::{Meters, MidnightTotals, Series};
+pub use stats::rates::Increase;
+pub use stats::traffic::{Totals, Volume};
+pub use storage::{examine_store, store_config};
+pub use tasks::background::BackgroundTasks;
+pub use tasks::retention::Retention;

@@ -4,12 +4,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
+use sprocket_protocol::Millis;
 use sprocket_protocol::bodies::DataVersion;
-use sprocket_protocol::{Millis, Refusal, Status};
 use sprocket_settings::{BrokerSettings, Settings, UpdateError, save_changes};
 
+use crate::error::{ErrorKind, Result};
+
 #[derive(Clone)]
-pub(crate) struct LiveSettings(Arc<Shared>);
+pub struct LiveSettings(Arc<Shared>);
 
 struct Shared {
     current: RwLock<(Arc<BrokerSettings>, DataVersion)>,
@@ -23,36 +25,36 @@ impl LiveSettings {
         Self(Arc::new(Shared { current: RwLock::new((Arc::new(settings), version)), file: Mutex::new(file) }))
     }
 
-    pub(crate) fn get(&self) -> Arc<BrokerSettings> {
+    pub fn get(&self) -> Arc<BrokerSettings> {
         self.0.current.read().0.clone()
     }
 
-    pub(crate) fn versioned(&self) -> (Arc<BrokerSettings>, DataVersion) {
+    pub fn versioned(&self) -> (Arc<BrokerSettings>, DataVersion) {
         self.0.current.read().clone()
     }
 
-    pub(crate) fn changed_at(&self) -> Millis {
+    pub fn changed_at(&self) -> Millis {
         self.0.current.read().1.timestamp
     }
 
     /// Saves and applies all of the changes in this settings text, or none. Waits for the disk.
-    pub(crate) fn update(&self, properties: &[u8], now: Millis) -> Result<(), Refusal> {
+    pub(crate) fn update(&self, properties: &[u8], now: Millis) -> Result<()> {
         let file = self.0.file.lock();
         let (present, version) = self.versioned();
         let (settings, changes) = present.updated(properties).map_err(|error| match error {
-            UpdateError::Protected { .. } | UpdateError::NoEffect { .. } => Status::NO_PERMISSION.because(error),
-            UpdateError::UnknownKey { .. } | UpdateError::BadValue(_) => Status::SYSTEM_ERROR.because(error),
+            UpdateError::Protected { .. } | UpdateError::NoEffect { .. } => ErrorKind::Forbidden.because(error),
+            UpdateError::UnknownKey { .. } | UpdateError::BadValue(_) => ErrorKind::Failed.because(error),
         })?;
         if changes.is_empty() {
             return Ok(());
         }
         if settings.namesrv_addr.is_empty() && !present.namesrv_addr.is_empty() {
-            return Err(Status::SYSTEM_ERROR.because("without a name server no client would find the broker; name one"));
+            return Err(ErrorKind::Failed.because("without a name server no client would find the broker; name one"));
         }
         if let Some(path) = &*file {
             save_changes(path, &changes).map_err(|cause| {
-                let remark = format_args!("the change was not made, as {} cannot be saved: {cause}", path.display());
-                Status::SYSTEM_ERROR.because(remark)
+                let message = format_args!("the change was not made, as {} cannot be saved: {cause}", path.display());
+                ErrorKind::Failed.because(message)
             })?;
         }
         let until = if file.is_some() { "" } else { ", until the broker stops, as it has no settings file" };
@@ -83,9 +85,9 @@ mod tests {
     fn a_change_that_is_refused_or_cannot_be_saved_changes_nothing() {
         let directory = tempfile::tempdir().unwrap();
         let settings = LiveSettings::new(BrokerSettings::default(), Some(directory.path().join("no/file")), 5);
-        let refused = |text: &str| settings.update(text.as_bytes(), 9).unwrap_err().status;
-        assert_eq!(refused("traceOn=false\nstorePathRootDir=/elsewhere"), Status::NO_PERMISSION);
-        assert_eq!(refused("traceOn=false"), Status::SYSTEM_ERROR);
+        let refused = |text: &str| settings.update(text.as_bytes(), 9).unwrap_err().kind;
+        assert_eq!(refused("traceOn=false\nstorePathRootDir=/elsewhere"), ErrorKind::Forbidden);
+        assert_eq!(refused("traceOn=false"), ErrorKind::Failed);
         assert_eq!((settings.get().trace_on, settings.changed_at()), (true, 5));
     }
 }

@@ -4,24 +4,25 @@ use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use sprocket_protocol::bodies::FeatureLevel;
 use sprocket_settings::{BrokerRole, BrokerSettings};
 use sprocket_store::disk::Disk;
 use sprocket_store::{Geometry, StoreConfig, StoreRole, repair};
 
-use crate::{StartError, memory};
+use crate::memory;
 
 const QUEUE_ENTRY_SIZE: u64 = 20;
 
 /// What to open the store with. One that exists keeps the sizes of its files, and `settings` are changed to match.
-pub(crate) fn examine(disk: &Arc<dyn Disk>, settings: &mut BrokerSettings) -> Result<StoreConfig, StartError> {
+pub fn examine_store(disk: &Arc<dyn Disk>, settings: &mut BrokerSettings) -> Result<StoreConfig, repair::Error> {
     let config = repair::with_found_sizes(disk.clone(), store_config(settings))?;
     let root = std::path::absolute(&config.root).unwrap_or_else(|_| config.root.clone());
     let log = config.log_directory.as_ref().map(|log| format!(", with its commit log in {}", log.display()));
     let has_files = |directory: &PathBuf| disk.list(directory).is_ok_and(|names| !names.is_empty());
     let parts = [config.root.join("config"), config.root.join("commitlog")];
     let is_used = parts.iter().chain(&config.log_directory).any(has_files);
-    let deed = if is_used { "opening the store" } else { "making a new, empty store" };
-    tracing::info!("{deed} in {}{}", root.display(), log.unwrap_or_default());
+    let action = if is_used { "opening the store" } else { "making a new, empty store" };
+    tracing::info!("{action} in {}{}", root.display(), log.unwrap_or_default());
 
     let Geometry { entries_per_queue_file, index_slots, index_entries } = config.geometry;
     let queue_file_size = entries_per_queue_file * QUEUE_ENTRY_SIZE;
@@ -57,7 +58,7 @@ pub fn store_config(settings: &BrokerSettings) -> StoreConfig {
         recent_bytes: recent_bytes(settings),
         checkpoint_interval: settings.flush_consumer_offset_interval,
         doubts_tears: true,
-        max_feature_level: sprocket_protocol::bodies::FeatureLevel::NEWEST,
+        max_feature_level: FeatureLevel::NEWEST,
         part: match settings.broker_role {
             _ if settings.enable_controller_mode => StoreRole::Candidate,
             BrokerRole::AsyncMaster => StoreRole::Master,

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use askama::Template;
 use axum::http::StatusCode;
+use sprocket_broker::{Error, ErrorKind};
 use sprocket_protocol::{Refusal, Status};
 
 #[derive(Debug, Template)]
@@ -46,6 +47,13 @@ impl Problem {
 }
 
 /// A read that the broker could not do, or that the user may not.
+impl From<Error> for Problem {
+    fn from(Error { kind, message }: Error) -> Self {
+        if kind == ErrorKind::Forbidden { Self::forbidden(message) } else { Self::failed(message) }
+    }
+}
+
+/// A change that the broker would not make, or that the user may not.
 impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
         if refusal.status == Status::NO_PERMISSION {

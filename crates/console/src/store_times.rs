@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use sprocket_broker::inspect::{Backlog, Inspector, QueueBacklog};
-use sprocket_protocol::{Millis, Name, QueueOffset};
+use sprocket_broker::inspect::{Backlog, Inspector};
+use sprocket_protocol::{Millis, Name, QueueLag, QueueOffset};
 
 use crate::clock;
 
@@ -32,10 +32,10 @@ impl StoreTimes {
 
 impl Reader<'_> {
     /// The age of the oldest of the messages that `first` names in each queue; `None` if that is not known yet.
-    pub(crate) fn age(&mut self, backlog: &Backlog, first: fn(&QueueBacklog) -> QueueOffset) -> Option<Millis> {
-        let behind = backlog.queues.iter().filter(|queue| first(queue) < queue.end);
+    pub(crate) fn age(&mut self, backlog: &Backlog, first: fn(&QueueLag) -> QueueOffset) -> Option<Millis> {
+        let behind = backlog.queues.iter().filter(|(_, lag)| first(lag) < lag.end);
         let times: Vec<_> =
-            behind.map(|queue| self.stored_at((backlog.topic.clone(), queue.queue, first(queue)))).collect();
+            behind.map(|(queue, lag)| self.stored_at((backlog.topic.clone(), *queue, first(lag)))).collect();
         let now = clock::now();
         times.into_iter().try_fold(0, |age, stored_at| Some(age.max(now - stored_at?)))
     }

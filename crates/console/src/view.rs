@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use sprocket_access::Account;
+use sprocket_broker::Result;
 use sprocket_broker::inspect::{
     About, Backlog, Fate, Found, GroupSummary, Happening, History, Inspector, QueueSummary, Role, StoredRecord,
     TopicSummary, Window, origin_of,
 };
 use sprocket_protocol::record::Record;
-use sprocket_protocol::{LogOffset, Millis, Name, Need, QueueOffset, Refusal, names};
+use sprocket_protocol::{LogOffset, Millis, Name, Need, QueueOffset, names};
 use sprocket_remoting::{ClientTls, Transport};
 
 #[derive(Clone)]
@@ -38,8 +39,9 @@ impl View {
     }
 
     /// The unfiltered broker, if the user has this permission.
-    pub(crate) fn authorize(&self, need: Need<'_>) -> Result<&Inspector, Refusal> {
-        self.account().map_or(Ok(()), |account| account.check(need)).map(|()| &self.broker)
+    pub(crate) fn authorize(&self, need: Need<'_>) -> Result<&Inspector> {
+        self.account().map_or(Ok(()), |account| account.check(need))?;
+        Ok(&self.broker)
     }
 
     pub(crate) fn about(&self) -> About {
@@ -66,7 +68,7 @@ impl View {
         only(self.broker.topics(), |topic| self.may(Need::Topic(&topic.config.topic_name)))
     }
 
-    pub(crate) fn topic(&self, name: &str) -> Result<Option<TopicSummary>, Refusal> {
+    pub(crate) fn topic(&self, name: &str) -> Result<Option<TopicSummary>> {
         Ok(self.authorize(Need::Topic(name))?.topic(name))
     }
 
@@ -82,7 +84,7 @@ impl View {
         self.broker.groups().into_iter().filter_map(|group| self.redact(group)).collect()
     }
 
-    pub(crate) fn group(&self, name: &str) -> Result<Option<GroupSummary>, Refusal> {
+    pub(crate) fn group(&self, name: &str) -> Result<Option<GroupSummary>> {
         Ok(self.authorize(Need::Group(name))?.group(name).and_then(|group| self.redact(group)))
     }
 
@@ -103,7 +105,7 @@ impl View {
     }
 
     /// One that the user may not read is as good as absent. A retry or dead letter is of its first topic too.
-    pub(crate) fn message(&self, log_offset: LogOffset) -> Result<Option<StoredRecord>, Refusal> {
+    pub(crate) fn message(&self, log_offset: LogOffset) -> Result<Option<StoredRecord>> {
         let may_read = |account: &Account, Record { message, .. }: Record<'_>| {
             account.check_record(Need::Subscribe, &message).is_ok() && account.may(Need::Subscribe(origin_of(&message)))
         };
@@ -113,15 +115,15 @@ impl View {
             .filter(|stored| self.account().is_none_or(|who| may_read(who, stored.record()))))
     }
 
-    pub(crate) fn browse(&self, topic: &str, queue: Option<u32>, window: &Window) -> Result<Found, Refusal> {
+    pub(crate) fn browse(&self, topic: &str, queue: Option<u32>, window: &Window) -> Result<Found> {
         self.authorize(Need::Subscribe(topic))?.browse(topic, queue, window)
     }
 
-    pub(crate) fn find_by_key(&self, topic: &str, key: &str, window: &Window) -> Result<Found, Refusal> {
+    pub(crate) fn find_by_key(&self, topic: &str, key: &str, window: &Window) -> Result<Found> {
         self.authorize(Need::Subscribe(topic))?.find_by_key(topic, key, window)
     }
 
-    pub(crate) fn history(&self, record: &Record<'_>) -> Result<History, Refusal> {
+    pub(crate) fn history(&self, record: &Record<'_>) -> Result<History> {
         let mut history = self.broker.history(record)?;
         let may_read = |topic: String| self.may(Need::Subscribe(&topic));
         history.fates.retain(|(group, fate)| {

@@ -29,6 +29,7 @@ mod status;
 
 pub use address::host_and_port;
 pub use content::{Content, DecodeError, Request};
+pub use frame::Language;
 pub use hash::{JavaHash, checksum, tag_code};
 pub use lag::QueueLag;
 pub use message_id::{MessageId, MessageIds, RecallHandle};

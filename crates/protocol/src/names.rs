@@ -27,7 +27,7 @@ pub const TOOLS_GROUP: &str = "TOOLS_CONSUMER";
 
 pub const RETRY_PREFIX: &str = "%RETRY%";
 pub const DEAD_LETTER_PREFIX: &str = "%DLQ%";
-const SYSTEM_PREFIX: &str = "rmq_sys_";
+pub const SYSTEM_PREFIX: &str = "rmq_sys_";
 
 /// The longest topic that the first record format, the only one that every client reads, can hold.
 pub const MAX_TOPIC_LENGTH: usize = 127;

@@ -3,20 +3,20 @@
 use std::net::SocketAddr;
 use std::pin::pin;
 
-use sprocket_broker::{Broker, Options};
+use sprocket_broker_remoting::{BrokerServer, Options};
 use sprocket_console::Console;
 
 use crate::signals::StopSignal;
 
 pub(crate) struct Node {
-    broker: Broker,
+    broker: BrokerServer,
     console: Console,
 }
 
 impl Node {
     pub(crate) async fn start(options: Options, stop: &mut StopSignal) -> anyhow::Result<Self> {
         let console = Console::start(&options.settings)?;
-        let (stop_waiting, mut starting) = (options.stop_waiting.clone(), pin!(Broker::start(options)));
+        let (stop_waiting, mut starting) = (options.stop_waiting.clone(), pin!(BrokerServer::start(options)));
         let broker = match stop.or(&mut starting).await {
             Some(started) => started?,
             // One that has its store open already gets as far as a clean stop.

@@ -78,6 +78,11 @@ impl Store {
         self.room.is_backlogged.load(Ordering::Relaxed)
     }
 
+    /// Where the next record will go, unless it needs a new file.
+    pub fn appended_end(&self) -> LogOffset {
+        self.head.lock().batch.end()
+    }
+
     /// Writes everything sequenced so far.
     pub fn close_batch(&self) -> Result<Written> {
         let arrivals = self.head.lock().tables.queues.take_arrivals();

@@ -6,16 +6,17 @@
 
 use sprocket_protocol::properties::UNIQUE_KEY;
 use sprocket_protocol::record::Record;
-use sprocket_protocol::{Millis, QueueOffset, Refusal, names};
+use sprocket_protocol::{Millis, QueueOffset, names};
 
-use super::Inspector;
-use super::history::{MAX_COPIES, destination};
+use crate::error::Result;
+use crate::inspect::inspector::Inspector;
+use crate::inspect::trace::{MAX_COPIES, destination};
 
 const MAX_EXAMINED: usize = 1000;
 
 impl Inspector {
     /// May wait for the disk.
-    pub fn is_resent(&self, Record { message, placement, .. }: &Record<'_>) -> Result<bool, Refusal> {
+    pub fn is_resent(&self, Record { message, placement, .. }: &Record<'_>) -> Result<bool> {
         if placement.queue_offset < self.mark(message.topic, message.queue) {
             return Ok(true);
         }
@@ -36,7 +37,7 @@ impl Inspector {
     }
 
     /// Where the group's mark belongs, if that is further on. May wait for the disk.
-    pub fn resent_beyond_mark(&self, group: &str) -> Result<Option<QueueOffset>, Refusal> {
+    pub fn resent_beyond_mark(&self, group: &str) -> Result<Option<QueueOffset>> {
         let (topic, mut beyond) = (names::dead_letter_topic(group), None);
         for _ in 0..MAX_EXAMINED {
             let from = beyond.unwrap_or_else(|| self.mark(&topic, 0));

@@ -5,11 +5,11 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use sprocket_protocol::bodies::{ConsumeType, GroupConfig, MessageModel};
-use sprocket_protocol::frame::Language;
-use sprocket_protocol::{Millis, Name};
+use sprocket_protocol::{Language, Millis, Name};
 
-use super::Inspector;
-use crate::{clients, groups};
+use crate::catalog::groups;
+use crate::clients::registry::Client;
+use crate::inspect::inspector::Inspector;
 
 #[non_exhaustive]
 pub struct GroupSummary {
@@ -72,19 +72,18 @@ impl Membership {
     }
 }
 
-impl From<&clients::Member> for Connection {
-    fn from(member: &clients::Member) -> Self {
-        let clients::Member { peer, client_id, language, version, .. } = member.clone();
-        Self { client_id, address: peer.address, language, version, seen_at: member.last_heartbeat_time() }
+impl From<&Client> for Connection {
+    fn from(client: &Client) -> Self {
+        let Client { connection, id, language, version, .. } = client.clone();
+        Self { client_id: id, address: connection.address, language, version, seen_at: client.last_heartbeat_time() }
     }
 }
 
 impl Inspector {
     /// By name.
     pub fn groups(&self) -> Vec<GroupSummary> {
-        let configured: Vec<_> = self.broker.store.state().groups.keys().cloned().collect();
-        let mut all = self.readers();
-        all.extend(configured);
+        let mut all = self.broker.backlogs.groups();
+        all.extend(self.broker.store.catalog().groups().map(|group| group.group_name.clone()));
         all.iter().filter_map(|name| self.group(name)).collect()
     }
 
@@ -106,16 +105,16 @@ impl Inspector {
 
     /// A connection is listed once for each producer group that it is in.
     pub fn producers(&self) -> Vec<Connection> {
-        self.broker.clients.roster().producers.values().flat_map(BTreeMap::values).map(Connection::from).collect()
+        self.broker.clients.registry().producers.values().flat_map(BTreeMap::values).map(Connection::from).collect()
     }
 
     fn membership(&self, group: &str) -> Option<Membership> {
-        let roster = self.broker.clients.roster();
-        let group = roster.consumers(group)?;
+        let registry = self.broker.clients.registry();
+        let group = registry.consumers(group)?;
         let members = group.members.values().map(|consumer| {
             let subscriptions = consumer.subscriptions.iter();
             let subscriptions = subscriptions.map(|(topic, wanted)| (topic.clone(), wanted.data.sub_string.clone()));
-            Member { connection: (&consumer.member).into(), subscriptions: subscriptions.collect() }
+            Member { connection: (&consumer.client).into(), subscriptions: subscriptions.collect() }
         });
         Some(Membership {
             consume_type: group.consume_type,

@@ -4,10 +4,11 @@
 
 use std::ops::RangeInclusive;
 
-use sprocket_protocol::{LogOffset, Millis, QueueOffset, Refusal};
+use sprocket_protocol::{LogOffset, Millis, QueueOffset};
 use sprocket_store::{Entry, KeyQuery, Store, StoredRecord};
 
-use super::Inspector;
+use crate::error::Result;
+use crate::inspect::inspector::Inspector;
 
 /// Leaves room for a few messages of the usual largest size.
 const MAX_BYTES: usize = 32 << 20;
@@ -32,12 +33,12 @@ pub struct Found {
 }
 
 impl Inspector {
-    pub fn message(&self, place: LogOffset) -> Result<Option<StoredRecord>, Refusal> {
+    pub fn message(&self, place: LogOffset) -> Result<Option<StoredRecord>> {
         self.reading_messages(|store| store.message_at(place))
     }
 
     /// The newest messages that have this among their keys, or as their unique id.
-    pub fn find_by_key(&self, topic: &str, key: &str, window: &Window) -> Result<Found, Refusal> {
+    pub fn find_by_key(&self, topic: &str, key: &str, window: &Window) -> Result<Found> {
         let (from, mut until) = window.stored_within.clone().into_inner();
         let mut most = window.most + 1;
         // The index goes by time, so a listing that goes on passes over what it has shown of one millisecond.
@@ -49,7 +50,7 @@ impl Inspector {
     }
 
     /// The newest messages over all of a topic's queues, or of one.
-    pub fn browse(&self, topic: &str, only_queue: Option<u32>, window: &Window) -> Result<Found, Refusal> {
+    pub fn browse(&self, topic: &str, only_queue: Option<u32>, window: &Window) -> Result<Found> {
         let (queues, mut places) = (self.broker.store.topic_bounds(topic).into_iter(), Vec::new());
         for (queue, _) in queues.filter(|(queue, _)| only_queue.is_none_or(|only| only == *queue)) {
             let entries = self.reading_messages(|store| newest_entries(store, topic, queue, window))?;
@@ -64,7 +65,7 @@ impl Inspector {
         key: &str,
         stored_within: RangeInclusive<Millis>,
         max_messages: usize,
-    ) -> Result<Vec<StoredRecord>, Refusal> {
+    ) -> Result<Vec<StoredRecord>> {
         let query = KeyQuery { topic, key, unique_key_only: false, stored_within, max_messages, max_bytes: MAX_BYTES };
         Ok(self.reading_messages(|store| store.find_by_key(&query))?.records)
     }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use sprocket_protocol::bodies::TopicConfig;
 use sprocket_protocol::{Millis, Name, QueueOffset, names};
 
-use super::Inspector;
-use crate::admin::{Series, stored_at};
-use crate::topics::system_topics;
+use crate::catalog::topics::system_topics;
+use crate::inspect::inspector::Inspector;
+use crate::stats::meters::Series;
 
 #[non_exhaustive]
 pub struct TopicSummary {
@@ -35,12 +35,12 @@ impl QueueSummary {
 }
 
 impl Inspector {
-    /// In no order.
+    /// By name.
     pub fn topic_names(&self) -> Vec<Name> {
-        self.broker.store.state().topics.keys().cloned().collect()
+        self.broker.store.catalog().topics().map(|topic| topic.topic_name.clone()).collect()
     }
 
-    /// In no order.
+    /// By name.
     pub fn topics(&self) -> Vec<TopicSummary> {
         let system = system_topics(&self.settings());
         self.topic_names().iter().filter_map(|name| self.summarise_topic(name, &system)).collect()
@@ -61,7 +61,7 @@ impl Inspector {
 
     /// When the message at this place was stored. May wait for the disk.
     pub fn stored_at(&self, topic: &str, queue: u32, offset: QueueOffset) -> Option<Millis> {
-        self.reading(|store| stored_at(store, topic, queue, offset))
+        self.reading(|_| self.broker.messages.stored_at(topic, queue, offset))
     }
 
     fn summarise_topic(&self, name: &str, system: &[TopicConfig]) -> Option<TopicSummary> {

@@ -2,7 +2,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use sprocket_broker::Broker;
+use sprocket_broker_remoting::BrokerServer;
 use sprocket_client::{Consumer, ConsumerBuilder, Delivery, Endpoint, Message, Producer, ProducerBuilder, StartFrom};
 use sprocket_namesrv::NameServer;
 use sprocket_protocol::bodies::ConsumerIds;
@@ -23,7 +23,7 @@ pub(crate) struct Fixture {
     pub(crate) broker_name: Name,
     pub(crate) producer: Producer,
     pub(crate) broker: Link,
-    _own: Option<(Broker, NameServer, Launcher)>,
+    _own: Option<(BrokerServer, NameServer, Launcher)>,
 }
 
 impl Fixture {
@@ -34,7 +34,7 @@ impl Fixture {
                 let launcher = Launcher::new();
                 let name_server = launcher.name_server();
                 let address = name_server.address().to_string();
-                let broker = Broker::start(launcher.options("store", &address, "brokerName=a")).await.unwrap();
+                let broker = BrokerServer::start(launcher.options("store", &address, "brokerName=a")).await.unwrap();
                 (address, Some((broker, name_server, launcher)))
             }
         };

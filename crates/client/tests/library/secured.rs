@@ -1,6 +1,6 @@
 //! Credentials and TLS, against servers that insist on both.
 
-use sprocket_broker::Broker;
+use sprocket_broker_remoting::BrokerServer;
 use sprocket_client::{Consumer, Decision, Endpoint, Error, Message, Producer, StartFrom, Tls};
 use sprocket_namesrv::NameServer;
 
@@ -22,7 +22,7 @@ fn certificate(launcher: &Launcher, name: &str, host: &str) -> (String, String) 
 }
 
 struct Secured {
-    _broker: Broker,
+    _broker: BrokerServer,
     name_server: NameServer,
     launcher: Launcher,
     /// The one certificate that the servers show, and trust.
@@ -41,7 +41,8 @@ impl Secured {
         );
         let name_server = launcher.name_server_with(&tls);
         let more = format!("{tls}\naclEnable=true\naclFile={}", launcher.write("acl.yml", ACCOUNTS));
-        let broker = Broker::start(launcher.options("store", &name_server.address().to_string(), &more)).await.unwrap();
+        let broker =
+            BrokerServer::start(launcher.options("store", &name_server.address().to_string(), &more)).await.unwrap();
         Self { _broker: broker, name_server, launcher, own: (pem, key) }
     }
 

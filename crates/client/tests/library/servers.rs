@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use sprocket_broker::Options;
+use sprocket_broker_remoting::Options;
 use sprocket_namesrv::NameServer;
 use sprocket_settings::{BrokerSettings, NamesrvSettings, Settings};
 use tempfile::TempDir;

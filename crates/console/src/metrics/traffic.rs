@@ -48,7 +48,6 @@ pub(super) fn events(out: &mut Exposition, counts: &Counts, system: &SystemNames
                 Event::DeadLetter { group, topic } | Event::Expired { group, topic } => {
                     family.put(&[("topic", topic), ("consumer_group", group), system.label(topic, group)], count);
                 }
-                Event::Refused(_) => {}
             }
         }
     };
@@ -68,11 +67,9 @@ pub(super) fn events(out: &mut Exposition, counts: &Counts, system: &SystemNames
 
     // Each cause is there from the start, or a rate would miss its first refusals.
     let mut refusals: BTreeMap<_, _> = CAUSES.iter().map(|(_, cause)| (*cause, 0)).collect();
-    for (event, count) in &counts.events {
-        if let Event::Refused(status) = event {
-            let cause = CAUSES.iter().find(|(known, _)| known == status).map_or("other", |(_, cause)| cause);
-            *refusals.entry(cause).or_default() += count;
-        }
+    for (code, count) in &counts.refused_requests {
+        let cause = CAUSES.iter().find(|(status, _)| status.0 == *code).map_or("other", |(_, cause)| cause);
+        *refusals.entry(cause).or_default() += count;
     }
     let mut family = out.counter("sprocket_refusals_total", "Requests that did not succeed, by response code.");
     refusals.iter().for_each(|(cause, count)| family.put(&[("cause", cause)], count));

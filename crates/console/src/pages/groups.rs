@@ -133,7 +133,7 @@ impl Group {
     }
 
     fn max_queue_lag(&self) -> u64 {
-        self.backlogs.iter().flat_map(|row| &row.backlog.queues).map(|queue| queue.lag()).max().unwrap_or(0)
+        self.backlogs.iter().flat_map(|row| row.backlog.queues.values()).map(|queue| queue.lag()).max().unwrap_or(0)
     }
 }
 

@@ -96,9 +96,9 @@ impl BacklogRow {
         backlogs.sort_by_key(|backlog| std::cmp::Reverse(backlog.lag()));
         let mut reads = 0;
         let rows = backlogs.into_iter().take(MAX_ROWS).map(|backlog| {
-            let behind = backlog.queues.iter().filter(|queue| queue.lag() > 0);
+            let behind = backlog.queues.iter().filter(|(_, queue)| queue.lag() > 0);
             reads += behind.clone().count();
-            let times = behind.filter_map(|queue| broker.stored_at(&backlog.topic, queue.queue, queue.consumed));
+            let times = behind.filter_map(|(number, queue)| broker.stored_at(&backlog.topic, *number, queue.consumed));
             let oldest = if reads <= MAX_READS { times.min() } else { None };
             Self { rate: broker.pull_rate(&backlog), oldest, backlog }
         });

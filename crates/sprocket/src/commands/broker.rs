@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use sprocket_broker::Options;
+use sprocket_broker_remoting::Options;
 use sprocket_settings::{BrokerSettings, Settings, variable_for};
 
 use super::options::parse_pair;

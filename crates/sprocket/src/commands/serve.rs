@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 
 use anyhow::Context;
-use sprocket_broker::{Advertise, Options};
+use sprocket_broker_remoting::{Advertise, Options};
 use sprocket_namesrv::NameServer;
 use sprocket_remoting::reachable;
 use sprocket_settings::{BrokerSettings, FindingKind, FlushDiskType, NamesrvSettings, Settings};

@@ -3,7 +3,7 @@ mod producers;
 mod proxy;
 mod slaves;
 
-use sprocket_broker::{Advertise, Broker};
+use sprocket_broker_remoting::{Advertise, BrokerServer};
 use sprocket_client::{Message, Producer};
 use sprocket_namesrv::NameServer;
 
@@ -21,7 +21,7 @@ struct Cluster {
 /// A broker that clients reach only through its proxy.
 struct Proxied {
     proxy: Proxy,
-    broker: Broker,
+    broker: BrokerServer,
 }
 
 impl Cluster {
@@ -39,7 +39,7 @@ impl Cluster {
         if options.settings.broker_id == 0 {
             options.topics = vec![(TOPIC.to_owned(), 2)];
         }
-        let broker = Broker::start(options).await.unwrap();
+        let broker = BrokerServer::start(options).await.unwrap();
         proxy.lead_to(broker.address());
         Proxied { proxy, broker }
     }

@@ -1,0 +1,66 @@
+//! Who is connected.
+
+use std::collections::BTreeSet;
+
+use sprocket_broker::{Client, Clients};
+use sprocket_protocol::bodies::{
+    Connection, ConsumerConnections, GroupSubscription, ProducerConnections, ProducerInfo, ProducerTable,
+};
+use sprocket_protocol::{Refusal, Status};
+
+pub(super) fn consumers(clients: &Clients, name: &str) -> Result<ConsumerConnections, Refusal> {
+    let registry = clients.registry();
+    let group = registry.consumers(name).ok_or_else(|| {
+        // Apache's wording, which scripts look for.
+        Status::CONSUMER_NOT_ONLINE.because(format_args!("the consumer group[{name}] not online"))
+    })?;
+    let topics: BTreeSet<_> = group.members.values().flat_map(|consumer| consumer.subscriptions.keys()).collect();
+    let subscriptions = topics.into_iter().filter_map(|topic| group.subscription(topic, None));
+    Ok(ConsumerConnections {
+        connection_set: group.members.values().map(|consumer| connection(&consumer.client)).collect(),
+        consume_from_where: group.consume_from,
+        consume_type: group.consume_type,
+        message_model: group.message_model,
+        subscription_table: subscriptions.map(|newest| (newest.data.topic.clone(), newest.data.clone())).collect(),
+    })
+}
+
+pub(super) fn producers(clients: &Clients, group: &str) -> Result<ProducerConnections, Refusal> {
+    let registry = clients.registry();
+    let no_member = || Status::SYSTEM_ERROR.because(format_args!("no producer of group {group:?} is connected"));
+    let members = registry.producers.get(group).ok_or_else(no_member)?;
+    Ok(ProducerConnections { connection_set: members.values().map(connection).collect() })
+}
+
+pub(super) fn all_producers(clients: &Clients) -> ProducerTable {
+    let info = |client: &Client| {
+        let Connection { client_addr, client_id, language, version } = connection(client);
+        ProducerInfo {
+            client_id,
+            language,
+            last_update_timestamp: client.last_heartbeat_time(),
+            remote_address: client_addr,
+            version,
+        }
+    };
+    let registry = clients.registry();
+    let groups =
+        registry.producers.iter().map(|(group, members)| (group.clone(), members.values().map(info).collect()));
+    ProducerTable { data: groups.collect() }
+}
+
+pub(super) fn subscription(clients: &Clients, group: &str, topic: &str) -> GroupSubscription {
+    let registry = clients.registry();
+    let newest = registry.consumers(group).and_then(|group| group.subscription(topic, None));
+    let subscription_data = newest.map(|subscription| subscription.data.clone());
+    GroupSubscription { group: group.into(), subscription_data, topic: topic.into() }
+}
+
+fn connection(client: &Client) -> Connection {
+    Connection {
+        client_addr: client.connection.address.to_string(),
+        client_id: client.id.clone(),
+        language: client.language,
+        version: client.version,
+    }
+}

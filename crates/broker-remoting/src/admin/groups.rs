@@ -1,0 +1,68 @@
+//! Administering consumer groups and their offsets.
+
+use sprocket_broker::{ResetTarget, unsupported::POP};
+use sprocket_protocol::bodies::{CorrectionOffsets, GroupBan, RequestMode};
+use sprocket_protocol::requests::{BanGroup, GetConsumeStats, GetCorrectionOffsets, ResetOffsets, SetRequestMode};
+use sprocket_protocol::{QueueOffset, Status, names};
+use sprocket_remoting::Call;
+
+use crate::channel::{UNSET, offsets_by_queue};
+use crate::front_end::FrontEnd;
+use crate::status::{Handled, OrRefuse};
+use crate::unsupported;
+
+/// What [`GetCorrectionOffsets`] gives for a queue in which the compared group is behind all the others.
+const NO_CORRECTION: QueueOffset = QueueOffset(i64::MAX as u64);
+
+/// Without `readable`, the request only asks.
+pub(super) fn ban(front: &FrontEnd, call: &Call<'_>) -> Handled {
+    let (BanGroup { group, topic, readable }, groups) = (call.read()?, &front.broker.groups);
+    let readable = readable.unwrap_or_else(|| groups.may_read(group, topic));
+    let reply = GroupBan { group: group.into(), readable, topic: topic.into() };
+    front.acknowledge(call, groups.set_readable(group, topic, readable).map(|()| reply))
+}
+
+/// Every group pulls, so there is nothing to record.
+pub(super) fn set_mode(front: &FrontEnd, call: &Call<'_>) -> Handled {
+    call.serve(|SetRequestMode { choice }| {
+        if choice.mode == RequestMode::Pop {
+            return Err(unsupported::feature(POP));
+        }
+        if choice.topic.starts_with(names::RETRY_PREFIX) {
+            return Err(Status::NO_PERMISSION.because("a retry topic has no mode of its own"));
+        }
+        front.broker.topics.get(&choice.topic).or_refuse()?;
+        front.broker.groups.get(&choice.consumer_group).map(drop).or_refuse()
+    })
+}
+
+pub(super) fn consume_stats(front: &FrontEnd, call: &Call<'_>) -> Handled {
+    call.serve(|GetConsumeStats { group, topic, topics }| match topics {
+        Some(list) => front.broker.progress.in_topics(&group.into(), list.split(';').collect()).or_refuse(),
+        None => front.broker.progress.of_group(&group.into(), topic).or_refuse(),
+    })
+}
+
+pub(super) fn corrections(front: &FrontEnd, call: &Call<'_>) -> Handled {
+    call.serve(|GetCorrectionOffsets { topic, compared_group, ignored_groups }| {
+        let mut lowest = front.broker.progress.lowest_offsets(&topic.into(), &ignored_groups.split(',').collect());
+        for (queue, lowest) in &mut lowest {
+            if front.broker.offsets.get(compared_group, topic, *queue).is_some_and(|compared| compared < *lowest) {
+                *lowest = NO_CORRECTION;
+            }
+        }
+        Ok(CorrectionOffsets { correction_offsets: lowest })
+    })
+}
+
+pub(super) fn reset(front: &FrontEnd, call: &Call<'_>) -> Handled {
+    let ResetOffsets { topic, group, timestamp, force, queue, offset } = call.read()?;
+    let time = Some(timestamp).filter(|time| *time != UNSET);
+    let target = match (u32::try_from(queue), offset.unwrap_or(UNSET)) {
+        (Err(_), _) => ResetTarget::EveryQueue { time, may_skip: force },
+        (Ok(queue), UNSET) => ResetTarget::Queue { queue, time },
+        (Ok(queue), offset) => ResetTarget::Offset { queue, offset },
+    };
+    let offsets = front.broker.resets.reset(group, topic, target);
+    front.acknowledge(call, offsets.map(|offsets| offsets_by_queue(&front.broker.identity, &offsets)))
+}

@@ -1,0 +1,61 @@
+//! The requests by which clients join groups and share out queues.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use sprocket_access::Caller;
+use sprocket_broker::{Client, assign_queues};
+use sprocket_protocol::Status;
+use sprocket_protocol::bodies::{Assignments, QueueAssignment, RequestMode};
+use sprocket_protocol::requests::{Heartbeat, HeartbeatReply, QueryAssignment};
+use sprocket_remoting::Call;
+
+use crate::channel::{RemotingChannel, connection};
+use crate::front_end::FrontEnd;
+use crate::status::{Handled, OrRefuse};
+
+pub(crate) fn heartbeat(front: &FrontEnd, call: &Call<'_>, caller: Caller) -> Handled {
+    let (Heartbeat { data }, language) = (call.read()?, call.header.language);
+    let client = Client {
+        connection: connection(call.peer),
+        channel: Arc::new(RemotingChannel {
+            peer: call.peer.clone(),
+            language,
+            identity: front.broker.identity.clone(),
+        }),
+        caller,
+        id: data.client_id.clone(),
+        language,
+        version: call.header.version,
+        seen_at: Instant::now(),
+    };
+    let registered = front.broker.clients.heartbeat(&client, &data).or_refuse()?;
+    let is_fingerprinted = data.heartbeat_fingerprint != 0;
+    let reply = HeartbeatReply {
+        knows_fingerprints: is_fingerprinted.then_some(true),
+        wants_subscriptions: is_fingerprinted.then_some(registered.lacks_subscriptions),
+    };
+    match registered.has_new_topic {
+        // The consumer asks for its retry topic's route next, and would not ask again for half a minute.
+        true => front.answer_when_routed(call, reply),
+        false => call.responder().answer(Ok(reply)),
+    }
+    Ok(())
+}
+
+pub(crate) fn assignment(front: &FrontEnd, call: &Call<'_>) -> Handled {
+    let (QueryAssignment { query }, deferred) = (call.read()?, call.defer());
+    let (clients, registrar) = (front.broker.clients.clone(), front.registrar.clone());
+    tokio::spawn(async move {
+        let route = match registrar.route(&query.topic).await {
+            Err(refusal) if refusal.status == Status::TOPIC_NOT_EXIST => Ok(None),
+            route => route.map(Some),
+        };
+        let queues = route.and_then(|route| assign_queues(&clients, &query, route.as_ref()).or_refuse());
+        let pulled = |message_queue| QueueAssignment { message_queue, mode: RequestMode::Pull };
+        deferred.call().responder().answer(queues.map(|queues| Assignments {
+            message_queue_assignments: queues.map(|queues| queues.into_iter().map(pulled).collect()),
+        }));
+    });
+    Ok(())
+}

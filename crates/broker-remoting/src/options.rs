@@ -1,0 +1,66 @@
+//! What a broker is started with, and why it may not start.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use sprocket_broker::OpenError;
+use sprocket_remoting::{BindError, TlsError};
+use sprocket_replication::Fatal;
+use sprocket_settings::BrokerSettings;
+use sprocket_store::disk::{Disk, OsDisk};
+use tokio::sync::Notify;
+
+use crate::advertise::Advertise;
+
+#[non_exhaustive]
+pub struct Options {
+    pub settings: BrokerSettings,
+    /// Where changes made at run time are saved.
+    pub settings_file: Option<PathBuf>,
+    pub advertise: Advertise,
+    /// Topics to create unless they exist, each with its number of queues.
+    pub topics: Vec<(String, u32)>,
+    pub disk: Arc<dyn Disk>,
+    /// See [`sprocket_broker::boot_id`].
+    pub boot_id: Option<String>,
+    /// Ends a start that waits for other replicas to repair the store.
+    pub stop_waiting: Arc<Notify>,
+}
+
+impl Options {
+    pub fn new(settings: BrokerSettings) -> Self {
+        Self {
+            settings,
+            settings_file: None,
+            advertise: Advertise::default(),
+            topics: Vec::new(),
+            disk: Arc::new(OsDisk),
+            boot_id: sprocket_broker::boot_id(),
+            stop_waiting: Arc::default(),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    #[error(transparent)]
+    Store(#[from] sprocket_store::Error),
+    #[error(transparent)]
+    Sizes(#[from] sprocket_store::repair::Error),
+    #[error(transparent)]
+    Bind(#[from] BindError),
+    #[error(transparent)]
+    Access(#[from] sprocket_settings::Error),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error(transparent)]
+    Role(sprocket_broker::Error),
+    #[error(transparent)]
+    Replica(#[from] Fatal),
+    #[error(transparent)]
+    Open(#[from] OpenError),
+    #[error("cannot start a thread: {0}")]
+    Thread(io::Error),
+}

@@ -1,0 +1,107 @@
+//! Pulls: the request in the broker's terms, and its result in Apache's.
+
+use std::pin::Pin;
+use std::sync::Arc;
+
+use sprocket_access::Caller;
+use sprocket_broker::{Broker, OffsetMove, PullFilter, PullRequest, PullResponder, PullResult, PullStatus, clock};
+use sprocket_protocol::requests::{PullMessages, Pulled, pull_flags};
+use sprocket_protocol::{QueueOffset, Status};
+use sprocket_remoting::{Call, MAX_SMALL_REPLY, Responder, Weight};
+use sprocket_store::Store;
+
+use crate::channel::connection;
+use crate::status::{Handled, refusal};
+use crate::{sendfile, unsupported};
+
+/// What a pull counts against its connection while it is queued for a thread.
+const QUEUED_WEIGHT: usize = 16 << 10;
+/// More than a reply's header takes.
+const HEADER_SIZE: usize = 1 << 10;
+
+struct PullReply {
+    responder: Responder,
+    queued: Option<Weight>,
+    store: Arc<Store>,
+}
+
+pub(crate) fn pull(broker: &Broker, call: &Call<'_>, caller: Caller) -> Handled {
+    let request: PullMessages<'_> = call.read()?;
+    unsupported::check_not_lite(request.lite_topic)?;
+    let (has, offset) =
+        (|flag| request.system_flags & flag != 0, |offset: i64| offset.try_into().ok().map(QueueOffset));
+    let pull = PullRequest {
+        group: request.group,
+        topic: request.topic,
+        queue: request.queue,
+        offset: offset(request.offset),
+        max_messages: request.max_messages.try_into().unwrap_or(0),
+        filter: match has(pull_flags::SUBSCRIPTION) {
+            true => PullFilter::Expression { kind: request.expression_type, expression: request.expression },
+            false => PullFilter::Subscribed { version: request.subscription_version },
+        },
+        commit: offset(request.commit_offset).filter(|_| has(pull_flags::COMMIT)),
+        wait: has(pull_flags::HOLD).then(|| clock::duration(request.hold_millis)),
+    };
+    let reply = PullReply { responder: call.responder(), queued: None, store: broker.store.clone() };
+    broker.pulls.pull(&pull, connection(call.peer), caller, Box::new(reply));
+    Ok(())
+}
+
+impl PullResponder for PullReply {
+    fn answer(self: Box<Self>, result: sprocket_broker::Result<PullResult>) {
+        match result {
+            Ok(PullResult { status, records, next_offset, min_offset, max_offset, suggested_broker }) => {
+                let (status, remark) = status_and_remark(status);
+                let reply = Pulled { next_offset, min_offset, max_offset, suggested_broker, records: &[] };
+                let shortcut = |record: &[u8]| sendfile::shortcut(&self.store, record);
+                self.responder.answer_by_shortcuts(status, remark, &reply, records, shortcut);
+            }
+            Err(error) => self.responder.refuse(&refusal(error)),
+        }
+    }
+
+    fn is_backed_up(&self) -> bool {
+        self.responder.peer().is_backed_up()
+    }
+
+    fn set_queued(&mut self, is_queued: bool) {
+        let weight = self.queued.take();
+        self.queued = is_queued.then(|| weight.unwrap_or_else(|| self.responder.peer().weigh(QUEUED_WEIGHT)));
+    }
+
+    fn unreserved_bytes(&self) -> usize {
+        MAX_SMALL_REPLY - HEADER_SIZE
+    }
+
+    fn is_memory_scarce(&self) -> bool {
+        self.responder.is_memory_scarce()
+    }
+
+    fn reserve(&mut self, bytes: usize) -> bool {
+        self.responder.reserve(HEADER_SIZE + bytes)
+    }
+
+    fn wait_to_reserve(&mut self, bytes: usize) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {
+        Box::pin(self.responder.wait_to_reserve(HEADER_SIZE + bytes))
+    }
+}
+
+/// The remark is Apache's name for the case, where it has one.
+fn status_and_remark(status: PullStatus) -> (Status, &'static str) {
+    match status {
+        PullStatus::Found => (Status::SUCCESS, "FOUND"),
+        PullStatus::NoNewMessage => (Status::PULL_NOT_FOUND, "OFFSET_OVERFLOW_ONE"),
+        PullStatus::EmptyQueue => (Status::PULL_NOT_FOUND, "NO_MESSAGE_IN_QUEUE"),
+        PullStatus::NotCopiedYet => (Status::PULL_NOT_FOUND, "this slave has not copied that far yet"),
+        PullStatus::NoMatchedMessage => (Status::PULL_RETRY_IMMEDIATELY, "NO_MATCHED_MESSAGE"),
+        PullStatus::OnlyOnMaster => {
+            (Status::PULL_RETRY_IMMEDIATELY, "this slave's copy starts later; pull from the master")
+        }
+        PullStatus::Repeat(reason) => (Status::PULL_RETRY_IMMEDIATELY, reason),
+        PullStatus::OffsetMoved(OffsetMove::EmptyQueue) => (Status::PULL_OFFSET_MOVED, "NO_MESSAGE_IN_QUEUE"),
+        PullStatus::OffsetMoved(OffsetMove::BeforeStart) => (Status::PULL_OFFSET_MOVED, "OFFSET_TOO_SMALL"),
+        PullStatus::OffsetMoved(OffsetMove::BeyondEnd) => (Status::PULL_OFFSET_MOVED, "OFFSET_OVERFLOW_BADLY"),
+        PullStatus::OffsetMoved(OffsetMove::Reset) => (Status::PULL_OFFSET_MOVED, "OFFSET_RESET"),
+    }
+}

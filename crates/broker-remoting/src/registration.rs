@@ -1,0 +1,273 @@
+//! Telling every name server about this broker and its topics: at once on a change, and then periodically.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use sprocket_broker::{Broker, Identity, LiveSettings, RouteChanges, inspect};
+use sprocket_protocol::bodies::{Epoch, MASTER_ID, RegistrationBody, TopicRoute, TopicTable, permission};
+use sprocket_protocol::requests::{GetClusterInfo, GetRoute, RegisterBroker, Registered, UnregisterBroker};
+use sprocket_protocol::{Refusal, Status, checksum};
+use sprocket_remoting::{Call, CallError, Link, Peer, Service, Transport};
+use sprocket_replication::{Replica, Role};
+use sprocket_store::Store;
+use tokio::sync::{Notify, watch};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, timeout};
+
+/// Clients wait 3 s for most answers, so a name server that is down may hold one up only for less than that.
+const MAX_WAIT: Duration = Duration::from_millis(1500);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+pub(crate) struct Registrar {
+    store: Arc<Store>,
+    settings: LiveSettings,
+    identity: Arc<Identity>,
+    transport: Transport,
+    name_servers: watch::Sender<Vec<Arc<NameServer>>>,
+    changes: Arc<RouteChanges>,
+    replica: Arc<Replica>,
+    /// What a name server last told a slave: its master's address for clients, and for slaves.
+    master: Mutex<Option<(String, String)>>,
+}
+
+struct NameServer {
+    link: Link,
+    connection: Arc<Connection>,
+    /// The last change that it was told of, or that we failed to tell it of.
+    told: watch::Sender<u64>,
+    knows_us: AtomicBool,
+}
+
+impl NameServer {
+    fn new(address: &str, transport: &Transport) -> Self {
+        let connection = Arc::new(Connection::default());
+        let link = Link::new(address, connection.clone()).over(transport);
+        Self { link, connection, told: watch::Sender::new(0), knows_us: AtomicBool::new(false) }
+    }
+}
+
+/// A name server forgets a broker whose connection closes, so that is a reason to register again.
+#[derive(Default)]
+struct Connection {
+    closed: Notify,
+}
+
+impl Service for Connection {
+    fn handle(&self, call: &Call<'_>) -> Result<(), Refusal> {
+        Err(call.unsupported())
+    }
+
+    fn disconnected(&self, _: &Peer) {
+        self.closed.notify_one();
+    }
+}
+
+impl Registrar {
+    pub(crate) fn new(broker: &Broker, transport: &Transport) -> Self {
+        let registrar = Self {
+            store: broker.store.clone(),
+            settings: broker.settings.clone(),
+            identity: broker.identity.clone(),
+            transport: transport.clone(),
+            name_servers: watch::Sender::default(),
+            changes: broker.route_changes.clone(),
+            replica: broker.replica.clone(),
+            master: Mutex::default(),
+        };
+        registrar.follow_settings();
+        registrar
+    }
+
+    /// Takes up `namesrvAddr`. A name server that is dropped forgets the broker, because its connection closes.
+    pub(crate) fn follow_settings(&self) {
+        self.name_servers.send_if_modified(|present| {
+            let wanted = &self.settings.get().namesrv_addr;
+            if present.iter().map(|server| server.link.address()).eq(wanted) {
+                return false;
+            }
+            let kept_or_new = |address: &String| {
+                let kept = present.iter().find(|server| server.link.address() == address);
+                kept.cloned().unwrap_or_else(|| Arc::new(NameServer::new(address, &self.transport)))
+            };
+            *present = wanted.iter().map(kept_or_new).collect();
+            true
+        });
+    }
+
+    /// Each name server has a task of its own, so that one which is down delays no other.
+    pub(crate) fn start(self: &Arc<Self>) -> JoinSet<()> {
+        let (registrar, mut lists) = (self.clone(), self.name_servers.subscribe());
+        JoinSet::from_iter([async move {
+            loop {
+                let task = |name_server: &Arc<NameServer>| {
+                    let (registrar, name_server) = (registrar.clone(), name_server.clone());
+                    async move { registrar.keep_registered(&name_server).await }
+                };
+                let _until_it_changes: JoinSet<()> = lists.borrow_and_update().iter().map(task).collect();
+                let _ = lists.changed().await;
+            }
+        }])
+    }
+
+    pub(crate) fn statuses(&self) -> impl Iterator<Item = inspect::NameServer> {
+        self.name_servers().map(|server| inspect::NameServer {
+            address: server.link.address().into(),
+            knows_broker: server.knows_us.load(Ordering::Relaxed),
+        })
+    }
+
+    fn name_servers(&self) -> std::vec::IntoIter<Arc<NameServer>> {
+        self.name_servers.borrow().clone().into_iter()
+    }
+
+    pub(crate) fn master(&self) -> Option<(String, String)> {
+        self.master.lock().clone()
+    }
+
+    /// The addresses of this replica set's slaves, from the first name server that knows of any.
+    pub(crate) async fn slaves(&self) -> Vec<String> {
+        for name_server in self.name_servers() {
+            let link = &name_server.link;
+            let cluster = async { link.peer().await?.call(&GetClusterInfo {}, MAX_WAIT).await }.await;
+            if let Some(mut group) = cluster.ok().and_then(|mut all| all.broker_addr_table.remove(&self.identity.name))
+            {
+                group.broker_addrs.retain(|id, address| *id != MASTER_ID && *address != self.identity.address);
+                return group.broker_addrs.into_values().collect();
+            }
+        }
+        Vec::new()
+    }
+
+    /// Waits, though not for long, until the name servers know all that has been announced.
+    pub(crate) async fn caught_up(&self) {
+        let changes = *self.changes.subscribe().borrow();
+        let all_told = async {
+            for name_server in self.name_servers() {
+                let _ = name_server.told.subscribe().wait_for(|told| *told >= changes).await;
+            }
+        };
+        let _ = timeout(MAX_WAIT, all_told).await;
+    }
+
+    /// A topic's route over the whole cluster, from the first name server that gives one.
+    pub(crate) async fn route(&self, topic: &str) -> Result<TopicRoute, Refusal> {
+        let mut failure = Status::SYSTEM_ERROR.because("the broker has no name server; set namesrvAddr");
+        for name_server in self.name_servers() {
+            let link = &name_server.link;
+            let request = GetRoute { topic, standard_json_only: false };
+            match async { link.peer().await?.call(&request, MAX_WAIT).await }.await {
+                Ok(route) => return Ok(route),
+                Err(CallError::Refused(refusal)) => failure = refusal,
+                Err(error) => failure = Status::SYSTEM_ERROR.because(error),
+            }
+        }
+        Err(failure)
+    }
+
+    /// With all name servers at once, so that silent ones cannot make a stop outlast a container's grace period.
+    pub(crate) async fn unregister(&self) {
+        let Some((broker_id, _)) = self.id_and_epoch() else { return };
+        let mut calls = JoinSet::new();
+        for name_server in self.name_servers() {
+            let identity = self.identity.clone();
+            calls.spawn(async move {
+                let Identity { cluster, name, address, .. } = &*identity;
+                let request = UnregisterBroker { broker_name: name, broker_address: address, cluster, broker_id };
+                name_server.link.peer().await?.call(&request, MAX_WAIT).await
+            });
+        }
+        // If this fails, closing the connection has the same effect.
+        let _ = timeout(MAX_WAIT, calls.join_all()).await;
+    }
+
+    async fn keep_registered(self: &Arc<Self>, name_server: &NameServer) {
+        let (mut changes, mut is_failing) = (self.changes.subscribe(), false);
+        let address = name_server.link.address();
+        loop {
+            let (change, started) = (*changes.borrow_and_update(), Instant::now());
+            let Some((id, epoch)) = self.id_and_epoch() else {
+                let _ = changes.changed().await;
+                continue;
+            };
+            let outcome = self.register(&name_server.link, id, epoch).await;
+            name_server.knows_us.store(outcome.is_ok(), Ordering::Relaxed);
+            name_server.told.send_replace(change);
+            match (&outcome, is_failing) {
+                (Err(cause), _) => tracing::warn!("cannot register with name server {address}: {cause}; retrying"),
+                (Ok(()), true) => tracing::info!("registered with name server {address}"),
+                _ => {}
+            }
+            is_failing = outcome.is_err();
+            // With many topics a registration is slow, and a burst of new ones must not keep it running all the time.
+            let took = started.elapsed();
+            if took > Duration::from_millis(5) {
+                sleep((2 * took).min(RETRY_AFTER)).await;
+            }
+            let period = if is_failing { RETRY_AFTER } else { self.settings.get().register_name_server_period };
+            // Registering is also how a slave asks where its master is.
+            let until_without_master = async {
+                sleep(RETRY_AFTER / 2).await;
+                while self.replica.is_linked() {
+                    sleep(RETRY_AFTER / 2).await;
+                }
+            };
+            tokio::select! {
+                () = sleep(period) => {}
+                () = until_without_master, if id != MASTER_ID => {}
+                _ = changes.changed() => {}
+                () = name_server.connection.closed.notified() => sleep(RETRY_AFTER / 4).await,
+            }
+        }
+    }
+
+    fn id_and_epoch(&self) -> Option<(u64, Epoch)> {
+        match self.changes.role() {
+            Role::Undecided => None,
+            Role::AwaitingSlave => Some((MASTER_ID, 0)),
+            Role::Master { epoch } => Some((MASTER_ID, epoch)),
+            Role::Slave { id } => Some((id, 0)),
+        }
+    }
+
+    async fn register(self: &Arc<Self>, link: &Link, broker_id: u64, epoch: Epoch) -> Result<(), CallError> {
+        let (peer, registrar) = (link.peer().await?, self.clone());
+        let encoding = tokio::task::spawn_blocking(move || RegistrationBody::encode(&registrar.topics(epoch)));
+        let body = encoding.await.map_err(|_| CallError::Closed(peer.address))?;
+        let request = RegisterBroker {
+            broker_name: &self.identity.name,
+            broker_address: &self.identity.address,
+            cluster: &self.identity.cluster,
+            replication_address: &self.identity.replication_address,
+            broker_id,
+            compressed: body.compressed,
+            body_checksum: checksum(&body.bytes),
+            heartbeat_timeout_millis: None,
+            body: &body.bytes,
+        };
+        let outcome = peer.call(&request, self.settings.get().register_broker_timeout_mills).await;
+        if let Err(CallError::TimedOut(..)) = outcome {
+            peer.close();
+        }
+        let Registered { master_address, master_replication_address, .. } = outcome?;
+        if let Some(master) = master_address.zip(master_replication_address) {
+            *self.master.lock() = Some(master);
+        }
+        Ok(())
+    }
+
+    /// The topics as clients are to see them, which is with no more permission than the broker has.
+    fn topics(&self, epoch: Epoch) -> TopicTable {
+        let mut table = self.store.catalog().topic_table();
+        let allowed = u32::from(self.settings.get().broker_permission);
+        if allowed & permission::READ_WRITE != permission::READ_WRITE {
+            table.topic_config_table.values_mut().for_each(|topic| Arc::make_mut(topic).perm &= allowed);
+        }
+        // Name servers skip a table whose version they know, and the permission is not part of the state.
+        table.data_version.timestamp = table.data_version.timestamp.max(self.settings.changed_at());
+        // Of two masters, name servers keep the one with the greater.
+        table.data_version.state_version = epoch as i64;
+        table
+    }
+}

@@ -1,0 +1,46 @@
+//! Appending changes of state, and having what was appended written.
+
+use std::sync::Arc;
+
+use sprocket_state::{Catalog, Change};
+use sprocket_store::Store;
+use tokio::sync::Notify;
+
+use crate::clock;
+use crate::error::Result;
+
+pub(crate) struct Appender {
+    store: Arc<Store>,
+    has_work: Notify,
+}
+
+impl Appender {
+    pub(crate) fn new(store: Arc<Store>) -> Self {
+        Self { store, has_work: Notify::new() }
+    }
+
+    pub(crate) fn change(&self, change: &Change) -> Result<()> {
+        self.change_if(change, |_| Ok(true)).map(drop)
+    }
+
+    /// Appends the change if `is_needed` says so, and nothing comes between the two. Returns what it said.
+    pub(crate) fn change_if(&self, change: &Change, is_needed: impl FnOnce(&Catalog) -> Result<bool>) -> Result<bool> {
+        let mut sequencer = self.store.sequencer(clock::now())?;
+        if !is_needed(&sequencer.catalog())? {
+            return Ok(false);
+        }
+        sequencer.change(change)?;
+        drop(sequencer);
+        self.wake();
+        Ok(true)
+    }
+
+    /// Has the commit task run, so that what was appended is written although nobody waits for it.
+    pub(crate) fn wake(&self) {
+        self.has_work.notify_one();
+    }
+
+    pub(crate) async fn woken(&self) {
+        self.has_work.notified().await;
+    }
+}

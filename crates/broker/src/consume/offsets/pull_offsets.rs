@@ -1,0 +1,34 @@
+//! Where each group's last pull of each queue ended. What lies between that and its committed offset is in flight.
+
+use parking_lot::Mutex;
+use sprocket_protocol::{Name, QueueOffset};
+
+use crate::consume::offsets::position::{Position, QueueOffsets};
+use crate::pair_map::PairMap;
+
+#[derive(Default)]
+pub(crate) struct PullOffsets(Mutex<PairMap<QueueOffsets>>);
+
+impl PullOffsets {
+    pub(crate) fn get(&self, group: &Name, topic: &Name) -> QueueOffsets {
+        self.0.lock().get_mut(group, topic).cloned().unwrap_or_default()
+    }
+
+    pub(crate) fn note_pull(&self, (group, topic, queue): &Position, next: QueueOffset) {
+        self.0.lock().entry(group, topic).insert(*queue, next);
+    }
+
+    pub(crate) fn note_reset(&self, group: &Name, topic: &Name, offsets: &QueueOffsets) {
+        if let Some(pulled) = self.0.lock().get_mut(group, topic) {
+            pulled.extend(offsets);
+        }
+    }
+
+    pub(crate) fn forget_topic(&self, topic: &Name) {
+        self.0.lock().remove_topic(topic);
+    }
+
+    pub(crate) fn forget_group(&self, group: &Name) {
+        self.0.lock().remove_group(group);
+    }
+}

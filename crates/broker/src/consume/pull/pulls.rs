@@ -1,0 +1,197 @@
+//! Which thread reads for a pull, and when. One that finds its records out of reach moves on to the next thread.
+//!
+//! | Reach | Thread | Why not the one before |
+//! |---|---|---|
+//! | The log's end | Network | |
+//! | The page cache | `backlog` | A consumer that is behind asks as fast as it is served, which holds up sends |
+//! | The disk | Blocking pool | A consumer that is a little behind must not wait for those that are far behind |
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use sprocket_access::Caller;
+use sprocket_protocol::LogOffset;
+use sprocket_replication::Replica;
+use sprocket_store::{QueueId, Reach, Store};
+use tokio::runtime::Handle;
+
+use crate::clients::channel::{Connection, ConnectionId};
+use crate::commit::group_commit::GroupCommit;
+use crate::commit::quiesce::QuiesceLock;
+use crate::consume::pull::admission::PullAdmission;
+use crate::consume::pull::long_polls::LongPolls;
+use crate::consume::pull::open_pull::OpenPull;
+use crate::consume::pull::reader::{Next, PullReader};
+use crate::consume::pull::request::{PullRequest, PullResponder};
+use crate::error::ErrorKind;
+use crate::wakeup::Wakeup;
+
+/// How long the `backlog` thread keeps a core that the network thread may be waiting for. Each yield forfeits the rest
+/// of a time slice, so with much less, a busy core would leave consumers too little to ever catch up.
+const BACKLOG_TIME_SLICE: Duration = Duration::from_micros(500);
+/// Well within the 10 s that clients wait for a pull.
+const MAX_WAIT_FOR_MEMORY: Duration = Duration::from_secs(2);
+const MAX_WAIT_FOR_REPAIR: Duration = Duration::from_secs(2);
+
+pub struct Pulls {
+    admission: PullAdmission,
+    reader: PullReader,
+    store: Arc<Store>,
+    replica: Arc<Replica>,
+    commit: Arc<GroupCommit>,
+    quiesce: Arc<QuiesceLock>,
+    long_polls: Mutex<LongPolls>,
+    backlog: Mutex<VecDeque<OpenPull>>,
+    pub(crate) backlog_wakeup: Arc<Wakeup>,
+    runtime: Handle,
+}
+
+impl Pulls {
+    pub(crate) fn new(
+        admission: PullAdmission,
+        reader: PullReader,
+        store: Arc<Store>,
+        replica: Arc<Replica>,
+        commit: Arc<GroupCommit>,
+        quiesce: Arc<QuiesceLock>,
+    ) -> Self {
+        let (long_polls, backlog, backlog_wakeup) = Default::default();
+        let runtime = Handle::current();
+        Self { admission, reader, store, replica, commit, quiesce, long_polls, backlog, backlog_wakeup, runtime }
+    }
+
+    /// The responder gets the answer, now or later. Call this on the network thread; it never waits.
+    pub fn pull(
+        self: &Arc<Self>,
+        request: &PullRequest<'_>,
+        from: Connection,
+        caller: Caller,
+        responder: Box<dyn PullResponder>,
+    ) {
+        match self.admission.admit(request, from, caller) {
+            Err(error) => responder.answer(Err(error)),
+            Ok(pull) if request.offset.is_none() => responder.answer(Ok(self.reader.start_of_queue(&pull))),
+            Ok(pull) => self.attempt(OpenPull { pull, responder }, self.first_reach()),
+        }
+    }
+
+    /// Tries the long polls on these queues again.
+    pub(crate) fn wake(self: &Arc<Self>, queues: &[QueueId]) {
+        let woken = self.long_polls.lock().take_on(queues);
+        woken.into_iter().for_each(|open| self.resume(open));
+    }
+
+    /// Tries every long poll on a topic again, as something other than its messages has changed.
+    pub(crate) fn wake_topic(self: &Arc<Self>, topic: &str) {
+        let woken = self.long_polls.lock().take_on_topic(topic);
+        woken.into_iter().for_each(|open| self.resume(open));
+    }
+
+    /// Answers the long polls whose time is up.
+    pub(crate) fn expire(self: &Arc<Self>, now: Instant) {
+        let expired = self.long_polls.lock().take_expired(now);
+        for mut open in expired {
+            open.pull.wait_until = None;
+            self.resume(open);
+        }
+    }
+
+    pub(crate) fn disconnected(&self, connection: ConnectionId) {
+        let _dropped_outside_the_lock = self.long_polls.lock().take_of(connection);
+    }
+
+    /// One step of the `backlog` thread.
+    pub(crate) fn read_backlog(self: &Arc<Self>) -> Duration {
+        let began = Instant::now();
+        while began.elapsed() < BACKLOG_TIME_SLICE {
+            let Some(open) = self.backlog.lock().pop_front() else { return Duration::MAX };
+            self.attempt(open, Reach::Memory);
+        }
+        std::thread::yield_now();
+        Duration::ZERO
+    }
+
+    /// With no sends to hold up, the network thread saves the hand-off and reads from the page cache itself.
+    fn first_reach(&self) -> Reach {
+        if self.commit.expects_sends() { Reach::End } else { Reach::Memory }
+    }
+
+    fn resume(self: &Arc<Self>, open: OpenPull) {
+        match self.admission.readmit(&open.pull) {
+            Ok(()) if open.pull.caller.is_outdated() => self.have_repeated(open, "the accounts have changed"),
+            Ok(()) => self.attempt(open, self.first_reach()),
+            Err(error) => open.responder.answer(Err(error)),
+        }
+    }
+
+    fn attempt(self: &Arc<Self>, mut open: OpenPull, reach: Reach) {
+        match self.reader.attempt(&mut open, reach) {
+            Err(error) => open.responder.answer(Err(error)),
+            Ok(Next::Answer(result)) => open.responder.answer(Ok(result)),
+            Ok(Next::ReadFurther) if reach == Reach::End => self.read_from_page_cache(open),
+            Ok(Next::ReadFurther) => self.read_from_disk(open),
+            Ok(Next::WaitForMessage { until }) => self.wait_for_message(open, until),
+            Ok(Next::WaitForMemory { bytes }) => self.wait_for_memory(open, bytes),
+            Ok(Next::WaitForRepair { offset, damage }) => self.wait_for_repair(open, offset, damage),
+        }
+    }
+
+    fn read_from_page_cache(&self, mut open: OpenPull) {
+        open.responder.set_queued(true);
+        self.backlog.lock().push_back(open);
+        self.backlog_wakeup.wake();
+    }
+
+    fn read_from_disk(self: &Arc<Self>, mut open: OpenPull) {
+        open.responder.set_queued(true);
+        let pulls = self.clone();
+        self.runtime.spawn_blocking(move || {
+            let _share = pulls.quiesce.share();
+            pulls.attempt(open, Reach::Disk);
+        });
+    }
+
+    fn wait_for_message(self: &Arc<Self>, mut open: OpenPull, until: Instant) {
+        open.responder.set_queued(false);
+        let (topic, queue, from) = (open.pull.position.1.clone(), open.pull.position.2, open.pull.from);
+        let refused = self.long_polls.lock().insert(until, open);
+        if let Some(open) = refused {
+            return open.responder.answer(Err(ErrorKind::Busy.because("too many pulls are waiting for messages")));
+        }
+        // A message that became visible between the read and now has woken nobody.
+        if self.store.bounds(&topic, queue).visible > from {
+            self.wake(&[QueueId { topic, queue }]);
+        }
+    }
+
+    fn wait_for_memory(self: &Arc<Self>, mut open: OpenPull, bytes: usize) {
+        open.responder.set_queued(true);
+        let pulls = self.clone();
+        self.runtime.spawn(async move {
+            let reserved = tokio::time::timeout(MAX_WAIT_FOR_MEMORY, open.responder.wait_to_reserve(bytes)).await;
+            match reserved {
+                Ok(()) => pulls.read_from_disk(open),
+                Err(_) => pulls.have_repeated(open, "the broker has no memory for more replies now"),
+            }
+        });
+    }
+
+    fn wait_for_repair(self: &Arc<Self>, mut open: OpenPull, offset: LogOffset, damage: sprocket_store::Error) {
+        open.responder.set_queued(true);
+        let deadline = *open.pull.repair_deadline.get_or_insert_with(|| Instant::now() + MAX_WAIT_FOR_REPAIR);
+        let pulls = self.clone();
+        self.runtime.spawn(async move {
+            let repaired = tokio::time::timeout_at(deadline.into(), pulls.replica.until_repaired(offset)).await;
+            match repaired.is_ok() && Instant::now() < deadline {
+                true => pulls.read_from_disk(open),
+                false => open.responder.answer(Err(damage.into())),
+            }
+        });
+    }
+
+    fn have_repeated(&self, OpenPull { pull, responder }: OpenPull, reason: &'static str) {
+        responder.answer(Ok(self.reader.repeat(&pull, reason)));
+    }
+}

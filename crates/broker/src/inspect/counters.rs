@@ -1,0 +1,159 @@
+//! The broker's running totals, and how its store stands.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use sprocket_protocol::{Millis, Name, names};
+use sprocket_store::disk::Space;
+use sprocket_store::{DamageReport, ScrubStatus, Store};
+
+use crate::clock;
+use crate::consume::lag::Backlog;
+use crate::inspect::inspector::Inspector;
+use crate::stats::histogram::{Latencies, Sizes};
+use crate::stats::meters::Series;
+use crate::stats::traffic::{Event, MessageKind, Volume};
+
+/// All since the broker started. What was counted for a topic or group goes when that is deleted.
+#[non_exhaustive]
+pub struct Counts {
+    /// The bodies that producers have sent, by topic.
+    pub sent: Vec<(Name, MessageKind, Sizes)>,
+    pub pulled: Vec<Flow>,
+    pub events: BTreeMap<Event, u64>,
+    /// By the code that they were given.
+    pub refused_requests: BTreeMap<i32, u64>,
+    pub timers_delivered: u64,
+    pub send_latencies: Latencies,
+    pub sync_latencies: Latencies,
+    /// How late the network thread last got to work that was due.
+    pub network_delay: Duration,
+}
+
+/// The records that one group has been given from one topic.
+#[non_exhaustive]
+pub struct Flow {
+    pub group: Name,
+    pub topic: Name,
+    pub messages: u64,
+    pub bytes: u64,
+}
+
+#[non_exhaustive]
+pub struct Storage {
+    pub log_bytes: u64,
+    pub unsynced_bytes: u64,
+    /// Of the volume that holds the log; `None` if it cannot be read.
+    pub space: Option<Space>,
+    pub oldest_stored_at: Option<Millis>,
+    /// Why the disk takes no messages.
+    pub refusal: Option<String>,
+    pub scrub: ScrubStatus,
+    pub damage: DamageReport,
+}
+
+/// Messages that are stored, but not in their queues yet.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Pending {
+    /// Retries wait among these.
+    pub delays: u64,
+    pub transactions: u64,
+    /// How many there are and when the first is due; `None` if their index cannot be read.
+    pub timers: Option<(u64, Option<Millis>)>,
+    pub counted_at: Millis,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Subject {
+    Broker,
+    Topic(Name),
+    Group(Name),
+}
+
+/// A subject's totals of messages in and out, and its lag.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pulse {
+    pub sent: u64,
+    pub pulled: u64,
+    pub lag: u64,
+    /// For a group, how many topics `sent` is the total of. It jumps when that changes.
+    pub topics: usize,
+}
+
+impl Inspector {
+    pub fn counts(&self) -> Counts {
+        let traffic = &self.broker.traffic;
+        let describe = |((group, topic), Volume { messages, bytes, .. })| Flow { group, topic, messages, bytes };
+        Counts {
+            sent: traffic.sent_sizes(),
+            pulled: traffic.pulled().into_iter().map(describe).collect(),
+            events: traffic.events(),
+            refused_requests: self.front_end.refused_requests(),
+            timers_delivered: self.broker.store.timers_delivered(),
+            send_latencies: traffic.send_latencies(),
+            sync_latencies: traffic.sync_latencies(),
+            network_delay: clock::duration(self.broker.meters.network_delay()),
+        }
+    }
+
+    /// May wait for the disk.
+    pub fn storage(&self) -> Storage {
+        let (store, marks) = (&self.broker.store, self.broker.store.marks());
+        Storage {
+            log_bytes: marks.written - marks.start,
+            unsynced_bytes: marks.written - marks.synced,
+            space: store.space().ok(),
+            oldest_stored_at: self.reading(|store| store.first_stored_at(marks.start)).ok().flatten(),
+            refusal: store.check_writable().err().map(|error| error.to_string()),
+            scrub: store.scrub_status(),
+            damage: store.damage(),
+        }
+    }
+
+    /// Reads the whole index of timers.
+    pub fn pending(&self) -> Pending {
+        let (store, state) = (&self.broker.store, self.broker.store.state());
+        let (cursors, transactions) = (state.delays.clone(), state.halves.len() as u64);
+        drop(state);
+        let levels = store.topic_bounds(names::DELAY_TOPIC).into_iter();
+        let waiting = levels.map(|(level, bounds)| {
+            bounds.end - cursors.get(&level).map_or(bounds.start, |next| bounds.start.max(*next))
+        });
+        Pending {
+            delays: waiting.sum(),
+            transactions,
+            counted_at: clock::now(),
+            timers: self.reading(Store::count_timers).ok(),
+        }
+    }
+
+    pub fn pulse(&self, subject: &Subject) -> Pulse {
+        let traffic = &self.broker.traffic;
+        let (sent, pulled, backlogs) = match subject {
+            Subject::Broker => {
+                let totals = traffic.totals();
+                (totals.sent.messages, totals.pulled.messages, self.backlogs())
+            }
+            Subject::Topic(topic) => {
+                (self.ever_stored(topic), traffic.messages_pulled_from(topic), self.backlogs_of_topic(topic))
+            }
+            Subject::Group(group) => {
+                let backlogs = self.backlogs_of_group(group);
+                let sent = backlogs.iter().map(|backlog| self.ever_stored(&backlog.topic)).sum();
+                (sent, traffic.messages_pulled_by(group), backlogs)
+            }
+        };
+        let topics = if matches!(subject, Subject::Group(_)) { backlogs.len() } else { 0 };
+        Pulse { sent, pulled, topics, lag: backlogs.iter().map(Backlog::lag).sum() }
+    }
+
+    /// Messages a second over the last minute.
+    pub fn pull_rate(&self, Backlog { group, topic, .. }: &Backlog) -> f64 {
+        self.broker.meters.messages_per_second(&Series::Pulled { group: group.clone(), topic: topic.clone() })
+    }
+
+    fn ever_stored(&self, topic: &str) -> u64 {
+        self.broker.store.topic_bounds(topic).iter().map(|(_, bounds)| bounds.visible.0).sum()
+    }
+}

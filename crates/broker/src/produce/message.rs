@@ -1,0 +1,45 @@
+//! What a producer sends, and what it is told.
+
+use std::sync::Arc;
+
+use sprocket_protocol::properties::Properties;
+use sprocket_protocol::{LogOffset, MessageIds, Millis, QueueOffset};
+use sprocket_settings::BrokerSettings;
+
+/// One message, or a batch of them for one queue.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NewMessage<'a> {
+    pub producer_group: &'a str,
+    pub topic: &'a str,
+    /// If `topic` does not exist, it is created like this one, with at most this many queues.
+    pub default_topic: &'a str,
+    pub default_topic_queues: i32,
+    /// `None` leaves the choice to the broker.
+    pub queue: Option<u32>,
+    pub system_flags: i32,
+    /// The application's own.
+    pub flag: i32,
+    pub born_at: Millis,
+    pub properties: Properties<'a>,
+    /// These two are set by a consumer that sends a message to its own retry topic.
+    pub reconsume_times: i32,
+    pub max_reconsume_times: Option<i32>,
+    /// Whether the body is a list of messages, as [`sprocket_protocol::batch`] reads it.
+    pub is_batch: bool,
+    pub body: &'a [u8],
+}
+
+/// The message is appended. It is not safe, and must not be acknowledged, until `commit_offset` has its verdict.
+#[derive(Debug)]
+pub struct Receipt<'a> {
+    pub commit_offset: LogOffset,
+    pub ids: MessageIds,
+    pub queue: u32,
+    /// Of the first message. For one that is deferred, its place in the queue where it waits.
+    pub queue_offset: QueueOffset,
+    pub unique_key: Option<&'a str>,
+    /// Set for a timer message.
+    pub recall_handle: Option<String>,
+    /// Those under which it was stored.
+    pub settings: Arc<BrokerSettings>,
+}

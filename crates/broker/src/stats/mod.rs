@@ -1,0 +1,6 @@
+//! Counters and rates. Nothing that the broker decides depends on them.
+
+pub(crate) mod histogram;
+pub(crate) mod meters;
+pub(crate) mod rates;
+pub(crate) mod traffic;
