@@ -166,7 +166,11 @@ impl Controller for World {
         sleep(Duration::from_millis(2)).await;
         let id = if self.role == Role::ElectedMaster { 1 } else { 2 };
         let (address, replication_address) = ("peer:0".into(), String::from("peer:1"));
-        let peer = PeerReplica { store: "peer".into(), replication_address: replication_address.clone() };
+        let peer = PeerReplica {
+            store: "peer".into(),
+            replication_address: replication_address.clone(),
+            ..Default::default()
+        };
         let master = Some(ElectedMaster { id, run: report.run, address, replication_address });
         let (in_sync, peers) = ([id].into(), [(2, peer)].into());
         Ok(Assignment { id: 1, version: 1, epoch: 1, master, in_sync, peers, ..Assignment::default() })

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use sprocket_protocol::bodies::{Assignment, ElectedMaster, Epoch, Origin, ReplicaId, Report};
+use sprocket_protocol::bodies::{Assignment, ElectedMaster, Epoch, FeatureLevel, Origin, ReplicaId, Report};
 use sprocket_store::Lineage;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -125,6 +125,7 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
             },
             may_have_led,
             log: lineage.log_end(),
+            max_feature_level: lineage.max_feature_level,
             resigns: self.resigned.get(),
             proposal: replica.office.lock().in_sync.as_ref().and_then(InSync::proposal),
         }
@@ -257,8 +258,12 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
         let (running, replica, duty) = (self.running, self.running.replica, Duty::Lead(epoch));
         let Some((assignment, asked_at)) = self.assignment.borrow().clone() else { return Ok(()) };
         let (id, now) = (assignment.id, running.host.now());
-        let begin =
-            move |store: &sprocket_store::Store| store.forget_repair().and_then(|()| store.lead(Some(epoch), now));
+        let level = assignment.peers.values().map(|peer| peer.max_feature_level).fold(FeatureLevel::NEWEST, Ord::min);
+        let begin = move |store: &sprocket_store::Store| {
+            store.forget_repair()?;
+            // Before the first append, which records an unclean restart if the level allows. A failure is retried.
+            store.lead(Some(epoch), now).map(|()| _ = store.raise_feature_level(level, now))
+        };
         let serve = async {
             match replica.store.lineage().own_from {
                 Some(_) => running.on_store(begin).await?,
@@ -276,6 +281,7 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
                 () = self.until_relieved_of(&duty) => Ok(()),
                 handed_over = self.hand_over() => handed_over,
                 failure = self.tend_set() => Err(failure),
+                never = running.keep_raising_feature_level() => match never {},
                 fatal = running.serve_slaves() => Err(fatal),
             }
         };

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use sprocket_protocol::LogOffset;
-use sprocket_protocol::bodies::{Assignment, Proposal, ReplicaId, Run};
+use sprocket_protocol::bodies::{Assignment, PeerReplica, Proposal, ReplicaId, Run};
 use sprocket_store::Marks;
 use tokio::time::Instant;
 
@@ -130,6 +130,11 @@ impl InSync {
     pub(crate) fn may_be_alone(&self) -> bool {
         let is_going = |id| self.proposal.as_ref().is_some_and(|proposal| proposal.dropped.contains(&id));
         self.sound_others().all(is_going)
+    }
+
+    /// All other replicas, whether in the set or not.
+    pub(crate) fn peers(&self) -> &BTreeMap<ReplicaId, PeerReplica> {
+        &self.assignment.peers
     }
 
     pub(crate) fn size(&self) -> usize {

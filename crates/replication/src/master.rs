@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 use sprocket_protocol::LogOffset;
-use sprocket_protocol::bodies::ReplicaId;
+use sprocket_protocol::bodies::{FeatureLevel, ReplicaId};
 use sprocket_store::Note;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -31,7 +31,11 @@ impl<N: Net, H: Host> Running<'_, N, H> {
                 () = self.until_leaving() => return Ok(()),
                 ended = self.end_hold() => ended?,
             }
-            self.until_leaving().await;
+            tokio::select! {
+                biased;
+                () = self.until_leaving() => {}
+                never = self.keep_raising_feature_level() => match never {},
+            }
             self.drain().await;
             Ok(())
         };
@@ -97,7 +101,9 @@ impl<N: Net, H: Host> Running<'_, N, H> {
             )));
         }
         let link = Link::new(address, from, Instant::now());
-        let seat = Seat::take(replica, Slave { link, name: None, acked: LogOffset(0) });
+        // Apache's slaves read no state, so any level suits them.
+        let max_feature_level = FeatureLevel::NEWEST;
+        let seat = Seat::take(replica, Slave { link, name: None, acked: LogOffset(0), max_feature_level });
         self.count_slaves().await?;
         // Anybody can claim an offset. Only what this connection has carried counts as acknowledged.
         let on_ack = |acked| self.take_ack(&seat, if acked > from { acked } else { LogOffset(0) });
@@ -133,8 +139,9 @@ impl<N: Net, H: Host> Running<'_, N, H> {
             return Err(Trouble::Passing("it does not start where it was told to".into()));
         }
 
-        let name = Some((hello.id, hello.store));
-        let seat = Seat::take(replica, Slave { link: Link::new(address, from, Instant::now()), name, acked: from });
+        let (link, name) = (Link::new(address, from, Instant::now()), Some((hello.id, hello.store)));
+        let max_feature_level = hello.lineage.max_feature_level;
+        let seat = Seat::take(replica, Slave { link, name, acked: from, max_feature_level });
         if let Some(set) = &mut replica.office.lock().in_sync {
             let (whole_at, end) = (seeded_at.unwrap_or_default(), replica.store.marks().written);
             set.connect(hello.id, hello.run, whole_at, end, Instant::now());
@@ -181,6 +188,7 @@ impl<N: Net, H: Host> Running<'_, N, H> {
 
     fn turn_away(&self, hello: &Hello) -> Option<Welcome> {
         let (config, file_size) = (&self.replica.config, self.replica.store.lineage().file_size);
+        let (level, supported) = (self.replica.store.feature_level(), hello.lineage.max_feature_level);
         let epoch = match self.replica.role() {
             Role::Master { epoch } if epoch > 0 => Some(epoch),
             _ => None,
@@ -191,6 +199,11 @@ impl<N: Net, H: Host> Running<'_, N, H> {
             Some(Welcome::NotNow("enableControllerMode is set on one of the two only".into()))
         } else if hello.epoch != epoch {
             Some(Welcome::NotNow("one of the two has yet to hear of the last election".into()))
+        } else if supported < level {
+            Some(Welcome::NotNow(format!(
+                "the master's log is at feature level {level}, and the slave supports only level {supported}; \
+                 upgrade the slave, or remove its maxFeatureLevel"
+            )))
         } else {
             (hello.lineage.file_size != file_size).then_some(Welcome::FileSize(file_size))
         }
@@ -223,7 +236,7 @@ impl<N: Net, H: Host> Running<'_, N, H> {
         let slave = office.slaves.get_mut(&seat.number).ok_or_else(replaced)?;
         slave.link.note(acked, now);
         slave.acked = slave.acked.max(acked);
-        let (id, acked) = (slave.name.as_ref().map(|(id, _)| *id), slave.acked);
+        let (id, acked) = (slave.id(), slave.acked);
         match (&replica.config.mode, id, &mut office.in_sync) {
             (Mode::SyncMaster { .. }, ..) => {
                 let reached = office.reached_by(replica.quorum(), |slave| slave.acked);

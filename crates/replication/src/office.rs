@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use sprocket_protocol::LogOffset;
-use sprocket_protocol::bodies::{Epoch, ReplicaId};
+use sprocket_protocol::bodies::{Epoch, FeatureLevel, ReplicaId};
 use tokio::time::Instant;
 
+use crate::feature_level::AwaitedSlaves;
 use crate::in_sync::InSync;
 use crate::readiness::Membership;
 
@@ -86,6 +87,8 @@ pub(crate) struct Office {
     pub(crate) in_sync: Option<InSync>,
     pub(crate) membership: Option<Membership>,
     pub(crate) master: Option<Link>,
+    /// Before the feature level may rise.
+    pub(crate) awaited_slaves: AwaitedSlaves,
 }
 
 pub(crate) struct Slave {
@@ -94,6 +97,13 @@ pub(crate) struct Slave {
     pub(crate) name: Option<(ReplicaId, String)>,
     /// As much of what it says that it has as we know to be true.
     pub(crate) acked: LogOffset,
+    pub(crate) max_feature_level: FeatureLevel,
+}
+
+impl Slave {
+    pub(crate) fn id(&self) -> Option<ReplicaId> {
+        self.name.as_ref().map(|(id, _)| *id)
+    }
 }
 
 impl Office {

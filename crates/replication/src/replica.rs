@@ -159,11 +159,11 @@ impl Replica {
         }
     }
 
-    /// Lets a master with a fixed role go on without the slaves that it waits for, after a crash or for a repair.
-    /// `false` if it waits for none.
+    /// Lets a master with a fixed role go on without the slaves that it waits for, after a crash, for a repair or
+    /// to raise the feature level. `false` if it waits for none.
     pub fn resume(&self) -> bool {
         self.hold.send_modify(|hold| hold.is_overridden = true);
-        self.repairs.give_up_on_silent_slaves() || self.role() == Role::AwaitingSlave
+        self.repairs.give_up_on_silent_slaves() | self.ignore_absent_slaves() | (self.role() == Role::AwaitingSlave)
     }
 
     /// Returns once the record at `offset` is no longer awaiting repair.
@@ -253,7 +253,7 @@ impl Replica {
     pub fn status(&self) -> Status {
         let (office, end) = (self.office.lock(), self.store.marks().written);
         let describe = |slave: &Slave| {
-            let (id, lag) = (slave.name.as_ref().map(|(id, _)| *id), end - slave.link.copied);
+            let (id, lag) = (slave.id(), end - slave.link.copied);
             let is_in_sync = match &office.in_sync {
                 Some(set) => id.is_some_and(|id| set.has(id)),
                 None => lag < self.config.largest_gap,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use sprocket_protocol::bodies::{ElectedMaster, Epoch, LogEnd, Origin, Proposal, ReplicaId, Report, Run};
+use sprocket_protocol::bodies::{ElectedMaster, Epoch, FeatureLevel, LogEnd, Origin, Proposal, ReplicaId, Report, Run};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Group {
@@ -31,6 +31,8 @@ pub(crate) struct Replica {
     /// Set while it is away and outside the set: where the master's log ended when it went. It has no more than that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) log_bound: Option<LogEnd>,
+    #[serde(default)]
+    pub(crate) max_feature_level: FeatureLevel,
 }
 
 impl Group {
@@ -74,8 +76,9 @@ impl Group {
                 self.last_id
             }
         };
-        let Report { store, run, address, replication_address, origin, .. } = report.clone();
-        self.replicas.insert(id, Replica { store, run, address, replication_address, origin, log_bound: None });
+        let Report { store, run, address, replication_address, origin, max_feature_level, .. } = report.clone();
+        let replica = Replica { store, run, address, replication_address, origin, log_bound: None, max_feature_level };
+        self.replicas.insert(id, replica);
     }
 
     /// Grants the whole of a proposal that was made under this version, or none of it.

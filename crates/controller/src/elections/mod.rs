@@ -136,6 +136,8 @@ impl Elections {
             return commit(group);
         };
         self.hear(&group, id, report, connection, now);
+        // An older member may have dropped it since the run joined.
+        group.replicas.entry(id).and_modify(|replica| replica.max_feature_level = report.max_feature_level);
 
         let proposal = report.proposal.as_ref().filter(|proposal| proposal.version == group.version);
         if let Some(proposal) = proposal {

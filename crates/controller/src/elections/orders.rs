@@ -3,6 +3,7 @@
 use sprocket_protocol::bodies::{Assignment, GroupStatus, PeerReplica, ReplicaId, ReplicaStatus, Transfer};
 use sprocket_protocol::{Name, Refusal};
 
+use super::group::Replica;
 use super::hearing::{Presence, View};
 use super::{Group, refusal};
 
@@ -72,8 +73,9 @@ impl View<'_> {
         let Group { version, epoch, in_sync, suspects, successor, replicas, .. } = self.group.clone();
         let absent = replicas.keys().copied().filter(|&id| self.is_absent(id)).collect();
         let others = replicas.into_iter().filter(|(other, _)| *other != id);
-        let peers =
-            others.map(|(id, it)| (id, PeerReplica { store: it.store, replication_address: it.replication_address }));
+        let peers = others.map(|(id, Replica { store, replication_address, max_feature_level, .. })| {
+            (id, PeerReplica { store, replication_address, max_feature_level })
+        });
         let (master, waits_for) = (self.group.elected_master(), self.waits_for());
         Assignment {
             id,

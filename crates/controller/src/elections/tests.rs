@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use sprocket_protocol::LogOffset;
-use sprocket_protocol::bodies::{LogEnd, Origin, Proposal};
+use sprocket_protocol::bodies::{FeatureLevel, LogEnd, Origin, Proposal};
 
 use super::*;
 
@@ -426,4 +426,23 @@ fn names_groups_and_replicas_are_bounded() {
     let mut joins = |report| bench.send(&report, 1).is_ok();
     assert_eq!((0..20).filter(|n| joins(Report { store: format!("s{n}"), ..report.clone() })).count(), 16);
     assert_eq!((0..1100).filter(|n| joins(Report { group: format!("g{n}").into(), ..report.clone() })).count(), 999);
+}
+
+#[test]
+fn a_master_is_told_the_feature_level_of_every_replica_even_an_absent_one() {
+    let levels = |assignment: Assignment| Vec::from_iter(assignment.peers.values().map(|it| it.max_feature_level.0));
+    let mut bench = Bench::trio();
+    bench.of(2).max_feature_level = FeatureLevel(2);
+    bench.restart(2, false);
+    bench.pass(5000, &[1]);
+    assert_eq!(levels(bench.report(1)), [2, 1]);
+
+    // As after an older member has dropped the field.
+    bench.of(3).max_feature_level = FeatureLevel(2);
+    bench.report(3);
+    assert_eq!(levels(bench.report(1)), [2, 2]);
+
+    bench.of(2).max_feature_level = FeatureLevel::FIRST;
+    bench.restart(2, false);
+    assert_eq!(levels(bench.report(1)), [1, 2]);
 }

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::FeatureLevel;
 use crate::content::json_bodies;
 use crate::{LogOffset, Name};
 
@@ -42,6 +43,8 @@ pub struct Report {
     /// With [`Origin::Slave`]: Apache left the store, and nothing in it says that it was not a master's.
     pub may_have_led: bool,
     pub log: LogEnd,
+    /// The highest that the replica supports, and that its settings allow.
+    pub max_feature_level: FeatureLevel,
     /// The epoch that it was master of and has given up.
     pub resigns: Option<Epoch>,
     pub proposal: Option<Proposal>,
@@ -105,6 +108,8 @@ pub struct Assignment {
 pub struct PeerReplica {
     pub store: String,
     pub replication_address: String,
+    /// As it last reported, however long ago.
+    pub max_feature_level: FeatureLevel,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -134,6 +134,10 @@ impl Repairs {
         self.state.lock().peers.clone()
     }
 
+    pub(crate) fn peer_ids(&self) -> Vec<ReplicaId> {
+        self.peers().unwrap_or_default().into_keys().collect()
+    }
+
     pub(super) fn in_sync(&self) -> BTreeSet<ReplicaId> {
         self.state.lock().in_sync.clone()
     }
@@ -191,7 +195,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
     }
 
     pub(super) async fn save_slaves(&self) -> Result<(), Trouble> {
-        let slaves = || Vec::from_iter(self.repairs.peers().unwrap_or_default().into_keys());
+        let slaves = || self.repairs.peer_ids();
         loop {
             let (saved, to_save) = (slaves(), slaves());
             self.on_store(move |store| store.save_note(Note::Slaves, &to_save)).await?;

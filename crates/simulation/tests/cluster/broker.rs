@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sprocket_controller::Client;
-use sprocket_protocol::bodies::{Assignment, Epoch, Report};
+use sprocket_protocol::bodies::{Assignment, Epoch, FeatureLevel, Report};
 use sprocket_protocol::{LogOffset, Millis};
 use sprocket_replication::{Controller, Fatal, Host, Master, Replica, Role, Verdict};
 use sprocket_store::{Error, Store};
@@ -17,6 +17,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::executor::Process;
 use crate::ledger::{Log, Word};
+use crate::machine::Machine;
 use crate::network::{Node, address};
 use crate::plan::{Sabotage, Scheme};
 use crate::world::World;
@@ -267,6 +268,12 @@ impl Host for Seams {
 impl Controller for Seams {
     async fn report(&self, report: &Report) -> Result<Assignment, String> {
         let Broker { world, node, controller, assignment, .. } = &*self.0;
+        if world.plan.is_upgrade
+            && self.0.store.feature_level() > FeatureLevel::FIRST
+            && !world.machines.iter().all(Machine::is_upgraded)
+        {
+            world.fail(*node, "the feature level has risen before every replica supports it");
+        }
         let report = &Report {
             is_suspect: report.is_suspect && world.plan.sabotage != Some(Sabotage::Suspicion),
             ..report.clone()

@@ -1,9 +1,11 @@
 //! A broker's machine: its disk, and a supervisor that starts the broker again after whatever ended it.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
 
+use sprocket_protocol::bodies::FeatureLevel;
 use sprocket_protocol::{LogOffset, Millis};
 use sprocket_replication::Fatal;
 use sprocket_simulation::disk::{Ambush, Fault, SimulatedDisk};
@@ -30,6 +32,7 @@ pub(crate) struct Machine {
     disk: RefCell<SimulatedDisk>,
     pub(crate) boot: Cell<u64>,
     pub(crate) clock_skew: Millis,
+    pub(crate) max_feature_level: Cell<FeatureLevel>,
     process: RefCell<Option<Process>>,
     broker: RefCell<Option<Rc<Broker>>>,
     down_until: Cell<Instant>,
@@ -54,6 +57,7 @@ impl Machine {
             disk: RefCell::new(SimulatedDisk::new(chance::below(u64::MAX))),
             boot: Cell::default(),
             clock_skew: chance::one_of(&[0, 0, -1500, 700]),
+            max_feature_level: Cell::default(),
             process: RefCell::default(),
             broker: RefCell::default(),
             down_until: Cell::new(Instant::now() + chance::millis(0..chance::one_of(&[100, 100, 8000]))),
@@ -102,6 +106,11 @@ impl Machine {
     fn start(&self, world: &Rc<World>) {
         if self.needs_new_disk.take() {
             self.replace_disk(world);
+        }
+        // A replica that the controller has never heard of cannot hold the level back.
+        let are_all_known = || BTreeSet::from_iter(world.nodes_by_id.borrow().values()).len() == world.plan.replicas;
+        if !world.plan.is_upgrade || world.is_healed.get() || (are_all_known() && chance::percent(30)) {
+            self.max_feature_level.set(FeatureLevel::NEWEST);
         }
         let (world, node, process) = (world.clone(), self.node, Process::new(self.node, Some(self.disk())));
         self.process.replace(Some(process.clone()));
@@ -230,6 +239,11 @@ impl Machine {
         if let Some(before) = self.log_before_cut.take() {
             world.ledger.borrow_mut().note_mishap(self.node, before, Log::on(&self.disk(), end.0), false);
         }
+    }
+
+    /// Whether it has ever been started without `maxFeatureLevel`.
+    pub(crate) fn is_upgraded(&self) -> bool {
+        self.max_feature_level.get() == FeatureLevel::NEWEST
     }
 
     pub(crate) fn heal(&self) {

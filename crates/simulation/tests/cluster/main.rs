@@ -67,6 +67,7 @@ fn every_seed_keeps_the_promises() {
         "repairs at start",
         "snapshots restored",
         "disks filled",
+        "replicas upgraded last",
     ];
     let reaches_all = |total: &Tally| corners.iter().all(|what| total.get(what).is_some_and(|count| *count > 0));
     let (start, count) = (first.unwrap_or(0), count.unwrap_or(if is_replay { 1 } else { QUICK_SEEDS }));

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use sprocket_protocol::bodies::FeatureLevel;
 use sprocket_replication::{Config, Election, Mode, Pace};
 use sprocket_store::{Geometry, StoreConfig};
 
@@ -48,6 +49,8 @@ pub(crate) struct Plan {
     /// Whether logs are damaged and stores restored, and whether that may take a record's last copy.
     pub(crate) harms_data: bool,
     pub(crate) spares_a_copy: bool,
+    /// Whether the replicas begin with `maxFeatureLevel=1`, and lose it one by one as they restart.
+    pub(crate) is_upgrade: bool,
     pub(crate) sabotage: Option<Sabotage>,
     store: StoreConfig,
 }
@@ -72,6 +75,7 @@ impl Plan {
             flush_interval: Duration::from_millis(one_of(&[500, 500, 5000])),
             harms_data: percent(75),
             spares_a_copy: percent(75),
+            is_upgrade: scheme != FixedPair && seed % 4 == 1,
             sabotage,
             store: StoreConfig {
                 log_file_size,
@@ -96,7 +100,7 @@ impl Plan {
         }
     }
 
-    pub(crate) fn configs(&self, node: Node, boot: u64) -> (StoreConfig, Config) {
+    pub(crate) fn configs(&self, node: Node, boot: u64, max_feature_level: FeatureLevel) -> (StoreConfig, Config) {
         let mode = match (self.scheme, node) {
             (Scheme::FixedPair, 0) => Mode::SyncMaster { slaves: 1 },
             (Scheme::FixedPair, _) => Mode::Slave { id: node as u64 },
@@ -109,7 +113,7 @@ impl Plan {
                 longest_lag: self.longest_lag,
             }),
         };
-        let store = StoreConfig { part: mode.part(), ..self.store.clone() };
+        let store = StoreConfig { part: mode.part(), max_feature_level, ..self.store.clone() };
         let config = Config {
             group: GROUP.into(),
             mode,

@@ -24,7 +24,8 @@ struct Starting<'a> {
 
 pub(crate) async fn open_store(world: &Rc<World>, node: Node, process: &Process) -> Result<(Store, Config)> {
     let machine = &world.machines[node];
-    let ((store, config), disk) = (world.plan.configs(node, machine.boot.get()), Arc::new(machine.disk()));
+    let (store, config) = world.plan.configs(node, machine.boot.get(), machine.max_feature_level.get());
+    let disk = Arc::new(machine.disk());
     loop {
         let open = || Store::open(disk.clone(), store.clone(), world.now(node));
         let failure = match damage::watch(world, node, Harm::Crash, open) {

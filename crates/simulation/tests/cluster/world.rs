@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sprocket_protocol::bodies::ReplicaId;
+use sprocket_protocol::bodies::{FeatureLevel, ReplicaId};
 use sprocket_protocol::names::DELAY_TOPIC;
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
 use sprocket_replication::Role;
@@ -148,6 +148,7 @@ impl World {
             self.count("holds overridden", self.brokers().filter(|broker| broker.replica.resume()).count() as u64);
         }
         self.until_acknowledged().await?;
+        self.finish_upgrade().await?;
         if self.plan.members > 0 && chance::percent(20) {
             self.replace_controller().await?;
         }
@@ -169,6 +170,18 @@ impl World {
             self.brokers().try_for_each(|broker| compare(&master.store, &broker.store, broker.node, only_logs))?;
         }
         Ok(Log::on(&self.machines[master.node].disk(), master.store.marks().written.0))
+    }
+
+    /// Restarts the replicas that still hold the feature level back, after which it must rise by itself.
+    async fn finish_upgrade(&self) -> Result<(), Violation> {
+        for machine in self.machines.iter().filter(|machine| !machine.is_upgraded()) {
+            self.count("replicas upgraded last", 1);
+            machine.stop((Ending::Kill, Duration::ZERO));
+            self.until("a replica is upgraded", || machine.is_upgraded() && machine.broker().is_some()).await?;
+            self.until_acknowledged().await?;
+        }
+        let has_risen = |broker: Rc<Broker>| broker.store.feature_level() == FeatureLevel::NEWEST;
+        self.until("the feature level rises", || self.plan.members == 0 || self.brokers().all(has_risen)).await
     }
 
     /// With every broker running, a controller that has lost all its stores must pick up where it was.

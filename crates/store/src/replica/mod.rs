@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use sprocket_protocol::bodies::{Epoch, LogEnd};
+use sprocket_protocol::bodies::{Epoch, FeatureLevel, LogEnd};
 use sprocket_protocol::record::RecordCrc;
 use sprocket_protocol::{LogOffset, Millis};
 use sprocket_state::Change;
@@ -65,6 +65,8 @@ pub struct Lineage {
     pub seeded_at: Option<LogOffset>,
     /// Whether the state lacks the effects of lost records, which a seed makes up for.
     pub has_missed_records: bool,
+    /// As [`Store::max_feature_level`].
+    pub max_feature_level: FeatureLevel,
 }
 
 impl Lineage {
@@ -139,6 +141,7 @@ impl Store {
             own_from: (!tables.state.is_mirrored()).then_some(tables.state.own_from),
             seeded_at: tables.ahead.as_ref().map(|ahead| ahead.at),
             has_missed_records: tables.has_missed_records,
+            max_feature_level: self.max_feature_level_of(&tables.state),
         }
     }
 
