@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 from .process import HarnessError, run_tool
@@ -16,6 +17,8 @@ CLIENT_VERSIONS = {4: "4.9.8", 5: "5.5.1"}
 SERVER_VERSIONS = {4: "4.9.7", 5: "5.5.1"}
 # Its stores must still be taken over.
 EARLIER_FIVE = "5.3.3"
+# The commit of Sprocket's last release, from which deployments must upgrade without a stop.
+RELEASE = "cc6aff5"
 
 _POM = ROOT / "interop" / "maven" / "pom.xml"
 
@@ -70,10 +73,34 @@ def python_with(name: str, requirements: Path) -> Path:
 
 def sprocket_binary() -> Path:
     """The binary that SPROCKET names, or else a fresh release build."""
-    if named := os.environ.get("SPROCKET"):
-        if not (found := shutil.which(named)):
-            raise HarnessError(f"SPROCKET={named} is not an executable; unset it to build one")
-        return Path(found).resolve()
+    if named := _named_binary("SPROCKET"):
+        return named
     print("building Sprocket", file=sys.stderr)
     run_tool(["cargo", "build", "--release"], cwd=ROOT)
     return TARGET / "release" / "sprocket"
+
+
+def released_binary() -> Path:
+    """The binary that SPROCKET_RELEASE names, or else the last release, built from the repository on first use."""
+    if named := _named_binary("SPROCKET_RELEASE"):
+        return named
+    binary = TARGET / "interop" / f"sprocket-{RELEASE}"
+    if not binary.exists():
+        print(f"building Sprocket at {RELEASE}", file=sys.stderr)
+        binary.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=binary.parent) as directory:
+            source = Path(directory)
+            run_tool(["git", "archive", "--output", source / "source.tar", RELEASE], cwd=ROOT)
+            run_tool(["tar", "-xf", "source.tar"], cwd=source)
+            # Unoptimised, it is built in a fraction of the time.
+            run_tool(["cargo", "build", "--locked", "--bin", "sprocket", "--target-dir", "target"], cwd=source)
+            (source / "target" / "debug" / "sprocket").rename(binary)
+    return binary
+
+
+def _named_binary(variable: str) -> Path | None:
+    if not (named := os.environ.get(variable)):
+        return None
+    if not (found := shutil.which(named)):
+        raise HarnessError(f"{variable}={named} is not an executable; unset it to build one")
+    return Path(found).resolve()

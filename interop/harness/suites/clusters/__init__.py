@@ -3,13 +3,14 @@
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
-from ... import namespaces, servers
+from ... import artifacts, namespaces, servers
 from ...deployment import Deployment
 from ...servers import Server, Sprocket
 from ...session import Job, Outcome, Session, Verdict, not_applicable
 from ..java import compile_scenarios
-from . import administration, classic, damage, failover, mixed, partitions
+from . import administration, classic, damage, failover, mixed, partitions, upgrade
 from .stage import Stage
 
 # Each of these runs once, with the client named, unless the run is for the other generation. The longest come first.
@@ -36,9 +37,30 @@ _OF_BOTH_KINDS: list[Callable[[Stage, Server], str]] = [
     mixed.lagging_slave_converts_first,
 ]
 
+# These begin on the last release.
+_OF_TWO_VERSIONS: list[Callable[[Stage, Sprocket], str]] = [
+    upgrade.failover_set_upgrades,
+    upgrade.failover_set_goes_back,
+    upgrade.fixed_roles_upgrade,
+]
+
+_Peer = TypeVar("_Peer", bound=Server)
+
 
 def prepare(session: Session) -> list[Job]:
-    return [*_mixed_jobs(session), *_other_jobs(session)]
+    return [*_upgrade_jobs(session), *_mixed_jobs(session), *_other_jobs(session)]
+
+
+def _upgrade_jobs(session: Session) -> Iterator[Job]:
+    for scenario in _OF_TWO_VERSIONS:
+        name = _name(scenario)
+        if not session.wants(name):
+            continue
+        if isinstance(session.server, Sprocket):
+            release = Sprocket(artifacts.released_binary())
+            yield _job(session, name, max(session.clients), _with_peer(scenario, release))
+        else:
+            yield not_applicable(name, "it takes two versions of Sprocket")
 
 
 def _mixed_jobs(session: Session) -> Iterator[Job]:
@@ -53,8 +75,8 @@ def _mixed_jobs(session: Session) -> Iterator[Job]:
                 yield not_applicable(name, "it takes both Sprocket and Apache")
 
 
-def _with_peer(scenario: Callable[[Stage, Server], str], apache: Server) -> Callable[[Stage], str]:
-    return lambda stage: scenario(stage, apache)
+def _with_peer(scenario: Callable[[Stage, _Peer], str], peer: _Peer) -> Callable[[Stage], str]:
+    return lambda stage: scenario(stage, peer)
 
 
 def _other_jobs(session: Session) -> Iterator[Job]:
