@@ -16,7 +16,9 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use sprocket_controller::{Connection, Exchange, Failure, Member, Network, Records, Roster, Saving, Seams, Storage};
+use sprocket_controller::{
+    Connection, ControllerMember, Environment, Exchange, Failure, Network, Records, Roster, Saving, Storage,
+};
 use sprocket_protocol::Content;
 use sprocket_protocol::bodies::{Assignment, ControllerStatus};
 use sprocket_protocol::frame::Header;
@@ -56,14 +58,16 @@ impl Network for World {
     }
 }
 
-async fn start(world: &Arc<World>) -> Member {
+async fn start(world: &Arc<World>) -> ControllerMember {
     let roster = Roster { group: "g".into(), name: "n0".into(), peers: [("n0".into(), "n0:1".into())].into() };
     let executor = Arc::new(tokio::runtime::Handle::current());
     // The seed is also the member's id.
-    Member::start(roster, Seams { network: world.clone(), storage: world.clone(), executor, seed: 1 }).await.unwrap()
+    ControllerMember::start(roster, Environment { network: world.clone(), storage: world.clone(), executor, seed: 1 })
+        .await
+        .unwrap()
 }
 
-async fn play(member: &Member, world: &World, script: &[u8]) {
+async fn play(member: &ControllerMember, world: &World, script: &[u8]) {
     while member.handle(CONNECTION, GetControllerStatus::CODE, &[]).await.is_err() {
         sleep(Duration::from_millis(100)).await;
     }

@@ -57,7 +57,7 @@ impl Client {
         self.call(GetControllerStatus::CODE, Vec::new(), OPERATOR_TIMEOUT).await
     }
 
-    /// Returns once the hand-over has begun. It is over when the group's epoch has gone up.
+    /// Returns once the hand-over has begun. It is over when the replica set's epoch has gone up.
     pub async fn transfer(&self, transfer: &Transfer) -> Result<(), Error> {
         self.call(TransferMaster::CODE, encode(transfer), OPERATOR_TIMEOUT).await
     }
@@ -76,7 +76,7 @@ impl Client {
     }
 
     pub(crate) async fn exchange(&self, code: i32, body: &[u8], timeout: Duration) -> Result<Vec<u8>, Error> {
-        let (mut tried, mut troubles, mut denial) = (Vec::new(), Vec::new(), None);
+        let (mut tried, mut failures, mut denial) = (Vec::new(), Vec::new(), None);
         while let Some(address) = self.next(&tried) {
             // Moved back first, so that a caller who gives up on a stalled member starts with another.
             self.put_last(&address);
@@ -86,28 +86,28 @@ impl Client {
                     return Ok(reply);
                 }
                 Err(Failure::Refused(Refusal { status: Status::NOT_LEADER, remark: leader })) => {
-                    troubles.push(format!("{} does not lead", address.escape_debug()));
+                    failures.push(format!("{} does not lead", address.escape_debug()));
                     if !leader.is_empty() && leader != address && !tried.contains(&leader) {
                         self.put_first(leader);
                     }
                 }
                 Err(Failure::Refused(Refusal { status: Status::REQUEST_CODE_NOT_SUPPORTED, .. })) => {
-                    troubles.push(format!("{} is not a port in controllerDLegerPeers", address.escape_debug()));
+                    failures.push(format!("{} is not a port in controllerDLegerPeers", address.escape_debug()));
                 }
-                // Each member keeps its own door, and one that is set up wrongly must not hide the leader.
+                // Each member checks access itself, and one that is set up wrongly must not hide the leader.
                 Err(Failure::Refused(refusal)) if refusal.status == Status::NO_PERMISSION => denial = Some(refusal),
                 Err(Failure::Refused(refusal)) => {
                     self.put_first(address);
                     return Err(Error::Refused(refusal));
                 }
-                Err(Failure::Unreachable(cause)) => troubles.push(cause),
+                Err(Failure::Unreachable(cause)) => failures.push(cause),
             }
             tried.push(address);
         }
         if let Some(refusal) = denial {
             return Err(Error::Refused(refusal));
         }
-        Err(Error::Unavailable(if tried.is_empty() { "no address is known".to_owned() } else { troubles.join(", ") }))
+        Err(Error::Unavailable(if tried.is_empty() { "no address is known".to_owned() } else { failures.join(", ") }))
     }
 
     fn next(&self, tried: &[String]) -> Option<String> {

@@ -1,8 +1,8 @@
-//! The controller decides which replica of each group is its master.
+//! The controller decides which replica of each replica set is its master.
 //!
 //! - `elections` has the rules, as a state machine that is told the time.
-//! - `raft` makes their changes durable on a majority of members, and `membership` founds and mends that circle.
-//! - A [`Member`] joins the two. It reaches the world through its [`Seams`] alone, so that a simulation
+//! - `raft` makes their changes durable on a majority of members, and `membership` bootstraps and changes them.
+//! - A [`ControllerMember`] joins the two. It reaches the world through its [`Environment`] alone, so that a simulation
 //!   can run it; [`Controller`] gives it a thread, sockets and a file.
 //! - A [`Client`] is how replicas and operators reach the leader.
 
@@ -17,7 +17,7 @@ mod storage;
 
 pub use client::{Client, Error};
 pub use elections::Connection;
-pub use member::{Member, Roster, Seams};
+pub use member::{ControllerMember, Environment, Roster};
 pub use network::{Exchange, Failure, Network};
 pub use raft::Executor;
 pub use server::{Controller, StartError, Stopped};

@@ -19,9 +19,9 @@ use sprocket_protocol::{Content, Refusal, Status};
 use tokio::time::{Instant, timeout};
 
 use crate::client::encode;
-use crate::elections::{Change, Connection, Elections, Groups, Step, refusal};
-use crate::membership::Attendance;
-use crate::raft::{self, Colleagues, Machine, MemberId, Message, Raft, record, recorded, to_json};
+use crate::elections::{Change, Connection, Elections, ReplicaSets, Step, refusal};
+use crate::membership::MemberLiveness;
+use crate::raft::{self, MemberId, Message, Raft, RpcClients, StateMachine, record, recorded, to_json};
 use crate::{Executor, Network, Storage};
 
 const IDENTITY: &str = "identity";
@@ -46,7 +46,7 @@ pub struct Roster {
 }
 
 /// All that a member has of the world, apart from tokio's clock.
-pub struct Seams {
+pub struct Environment {
     pub network: Arc<dyn Network>,
     pub storage: Arc<dyn Storage>,
     pub executor: Arc<dyn Executor>,
@@ -64,24 +64,27 @@ struct Identity {
 pub(crate) struct Term {
     number: u64,
     elections: Elections,
-    pub(crate) attendance: Attendance,
+    pub(crate) member_liveness: MemberLiveness,
 }
 
-pub struct Member {
+pub struct ControllerMember {
     pub(crate) id: MemberId,
     pub(crate) roster: Arc<Roster>,
     pub(crate) network: Arc<dyn Network>,
     pub(crate) raft: Raft,
     /// Raft takes one change of its members at a time.
-    pub(crate) reseating: tokio::sync::Mutex<()>,
-    machine: Machine,
+    pub(crate) membership_change: tokio::sync::Mutex<()>,
+    state_machine: StateMachine,
     term: Mutex<Option<Term>>,
     executor: Arc<dyn Executor>,
     seed: AtomicU64,
 }
 
-impl Member {
-    pub async fn start(roster: Roster, Seams { network, storage, executor, seed }: Seams) -> io::Result<Self> {
+impl ControllerMember {
+    pub async fn start(
+        roster: Roster,
+        Environment { network, storage, executor, seed }: Environment,
+    ) -> io::Result<Self> {
         let records = storage.load()?;
         let id = match recorded(&records, IDENTITY)? {
             Some(Identity { format: FORMAT, id }) => id,
@@ -91,16 +94,16 @@ impl Member {
             }
         };
         let roster = Arc::new(roster);
-        let colleagues = Colleagues::new(network.clone(), roster.clone());
-        let (raft, machine) =
-            raft::scope(executor.clone(), seed, raft::start(id, colleagues, storage, &records)).await?;
-        let (reseating, term) = Default::default();
-        Ok(Self { id, roster, network, raft, reseating, machine, term, executor, seed: seed.into() })
+        let rpc_clients = RpcClients::new(network.clone(), roster.clone());
+        let (raft, state_machine) =
+            raft::scope(executor.clone(), seed, raft::start(id, rpc_clients, storage, &records)).await?;
+        let (membership_change, term) = Default::default();
+        Ok(Self { id, roster, network, raft, membership_change, state_machine, term, executor, seed: seed.into() })
     }
 
-    /// Founds the controller or joins it, and keeps this member's seat. It ends only if Raft does.
+    /// Bootstraps the controller or joins it, and then sends the leader heartbeats. It ends only if Raft does.
     pub async fn run(&self) {
-        self.seeded(self.keep_seat()).await;
+        self.seeded(self.maintain_membership()).await;
     }
 
     /// Returns when Raft has stopped for good, as it does after a save that failed, and says why.
@@ -145,13 +148,13 @@ impl Member {
             GetControllerStatus::CODE => Ok(encode(&self.status().await?)),
             TransferMaster::CODE => {
                 let transfer = Content::read(&header, body)?;
-                self.order(|elections, groups, now| elections.transfer(groups, &transfer, now)).await
+                self.decide_and_commit(|elections, sets, now| elections.transfer(sets, &transfer, now)).await
             }
             ForgetReplica::CODE => {
                 let retirement = Content::read(&header, body)?;
-                self.order(|elections, groups, now| elections.forget(groups, &retirement, now)).await
+                self.decide_and_commit(|elections, sets, now| elections.forget(sets, &retirement, now)).await
             }
-            RemoveMember::CODE => self.unseat(&String::from_utf8_lossy(body)).await.map(|()| Vec::new()),
+            RemoveMember::CODE => self.remove_member(&String::from_utf8_lossy(body)).await.map(|()| Vec::new()),
             ConsultMember::CODE => self.consult(serde_json::from_slice(body).map_err(refusal)?).await,
             _ => Err(Status::REQUEST_CODE_NOT_SUPPORTED
                 .because(format_args!("request code {code} is not supported: this port is the controller's"))),
@@ -161,11 +164,11 @@ impl Member {
     async fn consult(&self, message: Message) -> Result<Vec<u8>, Refusal> {
         let own = &self.roster.group;
         match message {
-            Message::Introduce { group } | Message::Attend { group, .. } if group != *own => {
+            Message::Introduce { group } | Message::Heartbeat { group, .. } if group != *own => {
                 Err(refusal(format_args!("its controllerDLegerGroup is {own:?}, not {group:?}; make them the same")))
             }
             Message::Introduce { .. } => Ok(to_json(&self.introduction().await)),
-            Message::Attend { id, seat, .. } => self.seat(id, seat).await.map(|()| Vec::new()),
+            Message::Heartbeat { id, node, .. } => self.admit_member(id, node).await.map(|()| Vec::new()),
             Message::Raft { to, rpc } if to == self.id => raft::answer(&self.raft, self.id, *rpc).await,
             Message::Raft { .. } => Err(refusal("that member has lost its store, or is elsewhere")),
         }
@@ -173,7 +176,7 @@ impl Member {
 
     async fn report(&self, report: &Report, connection: Connection) -> Result<Assignment, Refusal> {
         for _ in 0..MAX_ROUNDS {
-            match self.as_leader(|term, groups, now| term.elections.report(groups, report, connection, now)).await?? {
+            match self.as_leader(|term, sets, now| term.elections.report(sets, report, connection, now)).await?? {
                 Step::Answer(assignment) => return Ok(*assignment),
                 Step::Commit(change) => self.commit(*change).await?,
             };
@@ -181,23 +184,23 @@ impl Member {
         Err(self.not_leader())
     }
 
-    async fn order(
+    async fn decide_and_commit(
         &self,
-        decide: impl Fn(&mut Elections, &Groups, Instant) -> Result<Change, Refusal>,
+        decide: impl Fn(&mut Elections, &ReplicaSets, Instant) -> Result<Change, Refusal>,
     ) -> Result<Vec<u8>, Refusal> {
         for _ in 0..MAX_ROUNDS {
-            let change = self.as_leader(|term, groups, now| decide(&mut term.elections, groups, now)).await??;
+            let change = self.as_leader(|term, sets, now| decide(&mut term.elections, sets, now)).await??;
             if self.commit(change).await? {
                 return Ok(Vec::new());
             }
         }
-        Err(refusal("the group keeps changing; try again"))
+        Err(refusal("the replica set keeps changing; try again"))
     }
 
     async fn status(&self) -> Result<ControllerStatus, Refusal> {
         let members = self.member_statuses().await?;
-        let groups = self.as_leader(|term, groups, now| term.elections.status(groups, now)).await?;
-        Ok(ControllerStatus { members, groups })
+        let sets = self.as_leader(|term, sets, now| term.elections.status(sets, now)).await?;
+        Ok(ControllerStatus { members, groups: sets })
     }
 
     /// Says whether the change took effect.
@@ -211,7 +214,10 @@ impl Member {
     }
 
     /// Lets `act` see every change that was committed before this call, or refuses.
-    pub(crate) async fn as_leader<T>(&self, act: impl FnOnce(&mut Term, &Groups, Instant) -> T) -> Result<T, Refusal> {
+    pub(crate) async fn as_leader<T>(
+        &self,
+        act: impl FnOnce(&mut Term, &ReplicaSets, Instant) -> T,
+    ) -> Result<T, Refusal> {
         let confirmation = self.raft.ensure_linearizable(LinearizerOption::new(Some(CONFIRMED_WITHIN), true));
         let Ok(Ok(read)) = timeout(CONFIRMATION_TIMEOUT, confirmation).await else { return Err(self.not_leader()) };
         let (number, now) = (read.committed_leader_id().term, Instant::now());
@@ -219,16 +225,16 @@ impl Member {
         term.take_if(|term| term.number < number);
         let term = term.get_or_insert_with(|| {
             tracing::info!("this member, {}, leads the controller in term {number}", self.roster.name);
-            Term { number, elections: Elections::new(now), attendance: Attendance::new(now) }
+            Term { number, elections: Elections::new(now), member_liveness: MemberLiveness::new(now) }
         });
-        Ok(self.machine.with_groups(|groups| act(term, groups, now)))
+        Ok(self.state_machine.with_replica_sets(|sets| act(term, sets, now)))
     }
 
     pub(crate) fn not_leader(&self) -> Refusal {
         let metrics = self.raft.server_metrics();
         let metrics = metrics.borrow_watched();
         let leader = metrics.current_leader.filter(|&leader| leader != self.id);
-        let seat = leader.and_then(|leader| metrics.membership_config.get_node(&leader));
-        Status::NOT_LEADER.because(seat.map_or("", |seat| &seat.address))
+        let node = leader.and_then(|leader| metrics.membership_config.get_node(&leader));
+        Status::NOT_LEADER.because(node.map_or("", |node| &node.address))
     }
 }

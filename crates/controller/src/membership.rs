@@ -1,7 +1,7 @@
-//! Founding the controller, and changing who is in it.
+//! Bootstrapping the controller, and changing who is in it.
 //!
-//! It is founded once, when every peer is up and none has a log. From then on each member asks the leader for its
-//! seat again and again. A stranger is let in as a learner, and when it has caught up takes the vote of the member
+//! It is bootstrapped once, when every peer is up and none has a log. From then on each member sends the leader
+//! heartbeats. An unknown member is added as a learner, and when it has caught up takes the vote of the member
 //! whose name it bears. That needs a majority of the old members, so nothing they agreed on is lost.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,16 +18,16 @@ use sprocket_protocol::requests::ConsultMember;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::elections::{check_address, check_name, refusal};
-use crate::raft::{MemberId, Message, Seat, Types, to_json};
-use crate::{Client, Member};
+use crate::raft::{MemberId, MemberNode, Message, Types, to_json};
+use crate::{Client, ControllerMember};
 
 const MAX_MEMBERS: usize = 9;
-const ATTENDANCE_PERIOD: Duration = Duration::from_millis(500);
-const FOUNDING_PERIOD: Duration = Duration::from_millis(100);
+const HEARTBEAT_PERIOD: Duration = Duration::from_millis(500);
+const BOOTSTRAP_PERIOD: Duration = Duration::from_millis(100);
 const CALL_TIMEOUT: Duration = Duration::from_secs(1);
-const ABSENCE: Duration = Duration::from_secs(3);
-/// Trouble is logged when it has lasted longer than an election does.
-const PATIENCE: Duration = Duration::from_secs(5);
+const MAX_MEMBER_SILENCE: Duration = Duration::from_secs(3);
+/// A failure is logged when it has lasted longer than an election does.
+const WARN_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Introduction {
@@ -37,38 +37,38 @@ pub(crate) struct Introduction {
 }
 
 /// When the leader last heard from each member.
-pub(crate) struct Attendance {
+pub(crate) struct MemberLiveness {
     since: Instant,
     last: BTreeMap<MemberId, Instant>,
 }
 
-impl Attendance {
+impl MemberLiveness {
     pub(crate) fn new(now: Instant) -> Self {
         Self { since: now, last: BTreeMap::new() }
     }
 
     fn is_gone(&self, id: MemberId, now: Instant) -> bool {
-        now >= *self.last.get(&id).unwrap_or(&self.since) + ABSENCE
+        now >= *self.last.get(&id).unwrap_or(&self.since) + MAX_MEMBER_SILENCE
     }
 }
 
-impl Member {
-    pub(crate) async fn keep_seat(&self) {
+impl ControllerMember {
+    pub(crate) async fn maintain_membership(&self) {
         let addresses: Vec<_> = self.roster.peers.values().cloned().collect();
         let leader = Client::over(self.network.clone(), &addresses);
-        let mut warn_from = Instant::now() + PATIENCE;
+        let mut warn_from = Instant::now() + WARN_AFTER;
         while self.raft.metrics().borrow_watched().running_state.is_ok() {
             let has_log = self.introduction().await.has_log;
-            let outcome = match if has_log { Ok(()) } else { self.found().await } {
-                Ok(()) => self.attend(&leader).await,
-                Err(missing) => self.attend(&leader).await.map_err(|_| missing),
+            let outcome = match if has_log { Ok(()) } else { self.bootstrap().await } {
+                Ok(()) => self.send_heartbeat(&leader).await,
+                Err(missing) => self.send_heartbeat(&leader).await.map_err(|_| missing),
             };
             match outcome {
-                Ok(()) => warn_from = Instant::now() + PATIENCE,
-                Err(trouble) if Instant::now() >= warn_from => tracing::warn!("{trouble}"),
+                Ok(()) => warn_from = Instant::now() + WARN_AFTER,
+                Err(failure) if Instant::now() >= warn_from => tracing::warn!("{failure}"),
                 Err(_) => {}
             }
-            sleep(if has_log { ATTENDANCE_PERIOD } else { FOUNDING_PERIOD }).await;
+            sleep(if has_log { HEARTBEAT_PERIOD } else { BOOTSTRAP_PERIOD }).await;
         }
     }
 
@@ -79,7 +79,7 @@ impl Member {
     }
 
     /// A majority without logs would not do: they may have lost them, and the rest know better.
-    async fn found(&self) -> Result<(), String> {
+    async fn bootstrap(&self) -> Result<(), String> {
         let question = to_json(&Message::Introduce { group: self.roster.group.clone() });
         let mut founders = BTreeMap::new();
         for (name, address) in &self.roster.peers {
@@ -98,47 +98,53 @@ impl Member {
                     return Err(format!("{address} calls itself {other:?}, not {name}; mend controllerDLegerPeers"));
                 }
                 Ok(Introduction { id, .. }) => {
-                    founders.insert(id, Seat { name: name.clone(), address: address.clone() })
+                    founders.insert(id, MemberNode { name: name.clone(), address: address.clone() })
                 }
                 Err(cause) => return Err(format!("a new controller needs all its members, {name} too: {cause}")),
             };
         }
         if self.roster.peers.keys().next() == Some(&self.roster.name) {
-            self.raft.initialize(founders).await.map_err(|cause| format!("cannot found the controller: {cause}"))?;
+            self.raft
+                .initialize(founders)
+                .await
+                .map_err(|cause| format!("cannot bootstrap the controller: {cause}"))?;
         }
         Ok(())
     }
 
-    async fn attend(&self, leader: &Client) -> Result<(), String> {
+    async fn send_heartbeat(&self, leader: &Client) -> Result<(), String> {
         let (group, name) = (self.roster.group.clone(), self.roster.name.clone());
-        let seat = Seat { address: self.roster.peers.get(&name).cloned().unwrap_or_default(), name };
-        if self.raft.is_leader() && matches!(timeout(CALL_TIMEOUT, self.seat(self.id, seat.clone())).await, Ok(Ok(())))
+        let node = MemberNode { address: self.roster.peers.get(&name).cloned().unwrap_or_default(), name };
+        if self.raft.is_leader()
+            && matches!(timeout(CALL_TIMEOUT, self.admit_member(self.id, node.clone())).await, Ok(Ok(())))
         {
             return Ok(());
         }
-        let message = to_json(&Message::Attend { group, id: self.id, seat });
+        let message = to_json(&Message::Heartbeat { group, id: self.id, node });
         leader.exchange(ConsultMember::CODE, &message, CALL_TIMEOUT).await.map(drop).map_err(|cause| cause.to_string())
     }
 
     /// Takes one step towards that member being the only one of its name, with a vote, at that address.
-    pub(crate) async fn seat(&self, id: MemberId, seat: Seat) -> Result<(), Refusal> {
-        check_name(&seat.name)?;
-        check_address(&seat.address)?;
+    pub(crate) async fn admit_member(&self, id: MemberId, node: MemberNode) -> Result<(), Refusal> {
+        check_name(&node.name)?;
+        check_address(&node.address)?;
         let members = self.members();
         let rival = self.as_leader(|term, _, now| {
-            term.attendance.last.retain(|id, _| members.get_node(id).is_some());
-            term.attendance.last.insert(id, now);
+            term.member_liveness.last.retain(|id, _| members.get_node(id).is_some());
+            term.member_liveness.last.insert(id, now);
             // Whoever had the same address is gone for sure.
-            let is_rival = |other: &Seat| other.name == seat.name && other.address != seat.address;
-            members.nodes().find(|&(&other, it)| other != id && is_rival(it) && !term.attendance.is_gone(other, now))
+            let is_rival = |other: &MemberNode| other.name == node.name && other.address != node.address;
+            members
+                .nodes()
+                .find(|&(&other, it)| other != id && is_rival(it) && !term.member_liveness.is_gone(other, now))
         });
-        if let Some((_, Seat { name, address })) = rival.await?.filter(|_| members.get_node(&id).is_none()) {
+        if let Some((_, MemberNode { name, address })) = rival.await?.filter(|_| members.get_node(&id).is_none()) {
             return Err(refusal(format_args!("member {name} runs at {address}; stop it, or choose another name")));
         }
-        let Ok(_only_change) = self.reseating.try_lock() else { return Ok(()) };
+        let Ok(_only_change) = self.membership_change.try_lock() else { return Ok(()) };
         let members = self.members();
         let mut voters = members.get_joint_config().last().cloned().unwrap_or_default();
-        let namesakes = named(&members, &seat.name).filter(|&other| other != id);
+        let namesakes = named(&members, &node.name).filter(|&other| other != id);
         let (voting_namesakes, learning_namesakes): (BTreeSet<_>, _) = namesakes.partition(|it| voters.contains(it));
         let change = match members.get_node(&id) {
             // A change that was cut short is finished first.
@@ -147,11 +153,11 @@ impl Member {
             None if voting_namesakes.is_empty() && members.nodes().count() >= MAX_MEMBERS => {
                 return Err(refusal(format_args!("it has {MAX_MEMBERS} members already; remove one first")));
             }
-            None => ChangeMembers::AddNodes([(id, seat)].into()),
-            Some(known) if *known != seat => ChangeMembers::SetNodes([(id, seat)].into()),
+            None => ChangeMembers::AddNodes([(id, node)].into()),
+            Some(known) if *known != node => ChangeMembers::SetNodes([(id, node)].into()),
             Some(_) if voters.contains(&id) || !self.has_caught_up(id) => return Ok(()),
             Some(_) => {
-                tracing::info!("member {} at {} has caught up, and gets its vote", seat.name, seat.address);
+                tracing::info!("member {} at {} has caught up, and gets its vote", node.name, node.address);
                 voters.retain(|voter| !voting_namesakes.contains(voter));
                 voters.insert(id);
                 ChangeMembers::ReplaceAllVoters(voters)
@@ -160,11 +166,11 @@ impl Member {
         self.change_members(change).await
     }
 
-    pub(crate) async fn unseat(&self, name: &str) -> Result<(), Refusal> {
-        let _only_change = self.reseating.lock().await;
+    pub(crate) async fn remove_member(&self, name: &str) -> Result<(), Refusal> {
+        let _only_change = self.membership_change.lock().await;
         let leavers: BTreeSet<_> = named(&self.members(), name).collect();
-        let are_gone =
-            self.as_leader(|term, _, now| leavers.iter().all(|&id| id != self.id && term.attendance.is_gone(id, now)));
+        let are_gone = self
+            .as_leader(|term, _, now| leavers.iter().all(|&id| id != self.id && term.member_liveness.is_gone(id, now)));
         if !are_gone.await? {
             return Err(refusal(format_args!("member {name} may be running; stop it, and try again in 3 s")));
         }
@@ -180,12 +186,13 @@ impl Member {
     pub(crate) async fn member_statuses(&self) -> Result<Vec<MemberStatus>, Refusal> {
         let statuses = self.as_leader(|term, _, now| {
             let members = self.members();
-            let status = |(&id, seat): (&MemberId, &Seat)| MemberStatus {
-                name: seat.name.clone(),
-                address: seat.address.clone(),
+            let status = |(&id, node): (&MemberId, &MemberNode)| MemberStatus {
+                name: node.name.clone(),
+                address: node.address.clone(),
                 is_leader: id == self.id,
                 is_voter: members.voter_ids().any(|voter| voter == id),
-                is_alive: id == self.id || term.attendance.last.contains_key(&id) && !term.attendance.is_gone(id, now),
+                is_alive: id == self.id
+                    || term.member_liveness.last.contains_key(&id) && !term.member_liveness.is_gone(id, now),
             };
             members.nodes().map(status).collect::<Vec<_>>()
         });
@@ -194,7 +201,7 @@ impl Member {
         Ok(statuses)
     }
 
-    async fn change_members(&self, change: ChangeMembers<MemberId, Seat>) -> Result<(), Refusal> {
+    async fn change_members(&self, change: ChangeMembers<MemberId, MemberNode>) -> Result<(), Refusal> {
         self.raft.change_membership(change, false).await.map(drop).map_err(|_| self.not_leader())
     }
 
@@ -212,5 +219,5 @@ impl Member {
 }
 
 fn named(members: &StoredMembershipOf<Types>, name: &str) -> impl Iterator<Item = MemberId> {
-    members.nodes().filter(move |(_, seat)| seat.name == name).map(|(&id, _)| id)
+    members.nodes().filter(move |(_, node)| node.name == name).map(|(&id, _)| id)
 }

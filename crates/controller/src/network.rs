@@ -1,4 +1,4 @@
-//! The seam through which members are reached, and the sockets behind it.
+//! The trait through which members are reached, and the sockets behind it.
 
 use std::collections::BTreeMap;
 use std::pin::Pin;

@@ -14,7 +14,7 @@ use tokio::sync::{oneshot, watch};
 
 use crate::network::Sockets;
 use crate::storage::DatabaseFile;
-use crate::{Connection, Member, Roster, Seams};
+use crate::{Connection, ControllerMember, Environment, Roster};
 
 const LIMITS: Limits = Limits { connections: 20_000, idle_timeout: Duration::from_secs(120) };
 
@@ -126,28 +126,28 @@ async fn open(
     path: PathBuf,
     transport: &Transport,
     gate: Gate,
-) -> Result<(Arc<Member>, Server), StartError> {
+) -> Result<(Arc<ControllerMember>, Server), StartError> {
     let listener = Listener::bind(address)?;
     let start = async {
-        let seams = Seams {
+        let environment = Environment {
             network: Arc::new(Sockets::new(transport)),
             storage: Arc::new(DatabaseFile::open(&path)?),
             executor: Arc::new(tokio::runtime::Handle::current()),
             seed: RandomState::new().hash_one(&roster.name),
         };
-        Member::start(roster, seams).await
+        ControllerMember::start(roster, environment).await
     };
     let member = Arc::new(start.await.map_err(|cause| StartError::Store { path, cause })?);
-    let door = Door { member: member.clone(), gate };
-    Ok((member, Server::start_over(transport, [listener], Arc::new(door), LIMITS)))
+    let service = ControllerService { member: member.clone(), gate };
+    Ok((member, Server::start_over(transport, [listener], Arc::new(service), LIMITS)))
 }
 
-struct Door {
-    member: Arc<Member>,
+struct ControllerService {
+    member: Arc<ControllerMember>,
     gate: Gate,
 }
 
-impl Service for Door {
+impl Service for ControllerService {
     fn handle(&self, call: &Call<'_>) -> Result<(), Refusal> {
         self.gate.admit(call.header, call.body, call.peer.origin())?;
         let (member, request) = (self.member.clone(), call.defer());

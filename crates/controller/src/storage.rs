@@ -1,4 +1,4 @@
-//! The seam through which a member keeps things, and the file behind it.
+//! The trait through which a member keeps things, and the file behind it.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};

@@ -12,8 +12,8 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use crate::identity::Identity;
 use crate::in_sync::InSync;
 use crate::readiness::Membership;
-use crate::replica::Running;
-use crate::slave::Introduction;
+use crate::replica::ReplicaTask;
+use crate::slave::FollowRequest;
 use crate::{Controller, Election, Fatal, Host, Net, Role};
 
 const REPORT_EVERY: Duration = Duration::from_millis(200);
@@ -23,14 +23,14 @@ const RETRY_AFTER: Duration = Duration::from_millis(100);
 const MAX_RETRY_AFTER: Duration = Duration::from_millis(800);
 /// How long one write or sync of the log may take.
 const MAX_STALL: Duration = Duration::from_secs(10);
-const LAST_WORD: Duration = Duration::from_secs(1);
+const LAST_REPORT_TIMEOUT: Duration = Duration::from_secs(1);
 
 struct Candidate<'a, N: Net, H> {
-    running: &'a Running<'a, N, H>,
+    task: &'a ReplicaTask<'a, N, H>,
     election: &'a Election,
     /// The controller's last answer to this run, and when it was asked.
     assignment: watch::Sender<Option<(Assignment, Instant)>>,
-    has_news: Notify,
+    wake: Notify,
     resigned: Cell<Option<Epoch>>,
     /// Whether `sprocket store repair` has made the log differ from the others.
     is_repaired: Cell<bool>,
@@ -38,41 +38,41 @@ struct Candidate<'a, N: Net, H> {
 
 /// What a replica is to do. Any change ends what it was doing.
 #[derive(Clone, PartialEq)]
-enum Duty {
+enum AssignedRole {
     Wait,
     Lead(Epoch),
     Follow(ReplicaId, Epoch, ElectedMaster),
 }
 
-impl<N: Net, H: Host + Controller> Running<'_, N, H> {
-    pub(crate) async fn stand_for_election(&self, election: &Election) -> Result<(), Fatal> {
+impl<N: Net, H: Host + Controller> ReplicaTask<'_, N, H> {
+    pub(crate) async fn run_elected(&self, election: &Election) -> Result<(), Fatal> {
         let candidate = Candidate {
-            running: self,
+            task: self,
             election,
             assignment: watch::Sender::new(None),
-            has_news: Notify::new(),
+            wake: Notify::new(),
             resigned: Cell::new(None),
             is_repaired: Cell::new(self.replica.store.was_repaired()?),
         };
         let ended = tokio::select! {
             biased;
-            ended = candidate.do_duties() => ended,
+            ended = candidate.play_roles() => ended,
             never = candidate.keep_reporting() => match never {},
         };
-        let mut farewell = Report { is_leaving: true, ..candidate.report(&self.replica.store.lineage()) };
+        let mut last_report = Report { is_leaving: true, ..candidate.report(&self.replica.store.lineage()) };
         if self.replica.store.check_running().is_err() {
             // After a failed sync nothing is known of the log, and that cannot be noted in the store.
-            (farewell.run, farewell.is_suspect) = (farewell.run + 1, true);
+            (last_report.run, last_report.is_suspect) = (last_report.run + 1, true);
         }
         // Unheard, the controller finds out from the silence.
-        let _ = timeout(LAST_WORD, self.host.report(&farewell)).await;
+        let _ = timeout(LAST_REPORT_TIMEOUT, self.host.report(&last_report)).await;
         ended
     }
 }
 
 impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
     async fn keep_reporting(&self) -> Infallible {
-        let (replica, mut has_failed) = (self.running.replica, false);
+        let (replica, mut has_failed) = (self.task.replica, false);
         let (mut lineage, mut busy) = (replica.store.lineage(), [(None, Instant::now()); 2]);
         loop {
             for (call, (last, since)) in replica.store.calls_in_progress().into_iter().zip(&mut busy) {
@@ -87,8 +87,10 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
             }
             lineage = replica.store.lineage_if_at_hand().unwrap_or(lineage);
             let (report, asked_at) = (self.report(&lineage), Instant::now());
-            let heard = match self.running.host.report(&report).await {
-                Ok(assignment) => self.hear(&report, assignment, asked_at).await.map_err(|error| error.to_string()),
+            let heard = match self.task.host.report(&report).await {
+                Ok(assignment) => {
+                    self.on_assignment(&report, assignment, asked_at).await.map_err(|error| error.to_string())
+                }
                 Err(cause) => Err(cause),
             };
             match (std::mem::replace(&mut has_failed, heard.is_err()), heard) {
@@ -98,12 +100,12 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
                     tracing::warn!("cannot report to the controller: {}; retrying", cause.escape_debug())
                 }
             }
-            let _ = timeout_at(asked_at + REPORT_EVERY, self.has_news.notified()).await;
+            let _ = timeout_at(asked_at + REPORT_EVERY, self.wake.notified()).await;
         }
     }
 
     fn report(&self, lineage: &Lineage) -> Report {
-        let replica = self.running.replica;
+        let replica = self.task.replica;
         let identity = replica.identity.get();
         let may_have_led = identity.was_master && replica.is_origin_unknown && lineage.own_from.is_none();
         Report {
@@ -127,12 +129,17 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
             log: lineage.log_end(),
             max_feature_level: lineage.max_feature_level,
             resigns: self.resigned.get(),
-            proposal: replica.office.lock().in_sync.as_ref().and_then(InSync::proposal),
+            proposal: replica.state.lock().in_sync.as_ref().and_then(InSync::proposal),
         }
     }
 
-    async fn hear(&self, report: &Report, assignment: Assignment, asked_at: Instant) -> sprocket_store::Result<()> {
-        let Running { replica, host, .. } = *self.running;
+    async fn on_assignment(
+        &self,
+        report: &Report,
+        assignment: Assignment,
+        asked_at: Instant,
+    ) -> sprocket_store::Result<()> {
+        let ReplicaTask { replica, host, .. } = *self.task;
         if report.run != replica.identity.get().run {
             return Ok(());
         }
@@ -141,34 +148,34 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
             // new run from memory.
             return self.rejoin(false).await;
         }
-        if let Some(set) = &mut replica.office.lock().in_sync {
+        if let Some(set) = &mut replica.state.lock().in_sync {
             set.learn(&assignment, asked_at);
             host.progressed();
         }
         replica.repairs.learn(&replica.store, &assignment);
         if let Some(cause) = &assignment.waits_for {
-            tracing::warn!("this broker's group has no master, and waits for {}", cause.escape_debug());
+            tracing::warn!("this broker's replica set has no master, and waits for {}", cause.escape_debug());
         }
-        replica.office.lock().membership = Some(Membership::of(&assignment, asked_at));
+        replica.state.lock().membership = Some(Membership::of(&assignment, asked_at));
         self.assignment.send_replace(Some((assignment, asked_at)));
         let told = report.run;
         let note_told = move |identity: &mut Identity| {
             identity.previous_run = told;
             identity.is_suspect &= identity.run != told;
         };
-        self.running.remember(note_told).await
+        self.task.update_identity(note_told).await
     }
 
     /// Starts a new run, which ends any term as master.
     async fn rejoin(&self, is_suspect: bool) -> sprocket_store::Result<()> {
-        let now = self.running.host.now();
-        let begin = self.running.remember(move |identity| {
+        let now = self.task.host.now();
+        let begin = self.task.update_identity(move |identity| {
             identity.begin_run(now);
             identity.is_suspect |= is_suspect;
         });
         begin.await?;
         self.assignment.send_replace(None);
-        self.has_news.notify_one();
+        self.wake.notify_one();
         Ok(())
     }
 
@@ -176,54 +183,54 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
         self.assignment.borrow().as_ref().map(|(assignment, _)| assignment.clone())
     }
 
-    fn duty(&self) -> Duty {
+    fn assigned_role(&self) -> AssignedRole {
         let Some((Assignment { id, epoch, master: Some(master), .. }, _)) = &*self.assignment.borrow() else {
-            return Duty::Wait;
+            return AssignedRole::Wait;
         };
-        let is_this_run = master.run == self.running.replica.identity.get().run;
+        let is_this_run = master.run == self.task.replica.identity.get().run;
         match master.id == *id {
-            true if is_this_run && self.resigned.get() != Some(*epoch) => Duty::Lead(*epoch),
-            true => Duty::Wait,
-            false => Duty::Follow(*id, *epoch, master.clone()),
+            true if is_this_run && self.resigned.get() != Some(*epoch) => AssignedRole::Lead(*epoch),
+            true => AssignedRole::Wait,
+            false => AssignedRole::Follow(*id, *epoch, master.clone()),
         }
     }
 
-    async fn until_relieved_of(&self, duty: &Duty) {
+    async fn until_reassigned_from(&self, assigned_role: &AssignedRole) {
         let mut assignments = self.assignment.subscribe();
-        while self.duty() == *duty {
+        while self.assigned_role() == *assigned_role {
             let _ = assignments.changed().await;
         }
     }
 
     /// Relieved, told to leave, or with something wrong with the store.
-    async fn until_interrupted(&self, duty: &Duty) {
-        let store = &self.running.replica.store;
-        let trouble = async {
+    async fn until_interrupted(&self, assigned_role: &AssignedRole) {
+        let store = &self.task.replica.store;
+        let store_failure = async {
             while store.check_running().is_ok() {
                 sleep(REPORT_EVERY).await;
             }
         };
         tokio::select! {
             biased;
-            () = self.until_relieved_of(duty) => {}
-            () = self.running.until_leaving() => {}
-            () = trouble => {}
+            () = self.until_reassigned_from(assigned_role) => {}
+            () = self.task.until_leaving() => {}
+            () = store_failure => {}
         }
     }
 
-    async fn do_duties(&self) -> Result<(), Fatal> {
-        let (replica, mut was_unfit, mut retry_after) = (self.running.replica, false, RETRY_AFTER);
+    async fn play_roles(&self) -> Result<(), Fatal> {
+        let (replica, mut was_unfit, mut retry_after) = (self.task.replica, false, RETRY_AFTER);
         while !*replica.is_leaving.borrow() {
             replica.store.check_running()?;
-            let (duty, assignment) = (self.duty(), self.assigned());
+            let (assigned_role, assignment) = (self.assigned_role(), self.assigned());
             if let Some(&Assignment { id, .. }) = assignment.as_ref()
-                && !matches!(duty, Duty::Lead(_))
+                && !matches!(assigned_role, AssignedRole::Lead(_))
             {
                 replica.role.send_if_modified(|role| std::mem::replace(role, Role::Slave { id }) != Role::Slave { id });
             }
-            match (&duty, assignment) {
-                (Duty::Lead(epoch), _) => self.lead(*epoch).await?,
-                (Duty::Follow(_, epoch, master), Some(Assignment { id, in_sync, suspects, .. })) => {
+            match (&assigned_role, assignment) {
+                (AssignedRole::Lead(epoch), _) => self.lead(*epoch).await?,
+                (AssignedRole::Follow(_, epoch, master), Some(Assignment { id, in_sync, suspects, .. })) => {
                     let is_damaged = replica.store.was_repaired()?;
                     self.is_repaired.set(is_damaged);
                     // It is about to take a seed, and cannot lead until it has caught up with that.
@@ -235,29 +242,29 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
                         continue;
                     }
                     let may_start_over = !in_sync.contains(&id);
-                    let introduction = Introduction { id, epoch: Some(*epoch), is_damaged, may_start_over };
+                    let request = FollowRequest { id, epoch: Some(*epoch), is_damaged, may_start_over };
                     let (address, began) = (&master.replication_address, Instant::now());
-                    let follow = self.running.follow_sprocket(address, introduction, || self.until_interrupted(&duty));
+                    let follow = self.task.follow_sprocket(address, request, || self.until_interrupted(&assigned_role));
                     let ended = follow.await;
-                    if self.duty() != duty || began.elapsed() > MAX_RETRY_AFTER {
+                    if self.assigned_role() != assigned_role || began.elapsed() > MAX_RETRY_AFTER {
                         retry_after = RETRY_AFTER;
                     }
-                    if self.duty() == duty && !*replica.is_leaving.borrow() {
-                        self.running.complain(ended)?;
-                        let waited = timeout(retry_after, self.until_relieved_of(&duty)).await.is_err();
+                    if self.assigned_role() == assigned_role && !*replica.is_leaving.borrow() {
+                        self.task.log_unless_fatal(ended)?;
+                        let waited = timeout(retry_after, self.until_reassigned_from(&assigned_role)).await.is_err();
                         retry_after = if waited { MAX_RETRY_AFTER.min(2 * retry_after) } else { RETRY_AFTER };
                     }
                 }
-                _ => _ = timeout(REPORT_EVERY, self.until_interrupted(&duty)).await,
+                _ => _ = timeout(REPORT_EVERY, self.until_interrupted(&assigned_role)).await,
             }
         }
         Ok(())
     }
 
     async fn lead(&self, epoch: Epoch) -> Result<(), Fatal> {
-        let (running, replica, duty) = (self.running, self.running.replica, Duty::Lead(epoch));
+        let (task, replica, assigned_role) = (self.task, self.task.replica, AssignedRole::Lead(epoch));
         let Some((assignment, asked_at)) = self.assignment.borrow().clone() else { return Ok(()) };
-        let (id, now) = (assignment.id, running.host.now());
+        let (id, now) = (assignment.id, task.host.now());
         let level = assignment.peers.values().map(|peer| peer.max_feature_level).fold(FeatureLevel::NEWEST, Ord::min);
         let begin = move |store: &sprocket_store::Store| {
             store.forget_repair()?;
@@ -266,64 +273,64 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
         };
         let serve = async {
             match replica.store.lineage().own_from {
-                Some(_) => running.on_store(begin).await?,
-                None => running.alone_on_store(begin).await?,
+                Some(_) => task.on_store(begin).await?,
+                None => task.on_store_exclusively(begin).await?,
             }
             self.is_repaired.set(false);
             let mut set = InSync::new(assignment, asked_at, replica.store.marks().written, Instant::now());
             self.assignment.borrow().iter().for_each(|(newest, asked_at)| set.learn(newest, *asked_at));
-            replica.office.lock().in_sync = Some(set);
+            replica.state.lock().in_sync = Some(set);
             replica.role.send_replace(Role::Master { epoch });
-            running.host.progressed();
+            task.host.progressed();
             tracing::info!("this broker is the master of epoch {epoch}");
             tokio::select! {
                 biased;
-                () = self.until_relieved_of(&duty) => Ok(()),
+                () = self.until_reassigned_from(&assigned_role) => Ok(()),
                 handed_over = self.hand_over() => handed_over,
-                failure = self.tend_set() => Err(failure),
-                never = running.keep_raising_feature_level() => match never {},
-                fatal = running.serve_slaves() => Err(fatal),
+                failure = self.maintain_in_sync_set() => Err(failure),
+                never = task.keep_raising_feature_level() => match never {},
+                fatal = task.serve_slaves() => Err(fatal),
             }
         };
         let served = serve.await;
 
         let stopped = replica.store.follow();
-        replica.office.lock().in_sync = None;
+        replica.state.lock().in_sync = None;
         replica.role.send_replace(Role::Slave { id });
         self.resigned.set(Some(epoch));
-        self.has_news.notify_one();
+        self.wake.notify_one();
         tracing::info!("this broker is no longer the master");
-        running.alone_on_store(|_| ()).await;
+        task.on_store_exclusively(|_| ()).await;
         served.and(stopped.map(drop).map_err(Fatal::from))
     }
 
     /// Returns when there is a reason to resign, and the set has all that was appended.
     async fn hand_over(&self) -> Result<(), Fatal> {
-        let (running, store) = (self.running, &self.running.replica.store);
-        running.remember(|identity| identity.was_master = true).await?;
+        let (task, store) = (self.task, &self.task.replica.store);
+        task.update_identity(|identity| identity.was_master = true).await?;
         let is_due = |assignment: Assignment| assignment.successor.is_some();
-        while !self.assigned().is_some_and(is_due) && timeout(REVIEW_EVERY, running.until_leaving()).await.is_err() {
+        while !self.assigned().is_some_and(is_due) && timeout(REVIEW_EVERY, task.until_leaving()).await.is_err() {
             store.check_running()?;
         }
         store.follow()?;
-        running.drain().await;
+        task.drain().await;
         // The replies of the last batch are judged before the term ends, and not found void after it.
         sleep(REVIEW_EVERY).await;
         Ok(())
     }
 
-    async fn tend_set(&self) -> Fatal {
-        let office = &self.running.replica.office;
+    async fn maintain_in_sync_set(&self) -> Fatal {
+        let state = &self.task.replica.state;
         loop {
             let review = |set: &mut InSync| set.review(self.election.longest_lag, Instant::now());
-            let unsynced_proposal = office.lock().in_sync.as_mut().and_then(review);
+            let unsynced_proposal = state.lock().in_sync.as_mut().and_then(review);
             if let Some(version) = unsynced_proposal {
-                self.running.host.progressed();
-                if let Err(failure) = self.running.on_store(|store| store.sync()).await {
+                self.task.host.progressed();
+                if let Err(failure) = self.task.on_store(|store| store.sync()).await {
                     return failure.into();
                 }
-                office.lock().in_sync.iter_mut().for_each(|set| set.note_synced_for(version));
-                self.has_news.notify_one();
+                state.lock().in_sync.iter_mut().for_each(|set| set.note_synced_for(version));
+                self.wake.notify_one();
             }
             sleep(REVIEW_EVERY).await;
         }

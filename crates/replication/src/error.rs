@@ -28,37 +28,37 @@ pub enum Fatal {
 
 /// Why a connection ended.
 #[derive(Debug)]
-pub(crate) enum Trouble {
+pub(crate) enum ConnectionError {
     /// Another connection may do better.
-    Passing(String),
+    Transient(String),
     /// The same, unless the store has halted.
     Store(sprocket_store::Error),
     Fatal(Fatal),
 }
 
-impl From<Fatal> for Trouble {
+impl From<Fatal> for ConnectionError {
     fn from(fatal: Fatal) -> Self {
         Self::Fatal(fatal)
     }
 }
 
-impl From<io::Error> for Trouble {
+impl From<io::Error> for ConnectionError {
     fn from(error: io::Error) -> Self {
-        Self::Passing(error.to_string())
+        Self::Transient(error.to_string())
     }
 }
 
-impl From<sprocket_store::Error> for Trouble {
+impl From<sprocket_store::Error> for ConnectionError {
     fn from(error: sprocket_store::Error) -> Self {
         Self::Store(error)
     }
 }
 
-impl fmt::Display for Trouble {
+impl fmt::Display for ConnectionError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             // A peer may have written it.
-            Self::Passing(cause) => cause.escape_debug().fmt(f),
+            Self::Transient(cause) => cause.escape_debug().fmt(f),
             Self::Store(error) => error.fmt(f),
             Self::Fatal(fatal) => fatal.fmt(f),
         }

@@ -11,7 +11,8 @@ use sprocket_protocol::bodies::{FeatureLevel, PeerReplica, ReplicaId};
 use sprocket_store::Error;
 use tokio::time::{Instant, sleep};
 
-use crate::replica::Running;
+use crate::replica::ReplicaTask;
+use crate::replica_state::AwaitedSlaves;
 use crate::{Host, Net, Replica, Role};
 
 const REVIEW_EVERY: Duration = Duration::from_millis(250);
@@ -24,16 +25,6 @@ pub struct FeatureLevelStatus {
     pub level: FeatureLevel,
     /// What keeps the level below [`FeatureLevel::NEWEST`], with the remedy. Only a master knows.
     pub waits_for: Option<String>,
-}
-
-/// Which slaves a master with a fixed role waits for, when they are not connected.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum AwaitedSlaves {
-    #[default]
-    KnownAndUnknown,
-    Known,
-    /// By an operator's word.
-    None,
 }
 
 /// Something that the level may not pass.
@@ -60,7 +51,7 @@ impl Replica {
     pub(crate) fn ignore_absent_slaves(&self) -> bool {
         let is_waiting = self.store.feature_level() < self.store.max_feature_level() && self.absent_slaves().is_some();
         if is_waiting {
-            self.office.lock().awaited_slaves = AwaitedSlaves::None;
+            self.state.lock().awaited_slaves = AwaitedSlaves::None;
         }
         is_waiting
     }
@@ -69,8 +60,8 @@ impl Replica {
         let own = self.store.max_feature_level();
         let own = Limit { level: own, cause: format!("the master has maxFeatureLevel={own}; remove that setting") };
         let absent = self.absent_slaves().map(|cause| Limit { level: FeatureLevel::FIRST, cause });
-        let office = self.office.lock();
-        let others: Vec<_> = match &office.in_sync {
+        let state = self.state.lock();
+        let others: Vec<_> = match &state.in_sync {
             Some(set) => {
                 let remedy = "upgrade it, remove its maxFeatureLevel, or retire it with `sprocket cluster forget`";
                 let limit = |(id, peer): (_, &PeerReplica)| Limit::of("replica", id, peer.max_feature_level, remedy);
@@ -78,7 +69,7 @@ impl Replica {
             }
             None => {
                 let remedy = "upgrade it, or remove its maxFeatureLevel";
-                let named = office.slaves.values().filter_map(|slave| Some((slave.id()?, slave.max_feature_level)));
+                let named = state.slaves.values().filter_map(|slave| Some((slave.id()?, slave.max_feature_level)));
                 named.map(|(id, level)| Limit::of("the slave with brokerId", &id, level, remedy)).collect()
             }
         };
@@ -89,29 +80,29 @@ impl Replica {
     /// Says which slaves of a master with a fixed role are not there to say what they support.
     fn absent_slaves(&self) -> Option<String> {
         let (known, expected) = (self.repairs.peer_ids(), self.identity.get().most_slaves);
-        let office = self.office.lock();
-        if self.role() != (Role::Master { epoch: 0 }) || office.awaited_slaves == AwaitedSlaves::None {
+        let state = self.state.lock();
+        if self.role() != (Role::Master { epoch: 0 }) || state.awaited_slaves == AwaitedSlaves::None {
             return None;
         }
-        let is_absent = |id: &&ReplicaId| office.slaves.values().all(|slave| slave.id() != Some(**id));
+        let is_absent = |id: &&ReplicaId| state.slaves.values().all(|slave| slave.id() != Some(**id));
         let remedy = "start it, or go on without it with `sprocket cluster resume`";
         match known.iter().find(is_absent) {
             Some(id) => Some(format!("the slave with brokerId {id} is not connected; {remedy}")),
-            None if office.slaves.len() < expected => Some(format!("one of its slaves is not connected; {remedy}")),
-            None => (office.awaited_slaves == AwaitedSlaves::KnownAndUnknown)
+            None if state.slaves.len() < expected => Some(format!("one of its slaves is not connected; {remedy}")),
+            None => (state.awaited_slaves == AwaitedSlaves::KnownAndUnknown)
                 .then(|| format!("slaves have {SLAVE_DISCOVERY:?} from the master's start to connect")),
         }
     }
 }
 
-impl<N: Net, H: Host> Running<'_, N, H> {
+impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
     /// Runs for as long as this replica is the master.
     pub(crate) async fn keep_raising_feature_level(&self) -> Infallible {
         let (replica, began) = (self.replica, Instant::now());
         while replica.store.feature_level() < replica.store.max_feature_level() {
             if began.elapsed() >= SLAVE_DISCOVERY {
-                let mut office = replica.office.lock();
-                office.awaited_slaves = office.awaited_slaves.max(AwaitedSlaves::Known);
+                let mut state = replica.state.lock();
+                state.awaited_slaves = state.awaited_slaves.max(AwaitedSlaves::Known);
             }
             let (level, now) = (replica.lowest_limit().level, self.host.now());
             if level > replica.store.feature_level() {

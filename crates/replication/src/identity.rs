@@ -32,7 +32,7 @@ pub(crate) struct Identity {
 
 impl Identity {
     /// That of the run which starts now. It is not saved yet.
-    pub(crate) fn succeed(store: &Store, config: &Config, now: Millis) -> Result<Self> {
+    pub(crate) fn for_new_run(store: &Store, config: &Config, now: Millis) -> Result<Self> {
         // Without a note, the store was Apache's or a lone master's, and there is no telling what stopped it.
         let unnamed = || Self {
             store: config.new_store_id.clone(),
@@ -56,14 +56,14 @@ impl Identity {
 }
 
 /// The identity as it was last saved.
-pub(crate) struct Memory {
+pub(crate) struct SavedIdentity {
     store: Arc<Store>,
     saved: Mutex<Identity>,
     /// Held throughout a change, so that changes take turns and readers never wait for the disk.
     saving: Mutex<()>,
 }
 
-impl Memory {
+impl SavedIdentity {
     pub(crate) fn new(store: Arc<Store>, saved: Identity) -> Self {
         Self { store, saved: Mutex::new(saved), saving: Mutex::default() }
     }

@@ -24,14 +24,14 @@ pub(crate) struct InSync {
     proposal: Option<Proposal>,
     /// Whether the log has been synced since the proposal was made.
     may_propose: bool,
-    slaves: BTreeMap<ReplicaId, Progress>,
+    slaves: BTreeMap<ReplicaId, SlaveProgress>,
     began_at: Instant,
     /// Earlier masters may have committed anything up to the end of this epoch's first record.
     inherited: LogOffset,
     committed: LogOffset,
 }
 
-struct Progress {
+struct SlaveProgress {
     run: Run,
     acked: LogOffset,
     /// Its state runs ahead of its log until it has this much.
@@ -41,7 +41,7 @@ struct Progress {
     /// The last time at which the master had no more than the slave has now.
     caught_up_at: Instant,
     /// The master's end at a later time, which the slave has yet to reach.
-    chasing: (LogOffset, Instant),
+    target: (LogOffset, Instant),
 }
 
 impl InSync {
@@ -69,8 +69,9 @@ impl InSync {
     pub(crate) fn connect(&mut self, id: ReplicaId, run: Run, whole_at: LogOffset, end: LogOffset, now: Instant) {
         // Connecting again and again must not keep a slave in the set.
         let caught_up_at = self.slaves.get(&id).map_or(self.began_at, |slave| slave.caught_up_at);
-        let (acked, chasing) = (LogOffset(0), (end, now));
-        self.slaves.insert(id, Progress { run, acked, whole_at, heard_at: now, lost_at: None, caught_up_at, chasing });
+        let (acked, target) = (LogOffset(0), (end, now));
+        self.slaves
+            .insert(id, SlaveProgress { run, acked, whole_at, heard_at: now, lost_at: None, caught_up_at, target });
     }
 
     pub(crate) fn disconnect(&mut self, id: ReplicaId, now: Instant) {
@@ -85,9 +86,9 @@ impl InSync {
     pub(crate) fn acknowledge(&mut self, id: ReplicaId, acked: LogOffset, end: LogOffset, now: Instant) {
         let Some(slave) = self.slaves.get_mut(&id) else { return };
         (slave.acked, slave.heard_at) = (acked, now);
-        if acked >= slave.chasing.0 {
-            slave.caught_up_at = if acked >= end { now } else { slave.chasing.1 };
-            slave.chasing = (end, now);
+        if acked >= slave.target.0 {
+            slave.caught_up_at = if acked >= end { now } else { slave.target.1 };
+            slave.target = (end, now);
         }
     }
 
@@ -102,7 +103,7 @@ impl InSync {
     /// Makes a proposal if one is due. Returns the version of one that waits for a sync of the log.
     pub(crate) fn review(&mut self, longest_lag: Duration, now: Instant) -> Option<u64> {
         if self.proposal.is_none() {
-            let dropped: BTreeSet<_> = self.others().filter(|id| self.has_fallen_out(*id, longest_lag, now)).collect();
+            let dropped: BTreeSet<_> = self.others().filter(|id| self.must_be_dropped(*id, longest_lag, now)).collect();
             // A slave is waited for from the proposal on, so none is made that cannot be answered soon. Nor is one
             // joined to a drop, which must not be refused for its sake.
             let may_add = dropped.is_empty() && now < self.assigned_at + LEASE;
@@ -129,7 +130,7 @@ impl InSync {
     /// Whether this replica may be the only one that counts, by the present set or the proposed one.
     pub(crate) fn may_be_alone(&self) -> bool {
         let is_going = |id| self.proposal.as_ref().is_some_and(|proposal| proposal.dropped.contains(&id));
-        self.sound_others().all(is_going)
+        self.trusted_others().all(is_going)
     }
 
     /// All other replicas, whether in the set or not.
@@ -138,18 +139,18 @@ impl InSync {
     }
 
     pub(crate) fn size(&self) -> usize {
-        1 + self.sound_others().count()
+        1 + self.trusted_others().count()
     }
 
     pub(crate) fn has(&self, id: ReplicaId) -> bool {
-        self.sound_others().any(|member| member == id)
+        self.trusted_others().any(|member| member == id)
     }
 
     /// Whether somebody has just confirmed that this replica is still the master: the controller, or else everyone
     /// that it could have elected. It bounds what is acknowledged without waiting, and nothing else relies on it.
-    pub(crate) fn is_assured(&self, now: Instant) -> bool {
+    pub(crate) fn has_lease(&self, now: Instant) -> bool {
         let is_heard = |id| self.connected(id).is_some_and(|slave| now < slave.heard_at + LEASE);
-        now < self.assigned_at + LEASE || self.sound_others().all(is_heard)
+        now < self.assigned_at + LEASE || self.trusted_others().all(is_heard)
     }
 
     /// No repair could ask a replica that the controller has not named. And elections take one that is absent, and
@@ -159,7 +160,7 @@ impl InSync {
         peers.contains_key(&id) && (in_sync.contains(&id) || !absent.contains(&id))
     }
 
-    fn has_fallen_out(&self, id: ReplicaId, longest_lag: Duration, now: Instant) -> bool {
+    fn must_be_dropped(&self, id: ReplicaId, longest_lag: Duration, now: Instant) -> bool {
         let (slave, Assignment { suspects, absent, .. }) = (self.slaves.get(&id), &self.assignment);
         let is_gone = match slave.map(|slave| slave.lost_at) {
             Some(None) => false,
@@ -171,13 +172,13 @@ impl InSync {
         suspects.contains(&id) || is_gone || has_lost_some || lags
     }
 
-    fn has_caught_up(&self, id: ReplicaId, slave: &Progress, longest_lag: Duration, now: Instant) -> bool {
+    fn has_caught_up(&self, id: ReplicaId, slave: &SlaveProgress, longest_lag: Duration, now: Instant) -> bool {
         let is_eligible = !self.assignment.in_sync.contains(&id) && !self.assignment.absent.contains(&id);
         let keeps_up = slave.lost_at.is_none() && now < slave.caught_up_at + longest_lag / 2;
         is_eligible && keeps_up && slave.acked >= self.committed.max(self.inherited).max(slave.whole_at)
     }
 
-    fn connected(&self, id: ReplicaId) -> Option<&Progress> {
+    fn connected(&self, id: ReplicaId) -> Option<&SlaveProgress> {
         self.slaves.get(&id).filter(|slave| slave.lost_at.is_none())
     }
 
@@ -185,7 +186,7 @@ impl InSync {
         self.assignment.in_sync.iter().copied().filter(|id| *id != self.assignment.id)
     }
 
-    fn sound_others(&self) -> impl Iterator<Item = ReplicaId> {
+    fn trusted_others(&self) -> impl Iterator<Item = ReplicaId> {
         self.others().filter(|id| !self.assignment.suspects.contains(id))
     }
 
@@ -276,9 +277,9 @@ mod tests {
     fn a_master_that_hears_neither_the_controller_nor_its_set_is_not_assured() {
         let now = Instant::now();
         let mut set = pair(&[1, 2], now);
-        assert!(!set.is_assured(now + LEASE));
+        assert!(!set.has_lease(now + LEASE));
         set.acknowledge(2, LogOffset(100), LogOffset(100), now + LEASE);
-        assert!(set.is_assured(now + LEASE));
-        assert!(pair(&[1], now).is_assured(now + 100 * LEASE));
+        assert!(set.has_lease(now + LEASE));
+        assert!(pair(&[1], now).has_lease(now + 100 * LEASE));
     }
 }

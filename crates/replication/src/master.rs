@@ -9,27 +9,27 @@ use sprocket_protocol::bodies::{FeatureLevel, ReplicaId};
 use sprocket_store::Note;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::agreement::{self, Hello, Plan, Proof, Welcome};
-use crate::door::{Arrival, Opening, first_to_end};
-use crate::error::Trouble;
-use crate::office::Slave;
-use crate::replica::Running;
-use crate::stream::{Dialect, Inbox, MAX_CONNECTIONS, OWN_PACE, write_message};
+use crate::error::ConnectionError;
+use crate::handshake::{self, HandshakeReply, Hello, OverlapChecksum, Plan};
+use crate::listener::{IncomingSlave, Opening, first_to_end};
+use crate::replica::ReplicaTask;
+use crate::replica_state::Slave;
+use crate::stream::{MAX_CONNECTIONS, Protocol, SPROCKET_STREAM, WireReader, write_message};
 use crate::{Fatal, Host, Link, Mode, Net, Replica, Role};
 
 /// A connection that fails at once is no news, so one is announced only when it has lasted this long.
 pub(crate) const ANNOUNCE_AFTER: Duration = Duration::from_secs(1);
 const ADMISSION_TIMEOUT: Duration = Duration::from_secs(1);
-const UNHEARD: &str = "as far as the master knows, the controller does not hear from the slave";
+const NOT_ADMITTED: &str = "as far as the master knows, the controller does not hear from the slave";
 
-impl<N: Net, H: Host> Running<'_, N, H> {
+impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
     /// The life of a master whose role is fixed.
-    pub(crate) async fn be_master(&self) -> Result<(), Fatal> {
+    pub(crate) async fn run_master(&self) -> Result<(), Fatal> {
         let serve = async {
             tokio::select! {
                 biased;
                 () = self.until_leaving() => return Ok(()),
-                ended = self.end_hold() => ended?,
+                ended = self.await_slave_reports() => ended?,
             }
             tokio::select! {
                 biased;
@@ -52,27 +52,27 @@ impl<N: Net, H: Host> Running<'_, N, H> {
         loop {
             tokio::select! {
                 biased;
-                (from, Err(trouble)) = first_to_end(&mut connections) => match trouble {
-                    Trouble::Fatal(fatal) => return fatal,
-                    trouble => {
-                        tracing::warn!("the slave on {} is gone: {trouble}", host(from));
+                (from, Err(error)) = first_to_end(&mut connections) => match error {
+                    ConnectionError::Fatal(fatal) => return fatal,
+                    error => {
+                        tracing::warn!("the slave on {} is gone: {error}", host(from));
                         self.host.progressed();
                     }
                 },
-                arrival = self.door.next_slave(), if connections.len() < MAX_CONNECTIONS => {
-                    connections.push(Box::pin(self.serve_slave(arrival)));
+                incoming = self.listener.next_slave(), if connections.len() < MAX_CONNECTIONS => {
+                    connections.push(Box::pin(self.serve_slave(incoming)));
                 }
             }
         }
     }
 
-    async fn serve_slave(&self, arrival: Arrival<N::Wire>) -> (String, Result<Infallible, Trouble>) {
-        let Arrival { wire, address, opening, unread } = arrival;
-        let inbox = |timeout| Inbox { wire: &wire, unread, timeout };
+    async fn serve_slave(&self, incoming: IncomingSlave<N::Wire>) -> (String, Result<Infallible, ConnectionError>) {
+        let IncomingSlave { wire, address, opening, unread } = incoming;
+        let reader = |timeout| WireReader { wire: &wire, unread, timeout };
         let ended = match opening {
-            Opening::Sprocket(hello) => self.serve_sprocket(inbox(OWN_PACE.timeout), &address, *hello).await,
+            Opening::Sprocket(hello) => self.serve_sprocket(reader(SPROCKET_STREAM.timeout), &address, *hello).await,
             Opening::Apache(claimed) => {
-                self.serve_apache(inbox(self.replica.config.classic_pace.timeout), &address, claimed).await
+                self.serve_apache(reader(self.replica.config.classic_pace.timeout), &address, claimed).await
             }
         };
         (address, ended)
@@ -80,22 +80,25 @@ impl<N: Net, H: Host> Running<'_, N, H> {
 
     async fn serve_apache(
         &self,
-        inbox: Inbox<'_, N::Wire>,
+        reader: WireReader<'_, N::Wire>,
         address: &str,
         claimed: LogOffset,
-    ) -> Result<Infallible, Trouble> {
+    ) -> Result<Infallible, ConnectionError> {
         let replica = self.replica;
         if replica.config.mode.election().is_some() {
-            return Err(Trouble::Passing("Apache's slaves cannot follow an elected master".into()));
+            return Err(ConnectionError::Transient("Apache's slaves cannot follow an elected master".into()));
         }
-        self.hear_apache_slave(address, claimed).await?;
-        let (start, shipped) = (replica.store.marks().start, replica.office.lock().shipped);
+        self.take_apache_report(address, claimed).await?;
+        let (start, shipped) = (replica.store.marks().start, replica.state.lock().shipped);
         let from = if claimed == LogOffset(0) { start } else { claimed };
         if from < start {
-            return Err(Trouble::Passing(format!("{}; empty its store", agreement::behind_master(claimed, start))));
+            return Err(ConnectionError::Transient(format!(
+                "{}; empty its store",
+                handshake::behind_master(claimed, start)
+            )));
         }
         if self.has_diverged(address, claimed, claimed > shipped).await? {
-            return Err(Trouble::Passing(format!(
+            return Err(ConnectionError::Transient(format!(
                 "its log ends at offset {claimed}, with bytes that this master did not give it; \
                  empty its store, or promote it to keep the messages that this master lost"
             )));
@@ -103,74 +106,84 @@ impl<N: Net, H: Host> Running<'_, N, H> {
         let link = Link::new(address, from, Instant::now());
         // Apache's slaves read no state, so any level suits them.
         let max_feature_level = FeatureLevel::NEWEST;
-        let seat = Seat::take(replica, Slave { link, name: None, acked: LogOffset(0), max_feature_level });
+        let registration =
+            SlaveRegistration::new(replica, Slave { link, name: None, acked: LogOffset(0), max_feature_level });
         self.count_slaves().await?;
         // Anybody can claim an offset. Only what this connection has carried counts as acknowledged.
-        let on_ack = |acked| self.take_ack(&seat, if acked > from { acked } else { LogOffset(0) });
-        announced(address, from, self.ship(inbox, Dialect::Classic, from, on_ack)).await
+        let on_ack = |acked| self.take_ack(&registration, if acked > from { acked } else { LogOffset(0) });
+        announced(address, from, self.ship(reader, Protocol::Apache, from, on_ack)).await
     }
 
     async fn serve_sprocket(
         &self,
-        mut inbox: Inbox<'_, N::Wire>,
+        mut reader: WireReader<'_, N::Wire>,
         address: &str,
         hello: Hello,
-    ) -> Result<Infallible, Trouble> {
+    ) -> Result<Infallible, ConnectionError> {
         let replica = self.replica;
-        let welcome = match self.turn_away(&hello) {
+        let reply = match self.refusal_for(&hello) {
             Some(refusal) => refusal,
-            None if !self.is_admitted_soon(hello.id).await => Welcome::NotNow(UNHEARD.into()),
+            None if !self.is_admitted_soon(hello.id).await => HandshakeReply::NotNow(NOT_ADMITTED.into()),
             None => {
                 self.repairer.remember_slave(hello.id).await?;
-                inbox = self.hear_sprocket_slave(inbox, &hello).await?;
-                self.welcome(&hello).await?
+                reader = self.take_sprocket_report(reader, &hello).await?;
+                self.reply_to(&hello).await?
             }
         };
-        write_message(inbox.wire, &welcome).await?;
-        let (from, seeded_at) = match welcome {
-            Welcome::Follow { proof, seed } => (proof.range.end, seed.map(|seed| seed.at).or(hello.lineage.seeded_at)),
-            Welcome::Afresh { start, seed } => (start, Some(seed.at)),
-            Welcome::NotNow(cause) | Welcome::Diverged(cause) => return Err(Trouble::Passing(cause)),
-            Welcome::FileSize(_) | Welcome::GiveBack(_) => {
-                return Err(Trouble::Passing("its mappedFileSizeCommitLog differs".into()));
+        write_message(reader.wire, &reply).await?;
+        let (from, seeded_at) = match reply {
+            HandshakeReply::Follow { checksum, seed } => {
+                (checksum.range.end, seed.map(|seed| seed.at).or(hello.lineage.seeded_at))
+            }
+            HandshakeReply::Afresh { start, seed } => (start, Some(seed.at)),
+            HandshakeReply::NotNow(cause) | HandshakeReply::Diverged(cause) => {
+                return Err(ConnectionError::Transient(cause));
+            }
+            HandshakeReply::FileSize(_) | HandshakeReply::GiveBack(_) => {
+                return Err(ConnectionError::Transient("its mappedFileSizeCommitLog differs".into()));
             }
         };
-        if inbox.offset().await? != from {
-            return Err(Trouble::Passing("it does not start where it was told to".into()));
+        if reader.offset().await? != from {
+            return Err(ConnectionError::Transient("it does not start where it was told to".into()));
         }
 
         let (link, name) = (Link::new(address, from, Instant::now()), Some((hello.id, hello.store)));
         let max_feature_level = hello.lineage.max_feature_level;
-        let seat = Seat::take(replica, Slave { link, name, acked: from, max_feature_level });
-        if let Some(set) = &mut replica.office.lock().in_sync {
+        let registration = SlaveRegistration::new(replica, Slave { link, name, acked: from, max_feature_level });
+        if let Some(set) = &mut replica.state.lock().in_sync {
             let (whole_at, end) = (seeded_at.unwrap_or_default(), replica.store.marks().written);
             set.connect(hello.id, hello.run, whole_at, end, Instant::now());
         }
         self.count_slaves().await?;
-        self.take_ack(&seat, from)?;
-        announced(address, from, self.ship(inbox, Dialect::Own, from, |acked| self.take_ack(&seat, acked))).await
+        self.take_ack(&registration, from)?;
+        announced(
+            address,
+            from,
+            self.ship(reader, Protocol::Sprocket, from, |acked| self.take_ack(&registration, acked)),
+        )
+        .await
     }
 
     /// The controller tells a master of a replica a moment after it has told that replica whom to follow.
     async fn is_admitted_soon(&self, id: ReplicaId) -> bool {
         let admission = async {
-            while self.replica.office.lock().in_sync.as_ref().is_some_and(|set| !set.admits(id)) {
+            while self.replica.state.lock().in_sync.as_ref().is_some_and(|set| !set.admits(id)) {
                 sleep(ADMISSION_TIMEOUT / 50).await;
             }
         };
         timeout(ADMISSION_TIMEOUT, admission).await.is_ok()
     }
 
-    async fn count_slaves(&self) -> Result<(), Trouble> {
+    async fn count_slaves(&self) -> Result<(), ConnectionError> {
         if let Mode::SyncMaster { .. } = self.replica.config.mode {
-            let count = self.replica.office.lock().slaves.len();
-            self.remember(move |identity| identity.most_slaves = identity.most_slaves.max(count)).await?;
+            let count = self.replica.state.lock().slaves.len();
+            self.update_identity(move |identity| identity.most_slaves = identity.most_slaves.max(count)).await?;
         }
         Ok(())
     }
 
     /// An Apache slave that is ahead has diverged, and still has when this log grows past it. So it is remembered.
-    async fn has_diverged(&self, address: &str, claimed: LogOffset, is_ahead: bool) -> Result<bool, Trouble> {
+    async fn has_diverged(&self, address: &str, claimed: LogOffset, is_ahead: bool) -> Result<bool, ConnectionError> {
         const MAX_REMEMBERED: usize = 64;
         let slave = (host(address.into()), claimed);
         let look_up = self.on_store(move |store| {
@@ -186,7 +199,7 @@ impl<N: Net, H: Host> Running<'_, N, H> {
         Ok(look_up.await?)
     }
 
-    fn turn_away(&self, hello: &Hello) -> Option<Welcome> {
+    fn refusal_for(&self, hello: &Hello) -> Option<HandshakeReply> {
         let (config, file_size) = (&self.replica.config, self.replica.store.lineage().file_size);
         let (level, supported) = (self.replica.store.feature_level(), hello.lineage.max_feature_level);
         let epoch = match self.replica.role() {
@@ -194,60 +207,63 @@ impl<N: Net, H: Host> Running<'_, N, H> {
             _ => None,
         };
         if hello.group != config.group {
-            Some(Welcome::NotNow(format!("the master's brokerName is {:?}, not {:.256?}", config.group, hello.group)))
+            Some(HandshakeReply::NotNow(format!(
+                "the master's brokerName is {:?}, not {:.256?}",
+                config.group, hello.group
+            )))
         } else if hello.epoch.is_some() != epoch.is_some() {
-            Some(Welcome::NotNow("enableControllerMode is set on one of the two only".into()))
+            Some(HandshakeReply::NotNow("enableControllerMode is set on one of the two only".into()))
         } else if hello.epoch != epoch {
-            Some(Welcome::NotNow("one of the two has yet to hear of the last election".into()))
+            Some(HandshakeReply::NotNow("one of the two has yet to hear of the last election".into()))
         } else if supported < level {
-            Some(Welcome::NotNow(format!(
+            Some(HandshakeReply::NotNow(format!(
                 "the master's log is at feature level {level}, and the slave supports only level {supported}; \
                  upgrade the slave, or remove its maxFeatureLevel"
             )))
         } else {
-            (hello.lineage.file_size != file_size).then_some(Welcome::FileSize(file_size))
+            (hello.lineage.file_size != file_size).then_some(HandshakeReply::FileSize(file_size))
         }
     }
 
-    async fn welcome(&self, hello: &Hello) -> Result<Welcome, Trouble> {
+    async fn reply_to(&self, hello: &Hello) -> Result<HandshakeReply, ConnectionError> {
         let own = self.replica.store.lineage();
-        let (plan, starts) = (agreement::plan(&own, hello), [own.start, hello.lineage.start]);
+        let (plan, starts) = (handshake::plan(&own, hello), [own.start, hello.lineage.start]);
         let is_elected = hello.epoch.is_some();
-        let welcome = self.on_store(move |store| {
+        let reply = self.on_store(move |store| {
             Ok::<_, sprocket_store::Error>(match plan {
                 Plan::Keep { until, needs_seed } => {
                     // It may lie within padding, if records are lost around it. No slave can go on from there.
                     let around = is_elected.then(|| store.excerpt(until, 0)).transpose()?;
                     let until = around.filter(|it| it.first_record().is_none()).map_or(until, |it| it.from.min(until));
-                    let proof = Proof::of(store, agreement::overlap(starts, until))?;
-                    Welcome::Follow { proof, seed: needs_seed.then(|| store.seed()).transpose()? }
+                    let checksum = OverlapChecksum::of(store, handshake::overlap(starts, until))?;
+                    HandshakeReply::Follow { checksum, seed: needs_seed.then(|| store.seed()).transpose()? }
                 }
-                Plan::Afresh => Welcome::Afresh { start: own.start, seed: store.seed()? },
-                Plan::Diverged(cause) => Welcome::Diverged(cause),
+                Plan::Afresh => HandshakeReply::Afresh { start: own.start, seed: store.seed()? },
+                Plan::Diverged(cause) => HandshakeReply::Diverged(cause),
             })
         });
-        Ok(welcome.await?)
+        Ok(reply.await?)
     }
 
-    fn take_ack(&self, seat: &Seat<'_>, acked: LogOffset) -> Result<(), Trouble> {
+    fn take_ack(&self, registration: &SlaveRegistration<'_>, acked: LogOffset) -> Result<(), ConnectionError> {
         let (replica, now) = (self.replica, Instant::now());
-        let mut office = replica.office.lock();
-        let replaced = || Trouble::Passing("it has connected again".into());
-        let slave = office.slaves.get_mut(&seat.number).ok_or_else(replaced)?;
+        let mut state = replica.state.lock();
+        let replaced = || ConnectionError::Transient("it has connected again".into());
+        let slave = state.slaves.get_mut(&registration.number).ok_or_else(replaced)?;
         slave.link.note(acked, now);
         slave.acked = slave.acked.max(acked);
         let (id, acked) = (slave.id(), slave.acked);
-        match (&replica.config.mode, id, &mut office.in_sync) {
+        match (&replica.config.mode, id, &mut state.in_sync) {
             (Mode::SyncMaster { .. }, ..) => {
-                let reached = office.reached_by(replica.quorum(), |slave| slave.acked);
-                office.replicated = office.replicated.max(reached.unwrap_or_default());
+                let reached = state.reached_by(replica.quorum(), |slave| slave.acked);
+                state.replicated = state.replicated.max(reached.unwrap_or_default());
             }
-            (_, Some(id), Some(set)) if !set.admits(id) => return Err(Trouble::Passing(UNHEARD.into())),
+            (_, Some(id), Some(set)) if !set.admits(id) => return Err(ConnectionError::Transient(NOT_ADMITTED.into())),
             (Mode::Elected(election), Some(id), Some(set)) => {
                 set.acknowledge(id, acked, replica.store.marks().written, now);
-                // Under load, this is the one moment at which a slave outside the set is level with it.
+                // Under load, this is the one moment at which a slave outside the set has all that it has.
                 set.review(election.longest_lag, now);
-                replica.commit(&mut office);
+                replica.commit(&mut state);
             }
             _ => return Ok(()),
         }
@@ -257,28 +273,28 @@ impl<N: Net, H: Host> Running<'_, N, H> {
 }
 
 /// A slave's place in the master's table, for as long as its connection lasts.
-struct Seat<'a> {
+struct SlaveRegistration<'a> {
     replica: &'a Replica,
     number: u64,
 }
 
-impl<'a> Seat<'a> {
+impl<'a> SlaveRegistration<'a> {
     /// A Sprocket slave takes the place of its earlier connection, which must not count as a second copy.
-    fn take(replica: &'a Replica, slave: Slave) -> Self {
-        let mut office = replica.office.lock();
-        office.slaves.retain(|_, other| other.name.is_none() || other.name != slave.name);
-        office.connections += 1;
-        let number = office.connections;
-        office.slaves.insert(number, slave);
+    fn new(replica: &'a Replica, slave: Slave) -> Self {
+        let mut state = replica.state.lock();
+        state.slaves.retain(|_, other| other.name.is_none() || other.name != slave.name);
+        state.connections += 1;
+        let number = state.connections;
+        state.slaves.insert(number, slave);
         Self { replica, number }
     }
 }
 
-impl Drop for Seat<'_> {
+impl Drop for SlaveRegistration<'_> {
     fn drop(&mut self) {
-        let mut office = self.replica.office.lock();
-        let name = office.slaves.remove(&self.number).and_then(|slave| slave.name);
-        if let (Some((id, _)), Some(set)) = (name, &mut office.in_sync) {
+        let mut state = self.replica.state.lock();
+        let name = state.slaves.remove(&self.number).and_then(|slave| slave.name);
+        if let (Some((id, _)), Some(set)) = (name, &mut state.in_sync) {
             set.disconnect(id, Instant::now());
         }
     }

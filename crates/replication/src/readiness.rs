@@ -34,9 +34,9 @@ impl Membership {
 impl Replica {
     /// Why a slave under the controller may lack something committed. `None` in any other role.
     pub fn why_not_in_sync(&self) -> Option<&'static str> {
-        let office = self.office.lock();
-        let membership = office.membership.filter(|_| matches!(self.role(), Role::Slave { .. }))?;
-        membership.doubt(office.master.is_some(), Instant::now())
+        let state = self.state.lock();
+        let membership = state.membership.filter(|_| matches!(self.role(), Role::Slave { .. }))?;
+        membership.doubt(state.master.is_some(), Instant::now())
     }
 }
 

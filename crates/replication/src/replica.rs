@@ -11,11 +11,10 @@ use sprocket_store::{Note, Store};
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
-use crate::door::Door;
-use crate::hold::Hold;
-use crate::identity::{Identity, Memory};
-use crate::office::{Office, Slave};
+use crate::identity::{Identity, SavedIdentity};
+use crate::listener::Listener;
 use crate::repair::{Repairer, Repairs};
+use crate::replica_state::{ReplicaState, Slave, SlaveReports};
 use crate::{Config, Controller, Election, Fatal, Host, Mode, Net, Role, SlaveStatus, Status};
 
 pub struct Replica {
@@ -23,10 +22,10 @@ pub struct Replica {
     pub(crate) config: Config,
     /// Starts as the mode says: a `SYNC_MASTER`'s slaves to wait for, or an elected master's smallest in-sync set.
     quorum: AtomicUsize,
-    pub(crate) identity: Arc<Memory>,
-    pub(crate) office: Mutex<Office>,
+    pub(crate) identity: Arc<SavedIdentity>,
+    pub(crate) state: Mutex<ReplicaState>,
     pub(crate) role: watch::Sender<Role>,
-    pub(crate) hold: watch::Sender<Hold>,
+    pub(crate) slave_reports: watch::Sender<SlaveReports>,
     pub(crate) is_leaving: watch::Sender<bool>,
     pub(crate) has_grown: Notify,
     pub(crate) repairs: Repairs,
@@ -51,7 +50,7 @@ pub enum Verdict {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum WriteRejection {
-    #[error("this broker is not its group's master; send to the one that the name servers give id 0")]
+    #[error("this broker is not the master of its replica set; send to the one that the name servers give id 0")]
     NotMaster,
     #[error(
         "this master may have lost data in an unclean stop, and waits to hear from a slave; start one, \
@@ -70,13 +69,13 @@ pub enum WriteRejection {
     Damaged,
 }
 
-/// A replica with the seams that it runs on.
-pub(crate) struct Running<'a, N: Net, H> {
+/// A replica with the network and host that it runs on.
+pub(crate) struct ReplicaTask<'a, N: Net, H> {
     pub(crate) replica: &'a Replica,
     pub(crate) net: &'a N,
     pub(crate) host: &'a H,
     pub(crate) repairer: &'a Repairer<'a, N, H>,
-    pub(crate) door: &'a Door<N::Wire>,
+    pub(crate) listener: &'a Listener<N::Wire>,
     /// The master's record for which a slave last derived its queues again.
     pub(crate) derived_again_at: Cell<Option<LogOffset>>,
 }
@@ -84,7 +83,7 @@ pub(crate) struct Running<'a, N: Net, H> {
 impl Replica {
     /// The store must have been opened as [`Mode::part`] says. Waits for the disk.
     pub fn open(store: Arc<Store>, config: Config, now: Millis) -> Result<Self, Fatal> {
-        let mut identity = Identity::succeed(&store, &config, now)?;
+        let mut identity = Identity::for_new_run(&store, &config, now)?;
         let role = match config.mode {
             Mode::AsyncMaster => Role::Master { epoch: 0 },
             Mode::SyncMaster { .. } if identity.is_suspect && identity.was_master => Role::AwaitingSlave,
@@ -99,7 +98,7 @@ impl Replica {
             }
         };
         let end = store.marks().written;
-        let office = Office { shipped: end, replicated: end, ..Office::default() };
+        let state = ReplicaState { shipped: end, replicated: end, ..ReplicaState::default() };
         if !store.is_leading() {
             store.save_note(Note::Replica, &identity)?;
             if matches!(role, Role::Master { .. }) {
@@ -115,12 +114,12 @@ impl Replica {
             quorum: quorum.into(),
             repairs: Repairs::new(&store, &config, &identity)?,
             is_origin_unknown: config.mode.election().is_some_and(|election| is_origin_unknown(&store, election)),
-            identity: Arc::new(Memory::new(store.clone(), identity)),
+            identity: Arc::new(SavedIdentity::new(store.clone(), identity)),
             store,
             config,
-            office: Mutex::new(office),
+            state: Mutex::new(state),
             role: watch::Sender::new(role),
-            hold: watch::Sender::default(),
+            slave_reports: watch::Sender::default(),
             is_leaving: watch::Sender::new(false),
             has_grown: Notify::new(),
         })
@@ -128,19 +127,20 @@ impl Replica {
 
     /// Replicates until [`Self::leave`] has taken effect.
     pub async fn run(&self, net: &impl Net, host: &(impl Host + Controller)) -> Result<(), Fatal> {
-        let (repairer, door) = (&Repairer::new(&self.store, &self.config, &self.repairs, net, host), &Door::new());
-        let running = Running { replica: self, net, host, repairer, door, derived_again_at: Cell::default() };
+        let (repairer, listener) =
+            (&Repairer::new(&self.store, &self.config, &self.repairs, net, host), &Listener::new());
+        let task = ReplicaTask { replica: self, net, host, repairer, listener, derived_again_at: Cell::default() };
         let play_role = async {
             match &self.config.mode {
-                Mode::AsyncMaster | Mode::SyncMaster { .. } => running.be_master().await,
-                Mode::Slave { id } => running.be_slave(*id).await,
-                Mode::Elected(election) => running.stand_for_election(election).await,
+                Mode::AsyncMaster | Mode::SyncMaster { .. } => task.run_master().await,
+                Mode::Slave { id } => task.run_slave(*id).await,
+                Mode::Elected(election) => task.run_elected(election).await,
             }
         };
         tokio::select! {
             biased;
             ended = play_role => ended,
-            never = door.keep(repairer) => match never {},
+            never = listener.run(repairer) => match never {},
             never = repairer.keep_repairing() => match never {},
             never = repairer.keep_offering() => match never {},
         }
@@ -162,7 +162,7 @@ impl Replica {
     /// Lets a master with a fixed role go on without the slaves that it waits for, after a crash, for a repair or
     /// to raise the feature level. `false` if it waits for none.
     pub fn resume(&self) -> bool {
-        self.hold.send_modify(|hold| hold.is_overridden = true);
+        self.slave_reports.send_modify(|slave_reports| slave_reports.is_overridden = true);
         self.repairs.give_up_on_silent_slaves() | self.ignore_absent_slaves() | (self.role() == Role::AwaitingSlave)
     }
 
@@ -202,10 +202,10 @@ impl Replica {
                 (self.role() != Role::AwaitingSlave).then_some(()).ok_or(WriteRejection::AwaitingSlave)
             }
             Mode::Elected(_) => {
-                let (office, marks) = (self.office.lock(), self.store.marks());
-                match &office.in_sync {
+                let (state, marks) = (self.state.lock(), self.store.marks());
+                match &state.in_sync {
                     None => Err(WriteRejection::NotMaster),
-                    Some(set) if !set.is_assured(Instant::now()) => Err(WriteRejection::CutOff),
+                    Some(set) if !set.has_lease(Instant::now()) => Err(WriteRejection::CutOff),
                     Some(set) if set.size() < self.quorum() => Err(WriteRejection::TooFewInSync),
                     // What is not committed takes memory.
                     Some(_) if marks.written - marks.visible > self.config.largest_gap => {
@@ -221,9 +221,9 @@ impl Replica {
     pub fn note_written(&self) -> bool {
         self.has_grown.notify_waiters();
         self.config.mode.election().is_some() && {
-            let mut office = self.office.lock();
-            self.commit(&mut office);
-            office.in_sync.as_ref().is_some_and(|set| set.may_be_alone())
+            let mut state = self.state.lock();
+            self.commit(&mut state);
+            state.in_sync.as_ref().is_some_and(|set| set.may_be_alone())
         }
     }
 
@@ -237,9 +237,9 @@ impl Replica {
             (Mode::Slave { .. }, _) => return Verdict::Void(WriteRejection::NotMaster),
             (Mode::AsyncMaster, _) => Verdict::Safe,
             (Mode::SyncMaster { .. }, _) => {
-                let office = self.office.lock();
-                match office.reached_by(self.quorum(), |slave| slave.link.copied) {
-                    _ if office.replicated >= end => Verdict::Safe,
+                let state = self.state.lock();
+                match state.reached_by(self.quorum(), |slave| slave.link.copied) {
+                    _ if state.replicated >= end => Verdict::Safe,
                     Some(claimed) if end - claimed < self.config.largest_gap && !is_overdue => return Verdict::Pending,
                     Some(claimed) if end - claimed < self.config.largest_gap => Verdict::SlaveTimedOut,
                     _ => Verdict::NoSlave,
@@ -251,10 +251,10 @@ impl Replica {
     }
 
     pub fn status(&self) -> Status {
-        let (office, end) = (self.office.lock(), self.store.marks().written);
+        let (state, end) = (self.state.lock(), self.store.marks().written);
         let describe = |slave: &Slave| {
             let (id, lag) = (slave.id(), end - slave.link.copied);
-            let is_in_sync = match &office.in_sync {
+            let is_in_sync = match &state.in_sync {
                 Some(set) => id.is_some_and(|id| set.has(id)),
                 None => lag < self.config.largest_gap,
             };
@@ -262,31 +262,31 @@ impl Replica {
         };
         Status {
             role: self.role(),
-            master: office.master.clone(),
-            slaves: office.slaves.values().map(describe).collect(),
+            master: state.master.clone(),
+            slaves: state.slaves.values().map(describe).collect(),
         }
     }
 
     /// Whether a master has a slave, or a slave its master.
     pub fn is_linked(&self) -> bool {
-        let office = self.office.lock();
-        office.master.is_some() || !office.slaves.is_empty()
+        let state = self.state.lock();
+        state.master.is_some() || !state.slaves.is_empty()
     }
 
     /// Publishes what an elected master has committed, and returns how far that is.
-    pub(crate) fn commit(&self, office: &mut Office) -> Option<LogOffset> {
-        let committed = office.in_sync.as_mut()?.commit(self.store.marks(), self.config.syncs);
+    pub(crate) fn commit(&self, state: &mut ReplicaState) -> Option<LogOffset> {
+        let committed = state.in_sync.as_mut()?.commit(self.store.marks(), self.config.syncs);
         self.store.publish(committed);
         Some(committed)
     }
 
     fn judge_as_elected(&self, election: &Election, end: LogOffset, is_overdue: bool) -> Verdict {
-        let mut office = self.office.lock();
-        let (Some(committed), Some(set)) = (self.commit(&mut office), &office.in_sync) else {
+        let mut state = self.state.lock();
+        let (Some(committed), Some(set)) = (self.commit(&mut state), &state.in_sync) else {
             return Verdict::Void(WriteRejection::NotMaster);
         };
         let is_synced_if_need_be = (!self.config.syncs && !set.may_be_alone()) || self.store.marks().synced >= end;
-        let may_answer_early = !election.waits_for_all && is_synced_if_need_be && set.is_assured(Instant::now());
+        let may_answer_early = !election.waits_for_all && is_synced_if_need_be && set.has_lease(Instant::now());
         match committed >= end || may_answer_early {
             true if set.size() < self.quorum() => Verdict::Void(WriteRejection::TooFewInSync),
             true => Verdict::Safe,
@@ -307,21 +307,27 @@ fn is_origin_unknown(store: &Store, election: &Election) -> bool {
     store.lineage().own_from.is_none() && !is_last_writer()
 }
 
-impl<N: Net, H: Host> Running<'_, N, H> {
+impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
     pub(crate) async fn on_store<T: Send + 'static>(&self, work: impl FnOnce(&Store) -> T + Send + 'static) -> T {
         self.repairer.on_store(work).await
     }
 
     /// Not to be cancelled: the work would go on unseen.
-    pub(crate) async fn alone_on_store<T: Send + 'static>(&self, work: impl FnOnce(&Store) -> T + Send + 'static) -> T {
+    pub(crate) async fn on_store_exclusively<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Store) -> T + Send + 'static,
+    ) -> T {
         let store = self.replica.store.clone();
         self.host.exclusively(move || work(&store)).await
     }
 
-    pub(crate) async fn remember(&self, change: impl Fn(&mut Identity) + Send + 'static) -> sprocket_store::Result<()> {
-        let memory = self.replica.identity.clone();
-        match memory.changed(&change) {
-            Some(_) => self.host.blocking(move || memory.change(change)).await,
+    pub(crate) async fn update_identity(
+        &self,
+        change: impl Fn(&mut Identity) + Send + 'static,
+    ) -> sprocket_store::Result<()> {
+        let identity = self.replica.identity.clone();
+        match identity.changed(&change) {
+            Some(_) => self.host.blocking(move || identity.change(change)).await,
             None => Ok(()),
         }
     }
@@ -333,11 +339,11 @@ impl<N: Net, H: Host> Running<'_, N, H> {
     /// Gives the slaves a moment to get all that is written.
     pub(crate) async fn drain(&self) {
         let is_drained = || {
-            let (mut office, end) = (self.replica.office.lock(), self.replica.store.marks().written);
-            let committed = self.replica.commit(&mut office);
-            committed.map_or_else(|| office.slaves.values().all(|slave| slave.link.copied >= end), |upto| upto >= end)
+            let (mut state, end) = (self.replica.state.lock(), self.replica.store.marks().written);
+            let committed = self.replica.commit(&mut state);
+            committed.map_or_else(|| state.slaves.values().all(|slave| slave.link.copied >= end), |upto| upto >= end)
         };
-        // Long enough for a lagging member to be dropped, and over before the controller loses patience.
+        // Long enough for a lagging member to be dropped, and over before the controller deposes this master.
         let deadline = Instant::now() + Duration::from_secs(4);
         self.host.progressed();
         while !is_drained() && Instant::now() < deadline {

@@ -6,28 +6,30 @@ use std::convert::Infallible;
 use sprocket_protocol::LogOffset;
 use tokio::time::{Instant, timeout_at};
 
-use crate::error::Trouble;
-use crate::replica::Running;
-use crate::stream::{Dialect, FrameHeader, Inbox};
+use crate::error::ConnectionError;
+use crate::replica::ReplicaTask;
+use crate::stream::{FrameHeader, Protocol, WireReader};
 use crate::{Host, Net, Wire};
 
-impl<N: Net, H: Host> Running<'_, N, H> {
+impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
     /// Ships from `from` on until the connection ends, and passes on each acknowledgement of something that was sent.
     pub(crate) async fn ship<W: Wire>(
         &self,
-        mut inbox: Inbox<'_, W>,
-        dialect: Dialect,
+        mut reader: WireReader<'_, W>,
+        protocol: Protocol,
         from: LogOffset,
-        on_ack: impl Fn(LogOffset) -> Result<(), Trouble>,
-    ) -> Result<Infallible, Trouble> {
-        let (wire, sent) = (inbox.wire, Cell::new(from));
+        on_ack: impl Fn(LogOffset) -> Result<(), ConnectionError>,
+    ) -> Result<Infallible, ConnectionError> {
+        let (wire, sent) = (reader.wire, Cell::new(from));
         let take_acks = async {
             loop {
-                match inbox.newest_offset().await? {
+                match reader.newest_offset().await? {
                     acked if acked <= sent.get() => on_ack(acked)?,
                     acked => {
                         let sent = sent.get();
-                        return Err(Trouble::Passing(format!("it reports offset {acked}, but was sent only {sent}")));
+                        return Err(ConnectionError::Transient(format!(
+                            "it reports offset {acked}, but was sent only {sent}"
+                        )));
                     }
                 }
             }
@@ -35,12 +37,12 @@ impl<N: Net, H: Host> Running<'_, N, H> {
         tokio::select! {
             biased;
             ended = take_acks => ended,
-            Err(trouble) = self.send_frames(wire, dialect, &sent) => {
+            Err(error) = self.send_frames(wire, protocol, &sent) => {
                 // It may have been the disk that failed, and not the connection.
-                let length = dialect.pace(&self.replica.config).frame_size as u64;
+                let length = protocol.pace(&self.replica.config).frame_size as u64;
                 let last = LogOffset(sent.get().0.saturating_sub(length)).max(from)..sent.get() + 1;
                 self.on_store(move |store| store.check_log(last)).await?;
-                Err(trouble)
+                Err(error)
             }
         }
     }
@@ -48,10 +50,10 @@ impl<N: Net, H: Host> Running<'_, N, H> {
     async fn send_frames(
         &self,
         wire: &impl Wire,
-        dialect: Dialect,
+        protocol: Protocol,
         sent: &Cell<LogOffset>,
-    ) -> Result<Infallible, Trouble> {
-        let (replica, pace) = (self.replica, dialect.pace(&self.replica.config));
+    ) -> Result<Infallible, ConnectionError> {
+        let (replica, pace) = (self.replica, protocol.pace(&self.replica.config));
         let (mut header, mut heartbeat_at) = (Vec::new(), Instant::now());
         loop {
             let has_grown = replica.has_grown.notified();
@@ -68,12 +70,12 @@ impl<N: Net, H: Host> Running<'_, N, H> {
 
             sent.set(offset + length as u64);
             let committed = {
-                let mut office = replica.office.lock();
-                office.shipped = office.shipped.max(sent.get());
-                replica.commit(&mut office).unwrap_or_default()
+                let mut state = replica.state.lock();
+                state.shipped = state.shipped.max(sent.get());
+                replica.commit(&mut state).unwrap_or_default()
             };
             header.clear();
-            dialect.encode(FrameHeader { offset, length, committed }, &mut header);
+            protocol.encode(FrameHeader { offset, length, committed }, &mut header);
             match stretch {
                 Some(stretch) => wire.write_log(&header, &stretch).await?,
                 None => wire.write(&header).await?,

@@ -20,7 +20,7 @@ use serde::de::DeserializeOwned;
 use sprocket_protocol::LogOffset;
 use tokio::time::timeout;
 
-use crate::error::Trouble;
+use crate::error::ConnectionError;
 use crate::{Config, Net, Pace, Wire};
 
 /// What a Sprocket slave sends first.
@@ -29,13 +29,13 @@ pub const GREETING: LogOffset = LogOffset(u64::MAX);
 pub const OFFER_OF_PROOF: LogOffset = LogOffset(u64::MAX - 1);
 pub(crate) const MAX_CONNECTIONS: usize = 256;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-pub(crate) const OWN_PACE: Pace =
+pub(crate) const SPROCKET_STREAM: Pace =
     Pace { heartbeat: Duration::from_millis(250), timeout: Duration::from_secs(5), frame_size: 1 << 20 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Dialect {
-    Classic,
-    Own,
+pub(crate) enum Protocol {
+    Apache,
+    Sprocket,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,18 +45,18 @@ pub(crate) struct FrameHeader {
     pub(crate) committed: LogOffset,
 }
 
-impl Dialect {
+impl Protocol {
     pub(crate) fn pace(self, config: &Config) -> Pace {
         match self {
-            Self::Classic => config.classic_pace,
-            Self::Own => OWN_PACE,
+            Self::Apache => config.classic_pace,
+            Self::Sprocket => SPROCKET_STREAM,
         }
     }
 
     pub(crate) fn encode(self, FrameHeader { offset, length, committed }: FrameHeader, out: &mut Vec<u8>) {
         out.extend(offset.0.to_be_bytes());
         out.extend((length as u32).to_be_bytes());
-        if self == Self::Own {
+        if self == Self::Sprocket {
             out.extend(committed.0.to_be_bytes());
         }
     }
@@ -65,20 +65,20 @@ impl Dialect {
     pub(crate) fn decode(self, bytes: &[u8]) -> Option<(FrameHeader, &[u8])> {
         let (offset, rest) = bytes.split_first_chunk()?;
         let (length, rest) = rest.split_first_chunk()?;
-        let (committed, rest) = if self == Self::Own { rest.split_first_chunk()? } else { (&[0; 8], rest) };
+        let (committed, rest) = if self == Self::Sprocket { rest.split_first_chunk()? } else { (&[0; 8], rest) };
         let [offset, committed] = [offset, committed].map(|bytes| LogOffset(u64::from_be_bytes(*bytes)));
         Some((FrameHeader { offset, length: u32::from_be_bytes(*length) as usize, committed }, rest))
     }
 }
 
 /// The reading side of a connection.
-pub(crate) struct Inbox<'a, W> {
+pub(crate) struct WireReader<'a, W> {
     pub(crate) wire: &'a W,
     pub(crate) unread: Vec<u8>,
     pub(crate) timeout: Duration,
 }
 
-impl<'a, W: Wire> Inbox<'a, W> {
+impl<'a, W: Wire> WireReader<'a, W> {
     pub(crate) fn new(wire: &'a W, timeout: Duration) -> Self {
         Self { wire, unread: Vec::new(), timeout }
     }
@@ -135,13 +135,13 @@ impl<'a, W: Wire> Inbox<'a, W> {
     }
 }
 
-pub(crate) async fn connect<N: Net>(net: &N, address: &str, dialect: Dialect) -> Result<N::Wire, Trouble> {
-    let connected = match dialect {
-        Dialect::Own => timeout(CONNECT_TIMEOUT, net.connect(address)).await,
-        Dialect::Classic => timeout(CONNECT_TIMEOUT, net.connect_to_apache(address)).await,
+pub(crate) async fn connect<N: Net>(net: &N, address: &str, protocol: Protocol) -> Result<N::Wire, ConnectionError> {
+    let connected = match protocol {
+        Protocol::Sprocket => timeout(CONNECT_TIMEOUT, net.connect(address)).await,
+        Protocol::Apache => timeout(CONNECT_TIMEOUT, net.connect_to_apache(address)).await,
     };
     let connected = connected.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()));
-    connected.map_err(|cause| Trouble::Passing(format!("{address} cannot be reached ({cause})")))
+    connected.map_err(|cause| ConnectionError::Transient(format!("{address} cannot be reached ({cause})")))
 }
 
 pub(crate) async fn write_offset(wire: &impl Wire, offset: LogOffset) -> io::Result<()> {
@@ -158,8 +158,8 @@ pub(crate) async fn write_sized(wire: &impl Wire, bytes: &[u8]) -> io::Result<()
 
 /// For writes beside which nothing reads, and so nothing would notice that the other end is gone.
 async fn write_soon(wire: &impl Wire, bytes: &[u8]) -> io::Result<()> {
-    for piece in bytes.chunks(OWN_PACE.frame_size) {
-        timeout(OWN_PACE.timeout, wire.write(piece))
+    for piece in bytes.chunks(SPROCKET_STREAM.frame_size) {
+        timeout(SPROCKET_STREAM.timeout, wire.write(piece))
             .await
             .map_err(|_| io::Error::other("it has stopped reading"))??;
     }

@@ -75,7 +75,7 @@ pub enum Error {
     Halted(String),
     #[error("the broker is stopping")]
     Closed,
-    #[error("this broker is not its group's master; send to the one that the name servers give id 0")]
+    #[error("this broker is not the master of its replica set; send to the one that the name servers give id 0")]
     NotMaster,
     #[error("the record that it sent for offset {offset} is bad: {cause}")]
     BadCopy { offset: LogOffset, cause: String },

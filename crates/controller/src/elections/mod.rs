@@ -1,16 +1,16 @@
 //! The rules of elections. Nothing here has a clock, a socket or a file.
 //!
-//! [`Groups`] is what members agree on. [`Elections`] is one leader's memory of who it hears. It decides a [`Change`]
-//! against the groups as they are, and the change takes effect only if they are still so.
+//! [`ReplicaSets`] is what members agree on. [`Elections`] is what one leader knows of who is alive. It decides a
+//! [`Change`] against the replica sets as they are, and the change takes effect only if they are still so.
 //!
-//! Every member of a group's in-sync set that is not suspect has every committed record. That holds because the set
+//! Every member of an in-sync set that is not suspect has every committed record. That holds because the set
 //! grows and shrinks only by its master's proposal, and because masters come only from the set. A member that
 //! did not stop cleanly is suspect, as its store may be an older copy. If all are, the longest log of all wins.
 
 mod choice;
-mod group;
-mod hearing;
-mod orders;
+mod liveness;
+mod replica_set;
+mod requests;
 #[cfg(test)]
 mod tests;
 
@@ -23,69 +23,70 @@ use sprocket_protocol::bodies::{Assignment, GroupStatus, ReplicaId, Report, Reti
 use sprocket_protocol::{Name, Refusal, Status};
 use tokio::time::Instant;
 
-use self::group::Group;
-pub use self::hearing::Connection;
-use self::hearing::{Heard, Hearing, View};
+pub use self::liveness::Connection;
+use self::liveness::{LastReport, Liveness, View};
+use self::replica_set::ReplicaSet;
 
-// With these, all groups together fit one frame.
-const MAX_GROUPS: usize = 1000;
+// With these, all replica sets together fit one frame.
+const MAX_REPLICA_SETS: usize = 1000;
 const MAX_REPLICAS: usize = 16;
 const MAX_NAME_LENGTH: usize = 127;
 const MAX_ADDRESS_LENGTH: usize = 261;
 /// Leaves room to count on.
-const GREATEST_EPOCH: u64 = 1 << 62;
+const MAX_EPOCH: u64 = 1 << 62;
 
 /// If nobody at all was heard for this long, the fault may be the leader's own.
-const DEAFNESS: Duration = Duration::from_secs(1);
+const MAX_TOTAL_SILENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Groups(BTreeMap<Name, Group>);
+pub(crate) struct ReplicaSets(BTreeMap<Name, ReplicaSet>);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Change {
-    group: Name,
-    before: Option<Group>,
-    after: Option<Group>,
+    #[serde(rename = "group")]
+    set: Name,
+    before: Option<ReplicaSet>,
+    after: Option<ReplicaSet>,
 }
 
-impl Groups {
+impl ReplicaSets {
     /// Says whether the change took effect.
-    pub(crate) fn apply(&mut self, Change { group, before, after }: Change) -> bool {
-        let is_as_before = self.0.get(&group).map(Group::revision) == before.as_ref().map(Group::revision);
-        if !is_as_before || (before.is_none() && self.0.len() >= MAX_GROUPS) {
+    pub(crate) fn apply(&mut self, Change { set, before, after }: Change) -> bool {
+        let is_as_before = self.0.get(&set).map(ReplicaSet::revision) == before.as_ref().map(ReplicaSet::revision);
+        if !is_as_before || (before.is_none() && self.0.len() >= MAX_REPLICA_SETS) {
             return false;
         }
         match after {
-            Some(after) => self.0.insert(group, after),
-            None => self.0.remove(&group),
+            Some(after) => self.0.insert(set, after),
+            None => self.0.remove(&set),
         };
         true
     }
 
-    fn change(&self, name: &Name, after: Option<Group>) -> Change {
-        let after = after.map(|after| Group { version: after.version + 1, ..after });
-        Change { group: name.clone(), before: self.0.get(name).cloned(), after }
+    fn change(&self, name: &Name, after: Option<ReplicaSet>) -> Change {
+        let after = after.map(|after| ReplicaSet { version: after.version + 1, ..after });
+        Change { set: name.clone(), before: self.0.get(name).cloned(), after }
     }
 
-    fn known(&self, name: &Name) -> Result<&Group, Refusal> {
-        let unknown = || refusal(format_args!("there is no group {name}; `sprocket cluster status` lists them"));
+    fn known(&self, name: &Name) -> Result<&ReplicaSet, Refusal> {
+        let unknown = || refusal(format_args!("there is no replica set {name}; `sprocket cluster status` lists them"));
         self.0.get(name).ok_or_else(unknown)
     }
 }
 
 impl Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(group) = &self.after else { return write!(f, "group {} is forgotten", self.group) };
-        write!(f, "group {} has ", self.group)?;
-        match group.elected_master() {
-            Some(master) => write!(f, "master {} at {} in epoch {}", master.id, master.address, group.epoch)?,
+        let Some(set) = &self.after else { return write!(f, "replica set {} is forgotten", self.set) };
+        write!(f, "replica set {} has ", self.set)?;
+        match set.elected_master() {
+            Some(master) => write!(f, "master {} at {} in epoch {}", master.id, master.address, set.epoch)?,
             None => write!(f, "no master")?,
         }
-        write!(f, "; replicas {:?}, in sync {:?}", group.replicas.keys(), group.in_sync)?;
-        if !group.suspects.is_empty() {
-            write!(f, ", suspect {:?}", group.suspects)?;
+        write!(f, "; replicas {:?}, in sync {:?}", set.replicas.keys(), set.in_sync)?;
+        if !set.suspects.is_empty() {
+            write!(f, ", suspect {:?}", set.suspects)?;
         }
-        group.successor.map_or(Ok(()), |successor| write!(f, "; handing over to {successor}"))
+        set.successor.map_or(Ok(()), |successor| write!(f, "; handing over to {successor}"))
     }
 }
 
@@ -96,71 +97,77 @@ pub(crate) enum Step {
 }
 
 pub(crate) struct Elections {
-    hearings: BTreeMap<Name, Hearing>,
+    liveness: BTreeMap<Name, Liveness>,
     since: Instant,
     last_report: Instant,
 }
 
 impl Elections {
     pub(crate) fn new(now: Instant) -> Self {
-        Self { hearings: BTreeMap::new(), since: now, last_report: now }
+        Self { liveness: BTreeMap::new(), since: now, last_report: now }
     }
 
     /// Reports drive everything: an election needs a live replica, and that one reports.
     pub(crate) fn report(
         &mut self,
-        groups: &Groups,
+        sets: &ReplicaSets,
         report: &Report,
         connection: Connection,
         now: Instant,
     ) -> Result<Step, Refusal> {
         check_bounds(report)?;
         if report.is_inquiry {
-            let group = groups.0.get(&report.group).cloned().unwrap_or_default();
-            let id = group.find(&report.store).map_or(0, |(id, _)| id);
-            return Ok(Step::Answer(self.view(&report.group, &group, now).assignment(id).into()));
+            let set = sets.0.get(&report.group).cloned().unwrap_or_default();
+            let id = set.find(&report.store).map_or(0, |(id, _)| id);
+            return Ok(Step::Answer(self.view(&report.group, &set, now).assignment(id).into()));
         }
-        if now >= self.last_report + DEAFNESS {
+        if now >= self.last_report + MAX_TOTAL_SILENCE {
             self.since = now;
         }
         self.last_report = now;
         let name = &report.group;
-        let commit = |group| Ok(Step::Commit(Box::new(groups.change(name, Some(group)))));
+        let commit = |set| Ok(Step::Commit(Box::new(sets.change(name, Some(set)))));
 
-        let mut group = match groups.0.get(name) {
-            None if groups.0.len() >= MAX_GROUPS => return Err(full(format_args!("{MAX_GROUPS} groups"))),
-            group => group.cloned().unwrap_or_default(),
+        let mut set = match sets.0.get(name) {
+            None if sets.0.len() >= MAX_REPLICA_SETS => {
+                return Err(full(format_args!("{MAX_REPLICA_SETS} replica sets")));
+            }
+            set => set.cloned().unwrap_or_default(),
         };
-        let Some(id) = self.identify(&group, report, now)? else {
-            group.join(report);
-            return commit(group);
+        let Some(id) = self.identify(&set, report, now)? else {
+            set.join(report);
+            return commit(set);
         };
-        self.hear(&group, id, report, connection, now);
+        self.note_report(&set, id, report, connection, now);
         // An older member may have dropped it since the run joined.
-        group.replicas.entry(id).and_modify(|replica| replica.max_feature_level = report.max_feature_level);
+        set.replicas.entry(id).and_modify(|replica| replica.max_feature_level = report.max_feature_level);
 
-        let proposal = report.proposal.as_ref().filter(|proposal| proposal.version == group.version);
+        let proposal = report.proposal.as_ref().filter(|proposal| proposal.version == set.version);
         if let Some(proposal) = proposal {
-            group.consider(id, proposal);
+            set.consider(id, proposal);
         }
-        if report.resigns == Some(group.epoch) && group.master == Some(id) {
-            group.resigned = group.master.take();
+        if report.resigns == Some(set.epoch) && set.master == Some(id) {
+            set.resigned = set.master.take();
         }
-        let reviewed = self.view(name, &group, now).reviewed();
-        if proposal.is_some() || groups.0.get(name) != Some(&reviewed) {
+        let reviewed = self.view(name, &set, now).reviewed();
+        if proposal.is_some() || sets.0.get(name) != Some(&reviewed) {
             return commit(reviewed);
         }
         Ok(Step::Answer(self.view(name, &reviewed, now).assignment(id).into()))
     }
 
     /// `None` for a run that has to join first.
-    fn identify(&self, group: &Group, report: &Report, now: Instant) -> Result<Option<ReplicaId>, Refusal> {
-        let Some((id, recorded)) = group.find(&report.store) else {
-            let has_room = group.replicas.len() < MAX_REPLICAS;
-            return if has_room { Ok(None) } else { Err(full(format_args!("{MAX_REPLICAS} replicas in a group"))) };
+    fn identify(&self, set: &ReplicaSet, report: &Report, now: Instant) -> Result<Option<ReplicaId>, Refusal> {
+        let Some((id, recorded)) = set.find(&report.store) else {
+            let has_room = set.replicas.len() < MAX_REPLICAS;
+            return if has_room {
+                Ok(None)
+            } else {
+                Err(full(format_args!("{MAX_REPLICAS} replicas of one brokerName")))
+            };
         };
         let has_moved = recorded.address != report.address;
-        if has_moved && !self.view(&report.group, group, now).is_gone(id) {
+        if has_moved && !self.view(&report.group, set, now).is_gone(id) {
             return Err(refusal(format_args!(
                 "this store is also that of replica {id} at {}, which seems to be running; \
                  if the directory was copied, delete sprocket/replica in the copy",
@@ -180,50 +187,65 @@ impl Elections {
         }
     }
 
-    fn hear(&mut self, group: &Group, id: ReplicaId, report: &Report, connection: Connection, now: Instant) {
+    fn note_report(&mut self, set: &ReplicaSet, id: ReplicaId, report: &Report, connection: Connection, now: Instant) {
         let &Report { run, log, is_leaving, is_full, is_incomplete, may_have_led, .. } = report;
-        let hearing = self.hearings.entry(report.group.clone()).or_default();
-        hearing.replicas.retain(|id, _| group.replicas.contains_key(id));
-        hearing.replicas.insert(
+        let liveness = self.liveness.entry(report.group.clone()).or_default();
+        liveness.replicas.retain(|id, _| set.replicas.contains_key(id));
+        liveness.replicas.insert(
             id,
-            Heard { run, log, is_leaving, is_full, is_incomplete, may_have_led, at: now, connection, closed_at: None },
+            LastReport {
+                run,
+                log,
+                is_leaving,
+                is_full,
+                is_incomplete,
+                may_have_led,
+                at: now,
+                connection,
+                closed_at: None,
+            },
         );
-        hearing.first_report.get_or_insert(now);
+        liveness.first_report.get_or_insert(now);
 
-        let view = View { group, hearing, since: self.since, now };
-        let should_resign = group.master.is_some_and(|master| group.successor.is_some() || view.is_leaving(master));
-        let began = hearing.handover.filter(|&(epoch, _)| epoch == group.epoch);
-        hearing.handover = should_resign.then(|| began.unwrap_or((group.epoch, now)));
+        let view = View { set, liveness, since: self.since, now };
+        let should_resign = set.master.is_some_and(|master| set.successor.is_some() || view.is_leaving(master));
+        let began = liveness.handover.filter(|&(epoch, _)| epoch == set.epoch);
+        liveness.handover = should_resign.then(|| began.unwrap_or((set.epoch, now)));
     }
 
     pub(crate) fn disconnected(&mut self, connection: Connection, now: Instant) {
-        let heard = self.hearings.values_mut().flat_map(|hearing| hearing.replicas.values_mut());
-        for heard in heard.filter(|heard| heard.connection == connection) {
-            heard.closed_at.get_or_insert(now);
+        let last_report = self.liveness.values_mut().flat_map(|liveness| liveness.replicas.values_mut());
+        for last_report in last_report.filter(|last_report| last_report.connection == connection) {
+            last_report.closed_at.get_or_insert(now);
         }
     }
 
-    pub(crate) fn transfer(&self, groups: &Groups, transfer: &Transfer, now: Instant) -> Result<Change, Refusal> {
+    pub(crate) fn transfer(&self, sets: &ReplicaSets, transfer: &Transfer, now: Instant) -> Result<Change, Refusal> {
         let name = &transfer.group;
-        Ok(groups.change(name, Some(self.view(name, groups.known(name)?, now).transferred(transfer)?)))
+        Ok(sets.change(name, Some(self.view(name, sets.known(name)?, now).transferred(transfer)?)))
     }
 
-    pub(crate) fn forget(&mut self, groups: &Groups, order: &Retirement, now: Instant) -> Result<Change, Refusal> {
-        let name = &order.group;
-        let after = self.view(name, groups.known(name)?, now).without(order.replica)?;
+    pub(crate) fn forget(
+        &mut self,
+        sets: &ReplicaSets,
+        retirement: &Retirement,
+        now: Instant,
+    ) -> Result<Change, Refusal> {
+        let name = &retirement.group;
+        let after = self.view(name, sets.known(name)?, now).without(retirement.replica)?;
         if after.is_none() {
-            self.hearings.remove(name);
+            self.liveness.remove(name);
         }
-        Ok(groups.change(name, after))
+        Ok(sets.change(name, after))
     }
 
-    pub(crate) fn status(&self, groups: &Groups, now: Instant) -> Vec<GroupStatus> {
-        groups.0.iter().map(|(name, group)| self.view(name, group, now).status(name.clone())).collect()
+    pub(crate) fn status(&self, sets: &ReplicaSets, now: Instant) -> Vec<GroupStatus> {
+        sets.0.iter().map(|(name, set)| self.view(name, set, now).status(name.clone())).collect()
     }
 
-    fn view<'a>(&'a self, name: &Name, group: &'a Group, now: Instant) -> View<'a> {
-        static NOTHING: Hearing = Hearing { replicas: BTreeMap::new(), first_report: None, handover: None };
-        View { group, hearing: self.hearings.get(name).unwrap_or(&NOTHING), since: self.since, now }
+    fn view<'a>(&'a self, name: &Name, set: &'a ReplicaSet, now: Instant) -> View<'a> {
+        static NOTHING: Liveness = Liveness { replicas: BTreeMap::new(), first_report: None, handover: None };
+        View { set, liveness: self.liveness.get(name).unwrap_or(&NOTHING), since: self.since, now }
     }
 }
 
@@ -232,7 +254,7 @@ fn check_bounds(report: &Report) -> Result<(), Refusal> {
     check_text("store's name", &report.store, MAX_NAME_LENGTH)?;
     check_address(&report.address)?;
     check_address(&report.replication_address)?;
-    if report.log.epoch > GREATEST_EPOCH {
+    if report.log.epoch > MAX_EPOCH {
         return Err(refusal("the log's epoch is beyond belief; run `sprocket store verify`"));
     }
     Ok(())

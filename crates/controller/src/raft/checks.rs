@@ -5,7 +5,7 @@ use openraft::type_config::alias::{LogIdOf, VoteOf};
 use openraft::{EntryPayload, LogIdOptionExt, Membership, RaftState};
 
 use super::messages::Rpc;
-use super::{MemberId, Seat, Types};
+use super::{MemberId, MemberNode, Types};
 
 type LogId = LogIdOf<Types>;
 type Vote = VoteOf<Types>;
@@ -84,7 +84,7 @@ fn are_in_one_log(one: &LogId, other: &LogId) -> bool {
     one.cmp(other) == one.index.cmp(&other.index)
 }
 
-fn is_whole(members: &Membership<MemberId, Seat>) -> bool {
+fn is_whole(members: &Membership<MemberId, MemberNode>) -> bool {
     let configs = members.get_joint_config();
     let has_voters = (1..=2).contains(&configs.len()) && configs.iter().all(|voters| !voters.is_empty());
     has_voters && members.voter_ids().all(|voter| members.get_node(&voter).is_some())

@@ -4,8 +4,8 @@ use openraft::raft::{AppendEntriesRequest, VoteRequest};
 use openraft::type_config::alias::VoteOf;
 use serde::{Deserialize, Serialize};
 
-use super::machine::Image;
-use super::{MemberId, Seat, Types};
+use super::state_machine::MachineState;
+use super::{MemberId, MemberNode, Types};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Message {
@@ -13,11 +13,13 @@ pub(crate) enum Message {
     Introduce {
         group: String,
     },
-    /// Each member keeps asking the leader for its seat.
-    Attend {
+    /// Each member keeps telling the leader its name and address. That is also how a new one joins.
+    #[serde(rename = "Attend")]
+    Heartbeat {
         group: String,
         id: MemberId,
-        seat: Seat,
+        #[serde(rename = "seat")]
+        node: MemberNode,
     },
     Raft {
         to: MemberId,
@@ -30,5 +32,5 @@ pub(crate) enum Rpc {
     Append(AppendEntriesRequest<Types>),
     PreVote(VoteRequest<Types>),
     Vote(VoteRequest<Types>),
-    Snapshot(VoteOf<Types>, Image),
+    Snapshot(VoteOf<Types>, MachineState),
 }

@@ -1,11 +1,11 @@
-//! Openraft, fitted to a member's [`Seams`](crate::Seams).
+//! Openraft, fitted to a member's [`Environment`](crate::Environment).
 
 mod checks;
-mod colleagues;
 mod log;
-mod machine;
 mod messages;
+mod raft_rpc;
 mod runtime;
+mod state_machine;
 
 use std::io;
 use std::sync::Arc;
@@ -14,38 +14,38 @@ use openraft::{Config, SnapshotPolicy};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::colleagues::{Colleagues, answer};
 use self::log::Log;
-pub(crate) use self::machine::Machine;
 pub(crate) use self::messages::Message;
+pub(crate) use self::raft_rpc::{RpcClients, answer};
 pub use self::runtime::Executor;
 use self::runtime::Runtime;
 pub(crate) use self::runtime::scope;
+pub(crate) use self::state_machine::StateMachine;
 use crate::elections::Change;
 use crate::{Records, Storage};
 
-/// Drawn anew for each empty store. A member that has lost its memory is so a stranger, whose votes count for
+/// Drawn anew for each empty store. A member that has lost its memory is thus a new one, whose votes count for
 /// nothing until the others have let it in.
 pub(crate) type MemberId = u64;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Seat {
+pub(crate) struct MemberNode {
     pub(crate) name: String,
     pub(crate) address: String,
 }
 
 openraft::declare_raft_types!(
-    pub(crate) Types: D = Change, R = bool, NodeId = MemberId, Node = Seat, AsyncRuntime = Runtime
+    pub(crate) Types: D = Change, R = bool, NodeId = MemberId, Node = MemberNode, AsyncRuntime = Runtime
 );
 
-pub(crate) type Raft = openraft::Raft<Types, Machine>;
+pub(crate) type Raft = openraft::Raft<Types, StateMachine>;
 
 pub(crate) async fn start(
     id: MemberId,
-    colleagues: Colleagues,
+    rpc_clients: RpcClients,
     storage: Arc<dyn Storage>,
     records: &Records,
-) -> io::Result<(Raft, Machine)> {
+) -> io::Result<(Raft, StateMachine)> {
     let config = Config {
         heartbeat_interval: 150,
         election_timeout_min: 500,
@@ -66,9 +66,9 @@ pub(crate) async fn start(
         ..Config::default()
     };
     let config = Arc::new(config.validate().map_err(io::Error::other)?);
-    let machine = Machine::load(storage.clone(), records)?;
-    let raft = Raft::new(id, config, colleagues, Log::load(storage, records)?, machine.clone()).await;
-    Ok((raft.map_err(io::Error::other)?, machine))
+    let state_machine = StateMachine::load(storage.clone(), records)?;
+    let raft = Raft::new(id, config, rpc_clients, Log::load(storage, records)?, state_machine.clone()).await;
+    Ok((raft.map_err(io::Error::other)?, state_machine))
 }
 
 pub(crate) fn to_json(value: &impl Serialize) -> Vec<u8> {

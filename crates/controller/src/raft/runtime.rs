@@ -1,4 +1,4 @@
-//! Tokio as Raft's runtime, but with tasks that go through a seam and time-outs that come from a seed.
+//! Tokio as Raft's runtime, but with tasks that go through an [`Executor`] and time-outs that come from a seed.
 
 use std::pin::Pin;
 use std::sync::Arc;

@@ -20,9 +20,9 @@ use tokio::time::{Instant, sleep};
 
 use super::Repairer;
 use super::peers::Contact;
-use crate::agreement::{Hello, RepairHello};
-use crate::error::Trouble;
-use crate::stream::{Dialect, GREETING, Inbox, connect, write_message, write_offset, write_sized};
+use crate::error::ConnectionError;
+use crate::handshake::{Hello, RepairHello};
+use crate::stream::{GREETING, Protocol, WireReader, connect, write_message, write_offset, write_sized};
 use crate::{Host, Mode, Net, Wire};
 
 const MAX_MESSAGE_SIZE: usize = 256 << 10;
@@ -41,7 +41,7 @@ struct Ask {
 #[serde(rename_all = "snake_case")]
 enum Answer {
     Excerpt(Excerpt),
-    /// As in a `Welcome`, so that a refusal at the port reads the same.
+    /// As in a `HandshakeReply`, so that a refusal at the port reads the same.
     NotNow(String),
 }
 
@@ -53,26 +53,28 @@ pub(super) struct Source<W> {
 
 impl<W: Wire> Source<W> {
     /// See [`sprocket_store::Store::excerpt`].
-    pub(super) async fn ask(&self, offset: LogOffset, length: u64) -> Result<Excerpt, Trouble> {
+    pub(super) async fn ask(&self, offset: LogOffset, length: u64) -> Result<Excerpt, ConnectionError> {
         write_message(&self.wire, &Ask { offset, length }).await?;
-        let mut inbox = Inbox::new(&self.wire, ANSWER_TIMEOUT);
-        match inbox.message(MAX_MESSAGE_SIZE).await? {
-            Answer::NotNow(cause) => Err(Trouble::Passing(cause)),
+        let mut reader = WireReader::new(&self.wire, ANSWER_TIMEOUT);
+        match reader.message(MAX_MESSAGE_SIZE).await? {
+            Answer::NotNow(cause) => Err(ConnectionError::Transient(cause)),
             Answer::Excerpt(excerpt) if excerpt.lineage.file_size != self.file_size => {
-                Err(Trouble::Passing("its mappedFileSizeCommitLog differs".into()))
+                Err(ConnectionError::Transient("its mappedFileSizeCommitLog differs".into()))
             }
-            Answer::Excerpt(excerpt) => Ok(Excerpt { bytes: inbox.sized(Excerpt::MAX_SIZE).await?, ..excerpt }),
+            Answer::Excerpt(excerpt) => Ok(Excerpt { bytes: reader.sized(Excerpt::MAX_SIZE).await?, ..excerpt }),
         }
     }
 }
 
 impl<N: Net, H: Host> Repairer<'_, N, H> {
-    pub(super) async fn reach(&self, id: ReplicaId, contact: &Contact) -> Result<Source<N::Wire>, Trouble> {
+    pub(super) async fn reach(&self, id: ReplicaId, contact: &Contact) -> Result<Source<N::Wire>, ConnectionError> {
         let wire = match contact {
             Contact::Address(address, store) => self.greet(address, store.clone(), None).await?,
-            Contact::Apache(_) => return Err(Trouble::Passing("Apache's broker answers no questions".into())),
+            Contact::Apache(_) => {
+                return Err(ConnectionError::Transient("Apache's broker answers no questions".into()));
+            }
             Contact::Offer => {
-                self.offers.borrow_mut().remove(&id).ok_or(Trouble::Passing("it is not connected".into()))?
+                self.offers.borrow_mut().remove(&id).ok_or(ConnectionError::Transient("it is not connected".into()))?
             }
         };
         Ok(Source { wire, file_size: self.store.lineage().file_size })
@@ -86,31 +88,31 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
     }
 
     /// Serves a connection that has come in for repairs.
-    pub(crate) async fn welcome(
+    pub(crate) async fn serve_repairs(
         &self,
         wire: N::Wire,
         unread: Vec<u8>,
         id: ReplicaId,
         RepairHello { group, store, is_offer }: RepairHello,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), ConnectionError> {
         let refusal = if group != self.config.group {
             format!("the brokerName at that address is {:?}", self.config.group)
         } else if store.is_some_and(|store| store != self.repairs.own_store) {
             "another store is at that address now".into()
         } else if !is_offer {
-            self.answer_all(Inbox { wire: &wire, unread, timeout: IDLE_TIMEOUT }).await;
+            self.answer_all(WireReader { wire: &wire, unread, timeout: IDLE_TIMEOUT }).await;
             return Ok(());
         } else if self.config.mode.election().is_some() {
             "enableControllerMode is set on one of the two only".into()
         } else {
             self.remember_slave(id).await?;
             self.offers.borrow_mut().insert(id, wire);
-            self.repairs.has_news.notify_one();
+            self.repairs.wake.notify_one();
             return Ok(());
         };
         write_message(&wire, &Answer::NotNow(refusal)).await?;
         // Closing on unread bytes could cost it the refusal.
-        let _ = Inbox { wire: &wire, unread, timeout: ANSWER_TIMEOUT }.sized(MAX_MESSAGE_SIZE).await;
+        let _ = WireReader { wire: &wire, unread, timeout: ANSWER_TIMEOUT }.sized(MAX_MESSAGE_SIZE).await;
         Ok(())
     }
 
@@ -122,7 +124,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
             if let Some(Contact::Address(address, _)) = self.repairs.peers().unwrap_or_default().get(&MASTER_ID)
                 && let Ok(wire) = self.greet(address, None, Some(id)).await
             {
-                self.answer_all(Inbox::new(&wire, IDLE_TIMEOUT)).await;
+                self.answer_all(WireReader::new(&wire, IDLE_TIMEOUT)).await;
             }
             sleep(OFFER_EVERY.saturating_sub(began.elapsed())).await;
         }
@@ -133,8 +135,8 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         address: &str,
         store: Option<String>,
         offers_as: Option<ReplicaId>,
-    ) -> Result<N::Wire, Trouble> {
-        let wire = connect(self.net, address, Dialect::Own).await?;
+    ) -> Result<N::Wire, ConnectionError> {
+        let wire = connect(self.net, address, Protocol::Sprocket).await?;
         let repair = Some(RepairHello { group: self.config.group.clone(), store, is_offer: offers_as.is_some() });
         write_offset(&wire, GREETING).await?;
         write_message(&wire, &Hello { id: offers_as.unwrap_or_default(), repair, ..Hello::default() }).await?;
@@ -142,8 +144,8 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
     }
 
     /// Until the connection ends, which is the other side's to report.
-    async fn answer_all(&self, mut inbox: Inbox<'_, N::Wire>) {
-        while let Ok(Ask { offset, length }) = inbox.message(MAX_MESSAGE_SIZE).await {
+    async fn answer_all(&self, mut reader: WireReader<'_, N::Wire>) {
+        while let Ok(Ask { offset, length }) = reader.message(MAX_MESSAGE_SIZE).await {
             let _turn = self.answering.acquire().await;
             let is_copying = Rc::strong_count(&self.copying) > 1;
             let (answer, records) = match self.on_store(move |store| store.excerpt(offset, length)).await {
@@ -153,7 +155,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
                 }
                 Err(error) => (Answer::NotNow(error.to_string()), Vec::new()),
             };
-            if write_message(inbox.wire, &answer).await.is_err() || write_sized(inbox.wire, &records).await.is_err() {
+            if write_message(reader.wire, &answer).await.is_err() || write_sized(reader.wire, &records).await.is_err() {
                 return;
             }
         }

@@ -9,18 +9,18 @@ use sprocket_protocol::bodies::ReplicaId;
 use sprocket_store::{Excerpt, Hole, Likeness};
 
 use super::Repairer;
+use super::compare::Predecessor;
 use super::exchange::{ANSWER_TIMEOUT, Source};
-use super::handshake::Predecessor;
 use super::peers::{Contact, Round};
-use crate::agreement::shared_by_epochs;
-use crate::error::Trouble;
-use crate::inflow::Inflow;
-use crate::stream::{Dialect, Inbox, connect};
+use crate::error::ConnectionError;
+use crate::frame_reader::FrameReader;
+use crate::handshake::shared_by_epochs;
+use crate::stream::{Protocol, WireReader, connect};
 use crate::{Host, Mode, Net};
 
 /// How much of the log after a hole is asked for at a time, to find a record that both have, and how often.
-const WITNESS_LENGTH: u64 = 64 << 10;
-const WITNESS_ATTEMPTS: usize = 4;
+const COMPARE_LENGTH: u64 = 64 << 10;
+const COMPARE_ATTEMPTS: usize = 4;
 
 pub(super) enum Outcome {
     /// All or part of it is repaired or given up, or it is not as it was.
@@ -44,16 +44,16 @@ enum Finding {
 
 /// How another log stands to this one, from a hole on.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Kinship {
+enum LogRelation {
     SameUntil(LogOffset),
-    PartedBefore,
+    DivergedBefore,
     /// At the hole or within it.
-    Parted,
+    DivergedAtHole,
     Unknown,
 }
 
 impl<N: Net, H: Host> Repairer<'_, N, H> {
-    pub(super) async fn repair(&self, hole: &Hole, round: &mut Round) -> Result<Outcome, Trouble> {
+    pub(super) async fn repair(&self, hole: &Hole, round: &mut Round) -> Result<Outcome, ConnectionError> {
         let mut lost_until = hole.range.end;
         // Twice, because one that is asked may just be getting the record from one that is asked later.
         for _ in 0..2 {
@@ -94,7 +94,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         contact: &Contact,
         hole: &Hole,
         round: &mut Round,
-    ) -> Result<Option<Finding>, Trouble> {
+    ) -> Result<Option<Finding>, ConnectionError> {
         if round.silent.contains_key(&id) {
             return Ok(None);
         }
@@ -109,11 +109,11 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         };
         match consult.await {
             Ok(finding) => Ok(Some(finding)),
-            Err(Trouble::Passing(cause)) => {
+            Err(ConnectionError::Transient(cause)) => {
                 round.silent.insert(id, cause);
                 Ok(None)
             }
-            Err(trouble) => Err(trouble),
+            Err(error) => Err(error),
         }
     }
 
@@ -123,16 +123,16 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         (id, contact): (ReplicaId, &Contact),
         hole: &Hole,
         round: &Round,
-    ) -> Result<Finding, Trouble> {
+    ) -> Result<Finding, ConnectionError> {
         let (start, end) = (hole.range.start, hole.range.end);
         let mut excerpt = source.ask(start, end - start).await?;
-        let kinship = self.kinship(source, hole, &excerpt).await?;
+        let relation = self.relation(source, hole, &excerpt).await?;
         let Excerpt { lineage: theirs, is_recovered, .. } = &excerpt;
         let is_master = *is_recovered && round.master == Some((id, theirs.log_end().epoch));
-        let has_nothing_of_ours = match kinship {
-            Kinship::SameUntil(_) => false,
-            Kinship::PartedBefore | Kinship::Parted => true,
-            Kinship::Unknown => theirs.end <= end || end >= self.store.marks().written,
+        let has_nothing_of_ours = match relation {
+            LogRelation::SameUntil(_) => false,
+            LogRelation::DivergedBefore | LogRelation::DivergedAtHole => true,
+            LogRelation::Unknown => theirs.end <= end || end >= self.store.marks().written,
         };
         if is_master && has_nothing_of_ours && start >= theirs.start && !self.store.is_recovered() {
             return Ok(Finding::Supersedes);
@@ -140,15 +140,17 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         let next = excerpt.next_boundary().filter(|next| *next > start);
         let is_fixed_slave = matches!(self.config.mode, Mode::Slave { .. });
         let is_on_its_way = excerpt.is_copying && theirs.end <= start;
-        match (excerpt.original_at(start), kinship) {
+        match (excerpt.original_at(start), relation) {
             _ if is_on_its_way => Ok(Finding::Undecided("the record may be on its way there")),
             (None, _) if excerpt.is_damaged && is_fixed_slave => Ok(Finding::Undecided("it is damaged there too")),
-            (_, Kinship::PartedBefore) | (None, Kinship::Parted) => Ok(Finding::Lacks(None)),
-            (None, Kinship::SameUntil(until)) => Ok(Finding::Lacks(next.map(|next| next.min(until)))),
+            (_, LogRelation::DivergedBefore) | (None, LogRelation::DivergedAtHole) => Ok(Finding::Lacks(None)),
+            (None, LogRelation::SameUntil(until)) => Ok(Finding::Lacks(next.map(|next| next.min(until)))),
             (None, _) => Ok(Finding::Lacks(next)),
-            (Some(_), Kinship::Parted) => Ok(Finding::Undecided("its log parts from this one within the damage")),
-            (Some(_), Kinship::Unknown) => self.judge_by_predecessor(source, hole, excerpt, round).await,
-            (Some(_), Kinship::SameUntil(trusted)) => {
+            (Some(_), LogRelation::DivergedAtHole) => {
+                Ok(Finding::Undecided("its log parts from this one within the damage"))
+            }
+            (Some(_), LogRelation::Unknown) => self.judge_by_predecessor(source, hole, excerpt, round).await,
+            (Some(_), LogRelation::SameUntil(trusted)) => {
                 let (name, mut at) = (self.name(id, contact), start);
                 while let reached = self.take(hole, excerpt, trusted, &name).await?
                     && reached > at
@@ -168,11 +170,11 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
     }
 
     /// It does not check what it ships, or say where its next record is, so nothing is ever given up on its word.
-    async fn examine_apache(&self, address: &str, hole: &Hole, name: &str) -> Result<Finding, Trouble> {
+    async fn examine_apache(&self, address: &str, hole: &Hole, name: &str) -> Result<Finding, ConnectionError> {
         let (lineage, from) = (self.store.lineage(), hole.range.start);
-        let until = (hole.range.end + WITNESS_LENGTH).min(from + Excerpt::MAX_SIZE as u64).min(lineage.end);
-        let wire = connect(self.net, address, Dialect::Classic).await?;
-        let bytes = Inflow::from_apache(Inbox::new(&wire, ANSWER_TIMEOUT), from..until, true).await?.pending;
+        let until = (hole.range.end + COMPARE_LENGTH).min(from + Excerpt::MAX_SIZE as u64).min(lineage.end);
+        let wire = connect(self.net, address, Protocol::Apache).await?;
+        let bytes = FrameReader::from_apache(WireReader::new(&wire, ANSWER_TIMEOUT), from..until, true).await?.pending;
         let excerpt = Excerpt { lineage, from, bytes, ..Excerpt::default() };
         let trusted = match self.compare(&excerpt).await? {
             Likeness { same_until: Some(until), .. } => until,
@@ -184,35 +186,44 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         Ok(if is_repaired { Finding::Repaired } else { Finding::Undecided("it does not have this record whole") })
     }
 
-    async fn kinship(&self, source: &Source<N::Wire>, hole: &Hole, first: &Excerpt) -> Result<Kinship, Trouble> {
+    async fn relation(
+        &self,
+        source: &Source<N::Wire>,
+        hole: &Hole,
+        first: &Excerpt,
+    ) -> Result<LogRelation, ConnectionError> {
         let knows_all_epochs = self.config.mode.election().is_some() && self.store.is_recovered() && first.is_recovered;
         if let Some(shared) =
             knows_all_epochs.then(|| shared_by_epochs(&self.store.lineage(), &first.lineage)).flatten()
         {
-            return Ok(if shared > hole.range.start { Kinship::SameUntil(shared) } else { Kinship::PartedBefore });
+            return Ok(if shared > hole.range.start {
+                LogRelation::SameUntil(shared)
+            } else {
+                LogRelation::DivergedBefore
+            });
         }
         let Likeness { mut same_until, mut differs } = self.compare(first).await?;
         let mut from = hole.range.end.max(first.end());
-        for _ in 0..WITNESS_ATTEMPTS {
+        for _ in 0..COMPARE_ATTEMPTS {
             if differs
                 || same_until >= Some(hole.range.end)
                 || from >= first.lineage.end.min(self.store.marks().written)
             {
                 break;
             }
-            let later = source.ask(from, WITNESS_LENGTH).await?;
+            let later = source.ask(from, COMPARE_LENGTH).await?;
             let likeness = self.compare(&later).await?;
             (same_until, differs, from) = (same_until.max(likeness.same_until), likeness.differs, later.end());
         }
         Ok(match same_until.filter(|until| *until > hole.range.start) {
-            Some(until) => Kinship::SameUntil(until),
-            None if differs && !self.is_followed_by_election(hole, first).await? => Kinship::Parted,
-            None => Kinship::Unknown,
+            Some(until) => LogRelation::SameUntil(until),
+            None if differs && !self.is_followed_by_election(hole, first).await? => LogRelation::DivergedAtHole,
+            None => LogRelation::Unknown,
         })
     }
 
     /// Such an election is enough to explain why the two logs differ after the hole.
-    async fn is_followed_by_election(&self, hole: &Hole, theirs: &Excerpt) -> Result<bool, Trouble> {
+    async fn is_followed_by_election(&self, hole: &Hole, theirs: &Excerpt) -> Result<bool, ConnectionError> {
         let end = hole.range.end;
         let is_theirs = theirs.lineage.epochs.values().any(|start| *start == end);
         Ok(theirs.end() == end && (is_theirs || self.on_store(move |store| store.has_election_at(end)).await?))
@@ -224,7 +235,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         hole: &Hole,
         excerpt: Excerpt,
         round: &Round,
-    ) -> Result<Finding, Trouble> {
+    ) -> Result<Finding, ConnectionError> {
         let (own, theirs) = (self.store.lineage(), &excerpt.lineage);
         let same_until = match self.predecessor(source, own.start.max(theirs.start)..hole.range.start).await? {
             Predecessor::SameUntil(end) => end,
@@ -240,13 +251,19 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         Ok(Finding::Likely(Box::new(excerpt)))
     }
 
-    pub(super) async fn compare(&self, excerpt: &Excerpt) -> Result<Likeness, Trouble> {
+    pub(super) async fn compare(&self, excerpt: &Excerpt) -> Result<Likeness, ConnectionError> {
         let excerpt = excerpt.clone();
         Ok(self.on_store(move |store| store.compare(&excerpt)).await?)
     }
 
     /// Returns where the records end that it has taken.
-    async fn take(&self, hole: &Hole, excerpt: Excerpt, trusted: LogOffset, name: &str) -> Result<LogOffset, Trouble> {
+    async fn take(
+        &self,
+        hole: &Hole,
+        excerpt: Excerpt,
+        trusted: LogOffset,
+        name: &str,
+    ) -> Result<LogOffset, ConnectionError> {
         let (hole, from) = (hole.clone(), excerpt.from);
         let end = self.on_store(move |store| store.repair_hole(&hole, &excerpt, trusted)).await?;
         if end > from {
@@ -255,7 +272,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         Ok(end)
     }
 
-    async fn give_up(&self, hole: &Hole, end: LogOffset) -> Result<Outcome, Trouble> {
+    async fn give_up(&self, hole: &Hole, end: LogOffset) -> Result<Outcome, ConnectionError> {
         let marks = self.store.marks();
         if self.store.is_leading() && end > marks.visible {
             self.repairs.void(hole.range.start.max(marks.visible), marks.written);

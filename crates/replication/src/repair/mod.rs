@@ -4,8 +4,8 @@
 //! that is provably the same record, and gives the record up only when all have said that they lack it. `exchange`
 //! is the wire, `peers` knows whom to ask, and `startup` does the same for a store that cannot be opened.
 
+mod compare;
 mod exchange;
-mod handshake;
 mod hole;
 mod peers;
 mod startup;
@@ -28,16 +28,16 @@ pub(crate) use peers::Repairs;
 pub use startup::StartupRepair;
 
 use self::hole::Outcome;
-use crate::error::Trouble;
+use crate::error::ConnectionError;
 use crate::{Config, Host, Net};
 
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 /// A round of attempts that fail is followed by a rest this many times as long.
-const REST_FACTOR: u32 = 2;
-const MAX_REST: Duration = Duration::from_secs(5);
+const BACKOFF_FACTOR: u32 = 2;
+const MAX_BACKOFF: Duration = Duration::from_secs(5);
 const MAX_ANSWERS: usize = 4;
 
-/// A store with the seams that its repairs run on.
+/// A store with the network and host that its repairs run on.
 pub(crate) struct Repairer<'a, N: Net, H> {
     store: &'a Arc<Store>,
     config: &'a Config,
@@ -79,9 +79,12 @@ impl<'a, N: Net, H: Host> Repairer<'a, N, H> {
             }
             let is_waiting = first_cause.is_some();
             self.end_round(round, first_cause).await;
-            let rest =
-                if is_waiting { (REST_FACTOR * began.elapsed()).clamp(RETRY_AFTER, MAX_REST) } else { Duration::MAX };
-            let _ = timeout(rest, self.repairs.has_news.notified()).await;
+            let rest = if is_waiting {
+                (BACKOFF_FACTOR * began.elapsed()).clamp(RETRY_AFTER, MAX_BACKOFF)
+            } else {
+                Duration::MAX
+            };
+            let _ = timeout(rest, self.repairs.wake.notified()).await;
         }
     }
 
@@ -98,7 +101,7 @@ impl<'a, N: Net, H: Host> Repairer<'a, N, H> {
                 Ok(Outcome::Changed) => continue,
                 Ok(Outcome::Cut) => return Ok(()),
                 Ok(Outcome::WaitsFor(cause)) => format!("it waits for {cause}"),
-                Err(trouble) => trouble.to_string(),
+                Err(error) => error.to_string(),
             };
             return Err(format!("the record at offset {} is not repaired yet: {cause}", hole.range.start));
         }
@@ -107,7 +110,7 @@ impl<'a, N: Net, H: Host> Repairer<'a, N, H> {
     async fn end_round(&self, round: peers::Round, cause: Option<String>) {
         cause.iter().for_each(|cause| tracing::warn!("{cause}"));
         if self.repairs.end_round(self.store, round, cause) {
-            self.save_slaves().await.unwrap_or_else(|trouble: Trouble| tracing::warn!("{trouble}"));
+            self.save_slaves().await.unwrap_or_else(|error: ConnectionError| tracing::warn!("{error}"));
         }
     }
 }

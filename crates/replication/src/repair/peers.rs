@@ -12,7 +12,7 @@ use sprocket_store::{Note, Store};
 use tokio::sync::Notify;
 
 use super::Repairer;
-use crate::error::Trouble;
+use crate::error::ConnectionError;
 use crate::identity::Identity;
 use crate::stream::MAX_CONNECTIONS;
 use crate::{Config, Host, Mode, Net};
@@ -31,7 +31,7 @@ pub(super) enum Contact {
 pub(crate) struct Repairs {
     pub(super) own_store: String,
     state: Mutex<State>,
-    pub(super) has_news: Arc<Notify>,
+    pub(super) wake: Arc<Notify>,
     pub(super) has_progressed: Notify,
 }
 
@@ -65,9 +65,9 @@ pub(super) struct Round {
 
 impl Repairs {
     pub(crate) fn new(store: &Store, config: &Config, identity: &Identity) -> sprocket_store::Result<Self> {
-        let (state, has_news, has_progressed) = (Mutex::default(), Arc::new(Notify::new()), Notify::new());
-        let repairs = Self { own_store: identity.store.clone(), state, has_news: has_news.clone(), has_progressed };
-        store.on_damage(move || has_news.notify_one());
+        let (state, wake, has_progressed) = (Mutex::default(), Arc::new(Notify::new()), Notify::new());
+        let repairs = Self { own_store: identity.store.clone(), state, wake: wake.clone(), has_progressed };
+        store.on_damage(move || wake.notify_one());
         match config.mode {
             Mode::Elected(_) => store.set_has_replicas(true),
             Mode::Slave { .. } => repairs.set_master(store, identity),
@@ -107,7 +107,7 @@ impl Repairs {
     pub(crate) fn give_up_on_silent_slaves(&self) -> bool {
         let State { silent, abandoned, .. } = &mut *self.state.lock();
         abandoned.clone_from(silent);
-        self.has_news.notify_one();
+        self.wake.notify_one();
         !silent.is_empty()
     }
 
@@ -173,7 +173,7 @@ impl Repairs {
     fn set_peers(&self, store: &Store, peers: BTreeMap<ReplicaId, Contact>) {
         store.set_has_replicas(!peers.is_empty());
         if self.state.lock().peers.replace(peers.clone()) != Some(peers) {
-            self.has_news.notify_one();
+            self.wake.notify_one();
         }
     }
 }
@@ -181,20 +181,22 @@ impl Repairs {
 impl<N: Net, H: Host> Repairer<'_, N, H> {
     /// A master with a fixed role must know of a slave before it gives it anything. One that has an earlier one's
     /// `brokerId` takes its place.
-    pub(crate) async fn remember_slave(&self, id: ReplicaId) -> Result<(), Trouble> {
+    pub(crate) async fn remember_slave(&self, id: ReplicaId) -> Result<(), ConnectionError> {
         let mut slaves = self.repairs.peers().unwrap_or_default();
         if self.config.mode.election().is_some() || slaves.contains_key(&id) {
             return Ok(());
         }
         if slaves.len() >= MAX_CONNECTIONS {
-            return Err(Trouble::Passing(format!("the master has had slaves of {MAX_CONNECTIONS} other brokerIds")));
+            return Err(ConnectionError::Transient(format!(
+                "the master has had slaves of {MAX_CONNECTIONS} other brokerIds"
+            )));
         }
         slaves.insert(id, Contact::Offer);
         self.repairs.set_peers(self.store, slaves);
         self.save_slaves().await
     }
 
-    pub(super) async fn save_slaves(&self) -> Result<(), Trouble> {
+    pub(super) async fn save_slaves(&self) -> Result<(), ConnectionError> {
         let slaves = || self.repairs.peer_ids();
         loop {
             let (saved, to_save) = (slaves(), slaves());

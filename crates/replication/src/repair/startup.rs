@@ -12,9 +12,9 @@ use tokio::time::{Instant, sleep};
 
 use super::hole::Outcome;
 use super::{RETRY_AFTER, Repairer, Repairs};
-use crate::door::Door;
-use crate::error::Trouble;
+use crate::error::ConnectionError;
 use crate::identity::Identity;
+use crate::listener::Listener;
 use crate::{Config, Controller, Host, Mode, Net};
 
 /// How long a replica waits for those outside the in-sync set, before it takes a hole for a power cut's tear.
@@ -73,21 +73,21 @@ impl StartupRepair {
     /// is away that may have the record. The error is the first one, if no replica can help after all or `stop` comes.
     pub async fn run(self, net: &impl Net, host: &(impl Host + Controller), stop: impl Future) -> Result<(), Error> {
         let Self { store, config, repairs, damage, kind } = self;
-        let (repairer, door) = (Repairer::new(&store, &config, &repairs, net, host), Door::new());
+        let (repairer, listener) = (Repairer::new(&store, &config, &repairs, net, host), Listener::new());
         tokio::select! {
             biased;
             has_changed = repairer.repair_first_hole(kind) => if has_changed? { Ok(()) } else { Err(damage) },
             _ = stop => Err(damage),
-            never = door.keep(&repairer) => match never {},
+            never = listener.run(&repairer) => match never {},
             never = repairer.keep_offering() => match never {},
-            never = turn_slaves_away(&door) => match never {},
+            never = drop_slaves(&listener) => match never {},
         }
     }
 }
 
-async fn turn_slaves_away(door: &Door<impl crate::Wire>) -> Infallible {
+async fn drop_slaves(listener: &Listener<impl crate::Wire>) -> Infallible {
     loop {
-        door.next_slave().await;
+        listener.next_slave().await;
     }
 }
 
@@ -143,7 +143,7 @@ impl<N: Net, H: Host + Controller> Repairer<'_, N, H> {
 }
 
 impl<N: Net, H: Host> Repairer<'_, N, H> {
-    pub(super) async fn cut(&self, hole: &Hole) -> Result<Outcome, Trouble> {
+    pub(super) async fn cut(&self, hole: &Hole) -> Result<Outcome, ConnectionError> {
         let (hole, now) = (hole.clone(), self.host.now());
         let cut = self.on_store(move |store| {
             if let Some(identity) = store.load_note::<Identity>(Note::Replica)? {

@@ -1,12 +1,12 @@
-//! A disk in memory that is as unkind as the `Disk` seam allows.
+//! A disk in memory that is as unkind as the `Disk` trait allows.
 //!
 //! - A power cut keeps any subset of the unsynced sectors, sizes and directory changes. A kill keeps them all.
 //! - A [`Fault`] can strike any call. A write that is struck may have written a part.
 //! - A sync that fails loses its pages, but they may still be read from the cache.
 //! - Space is counted in blocks, and someone else may take what is free.
 
+mod calls;
 mod nodes;
-mod seam;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
@@ -33,7 +33,7 @@ pub enum Fault {
 
 /// A fault that is waiting for its call.
 #[derive(Clone, Copy, Debug)]
-pub struct Ambush {
+pub struct ScheduledFault {
     pub fault: Fault,
     pub calls_spared: u64,
     /// The moment before a sync is when most is at stake.
@@ -62,7 +62,7 @@ pub struct Machine {
     pub free: u64,
     /// Whether another program's writes fail, which a sync of the whole volume reports.
     pub has_failing_neighbour: bool,
-    pub ambush: Option<Ambush>,
+    pub scheduled_fault: Option<ScheduledFault>,
     /// Syncs from here say that they worked, and do nothing.
     pub ignored_site: Option<SyncSite>,
 
@@ -90,7 +90,7 @@ impl SimulatedDisk {
             tears: true,
             free: CAPACITY,
             has_failing_neighbour: false,
-            ambush: None,
+            scheduled_fault: None,
             ignored_site: None,
             is_dead: false,
             errors: 0,
@@ -209,16 +209,18 @@ impl Machine {
         if self.is_dead {
             return Err(io::Error::other("the process is dead"));
         }
-        let Some(ambush) = self.ambush.as_mut().filter(|ambush| is_sync || !ambush.counts_only_syncs) else {
+        let Some(scheduled_fault) =
+            self.scheduled_fault.as_mut().filter(|scheduled_fault| is_sync || !scheduled_fault.counts_only_syncs)
+        else {
             return Ok(());
         };
-        if ambush.calls_spared > 0 {
-            ambush.calls_spared -= 1;
+        if scheduled_fault.calls_spared > 0 {
+            scheduled_fault.calls_spared -= 1;
             return Ok(());
         }
-        let fault = ambush.fault;
-        ambush.strikes -= 1;
-        self.ambush.take_if(|ambush| ambush.strikes == 0);
+        let fault = scheduled_fault.fault;
+        scheduled_fault.strikes -= 1;
+        self.scheduled_fault.take_if(|scheduled_fault| scheduled_fault.strikes == 0);
         match fault {
             Fault::Error(kind) => {
                 self.failed_syncs += u64::from(is_sync);

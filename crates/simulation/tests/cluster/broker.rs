@@ -1,4 +1,4 @@
-//! What a broker does around its real store and replica: group commit, and the seams that replication runs on.
+//! What a broker does around its real store and replica: group commit, and the host that replication runs on.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -16,7 +16,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::executor::Process;
-use crate::ledger::{Log, Word};
+use crate::ledger::{Log, PromiseKind};
 use crate::machine::Machine;
 use crate::network::{Node, address};
 use crate::plan::{Sabotage, Scheme};
@@ -65,7 +65,7 @@ impl Broker {
         Ok(Rc::new(Self {
             replica: Replica::open(store.clone(), config, now)?,
             recovered: store.marks().written,
-            controller: world.circle.client(node, &process),
+            controller: world.controllers.client(node, &process),
             store,
             world,
             node,
@@ -89,7 +89,7 @@ impl Broker {
         self.process.spawn(self.clone().keep_committing());
         self.process.spawn(self.clone().keep_syncing());
         self.start_work();
-        self.replica.run(&port, &Seams(self.clone())).await?;
+        self.replica.run(&port, &BrokerHost(self.clone())).await?;
         self.commit();
         self.store.sync()?;
         self.commit();
@@ -120,7 +120,9 @@ impl Broker {
         match outcome {
             Err(Error::NotMaster | Error::Closed) => None,
             Err(Error::NoSpace) if self.world.machines[self.node].was_ever_full.get() => None,
-            Err(Error::AwaitingRepair { .. } | Error::DamagedLog { .. }) if self.world.harms.borrow().has_wounds() => {
+            Err(Error::AwaitingRepair { .. } | Error::DamagedLog { .. })
+                if self.world.record_losses.borrow().has_damage() =>
+            {
                 None
             }
             Err(_) if self.world.machines[self.node].has_met_disk_fault() => None,
@@ -177,7 +179,7 @@ impl Broker {
             }
             let (records, epoch) = (unanswered.pop_front()?.records, self.epoch());
             for record in records.into_iter().filter(|_| verdict == Verdict::Safe && !self.process.is_struck()) {
-                self.world.ledger.borrow_mut().promise(Word::Acknowledged, self.node, epoch, record);
+                self.world.ledger.borrow_mut().promise(PromiseKind::Acknowledged, self.node, epoch, record);
             }
         }
         None
@@ -211,9 +213,9 @@ pub(crate) async fn in_background<T: 'static>(
     outcome.await.unwrap()
 }
 
-struct Seams(Rc<Broker>);
+struct BrokerHost(Rc<Broker>);
 
-impl Seams {
+impl BrokerHost {
     /// What a controller without fencing would answer.
     fn forge(&self, report: &Report, honest: Assignment) -> Assignment {
         let mut forged = self.0.assignment.borrow().clone();
@@ -228,7 +230,7 @@ impl Seams {
     }
 }
 
-impl Host for Seams {
+impl Host for BrokerHost {
     fn now(&self) -> Millis {
         self.0.world.now(self.0.node)
     }
@@ -245,8 +247,8 @@ impl Host for Seams {
             broker.unanswered.take();
             let (before, done) = (broker.store.marks(), work());
             broker.world.count_change(before, broker.store.marks());
-            let was_held = broker.replica.role() == Role::AwaitingSlave;
-            broker.world.count("tails given back", (was_held && before.written > broker.recovered).into());
+            let was_awaiting_slave = broker.replica.role() == Role::AwaitingSlave;
+            broker.world.count("tails given back", (was_awaiting_slave && before.written > broker.recovered).into());
             broker.suspensions.update(|count| count + 1);
             broker.is_suspended.set(false);
             broker.has_work.notify_one();
@@ -265,7 +267,7 @@ impl Host for Seams {
     }
 }
 
-impl Controller for Seams {
+impl Controller for BrokerHost {
     async fn report(&self, report: &Report) -> Result<Assignment, String> {
         let Broker { world, node, controller, assignment, .. } = &*self.0;
         if world.plan.is_upgrade

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use sprocket_controller::{
-    Client, Connection, Exchange, Failure, Member, Network, Records, Roster, Saving, Seams, Storage,
+    Client, Connection, ControllerMember, Environment, Exchange, Failure, Network, Records, Roster, Saving, Storage,
 };
 use tokio::sync::oneshot;
 use tokio::time::timeout;
@@ -19,27 +19,27 @@ use crate::network::{Links, Node, address, node_at};
 const FIRST_MEMBER: Node = 10;
 const OPERATOR: Node = 20;
 /// A request may still be delivered this long after it was sent, when its sender has long given up.
-const MAX_JOURNEY: Duration = Duration::from_secs(8);
+const MAX_DELIVERY_TIME: Duration = Duration::from_secs(8);
 
-pub(crate) struct Circle {
+pub(crate) struct ControllerCluster {
     links: Arc<Links>,
     worst_sync: u64,
     pub(crate) nodes: Vec<Node>,
-    seats: Mutex<BTreeMap<Node, Seat>>,
+    slots: Mutex<BTreeMap<Node, MemberSlot>>,
 }
 
 #[derive(Clone, Default)]
-struct Seat {
+struct MemberSlot {
     records: Arc<Mutex<Records>>,
     process: Option<Process>,
-    member: Option<Arc<Member>>,
+    member: Option<Arc<ControllerMember>>,
 }
 
-impl Circle {
+impl ControllerCluster {
     pub(crate) fn new(links: Arc<Links>, size: usize, worst_sync: u64) -> Arc<Self> {
         let nodes: Vec<_> = (FIRST_MEMBER..).take(size).collect();
-        let seats = Mutex::new(nodes.iter().map(|&node| (node, Seat::default())).collect());
-        Arc::new(Self { links, worst_sync, nodes, seats })
+        let slots = Mutex::new(nodes.iter().map(|&node| (node, MemberSlot::default())).collect());
+        Arc::new(Self { links, worst_sync, nodes, slots })
     }
 
     /// Unless it is running.
@@ -48,41 +48,41 @@ impl Circle {
             return;
         }
         let process = Process::new(node, None);
-        let records = self.with_seat(node, |seat| {
-            seat.process = Some(process.clone());
-            seat.records.clone()
+        let records = self.with_slot(node, |slot| {
+            slot.process = Some(process.clone());
+            slot.records.clone()
         });
-        let seams = Seams {
-            network: Arc::new(Line { circle: self.clone(), node, process: process.clone() }),
-            storage: Arc::new(Drive { records, worst_sync: self.worst_sync }),
+        let environment = Environment {
+            network: Arc::new(ControllerLink { controllers: self.clone(), node, process: process.clone() }),
+            storage: Arc::new(MemoryStorage { records, worst_sync: self.worst_sync }),
             executor: Arc::new(process.clone()),
             seed: chance::below(u64::MAX),
         };
         let peers = self.nodes.iter().map(|&node| (node.to_string(), address(node))).collect();
-        let (circle, roster) = (self.clone(), Roster { group: "g".into(), name: node.to_string(), peers });
+        let (controllers, roster) = (self.clone(), Roster { group: "g".into(), name: node.to_string(), peers });
         process.spawn(async move {
-            let member = Arc::new(Member::start(roster, seams).await.unwrap());
-            circle.with_seat(node, |seat| seat.member = Some(member.clone()));
+            let member = Arc::new(ControllerMember::start(roster, environment).await.unwrap());
+            controllers.with_slot(node, |slot| slot.member = Some(member.clone()));
             member.run().await;
             panic!("Raft has stopped");
         });
     }
 
     pub(crate) fn process(&self, node: Node) -> Option<Process> {
-        self.with_seat(node, |seat| seat.process.clone()).filter(|process| process.ending().is_none())
+        self.with_slot(node, |slot| slot.process.clone()).filter(|process| process.ending().is_none())
     }
 
     pub(crate) fn end(&self, node: Node, ending: Ending) {
         self.process(node).inspect(|process| process.end(ending));
-        drop(self.with_seat(node, |seat| seat.member.take()));
+        drop(self.with_slot(node, |slot| slot.member.take()));
     }
 
     pub(crate) fn wipe(&self, node: Node) {
-        self.with_seat(node, |seat| seat.records = Arc::default());
+        self.with_slot(node, |slot| slot.records = Arc::default());
     }
 
     pub(crate) fn client(self: &Arc<Self>, node: Node, process: &Process) -> Client {
-        let line = Line { circle: self.clone(), node, process: process.clone() };
+        let line = ControllerLink { controllers: self.clone(), node, process: process.clone() };
         Client::over(Arc::new(line), &self.nodes.iter().copied().map(address).collect::<Vec<_>>())
     }
 
@@ -93,11 +93,11 @@ impl Circle {
     /// Tells the members that a process's connections have closed.
     pub(crate) fn hang_up(self: &Arc<Self>, from: Node, process: &Process) {
         for &node in &self.nodes {
-            let (circle, connection) = (self.clone(), Connection(process.id()));
+            let (controllers, connection) = (self.clone(), Connection(process.id()));
             executor::spawn(async move {
-                circle.links.travel(from, node).await;
-                if let Seat { process: Some(process), member: Some(member), .. } =
-                    circle.with_seat(node, |it| it.clone())
+                controllers.links.travel(from, node).await;
+                if let MemberSlot { process: Some(process), member: Some(member), .. } =
+                    controllers.with_slot(node, |it| it.clone())
                 {
                     process.spawn(async move { member.disconnected(connection) });
                 }
@@ -105,24 +105,24 @@ impl Circle {
         }
     }
 
-    fn with_seat<T>(&self, node: Node, act: impl FnOnce(&mut Seat) -> T) -> T {
-        act(self.seats.lock().get_mut(&node).unwrap())
+    fn with_slot<T>(&self, node: Node, act: impl FnOnce(&mut MemberSlot) -> T) -> T {
+        act(self.slots.lock().get_mut(&node).unwrap())
     }
 }
 
 /// A process's way to the members.
 #[derive(Clone)]
-struct Line {
-    circle: Arc<Circle>,
+struct ControllerLink {
+    controllers: Arc<ControllerCluster>,
     node: Node,
     process: Process,
 }
 
-impl Line {
+impl ControllerLink {
     /// `None` if no answer ever comes.
     async fn round_trip(self, to: Node, code: i32, body: Vec<u8>) -> Option<Result<Vec<u8>, Failure>> {
-        self.circle.links.travel(self.node, to).await;
-        let Seat { process, member, .. } = self.circle.with_seat(to, |seat| seat.clone());
+        self.controllers.links.travel(self.node, to).await;
+        let MemberSlot { process, member, .. } = self.controllers.with_slot(to, |slot| slot.clone());
         let (answer, answered) = oneshot::channel();
         if let Some((process, member)) = process.as_ref().zip(member) {
             let connection = Connection(self.process.id());
@@ -135,15 +135,15 @@ impl Line {
             Err(_) if process.and_then(|process| process.ending()) == Some(Ending::PowerCut) => return None,
             Err(_) => Err(Failure::Unreachable(format!("{to} is not running"))),
         };
-        self.circle.links.travel(to, self.node).await;
+        self.controllers.links.travel(to, self.node).await;
         Some(reply)
     }
 }
 
-impl Network for Line {
-    fn exchange<'a>(&'a self, address: &'a str, code: i32, body: &'a [u8], patience: Duration) -> Exchange<'a> {
+impl Network for ControllerLink {
+    fn exchange<'a>(&'a self, address: &'a str, code: i32, body: &'a [u8], time_limit: Duration) -> Exchange<'a> {
         let (deliver, reply) = oneshot::channel();
-        let round_trip = timeout(MAX_JOURNEY, self.clone().round_trip(node_at(address), code, body.to_vec()));
+        let round_trip = timeout(MAX_DELIVERY_TIME, self.clone().round_trip(node_at(address), code, body.to_vec()));
         if !self.process.is_struck() {
             executor::spawn(async move { _ = round_trip.await.ok().flatten().map(|reply| deliver.send(reply)) });
         }
@@ -154,18 +154,20 @@ impl Network for Line {
                     Err(_) => std::future::pending().await,
                 }
             };
-            timeout(patience, reply).await.unwrap_or_else(|_| Err(Failure::Unreachable(format!("{address} is silent"))))
+            timeout(time_limit, reply)
+                .await
+                .unwrap_or_else(|_| Err(Failure::Unreachable(format!("{address} is silent"))))
         })
     }
 }
 
 /// A save that is cut short has happened either wholly or not at all, which is what redb promises.
-struct Drive {
+struct MemoryStorage {
     records: Arc<Mutex<Records>>,
     worst_sync: u64,
 }
 
-impl Storage for Drive {
+impl Storage for MemoryStorage {
     fn load(&self) -> io::Result<Records> {
         Ok(self.records.lock().clone())
     }

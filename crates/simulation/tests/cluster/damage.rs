@@ -20,7 +20,7 @@ pub(crate) enum Damage {
 
 /// What takes records off a disk, other than replication.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Harm {
+pub(crate) enum LossCause {
     Damage,
     Restore,
     /// A power cut, the recovery after a crash, or a new disk.
@@ -29,12 +29,12 @@ pub(crate) enum Harm {
 }
 
 #[derive(Default)]
-pub(crate) struct Harms {
+pub(crate) struct RecordLosses {
     /// The records that were damaged on some replica.
-    wounded: BTreeSet<Vec<u8>>,
+    damaged: BTreeSet<Vec<u8>>,
     /// Those that a restore took from one, or that a recovery cut off behind a damaged one.
     set_back: BTreeSet<Vec<u8>>,
-    /// Those whose last whole copy a harm has taken.
+    /// Those whose last whole copy a fault has taken.
     destroyed: BTreeSet<Vec<u8>>,
     /// Those that retention has deleted, which an older copy of that store has not even seen.
     expired: BTreeMap<Node, Vec<Vec<u8>>>,
@@ -42,22 +42,22 @@ pub(crate) struct Harms {
     pub(crate) has_revived_any: bool,
 }
 
-impl Harms {
-    pub(crate) fn has_wounds(&self) -> bool {
-        !self.wounded.is_empty()
+impl RecordLosses {
+    pub(crate) fn has_damage(&self) -> bool {
+        !self.damaged.is_empty()
     }
 
-    pub(crate) fn has_wounded(&self, record: &[u8]) -> bool {
-        self.wounded.contains(record)
+    pub(crate) fn has_damaged(&self, record: &[u8]) -> bool {
+        self.damaged.contains(record)
     }
 
     pub(crate) fn has_destroyed_any(&self) -> bool {
-        !self.wounded.is_disjoint(&self.destroyed)
+        !self.damaged.is_disjoint(&self.destroyed)
     }
 
     /// Whether no replica could have saved it. A crash alone is no excuse: the ledger knows what one may cost.
     pub(crate) fn excuse(&self, record: &[u8]) -> bool {
-        self.destroyed.contains(record) && (self.wounded.contains(record) || self.set_back.contains(record))
+        self.destroyed.contains(record) && (self.damaged.contains(record) || self.set_back.contains(record))
     }
 }
 
@@ -83,38 +83,40 @@ fn whole_records(log: &Log) -> impl Iterator<Item = &[u8]> {
 }
 
 /// Notes what `action` takes off a node's disk.
-pub(crate) fn watch<T>(world: &World, node: Node, harm: Harm, action: impl FnOnce() -> T) -> T {
-    if !world.plan.harms_data {
+pub(crate) fn watch<T>(world: &World, node: Node, cause: LossCause, action: impl FnOnce() -> T) -> T {
+    if !world.plan.damages_data {
         return action();
     }
     let (before, done) = (log_of(world, node), action());
     let after = log_of(world, node);
     if before != after {
         // A copy that is not finished cannot be elected, so it does not make up for an older one.
-        let counts = |it: &Node| *it != node && !(harm == Harm::Restore && world.machines[*it].is_incomplete());
+        let counts = |it: &Node| *it != node && !(cause == LossCause::Restore && world.machines[*it].is_incomplete());
         let others = Vec::from_iter((0..world.plan.replicas).filter(counts).map(|it| log_of(world, it)));
-        let harms = &mut *world.harms.borrow_mut();
-        let is_open_wound = |record: &&Vec<u8>| harms.destroyed.contains(*record) && !before.has(record);
-        let first_lost = harms.wounded.iter().filter(is_open_wound).map(|record| offset_of(record)).min();
+        let record_losses = &mut *world.record_losses.borrow_mut();
+        let is_unrepaired = |record: &&Vec<u8>| record_losses.destroyed.contains(*record) && !before.has(record);
+        let first_lost = record_losses.damaged.iter().filter(is_unrepaired).map(|record| offset_of(record)).min();
         let mut expired = Vec::new();
-        if harm == Harm::Restore {
-            harms.has_revived_any |= harms.wounded.intersection(&harms.destroyed).any(|record| after.has(record));
-            expired.extend(harms.expired.get(&node).into_iter().flatten().filter(|it| after.lacks(it)).cloned());
+        if cause == LossCause::Restore {
+            record_losses.has_revived_any |=
+                record_losses.damaged.intersection(&record_losses.destroyed).any(|record| after.has(record));
+            expired
+                .extend(record_losses.expired.get(&node).into_iter().flatten().filter(|it| after.lacks(it)).cloned());
         }
         for record in whole_records(&before).filter(|it| !after.has(it)).chain(expired.iter().map(Vec::as_slice)) {
-            match harm {
-                Harm::Damage => _ = harms.wounded.insert(record.to_vec()),
-                Harm::Restore => _ = harms.set_back.insert(record.to_vec()),
+            match cause {
+                LossCause::Damage => _ = record_losses.damaged.insert(record.to_vec()),
+                LossCause::Restore => _ = record_losses.set_back.insert(record.to_vec()),
                 // A record that no replica has, beyond the synced mark, cannot be told from a tear.
-                Harm::Crash if first_lost.is_some_and(|lost| lost < offset_of(record)) => {
-                    harms.set_back.insert(record.to_vec());
+                LossCause::Crash if first_lost.is_some_and(|lost| lost < offset_of(record)) => {
+                    record_losses.set_back.insert(record.to_vec());
                 }
-                Harm::Expiry => harms.expired.entry(node).or_default().push(record.to_vec()),
-                Harm::Crash => {}
+                LossCause::Expiry => record_losses.expired.entry(node).or_default().push(record.to_vec()),
+                LossCause::Crash => {}
             }
-            let is_wanted = harm != Harm::Expiry || others.iter().any(|log| log.has_remains_of(record));
+            let is_wanted = cause != LossCause::Expiry || others.iter().any(|log| log.has_remains_of(record));
             if is_wanted && !others.iter().any(|log| log.has(record)) {
-                harms.destroyed.insert(record.to_vec());
+                record_losses.destroyed.insert(record.to_vec());
             }
         }
     }
@@ -148,7 +150,7 @@ fn corrupt(world: &World, node: Node, log: &Log, range: Range<u64>, damage: Dama
     let is_hit =
         |record: &&[u8]| offset_of(record) < range.end && range.start < offset_of(record) + record.len() as u64;
     let takes_a_last_copy = whole_records(log).filter(is_hit).any(|record| !others.iter().any(|log| log.has(record)));
-    // A group that has never had a second replica is a lone broker, which needs an operator for this.
+    // A replica set that has never had a second replica is a lone broker, which needs an operator for this.
     let has_company = others.iter().any(|log| whole_records(log).next().is_some());
     let Some((&file, _)) = log.files.range(..=range.start).next_back() else { return };
     if has_company && !(takes_a_last_copy && world.plan.spares_a_copy) {
@@ -156,7 +158,7 @@ fn corrupt(world: &World, node: Node, log: &Log, range: Range<u64>, damage: Dama
         let (path, bit) = (Path::new(LOG_DIRECTORY).join(format!("{file:020}")), 1 << chance::below(8));
         let change = |byte: &mut u8| *byte = if matches!(damage, Damage::FlippedBit) { *byte ^ bit } else { 0 };
         let disk = world.machines[node].disk();
-        watch(world, node, Harm::Damage, || {
+        watch(world, node, LossCause::Damage, || {
             disk.machine().corrupt(&path, range.start - file..range.end - file, change)
         });
         world.count("logs damaged", 1);

@@ -38,9 +38,9 @@ struct Task {
     waker: Waker,
 }
 
-struct Alarm(u64, Arc<Mutex<Woken>>);
+struct TaskWaker(u64, Arc<Mutex<Woken>>);
 
-impl Wake for Alarm {
+impl Wake for TaskWaker {
     fn wake(self: Arc<Self>) {
         let mut woken = self.1.lock();
         woken.ids.insert(self.0);
@@ -56,9 +56,9 @@ pub(crate) enum Ending {
 }
 
 #[derive(Clone)]
-pub(crate) struct Process(Arc<Life>);
+pub(crate) struct Process(Arc<ProcessState>);
 
-struct Life {
+struct ProcessState {
     id: u64,
     span: Span,
     /// A fault in this can end the process in the middle of a step.
@@ -70,7 +70,7 @@ struct Life {
 impl Process {
     pub(crate) fn new(node: usize, disk: Option<SimulatedDisk>) -> Self {
         let span = tracing::info_span!(parent: None, "on", node);
-        Self(Arc::new(Life { id: next_id(), span, disk, pauses: Mutex::default(), ending: Mutex::default() }))
+        Self(Arc::new(ProcessState { id: next_id(), span, disk, pauses: Mutex::default(), ending: Mutex::default() }))
     }
 
     pub(crate) fn id(&self) -> u64 {
@@ -138,7 +138,7 @@ fn next_id() -> u64 {
 fn add(process: Option<Process>, future: Pin<Box<dyn Future<Output = ()>>>) {
     let id = next_id();
     TASKS.with_borrow_mut(|tasks| {
-        let waker = Waker::from(Arc::new(Alarm(id, tasks.woken.clone())));
+        let waker = Waker::from(Arc::new(TaskWaker(id, tasks.woken.clone())));
         waker.wake_by_ref();
         tasks.all.insert(id, Task { process, future, waker });
     });

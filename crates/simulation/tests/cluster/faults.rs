@@ -39,27 +39,31 @@ const DATA_FAULTS: &[(&str, usize, Fault)] = &[
 ];
 
 const CONTROLLER_FAULTS: &[(&str, usize, Fault)] = &[
-    ("member crashes", 2, |world, span| crash_member(world, one_of(&world.circle.nodes), span)),
-    ("controller losses", 1, |world, span| world.circle.nodes.iter().for_each(|&node| crash_member(world, node, span))),
-    ("member pauses", 1, |world, span| _ = world.circle.process(one_of(&world.circle.nodes)).map(|it| it.pause(span))),
+    ("member crashes", 2, |world, span| crash_member(world, one_of(&world.controllers.nodes), span)),
+    ("controller losses", 1, |world, span| {
+        world.controllers.nodes.iter().for_each(|&node| crash_member(world, node, span))
+    }),
+    ("member pauses", 1, |world, span| {
+        _ = world.controllers.process(one_of(&world.controllers.nodes)).map(|it| it.pause(span))
+    }),
     ("member wipes", 1, wipe_member),
     ("transfers", 3, |world, _| executor::spawn(transfer(world.clone()))),
     ("disk losses", 1, |world, span| executor::spawn(lose_disk(world.clone(), span))),
 ];
 
-pub(crate) async fn wreak(world: &Rc<World>, until: Instant) {
+pub(crate) async fn inject(world: &Rc<World>, until: Instant) {
     // Each run leans on some faults and leaves others out, which reaches more corners than an even mix.
     let possible = FAULTS.iter().chain(CONTROLLER_FAULTS.iter().filter(|_| world.plan.members > 0));
-    let possible = possible.chain(DATA_FAULTS.iter().filter(|_| world.plan.harms_data));
+    let possible = possible.chain(DATA_FAULTS.iter().filter(|_| world.plan.damages_data));
     let weighted = |fault: &'static (_, usize, _)| std::iter::repeat_n(fault, fault.1 * one_of(&[0, 1, 1, 1, 4]));
-    let (mix, longest_lull) = (possible.flat_map(weighted).collect::<Vec<_>>(), one_of(&[1500, 4000, 8000]));
+    let (mix, max_pause) = (possible.flat_map(weighted).collect::<Vec<_>>(), one_of(&[1500, 4000, 8000]));
     while Instant::now() < until && !mix.is_empty() {
         // Some come on the heels of the last, or of an election or a change to the set, when most is at stake.
         if percent(40) {
-            let _ = timeout(Duration::from_millis(longest_lull), world.has_news.notified()).await;
+            let _ = timeout(Duration::from_millis(max_pause), world.has_news.notified()).await;
             sleep(chance::millis(0..one_of(&[5, 100]))).await;
         } else {
-            sleep(chance::millis(0..one_of(&[60, 800, longest_lull, longest_lull]))).await;
+            sleep(chance::millis(0..one_of(&[60, 800, max_pause, max_pause]))).await;
         }
         let (&(name, _, fault), span) = (one_of(&mix), chance::millis(0..one_of(&[300, 2500, 7000])));
         tracing::info!("one of the {name}, for {span:?}");
@@ -80,11 +84,15 @@ fn victim(world: &World) -> Node {
 
 fn strike(world: &World, node: Node, ending: Ending, span: Duration) {
     let machine = &world.machines[node];
-    if percent(40) { machine.doom(disk::Fault::Death, (ending, span)) } else { machine.end(world, (ending, span)) }
+    if percent(40) {
+        machine.schedule_fault(disk::Fault::Death, (ending, span))
+    } else {
+        machine.end(world, (ending, span))
+    }
 }
 
 fn fail_disk(world: &Rc<World>, span: Duration) {
-    world.machines[victim(world)].doom(disk::Fault::Error(ErrorKind::Other), (Ending::Kill, span));
+    world.machines[victim(world)].schedule_fault(disk::Fault::Error(ErrorKind::Other), (Ending::Kill, span));
 }
 
 fn blackout(world: &Rc<World>, span: Duration) {
@@ -114,7 +122,7 @@ async fn restore(world: Rc<World>, span: Duration) {
 
 /// Cuts a replica, a member or several machines off from some or all of the rest.
 fn partition(world: &World, span: Duration, is_both_ways: bool) {
-    let all: Vec<_> = (0..world.plan.replicas).chain(world.circle.nodes.iter().copied()).collect();
+    let all: Vec<_> = (0..world.plan.replicas).chain(world.controllers.nodes.iter().copied()).collect();
     let (first, company) = (if percent(75) { victim(world) } else { one_of(&all) }, one_of(&[0, 0, 30]));
     let (inside, outside): (Vec<Node>, Vec<_>) = all.iter().partition(|&&node| node == first || percent(company));
     let (cuts_replicas, cuts_members) = one_of(&[(true, true), (true, true), (true, false), (false, true)]);
@@ -134,11 +142,11 @@ fn partition(world: &World, span: Duration, is_both_ways: bool) {
 }
 
 fn crash_member(world: &Rc<World>, node: Node, span: Duration) {
-    let circle = world.circle.clone();
-    circle.end(node, any_ending());
+    let controllers = world.controllers.clone();
+    controllers.end(node, any_ending());
     executor::spawn(async move {
         sleep(span).await;
-        circle.start(node);
+        controllers.start(node);
     });
 }
 
@@ -146,14 +154,14 @@ fn crash_member(world: &Rc<World>, node: Node, span: Duration) {
 fn wipe_member(world: &Rc<World>, span: Duration) {
     if world.plan.members >= 3 && world.count("members replaced", 0) == 0 {
         world.count("members replaced", 1);
-        let node = one_of(&world.circle.nodes);
+        let node = one_of(&world.controllers.nodes);
         crash_member(world, node, span);
-        world.circle.wipe(node);
+        world.controllers.wipe(node);
     }
 }
 
 async fn transfer(world: Rc<World>) {
-    let operator = world.circle.operator();
+    let operator = world.controllers.operator();
     let Some(group) = operator.status().await.ok().and_then(|mut status| status.groups.pop()) else { return };
     let to = percent(50).then(|| group.replicas[chance::below(group.replicas.len() as u64) as usize].id);
     let transfer = Transfer { group: group.name, epoch: group.epoch, to, is_forced: false };
@@ -166,7 +174,9 @@ async fn lose_disk(world: Rc<World>, span: Duration) {
     let machine = &world.machines[node];
     machine.end(&world, (Ending::Kill, Duration::from_secs(5)));
     sleep(Duration::from_secs(4)).await;
-    let Some(group) = world.circle.operator().status().await.ok().and_then(|mut it| it.groups.pop()) else { return };
+    let Some(group) = world.controllers.operator().status().await.ok().and_then(|mut it| it.groups.pop()) else {
+        return;
+    };
     let is_needed = |replica: &ReplicaStatus| replica.is_in_sync && replica.address == address(node);
     let is_dispensable = group.epoch > 0 && !group.replicas.iter().any(is_needed);
     if is_dispensable && machine.broker().is_none() && !world.is_healed.get() {

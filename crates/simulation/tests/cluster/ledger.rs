@@ -8,7 +8,7 @@ use sprocket_protocol::properties::REAL_TOPIC;
 use sprocket_protocol::record::{MAGIC_BLANK, Record};
 use sprocket_simulation::disk::SimulatedDisk;
 
-use crate::damage::Harms;
+use crate::damage::RecordLosses;
 use crate::network::Node;
 use crate::plan::{LOG_DIRECTORY, Plan, Scheme};
 
@@ -80,13 +80,13 @@ pub(crate) fn offset_of(record: &[u8]) -> u64 {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Word {
+pub(crate) enum PromiseKind {
     Acknowledged,
     Readable,
 }
 
 struct Promise {
-    word: Word,
+    kind: PromiseKind,
     by: Node,
     /// The last epoch that the replica knew of.
     epoch: Epoch,
@@ -100,8 +100,8 @@ impl Promise {
     }
 
     fn describe(&self) -> String {
-        let Self { word, by, epoch, offset, .. } = self;
-        format!("{} at offset {offset}, {word:?} on node {by} in epoch {epoch}", name(&self.record()))
+        let Self { kind, by, epoch, offset, .. } = self;
+        format!("{} at offset {offset}, {kind:?} on node {by} in epoch {epoch}", name(&self.record()))
     }
 }
 
@@ -113,7 +113,7 @@ struct Term {
 }
 
 /// A machine's log before and after it lost power, or its disk.
-struct Mishap {
+struct DataLoss {
     node: Node,
     before: Log,
     after: Log,
@@ -124,7 +124,7 @@ struct Mishap {
 pub(crate) struct Ledger {
     promises: Vec<Promise>,
     terms: Vec<Term>,
-    mishaps: Vec<Mishap>,
+    losses: Vec<DataLoss>,
     /// The messages that have turned up in a consumer's queue.
     delivered: BTreeSet<String>,
 }
@@ -135,9 +135,9 @@ fn name(record: &Record<'_>) -> String {
 }
 
 impl Ledger {
-    pub(crate) fn promise(&mut self, word: Word, by: Node, epoch: Epoch, bytes: Vec<u8>) {
+    pub(crate) fn promise(&mut self, kind: PromiseKind, by: Node, epoch: Epoch, bytes: Vec<u8>) {
         let offset = offset_of(&bytes);
-        self.promises.push(Promise { word, by, epoch, offset, bytes });
+        self.promises.push(Promise { kind, by, epoch, offset, bytes });
     }
 
     pub(crate) fn note_delivery(&mut self, bytes: &[u8]) {
@@ -149,16 +149,16 @@ impl Ledger {
         self.terms.push(Term { epoch, in_sync, log });
     }
 
-    pub(crate) fn note_mishap(&mut self, node: Node, before: Log, after: Log, is_whole_disk: bool) {
-        self.mishaps.push(Mishap { node, before, after, is_whole_disk });
+    pub(crate) fn note_data_loss(&mut self, node: Node, before: Log, after: Log, is_whole_disk: bool) {
+        self.losses.push(DataLoss { node, before, after, is_whole_disk });
     }
 
     pub(crate) fn terms(&self) -> u64 {
         self.terms.len() as u64
     }
 
-    pub(crate) fn count(&self, word: Word) -> u64 {
-        self.promises.iter().filter(|promise| promise.word == word).count() as u64
+    pub(crate) fn count(&self, kind: PromiseKind) -> u64 {
+        self.promises.iter().filter(|promise| promise.kind == kind).count() as u64
     }
 
     /// Stands for all that clients were told, and in which order.
@@ -169,22 +169,28 @@ impl Ledger {
 
     /// Returns how many acknowledged messages are lost in a way that the settings allow.
     /// `last` is the master's log after all has settled, if it has.
-    pub(crate) fn audit(&self, plan: &Plan, harms: &Harms, last: Option<&Log>) -> Result<u64, Violation> {
+    pub(crate) fn audit(
+        &self,
+        plan: &Plan,
+        record_losses: &RecordLosses,
+        last: Option<&Log>,
+    ) -> Result<u64, Violation> {
         let (mut places, mut deliveries, mut forgiven) = (BTreeMap::new(), BTreeMap::new(), 0);
-        let has_destroyed_any = harms.has_destroyed_any();
+        let has_destroyed_any = record_losses.has_destroyed_any();
         for promise in &self.promises {
-            let is_mendable = |log: &Log| harms.has_wounded(&promise.bytes) && log.has_remains_of(&promise.bytes);
+            let is_mendable =
+                |log: &Log| record_losses.has_damaged(&promise.bytes) && log.has_remains_of(&promise.bytes);
             let lacking: Vec<_> =
                 self.terms.iter().filter(|term| term.log.lacks(&promise.bytes) && !is_mendable(&term.log)).collect();
             let later = lacking.iter().find(|term| term.epoch > promise.epoch);
             let is_lost = later.is_some() || last.is_some_and(|log| log.lacks(&promise.bytes));
-            let is_acknowledged = promise.word == Word::Acknowledged;
+            let is_acknowledged = promise.kind == PromiseKind::Acknowledged;
             let was_at_risk = is_acknowledged && plan.scheme == Scheme::Asynchronous && later.is_some();
             if is_lost && (was_at_risk || lacking.iter().any(|term| self.is_lost_by_all(plan, promise, term))) {
                 forgiven += u64::from(is_acknowledged);
                 continue;
             }
-            if (is_lost || has_destroyed_any) && harms.excuse(&promise.bytes) {
+            if (is_lost || has_destroyed_any) && record_losses.excuse(&promise.bytes) {
                 forgiven += u64::from(is_acknowledged && is_lost);
                 continue;
             }
@@ -217,21 +223,19 @@ impl Ledger {
 
     /// Whether each replica that answered for the record has lost it with its power, or its disk.
     fn is_lost_by_all(&self, plan: &Plan, promise: &Promise, term: &Term) -> bool {
-        let answering = match (plan.scheme, promise.word) {
+        let answering = match (plan.scheme, promise.kind) {
             // With fixed roles a message can be read once its send's wait is over, though no slave has it.
-            (Scheme::FixedPair, Word::Readable) => &[0, promise.by].into(),
+            (Scheme::FixedPair, PromiseKind::Readable) => &[0, promise.by].into(),
             _ => &term.in_sync,
         };
         // A master that is alone in its set syncs first, and under `SYNC_FLUSH` all do before they acknowledge.
         let was_synced = match plan.scheme {
-            Scheme::FixedPair => plan.syncs && promise.word == Word::Acknowledged,
+            Scheme::FixedPair => plan.syncs && promise.kind == PromiseKind::Acknowledged,
             _ => plan.syncs || answering.len() == 1,
         };
-        let took_it = |mishap: &Mishap| {
-            (mishap.is_whole_disk || !was_synced)
-                && mishap.before.has(&promise.bytes)
-                && !mishap.after.has(&promise.bytes)
+        let took_it = |loss: &DataLoss| {
+            (loss.is_whole_disk || !was_synced) && loss.before.has(&promise.bytes) && !loss.after.has(&promise.bytes)
         };
-        answering.iter().all(|node| self.mishaps.iter().any(|mishap| mishap.node == *node && took_it(mishap)))
+        answering.iter().all(|node| self.losses.iter().any(|loss| loss.node == *node && took_it(loss)))
     }
 }

@@ -8,13 +8,13 @@ use std::time::Duration;
 use sprocket_protocol::bodies::FeatureLevel;
 use sprocket_protocol::{LogOffset, Millis};
 use sprocket_replication::Fatal;
-use sprocket_simulation::disk::{Ambush, Fault, SimulatedDisk};
+use sprocket_simulation::disk::{Fault, ScheduledFault, SimulatedDisk};
 use sprocket_store::Error;
 use tokio::time::{Instant, sleep};
 
 use crate::broker::Broker;
 use crate::chance;
-use crate::damage::{self, Harm};
+use crate::damage::{self, LossCause};
 use crate::executor::{self, Ending, Process};
 use crate::ledger::Log;
 use crate::network::Node;
@@ -22,7 +22,7 @@ use crate::plan::Scheme;
 use crate::world::World;
 
 /// How a process is to end, and how long its machine then stays down.
-pub(crate) type Fate = (Ending, Duration);
+pub(crate) type Outage = (Ending, Duration);
 
 /// With how many disks the machine had had before.
 pub(crate) struct Snapshot(SimulatedDisk, u64);
@@ -37,7 +37,7 @@ pub(crate) struct Machine {
     broker: RefCell<Option<Rc<Broker>>>,
     down_until: Cell<Instant>,
     /// For when the process next ends by itself, or by its disk.
-    fate: Cell<Option<Fate>>,
+    outage: Cell<Option<Outage>>,
     has_exited: Cell<bool>,
     needs_new_disk: Cell<bool>,
     disks_replaced: Cell<u64>,
@@ -61,7 +61,7 @@ impl Machine {
             process: RefCell::default(),
             broker: RefCell::default(),
             down_until: Cell::new(Instant::now() + chance::millis(0..chance::one_of(&[100, 100, 8000]))),
-            fate: Cell::default(),
+            outage: Cell::default(),
             has_exited: Cell::default(),
             needs_new_disk: Cell::default(),
             disks_replaced: Cell::default(),
@@ -91,7 +91,7 @@ impl Machine {
             let process = self.process.borrow().clone();
             match process {
                 Some(process) if process.is_struck() || self.has_exited.get() => {
-                    self.end(world, self.fate.take().unwrap_or((Ending::Kill, Duration::ZERO)));
+                    self.end(world, self.outage.take().unwrap_or((Ending::Kill, Duration::ZERO)));
                 }
                 // A store that has failed waits for an operator, who is in no hurry.
                 Some(_) if self.broker().is_some_and(|it| it.store.check_running().is_err()) && chance::percent(2) => {
@@ -131,7 +131,8 @@ impl Machine {
                 Err(Fatal::Diverged(cause))
                     if world.plan.scheme == Scheme::FixedPair
                         && (cause.contains("the master has deleted")
-                            || (cause.contains("given up as lost") && world.harms.borrow().has_revived_any)) =>
+                            || (cause.contains("given up as lost")
+                                && world.record_losses.borrow().has_revived_any)) =>
                 {
                     machine.needs_new_disk.set(true)
                 }
@@ -142,7 +143,7 @@ impl Machine {
     }
 
     /// The power may be cut while no process runs, too.
-    pub(crate) fn end(&self, world: &World, (ending, down_for): Fate) {
+    pub(crate) fn end(&self, world: &World, (ending, down_for): Outage) {
         let disk = self.disk();
         // What a failed sync has lost may still be read from the cache, so the cure for one is a reboot.
         let ending = if disk.machine().failed_syncs > 0 { Ending::PowerCut } else { ending };
@@ -152,7 +153,7 @@ impl Machine {
         if let Some(process) = self.process.take() {
             process.end(ending);
             if ending == Ending::Kill {
-                world.circle.hang_up(self.node, &process);
+                world.controllers.hang_up(self.node, &process);
             }
         }
         match ending {
@@ -160,7 +161,7 @@ impl Machine {
             Ending::PowerCut => {
                 self.note_recovery(world, LogOffset(u64::MAX));
                 self.log_before_cut.replace(Some(Log::on(&disk, u64::MAX)));
-                damage::watch(world, self.node, Harm::Crash, || disk.machine().cut_power());
+                damage::watch(world, self.node, LossCause::Crash, || disk.machine().cut_power());
                 self.boot.update(|boot| boot + 1);
             }
         }
@@ -175,16 +176,17 @@ impl Machine {
     }
 
     /// Has the fault strike some later call to the disk, which may be in the next recovery.
-    pub(crate) fn doom(&self, fault: Fault, fate: Fate) {
+    pub(crate) fn schedule_fault(&self, fault: Fault, outage: Outage) {
         let counts_only_syncs = chance::percent(50);
         let calls_spared = chance::below(if counts_only_syncs { 12 } else { 60 });
-        self.disk().machine().ambush = Some(Ambush { fault, calls_spared, counts_only_syncs, strikes: 1 });
-        self.fate.set(Some(fate));
+        self.disk().machine().scheduled_fault =
+            Some(ScheduledFault { fault, calls_spared, counts_only_syncs, strikes: 1 });
+        self.outage.set(Some(outage));
     }
 
-    pub(crate) fn stop(&self, fate: Fate) {
+    pub(crate) fn stop(&self, outage: Outage) {
         self.broker().into_iter().for_each(Broker::stop);
-        self.fate.set(Some(fate));
+        self.outage.set(Some(outage));
     }
 
     pub(crate) fn lose_disk(&self, world: &World, down_for: Duration) {
@@ -214,12 +216,12 @@ impl Machine {
         Some(Snapshot(self.disk().snapshot(chance::below(u64::MAX)), self.disks_replaced.get()))
     }
 
-    pub(crate) fn restore(&self, world: &World, Snapshot(disk, disks_replaced): Snapshot, fate: Fate) {
+    pub(crate) fn restore(&self, world: &World, Snapshot(disk, disks_replaced): Snapshot, outage: Outage) {
         if disks_replaced == self.disks_replaced.get() && !self.needs_new_disk.get() {
-            self.end(world, fate);
+            self.end(world, outage);
             self.note_recovery(world, LogOffset(u64::MAX));
             tracing::info!("node {} is restored from a snapshot", self.node);
-            damage::watch(world, self.node, Harm::Restore, || self.disk.replace(disk));
+            damage::watch(world, self.node, LossCause::Restore, || self.disk.replace(disk));
             world.count("snapshots restored", 1);
         }
     }
@@ -227,17 +229,17 @@ impl Machine {
     fn replace_disk(&self, world: &World) {
         tracing::info!("node {} gets an empty disk", self.node);
         let replace = || self.disk.replace(SimulatedDisk::new(chance::below(u64::MAX)));
-        let old = damage::watch(world, self.node, Harm::Crash, replace);
+        let old = damage::watch(world, self.node, LossCause::Crash, replace);
         self.disks_replaced.update(|count| count + 1);
         let before = self.log_before_cut.take().unwrap_or_else(|| Log::on(&old, u64::MAX));
-        world.ledger.borrow_mut().note_mishap(self.node, before, Log::on(&self.disk(), 0), true);
+        world.ledger.borrow_mut().note_data_loss(self.node, before, Log::on(&self.disk(), 0), true);
         world.count("disks replaced", 1);
     }
 
     /// Shows the ledger what a power cut has left of the log. The next cut may take more, if recovery has not ended.
     pub(crate) fn note_recovery(&self, world: &World, end: LogOffset) {
         if let Some(before) = self.log_before_cut.take() {
-            world.ledger.borrow_mut().note_mishap(self.node, before, Log::on(&self.disk(), end.0), false);
+            world.ledger.borrow_mut().note_data_loss(self.node, before, Log::on(&self.disk(), end.0), false);
         }
     }
 
@@ -247,8 +249,8 @@ impl Machine {
     }
 
     pub(crate) fn heal(&self) {
-        self.disk().machine().ambush = None;
-        self.fate.set(None);
+        self.disk().machine().scheduled_fault = None;
+        self.outage.set(None);
         self.down_until.set(Instant::now());
     }
 }

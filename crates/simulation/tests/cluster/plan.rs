@@ -44,10 +44,10 @@ pub(crate) struct Plan {
     /// In milliseconds, as are the next two.
     pub(crate) worst_latency: u64,
     pub(crate) worst_sync: u64,
-    pub(crate) longest_between_sends: u64,
+    pub(crate) max_send_interval: u64,
     pub(crate) flush_interval: Duration,
     /// Whether logs are damaged and stores restored, and whether that may take a record's last copy.
-    pub(crate) harms_data: bool,
+    pub(crate) damages_data: bool,
     pub(crate) spares_a_copy: bool,
     /// Whether the replicas begin with `maxFeatureLevel=1`, and lose it one by one as they restart.
     pub(crate) is_upgrade: bool,
@@ -71,9 +71,9 @@ impl Plan {
             retained_bytes: log_file_size * one_of(&[2, 6, 1000]),
             worst_latency: one_of(&[5, 40, 150]),
             worst_sync: one_of(&[5, 50, 300]),
-            longest_between_sends: one_of(&[80, 250, 1500]),
+            max_send_interval: one_of(&[80, 250, 1500]),
             flush_interval: Duration::from_millis(one_of(&[500, 500, 5000])),
-            harms_data: percent(75),
+            damages_data: percent(75),
             spares_a_copy: percent(75),
             is_upgrade: scheme != FixedPair && seed % 4 == 1,
             sabotage,
@@ -89,7 +89,7 @@ impl Plan {
             None | Some(Sabotage::Repair) => plan,
             // Where the safeguards have most to do, and a run is short.
             Some(_) => Self {
-                harms_data: false,
+                damages_data: false,
                 scheme: WaitsForAll,
                 replicas: 2,
                 members: 1,

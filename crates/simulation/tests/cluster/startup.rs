@@ -10,7 +10,7 @@ use sprocket_replication::{Config, Controller, Host, Master, StartupRepair};
 use sprocket_store::{Result, Store};
 
 use crate::broker::in_background;
-use crate::damage::{self, Harm};
+use crate::damage::{self, LossCause};
 use crate::executor::Process;
 use crate::network::Node;
 use crate::world::World;
@@ -28,12 +28,12 @@ pub(crate) async fn open_store(world: &Rc<World>, node: Node, process: &Process)
     let disk = Arc::new(machine.disk());
     loop {
         let open = || Store::open(disk.clone(), store.clone(), world.now(node));
-        let failure = match damage::watch(world, node, Harm::Crash, open) {
+        let failure = match damage::watch(world, node, LossCause::Crash, open) {
             Ok(store) => return Ok((store, config)),
             Err(failure) => failure,
         };
         let repair = StartupRepair::new(failure, (disk.clone(), store.clone()), config.clone(), None, world.now(node))?;
-        let host = Starting { world, node, process, controller: world.circle.client(node, process) };
+        let host = Starting { world, node, process, controller: world.controllers.client(node, process) };
         repair.run(&world.links.listen(node, process), &host, std::future::pending::<()>()).await?;
         world.count("repairs at start", 1);
     }
@@ -46,7 +46,7 @@ impl Host for Starting<'_> {
 
     async fn blocking<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         let (world, node) = (self.world.clone(), self.node);
-        in_background(self.world, self.process, move || damage::watch(&world, node, Harm::Crash, work)).await
+        in_background(self.world, self.process, move || damage::watch(&world, node, LossCause::Crash, work)).await
     }
 
     async fn exclusively<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {

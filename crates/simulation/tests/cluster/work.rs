@@ -13,8 +13,8 @@ use tokio::time::sleep;
 
 use crate::broker::Broker;
 use crate::chance;
-use crate::damage::{self, Harm};
-use crate::ledger::Word;
+use crate::damage::{self, LossCause};
+use crate::ledger::PromiseKind;
 
 pub(crate) const TOPIC: &str = "orders";
 pub(crate) const QUEUES: u32 = 2;
@@ -26,7 +26,7 @@ struct Cursors([QueueOffset; QUEUES as usize], u64);
 
 impl Broker {
     pub(crate) fn start_work(self: &Rc<Self>) {
-        self.every(self.world.plan.longest_between_sends, |broker| {
+        self.every(self.world.plan.max_send_interval, |broker| {
             if broker.world.is_sending.get() && broker.replica.admit().is_ok() {
                 (0..chance::one_of(&[1, 1, 1, 5])).try_for_each(|_| broker.send())?;
             }
@@ -53,7 +53,7 @@ impl Broker {
             if chance::percent(5) && broker.world.is_sending.get() {
                 let expiry = Expiry { max_bytes: Some(broker.world.plan.retained_bytes), ..Expiry::default() };
                 let expire = || broker.store.expire(expiry, broker.world.now(broker.node));
-                let deleted = damage::watch(&broker.world, broker.node, Harm::Expiry, expire)?;
+                let deleted = damage::watch(&broker.world, broker.node, LossCause::Expiry, expire)?;
                 broker.world.count("log files expired", deleted);
             }
             Ok(())
@@ -110,7 +110,7 @@ impl Broker {
             for record in records {
                 ledger.note_delivery(&record);
                 if is_readable {
-                    ledger.promise(Word::Readable, self.node, epoch, record);
+                    ledger.promise(PromiseKind::Readable, self.node, epoch, record);
                     *cursor = next;
                 }
             }

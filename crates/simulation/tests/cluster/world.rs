@@ -16,19 +16,19 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{Instant, sleep};
 
 use crate::broker::Broker;
-use crate::controller::Circle;
-use crate::damage::Harms;
+use crate::controller::ControllerCluster;
+use crate::damage::RecordLosses;
 use crate::executor::{self, Ending};
-use crate::ledger::{Ledger, Log, Violation, Word};
+use crate::ledger::{Ledger, Log, PromiseKind, Violation};
 use crate::machine::Machine;
 use crate::network::{Links, Node};
 use crate::plan::{Plan, Sabotage, Scheme};
 use crate::{chance, faults, work};
 
-const TROUBLED_FOR: Duration = Duration::from_secs(40);
+const FAULT_PERIOD: Duration = Duration::from_secs(40);
 /// For the faults that are under way to pass.
-const AFTERMATH: Duration = Duration::from_secs(8);
-const PATIENCE: Duration = Duration::from_secs(30);
+const SETTLE_TIME: Duration = Duration::from_secs(8);
+const WAIT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// How often each thing happened.
 pub(crate) type Tally = BTreeMap<&'static str, u64>;
@@ -36,14 +36,14 @@ pub(crate) type Tally = BTreeMap<&'static str, u64>;
 pub(crate) struct World {
     pub(crate) plan: Plan,
     pub(crate) links: Arc<Links>,
-    pub(crate) circle: Arc<Circle>,
+    pub(crate) controllers: Arc<ControllerCluster>,
     pub(crate) machines: Vec<Machine>,
     pub(crate) nodes_by_id: RefCell<BTreeMap<ReplicaId, Node>>,
     pub(crate) ledger: RefCell<Ledger>,
-    pub(crate) harms: RefCell<Harms>,
+    pub(crate) record_losses: RefCell<RecordLosses>,
     pub(crate) is_sending: Cell<bool>,
     pub(crate) is_healed: Cell<bool>,
-    /// Signalled when a replica hears of a change to its group.
+    /// Signalled when a replica hears of a change to its replica set.
     pub(crate) has_news: Notify,
     tally: RefCell<Tally>,
     failure: RefCell<Option<String>>,
@@ -61,19 +61,22 @@ pub(crate) fn run(seed: u64, sabotage: Option<Sabotage>) -> Result<(Tally, u32),
         executor::spawn(async move { _ = finish.send(living.live().await) });
         let last_log = finished.await.unwrap();
         world.machines.iter().for_each(|machine| machine.end(&world, (Ending::Kill, Duration::ZERO)));
-        world.circle.nodes.iter().for_each(|&node| world.circle.end(node, Ending::Kill));
+        world.controllers.nodes.iter().for_each(|&node| world.controllers.end(node, Ending::Kill));
 
         // A broken promise comes first, as it is the likely cause of whatever else went wrong.
         let ledger = world.ledger.borrow();
         world.count(
             "losses that the settings allow",
-            ledger.audit(&world.plan, &world.harms.borrow(), last_log.as_ref().ok())?,
+            ledger.audit(&world.plan, &world.record_losses.borrow(), last_log.as_ref().ok())?,
         );
         last_log?;
         world.count("records repaired", 0);
-        world.count("runs that destroyed a record on every replica", world.harms.borrow().has_destroyed_any().into());
-        world.count("acknowledgements", ledger.count(Word::Acknowledged));
-        world.count("reads", ledger.count(Word::Readable));
+        world.count(
+            "runs that destroyed a record on every replica",
+            world.record_losses.borrow().has_destroyed_any().into(),
+        );
+        world.count("acknowledgements", ledger.count(PromiseKind::Acknowledged));
+        world.count("reads", ledger.count(PromiseKind::Readable));
         world.count(if world.plan.members > 0 { "elections" } else { "starts of a fixed master" }, ledger.terms());
         Ok((world.tally.take(), ledger.digest()))
     })
@@ -83,13 +86,13 @@ impl World {
     fn new(plan: Plan) -> Rc<Self> {
         let links = Links::new(plan.worst_latency, plan.sabotage != Some(Sabotage::Repair));
         Rc::new(Self {
-            circle: Circle::new(links.clone(), plan.members, plan.worst_sync),
+            controllers: ControllerCluster::new(links.clone(), plan.members, plan.worst_sync),
             machines: (0..plan.replicas).map(Machine::new).collect(),
             plan,
             links,
             nodes_by_id: RefCell::default(),
             ledger: RefCell::default(),
-            harms: RefCell::default(),
+            record_losses: RefCell::default(),
             is_sending: Cell::new(true),
             is_healed: Cell::new(false),
             has_news: Notify::new(),
@@ -128,24 +131,27 @@ impl World {
 
     /// Returns the master's log at the end.
     async fn live(self: Rc<Self>) -> Result<Log, Violation> {
-        self.circle.nodes.iter().for_each(|&node| self.circle.start(node));
+        self.controllers.nodes.iter().for_each(|&node| self.controllers.start(node));
         for node in 0..self.plan.replicas {
             let world = self.clone();
             executor::spawn(async move { world.machines[node].supervise(&world).await });
         }
         sleep(chance::millis(0..6000)).await;
-        faults::wreak(&self, Instant::now() + TROUBLED_FOR).await;
+        faults::inject(&self, Instant::now() + FAULT_PERIOD).await;
 
         tracing::info!("all is healed");
         self.is_healed.set(true);
         self.links.mend_all();
         self.machines.iter().for_each(Machine::heal);
-        sleep(AFTERMATH).await;
-        // A master that is held does not take an empty slave's word, so there an operator has to step in.
+        sleep(SETTLE_TIME).await;
+        // A master that awaits a slave does not take an empty slave's word, so there an operator has to step in.
         if self.plan.scheme == Scheme::FixedPair
             && self.brokers().any(|it| it.node > 0 && it.store.lineage().is_empty())
         {
-            self.count("holds overridden", self.brokers().filter(|broker| broker.replica.resume()).count() as u64);
+            self.count(
+                "waits for a slave overridden",
+                self.brokers().filter(|broker| broker.replica.resume()).count() as u64,
+            );
         }
         self.until_acknowledged().await?;
         self.finish_upgrade().await?;
@@ -163,8 +169,8 @@ impl World {
 
         let master = self.settled_master().unwrap();
         // A record that is lost has left its mark on the replicas that had applied it, and on no others.
-        let only_logs = self.harms.borrow().has_destroyed_any();
-        if self.harms.borrow().has_revived_any {
+        let only_logs = self.record_losses.borrow().has_destroyed_any();
+        if self.record_losses.borrow().has_revived_any {
             self.count("runs whose restore brought back a destroyed record", 1);
         } else {
             self.brokers().try_for_each(|broker| compare(&master.store, &broker.store, broker.node, only_logs))?;
@@ -191,23 +197,23 @@ impl World {
         tracing::info!("the controller loses all its stores");
         self.count("controllers replaced", 1);
         let terms = self.ledger.borrow().terms();
-        for &node in &self.circle.nodes {
-            self.circle.end(node, Ending::Kill);
-            self.circle.wipe(node);
+        for &node in &self.controllers.nodes {
+            self.controllers.end(node, Ending::Kill);
+            self.controllers.wipe(node);
         }
-        self.circle.nodes.iter().for_each(|&node| self.circle.start(node));
+        self.controllers.nodes.iter().for_each(|&node| self.controllers.start(node));
         self.until("the new controller elects", || self.ledger.borrow().terms() > terms).await?;
         self.until_acknowledged().await
     }
 
     async fn until_acknowledged(&self) -> Result<(), Violation> {
-        let acknowledged = || self.ledger.borrow().count(Word::Acknowledged);
+        let acknowledged = || self.ledger.borrow().count(PromiseKind::Acknowledged);
         let before = acknowledged();
         self.until("a send is acknowledged", || acknowledged() > before).await
     }
 
     async fn until(&self, what: &str, holds: impl Fn() -> bool) -> Result<(), Violation> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + WAIT_TIMEOUT;
         loop {
             if let Some(failure) = self.failure.take() {
                 return Err(Violation::Failed(failure));
@@ -230,13 +236,14 @@ impl World {
         let (store, end) = (&master.store, master.store.marks().written);
         let delayed = store.state().delays.get(&0).copied().unwrap_or_default();
         let is_idle = store.count_timers().ok()?.0 == 0 && delayed >= store.bounds(DELAY_TOPIC, 0).end;
-        let is_level = |broker: &Rc<Broker>| {
+        let is_caught_up = |broker: &Rc<Broker>| {
             let Marks { visible, written, .. } = broker.store.marks();
             (visible, written) == (end, end) && broker.store.is_readable() && !broker.is_suspended.get()
         };
         let in_sync = master.replica.status().slaves.iter().filter(|slave| slave.is_in_sync).count() + 1;
         let has_all = self.plan.scheme == Scheme::FixedPair || in_sync == self.plan.replicas;
-        (is_idle && has_all && self.brokers().filter(is_level).count() == self.plan.replicas).then(|| master.clone())
+        (is_idle && has_all && self.brokers().filter(is_caught_up).count() == self.plan.replicas)
+            .then(|| master.clone())
     }
 }
 

@@ -8,7 +8,7 @@ use sprocket_protocol::names::TIMER_TOPIC;
 use sprocket_protocol::properties::{PropertiesBuf, REAL_QUEUE, REAL_TOPIC, TIMER_DUE};
 use sprocket_protocol::record::Message;
 use sprocket_protocol::{Millis, QueueOffset};
-use sprocket_simulation::disk::{Ambush, CAPACITY, Fault, SimulatedDisk};
+use sprocket_simulation::disk::{CAPACITY, Fault, ScheduledFault, SimulatedDisk};
 use sprocket_state::Change;
 use sprocket_store::{Error, Expiry, Geometry, Result, Store, StoreConfig};
 
@@ -47,7 +47,8 @@ fn readable(store: &Store) -> usize {
 }
 
 fn fail_next(disk: &SimulatedDisk, kind: ErrorKind, counts_only_syncs: bool) {
-    disk.machine().ambush = Some(Ambush { fault: Fault::Error(kind), calls_spared: 0, counts_only_syncs, strikes: 1 });
+    disk.machine().scheduled_fault =
+        Some(ScheduledFault { fault: Fault::Error(kind), calls_spared: 0, counts_only_syncs, strikes: 1 });
 }
 
 #[test]

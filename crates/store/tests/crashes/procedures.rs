@@ -8,7 +8,7 @@ use sprocket_protocol::bodies::TopicConfig;
 use sprocket_protocol::properties::{KEYS, PropertiesBuf};
 use sprocket_protocol::record::Message;
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
-use sprocket_simulation::disk::{Ambush, Fault, SimulatedDisk};
+use sprocket_simulation::disk::{Fault, ScheduledFault, SimulatedDisk};
 use sprocket_simulation::random::Random;
 use sprocket_state::Change;
 use sprocket_store::disk::{Disk, IfMissing};
@@ -57,11 +57,12 @@ pub(crate) fn fill(disk: &SimulatedDisk, random: &mut Random) -> Vec<LogOffset> 
 
 /// Has the process die at some call of `work`, or not at all, and then cuts the power. Says whether it finished.
 pub(crate) fn until_power_cut(disk: &SimulatedDisk, random: &mut Random, work: impl FnOnce() -> bool) -> bool {
-    let death = Ambush { fault: Fault::Death, calls_spared: random.below(60), counts_only_syncs: true, strikes: 1 };
-    disk.machine().ambush = random.percent(70).then_some(death);
+    let death =
+        ScheduledFault { fault: Fault::Death, calls_spared: random.below(60), counts_only_syncs: true, strikes: 1 };
+    disk.machine().scheduled_fault = random.percent(70).then_some(death);
     let is_finished = work();
     let mut machine = disk.machine();
-    machine.ambush = None;
+    machine.scheduled_fault = None;
     machine.cut_power();
     is_finished
 }

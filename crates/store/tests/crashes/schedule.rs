@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use sprocket_protocol::Millis;
 use sprocket_protocol::names::DELAY_TOPIC;
-use sprocket_simulation::disk::{Ambush, CAPACITY, Fault, SimulatedDisk};
+use sprocket_simulation::disk::{CAPACITY, Fault, ScheduledFault, SimulatedDisk};
 use sprocket_simulation::random::Random;
 use sprocket_state::Reader;
 use sprocket_store::{Error, Geometry, Result, Store, StoreConfig};
@@ -148,7 +148,7 @@ impl Schedule {
 
     /// On a sound disk, every pending delay and timer arrives and the store stops cleanly.
     fn finish(&mut self) -> Result<(), DamageReported> {
-        (self.faults, self.disk.machine().ambush) = (Vec::new(), None);
+        (self.faults, self.disk.machine().scheduled_fault) = (Vec::new(), None);
         self.disk.machine().free = CAPACITY / 2;
         let store = self.start()?;
         self.now += 200_000;
@@ -241,14 +241,14 @@ impl Schedule {
         let snapshot = serde_json::Deserializer::from_slice(&snapshot).into_iter::<serde_json::Value>().next();
         let snapshot_offset = snapshot.and_then(|snapshot| snapshot.ok()?["offset"].as_u64());
         self.promised.checkpointed = snapshot_offset.filter(|_| machine.flipped.is_none());
-        let ambush = machine.ambush.take();
+        let scheduled_fault = machine.scheduled_fault.take();
         drop(machine);
 
         self.model.rewind(kept);
         self.promised.written = kept;
         self.promised.committed = self.promised.committed.min(kept);
         self.attempt("audit", |schedule| schedule.audit(store))?.expect("a sound disk gives no error");
-        self.disk.machine().ambush = ambush;
+        self.disk.machine().scheduled_fault = scheduled_fault;
         Ok(())
     }
 
@@ -324,9 +324,10 @@ impl Schedule {
         let counts_only_syncs = self.random.percent(50);
         let reach = if counts_only_syncs { self.random.one_of(&[4, 30]) } else { self.random.one_of(&[8, 150]) };
         let strikes = if matches!(fault, Fault::Error(_)) { self.random.one_of(&[1, 1, 3]) } else { 1 };
-        let ambush = Ambush { fault, calls_spared: self.random.below(reach), counts_only_syncs, strikes };
-        self.trace(format_args!("{ambush:?}"));
-        self.disk.machine().ambush = Some(ambush);
+        let scheduled_fault =
+            ScheduledFault { fault, calls_spared: self.random.below(reach), counts_only_syncs, strikes };
+        self.trace(format_args!("{scheduled_fault:?}"));
+        self.disk.machine().scheduled_fault = Some(scheduled_fault);
     }
 
     /// Shows the model what has been written to the log.
@@ -341,7 +342,7 @@ impl Schedule {
 
     pub(crate) fn audit(&mut self, store: &Store) -> Result<()> {
         self.close_batch(store)?;
-        self.disk.machine().ambush.take_if(|ambush| ambush.fault == Fault::FlippedBit);
+        self.disk.machine().scheduled_fault.take_if(|scheduled_fault| scheduled_fault.fault == Fault::FlippedBit);
         let (unexpired_from, is_delay_flipped) = (self.promised.unexpired_from, self.is_flipped_in(DELAY_TOPIC));
         let (model, changes_sealing) = (&self.model, !self.disk.machine().tears);
         Audit { store, model, random: &mut self.random, unexpired_from, is_delay_flipped, changes_sealing }.run()?;

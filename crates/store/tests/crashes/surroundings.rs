@@ -45,7 +45,7 @@ impl Schedule {
         let is_empty = start_of(&path) >= Some(marks.written.0) && start_of(&path) > Some(marks.start.0);
 
         // What only the open file holds is lost if the process ends before that is put back.
-        let ambush = self.disk.machine().ambush.take();
+        let scheduled_fault = self.disk.machine().scheduled_fault.take();
         self.disk.machine().lose(&path);
         if self.random.percent(30) {
             self.disk.open(&path, IfMissing::Create).and_then(|it| it.set_size(self.config.log_file_size)).unwrap();
@@ -54,7 +54,7 @@ impl Schedule {
             self.disk.machine().free = CAPACITY / 2;
             store.maintain(self.now).and_then(|()| self.send(store))?;
         }
-        self.disk.machine().ambush = ambush;
+        self.disk.machine().scheduled_fault = scheduled_fault;
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! What the leader has heard of a group. This is in its memory only, so that a plain report costs no write.
+//! Which replicas are alive, by their last reports. This is only in the leader's memory, so a plain report costs no write.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,11 +6,11 @@ use std::time::Duration;
 use sprocket_protocol::bodies::{Epoch, LogEnd, ReplicaId, Run};
 use tokio::time::Instant;
 
-use super::Group;
+use super::ReplicaSet;
 
 /// A replica that was heard this recently can be elected.
 const FRESH: Duration = Duration::from_secs(1);
-const SILENCE: Duration = Duration::from_secs(2);
+const MAX_REPLICA_SILENCE: Duration = Duration::from_secs(2);
 /// How long a replica has to come back after its connection closed.
 const RECONNECTION: Duration = Duration::from_millis(500);
 
@@ -19,7 +19,7 @@ const RECONNECTION: Duration = Duration::from_millis(500);
 pub struct Connection(pub u64);
 
 #[derive(Clone, Copy)]
-pub(super) struct Heard {
+pub(super) struct LastReport {
     pub(super) run: Run,
     pub(super) log: LogEnd,
     pub(super) is_leaving: bool,
@@ -32,8 +32,8 @@ pub(super) struct Heard {
 }
 
 #[derive(Default)]
-pub(super) struct Hearing {
-    pub(super) replicas: BTreeMap<ReplicaId, Heard>,
+pub(super) struct Liveness {
+    pub(super) replicas: BTreeMap<ReplicaId, LastReport>,
     pub(super) first_report: Option<Instant>,
     /// Since when the master of that epoch has been expected to resign.
     pub(super) handover: Option<(Epoch, Instant)>,
@@ -47,11 +47,11 @@ pub(super) enum Presence {
     Gone,
 }
 
-/// A group, as the leader sees it at one moment.
+/// A replica set, as the leader sees it at one moment.
 #[derive(Clone, Copy)]
 pub(super) struct View<'a> {
-    pub(super) group: &'a Group,
-    pub(super) hearing: &'a Hearing,
+    pub(super) set: &'a ReplicaSet,
+    pub(super) liveness: &'a Liveness,
     /// Since when the leader has been listening without a break. Silence before that proves nothing.
     pub(super) since: Instant,
     pub(super) now: Instant,
@@ -59,9 +59,9 @@ pub(super) struct View<'a> {
 
 impl<'a> View<'a> {
     /// What the replica's present run said last.
-    pub(super) fn heard(&self, id: ReplicaId) -> Option<&'a Heard> {
-        let run = self.group.replicas.get(&id)?.run;
-        self.hearing.replicas.get(&id).filter(|heard| heard.run == run)
+    pub(super) fn last_report(&self, id: ReplicaId) -> Option<&'a LastReport> {
+        let run = self.set.replicas.get(&id)?.run;
+        self.liveness.replicas.get(&id).filter(|last_report| last_report.run == run)
     }
 
     pub(super) fn has_waited(&self, from: Instant, span: Duration) -> bool {
@@ -69,10 +69,10 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn presence(&self, id: ReplicaId) -> Presence {
-        match self.heard(id).map(|heard| (heard.at, heard.closed_at)) {
+        match self.last_report(id).map(|last_report| (last_report.at, last_report.closed_at)) {
             Some((at, None)) if self.now < at + FRESH => Presence::Alive,
             Some((_, Some(closed_at))) if self.has_waited(closed_at, RECONNECTION) => Presence::Gone,
-            last if self.has_waited(last.map_or(self.since, |(at, _)| at), SILENCE) => Presence::Gone,
+            last if self.has_waited(last.map_or(self.since, |(at, _)| at), MAX_REPLICA_SILENCE) => Presence::Gone,
             _ => Presence::Awaited,
         }
     }
@@ -82,11 +82,11 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn is_leaving(&self, id: ReplicaId) -> bool {
-        self.heard(id).is_some_and(|heard| heard.is_leaving)
+        self.last_report(id).is_some_and(|last_report| last_report.is_leaving)
     }
 
     pub(super) fn is_full(&self, id: ReplicaId) -> bool {
-        self.heard(id).is_some_and(|heard| heard.is_full)
+        self.last_report(id).is_some_and(|last_report| last_report.is_full)
     }
 
     pub(super) fn is_absent(&self, id: ReplicaId) -> bool {
@@ -99,10 +99,10 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn log(&self, id: ReplicaId) -> Option<LogEnd> {
-        self.heard(id).map(|heard| heard.log)
+        self.last_report(id).map(|last_report| last_report.log)
     }
 
     pub(super) fn greatest_epoch(&self) -> Epoch {
-        self.hearing.replicas.values().map(|heard| heard.log.epoch).max().unwrap_or(0)
+        self.liveness.replicas.values().map(|last_report| last_report.log.epoch).max().unwrap_or(0)
     }
 }

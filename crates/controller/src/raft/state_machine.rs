@@ -1,4 +1,4 @@
-//! The groups as Raft's state machine. It lives in memory, and starts from its last snapshot.
+//! The replica sets as Raft's state machine. It lives in memory, and starts from its last snapshot.
 
 use std::io;
 use std::sync::Arc;
@@ -11,43 +11,43 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{Types, record, recorded};
-use crate::elections::Groups;
+use crate::elections::ReplicaSets;
 use crate::{Records, Storage};
 
 const SNAPSHOT: &str = "snapshot";
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Image {
+pub(crate) struct MachineState {
     pub(super) meta: SnapshotMetaOf<Types>,
-    pub(super) groups: Groups,
+    pub(super) groups: ReplicaSets,
 }
 
-impl From<Image> for SnapshotOf<Types, Groups> {
-    fn from(Image { meta, groups }: Image) -> Self {
+impl From<MachineState> for SnapshotOf<Types, ReplicaSets> {
+    fn from(MachineState { meta, groups }: MachineState) -> Self {
         Snapshot { meta, snapshot: groups }
     }
 }
 
 #[derive(Clone)]
-pub(crate) struct Machine {
+pub(crate) struct StateMachine {
     storage: Arc<dyn Storage>,
-    applied: Arc<Mutex<Image>>,
+    applied: Arc<Mutex<MachineState>>,
     /// Held while it is saved, as one may be built while another is installed.
-    snapshot: Arc<tokio::sync::Mutex<Option<Image>>>,
+    snapshot: Arc<tokio::sync::Mutex<Option<MachineState>>>,
 }
 
-impl Machine {
+impl StateMachine {
     pub(super) fn load(storage: Arc<dyn Storage>, records: &Records) -> io::Result<Self> {
-        let snapshot: Option<Image> = recorded(records, SNAPSHOT)?;
+        let snapshot: Option<MachineState> = recorded(records, SNAPSHOT)?;
         let applied = Arc::new(Mutex::new(snapshot.clone().unwrap_or_default()));
         Ok(Self { storage, applied, snapshot: Arc::new(snapshot.into()) })
     }
 
-    pub(crate) fn with_groups<T>(&self, look: impl FnOnce(&Groups) -> T) -> T {
+    pub(crate) fn with_replica_sets<T>(&self, look: impl FnOnce(&ReplicaSets) -> T) -> T {
         look(&self.applied.lock().groups)
     }
 
-    async fn save(&self, image: &Image) -> io::Result<()> {
+    async fn save(&self, image: &MachineState) -> io::Result<()> {
         let mut snapshot = self.snapshot.lock().await;
         if snapshot.as_ref().is_none_or(|saved| saved.meta.last_log_id < image.meta.last_log_id) {
             self.storage.save(vec![record(SNAPSHOT, image)]).await?;
@@ -57,18 +57,18 @@ impl Machine {
     }
 }
 
-impl RaftSnapshotBuilder<Types> for Machine {
-    type SnapshotData = Groups;
+impl RaftSnapshotBuilder<Types> for StateMachine {
+    type SnapshotData = ReplicaSets;
 
-    async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Groups>> {
+    async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, ReplicaSets>> {
         let image = self.applied.lock().clone();
         self.save(&image).await?;
         Ok(image.into())
     }
 }
 
-impl RaftStateMachine<Types> for Machine {
-    type SnapshotData = Groups;
+impl RaftStateMachine<Types> for StateMachine {
+    type SnapshotData = ReplicaSets;
     type SnapshotBuilder = Self;
 
     async fn applied_state(&mut self) -> io::Result<(Option<LogIdOf<Types>>, StoredMembershipOf<Types>)> {
@@ -102,14 +102,14 @@ impl RaftStateMachine<Types> for Machine {
         self.clone()
     }
 
-    async fn install_snapshot(&mut self, meta: &SnapshotMetaOf<Types>, groups: Groups) -> io::Result<()> {
-        let image = Image { meta: meta.clone(), groups };
+    async fn install_snapshot(&mut self, meta: &SnapshotMetaOf<Types>, groups: ReplicaSets) -> io::Result<()> {
+        let image = MachineState { meta: meta.clone(), groups };
         self.save(&image).await?;
         *self.applied.lock() = image;
         Ok(())
     }
 
-    async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Groups>>> {
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, ReplicaSets>>> {
         Ok(self.snapshot.lock().await.clone().map(Into::into))
     }
 }

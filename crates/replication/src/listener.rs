@@ -8,23 +8,23 @@ use sprocket_protocol::LogOffset;
 use tokio::sync::{Mutex, mpsc};
 use tokio::time::{sleep, timeout};
 
-use crate::agreement::Hello;
-use crate::error::Trouble;
+use crate::error::ConnectionError;
+use crate::handshake::Hello;
 use crate::repair::Repairer;
-use crate::stream::{GREETING, Inbox, MAX_CONNECTIONS, OWN_PACE};
+use crate::stream::{GREETING, MAX_CONNECTIONS, SPROCKET_STREAM, WireReader};
 use crate::{Host, Net, Wire};
 
 const MAX_HELLO_SIZE: usize = 256 << 10;
 /// How long accepting rests after it has failed, as it does when descriptors run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
 
-pub(crate) struct Door<W> {
-    arriving: mpsc::Sender<Arrival<W>>,
-    arrived: Mutex<mpsc::Receiver<Arrival<W>>>,
+pub(crate) struct Listener<W> {
+    sender: mpsc::Sender<IncomingSlave<W>>,
+    receiver: Mutex<mpsc::Receiver<IncomingSlave<W>>>,
 }
 
 /// A slave that has introduced itself.
-pub(crate) struct Arrival<W> {
+pub(crate) struct IncomingSlave<W> {
     pub(crate) wire: W,
     pub(crate) address: String,
     pub(crate) opening: Opening,
@@ -37,18 +37,18 @@ pub(crate) enum Opening {
     Apache(LogOffset),
 }
 
-impl<W: Wire> Door<W> {
+impl<W: Wire> Listener<W> {
     pub(crate) fn new() -> Self {
-        let (arriving, arrived) = mpsc::channel(1);
-        Self { arriving, arrived: arrived.into() }
+        let (sender, receiver) = mpsc::channel(1);
+        Self { sender, receiver: receiver.into() }
     }
 
     /// Safe to cancel.
-    pub(crate) async fn next_slave(&self) -> Arrival<W> {
-        self.arrived.lock().await.recv().await.expect("the door has a sender")
+    pub(crate) async fn next_slave(&self) -> IncomingSlave<W> {
+        self.receiver.lock().await.recv().await.expect("the listener has a sender")
     }
 
-    pub(crate) async fn keep<N: Net<Wire = W>>(&self, repairer: &Repairer<'_, N, impl Host>) -> Infallible {
+    pub(crate) async fn run<N: Net<Wire = W>>(&self, repairer: &Repairer<'_, N, impl Host>) -> Infallible {
         let mut connections = Vec::new();
         loop {
             tokio::select! {
@@ -56,8 +56,8 @@ impl<W: Wire> Door<W> {
                 () = first_to_end(&mut connections) => {}
                 accepted = repairer.net.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
                     Ok((wire, address)) => connections.push(Box::pin(async move {
-                        if let Err(trouble) = self.let_in(wire, &address, repairer).await {
-                            tracing::warn!("cannot serve the replica at {address}: {trouble}");
+                        if let Err(error) = self.read_opening(wire, &address, repairer).await {
+                            tracing::warn!("cannot serve the replica at {address}: {error}");
                         }
                     })),
                     Err(cause) => {
@@ -69,26 +69,26 @@ impl<W: Wire> Door<W> {
         }
     }
 
-    async fn let_in<N: Net<Wire = W>>(
+    async fn read_opening<N: Net<Wire = W>>(
         &self,
         wire: W,
         address: &str,
         repairer: &Repairer<'_, N, impl Host>,
-    ) -> Result<(), Trouble> {
-        let mut inbox = Inbox::new(&wire, OWN_PACE.timeout);
-        let opening = match inbox.offset().await? {
-            GREETING => match inbox.message(MAX_HELLO_SIZE).await? {
+    ) -> Result<(), ConnectionError> {
+        let mut reader = WireReader::new(&wire, SPROCKET_STREAM.timeout);
+        let opening = match reader.offset().await? {
+            GREETING => match reader.message(MAX_HELLO_SIZE).await? {
                 Hello { id, repair: Some(hello), .. } => {
-                    let unread = inbox.unread;
-                    return repairer.welcome(wire, unread, id, hello).await;
+                    let unread = reader.unread;
+                    return repairer.serve_repairs(wire, unread, id, hello).await;
                 }
                 hello => Opening::Sprocket(Box::new(hello)),
             },
             claimed => Opening::Apache(claimed),
         };
         // Nobody takes it while this replica is no master.
-        let arrival = Arrival { unread: inbox.unread, wire, address: address.into(), opening };
-        let _ = timeout(OWN_PACE.timeout, self.arriving.send(arrival)).await;
+        let incoming = IncomingSlave { unread: reader.unread, wire, address: address.into(), opening };
+        let _ = timeout(SPROCKET_STREAM.timeout, self.sender.send(incoming)).await;
         Ok(())
     }
 }

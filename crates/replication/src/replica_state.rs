@@ -1,14 +1,14 @@
 //! A replica's role, and what it knows of its slaves while it is a master.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use sprocket_protocol::LogOffset;
 use sprocket_protocol::bodies::{Epoch, FeatureLevel, ReplicaId};
 use tokio::time::Instant;
 
-use crate::feature_level::AwaitedSlaves;
 use crate::in_sync::InSync;
 use crate::readiness::Membership;
+use crate::stream::MAX_CONNECTIONS;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -75,7 +75,7 @@ impl Link {
 }
 
 #[derive(Default)]
-pub(crate) struct Office {
+pub(crate) struct ReplicaState {
     /// By a number that each connection has to itself.
     pub(crate) slaves: BTreeMap<u64, Slave>,
     pub(crate) connections: u64,
@@ -106,10 +106,42 @@ impl Slave {
     }
 }
 
-impl Office {
+impl ReplicaState {
     /// The greatest offset that `count` slaves have reached, by one of their figures.
     pub(crate) fn reached_by(&self, count: usize, figure: fn(&Slave) -> LogOffset) -> Option<LogOffset> {
         let figures = || self.slaves.values().map(figure);
         figures().filter(|offset| figures().filter(|other| other >= offset).count() >= count).max()
     }
+}
+
+/// What slaves have told a master that is [`Role::AwaitingSlave`].
+#[derive(Default)]
+pub(crate) struct SlaveReports {
+    /// The longest log that a slave has reported.
+    pub(crate) longest: Option<LogOffset>,
+    /// Those that have reported, by store or by address.
+    pub(crate) heard: BTreeSet<String>,
+    /// Set while the store is in somebody's hands: a slave's that gives its tail back, or finally the master's.
+    pub(crate) is_busy: bool,
+    pub(crate) is_overridden: bool,
+}
+
+impl SlaveReports {
+    /// A slave with an empty log is new, and knows nothing of what was acknowledged.
+    pub(crate) fn note(&mut self, slave: &str, end: LogOffset) {
+        if end > LogOffset(0) {
+            self.longest = self.longest.max(Some(end));
+            self.heard.extend((self.heard.len() < MAX_CONNECTIONS).then(|| format!("{slave:.128}")));
+        }
+    }
+}
+
+/// Which slaves a master with a fixed role waits for, when they are not connected.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum AwaitedSlaves {
+    #[default]
+    KnownAndUnknown,
+    Known,
+    /// By an operator's word.
+    None,
 }

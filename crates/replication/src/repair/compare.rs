@@ -9,7 +9,7 @@ use sprocket_store::{Excerpt, Likeness};
 use super::Repairer;
 use super::exchange::Source;
 use super::peers::Contact;
-use crate::error::Trouble;
+use crate::error::ConnectionError;
 use crate::{Host, Net};
 
 /// How the last record before some offset compares with another replica's.
@@ -21,12 +21,12 @@ pub(super) enum Predecessor {
 
 impl<N: Net, H: Host> Repairer<'_, N, H> {
     /// Has the master read this range of its log. Fails if it finds damage, which it then repairs.
-    pub(crate) async fn have_checked(&self, master: &str, range: Range<LogOffset>) -> Result<(), Trouble> {
+    pub(crate) async fn have_checked(&self, master: &str, range: Range<LogOffset>) -> Result<(), ConnectionError> {
         if range.is_empty() { Ok(()) } else { check(&self.reach_master(master).await?, range).await }
     }
 
     /// The same for a master whose slave has given it a bad record.
-    pub(crate) async fn point_out(&self, slave: ReplicaId, offset: LogOffset) {
+    pub(crate) async fn report_bad_record(&self, slave: ReplicaId, offset: LogOffset) {
         if let Ok(source) = self.reach(slave, &Contact::Offer).await
             && source.ask(offset, 0).await.is_ok()
         {
@@ -36,7 +36,11 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
 
     /// For a range whose bytes differ from the master's. Fails while either side has damage in it. If neither has,
     /// they may still differ only in what follows a blank, or in padding.
-    pub(crate) async fn has_same_records(&self, master: &str, range: Range<LogOffset>) -> Result<bool, Trouble> {
+    pub(crate) async fn has_same_records(
+        &self,
+        master: &str,
+        range: Range<LogOffset>,
+    ) -> Result<bool, ConnectionError> {
         if range.end > self.store.marks().written {
             return Ok(false);
         }
@@ -52,7 +56,9 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         match self.predecessor(&source, range).await? {
             Predecessor::SameUntil(_) => Ok(true),
             Predecessor::Differs => Ok(false),
-            Predecessor::DamagedThere => Err(Trouble::Passing("its log is damaged, and is being repaired".into())),
+            Predecessor::DamagedThere => {
+                Err(ConnectionError::Transient("its log is damaged, and is being repaired".into()))
+            }
         }
     }
 
@@ -61,7 +67,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         &self,
         source: &Source<N::Wire>,
         Range { start, mut end }: Range<LogOffset>,
-    ) -> Result<Predecessor, Trouble> {
+    ) -> Result<Predecessor, ConnectionError> {
         while end > start {
             let last_byte = LogOffset(end.0 - 1);
             let last = source.ask(last_byte, 0).await?;
@@ -80,16 +86,21 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         Ok(Predecessor::SameUntil(start))
     }
 
-    async fn reach_master(&self, address: &str) -> Result<Source<N::Wire>, Trouble> {
+    async fn reach_master(&self, address: &str) -> Result<Source<N::Wire>, ConnectionError> {
         self.reach(MASTER_ID, &Contact::Address(address.into(), None)).await
     }
 }
 
-async fn check(source: &Source<impl crate::Wire>, Range { mut start, end }: Range<LogOffset>) -> Result<(), Trouble> {
+async fn check(
+    source: &Source<impl crate::Wire>,
+    Range { mut start, end }: Range<LogOffset>,
+) -> Result<(), ConnectionError> {
     while start < end {
         match source.ask(start, (end - start).min(Excerpt::MAX_LENGTH)).await? {
             Excerpt { is_damaged: true, .. } => {
-                return Err(Trouble::Passing(format!("its log is damaged at offset {start}, and is being repaired")));
+                return Err(ConnectionError::Transient(format!(
+                    "its log is damaged at offset {start}, and is being repaired"
+                )));
             }
             excerpt if excerpt.end() > start => start = excerpt.end(),
             Excerpt { lineage, .. } if lineage.start > start => start = lineage.start,

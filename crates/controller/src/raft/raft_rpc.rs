@@ -15,10 +15,10 @@ use serde::de::DeserializeOwned;
 use sprocket_protocol::requests::ConsultMember;
 use sprocket_protocol::{Refusal, Status};
 
-use super::machine::Image;
 use super::messages::{Message, Rpc};
-use super::{MemberId, Raft, Seat, Types, checks, to_json};
-use crate::elections::Groups;
+use super::state_machine::MachineState;
+use super::{MemberId, MemberNode, Raft, Types, checks, to_json};
+use crate::elections::ReplicaSets;
 use crate::{Network, Roster};
 
 /// A follower answers after it has synced, which may take far longer than Raft's heartbeat.
@@ -44,60 +44,65 @@ pub(crate) async fn answer(raft: &Raft, own: MemberId, rpc: Rpc) -> Result<Vec<u
 }
 
 #[derive(Clone)]
-pub(crate) struct Colleagues {
+pub(crate) struct RpcClients {
     network: Arc<dyn Network>,
     roster: Arc<Roster>,
     /// Members that are next tried where the settings put them, and not where the log does. So a controller whose
     /// members have all moved finds itself again.
-    detours: Arc<Mutex<BTreeSet<String>>>,
+    use_configured_address: Arc<Mutex<BTreeSet<String>>>,
 }
 
-impl Colleagues {
+impl RpcClients {
     pub(crate) fn new(network: Arc<dyn Network>, roster: Arc<Roster>) -> Self {
-        Self { network, roster, detours: Arc::default() }
+        Self { network, roster, use_configured_address: Arc::default() }
     }
 }
 
-impl RaftNetworkFactory<Types> for Colleagues {
-    type Network = Colleague;
+impl RaftNetworkFactory<Types> for RpcClients {
+    type Network = RpcClient;
 
-    async fn new_client(&mut self, id: MemberId, seat: &Seat) -> Colleague {
-        Colleague { all: self.clone(), id, seat: seat.clone() }
+    async fn new_client(&mut self, id: MemberId, node: &MemberNode) -> RpcClient {
+        RpcClient { all: self.clone(), id, node: node.clone() }
     }
 }
 
-pub(crate) struct Colleague {
-    all: Colleagues,
+pub(crate) struct RpcClient {
+    all: RpcClients,
     id: MemberId,
-    seat: Seat,
+    node: MemberNode,
 }
 
-impl Colleague {
+impl RpcClient {
     async fn call<T: DeserializeOwned>(
         &self,
         rpc: Rpc,
         option: &RPCOption,
         is_possible: impl FnOnce(&T) -> bool,
     ) -> Result<T, Unreachable<Types>> {
-        let Colleagues { network, roster, detours } = &self.all;
-        let Seat { name, address } = &self.seat;
+        let RpcClients { network, roster, use_configured_address } = &self.all;
+        let MemberNode { name, address } = &self.node;
         // Turned before the call, which Raft may cancel, and turned back if it succeeds.
-        let turn =
-            |is_detour| if is_detour { detours.lock().insert(name.clone()) } else { detours.lock().remove(name) };
-        let is_detour = detours.lock().contains(name);
-        let address = roster.peers.get(name).filter(|_| is_detour).unwrap_or(address);
-        turn(!is_detour);
+        let turn = |is_configured| {
+            if is_configured {
+                use_configured_address.lock().insert(name.clone())
+            } else {
+                use_configured_address.lock().remove(name)
+            }
+        };
+        let is_configured = use_configured_address.lock().contains(name);
+        let address = roster.peers.get(name).filter(|_| is_configured).unwrap_or(address);
+        turn(!is_configured);
         let message = to_json(&Message::Raft { to: self.id, rpc: Box::new(rpc) });
         let reply = network.exchange(address, ConsultMember::CODE, &message, option.hard_ttl().max(MIN_TIMEOUT)).await;
         let reply = reply.map_err(|cause| Unreachable::new(&cause))?;
-        turn(is_detour);
+        turn(is_configured);
         let reply = serde_json::from_slice(&reply).map_err(|cause| Unreachable::new(&cause))?;
         is_possible(&reply).then_some(reply).ok_or_else(|| Unreachable::new(&std::io::Error::other(IMPOSSIBLE)))
     }
 }
 
-impl RaftNetworkV2<Types> for Colleague {
-    type SnapshotData = Groups;
+impl RaftNetworkV2<Types> for RpcClient {
+    type SnapshotData = ReplicaSets;
 
     async fn append_entries(
         &mut self,
@@ -127,11 +132,11 @@ impl RaftNetworkV2<Types> for Colleague {
     async fn full_snapshot(
         &mut self,
         vote: VoteOf<Types>,
-        snapshot: SnapshotOf<Types, Groups>,
+        snapshot: SnapshotOf<Types, ReplicaSets>,
         _cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         option: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        let image = Image { meta: snapshot.meta, groups: snapshot.snapshot };
+        let image = MachineState { meta: snapshot.meta, groups: snapshot.snapshot };
         let is_possible = |answer: &SnapshotResponse<Types>| checks::is_answer_possible(&answer.vote, None);
         Ok(self.call(Rpc::Snapshot(vote, image), &option, is_possible).await?)
     }

@@ -43,10 +43,11 @@ pub(crate) struct RepairHello {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Welcome {
-    /// Check the proof, drop what follows it, and plant the seed.
+pub(crate) enum HandshakeReply {
+    /// Compare the checksum, drop what follows its range, and install the state.
     Follow {
-        proof: Proof,
+        #[serde(rename = "proof")]
+        checksum: OverlapChecksum,
         seed: Option<Seed>,
     },
     /// Throw the log away, and copy the master's from its start.
@@ -54,8 +55,8 @@ pub(crate) enum Welcome {
         start: LogOffset,
         seed: Seed,
     },
-    /// Check the proof, and ship what follows it to the master, which has lost it.
-    GiveBack(Proof),
+    /// Compare the checksum, and ship what follows its range to the master, which has lost it.
+    GiveBack(OverlapChecksum),
     NotNow(String),
     Diverged(String),
     FileSize(u64),
@@ -63,25 +64,25 @@ pub(crate) enum Welcome {
 
 /// Tells a Sprocket slave why it is not let in.
 pub async fn refuse_slave(wire: &impl Wire, reason: &str) -> std::io::Result<()> {
-    write_message(wire, &Welcome::NotNow(reason.into())).await
+    write_message(wire, &HandshakeReply::NotNow(reason.into())).await
 }
 
 /// The checksum of the last bytes that both logs should have.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Proof {
+pub(crate) struct OverlapChecksum {
     pub(crate) range: Range<LogOffset>,
     checksum: u32,
 }
 
-impl Proof {
-    /// May wait for the disk, as may [`Self::holds_for`].
+impl OverlapChecksum {
+    /// May wait for the disk, as may [`Self::matches`].
     pub(crate) fn of(store: &Store, range: Range<LogOffset>) -> Result<Self> {
         // The check lists what cannot be read for repair.
         let bytes = store.log_bytes(range.clone()).or_else(|error| store.check_log(range.clone()).and(Err(error)))?;
         Ok(Self { checksum: checksum(&bytes), range })
     }
 
-    pub(crate) fn holds_for(&self, store: &Store) -> Result<bool> {
+    pub(crate) fn matches(&self, store: &Store) -> Result<bool> {
         let is_here = self.range.end - self.range.start <= COMPARED && self.range.end <= store.marks().written;
         Ok(is_here && Self::of(store, self.range.clone())?.checksum == self.checksum)
     }
@@ -101,7 +102,7 @@ pub(crate) fn behind_master(slave: LogOffset, master: LogOffset) -> String {
 }
 
 pub(crate) fn different_before(offset: LogOffset) -> String {
-    format!("their logs differ before offset {offset}, so the master has lost its tail or is another group's")
+    format!("their logs differ before offset {offset}, so the master has lost its tail or is another replica set's")
 }
 
 pub(crate) fn has_lost_message(offset: LogOffset) -> String {

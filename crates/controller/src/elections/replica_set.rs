@@ -1,4 +1,4 @@
-//! What is agreed about one group of replicas, and the changes that follow from a report alone.
+//! What is agreed about one replica set, and the changes that follow from a report alone.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sprocket_protocol::bodies::{ElectedMaster, Epoch, FeatureLevel, LogEnd, Origin, Proposal, ReplicaId, Report, Run};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Group {
+pub(crate) struct ReplicaSet {
     pub(crate) version: u64,
     pub(crate) epoch: Epoch,
     pub(crate) master: Option<ReplicaId>,
@@ -35,7 +35,7 @@ pub(crate) struct Replica {
     pub(crate) max_feature_level: FeatureLevel,
 }
 
-impl Group {
+impl ReplicaSet {
     pub(super) fn find(&self, store: &str) -> Option<(ReplicaId, &Replica)> {
         self.replicas.iter().find(|(_, replica)| replica.store == store).map(|(&id, replica)| (id, replica))
     }
@@ -91,7 +91,7 @@ impl Group {
         }
     }
 
-    /// `seen` is the greatest epoch in any log, which is past the group's if the controller has lost its state.
+    /// `seen` is the greatest epoch in any log, which is past the replica set's if the controller has lost its state.
     pub(super) fn install(&mut self, winner: ReplicaId, seen: Epoch) {
         self.epoch = self.epoch.max(seen) + 1;
         self.master = Some(winner);

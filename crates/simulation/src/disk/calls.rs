@@ -1,4 +1,4 @@
-//! The calls of the `Disk` seam, on the simulated machine.
+//! The calls of the `Disk` trait, on the simulated machine.
 
 use std::io::{self, ErrorKind};
 use std::panic::Location;
