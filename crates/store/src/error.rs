@@ -63,6 +63,8 @@ pub enum Error {
     DamagedTimers { path: PathBuf },
     #[error(transparent)]
     UnknownChange(#[from] UnknownChange),
+    #[error("{} cannot go back to the earlier release, and nothing was changed: {cause}", .root.display())]
+    Downgrade { root: PathBuf, cause: String },
     #[error(
         "this needs feature level {needed}, and the replica set is at level {level}; \
          `sprocket cluster status` says what keeps the level from rising"

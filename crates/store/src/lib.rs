@@ -23,6 +23,7 @@ mod clock;
 mod config;
 mod damage;
 pub mod disk;
+mod downgrade;
 mod error;
 mod export;
 mod feature_level;

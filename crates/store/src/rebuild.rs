@@ -25,7 +25,7 @@ impl Store {
     }
 
     /// Also returns how far a take-over has found the log to be there.
-    fn tables_to_rebuild(&self, extent: Extent) -> Result<(Tables, LogOffset)> {
+    pub(crate) fn tables_to_rebuild(&self, extent: Extent) -> Result<(Tables, LogOffset)> {
         let start = self.log.start.get();
         if self.owner()? == Owner::Mirror {
             let mut state = State::default();

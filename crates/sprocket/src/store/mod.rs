@@ -11,9 +11,9 @@ use anyhow::{bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use sprocket_broker::store_config;
 use sprocket_settings::BrokerSettings;
-use sprocket_store::StoreConfig;
 use sprocket_store::disk::OsDisk;
 use sprocket_store::repair::{self, Progress};
+use sprocket_store::{Store, StoreConfig};
 
 use crate::output::print;
 use crate::server;
@@ -29,6 +29,8 @@ pub(crate) enum Command {
     Repair(Arguments),
     /// Prepare a cleanly stopped store for Apache RocketMQ, or say what it would lose
     Export(export::Arguments),
+    /// Prepare a store for the earlier Sprocket release, while its feature level is still 1
+    Downgrade(Location),
 }
 
 #[derive(clap::Args)]
@@ -41,7 +43,7 @@ pub(crate) struct Arguments {
 }
 
 #[derive(clap::Args)]
-struct Location {
+pub(crate) struct Location {
     /// The store directory, which the broker's settings call storePathRootDir
     #[arg(value_name = "DIR")]
     directory: PathBuf,
@@ -72,6 +74,7 @@ pub(crate) async fn run(command: Command, mut stop: StopSignal) -> anyhow::Resul
         Command::Dump(arguments) => dump::run(&arguments),
         Command::Repair(arguments) => mend(&arguments),
         Command::Export(arguments) => export::run(&arguments),
+        Command::Downgrade(location) => downgrade(&location),
     });
     match stop.or(work).await {
         Some(outcome) => outcome?,
@@ -92,6 +95,14 @@ fn mend(Arguments { location, json }: &Arguments) -> anyhow::Result<()> {
     let (config, now) = (location.store_config()?, jiff::Timestamp::now().as_millisecond());
     let found = with_progress(|progress| repair::repair(Arc::new(OsDisk), &config, now, progress))?;
     print(if *json { report::json(&found)? } else { report::of_repair(&found) })
+}
+
+fn downgrade(location: &Location) -> anyhow::Result<()> {
+    Store::downgrade(Arc::new(OsDisk), location.store_config()?, jiff::Timestamp::now().as_millisecond())?;
+    print(format!(
+        "{} is ready for the earlier release, which will derive its queues again",
+        location.directory.display()
+    ))
 }
 
 /// Shows how far `work` has got on standard error, if that is a terminal.

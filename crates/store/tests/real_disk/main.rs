@@ -2,6 +2,7 @@
 
 mod clock_steps;
 mod derived_damage;
+mod feature_level;
 mod fixture;
 mod layout;
 mod messages;

@@ -46,7 +46,10 @@ pub(super) async fn run(options: &Options) -> anyhow::Result<()> {
         None => table(rows).to_string(),
     })?;
     failure.iter().for_each(output::tell);
-    for Row { broker, error, .. } in &rows {
+    for Row { broker, status, error, .. } in &rows {
+        if let Some(cause) = status.as_ref().and_then(|status| status.figures.get("featureLevelWaitsFor")) {
+            output::tell(format_args!("broker {broker}: the feature level has yet to rise: {}", cause.escape_debug()));
+        }
         error.iter().for_each(|error| output::tell(format_args!("broker {broker}: {error}")));
     }
     ensure!(failure.is_none() && rows.iter().all(|row| row.error.is_none()), Incomplete);
@@ -73,8 +76,9 @@ fn replica_state(elections: &ControllerStatus, broker: &Broker) -> Option<Replic
 }
 
 fn table(rows: &[Row<'_>]) -> Table {
-    let mut table =
-        Table::new(&["CLUSTER", "BROKER", ">ID", "ROLE", "ADDRESS", "VERSION", ">IN/S", ">OUT/S", ">LOG END", ">DISK"]);
+    let mut table = Table::new(&[
+        "CLUSTER", "BROKER", ">ID", "ROLE", "ADDRESS", "VERSION", ">IN/S", ">OUT/S", ">LOG END", ">DISK", ">LEVEL",
+    ]);
     for Row { broker, role, status, .. } in rows {
         let status = status.as_ref();
         let rate = |rate: Option<f64>| or_dash(rate.map(f64::round));
@@ -89,6 +93,7 @@ fn table(rows: &[Row<'_>]) -> Table {
             &rate(status.and_then(|status| status.out_per_second)),
             &or_dash(status.and_then(|status| status.log_end)),
             &or_dash(status.and_then(|status| status.disk_used).map(|used| format!("{:.0}%", used * 100.0))),
+            &or_dash(status.and_then(|status| status.figures.get("featureLevel"))),
         ]);
     }
     table

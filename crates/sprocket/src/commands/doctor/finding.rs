@@ -21,6 +21,7 @@ pub(super) enum Kind {
     DamagedFiles,
     MendedDamage,
     ScrubOverdue,
+    OldFeatureLevel,
     NoRoute,
     NotWritable,
     UnreadQueues,
@@ -33,7 +34,9 @@ pub(super) enum Kind {
 impl Kind {
     pub(super) fn found(self, subject: impl ToString, cause: impl Into<String>, remedy: impl Into<String>) -> Finding {
         let severity = match self {
-            Self::NotWritable | Self::IdleMembers | Self::MendedDamage | Self::ScrubOverdue => Severity::Note,
+            Self::NotWritable | Self::IdleMembers | Self::MendedDamage | Self::ScrubOverdue | Self::OldFeatureLevel => {
+                Severity::Note
+            }
             _ => Severity::Problem,
         };
         severity.of(self, subject, cause, remedy)

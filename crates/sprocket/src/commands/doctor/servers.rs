@@ -30,6 +30,7 @@ pub(super) async fn examine(cluster: &Cluster, disk_limit: u8, findings: &mut Ve
             Ok((status, settings)) => {
                 findings.extend(wrong_address(broker, &settings).or_else(|| full_disk(broker, &status, disk_limit)));
                 findings.extend(damage::examine(broker, &status, &settings));
+                findings.extend(old_feature_level(broker, &status));
                 statuses.push(status);
             }
             Err(error) => findings.push(unreachable(cluster, broker, &error)),
@@ -99,6 +100,15 @@ fn full_disk(broker: &Broker, status: &Status, limit: u8) -> Option<Finding> {
         broker,
         format!("The disk of its commit log is {percent:.0}% full. {outlook}."),
         "Free or add space, or keep messages for fewer hours with `sprocket config set fileReservedTime=HOURS`.",
+    ))
+}
+
+fn old_feature_level(broker: &Broker, status: &Status) -> Option<Finding> {
+    let (level, cause) = status.figures.get("featureLevel").zip(status.figures.get("featureLevelWaitsFor"))?;
+    Some(Kind::OldFeatureLevel.found(
+        broker,
+        format!("Its log is at feature level {level}, so newer features are off. It says that {cause}."),
+        "Finish the upgrade, unless you still want to be able to go back to the earlier release.",
     ))
 }
 
