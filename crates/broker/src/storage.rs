@@ -58,7 +58,7 @@ pub fn store_config(settings: &BrokerSettings) -> StoreConfig {
         recent_bytes: recent_bytes(settings),
         checkpoint_interval: settings.flush_consumer_offset_interval,
         doubts_tears: true,
-        max_feature_level: FeatureLevel::NEWEST,
+        max_feature_level: settings.max_feature_level.map_or(FeatureLevel::NEWEST, FeatureLevel),
         part: match settings.broker_role {
             _ if settings.enable_controller_mode => StoreRole::Candidate,
             BrokerRole::AsyncMaster => StoreRole::Master,

@@ -116,6 +116,8 @@ settings! {
         "brokerRole" broker_role: BrokerRole = BrokerRole::AsyncMaster, Role, AtStart;
         /// Tells the slaves of one `brokerName` apart, from 1. A master's is always 0.
         "brokerId" broker_id: i64 = 0, Number(-1, i64::MAX), AtStart;
+        /// Keeps the [feature level](upgrades.md#the-feature-level) from rising, to allow a way back. Sprocket only.
+        "maxFeatureLevel" max_feature_level: Option<u32> = None => "no limit", Optional(POSITIVE), AtStart;
         /// The address that slaves are told to connect to.
         "brokerIP2" broker_ip2: Option<String> = None => "as for clients", Optional(Host), AtStart;
         /// The port for slaves; 0 for the one above `listenPort`.

@@ -124,6 +124,9 @@ impl RuntimeInfo {
         if status.role == Role::AwaitingSlave {
             self.put("waitsForSlave", true);
         }
+        let feature_level = replica.feature_level();
+        self.put("featureLevel", feature_level.level);
+        self.put_some("featureLevelWaitsFor", feature_level.waits_for);
     }
 
     fn of_traffic(&mut self, meters: &Meters) {

@@ -2,6 +2,7 @@
 
 mod administration;
 mod failover;
+mod feature_level;
 mod fixed;
 mod mending;
 mod monitoring;

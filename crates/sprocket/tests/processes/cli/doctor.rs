@@ -291,3 +291,12 @@ async fn an_old_backlog_that_is_being_worked_off_is_no_finding() {
     }
     assert!(doctor.wait().unwrap().success());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_feature_level_that_is_held_back_is_noted() {
+    let mut cluster = TestCluster::new(&[]);
+    cluster.add_broker("a", "maxFeatureLevel=1");
+    finds(&cluster, ANY_DISK, ("old-feature-level", "a"), &["feature level 1", "maxFeatureLevel=1"]);
+    let status = cluster.run("cluster status");
+    assert!(status.out.ends_with(" 1\n") && status.errors.contains("maxFeatureLevel=1"), "{status:?}");
+}
