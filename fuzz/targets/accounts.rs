@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock};
 
 use sprocket_access::{Accounts, AllowList, Files};
 use sprocket_protocol::Need;
-use sprocket_protocol::requests::{PutAccount, PutTrustedAddresses, EmptyAllowed};
+use sprocket_protocol::requests::{EmptyAllowed, PutAccount, PutTrustedAddresses};
 use tempfile::TempDir;
 
 /// Opened once, because each has a thread that watches its files.

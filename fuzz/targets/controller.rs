@@ -17,7 +17,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use sprocket_controller::{
-    Connection, ControllerMember, Environment, Exchange, Failure, Network, Records, Roster, Saving, Storage,
+    Connection, ControllerMember, Environment, Exchange, Failure, MemberConfig, Network, Records, Saving, Storage,
 };
 use sprocket_protocol::Content;
 use sprocket_protocol::bodies::{Assignment, ControllerStatus};
@@ -59,12 +59,16 @@ impl Network for World {
 }
 
 async fn start(world: &Arc<World>) -> ControllerMember {
-    let roster = Roster { group: "g".into(), name: "n0".into(), peers: [("n0".into(), "n0:1".into())].into() };
+    let member_config =
+        MemberConfig { group: "g".into(), name: "n0".into(), peers: [("n0".into(), "n0:1".into())].into() };
     let executor = Arc::new(tokio::runtime::Handle::current());
     // The seed is also the member's id.
-    ControllerMember::start(roster, Environment { network: world.clone(), storage: world.clone(), executor, seed: 1 })
-        .await
-        .unwrap()
+    ControllerMember::start(
+        member_config,
+        Environment { network: world.clone(), storage: world.clone(), executor, seed: 1 },
+    )
+    .await
+    .unwrap()
 }
 
 async fn play(member: &ControllerMember, world: &World, script: &[u8]) {

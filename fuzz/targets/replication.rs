@@ -30,7 +30,9 @@ use sprocket_protocol::bodies::{Assignment, ElectedMaster, PeerReplica, Report, 
 use sprocket_protocol::properties::Properties;
 use sprocket_protocol::record::{Message, Placement, Record, RecordCrc};
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
-use sprocket_replication::{Config, Controller, Election, Host, Master, Mode, Net, Pace, Replica, StartupRepair, Wire};
+use sprocket_replication::{
+    Config, Controller, Election, Host, Master, Mode, Net, Replica, StartupRepair, StreamSettings, Wire,
+};
 use sprocket_simulation::disk::SimulatedDisk;
 use sprocket_state::Change;
 use sprocket_store::disk::{Disk, IfMissing};
@@ -253,13 +255,14 @@ fn config(role: Role, boot: &str) -> Config {
             replication_address: "own:1".into(),
             stored_on: None,
             waits_for_all: true,
-            fewest_in_sync: 1,
-            longest_lag: Duration::from_secs(1),
+            min_in_sync_replicas: 1,
+            max_lag: Duration::from_secs(1),
         }),
     };
-    let classic_pace = Pace { heartbeat: Duration::from_secs(1), timeout: Duration::from_secs(2), frame_size: 1000 };
-    let (group, boot_id, new_store_id) = ("g".into(), Some(boot.into()), "own".into());
-    Config { group, mode, boot_id, new_store_id, syncs: true, largest_gap: 1 << 20, classic_pace }
+    let apache_stream =
+        StreamSettings { heartbeat: Duration::from_secs(1), timeout: Duration::from_secs(2), frame_size: 1000 };
+    let (broker_name, boot_id, new_store_id) = ("g".into(), Some(boot.into()), "own".into());
+    Config { broker_name, mode, boot_id, new_store_id, syncs: true, max_gap_bytes: 1 << 20, apache_stream }
 }
 
 /// The same bytes each time, so that a shorter log is the start of a longer one.

@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
 
-use sprocket_replication::{Config, Election, Mode, Pace};
+use sprocket_replication::{Config, Election, Mode, StreamSettings};
 use sprocket_settings::{BrokerRole, BrokerSettings, FlushDiskType};
 
 use crate::error::{ErrorKind, Result};
@@ -37,8 +37,8 @@ pub fn replica_config(settings: &BrokerSettings, identity: &Identity, boot_id: O
             replication_address: identity.replication_address.clone(),
             stored_on: identity.ip.map(|ip| SocketAddr::new(ip, identity.port)),
             waits_for_all: settings.all_ack_in_sync_state_set,
-            fewest_in_sync: quorum(settings),
-            longest_lag: settings.ha_max_time_slave_not_catchup,
+            min_in_sync_replicas: quorum(settings),
+            max_lag: settings.ha_max_time_slave_not_catchup,
         }),
         BrokerRole::AsyncMaster => Mode::AsyncMaster,
         BrokerRole::SyncMaster => Mode::SyncMaster { slaves: quorum(settings) },
@@ -46,13 +46,13 @@ pub fn replica_config(settings: &BrokerSettings, identity: &Identity, boot_id: O
     };
     let random = || RandomState::new().hash_one(&identity.address);
     Config {
-        group: identity.name.clone(),
+        broker_name: identity.name.clone(),
         mode,
         boot_id,
         new_store_id: format!("{:016x}{:016x}", random(), random()),
         syncs: settings.flush_disk_type == FlushDiskType::SyncFlush,
-        largest_gap: settings.ha_max_gap_not_in_sync,
-        classic_pace: Pace {
+        max_gap_bytes: settings.ha_max_gap_not_in_sync,
+        apache_stream: StreamSettings {
             heartbeat: settings.ha_send_heartbeat_interval,
             timeout: settings.ha_housekeeping_interval,
             frame_size: settings.ha_transfer_batch_size as usize,

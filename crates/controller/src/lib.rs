@@ -17,7 +17,7 @@ mod storage;
 
 pub use client::{Client, Error};
 pub use elections::Connection;
-pub use member::{ControllerMember, Environment, Roster};
+pub use member::{ControllerMember, Environment, MemberConfig};
 pub use network::{Exchange, Failure, Network};
 pub use raft::Executor;
 pub use server::{Controller, StartError, Stopped};

@@ -36,7 +36,7 @@ const MAX_ROUNDS: usize = 20;
 
 /// The controller, as one member's settings describe it.
 #[derive(Clone, Debug)]
-pub struct Roster {
+pub struct MemberConfig {
     /// Keeps apart controllers that are given each other's addresses.
     pub group: String,
     /// This member's name, which is among the peers.
@@ -69,7 +69,7 @@ pub(crate) struct Term {
 
 pub struct ControllerMember {
     pub(crate) id: MemberId,
-    pub(crate) roster: Arc<Roster>,
+    pub(crate) member_config: Arc<MemberConfig>,
     pub(crate) network: Arc<dyn Network>,
     pub(crate) raft: Raft,
     /// Raft takes one change of its members at a time.
@@ -82,7 +82,7 @@ pub struct ControllerMember {
 
 impl ControllerMember {
     pub async fn start(
-        roster: Roster,
+        member_config: MemberConfig,
         Environment { network, storage, executor, seed }: Environment,
     ) -> io::Result<Self> {
         let records = storage.load()?;
@@ -93,12 +93,22 @@ impl ControllerMember {
                 storage.save(vec![record(IDENTITY, &Identity { format: FORMAT, id: seed })]).await.map(|()| seed)?
             }
         };
-        let roster = Arc::new(roster);
-        let rpc_clients = RpcClients::new(network.clone(), roster.clone());
+        let member_config = Arc::new(member_config);
+        let rpc_clients = RpcClients::new(network.clone(), member_config.clone());
         let (raft, state_machine) =
             raft::scope(executor.clone(), seed, raft::start(id, rpc_clients, storage, &records)).await?;
         let (membership_change, term) = Default::default();
-        Ok(Self { id, roster, network, raft, membership_change, state_machine, term, executor, seed: seed.into() })
+        Ok(Self {
+            id,
+            member_config,
+            network,
+            raft,
+            membership_change,
+            state_machine,
+            term,
+            executor,
+            seed: seed.into(),
+        })
     }
 
     /// Bootstraps the controller or joins it, and then sends the leader heartbeats. It ends only if Raft does.
@@ -162,7 +172,7 @@ impl ControllerMember {
     }
 
     async fn consult(&self, message: Message) -> Result<Vec<u8>, Refusal> {
-        let own = &self.roster.group;
+        let own = &self.member_config.group;
         match message {
             Message::Introduce { group } | Message::Heartbeat { group, .. } if group != *own => {
                 Err(refusal(format_args!("its controllerDLegerGroup is {own:?}, not {group:?}; make them the same")))
@@ -224,7 +234,7 @@ impl ControllerMember {
         let mut term = self.term.lock();
         term.take_if(|term| term.number < number);
         let term = term.get_or_insert_with(|| {
-            tracing::info!("this member, {}, leads the controller in term {number}", self.roster.name);
+            tracing::info!("this member, {}, leads the controller in term {number}", self.member_config.name);
             Term { number, elections: Elections::new(now), member_liveness: MemberLiveness::new(now) }
         });
         Ok(self.state_machine.with_replica_sets(|sets| act(term, sets, now)))

@@ -54,7 +54,7 @@ impl MemberLiveness {
 
 impl ControllerMember {
     pub(crate) async fn maintain_membership(&self) {
-        let addresses: Vec<_> = self.roster.peers.values().cloned().collect();
+        let addresses: Vec<_> = self.member_config.peers.values().cloned().collect();
         let leader = Client::over(self.network.clone(), &addresses);
         let mut warn_from = Instant::now() + WARN_AFTER;
         while self.raft.metrics().borrow_watched().running_state.is_ok() {
@@ -75,19 +75,19 @@ impl ControllerMember {
     pub(crate) async fn introduction(&self) -> Introduction {
         // Not from Raft's metrics, which are empty for a moment after a start.
         let has_log = self.raft.with_raft_state(|state| state.membership_state.effective().log_id().is_some()).await;
-        Introduction { id: self.id, name: self.roster.name.clone(), has_log: has_log.unwrap_or(true) }
+        Introduction { id: self.id, name: self.member_config.name.clone(), has_log: has_log.unwrap_or(true) }
     }
 
     /// A majority without logs would not do: they may have lost them, and the rest know better.
     async fn bootstrap(&self) -> Result<(), String> {
-        let question = to_json(&Message::Introduce { group: self.roster.group.clone() });
+        let question = to_json(&Message::Introduce { group: self.member_config.group.clone() });
         let mut founders = BTreeMap::new();
-        for (name, address) in &self.roster.peers {
+        for (name, address) in &self.member_config.peers {
             let ask = async {
                 let reply = self.network.exchange(address, ConsultMember::CODE, &question, CALL_TIMEOUT).await;
                 serde_json::from_slice(&reply.map_err(|cause| cause.to_string())?).map_err(|cause| cause.to_string())
             };
-            match if *name == self.roster.name { Ok(self.introduction().await) } else { ask.await } {
+            match if *name == self.member_config.name { Ok(self.introduction().await) } else { ask.await } {
                 Ok(Introduction { has_log: true, .. }) => {
                     return Err(format!(
                         "this member of the controller has an empty store, and waits for a majority of the old \
@@ -103,7 +103,7 @@ impl ControllerMember {
                 Err(cause) => return Err(format!("a new controller needs all its members, {name} too: {cause}")),
             };
         }
-        if self.roster.peers.keys().next() == Some(&self.roster.name) {
+        if self.member_config.peers.keys().next() == Some(&self.member_config.name) {
             self.raft
                 .initialize(founders)
                 .await
@@ -113,8 +113,8 @@ impl ControllerMember {
     }
 
     async fn send_heartbeat(&self, leader: &Client) -> Result<(), String> {
-        let (group, name) = (self.roster.group.clone(), self.roster.name.clone());
-        let node = MemberNode { address: self.roster.peers.get(&name).cloned().unwrap_or_default(), name };
+        let (group, name) = (self.member_config.group.clone(), self.member_config.name.clone());
+        let node = MemberNode { address: self.member_config.peers.get(&name).cloned().unwrap_or_default(), name };
         if self.raft.is_leader()
             && matches!(timeout(CALL_TIMEOUT, self.admit_member(self.id, node.clone())).await, Ok(Ok(())))
         {

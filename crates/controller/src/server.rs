@@ -14,7 +14,7 @@ use tokio::sync::{oneshot, watch};
 
 use crate::network::Sockets;
 use crate::storage::DatabaseFile;
-use crate::{Connection, ControllerMember, Environment, Roster};
+use crate::{Connection, ControllerMember, Environment, MemberConfig};
 
 const LIMITS: Limits = Limits { connections: 20_000, idle_timeout: Duration::from_secs(120) };
 
@@ -58,23 +58,25 @@ pub struct Controller {
 }
 
 impl Controller {
-    /// Listens on `bind`, at the port that the roster gives this member. Members may share a `directory`.
+    /// Listens on `bind`, at the port that its settings give this member. Members may share a `directory`.
     pub fn start(
-        roster: Roster,
+        member_config: MemberConfig,
         bind: IpAddr,
         directory: &Path,
         transport: Transport,
         gate: Gate,
     ) -> Result<Self, StartError> {
-        let port =
-            roster.peers.get(&roster.name).and_then(|address| Some(sprocket_protocol::host_and_port(address).ok()?.1));
-        let address = SocketAddr::new(bind, port.ok_or_else(|| StartError::NotAPeer(roster.name.clone()))?);
-        let path = directory.join(format!("sprocket-{}.redb", roster.name));
+        let port = member_config
+            .peers
+            .get(&member_config.name)
+            .and_then(|address| Some(sprocket_protocol::host_and_port(address).ok()?.1));
+        let address = SocketAddr::new(bind, port.ok_or_else(|| StartError::NotAPeer(member_config.name.clone()))?);
+        let path = directory.join(format!("sprocket-{}.redb", member_config.name));
         let (own_path, (tell_started, started)) = (path.clone(), mpsc::channel());
         let ((stop, stopping), (fail, failure)) = (oneshot::channel(), watch::channel(None));
         std::thread::Builder::new().name("controller".into()).spawn(move || {
             let serve = async {
-                let (member, server) = open(roster, address, own_path, &transport, gate).await?;
+                let (member, server) = open(member_config, address, own_path, &transport, gate).await?;
                 let _ = tell_started.send(Ok(()));
                 let keeper = member.clone();
                 let keeper = tokio::spawn(async move { keeper.run().await });
@@ -121,7 +123,7 @@ impl Controller {
 }
 
 async fn open(
-    roster: Roster,
+    member_config: MemberConfig,
     address: SocketAddr,
     path: PathBuf,
     transport: &Transport,
@@ -133,9 +135,9 @@ async fn open(
             network: Arc::new(Sockets::new(transport)),
             storage: Arc::new(DatabaseFile::open(&path)?),
             executor: Arc::new(tokio::runtime::Handle::current()),
-            seed: RandomState::new().hash_one(&roster.name),
+            seed: RandomState::new().hash_one(&member_config.name),
         };
-        ControllerMember::start(roster, environment).await
+        ControllerMember::start(member_config, environment).await
     };
     let member = Arc::new(start.await.map_err(|cause| StartError::Store { path, cause })?);
     let service = ControllerService { member: member.clone(), gate };

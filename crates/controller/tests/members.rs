@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use sprocket_access::{AllowList, Cluster, Gate, Secret};
-use sprocket_controller::{Client, Controller, Error, Roster, StartError};
+use sprocket_controller::{Client, Controller, Error, MemberConfig, StartError};
 use sprocket_protocol::bodies::{MemberStatus, Report};
 use sprocket_protocol::requests::ConsultMember;
 use sprocket_remoting::{ClientCertificates, ClientTls, Link, ServerTls, Transport, Trust};
@@ -41,10 +41,10 @@ impl Circle {
     }
 
     fn launch(&self, name: &str) -> Result<Controller, StartError> {
-        let roster = Roster { group: "g".into(), name: name.into(), peers: self.peers.clone() };
+        let member_config = MemberConfig { group: "g".into(), name: name.into(), peers: self.peers.clone() };
         let transport = self.transport.clone();
         let gate = Gate { cluster: transport.cluster.clone(), ..Gate::default() };
-        Controller::start(roster, Ipv4Addr::LOCALHOST.into(), self.directory.path(), transport, gate)
+        Controller::start(member_config, Ipv4Addr::LOCALHOST.into(), self.directory.path(), transport, gate)
     }
 
     fn start(&mut self, name: &str) {

@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use sprocket_access::Gate;
-use sprocket_controller::{Controller, Roster, Stopped};
+use sprocket_controller::{Controller, MemberConfig, Stopped};
 use sprocket_remoting::{BindError, Limits, Listener, PeerId, Server, TlsError, Transport};
 use sprocket_settings::NamesrvSettings;
 use tokio::task::JoinHandle;
@@ -112,12 +112,18 @@ fn start_controller(
     transport: &Transport,
     gate: &Gate,
 ) -> Result<Controller, sprocket_controller::StartError> {
-    let roster = Roster {
+    let member_config = MemberConfig {
         group: settings.controller_group.clone().unwrap_or_default(),
         name: settings.controller_self_id.clone().unwrap_or_default(),
         peers: settings.controller_peers.clone(),
     };
-    Controller::start(roster, settings.bind_address, &settings.controller_directory(), transport.clone(), gate.clone())
+    Controller::start(
+        member_config,
+        settings.bind_address,
+        &settings.controller_directory(),
+        transport.clone(),
+        gate.clone(),
+    )
 }
 
 async fn expire_brokers(routes: Weak<Mutex<RouteTable<PeerId>>>, period: Duration) {

@@ -6,8 +6,7 @@ use sprocket_store::StoreRole;
 
 #[derive(Clone, Debug)]
 pub struct Config {
-    /// The `brokerName`.
-    pub group: Name,
+    pub broker_name: Name,
     pub mode: Mode,
     /// Changes whenever the machine's page cache may have been lost. `None` if there is no telling.
     pub boot_id: Option<String>,
@@ -16,9 +15,9 @@ pub struct Config {
     /// Whether a record counts as being on this replica only once it is synced.
     pub syncs: bool,
     /// A slave that is this many bytes behind is not waited for.
-    pub largest_gap: u64,
-    /// For Apache's stream. Sprocket's own has a fixed pace.
-    pub classic_pace: Pace,
+    pub max_gap_bytes: u64,
+    /// For Apache's stream. Sprocket's own has fixed ones.
+    pub apache_stream: StreamSettings,
 }
 
 #[derive(Clone, Debug)]
@@ -43,13 +42,13 @@ pub struct Election {
     pub stored_on: Option<SocketAddr>,
     /// Whether a send waits for the whole in-sync set.
     pub waits_for_all: bool,
-    pub fewest_in_sync: usize,
+    pub min_in_sync_replicas: usize,
     /// A slave leaves the set when it has not caught up for this long.
-    pub longest_lag: Duration,
+    pub max_lag: Duration,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Pace {
+pub struct StreamSettings {
     pub heartbeat: Duration,
     /// How long the other end may be silent.
     pub timeout: Duration,

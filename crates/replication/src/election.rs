@@ -109,7 +109,7 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
         let identity = replica.identity.get();
         let may_have_led = identity.was_master && replica.is_origin_unknown && lineage.own_from.is_none();
         Report {
-            group: replica.config.group.clone(),
+            group: replica.config.broker_name.clone(),
             store: identity.store,
             run: identity.run,
             previous_run: identity.previous_run,
@@ -322,7 +322,7 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
     async fn maintain_in_sync_set(&self) -> Fatal {
         let state = &self.task.replica.state;
         loop {
-            let review = |set: &mut InSync| set.review(self.election.longest_lag, Instant::now());
+            let review = |set: &mut InSync| set.review(self.election.max_lag, Instant::now());
             let unsynced_proposal = state.lock().in_sync.as_mut().and_then(review);
             if let Some(version) = unsynced_proposal {
                 self.task.host.progressed();

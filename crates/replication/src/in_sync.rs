@@ -101,14 +101,14 @@ impl InSync {
     }
 
     /// Makes a proposal if one is due. Returns the version of one that waits for a sync of the log.
-    pub(crate) fn review(&mut self, longest_lag: Duration, now: Instant) -> Option<u64> {
+    pub(crate) fn review(&mut self, max_lag: Duration, now: Instant) -> Option<u64> {
         if self.proposal.is_none() {
-            let dropped: BTreeSet<_> = self.others().filter(|id| self.must_be_dropped(*id, longest_lag, now)).collect();
+            let dropped: BTreeSet<_> = self.others().filter(|id| self.must_be_dropped(*id, max_lag, now)).collect();
             // A slave is waited for from the proposal on, so none is made that cannot be answered soon. Nor is one
             // joined to a drop, which must not be refused for its sake.
             let may_add = dropped.is_empty() && now < self.assigned_at + LEASE;
             let added =
-                self.slaves.iter().filter(|(id, slave)| may_add && self.has_caught_up(**id, slave, longest_lag, now));
+                self.slaves.iter().filter(|(id, slave)| may_add && self.has_caught_up(**id, slave, max_lag, now));
             let added: BTreeMap<_, _> = added.map(|(id, slave)| (*id, slave.run)).collect();
             if !dropped.is_empty() || !added.is_empty() {
                 self.proposal = Some(Proposal { version: self.assignment.version, dropped, added });
@@ -160,7 +160,7 @@ impl InSync {
         peers.contains_key(&id) && (in_sync.contains(&id) || !absent.contains(&id))
     }
 
-    fn must_be_dropped(&self, id: ReplicaId, longest_lag: Duration, now: Instant) -> bool {
+    fn must_be_dropped(&self, id: ReplicaId, max_lag: Duration, now: Instant) -> bool {
         let (slave, Assignment { suspects, absent, .. }) = (self.slaves.get(&id), &self.assignment);
         let is_gone = match slave.map(|slave| slave.lost_at) {
             Some(None) => false,
@@ -168,13 +168,13 @@ impl InSync {
             None => absent.contains(&id),
         };
         let has_lost_some = slave.is_some_and(|slave| slave.acked < self.committed);
-        let lags = now >= slave.map_or(self.began_at, |slave| slave.caught_up_at) + longest_lag;
+        let lags = now >= slave.map_or(self.began_at, |slave| slave.caught_up_at) + max_lag;
         suspects.contains(&id) || is_gone || has_lost_some || lags
     }
 
-    fn has_caught_up(&self, id: ReplicaId, slave: &SlaveProgress, longest_lag: Duration, now: Instant) -> bool {
+    fn has_caught_up(&self, id: ReplicaId, slave: &SlaveProgress, max_lag: Duration, now: Instant) -> bool {
         let is_eligible = !self.assignment.in_sync.contains(&id) && !self.assignment.absent.contains(&id);
-        let keeps_up = slave.lost_at.is_none() && now < slave.caught_up_at + longest_lag / 2;
+        let keeps_up = slave.lost_at.is_none() && now < slave.caught_up_at + max_lag / 2;
         is_eligible && keeps_up && slave.acked >= self.committed.max(self.inherited).max(slave.whole_at)
     }
 

@@ -29,7 +29,7 @@ mod slave;
 mod stream;
 mod unclean_start;
 
-pub use config::{Config, Election, Mode, Pace};
+pub use config::{Config, Election, Mode, StreamSettings};
 pub use environment::{Controller, Host, Master, Net, Wire, write_copied};
 pub use error::Fatal;
 pub use feature_level::FeatureLevelStatus;

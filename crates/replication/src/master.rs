@@ -72,7 +72,7 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
         let ended = match opening {
             Opening::Sprocket(hello) => self.serve_sprocket(reader(SPROCKET_STREAM.timeout), &address, *hello).await,
             Opening::Apache(claimed) => {
-                self.serve_apache(reader(self.replica.config.classic_pace.timeout), &address, claimed).await
+                self.serve_apache(reader(self.replica.config.apache_stream.timeout), &address, claimed).await
             }
         };
         (address, ended)
@@ -206,10 +206,10 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
             Role::Master { epoch } if epoch > 0 => Some(epoch),
             _ => None,
         };
-        if hello.group != config.group {
+        if hello.group != config.broker_name {
             Some(HandshakeReply::NotNow(format!(
                 "the master's brokerName is {:?}, not {:.256?}",
-                config.group, hello.group
+                config.broker_name, hello.group
             )))
         } else if hello.epoch.is_some() != epoch.is_some() {
             Some(HandshakeReply::NotNow("enableControllerMode is set on one of the two only".into()))
@@ -262,7 +262,7 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
             (Mode::Elected(election), Some(id), Some(set)) => {
                 set.acknowledge(id, acked, replica.store.marks().written, now);
                 // Under load, this is the one moment at which a slave outside the set has all that it has.
-                set.review(election.longest_lag, now);
+                set.review(election.max_lag, now);
                 replica.commit(&mut state);
             }
             _ => return Ok(()),

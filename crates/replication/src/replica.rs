@@ -107,7 +107,7 @@ impl Replica {
         }
         let quorum = match &config.mode {
             Mode::SyncMaster { slaves } => *slaves,
-            Mode::Elected(election) => election.fewest_in_sync,
+            Mode::Elected(election) => election.min_in_sync_replicas,
             Mode::AsyncMaster | Mode::Slave { .. } => 0,
         };
         Ok(Self {
@@ -208,7 +208,7 @@ impl Replica {
                     Some(set) if !set.has_lease(Instant::now()) => Err(WriteRejection::CutOff),
                     Some(set) if set.size() < self.quorum() => Err(WriteRejection::TooFewInSync),
                     // What is not committed takes memory.
-                    Some(_) if marks.written - marks.visible > self.config.largest_gap => {
+                    Some(_) if marks.written - marks.visible > self.config.max_gap_bytes => {
                         Err(WriteRejection::Unconfirmed)
                     }
                     Some(_) => Ok(()),
@@ -240,8 +240,10 @@ impl Replica {
                 let state = self.state.lock();
                 match state.reached_by(self.quorum(), |slave| slave.link.copied) {
                     _ if state.replicated >= end => Verdict::Safe,
-                    Some(claimed) if end - claimed < self.config.largest_gap && !is_overdue => return Verdict::Pending,
-                    Some(claimed) if end - claimed < self.config.largest_gap => Verdict::SlaveTimedOut,
+                    Some(claimed) if end - claimed < self.config.max_gap_bytes && !is_overdue => {
+                        return Verdict::Pending;
+                    }
+                    Some(claimed) if end - claimed < self.config.max_gap_bytes => Verdict::SlaveTimedOut,
                     _ => Verdict::NoSlave,
                 }
             }
@@ -256,7 +258,7 @@ impl Replica {
             let (id, lag) = (slave.id(), end - slave.link.copied);
             let is_in_sync = match &state.in_sync {
                 Some(set) => id.is_some_and(|id| set.has(id)),
-                None => lag < self.config.largest_gap,
+                None => lag < self.config.max_gap_bytes,
             };
             SlaveStatus { link: slave.link.clone(), id, lag, is_in_sync }
         };

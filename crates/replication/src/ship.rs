@@ -39,7 +39,7 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
             ended = take_acks => ended,
             Err(error) = self.send_frames(wire, protocol, &sent) => {
                 // It may have been the disk that failed, and not the connection.
-                let length = protocol.pace(&self.replica.config).frame_size as u64;
+                let length = protocol.stream_settings(&self.replica.config).frame_size as u64;
                 let last = LogOffset(sent.get().0.saturating_sub(length)).max(from)..sent.get() + 1;
                 self.on_store(move |store| store.check_log(last)).await?;
                 Err(error)
@@ -53,7 +53,7 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
         protocol: Protocol,
         sent: &Cell<LogOffset>,
     ) -> Result<Infallible, ConnectionError> {
-        let (replica, pace) = (self.replica, protocol.pace(&self.replica.config));
+        let (replica, stream_settings) = (self.replica, protocol.stream_settings(&self.replica.config));
         let (mut header, mut heartbeat_at) = (Vec::new(), Instant::now());
         loop {
             let has_grown = replica.has_grown.notified();
@@ -61,7 +61,8 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
             if behind == 0 && timeout_at(heartbeat_at, has_grown).await.is_ok() {
                 continue;
             }
-            let stretch = (behind > 0).then(|| replica.store.stretch(offset, pace.frame_size)).transpose()?;
+            let stretch =
+                (behind > 0).then(|| replica.store.stretch(offset, stream_settings.frame_size)).transpose()?;
             let length = stretch.as_ref().map_or(0, |stretch| stretch.length);
             if let Some(cold) = stretch.clone().filter(|stretch| behind > length as u64 && !stretch.seems_cached()) {
                 // `sendfile` would wait for the disk on this thread, and the other slaves with it.
@@ -80,7 +81,7 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
                 Some(stretch) => wire.write_log(&header, &stretch).await?,
                 None => wire.write(&header).await?,
             }
-            heartbeat_at = Instant::now() + pace.heartbeat;
+            heartbeat_at = Instant::now() + stream_settings.heartbeat;
             if behind > length as u64 {
                 tokio::task::yield_now().await;
             }

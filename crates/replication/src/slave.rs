@@ -180,7 +180,7 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
 
         let overlap = handshake::overlap([own.start, masters.start], own.end);
         let wire = unless(interruption(), connect(self.net, address, Protocol::Apache)).await?;
-        let reader = WireReader::new(&wire, self.replica.config.classic_pace.timeout);
+        let reader = WireReader::new(&wire, self.replica.config.apache_stream.timeout);
         let read_overlap = FrameReader::from_apache(reader, overlap.clone(), masters.end > LogOffset(0));
         let mut frames = unless(interruption(), async { Ok(read_overlap.await?) }).await?;
         let compared = overlap.clone();
@@ -247,7 +247,7 @@ impl Drop for Unlink<'_> {
 
 fn hello(replica: &Replica, FollowRequest { id, epoch, is_damaged, .. }: FollowRequest, lineage: Lineage) -> Hello {
     let Identity { store, run, .. } = replica.identity.get();
-    Hello { group: replica.config.group.clone(), store, id, run, epoch, lineage, is_damaged, repair: None }
+    Hello { group: replica.config.broker_name.clone(), store, id, run, epoch, lineage, is_damaged, repair: None }
 }
 
 fn sound(seed: Seed) -> Result<Seed, ConnectionError> {

@@ -21,7 +21,7 @@ use sprocket_protocol::LogOffset;
 use tokio::time::timeout;
 
 use crate::error::ConnectionError;
-use crate::{Config, Net, Pace, Wire};
+use crate::{Config, Net, StreamSettings, Wire};
 
 /// What a Sprocket slave sends first.
 pub const GREETING: LogOffset = LogOffset(u64::MAX);
@@ -29,8 +29,8 @@ pub const GREETING: LogOffset = LogOffset(u64::MAX);
 pub const OFFER_OF_PROOF: LogOffset = LogOffset(u64::MAX - 1);
 pub(crate) const MAX_CONNECTIONS: usize = 256;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-pub(crate) const SPROCKET_STREAM: Pace =
-    Pace { heartbeat: Duration::from_millis(250), timeout: Duration::from_secs(5), frame_size: 1 << 20 };
+pub(crate) const SPROCKET_STREAM: StreamSettings =
+    StreamSettings { heartbeat: Duration::from_millis(250), timeout: Duration::from_secs(5), frame_size: 1 << 20 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Protocol {
@@ -46,9 +46,9 @@ pub(crate) struct FrameHeader {
 }
 
 impl Protocol {
-    pub(crate) fn pace(self, config: &Config) -> Pace {
+    pub(crate) fn stream_settings(self, config: &Config) -> StreamSettings {
         match self {
-            Self::Apache => config.classic_pace,
+            Self::Apache => config.apache_stream,
             Self::Sprocket => SPROCKET_STREAM,
         }
     }

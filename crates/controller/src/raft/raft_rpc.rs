@@ -19,7 +19,7 @@ use super::messages::{Message, Rpc};
 use super::state_machine::MachineState;
 use super::{MemberId, MemberNode, Raft, Types, checks, to_json};
 use crate::elections::ReplicaSets;
-use crate::{Network, Roster};
+use crate::{MemberConfig, Network};
 
 /// A follower answers after it has synced, which may take far longer than Raft's heartbeat.
 const MIN_TIMEOUT: Duration = Duration::from_secs(1);
@@ -46,15 +46,15 @@ pub(crate) async fn answer(raft: &Raft, own: MemberId, rpc: Rpc) -> Result<Vec<u
 #[derive(Clone)]
 pub(crate) struct RpcClients {
     network: Arc<dyn Network>,
-    roster: Arc<Roster>,
+    member_config: Arc<MemberConfig>,
     /// Members that are next tried where the settings put them, and not where the log does. So a controller whose
     /// members have all moved finds itself again.
     use_configured_address: Arc<Mutex<BTreeSet<String>>>,
 }
 
 impl RpcClients {
-    pub(crate) fn new(network: Arc<dyn Network>, roster: Arc<Roster>) -> Self {
-        Self { network, roster, use_configured_address: Arc::default() }
+    pub(crate) fn new(network: Arc<dyn Network>, member_config: Arc<MemberConfig>) -> Self {
+        Self { network, member_config, use_configured_address: Arc::default() }
     }
 }
 
@@ -79,7 +79,7 @@ impl RpcClient {
         option: &RPCOption,
         is_possible: impl FnOnce(&T) -> bool,
     ) -> Result<T, Unreachable<Types>> {
-        let RpcClients { network, roster, use_configured_address } = &self.all;
+        let RpcClients { network, member_config, use_configured_address } = &self.all;
         let MemberNode { name, address } = &self.node;
         // Turned before the call, which Raft may cancel, and turned back if it succeeds.
         let turn = |is_configured| {
@@ -90,7 +90,7 @@ impl RpcClient {
             }
         };
         let is_configured = use_configured_address.lock().contains(name);
-        let address = roster.peers.get(name).filter(|_| is_configured).unwrap_or(address);
+        let address = member_config.peers.get(name).filter(|_| is_configured).unwrap_or(address);
         turn(!is_configured);
         let message = to_json(&Message::Raft { to: self.id, rpc: Box::new(rpc) });
         let reply = network.exchange(address, ConsultMember::CODE, &message, option.hard_ttl().max(MIN_TIMEOUT)).await;

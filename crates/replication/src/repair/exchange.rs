@@ -95,8 +95,8 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         id: ReplicaId,
         RepairHello { group, store, is_offer }: RepairHello,
     ) -> Result<(), ConnectionError> {
-        let refusal = if group != self.config.group {
-            format!("the brokerName at that address is {:?}", self.config.group)
+        let refusal = if group != self.config.broker_name {
+            format!("the brokerName at that address is {:?}", self.config.broker_name)
         } else if store.is_some_and(|store| store != self.repairs.own_store) {
             "another store is at that address now".into()
         } else if !is_offer {
@@ -137,7 +137,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         offers_as: Option<ReplicaId>,
     ) -> Result<N::Wire, ConnectionError> {
         let wire = connect(self.net, address, Protocol::Sprocket).await?;
-        let repair = Some(RepairHello { group: self.config.group.clone(), store, is_offer: offers_as.is_some() });
+        let repair = Some(RepairHello { group: self.config.broker_name.clone(), store, is_offer: offers_as.is_some() });
         write_offset(&wire, GREETING).await?;
         write_message(&wire, &Hello { id: offers_as.unwrap_or_default(), repair, ..Hello::default() }).await?;
         Ok(wire)

@@ -131,7 +131,7 @@ impl<N: Net, H: Host + Controller> Repairer<'_, N, H> {
     async fn inquire(&self) -> Result<(), String> {
         let Mode::Elected(election) = &self.config.mode else { return Ok(()) };
         let inquiry = Report {
-            group: self.config.group.clone(),
+            group: self.config.broker_name.clone(),
             store: self.repairs.own_store.clone(),
             address: election.address.clone(),
             replication_address: election.replication_address.clone(),

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use sprocket_controller::{
-    Client, Connection, ControllerMember, Environment, Exchange, Failure, Network, Records, Roster, Saving, Storage,
+    Client, Connection, ControllerMember, Environment, Exchange, Failure, MemberConfig, Network, Records, Saving,
+    Storage,
 };
 use tokio::sync::oneshot;
 use tokio::time::timeout;
@@ -59,9 +60,10 @@ impl ControllerCluster {
             seed: chance::below(u64::MAX),
         };
         let peers = self.nodes.iter().map(|&node| (node.to_string(), address(node))).collect();
-        let (controllers, roster) = (self.clone(), Roster { group: "g".into(), name: node.to_string(), peers });
+        let (controllers, member_config) =
+            (self.clone(), MemberConfig { group: "g".into(), name: node.to_string(), peers });
         process.spawn(async move {
-            let member = Arc::new(ControllerMember::start(roster, environment).await.unwrap());
+            let member = Arc::new(ControllerMember::start(member_config, environment).await.unwrap());
             controllers.with_slot(node, |slot| slot.member = Some(member.clone()));
             member.run().await;
             panic!("Raft has stopped");

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sprocket_protocol::bodies::FeatureLevel;
-use sprocket_replication::{Config, Election, Mode, Pace};
+use sprocket_replication::{Config, Election, Mode, StreamSettings};
 use sprocket_store::{Geometry, StoreConfig};
 
 use crate::chance::{self, one_of, percent};
@@ -38,8 +38,8 @@ pub(crate) struct Plan {
     pub(crate) replicas: usize,
     pub(crate) members: usize,
     pub(crate) syncs: bool,
-    pub(crate) fewest_in_sync: usize,
-    longest_lag: Duration,
+    pub(crate) min_in_sync_replicas: usize,
+    max_lag: Duration,
     pub(crate) retained_bytes: u64,
     /// In milliseconds, as are the next two.
     pub(crate) worst_latency: u64,
@@ -66,8 +66,8 @@ impl Plan {
             replicas: if scheme == FixedPair { 2 } else { one_of(&[2, 3]) },
             members: if scheme == FixedPair { 0 } else { one_of(&[1, 3, 3, 3, 5]) },
             syncs: percent(15),
-            fewest_in_sync: if percent(15) { 2 } else { 1 },
-            longest_lag: Duration::from_secs(one_of(&[1, 3, 15])),
+            min_in_sync_replicas: if percent(15) { 2 } else { 1 },
+            max_lag: Duration::from_secs(one_of(&[1, 3, 15])),
             retained_bytes: log_file_size * one_of(&[2, 6, 1000]),
             worst_latency: one_of(&[5, 40, 150]),
             worst_sync: one_of(&[5, 50, 300]),
@@ -94,7 +94,7 @@ impl Plan {
                 replicas: 2,
                 members: 1,
                 syncs: false,
-                fewest_in_sync: 1,
+                min_in_sync_replicas: 1,
                 ..plan
             },
         }
@@ -109,19 +109,19 @@ impl Plan {
                 replication_address: address(node),
                 stored_on: None,
                 waits_for_all: self.scheme == Scheme::WaitsForAll,
-                fewest_in_sync: self.fewest_in_sync,
-                longest_lag: self.longest_lag,
+                min_in_sync_replicas: self.min_in_sync_replicas,
+                max_lag: self.max_lag,
             }),
         };
         let store = StoreConfig { part: mode.part(), max_feature_level, ..self.store.clone() };
         let config = Config {
-            group: GROUP.into(),
+            broker_name: GROUP.into(),
             mode,
             boot_id: Some(boot.to_string()),
             new_store_id: format!("{:x}", chance::below(u64::MAX)),
             syncs: self.syncs,
-            largest_gap: 256 << 10,
-            classic_pace: Pace {
+            max_gap_bytes: 256 << 10,
+            apache_stream: StreamSettings {
                 heartbeat: Duration::from_secs(5),
                 timeout: Duration::from_secs(20),
                 frame_size: 4096,
