@@ -44,14 +44,9 @@ impl<'a> Reader<'a> {
     }
 
     /// Fewer than `length` bytes only at the end of a file.
-    #[inline]
-    pub(crate) fn bytes(&mut self, at: LogOffset, mut length: u64) -> Result<&[u8]> {
-        if !self.holds(at, length) {
-            length = length.min(self.log.file_end(at) - at);
-            if !self.holds(at, length) {
-                self.fill(at, length).inspect_err(|_| self.buffer.clear())?;
-            }
-        }
+    #[inline(always)]
+    pub(crate) fn bytes(&mut self, at: LogOffset, length: u64) -> Result<&[u8]> {
+        let length = if self.holds(at, length) { length } else { self.load(at, length)? };
         Ok(&self.buffer[(at - self.buffer_at) as usize..][..length as usize])
     }
 
@@ -76,6 +71,16 @@ impl<'a> Reader<'a> {
     #[inline]
     fn holds(&self, at: LogOffset, length: u64) -> bool {
         at >= self.buffer_at && at + length <= self.buffer_at + self.buffer.len() as u64
+    }
+
+    /// Returns how many of these bytes their file has room for.
+    #[cold]
+    fn load(&mut self, at: LogOffset, length: u64) -> Result<u64> {
+        let length = length.min(self.log.file_end(at) - at);
+        if !self.holds(at, length) {
+            self.fill(at, length).inspect_err(|_| self.buffer.clear())?;
+        }
+        Ok(length)
     }
 
     fn fill(&mut self, at: LogOffset, needed: u64) -> Result<()> {

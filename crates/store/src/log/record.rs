@@ -44,10 +44,13 @@ pub(crate) trait Policy {
     fn check(&self, record: &Record<'_>, at: LogOffset) -> Result<(), RecordError>;
 
     /// The good record that `bytes` start with.
-    #[inline]
+    #[inline(always)]
     fn parse<'a>(&self, bytes: &'a [u8], at: LogOffset) -> Result<Record<'a>, RecordError> {
-        let record = Record::parse(bytes)?;
-        self.check(&record, at).map(|()| record)
+        let parsed = Record::parse(bytes);
+        if let Ok(record) = &parsed {
+            self.check(record, at)?;
+        }
+        parsed
     }
 }
 

@@ -76,8 +76,9 @@ impl Walker<'_> {
         self
     }
 
-    /// Where the next record is expected, and the record or why there is no good one. It stays at a bad one.
-    #[inline]
+    /// Where the next record is expected, and the record or why there is no good one. After a bad one, seek.
+    // A restart spends its time in this loop, and a record is large to copy out of a call.
+    #[inline(always)]
     pub(crate) fn next(&mut self, policy: &impl Policy) -> Result<(LogOffset, Result<Record<'_>, RecordError>)> {
         let log = self.log;
         loop {
@@ -86,11 +87,8 @@ impl Walker<'_> {
                 |error: Error| if error.is_unreadable() { log.damaged(at, "the device cannot read it") } else { error };
             match self.header(at).map_err(as_damage)? {
                 Ok(Header::Record { size }) => {
-                    let record = policy.parse(self.reader.bytes(at, size).map_err(as_damage)?, at);
-                    if record.is_ok() {
-                        self.position = at + size;
-                    }
-                    return Ok((at, record));
+                    self.position = at + size;
+                    return Ok((at, policy.parse(self.reader.bytes(at, size).map_err(as_damage)?, at)));
                 }
                 Ok(Header::Blank) => self.position = log.file_end(at),
                 Err(cause) => return Ok((at, Err(cause))),
@@ -190,7 +188,7 @@ impl Walker<'_> {
         Ok(Framing { ends, body_end: is_intact.then_some(body_end) })
     }
 
-    #[inline]
+    #[inline(always)]
     fn header(&mut self, at: LogOffset) -> Result<Result<Header, RecordError>> {
         let left = self.log.file_end(at) - at;
         Ok(match Header::read(self.reader.bytes(at, BLANK_SIZE)?, left) {
@@ -209,6 +207,7 @@ impl Walker<'_> {
     }
 
     /// Where a record's body and its properties end, by the lengths that they start with.
+    #[cold]
     fn field_ends(&mut self, at: LogOffset) -> Result<(LogOffset, LogOffset)> {
         let topic_length_size = if self.reader.number(at + 7, 1)? == LONG_TOPIC_MAGIC_END { 2 } else { 1 };
         let wide_hosts = (self.reader.number(at + SYSTEM_FLAGS_AT, 4)? & IPV6_FLAGS).count_ones();
