@@ -11,7 +11,7 @@ use crate::allow_list::patterns;
 use crate::document::{Document, Entry, Version};
 use crate::files::{MAX_FILE_SIZE, Texts};
 use crate::rules::Rules;
-use crate::{Account, Accounts, FileError, replace_file};
+use crate::{Account, Accounts, FileError};
 
 impl Accounts {
     pub fn put(&self, request: &PutAccount<'_>, now: Millis) -> Result<(), Refusal> {
@@ -90,7 +90,7 @@ impl Accounts {
             return Err(FileError::new(&path, "it would be over 16 MiB").into());
         }
         let rules = Rules::parse(&texts)?;
-        replace_file(&path, &texts[place].1)
+        sprocket_atomic_file::replace(&path, &texts[place].1)
             .map_err(|cause| FileError::new(&path, format_args!("cannot save it, so nothing has changed: {cause}")))?;
         self.install(rules, texts, &mut last_poll);
         Ok(())

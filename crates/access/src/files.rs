@@ -1,8 +1,7 @@
 //! Where accounts are kept.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::unix::fs::{MetadataExt, fchown};
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
 pub(crate) const MAX_FILE_SIZE: usize = 16 << 20;
@@ -83,24 +82,4 @@ fn read(path: &Path) -> Result<Vec<u8>, FileError> {
             format_args!("cannot read the accounts: {cause}; put them there, or point aclFile at them"),
         )),
     }
-}
-
-/// After a crash the file is either the old one or the new one. It keeps its owner and mode, and a new one is private.
-pub fn replace_file(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    let path = match fs::canonicalize(path) {
-        Err(error) if error.kind() == ErrorKind::NotFound => std::path::absolute(path)?,
-        // Replace what a symbolic link points to, not the link.
-        target => target?,
-    };
-    let directory = path.parent().ok_or(ErrorKind::IsADirectory)?;
-    let mut temporary = tempfile::NamedTempFile::new_in(directory)?;
-    temporary.write_all(bytes)?;
-    if let Ok(old) = fs::metadata(&path) {
-        // Only root may give a file away; anyone else becomes its owner, as with any editor that renames.
-        let _ = fchown(temporary.as_file(), Some(old.uid()), Some(old.gid()));
-        temporary.as_file().set_permissions(old.permissions())?;
-    }
-    temporary.as_file().sync_all()?;
-    temporary.persist(&path)?;
-    File::open(directory)?.sync_all()
 }

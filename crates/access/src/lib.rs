@@ -23,7 +23,7 @@ pub use account::{Account, Denied};
 pub use accounts::Accounts;
 pub use allow_list::{AllowList, BadAddress};
 pub use cluster::Cluster;
-pub use files::{FileError, Files, replace_file};
+pub use files::{FileError, Files};
 pub use gate::{Caller, Gate, Origin};
 pub use networks::{Networks, own_public_subnets};
 pub use refusal_log::log_refusal;

@@ -89,5 +89,5 @@ pub fn save_changes(path: &Path, changes: &[(String, String)]) -> io::Result<()>
     for (key, value) in changes {
         file.set(key, value);
     }
-    sprocket_access::replace_file(path, &file.bytes)
+    sprocket_atomic_file::replace(path, &file.bytes)
 }

@@ -1,12 +1,13 @@
 //! Where a queue is resumed, and who keeps that: the queue's brokers, or a broadcast consumer itself.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::fs;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use sprocket_atomic_file::{create_parents, replace};
 use sprocket_protocol::bodies::{MASTER_ID, QueueOffsets};
 use sprocket_protocol::requests::{GetAllConsumerOffsets, Offset, QueryConsumerOffset, UpdateConsumerOffset};
 use sprocket_protocol::{QueueOffset, Status, fastjson};
@@ -174,7 +175,7 @@ fn load(path: &Path) -> io::Result<QueueOffsets> {
             fastjson::from_slice(&text).map_err(|cause| io::Error::other(cause.to_string().escape_debug().to_string()))
         }
         Err(cause) if cause.kind() == ErrorKind::NotFound => {
-            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            create_parents(path)?;
             replace(path, &fastjson::to_vec(&QueueOffsets::default())).map(|()| QueueOffsets::default())
         }
         Err(cause) => Err(cause),
@@ -186,12 +187,4 @@ fn save(path: &Path, unsaved: &Mutex<Option<Vec<u8>>>) -> io::Result<()> {
     unsaved.as_ref().map_or(Ok(()), |text| replace(path, text))?;
     *unsaved = None;
     Ok(())
-}
-
-fn replace(path: &Path, text: &[u8]) -> io::Result<()> {
-    let partial = path.with_added_extension("partial");
-    let mut file = File::create(&partial)?;
-    file.write_all(text)?;
-    file.sync_all()?;
-    fs::rename(partial, path)
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use sprocket_access::{Secret, replace_file};
+use sprocket_access::Secret;
 
 use super::Arguments;
 use super::ports::{LOOPBACK, Ports};
@@ -90,7 +90,7 @@ impl Plan {
         let file = std::path::absolute(root.join("cluster-secret"))?;
         if !file.exists() {
             std::fs::create_dir_all(root)?;
-            replace_file(&file, Secret::random()?.expose().as_bytes())?;
+            sprocket_atomic_file::replace(&file, Secret::random()?.expose().as_bytes())?;
         }
         self.specs.iter_mut().for_each(|spec| spec.set("clusterSecretFile", file.display()));
         Ok(())
