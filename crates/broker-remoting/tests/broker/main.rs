@@ -11,6 +11,7 @@ mod held_messages;
 mod lost_tail;
 mod node;
 mod pulls;
+mod registration;
 mod replicas;
 mod scrub;
 mod sends;

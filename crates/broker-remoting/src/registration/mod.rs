@@ -1,20 +1,24 @@
 //! Telling every name server about this broker and its topics: at once on a change, and then periodically.
 
+mod topics;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use sprocket_broker::{Broker, Identity, LiveSettings, RouteChanges, inspect};
-use sprocket_protocol::bodies::{Epoch, MASTER_ID, RegistrationBody, TopicRoute, TopicTable, permission};
-use sprocket_protocol::requests::{GetClusterInfo, GetRoute, RegisterBroker, Registered, UnregisterBroker};
-use sprocket_protocol::{Refusal, Status, checksum};
-use sprocket_remoting::{Call, CallError, Link, Peer, Service, Transport};
+use sprocket_protocol::bodies::{DataVersion, Epoch, MASTER_ID, TopicRoute, permission};
+use sprocket_protocol::requests::{GetClusterInfo, GetRoute, UnregisterBroker};
+use sprocket_protocol::{Refusal, Status};
+use sprocket_remoting::{Call, CallError, Link, Peer, PeerId, Service, Transport};
 use sprocket_replication::{Replica, Role};
 use sprocket_store::Store;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
+
+use topics::{AdvertisedTopics, Outcome, Registration};
 
 /// Clients wait 3 s for most answers, so a name server that is down may hold one up only for less than that.
 const MAX_WAIT: Duration = Duration::from_millis(1500);
@@ -46,6 +50,12 @@ impl NameServer {
         let link = Link::new(address, connection.clone()).over(transport);
         Self { link, connection, told: watch::Sender::new(0), knows_us: AtomicBool::new(false) }
     }
+}
+
+/// The last registration that succeeded.
+struct Base {
+    connection: PeerId,
+    topics: AdvertisedTopics,
 }
 
 /// A name server forgets a broker whose connection closes, so that is a reason to register again.
@@ -182,8 +192,8 @@ impl Registrar {
         let _ = timeout(MAX_WAIT, calls.join_all()).await;
     }
 
-    async fn keep_registered(self: &Arc<Self>, name_server: &NameServer) {
-        let (mut changes, mut is_failing) = (self.changes.subscribe(), false);
+    async fn keep_registered(&self, name_server: &NameServer) {
+        let (mut changes, mut is_failing, mut base) = (self.changes.subscribe(), false, None);
         let address = name_server.link.address();
         loop {
             let (change, started) = (*changes.borrow_and_update(), Instant::now());
@@ -191,7 +201,7 @@ impl Registrar {
                 let _ = changes.changed().await;
                 continue;
             };
-            let outcome = self.register(&name_server.link, id, epoch).await;
+            let outcome = self.register(&name_server.link, id, epoch, &mut base).await;
             name_server.knows_us.store(outcome.is_ok(), Ordering::Relaxed);
             name_server.told.send_replace(change);
             match (&outcome, is_failing) {
@@ -200,7 +210,7 @@ impl Registrar {
                 _ => {}
             }
             is_failing = outcome.is_err();
-            // With many topics a registration is slow, and a burst of new ones must not keep it running all the time.
+            // A whole table of many topics is slow to send, and a burst of new ones must not keep that going.
             let took = started.elapsed();
             if took > Duration::from_millis(5) {
                 sleep((2 * took).min(RETRY_AFTER)).await;
@@ -231,43 +241,42 @@ impl Registrar {
         }
     }
 
-    async fn register(self: &Arc<Self>, link: &Link, broker_id: u64, epoch: Epoch) -> Result<(), CallError> {
-        let (peer, registrar) = (link.peer().await?, self.clone());
-        let encoding = tokio::task::spawn_blocking(move || RegistrationBody::encode(&registrar.topics(epoch)));
-        let body = encoding.await.map_err(|_| CallError::Closed(peer.address))?;
-        let request = RegisterBroker {
-            broker_name: &self.identity.name,
-            broker_address: &self.identity.address,
-            cluster: &self.identity.cluster,
-            replication_address: &self.identity.replication_address,
-            broker_id,
-            compressed: body.compressed,
-            body_checksum: checksum(&body.bytes),
-            heartbeat_timeout_millis: None,
-            body: &body.bytes,
-        };
-        let outcome = peer.call(&request, self.settings.get().register_broker_timeout_mills).await;
+    /// `base` is what the name server has of ours, if it accepts changes to that.
+    async fn register(
+        &self,
+        link: &Link,
+        broker_id: u64,
+        epoch: Epoch,
+        base: &mut Option<Base>,
+    ) -> Result<(), CallError> {
+        // After a failure nobody knows what it has, and a new connection may lead to another server.
+        let (earlier, peer) = (base.take(), link.peer().await?);
+        let earlier = earlier.filter(|earlier| earlier.connection == peer.id).map(|earlier| earlier.topics);
+        let (topics, timeout) = (self.topics(epoch), self.settings.get().register_broker_timeout_mills);
+        let registration = Registration { peer: &peer, timeout, identity: &self.identity, broker_id, topics: &topics };
+        let outcome = registration.send(earlier.as_ref()).await;
         if let Err(CallError::TimedOut(..)) = outcome {
             peer.close();
         }
-        let Registered { master_address, master_replication_address, .. } = outcome?;
-        if let Some(master) = master_address.zip(master_replication_address) {
-            *self.master.lock() = Some(master);
+        let Outcome { accepts_changes, master } = outcome?;
+        *base = accepts_changes.then_some(Base { connection: peer.id, topics });
+        if master.is_some() {
+            *self.master.lock() = master;
         }
         Ok(())
     }
 
-    /// The topics as clients are to see them, which is with no more permission than the broker has.
-    fn topics(&self, epoch: Epoch) -> TopicTable {
-        let mut table = self.store.catalog().topic_table();
+    fn topics(&self, epoch: Epoch) -> AdvertisedTopics {
+        let catalog = Arc::clone(&self.store.catalog());
         let allowed = u32::from(self.settings.get().broker_permission);
-        if allowed & permission::READ_WRITE != permission::READ_WRITE {
-            table.topic_config_table.values_mut().for_each(|topic| Arc::make_mut(topic).perm &= allowed);
-        }
-        // Name servers skip a table whose version they know, and the permission is not part of the state.
-        table.data_version.timestamp = table.data_version.timestamp.max(self.settings.changed_at());
-        // Of two masters, name servers keep the one with the greater.
-        table.data_version.state_version = epoch as i64;
-        table
+        let is_limited = allowed & permission::READ_WRITE != permission::READ_WRITE;
+        let version = DataVersion {
+            counter: catalog.topics_version.counter,
+            // Name servers skip a table whose version they know, and the permission is not part of the state.
+            timestamp: catalog.topics_version.timestamp.max(self.settings.changed_at()),
+            // Of two masters, name servers keep the one with the greater.
+            state_version: epoch as i64,
+        };
+        AdvertisedTopics { catalog, permission_mask: if is_limited { allowed } else { u32::MAX }, version }
     }
 }
