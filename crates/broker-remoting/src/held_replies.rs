@@ -49,7 +49,7 @@ impl HeldReplies {
     pub(crate) fn hold<'a>(&self, responder: Responder, offset: LogOffset, write: Write, reply: &impl Content<'a>) {
         let mut queue = self.queue.lock();
         let before = queue.frames.len();
-        let peer = responder.promise(reply, &mut queue.frames);
+        let peer = responder.encode_for_later(reply, &mut queue.frames);
         // A one-way request has no reply.
         if let length @ 1.. = queue.frames.len() - before {
             queue.replies.push_back(HeldReply { peer, offset, write, length });
@@ -75,13 +75,13 @@ impl VerdictListener for HeldReplies {
             let successes = &frames[*start..][..length];
             match (&problem, verdict) {
                 (Some(failure), Verdict::Failed(_)) => {
-                    peer.fulfil(length, &with_status(&peer, successes, failure, false))
+                    peer.send_encoded(length, &with_status(&peer, successes, failure, false))
                 }
                 // Only producers have a status for "stored, but not as safely as promised". Other changes do hold.
                 (Some(lack), _) if write == Write::Send => {
-                    peer.fulfil(length, &with_status(&peer, successes, lack, true))
+                    peer.send_encoded(length, &with_status(&peer, successes, lack, true))
                 }
-                _ => peer.fulfil(length, successes),
+                _ => peer.send_encoded(length, successes),
             }
             *start += length;
         }

@@ -7,7 +7,7 @@ use sprocket_access::Caller;
 use sprocket_broker::{Broker, OffsetMove, PullFilter, PullRequest, PullResponder, PullResult, PullStatus, clock};
 use sprocket_protocol::requests::{PullMessages, Pulled, pull_flags};
 use sprocket_protocol::{QueueOffset, Status};
-use sprocket_remoting::{Call, MAX_SMALL_REPLY, Responder, Weight};
+use sprocket_remoting::{Call, InFlight, MAX_SMALL_REPLY, Responder};
 use sprocket_store::Store;
 
 use crate::channel::connection;
@@ -15,13 +15,13 @@ use crate::status::{Handled, refusal};
 use crate::{sendfile, unsupported};
 
 /// What a pull counts against its connection while it is queued for a thread.
-const QUEUED_WEIGHT: usize = 16 << 10;
+const QUEUED_SIZE: usize = 16 << 10;
 /// More than a reply's header takes.
 const HEADER_SIZE: usize = 1 << 10;
 
 struct PullReply {
     responder: Responder,
-    queued: Option<Weight>,
+    queued: Option<InFlight>,
     store: Arc<Store>,
 }
 
@@ -54,8 +54,8 @@ impl PullResponder for PullReply {
             Ok(PullResult { status, records, next_offset, min_offset, max_offset, suggested_broker }) => {
                 let (status, remark) = status_and_remark(status);
                 let reply = Pulled { next_offset, min_offset, max_offset, suggested_broker, records: &[] };
-                let shortcut = |record: &[u8]| sendfile::shortcut(&self.store, record);
-                self.responder.answer_by_shortcuts(status, remark, &reply, records, shortcut);
+                let zero_copy = |record: &[u8]| sendfile::zero_copy(&self.store, record);
+                self.responder.answer_zero_copy(status, remark, &reply, records, zero_copy);
             }
             Err(error) => self.responder.refuse(&refusal(error)),
         }
@@ -66,8 +66,9 @@ impl PullResponder for PullReply {
     }
 
     fn set_queued(&mut self, is_queued: bool) {
-        let weight = self.queued.take();
-        self.queued = is_queued.then(|| weight.unwrap_or_else(|| self.responder.peer().weigh(QUEUED_WEIGHT)));
+        let in_flight = self.queued.take();
+        self.queued =
+            is_queued.then(|| in_flight.unwrap_or_else(|| self.responder.peer().track_in_flight(QUEUED_SIZE)));
     }
 
     fn unreserved_bytes(&self) -> usize {

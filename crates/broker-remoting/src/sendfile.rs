@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use sprocket_protocol::record::Record;
-use sprocket_remoting::Shortcut;
+use sprocket_remoting::ZeroCopy;
 use sprocket_store::Store;
 
 /// Below this, a system call for each record costs more than the copy that it saves: see `bench/copies.rs`.
 const MIN_SENDFILE_SIZE: usize = 32 << 10;
 
 /// None for older records, which have been copied out already.
-pub(crate) fn shortcut(store: &Arc<Store>, record: &[u8]) -> Option<Shortcut> {
+pub(crate) fn zero_copy(store: &Arc<Store>, record: &[u8]) -> Option<ZeroCopy> {
     if record.len() < MIN_SENDFILE_SIZE {
         return None;
     }

@@ -75,7 +75,7 @@ impl Remote {
         let peer = self.peer().await?;
         let sending = async {
             loop {
-                peer.wait_for_room().await;
+                peer.wait_until_drained().await;
                 match peer.notify(request) {
                     // Another task took the room.
                     Err(CallError::BackedUp(_)) => tokio::task::yield_now().await,

@@ -48,7 +48,7 @@ impl Changes {
             return Err(Status::INVALID_PARAMETER.because(format_args!("a change of {size} bytes is over 1 MiB")));
         }
         let busy = |_| Status::SYSTEM_BUSY.because("too many changes are waiting for the disk; try again");
-        self.0.try_send((change, call.responder().weighing(size))).map_err(busy)
+        self.0.try_send((change, call.responder().tracked(size))).map_err(busy)
     }
 }
 

@@ -40,7 +40,7 @@ impl Listener {
     }
 
     /// Hands it over to the runtime that has been entered.
-    pub fn rehome(self) -> io::Result<Self> {
+    pub fn move_to_current_runtime(self) -> io::Result<Self> {
         Ok(Self { socket: TcpListener::from_std(self.socket.into_std()?)?, ..self })
     }
 

@@ -6,9 +6,9 @@ use bytes::Bytes;
 use sprocket_protocol::frame::{Envelope, Header, MAX_FRAME_SIZE};
 use sprocket_protocol::{Content, Refusal, Request, Status};
 
-use crate::large_frames::FrameRoom;
-use crate::unsent::{MAX_SMALL_REPLY, Room};
-use crate::{Peer, Shortcut, Weight};
+use crate::large_frames::FramePermit;
+use crate::unsent::{MAX_SMALL_REPLY, Reservation};
+use crate::{InFlight, Peer, ZeroCopy};
 
 /// What a connection's requests are handed to. It runs on the network thread, so it must not block.
 pub trait Service: Send + Sync + 'static {
@@ -34,7 +34,7 @@ pub struct Call<'a> {
     pub peer: &'a Arc<Peer>,
     pub header: &'a Header,
     pub body: &'a [u8],
-    pub(crate) frame_room: Option<FrameRoom>,
+    pub(crate) frame_permit: Option<FramePermit>,
 }
 
 impl<'a> Call<'a> {
@@ -51,12 +51,12 @@ impl<'a> Call<'a> {
 
     pub fn responder(&self) -> Responder {
         let envelope = (!self.header.is_one_way()).then(|| Envelope::response_to(self.header));
-        Responder { peer: self.peer.clone(), envelope, weight: None, room: None }
+        Responder { peer: self.peer.clone(), envelope, in_flight: None, reservation: None }
     }
 
     /// A copy of the request to handle on another thread or task.
     pub fn defer(&self) -> Deferred {
-        Deferred { frame_room: self.frame_room.clone(), ..self.copy(self.peer.weigh(self.size())) }
+        Deferred { frame_permit: self.frame_permit.clone(), ..self.copy(self.peer.track_in_flight(self.size())) }
     }
 
     /// The same for a request that waits for some peer's answer, and holds `extra` bytes meanwhile. That answer may
@@ -64,11 +64,11 @@ impl<'a> Call<'a> {
     pub fn defer_for_relay(&self, extra: usize) -> Result<Deferred, Refusal> {
         let busy = || Status::SYSTEM_BUSY.because("too many requests of this connection are waiting for other clients");
         let size = self.size() + extra;
-        let weight = self.peer.weigh_relay(size).ok_or_else(busy)?;
+        let in_flight = self.peer.track_relay(size).ok_or_else(busy)?;
         // It is on its way out, and must not keep other requests from arriving.
-        let room =
-            (size > MAX_SMALL_REPLY).then(|| self.peer.all_unsent.reserve(size).ok_or_else(no_room)).transpose()?;
-        Ok(Deferred { _room: room, ..self.copy(weight) })
+        let reservation =
+            (size > MAX_SMALL_REPLY).then(|| self.peer.all_unsent.reserve(size).ok_or_else(no_memory)).transpose()?;
+        Ok(Deferred { _reservation: reservation, ..self.copy(in_flight) })
     }
 
     pub fn unsupported(&self) -> Refusal {
@@ -81,14 +81,14 @@ impl<'a> Call<'a> {
         OVERHEAD + self.header.size() + self.body.len()
     }
 
-    fn copy(&self, weight: Weight) -> Deferred {
+    fn copy(&self, in_flight: InFlight) -> Deferred {
         Deferred {
             peer: self.peer.clone(),
             header: self.header.clone(),
             body: self.body.to_vec(),
-            _weight: weight,
-            _room: None,
-            frame_room: None,
+            _in_flight: in_flight,
+            _reservation: None,
+            frame_permit: None,
         }
     }
 }
@@ -98,14 +98,14 @@ pub struct Deferred {
     peer: Arc<Peer>,
     header: Header,
     body: Vec<u8>,
-    _weight: Weight,
-    _room: Option<Room>,
-    frame_room: Option<FrameRoom>,
+    _in_flight: InFlight,
+    _reservation: Option<Reservation>,
+    frame_permit: Option<FramePermit>,
 }
 
 impl Deferred {
     pub fn call(&self) -> Call<'_> {
-        Call { peer: &self.peer, header: &self.header, body: &self.body, frame_room: self.frame_room.clone() }
+        Call { peer: &self.peer, header: &self.header, body: &self.body, frame_permit: self.frame_permit.clone() }
     }
 
     /// Does with a handler's result what the connection does with that of [`Service::handle`].
@@ -121,8 +121,8 @@ impl Deferred {
 pub struct Responder {
     peer: Arc<Peer>,
     envelope: Option<Envelope<'static>>,
-    weight: Option<Weight>,
-    room: Option<Room>,
+    in_flight: Option<InFlight>,
+    reservation: Option<Reservation>,
 }
 
 impl Responder {
@@ -131,20 +131,24 @@ impl Responder {
     }
 
     /// Counts this request against its connection's limit until it is answered, which bounds the work in flight.
-    pub fn weighing(mut self, bytes: usize) -> Self {
-        self.weight = Some(self.peer.weigh(bytes));
+    pub fn tracked(mut self, bytes: usize) -> Self {
+        self.in_flight = Some(self.peer.track_in_flight(bytes));
         self
     }
 
-    /// Sets memory aside for a reply of this size, and says whether there was any. A large reply that finds no room when
+    /// Sets memory aside for a reply of this size, and says whether there was any. A large reply that finds no memory when
     /// it is given is replaced by a refusal.
     pub fn reserve(&mut self, bytes: usize) -> bool {
         if bytes <= MAX_SMALL_REPLY {
-            self.room = None;
+            self.reservation = None;
             return true;
         }
-        self.room = self.room.take().filter(|room| room.bytes >= bytes).or_else(|| self.peer.all_unsent.reserve(bytes));
-        self.room.is_some()
+        self.reservation = self
+            .reservation
+            .take()
+            .filter(|reservation| reservation.bytes >= bytes)
+            .or_else(|| self.peer.all_unsent.reserve(bytes));
+        self.reservation.is_some()
     }
 
     /// Whether it is worth finding out a reply's size, and reserving that, before the reply is made.
@@ -154,15 +158,15 @@ impl Responder {
 
     /// As [`Self::reserve`], but waits for its turn.
     pub async fn wait_to_reserve(&mut self, bytes: usize) {
-        self.room = Some(self.peer.all_unsent.wait_for_room(bytes).await);
+        self.reservation = Some(self.peer.all_unsent.wait_to_reserve(bytes).await);
     }
 
-    /// Encodes a successful reply into `out`, for [`Peer::fulfil`] to send later. Till then it counts as unsent.
-    pub fn promise<'a>(self, reply: &impl Content<'a>, out: &mut Vec<u8>) -> Arc<Peer> {
+    /// Encodes a successful reply into `out`, for [`Peer::send_encoded`] to send later. Till then it counts as unsent.
+    pub fn encode_for_later<'a>(self, reply: &impl Content<'a>, out: &mut Vec<u8>) -> Arc<Peer> {
         if let Some(envelope) = self.envelope {
             let start = out.len();
             envelope.write(reply, out);
-            self.peer.outbox.lock().promised += out.len() - start;
+            self.peer.outbox.lock().owed += out.len() - start;
         }
         self.peer
     }
@@ -181,41 +185,41 @@ impl Responder {
 
     /// Answers with any status. `chunks` follow the reply's own body, and are not copied.
     pub fn answer_with<'a>(self, status: Status, remark: &str, reply: &impl Content<'a>, chunks: Vec<Bytes>) {
-        self.answer_by_shortcuts(status, remark, reply, chunks, |_| None);
+        self.answer_zero_copy(status, remark, reply, chunks, |_| None);
     }
 
     /// The same for chunks of which some can be sent more cheaply than from memory.
-    pub fn answer_by_shortcuts<'a>(
+    pub fn answer_zero_copy<'a>(
         self,
         status: Status,
         remark: &str,
         reply: &impl Content<'a>,
         chunks: Vec<Bytes>,
-        shortcut_for: impl Fn(&[u8]) -> Option<Shortcut>,
+        zero_copy_for: impl Fn(&[u8]) -> Option<ZeroCopy>,
     ) {
         let Some(envelope) = self.envelope else { return };
         self.peer.send(|outbox| {
             let (start, chunk_bytes) = (outbox.tail.len(), chunks.iter().map(Bytes::len).sum());
             envelope.with_status(status, remark).write_start(reply, chunk_bytes, &mut outbox.tail);
             let size = outbox.tail.len() - start + chunk_bytes;
-            let room = self.room.filter(|room| room.bytes >= size);
-            let room = match size {
+            let reservation = self.reservation.filter(|reservation| reservation.bytes >= size);
+            let reservation = match size {
                 ..=MAX_SMALL_REPLY => Ok(None),
                 _ if size <= MAX_FRAME_SIZE => {
-                    room.or_else(|| self.peer.all_unsent.reserve(size)).map(Some).ok_or_else(no_room)
+                    reservation.or_else(|| self.peer.all_unsent.reserve(size)).map(Some).ok_or_else(no_memory)
                 }
                 // Sending it would only make the client drop the connection.
                 _ => Err(Status::SYSTEM_ERROR.because(format_args!(
                     "the reply takes {size} bytes, but a frame holds at most 16 MiB; ask for less"
                 ))),
             };
-            match room {
-                Ok(room) => {
+            match reservation {
+                Ok(reservation) => {
                     for chunk in chunks {
-                        let shortcut = shortcut_for(&chunk);
-                        outbox.push(chunk, shortcut);
+                        let zero_copy = zero_copy_for(&chunk);
+                        outbox.push(chunk, zero_copy);
                     }
-                    if room.is_some() {
+                    if reservation.is_some() {
                         outbox.count_unsent();
                     }
                 }
@@ -228,6 +232,6 @@ impl Responder {
     }
 }
 
-fn no_room() -> Refusal {
+fn no_memory() -> Refusal {
     Status::SYSTEM_BUSY.because("128 MiB of replies are waiting for clients that read slowly; try again")
 }

@@ -18,7 +18,7 @@ use tokio::net::tcp::OwnedReadHalf;
 use tokio::time::{Instant, Sleep, sleep};
 
 use crate::context::{ConnectionContext, Role};
-use crate::large_frames::{FrameRoom, LargeFrame, MAX_SMALL_FRAME, Overdue};
+use crate::large_frames::{FramePermit, LargeFrame, MAX_SMALL_FRAME, Overdue};
 use crate::outbox::Outbox;
 use crate::{Call, Peer, proof};
 
@@ -30,7 +30,7 @@ const MAX_CARRIED: usize = 32 << 10;
 const MAX_DISALLOWED_BYTES: usize = 32 << 10;
 /// Idleness is sampled this many times per time-out, which spares each request a look at the clock.
 const IDLE_CHECKS: u32 = 4;
-/// While large frames wait for room, so that each of those holds no more than this meanwhile.
+/// While large frames wait for a permit, so that each of those holds no more than this meanwhile.
 const SHORT_READ_SIZE: usize = 16 << 10;
 /// How long a client may read nothing of its replies while others lack the memory for theirs.
 const UNREAD_GRACE: Duration = Duration::from_secs(5);
@@ -66,7 +66,7 @@ pub(crate) struct Connection {
     slot: Option<ConnectionSlot>,
     is_tls: bool,
     challenge: Option<Box<Challenge>>,
-    /// Bytes read but not handled: the start of a frame, or with `has_backlog` whole frames that found no room.
+    /// Bytes read but not handled: the start of a frame, or with `has_backlog` whole frames that have to wait.
     unhandled: Vec<u8>,
     has_backlog: bool,
     /// What it has sent while its address was not allowed.
@@ -137,30 +137,30 @@ impl Connection {
     fn poll_traffic(&mut self, context: &mut Context<'_>) -> Result<(), CloseReason> {
         let mut flow = ControlFlow::Continue(());
         // Both are polled each time, as each has a deadline to watch.
-        while self.flush(context)? & self.has_room_for_frame(context)? && flow.is_continue() {
+        while self.flush(context)? & self.poll_frame_permit(context)? && flow.is_continue() {
             flow = SCRATCH.with_borrow_mut(|(buffer, header)| self.read(context, buffer, header))?;
         }
         Ok(())
     }
 
-    /// The size of the frame that has begun to arrive, if it needs room. A node's never waits behind clients'.
+    /// The size of the frame that has begun to arrive, if it needs a permit. A node's never waits behind clients'.
     fn large_frame_size(&self) -> Option<usize> {
         let size = 4 + u32::from_be_bytes(*self.unhandled.first_chunk()?) as usize;
         (size > MAX_SMALL_FRAME && !self.has_backlog && !self.peer.origin().is_node).then_some(size)
     }
 
-    fn has_room_for_frame(&mut self, context: &mut Context<'_>) -> Result<bool, CloseReason> {
+    fn poll_frame_permit(&mut self, context: &mut Context<'_>) -> Result<bool, CloseReason> {
         let (Some(size), Some(slot)) = (self.large_frame_size(), &self.slot) else { return Ok(true) };
         if slot.is_disallowed() {
             return Err(CloseReason::Disallowed(self.refuse_address()));
         }
         let frame = self.large_frame.get_or_insert_with(|| self.shared.frame_pools.of(slot).enqueue(size));
-        let has_room = frame.poll_room(context).map_err(|Overdue| CloseReason::NotWriting)?.is_ready();
-        if has_room {
+        let has_permit = frame.poll_permit(context).map_err(|Overdue| CloseReason::NotWriting)?.is_ready();
+        if has_permit {
             // The last read may bring the start of the next frame too.
             self.unhandled.reserve_exact(size + READ_SIZE - self.unhandled.len());
         }
-        Ok(has_room)
+        Ok(has_permit)
     }
 
     fn read_size(&self) -> usize {
@@ -187,7 +187,7 @@ impl Connection {
         }
         outbox.task.get_or_insert_with(|| context.waker().clone());
         let is_server = matches!(self.shared.role, Role::Server { .. });
-        outbox.paused = is_server && !outbox.has_room();
+        outbox.paused = is_server && !outbox.has_capacity();
         self.unread_check.take_if(|(_, writes)| *writes != outbox.writes);
         if is_server && outbox.unsent() > 0 {
             let (check, _) = self.unread_check.get_or_insert_with(|| (Box::pin(sleep(UNREAD_GRACE)), outbox.writes));
@@ -265,23 +265,23 @@ impl Connection {
         while !self.has_backlog
             && let Some(body) = take_frame(&mut input, header)?
         {
-            let room = self.large_frame.take().and_then(LargeFrame::into_room);
+            let permit = self.large_frame.take().and_then(LargeFrame::into_permit);
             match self.shared.role {
                 _ if header.is_response() => self.peer.receive_response(header, body),
                 Role::Client if self.peer.is_backed_up() => {}
-                Role::Client => self.dispatch(header, body, room),
+                Role::Client => self.dispatch(header, body, permit),
                 Role::Server { .. } => {
-                    self.dispatch(header, body, room);
-                    self.has_backlog = !input.is_empty() && !self.peer.outbox.lock().has_room();
+                    self.dispatch(header, body, permit);
+                    self.has_backlog = !input.is_empty() && !self.peer.outbox.lock().has_capacity();
                 }
             }
         }
         Ok(input)
     }
 
-    fn dispatch(&mut self, header: &Header, body: &[u8], frame_room: Option<FrameRoom>) {
+    fn dispatch(&mut self, header: &Header, body: &[u8], frame_permit: Option<FramePermit>) {
         let (call, ConnectionContext { service, cluster, .. }) =
-            (Call { peer: &self.peer, header, body, frame_room }, &*self.shared);
+            (Call { peer: &self.peer, header, body, frame_permit }, &*self.shared);
         let handled = match (header.code, cluster.secret(), &mut self.slot) {
             (proof::GET_CLUSTER_NONCE, Some(secret), Some(_)) => proof::answer(&call, secret, &mut self.challenge),
             (proof::PROVE_CLUSTER_SECRET, Some(secret), Some(slot)) => {

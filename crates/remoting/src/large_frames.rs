@@ -1,6 +1,6 @@
 //! The memory for large frames that are arriving.
 //!
-//! A connection sets the whole frame's size aside before it reads on. Without room it waits, and the kernel holds the
+//! A connection sets the whole frame's size aside before it reads on. Without a permit it waits, and the kernel holds the
 //! sender back, so many large sends at once take turns and none fails.
 
 use std::pin::Pin;
@@ -12,7 +12,7 @@ use sprocket_net::{ConnectionSlot, UNFINISHED_GRACE};
 use tokio::sync::{AcquireError, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, Sleep, sleep};
 
-/// The most that a frame may take without room of its own.
+/// The most that a frame may take without a permit.
 pub(crate) const MAX_SMALL_FRAME: usize = 256 << 10;
 const ESTABLISHED_POOL_SIZE: usize = 64 << 20;
 const PENDING_POOL_SIZE: usize = 32 << 20;
@@ -28,12 +28,12 @@ pub(crate) struct FramePools {
 #[derive(Clone)]
 pub(crate) struct FramePool(Arc<Semaphore>);
 
-/// A request that is copied to be handled later keeps its room until then.
-pub(crate) type FrameRoom = Arc<OwnedSemaphorePermit>;
+/// A request that is copied to be handled later keeps its permit until then.
+pub(crate) type FramePermit = Arc<OwnedSemaphorePermit>;
 
 pub(crate) enum LargeFrame {
     Waiting(Pin<Box<dyn Future<Output = Result<OwnedSemaphorePermit, AcquireError>> + Send>>),
-    Arriving { room: FrameRoom, check: Pin<Box<Sleep>> },
+    Arriving { permit: FramePermit, check: Pin<Box<Sleep>> },
 }
 
 /// It has had its time, and others are waiting.
@@ -56,7 +56,7 @@ impl FramePool {
         Self(Arc::new(Semaphore::new(bytes)))
     }
 
-    /// A frame that waits is handed all the room that is left, so there is none while any does.
+    /// A frame that waits is handed all the memory that is left, so there is none while any does.
     pub(crate) fn has_waiters(&self) -> bool {
         self.0.available_permits() == 0
     }
@@ -67,26 +67,26 @@ impl FramePool {
 }
 
 impl LargeFrame {
-    pub(crate) fn into_room(self) -> Option<FrameRoom> {
-        let Self::Arriving { room, .. } = self else { return None };
-        Some(room)
+    pub(crate) fn into_permit(self) -> Option<FramePermit> {
+        let Self::Arriving { permit, .. } = self else { return None };
+        Some(permit)
     }
 
-    /// Ready while the frame has room.
-    pub(crate) fn poll_room(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Overdue>> {
+    /// Ready while the frame has its permit.
+    pub(crate) fn poll_permit(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Overdue>> {
         loop {
             match self {
                 Self::Waiting(turn) => {
-                    let room = ready!(turn.as_mut().poll(context)).expect("a pool is never closed");
-                    *self = Self::Arriving { room: Arc::new(room), check: Box::pin(sleep(UNFINISHED_GRACE)) };
+                    let permit = ready!(turn.as_mut().poll(context)).expect("a pool is never closed");
+                    *self = Self::Arriving { permit: Arc::new(permit), check: Box::pin(sleep(UNFINISHED_GRACE)) };
                     // The caller may have given up reading for this turn.
                     context.waker().wake_by_ref();
                 }
-                Self::Arriving { room, check } => {
+                Self::Arriving { permit, check } => {
                     if check.as_mut().poll(context).is_pending() {
                         return Poll::Ready(Ok(()));
                     }
-                    if FramePool(room.semaphore().clone()).has_waiters() {
+                    if FramePool(permit.semaphore().clone()).has_waiters() {
                         return Poll::Ready(Err(Overdue));
                     }
                     check.as_mut().reset(Instant::now() + CHECK_PERIOD);

@@ -22,8 +22,8 @@ mod unsent;
 
 pub use call::{Call, Deferred, Responder, Service};
 pub use link::Link;
-pub use outbox::Shortcut;
-pub use peer::{CallError, Peer, PeerId, Response, Weight};
+pub use outbox::ZeroCopy;
+pub use peer::{CallError, InFlight, Peer, PeerId, Response};
 pub use server::Server;
 pub use sprocket_access::{ClientCertificates, KeyFiles, Trust};
 pub use sprocket_net::{BindError, ClientTls, Limits, Listener, ServerTls, TlsError, Transport, reachable};

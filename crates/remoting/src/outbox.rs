@@ -14,7 +14,7 @@ use tokio::net::tcp::OwnedWriteHalf;
 
 use crate::unsent::Unsent;
 
-/// Unsent and promised bytes at which a connection stops reading.
+/// Unsent and owed bytes at which a connection stops reading.
 const CONNECTION_LIMIT: usize = 4 << 20;
 /// An idle connection keeps no more buffer than this.
 const KEPT_CAPACITY: usize = 4 << 10;
@@ -24,11 +24,11 @@ const SLICES_PER_WRITE: usize = 128;
 
 /// A cheaper way to put a chunk into a socket, such as `sendfile`. Given how many of the chunk's bytes are left, it
 /// returns how many of those it sent. After `None` the rest is written as usual.
-pub type Shortcut = Box<dyn Fn(BorrowedFd<'_>, usize) -> io::Result<Option<usize>> + Send>;
+pub type ZeroCopy = Box<dyn Fn(BorrowedFd<'_>, usize) -> io::Result<Option<usize>> + Send>;
 
 struct Chunk {
     bytes: Bytes,
-    shortcut: Option<Shortcut>,
+    zero_copy: Option<ZeroCopy>,
 }
 
 pub(crate) struct Outbox {
@@ -44,12 +44,12 @@ pub(crate) struct Outbox {
     /// Sent after the chunks; frames are encoded straight into it.
     pub(crate) tail: Vec<u8>,
     /// The expected size of replies that are owed but not written yet.
-    pub(crate) promised: usize,
+    pub(crate) owed: usize,
     /// Set while the connection's task handles a burst of requests, so that their replies share one write.
     pub(crate) corked: bool,
     /// Counts the times that the socket has taken bytes.
     pub(crate) writes: u64,
-    /// The connection's task, and whether it has stopped reading until there is room.
+    /// The connection's task, and whether it has stopped reading until there is capacity.
     pub(crate) task: Option<Waker>,
     pub(crate) paused: bool,
     /// Whether a request is waiting for the outbox to stop being backed up.
@@ -60,12 +60,12 @@ pub(crate) struct Outbox {
 }
 
 impl Chunk {
-    fn send_by_shortcut(&mut self, socket: &TcpStream) -> io::Result<Option<usize>> {
-        let Some(shortcut) = &self.shortcut else { return Ok(None) };
-        let sent = socket.try_io(Interest::WRITABLE, || shortcut(socket.as_fd(), self.bytes.len()))?;
+    fn send_zero_copy(&mut self, socket: &TcpStream) -> io::Result<Option<usize>> {
+        let Some(zero_copy) = &self.zero_copy else { return Ok(None) };
+        let sent = socket.try_io(Interest::WRITABLE, || zero_copy(socket.as_fd(), self.bytes.len()))?;
         let sent = sent.filter(|sent| *sent > 0);
         if sent.is_none() {
-            self.shortcut = None;
+            self.zero_copy = None;
         }
         Ok(sent)
     }
@@ -80,7 +80,7 @@ impl Outbox {
             chunk_bytes: 0,
             sent_of_first: 0,
             tail: Vec::new(),
-            promised: 0,
+            owed: 0,
             corked: false,
             writes: 0,
             task: None,
@@ -104,14 +104,14 @@ impl Outbox {
         self.unsent() >= CONNECTION_LIMIT || (self.stuck > 0 && self.all_unsent.is_full())
     }
 
-    pub(crate) fn has_room(&self) -> bool {
-        self.unsent() + self.promised < CONNECTION_LIMIT && !self.is_backed_up()
+    pub(crate) fn has_capacity(&self) -> bool {
+        self.unsent() + self.owed < CONNECTION_LIMIT && !self.is_backed_up()
     }
 
-    pub(crate) fn push(&mut self, bytes: Bytes, shortcut: Option<Shortcut>) {
-        self.seal_tail();
+    pub(crate) fn push(&mut self, bytes: Bytes, zero_copy: Option<ZeroCopy>) {
+        self.freeze_tail();
         self.chunk_bytes += bytes.len();
-        self.chunks.push_back(Chunk { bytes, shortcut: shortcut.filter(|_| self.tls.is_none()) });
+        self.chunks.push_back(Chunk { bytes, zero_copy: zero_copy.filter(|_| self.tls.is_none()) });
     }
 
     /// Writes as much as the socket takes. A socket that fails is closed.
@@ -149,12 +149,12 @@ impl Outbox {
             let written = if self.chunks.is_empty() && self.tls.is_none() {
                 socket.try_write(&self.tail)?
             } else if let Some(first) = self.chunks.front_mut()
-                && let Some(sent) = first.send_by_shortcut(socket.as_ref())?
+                && let Some(sent) = first.send_zero_copy(socket.as_ref())?
             {
                 sent
             } else {
                 let mut slices = [IoSlice::new(&[]); SLICES_PER_WRITE];
-                let chunks = self.chunks.iter().map(|chunk| chunk.shortcut.is_none().then_some(&chunk.bytes[..]));
+                let chunks = self.chunks.iter().map(|chunk| chunk.zero_copy.is_none().then_some(&chunk.bytes[..]));
                 let pieces = chunks.chain([Some(&self.tail[..])]).map_while(|piece| piece);
                 let filled = slices.iter_mut().zip(pieces).map(|(slice, piece)| *slice = IoSlice::new(piece)).count();
                 match &mut self.tls {
@@ -180,7 +180,7 @@ impl Outbox {
             self.tail.shrink_to(KEPT_CAPACITY);
             return;
         }
-        self.seal_tail();
+        self.freeze_tail();
         self.chunk_bytes -= written;
         while let Some(sent) = self.chunks.pop_front_if(|chunk| chunk.bytes.len() <= written) {
             written -= sent.bytes.len();
@@ -190,10 +190,10 @@ impl Outbox {
         self.chunks[0].bytes.advance(written);
     }
 
-    fn seal_tail(&mut self) {
+    fn freeze_tail(&mut self) {
         if !self.tail.is_empty() {
             self.chunk_bytes += self.tail.len();
-            self.chunks.push_back(Chunk { bytes: std::mem::take(&mut self.tail).into(), shortcut: None });
+            self.chunks.push_back(Chunk { bytes: std::mem::take(&mut self.tail).into(), zero_copy: None });
         }
     }
 }

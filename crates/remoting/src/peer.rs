@@ -39,7 +39,7 @@ pub struct Peer {
     pub(crate) all_unsent: Arc<Unsent>,
     /// Signalled when the outbox stops being backed up, or closes.
     pub(crate) drained: Notify,
-    /// The weight of its requests that wait for another peer's answer.
+    /// The bytes of its requests that wait for another peer's answer.
     relayed: AtomicUsize,
     next_opaque: AtomicI32,
     awaited: Mutex<HashMap<i32, oneshot::Sender<Response>>>,
@@ -61,7 +61,7 @@ pub enum CallError {
     #[error("{0} is not reading what it is sent")]
     BackedUp(SocketAddr),
     #[error("too much is waiting to be sent to clients that read slowly; try again")]
-    NoRoom,
+    SendMemoryFull,
     #[error("the request takes {0} bytes, but a frame holds at most 16 MiB")]
     TooLarge(usize),
     #[error(transparent)]
@@ -157,7 +157,7 @@ impl Peer {
         timeout: Duration,
     ) -> Result<Response, CallError> {
         let exchange = async {
-            self.wait_for_room().await;
+            self.wait_until_drained().await;
             let opaque = self.next_opaque.fetch_add(1, Ordering::Relaxed);
             let (sender, response) = oneshot::channel();
             self.awaited.lock().insert(opaque, sender);
@@ -177,22 +177,22 @@ impl Peer {
     }
 
     /// Counts work in flight against the connection's limit, at which it stops reading.
-    pub fn weigh(self: &Arc<Self>, bytes: usize) -> Weight {
-        self.outbox.lock().promised += bytes;
-        Weight { peer: self.clone(), bytes, is_relay: false }
+    pub fn track_in_flight(self: &Arc<Self>, bytes: usize) -> InFlight {
+        self.outbox.lock().owed += bytes;
+        InFlight { peer: self.clone(), bytes, is_relay: false }
     }
 
-    pub(crate) fn weigh_relay(self: &Arc<Self>, bytes: usize) -> Option<Weight> {
+    pub(crate) fn track_relay(self: &Arc<Self>, bytes: usize) -> Option<InFlight> {
         const RELAY_LIMIT: usize = 64 << 20;
         let add = |relayed: usize| (relayed < RELAY_LIMIT).then_some(relayed + bytes);
         self.relayed.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).ok()?;
-        Some(Weight { peer: self.clone(), bytes, is_relay: true })
+        Some(InFlight { peer: self.clone(), bytes, is_relay: true })
     }
 
-    /// Sends encoded replies in place of `promised` bytes.
-    pub fn fulfil(&self, promised: usize, frames: &[u8]) {
+    /// Sends encoded replies in place of `owed` bytes.
+    pub fn send_encoded(&self, owed: usize, frames: &[u8]) {
         self.send(|outbox| {
-            outbox.promised -= promised;
+            outbox.owed -= owed;
             outbox.tail.extend_from_slice(frames);
         });
     }
@@ -202,7 +202,7 @@ impl Peer {
         self.outbox.lock().is_backed_up()
     }
 
-    /// Tells [`Service::refused`]. A [`Responder`](crate::Responder) does so itself; [`Self::fulfil`] does not.
+    /// Tells [`Service::refused`]. A [`Responder`](crate::Responder) does so itself; [`Self::send_encoded`] does not.
     pub fn note_refusal(&self, status: Status) {
         if let Some(service) = self.service.upgrade() {
             service.refused(status);
@@ -256,9 +256,9 @@ impl Peer {
                 return Err(CallError::TooLarge(size));
             }
             if size > MAX_SMALL_REPLY {
-                let Some(_room) = self.all_unsent.reserve(size) else {
+                let Some(_reservation) = self.all_unsent.reserve(size) else {
                     outbox.cut_tail(start);
-                    return Err(CallError::NoRoom);
+                    return Err(CallError::SendMemoryFull);
                 };
                 outbox.count_unsent();
             }
@@ -267,7 +267,7 @@ impl Peer {
     }
 
     /// Returns once the peer is not backed up.
-    pub async fn wait_for_room(&self) {
+    pub async fn wait_until_drained(&self) {
         loop {
             let drained = self.drained.notified();
             {
@@ -282,19 +282,19 @@ impl Peer {
     }
 }
 
-/// Takes itself off its connection when dropped.
-pub struct Weight {
+/// Work that counts against its connection's limit until this is dropped.
+pub struct InFlight {
     peer: Arc<Peer>,
     bytes: usize,
     is_relay: bool,
 }
 
-impl Drop for Weight {
+impl Drop for InFlight {
     fn drop(&mut self) {
         if self.is_relay {
             self.peer.relayed.fetch_sub(self.bytes, Ordering::Relaxed);
         } else {
-            self.peer.fulfil(self.bytes, &[]);
+            self.peer.send_encoded(self.bytes, &[]);
         }
     }
 }

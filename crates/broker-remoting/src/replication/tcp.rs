@@ -15,7 +15,7 @@ use tokio::time::timeout;
 
 /// Below this, copying costs less than sending the header in a packet of its own.
 const MIN_SENDFILE_SIZE: usize = 8 << 10;
-/// Connections that are not let in yet. They take no room from slaves.
+/// Connections that are not let in yet. They do not count against the limit on slaves.
 const MAX_HANDSHAKES: u32 = 256;
 
 const TLS_ONLY: &str = "the master takes only TLS (tls.server.mode=enforcing); set tls.enable=true on the slave, or, \
@@ -37,24 +37,24 @@ pub struct Connection {
 }
 
 impl Tcp {
-    /// Call it inside the runtime that is to replicate. `patience` is how long a slave may take to introduce itself.
-    pub fn start(listener: Option<Listener>, transport: &Transport, patience: Duration) -> io::Result<Self> {
+    /// Call it inside the runtime that is to replicate. `handshake_timeout` is how long a slave may take to introduce itself.
+    pub fn start(listener: Option<Listener>, transport: &Transport, handshake_timeout: Duration) -> io::Result<Self> {
         let ((queue, admitted), own) = (mpsc::channel(1), transport.clone());
         // It keeps its slot only until it is in the queue.
         let serve = move |stream: Stream, slot: ConnectionSlot| {
             let (queue, transport, from) = (queue.clone(), own.clone(), stream.address());
             async move {
                 let stalled = |_| Err(io::Error::other("it has stalled at the replication port"));
-                match timeout(patience, admit(stream, &transport)).await.unwrap_or_else(stalled) {
+                match timeout(handshake_timeout, admit(stream, &transport)).await.unwrap_or_else(stalled) {
                     // Nobody takes it while this replica is no master.
-                    Ok(Some(connection)) => _ = timeout(patience, queue.send(connection)).await,
+                    Ok(Some(connection)) => _ = timeout(handshake_timeout, queue.send(connection)).await,
                     Ok(None) => {}
                     Err(cause) => slot.warn(format_args!("closing the connection with {from}: {cause}")),
                 }
             }
         };
-        let listener = listener.map(Listener::rehome).transpose()?;
-        let limits = Limits { connections: MAX_HANDSHAKES, idle_timeout: patience };
+        let listener = listener.map(Listener::move_to_current_runtime).transpose()?;
+        let limits = Limits { connections: MAX_HANDSHAKES, idle_timeout: handshake_timeout };
         let _acceptor = listener.map(|listener| Acceptor::start([listener], transport, limits, serve));
         Ok(Self { transport: transport.clone(), _acceptor, admitted: admitted.into() })
     }

@@ -55,10 +55,10 @@ async fn large_chunked_replies_arrive_intact_between_small_ones() {
 }
 
 #[tokio::test]
-async fn shortcuts_send_their_chunks_in_order_and_what_they_leave_is_written() {
+async fn zero_copy_chunks_go_in_order_and_what_is_left_of_them_is_written() {
     let fixture = Fixture::start(GENEROUS);
     let mut client = fixture.raw().await;
-    client.send(&[request(DOWNLOAD_BY_SHORTCUTS, 1, b""), request(ECHO, 2, b"next")].concat()).await;
+    client.send(&[request(DOWNLOAD_ZERO_COPY, 1, b""), request(ECHO, 2, b"next")].concat()).await;
     let body = client.receive().await.unwrap().body;
     let runs: Vec<_> = body.chunk_by(|a, b| a == b).map(|run| (run[0], run.len())).collect();
     assert_eq!(runs, [(b'.', 3), (b'-', 8 * MIB - 100), (b'.', 104), (b'-', 900), (b'.', 100)]);

@@ -26,12 +26,12 @@ const MIB: usize = 1 << 20;
 
 /// Answers with the request's body.
 const ECHO: i32 = 1;
-/// Leaves the request, weighing 1 MiB, for the test to answer.
+/// Leaves the request, counted as 1 MiB, for the test to answer.
 const HOLD: i32 = 2;
 /// Answers with as many bytes of [`pattern`] as the body says in digits, in many chunks.
 const DOWNLOAD: i32 = 3;
-/// Answered with four chunks of dots, of which the second and the fourth have a shortcut that sends dashes.
-const DOWNLOAD_BY_SHORTCUTS: i32 = 4;
+/// Answered with four chunks of dots, of which the second and the fourth have a [`ZeroCopy`] that sends dashes.
+const DOWNLOAD_ZERO_COPY: i32 = 4;
 /// Answers whether the caller is a node.
 const STANDING: i32 = 5;
 /// These two leave a copy of the request with the test.
@@ -53,7 +53,7 @@ impl Service for Probe {
         match call.header.code {
             ECHO => call.responder().answer(Ok(call.body)),
             STANDING => call.responder().answer(Ok(call.peer.origin().is_node.to_string().into_bytes())),
-            HOLD => self.held.lock().push((call.responder().weighing(MIB), call.body.to_vec())),
+            HOLD => self.held.lock().push((call.responder().tracked(MIB), call.body.to_vec())),
             DEFER => self.deferred.lock().push(call.defer()),
             RELAY => self.deferred.lock().push(call.defer_for_relay(0)?),
             DOWNLOAD => {
@@ -62,10 +62,10 @@ impl Service for Probe {
                 let chunks = rest.chunks(3001).flat_map(|chunk| [bytes.slice_ref(chunk), Bytes::new()]).collect();
                 call.responder().answer_with(Status::SUCCESS, "", &own, chunks);
             }
-            DOWNLOAD_BY_SHORTCUTS => {
+            DOWNLOAD_ZERO_COPY => {
                 let chunks = [3, 8 * MIB, 4, 1000].map(|size| vec![b'.'; size].into()).to_vec();
-                let shortcut = |chunk: &[u8]| (chunk.len() >= 1000).then(dashes_but_for_the_last_100);
-                call.responder().answer_by_shortcuts(Status::SUCCESS, "", &(), chunks, shortcut);
+                let zero_copy = |chunk: &[u8]| (chunk.len() >= 1000).then(dashes_but_for_the_last_100);
+                call.responder().answer_zero_copy(Status::SUCCESS, "", &(), chunks, zero_copy);
             }
             _ => return Err(call.unsupported()),
         }
@@ -77,7 +77,7 @@ impl Service for Probe {
     }
 }
 
-fn dashes_but_for_the_last_100() -> sprocket_remoting::Shortcut {
+fn dashes_but_for_the_last_100() -> sprocket_remoting::ZeroCopy {
     Box::new(|socket, left| {
         let dashes = vec![b'-'; (left - 100).min(64 << 10)];
         let mut socket = std::fs::File::from(socket.try_clone_to_owned()?);
