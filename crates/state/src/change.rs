@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sprocket_protocol::bodies::{Epoch, FeatureLevel, GroupConfig, TopicConfig};
 use sprocket_protocol::{LogOffset, Name, QueueOffset};
 
-use crate::{ClockStep, Reader, Source, State};
+use crate::{ClockStep, ImagePart, Reader, Source};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -55,24 +55,6 @@ pub struct CommittedOffsets {
     pub queues: BTreeMap<u32, QueueOffset>,
 }
 
-/// The whole state, rewritten into the log so that the records before it may expire.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Image {
-    pub state: State,
-    /// By topic and queue. A queue whose messages have all expired would otherwise start again from 0.
-    pub queue_ends: BTreeMap<Name, BTreeMap<u32, QueueOffset>>,
-}
-
-/// A piece of an [`Image`]'s JSON. The pieces are consecutive in the log, and only a complete run counts.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ImagePart {
-    /// The point in the log that the image shows; the first piece is the next record from there.
-    pub at: LogOffset,
-    pub index: u32,
-    pub count: u32,
-    pub text: String,
-}
-
 impl Change {
     /// The level that a log must have before this is written to it.
     ///
@@ -111,29 +93,5 @@ impl Change {
             }
             _ => Ok(change),
         }
-    }
-}
-
-impl Image {
-    pub fn split(&self, at: LogOffset, part_size: usize) -> Vec<ImagePart> {
-        let text = serde_json::to_string(self).expect("every map key is a string or a number");
-        let (mut rest, mut pieces) = (text.as_str(), Vec::new());
-        while !rest.is_empty() {
-            let (piece, after) = rest.split_at(rest.ceil_char_boundary(part_size));
-            pieces.push(piece);
-            rest = after;
-        }
-        let count = pieces.len() as u32;
-        (0..).zip(pieces).map(|(index, text)| ImagePart { at, index, count, text: text.to_owned() }).collect()
-    }
-
-    /// The image that `parts` make up, if they are all there and in order.
-    pub fn join(parts: &[ImagePart]) -> Option<Self> {
-        let first = parts.first()?;
-        let in_order = (0..).zip(parts).all(|(index, part)| part.index == index && part.at == first.at);
-        if !in_order || parts.len() != first.count as usize {
-            return None;
-        }
-        serde_json::from_str(&parts.iter().map(|part| part.text.as_str()).collect::<String>()).ok()
     }
 }

@@ -10,7 +10,7 @@ use crate::CowMap;
 type Nested<V> = CowMap<Name, CowMap<Name, V>>;
 
 /// It reads as a map by group of maps by topic, none of which is empty.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(from = "Nested<V>", into = "Nested<V>")]
 pub struct GroupTopicMap<V: Clone> {
     by_group: Nested<V>,
@@ -47,11 +47,7 @@ impl<V: Clone> GroupTopicMap<V> {
     /// Inserts a value, or removes the pair if there is none.
     pub fn set(&mut self, group: &Name, topic: &Name, value: Option<V>) {
         self.by_topic.set((topic.clone(), group.clone()), value.is_some().then_some(()));
-        let topics = self.by_group.get_or_default(group);
-        topics.set(topic.clone(), value);
-        if topics.is_empty() {
-            self.by_group.remove(group);
-        }
+        self.by_group.set_nested(group, topic.clone(), value);
     }
 
     pub fn remove_group(&mut self, group: &Name) {
@@ -66,13 +62,27 @@ impl<V: Clone> GroupTopicMap<V> {
     }
 
     /// Walks the whole table. `keep` is given each topic, and a value that it may change.
-    pub fn retain(&mut self, mut keep: impl FnMut(&Name, &mut V) -> bool) {
-        for (group, topic, value) in self.clone().entries() {
-            let mut value = value.clone();
-            self.set(group, topic, keep(topic, &mut value).then_some(value));
+    pub fn retain(&mut self, mut keep: impl FnMut(&Name, &mut V) -> bool)
+    where
+        V: PartialEq,
+    {
+        for (group, topic, before) in self.clone().entries() {
+            let mut after = before.clone();
+            let after = keep(topic, &mut after).then_some(after);
+            if after.as_ref() != Some(before) {
+                self.set(group, topic, after);
+            }
         }
     }
 }
+
+impl<V: Clone + PartialEq> PartialEq for GroupTopicMap<V> {
+    fn eq(&self, other: &Self) -> bool {
+        self.by_group == other.by_group
+    }
+}
+
+impl<V: Clone + Eq> Eq for GroupTopicMap<V> {}
 
 impl<V: Clone> Deref for GroupTopicMap<V> {
     type Target = Nested<V>;

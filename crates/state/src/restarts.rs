@@ -58,7 +58,10 @@ impl UncleanRestarts {
 
     pub(crate) fn forget_before(&mut self, offset: LogOffset) {
         self.ends.retain(|end| *end >= offset);
-        self.retain_rejoined_since(self.ends.first().copied().unwrap_or(LogOffset(u64::MAX)));
+        match self.ends.first() {
+            Some(first) => self.retain_rejoined_since(*first),
+            None => self.rejoined = GroupTopicMap::default(),
+        }
     }
 
     pub(crate) fn forget_topic(&mut self, topic: &Name) {

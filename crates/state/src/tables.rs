@@ -2,10 +2,23 @@
 
 use std::collections::BTreeMap;
 
-use sprocket_protocol::bodies::{ConsumerOffsetTable, DelayOffsetTable, GroupTable, TopicTable};
+use serde::{Serialize, Serializer};
+use sprocket_protocol::bodies::{ConsumerOffsetTable, DataVersion, DelayOffsetTable, GroupTable, TopicTable};
 use sprocket_protocol::{QueueOffset, names};
 
 use crate::State;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct OffsetTableView<'a> {
+    data_version: DataVersion,
+    #[serde(serialize_with = "serialize_offsets")]
+    offset_table: &'a State,
+}
+
+fn serialize_offsets<S: Serializer>(state: &&State, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(state.offset_entries())
+}
 
 impl State {
     pub fn topic_table(&self) -> TopicTable {
@@ -17,20 +30,29 @@ impl State {
     }
 
     pub fn offset_table(&self) -> ConsumerOffsetTable {
-        let mut table = ConsumerOffsetTable::default();
-        let mut put = |group: &str, topic: &str, queues: &BTreeMap<u32, QueueOffset>| {
-            let queues = queues.iter().map(|(queue, offset)| (*queue, offset.0 as i64));
-            table.offset_table.insert(format!("{topic}@{group}"), queues.collect());
+        ConsumerOffsetTable { offset_table: self.offset_entries().collect(), ..ConsumerOffsetTable::default() }
+    }
+
+    /// Serializes as [`Self::offset_table`] does but for the order, and makes no copy of the offsets.
+    pub fn offset_table_view(&self) -> impl Serialize {
+        OffsetTableView { data_version: DataVersion::default(), offset_table: self }
+    }
+
+    /// From where Apache must read the half topic and the decision topic to find the undecided transactions.
+    pub fn transaction_offsets(&self) -> Option<(QueueOffset, QueueOffset)> {
+        let oldest = self.halves.first_key_value().map(|(offset, half)| (*offset, half.decisions_from));
+        (self.halves_end > QueueOffset(0)).then(|| oldest.unwrap_or((self.halves_end, self.decisions_end)))
+    }
+
+    fn offset_entries(&self) -> impl Iterator<Item = (String, BTreeMap<u32, i64>)> {
+        let entry = |group: &str, topic: &str, queues: &BTreeMap<u32, QueueOffset>| {
+            (format!("{topic}@{group}"), queues.iter().map(|(queue, offset)| (*queue, offset.0 as i64)).collect())
         };
-        self.offsets.entries().for_each(|(group, topic, queues)| put(group, topic, queues));
-        // Apache finds undecided transactions by reading both transaction topics from these offsets.
-        if self.halves_end > QueueOffset(0) {
-            let oldest = self.halves.first_key_value().map(|(offset, half)| (*offset, half.decisions_from));
-            let (half, decision) = oldest.unwrap_or((self.halves_end, self.decisions_end));
-            put(names::TRANSACTION_GROUP, names::HALF_TOPIC, &[(0, half)].into());
-            put(names::TRANSACTION_GROUP, names::DECISION_TOPIC, &[(0, decision)].into());
-        }
-        table
+        let transactions = self.transaction_offsets().into_iter().flat_map(move |(half, decision)| {
+            [(names::HALF_TOPIC, half), (names::DECISION_TOPIC, decision)]
+                .map(|(topic, offset)| entry(names::TRANSACTION_GROUP, topic, &[(0, offset)].into()))
+        });
+        self.offsets.entries().map(move |(group, topic, queues)| entry(group, topic, queues)).chain(transactions)
     }
 
     pub fn delay_table(&self) -> DelayOffsetTable {

@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use sprocket_protocol::{LogOffset, Millis, QueueOffset};
+use sprocket_protocol::{LogOffset, Millis};
 
 use crate::export::Exported;
 use crate::head::SequencerState;
 use crate::keys::{KeyIndex, SlotSums};
-use crate::queues::Unsynced;
-use crate::snapshot::Snapshot;
+use crate::queues::{Deletions, Unsynced};
+use crate::snapshot::{SavedTables, Snapshot};
 use crate::timers::{Run, RunInfo, merge_runs};
 use crate::{QueueId, Result, Store};
 
@@ -34,6 +34,8 @@ pub(crate) struct Derived {
     pub(crate) keys: Arc<KeyIndex>,
     pub(crate) unsynced: Unsynced,
     pub(crate) exported: Exported,
+    /// With `None`, the next checkpoint writes all of the snapshot's tables, and not only their changes.
+    pub(crate) saved_tables: Option<SavedTables>,
     /// The snapshot's offset, if there is one and it is still of use.
     pub(crate) checkpointed: Option<LogOffset>,
     /// The last checkpoint's snapshot, while a failover could still cut the log before it. A spill voids it.
@@ -54,6 +56,7 @@ impl Derived {
             keys,
             unsynced: Unsynced::default(),
             exported: Exported::default(),
+            saved_tables: None,
             checkpointed: None,
             uncommitted: None,
             expirable: None,
@@ -76,9 +79,11 @@ impl Store {
         let checked = self.check_space();
         let mut derived = self.derived.lock();
         self.drawing_on_reserve(|| self.save_snapshot(&mut derived, self.committed()))?;
+        let checked = checked.and(self.export_large_tables(&mut derived.exported, now));
         let newest = derived.uncommitted.as_ref().map(|snapshot| snapshot.offset).or(derived.checkpointed);
         let behind = self.log.written.get() - newest.unwrap_or_default();
-        let periods = (self.head.lock().tables.queues.unfiled_queues / QUEUES_PER_PERIOD).clamp(1, MAX_PERIODS) as u64;
+        let periods =
+            (self.head.lock().tables.queues.unfiled_queues() / QUEUES_PER_PERIOD).clamp(1, MAX_PERIODS) as u64;
         let waited = Duration::from_millis(now.abs_diff(derived.checkpointed_at));
         let is_time = waited / periods as u32 >= self.config.checkpoint_interval;
         if behind / periods >= CHECKPOINT_EVERY_BYTES || (is_time && (behind > 0 || derived.has_expired)) {
@@ -124,6 +129,7 @@ impl Store {
                 slot_sums: SlotSums::new(),
                 timers: Vec::new(),
                 held_bytes: Some(head.tables.held_bytes.clone()),
+                table_file: None,
             })?;
 
             self.write()?;
@@ -146,7 +152,7 @@ impl Store {
         let Some(snapshot) = derived.uncommitted.take_if(|snapshot| snapshot.offset <= committed) else {
             return Ok(());
         };
-        self.files.save(&self.layout.snapshot, &snapshot)?;
+        snapshot.save(&self.files, &self.layout, &mut derived.saved_tables)?;
         self.remove_unlisted(derived, &snapshot)?;
         self.export(&snapshot, &mut derived.exported)?;
         derived.checkpointed = Some(snapshot.offset);
@@ -182,48 +188,64 @@ impl Store {
         &self,
         derived: &mut Derived,
         extent: Extent,
-        capture: impl FnOnce(&SequencerState) -> T,
+        capture: impl FnOnce(&mut SequencerState) -> T,
     ) -> Result<(T, Vec<RunInfo>)> {
         self.files.check_running()?;
         derived.uncommitted = None;
         // Keys that a failed spill left are dealt with first, so that they cannot pile up out of the backlog's sight.
         derived.keys.absorb()?;
-        let (ends, deleted, runs, captured) = derived.keys.enqueue(|| {
+        if extent == Extent::All {
+            // Before the key index is locked too.
+            drop(self.lock_for_ranges());
+        }
+        let (mut unfiled, deleted, runs, captured) = derived.keys.enqueue(|| {
             let mut head = self.head.lock();
-            let queues = &head.tables.queues;
-            let ends = (extent == Extent::All || queues.backlog() > 0).then(|| queues.unfiled_ends());
-            let (deleted, runs) = (queues.deleted.clone(), head.tables.timers.freeze());
-            (std::mem::take(&mut head.tables.keys), (ends, deleted, runs, capture(&head)))
+            let queues = &mut head.tables.queues;
+            let unfiled =
+                if extent == Extent::All || queues.backlog() > 0 { queues.take_unfiled() } else { Vec::new() };
+            let (deleted, runs) = (queues.deleted().clone(), head.tables.timers.freeze());
+            (std::mem::take(&mut head.tables.keys), (unfiled, deleted, runs, capture(&mut head)))
         });
 
-        if !deleted.is_empty() {
-            // Files go only once no crash can bring their topic back.
-            self.write()?;
-            self.log.sync()?;
-            deleted.iter().try_for_each(|topic| self.queue_files.remove_topic(topic, &mut derived.unsynced))?;
-            self.head.lock().tables.queues.deleted.drain(..deleted.len());
-        }
-        ends.map(|ends| self.file_queues(ends, &mut derived.unsynced)).transpose()?;
+        let unsynced = &mut derived.unsynced;
+        let filed = self.remove_deleted(&deleted, unsynced).and_then(|()| self.file_queues(&mut unfiled, unsynced));
+        filed.inspect_err(|_| self.head.lock().tables.queues.put_back_unfiled(unfiled))?;
         derived.keys.absorb()?;
         let timers = self.file_timers(runs)?;
         self.note_backlog();
         Ok((captured, timers))
     }
 
-    /// A few at a time, so that senders never wait for a copy of all entries, nor memory holds one.
-    fn file_queues(&self, mut ends: Vec<(QueueId, QueueOffset)>, unsynced: &mut Unsynced) -> Result<()> {
-        // In a fixed order, so that a simulation repeats itself.
-        ends.sort_unstable();
-        for ends in ends.chunks(QUEUES_AT_ONCE) {
-            let unfiled = self.head.lock().tables.queues.unfiled(ends);
+    fn remove_deleted(&self, deleted: &Deletions, unsynced: &mut Unsynced) -> Result<()> {
+        if !deleted.is_empty() {
+            // Files go only once no crash can bring their topic back.
+            self.write()?;
+            self.log.sync()?;
+        }
+        for (topic, times) in deleted {
+            self.queue_files.remove_topic(topic, unsynced)?;
+            self.head.lock().tables.queues.note_removed(topic, *times);
+        }
+        Ok(())
+    }
+
+    /// A few at a time, so that senders never wait for a copy of all entries, nor memory holds one. If it fails, `ids`
+    /// has the queues that are left.
+    fn file_queues(&self, ids: &mut Vec<QueueId>, unsynced: &mut Unsynced) -> Result<()> {
+        // A topic that was deleted and made again can be listed twice.
+        ids.sort_unstable_by(|one, other| other.cmp(one));
+        ids.dedup();
+        while !ids.is_empty() {
+            let rest = ids.len().saturating_sub(QUEUES_AT_ONCE);
+            let unfiled = self.head.lock().tables.queues.unfiled(ids[rest..].iter().rev());
             for entries in &unfiled {
                 if !self.queue_files.write(entries, unsynced)? {
                     self.report_damaged_entry(&entries.id.topic, entries.id.queue, entries.from);
                 }
             }
             self.head.lock().tables.queues.note_filed(&unfiled, self.visible.get());
+            ids.truncate(rest);
         }
-        self.head.lock().tables.queues.recount_unfiled();
         Ok(())
     }
 

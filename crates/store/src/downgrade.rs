@@ -14,7 +14,7 @@ use crate::files::Files;
 use crate::layout::Layout;
 use crate::open::Format;
 use crate::owner::Owner;
-use crate::recovery::Extent;
+use crate::recovery::{Extent, or_warn};
 use crate::{Error, Result, Store, StoreConfig};
 
 impl Store {
@@ -50,7 +50,7 @@ impl Store {
 
     /// Reads the log as a rebuild would.
     fn feature_level_in_log(&self) -> Result<FeatureLevel> {
-        let synced = self.load_or_warn(&self.layout.synced_mark)?;
+        let synced = or_warn(self.files.load(&self.layout.synced_mark))?;
         self.log.survey(synced)?;
         let extent = Extent { durable: synced.unwrap_or_default(), limit: LogOffset(u64::MAX) };
         let (tables, _) = self.tables_to_rebuild(extent)?;

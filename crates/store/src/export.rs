@@ -1,11 +1,16 @@
 //! Apache's `config/*.json` and `checkpoint`. Sprocket writes them so that Apache can open the store again.
+//!
+//! Apache reads each table as one file, so a change cannot be written by itself. A small table is written again at
+//! every checkpoint that changes it. A large one waits in proportion to its size, or until the store is closed.
 
 use std::path::Path;
 
 use serde::Serialize;
-use sprocket_protocol::bodies::{ConsumerOffsetTable, DataVersion, DelayOffsetTable};
+use sprocket_protocol::Millis;
+use sprocket_state::State;
 
 use crate::disk::IfMissing;
+use crate::file_writer::{Contents, FileWriter};
 use crate::files::{Files, if_found};
 use crate::snapshot::Snapshot;
 use crate::{MasterTables, Result, Store};
@@ -17,21 +22,82 @@ pub(crate) const DELAYS_FILE: &str = "delayOffset.json";
 pub(crate) const TABLE_FILES: [&str; 4] = [TOPICS_FILE, GROUPS_FILE, OFFSETS_FILE, DELAYS_FILE];
 const APACHE_CHECKPOINT_SIZE: u64 = 4096;
 
-/// What each file was last written from, so that only those that changed are written again.
+const SMALL_FILE_SIZE: u64 = 256 << 10;
+/// The most that a larger file is written at, on average.
+const BYTES_PER_SECOND: u64 = 64 << 10;
+
+/// What the files hold, so that only those that have changed are written again.
 #[derive(Default)]
 pub(crate) struct Exported {
-    topics: Option<DataVersion>,
-    groups: Option<DataVersion>,
-    offsets: Option<ConsumerOffsetTable>,
-    delays: Option<DelayOffsetTable>,
+    /// As of the last checkpoint.
+    state: State,
+    /// Or, in a mirror, as the master last gave them.
+    mirrored: Option<MasterTables>,
+    /// In the order of [`TABLE_FILES`].
+    files: [TableFile; 4],
+}
+
+#[derive(Default)]
+struct TableFile {
+    /// `None` until it has been written.
+    size: Option<u64>,
+    backlog: Backlog,
+}
+
+/// How a file stands to the state.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Backlog {
+    None,
+    /// It is behind, and has been since maintenance first saw that.
+    Waiting(Option<Millis>),
+    #[default]
+    Due,
 }
 
 impl Exported {
     /// The files that have been written.
     pub(crate) fn files(&self) -> impl Iterator<Item = &'static str> + use<> {
-        let written = [self.topics.is_some(), self.groups.is_some(), self.offsets.is_some(), self.delays.is_some()];
+        let written = self.files.each_ref().map(|file| file.size.is_some());
         TABLE_FILES.into_iter().zip(written).filter_map(|(name, is_written)| is_written.then_some(name))
     }
+
+    fn note_state(&mut self, state: &State) {
+        let before = std::mem::replace(&mut self.state, state.clone());
+        let [topics, groups, offsets, delays] = &mut self.files;
+        topics.note_change(state.topics_version != before.topics_version);
+        groups.note_change(state.groups_version != before.groups_version);
+        offsets.note_change(
+            state.offsets != before.offsets || state.transaction_offsets() != before.transaction_offsets(),
+        );
+        delays.note_change(state.delays != before.delays);
+        // An offset that is too low repeats messages, but one that is too high would have Apache skip them.
+        if has_lowered_offset(state, &before) {
+            offsets.backlog = Backlog::Due;
+        }
+    }
+}
+
+impl TableFile {
+    fn note_change(&mut self, has_changed: bool) {
+        if has_changed && self.backlog == Backlog::None {
+            self.backlog = if self.size > Some(SMALL_FILE_SIZE) { Backlog::Waiting(None) } else { Backlog::Due };
+        }
+    }
+
+    /// Says so once for each wait, so that a write that fails is not tried again at once.
+    fn has_waited_enough(&mut self, now: Millis) -> bool {
+        let Backlog::Waiting(since) = &mut self.backlog else { return false };
+        let wait = self.size.unwrap_or_default() * 1000 / BYTES_PER_SECOND;
+        since.get_or_insert(now);
+        since.take_if(|since| now.abs_diff(*since) >= wait).is_some()
+    }
+}
+
+fn has_lowered_offset(state: &State, before: &State) -> bool {
+    state.offsets.nested_changes_since(&before.offsets).any(|(_, change)| {
+        let mut queues = change.before.into_iter().flatten();
+        queues.any(|(queue, offset)| change.after.and_then(|after| after.get(queue)) < Some(offset))
+    })
 }
 
 /// We indent a table with spaces. Apache does so with tabs, or not at all.
@@ -45,13 +111,9 @@ pub(crate) fn was_saved_by_apache(files: &Files, table: &Path) -> Result<bool> {
 impl Store {
     pub(crate) fn export(&self, snapshot: &Snapshot, exported: &mut Exported) -> Result<()> {
         // A mirror's state comes from these files, and one that is ahead would have Apache skip what is not copied yet.
-        if let (state, None) = (&snapshot.state, &snapshot.ahead)
-            && !state.is_mirrored()
-        {
-            self.export_if_changed(TOPICS_FILE, &mut exported.topics, state.topics_version, |_| state.topic_table())?;
-            self.export_if_changed(GROUPS_FILE, &mut exported.groups, state.groups_version, |_| state.group_table())?;
-            self.export_if_changed(OFFSETS_FILE, &mut exported.offsets, state.offset_table(), Clone::clone)?;
-            self.export_if_changed(DELAYS_FILE, &mut exported.delays, state.delay_table(), Clone::clone)?;
+        if snapshot.ahead.is_none() && !snapshot.state.is_mirrored() {
+            exported.note_state(&snapshot.state);
+            self.export_tables(exported, |file| file.backlog == Backlog::Due)?;
         }
 
         // The times up to which the log, the queues and the index are on disk. Older times are always safe, so
@@ -63,27 +125,50 @@ impl Store {
         checkpoint.write_at(fields.as_flattened(), 0)
     }
 
-    /// Saves an Apache master's tables where its own slaves do.
-    pub(crate) fn export_mirrored(&self, tables: &MasterTables, exported: &mut Exported) -> Result<()> {
-        let MasterTables { topics, groups, offsets, delays, .. } = tables;
-        self.export_if_changed(TOPICS_FILE, &mut exported.topics, topics.data_version, |_| topics)?;
-        self.export_if_changed(GROUPS_FILE, &mut exported.groups, groups.data_version, |_| groups)?;
-        self.export_if_changed(OFFSETS_FILE, &mut exported.offsets, offsets.clone(), Clone::clone)?;
-        self.export_if_changed(DELAYS_FILE, &mut exported.delays, delays.clone(), Clone::clone)
+    /// Writes the large tables whose wait is over, as of the last checkpoint.
+    pub(crate) fn export_large_tables(&self, exported: &mut Exported, now: Millis) -> Result<()> {
+        self.export_tables(exported, |file| file.has_waited_enough(now))
     }
 
-    fn export_if_changed<V: PartialEq, T: Serialize>(
-        &self,
-        name: &str,
-        exported: &mut Option<V>,
-        version: V,
-        table: impl FnOnce(&V) -> T,
-    ) -> Result<()> {
-        if exported.as_ref() != Some(&version) {
-            let json = serde_json::to_vec_pretty(&table(&version)).expect("every map key is a string or a number");
-            self.files.replace(&self.layout.exports.join(name), &json)?;
-            *exported = Some(version);
+    /// Saves an Apache master's tables where its own slaves do.
+    pub(crate) fn export_mirrored(&self, tables: &MasterTables, exported: &mut Exported) -> Result<()> {
+        // Should a write fail, all are written the next time.
+        let (before, [topics, groups, offsets, delays]) = (exported.mirrored.take(), &mut exported.files);
+        let differs =
+            |same: fn(&MasterTables, &MasterTables) -> bool| !before.as_ref().is_some_and(|it| same(it, tables));
+        if differs(|one, other| one.topics.data_version == other.topics.data_version) {
+            self.export_table(TOPICS_FILE, &tables.topics, topics)?;
         }
+        if differs(|one, other| one.groups.data_version == other.groups.data_version) {
+            self.export_table(GROUPS_FILE, &tables.groups, groups)?;
+        }
+        if differs(|one, other| one.offsets == other.offsets) {
+            self.export_table(OFFSETS_FILE, &tables.offsets, offsets)?;
+        }
+        if differs(|one, other| one.delays == other.delays) {
+            self.export_table(DELAYS_FILE, &tables.delays, delays)?;
+        }
+        let mut kept = tables.clone();
+        kept.topics.topic_config_table.clear();
+        kept.groups.subscription_group_table.clear();
+        exported.mirrored = Some(kept);
+        Ok(())
+    }
+
+    fn export_tables(&self, exported: &mut Exported, mut is_due: impl FnMut(&mut TableFile) -> bool) -> Result<()> {
+        let Exported { state, files: [topics, groups, offsets, delays], .. } = exported;
+        is_due(topics).then(|| self.export_table(TOPICS_FILE, &state.catalog().topic_table(), topics)).transpose()?;
+        is_due(groups).then(|| self.export_table(GROUPS_FILE, &state.catalog().group_table(), groups)).transpose()?;
+        is_due(offsets).then(|| self.export_table(OFFSETS_FILE, &state.offset_table_view(), offsets)).transpose()?;
+        is_due(delays).then(|| self.export_table(DELAYS_FILE, &state.delay_table(), delays)).transpose().map(drop)
+    }
+
+    fn export_table(&self, name: &str, table: &impl Serialize, file: &mut TableFile) -> Result<()> {
+        let contents = self.files.replace_with(&self.layout.exports.join(name), |draft| {
+            let mut writer = FileWriter::new(draft, Contents::default());
+            writer.write_pretty(table).and_then(|()| writer.finish())
+        })?;
+        *file = TableFile { size: Some(contents.length), backlog: Backlog::None };
         Ok(())
     }
 }

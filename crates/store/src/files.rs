@@ -233,6 +233,14 @@ impl Files {
         FileSystem::replace(self, path, contents)
     }
 
+    /// As [`Self::replace`], with what `fill` writes to an empty file.
+    pub(crate) fn replace_with<T>(&self, path: &Path, fill: impl FnOnce(&File) -> Result<T>) -> Result<T> {
+        let temporary = self.write_temporary(path, &[])?;
+        // What was written of it may be the last space on the disk.
+        let filled = fill(&temporary).inspect_err(|_| _ = self.remove(&temporary.path))?;
+        self.put_in_place(temporary, path).map(|()| filled)
+    }
+
     /// Replaces one of our own files: a line of JSON, then a line with its checksum.
     pub(crate) fn save(&self, path: &Path, value: &impl Serialize) -> Result<()> {
         let mut contents = serde_json::to_vec(value).expect("every map key is a string or a number");

@@ -1,12 +1,11 @@
 //! The head of the log: all that a record changes in memory, under the one lock that gives out offsets.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::record::{Placement, Record, flags};
 use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, names};
-use sprocket_state::{Change, Effects, Image, IndexedProperties, Source, State, TimerKey};
+use sprocket_state::{Change, CowMap, Effects, IndexedProperties, Source, State, TimerKey};
 
 use crate::clock::Reading;
 use crate::keys::Key;
@@ -54,8 +53,10 @@ pub(crate) struct Tables {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Ahead {
     pub(crate) at: LogOffset,
-    pub(crate) queue_ends: BTreeMap<Name, BTreeMap<u32, QueueOffset>>,
+    pub(crate) queue_ends: QueueEnds,
 }
+
+pub(crate) type QueueEnds = CowMap<Name, BTreeMap<u32, QueueOffset>>;
 
 impl SequencerState {
     /// A head that takes no appends yet.
@@ -128,8 +129,8 @@ impl Tables {
 
     #[cold]
     fn catch_up_with(&mut self, Ahead { at, queue_ends }: Ahead) {
-        for (topic, ends) in queue_ends {
-            ends.into_iter().for_each(|(queue, end)| self.queues.raise_end(&topic, queue, end, at));
+        for (topic, ends) in &queue_ends {
+            ends.iter().for_each(|(queue, end)| self.queues.raise_end(topic, *queue, *end, at));
         }
     }
 
@@ -197,12 +198,6 @@ impl Tables {
         if let Some(key) = TimerKey::of(record) {
             self.timers.add(key, id_hash(indexed.unique_key.unwrap_or_default()));
         }
-    }
-
-    pub(crate) fn image(&self) -> Image {
-        let ends = |queues: BTreeMap<u32, Range<QueueOffset>>| queues.into_iter().map(|(id, range)| (id, range.end));
-        let queue_ends = self.queues.ranges().into_iter().map(|(topic, queues)| (topic, ends(queues).collect()));
-        Image { state: self.state.clone(), queue_ends: queue_ends.collect() }
     }
 
     /// How many derived entries are waiting to be written out.

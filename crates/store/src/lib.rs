@@ -27,9 +27,11 @@ mod downgrade;
 mod error;
 mod export;
 mod feature_level;
+mod file_writer;
 mod files;
 mod handback;
 mod head;
+mod image;
 mod keys;
 mod layout;
 mod log;
@@ -97,6 +99,8 @@ pub struct Store {
     timer_draft: Mutex<Option<TimerDraft>>,
     /// Held while pending work is looked up and then settled, so that nothing is settled twice.
     settling: Mutex<NextDelays>,
+    /// Held while an image is appended, as the parts of two must not mingle.
+    appending_image: Mutex<()>,
     derived: Mutex<Derived>,
     keys: Arc<KeyIndex>,
     /// The buffer that the open batch is swapped for. Holding it keeps batches in order.

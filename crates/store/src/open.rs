@@ -92,6 +92,8 @@ impl Store {
         let mut derived = self.derived.lock();
         // Whatever else has written the tables meanwhile, Apache must find ours.
         derived.exported = Exported::default();
+        // Rewritten, the tables load sooner, and are rid of any damage that no scrub has found yet.
+        derived.saved_tables = None;
         self.checkpoint_with(&mut derived)?;
         self.queue_files.sync(&mut derived.unsynced)?;
         self.log.cut(self.log.written.get())?;
@@ -130,6 +132,7 @@ impl Store {
             scrub: Default::default(),
             timer_draft: Mutex::default(),
             settling: Mutex::default(),
+            appending_image: Mutex::default(),
             derived: Mutex::new(Derived::new(keys.clone(), now)),
             keys,
             spare_batch: Mutex::default(),
@@ -151,9 +154,15 @@ impl Store {
     pub(crate) fn create_layout(&self) -> Result<()> {
         let layout = &self.layout;
         self.files.create_directories(&layout.log)?;
-        for directory in
-            [&layout.queues, &layout.index, &layout.exports, &layout.own, &layout.timers, &layout.index_sums]
-        {
+        for directory in [
+            &layout.queues,
+            &layout.index,
+            &layout.exports,
+            &layout.own,
+            &layout.timers,
+            &layout.index_sums,
+            &layout.snapshot_tables,
+        ] {
             self.files.create_directory(directory)?;
         }
         self.files.sync_directory(&layout.own)?;

@@ -10,9 +10,12 @@ use bytes::Bytes;
 use sprocket_protocol::properties::Properties;
 use sprocket_protocol::record::{Record, SMALLEST};
 use sprocket_protocol::{LogOffset, Name, QueueOffset};
+use sprocket_state::CowMap;
 
 use crate::disk::{cached_length, prefetch};
 use crate::log::is_padding;
+use crate::queues::QueueRanges;
+use crate::sequencer_lock::SequencerGuard;
 use crate::{Bounds, Entry, Error, Result, Store};
 
 /// How many entries one filtered pull looks at before it reports its progress.
@@ -107,7 +110,21 @@ impl Store {
 
     /// For each topic that has been written, how many messages it has ever held.
     pub fn message_counts(&self) -> Vec<(Name, u64)> {
-        self.head.lock().tables.queues.message_counts()
+        let count = |queues: &CowMap<u32, Range<QueueOffset>>| queues.values().map(|range| range.end.0).sum();
+        self.queue_ranges().iter().map(|(topic, queues)| (topic.clone(), count(queues))).collect()
+    }
+
+    /// A copy, to be walked without the lock.
+    pub(crate) fn queue_ranges(&self) -> QueueRanges {
+        self.lock_for_ranges().tables.queues.ranges()
+    }
+
+    /// Takes the sequencer's lock when `Queues::ranges` has little left to do, having done most of that in short holds.
+    pub(crate) fn lock_for_ranges(&self) -> SequencerGuard<'_> {
+        const AT_ONCE: usize = 256;
+        let rounds = self.head.lock().tables.queues.outdated_ranges() / AT_ONCE;
+        (0..rounds).for_each(|_| self.head.lock().tables.queues.update_ranges(AT_ONCE));
+        self.head.lock()
     }
 
     /// Reads visible messages from `pull.from` on; none if that is outside the queue. `None` if beyond `reach`.

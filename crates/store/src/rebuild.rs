@@ -39,7 +39,8 @@ impl Store {
                 return Err(self.log.damaged(start, "earlier files are gone, and the rest hold no copy of the state"));
             }
         };
-        let (own_from, ahead) = (state.own_from, Some(Ahead { at: image_at, queue_ends }));
+        let (own_from, ahead) =
+            (state.own_from, Some(Ahead { at: image_at, queue_ends: queue_ends.into_iter().collect() }));
         Ok((Tables { ahead, ..Tables::new(state) }, own_from))
     }
 
@@ -53,9 +54,10 @@ impl Store {
 
     /// Removes the snapshot for good, before the files that it describes stop matching it.
     pub(crate) fn discard_snapshot(&self, derived: &mut Derived) -> Result<()> {
-        (derived.checkpointed, derived.uncommitted) = (None, None);
+        (derived.checkpointed, derived.uncommitted, derived.saved_tables) = (None, None, None);
         self.files.remove(&self.layout.snapshot)?;
-        self.files.sync_directory(&self.layout.own)
+        self.files.sync_directory(&self.layout.own)?;
+        self.files.remove_numbered_but(&self.layout.snapshot_tables, |_| false)
     }
 
     /// The last complete image that is known to be durable, or that the log cannot do without.

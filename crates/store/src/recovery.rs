@@ -3,10 +3,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
-use std::path::Path;
 use std::sync::atomic::Ordering;
 
-use serde::de::DeserializeOwned;
 use sprocket_protocol::record::{Record, RecordCrc};
 use sprocket_protocol::{LogOffset, Millis, Name};
 use sprocket_state::IndexedProperties;
@@ -82,8 +80,8 @@ impl Store {
 
     pub(crate) fn recover(&self, stop: Stop, limit: Option<LogOffset>, now: Millis) -> Result<()> {
         let mut derived = self.derived.lock();
-        let snapshot = self.load_or_warn::<Snapshot>(&self.layout.snapshot)?;
-        let mark = self.load_or_warn(&self.layout.synced_mark)?;
+        let snapshot = or_warn(Snapshot::load(&self.files, &self.layout))?;
+        let mark = or_warn(self.files.load(&self.layout.synced_mark))?;
         (derived.saved_mark, derived.uncommitted, derived.expirable) = (mark.unwrap_or_default(), None, None);
         let known_durable = mark.max(snapshot.as_ref().map(|snapshot| snapshot.offset));
         let (is_opening, limit) = (limit.is_none(), limit.unwrap_or(Extent::WHOLE_LOG));
@@ -251,7 +249,7 @@ impl Store {
             }
             apply(&mut head.tables, &record)?;
             if head.tables.backlog() >= 4 * self.config.spill_at() {
-                let removes_files = !head.tables.queues.deleted.is_empty();
+                let removes_files = !head.tables.queues.deleted().is_empty();
                 drop(head);
                 self.reach(record.end());
                 // The spill then relies on a sync of the log.
@@ -289,16 +287,16 @@ impl Store {
         }
         Ok(false)
     }
+}
 
-    /// Reads a file that the store can do without.
-    pub(crate) fn load_or_warn<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>> {
-        match self.files.load(path) {
-            Err(Error::DamagedFile { .. }) => {
-                tracing::warn!("{} is damaged; going by the log alone", path.display());
-                Ok(None)
-            }
-            result => result,
+/// For a file that the store can do without.
+pub(crate) fn or_warn<T>(loaded: Result<Option<T>>) -> Result<Option<T>> {
+    match loaded {
+        Err(Error::DamagedFile { path }) => {
+            tracing::warn!("{} is damaged; going by the log alone", path.display());
+            Ok(None)
         }
+        result => result,
     }
 }
 

@@ -128,10 +128,9 @@ impl Store {
         if sequencer.state().restarts.ends.first().is_some_and(|end| *end < cut) {
             sequencer.change(&Change::ForgetRestarts(cut))?;
         }
-        if sequencer.state().image_at.is_none_or(|image| image < cut) {
-            sequencer.append_image()?;
-        }
-        Ok(())
+        let needs_image = sequencer.state().image_at.is_none_or(|image| image < cut);
+        drop(sequencer);
+        if needs_image { self.append_image(now) } else { Ok(()) }
     }
 
     /// A slave cannot append, so it keeps each file until its master has freed that.
@@ -169,11 +168,12 @@ impl Store {
 
     /// Moves each queue's start up to its first message at or after `cut`.
     pub(crate) fn trim(&self, cut: LogOffset, derived: &mut Derived) -> Result<()> {
-        let ranges = self.head.lock().tables.queues.ranges();
-        for (topic, queues) in ranges {
-            for (queue, range) in queues {
-                let start = self.first_kept(&topic, queue, range, cut, derived.trimmed_to)?;
-                self.head.lock().tables.queues.raise_start(&QueueId { topic: topic.clone(), queue }, start);
+        for (topic, queues) in &self.queue_ranges() {
+            for (&queue, range) in queues {
+                let start = self.first_kept(topic, queue, range.clone(), cut, derived.trimmed_to)?;
+                if start > range.start {
+                    self.head.lock().tables.queues.raise_start(&QueueId { topic: topic.clone(), queue }, start);
+                }
             }
         }
         derived.keys.forget_before(cut);

@@ -178,14 +178,6 @@ impl Sequencer<'_> {
         self.append_as(&message, Priority::Essential).map(drop)
     }
 
-    /// Rewrites the whole state into the log.
-    pub(crate) fn append_image(&mut self) -> Result<()> {
-        let image = self.head.tables.image();
-        // Escaping can double a part.
-        let part_size = (self.store.log.file_size as usize / 4).min(256 << 10);
-        image.split(self.head.batch.end(), part_size).into_iter().try_for_each(|part| self.change(&Change::Image(part)))
-    }
-
     /// Leaves the rest of the present file empty. Only its blank takes any space.
     pub(crate) fn end_file(&mut self) -> Result<()> {
         let (end, store) = (self.head.batch.end(), self.store);

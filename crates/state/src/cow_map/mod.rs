@@ -151,6 +151,17 @@ impl<K: Ord + Clone, V: Clone> CowMap<K, V> {
     }
 }
 
+impl<K: Ord + Clone, L: Ord + Clone, V: Clone> CowMap<K, CowMap<L, V>> {
+    /// As [`Self::set`], in an inner map. One that becomes empty is removed.
+    pub fn set_nested(&mut self, outer: &K, inner: L, value: Option<V>) {
+        let map = self.get_or_default(outer);
+        map.set(inner, value);
+        if map.is_empty() {
+            self.remove(outer);
+        }
+    }
+}
+
 pub struct Iter<'a, K, V> {
     /// From the root down, the children that are yet to be visited.
     branches: Vec<std::slice::Iter<'a, node::Child<K, V>>>,

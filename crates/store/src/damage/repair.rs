@@ -77,11 +77,11 @@ impl Store {
 
     /// Takes lost records out of their queues, and makes sure that no recovery or rebuild needs them for the state.
     fn unlist(&self, lost: Range<LogOffset>, now: Millis) -> Result<()> {
-        if let Ok(mut sequencer) = self.sequencer(now) {
-            sequencer.append_image()?;
+        if self.sequencer(now).is_ok() {
+            self.append_image(now)?;
         }
         self.checkpoint()?;
-        let ranges = self.head.lock().tables.queues.ranges();
+        let ranges = self.queue_ranges();
         for (topic, queue) in ranges.iter().flat_map(|(topic, queues)| queues.keys().map(move |queue| (topic, *queue)))
         {
             // One that cannot be read now is passed over by its readers all the same.

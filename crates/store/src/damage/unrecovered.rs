@@ -23,7 +23,7 @@ impl Store {
         if !matches!(store.owner()?, Owner::Sprocket | Owner::Mirror) {
             return Ok(None);
         }
-        let snapshot = store.files.load_if_sound::<Snapshot>(&store.layout.snapshot)?;
+        let snapshot = Snapshot::load_if_sound(&store.files, &store.layout)?;
         let snapshot_at = snapshot.as_ref().map_or(LogOffset(0), |snapshot| snapshot.offset);
         let synced = store.files.load_if_sound(&store.layout.synced_mark)?.unwrap_or(snapshot_at).max(snapshot_at);
         store.damage.unrecovered_from = Some(snapshot_at);

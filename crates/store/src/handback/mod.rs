@@ -97,10 +97,11 @@ impl Store {
     }
 
     fn obstacle_for_four(&self, timers: u64, long_topic: Option<Name>) -> Option<Obstacle> {
-        let tables = &self.head.lock().tables;
-        let in_queues = tables.queues.iter().find(|(topic, _, queue)| is_long(topic) && queue.start < queue.end());
-        let long_topic = long_topic.or(in_queues.map(|(topic, ..)| topic.clone()));
-        let ban = tables.state.bans.iter().find_map(|(group, topics)| Some((group.clone(), topics.first()?.clone())));
+        let (ranges, state) = (self.queue_ranges(), self.state());
+        let in_queues =
+            ranges.iter().find(|(topic, queues)| is_long(topic) && queues.values().any(|range| !range.is_empty()));
+        let long_topic = long_topic.or(in_queues.map(|(topic, _)| topic.clone()));
+        let ban = state.bans.iter().find_map(|(group, topics)| Some((group.clone(), topics.first()?.clone())));
         (timers > 0)
             .then_some(Obstacle::PendingTimers(timers))
             .or(long_topic.map(Obstacle::LongTopic))
@@ -111,14 +112,13 @@ impl Store {
     /// to mean that it has dispatched 2 GiB more of the log than it has.
     fn check_for_gaps(&self) -> Result<()> {
         const AT_ONCE: u64 = 1 << 16;
-        let ranges = self.head.lock().tables.queues.ranges();
-        for (topic, queues) in ranges {
-            for (queue, range) in queues {
+        for (topic, queues) in &self.queue_ranges() {
+            for (&queue, range) in queues {
                 let first = range.start.0.min(range.end.0.saturating_sub(1));
                 for from in (first..range.end.0).step_by(AT_ONCE as usize).map(QueueOffset) {
                     let mut entries = Vec::new();
                     self.queue_files.read(
-                        &topic,
+                        topic,
                         queue,
                         from..range.end.min(from + AT_ONCE),
                         Reach::Disk,
@@ -129,7 +129,7 @@ impl Store {
                         self.report_damaged_entry(&topic, queue, from + damaged as u64);
                     }
                     if let Some(gap) = entries.iter().position(Entry::is_filler) {
-                        return Err(Obstacle::Gap { topic, queue, offset: from + gap as u64 }.into());
+                        return Err(Obstacle::Gap { topic: topic.clone(), queue, offset: from + gap as u64 }.into());
                     }
                 }
             }

@@ -5,12 +5,12 @@
 mod entry;
 pub(crate) mod files;
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use sprocket_protocol::{LogOffset, Name, QueueOffset};
+use sprocket_state::CowMap;
 
 pub use entry::Entry;
 pub(crate) use files::{ENTRY_SIZE, QueueFiles, Unsynced};
@@ -22,7 +22,10 @@ const WORTH_A_WRITE: usize = 64;
 const MAX_GATHERED: usize = 2 << 20;
 
 /// Each queue's first and next offset, by topic and queue.
-pub(crate) type QueueRanges = BTreeMap<Name, BTreeMap<u32, Range<QueueOffset>>>;
+pub(crate) type QueueRanges = CowMap<Name, CowMap<u32, Range<QueueOffset>>>;
+
+/// The topics whose files have yet to be removed, and how many times each has been deleted meanwhile.
+pub(crate) type Deletions = CowMap<Name, u64>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct QueueId {
@@ -43,6 +46,9 @@ pub struct Bounds {
 
 #[derive(Default)]
 pub(crate) struct Queue {
+    id: u32,
+    /// Whether it is in [`Queues::outdated`].
+    is_range_outdated: bool,
     pub(crate) start: QueueOffset,
     /// Entries before this are in the files.
     filed: QueueOffset,
@@ -67,6 +73,10 @@ impl Queue {
     pub(crate) fn tail(&self, range: Range<QueueOffset>) -> &[Entry] {
         let index = |offset: QueueOffset| ((offset - self.tail_start) as usize).min(self.tail.len());
         self.tail.get(index(range.start)..index(range.end)).unwrap_or_default()
+    }
+
+    fn unfiled_count(&self) -> usize {
+        (self.end() - self.filed) as usize
     }
 
     fn end_before(&self, offset: LogOffset) -> QueueOffset {
@@ -96,35 +106,64 @@ pub(crate) struct Unfiled {
     entries: Vec<Entry>,
 }
 
+/// Nothing here walks all queues: those that need work are listed when they come to need it.
 #[derive(Default)]
 pub(crate) struct Queues {
-    topics: IndexMap<Name, BTreeMap<u32, Queue>, RandomState>,
+    /// Each topic's queues that have been written, in order.
+    topics: IndexMap<Name, Vec<Queue>, RandomState>,
     /// Where the topic that was written last is likely to be. A record needs it twice, and a batch for each record.
     latest: usize,
-    /// Topics whose files have yet to be removed.
-    pub(crate) deleted: Vec<Name>,
+    deleted: Deletions,
+    /// Right for all queues but the `outdated` ones. Keeping it so at every send would cost too much.
+    ranges: QueueRanges,
+    outdated: Vec<QueueId>,
+    /// The queues that have entries which are not in files, but for those that are being written now.
+    unfiled: Vec<QueueId>,
     unfiled_entries: usize,
     /// How many queues those are in.
-    pub(crate) unfiled_queues: usize,
+    unfiled_queues: usize,
     /// The queues written in the present batch, and how many batches came before it.
     arrivals: Vec<QueueId>,
     batches: u64,
 }
 
+/// Where a queue is among its topic's, or belongs.
+#[inline]
+fn position(queues: &[Queue], id: u32) -> Result<usize, usize> {
+    match queues.get(id as usize) {
+        Some(queue) if queue.id == id => Ok(id as usize),
+        _ => queues.binary_search_by_key(&id, |queue| queue.id),
+    }
+}
+
+#[inline]
+fn find(queues: &[Queue], id: u32) -> Option<&Queue> {
+    position(queues, id).ok().map(|index| &queues[index])
+}
+
+fn find_mut(queues: &mut [Queue], id: u32) -> Option<&mut Queue> {
+    position(queues, id).ok().map(|index| &mut queues[index])
+}
+
 impl Queues {
     pub(crate) fn restore(ranges: &QueueRanges) -> Self {
-        let mut queues = Self::default();
-        for (topic, ranges) in ranges {
-            for (id, Range { start, end }) in ranges {
-                *queues.entry(topic, *id).1 =
-                    Queue { start: *start, filed: *end, tail_start: *end, ..Queue::default() };
-            }
-        }
-        queues
+        let queue = |(&id, &Range { start, end }): (&u32, &Range<QueueOffset>)| Queue {
+            id,
+            start,
+            filed: end,
+            tail_start: end,
+            ..Queue::default()
+        };
+        let topics = ranges.iter().map(|(topic, ranges)| {
+            let mut queues = Vec::with_capacity(ranges.len());
+            queues.extend(ranges.iter().map(queue));
+            (topic.clone(), queues)
+        });
+        Self { topics: topics.collect(), ranges: ranges.clone(), ..Self::default() }
     }
 
     pub(crate) fn get(&self, topic: &str, queue: u32) -> Option<&Queue> {
-        self.topics.get(topic)?.get(&queue)
+        find(self.topics.get(topic)?, queue)
     }
 
     pub(crate) fn end(&self, topic: &str, queue: u32) -> QueueOffset {
@@ -134,46 +173,53 @@ impl Queues {
     /// The same, but quicker for a queue that is about to be written.
     #[inline]
     pub(crate) fn end_to_append(&mut self, topic: &str, queue: u32) -> QueueOffset {
-        self.seek(topic).and_then(|place| self.topics[place].get(&queue)).map_or(QueueOffset(0), Queue::end)
+        self.seek(topic).and_then(|place| find(&self.topics[place], queue)).map_or(QueueOffset(0), Queue::end)
     }
 
     pub(crate) fn of_topic(&self, topic: &str) -> impl Iterator<Item = (u32, &Queue)> {
-        self.topics.get(topic).into_iter().flatten().map(|(id, queue)| (*id, queue))
+        self.topics.get(topic).into_iter().flatten().map(|queue| (queue.id, queue))
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (&Name, u32, &Queue)> {
-        self.topics.iter().flat_map(|(topic, queues)| queues.iter().map(move |(id, queue)| (topic, *id, queue)))
+    /// It takes time for each queue that has changed since the last call. See `Store::lock_for_ranges`.
+    pub(crate) fn ranges(&mut self) -> QueueRanges {
+        self.update_ranges(usize::MAX);
+        self.ranges.clone()
     }
 
-    pub(crate) fn ranges(&self) -> QueueRanges {
-        let ranges = |queues: &BTreeMap<u32, Queue>| queues.iter().map(|(id, q)| (*id, q.start..q.end())).collect();
-        self.topics.iter().map(|(topic, queues)| (topic.clone(), ranges(queues))).collect()
+    pub(crate) fn outdated_ranges(&self) -> usize {
+        self.outdated.len()
     }
 
-    pub(crate) fn message_counts(&self) -> Vec<(Name, u64)> {
-        let count = |queues: &BTreeMap<u32, Queue>| queues.values().map(|queue| queue.end().0).sum();
-        self.topics.iter().map(|(topic, queues)| (topic.clone(), count(queues))).collect()
+    pub(crate) fn update_ranges(&mut self, most: usize) {
+        for id in self.outdated.drain(self.outdated.len().saturating_sub(most)..) {
+            if let Some(queue) = self.topics.get_mut(&id.topic).and_then(|queues| find_mut(queues, id.queue)) {
+                queue.is_range_outdated = false;
+                self.ranges.get_or_default(&id.topic).insert(id.queue, queue.start..queue.end());
+            }
+        }
     }
 
     /// Adds the entry for message number `offset`. Like Apache, it ignores a number that is taken.
     pub(crate) fn push(&mut self, topic: &str, id: u32, offset: QueueOffset, entry: Entry) {
-        let batch = self.batches + 1;
-        let (topic, queue) = self.entry(topic, id);
-        if offset < queue.end() {
-            return;
+        let (batch, mut is_arrival) = (self.batches + 1, false);
+        let place = self.change(topic, id, |queue| {
+            if offset < queue.end() {
+                return;
+            }
+            if offset > queue.end() {
+                queue.skip_to(offset, entry.offset);
+            }
+            queue.tail.reserve(queue.expected.saturating_sub(queue.tail.len()));
+            queue.tail.push(entry);
+            is_arrival = std::mem::replace(&mut queue.last_batch, batch) != batch;
+        });
+        if is_arrival {
+            self.arrivals.push(QueueId { topic: self.topics.keys()[place].clone(), queue: id });
         }
-        let was_filed = queue.filed == queue.end();
-        if offset > queue.end() {
-            queue.skip_to(offset, entry.offset);
-        }
-        queue.tail.reserve(queue.expected.saturating_sub(queue.tail.len()));
-        queue.tail.push(entry);
-        if std::mem::replace(&mut queue.last_batch, batch) != batch {
-            let arrival = QueueId { topic: topic.clone(), queue: id };
-            self.arrivals.push(arrival);
-        }
-        self.unfiled_entries += 1;
-        self.unfiled_queues += usize::from(was_filed);
+    }
+
+    pub(crate) fn unfiled_queues(&self) -> usize {
+        self.unfiled_queues
     }
 
     /// How many entries are waiting for their files, beyond those that are left to gather.
@@ -199,19 +245,34 @@ impl Queues {
                 "the state at offset {at} has queue {id} of {topic} end at {end}, which is ignored as too far"
             );
         } else if end > self.end(topic, id) {
-            self.entry(topic, id).1.skip_to(end, at);
+            self.change(topic, id, |queue| queue.skip_to(end, at));
         }
     }
 
     pub(crate) fn raise_start(&mut self, id: &QueueId, start: QueueOffset) {
-        if let Some(queue) = self.get_mut(id) {
-            queue.start = queue.start.max(start);
+        if self.get_mut(id).is_some() {
+            self.change(&id.topic, id.queue, |queue| queue.start = queue.start.max(start));
         }
     }
 
     pub(crate) fn delete(&mut self, topic: Name) {
-        self.topics.swap_remove(&topic);
-        self.deleted.push(topic);
+        for queue in self.topics.swap_remove(&topic).into_iter().flatten() {
+            self.unfiled_entries -= queue.unfiled_count();
+            self.unfiled_queues -= usize::from(queue.unfiled_count() > 0);
+        }
+        self.ranges.remove(&topic);
+        *self.deleted.get_or_default(&topic) += 1;
+    }
+
+    pub(crate) fn deleted(&self) -> &Deletions {
+        &self.deleted
+    }
+
+    /// Notes that the files are gone of a topic that had been deleted this many times.
+    pub(crate) fn note_removed(&mut self, topic: &Name, times: u64) {
+        if self.deleted.get(topic) == Some(&times) {
+            self.deleted.remove(topic);
+        }
     }
 
     pub(crate) fn take_arrivals(&mut self) -> Vec<QueueId> {
@@ -220,10 +281,14 @@ impl Queues {
         std::mem::replace(&mut self.arrivals, Vec::with_capacity(capacity))
     }
 
-    /// The queues that have entries which are not in files yet, and their ends.
-    pub(crate) fn unfiled_ends(&self) -> Vec<(QueueId, QueueOffset)> {
-        let behind = self.iter().filter(|(.., queue)| queue.filed < queue.end());
-        behind.map(|(topic, id, queue)| (QueueId { topic: topic.clone(), queue: id }, queue.end())).collect()
+    /// The queues that have entries which are not in files yet. Each must be written, or put back.
+    pub(crate) fn take_unfiled(&mut self) -> Vec<QueueId> {
+        let capacity = self.unfiled.len();
+        std::mem::replace(&mut self.unfiled, Vec::with_capacity(capacity))
+    }
+
+    pub(crate) fn put_back_unfiled(&mut self, ids: Vec<QueueId>) {
+        self.unfiled.extend(ids);
     }
 
     /// The entries that are in files, and have not expired.
@@ -231,14 +296,14 @@ impl Queues {
         self.get_mut(id).map(|queue| queue.start..queue.filed)
     }
 
-    /// Copies of those entries, but for topics that have been deleted since.
-    pub(crate) fn unfiled(&mut self, ends: &[(QueueId, QueueOffset)]) -> Vec<Unfiled> {
-        let copy = |(id, end): &(QueueId, QueueOffset)| {
-            let queue = self.get_mut(id)?;
-            let entries = queue.tail(queue.filed..*end).to_vec();
+    /// Copies of the entries that are not in files, but for topics that have been deleted since.
+    pub(crate) fn unfiled<'a>(&mut self, ids: impl Iterator<Item = &'a QueueId>) -> Vec<Unfiled> {
+        let copy = |id: &QueueId| {
+            let queue = self.get_mut(id).filter(|queue| queue.unfiled_count() > 0)?;
+            let entries = queue.tail(queue.filed..queue.end()).to_vec();
             Some(Unfiled { id: id.clone(), start: queue.start, from: queue.filed, entries })
         };
-        ends.iter().filter_map(copy).collect()
+        ids.filter_map(copy).collect()
     }
 
     /// Notes that these entries are in their files, and lets go of those that readers can see.
@@ -251,27 +316,44 @@ impl Queues {
                 let kept_from = queue.filed.min(queue.end_before(visible));
                 queue.tail = queue.tail.split_off((kept_from - queue.tail_start) as usize);
                 queue.tail_start = kept_from;
-                self.unfiled_entries = self.unfiled_entries.saturating_sub(entries.len());
+                if queue.unfiled_count() > 0 {
+                    self.unfiled.push(id.clone());
+                } else {
+                    self.unfiled_queues -= 1;
+                }
+                self.unfiled_entries -= entries.len();
             }
         }
     }
 
-    pub(crate) fn recount_unfiled(&mut self) {
-        let counts = self.iter().map(|(.., queue)| (queue.end() - queue.filed) as usize).filter(|count| *count > 0);
-        (self.unfiled_queues, self.unfiled_entries) =
-            counts.fold((0, 0), |(queues, entries), count| (queues + 1, entries + count));
-    }
-
     /// `None` also if the topic was deleted since its files were last written: this would be another queue.
     fn get_mut(&mut self, id: &QueueId) -> Option<&mut Queue> {
-        self.topics.get_mut(&id.topic).filter(|_| !self.deleted.contains(&id.topic))?.get_mut(&id.queue)
+        find_mut(self.topics.get_mut(&id.topic).filter(|_| !self.deleted.contains_key(&id.topic))?, id.queue)
     }
 
+    /// Moves a queue's start or end up, and lists the work that follows from that. Returns the topic's place.
     #[inline]
-    fn entry(&mut self, topic: &str, id: u32) -> (&Name, &mut Queue) {
-        let place = self.seek(topic).unwrap_or_else(|| self.topics.insert_full(topic.into(), BTreeMap::new()).0);
+    fn change(&mut self, topic: &str, id: u32, change: impl FnOnce(&mut Queue)) -> usize {
+        let place = self.seek(topic).unwrap_or_else(|| self.topics.insert_full(topic.into(), Vec::new()).0);
         let (topic, queues) = self.topics.get_index_mut(place).expect("it was just found or inserted");
-        (topic, queues.entry(id).or_default())
+        let index = position(queues, id).unwrap_or_else(|index| {
+            // Many topics are only ever written in one queue.
+            queues.reserve_exact(usize::from(queues.is_empty()));
+            queues.insert(index, Queue { id, ..Queue::default() });
+            index
+        });
+        let queue = &mut queues[index];
+        let before = queue.unfiled_count();
+        change(queue);
+        self.unfiled_entries += queue.unfiled_count() - before;
+        if before == 0 && queue.unfiled_count() > 0 {
+            self.unfiled_queues += 1;
+            self.unfiled.push(QueueId { topic: topic.clone(), queue: id });
+        }
+        if !std::mem::replace(&mut queue.is_range_outdated, true) {
+            self.outdated.push(QueueId { topic: topic.clone(), queue: id });
+        }
+        place
     }
 
     #[inline]

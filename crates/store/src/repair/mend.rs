@@ -166,7 +166,7 @@ fn set_aside(site: &Site<'_>, report: &Report, directory: &Path) -> Result<()> {
         copy(site, &log.path(start), log.file_size..u64::MAX, &excess)?;
     }
     for Fault { path, .. } in &report.faults {
-        if parent(path) == layout.own || parent(path) == layout.exports {
+        if [&layout.own, &layout.snapshot_tables, &layout.exports].iter().any(|directory| parent(path) == *directory) {
             copy(site, path, 0..u64::MAX, &directory.join(path.file_name().unwrap_or_default()))?;
         }
     }

@@ -4,7 +4,6 @@ use std::ops::{ControlFlow, Range};
 use std::path::Path;
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
 use sprocket_protocol::{LogOffset, names};
 use sprocket_state::{Change, Image, State};
 
@@ -157,24 +156,32 @@ impl<'a> Site<'a> {
         let mut faults = Vec::new();
         if Plan::unfinished(self)?.is_some() {
             faults.push(Fault::new(&self.layout.format, 0, "a repair was interrupted"));
-        } else if let Some(Format { version, .. }) = self.load(&self.layout.format, true, &mut faults)?
+        } else if let Some(Format { version, .. }) =
+            note_faults(self.files.load(&self.layout.format), &self.layout.format, true, &mut faults)?
             && version > FORMAT_VERSION
         {
             return Err(crate::Error::NewerFormat { root: self.layout.root.clone(), found: version });
         }
-        self.synced_mark = self.load(&self.layout.synced_mark, true, &mut faults)?;
+        self.synced_mark =
+            note_faults(self.files.load(&self.layout.synced_mark), &self.layout.synced_mark, true, &mut faults)?;
         // A broker that is killed before its first checkpoint leaves none.
-        self.snapshot = self.load(&self.layout.snapshot, self.stopped_cleanly, &mut faults)?;
+        self.snapshot = note_faults(
+            Snapshot::load(&self.files, &self.layout),
+            &self.layout.snapshot,
+            self.stopped_cleanly,
+            &mut faults,
+        )?;
         self.faults = faults;
         Ok(())
     }
+}
 
-    fn load<T: DeserializeOwned>(&self, path: &Path, is_due: bool, faults: &mut Vec<Fault>) -> Result<Option<T>> {
-        match self.files.load(path) {
-            Err(crate::Error::DamagedFile { .. }) => faults.push(Fault::new(path, 0, "the file fails its checksum")),
-            Ok(None) if is_due => faults.push(Fault::missing(path)),
-            result => return result,
-        }
-        Ok(None)
+/// What was `loaded` from the file at `path`, or from one that it names.
+fn note_faults<T>(loaded: Result<Option<T>>, path: &Path, is_due: bool, faults: &mut Vec<Fault>) -> Result<Option<T>> {
+    match loaded {
+        Err(crate::Error::DamagedFile { path }) => faults.push(Fault::new(&path, 0, "the file fails its checksum")),
+        Ok(None) if is_due => faults.push(Fault::missing(path)),
+        result => return result,
     }
+    Ok(None)
 }

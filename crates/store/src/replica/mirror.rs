@@ -70,7 +70,8 @@ impl Store {
     fn load_mirrored_state(&self) -> Result<()> {
         let mut state = self.import_tables()?.state;
         state.begin_mirroring(LogOffset(0));
-        self.head.lock().tables.state = state;
+        // The old state is freed once the lock is released.
+        std::mem::swap(&mut self.head.lock().tables.state, &mut state);
         Ok(())
     }
 
@@ -94,16 +95,16 @@ impl Store {
 
     /// A topic that is not listed has been deleted, unless all its messages came after the master was asked.
     fn drop_deleted_topics(&self, asked_at: LogOffset) -> Result<()> {
-        let mut unlisted = self.head.lock().tables.queues.ranges();
+        let mut unlisted = self.queue_ranges();
         unlisted.retain(|topic, _| !self.state().keeps(topic, asked_at));
-        for (topic, queues) in unlisted {
+        for (topic, queues) in &unlisted {
             let mut is_old = false;
-            for (queue, Range { start, .. }) in queues {
-                let first = self.entries_from_disk(&topic, queue, |_| start..start + 1)?.pop();
+            for (&queue, &Range { start, .. }) in queues {
+                let first = self.entries_from_disk(topic, queue, |_| start..start + 1)?.pop();
                 is_old |= first.is_none_or(|first| first.offset < asked_at);
             }
             if is_old {
-                self.head.lock().tables.queues.delete(topic);
+                self.head.lock().tables.queues.delete(topic.clone());
             }
         }
         Ok(())

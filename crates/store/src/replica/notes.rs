@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::recovery::or_warn;
 use crate::{Result, Store};
 
 /// A small file of the owner's, under `sprocket/`. It is void once Apache has run on the store.
@@ -23,7 +24,7 @@ pub enum Note {
 impl Store {
     /// `None` also if the file is damaged, which is logged.
     pub fn load_note<T: DeserializeOwned>(&self, note: Note) -> Result<Option<T>> {
-        self.load_or_warn(&self.note_path(note))
+        or_warn(self.files.load(&self.note_path(note)))
     }
 
     pub(crate) fn has_note(&self, note: Note) -> Result<bool> {

@@ -29,11 +29,9 @@ impl Seed {
 impl Store {
     /// The state as of now. The log is synced up to there, so that no power cut makes the seed untrue.
     pub fn seed(&self) -> Result<Seed> {
-        let head = self.head.lock();
-        let seed = Seed { at: head.batch.end(), image: head.tables.image() };
-        drop(head);
+        let (at, image) = self.image();
         self.write()?;
-        self.log.sync().map(|_| seed)
+        self.log.sync().map(|_| Seed { at, image })
     }
 
     /// Throws the log away, to copy it anew from `start`. Nothing else may use the store meanwhile.
@@ -71,16 +69,17 @@ impl Store {
 
     fn take_root(&self, Seed { at, image: Image { state, queue_ends } }: Seed) -> Result<()> {
         let (mut derived, end) = (self.derived.lock(), self.log.written.get());
+        let ahead = Ahead { at, queue_ends: queue_ends.into_iter().collect() };
+        let gone: Vec<_> = self.queue_ranges().keys().filter(|topic| !state.keeps(topic, end)).cloned().collect();
         let mut head = self.head.lock();
         let tables = &mut head.tables;
-        let gone = tables.queues.ranges().into_keys().filter(|topic| !state.keeps(topic, end));
-        gone.for_each(|topic| tables.queues.delete(topic));
+        gone.into_iter().for_each(|topic| tables.queues.delete(topic));
         // A mirror has no timer index, though it may have copied a Sprocket master's records under Apache.
         let mut unindexed = end;
         if tables.state.own_from != state.own_from {
             (tables.timers, unindexed) = (Timers::new(Vec::new()), state.own_from.clamp(self.log.start.get(), end));
         }
-        (tables.state, tables.ahead, tables.has_missed_records) = (state, Some(Ahead { at, queue_ends }), false);
+        (tables.state, tables.ahead, tables.has_missed_records) = (state, Some(ahead), false);
         drop(head);
 
         self.replay(unindexed, Extent { durable: end, limit: end }, &mut derived, |tables, record| {

@@ -8,10 +8,11 @@ use sprocket_protocol::{LogOffset, Name, QueueOffset};
 
 use super::device::{Device, MIN_READ_COST};
 use crate::checkpoint::Derived;
-use crate::files::checked_json;
+use crate::files::{checked_json, if_readable};
 use crate::layout::numbered;
 use crate::open::{FORMAT_VERSION, Format};
 use crate::queues::ENTRY_SIZE;
+use crate::snapshot::Snapshot;
 use crate::timers::{Run, run};
 use crate::{Entry, QueueId, Result, Store};
 
@@ -25,6 +26,7 @@ pub(super) enum Item {
     Queue(Name, u32),
     SyncedMark,
     Snapshot,
+    SnapshotTables,
 }
 
 /// On a part of an item. Places within an item count from 0, in whatever its entries are.
@@ -40,16 +42,20 @@ impl Verdict {
 impl Store {
     /// All there are, in order, each with about what checking it costs.
     pub(super) fn scrub_items(&self) -> Vec<(Item, u64)> {
-        let mut items = Vec::from([Item::Format, Item::SyncedMark, Item::Snapshot].map(|item| (item, 0)));
+        let mut items =
+            Vec::from([Item::Format, Item::SyncedMark, Item::Snapshot, Item::SnapshotTables].map(|item| (item, 0)));
         items.extend(self.keys.sizes().into_iter().map(|(name, size)| (Item::IndexFile(name), size)));
         let head = self.head.lock();
         for run in head.tables.timers.runs.iter().filter(|run| !run.is_in_memory()) {
             items.push((Item::TimerRun(run.info.number), run.info.length * run::ENTRY_SIZE as u64));
         }
-        for (topic, id, queue) in head.tables.queues.iter() {
-            items.push((Item::Queue(topic.clone(), id), (queue.end() - queue.start) * ENTRY_SIZE as u64));
-        }
         drop(head);
+        for (topic, queues) in &self.queue_ranges() {
+            let item = |(id, range): (&u32, &Range<QueueOffset>)| {
+                (Item::Queue(topic.clone(), *id), (range.end - range.start) * ENTRY_SIZE as u64)
+            };
+            items.extend(queues.iter().map(item));
+        }
         items.iter_mut().for_each(|(_, cost)| *cost = MIN_READ_COST.max(*cost));
         items.sort_unstable();
         items
@@ -100,6 +106,7 @@ impl Store {
             Item::Format => check_own_file(&self.layout.format, device),
             Item::SyncedMark => check_own_file(&self.layout.synced_mark, device),
             Item::Snapshot => check_own_file(&self.layout.snapshot, device),
+            Item::SnapshotTables => self.check_snapshot_tables(device),
             Item::TimerRun(number) => self.check_timer_run(*number, at, device),
             Item::IndexFile(name) => self.keys.check(*name, at, until, device),
             Item::Queue(topic, queue) => {
@@ -119,6 +126,11 @@ impl Store {
                 self.files.save(&self.layout.synced_mark, &derived.saved_mark)
             }
             Item::Snapshot => self.checkpoint(),
+            Item::SnapshotTables => {
+                let mut derived = self.derived.lock();
+                derived.saved_tables = None;
+                self.checkpoint_with(&mut derived)
+            }
             Item::TimerRun(number) => {
                 self.timer_run(*number).inspect(Run::mark_damaged);
                 Ok(())
@@ -140,6 +152,17 @@ impl Store {
         self.rederive_index_file(name)?;
         // The snapshot has the total of the file's checksums.
         self.checkpoint()
+    }
+
+    /// One checksum covers the file, so it is read in one step.
+    fn check_snapshot_tables(&self, device: &mut Device<'_>) -> Result<Verdict> {
+        let snapshot = if_readable(self.files.load_if_sound::<Snapshot>(&self.layout.snapshot))?.flatten();
+        let Some(tables) = snapshot.and_then(|snapshot| snapshot.table_file) else { return Ok(Verdict::DONE) };
+        let path = tables.path(&self.layout);
+        Ok(match device.open(&path)? {
+            Some(file) if tables.check(|at, length| device.read(&file, at, length))? => Verdict::DONE,
+            _ => Verdict::Damaged { path, at: 0 },
+        })
     }
 
     fn timer_run(&self, number: u64) -> Option<Run> {
@@ -186,7 +209,7 @@ impl Store {
 /// `false` for a file that has not been written yet, or is about to be replaced.
 fn is_in_force(item: &Item, derived: &Derived) -> bool {
     match item {
-        Item::Snapshot => derived.checkpointed.is_some() && derived.uncommitted.is_none(),
+        Item::Snapshot | Item::SnapshotTables => derived.checkpointed.is_some() && derived.uncommitted.is_none(),
         Item::SyncedMark => derived.saved_mark > LogOffset(0),
         _ => true,
     }

@@ -134,7 +134,7 @@ impl Store {
         self.begin_term(None, now)?;
         settled_halves.into_iter().try_for_each(|half| self.sequencer(now)?.note_decided(half, now))?;
         let timers = self.adopt_timers(now)?;
-        self.sequencer(now)?.append_image()?;
+        self.append_image(now)?;
         self.publish(self.close_batch()?.end);
         self.base_checkpoint(&mut self.derived.lock())?;
         self.files.remove(&self.layout.root.join(EXTENSIONS))?;

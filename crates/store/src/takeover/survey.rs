@@ -123,7 +123,7 @@ impl Store {
         for (topic, queues) in queues {
             for (id, queue) in queues {
                 let (range, next) = self.range_before((topic, *id), queue, from)?;
-                kept.entry(topic.clone()).or_default().insert(*id, range);
+                kept.get_or_default(topic).insert(*id, range);
                 let (first, start) = (queue.span.map(|span| span.0), queue.live.start);
                 traces.entry(topic.clone()).or_default().insert(*id, Trace { first, start, next, ..Trace::default() });
             }

@@ -83,8 +83,15 @@ fn a_block_that_cannot_be_read_is_noted_and_the_walk_goes_on() {
 
 #[test]
 fn every_other_file_with_a_block_that_cannot_be_read_is_written_again() {
-    let areas =
-        ["consumequeue", "index", "sprocket/index-sums", "sprocket/snapshot", "sprocket/synced", "sprocket/format"];
+    let areas = [
+        "consumequeue",
+        "index",
+        "sprocket/index-sums",
+        "sprocket/snapshot",
+        "sprocket/snapshot-tables",
+        "sprocket/synced",
+        "sprocket/format",
+    ];
     for area in areas.map(|area| Path::new("/store").join(area)) {
         let (disk, store, offsets) = filled(0);
         let path = disk.machine().paths(&area).remove(0);

@@ -11,5 +11,6 @@ mod recovery;
 mod removed_files;
 mod retention;
 mod scrub;
+mod snapshots;
 mod tags;
 mod threads;

@@ -45,7 +45,10 @@ fn a_sound_store_is_read_in_bounded_steps_and_has_no_findings() {
     let (mut store, _) = filled();
     store.always(|store| {
         store.checkpoint().unwrap();
-        let largest_step = store.bytes("sprocket/snapshot").len().max(1000) as u64;
+        let largest_step = ["sprocket/snapshot".into(), first_in(store, "sprocket/snapshot-tables")]
+            .map(|file| store.bytes(&file).len() as u64)
+            .into_iter()
+            .fold(1000, u64::max);
         let (before, mut done) = (store.scrub_status(), Vec::new());
         while store.scrub_status().passes == before.passes {
             let read = store.scrub_status().bytes_read;

@@ -23,9 +23,9 @@ fn stopped() -> (Fixture, Vec<Sent>) {
     (store, sent)
 }
 
-fn first_index_file(store: &Fixture) -> String {
-    let path = files_under(&store.path("index")).into_keys().next().unwrap();
-    format!("index/{}", path.file_name().unwrap().display())
+fn first_file(store: &Fixture, directory: &str) -> String {
+    let path = files_under(&store.path(directory)).into_keys().next().unwrap();
+    format!("{directory}/{}", path.file_name().unwrap().display())
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn a_sound_store_verifies_and_a_repair_leaves_its_log_alone() {
 #[test]
 fn any_bit_flipped_in_an_entry_a_slot_or_a_timer_is_named_with_its_file_and_byte() {
     let (store, _) = stopped();
-    let index = first_index_file(&store);
+    let index = first_file(&store, "index");
     let (slots, entries) = (40, 40 + 4 * 7);
     let units = [
         (QUEUE_FILE, 40, 20),
@@ -67,11 +67,13 @@ fn any_bit_flipped_in_an_entry_a_slot_or_a_timer_is_named_with_its_file_and_byte
 #[test]
 fn any_file_beside_the_log_may_be_missing_cut_short_or_zeroed() {
     let own = ["sprocket/format", "sprocket/snapshot", "sprocket/synced", "config/consumerOffset.json"];
-    for (file, way) in
-        own.into_iter().chain([QUEUE_FILE, TIMER_RUN, "index"]).flat_map(|file| (0..3).map(move |way| (file, way)))
+    for (file, way) in own
+        .into_iter()
+        .chain([QUEUE_FILE, TIMER_RUN, "index", "sprocket/snapshot-tables"])
+        .flat_map(|file| (0..3).map(move |way| (file, way)))
     {
         let (mut store, sent) = stopped();
-        let file = if file == "index" { first_index_file(&store) } else { file.to_owned() };
+        let file = if store.path(file).is_dir() { first_file(&store, file) } else { file.to_owned() };
         let size = fs::metadata(store.path(&file)).unwrap().len();
         match way {
             0 => store.remove(&file),
