@@ -1,6 +1,6 @@
 //! A log holds no kind of state above its feature level, and can go back to the first release until that rises.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use std::sync::Arc;
 use sprocket_protocol::bodies::FeatureLevel;
 use sprocket_protocol::names::STATE_TOPIC;
 use sprocket_protocol::{LogOffset, checksum};
-use sprocket_state::Change;
+use sprocket_state::{Change, State};
 use sprocket_store::disk::OsDisk;
 use sprocket_store::{Error, Result, Store};
 
@@ -137,4 +137,18 @@ fn there_is_no_way_back_once_the_level_has_risen() {
         assert!(refusal.contains("its log is at feature level 2"), "{refusal}");
         assert!(before == files_under(&store.config.root));
     }
+}
+
+/// An older replica drops a field that it does not know. So a new one may be set only by changes of a new level.
+#[test]
+fn every_field_of_the_state_belongs_to_a_level() {
+    let levels = [
+        "bans decisions_end delays epochs groups groups_version halves halves_end image_at offsets offsets_lost \
+         own_from resets topics topics_version unsealed",
+        "clock feature_level restarts",
+    ];
+    assert_eq!(levels.len() as u32, FeatureLevel::NEWEST.0);
+    let state = serde_json::to_value(State::default()).unwrap();
+    let fields = BTreeSet::from_iter(state.as_object().unwrap().keys().map(String::as_str));
+    assert_eq!(fields, levels.iter().flat_map(|fields| fields.split(' ')).collect());
 }
