@@ -240,9 +240,9 @@ fn step(letter: u8, argument: &[u8], text: &str, next: &mut u64) -> Option<Step>
     }))
 }
 
-fn store_config(part: StoreRole) -> StoreConfig {
+fn store_config(role: StoreRole) -> StoreConfig {
     let geometry = Geometry { entries_per_queue_file: 16, index_slots: 16, index_entries: 128 };
-    StoreConfig { log_file_size: FILE_SIZE, geometry, part, ..StoreConfig::new("/store") }
+    StoreConfig { log_file_size: FILE_SIZE, geometry, role, ..StoreConfig::new("/store") }
 }
 
 fn config(role: Role, boot: &str) -> Config {
@@ -305,7 +305,7 @@ async fn play(&[role, contents, damage]: &[u8; 3], lines: &[u8]) {
         if contents == 1 { store.close() } else { store.maintain(NOW + 1500) }.unwrap();
     }
     let (world, config) = (World::new(role, lines, end), config(role, "this boot"));
-    let (shared, store_config): (Arc<dyn Disk>, _) = (Arc::new(disk.clone()), store_config(config.mode.part()));
+    let (shared, store_config): (Arc<dyn Disk>, _) = (Arc::new(disk.clone()), store_config(config.mode.store_role()));
     let open = || Store::open(shared.clone(), store_config.clone(), NOW).map(Arc::new);
     if role == Held {
         Replica::open(open().unwrap(), self::config(role, "an earlier boot"), NOW).unwrap();

@@ -18,7 +18,7 @@ pub(crate) fn zero_copy(store: &Arc<Store>, record: &[u8]) -> Option<ZeroCopy> {
     let (store, start, size) = (Arc::downgrade(store), record.placement.log_offset, record.bytes.len());
     // The file is looked up for each call, so that a consumer that does not read holds no descriptor.
     Some(Box::new(move |socket, left| {
-        let stretch = store.upgrade().and_then(|store| store.stretch(start + (size - left) as u64, left).ok());
-        stretch.map_or(Ok(None), |stretch| stretch.send(socket, 0))
+        let slice = store.upgrade().and_then(|store| store.log_slice(start + (size - left) as u64, left).ok());
+        slice.map_or(Ok(None), |slice| slice.send(socket, 0))
     }))
 }

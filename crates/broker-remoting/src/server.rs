@@ -155,7 +155,10 @@ mod tests {
             core.quiesce.exclusively(|| {
                 tell_alone.send(()).unwrap();
                 may_go_on.blocking_recv().unwrap();
-                store.follow().and_then(|_| store.plant_afresh(store.seed()?, LogOffset(0))).unwrap();
+                store
+                    .follow()
+                    .and_then(|_| store.reset_and_install_state(store.state_transfer()?, LogOffset(0)))
+                    .unwrap();
             });
         });
         is_alone.await.unwrap();

@@ -59,7 +59,7 @@ pub fn store_config(settings: &BrokerSettings) -> StoreConfig {
         checkpoint_interval: settings.flush_consumer_offset_interval,
         doubts_tears: true,
         max_feature_level: settings.max_feature_level.map_or(FeatureLevel::NEWEST, FeatureLevel),
-        part: match settings.broker_role {
+        role: match settings.broker_role {
             _ if settings.enable_controller_mode => StoreRole::Candidate,
             BrokerRole::AsyncMaster => StoreRole::Master,
             BrokerRole::SyncMaster | BrokerRole::Slave => StoreRole::Replica,

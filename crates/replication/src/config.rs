@@ -57,7 +57,7 @@ pub struct StreamSettings {
 
 impl Mode {
     /// What the store must be opened as.
-    pub fn part(&self) -> StoreRole {
+    pub fn store_role(&self) -> StoreRole {
         match self {
             Self::AsyncMaster => StoreRole::Master,
             Self::SyncMaster { .. } | Self::Slave { .. } => StoreRole::Replica,

@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use sprocket_protocol::bodies::{Assignment, ElectedMaster, Epoch, FeatureLevel, Origin, ReplicaId, Report};
-use sprocket_store::Lineage;
+use sprocket_store::LogSummary;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -59,7 +59,7 @@ impl<N: Net, H: Host + Controller> ReplicaTask<'_, N, H> {
             ended = candidate.play_roles() => ended,
             never = candidate.keep_reporting() => match never {},
         };
-        let mut last_report = Report { is_leaving: true, ..candidate.report(&self.replica.store.lineage()) };
+        let mut last_report = Report { is_leaving: true, ..candidate.report(&self.replica.store.log_summary()) };
         if self.replica.store.check_running().is_err() {
             // After a failed sync nothing is known of the log, and that cannot be noted in the store.
             (last_report.run, last_report.is_suspect) = (last_report.run + 1, true);
@@ -73,7 +73,7 @@ impl<N: Net, H: Host + Controller> ReplicaTask<'_, N, H> {
 impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
     async fn keep_reporting(&self) -> Infallible {
         let (replica, mut has_failed) = (self.task.replica, false);
-        let (mut lineage, mut busy) = (replica.store.lineage(), [(None, Instant::now()); 2]);
+        let (mut log_summary, mut busy) = (replica.store.log_summary(), [(None, Instant::now()); 2]);
         loop {
             for (call, (last, since)) in replica.store.calls_in_progress().into_iter().zip(&mut busy) {
                 if call.is_none() || std::mem::replace(last, call) != call {
@@ -85,8 +85,8 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
                 sleep(REPORT_EVERY).await;
                 continue;
             }
-            lineage = replica.store.lineage_if_at_hand().unwrap_or(lineage);
-            let (report, asked_at) = (self.report(&lineage), Instant::now());
+            log_summary = replica.store.try_log_summary().unwrap_or(log_summary);
+            let (report, asked_at) = (self.report(&log_summary), Instant::now());
             let heard = match self.task.host.report(&report).await {
                 Ok(assignment) => {
                     self.on_assignment(&report, assignment, asked_at).await.map_err(|error| error.to_string())
@@ -104,10 +104,10 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
         }
     }
 
-    fn report(&self, lineage: &Lineage) -> Report {
+    fn report(&self, log_summary: &LogSummary) -> Report {
         let replica = self.task.replica;
         let identity = replica.identity.get();
-        let may_have_led = identity.was_master && replica.is_origin_unknown && lineage.own_from.is_none();
+        let may_have_led = identity.was_master && replica.is_origin_unknown && log_summary.own_from.is_none();
         Report {
             group: replica.config.broker_name.clone(),
             store: identity.store,
@@ -119,15 +119,15 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
             is_leaving: false,
             is_inquiry: false,
             is_full: replica.store.check_writable().is_err(),
-            is_incomplete: lineage.seeded_at.is_some() || self.is_repaired.get(),
+            is_incomplete: log_summary.transferred_state_at.is_some() || self.is_repaired.get(),
             origin: match identity.was_master {
-                _ if lineage.is_empty() => Origin::Empty,
+                _ if log_summary.is_empty() => Origin::Empty,
                 true if !may_have_led => Origin::Master,
                 _ => Origin::Slave,
             },
             may_have_led,
-            log: lineage.log_end(),
-            max_feature_level: lineage.max_feature_level,
+            log: log_summary.log_end(),
+            max_feature_level: log_summary.max_feature_level,
             resigns: self.resigned.get(),
             proposal: replica.state.lock().in_sync.as_ref().and_then(InSync::proposal),
         }
@@ -233,7 +233,7 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
                 (AssignedRole::Follow(_, epoch, master), Some(Assignment { id, in_sync, suspects, .. })) => {
                     let is_damaged = replica.store.was_repaired()?;
                     self.is_repaired.set(is_damaged);
-                    // It is about to take a seed, and cannot lead until it has caught up with that.
+                    // It is about to take a state transfer, and cannot lead until it has caught up with that.
                     let is_unfit = is_damaged || replica.store.has_missed_records();
                     // A new run also voids any proposal to add this replica.
                     let is_news = !std::mem::replace(&mut was_unfit, is_unfit);
@@ -272,7 +272,7 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
             store.lead(Some(epoch), now).map(|()| _ = store.raise_feature_level(level, now))
         };
         let serve = async {
-            match replica.store.lineage().own_from {
+            match replica.store.log_summary().own_from {
                 Some(_) => task.on_store(begin).await?,
                 None => task.on_store_exclusively(begin).await?,
             }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use sprocket_protocol::bodies::{Assignment, Report};
 use sprocket_protocol::{LogOffset, Millis};
-use sprocket_store::Stretch;
+use sprocket_store::LogSlice;
 
 pub trait Net {
     type Wire: Wire;
@@ -29,16 +29,16 @@ pub trait Wire {
 
     fn write(&self, bytes: &[u8]) -> impl Future<Output = io::Result<()>>;
 
-    fn write_log(&self, header: &[u8], stretch: &Stretch) -> impl Future<Output = io::Result<()>> {
-        write_copied(self, header, stretch)
+    fn write_log(&self, header: &[u8], slice: &LogSlice) -> impl Future<Output = io::Result<()>> {
+        write_copied(self, header, slice)
     }
 }
 
 /// [`Wire::write_log`] through a buffer.
-pub async fn write_copied(wire: &(impl Wire + ?Sized), header: &[u8], stretch: &Stretch) -> io::Result<()> {
-    let mut frame = Vec::with_capacity(header.len() + stretch.length);
+pub async fn write_copied(wire: &(impl Wire + ?Sized), header: &[u8], slice: &LogSlice) -> io::Result<()> {
+    let mut frame = Vec::with_capacity(header.len() + slice.length);
     frame.extend_from_slice(header);
-    stretch.append_to(&mut frame).map_err(io::Error::other)?;
+    slice.append_to(&mut frame).map_err(io::Error::other)?;
     wire.write(&frame).await
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::bodies::{Epoch, ReplicaId, Run};
 use sprocket_protocol::{LogOffset, Name, checksum};
-use sprocket_store::{Lineage, Result, Seed, Store};
+use sprocket_store::{LogSummary, Result, StateTransfer, Store};
 
 use crate::Wire;
 use crate::stream::write_message;
@@ -22,7 +22,8 @@ pub(crate) struct Hello {
     pub(crate) run: Run,
     /// Of the master that it means to follow; `None` if roles are fixed.
     pub(crate) epoch: Option<Epoch>,
-    pub(crate) lineage: Lineage,
+    #[serde(rename = "lineage")]
+    pub(crate) log_summary: LogSummary,
     /// Whether `sprocket store repair` has made the log differ.
     pub(crate) is_damaged: bool,
     /// If set, the connection is for repairs, and the other fields but `id` are empty. So a master that knows
@@ -48,12 +49,14 @@ pub(crate) enum HandshakeReply {
     Follow {
         #[serde(rename = "proof")]
         checksum: OverlapChecksum,
-        seed: Option<Seed>,
+        #[serde(rename = "seed")]
+        transfer: Option<StateTransfer>,
     },
     /// Throw the log away, and copy the master's from its start.
     Afresh {
         start: LogOffset,
-        seed: Seed,
+        #[serde(rename = "seed")]
+        transfer: StateTransfer,
     },
     /// Compare the checksum, and ship what follows its range to the master, which has lost it.
     GiveBack(OverlapChecksum),
@@ -111,21 +114,25 @@ pub(crate) fn has_lost_message(offset: LogOffset) -> String {
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Plan {
-    Keep { until: LogOffset, needs_seed: bool },
+    Keep { until: LogOffset, needs_state: bool },
     Afresh,
     Diverged(String),
 }
 
 /// Only what was written under a controller is ever cut or thrown away without an operator.
-pub(crate) fn plan(master: &Lineage, Hello { lineage: slave, epoch, is_damaged, .. }: &Hello) -> Plan {
+pub(crate) fn plan(master: &LogSummary, Hello { log_summary: slave, epoch, is_damaged, .. }: &Hello) -> Plan {
     let has_other_state = slave.own_from != master.own_from || slave.has_missed_records;
     if slave.is_empty() {
         return Plan::Afresh;
     }
     if let Some(shared) = epoch.and_then(|_| shared_by_epochs(master, slave)) {
         let until = shared.min(slave.end);
-        let is_usable = until >= master.start && until > slave.start && slave.seeded_at <= Some(shared);
-        return if is_usable && !is_damaged { Plan::Keep { until, needs_seed: has_other_state } } else { Plan::Afresh };
+        let is_usable = until >= master.start && until > slave.start && slave.transferred_state_at <= Some(shared);
+        return if is_usable && !is_damaged {
+            Plan::Keep { until, needs_state: has_other_state }
+        } else {
+            Plan::Afresh
+        };
     }
     let unelected_end = epoch.and(master.epochs.values().next().copied()).unwrap_or(master.end);
     if slave.end > unelected_end && epoch.is_some() && slave.has_missed_records {
@@ -136,17 +143,17 @@ pub(crate) fn plan(master: &Lineage, Hello { lineage: slave, epoch, is_damaged, 
     } else if slave.end < master.start {
         Plan::Diverged(behind_master(slave.end, master.start))
     } else {
-        // Without epochs there is no telling whether a seed came from this master.
-        Plan::Keep { until: slave.end, needs_seed: has_other_state || slave.seeded_at.is_some() }
+        // Without epochs there is no telling whether a state transfer came from this master.
+        Plan::Keep { until: slave.end, needs_state: has_other_state || slave.transferred_state_at.is_some() }
     }
 }
 
 /// An epoch has one writer, so two logs are the same as far as both have the last epoch that both have.
-pub(crate) fn shared_by_epochs(master: &Lineage, slave: &Lineage) -> Option<LogOffset> {
+pub(crate) fn shared_by_epochs(master: &LogSummary, slave: &LogSummary) -> Option<LogOffset> {
     let (common, _) = slave.epochs.iter().rfind(|(epoch, start)| master.epochs.get(epoch) == Some(start))?;
-    let end_on = |replica: &Lineage| {
+    let end_on = |replica: &LogSummary| {
         let next = replica.epochs.iter().find(|(epoch, _)| *epoch > common).map(|(_, start)| *start);
-        next.or(replica.seeded_at).unwrap_or(replica.end)
+        next.or(replica.transferred_state_at).unwrap_or(replica.end)
     };
     Some(end_on(master).min(end_on(slave)))
 }
@@ -155,26 +162,26 @@ pub(crate) fn shared_by_epochs(master: &Lineage, slave: &Lineage) -> Option<LogO
 mod tests {
     use super::*;
 
-    fn log(extent: Range<u64>, epochs: &[(Epoch, u64)]) -> Lineage {
-        Lineage {
+    fn log(extent: Range<u64>, epochs: &[(Epoch, u64)]) -> LogSummary {
+        LogSummary {
             start: LogOffset(extent.start),
             end: LogOffset(extent.end),
             epochs: epochs.iter().map(|(epoch, start)| (*epoch, LogOffset(*start))).collect(),
             own_from: Some(LogOffset(0)),
-            ..Lineage::default()
+            ..LogSummary::default()
         }
     }
 
-    fn fixed(master: &Lineage, lineage: Lineage) -> Plan {
-        plan(master, &Hello { lineage, ..Hello::default() })
+    fn fixed(master: &LogSummary, log_summary: LogSummary) -> Plan {
+        plan(master, &Hello { log_summary, ..Hello::default() })
     }
 
-    fn elected(master: &Lineage, lineage: Lineage) -> Plan {
-        plan(master, &Hello { lineage, epoch: Some(9), ..Hello::default() })
+    fn elected(master: &LogSummary, log_summary: LogSummary) -> Plan {
+        plan(master, &Hello { log_summary, epoch: Some(9), ..Hello::default() })
     }
 
     fn keep(until: u64) -> Plan {
-        Plan::Keep { until: LogOffset(until), needs_seed: false }
+        Plan::Keep { until: LogOffset(until), needs_state: false }
     }
 
     #[test]
@@ -188,9 +195,9 @@ mod tests {
     }
 
     #[test]
-    fn a_mirror_needs_a_seed() {
-        let mirror = Lineage { own_from: None, ..log(0..200, &[]) };
-        assert_eq!(fixed(&log(0..500, &[]), mirror), Plan::Keep { until: LogOffset(200), needs_seed: true });
+    fn a_mirror_needs_a_state_transfer() {
+        let mirror = LogSummary { own_from: None, ..log(0..200, &[]) };
+        assert_eq!(fixed(&log(0..500, &[]), mirror), Plan::Keep { until: LogOffset(200), needs_state: true });
     }
 
     #[test]
@@ -211,14 +218,15 @@ mod tests {
     }
 
     #[test]
-    fn an_elected_masters_slave_starts_over_if_its_log_or_seed_is_of_no_use() {
+    fn an_elected_masters_slave_starts_over_if_its_log_or_state_is_of_no_use() {
         let master = log(200..900, &[(1, 0), (2, 400)]);
-        let seeded = |at| Lineage { seeded_at: Some(LogOffset(at)), ..log(0..300, &[(1, 0)]) };
+        let ahead = |at| LogSummary { transferred_state_at: Some(LogOffset(at)), ..log(0..300, &[(1, 0)]) };
         assert_eq!(elected(&master, log(0..100, &[(1, 0)])), Plan::Afresh);
-        assert_eq!(elected(&master, seeded(401)), Plan::Afresh);
-        assert_eq!(elected(&master, seeded(400)), keep(300));
-        let damaged = Hello { lineage: log(0..300, &[(1, 0)]), epoch: Some(2), is_damaged: true, ..Hello::default() };
+        assert_eq!(elected(&master, ahead(401)), Plan::Afresh);
+        assert_eq!(elected(&master, ahead(400)), keep(300));
+        let damaged =
+            Hello { log_summary: log(0..300, &[(1, 0)]), epoch: Some(2), is_damaged: true, ..Hello::default() };
         assert_eq!(plan(&master, &damaged), Plan::Afresh);
-        assert_eq!(elected(&master, Lineage { has_missed_records: true, ..log(0..300, &[]) }), Plan::Afresh);
+        assert_eq!(elected(&master, LogSummary { has_missed_records: true, ..log(0..300, &[]) }), Plan::Afresh);
     }
 }

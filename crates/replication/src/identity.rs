@@ -37,7 +37,7 @@ impl Identity {
         let unnamed = || Self {
             store: config.new_store_id.clone(),
             is_suspect: store.was_killed(),
-            was_master: !store.lineage().is_empty(),
+            was_master: !store.log_summary().is_empty(),
             ..Self::default()
         };
         let mut identity = store.load_note(Note::Replica)?.unwrap_or_else(unnamed);

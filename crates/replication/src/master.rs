@@ -131,11 +131,11 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
             }
         };
         write_message(reader.wire, &reply).await?;
-        let (from, seeded_at) = match reply {
-            HandshakeReply::Follow { checksum, seed } => {
-                (checksum.range.end, seed.map(|seed| seed.at).or(hello.lineage.seeded_at))
+        let (from, transferred_state_at) = match reply {
+            HandshakeReply::Follow { checksum, transfer } => {
+                (checksum.range.end, transfer.map(|transfer| transfer.at).or(hello.log_summary.transferred_state_at))
             }
-            HandshakeReply::Afresh { start, seed } => (start, Some(seed.at)),
+            HandshakeReply::Afresh { start, transfer } => (start, Some(transfer.at)),
             HandshakeReply::NotNow(cause) | HandshakeReply::Diverged(cause) => {
                 return Err(ConnectionError::Transient(cause));
             }
@@ -148,10 +148,10 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
         }
 
         let (link, name) = (Link::new(address, from, Instant::now()), Some((hello.id, hello.store)));
-        let max_feature_level = hello.lineage.max_feature_level;
+        let max_feature_level = hello.log_summary.max_feature_level;
         let registration = SlaveRegistration::new(replica, Slave { link, name, acked: from, max_feature_level });
         if let Some(set) = &mut replica.state.lock().in_sync {
-            let (whole_at, end) = (seeded_at.unwrap_or_default(), replica.store.marks().written);
+            let (whole_at, end) = (transferred_state_at.unwrap_or_default(), replica.store.marks().written);
             set.connect(hello.id, hello.run, whole_at, end, Instant::now());
         }
         self.count_slaves().await?;
@@ -200,8 +200,8 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
     }
 
     fn refusal_for(&self, hello: &Hello) -> Option<HandshakeReply> {
-        let (config, file_size) = (&self.replica.config, self.replica.store.lineage().file_size);
-        let (level, supported) = (self.replica.store.feature_level(), hello.lineage.max_feature_level);
+        let (config, file_size) = (&self.replica.config, self.replica.store.log_summary().file_size);
+        let (level, supported) = (self.replica.store.feature_level(), hello.log_summary.max_feature_level);
         let epoch = match self.replica.role() {
             Role::Master { epoch } if epoch > 0 => Some(epoch),
             _ => None,
@@ -221,24 +221,27 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
                  upgrade the slave, or remove its maxFeatureLevel"
             )))
         } else {
-            (hello.lineage.file_size != file_size).then_some(HandshakeReply::FileSize(file_size))
+            (hello.log_summary.file_size != file_size).then_some(HandshakeReply::FileSize(file_size))
         }
     }
 
     async fn reply_to(&self, hello: &Hello) -> Result<HandshakeReply, ConnectionError> {
-        let own = self.replica.store.lineage();
-        let (plan, starts) = (handshake::plan(&own, hello), [own.start, hello.lineage.start]);
+        let own = self.replica.store.log_summary();
+        let (plan, starts) = (handshake::plan(&own, hello), [own.start, hello.log_summary.start]);
         let is_elected = hello.epoch.is_some();
         let reply = self.on_store(move |store| {
             Ok::<_, sprocket_store::Error>(match plan {
-                Plan::Keep { until, needs_seed } => {
+                Plan::Keep { until, needs_state } => {
                     // It may lie within padding, if records are lost around it. No slave can go on from there.
                     let around = is_elected.then(|| store.excerpt(until, 0)).transpose()?;
                     let until = around.filter(|it| it.first_record().is_none()).map_or(until, |it| it.from.min(until));
                     let checksum = OverlapChecksum::of(store, handshake::overlap(starts, until))?;
-                    HandshakeReply::Follow { checksum, seed: needs_seed.then(|| store.seed()).transpose()? }
+                    HandshakeReply::Follow {
+                        checksum,
+                        transfer: needs_state.then(|| store.state_transfer()).transpose()?,
+                    }
                 }
-                Plan::Afresh => HandshakeReply::Afresh { start: own.start, seed: store.seed()? },
+                Plan::Afresh => HandshakeReply::Afresh { start: own.start, transfer: store.state_transfer()? },
                 Plan::Diverged(cause) => HandshakeReply::Diverged(cause),
             })
         });

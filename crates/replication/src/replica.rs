@@ -81,7 +81,7 @@ pub(crate) struct ReplicaTask<'a, N: Net, H> {
 }
 
 impl Replica {
-    /// The store must have been opened as [`Mode::part`] says. Waits for the disk.
+    /// The store must have been opened as [`Mode::store_role`] says. Waits for the disk.
     pub fn open(store: Arc<Store>, config: Config, now: Millis) -> Result<Self, Fatal> {
         let mut identity = Identity::for_new_run(&store, &config, now)?;
         let role = match config.mode {
@@ -306,7 +306,7 @@ fn is_origin_unknown(store: &Store, election: &Election) -> bool {
         let last = if last.first_record().is_some() { last } else { before(last.from) };
         last.first_record().is_some_and(|record| Some(record.message.stored_on) == election.stored_on)
     };
-    store.lineage().own_from.is_none() && !is_last_writer()
+    store.log_summary().own_from.is_none() && !is_last_writer()
 }
 
 impl<N: Net, H: Host> ReplicaTask<'_, N, H> {

@@ -61,10 +61,10 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
             if behind == 0 && timeout_at(heartbeat_at, has_grown).await.is_ok() {
                 continue;
             }
-            let stretch =
-                (behind > 0).then(|| replica.store.stretch(offset, stream_settings.frame_size)).transpose()?;
-            let length = stretch.as_ref().map_or(0, |stretch| stretch.length);
-            if let Some(cold) = stretch.clone().filter(|stretch| behind > length as u64 && !stretch.seems_cached()) {
+            let slice =
+                (behind > 0).then(|| replica.store.log_slice(offset, stream_settings.frame_size)).transpose()?;
+            let length = slice.as_ref().map_or(0, |slice| slice.length);
+            if let Some(cold) = slice.clone().filter(|slice| behind > length as u64 && !slice.seems_cached()) {
                 // `sendfile` would wait for the disk on this thread, and the other slaves with it.
                 self.host.blocking(move || cold.append_to(&mut Vec::new())).await?;
             }
@@ -77,8 +77,8 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
             };
             header.clear();
             protocol.encode(FrameHeader { offset, length, committed }, &mut header);
-            match stretch {
-                Some(stretch) => wire.write_log(&header, &stretch).await?,
+            match slice {
+                Some(slice) => wire.write_log(&header, &slice).await?,
                 None => wire.write(&header).await?,
             }
             heartbeat_at = Instant::now() + stream_settings.heartbeat;

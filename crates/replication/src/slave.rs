@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use sprocket_protocol::LogOffset;
 use sprocket_protocol::bodies::{Epoch, ReplicaId};
-use sprocket_store::{Error, Lineage, Seed};
+use sprocket_store::{Error, LogSummary, StateTransfer};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::error::ConnectionError;
@@ -18,7 +18,7 @@ use crate::stream::{GREETING, Protocol, SPROCKET_STREAM, WireReader, connect, wr
 use crate::{Fatal, Host, Link, Master, Net, Replica};
 
 const RETRY_AFTER: Duration = Duration::from_millis(500);
-/// A seed holds the master's whole state.
+/// A state transfer holds the master's whole state.
 const MAX_REPLY_SIZE: usize = 1 << 30;
 const FOR_EVER: LogOffset = LogOffset(u64::MAX);
 
@@ -77,7 +77,7 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
         request: FollowRequest,
         interruption: impl Fn() -> I,
     ) -> Result<(), ConnectionError> {
-        let (replica, own) = (self.replica, self.replica.store.lineage());
+        let (replica, own) = (self.replica, self.replica.store.log_summary());
         let wire = unless(interruption(), connect(self.net, address, Protocol::Sprocket)).await?;
         let mut reader = WireReader::new(&wire, SPROCKET_STREAM.timeout);
         let greet = async {
@@ -86,26 +86,28 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
             Ok(reader.message(MAX_REPLY_SIZE).await?)
         };
         match unless(interruption(), greet).await? {
-            HandshakeReply::Follow { seed: Some(_), .. } if own.has_missed_records && !request.may_start_over => {
+            HandshakeReply::Follow { transfer: Some(_), .. } if own.has_missed_records && !request.may_start_over => {
                 return Err(ConnectionError::Transient(
                     "it must leave the in-sync set before it takes the state anew".into(),
                 ));
             }
-            HandshakeReply::Follow { checksum, seed } => {
+            HandshakeReply::Follow { checksum, transfer } => {
                 let shared = unless(interruption(), self.check(address, checksum)).await?;
-                self.truncate_and_install(shared, seed.map(sound).transpose()?).await?;
+                self.truncate_and_install(shared, transfer.map(checked).transpose()?).await?;
             }
             HandshakeReply::Afresh { .. } if !own.is_empty() && !request.may_start_over => {
                 return Err(ConnectionError::Transient(
                     "it must leave the in-sync set before it copies the log anew".into(),
                 ));
             }
-            HandshakeReply::Afresh { start, seed } if start.0.is_multiple_of(own.file_size) && start <= seed.at => {
+            HandshakeReply::Afresh { start, transfer }
+                if start.0.is_multiple_of(own.file_size) && start <= transfer.at =>
+            {
                 // This log may have the only whole copy of a record.
                 unless(interruption(), self.repairer.have_checked(address, start.max(own.start)..own.end)).await?;
                 tracing::info!("copying the master's log from its start, at offset {start}");
-                let seed = sound(seed)?;
-                self.on_store_exclusively(move |store| store.plant_afresh(seed, start)).await?;
+                let transfer = checked(transfer)?;
+                self.on_store_exclusively(move |store| store.reset_and_install_state(transfer, start)).await?;
             }
             HandshakeReply::Afresh { start, .. } => {
                 return Err(ConnectionError::Transient(format!("no log can start at {start}")));
@@ -163,14 +165,14 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
         masters: Range<LogOffset>,
         interruption: impl Fn() -> I,
     ) -> Result<(), ConnectionError> {
-        let mut own = self.replica.store.lineage();
-        if own.is_empty() || own.seeded_at.is_some() {
+        let mut own = self.replica.store.log_summary();
+        if own.is_empty() || own.transferred_state_at.is_some() {
             if !masters.start.0.is_multiple_of(own.file_size) {
                 return Err(ConnectionError::Transient("its mappedFileSizeCommitLog differs".into()));
             }
             if own.own_from.is_some() || own.start != masters.start {
                 self.on_store_exclusively(move |store| store.mirror_afresh(masters.start)).await?;
-                own = self.replica.store.lineage();
+                own = self.replica.store.log_summary();
             }
         } else if own.end > masters.end {
             return Err(Fatal::Diverged(handshake::longer_than_master(own.end, masters.end)).into());
@@ -203,7 +205,11 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
         if is_same { Ok(range.end) } else { Err(Fatal::Diverged(handshake::different_before(range.end)).into()) }
     }
 
-    async fn truncate_and_install(&self, shared: LogOffset, seed: Option<Seed>) -> Result<(), ConnectionError> {
+    async fn truncate_and_install(
+        &self,
+        shared: LogOffset,
+        transfer: Option<StateTransfer>,
+    ) -> Result<(), ConnectionError> {
         let (end, now) = (self.replica.store.marks().written, self.host.now());
         if shared < end {
             if self.replica.config.mode.election().is_none() {
@@ -212,8 +218,8 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
             tracing::info!("cutting the log back from offset {end} to {shared}, where the master's parts from it");
             self.on_store_exclusively(move |store| store.truncate(shared, now)).await?;
         }
-        if let Some(seed) = seed {
-            self.on_store_exclusively(move |store| store.plant(seed)).await?;
+        if let Some(transfer) = transfer {
+            self.on_store_exclusively(move |store| store.install_state(transfer)).await?;
         }
         Ok(())
     }
@@ -245,13 +251,21 @@ impl Drop for Unlink<'_> {
     }
 }
 
-fn hello(replica: &Replica, FollowRequest { id, epoch, is_damaged, .. }: FollowRequest, lineage: Lineage) -> Hello {
+fn hello(
+    replica: &Replica,
+    FollowRequest { id, epoch, is_damaged, .. }: FollowRequest,
+    log_summary: LogSummary,
+) -> Hello {
     let Identity { store, run, .. } = replica.identity.get();
-    Hello { group: replica.config.broker_name.clone(), store, id, run, epoch, lineage, is_damaged, repair: None }
+    Hello { group: replica.config.broker_name.clone(), store, id, run, epoch, log_summary, is_damaged, repair: None }
 }
 
-fn sound(seed: Seed) -> Result<Seed, ConnectionError> {
-    if seed.is_sound() { Ok(seed) } else { Err(ConnectionError::Transient("the state that it sent is invalid".into())) }
+fn checked(transfer: StateTransfer) -> Result<StateTransfer, ConnectionError> {
+    if transfer.is_sound() {
+        Ok(transfer)
+    } else {
+        Err(ConnectionError::Transient("the state that it sent is invalid".into()))
+    }
 }
 
 async fn unless<T>(

@@ -70,9 +70,9 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
     pub(crate) async fn take_sprocket_report<'a, W: Wire>(
         &self,
         reader: WireReader<'a, W>,
-        Hello { lineage: theirs, store, id, .. }: &Hello,
+        Hello { log_summary: theirs, store, id, .. }: &Hello,
     ) -> Result<WireReader<'a, W>, ConnectionError> {
-        let (replica, ours) = (self.replica, self.replica.store.lineage());
+        let (replica, ours) = (self.replica, self.replica.store.log_summary());
         if replica.role() != Role::AwaitingSlave {
             return Ok(reader);
         }

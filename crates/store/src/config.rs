@@ -19,7 +19,7 @@ pub struct StoreConfig {
     /// How much of the log's end is taken to be in the page cache.
     pub recent_bytes: u64,
     pub checkpoint_interval: Duration,
-    pub part: StoreRole,
+    pub role: StoreRole,
     /// Whether a store that has had replicas takes a bad record beyond the synced mark for damage, and not for a tear,
     /// if whole ones follow it. Its owner then has to repair the log or cut it, with [`crate::Store::open_for_repair`].
     pub doubts_tears: bool,
@@ -27,14 +27,14 @@ pub struct StoreConfig {
     pub max_feature_level: FeatureLevel,
 }
 
-/// The part that a store plays among its replicas.
+/// The role of a store among its replicas.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum StoreRole {
     /// It takes appends from the start.
     Master,
     /// It copies another's log, until it is told to lead.
     Replica,
-    /// A replica in a group that elects its masters. A failover may cut off whatever has not been published.
+    /// A replica in a set that elects its masters. A failover may cut off whatever has not been published.
     Candidate,
 }
 
@@ -59,7 +59,7 @@ impl StoreConfig {
             delay_levels: vec![Duration::from_secs(1)],
             recent_bytes: 1 << 30,
             checkpoint_interval: Duration::from_secs(5),
-            part: StoreRole::Master,
+            role: StoreRole::Master,
             doubts_tears: false,
             max_feature_level: FeatureLevel::NEWEST,
         }

@@ -40,7 +40,7 @@ impl Store {
     /// The level of a log that this store begins, or takes over from Apache. No older replica has followed it yet,
     /// unless masters are elected.
     pub(crate) fn first_feature_level(&self) -> FeatureLevel {
-        if self.config.part == StoreRole::Candidate { FeatureLevel::FIRST } else { self.configured_feature_level() }
+        if self.config.role == StoreRole::Candidate { FeatureLevel::FIRST } else { self.configured_feature_level() }
     }
 
     fn configured_feature_level(&self) -> FeatureLevel {

@@ -72,7 +72,7 @@ pub use lookup::{KeyQuery, Matches};
 pub use pending::{Decision, Delivery};
 pub use queues::{Bounds, Entry, QueueId};
 pub use read::{Filter, Found, Pull, Reach, StoredRecord};
-pub use replica::{Lineage, MasterTables, Note, Seed, Stretch};
+pub use replica::{LogSlice, LogSummary, MasterTables, Note, StateTransfer};
 pub use retention::Expiry;
 pub use scrub::ScrubStatus;
 pub use sequencer::{Draft, Sequencer, Written};
@@ -88,7 +88,7 @@ use crate::layout::Layout;
 use crate::log::{Batch, Log, Mark};
 use crate::pending::NextDelays;
 use crate::queues::QueueFiles;
-use crate::replica::Standing;
+use crate::replica::ReplicaState;
 use crate::scrub::Scrub;
 use crate::sequencer_lock::SequencerLock;
 use crate::space::Room;
@@ -110,7 +110,7 @@ pub struct Store {
     queue_files: QueueFiles,
     room: Room,
     visible: Mark,
-    standing: Standing,
+    replica: ReplicaState,
     damage: LogDamage,
     files: Arc<Files>,
     layout: Layout,

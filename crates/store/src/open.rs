@@ -20,7 +20,7 @@ use crate::log::{Log, Mark};
 use crate::owner::{Owner, is_marked_running};
 use crate::queues::QueueFiles;
 use crate::recovery::Stop;
-use crate::replica::Standing;
+use crate::replica::ReplicaState;
 use crate::sequencer_lock::SequencerLock;
 use crate::space::Room;
 use crate::{Error, Note, Result, Store, StoreConfig, takeover};
@@ -44,7 +44,7 @@ impl Store {
         if owner != Owner::Other {
             store.check_format()?;
         }
-        store.standing.was_killed = is_marked_running(&store.files, layout, owner)?;
+        store.replica.was_killed = is_marked_running(&store.files, layout, owner)?;
         if owner != Owner::Other && Owner::marked(store.lock.lock().as_ref())?.is_none() {
             tracing::warn!("{} is damaged; the other files show that Sprocket ran last", layout.lock.display());
         }
@@ -61,13 +61,13 @@ impl Store {
             if !store.files.list_numbered(&layout.log)?.is_empty()
                 || store.files.exists(&layout.exports.join(TOPICS_FILE))?
             {
-                store.standing.rejoins.note_log_is_whole(!store.standing.was_killed);
+                store.replica.rejoins.note_log_is_whole(!store.replica.was_killed);
                 return store.take_over(owner, now).map(|()| store);
             }
             store.check_format()?;
         }
 
-        let stop = if store.standing.was_killed { Stop::Unclean } else { Stop::Clean };
+        let stop = if store.replica.was_killed { Stop::Unclean } else { Stop::Clean };
         store.mark_running()?;
         // A take-over can be killed between its last two steps.
         store.files.remove(&layout.takeover_plan)?;
@@ -101,7 +101,7 @@ impl Store {
             // The derived files are ahead of the snapshot, which is what `abort` tells the next start.
             return self.files.remove(&self.layout.reserve);
         }
-        if self.lineage().is_whole() {
+        if self.log_summary().is_whole() {
             self.drawing_on_reserve(|| self.export_timers())?;
         }
         self.files.remove(&self.layout.reserve)?;
@@ -141,7 +141,7 @@ impl Store {
             queue_files: QueueFiles::new(files.clone(), layout.queues.clone(), config.geometry.entries_per_queue_file),
             room: Room::default(),
             visible: Mark::default(),
-            standing: Standing::new(config.part),
+            replica: ReplicaState::new(config.role),
             damage: LogDamage::default(),
             files,
             layout,

@@ -112,7 +112,7 @@ impl Store {
         }
 
         let has_tail = self.drawing_on_reserve(|| self.log.set_aside(end, &self.layout.set_aside, now))?;
-        self.standing.has_cut_tail.fetch_or(has_tail && is_opening, Ordering::Relaxed);
+        self.replica.has_cut_tail.fetch_or(has_tail && is_opening, Ordering::Relaxed);
         self.damage.note_cut(end);
         self.reach(end);
         self.log.cut(end)?;
@@ -125,7 +125,7 @@ impl Store {
             self.trim(self.log.start.get(), &mut derived)?;
         }
         drop(derived);
-        self.standing.rejoins.note_log_is_whole(stop == Stop::Clean && self.is_as_closed(end)?);
+        self.replica.rejoins.note_log_is_whole(stop == Stop::Clean && self.is_as_closed(end)?);
         self.go_on_from(end);
         // Whatever fails here is reported when that work is delivered or carried.
         if let Some(Ok(costs)) = (is_opening && lacks_held_bytes).then(|| self.carrying_costs(end)) {

@@ -82,7 +82,7 @@ impl Store {
         if self.sequencer(now).and_then(|mut to| to.change(&Change::Rejoined(reader.clone()))).is_err()
             && let Some(restart) = self.head.lock().last_restart()
         {
-            let mut unrecorded = self.standing.rejoins.unrecorded.lock();
+            let mut unrecorded = self.replica.rejoins.unrecorded.lock();
             if unrecorded.len() == MAX_UNRECORDED {
                 unrecorded.pop_first();
             }
@@ -101,7 +101,7 @@ impl Store {
         let head = self.head.lock();
         let missed = head.tables.state.restarts.first_missed(reader).or(head.unrecorded_restart)?;
         let last = (head.last_restart()?, reader.clone());
-        (!self.standing.rejoins.unrecorded.lock().contains(&last)).then_some(missed)
+        (!self.replica.rejoins.unrecorded.lock().contains(&last)).then_some(missed)
     }
 
     /// The first message that is stored at or after `offset`, as far as the queue has it.
@@ -117,8 +117,8 @@ impl Store {
 
     /// The restart is recorded before the next append, so that merely opening a store does not change its log.
     pub(crate) fn note_term_begins(&self, head: &mut SequencerState, end: LogOffset, is_elected: bool) {
-        let rejoins = &self.standing.rejoins;
-        // A group's first election is no reason for doubt.
+        let rejoins = &self.replica.rejoins;
+        // A replica set's first election is no reason for doubt.
         if !rejoins.is_log_whole.swap(true, Ordering::Relaxed) || (is_elected && end > LogOffset(0)) {
             head.unrecorded_restart.get_or_insert(end);
         }
@@ -130,7 +130,7 @@ impl Store {
     /// A restart that is not recorded yet is noted again by the next term.
     pub(crate) fn note_term_ends(&self) {
         if self.head.lock().unrecorded_restart.take().is_some() {
-            self.standing.rejoins.note_log_is_whole(false);
+            self.replica.rejoins.note_log_is_whole(false);
         }
     }
 
@@ -145,7 +145,7 @@ impl Store {
 
     pub(crate) fn note_closed(&self) -> Result<()> {
         self.note_term_ends();
-        let Rejoins { is_log_whole, has_led, .. } = &self.standing.rejoins;
+        let Rejoins { is_log_whole, has_led, .. } = &self.replica.rejoins;
         let is_whole = is_log_whole.load(Ordering::Relaxed) && has_led.load(Ordering::Relaxed);
         let closed = is_whole.then(|| self.as_closed(self.log.written.get())).transpose()?;
         self.files.save(&self.layout.closed, &closed)

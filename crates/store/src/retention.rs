@@ -60,7 +60,7 @@ impl Store {
             || end >= next
             || !is_expired
             || expiry.has_slaves
-            || self.config.part != StoreRole::Master
+            || self.config.role != StoreRole::Master
         {
             return Ok(None);
         }
@@ -135,13 +135,13 @@ impl Store {
 
     /// A slave cannot append, so it keeps each file until its master has freed that.
     fn unneeded_before(&self, wanted: LogOffset) -> Result<LogOffset> {
-        let lineage = self.lineage();
-        let image_at = self.state().image_at.filter(|_| lineage.is_whole()).unwrap_or_default();
+        let log_summary = self.log_summary();
+        let image_at = self.state().image_at.filter(|_| log_summary.is_whole()).unwrap_or_default();
         let mut cut = self.log.file_start(wanted.min(image_at));
-        if lineage.own_from.is_none() {
+        if log_summary.own_from.is_none() {
             return Ok(wanted);
         }
-        if cut > lineage.start {
+        if cut > log_summary.start {
             self.each_pending(cut, |offset| {
                 cut = cut.min(self.log.file_start(offset));
                 Ok(())

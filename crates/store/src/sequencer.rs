@@ -107,7 +107,7 @@ impl Store {
     pub fn publish(&self, end: LogOffset) {
         let end = end.min(self.log.written.get());
         self.visible.raise(end);
-        self.standing.published.raise(end);
+        self.replica.published.raise(end);
     }
 
     /// Refuses appends from now on. What is sequenced already can still be written.

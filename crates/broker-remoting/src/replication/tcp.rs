@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use sprocket_access::log_refusal;
 use sprocket_net::{Acceptor, ConnectionSlot, Limits, Listener, Stream, Transport};
 use sprocket_replication::{GREETING, Net, OFFER_OF_PROOF, Wire, refuse_slave, write_copied};
-use sprocket_store::Stretch;
+use sprocket_store::LogSlice;
 use tokio::io::Interest;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -144,15 +144,15 @@ impl Wire for Connection {
         self.stream.write(bytes).await
     }
 
-    async fn write_log(&self, header: &[u8], stretch: &Stretch) -> io::Result<()> {
-        let Some(socket) = self.stream.plain_socket().filter(|_| stretch.length >= MIN_SENDFILE_SIZE) else {
-            return write_copied(self, header, stretch).await;
+    async fn write_log(&self, header: &[u8], slice: &LogSlice) -> io::Result<()> {
+        let Some(socket) = self.stream.plain_socket().filter(|_| slice.length >= MIN_SENDFILE_SIZE) else {
+            return write_copied(self, header, slice).await;
         };
         self.write(header).await?;
         let mut sent = 0;
-        while sent < stretch.length {
-            match socket.async_io(Interest::WRITABLE, || stretch.send(socket.as_fd(), sent)).await? {
-                None if sent == 0 => return write_copied(self, &[], stretch).await,
+        while sent < slice.length {
+            match socket.async_io(Interest::WRITABLE, || slice.send(socket.as_fd(), sent)).await? {
+                None if sent == 0 => return write_copied(self, &[], slice).await,
                 None | Some(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
                 Some(more) => sent += more,
             }

@@ -103,7 +103,7 @@ async fn check(
                 )));
             }
             excerpt if excerpt.end() > start => start = excerpt.end(),
-            Excerpt { lineage, .. } if lineage.start > start => start = lineage.start,
+            Excerpt { log_summary, .. } if log_summary.start > start => start = log_summary.start,
             _ => break,
         }
     }

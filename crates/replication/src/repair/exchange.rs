@@ -58,7 +58,7 @@ impl<W: Wire> Source<W> {
         let mut reader = WireReader::new(&self.wire, ANSWER_TIMEOUT);
         match reader.message(MAX_MESSAGE_SIZE).await? {
             Answer::NotNow(cause) => Err(ConnectionError::Transient(cause)),
-            Answer::Excerpt(excerpt) if excerpt.lineage.file_size != self.file_size => {
+            Answer::Excerpt(excerpt) if excerpt.log_summary.file_size != self.file_size => {
                 Err(ConnectionError::Transient("its mappedFileSizeCommitLog differs".into()))
             }
             Answer::Excerpt(excerpt) => Ok(Excerpt { bytes: reader.sized(Excerpt::MAX_SIZE).await?, ..excerpt }),
@@ -77,7 +77,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
                 self.offers.borrow_mut().remove(&id).ok_or(ConnectionError::Transient("it is not connected".into()))?
             }
         };
-        Ok(Source { wire, file_size: self.store.lineage().file_size })
+        Ok(Source { wire, file_size: self.store.log_summary().file_size })
     }
 
     /// Keeps an offer for the next time.

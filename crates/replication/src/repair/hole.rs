@@ -127,7 +127,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         let (start, end) = (hole.range.start, hole.range.end);
         let mut excerpt = source.ask(start, end - start).await?;
         let relation = self.relation(source, hole, &excerpt).await?;
-        let Excerpt { lineage: theirs, is_recovered, .. } = &excerpt;
+        let Excerpt { log_summary: theirs, is_recovered, .. } = &excerpt;
         let is_master = *is_recovered && round.master == Some((id, theirs.log_end().epoch));
         let has_nothing_of_ours = match relation {
             LogRelation::SameUntil(_) => false,
@@ -171,11 +171,11 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
 
     /// It does not check what it ships, or say where its next record is, so nothing is ever given up on its word.
     async fn examine_apache(&self, address: &str, hole: &Hole, name: &str) -> Result<Finding, ConnectionError> {
-        let (lineage, from) = (self.store.lineage(), hole.range.start);
-        let until = (hole.range.end + COMPARE_LENGTH).min(from + Excerpt::MAX_SIZE as u64).min(lineage.end);
+        let (log_summary, from) = (self.store.log_summary(), hole.range.start);
+        let until = (hole.range.end + COMPARE_LENGTH).min(from + Excerpt::MAX_SIZE as u64).min(log_summary.end);
         let wire = connect(self.net, address, Protocol::Apache).await?;
         let bytes = FrameReader::from_apache(WireReader::new(&wire, ANSWER_TIMEOUT), from..until, true).await?.pending;
-        let excerpt = Excerpt { lineage, from, bytes, ..Excerpt::default() };
+        let excerpt = Excerpt { log_summary, from, bytes, ..Excerpt::default() };
         let trusted = match self.compare(&excerpt).await? {
             Likeness { same_until: Some(until), .. } => until,
             // The two logs were the same when this slave last followed.
@@ -194,7 +194,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
     ) -> Result<LogRelation, ConnectionError> {
         let knows_all_epochs = self.config.mode.election().is_some() && self.store.is_recovered() && first.is_recovered;
         if let Some(shared) =
-            knows_all_epochs.then(|| shared_by_epochs(&self.store.lineage(), &first.lineage)).flatten()
+            knows_all_epochs.then(|| shared_by_epochs(&self.store.log_summary(), &first.log_summary)).flatten()
         {
             return Ok(if shared > hole.range.start {
                 LogRelation::SameUntil(shared)
@@ -207,7 +207,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         for _ in 0..COMPARE_ATTEMPTS {
             if differs
                 || same_until >= Some(hole.range.end)
-                || from >= first.lineage.end.min(self.store.marks().written)
+                || from >= first.log_summary.end.min(self.store.marks().written)
             {
                 break;
             }
@@ -225,7 +225,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
     /// Such an election is enough to explain why the two logs differ after the hole.
     async fn is_followed_by_election(&self, hole: &Hole, theirs: &Excerpt) -> Result<bool, ConnectionError> {
         let end = hole.range.end;
-        let is_theirs = theirs.lineage.epochs.values().any(|start| *start == end);
+        let is_theirs = theirs.log_summary.epochs.values().any(|start| *start == end);
         Ok(theirs.end() == end && (is_theirs || self.on_store(move |store| store.has_election_at(end)).await?))
     }
 
@@ -236,7 +236,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         excerpt: Excerpt,
         round: &Round,
     ) -> Result<Finding, ConnectionError> {
-        let (own, theirs) = (self.store.lineage(), &excerpt.lineage);
+        let (own, theirs) = (self.store.log_summary(), &excerpt.log_summary);
         let same_until = match self.predecessor(source, own.start.max(theirs.start)..hole.range.start).await? {
             Predecessor::SameUntil(end) => end,
             Predecessor::Differs => return Ok(Finding::Lacks(None)),

@@ -82,7 +82,8 @@ impl Machine {
 
     /// Whether its store has yet to catch up with the state that it was given.
     pub(crate) fn is_incomplete(&self) -> bool {
-        self.broker().map_or(self.was_incomplete.get(), |broker| broker.store.lineage().seeded_at.is_some())
+        self.broker()
+            .map_or(self.was_incomplete.get(), |broker| broker.store.log_summary().transferred_state_at.is_some())
     }
 
     pub(crate) async fn supervise(&self, world: &Rc<World>) {
@@ -211,7 +212,7 @@ impl Machine {
 
     /// `None` unless it runs, on a store that it could lead with.
     pub(crate) fn snapshot(&self) -> Option<Snapshot> {
-        let is_fit = |broker: &Rc<Broker>| broker.store.lineage().is_whole() && !broker.is_suspended.get();
+        let is_fit = |broker: &Rc<Broker>| broker.store.log_summary().is_whole() && !broker.is_suspended.get();
         self.broker().filter(is_fit).filter(|_| self.fillers.get() == 0 && !self.has_met_disk_fault())?;
         Some(Snapshot(self.disk().snapshot(chance::below(u64::MAX)), self.disks_replaced.get()))
     }

@@ -113,7 +113,7 @@ impl Plan {
                 max_lag: self.max_lag,
             }),
         };
-        let store = StoreConfig { part: mode.part(), max_feature_level, ..self.store.clone() };
+        let store = StoreConfig { role: mode.store_role(), max_feature_level, ..self.store.clone() };
         let config = Config {
             broker_name: GROUP.into(),
             mode,

@@ -146,7 +146,7 @@ impl World {
         sleep(SETTLE_TIME).await;
         // A master that awaits a slave does not take an empty slave's word, so there an operator has to step in.
         if self.plan.scheme == Scheme::FixedPair
-            && self.brokers().any(|it| it.node > 0 && it.store.lineage().is_empty())
+            && self.brokers().any(|it| it.node > 0 && it.store.log_summary().is_empty())
         {
             self.count(
                 "waits for a slave overridden",
@@ -220,7 +220,8 @@ impl World {
             } else if holds() {
                 return Ok(());
             } else if Instant::now() >= deadline {
-                let stands = |it: Rc<Broker>| (it.replica.role(), it.store.lineage(), it.assignment.borrow().clone());
+                let stands =
+                    |it: Rc<Broker>| (it.replica.role(), it.store.log_summary(), it.assignment.borrow().clone());
                 return Err(Violation::Stuck(format!(
                     "until {what}: {:?}",
                     Vec::from_iter(self.brokers().map(stands))

@@ -11,14 +11,15 @@ use sprocket_state::Change;
 use super::locate::{Locator, Place};
 use crate::log::{BLANK_SIZE, BODY_LENGTH_AT, BadPages, RECORD_CRC_SIZE, Unchecked, is_padding, records_in};
 use crate::lookup::MAX_RECORD_SIZE;
-use crate::{Lineage, Result, Store};
+use crate::{LogSummary, Result, Store};
 
 /// Whole records that follow each other in one file. The blank that ends a file stands for its rest.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Excerpt {
-    pub lineage: Lineage,
-    /// If not, the lineage may lack its last epochs.
+    #[serde(rename = "lineage")]
+    pub log_summary: LogSummary,
+    /// If not, the summary may lack its last epochs.
     pub is_recovered: bool,
     /// Set by the owner while it copies another log, of which more may be on its way.
     pub is_copying: bool,
@@ -46,7 +47,7 @@ impl Excerpt {
 
     /// Each record with its place, and `None` for a blank. It stops at anything else.
     pub(super) fn items(&self) -> impl Iterator<Item = (Range<LogOffset>, Option<Record<'_>>)> {
-        records_in(&self.bytes, self.from, self.lineage.file_size.max(1), &Unchecked)
+        records_in(&self.bytes, self.from, self.log_summary.file_size.max(1), &Unchecked)
     }
 
     pub fn end(&self) -> LogOffset {
@@ -73,9 +74,10 @@ impl Excerpt {
 impl Store {
     /// One record and up to about `length` bytes in all, for another replica. Damage on the way is listed for repair.
     pub fn excerpt(&self, offset: LogOffset, length: u64) -> Result<Excerpt> {
-        let (mut locator, lineage) = (Locator::new(self), self.lineage());
-        let mut excerpt = Excerpt { lineage, is_recovered: self.is_recovered(), from: offset, ..Excerpt::default() };
-        excerpt.lineage.end = locator.extent.end;
+        let (mut locator, log_summary) = (Locator::new(self), self.log_summary());
+        let mut excerpt =
+            Excerpt { log_summary, is_recovered: self.is_recovered(), from: offset, ..Excerpt::default() };
+        excerpt.log_summary.end = locator.extent.end;
         if locator.extent.contains(&offset) && locator.place_at(offset)?.is_none() {
             match locator.locate(offset)? {
                 Place::Record(start) | Place::Padding(start) | Place::Blank(start) => excerpt.from = start,

@@ -64,7 +64,7 @@ impl Store {
 
     /// Whether the bad record at which a replay has ended is to be left to other replicas.
     pub(crate) fn is_doubtful_tear(&self, end: LogOffset) -> Result<bool> {
-        let has_had_replicas = || Ok::<_, Error>(self.config.part != StoreRole::Master || self.has_note(Note::Slaves)?);
+        let has_had_replicas = || Ok::<_, Error>(self.config.role != StoreRole::Master || self.has_note(Note::Slaves)?);
         Ok(self.config.doubts_tears
             && has_had_replicas()?
             && Locator::new(self).record_from(end)?.is_some_and(|at| at > end))

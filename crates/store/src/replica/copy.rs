@@ -17,13 +17,13 @@ use crate::{Error, Result, Store};
 
 /// Written bytes of the log, all in one file. They stay readable if retention deletes it.
 #[derive(Clone)]
-pub struct Stretch {
+pub struct LogSlice {
     file: File,
     position: u64,
     pub length: usize,
 }
 
-impl Stretch {
+impl LogSlice {
     pub fn append_to(&self, buffer: &mut Vec<u8>) -> Result<()> {
         let start = buffer.len();
         buffer.resize(start + self.length, 0);
@@ -44,9 +44,9 @@ impl Stretch {
 
 impl Store {
     /// As much of the log from `from` on as is written, lies in that file, and is within `most` bytes.
-    pub fn stretch(&self, from: LogOffset, most: usize) -> Result<Stretch> {
+    pub fn log_slice(&self, from: LogOffset, most: usize) -> Result<LogSlice> {
         let length = (self.log.written.get().min(self.log.file_end(from)) - from).min(most as u64) as usize;
-        Ok(Stretch { file: self.log.file(from)?, position: from.0 % self.log.file_size, length })
+        Ok(LogSlice { file: self.log.file(from)?, position: from.0 % self.log.file_size, length })
     }
 
     /// May wait for the disk.
@@ -54,7 +54,7 @@ impl Store {
         let (mut bytes, end) = (Vec::new(), range.end.min(self.log.written.get()));
         loop {
             match range.start + bytes.len() as u64 {
-                at if at < end => self.stretch(at, (end - at) as usize)?.append_to(&mut bytes)?,
+                at if at < end => self.log_slice(at, (end - at) as usize)?.append_to(&mut bytes)?,
                 _ => return Ok(bytes),
             }
         }
@@ -78,7 +78,7 @@ impl Store {
         }
         self.files.check_running()?;
         self.spill_if_backlogged()?;
-        self.standing.rejoins.note_log_is_whole(false);
+        self.replica.rejoins.note_log_is_whole(false);
         // Whoever sees these records applied and then calls `write` waits here until they are written.
         let _writing = self.spare_batch.lock();
         let mut head = self.head.lock();

@@ -47,7 +47,7 @@ impl Store {
     }
 
     pub(crate) fn recover_mirror(&self, stop: Stop, now: Millis) -> Result<()> {
-        let is_to_lead = self.standing.is_leading.swap(false, Ordering::AcqRel);
+        let is_to_lead = self.replica.is_leading.swap(false, Ordering::AcqRel);
         // Whoever wrote that may have been killed before the sync.
         self.set_owner(Owner::Mirror)?;
         self.recover(stop, None, now)?;
@@ -63,7 +63,7 @@ impl Store {
         (head.tables.timers, head.tables.ahead) = (Timers::new(Vec::new()), None);
         drop(head);
         derived.exported = Exported::default();
-        self.standing.readable_from.set(LogOffset(0));
+        self.replica.readable_from.set(LogOffset(0));
         if was_mirrored { Ok(()) } else { self.base_checkpoint(derived) }
     }
 

@@ -1,12 +1,12 @@
 //! What a store does as one of several replicas, whose logs are the same bytes at the same offsets.
 //!
 //! It either leads and takes appends, or follows and takes copies. Under a Sprocket master the state comes through
-//! the log, once a [`Seed`] has given it a start. Under an Apache master the store is a mirror: see `mirror`.
+//! the log, once a [`StateTransfer`] has given it a start. Under an Apache master the store is a mirror: see `mirror`.
 
 mod copy;
 mod mirror;
 mod notes;
-mod seed;
+mod state_transfer;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,10 +18,10 @@ use sprocket_protocol::record::RecordCrc;
 use sprocket_protocol::{LogOffset, Millis};
 use sprocket_state::Change;
 
-pub use copy::Stretch;
+pub use copy::LogSlice;
 pub use mirror::MasterTables;
 pub use notes::Note;
-pub use seed::Seed;
+pub use state_transfer::StateTransfer;
 
 use crate::head::Tables;
 use crate::log::{Calls, Mark};
@@ -32,7 +32,7 @@ use crate::{Error, Result, Store, StoreRole};
 const NEVER: LogOffset = LogOffset(u64::MAX);
 
 #[derive(Default)]
-pub(crate) struct Standing {
+pub(crate) struct ReplicaState {
     is_leading: AtomicBool,
     /// How far the owner has published. `visible` can be further on, because recovery must move that to the log's end.
     pub(crate) published: Mark,
@@ -44,16 +44,16 @@ pub(crate) struct Standing {
     pub(crate) was_killed: bool,
 }
 
-impl Standing {
-    pub(crate) fn new(part: StoreRole) -> Self {
-        Self { is_leading: (part == StoreRole::Master).into(), ..Self::default() }
+impl ReplicaState {
+    pub(crate) fn new(role: StoreRole) -> Self {
+        Self { is_leading: (role == StoreRole::Master).into(), ..Self::default() }
     }
 }
 
 /// What two replicas compare to find how much of their logs they share.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Lineage {
+pub struct LogSummary {
     pub file_size: u64,
     pub start: LogOffset,
     pub end: LogOffset,
@@ -61,22 +61,23 @@ pub struct Lineage {
     pub epochs: BTreeMap<Epoch, LogOffset>,
     /// Where Sprocket last took the log over; `None` while Apache writes it.
     pub own_from: Option<LogOffset>,
-    /// The point of a seed that the log has yet to reach.
-    pub seeded_at: Option<LogOffset>,
-    /// Whether the state lacks the effects of lost records, which a seed makes up for.
+    /// The offset of a state transfer that the log has yet to reach.
+    #[serde(rename = "seeded_at")]
+    pub transferred_state_at: Option<LogOffset>,
+    /// Whether the state lacks the effects of lost records, which a state transfer makes up for.
     pub has_missed_records: bool,
     /// As [`Store::max_feature_level`].
     pub max_feature_level: FeatureLevel,
 }
 
-impl Lineage {
+impl LogSummary {
     pub fn is_empty(&self) -> bool {
         self.start == self.end
     }
 
     /// Whether the state is what follows from the log.
     pub fn is_whole(&self) -> bool {
-        self.own_from.is_some() && self.seeded_at.is_none()
+        self.own_from.is_some() && self.transferred_state_at.is_none()
     }
 
     pub fn log_end(&self) -> LogEnd {
@@ -88,12 +89,12 @@ impl Lineage {
 impl Store {
     /// Starts to take appends. A mirror is taken over first, and nothing else may use it meanwhile.
     pub fn lead(&self, epoch: Option<Epoch>, now: Millis) -> Result<()> {
-        if self.lineage().own_from.is_none() {
+        if self.log_summary().own_from.is_none() {
             self.base_checkpoint(&mut self.derived.lock())?;
-            self.standing.is_leading.store(true, Ordering::Release);
+            self.replica.is_leading.store(true, Ordering::Release);
             match self.take_over(Owner::Mirror, now) {
                 Err(refusal @ Error::TakeOver(_)) => {
-                    self.standing.is_leading.store(false, Ordering::Release);
+                    self.replica.is_leading.store(false, Ordering::Release);
                     return Err(refusal);
                 }
                 result => result.map_err(|error| self.files.halt(error))?,
@@ -108,38 +109,38 @@ impl Store {
 
     /// Refuses appends from now on, writes those that were taken, and returns the log's end.
     pub fn follow(&self) -> Result<LogOffset> {
-        self.standing.is_leading.store(false, Ordering::Release);
+        self.replica.is_leading.store(false, Ordering::Release);
         self.stop_appends();
         self.note_term_ends();
         self.write()
     }
 
     pub fn is_leading(&self) -> bool {
-        self.standing.is_leading.load(Ordering::Acquire)
+        self.replica.is_leading.load(Ordering::Acquire)
     }
 
     /// `false` while queues may be incomplete, or may show messages that a failover could take back.
     pub fn is_readable(&self) -> bool {
-        self.standing.published.get() >= self.standing.readable_from.get()
+        self.replica.published.get() >= self.replica.readable_from.get()
     }
 
-    pub fn lineage(&self) -> Lineage {
-        self.lineage_of(&self.head.lock().tables)
+    pub fn log_summary(&self) -> LogSummary {
+        self.log_summary_of(&self.head.lock().tables)
     }
 
     /// `None` if that would have to wait, as it does for all of a truncation.
-    pub fn lineage_if_at_hand(&self) -> Option<Lineage> {
-        self.head.try_lock().map(|head| self.lineage_of(&head.tables))
+    pub fn try_log_summary(&self) -> Option<LogSummary> {
+        self.head.try_lock().map(|head| self.log_summary_of(&head.tables))
     }
 
-    fn lineage_of(&self, tables: &Tables) -> Lineage {
-        Lineage {
+    fn log_summary_of(&self, tables: &Tables) -> LogSummary {
+        LogSummary {
             file_size: self.log.file_size,
             start: self.log.start.get(),
             end: self.log.written.get(),
             epochs: tables.state.epochs.clone(),
             own_from: (!tables.state.is_mirrored()).then_some(tables.state.own_from),
-            seeded_at: tables.ahead.as_ref().map(|ahead| ahead.at),
+            transferred_state_at: tables.ahead.as_ref().map(|ahead| ahead.at),
             has_missed_records: tables.has_missed_records,
             max_feature_level: self.max_feature_level_of(&tables.state),
         }
@@ -147,15 +148,15 @@ impl Store {
 
     /// Whether the last broker on this store, of either kind, did not stop cleanly.
     pub fn was_killed(&self) -> bool {
-        self.standing.was_killed
+        self.replica.was_killed
     }
 
     /// Whether opening the store cut something off the log. It was torn, or damaged beyond the synced mark.
     pub fn has_cut_tail(&self) -> bool {
-        self.standing.has_cut_tail.load(Ordering::Relaxed)
+        self.replica.has_cut_tail.load(Ordering::Relaxed)
     }
 
-    /// As [`Lineage::has_missed_records`].
+    /// As [`LogSummary::has_missed_records`].
     pub fn has_missed_records(&self) -> bool {
         self.head.lock().tables.has_missed_records
     }
@@ -172,7 +173,7 @@ impl Store {
 
     /// How far no failover will cut the log.
     pub(crate) fn committed(&self) -> LogOffset {
-        if self.config.part == StoreRole::Candidate { self.standing.published.get() } else { NEVER }
+        if self.config.role == StoreRole::Candidate { self.replica.published.get() } else { NEVER }
     }
 
     /// Readies a head that has just been derived from the log up to `end`.
@@ -181,7 +182,7 @@ impl Store {
         head.reserved = end;
         head.tables.arrive_at(end);
         head.tables.queues.take_arrivals();
-        let Standing { published, readable_from, .. } = &self.standing;
+        let ReplicaState { published, readable_from, .. } = &self.replica;
         published.set(self.committed().min(end));
         readable_from.set(head.tables.ahead.as_ref().map_or(end, |ahead| ahead.at));
     }
@@ -192,7 +193,7 @@ impl Store {
         if head.tables.ahead.is_some() {
             return Err(Error::UnfinishedCopy { root: self.layout.root.clone() });
         }
-        self.standing.is_leading.store(true, Ordering::Release);
+        self.replica.is_leading.store(true, Ordering::Release);
         let mut sequencer = self.sequencer_of(head, now);
         // An election's own record must not make an empty log look like one that may have lost something.
         let end = sequencer.head.batch.end();

@@ -33,7 +33,7 @@ impl Store {
 
     /// Replaces it durably.
     pub fn save_note(&self, note: Note, value: &impl Serialize) -> Result<()> {
-        let _turn = self.standing.saving_note.lock();
+        let _turn = self.replica.saving_note.lock();
         self.drawing_on_reserve(|| self.files.save(&self.note_path(note), value))
     }
 

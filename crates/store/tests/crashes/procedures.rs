@@ -24,7 +24,7 @@ pub(crate) const PROCEDURES: [fn(&SimulatedDisk, u64); 8] = [
     take_over,
     repair,
     rebuild,
-    replicas::give_seed,
+    replicas::give_state_transfer,
     replicas::start_over,
     replicas::mirror,
     replicas::failover,

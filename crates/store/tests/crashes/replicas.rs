@@ -1,4 +1,4 @@
-//! Power cuts while a slave starts over, takes a seed, copies, mirrors an Apache master, and is made the master.
+//! Power cuts while a slave starts over, takes a state transfer, copies, mirrors an Apache master, and is made the master.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,8 +15,8 @@ use sprocket_store::{Error, Expiry, MasterTables, Pull, Reach, Store, StoreConfi
 
 use crate::procedures::{FILE_SIZE, NOW, config, until_power_cut};
 
-pub(crate) fn open(disk: &SimulatedDisk, part: StoreRole) -> sprocket_store::Result<Store> {
-    Store::open(Arc::new(disk.clone()), StoreConfig { part, ..config() }, NOW)
+pub(crate) fn open(disk: &SimulatedDisk, role: StoreRole) -> sprocket_store::Result<Store> {
+    Store::open(Arc::new(disk.clone()), StoreConfig { role, ..config() }, NOW)
 }
 
 /// Appends to topic T, with a timer for it and a commit now and then.
@@ -80,37 +80,37 @@ fn assert_same(master: &Store, slave: &Store) {
     }
 }
 
-/// A seed holds whatever happens to its master.
-pub(crate) fn give_seed(disk: &SimulatedDisk, seed: u64) {
-    let given = master(disk, &mut Random(seed), true).seed().unwrap();
+/// A state transfer holds whatever happens to its master.
+pub(crate) fn give_state_transfer(disk: &SimulatedDisk, seed: u64) {
+    let given = master(disk, &mut Random(seed), true).state_transfer().unwrap();
     disk.machine().cut_power();
     assert_eq!(open(disk, StoreRole::Master).unwrap().marks().written, given.at);
 }
 
-/// A slave with another group's log throws it away. Afterwards it has the one or the other, never a mixture.
+/// A slave with another replica set's log throws it away. Afterwards it has the one or the other, never a mixture.
 pub(crate) fn start_over(disk: &SimulatedDisk, seed: u64) {
     let mut random = Random(seed);
     let old = master(disk, &mut random, true);
     old.close().unwrap();
-    let old_lineage = old.lineage();
+    let old_lineage = old.log_summary();
     drop(old);
     let master = master(&SimulatedDisk::new(seed), &mut random, true);
-    let seed = master.seed().unwrap();
+    let seed = master.state_transfer().unwrap();
     work(&master, &mut random);
 
     let (start, mut synced, mut schedule) = (master.marks().start, LogOffset(0), Random(random.draw()));
     until_power_cut(disk, &mut random, || {
         let follow = |slave: Store| {
-            slave.plant_afresh(seed.clone(), start)?;
+            slave.reset_and_install_state(seed.clone(), start)?;
             copy(&master, &slave, &mut schedule, &mut synced)
         };
         open(disk, StoreRole::Replica).and_then(follow).is_ok()
     });
     let slave = open(disk, StoreRole::Replica).unwrap();
-    let found = slave.lineage();
+    let found = slave.log_summary();
     assert!(found.end >= synced);
     if found.is_empty() || (found == old_lineage && synced == LogOffset(0)) {
-        slave.plant_afresh(seed, start).unwrap();
+        slave.reset_and_install_state(seed, start).unwrap();
     }
     copy(&master, &slave, &mut schedule, &mut synced).unwrap();
     assert_same(&master, &slave);
@@ -138,7 +138,7 @@ pub(crate) fn mirror(disk: &SimulatedDisk, seed: u64) {
     assert!(slave.log_bytes(kept.clone()).unwrap() == master.log_bytes(kept).unwrap(), "a torn record was kept");
     let committed = slave.state().offset("G", "T", 0);
     assert!(committed.is_none() || slave.marks().written == master.marks().written, "progress is ahead of the log");
-    if slave.lineage().is_empty() {
+    if slave.log_summary().is_empty() {
         slave.mirror_afresh(LogOffset(0)).unwrap();
     }
     copy(&master, &slave, &mut schedule, &mut synced).unwrap();
@@ -152,7 +152,7 @@ pub(crate) fn mirror(disk: &SimulatedDisk, seed: u64) {
         return;
     }
     if random.percent(50) {
-        slave.plant(master.seed().unwrap()).unwrap();
+        slave.install_state(master.state_transfer().unwrap()).unwrap();
         work(&master, &mut random);
         copy(&master, &slave, &mut schedule, &mut synced).unwrap();
         return assert_same(&master, &slave);
@@ -168,7 +168,7 @@ pub(crate) fn failover(disk: &SimulatedDisk, seed: u64) {
     open(disk, StoreRole::Candidate).unwrap().lead(Some(1), NOW).unwrap();
     disk.machine().cut_power();
     let store = open(disk, StoreRole::Candidate).unwrap();
-    assert_eq!((store.lineage().log_end().epoch, store.is_readable()), (1, false));
+    assert_eq!((store.log_summary().log_end().epoch, store.is_readable()), (1, false));
 
     store.lead(Some(2), NOW).unwrap();
     work(&store, &mut random);
@@ -197,7 +197,7 @@ pub(crate) fn mend(disk: &SimulatedDisk, seed: u64) {
     let mut random = Random(seed);
     let master = master(&SimulatedDisk::new(seed), &mut random, false);
     let slave = open(disk, StoreRole::Replica).unwrap();
-    slave.plant_afresh(master.seed().unwrap(), LogOffset(0)).unwrap();
+    slave.reset_and_install_state(master.state_transfer().unwrap(), LogOffset(0)).unwrap();
     copy(&master, &slave, &mut random, &mut LogOffset(0)).unwrap();
     slave.close().unwrap();
     drop(slave);
@@ -210,7 +210,7 @@ pub(crate) fn mend(disk: &SimulatedDisk, seed: u64) {
     disk.machine().drop_clean_pages();
 
     let repair = || {
-        let config = StoreConfig { part: StoreRole::Replica, ..config() };
+        let config = StoreConfig { role: StoreRole::Replica, ..config() };
         let slave = Store::open_for_repair(Arc::new(disk.clone()), config, LogOffset(FILE_SIZE), NOW)?.unwrap();
         while let Some(hole) = slave.confirm_hole(LogOffset(FILE_SIZE)..LogOffset(2 * FILE_SIZE))? {
             let excerpt = master.excerpt(hole.range.start, 1000).unwrap();
@@ -229,7 +229,7 @@ pub(crate) fn mend(disk: &SimulatedDisk, seed: u64) {
 fn with_unreadable_block(disk: &SimulatedDisk) -> (Store, Store) {
     let master = master(&SimulatedDisk::new(1), &mut Random(1), false);
     let slave = open(disk, StoreRole::Replica).unwrap();
-    slave.plant_afresh(master.seed().unwrap(), LogOffset(0)).unwrap();
+    slave.reset_and_install_state(master.state_transfer().unwrap(), LogOffset(0)).unwrap();
     slave.copy(&master.log_bytes(LogOffset(0)..master.marks().written).unwrap()).unwrap();
     slave.sync().unwrap();
     disk.machine().break_block(format!("/store/commitlog/{FILE_SIZE:020}"), 2048);
@@ -266,10 +266,10 @@ fn records_that_cannot_be_read_and_that_nobody_has_cost_only_themselves() {
 #[test]
 fn no_seed_or_record_takes_a_queue_out_of_reach() {
     let (master, far) = (master(&SimulatedDisk::new(1), &mut Random(1), false), 1_u64 << 62);
-    let mut seed = serde_json::to_value(master.seed().unwrap()).unwrap();
+    let mut seed = serde_json::to_value(master.state_transfer().unwrap()).unwrap();
     seed["image"]["queue_ends"]["T"] = serde_json::json!({ "0": far, "1": far });
     let slave = open(&SimulatedDisk::new(2), StoreRole::Replica).unwrap();
-    slave.plant_afresh(serde_json::from_value(seed).unwrap(), LogOffset(0)).unwrap();
+    slave.reset_and_install_state(serde_json::from_value(seed).unwrap(), LogOffset(0)).unwrap();
     copy(&master, &slave, &mut Random(1), &mut LogOffset(0)).unwrap();
     slave.checkpoint().unwrap();
     assert_eq!((slave.bounds("T", 0).end, slave.bounds("T", 1).end), (master.bounds("T", 0).end, QueueOffset(0)));

@@ -70,7 +70,7 @@ fn a_slave_cuts_a_torn_record_from_before_its_masters_take_over_and_verify_agree
     for zeros in TEARS {
         let disk = SimulatedDisk::new(0);
         let slave = open(&disk, StoreRole::Replica).unwrap();
-        slave.plant_afresh(master.seed().unwrap(), LogOffset(0)).unwrap();
+        slave.reset_and_install_state(master.state_transfer().unwrap(), LogOffset(0)).unwrap();
         slave.copy(&log_of(&apache)).unwrap();
         drop(slave);
         tear(&disk, apache.marks().written, zeros);

@@ -148,7 +148,7 @@ fn a_slave_copies_pop_state_but_is_not_promoted_with_it() {
     let state = master.state().clone();
 
     let mut fixture = Fixture::empty();
-    fixture.config.part = StoreRole::Replica;
+    fixture.config.role = StoreRole::Replica;
     let slave = fixture.open();
     slave.mirror_afresh(LogOffset(0)).unwrap();
     slave.copy(&master.log_bytes(LogOffset(0)..master.marks().written).unwrap()).unwrap();
@@ -157,7 +157,7 @@ fn a_slave_copies_pop_state_but_is_not_promoted_with_it() {
 
     let refusal = slave.lead(None, NOW).unwrap_err().to_string();
     assert!(refusal.contains("popped 3 messages") && refusal.contains("1 messages waiting in"), "{refusal}");
-    assert!(!slave.is_leading() && slave.lineage().own_from.is_none());
+    assert!(!slave.is_leading() && slave.log_summary().own_from.is_none());
     slave.close().unwrap();
 }
 

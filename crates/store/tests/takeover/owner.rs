@@ -77,7 +77,7 @@ fn a_store_that_only_apache_has_run_on_needs_no_mark() {
 fn a_mirror_with_a_damaged_mark_keeps_its_notes() {
     for damage in LOCK_DAMAGES {
         let mut fixture = Fixture::empty();
-        fixture.config.part = StoreRole::Replica;
+        fixture.config.role = StoreRole::Replica;
         let store = fixture.open();
         store.mirror_afresh(LogOffset(0)).unwrap();
         store.mirror(Default::default()).unwrap();

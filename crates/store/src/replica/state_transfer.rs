@@ -11,15 +11,15 @@ use crate::recovery::Extent;
 use crate::timers::Timers;
 use crate::{Result, Store};
 
-/// A master's state at one point of its log. A slave that plants it derives only queues and indexes up to there.
+/// A master's state at one point of its log. A slave that installs it derives only queues and indexes up to there.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Seed {
+pub struct StateTransfer {
     pub at: LogOffset,
     image: Image,
 }
 
-impl Seed {
-    /// Whether a slave could plant it without harm, whoever made it: topics become directories.
+impl StateTransfer {
+    /// Whether a slave could install it without harm, whoever made it: topics become directories.
     pub fn is_sound(&self) -> bool {
         let Image { state, queue_ends } = &self.image;
         !state.is_mirrored() && state.topics.keys().chain(queue_ends.keys()).all(|t| names::check_topic(t).is_ok())
@@ -27,21 +27,21 @@ impl Seed {
 }
 
 impl Store {
-    /// The state as of now. The log is synced up to there, so that no power cut makes the seed untrue.
-    pub fn seed(&self) -> Result<Seed> {
+    /// The state as of now. The log is synced up to there, so that no power cut makes it untrue.
+    pub fn state_transfer(&self) -> Result<StateTransfer> {
         let (at, image) = self.image();
         self.write()?;
-        self.log.sync().map(|_| Seed { at, image })
+        self.log.sync().map(|_| StateTransfer { at, image })
     }
 
     /// Throws the log away, to copy it anew from `start`. Nothing else may use the store meanwhile.
-    pub fn plant_afresh(&self, seed: Seed, start: LogOffset) -> Result<()> {
-        self.start_over(start, || self.plant(seed))
+    pub fn reset_and_install_state(&self, transfer: StateTransfer, start: LogOffset) -> Result<()> {
+        self.start_over(start, || self.install_state(transfer))
     }
 
-    /// Takes a seed from a master whose log begins with this one. Nothing else may use the store meanwhile.
-    pub fn plant(&self, seed: Seed) -> Result<()> {
-        self.take_root(seed).map_err(|error| self.files.halt(error))
+    /// Takes the state from a master whose log begins with this one. Nothing else may use the store meanwhile.
+    pub fn install_state(&self, transfer: StateTransfer) -> Result<()> {
+        self.apply_state_transfer(transfer).map_err(|error| self.files.halt(error))
     }
 
     /// Empties the store, and has `begin` make it usable again. After a crash in between, it opens as a new one.
@@ -57,7 +57,7 @@ impl Store {
             drop(derived);
             *self.head.lock() = SequencerState::new(Tables::new(State::default()));
             self.reach(start);
-            self.standing.published.set(start);
+            self.replica.published.set(start);
             self.damage.note_cut(LogOffset(0));
             begin()?;
             self.files.remove(&self.layout.repaired)?;
@@ -67,7 +67,10 @@ impl Store {
         clear().map_err(|error| self.files.halt(error))
     }
 
-    fn take_root(&self, Seed { at, image: Image { state, queue_ends } }: Seed) -> Result<()> {
+    fn apply_state_transfer(
+        &self,
+        StateTransfer { at, image: Image { state, queue_ends } }: StateTransfer,
+    ) -> Result<()> {
         let (mut derived, end) = (self.derived.lock(), self.log.written.get());
         let ahead = Ahead { at, queue_ends: queue_ends.into_iter().collect() };
         let gone: Vec<_> = self.queue_ranges().keys().filter(|topic| !state.keeps(topic, end)).cloned().collect();
