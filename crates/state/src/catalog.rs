@@ -69,6 +69,16 @@ impl Catalog {
         self.groups.values()
     }
 
+    /// The topics after a name, in name order and without the first `skipped` of them.
+    pub fn topics_after(&self, name: &str, skipped: usize) -> impl Iterator<Item = (&Name, &Arc<TopicConfig>)> {
+        self.topics.iter_skipping(|other| **other <= *name).skip(skipped).map(|(name, topic)| (name, &topic.config))
+    }
+
+    /// As [`Self::topics_after`].
+    pub fn groups_after(&self, name: &str, skipped: usize) -> impl Iterator<Item = (&Name, &Arc<GroupConfig>)> {
+        self.groups.iter_skipping(|other| **other <= *name).skip(skipped)
+    }
+
     /// The topics whose names start with `prefix`, in name order.
     pub fn topics_with_prefix<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a Arc<TopicConfig>> {
         let rest = self.topics.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));

@@ -32,6 +32,7 @@ proptest! {
                 }
             }
             prop_assert!(map.range(from..from + length).eq(model.range(from..from + length)));
+            prop_assert!(map.iter().skip(from.into()).step_by(31 * step).eq(model.iter().skip(from.into()).step_by(31 * step)));
             copies.push((map.clone(), model.clone()));
         }
         for (copy, then) in &copies {

@@ -195,6 +195,16 @@ impl<'a, K, V> Iterator for Iter<'a, K, V> {
             }
         }
     }
+
+    /// Passes over whole leaves.
+    fn nth(&mut self, mut skipped: usize) -> Option<Self::Item> {
+        while skipped > self.leaf.len() {
+            skipped -= std::mem::take(&mut self.leaf).len() + 1;
+            self.next()?;
+        }
+        self.leaf = self.leaf.as_slice()[skipped..].iter();
+        self.next()
+    }
 }
 
 impl<'a, K, V> IntoIterator for &'a CowMap<K, V> {
