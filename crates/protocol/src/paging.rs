@@ -39,19 +39,27 @@ where
     F: Future<Output = Result<(PageInfo, T), E>>,
 {
     let first = PageQuery { position: Some(0), max_entries: Some(PAGE_SIZE), ..PageQuery::default() };
-    let (mut query, mut pages, mut restarts) = (first.clone(), Vec::new(), 0);
+    let (mut query, mut pages, mut restarts, mut table) = (first.clone(), Vec::new(), 0, None);
     loop {
         let (PageInfo { version, entries, last, total, has_more }, page) = fetch(query.clone()).await?;
         let (Some(position), Some(total)) = (query.position, total) else { return Ok(vec![page]) };
-        if has_more.is_none() && query.version.is_some_and(|earlier| earlier != version) {
-            pages.clear();
+        let position = position.saturating_add(entries as u32);
+        let (is_last, follows_on) = match has_more {
+            Some(has_more) => (!has_more, !has_more || last > query.after),
+            // Apache changes the table a moment before its version, so the total is compared too.
+            None => {
+                let is_same_table = *table.get_or_insert((version, total)) == (version, total);
+                (position >= total, is_same_table && (entries > 0 || position >= total))
+            }
+        };
+        if !follows_on {
+            (pages, table) = (Vec::new(), None);
             restarts += 1;
             query = if restarts < MAX_RESTARTS { first.clone() } else { PageQuery::default() };
             continue;
         }
         pages.push(page);
-        let position = position.saturating_add(entries as u32);
-        if entries == 0 || !has_more.map_or(position < total, |has_more| has_more && last > query.after) {
+        if is_last {
             return Ok(pages);
         }
         query = PageQuery { position: Some(position), version: Some(version), after: last, ..first };
@@ -138,11 +146,21 @@ mod tests {
     }
 
     #[test]
+    fn a_total_that_changes_under_one_version_starts_the_reading_again() {
+        let mut totals = [2, 1, 1].into_iter();
+        let reading = read_pages(|_| {
+            let total = totals.next();
+            std::future::ready(Ok((PageInfo { entries: 1, total, ..PageInfo::default() }, total)))
+        });
+        assert_eq!(finish(reading), [Some(1)]);
+    }
+
+    #[test]
     fn a_broker_that_does_not_page_or_gets_no_further_is_not_asked_for_ever() {
         let pages = |info: PageInfo| finish(read_pages(|_| std::future::ready(Ok((info.clone(), ()))))).len();
         let page = PageInfo { entries: 1, last: Some("a".into()), ..PageInfo::default() };
         assert_eq!(pages(page.clone()), 1);
         assert_eq!(pages(PageInfo { total: Some(9), ..PageInfo::default() }), 1);
-        assert_eq!(pages(PageInfo { total: Some(9), has_more: Some(true), ..page }), 2);
+        assert_eq!(pages(PageInfo { total: Some(9), has_more: Some(true), ..page }), 1);
     }
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use sprocket_broker::{LiveSettings, SlaveCommits};
-use sprocket_protocol::bodies::SlaveOffset;
-use sprocket_protocol::paging::PageQuery;
+use sprocket_protocol::bodies::{GroupTable, SlaveOffset, TopicTable};
+use sprocket_protocol::paging::read_pages;
 use sprocket_protocol::requests::*;
 use sprocket_protocol::{Content, LogOffset, Request, Status, host_and_port};
 use sprocket_remoting::{CallError, Link, Transport};
@@ -102,6 +102,31 @@ impl MasterClient {
         }
     }
 
+    async fn topics(&self) -> Result<TopicTable, CallError> {
+        let pages = read_pages(|query| async move {
+            self.call(&GetAllTopics::from(query)).await.map(|page| (page.info(), page.table))
+        });
+        let mut all = TopicTable::default();
+        for page in pages.await? {
+            all.data_version = page.data_version;
+            all.topic_config_table.extend(page.topic_config_table);
+        }
+        Ok(all)
+    }
+
+    async fn groups(&self) -> Result<GroupTable, CallError> {
+        let pages = read_pages(|query| async move {
+            self.call(&GetAllGroups::from(query)).await.map(|page| (page.info(), page.table))
+        });
+        let mut all = GroupTable::default();
+        for page in pages.await? {
+            all.data_version = page.data_version;
+            all.forbidden_table.extend(page.forbidden_table);
+            all.subscription_group_table.extend(page.subscription_group_table);
+        }
+        Ok(all)
+    }
+
     /// Returns the tables, and how far the log went after they were read, unless the peer has changed its role or kind.
     pub(super) async fn tables(&self, asked_at: LogOffset) -> Result<Option<(MasterTables, LogOffset)>, CallError> {
         let timer_checkpoint = match self.call(&GetTimerCheckpoint {}).await {
@@ -113,8 +138,8 @@ impl MasterClient {
             timer_checkpoint,
             delays: self.call(&GetDelayOffsets {}).await?,
             offsets: self.call(&GetAllConsumerOffsets {}).await?,
-            groups: self.call(&GetAllGroups::from(PageQuery::default())).await?.table,
-            topics: self.call(&GetAllTopics::from(PageQuery::default())).await?.table,
+            groups: self.groups().await?,
+            topics: self.topics().await?,
         };
         // For its figures Apache 5 walks through a million timer slots, so only 4.9 is asked for those.
         let log_end = match self.call(&GetReplicationStatus {}).await {

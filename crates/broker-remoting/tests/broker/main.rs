@@ -8,6 +8,7 @@ mod figures;
 mod five_five;
 mod groups;
 mod held_messages;
+mod listings;
 mod lost_tail;
 mod node;
 mod pulls;

@@ -10,7 +10,7 @@ use sprocket_protocol::requests::{GetConsumerConnections, GetRunningInfo};
 use sprocket_protocol::{Status, fastjson, names};
 
 use super::error::unless;
-use super::{Cluster, Lag, Result};
+use super::{Cluster, Lag, Prefetched, Result};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -107,7 +107,14 @@ impl ConsumerRunningInfo {
 impl Cluster {
     /// It is empty if the group does not run.
     pub async fn membership(&self, group: &str) -> Result<Membership> {
+        self.membership_with(group, &Prefetched::default()).await
+    }
+
+    pub(super) async fn membership_with(&self, group: &str, prefetched: &Prefetched) -> Result<Membership> {
         let views = self.ask_all(|node| async move {
+            if prefetched.is_stopped(node, group) {
+                return Ok(None);
+            }
             let view = node.server.call(&GetConsumerConnections { group }).await;
             Ok(unless(Status::CONSUMER_NOT_ONLINE, view)?.map(|view| (&node.broker.name, view)))
         });

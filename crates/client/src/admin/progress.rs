@@ -10,7 +10,7 @@ use sprocket_protocol::{QueueLag, QueueOffset};
 
 use super::cluster::Node;
 use super::messages::pull;
-use super::{Cluster, Membership, Result};
+use super::{Cluster, Membership, Prefetched, Result};
 use crate::Error;
 
 /// Each reply holds a message, which may take megabytes.
@@ -64,11 +64,17 @@ impl Lag {
 impl Cluster {
     /// Covers the topics that a running group subscribes to, or else those in which it has offsets.
     pub async fn progress(&self, group: &str) -> Result<GroupProgress> {
+        self.progress_with(group, &Prefetched::default()).await
+    }
+
+    /// The same, for each of many groups. It asks no broker for what is [prefetched](Self::prefetch_progress).
+    pub async fn progress_with(&self, group: &str, prefetched: &Prefetched) -> Result<GroupProgress> {
         self.group(group).await?;
-        let membership = self.membership(group).await?;
+        let membership = self.membership_with(group, prefetched).await?;
         let mut all = GroupProgress { membership, per_second: 0.0, queues: Vec::new() };
         if !all.membership.broadcasts {
-            for (per_second, queues) in self.ask_all(|node| progress_on(node, group, &all.membership)).await? {
+            let answers = self.ask_all(|node| progress_on(node, group, &all.membership, prefetched)).await?;
+            for (per_second, queues) in answers {
                 all.per_second += per_second;
                 all.queues.extend(queues);
             }
@@ -79,8 +85,16 @@ impl Cluster {
     }
 }
 
-async fn progress_on(node: &Node, group: &str, membership: &Membership) -> Result<(f64, Vec<Lag>), Error> {
-    let mut all = stats(node, group, None).await?;
+async fn progress_on(
+    node: &Node,
+    group: &str,
+    membership: &Membership,
+    prefetched: &Prefetched,
+) -> Result<(f64, Vec<Lag>), Error> {
+    let mut all = match prefetched.stats(node, group) {
+        Some(stats) => stats,
+        None => stats(node, group, None).await?,
+    };
     let with_offsets: BTreeSet<_> = all.offset_table.keys().map(|queue| queue.topic.clone()).collect();
     for subscription in &membership.subscriptions {
         if !with_offsets.contains(subscription.topic.as_str()) {

@@ -86,6 +86,12 @@ reports! {
         pub total_inflight_diff: u64,
     }
 
+    pub struct ConsumeStatsPage {
+        /// All groups that have a member. Only the first page lists them.
+        pub running_groups: Vec<Name>,
+        pub stats_table: BTreeMap<Name, ConsumeStats>,
+    }
+
     pub struct TimeSpans {
         pub consume_time_span_set: Vec<TimeSpan>,
     }
@@ -190,7 +196,7 @@ impl ResetBody {
     }
 }
 
-json_bodies!(TopicStats, QueueEntries, Statistic);
+json_bodies!(TopicStats, QueueEntries, Statistic, ConsumeStatsPage);
 json_bodies!(ConsumeStats, BrokerConsumeStats, TimeSpans, GroupList, CorrectionOffsets, QueueOffsets, ResetBody);
 json_bodies!(ConsumerConnections, ProducerConnections, ProducerTable, GroupSubscription, ConsumerStatus);
 

@@ -1,6 +1,7 @@
 //! Consumer offsets. Commits that nobody waits for are gathered here, and appended together several times a second.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -155,6 +156,16 @@ impl ConsumerOffsets {
     pub(crate) fn groups(&self) -> BTreeSet<Name> {
         let appended = self.store.state().offsets.clone();
         appended.keys().cloned().chain(self.slave_commits.groups()).collect()
+    }
+
+    /// The first `max` of them after a name.
+    pub(crate) fn groups_after(&self, after: &Name, max: usize) -> Vec<Name> {
+        let appended = self.store.state().offsets.clone();
+        let rest = appended.range::<Name, _>((Bound::Excluded(after), Bound::Unbounded));
+        let mut groups: BTreeSet<_> = rest.take(max).map(|(group, _)| group.clone()).collect();
+        let next_on_slave = |after: &Name| self.slave_commits.group_after(after);
+        groups.extend(std::iter::successors(next_on_slave(after), next_on_slave).take(max));
+        groups.into_iter().take(max).collect()
     }
 
     /// By topic, as of the last flush.

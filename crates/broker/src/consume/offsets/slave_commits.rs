@@ -64,6 +64,12 @@ impl SlaveCommits {
         self.entries.lock().by_position.keys().map(|(group, ..)| group.clone()).collect()
     }
 
+    pub(super) fn group_after(&self, group: &Name) -> Option<Name> {
+        // No name sorts between a name and this one.
+        let first = (Name::from(format!("{group}\0")), Name::default(), 0);
+        self.entries.lock().by_position.range(first..).next().map(|((group, ..), _)| group.clone())
+    }
+
     pub(super) fn of_group(&self, group: &Name, only_topic: Option<&Name>) -> Vec<SlaveOffset> {
         let (entries, first) = (self.entries.lock(), (group.clone(), only_topic.cloned().unwrap_or_default(), 0));
         let is_wanted = |(owner, topic, _): &Position| owner == group && only_topic.is_none_or(|only| only == topic);

@@ -10,7 +10,7 @@ mod topics;
 use std::time::Duration;
 
 use anyhow::ensure;
-use sprocket_client::admin::{AdminError, Cluster, Group, GroupProgress};
+use sprocket_client::admin::{AdminError, Cluster, Group, GroupProgress, Prefetched};
 
 use self::finding::{Finding, Kind};
 use super::options::Options;
@@ -72,12 +72,13 @@ pub(super) async fn run(arguments: Arguments) -> anyhow::Result<()> {
 }
 
 async fn group_states(cluster: &Cluster, arguments: &Arguments) -> Result<Vec<GroupState>, AdminError> {
-    let groups = match &arguments.group {
-        Some(group) => vec![cluster.group(group).await?],
-        None => cluster.groups().await?,
+    let (groups, prefetched) = match &arguments.group {
+        Some(group) => (vec![cluster.group(group).await?], Prefetched::default()),
+        None => (cluster.groups().await?, cluster.prefetch_progress().await?),
     };
-    let fetch =
-        async |group: &Group| Ok(GroupState { progress: cluster.progress(&group.name).await?, group: group.clone() });
+    let fetch = async |group: &Group| {
+        Ok(GroupState { progress: cluster.progress_with(&group.name, &prefetched).await?, group: group.clone() })
+    };
     let mut states = output::each::<_, _, AdminError>("groups", &groups, fetch).await?;
     if let (Some(topic), None) = (&arguments.topic, &arguments.group) {
         states.retain(|state| state.topics().any(|read| read == topic));

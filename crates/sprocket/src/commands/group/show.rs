@@ -49,10 +49,10 @@ fn seconds_behind(messages: u64, waiting_since: Option<Millis>) -> Option<u64> {
 }
 
 pub(super) async fn list(cluster: &Cluster, options: &Options) -> anyhow::Result<()> {
-    let groups = cluster.groups().await?;
+    let (groups, prefetched) = (cluster.groups().await?, cluster.prefetch_progress().await?);
     let summarise = async |group| {
         let Group { name, .. }: &Group = group;
-        cluster.progress(name).await.map(|progress| Summary::new(group, &progress))
+        cluster.progress_with(name, &prefetched).await.map(|progress| Summary::new(group, &progress))
     };
     options.print(&output::each("groups", &groups, summarise).await?, |summaries| {
         let mut table = Table::new(&["GROUP", ">MEMBERS", ">OUT/S", ">LAG", ">BEHIND", "TOPICS"]);

@@ -11,7 +11,7 @@ use tokio::task::JoinHandle;
 use super::test_cluster::{Outcome, TestCluster, cells};
 use crate::running::{Running, sprocket, wait_until};
 
-fn site_with_controller() -> TestCluster {
+fn cluster_with_controller() -> TestCluster {
     let directory = tempfile::tempdir().unwrap();
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let (file, home) = (directory.path().join("namesrv.conf"), directory.path().display());
@@ -62,7 +62,7 @@ async fn expect(cluster: &TestCluster, line: &str, code: i32, words: &str) {
 
 #[tokio::test]
 async fn an_operator_hands_over_forces_and_forgets() {
-    let cluster = site_with_controller();
+    let cluster = cluster_with_controller();
     let replicas = [replica(&cluster, 1, 900).await, replica(&cluster, 2, 800).await, replica(&cluster, 3, 100).await];
     expect(&cluster, "cluster status", 0, "a 2 slave 1 yes up 100 mq2:1").await;
     expect(&cluster, "cluster controller", 0, "n0 leader up").await;

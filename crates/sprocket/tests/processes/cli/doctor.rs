@@ -32,7 +32,7 @@ fn finds(cluster: &TestCluster, line: &str, (kind, subject): (&str, &str), words
     assert!(words.iter().chain([&kind]).all(|word| text.contains(word)), "{text}");
 }
 
-fn site_with_topic() -> TestCluster {
+fn cluster_with_topic() -> TestCluster {
     let cluster = TestCluster::new(&["a"]);
     cluster.ok("topic create t --queues 2");
     cluster
@@ -40,7 +40,7 @@ fn site_with_topic() -> TestCluster {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_healthy_cluster_has_no_findings() {
-    let cluster = site_with_topic();
+    let cluster = cluster_with_topic();
     cluster.store(0, ("t", 0), "", b"fresh").await;
     let one = cluster.join_and_report("g", "one", ("t", "a||b"), "a||b").await;
     let _members = [one, cluster.join_and_report("g", "two", ("t", "a||b"), "b || a").await];
@@ -50,7 +50,7 @@ async fn a_healthy_cluster_has_no_findings() {
 
 #[tokio::test]
 async fn name_server_down() {
-    let (cluster, closed) = (site_with_topic(), ClosedPort::new());
+    let (cluster, closed) = (cluster_with_topic(), ClosedPort::new());
     let line = format!("{ANY_DISK} -n {};{}", closed.address, cluster.address());
     finds(&cluster, &line, ("name-server-down", &closed.address), &["Start it"]);
 }
@@ -63,7 +63,7 @@ fn no_brokers() {
 
 #[test]
 fn partly_registered() {
-    let (cluster, unaware) = (site_with_topic(), TestCluster::new(&[]));
+    let (cluster, unaware) = (cluster_with_topic(), TestCluster::new(&[]));
     let line = format!("{ANY_DISK} -n {};{}", unaware.address(), cluster.address());
     finds(&cluster, &line, ("partly-registered", "a"), &[unaware.address()]);
 }
@@ -78,14 +78,14 @@ async fn unreachable_address() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn wrong_address() {
-    let (cluster, elsewhere) = (TestCluster::new(&[]), site_with_topic());
+    let (cluster, elsewhere) = (TestCluster::new(&[]), cluster_with_topic());
     let _misled = cluster.register("b", 0, elsewhere.brokers[0].address("broker")).await;
     finds(&cluster, ANY_DISK, ("wrong-address", "b"), &["the broker there is a"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn no_master() {
-    let (cluster, elsewhere) = (TestCluster::new(&[]), site_with_topic());
+    let (cluster, elsewhere) = (TestCluster::new(&[]), cluster_with_topic());
     let _slave = cluster.register("a", 1, elsewhere.brokers[0].address("broker")).await;
     finds(&cluster, ANY_DISK, ("no-master", "a"), &["brokerId=0"]);
 }
@@ -112,8 +112,8 @@ impl Service for WithFigures {
 }
 
 /// The second part keeps that broker running.
-async fn site_with_figures(figures: Figures) -> (TestCluster, impl Sized) {
-    let (cluster, elsewhere) = (TestCluster::new(&[]), site_with_topic());
+async fn cluster_with_figures(figures: Figures) -> (TestCluster, impl Sized) {
+    let (cluster, elsewhere) = (TestCluster::new(&[]), cluster_with_topic());
     let listener = Listener::bind(([127, 0, 0, 1], 0).into()).unwrap();
     let registered = cluster.register("a", 0, &listener.address().to_string()).await;
     let service = Arc::new(WithFigures(Arc::new(elsewhere.brokers[0].connect("broker")), figures));
@@ -123,7 +123,7 @@ async fn site_with_figures(figures: Figures) -> (TestCluster, impl Sized) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn disk_nearly_full() {
-    let (cluster, _broker) = site_with_figures(&[("commitLogDiskRatio", "0.87")]).await;
+    let (cluster, _broker) = cluster_with_figures(&[("commitLogDiskRatio", "0.87")]).await;
     finds(&cluster, "doctor", ("disk-nearly-full", "a"), &["87% full", "fileReservedTime"]);
     cluster.ok("doctor --disk-limit 90");
 }
@@ -168,13 +168,13 @@ async fn damaged_records_and_files() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn lost_records() {
-    let (cluster, _broker) = site_with_figures(&[("lostStretches", "1"), ("lostStretchOffsets", "300-500")]).await;
+    let (cluster, _broker) = cluster_with_figures(&[("lostStretches", "1"), ("lostStretchOffsets", "300-500")]).await;
     finds(&cluster, ANY_DISK, ("lost-records", "a"), &["300-500", "sent again"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn scrub_overdue() {
-    let (cluster, _broker) = site_with_figures(&[("bootTimestamp", "1000"), ("scrubPasses", "0")]).await;
+    let (cluster, _broker) = cluster_with_figures(&[("bootTimestamp", "1000"), ("scrubPasses", "0")]).await;
     finds(&cluster, ANY_DISK, ("scrub-overdue", "a"), &["raise scrubInterval"]);
 }
 
@@ -200,14 +200,14 @@ async fn no_route_because_the_name_server_has_lost_it() {
 
 #[test]
 fn not_writable() {
-    let cluster = site_with_topic();
+    let cluster = cluster_with_topic();
     cluster.ok("topic update t --permission read --yes");
     finds(&cluster, ANY_DISK, ("not-writable", "t"), &["note", "--permission read-write"]);
 }
 
 #[tokio::test]
 async fn unread_queues() {
-    let cluster = site_with_topic();
+    let cluster = cluster_with_topic();
     let lopsided = PutTopic {
         topic: "t",
         default_topic: "",
@@ -227,7 +227,7 @@ async fn unread_queues() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn different_subscriptions_as_the_broker_notes_them() {
-    let cluster = site_with_topic();
+    let cluster = cluster_with_topic();
     let _members = [cluster.join("g", "one", ("t", "paid")).await, cluster.join("g", "two", ("t", "sent")).await];
     finds(&cluster, ANY_DISK, ("different-subscriptions", "g"), &["\"one\"", "\"two\""]);
 }
@@ -235,7 +235,7 @@ async fn different_subscriptions_as_the_broker_notes_them() {
 /// Apache does not compare its members' heartbeats, so here they are alike.
 #[tokio::test(flavor = "multi_thread")]
 async fn different_subscriptions_as_the_members_report_them() {
-    let cluster = site_with_topic();
+    let cluster = cluster_with_topic();
     let one = cluster.join_and_report("g", "one", ("t", "*"), "paid").await;
     let _members = [one, cluster.join_and_report("g", "two", ("t", "*"), "sent").await];
     let words = ["one subscribes to t [paid]", "two subscribes to t [sent]"];
@@ -244,7 +244,7 @@ async fn different_subscriptions_as_the_members_report_them() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn duplicate_client_id() {
-    let cluster = site_with_topic();
+    let cluster = cluster_with_topic();
     let _twins =
         [cluster.join("g", "172.17.0.2@1", ("t", "*")).await, cluster.join("g", "172.17.0.2@1", ("t", "*")).await];
     finds(&cluster, ANY_DISK, ("duplicate-client-id", "g"), &["172.17.0.2@1", "instanceName"]);
@@ -252,7 +252,7 @@ async fn duplicate_client_id() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn idle_members() {
-    let (cluster, mut members) = (site_with_topic(), Vec::new());
+    let (cluster, mut members) = (cluster_with_topic(), Vec::new());
     for id in ["one", "two", "three"] {
         members.push(cluster.join("g", id, ("t", "*")).await);
     }
@@ -261,7 +261,7 @@ async fn idle_members() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn unpulled_backlog_with_each_of_its_causes() {
-    let (cluster, line, found) = (site_with_topic(), format!("{ANY_DISK} --patience 0s"), ("unpulled-backlog", "g"));
+    let (cluster, line, found) = (cluster_with_topic(), format!("{ANY_DISK} --patience 0s"), ("unpulled-backlog", "g"));
     cluster.store(0, ("t", 1), "", b"x").await;
     cluster.commit("g", ("t", 1), 0).await;
     finds(&cluster, &line, found, &["1 message waiting", "No member of the group runs"]);
@@ -276,7 +276,7 @@ async fn unpulled_backlog_with_each_of_its_causes() {
 #[tokio::test(flavor = "multi_thread")]
 async fn an_old_backlog_that_is_being_worked_off_is_no_finding() {
     const MESSAGES: i64 = 400;
-    let cluster = site_with_topic();
+    let cluster = cluster_with_topic();
     for _ in 0..MESSAGES {
         cluster.store(0, ("t", 0), "", b"x").await;
     }

@@ -6,7 +6,7 @@ use super::test_cluster::{TestCluster, cells, column};
 use crate::running::wait_until;
 
 /// Topic `t` has three messages in queue 0 and one in queue 1, and group `g` has consumed the first.
-async fn site_with_backlog() -> TestCluster {
+async fn cluster_with_backlog() -> TestCluster {
     let cluster = TestCluster::new(&["a"]);
     cluster.ok("topic create t --queues 2");
     for queue in [0, 0, 0, 1] {
@@ -19,7 +19,7 @@ async fn site_with_backlog() -> TestCluster {
 
 #[tokio::test]
 async fn lag_is_given_for_each_queue_in_messages_and_in_the_age_of_the_first_that_waits() {
-    let cluster = site_with_backlog().await;
+    let cluster = cluster_with_backlog().await;
     let stored_at = |place: &str| cluster.json(&format!("message offset t {place}"))[0]["stored_at"].clone();
     let lag = cluster.json("group lag g");
     assert_eq!(column(&lag["queues"], "messages"), json!([2, 1]));
@@ -34,7 +34,7 @@ async fn lag_is_given_for_each_queue_in_messages_and_in_the_age_of_the_first_tha
 
 #[tokio::test(flavor = "multi_thread")]
 async fn members_are_listed_with_what_they_say_of_themselves() {
-    let cluster = site_with_backlog().await;
+    let cluster = cluster_with_backlog().await;
     assert_eq!(cluster.json("group members g"), json!([]));
     let _members =
         [cluster.join_and_report("g", "one", ("t", "x"), "x").await, cluster.join("g", "two", ("t", "x")).await];
@@ -45,8 +45,8 @@ async fn members_are_listed_with_what_they_say_of_themselves() {
 }
 
 #[tokio::test]
-async fn a_reset_goes_where_its_dry_run_says_and_only_with_consent() {
-    let cluster = site_with_backlog().await;
+async fn a_reset_goes_where_its_dry_run_says_and_only_with_confirmation() {
+    let cluster = cluster_with_backlog().await;
     let committed = || column(&cluster.json("group lag g")["queues"], "committed");
     let third = cluster.json("message offset t 0 2")[0]["stored_at"].as_i64().unwrap();
     let third = jiff::Timestamp::from_millisecond(third).unwrap().to_string();
@@ -67,7 +67,7 @@ async fn a_reset_goes_where_its_dry_run_says_and_only_with_consent() {
 }
 
 /// Group `g` has given up on the messages `A` and `B` of topic `t`.
-async fn site_with_dead_letters() -> TestCluster {
+async fn cluster_with_dead_letters() -> TestCluster {
     let cluster = TestCluster::new(&["a"]);
     cluster.ok("topic create t --queues 1");
     for id in ["A", "B"] {
@@ -80,7 +80,7 @@ async fn site_with_dead_letters() -> TestCluster {
 
 #[tokio::test]
 async fn dead_letters_are_sent_again_once_and_to_their_group_alone() {
-    let cluster = site_with_dead_letters().await;
+    let cluster = cluster_with_dead_letters().await;
     let letters = cluster.json("group dead-letters g");
     assert_eq!([column(&letters, "id"), column(&letters, "original_topic")], [json!(["A", "B"]), json!(["t", "t"])]);
     assert!(cluster.run("group dead-letters g --limit 1").errors.contains("the first 1 of 2"));
@@ -98,7 +98,7 @@ async fn dead_letters_are_sent_again_once_and_to_their_group_alone() {
 
 #[tokio::test]
 async fn one_dead_letter_can_go_back_to_its_topic() {
-    let cluster = site_with_dead_letters().await;
+    let cluster = cluster_with_dead_letters().await;
     cluster.fails("group resend g --id C --yes", "has no dead letter \"C\"");
     cluster.ok("group resend g --id B --to-topic --yes");
     assert_eq!(column(&cluster.json("message time t"), "body"), json!(["A", "B", "B"]));
@@ -106,7 +106,7 @@ async fn one_dead_letter_can_go_back_to_its_topic() {
 
 #[tokio::test]
 async fn a_resend_that_would_only_make_more_dead_letters_stops_and_says_so() {
-    let cluster = site_with_dead_letters().await;
+    let cluster = cluster_with_dead_letters().await;
     let queue = MessageQueue { broker_name: "a".into(), queue_id: 0, topic: "t".into() };
     let claim = QueueClaim { client_id: "ordered".into(), consumer_group: "g".into(), mq_set: vec![queue] };
     cluster.tell(0, LockQueues { claim }).await;
@@ -116,7 +116,7 @@ async fn a_resend_that_would_only_make_more_dead_letters_stops_and_says_so() {
 
 #[tokio::test]
 async fn a_group_is_deleted_with_all_that_is_its_own() {
-    let cluster = site_with_dead_letters().await;
+    let cluster = cluster_with_dead_letters().await;
     cluster.commit("g", ("t", 0), 2).await;
     cluster.fails("group delete g", "2 dead letters; add --yes");
     cluster.ok("group delete g --yes");

@@ -10,7 +10,7 @@ use super::test_cluster::{Outcome, TestCluster, column};
 use super::traffic::{json_lines, send_lines};
 use crate::running::wait_until;
 
-fn site_with_topic(queues: u32, settings: &str) -> TestCluster {
+fn cluster_with_topic(queues: u32, settings: &str) -> TestCluster {
     let mut cluster = TestCluster::new(&[]);
     cluster.add_broker("a", settings);
     cluster.ok(&format!("topic create t --queues {queues}"));
@@ -68,7 +68,7 @@ fn a_file_as_windows_saves_it_gives_the_same_messages() {
         (b"\xba\xbc\r\na\rb", b"\xba\xbc\na\rb\n"),
     ];
     for (input, bodies) in cases {
-        let cluster = site_with_topic(1, "");
+        let cluster = cluster_with_topic(1, "");
         assert_eq!(send_lines(&cluster, "send t", input).out, "Sent 2 messages.\n");
         assert_eq!(stored(&cluster), bodies);
     }
@@ -77,7 +77,7 @@ fn a_file_as_windows_saves_it_gives_the_same_messages() {
 #[test]
 fn many_lines_keep_their_order_under_a_key_whatever_the_broker_takes_at_once() {
     for settings in ["", "maxMessageSize=2000", "mappedFileSizeCommitLog=65536"] {
-        let (cluster, input) = (site_with_topic(4, settings), numbers(1..=6000));
+        let (cluster, input) = (cluster_with_topic(4, settings), numbers(1..=6000));
         let receipts = json_lines(&send_lines(&cluster, "send t --ordering-key k --json", &input).out);
         assert_eq!(column(&receipts, "offset"), json!(Vec::from_iter(0..6000)), "{settings}");
         assert_eq!(column(&receipts, "line"), json!(Vec::from_iter(1..=6000)));
@@ -87,7 +87,7 @@ fn many_lines_keep_their_order_under_a_key_whatever_the_broker_takes_at_once() {
 
 #[test]
 fn lines_without_a_key_are_spread_over_the_queues_and_reported_in_order() {
-    let cluster = site_with_topic(4, "");
+    let cluster = cluster_with_topic(4, "");
     let receipts = json_lines(&send_lines(&cluster, "send t --json", numbers(1..=200)).out);
     assert_eq!(column(&cluster.json("topic describe t")["queues"], "end"), json!([50, 50, 50, 50]));
     for line in [1, 50, 51, 200] {
@@ -99,7 +99,7 @@ fn lines_without_a_key_are_spread_over_the_queues_and_reported_in_order() {
 
 #[tokio::test]
 async fn delayed_lines_and_retries_go_singly_and_in_order() {
-    let (cluster, input) = (site_with_topic(1, ""), numbers(1..=20));
+    let (cluster, input) = (cluster_with_topic(1, ""), numbers(1..=20));
     cluster.ok("topic create %RETRY%h --queues 1");
     assert_eq!(send_lines(&cluster, "send %RETRY%h", &input).out, "Sent 20 messages.\n");
     assert_eq!(send_lines(&cluster, "send t --ordering-key k --delay-level 1", &input).out, "Sent 20 messages.\n");
@@ -109,7 +109,7 @@ async fn delayed_lines_and_retries_go_singly_and_in_order() {
 
 #[test]
 fn no_line_overtakes_one_that_is_refused() {
-    let cluster = site_with_topic(4, "maxMessageSize=1000");
+    let cluster = cluster_with_topic(4, "maxMessageSize=1000");
     let input = format!("{}{}\n{}", numbers(1..500), "x".repeat(1001), numbers(501..3000));
     let Outcome { code, out, errors } = send_lines(&cluster, "send t --ordering-key k --json", input);
     assert!(code == 1 && errors.contains("(lines from 500 on were not sent)"), "{errors}");
@@ -119,7 +119,7 @@ fn no_line_overtakes_one_that_is_refused() {
 
 #[test]
 fn without_a_key_a_failure_names_each_line_that_was_not_sent() {
-    let cluster = site_with_topic(2, "maxMessageSize=1000");
+    let cluster = cluster_with_topic(2, "maxMessageSize=1000");
     let input = format!("{}\n2\n3\n4\n5\n6\n", "x".repeat(1001));
     let Outcome { code, out, errors } = send_lines(&cluster, "send t --json", input);
     assert!(code == 1 && errors.contains("(lines 1 to 3 and from 7 on were not sent)"), "{errors}");
@@ -130,7 +130,7 @@ fn without_a_key_a_failure_names_each_line_that_was_not_sent() {
 /// Sent again, they could be stored as b, c, b, c.
 #[tokio::test]
 async fn ordered_lines_that_got_no_answer_are_named_and_not_sent_again() {
-    let cluster = site_with_topic(1, "");
+    let cluster = cluster_with_topic(1, "");
     let mut session = Session::start(&cluster, "--ordering-key k --timeout 3s");
     let broker = Pid::from_raw(cluster.brokers[0].id() as i32).unwrap();
     kill_process(broker, Signal::STOP).unwrap();
@@ -144,7 +144,7 @@ async fn ordered_lines_that_got_no_answer_are_named_and_not_sent_again() {
 
 #[test]
 fn lines_for_a_broker_that_has_gone_are_known_not_to_be_sent() {
-    let mut cluster = site_with_topic(1, "");
+    let mut cluster = cluster_with_topic(1, "");
     let mut session = Session::start(&cluster, "--ordering-key k");
     assert!(cluster.brokers.remove(0).terminate().success());
     session.write("b\nc\n");
@@ -153,7 +153,7 @@ fn lines_for_a_broker_that_has_gone_are_known_not_to_be_sent() {
 
 #[test]
 fn a_signal_before_the_end_of_the_input_is_a_failure_that_names_the_line() {
-    let cluster = site_with_topic(1, "");
+    let cluster = cluster_with_topic(1, "");
     let session = Session::start(&cluster, "--tag any");
     kill_process(Pid::from_child(&session.child), Signal::TERM).unwrap();
     session.expect_failure("(lines from 2 on were not sent): interrupted");

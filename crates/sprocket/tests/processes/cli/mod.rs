@@ -9,6 +9,7 @@ mod doctor;
 mod fakes;
 mod groups;
 mod lines;
+mod listings;
 mod messages;
 mod outages;
 mod terminal;

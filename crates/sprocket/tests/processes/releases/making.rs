@@ -16,7 +16,7 @@ use std::time::Duration;
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::{REPLICAS, SETTINGS, add_replica, await_master, contents, fixture, site_in, stop};
+use super::{REPLICAS, SETTINGS, add_replica, await_master, cluster_in, contents, fixture, stop};
 use crate::cli::test_cluster::TestCluster;
 
 const PAST_A_CHECKPOINT: Duration = Duration::from_millis(5200);
@@ -31,13 +31,13 @@ fn kill(TestCluster { name_server, brokers, directory }: TestCluster) -> TempDir
 async fn make_fixtures() {
     let format = std::env::var("FIXTURE").expect("FIXTURE names the format");
     for (ending, end) in [("stopped", stop as fn(TestCluster) -> TempDir), ("killed", kill)] {
-        let mut cluster = site_in(tempfile::tempdir().unwrap());
+        let mut cluster = cluster_in(tempfile::tempdir().unwrap());
         cluster.add_broker("lone", SETTINGS);
         contents::add_round(&cluster, 0).await;
         tokio::time::sleep(PAST_A_CHECKPOINT).await;
         contents::add_round(&cluster, 1).await;
 
-        let mut cluster = site_in(end(cluster));
+        let mut cluster = cluster_in(end(cluster));
         for (index, store) in REPLICAS.into_iter().enumerate() {
             add_replica(&mut cluster, store, "");
             await_master(&mut cluster, json!(vec![true; index + 1])).await;

@@ -35,7 +35,7 @@ fn unpack(name: &str) -> TempDir {
 }
 
 /// A name server whose controller keeps its database in `directory`, as the brokers will their stores.
-fn site_in(directory: TempDir) -> TestCluster {
+fn cluster_in(directory: TempDir) -> TestCluster {
     let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
     let (file, home) = (directory.path().join("namesrv.conf"), directory.path().display());
     let settings = format!(
@@ -100,7 +100,7 @@ fn expect_sound(store: &Path) {
 async fn open_lone_store(name: &str) {
     let mut directory = unpack(name);
     for rounds in [ROUNDS, ROUNDS + 1] {
-        let mut cluster = site_in(directory);
+        let mut cluster = cluster_in(directory);
         cluster.add_broker("lone", &format!("{SETTINGS}\n{QUICK_CHECKS}"));
         contents::expect(&cluster, rounds).await;
         contents::add_orders(&cluster, rounds).await;
@@ -112,7 +112,7 @@ async fn open_lone_store(name: &str) {
 async fn open_replica_set(name: &str) {
     let (mut directory, mut epoch, mut in_sync) = (unpack(name), 2, json!([true, true, false]));
     for rounds in [ROUNDS, ROUNDS + 1] {
-        let mut cluster = site_in(directory);
+        let mut cluster = cluster_in(directory);
         let group = await_group(&cluster, "the controller", |_| true).await;
         assert_eq!([&group["name"], &group["epoch"]], [&json!("a"), &json!(epoch)], "{group}");
         assert_eq!(column(&group["replicas"], "isInSync"), in_sync, "{group}");
