@@ -1,0 +1,221 @@
+"""The command line of `bench/scale`."""
+
+import argparse
+import re
+import subprocess
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from itertools import count, islice, pairwise
+from pathlib import Path
+from statistics import median
+
+from comparison.machine import await_quiet
+from comparison.tables import table
+from harness import artifacts
+from harness.cluster import Cluster
+from harness.process import HarnessError
+from harness.wire import Connection, Frame, join_properties, split_records, to_json
+
+from .broker import running, succeeded
+
+_QUERY_BY_KEY = 12
+_COMMIT_OFFSET = 15
+_CREATE_TOPIC = 17
+_CREATE_TOPICS = 18
+_GET_ROUTE = 105
+_CREATE_GROUPS = 225
+_SEND = 310
+_RECALL = 370
+
+_IN_FLIGHT = 200
+_SAMPLES = 200
+_CHECKPOINTS = 15
+_SETTINGS = {"flushConsumerOffsetInterval": 1000, "recallMessageEnable": "true", "scrubInterval": 0}
+# The broker's own topics and groups count towards its limit.
+_ROOM_FOR_BUILT_IN = 50
+
+
+def main() -> int:
+    description = "Compares what a job costs on a small and on a large broker."
+    parser = argparse.ArgumentParser(prog="bench/scale", description=description)
+    parser.add_argument("--sizes", type=int, nargs=2, default=[10_000, 100_000], help="default: 10000 100000")
+    parser.add_argument("--listed", type=int, default=500_000, help="topics and groups to list; default: 500000")
+    options = parser.parse_args()
+    small, large = (_measure(size) for size in options.sizes)
+    rows = [[name, f"{small[name]:,.2f}", f"{large[name]:,.2f}", f"{large[name] / small[name]:.2f}"] for name in small]
+    print(table(["Topics and groups", *(f"{size:,}" for size in options.sizes), "Ratio"], rows))
+    if options.listed:
+        _list(options.listed - _ROOM_FOR_BUILT_IN)
+    return 0
+
+
+def _measure(size: int) -> dict[str, float]:
+    """Each group has an offset in a topic of its own, and every tenth topic has a message."""
+    with running("ASYNC_FLUSH", _SETTINGS) as cluster, closing(Connection(cluster.broker_port)) as broker:
+        pid = cluster.broker.process.pid
+        _create(cluster, broker, size)
+        _call_all(broker, (_send(_topic(number), number) for number in range(0, size, 10)))
+        _call_all(broker, (_commit(number, 0) for number in range(size)))
+        checkpoints = list(_checkpoints(cluster, broker))
+        figures = {
+            "Checkpoint, kB written": median(written for written, _ in checkpoints) / 1e3,
+            "Checkpoint, ms of CPU": median(seconds for _, seconds in checkpoints) * 1e3,
+            "Resident memory, MB": _status_bytes(pid, "VmRSS") / 1e6,
+            "Resident memory at its peak, MB": _status_bytes(pid, "VmHWM") / 1e6,
+        }
+        return figures | {
+            "Creating a topic until it has a route, ms": _creation_seconds(cluster, broker) * 1e3,
+            "Recall among as many timers, all due at once, ms": _recall_seconds(cluster, broker, size) * 1e3,
+            "Query for the oldest of as many messages with one key, ms": _query_seconds(cluster, broker, size) * 1e3,
+        }
+
+
+def _topic(number: int) -> str:
+    return f"scale-topic-{number:06}"
+
+
+def _group(number: int) -> str:
+    return f"scale-group-{number:06}"
+
+
+def _send(topic: str, number: int, **properties: object) -> Frame:
+    fields = {"a": "bench", "b": topic, "c": "TBW102", "d": "4", "e": "0", "f": "0", "g": "0", "h": "0"}
+    return Frame(_SEND, fields | {"i": join_properties({"UNIQ_KEY": f"{number:032X}", **properties})}, bytes(100))
+
+
+def _commit(number: int, offset: int) -> Frame:
+    fields = {"consumerGroup": _group(number), "topic": _topic(number), "queueId": "0", "commitOffset": str(offset)}
+    return Frame(_COMMIT_OFFSET, fields)
+
+
+def _call_all(broker: Connection, requests: Iterable[Frame]) -> list[Frame]:
+    replies: list[Frame] = []
+    rest = iter(requests)
+    while batch := list(islice(rest, _IN_FLIGHT)):
+        replies += [succeeded(broker.reply_to(sent)) for sent in [broker.send(request) for request in batch]]
+    return replies
+
+
+def _create(cluster: Cluster, broker: Connection, size: int) -> None:
+    queues = {"readQueueNums": 4, "writeQueueNums": 4, "perm": 6}
+    for first in range(0, size, 1000):
+        numbers = range(first, min(first + 1000, size))
+        topics = [{"topicName": _topic(number), **queues} for number in numbers]
+        succeeded(broker.call(Frame(_CREATE_TOPICS, {}, to_json({"topicConfigList": topics}))))
+        groups = [{"groupName": _group(number)} for number in numbers]
+        succeeded(broker.call(Frame(_CREATE_GROUPS, {}, to_json({"groupConfigList": groups}))))
+    with closing(Connection(cluster.namesrv_port)) as namesrv:
+        cluster.broker.process.wait_until("the last route", lambda: _has_route(namesrv, _topic(size - 1)))
+
+
+def _has_route(namesrv: Connection, topic: str) -> bool:
+    return namesrv.call(Frame(_GET_ROUTE, {"topic": topic})).code == 0
+
+
+def _snapshot_version(cluster: Cluster) -> int:
+    snapshot = cluster.store / "sprocket" / "snapshot"
+    return snapshot.stat().st_mtime_ns if snapshot.exists() else 0
+
+
+def _checkpoints(cluster: Cluster, broker: Connection) -> Iterator[tuple[int, float]]:
+    """What the checkpoint thread writes and computes from each checkpoint to the next, at 10 sends a second."""
+    tasks = Path(f"/proc/{cluster.broker.process.pid}/task").iterdir()
+    (thread,) = (task for task in tasks if (task / "comm").read_text().strip() == "checkpoint")
+    sends, totals = count(1), []
+    # The first ones still write the setup out.
+    for _ in range(3 + _CHECKPOINTS):
+        version = _snapshot_version(cluster)
+        while _snapshot_version(cluster) == version:
+            number = next(sends)
+            succeeded(broker.call(_send(_topic(number % 10 * 10), number)))
+            succeeded(broker.call(_commit(number % 10 * 10, number // 10)))
+            time.sleep(0.1)
+        time.sleep(0.05)
+        totals.append((int((thread / "io").read_text().split()[3]), int((thread / "schedstat").read_text().split()[0])))
+    for (written, nanos), (written_after, nanos_after) in pairwise(totals[2:]):
+        yield written_after - written, (nanos_after - nanos) / 1e9
+
+
+def _status_bytes(pid: int, name: str) -> int:
+    (kibibytes,) = re.findall(rf"{name}:\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+    return int(kibibytes) * 1024
+
+
+def _median_seconds(cluster: Cluster, job: Callable[[int], object]) -> float:
+    await_quiet([cluster.broker.process.pid, cluster.namesrv.process.pid])
+    seconds = []
+    for sample in range(_SAMPLES):
+        began = time.perf_counter()
+        job(sample)
+        seconds.append(time.perf_counter() - began)
+    return median(seconds)
+
+
+def _await_checkpoint(cluster: Cluster, broker: Connection) -> None:
+    """Of all that has been sent, so that the jobs after it read the derived files."""
+
+    def await_next() -> None:
+        version = _snapshot_version(cluster)
+        succeeded(broker.call(_send(_topic(0), 0)))
+        cluster.broker.process.wait_until("a checkpoint", lambda: _snapshot_version(cluster) != version)
+
+    # The first may have been under way already.
+    await_next()
+    await_next()
+
+
+def _creation_seconds(cluster: Cluster, broker: Connection) -> float:
+    def create(sample: int) -> None:
+        topic, deadline = f"{_topic(sample * 37)}-new", time.monotonic() + 60
+        fields = {"topic": topic, "defaultTopic": "TBW102", "readQueueNums": "4", "writeQueueNums": "4", "perm": "6"}
+        succeeded(broker.call(Frame(_CREATE_TOPIC, fields)))
+        while not _has_route(namesrv, topic):
+            if time.monotonic() > deadline:
+                raise HarnessError(f"{topic} got no route")
+
+    with closing(Connection(cluster.namesrv_port)) as namesrv:
+        return _median_seconds(cluster, create)
+
+
+def _recall_seconds(cluster: Cluster, broker: Connection, size: int) -> float:
+    topic, due = _topic(1), _now() + 3_600_000
+    replies = _call_all(broker, (_send(topic, number, TIMER_DELIVER_MS=due) for number in range(size)))
+    handles = [reply.fields["recallHandle"] for reply in replies[:: size // _SAMPLES]]
+    _await_checkpoint(cluster, broker)
+    recalls = [Frame(_RECALL, {"topic": topic, "recallHandle": handle}) for handle in handles]
+    return _median_seconds(cluster, lambda sample: succeeded(broker.call(recalls[sample])))
+
+
+def _query_seconds(cluster: Cluster, broker: Connection, size: int) -> float:
+    topic, began = _topic(2), _now()
+    succeeded(broker.call(_send(topic, 0, KEYS="busy")))
+    times = {"beginTimestamp": str(began - 1), "endTimestamp": str(_now() + 1)}
+    # The index knows times to the second.
+    time.sleep(2)
+    _call_all(broker, (_send(topic, number, KEYS="busy") for number in range(1, size)))
+    _await_checkpoint(cluster, broker)
+
+    def query(_: int) -> None:
+        reply = succeeded(broker.call(Frame(_QUERY_BY_KEY, {"topic": topic, "key": "busy", "maxNum": "32"} | times)))
+        if [record["queueOffset"] for record in split_records(reply.body)] != [0]:
+            raise HarnessError("the query did not find just the oldest message")
+
+    return _median_seconds(cluster, query)
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000
+
+
+def _list(size: int) -> None:
+    with running("ASYNC_FLUSH", {}) as cluster, closing(Connection(cluster.broker_port)) as broker:
+        _create(cluster, broker, size)
+        for noun in ["topic", "group"]:
+            command = [str(artifacts.sprocket_binary()), noun, "list", "-n", cluster.namesrv_address]
+            began = time.monotonic()
+            done = subprocess.run(command, capture_output=True, text=True, check=False)
+            seconds, listed = time.monotonic() - began, len(set(re.findall(rf"scale-{noun}-\d+", done.stdout)))
+            if done.returncode != 0 or listed != size:
+                raise HarnessError(f"`{noun} list` showed {listed:,} of {size:,}: {done.stderr}")
+            print(f"`sprocket {noun} list` shows all {size:,} in {seconds:.1f} s", flush=True)
