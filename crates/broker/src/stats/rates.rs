@@ -22,7 +22,7 @@ pub struct Increase {
     pub seconds: f64,
 }
 
-/// A series takes one total for each step in which it moved, so a quiet one costs next to nothing.
+/// A series takes one total for each step in which it moved, so a quiet one takes only its latest.
 pub(super) struct Samples<K> {
     latest: HashMap<K, Volume>,
     latest_at: Millis,
@@ -33,7 +33,7 @@ struct Window<K> {
     span: Span,
     /// When each step began. The first is where the span starts.
     times: VecDeque<Millis>,
-    /// The total at each of those times at which it had changed. Before the first it was zero.
+    /// For each of those steps in which it moved, the total when the step began.
     series: HashMap<K, VecDeque<(Millis, Volume)>>,
 }
 
@@ -57,16 +57,23 @@ impl<K: Clone + Eq + Hash> Samples<K> {
 
     pub(super) fn record(&mut self, totals: HashMap<K, Volume>, now: Millis) {
         // A total that is gone or has shrunk was deleted, and starts from nothing if it comes back.
-        let goes_on =
-            |key: &K| totals.get(key).zip(self.latest.get(key)).is_some_and(|(a, b)| a.messages >= b.messages);
+        let before = |key: &K| {
+            self.latest.get(key).filter(|it| totals.get(key).is_some_and(|total| total.messages >= it.messages))
+        };
         for window in &mut self.windows {
-            window.series.retain(|key, _| goes_on(key));
+            window.series.retain(|key, _| before(key).is_some());
             // Once the clock has been set back, earlier times say nothing about how long ago they were.
             if now < self.latest_at {
                 (window.times, window.series) = Default::default();
             }
-            window.record(&totals, now);
         }
+        for (key, total) in &totals {
+            let before = before(key).copied().unwrap_or_default();
+            if before != *total {
+                self.windows.iter_mut().for_each(|window| window.note_move(key, before));
+            }
+        }
+        self.windows.iter_mut().for_each(|window| window.advance(now));
         (self.latest, self.latest_at) = (totals, now);
     }
 
@@ -75,15 +82,23 @@ impl<K: Clone + Eq + Hash> Samples<K> {
         let latest = *self.latest.get(key)?;
         Some(self.windows.each_ref().map(|window| {
             let start = window.times[0];
-            let first = window.series.get(key).and_then(VecDeque::front).filter(|(time, _)| *time <= start);
-            let volume = latest - first.map(|(_, total)| *total).unwrap_or_default();
+            let first = window.series.get(key).and_then(VecDeque::front);
+            let volume = first.map(|(_, total)| latest - *total).unwrap_or_default();
             Increase { volume, seconds: (self.latest_at - start) as f64 / 1000.0 }
         }))
     }
 }
 
 impl<K: Clone + Eq + Hash> Window<K> {
-    fn record(&mut self, totals: &HashMap<K, Volume>, now: Millis) {
+    fn note_move(&mut self, key: &K, before: Volume) {
+        let Some(&step) = self.times.back() else { return };
+        let samples = self.series.entry(key.clone()).or_insert_with(|| VecDeque::with_capacity(1));
+        if samples.back().is_none_or(|(last, _)| *last != step) {
+            samples.push_back((step, before));
+        }
+    }
+
+    fn advance(&mut self, now: Millis) {
         let Span { step, steps } = self.span;
         if self.times.back().is_some_and(|last| last / step == now / step) {
             return;
@@ -93,15 +108,11 @@ impl<K: Clone + Eq + Hash> Window<K> {
             self.times.pop_front();
         }
         let start = self.times[0];
-        for (key, total) in totals {
-            let samples = self.series.entry(key.clone()).or_insert_with(|| VecDeque::with_capacity(1));
-            if samples.back().is_none_or(|(_, last)| last != total) {
-                samples.push_back((now, *total));
-            }
-            while samples.get(1).is_some_and(|(time, _)| *time <= start) {
-                samples.pop_front();
-            }
-        }
+        self.series.retain(|_, samples| {
+            samples.pop_front_if(|(step, _)| *step < start);
+            !samples.is_empty()
+        });
+        self.series.shrink_to(2 * self.series.len());
     }
 }
 
@@ -131,6 +142,7 @@ mod tests {
         assert_eq!(run(3..=10), [(0, 2.0), (7, 10.0), (7, 10.0)]);
         assert_eq!(run(11..=109), [(0, 2.0), (0, 10.0), (7, 109.0)]);
         assert_eq!(run(110..=110), [(0, 2.0), (0, 10.0), (0, 100.0)]);
+        assert!(samples.windows.iter().all(|window| window.series.is_empty()));
     }
 
     #[test]
@@ -141,7 +153,7 @@ mod tests {
             samples.increases(&"t").unwrap().map(|increase| increase.per_second(|volume| volume.messages)),
             [5.0; 3]
         );
-        assert_eq!(samples.windows.each_ref().map(|window| window.series["t"].len()), [3, 11, 11]);
+        assert_eq!(samples.windows.each_ref().map(|window| window.series["t"].len()), [2, 10, 11]);
     }
 
     #[test]
