@@ -75,7 +75,9 @@ impl Store {
         if self.files.exists(&layout.running)? {
             self.mark_running()?;
         }
-        [&layout.running, &layout.closed, &layout.scrub].into_iter().try_for_each(|path| self.files.remove(path))?;
+        [&layout.running, &layout.closed, &layout.scrub, &layout.snapshot_tables]
+            .into_iter()
+            .try_for_each(|path| self.files.remove(path))?;
         self.files.sync_directory(&layout.root)?;
         self.files.save(&layout.format, &Format { version: 1, log_file_size: self.config.log_file_size })
     }

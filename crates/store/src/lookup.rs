@@ -1,6 +1,6 @@
 //! Finding messages by log offset, time and key. All of these may wait for the disk.
 
-use std::ops::RangeInclusive;
+use std::ops::{ControlFlow, RangeInclusive};
 
 use sprocket_protocol::record::Record;
 use sprocket_protocol::{LogOffset, Millis, QueueOffset, properties};
@@ -109,38 +109,57 @@ impl Store {
     }
 
     fn search_index(&self, query: &KeyQuery<'_>) -> Result<Matches> {
-        let _searching = self.keys.searches.try_read().ok_or(Error::IndexUnavailable)?;
-        let (hash, times) = (key_hasher(query.topic)(query.key), &query.stored_within);
-        let Search { in_memory, in_table, in_files, last } = self.keys.search(hash, *times.start(), |offsets| {
-            let newest = &self.head.lock().tables.keys;
-            offsets.extend(newest.iter().rev().filter(|key| key.hash == hash).map(|key| key.offset));
-            newest.last().copied()
+        let (mut records, mut bytes) = (Vec::new(), 0);
+        let last = self.each_indexed(query.topic, query.key, &query.stored_within, |offset| {
+            if records.len() >= query.max_messages {
+                return Ok(ControlFlow::Break(()));
+            }
+            // A hash only narrows a search: the text decides.
+            if let Some(message) = self.indexed_message(offset)?.filter(|message| query.matches(&message.record())) {
+                bytes += message.0.len();
+                if bytes > query.max_bytes && !records.is_empty() {
+                    return Ok(ControlFlow::Break(()));
+                }
+                records.push(message);
+            }
+            Ok(ControlFlow::Continue(()))
         })?;
         let (indexed_until, indexed_through) = last.unwrap_or_default();
+        records.reverse();
+        Ok(Matches { records, indexed_until, indexed_through })
+    }
+
+    /// Visits each record that may have this key and time, newest first, whether it is visible or not. Returns the time
+    /// and place of the last record indexed.
+    pub(crate) fn each_indexed(
+        &self,
+        topic: &str,
+        key: &str,
+        times: &RangeInclusive<Millis>,
+        mut visit: impl FnMut(LogOffset) -> Result<ControlFlow<()>>,
+    ) -> Result<Option<(Millis, LogOffset)>> {
+        let _searching = self.keys.searches.try_read().ok_or(Error::IndexUnavailable)?;
+        let hash = key_hasher(topic)(key);
+        let Search { in_memory, in_table, in_files, last } = self.keys.search(hash, times, |offsets| {
+            let newest = &self.head.lock().tables.keys;
+            offsets.extend(newest.iter().rev().filter(|key| key.matches(hash, times)).map(|key| key.offset));
+            newest.last().copied()
+        })?;
         let chains = in_table.map(Ok).into_iter().chain(in_files.iter().map(|file| self.keys.chain(file, hash)));
         let in_files = chains.flat_map(|chain| {
             let (mut chain, failure) = chain.map_or_else(|error| (None, Some(Err(error))), |chain| (Some(chain), None));
             failure.into_iter().chain(std::iter::from_fn(move || chain.as_mut()?.next(times).transpose()))
         });
-        let (mut records, mut bytes, mut previous) = (Vec::new(), 0, None);
+        let mut previous = None;
         for offset in in_memory.into_iter().map(Ok).chain(in_files) {
             let offset = offset?;
-            if records.len() >= query.max_messages || offset < self.log.start.get() {
+            // A message that has the key twice is indexed twice.
+            if offset < self.log.start.get() || (previous.replace(offset) != Some(offset) && visit(offset)?.is_break())
+            {
                 break;
             }
-            // A message that has the key twice is indexed twice. And a hash only narrows a search: the text decides.
-            if previous.replace(offset) != Some(offset)
-                && let Some(message) = self.indexed_message(offset)?.filter(|message| query.matches(&message.record()))
-            {
-                bytes += message.0.len();
-                if bytes > query.max_bytes && !records.is_empty() {
-                    break;
-                }
-                records.push(message);
-            }
         }
-        records.reverse();
-        Ok(Matches { records, indexed_until, indexed_through })
+        Ok(last)
     }
 }
 

@@ -3,9 +3,9 @@
 //! They are in a file of the same name under `sprocket/index-sums/`: a CRC-32 for each page of 1,024 slots, and then
 //! one for each entry. The snapshot holds the total of the pages' checksums, which ties the two files to it.
 
-use std::ops::RangeInclusive;
+use std::ops::Range;
 
-use sprocket_protocol::{LogOffset, Millis, checksum};
+use sprocket_protocol::checksum;
 
 use super::file::{ENTRY_SIZE, IndexEntry, IndexFile, IndexHeader, SLOT_SIZE};
 use crate::files::{File, Files, parent};
@@ -29,6 +29,10 @@ pub(super) fn page_sum(page: &[u8]) -> u32 {
 
 pub(super) fn total(page_sums: &[u32]) -> u32 {
     page_sums.iter().fold(0, |total, sum| total.wrapping_add(*sum))
+}
+
+fn entry_sums(entries: &[u8]) -> Vec<u8> {
+    entries.chunks(ENTRY_SIZE).map(|entry| checksum(entry).to_be_bytes()).collect::<Vec<_>>().into_flattened()
 }
 
 impl CheckedFile {
@@ -74,6 +78,18 @@ impl CheckedFile {
         if is_sound { Ok(entry) } else { Err(self.damaged()) }
     }
 
+    /// These entries, which must all exist, with one read of each file.
+    pub(super) fn entries(&self, numbers: Range<u32>) -> Result<Vec<IndexEntry>> {
+        let read = |file: &File, at, size| self.whole(file.read_vec(at, numbers.len() * size));
+        let bytes = read(&self.index.file, self.index.entry_position(numbers.start), ENTRY_SIZE)?;
+        if let Some(sums) = &self.sums
+            && read(sums, self.sum_position(numbers.start), SUM_SIZE)? != entry_sums(&bytes)
+        {
+            return Err(self.damaged());
+        }
+        Ok(bytes.chunks(ENTRY_SIZE).map(IndexEntry::decode).collect())
+    }
+
     pub(super) fn write_entries(&self, first: u32, entries: &[u8]) -> Result<()> {
         self.index.file.write_at(entries, self.index.entry_position(first))?;
         self.write_entry_sums(first, entries)
@@ -110,8 +126,7 @@ impl CheckedFile {
 
     fn write_entry_sums(&self, first: u32, entries: &[u8]) -> Result<()> {
         let Some(sums) = &self.sums else { return Ok(()) };
-        let bytes: Vec<_> = entries.chunks(ENTRY_SIZE).map(|entry| checksum(entry).to_be_bytes()).collect();
-        sums.write_at(bytes.as_flattened(), self.sum_position(first))
+        sums.write_at(&entry_sums(entries), self.sum_position(first))
     }
 
     pub(super) fn sum_position(&self, entry: u32) -> u64 {
@@ -121,30 +136,5 @@ impl CheckedFile {
     /// A file that is cut short or unreadable is damaged.
     fn whole<T>(&self, read: Result<T>) -> Result<T> {
         read.map_err(|error| if error.is_gone() { self.damaged() } else { error })
-    }
-}
-
-/// A walk along one slot's entries. Entries never change once written, so it needs no lock.
-pub(crate) struct Chain {
-    pub(super) file: CheckedFile,
-    pub(super) header: IndexHeader,
-    pub(super) hash: u32,
-    pub(super) next: u32,
-}
-
-impl Chain {
-    /// The next record that may have the key, and may have been stored within `times`.
-    pub(crate) fn next(&mut self, times: &RangeInclusive<Millis>) -> Result<Option<LogOffset>> {
-        while let Some(entry) = self.file.entry(self.next)? {
-            // Apache measures a file's first entry against another file, and 0 also stands for any earlier time.
-            let is_timed = self.next > 1 && entry.seconds > 0;
-            let second = self.header.first_stored_at.saturating_add(i64::from(entry.seconds) * 1000);
-            let is_outside = is_timed && (second > *times.end() || second.saturating_add(999) < *times.start());
-            self.next = entry.previous;
-            if entry.hash == self.hash && !is_outside {
-                return Ok(Some(entry.offset));
-            }
-        }
-        Ok(None)
     }
 }

@@ -24,6 +24,10 @@ pub(crate) struct IndexHeader {
     pub(crate) used_slots: u32,
     /// Entries count from 1.
     pub(crate) next_entry: u32,
+    /// The most that any entry's time lies before that of an earlier entry. `None` if that is not known, as Apache's
+    /// header has no room for it.
+    #[serde(default)]
+    pub(crate) max_disorder: Option<Millis>,
 }
 
 impl IndexHeader {
@@ -39,6 +43,7 @@ impl IndexHeader {
             last_offset: first.offset,
             used_slots: 0,
             next_entry: 1,
+            max_disorder: Some(0),
         }
     }
 

@@ -3,6 +3,7 @@
 //! Only the holder of the store's `derived` lock changes it. Searches do not take that lock, and never wait for a write
 //! to the disk: the contents are locked exclusively only to change memory.
 
+mod chain;
 mod checked;
 pub(crate) mod file;
 mod rewrite;
@@ -10,6 +11,7 @@ mod scrub;
 mod table;
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -18,7 +20,7 @@ use sprocket_protocol::record::Record;
 use sprocket_protocol::{JavaHash, LogOffset, Millis, properties};
 use sprocket_state::IndexedProperties;
 
-pub(crate) use checked::Chain;
+pub(crate) use chain::Chain;
 pub(crate) use file::IndexHeader;
 
 use self::checked::CheckedFile;
@@ -38,6 +40,10 @@ pub(crate) struct Key {
 }
 
 impl Key {
+    pub(crate) fn matches(&self, hash: u32, times: &RangeInclusive<Millis>) -> bool {
+        self.hash == hash && times.contains(&self.stored_at)
+    }
+
     #[inline]
     pub(crate) fn each_of<'a>(
         record: &Record<'_>,
@@ -217,15 +223,15 @@ impl KeyIndex {
     pub(crate) fn search(
         &self,
         hash: u32,
-        since: Millis,
+        times: &RangeInclusive<Millis>,
         newest: impl FnOnce(&mut Vec<LogOffset>) -> Option<Key>,
     ) -> Result<Search> {
         let (contents, mut in_memory) = (self.contents.read(), Vec::new());
         let last = newest(&mut in_memory).or(contents.waiting.back().copied()).map(|key| (key.stored_at, key.offset));
         let last_filed = contents.files().next_back().map(|file| (file.header.last_stored_at, file.header.last_offset));
-        in_memory.extend(contents.waiting.iter().rev().filter(|key| key.hash == hash).map(|key| key.offset));
+        in_memory.extend(contents.waiting.iter().rev().filter(|key| key.matches(hash, times)).map(|key| key.offset));
         let in_table = contents.table.as_ref().map(|table| table.search(hash, &mut in_memory)).transpose()?;
-        let in_files = contents.saved.iter().rev().filter(|file| file.header.last_stored_at >= since).copied();
+        let in_files = contents.saved.iter().rev().filter(|file| file.header.last_stored_at >= *times.start()).copied();
         Ok(Search { in_memory, in_table, in_files: in_files.collect(), last: last.or(last_filed) })
     }
 
@@ -233,7 +239,7 @@ impl KeyIndex {
         let file = self.open(saved)?;
         let page_sums = saved.slot_sum.map(|total| file.page_sums(total)).transpose()?.unwrap_or_default();
         let next = file.read_slot(file.index.slot_of(hash), &page_sums)?;
-        Ok(Chain { file, header: saved.header, hash, next })
+        Ok(Chain::new(file, saved.header, hash, next))
     }
 
     /// Forgets the files that point only before `log_start`. Like Apache, it always keeps the last.

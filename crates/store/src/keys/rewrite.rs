@@ -53,7 +53,13 @@ impl KeyIndex {
         self.files.remove(&self.sums_directory.join(header.name.to_string()))?;
         self.files.forget(&self.path(header.name));
         self.open_index(header.name, IfMissing::Create)?.file.set_size(0)?;
-        let table = self.create(IndexHeader { used_slots: 0, next_entry: 1, ..*header })?;
+        let table = self.create(IndexHeader {
+            used_slots: 0,
+            next_entry: 1,
+            last_stored_at: header.first_stored_at,
+            max_disorder: Some(0),
+            ..*header
+        })?;
         Ok(Rewrite { table, files: &self.files })
     }
 

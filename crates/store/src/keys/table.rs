@@ -6,7 +6,8 @@ use std::collections::VecDeque;
 
 use sprocket_protocol::LogOffset;
 
-use super::checked::{Chain, CheckedFile, PAGE_SIZE, SLOTS_PER_PAGE, page_sum, total};
+use super::chain::Chain;
+use super::checked::{CheckedFile, PAGE_SIZE, SLOTS_PER_PAGE, page_sum, total};
 use super::file::{ENTRY_SIZE, IndexEntry, IndexHeader, SLOT_SIZE};
 use super::{Key, Saved};
 use crate::Result;
@@ -94,6 +95,8 @@ impl Table {
         header.used_slots += u32::from(previous == 0);
         header.last_offset = key.offset;
         header.last_stored_at = header.last_stored_at.max(key.stored_at);
+        header.max_disorder =
+            header.max_disorder.map(|most| most.max(header.last_stored_at.saturating_sub(key.stored_at)));
         Ok(())
     }
 
@@ -146,7 +149,7 @@ impl Table {
             offsets.extend((entry.hash == hash).then_some(entry.offset));
             next = entry.previous.min(next - 1);
         }
-        Ok(Chain { file: self.file.clone(), header: self.header, hash, next })
+        Ok(Chain::new(self.file.clone(), self.header, hash, next))
     }
 
     pub(super) fn first_unwritten(&self) -> u32 {

@@ -54,12 +54,9 @@ impl Store {
     }
 
     pub(super) fn carry_halves(&self, cut: LogOffset, now: Millis) -> Result<()> {
-        let state = self.state();
-        let old = state.halves.iter().filter(|(_, half)| half.log_offset < cut);
-        let old: Vec<_> = old.map(|(number, half)| (*number, half.log_offset)).collect();
-        drop(state);
-        for (number, offset) in &old {
-            let held = unless_damaged(self.read_record(*offset))?;
+        let halves = self.state().halves.clone();
+        for (number, half) in halves.iter().filter(|(_, half)| half.log_offset < cut) {
+            let held = unless_damaged(self.read_record(half.log_offset))?;
             let mut sequencer = self.sequencer(now)?;
             if let Some(checks) = sequencer.state().halves.get(number).map(|half| half.checks.into()) {
                 sequencer.hold_again(held.as_ref(), Source::Half(*number), HALF_TOPIC, (CHECK_TIMES, checks))?;

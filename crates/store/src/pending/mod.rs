@@ -55,8 +55,8 @@ impl Store {
 
     /// Visits the offset of each record that is held back and not settled, and lies before `cut`.
     pub(crate) fn each_pending(&self, cut: LogOffset, mut visit: impl FnMut(LogOffset) -> Result<()>) -> Result<()> {
-        let halves: Vec<_> = self.state().halves.values().map(|half| half.log_offset).collect();
-        halves.into_iter().take_while(|offset| *offset < cut).try_for_each(&mut visit)?;
+        let halves = self.state().halves.clone();
+        halves.values().map(|half| half.log_offset).take_while(|offset| *offset < cut).try_for_each(&mut visit)?;
         for (queue, mut next) in self.pending_levels() {
             while let delays @ [_, ..] = &self.delays_before(queue, next, cut)?[..] {
                 delays.iter().try_for_each(|(_, entry)| visit(entry.offset))?;

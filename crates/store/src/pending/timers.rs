@@ -1,6 +1,9 @@
 //! Timers: messages that are due at any millisecond.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::ops::{ControlFlow, RangeInclusive};
+use std::sync::Arc;
 
 use sprocket_protocol::names::TIMER_TOPIC;
 use sprocket_protocol::properties::{REAL_TOPIC, TIMER_DUE, UNIQUE_KEY};
@@ -13,38 +16,63 @@ use crate::takeover::{ROUNDING, is_last_of_its_second};
 use crate::timers::{FIRST_KEY, LAST_KEY, Timer, View, after, id_hash};
 use crate::{Result, Store, StoredRecord};
 
+/// A recall looks through this many timers that are due in its second. Among more, the key index finds it sooner.
+const FEW_TIMERS: usize = 200;
+
 impl Store {
     /// Cancels the timer message with this due time and unique key. `false` if no such message is pending.
     pub fn recall(&self, topic: &str, due: Millis, unique_key: &str, now: Millis) -> Result<bool> {
-        let mut is_recalled = false;
         // A handle that Apache gave out has the time before a take-over rounded it up.
-        let last = TimerKey { due: due.saturating_add(ROUNDING), ..LAST_KEY };
-        // A send that was retried may have stored the message twice.
-        self.each_timer(TimerKey { due, ..FIRST_KEY }, last, |timer| {
-            if timer.id_hash == id_hash(unique_key)
+        let (first, last) = (TimerKey { due, ..FIRST_KEY }, TimerKey { due: due.saturating_add(ROUNDING), ..LAST_KEY });
+        let (id_hash, is_recalled) = (id_hash(unique_key), Cell::new(false));
+        // It goes on after a match, since a send that was retried may have stored the message twice.
+        let recall = |timer: Timer| {
+            if timer.id_hash == id_hash
                 && let Some(held) = self.read_timer(timer)?
                 && let properties = held.record().message.properties
                 && (properties.get(REAL_TOPIC), properties.get(UNIQUE_KEY)) == (Some(topic), Some(unique_key))
             {
                 self.sequencer(now)?.change(&Change::Settled(Source::Timer(timer.key)))?;
-                is_recalled = true;
+                is_recalled.set(true);
             }
             Ok(())
+        };
+        let mut seen = 0;
+        let rest = self.find_timer(first, last, |timer| {
+            seen += 1;
+            recall(timer).map(|()| seen > FEW_TIMERS)
         })?;
-        Ok(is_recalled)
+        if let Some(rest) = rest {
+            let is_indexed = self.each_timer_with_key(unique_key, first..=last, recall)?;
+            // The key index can be switched off, or be rewritten just now.
+            if !(is_indexed && is_recalled.get()) {
+                self.each_timer(rest.key, last, recall)?;
+            }
+        }
+        Ok(is_recalled.get())
     }
 
-    /// How many timers are pending, and when the first is due. Reads their whole index.
+    /// How many timers are pending, and when the first is due. A master reads their whole index only the first time.
     pub fn count_timers(&self) -> Result<(u64, Option<Millis>)> {
-        let (mut count, mut first_due) = (0, None);
-        self.each_timer(FIRST_KEY, LAST_KEY, |timer| {
-            (count, first_due) = (count + 1, first_due.or(Some(timer.key.due)));
-            Ok(())
-        })?;
-        Ok((count, first_due))
+        let first_due = self.find_timer(FIRST_KEY, LAST_KEY, |_| Ok(true))?.map(|timer| timer.key.due);
+        let mut head = self.head.lock();
+        let (term, timers) = (head.is_open.then_some(head.term_start), &mut head.tables.timers);
+        timers.counted.take_if(|(counted_in, _)| Some(*counted_in) != term);
+        let counted = term.map(|term| timers.counted.get_or_insert_with(|| (term, Arc::default())).1.clone());
+        let balance = timers.balance;
+        if let Some(beyond_balance) = counted.as_ref().and_then(|counted| counted.get()) {
+            return Ok(((balance + beyond_balance).max(0) as u64, first_due));
+        }
+        let mut view = timers.whole_view();
+        drop(head);
+        let count = view.try_fold(0, |count, timer| timer.map(|timer| count + i64::from(!timer.is_cancelled)))?;
+        if let Some(counted) = counted {
+            counted.get_or_init(|| count - balance);
+        }
+        Ok((count as u64, first_due))
     }
 
-    /// The same count by the topic that they are bound for. Reads each of them.
+    /// How many are pending, by the topic that they are bound for. Reads each of them.
     pub fn count_timers_by_topic(&self) -> Result<BTreeMap<String, u64>> {
         let mut counts = BTreeMap::new();
         self.each_timer(FIRST_KEY, LAST_KEY, |timer| {
@@ -105,26 +133,29 @@ impl Store {
                 break;
             }
             if timer.is_cancelled {
-                cancelled = Some(timer.key);
-            } else if self.settle_through(timer.key, self.read_timer(timer)?.as_ref(), now)? {
+                cancelled = Some(timer);
+            } else if self.settle_through(timer, now)? {
                 (cancelled, *settled) = (None, *settled + 1);
             } else {
                 return Ok(FIRST_KEY);
             }
         }
         match cancelled {
-            Some(key) if !self.settle_through(key, None, now)? => Ok(FIRST_KEY),
+            Some(timer) if !self.settle_through(timer, now)? => Ok(FIRST_KEY),
             _ => Ok(stopped_at),
         }
     }
 
     /// `false` if an earlier timer has been added since the view was taken, which this would settle too.
-    fn settle_through(&self, key: TimerKey, held: Option<&StoredRecord>, now: Millis) -> Result<bool> {
+    fn settle_through(&self, timer: Timer, now: Millis) -> Result<bool> {
+        let held = if timer.is_cancelled { None } else { self.read_timer(timer)? };
         let mut sequencer = self.sequencer(now)?;
-        let is_first = key < sequencer.head.tables.timers.earliest;
+        let is_first = timer.key < sequencer.head.tables.timers.earliest;
         if is_first {
-            sequencer.release(held, Source::Timers(key))?;
-            sequencer.head.tables.timers.delivered += u64::from(held.is_some());
+            sequencer.release(held.as_ref(), Source::Timers(timer.key))?;
+            let timers = &mut sequencer.head.tables.timers;
+            timers.delivered += u64::from(held.is_some());
+            timers.balance -= i64::from(!timer.is_cancelled);
         }
         Ok(is_first)
     }
@@ -143,18 +174,50 @@ impl Store {
     /// Visits the pending timers from `from` through `last`, and lets deliveries in between.
     pub(super) fn each_timer(
         &self,
-        mut from: TimerKey,
+        from: TimerKey,
         last: TimerKey,
         mut visit: impl FnMut(Timer) -> Result<()>,
     ) -> Result<()> {
+        self.find_timer(from, last, |timer| visit(timer).map(|()| false)).map(drop)
+    }
+
+    /// Visits the pending timers within `keys` that the key index has under this key. `false` if it has none there,
+    /// pending or not, or cannot be read.
+    fn each_timer_with_key(
+        &self,
+        key: &str,
+        keys: RangeInclusive<TimerKey>,
+        visit: impl Fn(Timer) -> Result<()>,
+    ) -> Result<bool> {
+        let _settling = self.settling.lock();
+        let mut found = Vec::new();
+        let searched = self.each_indexed(TIMER_TOPIC, key, &(Millis::MIN..=Millis::MAX), |offset| {
+            self.write_through(offset)?;
+            found.extend(TimerKey::of(&self.read_record(offset)?.record()).filter(|key| keys.contains(key)));
+            Ok(ControlFlow::Continue(()))
+        });
+        for &key in &found {
+            let mut view = self.head.lock().tables.timers.view(key..=key);
+            view.next().transpose()?.filter(|timer| !timer.is_cancelled).map(&visit).transpose()?;
+        }
+        Ok(searched.is_ok() && !found.is_empty())
+    }
+
+    /// As [`Self::each_timer`], up to the first that `is_wanted`.
+    fn find_timer(
+        &self,
+        mut from: TimerKey,
+        last: TimerKey,
+        mut is_wanted: impl FnMut(Timer) -> Result<bool>,
+    ) -> Result<Option<Timer>> {
         loop {
             let settling = self.settling.lock();
             let mut view = self.head.lock().tables.timers.view(from..=last);
             let mut reached = *view.keys.end();
             for (count, timer) in view.by_ref().enumerate() {
                 let timer = timer?;
-                if !timer.is_cancelled {
-                    visit(timer)?;
+                if !timer.is_cancelled && is_wanted(timer)? {
+                    return Ok(Some(timer));
                 }
                 if count == 8 * ROUND {
                     reached = timer.key;
@@ -162,7 +225,7 @@ impl Store {
                 }
             }
             if reached == last {
-                return Ok(());
+                return Ok(None);
             }
             from = after(reached);
             parking_lot::MutexGuard::unlock_fair(settling);

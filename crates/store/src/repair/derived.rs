@@ -55,6 +55,7 @@ pub(super) fn read_header(file: &File, name: u64) -> Result<Option<IndexHeader>>
         last_offset: LogOffset(word(3)),
         used_slots: (word(4) >> 32) as u32,
         next_entry: word(4) as u32,
+        max_disorder: None,
     }))
 }
 
@@ -114,7 +115,8 @@ fn check_index(site: &Site<'_>, padding: &[Range<LogOffset>], report: &Report) -
         faults.extend(match listed.or(found) {
             _ if is_unfinished && !site.is_ours => None,
             Some(header) if size == file.full_size() => {
-                if (found != Some(header) && !is_unfinished) || header.next_entry > file.geometry.index_entries {
+                let is_as_listed = found.is_some_and(|found| found.encode() == header.encode());
+                if (!is_as_listed && !is_unfinished) || header.next_entry > file.geometry.index_entries {
                     Some(Fault::new(&path, 0, "the header is wrong"))
                 } else {
                     IndexCheck { site, report, padding, file, header, is_unfinished }.run(&mut walker)?

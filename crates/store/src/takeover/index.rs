@@ -65,5 +65,6 @@ fn decode(name: u64, header: [u8; 40]) -> IndexHeader {
         last_offset: LogOffset(last_offset as u64),
         used_slots: (counts >> 32) as u32,
         next_entry: counts as u32,
+        max_disorder: None,
     }
 }

@@ -10,6 +10,7 @@ pub(crate) mod run;
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+use std::sync::{Arc, OnceLock};
 
 use sprocket_protocol::{JavaHash, LogOffset, Millis};
 use sprocket_state::TimerKey;
@@ -49,21 +50,36 @@ pub(crate) struct Timers {
     pub(crate) delivered: u64,
     /// How far delivery has got since [`Self::freeze`], for the run that is being merged meanwhile.
     delivered_until: TimerKey,
+    /// How many timers were added, less those that were settled. Only a master can keep this right.
+    pub(crate) balance: i64,
+    /// For the term that began at this offset, how many more are pending than `balance`, once they have been counted.
+    pub(crate) counted: Option<(LogOffset, Arc<OnceLock<i64>>)>,
 }
 
 impl Timers {
     pub(crate) fn new(runs: Vec<Run>) -> Self {
         let earliest = if runs.is_empty() { LAST_KEY } else { FIRST_KEY };
         let last_number = runs.iter().map(|run| run.info.number).max().unwrap_or(0);
-        Self { fresh: BTreeMap::new(), runs, last_number, earliest, delivered: 0, delivered_until: FIRST_KEY }
+        Self {
+            fresh: BTreeMap::new(),
+            runs,
+            last_number,
+            earliest,
+            delivered: 0,
+            delivered_until: FIRST_KEY,
+            balance: 0,
+            counted: None,
+        }
     }
 
     pub(crate) fn add(&mut self, key: TimerKey, id_hash: u32) {
         self.fresh.insert(key, Timer { key, id_hash, is_cancelled: false });
         self.earliest = self.earliest.min(key);
+        self.balance += 1;
     }
 
     pub(crate) fn cancel(&mut self, key: TimerKey) {
+        self.balance -= 1;
         if self.fresh.remove(&key).is_none() {
             self.fresh.insert(key, Timer { key, id_hash: 0, is_cancelled: true });
         }
@@ -89,6 +105,12 @@ impl Timers {
         let fresh: Vec<_> = self.fresh.range(keys.clone()).map(|(_, timer)| *timer).take(MAX_COPIED).collect();
         let last = fresh.get(MAX_COPIED - 1).map_or(*keys.end(), |timer| timer.key);
         View::new(self.runs.iter().cloned().chain(Run::in_memory(fresh)), *keys.start()..=last)
+    }
+
+    /// All timers as they are now.
+    pub(crate) fn whole_view(&self) -> View {
+        let fresh = Run::in_memory(self.fresh.values().copied().collect());
+        View::new(self.runs.iter().cloned().chain(fresh), FIRST_KEY..=LAST_KEY)
     }
 
     /// Makes a run of the fresh timers, and returns the runs that are not used up.

@@ -197,8 +197,13 @@ impl Schedule {
         match self.random.below(30) {
             0 => self.config.geometry = geometry(&mut self.random),
             1..3 => {
-                let derived =
-                    root.join(self.random.one_of(&["index", "consumequeue", "sprocket/timers", "sprocket/snapshot"]));
+                let derived = root.join(self.random.one_of(&[
+                    "index",
+                    "consumequeue",
+                    "sprocket/timers",
+                    "sprocket/snapshot",
+                    "sprocket/snapshot-tables",
+                ]));
                 let mut machine = self.disk.machine();
                 self.random.pick(machine.paths(&derived).pop()).inspect(|path| machine.lose(path));
             }

@@ -59,7 +59,14 @@ impl Schedule {
     }
 
     pub(crate) fn remove_derived_file(&mut self, _: &Store) -> Result<()> {
-        let areas = ["consumequeue", "index", "sprocket/index-sums", "sprocket/timers", "sprocket/snapshot"];
+        let areas = [
+            "consumequeue",
+            "index",
+            "sprocket/index-sums",
+            "sprocket/timers",
+            "sprocket/snapshot",
+            "sprocket/snapshot-tables",
+        ];
         let (area, mut machine) = (self.config.root.join(self.random.one_of(&areas)), self.disk.machine());
         if let Some(path) = self.random.pick(machine.paths(&area)).filter(|_| self.loses_derived_files) {
             machine.lose(&path);

@@ -4,6 +4,7 @@ mod clock_steps;
 mod derived_damage;
 mod feature_level;
 mod fixture;
+mod key_times;
 mod layout;
 mod messages;
 mod pending;

@@ -116,3 +116,29 @@ fn pending_work_of_a_deleted_topic_does_not_reach_its_successor() {
     assert!(store.settle(half, Decision::Commit));
     assert_eq!((store.bodies("T").len(), store.deliver_due(store.now).unwrap().next_due), (0, None));
 }
+
+#[test]
+fn a_timer_is_recalled_from_among_many_that_are_due_at_once_with_or_without_the_key_index() {
+    for index_keys in [true, false] {
+        let mut store = Fixture::with(|config| {
+            (config.index_keys, config.log_file_size, config.geometry.index_entries) = (index_keys, 1 << 20, 1000);
+        });
+        let due = store.now + 5000;
+        let ids: Vec<_> = (0..300).chain([7, 299]).map(|number| number.to_string()).collect();
+        ids[..280].iter().for_each(|id| store.timer(id, due));
+        store.checkpoint().unwrap();
+        assert_eq!(store.count_timers().unwrap(), (280, Some(due)));
+        ids[280..].iter().for_each(|id| store.timer(id, due));
+
+        let recall = |topic, id| store.recall(topic, due, id, store.now).unwrap();
+        assert_eq!(["7", "250", "299", "250", "300"].map(|id| recall("T", id)), [true, true, true, false, false]);
+        assert!(!recall("Other", "260"));
+        assert_eq!(store.count_timers().unwrap(), (297, Some(due)));
+
+        store.advance_to(due + 1);
+        let kept: Vec<_> = ids.iter().filter(|id| !["7", "250", "299"].contains(&id.as_str())).cloned().collect();
+        assert_eq!(store.bodies("T"), kept);
+        store.timer("late", due + 9000);
+        assert_eq!(store.count_timers().unwrap(), (1, Some(due + 9000)));
+    }
+}
