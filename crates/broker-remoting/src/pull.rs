@@ -44,12 +44,12 @@ pub(crate) fn pull(broker: &Broker, call: &Call<'_>, caller: Caller) -> Handled 
         wait: has(pull_flags::HOLD).then(|| clock::duration(request.hold_millis)),
     };
     let reply = PullReply { responder: call.responder(), queued: None, store: broker.store.clone() };
-    broker.pulls.pull(&pull, connection(call.peer), caller, Box::new(reply));
+    broker.pulls.pull(&pull, connection(call.peer), caller, reply);
     Ok(())
 }
 
 impl PullResponder for PullReply {
-    fn answer(self: Box<Self>, result: sprocket_broker::Result<PullResult>) {
+    fn answer(self, result: sprocket_broker::Result<PullResult>) {
         match result {
             Ok(PullResult { status, records, next_offset, min_offset, max_offset, suggested_broker }) => {
                 let (status, remark) = status_and_remark(status);

@@ -138,7 +138,7 @@ impl FrontEnd {
             wait,
         };
         let (sender, answer) = oneshot::channel();
-        self.broker.pulls.pull(&request, self.connection, Caller::UNLIMITED, Box::new(Answer(sender)));
+        self.broker.pulls.pull(&request, self.connection, Caller::UNLIMITED, Answer(sender));
         answer
     }
 
@@ -185,7 +185,7 @@ impl VerdictListener for LastVerdict {
 struct Answer(oneshot::Sender<Result<PullResult>>);
 
 impl PullResponder for Answer {
-    fn answer(self: Box<Self>, result: Result<PullResult>) {
+    fn answer(self, result: Result<PullResult>) {
         self.0.send(result).unwrap();
     }
 }

@@ -65,7 +65,7 @@ pub(crate) fn cost_of(exchange: impl FnOnce()) -> Cost {
 fn totals_once_idle() -> Cost {
     let start = Instant::now();
     while !IS_IDLE.load(SeqCst) {
-        assert!(start.elapsed() < crate::PATIENCE, "the server does not go back to epoll_wait");
+        assert!(start.elapsed() < crate::TIMEOUT, "the server does not go back to epoll_wait");
         thread::sleep(Duration::from_micros(20));
     }
     Cost { allocations: ALLOCATIONS.load(SeqCst), system_calls: SYSTEM_CALLS.load(SeqCst) }

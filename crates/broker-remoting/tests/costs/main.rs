@@ -18,11 +18,11 @@ use tokio::sync::oneshot;
 use crate::counters::Cost;
 
 /// Each is for the whole exchange, with the `epoll_wait` that ends it.
-const ONE_SEND: Cost = Cost { allocations: 3, system_calls: 4 };
-const SIXTEEN_PIPELINED_SENDS: Cost = Cost { allocations: 5, system_calls: 4 };
-const PULL_OF_32: Cost = Cost { allocations: 11, system_calls: 3 };
+const ONE_SEND: Cost = Cost { allocations: 1, system_calls: 4 };
+const SIXTEEN_PIPELINED_SENDS: Cost = Cost { allocations: 3, system_calls: 4 };
+const PULL_OF_32: Cost = Cost { allocations: 9, system_calls: 3 };
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 const SAMPLES: usize = 300;
 const BODY: [u8; 1024] = [b'x'; 1024];
 
@@ -79,15 +79,15 @@ type Request = (u16, String, &'static [u8]);
 fn send(id: u32) -> Request {
     let properties = format!(r"KEYS\u0001order-{id}\u0002UNIQ_KEY\u0001{id:032X}\u0002TAGS\u0001TagA");
     let queue = id % 4;
-    let place = format!(r#""a":"producers","b":"orders","c":"TBW102","d":"4","e":"{queue}""#);
-    (310, format!(r#"{place},"f":"0","g":"1","h":"0","i":"{properties}","j":"0","k":"false","m":"false""#), &BODY)
+    let target = format!(r#""a":"producers","b":"orders","c":"TBW102","d":"4","e":"{queue}""#);
+    (310, format!(r#"{target},"f":"0","g":"1","h":"0","i":"{properties}","j":"0","k":"false","m":"false""#), &BODY)
 }
 
 fn pull(id: u32) -> Request {
-    let place = format!(r#""consumerGroup":"readers","topic":"orders","queueId":"0","queueOffset":"{}""#, id % 1000);
+    let target = format!(r#""consumerGroup":"readers","topic":"orders","queueId":"0","queueOffset":"{}""#, id % 1000);
     let subscription = r#""expressionType":"TAG","subscription":"*","subVersion":"0""#;
-    let wishes = r#""maxMsgNums":"32","sysFlag":"6","suspendTimeoutMillis":"15000","commitOffset":"0""#;
-    (11, format!("{place},{subscription},{wishes}"), &[])
+    let options = r#""maxMsgNums":"32","sysFlag":"6","suspendTimeoutMillis":"15000","commitOffset":"0""#;
+    (11, format!("{target},{subscription},{options}"), &[])
 }
 
 struct Client {
@@ -100,7 +100,7 @@ impl Client {
     fn connect(address: SocketAddr) -> Self {
         let socket = TcpStream::connect(address).unwrap();
         socket.set_nodelay(true).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        socket.set_read_timeout(Some(TIMEOUT)).unwrap();
         Self { socket: BufReader::new(socket), next_id: 100_000 }
     }
 

@@ -9,7 +9,8 @@ use sprocket_protocol::QueueOffset;
 use crate::clients::channel::Connection;
 use crate::clients::filter::MessageFilter;
 use crate::consume::offsets::position::Position;
-use crate::consume::pull::request::PullResponder;
+use crate::consume::pull::request::{PullResponder, PullResult};
+use crate::error::Result;
 
 pub(super) struct Pull {
     pub(super) position: Position,
@@ -30,7 +31,18 @@ pub(super) struct Pull {
     pub(super) connection: Connection,
 }
 
+/// Only a pull that has to wait pays for a box.
 pub(super) struct OpenPull {
     pub(super) pull: Pull,
-    pub(super) responder: Box<dyn PullResponder>,
+    pub(super) responder: Box<dyn BoxedResponder>,
+}
+
+pub(super) trait BoxedResponder: PullResponder {
+    fn finish(self: Box<Self>, result: Result<PullResult>);
+}
+
+impl<R: PullResponder> BoxedResponder for R {
+    fn finish(self: Box<Self>, result: Result<PullResult>) {
+        (*self).answer(result);
+    }
 }

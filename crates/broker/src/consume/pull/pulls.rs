@@ -25,7 +25,7 @@ use crate::consume::pull::long_polls::LongPolls;
 use crate::consume::pull::open_pull::OpenPull;
 use crate::consume::pull::reader::{Next, PullReader};
 use crate::consume::pull::request::{PullRequest, PullResponder};
-use crate::error::ErrorKind;
+use crate::error::{ErrorKind, Result};
 use crate::wakeup::Wakeup;
 
 /// How long the `backlog` thread keeps a core that the network thread may be waiting for. Each yield forfeits the rest
@@ -68,12 +68,17 @@ impl Pulls {
         request: &PullRequest<'_>,
         from: Connection,
         caller: Caller,
-        responder: Box<dyn PullResponder>,
+        mut responder: impl PullResponder,
     ) {
-        match self.admission.admit(request, from, caller) {
-            Err(error) => responder.answer(Err(error)),
-            Ok(pull) if request.offset.is_none() => responder.answer(Ok(self.reader.start_of_queue(&pull))),
-            Ok(pull) => self.attempt(OpenPull { pull, responder }, self.first_reach()),
+        let mut pull = match self.admission.admit(request, from, caller) {
+            Err(error) => return responder.answer(Err(error)),
+            Ok(pull) if request.offset.is_none() => return responder.answer(Ok(self.reader.start_of_queue(&pull))),
+            Ok(pull) => pull,
+        };
+        let reach = self.first_reach();
+        match self.reader.attempt(&mut pull, &mut responder, reach) {
+            Ok(Next::Answer(result)) => responder.answer(Ok(result)),
+            next => self.proceed(OpenPull { pull, responder: Box::new(responder) }, next, reach),
         }
     }
 
@@ -122,14 +127,19 @@ impl Pulls {
         match self.admission.readmit(&open.pull) {
             Ok(()) if open.pull.caller.is_outdated() => self.have_repeated(open, "the accounts have changed"),
             Ok(()) => self.attempt(open, self.first_reach()),
-            Err(error) => open.responder.answer(Err(error)),
+            Err(error) => open.responder.finish(Err(error)),
         }
     }
 
     fn attempt(self: &Arc<Self>, mut open: OpenPull, reach: Reach) {
-        match self.reader.attempt(&mut open, reach) {
-            Err(error) => open.responder.answer(Err(error)),
-            Ok(Next::Answer(result)) => open.responder.answer(Ok(result)),
+        let next = self.reader.attempt(&mut open.pull, &mut *open.responder, reach);
+        self.proceed(open, next, reach);
+    }
+
+    fn proceed(self: &Arc<Self>, open: OpenPull, next: Result<Next>, reach: Reach) {
+        match next {
+            Err(error) => open.responder.finish(Err(error)),
+            Ok(Next::Answer(result)) => open.responder.finish(Ok(result)),
             Ok(Next::ReadFurther) if reach == Reach::End => self.read_from_page_cache(open),
             Ok(Next::ReadFurther) => self.read_from_disk(open),
             Ok(Next::WaitForMessage { until }) => self.wait_for_message(open, until),
@@ -158,7 +168,7 @@ impl Pulls {
         let (topic, queue, from) = (open.pull.position.1.clone(), open.pull.position.2, open.pull.from);
         let refused = self.long_polls.lock().insert(until, open);
         if let Some(open) = refused {
-            return open.responder.answer(Err(ErrorKind::Busy.because("too many pulls are waiting for messages")));
+            return open.responder.finish(Err(ErrorKind::Busy.because("too many pulls are waiting for messages")));
         }
         // A message that became visible between the read and now has woken nobody.
         if self.store.bounds(&topic, queue).visible > from {
@@ -186,12 +196,12 @@ impl Pulls {
             let repaired = tokio::time::timeout_at(deadline.into(), pulls.replica.until_repaired(offset)).await;
             match repaired.is_ok() && Instant::now() < deadline {
                 true => pulls.read_from_disk(open),
-                false => open.responder.answer(Err(damage.into())),
+                false => open.responder.finish(Err(damage.into())),
             }
         });
     }
 
     fn have_repeated(&self, OpenPull { pull, responder }: OpenPull, reason: &'static str) {
-        responder.answer(Ok(self.reader.repeat(&pull, reason)));
+        responder.finish(Ok(self.reader.repeat(&pull, reason)));
     }
 }

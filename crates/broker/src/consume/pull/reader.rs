@@ -13,9 +13,9 @@ use crate::clock;
 use crate::consume::lost_tail::LostTailCheck;
 use crate::consume::offsets::consumer_offsets::ConsumerOffsets;
 use crate::consume::offsets::pull_offsets::PullOffsets;
-use crate::consume::pull::open_pull::{OpenPull, Pull};
+use crate::consume::pull::open_pull::Pull;
 use crate::consume::pull::outcome::{OffsetMove, Outcome, PullStatus};
-use crate::consume::pull::request::PullResult;
+use crate::consume::pull::request::{PullResponder, PullResult};
 use crate::error::{Error, ErrorKind, Result};
 use crate::live_settings::LiveSettings;
 use crate::stats::traffic::Traffic;
@@ -47,8 +47,7 @@ pub(super) enum Next {
 }
 
 impl PullReader {
-    pub(super) fn attempt(&self, open: &mut OpenPull, reach: Reach) -> Result<Next> {
-        let OpenPull { pull, responder } = open;
+    pub(super) fn attempt(&self, pull: &mut Pull, responder: &mut dyn PullResponder, reach: Reach) -> Result<Next> {
         if !self.store.is_readable() {
             return Err(Error::not_readable());
         }
@@ -77,7 +76,7 @@ impl PullReader {
         };
         if let Some(allowed) = allowed_records(pull, &found)? {
             pull.max_messages = allowed;
-            return self.attempt(open, reach);
+            return self.attempt(pull, responder, reach);
         }
         if pull.from > found.bounds.end && found.bounds.end > QueueOffset(0) && self.store.is_leading() {
             if reach != Reach::Disk {
@@ -95,7 +94,7 @@ impl PullReader {
         }
         drop(found);
         pull.max_bytes = responder.unreserved_bytes();
-        self.attempt(open, reach)
+        self.attempt(pull, responder, reach)
     }
 
     /// For a pull that names no offset.

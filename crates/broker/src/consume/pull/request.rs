@@ -45,8 +45,10 @@ pub struct PullResult {
 }
 
 /// Takes one pull's answer, on any thread. A front end that limits the memory for its replies says so here.
-pub trait PullResponder: Send {
-    fn answer(self: Box<Self>, result: Result<PullResult>);
+pub trait PullResponder: Send + 'static {
+    fn answer(self, result: Result<PullResult>)
+    where
+        Self: Sized;
 
     /// Whether the consumer is failing to read earlier answers.
     fn is_backed_up(&self) -> bool {
