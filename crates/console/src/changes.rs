@@ -27,7 +27,7 @@ impl Changes {
         if !matches!(broker.replication().role, Role::Master { .. }) {
             return Err(Problem::refused(broker.why_no_sends().unwrap_or_else(|| NOT_MASTER.into())));
         }
-        let address = reachable(broker.about().listening);
+        let address = reachable(broker.info().listening);
         Ok(Self { link: Link::new(address.to_string(), Arc::new(())).over(&view.transport(tls)), view: view.clone() })
     }
 

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use sprocket_access::Account;
 use sprocket_broker::Result;
 use sprocket_broker::inspect::{
-    About, Backlog, Fate, Found, GroupSummary, Happening, History, Inspector, QueueSummary, Role, StoredRecord,
-    TopicSummary, Window, origin_of,
+    Backlog, BrokerInfo, DeliveryState, GroupSummary, Inspector, MessageTrace, QueueSummary, Role, SearchPage,
+    SearchRange, StoredRecord, TopicSummary, TraceEvent, origin_of,
 };
 use sprocket_protocol::record::Record;
 use sprocket_protocol::{LogOffset, Millis, Name, Need, QueueOffset, names};
@@ -44,8 +44,8 @@ impl View {
         Ok(&self.broker)
     }
 
-    pub(crate) fn about(&self) -> About {
-        self.broker.about()
+    pub(crate) fn info(&self) -> BrokerInfo {
+        self.broker.info()
     }
 
     pub(crate) fn is_ready(&self) -> bool {
@@ -115,28 +115,29 @@ impl View {
             .filter(|stored| self.account().is_none_or(|who| may_read(who, stored.record()))))
     }
 
-    pub(crate) fn browse(&self, topic: &str, queue: Option<u32>, window: &Window) -> Result<Found> {
-        self.authorize(Need::Subscribe(topic))?.browse(topic, queue, window)
+    pub(crate) fn browse(&self, topic: &str, queue: Option<u32>, range: &SearchRange) -> Result<SearchPage> {
+        self.authorize(Need::Subscribe(topic))?.browse(topic, queue, range)
     }
 
-    pub(crate) fn find_by_key(&self, topic: &str, key: &str, window: &Window) -> Result<Found> {
-        self.authorize(Need::Subscribe(topic))?.find_by_key(topic, key, window)
+    pub(crate) fn find_by_key(&self, topic: &str, key: &str, range: &SearchRange) -> Result<SearchPage> {
+        self.authorize(Need::Subscribe(topic))?.find_by_key(topic, key, range)
     }
 
-    pub(crate) fn history(&self, record: &Record<'_>) -> Result<History> {
-        let mut history = self.broker.history(record)?;
+    pub(crate) fn trace(&self, record: &Record<'_>) -> Result<MessageTrace> {
+        let mut trace = self.broker.trace(record)?;
         let may_read = |topic: String| self.may(Need::Subscribe(&topic));
-        history.fates.retain(|(group, fate)| {
-            self.may(Need::Group(group)) && (*fate != Fate::Dead || may_read(names::dead_letter_topic(group)))
+        trace.deliveries.retain(|(group, delivery_state)| {
+            self.may(Need::Group(group))
+                && (*delivery_state != DeliveryState::Dead || may_read(names::dead_letter_topic(group)))
         });
-        history.steps.retain(|step| match &step.what {
-            Happening::HandedBack { group, .. } | Happening::Retried { group, .. } => {
+        trace.steps.retain(|step| match &step.event {
+            TraceEvent::SentBack { group, .. } | TraceEvent::Retried { group, .. } => {
                 may_read(names::retry_topic(group))
             }
-            Happening::Dead { group } => may_read(names::dead_letter_topic(group)),
+            TraceEvent::Dead { group } => may_read(names::dead_letter_topic(group)),
             _ => true,
         });
-        Ok(history)
+        Ok(trace)
     }
 
     /// A group's dead letters are a topic, with rights of its own.

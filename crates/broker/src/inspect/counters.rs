@@ -19,7 +19,7 @@ use crate::stats::traffic::{Event, MessageKind, Volume};
 pub struct Counts {
     /// The bodies that producers have sent, by topic.
     pub sent: Vec<(Name, MessageKind, Sizes)>,
-    pub pulled: Vec<Flow>,
+    pub pulled: Vec<PulledTotal>,
     pub events: BTreeMap<Event, u64>,
     /// By the code that they were given.
     pub refused_requests: BTreeMap<i32, u64>,
@@ -32,7 +32,7 @@ pub struct Counts {
 
 /// The records that one group has been given from one topic.
 #[non_exhaustive]
-pub struct Flow {
+pub struct PulledTotal {
     pub group: Name,
     pub topic: Name,
     pub messages: u64,
@@ -65,15 +65,15 @@ pub struct Pending {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Subject {
+pub enum Scope {
     Broker,
     Topic(Name),
     Group(Name),
 }
 
-/// A subject's totals of messages in and out, and its lag.
+/// A scope's totals of messages in and out, and its lag.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Pulse {
+pub struct Sample {
     pub sent: u64,
     pub pulled: u64,
     pub lag: u64,
@@ -84,7 +84,7 @@ pub struct Pulse {
 impl Inspector {
     pub fn counts(&self) -> Counts {
         let traffic = &self.broker.traffic;
-        let describe = |((group, topic), Volume { messages, bytes, .. })| Flow { group, topic, messages, bytes };
+        let describe = |((group, topic), Volume { messages, bytes, .. })| PulledTotal { group, topic, messages, bytes };
         Counts {
             sent: traffic.sent_sizes(),
             pulled: traffic.pulled().into_iter().map(describe).collect(),
@@ -128,24 +128,24 @@ impl Inspector {
         }
     }
 
-    pub fn pulse(&self, subject: &Subject) -> Pulse {
+    pub fn sample(&self, scope: &Scope) -> Sample {
         let traffic = &self.broker.traffic;
-        let (sent, pulled, backlogs) = match subject {
-            Subject::Broker => {
+        let (sent, pulled, backlogs) = match scope {
+            Scope::Broker => {
                 let totals = traffic.totals();
                 (totals.sent.messages, totals.pulled.messages, self.backlogs())
             }
-            Subject::Topic(topic) => {
+            Scope::Topic(topic) => {
                 (self.ever_stored(topic), traffic.messages_pulled_from(topic), self.backlogs_of_topic(topic))
             }
-            Subject::Group(group) => {
+            Scope::Group(group) => {
                 let backlogs = self.backlogs_of_group(group);
                 let sent = backlogs.iter().map(|backlog| self.ever_stored(&backlog.topic)).sum();
                 (sent, traffic.messages_pulled_by(group), backlogs)
             }
         };
-        let topics = if matches!(subject, Subject::Group(_)) { backlogs.len() } else { 0 };
-        Pulse { sent, pulled, topics, lag: backlogs.iter().map(Backlog::lag).sum() }
+        let topics = if matches!(scope, Scope::Group(_)) { backlogs.len() } else { 0 };
+        Sample { sent, pulled, topics, lag: backlogs.iter().map(Backlog::lag).sum() }
     }
 
     /// Messages a second over the last minute.

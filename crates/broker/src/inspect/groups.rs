@@ -29,12 +29,12 @@ pub struct GroupSummary {
 pub struct Membership {
     pub consume_type: ConsumeType,
     pub message_model: MessageModel,
-    pub members: Vec<Member>,
+    pub members: Vec<GroupMember>,
     differences: Vec<(Connection, Connection, String)>,
 }
 
 #[non_exhaustive]
-pub struct Member {
+pub struct GroupMember {
     pub connection: Connection,
     /// Each topic with its tags or selector, sorted.
     pub subscriptions: Vec<(Name, String)>,
@@ -62,7 +62,7 @@ impl Membership {
     /// One for each further member with an id that is taken, and one for each further set of subscriptions.
     pub fn conflicts(&self) -> Vec<Conflict<'_>> {
         let (mut by_id, mut conflicts) = (BTreeMap::new(), Vec::new());
-        for Member { connection, .. } in &self.members {
+        for GroupMember { connection, .. } in &self.members {
             let first = *by_id.entry(&connection.client_id).or_insert(connection);
             conflicts.extend((!std::ptr::eq(first, connection)).then_some(Conflict::SharedId(first, connection)));
         }
@@ -114,7 +114,7 @@ impl Inspector {
         let members = group.members.values().map(|consumer| {
             let subscriptions = consumer.subscriptions.iter();
             let subscriptions = subscriptions.map(|(topic, wanted)| (topic.clone(), wanted.data.sub_string.clone()));
-            Member { connection: (&consumer.client).into(), subscriptions: subscriptions.collect() }
+            GroupMember { connection: (&consumer.client).into(), subscriptions: subscriptions.collect() }
         });
         Some(Membership {
             consume_type: group.consume_type,

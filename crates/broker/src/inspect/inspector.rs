@@ -36,7 +36,7 @@ pub trait FrontEndStatus: Send + Sync {
 }
 
 #[non_exhaustive]
-pub struct About {
+pub struct BrokerInfo {
     pub cluster: Name,
     pub name: Name,
     /// As clients are told it.
@@ -61,9 +61,9 @@ impl Inspector {
         self.broker.gate.accounts.clone()
     }
 
-    pub fn about(&self) -> About {
+    pub fn info(&self) -> BrokerInfo {
         let (identity, settings) = (&self.broker.identity, self.settings());
-        About {
+        BrokerInfo {
             cluster: identity.cluster.clone(),
             name: identity.name.clone(),
             address: identity.address.clone(),

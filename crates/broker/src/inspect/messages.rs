@@ -1,6 +1,6 @@
 //! Finding messages. All of this may wait for the disk.
 //!
-//! A search gives places in the log, so that its caller holds one body at a time.
+//! A search gives log offsets, so that its caller holds one body at a time.
 
 use std::ops::RangeInclusive;
 
@@ -17,46 +17,47 @@ const MAX_IN_ONE_MILLISECOND: usize = 4096;
 
 /// Which of a topic's messages a search is for.
 #[derive(Clone)]
-pub struct Window {
+pub struct SearchRange {
     pub stored_within: RangeInclusive<Millis>,
-    /// Only those before this place, which is how a listing goes on.
+    /// Only those before this offset, which is how a listing goes on.
     pub before: Option<LogOffset>,
-    pub most: usize,
+    pub max_messages: usize,
 }
 
 #[derive(Default)]
 #[non_exhaustive]
-pub struct Found {
+pub struct SearchPage {
     /// Newest first.
-    pub places: Vec<LogOffset>,
+    pub offsets: Vec<LogOffset>,
     pub has_older: bool,
 }
 
 impl Inspector {
-    pub fn message(&self, place: LogOffset) -> Result<Option<StoredRecord>> {
-        self.reading_messages(|store| store.message_at(place))
+    pub fn message(&self, log_offset: LogOffset) -> Result<Option<StoredRecord>> {
+        self.reading_messages(|store| store.message_at(log_offset))
     }
 
     /// The newest messages that have this among their keys, or as their unique id.
-    pub fn find_by_key(&self, topic: &str, key: &str, window: &Window) -> Result<Found> {
-        let (from, mut until) = window.stored_within.clone().into_inner();
-        let mut most = window.most + 1;
+    pub fn find_by_key(&self, topic: &str, key: &str, range: &SearchRange) -> Result<SearchPage> {
+        let (from, mut until) = range.stored_within.clone().into_inner();
+        let mut max_messages = range.max_messages + 1;
         // The index goes by time, so a listing that goes on passes over what it has shown of one millisecond.
-        if let Some(last_shown) = window.before.map(|place| self.message(place)).transpose()?.flatten() {
-            (until, most) = (until.min(last_shown.record().placement.stored_at), most + MAX_IN_ONE_MILLISECOND);
+        if let Some(last_shown) = range.before.map(|log_offset| self.message(log_offset)).transpose()?.flatten() {
+            (until, max_messages) =
+                (until.min(last_shown.record().placement.stored_at), max_messages + MAX_IN_ONE_MILLISECOND);
         }
-        let records = self.records_with_key(topic, key, from..=until, most)?;
-        Ok(Found::newest(records.iter().map(|stored| stored.record().placement.log_offset).collect(), window))
+        let records = self.records_with_key(topic, key, from..=until, max_messages)?;
+        Ok(SearchPage::newest(records.iter().map(|stored| stored.record().placement.log_offset).collect(), range))
     }
 
     /// The newest messages over all of a topic's queues, or of one.
-    pub fn browse(&self, topic: &str, only_queue: Option<u32>, window: &Window) -> Result<Found> {
-        let (queues, mut places) = (self.broker.store.topic_bounds(topic).into_iter(), Vec::new());
+    pub fn browse(&self, topic: &str, only_queue: Option<u32>, range: &SearchRange) -> Result<SearchPage> {
+        let (queues, mut offsets) = (self.broker.store.topic_bounds(topic).into_iter(), Vec::new());
         for (queue, _) in queues.filter(|(queue, _)| only_queue.is_none_or(|only| only == *queue)) {
-            let entries = self.reading_messages(|store| newest_entries(store, topic, queue, window))?;
-            places.extend(entries.iter().filter(|entry| !entry.is_filler()).map(|entry| entry.offset));
+            let entries = self.reading_messages(|store| newest_entries(store, topic, queue, range))?;
+            offsets.extend(entries.iter().filter(|entry| !entry.is_filler()).map(|entry| entry.offset));
         }
-        Ok(Found::newest(places, window))
+        Ok(SearchPage::newest(offsets, range))
     }
 
     pub(super) fn records_with_key(
@@ -71,33 +72,33 @@ impl Inspector {
     }
 }
 
-/// One more than the window holds, to tell whether there are older ones.
-fn newest_entries(store: &Store, topic: &str, queue: u32, window: &Window) -> sprocket_store::Result<Vec<Entry>> {
-    let (bounds, (from, until)) = (store.bounds(topic, queue), window.stored_within.clone().into_inner());
+/// One more than the range holds, to tell whether there are older ones.
+fn newest_entries(store: &Store, topic: &str, queue: u32, range: &SearchRange) -> sprocket_store::Result<Vec<Entry>> {
+    let (bounds, (from, until)) = (store.bounds(topic, queue), range.stored_within.clone().into_inner());
     let start = if from > 0 { store.offset_at(topic, queue, from)? } else { bounds.start };
     let mut end = until.checked_add(1).map_or(Ok(bounds.visible), |after| store.offset_at(topic, queue, after))?;
     let mut low = start;
-    while let Some(before) = window.before.filter(|_| low < end) {
+    while let Some(before) = range.before.filter(|_| low < end) {
         let middle = QueueOffset(low.0.midpoint(end.0));
         let entry = store.entries(topic, queue, middle, 1)?.pop();
         if entry.is_none_or(|entry| entry.offset < before) { low = middle + 1 } else { end = middle }
     }
-    let count = (end - start).min(window.most as u64 + 1);
+    let count = (end - start).min(range.max_messages as u64 + 1);
     store.entries(topic, queue, QueueOffset(end.0 - count), count)
 }
 
-impl Found {
-    /// What two searches of one window have found between them.
-    pub fn and(self, other: Self, window: &Window) -> Self {
-        let both = Self::newest([self.places, other.places].concat(), window);
+impl SearchPage {
+    /// What two searches of one range have found between them.
+    pub fn and(self, other: Self, range: &SearchRange) -> Self {
+        let both = Self::newest([self.offsets, other.offsets].concat(), range);
         Self { has_older: both.has_older || self.has_older || other.has_older, ..both }
     }
 
-    fn newest(mut places: Vec<LogOffset>, window: &Window) -> Self {
-        places.retain(|place| window.before.is_none_or(|before| *place < before));
-        places.sort_unstable_by(|a, b| b.cmp(a));
-        let has_older = places.len() > window.most;
-        places.truncate(window.most);
-        Self { places, has_older }
+    fn newest(mut offsets: Vec<LogOffset>, range: &SearchRange) -> Self {
+        offsets.retain(|log_offset| range.before.is_none_or(|before| *log_offset < before));
+        offsets.sort_unstable_by(|a, b| b.cmp(a));
+        let has_older = offsets.len() > range.max_messages;
+        offsets.truncate(range.max_messages);
+        Self { offsets, has_older }
     }
 }

@@ -11,14 +11,14 @@ mod messages;
 mod topics;
 mod trace;
 
-pub use counters::{Counts, Flow, Pending, Pulse, Storage, Subject};
-pub use groups::{Conflict, Connection, GroupSummary, Member, Membership};
-pub use inspector::{About, FrontEndStatus, Inspector, NameServer};
-pub use messages::{Found, Window};
+pub use counters::{Counts, Pending, PulledTotal, Sample, Scope, Storage};
+pub use groups::{Conflict, Connection, GroupMember, GroupSummary, Membership};
+pub use inspector::{BrokerInfo, FrontEndStatus, Inspector, NameServer};
+pub use messages::{SearchPage, SearchRange};
 pub use sprocket_replication::{Link, Role, SlaveStatus, Status as Replication};
 pub use sprocket_store::StoredRecord;
 pub use topics::{QueueSummary, TopicSummary};
-pub use trace::{Fate, Happening, History, Step, origin_of};
+pub use trace::{DeliveryState, MessageTrace, TraceEvent, TraceStep, origin_of};
 
 pub use crate::consume::lag::Backlog;
 pub use crate::stats::histogram::{Histogram, Latencies, Sizes};

@@ -59,7 +59,7 @@ impl Inspector {
         (0..topic.queues()).map(of_queue).collect()
     }
 
-    /// When the message at this place was stored. May wait for the disk.
+    /// When the message at this offset was stored. May wait for the disk.
     pub fn stored_at(&self, topic: &str, queue: u32, offset: QueueOffset) -> Option<Millis> {
         self.reading(|_| self.broker.messages.stored_at(topic, queue, offset))
     }

@@ -21,24 +21,24 @@ const HOLDING_TOPICS: [&str; 4] =
     [names::DELAY_TOPIC, names::TIMER_TOPIC, names::HALF_TOPIC, names::ABANDONED_HALF_TOPIC];
 
 #[non_exhaustive]
-pub struct History {
+pub struct MessageTrace {
     /// Oldest first.
-    pub steps: Vec<Step>,
+    pub steps: Vec<TraceStep>,
     /// For each group that reads the message's topic, once the message is in that topic.
-    pub fates: Vec<(Name, Fate)>,
+    pub deliveries: Vec<(Name, DeliveryState)>,
     /// Without a unique id or the key index, other copies cannot be found.
     pub is_complete: bool,
 }
 
 #[non_exhaustive]
-pub struct Step {
-    pub place: LogOffset,
+pub struct TraceStep {
+    pub log_offset: LogOffset,
     pub at: Millis,
-    pub what: Happening,
+    pub event: TraceEvent,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Happening {
+pub enum TraceEvent {
     Delayed {
         level: u32,
     },
@@ -52,7 +52,7 @@ pub enum Happening {
     Committed,
     Stored,
     /// The group has handed it back this many times, and gets it again after a delay.
-    HandedBack {
+    SentBack {
         group: Name,
         times: i32,
     },
@@ -66,7 +66,7 @@ pub enum Happening {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
+pub enum DeliveryState {
     Waiting,
     InFlight,
     /// The group's offset is past the last copy that was meant for it.
@@ -84,7 +84,7 @@ pub fn origin_of<'a>(message: &Message<'a>) -> &'a str {
 }
 
 impl Inspector {
-    pub fn history(&self, record: &Record<'_>) -> Result<History> {
+    pub fn trace(&self, record: &Record<'_>) -> Result<MessageTrace> {
         let origin = Name::from(origin_of(&record.message));
         let backlogs = self.backlogs_of_topic(&origin);
         let groups = backlogs.iter().map(|backlog| &*backlog.group).chain(group_of(destination(&record.message)));
@@ -103,54 +103,55 @@ impl Inspector {
                 }
             }
         }
-        copies.sort_by_key(|(step, _)| step.place);
+        copies.sort_by_key(|(step, _)| step.log_offset);
         // The latest copy that concerns a group says where the message stands with it.
-        let fates: BTreeMap<_, _> = copies.iter().flat_map(|(_, fates)| fates.clone()).collect();
+        let deliveries: BTreeMap<_, _> = copies.iter().flat_map(|(_, deliveries)| deliveries.clone()).collect();
         let steps = copies.into_iter().map(|(step, _)| step).collect();
-        Ok(History { steps, fates: fates.into_iter().collect(), is_complete: id.is_some() })
+        Ok(MessageTrace { steps, deliveries: deliveries.into_iter().collect(), is_complete: id.is_some() })
     }
 
     /// What one record says of the message, and of where it stands with each group that the record is meant for.
-    fn copy(&self, record: &Record<'_>, of_origin: &[Backlog]) -> (Step, Vec<(Name, Fate)>) {
-        let what = Happening::of(&record.message);
-        let fates = match &what {
-            Happening::Stored | Happening::Committed => {
-                of_origin.iter().map(|backlog| (backlog.group.clone(), self.fate(record, backlog))).collect()
+    fn copy(&self, record: &Record<'_>, of_origin: &[Backlog]) -> (TraceStep, Vec<(Name, DeliveryState)>) {
+        let event = TraceEvent::of(&record.message);
+        let deliveries = match &event {
+            TraceEvent::Stored | TraceEvent::Committed => {
+                of_origin.iter().map(|backlog| (backlog.group.clone(), self.delivery_state(record, backlog))).collect()
             }
-            Happening::HandedBack { group, .. } => vec![(group.clone(), Fate::Retrying)],
-            Happening::Retried { group, .. } => {
+            TraceEvent::SentBack { group, .. } => vec![(group.clone(), DeliveryState::Retrying)],
+            TraceEvent::Retried { group, .. } => {
                 let backlogs = self.backlogs_of_group(group);
                 let retries = backlogs.iter().find(|backlog| *backlog.topic == *record.message.topic);
-                let is_done = retries.is_some_and(|retries| self.fate(record, retries) == Fate::Consumed);
-                vec![(group.clone(), if is_done { Fate::Consumed } else { Fate::Retrying })]
+                let is_done =
+                    retries.is_some_and(|retries| self.delivery_state(record, retries) == DeliveryState::Consumed);
+                vec![(group.clone(), if is_done { DeliveryState::Consumed } else { DeliveryState::Retrying })]
             }
-            Happening::Dead { group } => vec![(group.clone(), Fate::Dead)],
+            TraceEvent::Dead { group } => vec![(group.clone(), DeliveryState::Dead)],
             _ => Vec::new(),
         };
-        (Step { place: record.placement.log_offset, at: record.placement.stored_at, what }, fates)
+        (TraceStep { log_offset: record.placement.log_offset, at: record.placement.stored_at, event }, deliveries)
     }
 
-    fn fate(&self, Record { message, placement, .. }: &Record<'_>, backlog: &Backlog) -> Fate {
+    fn delivery_state(&self, Record { message, placement, .. }: &Record<'_>, backlog: &Backlog) -> DeliveryState {
         let registry = self.broker.clients.registry();
         let subscription = registry.consumers(&backlog.group).and_then(|group| group.subscription(message.topic, None));
         let filter = subscription.and_then(|subscription| subscription.filter.clone().ok()?);
         drop(registry);
         match backlog.queues.get(&message.queue) {
-            _ if filter.is_some_and(|filter| !filter.accepts(message.properties)) => Fate::FilteredOut,
-            Some(queue) if placement.queue_offset < queue.consumed => Fate::Consumed,
-            Some(queue) if placement.queue_offset < queue.pulled => Fate::InFlight,
-            _ => Fate::Waiting,
+            _ if filter.is_some_and(|filter| !filter.accepts(message.properties)) => DeliveryState::FilteredOut,
+            Some(queue) if placement.queue_offset < queue.consumed => DeliveryState::Consumed,
+            Some(queue) if placement.queue_offset < queue.pulled => DeliveryState::InFlight,
+            _ => DeliveryState::Waiting,
         }
     }
 }
 
-impl Happening {
+impl TraceEvent {
     fn of(message: &Message<'_>) -> Self {
         let (times, number) = (message.reconsume_times, |name| message.properties.get(name)?.parse::<i64>().ok());
         match (message.topic, group_of(destination(message)).map(Name::from)) {
             (topic, Some(group)) if topic.starts_with(names::DEAD_LETTER_PREFIX) => Self::Dead { group },
             (topic, Some(group)) if topic.starts_with(names::RETRY_PREFIX) => Self::Retried { group, times },
-            (_, Some(group)) => Self::HandedBack { group, times },
+            (_, Some(group)) => Self::SentBack { group, times },
             (names::DELAY_TOPIC, _) => Self::Delayed { level: number(DELAY_LEVEL).unwrap_or(0) as u32 },
             (names::TIMER_TOPIC, _) => Self::Timed { due: number(TIMER_DUE).unwrap_or(0) },
             (names::HALF_TOPIC, _) => Self::Prepared,

@@ -75,13 +75,13 @@ pub(crate) async fn scrape(
 }
 
 fn render(state: &AppState, broker: &Inspector, compress: bool) -> Vec<u8> {
-    let (about, topics, groups, counts) = (broker.about(), broker.topics(), broker.groups(), broker.counts());
+    let (info, topics, groups, counts) = (broker.info(), broker.topics(), broker.groups(), broker.counts());
     let system = SystemNames {
         topics: topics.iter().filter(|topic| topic.is_system).map(|topic| topic.config.topic_name.clone()).collect(),
         groups: groups.iter().filter(|group| group.is_system).map(|group| group.name.clone()).collect(),
     };
     let mut out =
-        Exposition::new(&[("cluster", &about.cluster), ("node_type", "broker"), ("node_id", &about.name)], compress);
+        Exposition::new(&[("cluster", &info.cluster), ("node_type", "broker"), ("node_id", &info.name)], compress);
     out.gauge("rocketmq_topic_number", "Topics, the broker's own included.").put(&[], topics.len());
     out.gauge("rocketmq_consumer_group_number", "Consumer groups, the broker's own included.").put(&[], groups.len());
     node::status(&mut out, broker, &counts);

@@ -14,7 +14,7 @@ const MICROSECONDS: f64 = 1e6;
 
 pub(super) fn status(out: &mut Exposition, broker: &Inspector, counts: &Counts) {
     out.gauge("sprocket_build_info", "The version of Sprocket.").put(&[("version", env!("CARGO_PKG_VERSION"))], 1);
-    out.gauge("sprocket_start_time_seconds", "When the broker started.").put(&[], broker.about().started_at / 1000);
+    out.gauge("sprocket_start_time_seconds", "When the broker started.").put(&[], broker.info().started_at / 1000);
     out.gauge("sprocket_ready", "Whether /readyz succeeds.").put(&[], u8::from(broker.why_not_ready().is_none()));
     let mut family = out.gauge("sprocket_registered", "Whether the last registration with a name server succeeded.");
     for name_server in broker.name_servers() {

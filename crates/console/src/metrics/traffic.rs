@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use sprocket_broker::inspect::{Counts, Event, Flow, MessageKind, Sizes};
+use sprocket_broker::inspect::{Counts, Event, MessageKind, PulledTotal, Sizes};
 use sprocket_protocol::{Status, names};
 
 use super::SystemNames;
@@ -31,8 +31,8 @@ pub(super) fn flows(out: &mut Exposition, counts: &Counts, system: &SystemNames)
         family.put_all(labels, sizes, 1.0);
     });
 
-    let pulled = |mut family: Family<'_>, value: fn(&Flow) -> u64| {
-        for flow @ Flow { group, topic, .. } in counts.pulled.iter().filter(|flow| is_counted(&flow.topic)) {
+    let pulled = |mut family: Family<'_>, value: fn(&PulledTotal) -> u64| {
+        for flow @ PulledTotal { group, topic, .. } in counts.pulled.iter().filter(|flow| is_counted(&flow.topic)) {
             family.put(&[("topic", topic), ("consumer_group", group), system.label(topic, group)], value(flow));
         }
     };

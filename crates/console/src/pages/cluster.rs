@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use askama::Template;
 use futures_util::future::join_all;
-use sprocket_broker::inspect::{About, Link, Replication, Role};
+use sprocket_broker::inspect::{BrokerInfo, Link, Replication, Role};
 use sprocket_client::Endpoint;
 use sprocket_client::admin::{Admin, Broker, Cluster, Status};
 use sprocket_protocol::{Millis, Need};
@@ -20,7 +20,7 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 #[derive(Template)]
 #[template(path = "cluster.html")]
 struct Page {
-    about: About,
+    info: BrokerInfo,
     replication: Replication,
     name_servers: Vec<NameServerRow>,
     brokers: Vec<BrokerRow>,
@@ -66,8 +66,8 @@ pub(crate) async fn show(PageRequest { broker: view, state, .. }: PageRequest) -
         knows_us: name_server.knows_broker,
         brokers: view.as_ref().map(|view| view.brokers().count()).map_err(Clone::clone),
     });
-    let (about, replication) = (broker.about(), broker.replication());
-    Section::CLUSTER.page("Cluster", &Page { about, replication, name_servers: name_servers.collect(), brokers })
+    let (info, replication) = (broker.info(), broker.replication());
+    Section::CLUSTER.page("Cluster", &Page { info, replication, name_servers: name_servers.collect(), brokers })
 }
 
 async fn fetch_cluster(name_server: &str, transport: &Transport) -> Result<Cluster, String> {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use askama::Template;
 use serde::{Deserialize, Serialize};
-use sprocket_broker::inspect::{GroupSummary, Window};
+use sprocket_broker::inspect::{GroupSummary, SearchRange};
 use sprocket_protocol::{LogOffset, Millis, Need, names};
 
 use super::rows::{MAX_ROWS, MessageRow};
@@ -48,9 +48,9 @@ pub(crate) fn show(request @ PageRequest { broker, .. }: &PageRequest) -> Outcom
         return Section::DEAD_LETTERS.page("Dead letters", &Groups { groups });
     };
     let group = groups::find(request, &name)?;
-    let window = Window { stored_within: 0..=Millis::MAX, before, most: ROWS_PER_PAGE };
-    let (found, mut letters) = (broker.browse(&names::dead_letter_topic(&name), None, &window)?, Vec::new());
-    for log_offset in &found.places {
+    let range = SearchRange { stored_within: 0..=Millis::MAX, before, max_messages: ROWS_PER_PAGE };
+    let (found, mut letters) = (broker.browse(&names::dead_letter_topic(&name), None, &range)?, Vec::new());
+    for log_offset in &found.offsets {
         if let Some(letter) = broker.message(*log_offset)? {
             letters.push((
                 MessageRow::new(&letter.record()),
@@ -58,7 +58,7 @@ pub(crate) fn show(request @ PageRequest { broker, .. }: &PageRequest) -> Outcom
             ));
         }
     }
-    let before = found.places.last().copied().filter(|_| found.has_older);
+    let before = found.offsets.last().copied().filter(|_| found.has_older);
     let older = before.map(|_| link("/dead-letters", Query { group: Some(name), before, resent: None }));
     Section::DEAD_LETTERS.page("Dead letters", &Letters { group, letters, older, resent })
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use askama::Template;
 use serde::Deserialize;
-use sprocket_broker::inspect::{GroupSummary, Member, Subject};
+use sprocket_broker::inspect::{GroupMember, GroupSummary, Scope};
 use sprocket_protocol::bodies::{ConsumeType, MessageModel};
 use sprocket_protocol::{Millis, Name, names};
 
@@ -87,9 +87,9 @@ pub(crate) fn show(request @ PageRequest { broker, .. }: &PageRequest) -> Outcom
     let topics = subscribed.chain(backlogs.iter().map(|backlog| &backlog.topic));
     let page = Group {
         resettable: topics.filter(|topic| names::group_of(topic).is_none()).cloned().collect(),
-        broker_name: broker.about().name,
+        broker_name: broker.info().name,
         conflicts: rows::conflicts(&group),
-        charts: request.charts(Subject::Group(group.name.clone())),
+        charts: request.charts(Scope::Group(group.name.clone())),
         lag: backlogs.iter().map(|backlog| backlog.lag()).sum(),
         backlogs: BacklogRow::worst(broker, backlogs),
         was_reset: reset,
@@ -116,7 +116,7 @@ pub(super) fn find(request: &PageRequest, name: &str) -> Result<GroupSummary, Pr
 }
 
 impl Group {
-    fn members(&self) -> impl Iterator<Item = &Member> {
+    fn members(&self) -> impl Iterator<Item = &GroupMember> {
         self.group.membership.iter().flat_map(|membership| &membership.members).take(MAX_ROWS)
     }
 
@@ -138,7 +138,7 @@ impl Group {
 }
 
 /// The first few, without the retry topic that clients add by themselves.
-fn subscriptions(member: &Member) -> Vec<(&str, String)> {
+fn subscriptions(member: &GroupMember) -> Vec<(&str, String)> {
     let own = member.subscriptions.iter().filter(|(topic, _)| !topic.starts_with(names::RETRY_PREFIX));
     own.take(20).map(|(topic, wanted)| (&**topic, wanted[..wanted.floor_char_boundary(200)].visible())).collect()
 }

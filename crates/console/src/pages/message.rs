@@ -2,7 +2,7 @@
 
 use askama::Template;
 use serde::Deserialize;
-use sprocket_broker::inspect::{Fate, Happening, History, StoredRecord, origin_of};
+use sprocket_broker::inspect::{DeliveryState, MessageTrace, StoredRecord, TraceEvent, origin_of};
 use sprocket_protocol::properties::{CHECKSUM, KEYS, SOURCE, TAGS, UNIQUE_KEY};
 use sprocket_protocol::record::Record;
 use sprocket_protocol::{LogOffset, names};
@@ -19,7 +19,7 @@ const MAX_DOWNLOAD_SIZE: usize = 32 << 20;
 struct Page<'a> {
     record: Record<'a>,
     body: Readable,
-    history: History,
+    trace: MessageTrace,
     was_sent: bool,
 }
 
@@ -33,8 +33,7 @@ struct Query {
 pub(crate) fn show(request: &PageRequest) -> Outcome {
     let (stored, was_sent) = (find(request)?, request.query::<Query>()?.sent);
     let record = stored.record();
-    let page =
-        Page { body: Readable::new(&record.message), history: request.broker.history(&record)?, record, was_sent };
+    let page = Page { body: Readable::new(&record.message), trace: request.broker.trace(&record)?, record, was_sent };
     Section::MESSAGES.page("Message", &page)
 }
 
@@ -91,22 +90,22 @@ impl Page<'_> {
 }
 
 /// Its colour, and its name.
-fn describe(fate: &Fate) -> (&'static str, &'static str) {
-    match fate {
-        Fate::Waiting => ("", "Waiting"),
-        Fate::InFlight => ("info", "Being consumed"),
-        Fate::Consumed => ("good", "Consumed"),
-        Fate::FilteredOut => ("", "Filtered out"),
-        Fate::Retrying => ("warn", "Retrying"),
-        Fate::Dead => ("bad", "Dead letter"),
+fn describe(delivery_state: &DeliveryState) -> (&'static str, &'static str) {
+    match delivery_state {
+        DeliveryState::Waiting => ("", "Waiting"),
+        DeliveryState::InFlight => ("info", "Being consumed"),
+        DeliveryState::Consumed => ("good", "Consumed"),
+        DeliveryState::FilteredOut => ("", "Filtered out"),
+        DeliveryState::Retrying => ("warn", "Retrying"),
+        DeliveryState::Dead => ("bad", "Dead letter"),
     }
 }
 
-fn tone(happening: &Happening) -> &'static str {
-    match happening {
-        Happening::Stored | Happening::Committed => "good",
-        Happening::HandedBack { .. } | Happening::Retried { .. } => "warn",
-        Happening::Dead { .. } | Happening::Abandoned => "bad",
-        Happening::Delayed { .. } | Happening::Timed { .. } | Happening::Prepared => "info",
+fn tone(event: &TraceEvent) -> &'static str {
+    match event {
+        TraceEvent::Stored | TraceEvent::Committed => "good",
+        TraceEvent::SentBack { .. } | TraceEvent::Retried { .. } => "warn",
+        TraceEvent::Dead { .. } | TraceEvent::Abandoned => "bad",
+        TraceEvent::Delayed { .. } | TraceEvent::Timed { .. } | TraceEvent::Prepared => "info",
     }
 }

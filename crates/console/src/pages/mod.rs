@@ -22,7 +22,7 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sprocket_broker::inspect::{About, Subject};
+use sprocket_broker::inspect::{BrokerInfo, Scope};
 use sprocket_protocol::Need;
 
 use crate::access::ClientInfo;
@@ -94,7 +94,7 @@ struct Layout {
     title: String,
     html: String,
     /// `None` for a user who is refused, and while there is no broker.
-    broker: Option<About>,
+    broker: Option<BrokerInfo>,
     is_ready: bool,
     is_slave: bool,
     account: Option<String>,
@@ -115,10 +115,10 @@ impl PageRequest {
         Changes::new(&self.broker, self.state.client_tls.clone().filter(|_| self.state.requires_tls()))
     }
 
-    fn charts(&self, subject: Subject) -> Vec<Chart> {
+    fn charts(&self, scope: Scope) -> Vec<Chart> {
         // A topic's other lines add up all the groups that read it, the user's or not.
-        let is_partial = matches!(subject, Subject::Topic(_)) && !self.broker.may(Need::Admin);
-        let (trend, now) = (self.state.trends.view(subject), clock::now());
+        let is_partial = matches!(scope, Scope::Topic(_)) && !self.broker.may(Need::Admin);
+        let (trend, now) = (self.state.trends.view(scope), clock::now());
         if is_partial { vec![Chart::arrivals(&trend, now)] } else { Chart::pair(&trend, now).into() }
     }
 }
@@ -187,7 +187,7 @@ pub(crate) fn respond(outcome: Outcome, broker: Option<&View>) -> Response {
                 section,
                 title,
                 html,
-                broker: broker.map(View::about),
+                broker: broker.map(View::info),
                 is_ready: broker.is_some_and(View::is_ready),
                 is_slave: broker.is_some_and(View::is_slave),
                 account: broker.and_then(View::account).map(|account| account.name().visible()),

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use askama::Template;
-use sprocket_broker::inspect::{About, Pending, Storage, Subject};
+use sprocket_broker::inspect::{BrokerInfo, Pending, Scope, Storage};
 use sprocket_protocol::{Name, Need};
 
 use super::rows::{self, GroupRow, TopicRow};
@@ -16,7 +16,7 @@ const MAX_ROWS: usize = 6;
 #[derive(Template)]
 #[template(path = "overview.html")]
 struct Overview {
-    about: About,
+    info: BrokerInfo,
     name_server: Option<String>,
     /// About the broker itself.
     faults: Vec<String>,
@@ -54,11 +54,11 @@ pub(crate) fn show(request @ PageRequest { broker: view, state, .. }: &PageReque
     let conflicts =
         groups.iter().filter_map(|row| Some((row.group.name.clone(), rows::conflicts(&row.group).into_iter().next()?)));
     let overview = Overview {
-        about: broker.about(),
+        info: broker.info(),
         name_server: broker.name_servers().pop().map(|name_server| name_server.address),
         faults,
         conflicts: conflicts.take(MAX_ROWS).collect(),
-        charts: request.charts(Subject::Broker),
+        charts: request.charts(Scope::Broker),
         storage,
         is_scrub_on: !broker.settings().scrub_interval.is_zero(),
         pending: state.pending(broker),

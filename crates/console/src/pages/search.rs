@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use askama::Template;
 use serde::{Deserialize, Serialize};
-use sprocket_broker::inspect::{Found, Window};
+use sprocket_broker::inspect::{SearchPage, SearchRange};
 use sprocket_protocol::{LogOffset, MessageId, Millis, Name, Need, names};
 
 use super::rows::{MAX_ROWS, MessageRow};
@@ -56,21 +56,21 @@ pub(crate) fn show(request @ PageRequest { broker, .. }: &PageRequest) -> Outcom
         topics::find(request, topic)?;
     }
     let stored_within = query.from.unwrap_or(0)..=query.until.unwrap_or(Millis::MAX);
-    let (window, mut caveat) = (Window { stored_within, before: query.before, most: ROWS_PER_PAGE }, None);
+    let (range, mut caveat) = (SearchRange { stored_within, before: query.before, max_messages: ROWS_PER_PAGE }, None);
     let found = match (topic, key) {
         ("", "") => None,
-        (_, "") => Some(broker.browse(topic, query.queue, &window)?),
-        ("", _) => Some(find_everywhere(broker, key, &window, &mut caveat)?),
-        _ => Some(broker.find_by_key(topic, key, &window)?),
+        (_, "") => Some(broker.browse(topic, query.queue, &range)?),
+        ("", _) => Some(find_everywhere(broker, key, &range, &mut caveat)?),
+        _ => Some(broker.find_by_key(topic, key, &range)?),
     };
     if !key.is_empty() && !broker.has_key_index() {
         caveat = Some("New messages cannot be found by key, as messageIndexEnable is false.");
     }
     let mut messages = Vec::new();
-    for log_offset in found.iter().flat_map(|found| &found.places) {
+    for log_offset in found.iter().flat_map(|found| &found.offsets) {
         messages.extend(broker.message(*log_offset)?.map(|stored| MessageRow::new(&stored.record())));
     }
-    let before = found.as_ref().filter(|found| found.has_older).and_then(|found| found.places.last().copied());
+    let before = found.as_ref().filter(|found| found.has_older).and_then(|found| found.offsets.last().copied());
     let older = before.map(|_| link("/messages", Query { before, ..query.clone() }));
     let search = Search { suggestions: suggestions(broker), messages: found.map(|_| messages), older, caveat, query };
     Section::MESSAGES.page("Messages", &search)
@@ -103,14 +103,19 @@ fn log_offset_of(broker: &View, id: &str) -> Result<Option<LogOffset>, Problem> 
     Ok(broker.message(id.offset)?.filter(|stored| stored.record().id() == id).map(|_| id.offset))
 }
 
-fn find_everywhere(broker: &View, key: &str, window: &Window, caveat: &mut Option<&str>) -> Result<Found, Problem> {
-    let (started, mut found) = (Instant::now(), Found::default());
+fn find_everywhere(
+    broker: &View,
+    key: &str,
+    range: &SearchRange,
+    caveat: &mut Option<&str>,
+) -> Result<SearchPage, Problem> {
+    let (started, mut found) = (Instant::now(), SearchPage::default());
     for topic in broker.topic_names().into_iter().filter(|topic| broker.may(Need::Subscribe(topic))) {
         if started.elapsed() > MAX_SEARCH {
             *caveat = Some("There was not time to search every topic. Name one.");
             break;
         }
-        found = found.and(broker.find_by_key(&topic, key, window)?, window);
+        found = found.and(broker.find_by_key(&topic, key, range)?, range);
     }
     Ok(found)
 }

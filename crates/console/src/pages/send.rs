@@ -58,7 +58,7 @@ pub(crate) async fn send(request: PageRequest) -> Outcome {
 
 fn form(request @ PageRequest { broker, .. }: &PageRequest, draft: Draft, failure: Option<String>) -> Outcome {
     let (suggestions, was_sent) = (search::suggestions(broker), request.query::<Query>()?.sent);
-    let page = Page { draft, suggestions, broker_name: broker.about().name, failure, was_sent };
+    let page = Page { draft, suggestions, broker_name: broker.info().name, failure, was_sent };
     Section::SEND.page("Send", &page)
 }
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use askama::Template;
 use serde::Deserialize;
-use sprocket_broker::inspect::{QueueSummary, Subject, TopicSummary};
+use sprocket_broker::inspect::{QueueSummary, Scope, TopicSummary};
 use sprocket_protocol::bodies::permission;
 use sprocket_protocol::{Millis, Name, Need, QueueOffset};
 
@@ -64,7 +64,7 @@ pub(crate) fn show(request @ PageRequest { broker, .. }: &PageRequest) -> Outcom
     };
     let queues: Vec<_> = broker.queues(&topic).into_iter().take(MAX_ROWS).map(with_time).collect();
     let page = Topic {
-        charts: request.charts(Subject::Topic(name.clone())),
+        charts: request.charts(Scope::Topic(name.clone())),
         readers: BacklogRow::worst(broker, broker.backlogs_of_topic(&name)),
         sees_all_groups: broker.may(Need::Admin),
         max_queue_messages: queues.iter().map(|(queue, _)| queue.messages()).max().unwrap_or(0),
