@@ -129,7 +129,7 @@ async fn disk_nearly_full() {
 }
 
 /// A broker that scrubs every second, with one message in its files.
-async fn site_that_scrubs() -> (TestCluster, MessageId) {
+async fn cluster_that_scrubs() -> (TestCluster, MessageId) {
     let mut cluster = TestCluster::new(&[]);
     cluster.add_broker("a", "scrubInterval=1\nmaxHashSlotNum=100\nmaxIndexNum=1000");
     cluster.ok("topic create t --queues 1");
@@ -152,14 +152,14 @@ async fn damage_until(cluster: &TestCluster, (directory, at): (&str, u64), kind:
 
 #[tokio::test(flavor = "multi_thread")]
 async fn mended_damage() {
-    let (cluster, _) = site_that_scrubs().await;
+    let (cluster, _) = cluster_that_scrubs().await;
     damage_until(&cluster, ("consumequeue/t/0", 0), "mended-damage").await;
     finds(&cluster, ANY_DISK, ("mended-damage", "a"), &["since it started: 1", "smartctl"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn damaged_records_and_files() {
-    let (cluster, id) = site_that_scrubs().await;
+    let (cluster, id) = cluster_that_scrubs().await;
     damage_until(&cluster, ("commitlog", id.offset.0 + 88), "damaged-records").await;
     finds(&cluster, ANY_DISK, ("damaged-records", "a"), &[&format!("offset {}", id.offset), "store repair"]);
     damage_until(&cluster, ("index", 0), "damaged-files").await;
