@@ -35,7 +35,7 @@ use crate::error::{Error, Result};
 use crate::identity::Identity;
 use crate::live_settings::LiveSettings;
 use crate::produce::check_back::TransactionChecker;
-use crate::produce::deferral::MessageAppender;
+use crate::produce::deferral::DeferringAppender;
 use crate::produce::recall::Recalls;
 use crate::produce::reply::Replies;
 use crate::produce::retry::Retries;
@@ -196,13 +196,13 @@ impl Broker {
         let clients = Arc::new(Clients::new(topics.clone(), groups.clone(), settings.clone()));
 
         let scheduler = Arc::new(Scheduler::new(store.clone(), appender.clone()));
-        let message_appender = Arc::new(MessageAppender::new(store.clone(), scheduler.clone(), settings.clone()));
+        let deferring = Arc::new(DeferringAppender::new(store.clone(), scheduler.clone(), settings.clone()));
         let retries = Arc::new(Retries {
             store: store.clone(),
             topics: topics.clone(),
             groups: groups.clone(),
             locks: locks.clone(),
-            appender: message_appender.clone(),
+            deferring: deferring.clone(),
             traffic: traffic.clone(),
             settings: settings.clone(),
         });
@@ -210,7 +210,7 @@ impl Broker {
             store: store.clone(),
             replica: replica.clone(),
             topics: topics.clone(),
-            appender: message_appender,
+            deferring,
             retries: retries.clone(),
             traffic: traffic.clone(),
             identity: identity.clone(),

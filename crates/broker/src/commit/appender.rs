@@ -31,12 +31,12 @@ impl Appender {
         }
         sequencer.change(change)?;
         drop(sequencer);
-        self.wake();
+        self.wake_commit_task();
         Ok(true)
     }
 
-    /// Has the commit task run, so that what was appended is written although nobody waits for it.
-    pub(crate) fn wake(&self) {
+    /// What was appended is then written, although nobody may wait for it.
+    pub(crate) fn wake_commit_task(&self) {
         self.has_work.notify_one();
     }
 

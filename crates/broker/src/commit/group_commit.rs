@@ -107,22 +107,22 @@ impl GroupCommit {
         self.store.appended_end()
     }
 
-    /// Has a verdict published for all that has been appended. Call it once the listener is ready for that verdict.
+    /// Asks for a verdict on all that has been appended. Call it once the listener is ready for that verdict.
     ///
     /// The log must not be truncated between an append and this call: make both in one turn of the network thread, or
     /// under one [`QuiesceLock::share`].
     pub fn request_verdict(&self, write: Write) {
         let mut waiters = self.waiters.lock();
         let waiters = waiters.get_or_insert_with(|| {
-            self.appender.wake();
+            self.appender.wake_commit_task();
             Waiters { since: Instant::now(), sends: 0 }
         });
         waiters.sends += u64::from(write == Write::Send);
     }
 
-    /// Has the commit task look again, because a slave or the controller has made progress.
+    /// Wakes the commit task, because a slave or the controller has made progress.
     pub fn wake(&self) {
-        self.appender.wake();
+        self.appender.wake_commit_task();
     }
 
     pub(crate) fn expects_sends(&self) -> bool {
@@ -139,7 +139,7 @@ impl GroupCommit {
         }
     }
 
-    /// Writes the open batch, and publishes each verdict that is known. Returns when the next one times out.
+    /// Writes the open batch, and announces each verdict that is known. Returns when the next one times out.
     pub(crate) fn commit(&self, on_visible: &impl Fn(&[QueueId])) -> Option<Instant> {
         if self.quiesce.is_quiesced() {
             return None;
@@ -167,7 +167,7 @@ impl GroupCommit {
             match self.decide(batch, &settings, now) {
                 Ok(verdict) => {
                     self.note_latency(batch.waiters);
-                    self.publish(batch.end, &verdict);
+                    self.announce(batch.end, &verdict);
                     written.undecided.pop_front();
                 }
                 Err(at_the_latest) => {
@@ -199,7 +199,7 @@ impl GroupCommit {
         }
         // A store that failed to sync refuses the next batch too, which is how those waiting get to hear of it.
         if !synced.as_ref().is_ok_and(|synced| *synced == before) {
-            self.appender.wake();
+            self.appender.wake_commit_task();
         }
         if let (Ok(synced), FlushDiskType::SyncFlush) = (&synced, settings.flush_disk_type)
             && *synced > before
@@ -230,10 +230,10 @@ impl GroupCommit {
     fn fail_all(&self, newest: Option<Waiters>, failure: Error) {
         let earlier = std::mem::take(&mut self.written.lock().undecided);
         earlier.into_iter().map(|batch| batch.waiters).chain([newest]).for_each(|waiters| self.note_latency(waiters));
-        self.publish(LogOffset(u64::MAX), &Verdict::Failed(failure));
+        self.announce(LogOffset(u64::MAX), &Verdict::Failed(failure));
     }
 
-    fn publish(&self, end: LogOffset, verdict: &Verdict) {
+    fn announce(&self, end: LogOffset, verdict: &Verdict) {
         self.listeners.read().iter().filter_map(Weak::upgrade).for_each(|listener| listener.decided(end, verdict));
     }
 

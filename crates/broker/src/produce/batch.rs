@@ -40,14 +40,14 @@ pub(super) fn append(
     let (mut drafts, mut ends) = (Vec::with_capacity(USUAL_ITEMS), Vec::with_capacity(USUAL_ITEMS));
     for item in batch::items(sent.body) {
         let item = item.map_err(|error| ErrorKind::IllegalMessage.because(error))?;
-        let mut asked = SendProperties::after(shared_indexed);
+        let mut parsed = SendProperties::after(shared_indexed);
         properties.append(shared.view());
-        asked.read(item.properties, &mut properties)?;
-        if asked.deferral(sent.topic, settings, now)? != Deferral::None {
+        parsed.read(item.properties, &mut properties)?;
+        if parsed.deferral(sent.topic, settings, now)? != Deferral::None {
             return Err(not_plain());
         }
         let message = Message { flag: item.flag, body: Body::new(item.body), ..common.message };
-        drafts.push(Draft { message, indexed: asked.indexed });
+        drafts.push(Draft { message, indexed: parsed.indexed });
         ends.push(properties.view().0.len());
         // The batch's properties are repeated for each item, so a small request could swell without limit.
         if properties.view().0.len() > 4 * settings.max_message_size as usize {

@@ -71,7 +71,7 @@ impl TransactionChecker {
                     tracing::error!("cannot check back on the transaction at {}: {error}", half.log_offset);
                 }
             }
-            self.appender.wake();
+            self.appender.wake_commit_task();
         }
     }
 

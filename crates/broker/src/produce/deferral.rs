@@ -34,13 +34,13 @@ pub(crate) enum Deferral {
     Transaction,
 }
 
-pub(crate) struct MessageAppender {
+pub(crate) struct DeferringAppender {
     store: Arc<Store>,
     scheduler: Arc<Scheduler>,
     settings: LiveSettings,
 }
 
-impl MessageAppender {
+impl DeferringAppender {
     pub(crate) fn new(store: Arc<Store>, scheduler: Arc<Scheduler>, settings: LiveSettings) -> Self {
         Self { store, scheduler, settings }
     }

@@ -16,7 +16,7 @@ use crate::clock;
 use crate::consume::locks::QueueLocks;
 use crate::error::{Error, ErrorKind, Result};
 use crate::live_settings::LiveSettings;
-use crate::produce::deferral::{Deferral, MessageAppender};
+use crate::produce::deferral::{Deferral, DeferringAppender};
 use crate::stats::traffic::{Event, Traffic};
 
 /// The first retry waits this level's delay, and each further one the next level's.
@@ -49,7 +49,7 @@ pub struct Retries {
     pub(crate) topics: Arc<Topics>,
     pub(crate) groups: Arc<Groups>,
     pub(crate) locks: Arc<QueueLocks>,
-    pub(crate) appender: Arc<MessageAppender>,
+    pub(crate) deferring: Arc<DeferringAppender>,
     pub(crate) traffic: Arc<Traffic>,
     pub(crate) settings: LiveSettings,
 }
@@ -111,7 +111,7 @@ impl Retries {
             Retry::AtLevel(level) => level,
             _ => FIRST_RETRY_LEVEL.saturating_add(tries.max(0)) as u32,
         };
-        self.appender.append(&copy, Deferral::Delay { level }, clock::now()).map(drop)
+        self.deferring.append(&copy, Deferral::Delay { level }, clock::now()).map(drop)
     }
 
     /// If this is a consumer's own send to its retry topic and no more tries are due, appends it as a dead letter.
@@ -137,7 +137,7 @@ impl Retries {
         let dead_letters = names::dead_letter_topic(group);
         self.topics.ensure(&dead_letters, 1)?;
         let placement =
-            self.appender.append(&Message { topic: &dead_letters, queue: 0, ..*message }, Deferral::None, now)?;
+            self.deferring.append(&Message { topic: &dead_letters, queue: 0, ..*message }, Deferral::None, now)?;
         // A client can put any text into the property, and only real topics may take up memory in the counters.
         let origin = message.properties.get(RETRY_TOPIC).and_then(|topic| self.topics.find(topic));
         let topic = origin.map_or_else(|| names::retry_topic(group).into(), |origin| origin.topic_name.clone());

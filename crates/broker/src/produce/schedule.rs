@@ -45,7 +45,7 @@ impl Scheduler {
         }
         let delivery = self.store.deliver_due(now);
         if !delivery.as_ref().is_ok_and(|delivery| delivery.settled == 0) {
-            self.appender.wake();
+            self.appender.wake_commit_task();
         }
         let sleep = match delivery?.next_due {
             Some(due) if due <= now => Duration::ZERO,

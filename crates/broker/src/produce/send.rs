@@ -19,7 +19,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::identity::Identity;
 use crate::live_settings::LiveSettings;
 use crate::produce::batch;
-use crate::produce::deferral::{Deferral, MessageAppender};
+use crate::produce::deferral::{Deferral, DeferringAppender};
 use crate::produce::message::{NewMessage, Receipt};
 use crate::produce::retry::Retries;
 use crate::produce::send_properties::SendProperties;
@@ -33,7 +33,7 @@ pub struct Sends {
     pub(crate) store: Arc<Store>,
     pub(crate) replica: Arc<Replica>,
     pub(crate) topics: Arc<Topics>,
-    pub(crate) appender: Arc<MessageAppender>,
+    pub(crate) deferring: Arc<DeferringAppender>,
     pub(crate) retries: Arc<Retries>,
     pub(crate) traffic: Arc<Traffic>,
     pub(crate) identity: Arc<Identity>,
@@ -73,16 +73,16 @@ impl Sends {
         };
         PROPERTIES.with_borrow_mut(|properties| {
             properties.clear();
-            let mut asked = SendProperties::default();
-            asked.read(sent.properties, properties)?;
+            let mut parsed = SendProperties::default();
+            parsed.read(sent.properties, properties)?;
             properties.push(CLUSTER, &self.identity.cluster);
             properties.push(REGION, &settings.region_id);
             properties.push(TRACE_ON, if settings.trace_on { "true" } else { "false" });
-            let deferral = asked.deferral(sent.topic, &settings, now)?;
+            let deferral = parsed.deferral(sent.topic, &settings, now)?;
             if deferral == Deferral::Transaction && properties.view().get(PRODUCER_GROUP).is_none() {
                 properties.push(PRODUCER_GROUP, sent.producer_group);
             }
-            let draft = Draft { message: Message { properties: properties.view(), ..message }, indexed: asked.indexed };
+            let draft = Draft { message: Message { properties: properties.view(), ..message }, indexed: parsed.indexed };
             let Appended { queue, first, batch, recall_handle } = if sent.is_batch {
                 let batch = batch::append(&self.store, sent, &draft, deferral, &settings, now)?;
                 // A body that is not empty has an item or an error.
@@ -99,7 +99,7 @@ impl Sends {
                 ids: MessageIds { first: id(&first), others: batch.iter().skip(1).map(id).collect() },
                 queue,
                 queue_offset: first.queue_offset,
-                unique_key: asked.indexed.unique_key,
+                unique_key: parsed.indexed.unique_key,
                 recall_handle,
                 settings,
             })
@@ -150,7 +150,7 @@ impl Sends {
         }
         let first = match deferral {
             Deferral::None => self.store.sequencer(now)?.append_draft(draft)?,
-            _ => self.appender.append(message, deferral, now)?,
+            _ => self.deferring.append(message, deferral, now)?,
         };
         let recall_handle = match (deferral, indexed.unique_key) {
             (Deferral::Timer { due }, Some(unique_key)) => {

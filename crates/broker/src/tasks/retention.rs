@@ -63,7 +63,7 @@ impl Retention {
         let deleted = self.store.expire(Expiry { has_slaves: self.replica.is_linked(), ..expiry }, clock::now())?;
         let log_start = self.store.marks().start;
         if deleted > 0 {
-            self.appender.wake();
+            self.appender.wake_commit_task();
             tracing::info!("deleted {deleted} old log files; the log now starts at offset {log_start}");
         }
         if std::mem::replace(&mut counted.log_start, log_start) != log_start {
