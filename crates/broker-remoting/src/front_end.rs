@@ -39,11 +39,12 @@ impl FrontEnd {
     /// The same, but also once the name servers know, as whoever changed a topic uses it next.
     pub(crate) fn acknowledge_when_routed(&self, call: &Call<'_>, changed: sprocket_broker::Result<()>) -> Handled {
         changed.or_refuse()?;
-        let (registrar, held, replica) = (self.registrar.clone(), self.held.clone(), self.broker.replica.clone());
-        let (role, deferred) = (replica.role(), call.defer());
+        let (registrar, held, broker) = (self.registrar.clone(), self.held.clone(), self.broker.clone());
+        let (role, deferred) = (broker.replica.role(), call.defer());
         tokio::spawn(async move {
             registrar.caught_up().await;
-            match replica.role() == role {
+            // An end that is about to be truncated might never get a verdict, and would hold up all later replies.
+            match broker.replica.role() == role && !broker.quiesce.is_quiesced() {
                 true => held.hold_for_change(deferred.call().responder(), &()),
                 false => deferred.finish(Err(refusal(WriteRejection::NotMaster))),
             }

@@ -13,11 +13,12 @@ use sprocket_protocol::requests::{
 };
 use sprocket_protocol::{QueueOffset, Status};
 use sprocket_remoting::Call;
+use sprocket_replication::WriteRejection;
 
 use crate::channel::{connection, peer_of};
 use crate::front_end::FrontEnd;
 use crate::held_replies::HeldReplies;
-use crate::status::{Handled, OrRefuse};
+use crate::status::{Handled, OrRefuse, refusal};
 
 const PUSH_REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -122,6 +123,10 @@ async fn push_reply(broker: Arc<Broker>, held: Arc<HeldReplies>, call: &Call<'_>
     };
     requester.call(&push, PUSH_REPLY_TIMEOUT).await.map_err(undelivered).or_refuse()?;
     if route.is_stored {
+        // A failover may have begun while the requester was waited for.
+        if broker.quiesce.is_quiesced() {
+            return Err(refusal(WriteRejection::NotMaster));
+        }
         return append_and_hold(&broker.sends, &held, call, &NewMessage { queue: Some(route.queue), ..reply });
     }
     call.responder().answer(Ok(UnstoredReceipt { id: "0", queue: route.queue, queue_offset: QueueOffset(0) }));

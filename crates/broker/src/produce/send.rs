@@ -82,7 +82,8 @@ impl Sends {
             if deferral == Deferral::Transaction && properties.view().get(PRODUCER_GROUP).is_none() {
                 properties.push(PRODUCER_GROUP, sent.producer_group);
             }
-            let draft = Draft { message: Message { properties: properties.view(), ..message }, indexed: parsed.indexed };
+            let draft =
+                Draft { message: Message { properties: properties.view(), ..message }, indexed: parsed.indexed };
             let Appended { queue, first, batch, recall_handle } = if sent.is_batch {
                 let batch = batch::append(&self.store, sent, &draft, deferral, &settings, now)?;
                 // A body that is not empty has an item or an error.
