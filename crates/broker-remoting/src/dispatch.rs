@@ -62,9 +62,9 @@ impl Service for Dispatcher {
             QueryConsumerOffset::CODE => self.may_block(call, offsets::query),
             GetSlaveOffsets::CODE => self.may_be_large(call, offsets::of_slave),
             MergeSlaveOffsets::CODE => self.may_block(call, offsets::merge_from_slave),
-            GetMaxOffset::CODE => offsets::max(broker, call),
-            GetMinOffset::CODE => offsets::min(broker, call),
-            SearchOffset::CODE => self.may_block(call, offsets::search),
+            GetMaxOffset::CODE => offsets::max(&broker.messages, call),
+            GetMinOffset::CODE => offsets::min(&broker.messages, call),
+            SearchOffset::CODE => self.may_block(call, |front, call| offsets::search(&front.broker.messages, call)),
 
             GetEarliestStoreTime::CODE => {
                 self.may_block(call, |front, call| query::earliest_store_time(&front.broker.messages, call))

@@ -1,7 +1,7 @@
 //! The requests for a group's offsets, and for a queue's.
 
-use sprocket_broker::Broker;
-use sprocket_protocol::QueueOffset;
+use sprocket_broker::{Broker, Messages, QueuePoint};
+use sprocket_protocol::Refusal;
 use sprocket_protocol::requests::{
     GetMaxOffset, GetMinOffset, GetSlaveOffsets, MergeSlaveOffsets, Offset, QueryConsumerOffset, SearchOffset,
     UpdateConsumerOffset,
@@ -16,8 +16,7 @@ use crate::unsupported;
 /// For a master, and for a one-way request to any replica.
 pub(crate) fn update(front: &FrontEnd, call: &Call<'_>) -> Handled {
     let (UpdateConsumerOffset { group, topic, queue, offset }, broker) = (call.read()?, &front.broker);
-    broker.lost_tail.note_commit(&connection(call.peer), group, topic, queue, QueueOffset(offset as u64));
-    broker.offsets.update(group, topic, queue, offset).or_refuse()?;
+    broker.offsets.update(group, topic, queue, offset, &connection(call.peer)).or_refuse()?;
     if call.header.is_one_way() { Ok(()) } else { front.acknowledge(call, broker.offsets.flush()) }
 }
 
@@ -29,7 +28,10 @@ pub(crate) fn update_on_slave(front: &FrontEnd, call: &Call<'_>) -> Handled {
     }
     let offsets = &front.broker.offsets;
     call.serve(|UpdateConsumerOffset { group, topic, queue, offset }| {
-        offsets.update(group, topic, queue, offset).and_then(|()| offsets.save_on_slave()).or_refuse()
+        offsets
+            .update(group, topic, queue, offset, &connection(call.peer))
+            .and_then(|()| offsets.save_on_slave())
+            .or_refuse()
     })
 }
 
@@ -53,31 +55,30 @@ pub(crate) fn merge_from_slave(front: &FrontEnd, call: &Call<'_>) -> Handled {
     front.acknowledge(call, front.broker.offsets.flush())
 }
 
-pub(crate) fn max(broker: &Broker, call: &Call<'_>) -> Handled {
-    call.serve(|GetMaxOffset { topic, queue }| {
-        Ok(looked_up(broker, call, topic, queue, broker.store.bounds(topic, queue).visible))
-    })
+pub(crate) fn max(messages: &Messages, call: &Call<'_>) -> Handled {
+    call.serve(|GetMaxOffset { topic, queue }| look_up(messages, call, topic, queue, QueuePoint::End))
 }
 
-pub(crate) fn min(broker: &Broker, call: &Call<'_>) -> Handled {
-    call.serve(|GetMinOffset { topic, queue }| {
-        Ok(looked_up(broker, call, topic, queue, broker.store.bounds(topic, queue).start))
-    })
+pub(crate) fn min(messages: &Messages, call: &Call<'_>) -> Handled {
+    call.serve(|GetMinOffset { topic, queue }| look_up(messages, call, topic, queue, QueuePoint::Start))
 }
 
 /// May wait for the disk.
-pub(crate) fn search(front: &FrontEnd, call: &Call<'_>) -> Handled {
+pub(crate) fn search(messages: &Messages, call: &Call<'_>) -> Handled {
     call.serve(|SearchOffset { topic, queue, timestamp, boundary, lite_topic }| {
         unsupported::check_not_lite(lite_topic)?;
-        let offset = match boundary.is_some_and(|boundary| boundary.eq_ignore_ascii_case("upper")) {
-            true => front.broker.messages.last_until(topic, queue, timestamp),
-            false => front.broker.messages.first_from(topic, queue, timestamp),
-        };
-        Ok(looked_up(&front.broker, call, topic, queue, offset.or_refuse()?))
+        let is_upper = boundary.is_some_and(|boundary| boundary.eq_ignore_ascii_case("upper"));
+        let point = if is_upper { QueuePoint::LastUntil(timestamp) } else { QueuePoint::FirstFrom(timestamp) };
+        look_up(messages, call, topic, queue, point)
     })
 }
 
-fn looked_up(broker: &Broker, call: &Call<'_>, topic: &str, queue: u32, offset: QueueOffset) -> Offset {
-    broker.lost_tail.note_lookup(&connection(call.peer), topic, queue, offset);
-    Offset { offset }
+fn look_up(
+    messages: &Messages,
+    call: &Call<'_>,
+    topic: &str,
+    queue: u32,
+    point: QueuePoint,
+) -> Result<Offset, Refusal> {
+    Ok(Offset { offset: messages.offset_of(topic, queue, point, &connection(call.peer)).or_refuse()? })
 }

@@ -97,7 +97,6 @@ pub struct Broker {
     pub pulls: Arc<Pulls>,
     pub offsets: Arc<ConsumerOffsets>,
     pub slave_commits: Arc<SlaveCommits>,
-    pub lost_tail: Arc<LostTailCheck>,
     pub resets: OffsetResets,
     pub locks: Arc<QueueLocks>,
 
@@ -108,6 +107,7 @@ pub struct Broker {
     pub admin: Admin,
 
     pub(crate) backlogs: Arc<Backlogs>,
+    pub(crate) lost_tail: Arc<LostTailCheck>,
     pub(crate) traffic: Arc<Traffic>,
     pub(crate) roles: Arc<Roles>,
     pub(crate) scheduler: Arc<Scheduler>,
@@ -218,6 +218,7 @@ impl Broker {
             next_queue: 0.into(),
         });
 
+        let lost_tail = Arc::new(LostTailCheck::new(store.clone(), clients.clone()));
         let slave_commits = Arc::new(SlaveCommits::load(store.clone())?);
         let offsets = Arc::new(ConsumerOffsets::new(
             store.clone(),
@@ -225,8 +226,8 @@ impl Broker {
             topics.clone(),
             groups.clone(),
             slave_commits.clone(),
+            lost_tail.clone(),
         ));
-        let lost_tail = Arc::new(LostTailCheck::new(store.clone(), clients.clone()));
         let admission = PullAdmission {
             topics: topics.clone(),
             groups: groups.clone(),
@@ -252,7 +253,8 @@ impl Broker {
             offsets: offsets.clone(),
             pull_offsets: pull_offsets.clone(),
         });
-        let messages = Arc::new(Messages { store: store.clone(), settings: settings.clone() });
+        let messages =
+            Arc::new(Messages { store: store.clone(), lost_tail: lost_tail.clone(), settings: settings.clone() });
 
         Ok(Self {
             replies: Replies { sends: sends.clone(), clients: clients.clone(), settings: settings.clone() },

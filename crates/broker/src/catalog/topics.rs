@@ -54,7 +54,7 @@ impl Topics {
     }
 
     /// Whether this is one of the topics that the broker makes for itself, and that operators may not change.
-    fn is_system(&self, topic: &str) -> bool {
+    pub(crate) fn is_system(&self, topic: &str) -> bool {
         names::is_system(topic) || system_topics(&self.settings.get()).iter().any(|system| *system.topic_name == *topic)
     }
 
@@ -186,7 +186,7 @@ impl Topics {
     }
 }
 
-pub(crate) fn system_topics(settings: &BrokerSettings) -> Vec<TopicConfig> {
+fn system_topics(settings: &BrokerSettings) -> Vec<TopicConfig> {
     let usable_if = |is_enabled| if is_enabled { INHERIT | READ_WRITE } else { INHERIT };
     let delay_levels = (settings.message_delay_level.len() as u32).max(18);
     let mut topics = vec![

@@ -64,10 +64,6 @@ impl Backlogs {
         groups.iter().filter_map(|(group, offsets)| self.backlog(group, topic, offsets)).collect()
     }
 
-    pub(crate) fn of(&self, group: &Name, topic: &Name) -> Option<Backlog> {
-        self.backlog(group, topic, &self.offsets.of_group_in(group, topic)?)
-    }
-
     /// Gives the group's lag in any of the topic's queues, from that queue's bounds and the committed offset.
     pub(crate) fn measure(&self, group: &Name, topic: &Name) -> impl Fn(u32, Bounds, QueueOffset) -> QueueLag + use<> {
         // What a group had pulled when it left is no longer on its way to anyone.

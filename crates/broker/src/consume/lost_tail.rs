@@ -21,7 +21,7 @@ use crate::consume::offsets::position::Position;
 /// Beyond this many, consumers are sent back although they need not be.
 const MAX_LOOKUPS: usize = 1 << 18;
 
-pub struct LostTailCheck {
+pub(crate) struct LostTailCheck {
     store: Arc<Store>,
     clients: Arc<Clients>,
     lookups: Mutex<Lookups>,
@@ -60,7 +60,7 @@ impl LostTailCheck {
     }
 
     /// Call it with each offset of a queue that a connection looks up.
-    pub fn note_lookup(&self, connection: &Connection, topic: &str, queue: u32, offset: QueueOffset) {
+    pub(crate) fn note_lookup(&self, connection: &Connection, topic: &str, queue: u32, offset: QueueOffset) {
         if let Some(bounds) = self.store.has_unclean_restarts().then(|| self.store.bounds(topic, queue))
             && bounds.end > QueueOffset(0)
             && let Lookups { connections, count: count @ ..MAX_LOOKUPS } = &mut *self.lookups.lock()
@@ -76,9 +76,9 @@ impl LostTailCheck {
     }
 
     /// An operator's tool looks an offset up, and commits it for a group that pulls from there later.
-    pub fn note_commit(&self, connection: &Connection, group: &str, topic: &str, queue: u32, offset: QueueOffset) {
-        if self.lookups.lock().connections.contains_key(&connection.id) && names::check_group(group).is_ok() {
-            self.unverified_reader(connection, &(group.into(), topic.into(), queue), offset);
+    pub(crate) fn note_commit(&self, connection: &Connection, position: &Position, offset: QueueOffset) {
+        if self.lookups.lock().connections.contains_key(&connection.id) {
+            self.unverified_reader(connection, position, offset);
         }
     }
 

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use sprocket_protocol::bodies::TopicConfig;
-use sprocket_protocol::{Millis, Name, QueueOffset, names};
+use sprocket_protocol::{Millis, Name, QueueOffset};
 
-use crate::catalog::topics::system_topics;
 use crate::inspect::inspector::Inspector;
 use crate::stats::meters::Series;
 
@@ -42,12 +41,12 @@ impl Inspector {
 
     /// By name.
     pub fn topics(&self) -> Vec<TopicSummary> {
-        let system = system_topics(&self.settings());
-        self.topic_names().iter().filter_map(|name| self.summarise_topic(name, &system)).collect()
+        let system = self.broker.topics.system_names();
+        self.topic_names().iter().filter_map(|name| self.summarise_topic(name, system.contains(name))).collect()
     }
 
     pub fn topic(&self, name: &str) -> Option<TopicSummary> {
-        self.summarise_topic(name, &system_topics(&self.settings()))
+        self.summarise_topic(name, self.broker.topics.is_system(name))
     }
 
     pub fn queues(&self, topic: &TopicConfig) -> Vec<QueueSummary> {
@@ -64,11 +63,11 @@ impl Inspector {
         self.reading(|_| self.broker.messages.stored_at(topic, queue, offset))
     }
 
-    fn summarise_topic(&self, name: &str, system: &[TopicConfig]) -> Option<TopicSummary> {
+    fn summarise_topic(&self, name: &str, is_system: bool) -> Option<TopicSummary> {
         let config = self.broker.topics.find(name)?;
         let queues = self.broker.store.topic_bounds(name);
         Some(TopicSummary {
-            is_system: names::is_system(name) || system.iter().any(|system| *system.topic_name == *name),
+            is_system,
             messages: queues.iter().map(|(_, bounds)| bounds.visible - bounds.start).sum(),
             rate: self.broker.meters.messages_per_second(&Series::Stored(config.topic_name.clone())),
             config,

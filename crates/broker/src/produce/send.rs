@@ -166,9 +166,9 @@ impl Sends {
     fn choose_queue(&self, topic: &TopicConfig, requested: Option<u32>) -> Result<u32> {
         let any = || self.next_queue.fetch_add(1, Ordering::Relaxed).checked_rem(topic.write_queue_nums);
         requested.or_else(any).filter(|queue| *queue < topic.queues()).ok_or_else(|| {
-            let (name, queues, queue) = (&topic.topic_name, topic.write_queue_nums, requested.unwrap_or(0));
-            ErrorKind::InvalidArgument
-                .because(format_args!("topic {name} has {queues} write queues, and no queue {queue}"))
+            let (name, queues) = (&topic.topic_name, topic.write_queue_nums);
+            let lacking = requested.map(|queue| format!(", and no queue {queue}")).unwrap_or_default();
+            ErrorKind::InvalidArgument.because(format_args!("topic {name} has {queues} write queues{lacking}"))
         })
     }
 }

@@ -42,7 +42,7 @@ impl<'a> SendProperties<'a> {
     pub(super) fn read(&mut self, from: Properties<'a>, to: &mut PropertiesBuf) -> Result<()> {
         if from.0.len() > MAX_PROPERTIES_SIZE {
             let message =
-                format_args!("the properties read {} bytes; the limit is {MAX_PROPERTIES_SIZE}", from.0.len());
+                format_args!("the properties take {} bytes; the limit is {MAX_PROPERTIES_SIZE}", from.0.len());
             return Err(illegal(message));
         }
         let mut kept = 0;

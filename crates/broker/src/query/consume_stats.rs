@@ -7,7 +7,7 @@ use sprocket_protocol::bodies::{
     BrokerConsumeStats, ConsumeStats, ConsumeStatsPage, QueueProgress, TimeSpan, TopicConfig,
 };
 use sprocket_protocol::paging::PAGE_SIZE;
-use sprocket_protocol::{Name, QueueOffset};
+use sprocket_protocol::{Name, QueueLag, QueueOffset};
 use sprocket_store::{Bounds, Store};
 
 use crate::catalog::topics::Topics;
@@ -50,8 +50,9 @@ impl ConsumeProgress {
     }
 
     pub fn of_all_groups(&self, ordered_only: bool) -> Result<BrokerConsumeStats> {
+        self.offsets.flush_if_possible();
         let with_topics = |group: &Name| {
-            let mut topics = self.still_read(group, self.topics_of(group));
+            let mut topics = self.still_read(group, self.offsets.of_group(group).into_keys().collect());
             topics.retain(|topic| topic.order || !ordered_only);
             (group.clone(), topics)
         };
@@ -60,11 +61,13 @@ impl ConsumeProgress {
 
         let mut all = BrokerConsumeStats { broker_addr: self.identity.address.clone(), ..Default::default() };
         for (group, topics) in groups {
-            for backlog in topics.iter().filter_map(|topic| self.backlogs.of(&group, &topic.topic_name)) {
-                all.total_diff += backlog.lag();
-                all.total_inflight_diff += backlog.in_flight();
-            }
             let stats: Vec<_> = topics.iter().map(|topic| self.stats(&group, topic)).collect();
+            for row in stats.iter().flat_map(|stats| stats.offset_table.values()) {
+                // Tools work each row's figures out as if nothing had expired, and the totals must add up to those.
+                let lag = QueueLag::new(QueueOffset(0)..row.broker_offset, row.consumer_offset, row.pull_offset);
+                all.total_diff += lag.lag();
+                all.total_inflight_diff += lag.in_flight();
+            }
             all.consume_stats_list.push([(group, stats)].into());
         }
         Ok(all)
@@ -160,7 +163,7 @@ impl ConsumeProgress {
                 broker_offset: lag.end,
                 consumer_offset: committed,
                 last_timestamp: self.messages.stored_before(topic, queue, committed).unwrap_or(0),
-                pull_offset: committed + lag.in_flight(),
+                pull_offset: if lag.in_flight() > 0 { lag.pulled } else { committed },
             };
             (self.identity.queue(topic, queue), progress)
         };

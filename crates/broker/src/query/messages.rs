@@ -7,7 +7,9 @@ use sprocket_access::Caller;
 use sprocket_protocol::{LogOffset, Millis, Need, QueueOffset};
 use sprocket_store::{KeyQuery, Matches, Store, StoredRecord, TagQuery};
 
+use crate::clients::channel::Connection;
 use crate::clock;
+use crate::consume::lost_tail::LostTailCheck;
 use crate::error::{Error, ErrorKind, Result};
 use crate::live_settings::LiveSettings;
 
@@ -32,21 +34,36 @@ pub enum SearchKey<'a> {
     Tag(&'a str),
 }
 
+#[derive(Clone, Copy, Debug)]
+pub enum QueuePoint {
+    Start,
+    End,
+    /// The first message that was stored at or after this time, or else the end.
+    FirstFrom(Millis),
+    /// The last message that was stored at or before this time, or else the start.
+    LastUntil(Millis),
+}
+
 pub struct Messages {
     pub(crate) store: Arc<Store>,
+    pub(crate) lost_tail: Arc<LostTailCheck>,
     pub(crate) settings: LiveSettings,
 }
 
 impl Messages {
-    /// The first message that was stored at or after this time, or else the queue's end.
-    pub fn first_from(&self, topic: &str, queue: u32, time: Millis) -> Result<QueueOffset> {
-        Ok(self.store.offset_at(topic, queue, time)?)
-    }
-
-    /// The last message that was stored at or before this time, or else the queue's start.
-    pub fn last_until(&self, topic: &str, queue: u32, time: Millis) -> Result<QueueOffset> {
-        let first_after = self.first_from(topic, queue, time.saturating_add(1))?;
-        Ok(QueueOffset(first_after.0.saturating_sub(1)).max(self.store.bounds(topic, queue).start))
+    /// Looks an offset up for a client that may pull from there next. Only a time may wait for the disk.
+    pub fn offset_of(&self, topic: &str, queue: u32, point: QueuePoint, asker: &Connection) -> Result<QueueOffset> {
+        let offset = match point {
+            QueuePoint::Start => self.store.bounds(topic, queue).start,
+            QueuePoint::End => self.store.bounds(topic, queue).visible,
+            QueuePoint::FirstFrom(time) => self.store.offset_at(topic, queue, time)?,
+            QueuePoint::LastUntil(time) => {
+                let first_after = self.store.offset_at(topic, queue, time.saturating_add(1))?;
+                QueueOffset(first_after.0.saturating_sub(1)).max(self.store.bounds(topic, queue).start)
+            }
+        };
+        self.lost_tail.note_lookup(asker, topic, queue, offset);
+        Ok(offset)
     }
 
     pub fn earliest_store_time(&self, topic: &str, queue: u32) -> Result<Option<Millis>> {
@@ -66,7 +83,7 @@ impl Messages {
     }
 
     /// When the message at this offset was stored.
-    pub fn stored_at(&self, topic: &str, queue: u32, offset: QueueOffset) -> Option<Millis> {
+    pub(crate) fn stored_at(&self, topic: &str, queue: u32, offset: QueueOffset) -> Option<Millis> {
         self.in_queue(topic, queue, offset).map(|message| message.record().placement.stored_at)
     }
 

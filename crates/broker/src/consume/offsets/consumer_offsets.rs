@@ -13,7 +13,9 @@ use sprocket_store::Store;
 
 use crate::catalog::groups::Groups;
 use crate::catalog::topics::{MAX_QUEUES, Topics};
+use crate::clients::channel::Connection;
 use crate::commit::appender::Appender;
+use crate::consume::lost_tail::LostTailCheck;
 use crate::consume::offsets::pending_resets::PendingResets;
 use crate::consume::offsets::position::{Position, QueueOffsets};
 use crate::consume::offsets::slave_commits::SlaveCommits;
@@ -29,6 +31,7 @@ pub struct ConsumerOffsets {
     groups: Arc<Groups>,
     /// On a slave, where its commits go. On a master, those that slaves have handed over and it has yet to append.
     slave_commits: Arc<SlaveCommits>,
+    lost_tail: Arc<LostTailCheck>,
     unflushed: Mutex<Unflushed>,
 }
 
@@ -45,8 +48,9 @@ impl ConsumerOffsets {
         topics: Arc<Topics>,
         groups: Arc<Groups>,
         slave_commits: Arc<SlaveCommits>,
+        lost_tail: Arc<LostTailCheck>,
     ) -> Self {
-        Self { store, appender, topics, groups, slave_commits, unflushed: Mutex::default() }
+        Self { store, appender, topics, groups, slave_commits, lost_tail, unflushed: Mutex::default() }
     }
 
     pub fn get(&self, group: &str, topic: &str, queue: u32) -> Option<QueueOffset> {
@@ -68,12 +72,14 @@ impl ConsumerOffsets {
     }
 
     /// Takes a consumer's commit, which is in memory until the next [`Self::flush`].
-    pub fn update(&self, group: &str, topic: &str, queue: u32, offset: i64) -> Result<()> {
+    pub fn update(&self, group: &str, topic: &str, queue: u32, offset: i64, from: &Connection) -> Result<()> {
         let (group, topic) = (self.groups.get_or_create(group)?, self.topics.get(topic)?);
         let Some(offset) = u64::try_from(offset).ok().filter(|_| queue < MAX_QUEUES) else {
             return Err(ErrorKind::InvalidArgument.because(format_args!("queue {queue} cannot be at offset {offset}")));
         };
-        self.commit((group.group_name.clone(), topic.topic_name.clone(), queue), QueueOffset(offset));
+        let position = (group.group_name.clone(), topic.topic_name.clone(), queue);
+        self.lost_tail.note_commit(from, &position, QueueOffset(offset));
+        self.commit(position, QueueOffset(offset));
         Ok(())
     }
 
@@ -129,9 +135,11 @@ impl ConsumerOffsets {
     /// Appends the commits that change anything. After this, a master's state has every offset.
     pub fn flush(&self) -> Result<()> {
         let Unflushed { commits, resets } = &mut *self.unflushed.lock();
-        let state = self.store.state();
-        commits.retain(|(group, topic, queue), offset| state.offset(group, topic, *queue) != Some(*offset));
-        drop(state);
+        if !commits.is_empty() {
+            // A copy, so that appends do not wait for the walk.
+            let state = self.store.state().clone();
+            commits.retain(|(group, topic, queue), offset| state.offset(group, topic, *queue) != Some(*offset));
+        }
         if !self.store.is_leading() {
             let as_of = self.store.marks().written;
             let note = |((group, topic, queue), offset)| SlaveOffset { group, topic, queue, offset, as_of };
@@ -169,7 +177,7 @@ impl ConsumerOffsets {
     }
 
     /// By topic, as of the last flush.
-    pub fn of_group(&self, group: &Name) -> BTreeMap<Name, QueueOffsets> {
+    pub(crate) fn of_group(&self, group: &Name) -> BTreeMap<Name, QueueOffsets> {
         let appended = self.store.state().offsets.get(group).cloned().unwrap_or_default();
         let mut topics = appended.iter().map(|(topic, queues)| (topic.clone(), queues.clone())).collect();
         self.add_slave_commits(&mut topics, group, None);
@@ -204,7 +212,7 @@ impl ConsumerOffsets {
     }
 
     /// Commits that cannot be appended now stay in memory for the next time, and the store has said why.
-    pub fn flush_if_possible(&self) {
+    pub(crate) fn flush_if_possible(&self) {
         let _ = self.flush();
     }
 
