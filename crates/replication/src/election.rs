@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use sprocket_protocol::bodies::{Assignment, ElectedMaster, Epoch, FeatureLevel, Origin, ReplicaId, Report};
+use sprocket_protocol::bodies::{Assignment, ElectedMaster, Epoch, Origin, ReplicaId, Report};
 use sprocket_store::LogSummary;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -265,7 +265,7 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
         let (task, replica, assigned_role) = (self.task, self.task.replica, AssignedRole::Lead(epoch));
         let Some((assignment, asked_at)) = self.assignment.borrow().clone() else { return Ok(()) };
         let (id, now) = (assignment.id, task.host.now());
-        let level = assignment.peers.values().map(|peer| peer.max_feature_level).fold(FeatureLevel::NEWEST, Ord::min);
+        let level = assignment.supported_level();
         let begin = move |store: &sprocket_store::Store| {
             store.forget_repair()?;
             // Before the first append, which records an unclean restart if the level allows. A failure is retried.

@@ -7,7 +7,7 @@ use std::convert::Infallible;
 use std::future::pending;
 use std::time::Duration;
 
-use sprocket_protocol::bodies::{FeatureLevel, PeerReplica, ReplicaId};
+use sprocket_protocol::bodies::{Assignment, FeatureLevel, PeerReplica, ReplicaId};
 use sprocket_store::Error;
 use tokio::time::{Instant, sleep};
 
@@ -65,7 +65,9 @@ impl Replica {
             Some(set) => {
                 let remedy = "upgrade it, remove its maxFeatureLevel, or retire it with `sprocket cluster forget`";
                 let limit = |(id, peer): (_, &PeerReplica)| Limit::of("replica", id, peer.max_feature_level, remedy);
-                set.peers().iter().map(limit).collect()
+                let Assignment { peers, max_feature_level: level, .. } = set.assignment();
+                let cause = format!("the controller supports only level {level}; upgrade the name servers");
+                peers.iter().map(limit).chain([Limit { level: *level, cause }]).collect()
             }
             None => {
                 let remedy = "upgrade it, or remove its maxFeatureLevel";

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use sprocket_protocol::LogOffset;
-use sprocket_protocol::bodies::{Assignment, PeerReplica, Proposal, ReplicaId, Run};
+use sprocket_protocol::bodies::{Assignment, Proposal, ReplicaId, Run};
 use sprocket_store::Marks;
 use tokio::time::Instant;
 
@@ -134,8 +134,8 @@ impl InSync {
     }
 
     /// All other replicas, whether in the set or not.
-    pub(crate) fn peers(&self) -> &BTreeMap<ReplicaId, PeerReplica> {
-        &self.assignment.peers
+    pub(crate) fn assignment(&self) -> &Assignment {
+        &self.assignment
     }
 
     pub(crate) fn size(&self) -> usize {

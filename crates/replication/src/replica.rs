@@ -163,7 +163,8 @@ impl Replica {
     /// to raise the feature level. `false` if it waits for none.
     pub fn resume(&self) -> bool {
         self.slave_reports.send_modify(|slave_reports| slave_reports.is_overridden = true);
-        self.repairs.give_up_on_silent_slaves() | self.ignore_absent_slaves() | (self.role() == Role::AwaitingSlave)
+        // A level cannot be lowered again, so it is let rise only if nothing else was waiting.
+        self.repairs.give_up_on_silent_slaves() || self.role() == Role::AwaitingSlave || self.ignore_absent_slaves()
     }
 
     /// Returns once the record at `offset` is no longer awaiting repair.

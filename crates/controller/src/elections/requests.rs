@@ -1,6 +1,8 @@
 //! What an operator may ask of a replica set, and what operators and replicas see of it.
 
-use sprocket_protocol::bodies::{Assignment, GroupStatus, PeerReplica, ReplicaId, ReplicaStatus, Transfer};
+use sprocket_protocol::bodies::{
+    Assignment, FeatureLevel, GroupStatus, PeerReplica, ReplicaId, ReplicaStatus, Transfer,
+};
 use sprocket_protocol::{Name, Refusal};
 
 use super::liveness::{Presence, View};
@@ -88,6 +90,7 @@ impl View<'_> {
             absent,
             successor,
             peers: peers.collect(),
+            max_feature_level: FeatureLevel::NEWEST,
             waits_for,
         }
     }

@@ -99,8 +99,17 @@ pub struct Assignment {
     pub successor: Option<ReplicaId>,
     /// The group's other replicas, from which a damaged record can be fetched.
     pub peers: BTreeMap<ReplicaId, PeerReplica>,
+    /// The highest level that the controller's leader knows of. An older one cannot say what the peers support.
+    pub max_feature_level: FeatureLevel,
     /// Why the group has no master, for an operator.
     pub waits_for: Option<String>,
+}
+
+impl Assignment {
+    /// The highest feature level that the controller and all the other replicas support.
+    pub fn supported_level(&self) -> FeatureLevel {
+        self.peers.values().map(|peer| peer.max_feature_level).fold(self.max_feature_level, Ord::min)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -123,3 +132,16 @@ pub struct ElectedMaster {
 }
 
 json_bodies!(Report, Assignment);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_controller_that_names_no_level_holds_the_level_back_although_it_names_no_peers() {
+        let old: Assignment = serde_json::from_str(r#"{"id":1,"version":3,"epoch":1,"inSync":[1,2]}"#).unwrap();
+        assert_eq!(old.supported_level(), FeatureLevel::FIRST);
+        let new = Assignment { max_feature_level: FeatureLevel::NEWEST, ..old };
+        assert_eq!(new.supported_level(), FeatureLevel::NEWEST);
+    }
+}
