@@ -1,7 +1,8 @@
 //! Apache's `config/*.json` and `checkpoint`. Sprocket writes them so that Apache can open the store again.
 //!
-//! Apache reads each table as one file, so a change cannot be written by itself. A small table is written again at
-//! every checkpoint that changes it. A large one waits in proportion to its size, or until the store is closed.
+//! Apache reads each table as one file, so a change cannot be written by itself. A table is written again at every
+//! checkpoint that changes it. The exception is a large table of offsets that have only advanced, as they do all the
+//! time: an old offset merely repeats messages, so that file waits in proportion to its size, or until the store closes.
 
 use std::path::Path;
 
@@ -64,22 +65,25 @@ impl Exported {
     fn note_state(&mut self, state: &State) {
         let before = std::mem::replace(&mut self.state, state.clone());
         let [topics, groups, offsets, delays] = &mut self.files;
-        topics.note_change(state.topics_version != before.topics_version);
-        groups.note_change(state.groups_version != before.groups_version);
-        offsets.note_change(
-            state.offsets != before.offsets || state.transaction_offsets() != before.transaction_offsets(),
-        );
-        delays.note_change(state.delays != before.delays);
-        // An offset that is too low repeats messages, but one that is too high would have Apache skip them.
-        if has_lowered_offset(state, &before) {
-            offsets.backlog = Backlog::Due;
+        for (file, has_changed) in [
+            (topics, state.topics_version != before.topics_version),
+            (groups, state.groups_version != before.groups_version),
+            (delays, state.delays != before.delays),
+            (&mut *offsets, would_skip_messages(state, &before)),
+        ] {
+            if has_changed {
+                file.backlog = Backlog::Due;
+            }
+        }
+        if state.offsets != before.offsets || state.transaction_offsets() != before.transaction_offsets() {
+            offsets.note_advance();
         }
     }
 }
 
 impl TableFile {
-    fn note_change(&mut self, has_changed: bool) {
-        if has_changed && self.backlog == Backlog::None {
+    fn note_advance(&mut self) {
+        if self.backlog == Backlog::None {
             self.backlog = if self.size > Some(SMALL_FILE_SIZE) { Backlog::Waiting(None) } else { Backlog::Due };
         }
     }
@@ -93,10 +97,13 @@ impl TableFile {
     }
 }
 
-fn has_lowered_offset(state: &State, before: &State) -> bool {
-    state.offsets.nested_changes_since(&before.offsets).any(|(_, change)| {
-        let mut queues = change.before.into_iter().flatten();
-        queues.any(|(queue, offset)| change.after.and_then(|after| after.get(queue)) < Some(offset))
+/// Whether Apache could skip messages if it went by the earlier offsets: one was too high, or the group had none.
+fn would_skip_messages(state: &State, before: &State) -> bool {
+    state.offsets.nested_changes_since(&before.offsets).any(|(_, change)| match (change.before, change.after) {
+        (Some(before), Some(after)) => {
+            !before.keys().eq(after.keys()) || before.values().zip(after.values()).any(|(before, after)| after < before)
+        }
+        _ => true,
     })
 }
 
@@ -125,7 +132,7 @@ impl Store {
         checkpoint.write_at(fields.as_flattened(), 0)
     }
 
-    /// Writes the large tables whose wait is over, as of the last checkpoint.
+    /// Writes a large table of offsets if its wait is over, as of the last checkpoint.
     pub(crate) fn export_large_tables(&self, exported: &mut Exported, now: Millis) -> Result<()> {
         self.export_tables(exported, |file| file.has_waited_enough(now))
     }

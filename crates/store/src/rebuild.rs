@@ -83,8 +83,10 @@ impl Store {
                 // the log cannot be replayed without it: it has lost its beginning, or Apache has written some of it.
                 let is_usable = |image: &Image| {
                     let own_from = newest.as_ref().map_or(LogOffset(0), |(_, newest)| newest.state.own_from);
+                    // Records between an image's offset and its parts may have gone with the log's beginning.
+                    let has_base = newest.as_ref().is_some_and(|(at, _)| *at >= self.log.start.get());
                     record.end() <= extent.durable
-                        || (newest.is_none() && self.log.start.get() > LogOffset(0))
+                        || (!has_base && self.log.start.get() > LogOffset(0))
                         || image.state.own_from > own_from
                 };
                 newest = Image::join(&parts).filter(is_usable).map(|image| (parts[0].at, image)).or(newest);

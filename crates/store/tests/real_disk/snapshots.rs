@@ -10,7 +10,7 @@ use crate::fixture::Fixture;
 
 const TABLES: &str = "sprocket/snapshot-tables";
 
-/// A store whose `topics.json` and `consumerOffset.json` are too large to be written at every checkpoint.
+/// A store whose `consumerOffset.json` is too large to be written at every checkpoint.
 fn large() -> Fixture {
     let store = Fixture::with(|config| config.log_file_size = 4 << 20);
     let mut sequencer = store.sequencer(store.now).unwrap();
@@ -114,26 +114,31 @@ fn tables_that_are_damaged_or_missing_are_rebuilt_from_the_log() {
 }
 
 #[test]
-fn a_large_table_is_exported_after_a_wait_or_at_a_clean_stop() {
+fn offsets_that_only_advance_in_a_large_table_are_exported_after_a_wait_or_at_a_clean_stop() {
     let mut store = large();
-    store.create("New");
     store.commit("G", 6);
     store.checkpoint().unwrap();
     store.maintain(store.now).unwrap();
     store.maintain(store.now + 1000).unwrap();
-    assert_eq!((is_exported(&store, "New"), exported_offset(&store)), (false, Some(5)));
+    assert_eq!(exported_offset(&store), Some(5));
 
     store.maintain(store.now + 10_000).unwrap();
-    assert_eq!((is_exported(&store, "New"), exported_offset(&store)), (true, Some(6)));
+    assert_eq!(exported_offset(&store), Some(6));
 
-    store.create("Newer");
+    store.commit("G", 7);
     store.stop();
-    assert!(is_exported(&store, "Newer"));
+    assert_eq!(exported_offset(&store), Some(7));
 }
 
 #[test]
-fn an_offset_that_is_lowered_or_removed_is_exported_at_once() {
+fn a_new_topic_and_an_offset_that_is_new_lowered_or_removed_are_exported_at_once() {
     let store = large();
+    store.create("New");
+    store.commit("G", 6);
+    store.commit("Other", 0);
+    store.checkpoint().unwrap();
+    assert_eq!((is_exported(&store, "New"), exported_offset(&store)), (true, Some(6)));
+
     store.commit("G", 2);
     store.checkpoint().unwrap();
     assert_eq!(exported_offset(&store), Some(2));
