@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use sprocket_access::Secret;
-use sprocket_remoting::{ClientTls, KeyFiles, Trust};
+use sprocket_access::{KeyFiles, Secret, Trust};
+use sprocket_remoting::ClientTls;
 
 use crate::Error;
 

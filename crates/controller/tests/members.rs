@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
-use sprocket_access::{AllowList, Cluster, Gate, Secret};
+use sprocket_access::{AllowList, ClientCertificates, Cluster, Gate, Secret, Trust};
 use sprocket_controller::{Client, Controller, Error, MemberConfig, StartError};
 use sprocket_protocol::bodies::{MemberStatus, Report};
 use sprocket_protocol::requests::ConsultMember;
-use sprocket_remoting::{ClientCertificates, ClientTls, Link, ServerTls, Transport, Trust};
+use sprocket_remoting::{ClientTls, Link, ServerTls, Transport};
 use tempfile::TempDir;
 
 /// Below the ports that the system gives to outgoing connections, so it stays free while its member is down.

@@ -20,7 +20,7 @@ const MAGIC_LONG_TOPIC: u32 = 0xDAA3_20AB;
 pub const MAGIC_BLANK: u32 = 0xCBD4_3194;
 
 /// The size of a record with IPv4 hosts and no body, topic or properties.
-pub const SMALLEST: usize = 91;
+pub const RECORD_OVERHEAD: usize = 91;
 pub const MAX_PROPERTIES_SIZE: usize = i16::MAX as usize;
 
 /// The size of the fields between the system flags and the body, with IPv4 hosts.
@@ -132,7 +132,7 @@ impl<'a> Message<'a> {
     pub fn record_size(&self, crc: RecordCrc) -> usize {
         let wide_hosts = usize::from(self.born_on.is_ipv6()) + usize::from(self.stored_on.is_ipv6());
         let topic = self.topic.len() + usize::from(self.has_long_topic());
-        SMALLEST + 12 * wide_hosts + self.body.bytes.len() + topic + self.properties_size(crc)
+        RECORD_OVERHEAD + 12 * wide_hosts + self.body.bytes.len() + topic + self.properties_size(crc)
     }
 
     /// Appends the record. The caller has checked the topic's name and the sizes.
@@ -205,7 +205,7 @@ impl<'a> Record<'a> {
     pub fn announced_size(start: &[u8]) -> Result<usize, RecordError> {
         let mut reader = Reader(start);
         match (reader.i32(), reader.u32()) {
-            (Some(size), Some(MAGIC | MAGIC_LONG_TOPIC)) if size >= SMALLEST as i32 => Ok(size as usize),
+            (Some(size), Some(MAGIC | MAGIC_LONG_TOPIC)) if size >= RECORD_OVERHEAD as i32 => Ok(size as usize),
             (_, Some(MAGIC | MAGIC_LONG_TOPIC)) => Err(RecordError::Lengths),
             _ => Err(RecordError::Magic),
         }
@@ -223,7 +223,7 @@ impl<'a> Record<'a> {
     /// Checks that this is the record that was written at `position`. Without a record CRC only the body can be checked.
     pub fn verify(&self, position: LogOffset, crc: RecordCrc) -> Result<(), RecordError> {
         let intact = match crc {
-            RecordCrc::Present => Self::is_sealed(self.bytes),
+            RecordCrc::Present => Self::has_valid_crc(self.bytes),
             RecordCrc::Absent => checksum(self.message.body.bytes) == self.message.body.checksum,
         };
         match self.placement.log_offset {
@@ -235,7 +235,7 @@ impl<'a> Record<'a> {
 
     /// Whether a record's bytes end in a whole-record checksum, and pass it. It needs no parsing.
     #[inline]
-    pub fn is_sealed(bytes: &[u8]) -> bool {
+    pub fn has_valid_crc(bytes: &[u8]) -> bool {
         let split = bytes.split_last_chunk().filter(|(_, crc)| crc.starts_with(CHECKSUM_PREFIX));
         split.is_some_and(|(covered, crc)| *crc == crc_property(covered))
     }

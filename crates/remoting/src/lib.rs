@@ -25,6 +25,5 @@ pub use link::Link;
 pub use outbox::ZeroCopy;
 pub use peer::{CallError, InFlight, Peer, PeerId, Response};
 pub use server::Server;
-pub use sprocket_access::{ClientCertificates, KeyFiles, Trust};
 pub use sprocket_net::{BindError, ClientTls, Limits, Listener, ServerTls, TlsError, Transport, reachable};
 pub use unsent::MAX_SMALL_REPLY;

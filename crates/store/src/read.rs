@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use sprocket_protocol::properties::Properties;
-use sprocket_protocol::record::{Record, SMALLEST};
+use sprocket_protocol::record::{RECORD_OVERHEAD, Record};
 use sprocket_protocol::{LogOffset, Name, QueueOffset};
 use sprocket_state::CowMap;
 
@@ -272,7 +272,7 @@ impl Store {
     /// The size of the record at `offset`, if the bytes there look like the start of one.
     pub(crate) fn announced_size(&self, offset: LogOffset) -> Result<Option<usize>> {
         let mut start = [0; 8];
-        if self.could_hold(offset, SMALLEST) {
+        if self.could_hold(offset, RECORD_OVERHEAD) {
             self.log.read_at(&mut start, offset)?;
         }
         Ok(Record::announced_size(&start).ok().filter(|size| self.could_hold(offset, *size)))
@@ -294,7 +294,7 @@ impl Store {
     }
 
     fn could_hold(&self, offset: LogOffset, size: usize) -> bool {
-        size >= SMALLEST && offset < self.log.written.get() && offset + size as u64 <= self.log.file_end(offset)
+        size >= RECORD_OVERHEAD && offset < self.log.written.get() && offset + size as u64 <= self.log.file_end(offset)
     }
 
     fn read_checked(&self, offset: LogOffset, size: usize) -> Result<StoredRecord> {
@@ -365,7 +365,7 @@ impl Reader<'_> {
             && let Some(bytes) = self.mapped(entry, reach)?
             // A stale entry must not serve another queue's record.
             && Record::is_at(&bytes, topic, queue, offset)
-            && (Record::is_sealed(&bytes) || self.store.check(&bytes, entry.offset).is_ok())
+            && (Record::has_valid_crc(&bytes) || self.store.check(&bytes, entry.offset).is_ok())
             && let Some(is_wanted) = judge(&bytes)
         {
             return Ok(Some((bytes, is_wanted)));

@@ -301,7 +301,8 @@ fn the_base_is_lost_whenever_the_routes_may_differ_from_it() {
     fn on_a() -> QueueData {
         QueueData { broker_name: "a".into(), ..QueueData::default() }
     }
-    let events: [(fn(&mut Table), Outcome); 8] = [
+    type Event = fn(&mut Table);
+    let events: [(Event, Outcome); 8] = [
         (|table| table.expire(at(121)), Outcome::LacksBase),
         (|table| table.disconnected(MASTER.connection), Outcome::LacksBase),
         (|table| table.delete_route("x", None), Outcome::LacksBase),

@@ -61,9 +61,9 @@ impl Sample {
         }
     }
 
-    fn encoded(&self, seal: RecordCrc) -> Vec<u8> {
+    fn encoded(&self, crc: RecordCrc) -> Vec<u8> {
         let mut out = Vec::new();
-        self.message().encode(self.placement(), seal, &mut out);
+        self.message().encode(self.placement(), crc, &mut out);
         out
     }
 
@@ -146,25 +146,25 @@ proptest! {
     #[test]
     fn a_record_has_apaches_layout_and_the_size_foretold(sample in sample()) {
         prop_assert_eq!(sample.encoded(RecordCrc::Absent), sample.layout(&sample.properties));
-        for seal in [RecordCrc::Present, RecordCrc::Absent] {
-            prop_assert_eq!(sample.encoded(seal).len(), sample.message().record_size(seal));
+        for crc in [RecordCrc::Present, RecordCrc::Absent] {
+            prop_assert_eq!(sample.encoded(crc).len(), sample.message().record_size(crc));
         }
     }
 
     #[test]
-    fn the_seal_is_ten_digits_of_the_crc_of_all_before_it_least_significant_first(sample in sample()) {
+    fn the_record_crc_is_ten_digits_of_the_crc_of_all_before_it_least_significant_first(sample in sample()) {
         let properties = &sample.properties;
         let gap = if properties.is_empty() || properties.ends_with('\u{2}') { "" } else { "\u{2}" };
-        let sealed_with = |digits: &str| sample.layout(&format!("{properties}{gap}__CRC32#\u{1}{digits}\u{2}"));
-        let blank = sealed_with("0000000000");
+        let ending_in = |digits: &str| sample.layout(&format!("{properties}{gap}__CRC32#\u{1}{digits}\u{2}"));
+        let blank = ending_in("0000000000");
         let digits: String = format!("{:010}", masked_crc(&blank[..blank.len() - 20])).chars().rev().collect();
-        prop_assert_eq!(sample.encoded(RecordCrc::Present), sealed_with(&digits));
+        prop_assert_eq!(sample.encoded(RecordCrc::Present), ending_in(&digits));
     }
 
     #[test]
-    fn records_laid_end_to_end_read_back(samples in vec(sample(), 0..4), is_sealed in any::<bool>()) {
-        let (seal, mut log) = (if is_sealed { RecordCrc::Present } else { RecordCrc::Absent }, Vec::new());
-        samples.iter().for_each(|sample| sample.message().encode(sample.placement(), seal, &mut log));
+    fn records_laid_end_to_end_read_back(samples in vec(sample(), 0..4), has_crc in any::<bool>()) {
+        let (crc, mut log) = (if has_crc { RecordCrc::Present } else { RecordCrc::Absent }, Vec::new());
+        samples.iter().for_each(|sample| sample.message().encode(sample.placement(), crc, &mut log));
         let records = Record::each(&log).collect::<Result<Vec<_>, _>>()?;
         prop_assert_eq!(records.len(), samples.len());
         for (record, sample) in records.iter().zip(&samples) {
@@ -173,8 +173,8 @@ proptest! {
             let expected = Message { system_flags: sample.stored_flags(), properties, ..sample.message() };
             prop_assert_eq!(record.message, expected);
             prop_assert_eq!(record.placement, sample.placement());
-            prop_assert_eq!(record.verify(at, seal), Ok(()));
-            prop_assert_eq!(record.verify(LogOffset(at.0 ^ 1), seal), Err(RecordError::Position(at)));
+            prop_assert_eq!(record.verify(at, crc), Ok(()));
+            prop_assert_eq!(record.verify(LogOffset(at.0 ^ 1), crc), Err(RecordError::Position(at)));
         }
     }
 
@@ -185,7 +185,7 @@ proptest! {
     }
 
     #[test]
-    fn without_a_seal_a_damaged_body_is_still_caught(sample in sample(), flip in 1..=255_u8) {
+    fn without_a_record_crc_a_damaged_body_is_still_caught(sample in sample(), flip in 1..=255_u8) {
         prop_assume!(!sample.body.is_empty());
         let mut record = sample.encoded(RecordCrc::Absent);
         record[68 + host_bytes(sample.hosts[0]).len() + host_bytes(sample.hosts[1]).len() + 4] ^= flip;
@@ -239,7 +239,7 @@ proptest! {
     #![proptest_config(cases(48))]
 
     #[test]
-    fn every_flipped_bit_of_a_sealed_record_is_caught(sample in sample()) {
+    fn every_flipped_bit_of_a_record_with_a_crc_is_caught(sample in sample()) {
         // A record in the log has more bytes behind it, into which a damaged size can reach.
         let record = sample.encoded(RecordCrc::Present);
         let (mut log, at) = (record.repeat(2), sample.placement().log_offset);

@@ -7,8 +7,8 @@ use base64::prelude::*;
 use pkcs8::pkcs5::pbes2::Parameters;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa, KeyPair};
 use rustls::{ClientConfig, RootCertStore, version};
-use sprocket_access::{Cluster, Secret};
-use sprocket_remoting::{ClientCertificates, ClientTls, KeyFiles, ServerTls, Trust};
+use sprocket_access::{ClientCertificates, Cluster, KeyFiles, Secret, Trust};
+use sprocket_remoting::{ClientTls, ServerTls};
 use tempfile::TempDir;
 
 use super::*;
@@ -182,8 +182,9 @@ fn a_file_that_cannot_be_used_is_named_with_the_cause() {
 
     let key = KeyPair::from_pem(&fs::read_to_string(&good.key).unwrap()).unwrap();
     let cipher = Parameters::generate_pbkdf2_sha256_aes256cbc(10, b"some salt", [7; 16]).unwrap();
-    let sealed = pkcs8::PrivateKeyInfoRef::try_from(key.serialized_der()).unwrap().encrypt_with_params(cipher, "hush");
-    let (label, text) = ("ENCRYPTED PRIVATE KEY", BASE64_STANDARD.encode(sealed.unwrap().as_bytes()));
+    let encrypted =
+        pkcs8::PrivateKeyInfoRef::try_from(key.serialized_der()).unwrap().encrypt_with_params(cipher, "hush");
+    let (label, text) = ("ENCRYPTED PRIVATE KEY", BASE64_STANDARD.encode(encrypted.unwrap().as_bytes()));
     fs::write(&good.key, format!("-----BEGIN {label}-----\n{text}\n-----END {label}-----\n")).unwrap();
     assert_fails(with_key(&good.key, None), "no password");
     assert_fails(with_key(&good.key, Some("wrong")), "password is wrong");

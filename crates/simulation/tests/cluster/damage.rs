@@ -71,7 +71,7 @@ fn whole_records(log: &Log) -> impl Iterator<Item = &[u8]> {
         let mut rest = &bytes[..];
         std::iter::from_fn(move || {
             while !rest.is_empty() {
-                let record = Record::parse(rest).ok().filter(|record| Record::is_sealed(record.bytes));
+                let record = Record::parse(rest).ok().filter(|record| Record::has_valid_crc(record.bytes));
                 rest = &rest[record.map_or(1, |record| record.bytes.len())..];
                 if let Some(record) = record {
                     return Some(record.bytes);

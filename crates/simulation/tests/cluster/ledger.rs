@@ -66,7 +66,7 @@ impl Log {
     /// Whether it is whole records from start to end, with nothing but zeros after a file's blank.
     pub(crate) fn is_sound(&self) -> bool {
         self.files.iter().filter(|(start, _)| **start < self.end).all(|(start, bytes)| {
-            let whole = Record::each(bytes).map_while(Result::ok).take_while(|it| Record::is_sealed(it.bytes));
+            let whole = Record::each(bytes).map_while(Result::ok).take_while(|it| Record::has_valid_crc(it.bytes));
             let (_, rest) = bytes.split_at(whole.map(|record| record.bytes.len()).sum());
             let blank = [(rest.len() as u32).to_be_bytes(), MAGIC_BLANK.to_be_bytes()].concat();
             start + (bytes.len() - rest.len()) as u64 >= self.end

@@ -7,13 +7,14 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sprocket_access::Trust;
 use sprocket_protocol::frame::{Envelope, Header, take_frame};
 use sprocket_protocol::requests::{
     GetMaxOffset, GetRoute, GetRuntimeInfo, PullMessages, QueryMessages, SendMessage, SendReceipt, ViewMessage,
     pull_flags,
 };
 use sprocket_protocol::{Request, Status};
-use sprocket_remoting::{ClientTls, Link, Transport, Trust};
+use sprocket_remoting::{ClientTls, Link, Transport};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::time::timeout;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::LogOffset;
 use sprocket_protocol::names::STATE_TOPIC;
-use sprocket_protocol::record::{Record, SMALLEST};
+use sprocket_protocol::record::{RECORD_OVERHEAD, Record};
 use sprocket_state::Change;
 
 use super::locate::{Locator, Place};
@@ -136,7 +136,7 @@ impl Store {
 
 /// Whether bytes that may be damaged were this record. Its header and its CRC each tell it from any other.
 fn is_recognised(ours: &[u8], theirs: &[u8]) -> bool {
-    const _: () = assert!(BODY_LENGTH_AT as usize <= SMALLEST);
-    let has_same_crc = || ours.last_chunk::<RECORD_CRC_SIZE>() == theirs.last_chunk() && Record::is_sealed(theirs);
+    const _: () = assert!(BODY_LENGTH_AT as usize <= RECORD_OVERHEAD);
+    let has_same_crc = || ours.last_chunk::<RECORD_CRC_SIZE>() == theirs.last_chunk() && Record::has_valid_crc(theirs);
     ours.starts_with(&theirs[..BODY_LENGTH_AT as usize]) || has_same_crc()
 }

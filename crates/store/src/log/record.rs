@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use sprocket_protocol::record::{Record, RecordCrc, RecordError, SMALLEST};
+use sprocket_protocol::record::{RECORD_OVERHEAD, Record, RecordCrc, RecordError};
 use sprocket_protocol::{LogOffset, names, properties};
 use sprocket_state::State;
 
 use super::batch::{BLANK_SIZE, is_blank};
 
 /// A record with a topic of one letter, and nothing else.
-pub(crate) const MIN_RECORD_SIZE: u64 = SMALLEST as u64 + 1;
+pub(crate) const MIN_RECORD_SIZE: u64 = RECORD_OVERHEAD as u64 + 1;
 /// The size of `__CRC32#` with its value, at a record's end.
 pub(crate) const RECORD_CRC_SIZE: usize = 20;
 

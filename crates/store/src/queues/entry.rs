@@ -3,7 +3,7 @@
 //! A tag's hash has 32 bits, and Apache's filters look at no more. So the upper half of the tag code holds a checksum
 //! of the entry, in a form that Apache does not take for the address of an extension: the bits `01`, and 30 of a CRC-32.
 
-use sprocket_protocol::record::{Record, SMALLEST, flags};
+use sprocket_protocol::record::{RECORD_OVERHEAD, Record, flags};
 use sprocket_protocol::{LogOffset, Millis, checksum, names, tag_code};
 use sprocket_state::IndexedProperties;
 
@@ -50,7 +50,7 @@ impl Entry {
     /// Whether no broker can have written it for this topic.
     pub(crate) fn is_damaged(&self, topic: &str) -> bool {
         let is_tag_code = || i32::try_from(self.tag_code).is_ok() || topic == names::DELAY_TOPIC;
-        !self.is_checked && ((self.size as usize) < SMALLEST || !is_tag_code())
+        !self.is_checked && ((self.size as usize) < RECORD_OVERHEAD || !is_tag_code())
     }
 
     pub(crate) fn mark_damaged(&mut self) {

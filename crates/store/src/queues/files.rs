@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sprocket_protocol::record::SMALLEST;
+use sprocket_protocol::record::RECORD_OVERHEAD;
 use sprocket_protocol::{LogOffset, Name, QueueOffset};
 
 use super::{Entry, QueueId, QueueRanges, Unfiled};
@@ -216,7 +216,7 @@ impl QueueFiles {
                 return Ok(false);
             }
             let entry = Entry::decode(&file.read_array(position)?);
-            if (entry.size as usize) < SMALLEST || entry.offset >= log_end {
+            if (entry.size as usize) < RECORD_OVERHEAD || entry.offset >= log_end {
                 return Ok(false);
             }
         }

@@ -114,8 +114,8 @@ fn a_filter_that_meets_properties_which_are_not_text_reports_the_damage() {
 
 #[test]
 fn a_damaged_record_is_not_served_from_the_page_cache_either() {
-    for is_sealed in [true, false] {
-        let store = Fixture::with(|config| config.append_record_crc = is_sealed);
+    for has_crc in [true, false] {
+        let store = Fixture::with(|config| config.append_record_crc = has_crc);
         store.overwrite_log(store.send("T", "abc").log_offset + 88, b"x");
         assert!(store.read(&pull("T", 0), Reach::End).unwrap().is_none());
         assert!(matches!(store.read(&pull("T", 0), Reach::Disk), Err(Error::DamagedLog { .. })));

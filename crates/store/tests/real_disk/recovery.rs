@@ -198,8 +198,8 @@ fn sealing_can_be_switched_off_and_on_again() {
         offsets.push(store.send("T", "a").log_offset);
     }
     store.always(|store| {
-        let is_sealed = |at| store.message_at(at).unwrap().unwrap().record().message.properties.get(CHECKSUM).is_some();
-        assert_eq!(offsets.iter().copied().map(is_sealed).collect::<Vec<_>>(), [true, false, true]);
+        let has_crc = |at| store.message_at(at).unwrap().unwrap().record().message.properties.get(CHECKSUM).is_some();
+        assert_eq!(offsets.iter().copied().map(has_crc).collect::<Vec<_>>(), [true, false, true]);
     });
 }
 

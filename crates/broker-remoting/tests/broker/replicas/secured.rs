@@ -1,8 +1,8 @@
 //! Groups whose nodes prove a secret to each other, and the doors that this closes.
 
-use sprocket_access::{Credentials, Secret};
+use sprocket_access::{Credentials, Secret, Trust};
 use sprocket_broker_remoting::Tcp;
-use sprocket_remoting::{ClientTls, Trust};
+use sprocket_remoting::ClientTls;
 use sprocket_replication::{Net, Wire};
 use tempfile::NamedTempFile;
 use tokio::io::AsyncReadExt;

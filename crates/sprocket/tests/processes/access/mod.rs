@@ -7,9 +7,10 @@ use std::io::Read;
 use std::process::Stdio;
 use std::sync::Arc;
 
+use sprocket_access::{KeyFiles, Trust};
 use sprocket_protocol::Status;
 use sprocket_protocol::requests::{GetBrokerSettings, GetNamesrvSettings, GetRoute, GetRuntimeInfo, ListTopics};
-use sprocket_remoting::{ClientTls, KeyFiles, Link, Transport, Trust};
+use sprocket_remoting::{ClientTls, Link, Transport};
 
 use crate::running::{Running, ask, serve, sprocket, wait_until};
 
