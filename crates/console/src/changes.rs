@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sprocket_broker::inspect::Role;
+use sprocket_net::reachable;
 use sprocket_protocol::properties::{PropertiesBuf, UNIQUE_KEY};
 use sprocket_protocol::requests::{ResetOffsets, SendBack, SendMessage, SendReceipt, UpdateConsumerOffset};
 use sprocket_protocol::{LogOffset, Millis, Need, QueueOffset, Request, Status, names};
-use sprocket_remoting::{ClientTls, Link, Response, reachable};
+use sprocket_remoting::{ClientTls, Link, Response};
 
 use crate::clock;
 use crate::problem::Problem;

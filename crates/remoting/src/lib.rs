@@ -25,5 +25,5 @@ pub use link::Link;
 pub use outbox::ZeroCopy;
 pub use peer::{CallError, InFlight, Peer, PeerId, Response};
 pub use server::Server;
-pub use sprocket_net::{BindError, ClientTls, Limits, Listener, ServerTls, TlsError, Transport, reachable};
+pub use sprocket_net::{BindError, ClientTls, Limits, Listener, ServerTls, TlsError, Transport};
 pub use unsent::MAX_SMALL_REPLY;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use sprocket_broker_remoting::{Advertise, Options};
 use sprocket_namesrv::NameServer;
-use sprocket_remoting::reachable;
+use sprocket_net::reachable;
 use sprocket_settings::{BrokerSettings, FindingKind, FlushDiskType, NamesrvSettings, Settings};
 
 use crate::node::Node;
