@@ -48,7 +48,7 @@ pub enum StartError {
     #[error(transparent)]
     Store(#[from] sprocket_store::Error),
     #[error(transparent)]
-    Sizes(#[from] sprocket_store::repair::Error),
+    Sizes(#[from] sprocket_store_tools::Error),
     #[error(transparent)]
     Bind(#[from] BindError),
     #[error(transparent)]

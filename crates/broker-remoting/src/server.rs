@@ -43,7 +43,7 @@ impl BrokerServer {
         let transport = Transport::open(options.settings.tls.config()?, &gate)?;
         let config = sprocket_broker::examine_store(&options.disk, &mut options.settings)?;
         let store = loop {
-            match Store::open(options.disk.clone(), config.clone(), clock::now()) {
+            match sprocket_store_tools::open(options.disk.clone(), config.clone(), clock::now()) {
                 Ok(store) => break Arc::new(store),
                 Err(failure) => startup::repair_store(failure, &config, &options, &transport).await?,
             }

@@ -7,15 +7,16 @@ use std::sync::Arc;
 use sprocket_protocol::bodies::FeatureLevel;
 use sprocket_settings::{BrokerRole, BrokerSettings};
 use sprocket_store::disk::Disk;
-use sprocket_store::{Geometry, StoreConfig, StoreRole, repair};
+use sprocket_store::{Geometry, StoreConfig, StoreRole};
+use sprocket_store_tools as tools;
 
 use crate::memory;
 
 const QUEUE_ENTRY_SIZE: u64 = 20;
 
 /// What to open the store with. One that exists keeps the sizes of its files, and `settings` are changed to match.
-pub fn examine_store(disk: &Arc<dyn Disk>, settings: &mut BrokerSettings) -> Result<StoreConfig, repair::Error> {
-    let config = repair::with_found_sizes(disk.clone(), store_config(settings))?;
+pub fn examine_store(disk: &Arc<dyn Disk>, settings: &mut BrokerSettings) -> Result<StoreConfig, tools::Error> {
+    let config = tools::with_found_sizes(disk.clone(), store_config(settings))?;
     let root = std::path::absolute(&config.root).unwrap_or_else(|_| config.root.clone());
     let log = config.log_directory.as_ref().map(|log| format!(", with its commit log in {}", log.display()));
     let has_files = |directory: &PathBuf| disk.list(directory).is_ok_and(|names| !names.is_empty());

@@ -76,7 +76,7 @@ impl StoreConfig {
     }
 
     /// The wait of messages in this queue of the delay topic. Levels beyond the last count as the last.
-    pub(crate) fn delay_of(&self, queue: u32) -> Duration {
+    pub fn delay_of(&self, queue: u32) -> Duration {
         self.delay_levels.get(queue as usize).or(self.delay_levels.last()).copied().unwrap_or_default()
     }
 }

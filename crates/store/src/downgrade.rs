@@ -51,7 +51,7 @@ impl Store {
     /// Reads the log as a rebuild would.
     fn feature_level_in_log(&self) -> Result<FeatureLevel> {
         let synced = or_warn(self.files.load(&self.layout.synced_mark))?;
-        self.log.survey(synced)?;
+        self.log.check_files(synced)?;
         let extent = Extent { durable: synced.unwrap_or_default(), limit: LogOffset(u64::MAX) };
         let (tables, _) = self.tables_to_rebuild(extent)?;
         let mut level = tables.state.feature_level;

@@ -7,8 +7,6 @@ use sprocket_protocol::names::NameError;
 use sprocket_protocol::record::MAX_PROPERTIES_SIZE;
 use sprocket_state::UnknownChange;
 
-use crate::{Concern, Obstacle};
-
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Debug, thiserror::Error)]
@@ -22,21 +20,14 @@ pub enum Error {
     NotWritable { path: PathBuf, user: u32 },
     #[error("another broker has locked {}; stop it, or point storePathRootDir elsewhere", .root.display())]
     Locked { root: PathBuf },
-    #[error("the store cannot be taken over from Apache RocketMQ, and nothing was changed:{}", Concern::list(.0))]
-    TakeOver(Vec<Concern>),
+    /// A take-over was refused before it changed anything.
+    #[error(transparent)]
+    TakeOver(Box<dyn std::error::Error + Send + Sync>),
     #[error(
         "neither {} nor its .bak can be read; restore one of them, or move both away to start without that table",
         .path.display()
     )]
     UnreadableTable { path: PathBuf },
-    #[error(
-        "the commit log at {} is missing or cut short; check storePathCommitLog, or restore it", .path.display()
-    )]
-    MissingLog { path: PathBuf },
-    #[error("{} has {found} bytes, not {expected}; set mappedFileSizeConsumeQueue={found}", .path.display())]
-    QueueFileSize { path: PathBuf, found: u64, expected: u64 },
-    #[error(transparent)]
-    HandBack(#[from] Obstacle),
     #[error("{} has store format {found}, which a newer Sprocket wrote; use that version", .root.display())]
     NewerFormat { root: PathBuf, found: u32 },
     #[error(
@@ -128,7 +119,7 @@ impl Error {
         self.io_kind() == Some(io::ErrorKind::NotFound)
     }
 
-    pub(crate) fn is_not_a_directory(&self) -> bool {
+    pub fn is_not_a_directory(&self) -> bool {
         self.io_kind() == Some(io::ErrorKind::NotADirectory)
     }
 

@@ -16,10 +16,10 @@ use crate::files::{Files, if_found};
 use crate::snapshot::Snapshot;
 use crate::{MasterTables, Result, Store};
 
-pub(crate) const TOPICS_FILE: &str = "topics.json";
-pub(crate) const GROUPS_FILE: &str = "subscriptionGroup.json";
-pub(crate) const OFFSETS_FILE: &str = "consumerOffset.json";
-pub(crate) const DELAYS_FILE: &str = "delayOffset.json";
+pub const TOPICS_FILE: &str = "topics.json";
+pub const GROUPS_FILE: &str = "subscriptionGroup.json";
+pub const OFFSETS_FILE: &str = "consumerOffset.json";
+pub const DELAYS_FILE: &str = "delayOffset.json";
 pub(crate) const TABLE_FILES: [&str; 4] = [TOPICS_FILE, GROUPS_FILE, OFFSETS_FILE, DELAYS_FILE];
 const APACHE_CHECKPOINT_SIZE: u64 = 4096;
 

@@ -23,7 +23,7 @@ pub(crate) const PAGE_SIZE: u64 = 4096;
 /// Leaves most of the usual limit of 1,024 descriptors to connections.
 const MAX_CACHED: usize = 256;
 
-pub(crate) struct Files {
+pub struct Files {
     disk: Arc<dyn Disk>,
     cache: Mutex<Cache>,
     halted: Halted,
@@ -42,9 +42,9 @@ struct Cache {
 }
 
 #[derive(Clone)]
-pub(crate) struct File {
+pub struct File {
     inner: Arc<dyn DiskFile>,
-    pub(crate) path: Arc<Path>,
+    pub path: Arc<Path>,
     halted: Halted,
 }
 
@@ -70,7 +70,7 @@ fn halt(halted: &Halted, error: Error) -> Error {
 }
 
 /// Turns "not found" into `None`.
-pub(crate) fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
+pub fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error) if error.is_not_found() => Ok(None),
         result => result.map(Some),
@@ -78,19 +78,19 @@ pub(crate) fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
 }
 
 /// Turns a read of bytes that are gone into `None`.
-pub(crate) fn if_readable<T>(result: Result<T>) -> Result<Option<T>> {
+pub fn if_readable<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(error) if error.is_gone() => Ok(None),
         result => result.map(Some),
     }
 }
 
-pub(crate) fn parent(path: &Path) -> &Path {
+pub fn parent(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 impl Files {
-    pub(crate) fn new(disk: Arc<dyn Disk>) -> Self {
+    pub fn new(disk: Arc<dyn Disk>) -> Self {
         Self { disk, cache: Mutex::default(), halted: Halted::default() }
     }
 
@@ -102,12 +102,12 @@ impl Files {
         halt(&self.halted, error)
     }
 
-    pub(crate) fn open(&self, path: &Path, if_missing: IfMissing) -> Result<File> {
+    pub fn open(&self, path: &Path, if_missing: IfMissing) -> Result<File> {
         let inner = self.disk.open(path, if_missing).map_err(failed("open", path))?;
         Ok(File { inner, path: path.into(), halted: self.halted.clone() })
     }
 
-    pub(crate) fn exists(&self, file: &Path) -> Result<bool> {
+    pub fn exists(&self, file: &Path) -> Result<bool> {
         Ok(if_found(self.open(file, IfMissing::Fail))?.is_some())
     }
 
@@ -116,7 +116,7 @@ impl Files {
         self.cache.lock().get(path)
     }
 
-    pub(crate) fn open_cached(&self, path: &Path, if_missing: IfMissing) -> Result<File> {
+    pub fn open_cached(&self, path: &Path, if_missing: IfMissing) -> Result<File> {
         let mut cache = self.cache.lock();
         if let Some(file) = cache.get(path) {
             return Ok(file);
@@ -148,14 +148,14 @@ impl Files {
     }
 
     /// The names in a directory, sorted. A missing directory has none.
-    pub(crate) fn list(&self, directory: &Path) -> Result<Vec<String>> {
+    pub fn list(&self, directory: &Path) -> Result<Vec<String>> {
         let mut names = if_found(self.disk.list(directory).map_err(failed("list", directory)))?.unwrap_or_default();
         names.sort_unstable();
         Ok(names)
     }
 
     /// The names that are numbers, in order.
-    pub(crate) fn list_numbered(&self, directory: &Path) -> Result<Vec<u64>> {
+    pub fn list_numbered(&self, directory: &Path) -> Result<Vec<u64>> {
         let mut numbers: Vec<u64> = self.list(directory)?.iter().filter_map(|name| name.parse().ok()).collect();
         numbers.sort_unstable();
         Ok(numbers)
@@ -173,7 +173,7 @@ impl Files {
     ///
     /// One that is there already may have been made by a process that was killed before it synced the name, so all
     /// are synced but those in a parent that we cannot have written to.
-    pub(crate) fn create_directories(&self, directory: &Path) -> Result<()> {
+    pub fn create_directories(&self, directory: &Path) -> Result<()> {
         use io::ErrorKind::{InvalidInput, PermissionDenied, ReadOnlyFilesystem, Unsupported};
         if directory.file_name().is_none() {
             return Ok(());
@@ -191,7 +191,7 @@ impl Files {
     }
 
     /// Removes a file or a whole directory, if it is there.
-    pub(crate) fn remove(&self, path: &Path) -> Result<()> {
+    pub fn remove(&self, path: &Path) -> Result<()> {
         let removed = if_found(self.disk.remove(path).map_err(failed("remove", path)));
         self.forget(path);
         removed.map(drop)
@@ -204,7 +204,7 @@ impl Files {
     }
 
     #[track_caller]
-    pub(crate) fn sync_directory(&self, directory: &Path) -> Result<()> {
+    pub fn sync_directory(&self, directory: &Path) -> Result<()> {
         self.check_running()?;
         self.disk
             .sync_directory(directory)
@@ -214,22 +214,22 @@ impl Files {
 
     /// With `false`, the caller syncs its files one by one. That also tells its own failures from other programs'.
     #[track_caller]
-    pub(crate) fn sync_volume(&self, directory: &Path) -> Result<bool> {
+    pub fn sync_volume(&self, directory: &Path) -> Result<bool> {
         self.check_running()?;
         Ok(self.disk.sync_volume(directory).unwrap_or(false))
     }
 
-    pub(crate) fn space(&self, directory: &Path) -> Result<Space> {
+    pub fn space(&self, directory: &Path) -> Result<Space> {
         self.disk.space(directory).map_err(failed("measure", directory))
     }
 
-    pub(crate) fn read(&self, path: &Path) -> Result<Option<Vec<u8>>> {
+    pub fn read(&self, path: &Path) -> Result<Option<Vec<u8>>> {
         let Some(file) = if_found(self.open(path, IfMissing::Fail))? else { return Ok(None) };
         file.read_vec(0, file.size()? as usize).map(Some)
     }
 
     /// After a crash the file holds either all of its old contents or all of these.
-    pub(crate) fn replace(&self, path: &Path, contents: &[u8]) -> Result<()> {
+    pub fn replace(&self, path: &Path, contents: &[u8]) -> Result<()> {
         FileSystem::replace(self, path, contents)
     }
 
@@ -242,20 +242,20 @@ impl Files {
     }
 
     /// Replaces one of our own files: a line of JSON, then a line with its checksum.
-    pub(crate) fn save(&self, path: &Path, value: &impl Serialize) -> Result<()> {
+    pub fn save(&self, path: &Path, value: &impl Serialize) -> Result<()> {
         let mut contents = serde_json::to_vec(value).expect("every map key is a string or a number");
         contents.extend(checksum_line(&contents).bytes());
         self.replace(path, &contents)
     }
 
-    pub(crate) fn load<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>> {
+    pub fn load<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>> {
         let Some(contents) = self.read(path)? else { return Ok(None) };
         let value = checked_json(&contents).and_then(|json| serde_json::from_slice(json).ok());
         value.map(Some).ok_or_else(|| Error::DamagedFile { path: path.to_owned() })
     }
 
     /// Reads a file that the store can do without, and takes a damaged one for none.
-    pub(crate) fn load_if_sound<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>> {
+    pub fn load_if_sound<T: DeserializeOwned>(&self, path: &Path) -> Result<Option<T>> {
         match self.load(path) {
             Err(Error::DamagedFile { .. }) => Ok(None),
             result => result,
@@ -333,24 +333,24 @@ impl Cache {
 }
 
 impl File {
-    pub(crate) fn size(&self) -> Result<u64> {
+    pub fn size(&self) -> Result<u64> {
         self.inner.size().map_err(failed("measure", &self.path))
     }
 
-    pub(crate) fn set_size(&self, size: u64) -> Result<()> {
+    pub fn set_size(&self, size: u64) -> Result<()> {
         self.inner.set_size(size).map_err(failed("resize", &self.path))
     }
 
-    pub(crate) fn read_at(&self, buffer: &mut [u8], at: u64) -> Result<()> {
+    pub fn read_at(&self, buffer: &mut [u8], at: u64) -> Result<()> {
         self.inner.read_at(buffer, at).map_err(failed("read", &self.path))
     }
 
-    pub(crate) fn read_vec(&self, at: u64, length: usize) -> Result<Vec<u8>> {
+    pub fn read_vec(&self, at: u64, length: usize) -> Result<Vec<u8>> {
         let mut bytes = vec![0; length];
         self.read_at(&mut bytes, at).map(|()| bytes)
     }
 
-    pub(crate) fn read_array<const N: usize>(&self, at: u64) -> Result<[u8; N]> {
+    pub fn read_array<const N: usize>(&self, at: u64) -> Result<[u8; N]> {
         let mut bytes = [0; N];
         self.read_at(&mut bytes, at).map(|()| bytes)
     }
@@ -363,7 +363,7 @@ impl File {
         self.inner.read_from_device(buffer, at).map_err(failed("read", &self.path))
     }
 
-    pub(crate) fn write_at(&self, bytes: &[u8], at: u64) -> Result<()> {
+    pub fn write_at(&self, bytes: &[u8], at: u64) -> Result<()> {
         self.inner.write_at(bytes, at).map_err(failed("write", &self.path))
     }
 
@@ -381,7 +381,7 @@ impl File {
     }
 
     #[track_caller]
-    pub(crate) fn sync(&self) -> Result<()> {
+    pub fn sync(&self) -> Result<()> {
         check_running(&self.halted)?;
         self.inner.sync().map_err(failed("sync", &self.path)).map_err(|error| halt(&self.halted, error))
     }
@@ -402,7 +402,7 @@ impl File {
         self.inner.send(socket, at, length)
     }
 
-    pub(crate) fn try_lock(&self) -> Result<bool> {
+    pub fn try_lock(&self) -> Result<bool> {
         self.inner.try_lock().map_err(failed("lock", &self.path))
     }
 }

@@ -4,33 +4,33 @@ use std::path::PathBuf;
 
 use crate::StoreConfig;
 
-pub(crate) struct Layout {
-    pub(crate) root: PathBuf,
-    pub(crate) log: PathBuf,
-    pub(crate) queues: PathBuf,
-    pub(crate) index: PathBuf,
-    pub(crate) exports: PathBuf,
-    pub(crate) apache_checkpoint: PathBuf,
+pub struct Layout {
+    pub root: PathBuf,
+    pub log: PathBuf,
+    pub queues: PathBuf,
+    pub index: PathBuf,
+    pub exports: PathBuf,
+    pub apache_checkpoint: PathBuf,
     /// Exists while a broker runs, and after it has stopped uncleanly.
-    pub(crate) abort: PathBuf,
+    pub abort: PathBuf,
     /// The same for Sprocket alone, since an Apache that fails to start removes `abort`. One sync covers both.
     pub(crate) running: PathBuf,
-    pub(crate) lock: PathBuf,
+    pub lock: PathBuf,
 
-    pub(crate) own: PathBuf,
-    pub(crate) format: PathBuf,
-    pub(crate) snapshot: PathBuf,
-    pub(crate) snapshot_tables: PathBuf,
-    pub(crate) synced_mark: PathBuf,
+    pub own: PathBuf,
+    pub format: PathBuf,
+    pub snapshot: PathBuf,
+    pub snapshot_tables: PathBuf,
+    pub synced_mark: PathBuf,
     pub(crate) closed: PathBuf,
     pub(crate) index_sums: PathBuf,
-    pub(crate) timers: PathBuf,
+    pub timers: PathBuf,
     /// Holds runs while the timer index is derived again.
     pub(crate) timers_draft: PathBuf,
     pub(crate) scrub: PathBuf,
     pub(crate) reserve: PathBuf,
-    pub(crate) set_aside: PathBuf,
-    pub(crate) takeover_plan: PathBuf,
+    pub set_aside: PathBuf,
+    pub takeover_plan: PathBuf,
     /// Exists while the log is thrown away, to be copied anew.
     pub(crate) starting_over: PathBuf,
     /// Exists once a repair has made the log differ from its replicas'.
@@ -38,7 +38,7 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    pub(crate) fn new(config: &StoreConfig) -> Self {
+    pub fn new(config: &StoreConfig) -> Self {
         let (root, own) = (config.root.clone(), config.root.join("sprocket"));
         Self {
             log: config.log_directory.clone().unwrap_or_else(|| root.join("commitlog")),
@@ -70,6 +70,6 @@ impl Layout {
 }
 
 /// Log and queue files are named after their first byte.
-pub(crate) fn numbered(number: u64) -> String {
+pub fn numbered(number: u64) -> String {
     format!("{number:020}")
 }

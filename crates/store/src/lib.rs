@@ -12,7 +12,7 @@
 //! [`Store::scrub`], a little at a time, reads all of that back from the device and mends what has gone bad.
 //!
 //! Opening a store loads the last checkpoint and replays the log from there through the same code as step 1.
-//! If Apache's broker ran last, it takes the store over instead.
+//! A store on which Apache's broker ran last is refused: `sprocket-store-tools` takes it over, through [`internals`].
 //!
 //! A replica's store is stepped the same way, but with [`Store::copy`] in place of the first step. See `replica`.
 //!
@@ -29,9 +29,10 @@ mod export;
 mod feature_level;
 mod file_writer;
 mod files;
-mod handback;
 mod head;
 mod image;
+mod import;
+pub mod internals;
 mod keys;
 mod layout;
 mod log;
@@ -45,7 +46,6 @@ mod rebuild;
 mod recovery;
 mod rederive;
 mod rejoin;
-pub mod repair;
 mod replica;
 mod retention;
 mod scrub;
@@ -54,7 +54,7 @@ mod sequencer_lock;
 mod snapshot;
 mod space;
 mod tags;
-mod takeover;
+mod timer_checkpoint;
 mod timers;
 
 use std::ops::Deref;
@@ -67,7 +67,6 @@ use sprocket_state::State;
 pub use config::{Geometry, StoreConfig, StoreRole};
 pub use damage::{DamageReport, Excerpt, Hole, Likeness};
 pub use error::{Error, Result};
-pub use handback::{Apache, Obstacle};
 pub use lookup::{KeyQuery, Matches};
 pub use pending::{Decision, Delivery};
 pub use queues::{Bounds, Entry, QueueId};
@@ -78,11 +77,11 @@ pub use scrub::ScrubStatus;
 pub use sequencer::{Draft, Sequencer, Written};
 pub use sequencer_lock::CatalogGuard;
 pub use tags::TagQuery;
-pub use takeover::Concern;
 
 use crate::checkpoint::Derived;
 use crate::damage::LogDamage;
 use crate::files::{File, Files};
+use crate::internals::TakeOver;
 use crate::keys::KeyIndex;
 use crate::layout::Layout;
 use crate::log::{Batch, Log, Mark};
@@ -115,6 +114,8 @@ pub struct Store {
     files: Arc<Files>,
     layout: Layout,
     config: StoreConfig,
+    /// Without it, a store in Apache's form is refused, and so is promoting a mirror.
+    take_over: Option<&'static dyn TakeOver>,
     /// Missing only from a store that is merely looked at.
     lock: Mutex<Option<File>>,
 }

@@ -181,7 +181,7 @@ fn unless_lost(read: Result<Option<StoredRecord>>) -> Result<Option<StoredRecord
 }
 
 /// The first offset in `low..high` that is not before the point sought; `high` if all are.
-pub(crate) fn partition_point(
+pub fn partition_point(
     mut low: QueueOffset,
     mut high: QueueOffset,
     mut is_before: impl FnMut(QueueOffset) -> Result<bool, Error>,

@@ -14,6 +14,7 @@ use crate::disk::{Disk, IfMissing};
 use crate::export::{Exported, TOPICS_FILE};
 use crate::files::{File, Files};
 use crate::head::{SequencerState, Tables};
+use crate::internals::{Internals, TakeOver};
 use crate::keys::KeyIndex;
 use crate::layout::Layout;
 use crate::log::{Log, Mark};
@@ -23,23 +24,30 @@ use crate::recovery::Stop;
 use crate::replica::ReplicaState;
 use crate::sequencer_lock::SequencerLock;
 use crate::space::Room;
-use crate::{Error, Note, Result, Store, StoreConfig, takeover};
+use crate::{Error, Note, Result, Store, StoreConfig};
 
 /// Raised when a store would be misread by a Sprocket that knows only the version before.
-pub(crate) const FORMAT_VERSION: u32 = 2;
+pub const FORMAT_VERSION: u32 = 2;
 // The format is checked before anything is changed, and the level only during recovery. So a new level needs a new format.
 const _: () = assert!(FORMAT_VERSION >= FeatureLevel::NEWEST.0);
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Format {
-    pub(crate) version: u32,
-    pub(crate) log_file_size: u64,
+pub struct Format {
+    pub version: u32,
+    pub log_file_size: u64,
 }
 
 impl Store {
-    /// Creates the store, recovers it, or takes it over from Apache. Nothing in it is touched before it is locked.
+    /// Creates the store or recovers it. Nothing in it is touched before it is locked.
+    ///
+    /// It refuses a store on which Apache's broker ran last. A broker calls `sprocket_store_tools::open` instead.
     pub fn open(disk: Arc<dyn Disk>, config: StoreConfig, now: Millis) -> Result<Self> {
-        let mut store = Self::lock(disk, config, now)?;
+        Self::lock(disk, config, now)?.load(None, now)
+    }
+
+    /// Makes a store that is only locked ready for use.
+    pub(crate) fn load(self, take_over: Option<&'static dyn TakeOver>, now: Millis) -> Result<Self> {
+        let mut store = Self { take_over, ..self };
         let (mut owner, layout) = (store.owner()?, &store.layout);
         if owner != Owner::Other {
             store.check_format()?;
@@ -57,7 +65,7 @@ impl Store {
         }
         let is_ours = matches!(owner, Owner::Sprocket | Owner::Mirror);
         if !is_ours {
-            takeover::refuse(store.other_layouts()?)?;
+            take_over.map(|take_over| take_over.check_layout(Internals::of(&store))).transpose()?;
             if !store.files.list_numbered(&layout.log)?.is_empty()
                 || store.files.exists(&layout.exports.join(TOPICS_FILE))?
             {
@@ -146,6 +154,7 @@ impl Store {
             files,
             layout,
             config,
+            take_over: None,
             lock: Mutex::new(lock),
         }
     }

@@ -19,7 +19,7 @@ use crate::snapshot::Snapshot;
 use crate::{Error, Result, Store};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Owner {
+pub enum Owner {
     Sprocket,
     /// Apache, and a take-over that has not finished.
     TakingOver,
@@ -43,12 +43,12 @@ impl Owner {
     }
 
     /// Only reads. `lock` comes open, because on some systems closing any descriptor of a file ends its lock.
-    pub(crate) fn find(files: &Arc<Files>, layout: &Layout, lock: Option<&File>) -> Result<Self> {
+    pub fn find(files: &Arc<Files>, layout: &Layout, lock: Option<&File>) -> Result<Self> {
         Self::marked(lock)?.map_or_else(|| Self::infer(files, layout), Ok)
     }
 
     /// `None` if `lock` is missing, empty or damaged.
-    pub(crate) fn marked(lock: Option<&File>) -> Result<Option<Self>> {
+    pub fn marked(lock: Option<&File>) -> Result<Option<Self>> {
         let start = match lock {
             Some(lock) if lock.size()? >= 4 => Some(lock.read_array(0)?),
             _ => None,
@@ -104,7 +104,7 @@ fn has_apache_appended(files: &Arc<Files>, layout: &Layout, from: LogOffset, mut
 }
 
 /// Whether `owner` runs still, or did not stop cleanly.
-pub(crate) fn is_marked_running(files: &Files, layout: &Layout, owner: Owner) -> Result<bool> {
+pub fn is_marked_running(files: &Files, layout: &Layout, owner: Owner) -> Result<bool> {
     Ok(files.exists(&layout.abort)? || (owner != Owner::Other && files.exists(&layout.running)?))
 }
 

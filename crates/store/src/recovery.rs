@@ -86,7 +86,7 @@ impl Store {
         let known_durable = mark.max(snapshot.as_ref().map(|snapshot| snapshot.offset));
         let (is_opening, limit) = (limit.is_none(), limit.unwrap_or(Extent::WHOLE_LOG));
         let extent = Extent { durable: known_durable.unwrap_or_default().min(limit), limit };
-        self.log.survey(known_durable.map(|_| extent.durable))?;
+        self.log.check_files(known_durable.map(|_| extent.durable))?;
         self.log.synced.set(extent.durable.max(self.log.start.get()));
 
         let snapshot = snapshot.filter(|snapshot| {

@@ -11,7 +11,7 @@ use sprocket_protocol::record::{Record, flags};
 use sprocket_protocol::{LogOffset, names, properties};
 use sprocket_state::{Change, CommittedOffsets};
 use sprocket_store::disk::OsDisk;
-use sprocket_store::repair::{self, Step};
+use sprocket_store_tools::{self as tools, ScanItem};
 
 use super::{Location, report, with_progress};
 use crate::output::{json_line, unless_reader_left};
@@ -42,10 +42,10 @@ pub(super) fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let config = arguments.location.store_config()?;
     let (from, to) = if arguments.queue.is_some() { (0, u64::MAX) } else { (arguments.from, arguments.to) };
     let (mut output, mut written) = (BufWriter::new(io::stdout().lock()), Ok(()));
-    let visit = |step: Step<'_>| {
+    let visit = |step: ScanItem<'_>| {
         let range = match &step {
-            Step::Record(record) => record.placement.log_offset..record.placement.log_offset + 1,
-            Step::Padding(range) | Step::Hole(repair::Hole { range, .. }) => range.clone(),
+            ScanItem::Record(record) => record.placement.log_offset..record.placement.log_offset + 1,
+            ScanItem::Padding(range) | ScanItem::Hole(tools::Hole { range, .. }) => range.clone(),
         };
         if range.end.0 > from
             && range.start.0 <= to
@@ -55,7 +55,7 @@ pub(super) fn run(arguments: &Arguments) -> anyhow::Result<()> {
         }
         if written.is_err() || range.start.0 > to { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     };
-    let dump = |progress: &dyn Fn(_)| repair::dump(Arc::new(OsDisk), &config, LogOffset(from), progress, visit);
+    let dump = |progress: &dyn Fn(_)| tools::dump(Arc::new(OsDisk), &config, LogOffset(from), progress, visit);
     // On one terminal the two would overwrite each other.
     if io::stdout().is_terminal() { dump(&|_| {}) } else { with_progress(dump) }?;
     unless_reader_left(written.and_then(|()| output.flush()))
@@ -63,16 +63,16 @@ pub(super) fn run(arguments: &Arguments) -> anyhow::Result<()> {
 
 impl Arguments {
     /// A hole may have held anything, so no topic filters it out.
-    fn line(&self, step: &Step<'_>) -> Option<String> {
+    fn line(&self, step: &ScanItem<'_>) -> Option<String> {
         let line = match (step, self.json) {
-            (Step::Record(record), _) if !self.wants(record) => return None,
-            (Step::Padding(_), _) if self.topic.is_some() => return None,
-            (Step::Record(record), true) => json_line(&as_json(record)),
-            (Step::Record(record), false) => as_text(record),
-            (Step::Padding(range), true) => json_line(&json!({ "padding": range })),
-            (Step::Padding(range), false) => format!("{} padding up to {}, from a repair", range.start, range.end),
-            (Step::Hole(hole), true) => json_line(&json!({ "hole": hole })),
-            (Step::Hole(hole), false) => terminal::escaped(report::hole(hole).as_bytes()),
+            (ScanItem::Record(record), _) if !self.wants(record) => return None,
+            (ScanItem::Padding(_), _) if self.topic.is_some() => return None,
+            (ScanItem::Record(record), true) => json_line(&as_json(record)),
+            (ScanItem::Record(record), false) => as_text(record),
+            (ScanItem::Padding(range), true) => json_line(&json!({ "padding": range })),
+            (ScanItem::Padding(range), false) => format!("{} padding up to {}, from a repair", range.start, range.end),
+            (ScanItem::Hole(hole), true) => json_line(&json!({ "hole": hole })),
+            (ScanItem::Hole(hole), false) => terminal::escaped(report::hole(hole).as_bytes()),
         };
         Some(line)
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use sprocket_store::disk::OsDisk;
-use sprocket_store::{Apache, Store};
+use sprocket_store_tools::{self as tools, ApacheVersion};
 
 use super::{Location, print};
 
@@ -26,10 +26,10 @@ enum Version {
 
 pub(super) fn run(Arguments { version, location }: &Arguments) -> anyhow::Result<()> {
     let (apache, name) = match version {
-        Version::Four => (Apache::Four, "4.9"),
-        Version::Five => (Apache::Five, "5.x"),
+        Version::Four => (ApacheVersion::Four, "4.9"),
+        Version::Five => (ApacheVersion::Five, "5.x"),
     };
     let now = jiff::Timestamp::now().as_millisecond();
-    let timers = Store::hand_back(Arc::new(OsDisk), location.store_config()?, apache, now)?;
+    let timers = tools::hand_back(Arc::new(OsDisk), location.store_config()?, apache, now)?;
     print(format!("{} is ready for Apache RocketMQ {name}; pending timers: {timers}", location.directory.display()))
 }

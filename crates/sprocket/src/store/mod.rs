@@ -12,8 +12,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use sprocket_broker::store_config;
 use sprocket_settings::BrokerSettings;
 use sprocket_store::disk::OsDisk;
-use sprocket_store::repair::{self, Progress};
 use sprocket_store::{Store, StoreConfig};
+use sprocket_store_tools::{self as tools, StageProgress};
 
 use crate::output::print;
 use crate::server;
@@ -63,7 +63,7 @@ impl Location {
         };
         let log_directory = settings.store_path_commit_log.clone().map(place_log);
         let config = StoreConfig { root: self.directory.clone(), log_directory, ..store_config(&settings) };
-        Ok(repair::with_found_sizes(Arc::new(OsDisk), config)?)
+        Ok(tools::with_found_sizes(Arc::new(OsDisk), config)?)
     }
 }
 
@@ -85,7 +85,7 @@ pub(crate) async fn run(command: Command, mut stop: StopSignal) -> anyhow::Resul
 
 fn verify(Arguments { location, json }: &Arguments) -> anyhow::Result<()> {
     let config = location.store_config()?;
-    let found = with_progress(|progress| repair::verify(Arc::new(OsDisk), &config, progress))?;
+    let found = with_progress(|progress| tools::verify(Arc::new(OsDisk), &config, progress))?;
     print(if *json { report::json(&found)? } else { report::of_verify(&found) })?;
     ensure!(found.is_sound(), "{} is damaged; see `sprocket store repair --help`", location.directory.display());
     Ok(())
@@ -93,7 +93,7 @@ fn verify(Arguments { location, json }: &Arguments) -> anyhow::Result<()> {
 
 fn mend(Arguments { location, json }: &Arguments) -> anyhow::Result<()> {
     let (config, now) = (location.store_config()?, jiff::Timestamp::now().as_millisecond());
-    let found = with_progress(|progress| repair::repair(Arc::new(OsDisk), &config, now, progress))?;
+    let found = with_progress(|progress| tools::repair(Arc::new(OsDisk), &config, now, progress))?;
     print(if *json { report::json(&found)? } else { report::of_repair(&found) })
 }
 
@@ -106,10 +106,10 @@ fn downgrade(location: &Location) -> anyhow::Result<()> {
 }
 
 /// Shows how far `work` has got on standard error, if that is a terminal.
-fn with_progress<T>(work: impl FnOnce(&dyn Fn(Progress)) -> T) -> T {
+fn with_progress<T>(work: impl FnOnce(&dyn Fn(StageProgress)) -> T) -> T {
     let style = |template| ProgressStyle::with_template(template).expect("the template is valid");
     let bar = ProgressBar::no_length().with_finish(ProgressFinish::AndClear);
-    work(&|Progress { stage, done, total }| {
+    work(&|StageProgress { stage, done, total }| {
         if bar.message() != stage {
             let measured = "{msg} {wide_bar} {bytes} of {total_bytes}, {eta} left";
             bar.set_style(style(if total > 0 { measured } else { "{msg} {spinner} {elapsed}" }));

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::ops::Range;
 
-use sprocket_store::repair::{Fault, Hole, Lost, Report, Restored};
+use sprocket_store_tools::{Fault, Hole, Lost, Report, Restored};
 
 use crate::terminal;
 

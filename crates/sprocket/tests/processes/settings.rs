@@ -50,7 +50,8 @@ impl Home {
 
     /// Unpacks a store that Apache 4.9.8 wrote with small files.
     fn apaches_store(&self, name: &str) {
-        let archive = Path::new(env!("CARGO_MANIFEST_DIR")).join("../store/tests/fixtures/apache-4.9.8-store.tar.gz");
+        let archive =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("../store-tools/tests/fixtures/apache-4.9.8-store.tar.gz");
         fs::create_dir(self.path(name)).unwrap();
         let mut tar = Command::new("tar");
         tar.args(["--strip-components=1", "-xzf"]).arg(archive).current_dir(self.path(name));

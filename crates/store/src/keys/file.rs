@@ -9,25 +9,25 @@ use super::Key;
 use crate::files::File;
 use crate::{Geometry, Result};
 
-pub(crate) const HEADER_SIZE: u64 = 40;
-pub(crate) const SLOT_SIZE: usize = 4;
-pub(crate) const ENTRY_SIZE: usize = 20;
+pub const HEADER_SIZE: u64 = 40;
+pub const SLOT_SIZE: usize = 4;
+pub const ENTRY_SIZE: usize = 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct IndexHeader {
+pub struct IndexHeader {
     /// The local time of the first key, as `yyyyMMddHHmmssSSS`.
-    pub(crate) name: u64,
-    pub(crate) first_stored_at: Millis,
-    pub(crate) last_stored_at: Millis,
-    pub(crate) first_offset: LogOffset,
-    pub(crate) last_offset: LogOffset,
-    pub(crate) used_slots: u32,
+    pub name: u64,
+    pub first_stored_at: Millis,
+    pub last_stored_at: Millis,
+    pub first_offset: LogOffset,
+    pub last_offset: LogOffset,
+    pub used_slots: u32,
     /// Entries count from 1.
-    pub(crate) next_entry: u32,
+    pub next_entry: u32,
     /// The most that any entry's time lies before that of an earlier entry. `None` if that is not known, as Apache's
     /// header has no room for it.
     #[serde(default)]
-    pub(crate) max_disorder: Option<Millis>,
+    pub max_disorder: Option<Millis>,
 }
 
 impl IndexHeader {
@@ -47,7 +47,26 @@ impl IndexHeader {
         }
     }
 
-    pub(crate) fn encode(&self) -> Vec<u8> {
+    /// `None` if the file is too short to have one.
+    pub fn read(file: &File, name: u64) -> Result<Option<Self>> {
+        if file.size()? < HEADER_SIZE {
+            return Ok(None);
+        }
+        let bytes = file.read_array::<{ HEADER_SIZE as usize }>(0)?;
+        let word = |number: usize| u64::from_be_bytes(bytes.as_chunks().0[number]);
+        Ok(Some(Self {
+            name,
+            first_stored_at: word(0) as i64,
+            last_stored_at: word(1) as i64,
+            first_offset: LogOffset(word(2)),
+            last_offset: LogOffset(word(3)),
+            used_slots: (word(4) >> 32) as u32,
+            next_entry: word(4) as u32,
+            max_disorder: None,
+        }))
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
         let times = [self.first_stored_at, self.last_stored_at].map(i64::to_be_bytes);
         let offsets = [self.first_offset.0, self.last_offset.0].map(u64::to_be_bytes);
         let counts = [self.used_slots, self.next_entry].map(u32::to_be_bytes);
@@ -55,12 +74,12 @@ impl IndexHeader {
     }
 }
 
-pub(crate) struct IndexEntry {
-    pub(crate) hash: u32,
-    pub(crate) offset: LogOffset,
+pub struct IndexEntry {
+    pub hash: u32,
+    pub offset: LogOffset,
     /// Whole seconds since the file's first key.
-    pub(crate) seconds: u32,
-    pub(crate) previous: u32,
+    pub seconds: u32,
+    pub previous: u32,
 }
 
 impl IndexEntry {
@@ -74,7 +93,7 @@ impl IndexEntry {
         bytes
     }
 
-    pub(crate) fn decode(bytes: &[u8]) -> Self {
+    pub fn decode(bytes: &[u8]) -> Self {
         let word = |at: usize| u32::from_be_bytes(std::array::from_fn(|index| bytes[at + index]));
         let offset = LogOffset(u64::from(word(4)) << 32 | u64::from(word(8)));
         Self { hash: word(0), offset, seconds: word(12), previous: word(16) }
@@ -82,25 +101,25 @@ impl IndexEntry {
 }
 
 #[derive(Clone)]
-pub(crate) struct IndexFile {
-    pub(crate) file: File,
-    pub(crate) geometry: Geometry,
+pub struct IndexFile {
+    pub file: File,
+    pub geometry: Geometry,
 }
 
 impl IndexFile {
-    pub(crate) fn slot_position(&self, slot: usize) -> u64 {
+    pub fn slot_position(&self, slot: usize) -> u64 {
         HEADER_SIZE + (slot * SLOT_SIZE) as u64
     }
 
-    pub(crate) fn entry_position(&self, entry: u32) -> u64 {
+    pub fn entry_position(&self, entry: u32) -> u64 {
         self.slot_position(self.geometry.index_slots as usize) + u64::from(entry) * ENTRY_SIZE as u64
     }
 
-    pub(crate) fn slot_of(&self, hash: u32) -> usize {
+    pub fn slot_of(&self, hash: u32) -> usize {
         (hash % self.geometry.index_slots) as usize
     }
 
-    pub(crate) fn full_size(&self) -> u64 {
+    pub fn full_size(&self) -> u64 {
         self.entry_position(self.geometry.index_entries)
     }
 
@@ -139,7 +158,7 @@ impl IndexFile {
     }
 
     /// `None` for what cannot be an entry. Chains only lead backwards, so even a damaged one ends.
-    pub(crate) fn entry(&self, number: u32) -> Result<Option<IndexEntry>> {
+    pub fn entry(&self, number: u32) -> Result<Option<IndexEntry>> {
         if number == 0 || number >= self.geometry.index_entries {
             return Ok(None);
         }

@@ -61,7 +61,7 @@ impl Key {
 
 /// What hashes the keys of this topic.
 #[inline]
-pub(crate) fn key_hasher(topic: &str) -> impl Fn(&str) -> u32 + use<> {
+pub fn key_hasher(topic: &str) -> impl Fn(&str) -> u32 + use<> {
     let prefix = JavaHash::of(topic).then("#");
     move |key| prefix.then(key).0.checked_abs().unwrap_or(0) as u32
 }

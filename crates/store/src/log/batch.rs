@@ -4,7 +4,7 @@ use sprocket_protocol::LogOffset;
 use sprocket_protocol::record::MAGIC_BLANK;
 
 /// Every file keeps room for the blank that ends it: an `i32` of the bytes left, and its magic number.
-pub(crate) const BLANK_SIZE: u64 = 8;
+pub const BLANK_SIZE: u64 = 8;
 const KEPT_CAPACITY: usize = 2 << 20;
 
 /// Whether `bytes`, with `left` bytes to go in their file, start with the blank that ends it.

@@ -17,13 +17,14 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use sprocket_protocol::LogOffset;
 
-pub(crate) use batch::{BLANK_SIZE, Batch, is_blank};
-pub(crate) use overwrite::{is_padding, padding_crc};
-pub(crate) use reader::{BadPages, CHUNK, Reader, is_zero};
-pub(crate) use record::{
-    Header, MIN_RECORD_SIZE, Policy, RECORD_CRC_SIZE, Unchecked, has_trace_of_crc, looks_torn, records_in,
-};
-pub(crate) use walker::{BODY_LENGTH_AT, Item, Walker};
+pub use batch::BLANK_SIZE;
+pub(crate) use batch::{Batch, is_blank};
+pub use overwrite::{is_padding, padding_crc};
+pub use reader::{BadPages, CHUNK, Reader, is_zero};
+pub(crate) use record::{Header, RECORD_CRC_SIZE, records_in};
+pub use record::{MIN_RECORD_SIZE, Policy, Unchecked, has_trace_of_crc, looks_torn};
+pub(crate) use walker::BODY_LENGTH_AT;
+pub use walker::{Framing, Item, Walker};
 
 use crate::disk::IfMissing;
 use crate::files::{File, Files};
@@ -73,8 +74,8 @@ impl Calls {
     }
 }
 
-pub(crate) struct Log {
-    pub(crate) file_size: u64,
+pub struct Log {
+    pub file_size: u64,
     pub(crate) start: Mark,
     pub(crate) synced: Mark,
     pub(crate) written: Mark,
@@ -103,7 +104,7 @@ struct Writable {
 }
 
 impl Log {
-    pub(crate) fn new(files: Arc<Files>, directory: PathBuf, file_size: u64) -> Self {
+    pub fn new(files: Arc<Files>, directory: PathBuf, file_size: u64) -> Self {
         Self {
             file_size,
             start: Mark::default(),
@@ -123,20 +124,30 @@ impl Log {
         }
     }
 
+    /// The first offset of the oldest file.
+    pub fn start(&self) -> LogOffset {
+        self.start.get()
+    }
+
+    /// For a log that is only read. Recovery finds the start with [`Self::check_files`].
+    pub fn set_start(&self, start: LogOffset) {
+        self.start.set(start);
+    }
+
     /// The first offset of the file that holds `offset`.
-    pub(crate) fn file_start(&self, offset: LogOffset) -> LogOffset {
+    pub fn file_start(&self, offset: LogOffset) -> LogOffset {
         LogOffset(offset.0 - offset.0 % self.file_size)
     }
 
-    pub(crate) fn file_end(&self, offset: LogOffset) -> LogOffset {
+    pub fn file_end(&self, offset: LogOffset) -> LogOffset {
         self.file_start(offset) + self.file_size
     }
 
-    pub(crate) fn path(&self, offset: LogOffset) -> PathBuf {
+    pub fn path(&self, offset: LogOffset) -> PathBuf {
         self.directory.join(numbered(self.file_start(offset).0))
     }
 
-    pub(crate) fn damaged(&self, offset: LogOffset, cause: impl ToString) -> Error {
+    pub fn damaged(&self, offset: LogOffset, cause: impl ToString) -> Error {
         Error::DamagedLog { path: self.path(offset), offset, cause: cause.to_string() }
     }
 
@@ -228,7 +239,7 @@ impl Log {
         self.file(offset)?.read_at(buffer, offset.0 % self.file_size)
     }
 
-    pub(crate) fn file(&self, offset: LogOffset) -> Result<File> {
+    pub fn file(&self, offset: LogOffset) -> Result<File> {
         let open = self.writable.lock().files.get(&self.file_start(offset)).cloned();
         open.map_or_else(|| self.files.open_cached(&self.path(offset), IfMissing::Fail), Ok)
     }

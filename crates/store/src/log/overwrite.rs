@@ -27,12 +27,12 @@ fn padding(body: &[u8]) -> Message<'_> {
 }
 
 #[inline]
-pub(crate) fn is_padding(Record { message, .. }: &Record<'_>) -> bool {
+pub fn is_padding(Record { message, .. }: &Record<'_>) -> bool {
     (message.flag, message.system_flags, message.topic) == (PADDING_FLAG, flags::ROLLED_BACK, PADDING_TOPIC)
 }
 
 /// Whether padding of this size has room for a record CRC. It always does where the lost records had one.
-pub(crate) fn padding_crc(size: u64) -> RecordCrc {
+pub fn padding_crc(size: u64) -> RecordCrc {
     if size >= padding(&[]).record_size(RecordCrc::Present) as u64 { RecordCrc::Present } else { RecordCrc::Absent }
 }
 

@@ -8,19 +8,19 @@ use super::Log;
 use crate::Result;
 use crate::files::{File, PAGE_SIZE, if_found};
 
-pub(crate) const CHUNK: u64 = 512 << 10;
+pub const CHUNK: u64 = 512 << 10;
 
 static ZEROS: [u8; CHUNK as usize] = [0; CHUNK as usize];
 
 /// What becomes of a page that the device cannot read.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum BadPages {
+pub enum BadPages {
     /// A read that needs it fails. One that only reads ahead into it does not.
     Fail,
     ReadAsZeros,
 }
 
-pub(crate) struct Reader<'a> {
+pub struct Reader<'a> {
     log: &'a Log,
     bad_pages: BadPages,
     pub(super) read_ahead: u64,
@@ -45,18 +45,18 @@ impl<'a> Reader<'a> {
 
     /// Fewer than `length` bytes only at the end of a file.
     #[inline(always)]
-    pub(crate) fn bytes(&mut self, at: LogOffset, length: u64) -> Result<&[u8]> {
+    pub fn bytes(&mut self, at: LogOffset, length: u64) -> Result<&[u8]> {
         let length = if self.holds(at, length) { length } else { self.load(at, length)? };
         Ok(&self.buffer[(at - self.buffer_at) as usize..][..length as usize])
     }
 
     /// A big-endian number of `size` bytes.
-    pub(crate) fn number(&mut self, at: LogOffset, size: u64) -> Result<u64> {
+    pub fn number(&mut self, at: LogOffset, size: u64) -> Result<u64> {
         Ok(self.bytes(at, size)?.iter().fold(0, |number, byte| number << 8 | u64::from(*byte)))
     }
 
     /// Where the last byte of `range` that is not zero ends.
-    pub(crate) fn used_until(&mut self, Range { mut start, end }: Range<LogOffset>) -> Result<Option<LogOffset>> {
+    pub fn used_until(&mut self, Range { mut start, end }: Range<LogOffset>) -> Result<Option<LogOffset>> {
         let mut until = None;
         while start < end {
             let bytes = self.bytes(start, CHUNK.min(end - start))?;
@@ -126,6 +126,6 @@ impl<'a> Reader<'a> {
 }
 
 /// For up to a [`CHUNK`] of bytes.
-pub(crate) fn is_zero(bytes: &[u8]) -> bool {
+pub fn is_zero(bytes: &[u8]) -> bool {
     *bytes == ZEROS[..bytes.len()]
 }

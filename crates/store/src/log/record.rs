@@ -9,7 +9,7 @@ use sprocket_state::State;
 use super::batch::{BLANK_SIZE, is_blank};
 
 /// A record with a topic of one letter, and nothing else.
-pub(crate) const MIN_RECORD_SIZE: u64 = RECORD_OVERHEAD as u64 + 1;
+pub const MIN_RECORD_SIZE: u64 = RECORD_OVERHEAD as u64 + 1;
 /// The size of `__CRC32#` with its value, at a record's end.
 pub(crate) const RECORD_CRC_SIZE: usize = 20;
 
@@ -40,7 +40,7 @@ pub(super) fn fits(size: u64, left: u64) -> bool {
 }
 
 /// Decides whether a record that parses is good. Readers of the log differ in what they know of its checksums.
-pub(crate) trait Policy {
+pub trait Policy {
     fn check(&self, record: &Record<'_>, at: LogOffset) -> Result<(), RecordError>;
 
     /// The good record that `bytes` start with.
@@ -55,7 +55,7 @@ pub(crate) trait Policy {
 }
 
 /// Takes any record whose lengths add up.
-pub(crate) struct Unchecked;
+pub struct Unchecked;
 
 impl Policy for Unchecked {
     fn check(&self, _: &Record<'_>, _: LogOffset) -> Result<(), RecordError> {
@@ -102,7 +102,7 @@ pub(crate) fn records_in<'a>(
 /// Whether the properties show the zeros of a sector that was never written. Apache's checksum leaves them out.
 ///
 /// A producer can send such properties too, so this is asked only of Apache's records, where a crash may have struck.
-pub(crate) fn looks_torn(record: &Record<'_>) -> bool {
+pub fn looks_torn(record: &Record<'_>) -> bool {
     /// Shorter than any sector.
     const ZEROS: [u8; 64] = [0; 64];
     let bytes = record.message.properties.0.as_bytes();
@@ -110,7 +110,7 @@ pub(crate) fn looks_torn(record: &Record<'_>) -> bool {
 }
 
 /// Whether a record ends in what was a record CRC before bits were flipped or zeroed. Garbage is rarely even text.
-pub(crate) fn has_trace_of_crc(record: &Record<'_>) -> bool {
+pub fn has_trace_of_crc(record: &Record<'_>) -> bool {
     let name = properties::CHECKSUM.as_bytes();
     record.message.properties.0.as_bytes().last_chunk::<RECORD_CRC_SIZE>().is_some_and(|end| {
         end.contains(&0) || end.iter().zip(name).filter(|(found, letter)| found == letter).count() > name.len() / 2

@@ -15,7 +15,7 @@ const CHUNK: u64 = 256 << 10;
 
 impl Log {
     /// Finds the log's start, and checks that every file before `durable` is there and of the right size.
-    pub(crate) fn survey(&self, durable: Option<LogOffset>) -> Result<()> {
+    pub fn check_files(&self, durable: Option<LogOffset>) -> Result<()> {
         self.restore_from(LogOffset(0))?;
         self.remove_temporary()?;
         let file_starts = self.files.list_numbered(&self.directory)?;

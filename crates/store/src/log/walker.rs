@@ -23,15 +23,15 @@ const IPV6_FLAGS: u64 = 0x30;
 /// With two IPv4 hosts.
 pub(crate) const BODY_LENGTH_AT: u64 = 84;
 
-pub(crate) struct Walker<'a> {
+pub struct Walker<'a> {
     log: &'a Log,
-    pub(crate) reader: Reader<'a>,
+    pub reader: Reader<'a>,
     /// Where [`Self::next`] goes on.
     position: LogOffset,
 }
 
 /// What starts at an offset.
-pub(crate) enum Item<'a> {
+pub enum Item<'a> {
     Record(Record<'a>),
     /// The marker that ends a file.
     Blank,
@@ -39,39 +39,39 @@ pub(crate) enum Item<'a> {
 }
 
 /// What a bad record still says of its extent.
-pub(crate) struct Framing {
+pub struct Framing {
     /// Where it ends by its size, and by the lengths of its body, topic and properties. Either may be damaged, so
     /// these are only the ones that are possible, in order.
-    pub(crate) ends: Vec<LogOffset>,
+    pub ends: Vec<LogOffset>,
     /// Where its body ends, if its header looks intact.
-    pub(crate) body_end: Option<LogOffset>,
+    pub body_end: Option<LogOffset>,
 }
 
 impl Framing {
-    pub(crate) fn agreed_end(&self) -> Option<LogOffset> {
+    pub fn agreed_end(&self) -> Option<LogOffset> {
         matches!(self.ends[..], [one, other] if one == other).then(|| self.ends[0])
     }
 }
 
 impl Log {
     /// A walk from the record at `from` on.
-    pub(crate) fn walk_from(&self, from: LogOffset) -> Walker<'_> {
+    pub fn walk_from(&self, from: LogOffset) -> Walker<'_> {
         Walker { position: from, ..self.walker(BadPages::Fail) }
     }
 
-    pub(crate) fn walker(&self, bad_pages: BadPages) -> Walker<'_> {
+    pub fn walker(&self, bad_pages: BadPages) -> Walker<'_> {
         Walker { log: self, reader: Reader::new(self, bad_pages), position: self.start.get() }
     }
 
     /// Whether a record could lie in `range`, and leave its file room for a blank.
-    pub(crate) fn could_hold(&self, Range { start, end }: Range<LogOffset>) -> bool {
+    pub fn could_hold(&self, Range { start, end }: Range<LogOffset>) -> bool {
         fits(end - start, self.file_end(start) - start)
     }
 }
 
 impl Walker<'_> {
     /// For records that lie far apart.
-    pub(crate) fn without_read_ahead(mut self) -> Self {
+    pub fn without_read_ahead(mut self) -> Self {
         self.reader.read_ahead = 0;
         self
     }
@@ -79,7 +79,7 @@ impl Walker<'_> {
     /// Where the next record is expected, and the record or why there is no good one. After a bad one, seek.
     // A restart spends its time in this loop, and a record is large to copy out of a call.
     #[inline(always)]
-    pub(crate) fn next(&mut self, policy: &impl Policy) -> Result<(LogOffset, Result<Record<'_>, RecordError>)> {
+    pub fn next(&mut self, policy: &impl Policy) -> Result<(LogOffset, Result<Record<'_>, RecordError>)> {
         let log = self.log;
         loop {
             let at = self.position;
@@ -97,11 +97,11 @@ impl Walker<'_> {
     }
 
     /// Has [`Self::next`] go on from the record at `at`.
-    pub(crate) fn seek(&mut self, at: LogOffset) {
+    pub fn seek(&mut self, at: LogOffset) {
         self.position = at;
     }
 
-    pub(crate) fn item(&mut self, at: LogOffset, policy: &impl Policy) -> Result<Item<'_>> {
+    pub fn item(&mut self, at: LogOffset, policy: &impl Policy) -> Result<Item<'_>> {
         Ok(match self.header(at)? {
             Ok(Header::Record { size }) => {
                 policy.parse(self.reader.bytes(at, size)?, at).map_or_else(Item::Bad, Item::Record)
@@ -112,12 +112,12 @@ impl Walker<'_> {
     }
 
     /// The good record at `at`, if there is one.
-    pub(crate) fn record(&mut self, at: LogOffset, policy: &impl Policy) -> Result<Option<Record<'_>>> {
+    pub fn record(&mut self, at: LogOffset, policy: &impl Policy) -> Result<Option<Record<'_>>> {
         Ok(if let Item::Record(record) = self.item(at, policy)? { Some(record) } else { None })
     }
 
     /// The end of the good record or blank at `at`, if there is one.
-    pub(crate) fn end_of(&mut self, at: LogOffset, policy: &impl Policy) -> Result<Option<LogOffset>> {
+    pub fn end_of(&mut self, at: LogOffset, policy: &impl Policy) -> Result<Option<LogOffset>> {
         let file_end = self.log.file_end(at);
         Ok(match self.item(at, policy)? {
             Item::Record(record) => Some(at + record.bytes.len() as u64),
@@ -127,7 +127,7 @@ impl Walker<'_> {
     }
 
     /// Where the good records and blanks end that follow each other from `at` on. It stops at `limit` or beyond.
-    pub(crate) fn run_end(&mut self, mut at: LogOffset, limit: LogOffset, policy: &impl Policy) -> Result<LogOffset> {
+    pub fn run_end(&mut self, mut at: LogOffset, limit: LogOffset, policy: &impl Policy) -> Result<LogOffset> {
         while at < limit
             && let Some(end) = self.end_of(at, policy)?
         {
@@ -139,7 +139,7 @@ impl Walker<'_> {
     /// The first good record that starts in `range`, which is within one file.
     ///
     /// A body can hold bytes that pass for a record, offset and checksum included, so a find needs other evidence.
-    pub(crate) fn search(
+    pub fn search(
         &mut self,
         Range { mut start, end }: Range<LogOffset>,
         policy: &impl Policy,
@@ -178,7 +178,7 @@ impl Walker<'_> {
     }
 
     /// Of the bad record at `at`, which cannot reach beyond `limit`.
-    pub(crate) fn framing(&mut self, at: LogOffset, limit: LogOffset) -> Result<Framing> {
+    pub fn framing(&mut self, at: LogOffset, limit: LogOffset) -> Result<Framing> {
         let announced_end = at + self.reader.number(at, 4)?;
         let (body_end, summed_end) = self.field_ends(at)?;
         let mut ends = vec![announced_end, summed_end];

@@ -11,8 +11,7 @@ use sprocket_protocol::{LogOffset, Millis};
 use sprocket_state::{Change, Source, TimerKey};
 
 use super::{Delivery, ROUND, unless_damaged};
-use crate::handback::TimerProgress;
-use crate::takeover::{ROUNDING, is_last_of_its_second};
+use crate::timer_checkpoint::{MAX_TIMER_ROUNDING, TimerCheckpoint, is_last_of_its_second};
 use crate::timers::{FIRST_KEY, LAST_KEY, Timer, View, after, id_hash};
 use crate::{Result, Store, StoredRecord};
 
@@ -23,7 +22,8 @@ impl Store {
     /// Cancels the timer message with this due time and unique key. `false` if no such message is pending.
     pub fn recall(&self, topic: &str, due: Millis, unique_key: &str, now: Millis) -> Result<bool> {
         // A handle that Apache gave out has the time before a take-over rounded it up.
-        let (first, last) = (TimerKey { due, ..FIRST_KEY }, TimerKey { due: due.saturating_add(ROUNDING), ..LAST_KEY });
+        let (first, last) =
+            (TimerKey { due, ..FIRST_KEY }, TimerKey { due: due.saturating_add(MAX_TIMER_ROUNDING), ..LAST_KEY });
         let (id_hash, is_recalled) = (id_hash(unique_key), Cell::new(false));
         // It goes on after a match, since a send that was retried may have stored the message twice.
         let recall = |timer: Timer| {
@@ -94,7 +94,7 @@ impl Store {
         // Apache's wheel has slots of up to a second, and the slot that it is told of counts as undelivered.
         let read_until = tables.timers.earliest.due.clamp(0, now) / 1000 * 1000;
         let next = tables.queues.end(TIMER_TOPIC, 0);
-        TimerProgress { read_until, next, next_on_master: next }.encode()
+        TimerCheckpoint { read_until, next, next_on_master: next }.encode()
     }
 
     /// Since the store was opened.

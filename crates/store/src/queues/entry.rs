@@ -69,7 +69,7 @@ impl Entry {
         bytes
     }
 
-    pub(crate) fn decode(bytes: &[u8; ENTRY_SIZE]) -> Self {
+    pub fn decode(bytes: &[u8; ENTRY_SIZE]) -> Self {
         let is_checked = bytes[12..16] == checksum_of(bytes);
         let tag_code = i64::from_be_bytes(std::array::from_fn(|at| bytes[12 + at]));
         Self {

@@ -16,7 +16,7 @@ use crate::layout::numbered;
 use crate::rederive::Damage;
 use crate::{Error, Reach, Result};
 
-pub(crate) const ENTRY_SIZE: usize = 20;
+pub const ENTRY_SIZE: usize = 20;
 /// A sync of the volume also flushes other programs' files, so it is kept for when it saves hundreds of syncs.
 const MAX_SINGLE_SYNCS: usize = 256;
 

@@ -22,7 +22,7 @@ const WORTH_A_WRITE: usize = 64;
 const MAX_GATHERED: usize = 2 << 20;
 
 /// Each queue's first and next offset, by topic and queue.
-pub(crate) type QueueRanges = CowMap<Name, CowMap<u32, Range<QueueOffset>>>;
+pub type QueueRanges = CowMap<Name, CowMap<u32, Range<QueueOffset>>>;
 
 /// The topics whose files have yet to be removed, and how many times each has been deleted meanwhile.
 pub(crate) type Deletions = CowMap<Name, u64>;

@@ -11,9 +11,9 @@ use sprocket_protocol::{LogOffset, Millis, QueueOffset, names};
 
 use crate::checkpoint::Derived;
 use crate::export::Exported;
-use crate::handback::TimerProgress;
 use crate::owner::Owner;
 use crate::recovery::Stop;
+use crate::timer_checkpoint::TimerCheckpoint;
 use crate::timers::Timers;
 use crate::{Result, Store};
 
@@ -87,7 +87,7 @@ impl Store {
         self.drawing_on_reserve(|| self.export_mirrored(&master, &mut derived.exported))?;
         if let Some(checkpoint) = &master.timer_checkpoint {
             // We fill no wheel, so whoever delivers from this store must look at all of its timers.
-            self.replace_wheel(&TimerProgress { next: QueueOffset(0), ..TimerProgress::decode(checkpoint) })?;
+            self.replace_wheel(&TimerCheckpoint { next: QueueOffset(0), ..TimerCheckpoint::decode(checkpoint) })?;
         }
         self.load_mirrored_state()?;
         self.drop_deleted_topics(master.asked_at)

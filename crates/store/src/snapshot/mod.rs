@@ -22,24 +22,24 @@ use crate::timers::RunInfo;
 use crate::{Error, Geometry, Result};
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Snapshot {
+pub struct Snapshot {
     /// Everything here, and in the files that it describes, follows from the log up to this offset.
-    pub(crate) offset: LogOffset,
+    pub offset: LogOffset,
     /// The log's start as far as the queues' starts know.
-    pub(crate) trimmed_to: LogOffset,
+    pub trimmed_to: LogOffset,
     pub(crate) last_stored_at: Millis,
     pub(crate) geometry: Geometry,
-    pub(crate) state: State,
+    pub state: State,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) ahead: Option<Ahead>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) has_missed_records: bool,
     #[serde(default, skip_serializing_if = "QueueRanges::is_empty")]
-    pub(crate) queues: QueueRanges,
-    pub(crate) index: Vec<IndexHeader>,
+    pub queues: QueueRanges,
+    pub index: Vec<IndexHeader>,
     #[serde(default)]
     pub(crate) slot_sums: SlotSums,
-    pub(crate) timers: Vec<RunInfo>,
+    pub timers: Vec<RunInfo>,
     /// `None` in format 1.
     #[serde(default)]
     pub(crate) held_bytes: Option<BTreeMap<LogOffset, u64>>,
@@ -50,7 +50,7 @@ pub(crate) struct Snapshot {
 
 impl Snapshot {
     /// If either file is damaged, or the second is missing, the error is [`Error::DamagedFile`].
-    pub(crate) fn load(files: &Files, layout: &Layout) -> Result<Option<Self>> {
+    pub fn load(files: &Files, layout: &Layout) -> Result<Option<Self>> {
         let Some(mut snapshot) = files.load::<Self>(&layout.snapshot)? else { return Ok(None) };
         snapshot.table_file.map(|file| file.load_into(&mut snapshot, files, layout)).transpose()?;
         Ok(Some(snapshot))

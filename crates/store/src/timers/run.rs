@@ -17,15 +17,15 @@ use crate::files::{File, Files, if_found, if_readable};
 use crate::layout::numbered;
 use crate::{Error, Result};
 
-pub(crate) const ENTRY_SIZE: usize = 24;
+pub const ENTRY_SIZE: usize = 24;
 const CANCELLED: u64 = 1 << 63;
 const WRITE_SIZE: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct RunInfo {
+pub struct RunInfo {
     /// The file's name.
-    pub(crate) number: u64,
-    pub(crate) length: u64,
+    pub number: u64,
+    pub length: u64,
     /// Timers before this have been delivered.
     pub(crate) pending_from: TimerKey,
     pub(crate) last: TimerKey,
@@ -158,6 +158,11 @@ fn encode(timer: &Timer, out: &mut Vec<u8>) {
 /// `None` if any fails its checksum.
 pub(crate) fn decode_all(bytes: &[u8]) -> Option<Vec<Timer>> {
     bytes.as_chunks().0.iter().map(decode).collect()
+}
+
+/// Whether each of these entries passes its checksum.
+pub fn are_timers_intact(bytes: &[u8]) -> bool {
+    bytes.as_chunks().0.iter().all(|entry| decode(entry).is_some())
 }
 
 fn decode(bytes: &[u8; ENTRY_SIZE]) -> Option<Timer> {

@@ -6,41 +6,19 @@ mod apache;
 mod audit;
 mod consumers;
 mod faults;
+mod harness;
 mod model;
-mod procedures;
-mod replicas;
 mod schedule;
 mod scrub;
 mod steps;
 mod surroundings;
 mod syncs;
-mod tears;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
+use crate::harness::{is_replay, seeds, survives};
 use crate::schedule::Schedule;
-
-const QUICK_SCHEDULES: u64 = 200;
-
-fn setting(name: &str) -> Option<u64> {
-    std::env::var(name).ok().map(|value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
-}
-
-fn is_replay() -> bool {
-    setting("CRASH_SEED").is_some() && setting("CRASH_SCHEDULES").is_none()
-}
-
-fn seeds() -> impl Iterator<Item = u64> {
-    let count = setting("CRASH_SCHEDULES").unwrap_or(if is_replay() { 1 } else { QUICK_SCHEDULES });
-    (setting("CRASH_SEED").unwrap_or(0)..).take(count as usize)
-}
 
 fn passes(schedule: &mut Schedule) -> bool {
     survives(|| schedule.run())
-}
-
-fn survives(run: impl FnOnce()) -> bool {
-    catch_unwind(AssertUnwindSafe(run)).is_ok()
 }
 
 #[test]

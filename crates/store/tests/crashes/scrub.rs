@@ -8,7 +8,7 @@ use sprocket_simulation::disk::SimulatedDisk;
 use sprocket_simulation::random::Random;
 use sprocket_store::{Result, Store};
 
-use crate::procedures::{FILE_SIZE, NOW, audit, config, fill};
+use crate::harness::{FILE_SIZE, NOW, audit, config, fill};
 use crate::schedule::Schedule;
 
 const SECOND_FILE: &str = "/store/commitlog/00000000000000004096";
@@ -34,11 +34,15 @@ impl Schedule {
     }
 }
 
+fn open(disk: &SimulatedDisk) -> Store {
+    Store::open(Arc::new(disk.clone()), config(), NOW).unwrap()
+}
+
 /// A running store, and where its messages are.
 fn filled(seed: u64) -> (SimulatedDisk, Store, Vec<LogOffset>) {
     let disk = SimulatedDisk::new(seed);
     let offsets = fill(&disk, &mut Random(seed));
-    (disk.clone(), Store::open(Arc::new(disk), config(), NOW).unwrap(), offsets)
+    (disk.clone(), open(&disk), offsets)
 }
 
 /// Returns how much it has mended.
@@ -65,7 +69,7 @@ fn what_only_the_cache_has_whole_is_on_the_device_again_after_a_pass() {
         assert_eq!(pass(&store, 1 << 20), 0, "seed {seed}");
         disk.machine().cut_power();
         assert!(disk.machine().peek(SECOND_FILE) == sound, "seed {seed}");
-        audit(&disk, &offsets, |_| false);
+        audit(&open(&disk), &offsets, |_| false);
     }
 }
 
@@ -100,6 +104,6 @@ fn every_other_file_with_a_block_that_cannot_be_read_is_written_again() {
         assert_eq!([pass(&store, 1 << 20), pass(&store, 1 << 20)], [1, 0], "{path:?}");
         assert!(store.scrub_status().damaged_files.is_empty());
         drop(store);
-        audit(&disk, &offsets, |_| false);
+        audit(&open(&disk), &offsets, |_| false);
     }
 }

@@ -170,7 +170,7 @@ async fn a_record_that_no_replica_has_whole_costs_only_itself() {
         slave.stop().await;
         master.stop().await;
         let config = sprocket_broker::store_config(&master.settings);
-        let report = sprocket_store::repair::verify(master.disk.clone(), &config, &|_| {}).unwrap();
+        let report = sprocket_store_tools::verify(master.disk.clone(), &config, &|_| {}).unwrap();
         assert!(report.is_sound(), "{report:?}");
     })
     .await;

@@ -128,8 +128,8 @@ impl Member {
         self.broker = None;
         let config = sprocket_broker::store_config(&self.settings);
         let is_free = async || {
-            let verified = sprocket_store::repair::verify(self.disk.clone(), &config, &|_| {});
-            (!matches!(verified, Err(sprocket_store::repair::Error::Running(_)))).then_some(())
+            let verified = sprocket_store_tools::verify(self.disk.clone(), &config, &|_| {});
+            (!matches!(verified, Err(sprocket_store_tools::Error::Running(_)))).then_some(())
         };
         eventually("the store to be free", is_free).await;
     }

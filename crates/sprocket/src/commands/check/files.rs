@@ -10,7 +10,7 @@ use sprocket_access::Gate;
 use sprocket_remoting::Transport;
 use sprocket_settings::BrokerSettings;
 use sprocket_store::disk::OsDisk;
-use sprocket_store::{Store, repair};
+use sprocket_store_tools as tools;
 
 use super::{Finding, Kind, not_checked};
 use crate::output::Severity;
@@ -52,8 +52,8 @@ fn examine_store(settings: &BrokerSettings, findings: &mut Vec<Finding>) {
         let remedy = "Run this on the broker's machine, as its user, and see that storePathRootDir names its store.";
         return findings.push(not_checked(format_args!("the store in {root}"), cause, remedy));
     }
-    let config = repair::with_found_sizes(Arc::new(OsDisk), sprocket_broker::store_config(settings));
-    match config.and_then(|config| Ok(Store::check_take_over(Arc::new(OsDisk), config)?)) {
+    let config = tools::with_found_sizes(Arc::new(OsDisk), sprocket_broker::store_config(settings));
+    match config.and_then(|config| tools::check_take_over(Arc::new(OsDisk), config)) {
         Ok(concerns) => findings.extend(concerns.iter().map(|concern| {
             let fields = json!(concern);
             let subject = ["group", "topic"].iter().find_map(|field| fields[field].as_str());

@@ -1,0 +1,87 @@
+//! Reading the work that is pending in Apache's own queues, before anything has been derived or changed.
+
+use std::ops::Range;
+
+use sprocket_protocol::record::{Record, RecordCrc};
+use sprocket_protocol::{LogOffset, QueueOffset, names};
+use sprocket_state::State;
+use sprocket_store::Result;
+use sprocket_store::internals::log::BadPages;
+use sprocket_store::internals::timers::TimerCheckpoint;
+
+use super::apache_store::ApacheStore;
+use super::incompatibility::Incompatibility;
+use super::layouts::pop_only_topics;
+use super::queue_scan::QueueScan;
+use super::timers::is_pending;
+
+pub(super) struct PendingWork<'a> {
+    pub(super) apache: &'a ApacheStore<'a>,
+    pub(super) state: &'a State,
+    pub(super) scan: &'a QueueScan,
+}
+
+impl PendingWork<'_> {
+    /// The work that Apache would go on with as a master, and Sprocket would not.
+    pub(super) fn unserved(&self) -> Result<Vec<Incompatibility>> {
+        let checkpoint = self.apache.store.import_timer_checkpoint()?.unwrap_or_default();
+        let wheel = self.apache.units_from(checkpoint.read_until, self.scan.tail.end)?.offsets;
+        let mut incompatibilities = pop_only_topics(self.state);
+        incompatibilities.extend(self.pop_state(&self.pending_timers(&checkpoint, wheel.clone())?)?);
+        incompatibilities.extend(self.timers_in_rocksdb(&checkpoint, &wheel)?);
+        incompatibilities.extend(self.transactions_in_rocksdb()?);
+        Ok(incompatibilities)
+    }
+
+    fn pending_timers(&self, checkpoint: &TimerCheckpoint, mut wheel: Vec<LogOffset>) -> Result<Vec<LogOffset>> {
+        self.each_record(self.offsets(names::TIMER_TOPIC, 0, checkpoint.next..QueueOffset(u64::MAX)), |record| {
+            wheel.extend(is_pending(checkpoint, record).then_some(record.placement.log_offset));
+        })?;
+        Ok(wheel)
+    }
+
+    /// The queues that have been written, each with the messages that have not expired.
+    pub(super) fn queues(&self, topic: &str) -> impl Iterator<Item = (u32, Range<QueueOffset>)> {
+        self.scan.traces.get(topic).into_iter().flatten().map(|(id, trace)| (*id, trace.start..trace.next))
+    }
+
+    /// Where these messages of a topic with pending work are in the log, as far as they exist.
+    pub(super) fn offsets(
+        &self,
+        topic: &str,
+        queue: u32,
+        wanted: Range<QueueOffset>,
+    ) -> impl Iterator<Item = Result<LogOffset>> {
+        const AT_ONCE: u64 = 1 << 16;
+        let kept = self.scan.kept.get(topic).and_then(|queues| queues.get(&queue)).cloned().unwrap_or_default();
+        let (start, end) = (wanted.start.max(kept.start), wanted.end.min(kept.end));
+        let filed = (start.0..end.0).step_by(AT_ONCE as usize).map(QueueOffset).flat_map(move |from| {
+            let read = self.apache.store.filed_entries(topic, queue, from..end.min(from + AT_ONCE));
+            let (entries, failure) =
+                read.map_or_else(|error| (Vec::new(), Some(Err(error))), |entries| (entries, None));
+            entries.into_iter().filter(|entry| !entry.is_filler()).map(|entry| Ok(entry.offset)).chain(failure)
+        });
+        let trace = self.scan.traces.get(topic).and_then(|queues| queues.get(&queue));
+        let unfiled = trace.into_iter().flat_map(|trace| &trace.records).filter(move |(at, _)| wanted.contains(at));
+        filed.chain(unfiled.map(|(_, offset)| Ok(*offset)))
+    }
+
+    /// Passes over damaged records, which the take-over reports when it meets them.
+    pub(super) fn each_record(
+        &self,
+        offsets: impl Iterator<Item = Result<LogOffset>>,
+        mut visit: impl FnMut(&Record<'_>),
+    ) -> Result<()> {
+        let (log, end) = (self.apache.log, self.scan.tail.end);
+        let mut walker = log.walker(BadPages::Fail).without_read_ahead();
+        for offset in offsets {
+            let offset = offset?;
+            if (log.start()..end).contains(&offset)
+                && let Some(record) = walker.record(offset, &RecordCrc::Absent)?.filter(|record| record.end() <= end)
+            {
+                visit(&record);
+            }
+        }
+        Ok(())
+    }
+}
