@@ -58,7 +58,7 @@ pub fn store_config(settings: &BrokerSettings) -> StoreConfig {
         delay_levels: settings.message_delay_level.clone(),
         recent_bytes: recent_bytes(settings),
         checkpoint_interval: settings.flush_consumer_offset_interval,
-        doubts_tears: true,
+        repairs_tail_from_replicas: true,
         max_feature_level: settings.max_feature_level.map_or(FeatureLevel::NEWEST, FeatureLevel),
         role: match settings.broker_role {
             _ if settings.enable_controller_mode => StoreRole::Candidate,

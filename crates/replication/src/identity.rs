@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::Millis;
 use sprocket_protocol::bodies::Run;
-use sprocket_store::{Note, Result, Store};
+use sprocket_store::{ReplicaFile, Result, Store};
 
 use crate::Config;
 
@@ -40,7 +40,7 @@ impl Identity {
             was_master: !store.log_summary().is_empty(),
             ..Self::default()
         };
-        let mut identity = store.load_note(Note::Replica)?.unwrap_or_else(unnamed);
+        let mut identity = store.load_replica_file(ReplicaFile::Replica)?.unwrap_or_else(unnamed);
         let last_boot = identity.running_in_boot.replace(config.boot_id.clone().unwrap_or_default());
         let has_replicas = config.mode.election().is_some() || identity.most_slaves > 0;
         identity.is_suspect |= last_boot.is_some_and(|boot| has_replicas || Some(boot) != config.boot_id);
@@ -83,7 +83,7 @@ impl SavedIdentity {
     pub(crate) fn change(&self, change: impl Fn(&mut Identity)) -> Result<()> {
         let _turn = self.saving.lock();
         if let Some(identity) = self.changed(change) {
-            self.store.save_note(Note::Replica, &identity)?;
+            self.store.save_replica_file(ReplicaFile::Replica, &identity)?;
             *self.saved.lock() = identity;
         }
         Ok(())

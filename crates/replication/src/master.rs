@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use sprocket_protocol::LogOffset;
 use sprocket_protocol::bodies::{FeatureLevel, ReplicaId};
-use sprocket_store::Note;
+use sprocket_store::ReplicaFile;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::error::ConnectionError;
@@ -187,12 +187,13 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
         const MAX_REMEMBERED: usize = 64;
         let slave = (host(address.into()), claimed);
         let look_up = self.on_store(move |store| {
-            let mut known: Vec<(String, LogOffset)> = store.load_note(Note::Diverged)?.unwrap_or_default();
+            let mut known: Vec<(String, LogOffset)> =
+                store.load_replica_file(ReplicaFile::Diverged)?.unwrap_or_default();
             let is_known = known.contains(&slave);
             if is_ahead && !is_known {
                 known.insert(0, slave);
                 known.truncate(MAX_REMEMBERED);
-                store.save_note(Note::Diverged, &known)?;
+                store.save_replica_file(ReplicaFile::Diverged, &known)?;
             }
             Ok::<_, sprocket_store::Error>(is_known || is_ahead)
         });
@@ -233,7 +234,7 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
             Ok::<_, sprocket_store::Error>(match plan {
                 Plan::Keep { until, needs_state } => {
                     // It may lie within padding, if records are lost around it. No slave can go on from there.
-                    let around = is_elected.then(|| store.excerpt(until, 0)).transpose()?;
+                    let around = is_elected.then(|| store.read_chunk(until, 0)).transpose()?;
                     let until = around.filter(|it| it.first_record().is_none()).map_or(until, |it| it.from.min(until));
                     let checksum = OverlapChecksum::of(store, handshake::overlap(starts, until))?;
                     HandshakeReply::Follow {

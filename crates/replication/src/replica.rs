@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use sprocket_protocol::{LogOffset, Millis};
-use sprocket_store::{Note, Store};
+use sprocket_store::{ReplicaFile, Store};
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 
@@ -100,7 +100,7 @@ impl Replica {
         let end = store.marks().written;
         let state = ReplicaState { shipped: end, replicated: end, ..ReplicaState::default() };
         if !store.is_leading() {
-            store.save_note(Note::Replica, &identity)?;
+            store.save_replica_file(ReplicaFile::Replica, &identity)?;
             if matches!(role, Role::Master { .. }) {
                 store.lead(None, now)?;
             }
@@ -301,7 +301,7 @@ impl Replica {
 
 /// Apache's slaves keep their master's address in every record.
 fn is_origin_unknown(store: &Store, election: &Election) -> bool {
-    let before = |end: LogOffset| store.excerpt(LogOffset(end.0.saturating_sub(1)), 0).unwrap_or_default();
+    let before = |end: LogOffset| store.read_chunk(LogOffset(end.0.saturating_sub(1)), 0).unwrap_or_default();
     let is_last_writer = || {
         let last = before(store.marks().written);
         let last = if last.first_record().is_some() { last } else { before(last.from) };

@@ -33,7 +33,8 @@ pub enum Change {
     /// Pending work is done with, though no message came of it.
     Settled(Source),
     /// Whether the records after this one end in a whole-record checksum.
-    Sealing(bool),
+    #[serde(rename = "sealing")]
+    AppendRecordCrc(bool),
     Image(ImagePart),
     /// An elected master's first record. `None` when one that was not elected carries on from elected ones.
     Epoch(Option<Epoch>),
@@ -71,7 +72,7 @@ impl Change {
             | Self::Reset(_)
             | Self::HalfChecked(_)
             | Self::Settled(_)
-            | Self::Sealing(_)
+            | Self::AppendRecordCrc(_)
             | Self::Image(_)
             | Self::Epoch(_) => FeatureLevel::FIRST,
             Self::ClockStep(_) | Self::UncleanRestart(_) | Self::Rejoined(_) | Self::ForgetRestarts(_) => {

@@ -44,7 +44,8 @@ pub struct State {
     pub halves_end: QueueOffset,
     pub decisions_end: QueueOffset,
     /// Where records lack the whole-record checksum.
-    pub unsealed: Vec<Range<LogOffset>>,
+    #[serde(rename = "unsealed")]
+    pub without_record_crc: Vec<Range<LogOffset>>,
     /// Where Sprocket last took the log over. Records before this say nothing about timers or what is settled.
     pub own_from: LogOffset,
     /// The newest complete image. Nothing from here on may be deleted.
@@ -127,7 +128,7 @@ impl State {
 
     /// Notes that Apache's broker writes the log from `end` on.
     pub fn begin_mirroring(&mut self, end: LogOffset) {
-        self.set_sealing(false, end);
+        self.set_record_crc(false, end);
         (self.own_from, self.epochs) = (FOR_EVER, BTreeMap::new());
     }
 
@@ -136,7 +137,11 @@ impl State {
     }
 
     pub fn record_crc_at(&self, offset: LogOffset) -> RecordCrc {
-        if self.unsealed.iter().any(|range| range.contains(&offset)) { RecordCrc::Absent } else { RecordCrc::Present }
+        if self.without_record_crc.iter().any(|range| range.contains(&offset)) {
+            RecordCrc::Absent
+        } else {
+            RecordCrc::Present
+        }
     }
 
     fn change(&mut self, change: Change, record: &Record<'_>) -> Effects {
@@ -185,7 +190,7 @@ impl State {
                 }
             }
             Change::Settled(source) => effects.settled = Some(source),
-            Change::Sealing(sealing) => self.set_sealing(sealing, record.end()),
+            Change::AppendRecordCrc(is_appended) => self.set_record_crc(is_appended, record.end()),
             Change::Image(part) if part.index.checked_add(1) == Some(part.count) => self.image_at = Some(part.at),
             Change::Image(_) | Change::FeatureLevel(_) => {}
             Change::ClockStep(step) => self.clock.step(step, log_offset, stored_at),
@@ -229,10 +234,10 @@ impl State {
         self.commit(progress);
     }
 
-    fn set_sealing(&mut self, sealing: bool, from: LogOffset) {
-        match self.unsealed.last_mut().filter(|range| range.end == FOR_EVER) {
-            Some(open) if sealing => open.end = from,
-            None if !sealing => self.unsealed.push(from..FOR_EVER),
+    fn set_record_crc(&mut self, is_appended: bool, from: LogOffset) {
+        match self.without_record_crc.last_mut().filter(|range| range.end == FOR_EVER) {
+            Some(open) if is_appended => open.end = from,
+            None if !is_appended => self.without_record_crc.push(from..FOR_EVER),
             _ => {}
         }
     }

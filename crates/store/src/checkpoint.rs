@@ -176,7 +176,7 @@ impl Store {
 
     fn note_backlog(&self) {
         let head = self.head.lock();
-        self.room.is_backlogged.store(head.tables.backlog() >= self.config.largest_backlog(), Ordering::Relaxed);
+        self.space_flags.is_backlogged.store(head.tables.backlog() >= self.config.largest_backlog(), Ordering::Relaxed);
     }
 
     pub(crate) fn spill(&self, derived: &mut Derived) -> Result<()> {

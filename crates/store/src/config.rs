@@ -22,7 +22,7 @@ pub struct StoreConfig {
     pub role: StoreRole,
     /// Whether a store that has had replicas takes a bad record beyond the synced mark for damage, and not for a tear,
     /// if whole ones follow it. Its owner then has to repair the log or cut it, with [`crate::Store::open_for_repair`].
-    pub doubts_tears: bool,
+    pub repairs_tail_from_replicas: bool,
     /// Keeps the feature level from rising further, so that the release before can still read the log.
     pub max_feature_level: FeatureLevel,
 }
@@ -60,7 +60,7 @@ impl StoreConfig {
             recent_bytes: 1 << 30,
             checkpoint_interval: Duration::from_secs(5),
             role: StoreRole::Master,
-            doubts_tears: false,
+            repairs_tail_from_replicas: false,
             max_feature_level: FeatureLevel::NEWEST,
         }
     }

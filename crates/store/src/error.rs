@@ -64,7 +64,7 @@ pub enum Error {
     #[error("no record of the log starts or ends at offset {0}, so it cannot be cut there")]
     NotABoundary(LogOffset),
 
-    #[error("the store has stopped taking writes ({0}); mend the disk and restart the broker")]
+    #[error("the store has stopped taking writes ({0}); fix the disk and restart the broker")]
     Halted(String),
     #[error("the broker is stopping")]
     Closed,

@@ -9,7 +9,7 @@
 //! 4. [`Store::publish`] lets readers see it.
 //! 5. [`Store::maintain`], now and then, moves what was derived into its files and takes a checkpoint.
 //!
-//! [`Store::scrub`], a little at a time, reads all of that back from the device and mends what has gone bad.
+//! [`Store::scrub`], a little at a time, reads all of that back from the device and repairs what has gone bad.
 //!
 //! Opening a store loads the last checkpoint and replays the log from there through the same code as step 1.
 //! A store on which Apache's broker ran last is refused: `sprocket-store-tools` takes it over, through [`internals`].
@@ -65,13 +65,13 @@ use sprocket_protocol::LogOffset;
 use sprocket_state::State;
 
 pub use config::{Geometry, StoreConfig, StoreRole};
-pub use damage::{DamageReport, Excerpt, Hole, Likeness};
+pub use damage::{DamageReport, Hole, LogComparison, RepairChunk};
 pub use error::{Error, Result};
 pub use lookup::{KeyQuery, Matches};
 pub use pending::{Decision, Delivery};
 pub use queues::{Bounds, Entry, QueueId};
 pub use read::{Filter, Found, Pull, Reach, StoredRecord};
-pub use replica::{LogSlice, LogSummary, MasterTables, Note, StateTransfer};
+pub use replica::{LogSlice, LogSummary, MasterTables, ReplicaFile, StateTransfer};
 pub use retention::Expiry;
 pub use scrub::ScrubStatus;
 pub use sequencer::{Draft, Sequencer, Written};
@@ -90,7 +90,7 @@ use crate::queues::QueueFiles;
 use crate::replica::ReplicaState;
 use crate::scrub::Scrub;
 use crate::sequencer_lock::SequencerLock;
-use crate::space::Room;
+use crate::space::SpaceFlags;
 use crate::timers::TimerDraft;
 
 pub struct Store {
@@ -107,7 +107,7 @@ pub struct Store {
     head: SequencerLock,
     log: Log,
     queue_files: QueueFiles,
-    room: Room,
+    space_flags: SpaceFlags,
     visible: Mark,
     replica: ReplicaState,
     damage: LogDamage,

@@ -23,8 +23,8 @@ use crate::queues::QueueFiles;
 use crate::recovery::Stop;
 use crate::replica::ReplicaState;
 use crate::sequencer_lock::SequencerLock;
-use crate::space::Room;
-use crate::{Error, Note, Result, Store, StoreConfig};
+use crate::space::SpaceFlags;
+use crate::{Error, ReplicaFile, Result, Store, StoreConfig};
 
 /// Raised when a store would be misread by a Sprocket that knows only the version before.
 pub const FORMAT_VERSION: u32 = 2;
@@ -61,7 +61,7 @@ impl Store {
             owner = Owner::Sprocket;
         }
         if store.is_leading() {
-            store.remove_note(Note::Replica)?;
+            store.remove_replica_file(ReplicaFile::Replica)?;
         }
         let is_ours = matches!(owner, Owner::Sprocket | Owner::Mirror);
         if !is_ours {
@@ -96,7 +96,7 @@ impl Store {
     pub fn close(&self) -> Result<()> {
         self.stop_appends();
         self.gather_few_timers()?;
-        self.mend_queue_files();
+        self.rebuild_queue_files();
         let mut derived = self.derived.lock();
         // Whatever else has written the tables meanwhile, Apache must find ours.
         derived.exported = Exported::default();
@@ -147,7 +147,7 @@ impl Store {
             head: SequencerLock::new(SequencerState::new(Tables::new(State::default()))),
             log: Log::new(files.clone(), layout.log.clone(), config.log_file_size),
             queue_files: QueueFiles::new(files.clone(), layout.queues.clone(), config.geometry.entries_per_queue_file),
-            room: Room::default(),
+            space_flags: SpaceFlags::default(),
             visible: Mark::default(),
             replica: ReplicaState::new(config.role),
             damage: LogDamage::default(),

@@ -304,8 +304,8 @@ impl Store {
     }
 
     fn check(&self, bytes: &[u8], offset: LogOffset) -> Result<()> {
-        let seal = self.state().record_crc_at(offset);
-        match Record::parse(bytes).and_then(|record| record.verify(offset, seal).map(|()| record)) {
+        let crc = self.state().record_crc_at(offset);
+        match Record::parse(bytes).and_then(|record| record.verify(offset, crc).map(|()| record)) {
             Ok(record) if is_padding(&record) => Err(Error::LostRecord(offset)),
             checked => checked.map(drop).map_err(|cause| self.log.damaged(offset, cause)),
         }

@@ -107,7 +107,7 @@ impl Store {
             // Nothing has crashed, so this is no torn tail.
             return Err(self.log.damaged(end, "the record cannot be read back"));
         }
-        if is_opening && self.is_doubtful_tear(end)? {
+        if is_opening && self.is_tail_for_replicas(end)? {
             return Err(self.log.damaged(end, "the record is bad, and whole ones follow it"));
         }
 

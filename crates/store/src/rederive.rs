@@ -104,21 +104,21 @@ impl Store {
 
     /// Writes the queue files again in which damage was found. That can read much of the log, so call it now and then
     /// from a thread that nothing waits for. A failure costs only the next reader a search.
-    pub fn mend_queue_files(&self) {
+    pub fn rebuild_queue_files(&self) {
         let (reported, mut last) = (std::mem::take(&mut *self.queue_files.damage.entries.lock()), None);
         for (id, offset) in reported {
             let path = self.queue_files.path_of(&id.topic, id.queue, offset);
             if last.replace(path.clone()).as_ref() != Some(&path) {
-                self.mend_entries(&id, offset..offset + 1);
+                self.rebuild_entries(&id, offset..offset + 1);
             }
         }
     }
 
     /// Writes each file once, and logs how that went.
-    pub(crate) fn mend_entries(&self, id: &QueueId, Range { mut start, end }: Range<QueueOffset>) {
+    pub(crate) fn rebuild_entries(&self, id: &QueueId, Range { mut start, end }: Range<QueueOffset>) {
         while start < end {
             let path = self.queue_files.path_of(&id.topic, id.queue, start);
-            match self.mend_queue_file(id, start..end) {
+            match self.rebuild_queue_file(id, start..end) {
                 Ok(true) => tracing::warn!("{} was damaged or missing, and is derived again", path.display()),
                 Ok(false) => {}
                 Err(error) => tracing::error!("{} is damaged, and cannot be derived again: {error}", path.display()),
@@ -128,7 +128,7 @@ impl Store {
     }
 
     /// The file that holds the first of these entries. `false` if that has expired or been deleted.
-    pub(crate) fn mend_queue_file(&self, id: &QueueId, damaged: Range<QueueOffset>) -> Result<bool> {
+    pub(crate) fn rebuild_queue_file(&self, id: &QueueId, damaged: Range<QueueOffset>) -> Result<bool> {
         let offset = damaged.start;
         let span = self.queue_files.span_of(offset);
         let filed = || {

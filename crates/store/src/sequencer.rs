@@ -61,7 +61,7 @@ impl Store {
             head = self.head.lock();
         }
         if head.tables.backlog() >= self.config.largest_backlog() {
-            self.room.is_backlogged.store(true, Ordering::Relaxed);
+            self.space_flags.is_backlogged.store(true, Ordering::Relaxed);
         }
         if !head.is_open {
             return Err(if self.is_leading() { Error::Closed } else { Error::NotMaster });
@@ -75,7 +75,7 @@ impl Store {
 
     /// Whether senders should wait, because [`Self::maintain`] has fallen behind with the derived files.
     pub fn is_backlogged(&self) -> bool {
-        self.room.is_backlogged.load(Ordering::Relaxed)
+        self.space_flags.is_backlogged.load(Ordering::Relaxed)
     }
 
     /// Where the next record will go, unless it needs a new file.
@@ -155,9 +155,9 @@ impl Sequencer<'_> {
 
     /// Appends all of the messages, next to each other, or none.
     pub fn append_all(&mut self, drafts: &[Draft<'_>]) -> Result<Vec<Placement>> {
-        let (seal, mut placements) = (self.admit(drafts, Priority::Message)?, Vec::with_capacity(drafts.len()));
+        let (crc, mut placements) = (self.admit(drafts, Priority::Message)?, Vec::with_capacity(drafts.len()));
         for draft in drafts {
-            placements.push(self.place(draft, seal)?);
+            placements.push(self.place(draft, crc)?);
         }
         Ok(placements)
     }
@@ -194,8 +194,8 @@ impl Sequencer<'_> {
     }
 
     fn append_draft_as(&mut self, draft: &Draft<'_>, priority: Priority) -> Result<Placement> {
-        let seal = self.admit(std::slice::from_ref(draft), priority)?;
-        self.place(draft, seal)
+        let crc = self.admit(std::slice::from_ref(draft), priority)?;
+        self.place(draft, crc)
     }
 
     /// Does all that can fail, so that an offset once given out is always used.
@@ -204,7 +204,7 @@ impl Sequencer<'_> {
             return Err(Error::Backlogged);
         }
         let end = self.head.batch.end();
-        let seal = self.state().record_crc_at(end);
+        let crc = self.state().record_crc_at(end);
         let mut size = 0;
         for run in drafts.chunk_by(|one, next| std::ptr::eq(one.message.topic, next.message.topic)) {
             let topic = run[0].message.topic;
@@ -212,8 +212,8 @@ impl Sequencer<'_> {
             // A held message must leave room for what its later copies add, or it could never be delivered.
             let spare = if is_held(topic) && priority == Priority::Message { ROOM_FOR_COPIES } else { 0 };
             for Draft { message, .. } in run {
-                self.check_size(message, seal, spare)?;
-                size += message.record_size(seal) as u64;
+                self.check_size(message, crc, spare)?;
+                size += message.record_size(crc) as u64;
             }
         }
         let log = &self.store.log;
@@ -225,7 +225,7 @@ impl Sequencer<'_> {
         if start != end {
             self.head.batch.skip_to(start);
         }
-        Ok(seal)
+        Ok(crc)
     }
 
     fn check_topic(&self, topic: &str, priority: Priority) -> Result<()> {
@@ -244,9 +244,8 @@ impl Sequencer<'_> {
         Ok(())
     }
 
-    fn check_size(&self, message: &Message<'_>, seal: RecordCrc, spare: usize) -> Result<()> {
-        let (properties, size) =
-            (message.properties_size(seal) + spare, (message.record_size(seal) + 4 * spare) as u64);
+    fn check_size(&self, message: &Message<'_>, crc: RecordCrc, spare: usize) -> Result<()> {
+        let (properties, size) = (message.properties_size(crc) + spare, (message.record_size(crc) + 4 * spare) as u64);
         match self.store.log.file_size {
             _ if properties > MAX_PROPERTIES_SIZE => Err(Error::PropertiesTooLong(properties)),
             limit if size + BLANK_SIZE > limit => Err(Error::TooLarge { size, limit }),
@@ -254,7 +253,7 @@ impl Sequencer<'_> {
         }
     }
 
-    fn place(&mut self, Draft { message, indexed }: &Draft<'_>, seal: RecordCrc) -> Result<Placement> {
+    fn place(&mut self, Draft { message, indexed }: &Draft<'_>, crc: RecordCrc) -> Result<Placement> {
         debug_assert_eq!(*indexed, IndexedProperties::of(message.properties), "recovery would derive something else");
         let SequencerState { tables, batch, .. } = &mut *self.head;
         let queue_offset = tables.queues.end_to_append(message.topic, message.queue);
@@ -265,7 +264,7 @@ impl Sequencer<'_> {
             record.message.system_flags &= !flags::TRANSACTION;
         }
         let start = batch.bytes.len();
-        record.message.encode(placement, seal, &mut batch.bytes);
+        record.message.encode(placement, crc, &mut batch.bytes);
         record.bytes = &batch.bytes[start..];
         let applied = tables.apply(&record, indexed, &self.store.config);
         // A change that cannot be read back has changed nothing, and in the log it would stop every recovery.

@@ -25,7 +25,7 @@ pub(crate) enum Priority {
 }
 
 #[derive(Default)]
-pub(crate) struct Room {
+pub(crate) struct SpaceFlags {
     is_low: AtomicBool,
     lacks_inodes: AtomicBool,
     /// Whether the reserve file holds its space.
@@ -64,12 +64,12 @@ impl Store {
     }
 
     pub(crate) fn is_short_of_space(&self) -> bool {
-        self.room.is_low.load(Ordering::Relaxed)
+        self.space_flags.is_low.load(Ordering::Relaxed)
     }
 
     /// How much essential work can write, with the reserves.
     pub(crate) fn room_for_essentials(&self) -> Result<u64> {
-        let reserves = if self.room.has_reserve.load(Ordering::Relaxed) { 2 } else { 0 };
+        let reserves = if self.space_flags.has_reserve.load(Ordering::Relaxed) { 2 } else { 0 };
         self.space().map(|space| space.free + reserves * step(space) + self.margin())
     }
 
@@ -141,7 +141,7 @@ impl Store {
         match work() {
             Err(error) if error.is_disk_full() => {
                 self.note_low_space();
-                self.room.has_reserve.store(false, Ordering::Relaxed);
+                self.space_flags.has_reserve.store(false, Ordering::Relaxed);
                 self.files.remove(&self.layout.reserve)?;
                 work()
             }
@@ -157,7 +157,7 @@ impl Store {
             self.note_low_space();
             return Ok(());
         }
-        if self.is_short_of_space() || !self.room.has_reserve.load(Ordering::Relaxed) {
+        if self.is_short_of_space() || !self.space_flags.has_reserve.load(Ordering::Relaxed) {
             match self.take_reserve(2 * step(own)) {
                 Err(error) if error.is_disk_full() => _ = self.note_low_space(),
                 taken => taken?,
@@ -171,8 +171,8 @@ impl Store {
         let reserve = self.files.open(&self.layout.reserve, IfMissing::Create)?;
         let taken = reserve.set_size(2 * size).and_then(|()| reserve.reserve(0, 2 * size));
         reserve.set_size(size).and(taken)?;
-        self.room.has_reserve.store(true, Ordering::Relaxed);
-        if self.room.is_low.swap(false, Ordering::Relaxed) {
+        self.space_flags.has_reserve.store(true, Ordering::Relaxed);
+        if self.space_flags.is_low.swap(false, Ordering::Relaxed) {
             tracing::info!("the disk has room again; sends resume");
         }
         Ok(())
@@ -181,14 +181,14 @@ impl Store {
     fn note_low_space(&self) -> Error {
         let is_short = |directory: &&Path| self.files.space(directory).is_ok_and(lacks_inodes);
         let lacks_inodes = [&*self.layout.log, &self.layout.own].iter().any(is_short);
-        let is_new_cause = self.room.lacks_inodes.swap(lacks_inodes, Ordering::Relaxed) != lacks_inodes;
-        if !self.room.is_low.swap(true, Ordering::Relaxed) || is_new_cause {
+        let is_new_cause = self.space_flags.lacks_inodes.swap(lacks_inodes, Ordering::Relaxed) != lacks_inodes;
+        if !self.space_flags.is_low.swap(true, Ordering::Relaxed) || is_new_cause {
             tracing::warn!("sends are refused: {}", self.shortage());
         }
         self.shortage()
     }
 
     fn shortage(&self) -> Error {
-        if self.room.lacks_inodes.load(Ordering::Relaxed) { Error::NoInodes } else { Error::NoSpace }
+        if self.space_flags.lacks_inodes.load(Ordering::Relaxed) { Error::NoInodes } else { Error::NoSpace }
     }
 }

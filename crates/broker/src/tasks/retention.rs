@@ -45,9 +45,9 @@ impl Retention {
     /// One step of the retention thread.
     pub(crate) fn run(&self) -> Result<Duration> {
         let (mut counted, store, settings) = (self.counted.lock(), &self.store, self.settings.get());
-        store.mend_queue_files();
+        store.rebuild_queue_files();
         // Files cannot expire meanwhile: only the index knows which of their timers are pending.
-        if store.mend_timer_index() {
+        if store.rebuild_timer_index() {
             return Ok(Duration::ZERO);
         }
         let (now, marks) = (clock::now_for(store), store.marks());

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use sprocket_protocol::LogOffset;
 use sprocket_protocol::bodies::{MASTER_ID, ReplicaId};
-use sprocket_store::{Excerpt, Likeness};
+use sprocket_store::{LogComparison, RepairChunk};
 
 use super::Repairer;
 use super::exchange::Source;
@@ -77,8 +77,8 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
                 hole.range.start
             } else {
                 match self.compare(&last).await? {
-                    Likeness { same_until: Some(until), .. } => return Ok(Predecessor::SameUntil(until)),
-                    Likeness { differs: true, .. } => return Ok(Predecessor::Differs),
+                    LogComparison { same_until: Some(until), .. } => return Ok(Predecessor::SameUntil(until)),
+                    LogComparison { differs: true, .. } => return Ok(Predecessor::Differs),
                     _ => last.from,
                 }
             };
@@ -96,14 +96,14 @@ async fn check(
     Range { mut start, end }: Range<LogOffset>,
 ) -> Result<(), ConnectionError> {
     while start < end {
-        match source.ask(start, (end - start).min(Excerpt::MAX_LENGTH)).await? {
-            Excerpt { is_damaged: true, .. } => {
+        match source.ask(start, (end - start).min(RepairChunk::MAX_LENGTH)).await? {
+            RepairChunk { is_damaged: true, .. } => {
                 return Err(ConnectionError::Transient(format!(
                     "its log is damaged at offset {start}, and is being repaired"
                 )));
             }
-            excerpt if excerpt.end() > start => start = excerpt.end(),
-            Excerpt { log_summary, .. } if log_summary.start > start => start = log_summary.start,
+            chunk if chunk.end() > start => start = chunk.end(),
+            RepairChunk { log_summary, .. } if log_summary.start > start => start = log_summary.start,
             _ => break,
         }
     }

@@ -3,7 +3,7 @@
 //! ```text
 //! the one that connects   i64 -1, and a `Hello` with `repair` set
 //! the one that asks       an `Ask`
-//! the one that answers    an `Answer`, and with an excerpt an i32 length and its records
+//! the one that answers    an `Answer`, and with a chunk an i32 length and its records
 //! ```
 //!
 //! The one that connects asks, unless it has made an offer.
@@ -15,7 +15,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::LogOffset;
 use sprocket_protocol::bodies::{MASTER_ID, ReplicaId};
-use sprocket_store::Excerpt;
+use sprocket_store::RepairChunk;
 use tokio::time::{Instant, sleep};
 
 use super::Repairer;
@@ -40,7 +40,8 @@ struct Ask {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Answer {
-    Excerpt(Excerpt),
+    #[serde(rename = "excerpt")]
+    Chunk(RepairChunk),
     /// As in a `HandshakeReply`, so that a refusal at the port reads the same.
     NotNow(String),
 }
@@ -52,16 +53,16 @@ pub(super) struct Source<W> {
 }
 
 impl<W: Wire> Source<W> {
-    /// See [`sprocket_store::Store::excerpt`].
-    pub(super) async fn ask(&self, offset: LogOffset, length: u64) -> Result<Excerpt, ConnectionError> {
+    /// See [`sprocket_store::Store::read_chunk`].
+    pub(super) async fn ask(&self, offset: LogOffset, length: u64) -> Result<RepairChunk, ConnectionError> {
         write_message(&self.wire, &Ask { offset, length }).await?;
         let mut reader = WireReader::new(&self.wire, ANSWER_TIMEOUT);
         match reader.message(MAX_MESSAGE_SIZE).await? {
             Answer::NotNow(cause) => Err(ConnectionError::Transient(cause)),
-            Answer::Excerpt(excerpt) if excerpt.log_summary.file_size != self.file_size => {
+            Answer::Chunk(chunk) if chunk.log_summary.file_size != self.file_size => {
                 Err(ConnectionError::Transient("its mappedFileSizeCommitLog differs".into()))
             }
-            Answer::Excerpt(excerpt) => Ok(Excerpt { bytes: reader.sized(Excerpt::MAX_SIZE).await?, ..excerpt }),
+            Answer::Chunk(chunk) => Ok(RepairChunk { bytes: reader.sized(RepairChunk::MAX_SIZE).await?, ..chunk }),
         }
     }
 }
@@ -148,10 +149,10 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         while let Ok(Ask { offset, length }) = reader.message(MAX_MESSAGE_SIZE).await {
             let _turn = self.answering.acquire().await;
             let is_copying = Rc::strong_count(&self.copying) > 1;
-            let (answer, records) = match self.on_store(move |store| store.excerpt(offset, length)).await {
-                Ok(mut excerpt) => {
-                    let records = std::mem::take(&mut excerpt.bytes);
-                    (Answer::Excerpt(Excerpt { is_copying, ..excerpt }), records)
+            let (answer, records) = match self.on_store(move |store| store.read_chunk(offset, length)).await {
+                Ok(mut chunk) => {
+                    let records = std::mem::take(&mut chunk.bytes);
+                    (Answer::Chunk(RepairChunk { is_copying, ..chunk }), records)
                 }
                 Err(error) => (Answer::NotNow(error.to_string()), Vec::new()),
             };

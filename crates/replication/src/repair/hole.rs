@@ -6,7 +6,7 @@
 
 use sprocket_protocol::LogOffset;
 use sprocket_protocol::bodies::ReplicaId;
-use sprocket_store::{Excerpt, Hole, Likeness};
+use sprocket_store::{Hole, LogComparison, RepairChunk};
 
 use super::Repairer;
 use super::compare::Predecessor;
@@ -36,7 +36,7 @@ enum Finding {
     /// With where its next record starts, if that is in the same log.
     Lacks(Option<LogOffset>),
     /// It has a record there that follows the same one, and no more can be told.
-    Likely(Box<Excerpt>),
+    Likely(Box<RepairChunk>),
     /// It is the elected master, and has nothing of this log from the hole on. So none of that was committed.
     Supersedes,
     Undecided(&'static str),
@@ -67,15 +67,15 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
                     Some(Finding::Repaired) => return Ok(Outcome::Changed),
                     Some(Finding::Supersedes) => return self.cut(hole).await,
                     Some(Finding::Undecided(cause)) => awaited.push(format!("{name} ({cause})")),
-                    Some(Finding::Likely(excerpt)) => likely = Some((name, excerpt)),
+                    Some(Finding::Likely(chunk)) => likely = Some((name, chunk)),
                     Some(Finding::Lacks(next)) => lost_until = next.map_or(lost_until, |next| next.min(lost_until)),
                 }
             }
             if !awaited.is_empty() {
                 return Ok(Outcome::WaitsFor(format!("{}; {}", awaited.join(" and "), self.remedy())));
             }
-            if let Some((name, excerpt)) = likely {
-                if self.take(hole, *excerpt, hole.range.end, &name).await? > hole.range.start {
+            if let Some((name, chunk)) = likely {
+                if self.take(hole, *chunk, hole.range.end, &name).await? > hole.range.start {
                     return Ok(Outcome::Changed);
                 } else if round.awaited_for_tear.is_none() {
                     return Ok(Outcome::WaitsFor(format!(
@@ -125,9 +125,9 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         round: &Round,
     ) -> Result<Finding, ConnectionError> {
         let (start, end) = (hole.range.start, hole.range.end);
-        let mut excerpt = source.ask(start, end - start).await?;
-        let relation = self.relation(source, hole, &excerpt).await?;
-        let Excerpt { log_summary: theirs, is_recovered, .. } = &excerpt;
+        let mut chunk = source.ask(start, end - start).await?;
+        let relation = self.relation(source, hole, &chunk).await?;
+        let RepairChunk { log_summary: theirs, is_recovered, .. } = &chunk;
         let is_master = *is_recovered && round.master == Some((id, theirs.log_end().epoch));
         let has_nothing_of_ours = match relation {
             LogRelation::SameUntil(_) => false,
@@ -137,30 +137,30 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         if is_master && has_nothing_of_ours && start >= theirs.start && !self.store.is_recovered() {
             return Ok(Finding::Supersedes);
         }
-        let next = excerpt.next_boundary().filter(|next| *next > start);
+        let next = chunk.next_boundary().filter(|next| *next > start);
         let is_fixed_slave = matches!(self.config.mode, Mode::Slave { .. });
-        let is_on_its_way = excerpt.is_copying && theirs.end <= start;
-        match (excerpt.original_at(start), relation) {
+        let is_on_its_way = chunk.is_copying && theirs.end <= start;
+        match (chunk.original_at(start), relation) {
             _ if is_on_its_way => Ok(Finding::Undecided("the record may be on its way there")),
-            (None, _) if excerpt.is_damaged && is_fixed_slave => Ok(Finding::Undecided("it is damaged there too")),
+            (None, _) if chunk.is_damaged && is_fixed_slave => Ok(Finding::Undecided("it is damaged there too")),
             (_, LogRelation::DivergedBefore) | (None, LogRelation::DivergedAtHole) => Ok(Finding::Lacks(None)),
             (None, LogRelation::SameUntil(until)) => Ok(Finding::Lacks(next.map(|next| next.min(until)))),
             (None, _) => Ok(Finding::Lacks(next)),
             (Some(_), LogRelation::DivergedAtHole) => {
                 Ok(Finding::Undecided("its log parts from this one within the damage"))
             }
-            (Some(_), LogRelation::Unknown) => self.judge_by_predecessor(source, hole, excerpt, round).await,
+            (Some(_), LogRelation::Unknown) => self.judge_by_predecessor(source, hole, chunk, round).await,
             (Some(_), LogRelation::SameUntil(trusted)) => {
                 let (name, mut at) = (self.name(id, contact), start);
-                while let reached = self.take(hole, excerpt, trusted, &name).await?
+                while let reached = self.take(hole, chunk, trusted, &name).await?
                     && reached > at
                 {
                     at = reached;
                     if at >= end.min(trusted) {
                         break;
                     }
-                    excerpt = source.ask(at, end - at).await?;
-                    if excerpt.from != at {
+                    chunk = source.ask(at, end - at).await?;
+                    if chunk.from != at {
                         break;
                     }
                 }
@@ -172,17 +172,17 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
     /// It does not check what it ships, or say where its next record is, so nothing is ever given up on its word.
     async fn examine_apache(&self, address: &str, hole: &Hole, name: &str) -> Result<Finding, ConnectionError> {
         let (log_summary, from) = (self.store.log_summary(), hole.range.start);
-        let until = (hole.range.end + COMPARE_LENGTH).min(from + Excerpt::MAX_SIZE as u64).min(log_summary.end);
+        let until = (hole.range.end + COMPARE_LENGTH).min(from + RepairChunk::MAX_SIZE as u64).min(log_summary.end);
         let wire = connect(self.net, address, Protocol::Apache).await?;
         let bytes = FrameReader::from_apache(WireReader::new(&wire, ANSWER_TIMEOUT), from..until, true).await?.pending;
-        let excerpt = Excerpt { log_summary, from, bytes, ..Excerpt::default() };
-        let trusted = match self.compare(&excerpt).await? {
-            Likeness { same_until: Some(until), .. } => until,
+        let chunk = RepairChunk { log_summary, from, bytes, ..RepairChunk::default() };
+        let trusted = match self.compare(&chunk).await? {
+            LogComparison { same_until: Some(until), .. } => until,
             // The two logs were the same when this slave last followed.
-            Likeness { differs: false, .. } => hole.range.end,
-            Likeness { differs: true, .. } => from,
+            LogComparison { differs: false, .. } => hole.range.end,
+            LogComparison { differs: true, .. } => from,
         };
-        let is_repaired = self.take(hole, excerpt, trusted, name).await? > from;
+        let is_repaired = self.take(hole, chunk, trusted, name).await? > from;
         Ok(if is_repaired { Finding::Repaired } else { Finding::Undecided("it does not have this record whole") })
     }
 
@@ -190,7 +190,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         &self,
         source: &Source<N::Wire>,
         hole: &Hole,
-        first: &Excerpt,
+        first: &RepairChunk,
     ) -> Result<LogRelation, ConnectionError> {
         let knows_all_epochs = self.config.mode.election().is_some() && self.store.is_recovered() && first.is_recovered;
         if let Some(shared) =
@@ -202,7 +202,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
                 LogRelation::DivergedBefore
             });
         }
-        let Likeness { mut same_until, mut differs } = self.compare(first).await?;
+        let LogComparison { mut same_until, mut differs } = self.compare(first).await?;
         let mut from = hole.range.end.max(first.end());
         for _ in 0..COMPARE_ATTEMPTS {
             if differs
@@ -212,8 +212,8 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
                 break;
             }
             let later = source.ask(from, COMPARE_LENGTH).await?;
-            let likeness = self.compare(&later).await?;
-            (same_until, differs, from) = (same_until.max(likeness.same_until), likeness.differs, later.end());
+            let comparison = self.compare(&later).await?;
+            (same_until, differs, from) = (same_until.max(comparison.same_until), comparison.differs, later.end());
         }
         Ok(match same_until.filter(|until| *until > hole.range.start) {
             Some(until) => LogRelation::SameUntil(until),
@@ -223,7 +223,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
     }
 
     /// Such an election is enough to explain why the two logs differ after the hole.
-    async fn is_followed_by_election(&self, hole: &Hole, theirs: &Excerpt) -> Result<bool, ConnectionError> {
+    async fn is_followed_by_election(&self, hole: &Hole, theirs: &RepairChunk) -> Result<bool, ConnectionError> {
         let end = hole.range.end;
         let is_theirs = theirs.log_summary.epochs.values().any(|start| *start == end);
         Ok(theirs.end() == end && (is_theirs || self.on_store(move |store| store.has_election_at(end)).await?))
@@ -233,10 +233,10 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         &self,
         source: &Source<N::Wire>,
         hole: &Hole,
-        excerpt: Excerpt,
+        chunk: RepairChunk,
         round: &Round,
     ) -> Result<Finding, ConnectionError> {
-        let (own, theirs) = (self.store.log_summary(), &excerpt.log_summary);
+        let (own, theirs) = (self.store.log_summary(), &chunk.log_summary);
         let same_until = match self.predecessor(source, own.start.max(theirs.start)..hole.range.start).await? {
             Predecessor::SameUntil(end) => end,
             Predecessor::Differs => return Ok(Finding::Lacks(None)),
@@ -248,24 +248,24 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         if !is_master && hole.range.end < own.end && theirs.epochs.iter().any(is_unknown) {
             return Ok(Finding::Undecided("it cannot be told whether this log had its election too"));
         }
-        Ok(Finding::Likely(Box::new(excerpt)))
+        Ok(Finding::Likely(Box::new(chunk)))
     }
 
-    pub(super) async fn compare(&self, excerpt: &Excerpt) -> Result<Likeness, ConnectionError> {
-        let excerpt = excerpt.clone();
-        Ok(self.on_store(move |store| store.compare(&excerpt)).await?)
+    pub(super) async fn compare(&self, chunk: &RepairChunk) -> Result<LogComparison, ConnectionError> {
+        let chunk = chunk.clone();
+        Ok(self.on_store(move |store| store.compare(&chunk)).await?)
     }
 
     /// Returns where the records end that it has taken.
     async fn take(
         &self,
         hole: &Hole,
-        excerpt: Excerpt,
+        chunk: RepairChunk,
         trusted: LogOffset,
         name: &str,
     ) -> Result<LogOffset, ConnectionError> {
-        let (hole, from) = (hole.clone(), excerpt.from);
-        let end = self.on_store(move |store| store.repair_hole(&hole, &excerpt, trusted)).await?;
+        let (hole, from) = (hole.clone(), chunk.from);
+        let end = self.on_store(move |store| store.repair_hole(&hole, &chunk, trusted)).await?;
         if end > from {
             tracing::warn!("the commit log is repaired from offset {from} to {end}, with the records of {name}");
         }

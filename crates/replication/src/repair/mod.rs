@@ -46,7 +46,7 @@ pub(crate) struct Repairer<'a, N: Net, H> {
     host: &'a H,
     /// The connections on which slaves with fixed roles wait to be asked.
     offers: RefCell<BTreeMap<ReplicaId, N::Wire>>,
-    /// Bounds the memory that excerpts take.
+    /// Bounds the memory that chunks take.
     answering: Semaphore,
     /// Whoever copies a log into the store holds a clone.
     pub(crate) copying: Rc<()>,

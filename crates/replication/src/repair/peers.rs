@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use sprocket_protocol::LogOffset;
 use sprocket_protocol::bodies::{Assignment, Epoch, MASTER_ID, ReplicaId};
-use sprocket_store::{Note, Store};
+use sprocket_store::{ReplicaFile, Store};
 use tokio::sync::Notify;
 
 use super::Repairer;
@@ -72,7 +72,7 @@ impl Repairs {
             Mode::Elected(_) => store.set_has_replicas(true),
             Mode::Slave { .. } => repairs.set_master(store, identity),
             Mode::AsyncMaster | Mode::SyncMaster { .. } => {
-                let slaves: Vec<ReplicaId> = store.load_note(Note::Slaves)?.unwrap_or_default();
+                let slaves: Vec<ReplicaId> = store.load_replica_file(ReplicaFile::Slaves)?.unwrap_or_default();
                 repairs.set_peers(store, slaves.into_iter().map(|id| (id, Contact::Offer)).collect());
             }
         }
@@ -200,7 +200,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         let slaves = || self.repairs.peer_ids();
         loop {
             let (saved, to_save) = (slaves(), slaves());
-            self.on_store(move |store| store.save_note(Note::Slaves, &to_save)).await?;
+            self.on_store(move |store| store.save_replica_file(ReplicaFile::Slaves, &to_save)).await?;
             // Two slaves may have come at once.
             if saved == slaves() {
                 return Ok(());

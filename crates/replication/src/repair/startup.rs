@@ -7,7 +7,7 @@ use std::time::Duration;
 use sprocket_protocol::Millis;
 use sprocket_protocol::bodies::Report;
 use sprocket_store::disk::Disk;
-use sprocket_store::{Error, Hole, Note, Store, StoreConfig};
+use sprocket_store::{Error, Hole, ReplicaFile, Store, StoreConfig};
 use tokio::time::{Instant, sleep};
 
 use super::hole::Outcome;
@@ -50,7 +50,7 @@ impl StartupRepair {
     ) -> Result<Self, Error> {
         let Error::DamagedLog { offset, .. } = failure else { return Err(failure) };
         let Some(store) = Store::open_for_repair(disk, store, offset, now)? else { return Err(failure) };
-        let mut identity: Identity = store.load_note(Note::Replica)?.unwrap_or_default();
+        let mut identity: Identity = store.load_replica_file(ReplicaFile::Replica)?.unwrap_or_default();
         if identity.store.is_empty() {
             identity.store.clone_from(&config.new_store_id);
         }
@@ -146,8 +146,8 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
     pub(super) async fn cut(&self, hole: &Hole) -> Result<Outcome, ConnectionError> {
         let (hole, now) = (hole.clone(), self.host.now());
         let cut = self.on_store(move |store| {
-            if let Some(identity) = store.load_note::<Identity>(Note::Replica)? {
-                store.save_note(Note::Replica, &Identity { is_suspect: true, ..identity })?;
+            if let Some(identity) = store.load_replica_file::<Identity>(ReplicaFile::Replica)? {
+                store.save_replica_file(ReplicaFile::Replica, &Identity { is_suspect: true, ..identity })?;
             }
             store.cut_at_hole(&hole, now)
         });

@@ -81,7 +81,7 @@ impl Plan {
                 log_file_size,
                 geometry,
                 checkpoint_interval: chance::millis(300..6000),
-                doubts_tears: true,
+                repairs_tail_from_replicas: true,
                 ..StoreConfig::new("/store")
             },
         };

@@ -43,7 +43,7 @@ impl Broker {
             let (repaired, lost) = std::mem::replace(&mut counted, (repaired_records, lost_count));
             broker.world.count("records repaired", repaired_records - repaired);
             broker.world.count("holes given up", lost_count - lost);
-            broker.store.mend_queue_files();
+            broker.store.rebuild_queue_files();
             broker.store.scrub(SCRUB_BUDGET, broker.world.now(broker.node)).map(drop)
         });
         let mut cursors = Cursors::default();

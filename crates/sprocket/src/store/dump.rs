@@ -140,8 +140,8 @@ fn describe(change: &Change) -> String {
         Change::ForgetRestarts(before) => format!("forget the unclean restarts before offset {before}"),
         Change::FeatureLevel(level) => format!("raise the feature level to {level}"),
         Change::Settled(source) => format!("settle {source}"),
-        Change::Sealing(true) => "switch whole-record checksums on".into(),
-        Change::Sealing(false) => "switch whole-record checksums off".into(),
+        Change::AppendRecordCrc(true) => "switch whole-record checksums on".into(),
+        Change::AppendRecordCrc(false) => "switch whole-record checksums off".into(),
         Change::Image(part) => format!("copy the whole state, part {} of {}", u64::from(part.index) + 1, part.count),
     }
 }

@@ -72,7 +72,7 @@ pub(crate) async fn run(command: Command, mut stop: StopSignal) -> anyhow::Resul
     let work = tokio::task::spawn_blocking(move || match command {
         Command::Verify(arguments) => verify(&arguments),
         Command::Dump(arguments) => dump::run(&arguments),
-        Command::Repair(arguments) => mend(&arguments),
+        Command::Repair(arguments) => repair(&arguments),
         Command::Export(arguments) => export::run(&arguments),
         Command::Downgrade(location) => downgrade(&location),
     });
@@ -91,7 +91,7 @@ fn verify(Arguments { location, json }: &Arguments) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn mend(Arguments { location, json }: &Arguments) -> anyhow::Result<()> {
+fn repair(Arguments { location, json }: &Arguments) -> anyhow::Result<()> {
     let (config, now) = (location.store_config()?, jiff::Timestamp::now().as_millisecond());
     let found = with_progress(|progress| tools::repair(Arc::new(OsDisk), &config, now, progress))?;
     print(if *json { report::json(&found)? } else { report::of_repair(&found) })

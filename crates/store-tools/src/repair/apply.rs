@@ -51,7 +51,7 @@ impl Plan {
         config.delay_levels.clone_from(&self.settings.delay_levels);
         // So that opening the store has no reason to journal a change.
         config.append_record_crc = !self.report.is_sound() || self.appends_record_crc;
-        config.doubts_tears = false;
+        config.repairs_tail_from_replicas = false;
         let store = locked.internals();
         let (files, layout, log) = (store.files(), store.layout(), store.log());
         store.begin_repair()?;

@@ -214,9 +214,9 @@ impl Verifier<'_> {
             *next = end_of(names::DELAY_TOPIC, *queue).unwrap_or(QueueOffset(0)).min(*next);
         }
         let appends_record_crc = state.record_crc_at(end) == RecordCrc::Present;
-        state.unsealed.iter_mut().for_each(|range| range.end = range.end.min(base_offset));
-        state.unsealed.retain(|range| !range.is_empty());
-        state.unsealed.extend(self.without_crc);
+        state.without_record_crc.iter_mut().for_each(|range| range.end = range.end.min(base_offset));
+        state.without_record_crc.retain(|range| !range.is_empty());
+        state.without_record_crc.extend(self.without_crc);
 
         // The scan reports each damaged record that it can tell apart from the next.
         let (mut holes, mut times_after_holes) = (Vec::<Hole>::new(), Vec::new());

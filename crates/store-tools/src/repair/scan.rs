@@ -237,7 +237,7 @@ impl RepairPolicy<'_> {
 
     fn follow(&mut self, record: &Record<'_>, crc: RecordCrc) {
         let switches = record.message.topic == names::STATE_TOPIC
-            && matches!(Change::decode(record.message.body.bytes), Ok(Change::Sealing(_)));
+            && matches!(Change::decode(record.message.body.bytes), Ok(Change::AppendRecordCrc(_)));
         let is_before_base = self.base.is_some_and(|base| record.placement.log_offset < base.offset);
         self.expected = (!switches && !is_before_base && !is_padding(record)).then_some(crc);
     }

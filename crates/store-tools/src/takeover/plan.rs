@@ -113,7 +113,7 @@ impl ApacheStore<'_> {
         }
         kept.retain(|topic, _| names::is_internal(topic) || state.topics.contains_key(topic));
         state.offsets.retain(|topic, _| state.topics.contains_key(topic));
-        (state.own_from, state.unsealed) = (end, Vec::from([LogOffset(0)..LogOffset(u64::MAX)]));
+        (state.own_from, state.without_record_crc) = (end, Vec::from([LogOffset(0)..LogOffset(u64::MAX)]));
         let geometry = self.config.geometry;
         Ok((Plan { from, end, damage, geometry, queues: kept, index, state, transactions }, unreadable))
     }

@@ -23,7 +23,7 @@ const PROCEDURES: [fn(&SimulatedDisk, u64); 8] = [
     replicas::start_over,
     replicas::mirror,
     replicas::failover,
-    replicas::mend,
+    replicas::repair,
 ];
 
 #[test]

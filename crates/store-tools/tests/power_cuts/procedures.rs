@@ -83,9 +83,9 @@ pub(crate) fn repair(disk: &SimulatedDisk, seed: u64) {
     };
     scribbled_at.map_or_else(|| disk.machine().lose(&path), scribble_at);
 
-    let mend = || tools::repair(Arc::new(disk.clone()), &config(), NOW, &|_| {});
-    if !until_power_cut(disk, &mut random, || mend().is_ok()) {
-        mend().unwrap();
+    let repair = || tools::repair(Arc::new(disk.clone()), &config(), NOW, &|_| {});
+    if !until_power_cut(disk, &mut random, || repair().is_ok()) {
+        repair().unwrap();
         disk.machine().cut_power();
     }
     assert!(tools::verify(Arc::new(disk.clone()), &config(), &|_| {}).unwrap().is_sound());

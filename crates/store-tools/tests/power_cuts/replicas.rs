@@ -195,7 +195,7 @@ pub(crate) fn failover(disk: &SimulatedDisk, seed: u64) {
 }
 
 /// A slave that has lost a log file, a block or a bit gets it from its master, and keeps it through a power cut.
-pub(crate) fn mend(disk: &SimulatedDisk, seed: u64) {
+pub(crate) fn repair(disk: &SimulatedDisk, seed: u64) {
     let mut random = Random(seed);
     let master = master(&SimulatedDisk::new(seed), &mut random, false);
     let slave = open(disk, StoreRole::Replica).unwrap();
@@ -215,8 +215,8 @@ pub(crate) fn mend(disk: &SimulatedDisk, seed: u64) {
         let config = StoreConfig { role: StoreRole::Replica, ..config() };
         let slave = Store::open_for_repair(Arc::new(disk.clone()), config, LogOffset(FILE_SIZE), NOW)?.unwrap();
         while let Some(hole) = slave.confirm_hole(LogOffset(FILE_SIZE)..LogOffset(2 * FILE_SIZE))? {
-            let excerpt = master.excerpt(hole.range.start, 1000).unwrap();
-            assert!(slave.repair_hole(&hole, &excerpt, excerpt.end())? > hole.range.start);
+            let chunk = master.read_chunk(hole.range.start, 1000).unwrap();
+            assert!(slave.repair_hole(&hole, &chunk, chunk.end())? > hole.range.start);
         }
         sprocket_store::Result::<()>::Ok(())
     };

@@ -20,7 +20,7 @@ use crate::replicas::open;
 const TEARS: [(u64, usize); 3] = [(1, 1), (300, 300), (700, 512)];
 
 /// A store that writes as Apache does, and where the one message in it starts.
-fn unsealed(disk: &SimulatedDisk, value: &str) -> (Store, LogOffset) {
+fn without_record_crc(disk: &SimulatedDisk, value: &str) -> (Store, LogOffset) {
     let store = Store::open(Arc::new(disk.clone()), StoreConfig { append_record_crc: false, ..config() }, NOW).unwrap();
     let mut sequencer = store.sequencer(NOW).unwrap();
     sequencer.change(&Change::PutTopic(TopicConfig::new("T", 1, 6))).unwrap();
@@ -50,7 +50,7 @@ fn tear(disk: &SimulatedDisk, end: LogOffset, (back, zeros): (u64, usize)) {
 
 #[test]
 fn a_mirror_cuts_a_torn_record_and_copies_it_again() {
-    let (apache, start) = unsealed(&SimulatedDisk::new(0), &"x".repeat(1000));
+    let (apache, start) = without_record_crc(&SimulatedDisk::new(0), &"x".repeat(1000));
     for zeros in TEARS {
         let disk = SimulatedDisk::new(0);
         drop(mirror_of(&apache, &disk));
@@ -65,7 +65,7 @@ fn a_mirror_cuts_a_torn_record_and_copies_it_again() {
 
 #[test]
 fn a_slave_cuts_a_torn_record_from_before_its_masters_take_over_and_verify_agrees() {
-    let (apache, start) = unsealed(&SimulatedDisk::new(0), &"x".repeat(1000));
+    let (apache, start) = without_record_crc(&SimulatedDisk::new(0), &"x".repeat(1000));
     let master = mirror_of(&apache, &SimulatedDisk::new(0));
     master.lead(None, NOW).unwrap();
     for zeros in TEARS {
@@ -85,7 +85,7 @@ fn a_slave_cuts_a_torn_record_from_before_its_masters_take_over_and_verify_agree
 #[test]
 fn zeros_that_a_producer_sent_are_kept_in_our_own_records_and_in_synced_copies() {
     let (own_disk, mirror_disk) = (SimulatedDisk::new(0), SimulatedDisk::new(0));
-    let (store, _) = unsealed(&own_disk, &"\0".repeat(1000));
+    let (store, _) = without_record_crc(&own_disk, &"\0".repeat(1000));
     let sent = log_of(&store);
     mirror_of(&store, &mirror_disk).close().unwrap();
     drop(store);

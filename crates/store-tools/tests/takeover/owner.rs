@@ -82,12 +82,12 @@ fn a_mirror_with_a_damaged_mark_keeps_its_notes() {
         let store = fixture.open();
         store.mirror_afresh(LogOffset(0)).unwrap();
         store.mirror(Default::default()).unwrap();
-        store.save_note(sprocket_store::Note::Overlay, &7).unwrap();
+        store.save_replica_file(sprocket_store::ReplicaFile::Overlay, &7).unwrap();
         drop(store);
         damage(&fixture);
 
         let store = fixture.open();
-        assert_eq!(store.load_note(sprocket_store::Note::Overlay).unwrap(), Some(7));
+        assert_eq!(store.load_replica_file(sprocket_store::ReplicaFile::Overlay).unwrap(), Some(7));
         assert_eq!(fixture.read("lock"), b"copy");
     }
 }

@@ -16,7 +16,7 @@ use crate::{Reach, Result, Store};
 /// How far before an offset a record is looked for, try by try.
 const SEARCHES: [u64; 3] = [4 << 10, 256 << 10, MAX_RECORD_SIZE as u64];
 
-/// A stretch of one file. It starts where a record should.
+/// A range of one file. It starts where a record should.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hole {
     pub range: Range<LogOffset>,

@@ -1,10 +1,10 @@
 //! Damage to the log of a store that is in use, and its repair from other replicas.
 //!
-//! A **hole** is a stretch of the log with no whole record in it. This module keeps the list of those found. `locate`
-//! finds where one starts and ends, `excerpt` is what replicas show each other, and `repair` writes over a hole.
-//! The store asks nobody itself: its owner takes holes from the list, and brings the excerpts.
+//! A **hole** is a range of the log with no whole record in it. This module keeps the list of those found. `locate`
+//! finds where one starts and ends, `chunk` is what replicas show each other, and `repair` writes over a hole.
+//! The store asks nobody itself: its owner takes holes from the list, and brings the chunks.
 
-mod excerpt;
+mod chunk;
 mod locate;
 mod repair;
 mod unrecovered;
@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use sprocket_protocol::LogOffset;
 use sprocket_state::State;
 
-pub use excerpt::{Excerpt, Likeness};
+pub use chunk::{LogComparison, RepairChunk};
 pub use locate::Hole;
 
 use self::locate::{Locator, Place};
@@ -54,7 +54,7 @@ pub struct DamageReport {
     /// Where the holes start that are not repaired yet.
     pub offsets: Vec<LogOffset>,
     pub repaired_records: u64,
-    /// The latest of the stretches that no replica had. They are padding now.
+    /// The latest of the ranges that no replica had. They are padding now.
     pub lost: Vec<Range<LogOffset>>,
     pub lost_count: u64,
 }
@@ -158,7 +158,7 @@ impl Store {
 
     /// As much of the state as checking a record needs. It is a copy, so that senders do not wait for the check.
     pub(crate) fn crc_policy(&self) -> State {
-        State { unsealed: self.state().unsealed.clone(), ..State::default() }
+        State { without_record_crc: self.state().without_record_crc.clone(), ..State::default() }
     }
 
     pub(crate) fn has_replicas(&self) -> bool {

@@ -7,22 +7,22 @@ use parking_lot::MutexGuard;
 use sprocket_protocol::{LogOffset, Millis};
 
 use super::locate::{Hole, Locator};
-use super::{Excerpt, MAX_LISTED};
+use super::{MAX_LISTED, RepairChunk};
 use crate::checkpoint::Derived;
 use crate::layout::numbered;
 use crate::log::{BLANK_SIZE, BadPages, CHUNK, Policy, Reader, is_padding, is_zero};
 use crate::{QueueId, Result, Store};
 
 impl Store {
-    /// Writes those of the excerpt's records that lie in the hole and end by `trusted_until`, if they pass their
+    /// Writes those of the chunk's records that lie in the hole and end by `trusted_until`, if they pass their
     /// checks. The caller has made sure that the two logs are one up to there. Returns where they end.
-    pub fn repair_hole(&self, hole: &Hole, excerpt: &Excerpt, trusted_until: LogOffset) -> Result<LogOffset> {
-        let Some(_derived) = self.keep_in_place(hole).filter(|_| hole.range.contains(&excerpt.from)) else {
-            return Ok(excerpt.from);
+    pub fn repair_hole(&self, hole: &Hole, chunk: &RepairChunk, trusted_until: LogOffset) -> Result<LogOffset> {
+        let Some(_derived) = self.keep_in_place(hole).filter(|_| hole.range.contains(&chunk.from)) else {
+            return Ok(chunk.from);
         };
-        let (mut locator, mut end, mut blank_at, mut count) = (Locator::new(self), excerpt.from, None, 0);
+        let (mut locator, mut end, mut blank_at, mut count) = (Locator::new(self), chunk.from, None, 0);
         let until = trusted_until.min(hole.range.end);
-        for (range, record) in excerpt.items().take_while(|(range, _)| range.end <= until) {
+        for (range, record) in chunk.items().take_while(|(range, _)| range.end <= until) {
             match record {
                 Some(record) if locator.policy.check(&record, range.start).is_ok() && !is_padding(&record) => {
                     count +=
@@ -33,11 +33,11 @@ impl Store {
             }
             end = range.end;
         }
-        if end > excerpt.from {
-            let records = &excerpt.bytes[..(blank_at.unwrap_or(end) - excerpt.from) as usize];
-            self.log.overwrite(excerpt.from, |file| {
+        if end > chunk.from {
+            let records = &chunk.bytes[..(blank_at.unwrap_or(end) - chunk.from) as usize];
+            self.log.overwrite(chunk.from, |file| {
                 blank_at.map(|at| file.end_at(at)).transpose()?;
-                file.write(records, excerpt.from)
+                file.write(records, chunk.from)
             })?;
             self.damage.list.lock().repaired_records += count;
         }
@@ -86,7 +86,7 @@ impl Store {
         {
             // One that cannot be read now is passed over by its readers all the same.
             if let [Ok(first), Ok(end)] = [lost.start, lost.end].map(|offset| self.queue_end_at(topic, queue, offset)) {
-                self.mend_entries(&QueueId { topic: topic.clone(), queue }, first..end);
+                self.rebuild_entries(&QueueId { topic: topic.clone(), queue }, first..end);
             }
         }
         Ok(())

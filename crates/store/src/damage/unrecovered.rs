@@ -8,7 +8,7 @@ use super::locate::{Hole, Locator};
 use crate::disk::Disk;
 use crate::owner::Owner;
 use crate::snapshot::Snapshot;
-use crate::{Error, Note, Result, Store, StoreConfig, StoreRole};
+use crate::{Error, ReplicaFile, Result, Store, StoreConfig, StoreRole};
 
 impl Store {
     /// For a store that [`Self::open`] has found damaged at `offset`. That is the one place listed for repair; drop
@@ -63,9 +63,10 @@ impl Store {
     }
 
     /// Whether the bad record at which a replay has ended is to be left to other replicas.
-    pub(crate) fn is_doubtful_tear(&self, end: LogOffset) -> Result<bool> {
-        let has_had_replicas = || Ok::<_, Error>(self.config.role != StoreRole::Master || self.has_note(Note::Slaves)?);
-        Ok(self.config.doubts_tears
+    pub(crate) fn is_tail_for_replicas(&self, end: LogOffset) -> Result<bool> {
+        let has_had_replicas =
+            || Ok::<_, Error>(self.config.role != StoreRole::Master || self.has_replica_file(ReplicaFile::Slaves)?);
+        Ok(self.config.repairs_tail_from_replicas
             && has_had_replicas()?
             && Locator::new(self).record_from(end)?.is_some_and(|at| at > end))
     }

@@ -21,7 +21,7 @@ use crate::queues::{QueueRanges, Queues};
 use crate::recovery::Extent;
 use crate::space::Priority;
 use crate::timer_checkpoint::TimerCheckpoint;
-use crate::{Error, Note, Result, Store, StoredRecord};
+use crate::{Error, ReplicaFile, Result, Store, StoredRecord};
 
 /// Turns a store in Apache's form into ours. A refusal is an [`Error::TakeOver`], and has changed nothing.
 pub trait TakeOver: Sync {
@@ -78,8 +78,8 @@ impl Internals<'_> {
             self.files.remove(stale)?;
         }
         if owner == Owner::Other {
-            let notes = [Note::Replica, Note::Overlay, Note::Diverged, Note::Slaves];
-            notes.into_iter().try_for_each(|note| self.remove_note(note))?;
+            let files = [ReplicaFile::Replica, ReplicaFile::Overlay, ReplicaFile::Diverged, ReplicaFile::Slaves];
+            files.into_iter().try_for_each(|file| self.remove_replica_file(file))?;
             self.files.remove(&self.layout.starting_over)?;
         }
         self.create_layout()
@@ -185,7 +185,7 @@ impl Internals<'_> {
 
         let mut from = adoption.from;
         for gap in adoption.damage.iter().chain([&(adoption.end..adoption.end)]) {
-            // Whatever an earlier Sprocket's records say of state and sources, Apache's files have the last word.
+            // Whatever an earlier Sprocket's records say of state and sources, Apache's files decide.
             self.replay(from, Extent { durable: gap.start, limit: gap.start }, derived, |tables, record| {
                 let (offset, mut indexed) =
                     (record.placement.log_offset, IndexedProperties::of(record.message.properties));

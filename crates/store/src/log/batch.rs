@@ -15,7 +15,7 @@ pub(crate) fn is_blank(bytes: &[u8], left: u64) -> bool {
 #[derive(Default)]
 pub(crate) struct Batch {
     pub(crate) bytes: Vec<u8>,
-    /// The stretches that end in a blank: where each goes in the log, and where it ends in `bytes`.
+    /// The runs that end in a blank: where each goes in the log, and where it ends in `bytes`.
     closed_runs: Vec<(LogOffset, usize)>,
     /// Where the bytes after those go.
     last_run_at: LogOffset,
@@ -42,7 +42,7 @@ impl Batch {
         self.last_run_at = next_file;
     }
 
-    /// What to write where: one stretch, unless the batch crosses into another file.
+    /// What to write where: one run, unless the batch crosses into another file.
     pub(crate) fn runs(&self) -> impl Iterator<Item = (LogOffset, &[u8])> {
         let ends = self.closed_runs.iter().copied().chain([(self.last_run_at, self.bytes.len())]);
         let runs = ends.scan(0, |start, (offset, end)| Some((offset, &self.bytes[std::mem::replace(start, end)..end])));

@@ -10,7 +10,7 @@ use crate::disk::IfMissing;
 use crate::files::File;
 use crate::layout::numbered;
 
-/// Bytes are set aside up to the first stretch of this many zeros.
+/// Bytes are set aside up to the first run of this many zeros.
 const CHUNK: u64 = 256 << 10;
 
 impl Log {

@@ -43,9 +43,9 @@ impl LogSlice {
 }
 
 impl Store {
-    /// As much of the log from `from` on as is written, lies in that file, and is within `most` bytes.
-    pub fn log_slice(&self, from: LogOffset, most: usize) -> Result<LogSlice> {
-        let length = (self.log.written.get().min(self.log.file_end(from)) - from).min(most as u64) as usize;
+    /// As much of the log from `from` on as is written, lies in that file, and is within `max_length` bytes.
+    pub fn log_slice(&self, from: LogOffset, max_length: usize) -> Result<LogSlice> {
+        let length = (self.log.written.get().min(self.log.file_end(from)) - from).min(max_length as u64) as usize;
         Ok(LogSlice { file: self.log.file(from)?, position: from.0 % self.log.file_size, length })
     }
 

@@ -4,8 +4,8 @@
 //! the log, once a [`StateTransfer`] has given it a start. Under an Apache master the store is a mirror: see `mirror`.
 
 mod copy;
+mod files;
 mod mirror;
-mod notes;
 mod state_transfer;
 
 use std::collections::BTreeMap;
@@ -19,8 +19,8 @@ use sprocket_protocol::{LogOffset, Millis};
 use sprocket_state::Change;
 
 pub use copy::LogSlice;
+pub use files::ReplicaFile;
 pub use mirror::MasterTables;
-pub use notes::Note;
 pub use state_transfer::StateTransfer;
 
 use crate::head::Tables;
@@ -39,7 +39,7 @@ pub(crate) struct ReplicaState {
     /// Readers wait until this much is published.
     readable_from: Mark,
     pub(crate) has_cut_tail: AtomicBool,
-    saving_note: Mutex<()>,
+    saving_file: Mutex<()>,
     pub(crate) rejoins: Rejoins,
     pub(crate) was_killed: bool,
 }
@@ -205,9 +205,9 @@ impl Store {
                 sequencer.change(&Change::Epoch(epoch))?;
             }
             // Recovery must know which records to expect a checksum on.
-            let is_sealing = sequencer.state().record_crc_at(sequencer.head.batch.end()) == RecordCrc::Present;
-            if is_sealing != self.config.append_record_crc {
-                sequencer.change(&Change::Sealing(self.config.append_record_crc))?;
+            let appends_crc = sequencer.state().record_crc_at(sequencer.head.batch.end()) == RecordCrc::Present;
+            if appends_crc != self.config.append_record_crc {
+                sequencer.change(&Change::AppendRecordCrc(self.config.append_record_crc))?;
             }
             // A slave that began with less of the log than its master has may lack the last image.
             let lacks_image = sequencer.state().image_at.is_some_and(|image_at| image_at < self.log.start.get());

@@ -61,7 +61,7 @@ impl Store {
         items
     }
 
-    /// Checks some of an item, and mends that if need be. Returns where to go on, unless the item is done.
+    /// Checks some of an item, and repairs that if need be. Returns where to go on, unless the item is done.
     pub(super) fn scrub_item(
         &self,
         item: &Item,
@@ -73,19 +73,22 @@ impl Store {
             Verdict::Sound { next } => return Ok(next),
             Verdict::Damaged { path, at } => (path, at),
         };
-        let mended = self.mend_item(item, damaged_at);
+        let repaired = self.repair_item(item, damaged_at);
         if let Item::TimerRun(_) = item {
             // The next steps derive the index again.
             device.spend_all();
             return Ok(None);
         }
-        match mended.and_then(|()| self.check_twice(item, at, until, device)) {
+        match repaired.and_then(|()| self.check_twice(item, at, until, device)) {
             Ok(Verdict::Sound { next }) => {
-                self.scrub.note_mended(format_args!("{} was damaged or missing, and is written again", path.display()));
+                self.scrub
+                    .note_repaired(format_args!("{} was damaged or missing, and is written again", path.display()));
                 return Ok(next);
             }
-            Ok(Verdict::Damaged { .. }) => self.scrub.note_unmended(path, "it is still so after it was written again"),
-            Err(error) => self.scrub.note_unmended(path, error),
+            Ok(Verdict::Damaged { .. }) => {
+                self.scrub.note_unrepaired(path, "it is still so after it was written again")
+            }
+            Err(error) => self.scrub.note_unrepaired(path, error),
         }
         device.spend_all();
         Ok(matches!(item, Item::Queue(..)).then(|| self.queue_files.span_of(QueueOffset(damaged_at)).end.0))
@@ -115,7 +118,7 @@ impl Store {
         }
     }
 
-    fn mend_item(&self, item: &Item, at: u64) -> Result<()> {
+    fn repair_item(&self, item: &Item, at: u64) -> Result<()> {
         match item {
             Item::Format => {
                 let format = Format { version: FORMAT_VERSION, log_file_size: self.config.log_file_size };
@@ -135,14 +138,17 @@ impl Store {
                 self.timer_run(*number).inspect(Run::mark_damaged);
                 Ok(())
             }
-            Item::IndexFile(name) => self.mend_index_file(*name),
+            Item::IndexFile(name) => self.rebuild_index_file(*name),
             Item::Queue(topic, queue) => self
-                .mend_queue_file(&QueueId { topic: topic.clone(), queue: *queue }, QueueOffset(at)..QueueOffset(at + 1))
+                .rebuild_queue_file(
+                    &QueueId { topic: topic.clone(), queue: *queue },
+                    QueueOffset(at)..QueueOffset(at + 1),
+                )
                 .map(drop),
         }
     }
 
-    fn mend_index_file(&self, name: u64) -> Result<()> {
+    fn rebuild_index_file(&self, name: u64) -> Result<()> {
         let Some(header) = self.keys.headers().into_iter().find(|header| header.name == name) else { return Ok(()) };
         // Most of the file still answers queries. Begun again and stopped at a damaged record, none of it would.
         let is_covered = |hole: &Range<LogOffset>| hole.end > header.first_offset && hole.start <= header.last_offset;

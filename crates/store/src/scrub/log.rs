@@ -43,7 +43,7 @@ enum Start {
 }
 
 impl Store {
-    /// Checks what one read gives, and mends it if need be.
+    /// Checks what one read gives, and repairs it if need be.
     pub(super) fn scrub_log(&self, place: &mut LogPlace, device: &mut Device<'_>) -> Result<()> {
         let (at, file_end) = (place.at, self.log.file_end(place.at));
         let Some(file) = self.open_to_scrub(at, device)? else {
@@ -55,7 +55,7 @@ impl Store {
             Start::Records(length) => place.go_to(at + length),
             Start::Blank => self.scrub_zeros(&file, place, device)?,
             Start::Longer(_) | Start::Damage => {
-                place.go_to(self.mend_records(&file, at, device)?);
+                place.go_to(self.repair_records(&file, at, device)?);
                 device.spend_all();
             }
         }
@@ -118,7 +118,7 @@ impl Store {
     }
 
     /// For where the device has no whole record. Returns where to go on.
-    fn mend_records(&self, file: &File, at: LogOffset, device: &mut Device<'_>) -> Result<LogOffset> {
+    fn repair_records(&self, file: &File, at: LogOffset, device: &mut Device<'_>) -> Result<LogOffset> {
         let (mut hole, file_end) = (self.hole_at(at)?, self.log.file_end(at));
         if hole.is_none() {
             match self.whole_in_cache(at, device)? {
@@ -158,7 +158,7 @@ impl Store {
             if !is_clean && self.log.walker(BadPages::ReadAsZeros).next_header(from..file_end)?.is_some() {
                 // It may be the blank that is wrong.
                 let cause = format_args!("records follow the blank at offset {}", place.at);
-                self.scrub.note_unmended(self.log.path(from), cause);
+                self.scrub.note_unrepaired(self.log.path(from), cause);
                 place.go_to(file_end);
                 return Ok(());
             } else if !is_clean {
@@ -177,20 +177,20 @@ impl Store {
         let (position, path) = (at.0 % self.log.file_size, self.log.path(at));
         let mut is_there =
             || device.read(file, position, bytes.len() as u64).map(|read| read.as_deref() == Some(bytes));
-        // A replica's copy may have mended it meanwhile.
+        // A replica's copy may have repaired it meanwhile.
         if is_there()? {
             return Ok(true);
         }
         match self.log.overwrite(at, |file| file.write(bytes, at)) {
             Ok(()) if is_there()? => {
                 let path = path.display();
-                self.scrub.note_mended(format_args!("{path} was damaged at offset {at}, and is written again there"));
+                self.scrub.note_repaired(format_args!("{path} was damaged at offset {at}, and is written again there"));
                 return Ok(true);
             }
-            Ok(()) => {
-                self.scrub.note_unmended(path, format_args!("the device does not keep what is written at offset {at}"))
-            }
-            Err(error) => self.scrub.note_unmended(path, error),
+            Ok(()) => self
+                .scrub
+                .note_unrepaired(path, format_args!("the device does not keep what is written at offset {at}")),
+            Err(error) => self.scrub.note_unrepaired(path, error),
         }
         self.files.check_running().map(|()| false)
     }

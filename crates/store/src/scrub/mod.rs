@@ -6,7 +6,7 @@
 //! | Found | Answer |
 //! |---|---|
 //! | A record that only the page cache has whole | It is written again from there |
-//! | A record that neither has, or a missing log file | It is noted, for a replica to mend |
+//! | A record that neither has, or a missing log file | It is noted, for a replica to repair |
 //! | A damaged queue file, index file or timer run | It is derived again from the log |
 //! | A damaged snapshot, synced mark or format file | It is written again from memory |
 
@@ -32,7 +32,7 @@ use crate::layout::numbered;
 use crate::{Result, Store};
 
 const SAVE_EVERY: u64 = 10 * 60_000;
-const MAX_UNMENDED: usize = 100;
+const MAX_UNREPAIRED: usize = 100;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -47,7 +47,7 @@ pub struct ScrubStatus {
     /// This and the next two count from the opening of the store.
     pub passes: u64,
     pub bytes_read: u64,
-    /// Stretches of the log, and other files, that were written again.
+    /// Ranges of the log, and other files, that were written again.
     pub mended: u64,
     /// Files that are still damaged. Records that wait for a replica are in [`Store::damage`] instead.
     pub damaged_files: Vec<PathBuf>,
@@ -56,15 +56,15 @@ pub struct ScrubStatus {
 #[derive(Default)]
 pub(crate) struct Scrub {
     /// Held throughout a step.
-    walk: Mutex<Walk>,
+    cursor: Mutex<Cursor>,
     /// These are held only for a moment, and no other lock is taken meanwhile. `None` until the file is read.
-    progress: Mutex<Option<Progress>>,
+    progress: Mutex<Option<SavedProgress>>,
     findings: Mutex<Findings>,
 }
 
 /// What `sprocket/scrub` holds.
 #[derive(Clone, Default, Serialize, Deserialize)]
-struct Progress {
+struct SavedProgress {
     pass: Option<Pass>,
     started_at: Option<Millis>,
     finished_at: Option<Millis>,
@@ -84,7 +84,7 @@ struct Pass {
 }
 
 #[derive(Default)]
-struct Walk {
+struct Cursor {
     place: LogPlace,
     /// Those after the one in hand, last first. `None` until they are listed.
     items: Option<Vec<Item>>,
@@ -99,23 +99,23 @@ struct Findings {
     bytes_read: u64,
     mended: u64,
     /// Each with the value of `passes` when it was last found.
-    unmended: BTreeMap<PathBuf, u64>,
+    unrepaired: BTreeMap<PathBuf, u64>,
 }
 
 impl Scrub {
-    pub(crate) fn note_mended(&self, what: Arguments<'_>) {
+    pub(crate) fn note_repaired(&self, what: Arguments<'_>) {
         tracing::warn!("{what}");
         self.findings.lock().mended += 1;
     }
 
-    fn note_unmended(&self, path: PathBuf, cause: impl Display) {
+    fn note_unrepaired(&self, path: PathBuf, cause: impl Display) {
         let mut findings = self.findings.lock();
         let pass = findings.passes;
-        let has_room = findings.unmended.len() < MAX_UNMENDED || findings.unmended.contains_key(&path);
-        let is_news = has_room && findings.unmended.insert(path.clone(), pass).is_none();
+        let has_room = findings.unrepaired.len() < MAX_UNREPAIRED || findings.unrepaired.contains_key(&path);
+        let is_news = has_room && findings.unrepaired.insert(path.clone(), pass).is_none();
         drop(findings);
         if is_news {
-            tracing::error!("{} is damaged, and cannot be mended: {cause}", path.display());
+            tracing::error!("{} is damaged, and cannot be repaired: {cause}", path.display());
         }
     }
 }
@@ -132,30 +132,30 @@ impl Pass {
 }
 
 impl Store {
-    /// Reads about `budget` bytes of the pass that is under way, or of a new one, and mends what is damaged there.
-    /// Returns what that cost, in bytes: a small read counts as a larger one, and a mending as the whole budget.
+    /// Reads about `budget` bytes of the pass that is under way, or of a new one, and repairs what is damaged there.
+    /// Returns what that cost, in bytes: a small read counts as a larger one, and a repair as the whole budget.
     ///
     /// Call it from a thread that may block, and never while the log is cut or replaced. Deriving a queue file or an
     /// index file again reads all the log that it covers, whatever the budget.
     pub fn scrub(&self, budget: u64, now: Millis) -> Result<u64> {
-        let walk = &mut *self.scrub.walk.lock();
+        let cursor = &mut *self.scrub.cursor.lock();
         self.files.check_running()?;
         let mut progress = self.scrub_progress();
         let mut pass = progress.pass.take().unwrap_or_else(|| {
             (progress.started_at, progress.has_findings) = (Some(now), false);
-            self.begin_pass(walk, now)
+            self.begin_pass(cursor, now)
         });
         let mut device = Device::new(&self.files, budget);
-        if self.mend_timer_index() {
+        if self.rebuild_timer_index() {
             device.spend_all();
         }
-        let outcome = self.advance_pass(&mut pass, walk, &mut device);
+        let outcome = self.advance_pass(&mut pass, cursor, &mut device);
 
         let (is_finished, mut findings) = (matches!(outcome, Ok(true)), self.scrub.findings.lock());
         findings.bytes_read += device.bytes_read;
         if is_finished {
             let finished = findings.passes;
-            findings.unmended.retain(|_, found_in| *found_in == finished);
+            findings.unrepaired.retain(|_, found_in| *found_in == finished);
             (findings.passes, progress.finished_at) = (finished + 1, Some(now));
         } else {
             progress.pass = Some(pass);
@@ -163,8 +163,8 @@ impl Store {
         drop(findings);
         *self.scrub.progress.lock() = Some(progress.clone());
         outcome?;
-        if is_finished || now.abs_diff(*walk.saved_at.get_or_insert(now)) >= SAVE_EVERY {
-            walk.saved_at = Some(now);
+        if is_finished || now.abs_diff(*cursor.saved_at.get_or_insert(now)) >= SAVE_EVERY {
+            cursor.saved_at = Some(now);
             self.save_progress(progress)?;
         }
         Ok(device.cost.max(MIN_READ_COST))
@@ -172,7 +172,7 @@ impl Store {
 
     /// The first call reads a small file. None waits for a step.
     pub fn scrub_status(&self) -> ScrubStatus {
-        let Progress { pass, started_at, finished_at, has_findings } = self.scrub_progress();
+        let SavedProgress { pass, started_at, finished_at, has_findings } = self.scrub_progress();
         let runs = self.damaged_timer_runs().into_iter().map(|run| self.layout.timers.join(numbered(run.info.number)));
         let findings = self.scrub.findings.lock();
         ScrubStatus {
@@ -183,11 +183,11 @@ impl Store {
             passes: findings.passes,
             bytes_read: findings.bytes_read,
             mended: findings.mended,
-            damaged_files: findings.unmended.keys().cloned().chain(runs).collect(),
+            damaged_files: findings.unrepaired.keys().cloned().chain(runs).collect(),
         }
     }
 
-    fn scrub_progress(&self) -> Progress {
+    fn scrub_progress(&self) -> SavedProgress {
         let mut progress = self.scrub.progress.lock();
         if progress.is_none() {
             // Whatever is wrong with the file, a new pass makes up for it.
@@ -197,7 +197,7 @@ impl Store {
         progress.clone().unwrap_or_default()
     }
 
-    fn save_progress(&self, mut progress: Progress) -> Result<()> {
+    fn save_progress(&self, mut progress: SavedProgress) -> Result<()> {
         progress.has_findings |= !self.scrub_status().damaged_files.is_empty() || !self.damage().offsets.is_empty();
         match self.files.save(&self.layout.scrub, &progress) {
             // It is not worth the reserved space.
@@ -206,30 +206,30 @@ impl Store {
         }
     }
 
-    fn begin_pass(&self, walk: &mut Walk, now: Millis) -> Pass {
+    fn begin_pass(&self, cursor: &mut Cursor, now: Millis) -> Pass {
         let (from, until) = (self.log.start.get(), self.log.synced.get());
-        *walk = Walk { saved_at: Some(now), ..Walk::default() };
+        *cursor = Cursor { saved_at: Some(now), ..Cursor::default() };
         let items_cost = self.scrub_items().iter().map(|(_, cost)| cost).sum();
         Pass { from, until, log_at: from, item: None, items_cost, items_spent: 0 }
     }
 
     /// Returns whether the pass is finished.
-    fn advance_pass(&self, pass: &mut Pass, walk: &mut Walk, device: &mut Device<'_>) -> Result<bool> {
+    fn advance_pass(&self, pass: &mut Pass, cursor: &mut Cursor, device: &mut Device<'_>) -> Result<bool> {
         // After a restart or a cut, only a file's start is sure to be a record's.
-        if walk.cuts.replace(self.damage.cuts()) != walk.cuts {
+        if cursor.cuts.replace(self.damage.cuts()) != cursor.cuts {
             pass.until = pass.until.min(self.log.synced.get());
-            walk.place = LogPlace::new(self.log.file_start(pass.log_at.min(pass.until)));
+            cursor.place = LogPlace::new(self.log.file_start(pass.log_at.min(pass.until)));
         }
         while !device.is_spent() {
             let Some((item, at)) = &pass.item else {
-                if walk.place.at < self.log.start.get() {
-                    walk.place = LogPlace::new(self.log.start.get());
+                if cursor.place.at < self.log.start.get() {
+                    cursor.place = LogPlace::new(self.log.start.get());
                 }
-                match walk.place.at < pass.until {
-                    true => self.scrub_log(&mut walk.place, device)?,
+                match cursor.place.at < pass.until {
+                    true => self.scrub_log(&mut cursor.place, device)?,
                     false => pass.item = Some((Item::Format, 0)),
                 }
-                pass.log_at = walk.place.at;
+                pass.log_at = cursor.place.at;
                 continue;
             };
             let cost_before = device.cost;
@@ -240,10 +240,10 @@ impl Store {
             let later = || self.scrub_items().into_iter().rev().map(|(it, _)| it).filter(|it| it > item).collect();
             pass.item = match next {
                 Some(at) => Some((item.clone(), at)),
-                None => walk.items.get_or_insert_with(later).pop().map(|item| (item, 0)),
+                None => cursor.items.get_or_insert_with(later).pop().map(|item| (item, 0)),
             };
             if pass.item.is_none() {
-                walk.items = None;
+                cursor.items = None;
                 return Ok(true);
             }
         }

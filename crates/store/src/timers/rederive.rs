@@ -28,7 +28,7 @@ impl Store {
     ///
     /// Call it now and then, from a thread that may block. A failure is logged, and a later call goes on from there.
     /// A damaged record is waited for: it may be what settled a timer.
-    pub fn mend_timer_index(&self) -> bool {
+    pub fn rebuild_timer_index(&self) -> bool {
         let draft = &mut *self.timer_draft.lock();
         let outcome = self.advance_draft(draft);
         if let Err(failure) = &outcome {
@@ -72,7 +72,7 @@ impl Store {
         let merged = write_merged(&self.files, &self.layout.timers, last_number, draft.tables.timers.freeze(), false)?;
         self.head.lock().tables.timers.note_merged(&[], merged);
         (*slot, derived.uncommitted) = (None, None);
-        self.scrub.note_mended(format_args!("the timer index was damaged, and is derived again"));
+        self.scrub.note_repaired(format_args!("the timer index was damaged, and is derived again"));
         self.files.remove(directory)?;
         self.checkpoint_with(&mut derived).map(|()| false)
     }

@@ -120,9 +120,9 @@ impl Run {
         matches!((&self.timers, &other.timers), (Backing::File(one), Backing::File(other)) if Arc::ptr_eq(one, other))
     }
 
-    /// Up to `most` timers, from number `first` on.
-    pub(crate) fn read(&self, first: u64, most: u64) -> Result<Vec<Timer>> {
-        let count = most.min(self.info.length - first) as usize;
+    /// Up to `max_count` timers, from number `first` on.
+    pub(crate) fn read(&self, first: u64, max_count: u64) -> Result<Vec<Timer>> {
+        let count = max_count.min(self.info.length - first) as usize;
         match &self.timers {
             Backing::Memory(timers) => Ok(timers[first as usize..][..count].to_vec()),
             Backing::File(run) => {

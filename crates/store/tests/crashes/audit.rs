@@ -19,7 +19,7 @@ pub(crate) struct Audit<'a> {
     /// A delay's entry has no room for a checksum. Delivery goes by its record instead.
     pub(crate) is_delay_flipped: bool,
     /// Such a change is recorded on opening, before the clocks are read, so the model cannot tell its true time.
-    pub(crate) changes_sealing: bool,
+    pub(crate) switches_record_crc: bool,
 }
 
 /// Leaves out the offsets that are only there for Apache.
@@ -82,7 +82,7 @@ impl Audit<'_> {
         let Some(sample) = self.random.pick(live) else { return Ok(()) };
         let by_offset = self.store.message_at(LogOffset(sample.offset))?;
         assert!(by_offset.is_some_and(|found| found.into_bytes() == sample.bytes), "no message at {}", sample.offset);
-        if self.changes_sealing && topic == STATE_TOPIC {
+        if self.switches_record_crc && topic == STATE_TOPIC {
             return Ok(());
         }
         let stored_at = |record| self.model.world.stored_at(record);

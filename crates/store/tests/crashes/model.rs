@@ -193,7 +193,12 @@ impl Model {
             assert_eq!(written.offset, offset, "a record is out of place");
             match (&written.change, written.source) {
                 (_, Some(source)) => self.check_settlement(&written, source),
-                (Some(Change::Image(_) | Change::Sealing(_) | Change::ClockStep(_) | Change::FeatureLevel(_)), _) => {}
+                (
+                    Some(
+                        Change::Image(_) | Change::AppendRecordCrc(_) | Change::ClockStep(_) | Change::FeatureLevel(_),
+                    ),
+                    _,
+                ) => {}
                 (Some(Change::UncleanRestart(_) | Change::Rejoined(_) | Change::ForgetRestarts(_)), _) => {}
                 (Some(change), _) => assert_eq!(self.sequenced.pop_front(), Some(Sequenced::Change(change.clone()))),
                 (None, _) => {

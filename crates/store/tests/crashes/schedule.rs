@@ -349,8 +349,9 @@ impl Schedule {
         self.close_batch(store)?;
         self.disk.machine().scheduled_fault.take_if(|scheduled_fault| scheduled_fault.fault == Fault::FlippedBit);
         let (unexpired_from, is_delay_flipped) = (self.promised.unexpired_from, self.is_flipped_in(DELAY_TOPIC));
-        let (model, changes_sealing) = (&self.model, !self.disk.machine().tears);
-        Audit { store, model, random: &mut self.random, unexpired_from, is_delay_flipped, changes_sealing }.run()?;
+        let (model, switches_record_crc) = (&self.model, !self.disk.machine().tears);
+        Audit { store, model, random: &mut self.random, unexpired_from, is_delay_flipped, switches_record_crc }
+            .run()?;
         let is_harmed = self.loses_derived_files || self.disk.machine().flipped.is_some();
         assert!(is_harmed || store.derived_damage_count() == 0, "a crash has damaged a queue or the key index");
         Ok(())

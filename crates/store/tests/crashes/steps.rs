@@ -28,7 +28,7 @@ pub(crate) const STEPS: &[(&str, u64, Step)] = &[
     ("decide", 3, Schedule::decide),
     ("maintain", 6, |schedule, store| store.maintain(schedule.now)),
     ("mend", 2, |_, store| {
-        store.mend_queue_files();
+        store.rebuild_queue_files();
         Ok(())
     }),
     ("scrub", 6, Schedule::scrub),

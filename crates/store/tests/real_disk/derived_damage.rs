@@ -38,7 +38,7 @@ fn no_flipped_bit_in_a_queue_entry_hides_its_message_from_a_filter() {
     for bit in (20 * 8..40 * 8).rev() {
         flip(&store, QUEUE_FILE, bit);
         assert_eq!((tagged(&store, "TagA"), tagged(&store, "TagC")), (vec!["a".into(), "b".into()], vec!["c".into()]));
-        store.mend_queue_files();
+        store.rebuild_queue_files();
         assert_eq!(store.bytes(QUEUE_FILE), sound, "bit {bit} is not mended");
     }
 }

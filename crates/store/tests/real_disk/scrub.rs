@@ -172,11 +172,11 @@ fn timers_that_delivery_finds_damaged_go_on_with_those_set_meanwhile() {
     assert_eq!(store.scrub_status().damaged_files, [store.path(&first_in(&store, "sprocket/timers"))]);
     // So many that a checkpoint would merge them with the damaged run.
     for number in 60..120 {
-        assert!(store.mend_timer_index());
+        assert!(store.rebuild_timer_index());
         store.timer(&number.to_string(), START + 100 + number);
         store.checkpoint().unwrap();
     }
-    while store.mend_timer_index() {}
+    while store.rebuild_timer_index() {}
     assert_eq!((store.count_timers().unwrap().0, store.scrub_status().damaged_files), (109, vec![]));
     assert_each_timer_fires_once(&mut store, 120);
 }
@@ -189,7 +189,7 @@ fn the_timer_index_waits_for_a_record_that_may_have_settled_a_timer() {
     store.overwrite_log(LogOffset(recall.0 - 30), b"?");
     assert_eq!((pass(&store, 1 << 20), store.scrub_status().damaged_files.len()), (0, 1));
     store.overwrite(&last, 0, &sound);
-    while store.mend_timer_index() {}
+    while store.rebuild_timer_index() {}
     assert_each_timer_fires_once(&mut store, 60);
 }
 

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use sprocket_protocol::bodies::{SlaveOffset, SlaveOffsets};
 use sprocket_protocol::{LogOffset, Name, QueueOffset};
 use sprocket_state::State;
-use sprocket_store::{Note, Result, Store};
+use sprocket_store::{ReplicaFile, Result, Store};
 
 use crate::consume::offsets::position::Position;
 
@@ -31,7 +31,7 @@ struct Entries {
 
 impl SlaveCommits {
     pub(crate) fn load(store: Arc<Store>) -> Result<Self> {
-        let saved = store.load_note::<SlaveOffsets>(Note::Overlay)?.unwrap_or_default();
+        let saved = store.load_replica_file::<SlaveOffsets>(ReplicaFile::Overlay)?.unwrap_or_default();
         let commits = Self { store, entries: Mutex::default(), saving: Mutex::default() };
         commits.put(saved.offsets);
         commits.entries.lock().is_unsaved = false;
@@ -102,7 +102,7 @@ impl SlaveCommits {
         }
         let all = entries.first(MAX_OFFSETS);
         drop(entries);
-        self.store.save_note(Note::Overlay, &all).inspect_err(|_| self.entries.lock().is_unsaved = true)
+        self.store.save_replica_file(ReplicaFile::Overlay, &all).inspect_err(|_| self.entries.lock().is_unsaved = true)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::{Result, Store};
 
 /// A small file of the owner's, under `sprocket/`. It is void once Apache has run on the store.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Note {
+pub enum ReplicaFile {
     /// Who this replica is, and whether its log can be trusted. Also void once the store has run as a lone master.
     Replica,
     /// Offsets that consumers have committed to a slave.
@@ -23,18 +23,18 @@ pub enum Note {
 
 impl Store {
     /// `None` also if the file is damaged, which is logged.
-    pub fn load_note<T: DeserializeOwned>(&self, note: Note) -> Result<Option<T>> {
-        or_warn(self.files.load(&self.note_path(note)))
+    pub fn load_replica_file<T: DeserializeOwned>(&self, file: ReplicaFile) -> Result<Option<T>> {
+        or_warn(self.files.load(&self.replica_file_path(file)))
     }
 
-    pub(crate) fn has_note(&self, note: Note) -> Result<bool> {
-        self.files.exists(&self.note_path(note))
+    pub(crate) fn has_replica_file(&self, file: ReplicaFile) -> Result<bool> {
+        self.files.exists(&self.replica_file_path(file))
     }
 
     /// Replaces it durably.
-    pub fn save_note(&self, note: Note, value: &impl Serialize) -> Result<()> {
-        let _turn = self.replica.saving_note.lock();
-        self.drawing_on_reserve(|| self.files.save(&self.note_path(note), value))
+    pub fn save_replica_file(&self, file: ReplicaFile, value: &impl Serialize) -> Result<()> {
+        let _turn = self.replica.saving_file.lock();
+        self.drawing_on_reserve(|| self.files.save(&self.replica_file_path(file), value))
     }
 
     /// Whether a repair has changed the log since it was last copied anew, or taken as the truth.
@@ -51,16 +51,16 @@ impl Store {
     }
 
     /// It is gone for good once `sprocket/` is next synced.
-    pub(crate) fn remove_note(&self, note: Note) -> Result<()> {
-        self.files.remove(&self.note_path(note))
+    pub(crate) fn remove_replica_file(&self, file: ReplicaFile) -> Result<()> {
+        self.files.remove(&self.replica_file_path(file))
     }
 
-    fn note_path(&self, note: Note) -> PathBuf {
-        self.layout.own.join(match note {
-            Note::Replica => "replica",
-            Note::Overlay => "overlay",
-            Note::Diverged => "diverged",
-            Note::Slaves => "slaves",
+    fn replica_file_path(&self, file: ReplicaFile) -> PathBuf {
+        self.layout.own.join(match file {
+            ReplicaFile::Replica => "replica",
+            ReplicaFile::Overlay => "overlay",
+            ReplicaFile::Diverged => "diverged",
+            ReplicaFile::Slaves => "slaves",
         })
     }
 }

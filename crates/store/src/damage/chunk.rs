@@ -16,7 +16,7 @@ use crate::{LogSummary, Result, Store};
 /// Whole records that follow each other in one file. The blank that ends a file stands for its rest.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Excerpt {
+pub struct RepairChunk {
     #[serde(rename = "lineage")]
     pub log_summary: LogSummary,
     /// If not, the summary may lack its last epochs.
@@ -33,14 +33,14 @@ pub struct Excerpt {
 
 /// Records carry their offset and time, so logs that part never meet again. One that both have vouches for all before.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Likeness {
+pub struct LogComparison {
     /// The end of the last record that is here too, whole or recognisably.
     pub same_until: Option<LogOffset>,
     /// Whether another whole record is here in the place of a later one.
     pub differs: bool,
 }
 
-impl Excerpt {
+impl RepairChunk {
     /// The most that one is filled to. Its last record can go beyond that.
     pub const MAX_LENGTH: u64 = 4 << 20;
     pub const MAX_SIZE: usize = Self::MAX_LENGTH as usize + MAX_RECORD_SIZE;
@@ -73,33 +73,33 @@ impl Excerpt {
 
 impl Store {
     /// One record and up to about `length` bytes in all, for another replica. Damage on the way is listed for repair.
-    pub fn excerpt(&self, offset: LogOffset, length: u64) -> Result<Excerpt> {
+    pub fn read_chunk(&self, offset: LogOffset, length: u64) -> Result<RepairChunk> {
         let (mut locator, log_summary) = (Locator::new(self), self.log_summary());
-        let mut excerpt =
-            Excerpt { log_summary, is_recovered: self.is_recovered(), from: offset, ..Excerpt::default() };
-        excerpt.log_summary.end = locator.extent.end;
+        let mut chunk =
+            RepairChunk { log_summary, is_recovered: self.is_recovered(), from: offset, ..RepairChunk::default() };
+        chunk.log_summary.end = locator.extent.end;
         if locator.extent.contains(&offset) && locator.place_at(offset)?.is_none() {
             match locator.locate(offset)? {
-                Place::Record(start) | Place::Padding(start) | Place::Blank(start) => excerpt.from = start,
+                Place::Record(start) | Place::Padding(start) | Place::Blank(start) => chunk.from = start,
                 Place::Hole(hole) => {
-                    (excerpt.is_damaged, excerpt.from) = (true, hole.range.end);
+                    (chunk.is_damaged, chunk.from) = (true, hole.range.end);
                     self.note_damage(hole.range);
                 }
-                Place::Outside => return Ok(excerpt),
+                Place::Outside => return Ok(chunk),
             }
         }
-        let (mut at, limit) = (excerpt.from, excerpt.from + length.clamp(1, Excerpt::MAX_LENGTH));
+        let (mut at, limit) = (chunk.from, chunk.from + length.clamp(1, RepairChunk::MAX_LENGTH));
         while at < limit
             && locator.extent.contains(&at)
             && let Some((place, end)) = locator.place_at(at)?
         {
             let is_blank = matches!(place, Place::Blank(_));
-            excerpt
+            chunk
                 .bytes
                 .extend_from_slice(locator.walker.reader.bytes(at, if is_blank { BLANK_SIZE } else { end - at })?);
             at = if is_blank { limit } else { end };
         }
-        Ok(excerpt)
+        Ok(chunk)
     }
 
     /// Goes by the record itself, because a store that is not recovered does not know its last epochs.
@@ -111,13 +111,13 @@ impl Store {
     }
 
     /// Padding on either side counts for nothing. Damage on this side is listed for repair.
-    pub fn compare(&self, excerpt: &Excerpt) -> Result<Likeness> {
-        let (mut locator, mut likeness) = (Locator::new(self), Likeness::default());
+    pub fn compare(&self, chunk: &RepairChunk) -> Result<LogComparison> {
+        let (mut locator, mut comparison) = (Locator::new(self), LogComparison::default());
         let (extent, mut unrecognised) = (locator.extent.clone(), Vec::new());
-        for (Range { start, end }, theirs) in excerpt.items().filter(|(range, _)| extent.contains(&range.start)) {
+        for (Range { start, end }, theirs) in chunk.items().filter(|(range, _)| extent.contains(&range.start)) {
             let Some(theirs) = theirs.filter(|record| !is_padding(record)) else { continue };
             if is_recognised(locator.walker.reader.bytes(start, end - start)?, theirs.bytes) {
-                likeness.same_until = Some(end);
+                comparison.same_until = Some(end);
                 unrecognised.clear();
             } else if unrecognised.len() < 8 {
                 unrecognised.push(start);
@@ -125,12 +125,12 @@ impl Store {
         }
         for start in unrecognised {
             match locator.locate(start)? {
-                Place::Record(_) | Place::Blank(_) => return Ok(Likeness { differs: true, ..likeness }),
+                Place::Record(_) | Place::Blank(_) => return Ok(LogComparison { differs: true, ..comparison }),
                 Place::Hole(hole) => self.note_damage(hole.range),
                 Place::Padding(_) | Place::Outside => {}
             }
         }
-        Ok(likeness)
+        Ok(comparison)
     }
 }
 
