@@ -36,7 +36,7 @@ use sprocket_replication::{
 use sprocket_simulation::disk::SimulatedDisk;
 use sprocket_state::Change;
 use sprocket_store::disk::{Disk, IfMissing};
-use sprocket_store::{Geometry, Pull, Reach, Store, StoreConfig, StoreRole};
+use sprocket_store::{Geometry, Pull, ReadTier, Store, StoreConfig, StoreRole};
 use tokio::time::{sleep, timeout};
 
 const NOW: Millis = 1_700_000_000_000;
@@ -288,7 +288,7 @@ fn read_all(store: &Store) {
     let bounds = store.bounds("t", 0);
     for from in (bounds.start.0..bounds.visible.0).take(2 * MESSAGES as usize).map(QueueOffset) {
         let pull = Pull { topic: "t", queue: 0, from, max_messages: 1, max_bytes: 1 << 20, filter: None };
-        let _ = store.read(&pull, Reach::Disk);
+        let _ = store.read(&pull, ReadTier::Disk);
     }
 }
 

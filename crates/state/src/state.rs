@@ -132,10 +132,6 @@ impl State {
         (self.own_from, self.epochs) = (FOR_EVER, BTreeMap::new());
     }
 
-    pub fn is_banned(&self, group: &str, topic: &str) -> bool {
-        self.bans.get(group).is_some_and(|topics| topics.contains(topic))
-    }
-
     pub fn record_crc_at(&self, offset: LogOffset) -> RecordCrc {
         if self.without_record_crc.iter().any(|range| range.contains(&offset)) {
             RecordCrc::Absent

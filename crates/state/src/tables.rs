@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
-use sprocket_protocol::bodies::{ConsumerOffsetTable, DataVersion, DelayOffsetTable, GroupTable, TopicTable};
+use sprocket_protocol::bodies::{ConsumerOffsetTable, DataVersion, DelayOffsetTable};
 use sprocket_protocol::{QueueOffset, names};
 
 use crate::State;
@@ -21,14 +21,6 @@ fn serialize_offsets<S: Serializer>(state: &&State, serializer: S) -> Result<S::
 }
 
 impl State {
-    pub fn topic_table(&self) -> TopicTable {
-        self.catalog().topic_table()
-    }
-
-    pub fn group_table(&self) -> GroupTable {
-        self.catalog().group_table()
-    }
-
     pub fn offset_table(&self) -> ConsumerOffsetTable {
         ConsumerOffsetTable { offset_table: self.offset_entries().collect(), ..ConsumerOffsetTable::default() }
     }

@@ -1,4 +1,4 @@
-//! Moving what was derived into its files (a spill), and making it durable with a snapshot (a checkpoint).
+//! Moving what was derived into its files (a flush), and making it durable with a snapshot (a checkpoint).
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -7,9 +7,9 @@ use std::time::Duration;
 use sprocket_protocol::{LogOffset, Millis};
 
 use crate::export::Exported;
-use crate::head::SequencerState;
 use crate::keys::{KeyIndex, SlotSums};
 use crate::queues::{Deletions, Unsynced};
+use crate::sequencer_state::SequencerState;
 use crate::snapshot::{SavedTables, Snapshot};
 use crate::timers::{Run, RunInfo, merge_runs};
 use crate::{QueueId, Result, Store};
@@ -38,7 +38,7 @@ pub(crate) struct Derived {
     pub(crate) saved_tables: Option<SavedTables>,
     /// The snapshot's offset, if there is one and it is still of use.
     pub(crate) checkpointed: Option<LogOffset>,
-    /// The last checkpoint's snapshot, while a failover could still cut the log before it. A spill voids it.
+    /// The last checkpoint's snapshot, while a failover could still cut the log before it. A flush voids it.
     pub(crate) uncommitted: Option<Snapshot>,
     /// Where retention is ready to cut, once the log is committed up to the second offset.
     pub(crate) expirable: Option<(LogOffset, LogOffset)>,
@@ -83,7 +83,7 @@ impl Store {
         let newest = derived.uncommitted.as_ref().map(|snapshot| snapshot.offset).or(derived.checkpointed);
         let behind = self.log.written.get() - newest.unwrap_or_default();
         let periods =
-            (self.head.lock().tables.queues.unfiled_queues() / QUEUES_PER_PERIOD).clamp(1, MAX_PERIODS) as u64;
+            (self.sequencing.lock().tables.queues.unflushed_queues() / QUEUES_PER_PERIOD).clamp(1, MAX_PERIODS) as u64;
         let waited = Duration::from_millis(now.abs_diff(derived.checkpointed_at));
         let is_time = waited / periods as u32 >= self.config.checkpoint_interval;
         if behind / periods >= CHECKPOINT_EVERY_BYTES || (is_time && (behind > 0 || derived.has_expired)) {
@@ -96,7 +96,7 @@ impl Store {
             self.undo_apaches_false_start(&mut derived)?;
         }
         drop(derived);
-        self.spill_beyond(self.config.spill_at()).and(checked)
+        self.flush_derived_beyond(self.config.flush_threshold()).and(checked)
     }
 
     /// Makes everything sequenced so far durable, with all that is derived from it.
@@ -116,19 +116,19 @@ impl Store {
     fn checkpoint_within(&self, derived: &mut Derived, committed: impl Fn() -> LogOffset) -> Result<()> {
         self.drawing_on_reserve(|| {
             let trimmed_to = derived.trimmed_to;
-            let (mut snapshot, timers) = self.spill_with(derived, Extent::All, |head| Snapshot {
-                offset: head.batch.end(),
+            let (mut snapshot, timers) = self.flush_derived_with(derived, Extent::All, |sequencing| Snapshot {
+                offset: sequencing.batch.end(),
                 trimmed_to,
-                last_stored_at: head.tables.last_stored_at,
+                last_stored_at: sequencing.tables.last_stored_at,
                 geometry: self.config.geometry,
-                state: head.tables.state.clone(),
-                ahead: head.tables.ahead.clone(),
-                has_missed_records: head.tables.has_missed_records,
-                queues: head.tables.queues.ranges(),
+                state: sequencing.tables.state.clone(),
+                ahead: sequencing.tables.ahead.clone(),
+                has_missed_records: sequencing.tables.has_missed_records,
+                queues: sequencing.tables.queues.ranges(),
                 index: Vec::new(),
                 slot_sums: SlotSums::new(),
                 timers: Vec::new(),
-                held_bytes: Some(head.tables.held_bytes.clone()),
+                held_bytes: Some(sequencing.tables.held_bytes.clone()),
                 table_file: None,
             })?;
 
@@ -160,31 +160,33 @@ impl Store {
     }
 
     /// For work that appends much, and may wait: it does not outrun maintenance.
-    pub(crate) fn spill_if_backlogged(&self) -> Result<()> {
-        self.spill_beyond(self.config.largest_backlog())
+    pub(crate) fn flush_if_backlogged(&self) -> Result<()> {
+        self.flush_derived_beyond(self.config.largest_backlog())
     }
 
-    /// Spills, if this many derived entries are still in memory once it is our turn.
-    fn spill_beyond(&self, backlog: usize) -> Result<()> {
-        let is_due = || self.head.lock().tables.backlog() >= backlog;
+    /// Flushes, if this many derived entries are still in memory once it is our turn.
+    fn flush_derived_beyond(&self, backlog: usize) -> Result<()> {
+        let is_due = || self.sequencing.lock().tables.backlog() >= backlog;
         if let Some(mut derived) = is_due().then(|| self.derived.lock()).filter(|_| is_due()) {
-            return self.drawing_on_reserve(|| self.spill(&mut derived));
+            return self.drawing_on_reserve(|| self.flush_derived(&mut derived));
         }
         self.note_backlog();
         Ok(())
     }
 
     fn note_backlog(&self) {
-        let head = self.head.lock();
-        self.space_flags.is_backlogged.store(head.tables.backlog() >= self.config.largest_backlog(), Ordering::Relaxed);
+        let sequencing = self.sequencing.lock();
+        self.space_flags
+            .is_backlogged
+            .store(sequencing.tables.backlog() >= self.config.largest_backlog(), Ordering::Relaxed);
     }
 
-    pub(crate) fn spill(&self, derived: &mut Derived) -> Result<()> {
-        self.spill_with(derived, Extent::Backlog, |_| ()).map(drop)
+    pub(crate) fn flush_derived(&self, derived: &mut Derived) -> Result<()> {
+        self.flush_derived_with(derived, Extent::Backlog, |_| ()).map(drop)
     }
 
     /// Writes out what is derived up to one instant. Returns what `capture` saw then, and the timer runs.
-    fn spill_with<T>(
+    fn flush_derived_with<T>(
         &self,
         derived: &mut Derived,
         extent: Extent,
@@ -192,26 +194,27 @@ impl Store {
     ) -> Result<(T, Vec<RunInfo>)> {
         self.files.check_running()?;
         derived.uncommitted = None;
-        // Keys that a failed spill left are dealt with first, so that they cannot pile up out of the backlog's sight.
+        // Keys that a failed flush left are dealt with first, so that they cannot pile up out of the backlog's sight.
         derived.keys.absorb()?;
         if extent == Extent::All {
             // Before the key index is locked too.
             drop(self.lock_for_ranges());
         }
-        let (mut unfiled, deleted, runs, captured) = derived.keys.enqueue(|| {
-            let mut head = self.head.lock();
-            let queues = &mut head.tables.queues;
-            let unfiled =
-                if extent == Extent::All || queues.backlog() > 0 { queues.take_unfiled() } else { Vec::new() };
-            let (deleted, runs) = (queues.deleted().clone(), head.tables.timers.freeze());
-            (std::mem::take(&mut head.tables.keys), (unfiled, deleted, runs, capture(&mut head)))
+        let (mut unflushed, deleted, runs, captured) = derived.keys.enqueue(|| {
+            let mut sequencing = self.sequencing.lock();
+            let queues = &mut sequencing.tables.queues;
+            let unflushed =
+                if extent == Extent::All || queues.backlog() > 0 { queues.take_unflushed() } else { Vec::new() };
+            let (deleted, runs) = (queues.deleted().clone(), sequencing.tables.timers.freeze());
+            (std::mem::take(&mut sequencing.tables.keys), (unflushed, deleted, runs, capture(&mut sequencing)))
         });
 
         let unsynced = &mut derived.unsynced;
-        let filed = self.remove_deleted(&deleted, unsynced).and_then(|()| self.file_queues(&mut unfiled, unsynced));
-        filed.inspect_err(|_| self.head.lock().tables.queues.put_back_unfiled(unfiled))?;
+        let flushed =
+            self.remove_deleted(&deleted, unsynced).and_then(|()| self.flush_queues(&mut unflushed, unsynced));
+        flushed.inspect_err(|_| self.sequencing.lock().tables.queues.put_back_unflushed(unflushed))?;
         derived.keys.absorb()?;
-        let timers = self.file_timers(runs)?;
+        let timers = self.flush_timers(runs)?;
         self.note_backlog();
         Ok((captured, timers))
     }
@@ -224,36 +227,36 @@ impl Store {
         }
         for (topic, times) in deleted {
             self.queue_files.remove_topic(topic, unsynced)?;
-            self.head.lock().tables.queues.note_removed(topic, *times);
+            self.sequencing.lock().tables.queues.note_removed(topic, *times);
         }
         Ok(())
     }
 
     /// A few at a time, so that senders never wait for a copy of all entries, nor memory holds one. If it fails, `ids`
     /// has the queues that are left.
-    fn file_queues(&self, ids: &mut Vec<QueueId>, unsynced: &mut Unsynced) -> Result<()> {
+    fn flush_queues(&self, ids: &mut Vec<QueueId>, unsynced: &mut Unsynced) -> Result<()> {
         // A topic that was deleted and made again can be listed twice.
         ids.sort_unstable_by(|one, other| other.cmp(one));
         ids.dedup();
         while !ids.is_empty() {
             let rest = ids.len().saturating_sub(QUEUES_AT_ONCE);
-            let unfiled = self.head.lock().tables.queues.unfiled(ids[rest..].iter().rev());
-            for entries in &unfiled {
+            let unflushed = self.sequencing.lock().tables.queues.unflushed(ids[rest..].iter().rev());
+            for entries in &unflushed {
                 if !self.queue_files.write(entries, unsynced)? {
                     self.report_damaged_entry(&entries.id.topic, entries.id.queue, entries.from);
                 }
             }
-            self.head.lock().tables.queues.note_filed(&unfiled, self.visible.get());
+            self.sequencing.lock().tables.queues.note_flushed(&unflushed, self.visible.get());
             ids.truncate(rest);
         }
         Ok(())
     }
 
-    fn file_timers(&self, runs: Vec<Run>) -> Result<Vec<RunInfo>> {
-        let last_number = self.head.lock().tables.timers.last_number;
+    fn flush_timers(&self, runs: Vec<Run>) -> Result<Vec<RunInfo>> {
+        let last_number = self.sequencing.lock().tables.timers.last_number;
         let (mut listed, merged) = merge_runs(&self.files, &self.layout.timers, last_number, runs)?;
         let merged_info = merged.as_ref().map(|run| run.info);
-        self.head.lock().tables.timers.note_merged(&listed, merged);
+        self.sequencing.lock().tables.timers.note_merged(&listed, merged);
         listed.extend(merged_info);
         Ok(listed)
     }

@@ -24,15 +24,15 @@ impl Store {
     ///
     /// `read` gives that time, and that of a clock which cannot be set. A master records any step in the log.
     pub fn read_clocks(&self, read: impl FnOnce() -> (Millis, Millis)) -> Millis {
-        let mut head = self.head.lock();
-        let ((now, uptime), clock, end) = (read(), &head.tables.state.clock, head.batch.end());
+        let mut sequencing = self.sequencing.lock();
+        let ((now, uptime), clock, end) = (read(), &sequencing.tables.state.clock, sequencing.batch.end());
         // A slave's own clock says nothing about the times that its master wrote. And a step that the log cannot
         // record would be applied to the records after it too.
-        if !head.is_open || head.tables.state.feature_level < FeatureLevel::RESTARTS_AND_CLOCK {
-            head.reading = None;
+        if !sequencing.is_open || sequencing.tables.state.feature_level < FeatureLevel::RESTARTS_AND_CLOCK {
+            sequencing.reading = None;
             return now;
         }
-        let mut reading = head.reading.unwrap_or_else(|| {
+        let mut reading = sequencing.reading.unwrap_or_else(|| {
             // Nobody knows how long the broker was down, but not for less than no time.
             let (latest, latest_at) = clock.latest;
             Reading { origin: now.max(latest) - clock.skew() - uptime, skew: clock.skew(), end: latest_at + 1 }
@@ -43,15 +43,15 @@ impl Store {
         }
         let step = ClockStep { since: reading.end, found_at: steady, skew: reading.skew };
         if step.skew == clock.skew() {
-            head.reading = Some(Reading { end, ..reading });
+            sequencing.reading = Some(Reading { end, ..reading });
             return now;
         }
         let by = step.skew - clock.skew();
-        head.reading = Some(reading);
+        sequencing.reading = Some(reading);
         // If the disk has no room for it, the next reading tries again.
-        let mut sequencer = self.sequencer_of(head, now);
+        let mut sequencer = self.sequencer_of(sequencing, now);
         if sequencer.change(&Change::ClockStep(step)).is_ok() {
-            sequencer.head.reading = Some(Reading { end: sequencer.head.batch.end(), ..reading });
+            sequencer.sequencing.reading = Some(Reading { end: sequencer.sequencing.batch.end(), ..reading });
             tracing::warn!("the clock was set by {by:+} ms; delays and retention go by the time that has passed");
         }
         now
@@ -59,8 +59,10 @@ impl Store {
 
     /// When the record at `offset` was stored, by the wall clock as it is set now.
     pub fn by_present_clock(&self, offset: LogOffset, stored_at: Millis) -> Millis {
-        let head = self.head.lock();
-        let clock = &head.tables.state.clock;
-        clock.steady_time(offset, stored_at).saturating_add(head.reading.map_or(clock.skew(), |reading| reading.skew))
+        let sequencing = self.sequencing.lock();
+        let clock = &sequencing.tables.state.clock;
+        clock
+            .steady_time(offset, stored_at)
+            .saturating_add(sequencing.reading.map_or(clock.skew(), |reading| reading.skew))
     }
 }

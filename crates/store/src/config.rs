@@ -66,13 +66,13 @@ impl StoreConfig {
     }
 
     /// How many derived entries gather in memory before maintenance writes them out: never more than a file holds.
-    pub(crate) fn spill_at(&self) -> usize {
+    pub(crate) fn flush_threshold(&self) -> usize {
         self.geometry.index_entries.min(128 << 10) as usize
     }
 
     /// When maintenance is this far behind, senders wait, and background work does its share first.
     pub(crate) fn largest_backlog(&self) -> usize {
-        8 * self.spill_at()
+        8 * self.flush_threshold()
     }
 
     /// The wait of messages in this queue of the delay topic. Levels beyond the last count as the last.

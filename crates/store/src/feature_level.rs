@@ -21,12 +21,12 @@ impl Store {
     /// Raises the level to `level`, or as near to it as this replica agrees to, and writes that to the log.
     pub fn raise_feature_level(&self, level: FeatureLevel, now: Millis) -> Result<()> {
         self.files.check_running()?;
-        let head = self.head.lock();
-        if !head.is_open {
+        let sequencing = self.sequencing.lock();
+        if !sequencing.is_open {
             return Err(Error::NotMaster);
         }
         let level = level.min(self.configured_feature_level());
-        if self.sequencer_of(head, now).raise_feature_level(level)? {
+        if self.sequencer_of(sequencing, now).raise_feature_level(level)? {
             self.write()?;
             tracing::info!("the feature level is now {level}");
         }

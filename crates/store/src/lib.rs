@@ -29,7 +29,6 @@ mod export;
 mod feature_level;
 mod file_writer;
 mod files;
-mod head;
 mod image;
 mod import;
 pub mod internals;
@@ -51,6 +50,7 @@ mod retention;
 mod scrub;
 mod sequencer;
 mod sequencer_lock;
+mod sequencer_state;
 mod snapshot;
 mod space;
 mod tags;
@@ -70,7 +70,7 @@ pub use error::{Error, Result};
 pub use lookup::{KeyQuery, Matches};
 pub use pending::{Decision, Delivery};
 pub use queues::{Bounds, Entry, QueueId};
-pub use read::{Filter, Found, Pull, Reach, StoredRecord};
+pub use read::{Filter, Found, Pull, ReadTier, StoredRecord};
 pub use replica::{LogSlice, LogSummary, MasterTables, ReplicaFile, StateTransfer};
 pub use retention::Expiry;
 pub use scrub::ScrubStatus;
@@ -104,7 +104,7 @@ pub struct Store {
     keys: Arc<KeyIndex>,
     /// The buffer that the open batch is swapped for. Holding it keeps batches in order.
     spare_batch: Mutex<Batch>,
-    head: SequencerLock,
+    sequencing: SequencerLock,
     log: Log,
     queue_files: QueueFiles,
     space_flags: SpaceFlags,
@@ -132,13 +132,13 @@ pub struct Marks {
 impl Store {
     /// The state as of the last record sequenced. Appends wait while this is held, so clone it before a long walk.
     pub fn state(&self) -> impl Deref<Target = State> + '_ {
-        self.head.lock_state()
+        self.sequencing.lock_state()
     }
 
     /// The topics and groups as of the last record sequenced. It never waits, and holds nobody up.
     #[inline]
     pub fn catalog(&self) -> CatalogGuard {
-        self.head.catalog()
+        self.sequencing.catalog()
     }
 
     pub fn marks(&self) -> Marks {

@@ -7,7 +7,7 @@ use sprocket_protocol::{LogOffset, Millis, QueueOffset, properties};
 
 use crate::files::if_found;
 use crate::keys::{Search, key_hasher};
-use crate::{Error, Pull, Reach, Result, Store, StoredRecord};
+use crate::{Error, Pull, ReadTier, Result, Store, StoredRecord};
 
 #[derive(Clone, Debug)]
 pub struct KeyQuery<'a> {
@@ -69,7 +69,7 @@ impl Store {
     pub fn message_from(&self, topic: &str, queue: u32, mut offset: QueueOffset) -> Result<Option<StoredRecord>> {
         loop {
             let pull = Pull { topic, queue, from: offset, max_messages: 1, max_bytes: 0, filter: None };
-            let mut found = self.read(&pull, Reach::Disk)?.unwrap_or_default();
+            let mut found = self.read(&pull, ReadTier::Disk)?.unwrap_or_default();
             offset = found.next.max(found.bounds.start);
             if !found.records.is_empty() || offset >= found.bounds.visible {
                 return Ok(found.records.pop().map(StoredRecord));
@@ -141,7 +141,7 @@ impl Store {
         let _searching = self.keys.searches.try_read().ok_or(Error::IndexUnavailable)?;
         let hash = key_hasher(topic)(key);
         let Search { in_memory, in_table, in_files, last } = self.keys.search(hash, times, |offsets| {
-            let newest = &self.head.lock().tables.keys;
+            let newest = &self.sequencing.lock().tables.keys;
             offsets.extend(newest.iter().rev().filter(|key| key.matches(hash, times)).map(|key| key.offset));
             newest.last().copied()
         })?;

@@ -13,7 +13,6 @@ use crate::damage::LogDamage;
 use crate::disk::{Disk, IfMissing};
 use crate::export::{Exported, TOPICS_FILE};
 use crate::files::{File, Files};
-use crate::head::{SequencerState, Tables};
 use crate::internals::{Internals, TakeOver};
 use crate::keys::KeyIndex;
 use crate::layout::Layout;
@@ -23,6 +22,7 @@ use crate::queues::QueueFiles;
 use crate::recovery::Stop;
 use crate::replica::ReplicaState;
 use crate::sequencer_lock::SequencerLock;
+use crate::sequencer_state::{MemTables, SequencerState};
 use crate::space::SpaceFlags;
 use crate::{Error, ReplicaFile, Result, Store, StoreConfig};
 
@@ -144,7 +144,7 @@ impl Store {
             derived: Mutex::new(Derived::new(keys.clone(), now)),
             keys,
             spare_batch: Mutex::default(),
-            head: SequencerLock::new(SequencerState::new(Tables::new(State::default()))),
+            sequencing: SequencerLock::new(SequencerState::new(MemTables::new(State::default()))),
             log: Log::new(files.clone(), layout.log.clone(), config.log_file_size),
             queue_files: QueueFiles::new(files.clone(), layout.queues.clone(), config.geometry.entries_per_queue_file),
             space_flags: SpaceFlags::default(),

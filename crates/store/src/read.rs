@@ -33,7 +33,7 @@ const RECORDS_AHEAD: usize = 4;
 
 /// How far a read may go for its data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reach {
+pub enum ReadTier {
     /// Only the end of the log, where the consumers are that keep up.
     End,
     /// Gives up rather than wait for the disk, so it suits a network thread.
@@ -93,7 +93,7 @@ struct Reader<'a> {
 
 impl Store {
     pub fn bounds(&self, topic: &str, queue: u32) -> Bounds {
-        self.head
+        self.sequencing
             .lock()
             .tables
             .queues
@@ -104,8 +104,8 @@ impl Store {
 
     /// Those of each of the topic's queues that has been written.
     pub fn topic_bounds(&self, topic: &str) -> Vec<(u32, Bounds)> {
-        let (head, visible) = (self.head.lock(), self.visible.get());
-        head.tables.queues.of_topic(topic).map(|(id, queue)| (id, queue.bounds(visible))).collect()
+        let (sequencing, visible) = (self.sequencing.lock(), self.visible.get());
+        sequencing.tables.queues.of_topic(topic).map(|(id, queue)| (id, queue.bounds(visible))).collect()
     }
 
     /// For each topic that has been written, how many messages it has ever held.
@@ -122,17 +122,17 @@ impl Store {
     /// Takes the sequencer's lock when `Queues::ranges` has little left to do, having done most of that in short holds.
     pub(crate) fn lock_for_ranges(&self) -> SequencerGuard<'_> {
         const AT_ONCE: usize = 256;
-        let rounds = self.head.lock().tables.queues.outdated_ranges() / AT_ONCE;
-        (0..rounds).for_each(|_| self.head.lock().tables.queues.update_ranges(AT_ONCE));
-        self.head.lock()
+        let rounds = self.sequencing.lock().tables.queues.outdated_ranges() / AT_ONCE;
+        (0..rounds).for_each(|_| self.sequencing.lock().tables.queues.update_ranges(AT_ONCE));
+        self.sequencing.lock()
     }
 
-    /// Reads visible messages from `pull.from` on; none if that is outside the queue. `None` if beyond `reach`.
+    /// Reads visible messages from `pull.from` on; none if that is outside the queue. `None` if beyond `max_tier`.
     ///
     /// A damaged record ends the read, and is an error if it comes first: it is neither served nor skipped. Only
     /// one that is lost on every replica is passed over.
-    pub fn read(&self, pull: &Pull<'_>, reach: Reach) -> Result<Option<Found>> {
-        self.despite_removals(|| self.read_once(pull, reach))
+    pub fn read(&self, pull: &Pull<'_>, max_tier: ReadTier) -> Result<Option<Found>> {
+        self.despite_removals(|| self.read_once(pull, max_tier))
     }
 
     /// Readers hold no lock, so retention or a topic's deletion can remove a file under one. It then starts again.
@@ -147,10 +147,10 @@ impl Store {
         }
     }
 
-    fn read_once(&self, pull: &Pull<'_>, reach: Reach) -> Result<Option<Found>> {
+    fn read_once(&self, pull: &Pull<'_>, max_tier: ReadTier) -> Result<Option<Found>> {
         let wanted = if pull.filter.is_some() { MAX_EXAMINED } else { pull.max_messages as u64 };
         let range = |bounds: Bounds| pull.from..bounds.visible.min(pull.from + wanted);
-        let Some((bounds, entries)) = self.entries_within(pull.topic, pull.queue, range, reach)? else {
+        let Some((bounds, entries)) = self.entries_within(pull.topic, pull.queue, range, max_tier)? else {
             return Ok(None);
         };
 
@@ -173,7 +173,7 @@ impl Store {
                     break;
                 }
                 entries.get(index + RECORDS_AHEAD).inspect(|soon| reader.prepare_for(soon));
-                let (record, is_wanted) = match reader.read(pull, found.next, entry, reach) {
+                let (record, is_wanted) = match reader.read(pull, found.next, entry, max_tier) {
                     Ok(Some(read)) => read,
                     Ok(None) => return Ok(None),
                     Err(Error::LostRecord(_)) => (Bytes::new(), false),
@@ -202,7 +202,7 @@ impl Store {
         queue: u32,
         range: impl FnOnce(Bounds) -> Range<QueueOffset>,
     ) -> Result<Vec<Entry>> {
-        Ok(self.entries_within(topic, queue, range, Reach::Disk)?.unwrap_or_default().1)
+        Ok(self.entries_within(topic, queue, range, ReadTier::Disk)?.unwrap_or_default().1)
     }
 
     /// An entry that has no checksum is derived again, unless it leads to its record.
@@ -216,7 +216,7 @@ impl Store {
         if entry.is_checked || entry.is_filler() {
             return Ok(entry);
         }
-        // An entry can be filed before its record is written. If that fails, no reader ever sees the record.
+        // An entry can be flushed before its record is written. If that fails, no reader ever sees the record.
         let _ = self.write_through(entry.offset);
         if self.leads_to(entry, topic, queue, offset)? {
             return Ok(entry);
@@ -316,26 +316,26 @@ impl Store {
         topic: &str,
         id: u32,
         range: impl FnOnce(Bounds) -> Range<QueueOffset>,
-        reach: Reach,
+        max_tier: ReadTier,
     ) -> Result<Option<(Bounds, Vec<Entry>)>> {
-        let head = self.head.lock();
-        let Some(queue) = head.tables.queues.get(topic, id) else { return Ok(Some(Default::default())) };
+        let sequencing = self.sequencing.lock();
+        let Some(queue) = sequencing.tables.queues.get(topic, id) else { return Ok(Some(Default::default())) };
         let bounds = queue.bounds(self.visible.get());
         let range = range(bounds);
         if range.start < bounds.start || range.is_empty() {
             return Ok(Some((bounds, Vec::new())));
         }
         let (in_files, in_memory) = (range.start..range.end.min(queue.tail_start), queue.tail(range).to_vec());
-        drop(head);
+        drop(sequencing);
         if in_files.is_empty() {
             return Ok(Some((bounds, in_memory)));
         }
         let mut entries = Vec::new();
-        if !self.queue_files.read(topic, id, in_files.clone(), reach, &mut entries)? {
+        if !self.queue_files.read(topic, id, in_files.clone(), max_tier, &mut entries)? {
             return Ok(None);
         }
         if let Some(damaged) = entries.iter().position(|entry| entry.is_damaged(topic)) {
-            if reach != Reach::Disk {
+            if max_tier != ReadTier::Disk {
                 return Ok(None);
             }
             self.rederive_entries((topic, id), in_files.start, &mut entries)?;
@@ -347,13 +347,13 @@ impl Store {
 }
 
 impl Reader<'_> {
-    /// The record, and whether the pull's filter accepts it. `None` if it is beyond `reach`.
+    /// The record, and whether the pull's filter accepts it. `None` if it is beyond `max_tier`.
     fn read(
         &mut self,
         pull: &Pull<'_>,
         offset: QueueOffset,
         entry: Entry,
-        reach: Reach,
+        max_tier: ReadTier,
     ) -> Result<Option<(Bytes, bool)>> {
         let Pull { topic, queue, filter, .. } = *pull;
         let judge = |bytes: &[u8]| match filter {
@@ -362,7 +362,7 @@ impl Reader<'_> {
         };
         if entry.offset >= self.recent_from
             && self.store.could_hold(entry.offset, entry.size as usize)
-            && let Some(bytes) = self.mapped(entry, reach)?
+            && let Some(bytes) = self.mapped(entry, max_tier)?
             // A stale entry must not serve another queue's record.
             && Record::is_at(&bytes, topic, queue, offset)
             && (Record::has_valid_crc(&bytes) || self.store.check(&bytes, entry.offset).is_ok())
@@ -370,7 +370,7 @@ impl Reader<'_> {
         {
             return Ok(Some((bytes, is_wanted)));
         }
-        if reach != Reach::Disk {
+        if max_tier != ReadTier::Disk {
             return Ok(None);
         }
         let StoredRecord(bytes) = self.store.read_entry(topic, queue, offset, entry)?;
@@ -387,9 +387,9 @@ impl Reader<'_> {
         }
     }
 
-    fn mapped(&mut self, entry: Entry, reach: Reach) -> Result<Option<Bytes>> {
+    fn mapped(&mut self, entry: Entry, max_tier: ReadTier) -> Result<Option<Bytes>> {
         let is_at_end = self.store.is_at_end(entry.offset);
-        if reach == Reach::End && !is_at_end {
+        if max_tier == ReadTier::End && !is_at_end {
             return Ok(None);
         }
         let file_start = self.store.log.file_start(entry.offset);

@@ -5,10 +5,10 @@ use sprocket_protocol::{LogOffset, names};
 use sprocket_state::{Change, Image, IndexedProperties, State};
 
 use crate::checkpoint::Derived;
-use crate::head::{Ahead, SequencerState, Tables};
 use crate::owner::Owner;
 use crate::queues::QueueRanges;
 use crate::recovery::Extent;
+use crate::sequencer_state::{MemTables, SequencerState, StateAhead};
 use crate::{Result, Store};
 
 impl Store {
@@ -17,7 +17,7 @@ impl Store {
         let start = self.log.start.get();
         let (tables, own_from) = self.tables_to_rebuild(extent)?;
         self.discard_derived(derived)?;
-        *self.head.lock() = SequencerState::new(tables);
+        *self.sequencing.lock() = SequencerState::new(tables);
         let extent = Extent { durable: extent.durable.max(own_from), ..extent };
         self.replay(start, extent, derived, |tables, record| {
             tables.apply(record, &IndexedProperties::of(record.message.properties), &self.config)
@@ -25,12 +25,12 @@ impl Store {
     }
 
     /// Also returns how far a take-over has found the log to be there.
-    pub(crate) fn tables_to_rebuild(&self, extent: Extent) -> Result<(Tables, LogOffset)> {
+    pub(crate) fn tables_to_rebuild(&self, extent: Extent) -> Result<(MemTables, LogOffset)> {
         let start = self.log.start.get();
         if self.owner()? == Owner::Mirror {
             let mut state = State::default();
             state.begin_mirroring(LogOffset(0));
-            return Ok((Tables::new(state), start));
+            return Ok((MemTables::new(state), start));
         }
         let (image_at, Image { state, queue_ends }) = match self.newest_image(extent)? {
             Some(found) => found,
@@ -40,8 +40,8 @@ impl Store {
             }
         };
         let (own_from, ahead) =
-            (state.own_from, Some(Ahead { at: image_at, queue_ends: queue_ends.into_iter().collect() }));
-        Ok((Tables { ahead, ..Tables::new(state) }, own_from))
+            (state.own_from, Some(StateAhead { at: image_at, queue_ends: queue_ends.into_iter().collect() }));
+        Ok((MemTables { ahead, ..MemTables::new(state) }, own_from))
     }
 
     pub(crate) fn discard_derived(&self, derived: &mut Derived) -> Result<()> {

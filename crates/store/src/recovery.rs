@@ -11,9 +11,9 @@ use sprocket_state::IndexedProperties;
 
 use crate::checkpoint::Derived;
 use crate::export::Exported;
-use crate::head::{SequencerState, Tables};
 use crate::log::{Unchecked, looks_torn};
 use crate::queues::Queues;
+use crate::sequencer_state::{MemTables, SequencerState};
 use crate::snapshot::Snapshot;
 use crate::timers::{Run, Timers};
 use crate::{Error, Result, Store};
@@ -129,7 +129,7 @@ impl Store {
         self.go_on_from(end);
         // Whatever fails here is reported when that work is delivered or carried.
         if let Some(Ok(costs)) = (is_opening && lacks_held_bytes).then(|| self.carrying_costs(end)) {
-            self.head.lock().tables.held_bytes = costs;
+            self.sequencing.lock().tables.held_bytes = costs;
         }
         if self.is_leading() { self.begin_term(None, now) } else { Ok(()) }
     }
@@ -181,18 +181,18 @@ impl Store {
         let (queues, timers) = (Queues::restore(&snapshot.queues), Timers::new(runs));
         let Snapshot { last_stored_at, ahead, has_missed_records, state, .. } = snapshot;
         let held_bytes = snapshot.held_bytes.unwrap_or_default();
-        *self.head.lock() = SequencerState::new(Tables {
+        *self.sequencing.lock() = SequencerState::new(MemTables {
             queues,
             timers,
             last_stored_at,
             ahead,
             has_missed_records,
             held_bytes,
-            ..Tables::new(state)
+            ..MemTables::new(state)
         });
         let end = self.replay(snapshot.offset, extent, derived, |tables, record| {
             match deletions.get(record.message.topic) {
-                // Its queue has no files for a spill to add to.
+                // Its queue has no files for a flush to add to.
                 Some(deleted_at) if record.placement.log_offset < *deleted_at => tables.apply_unlisted(record),
                 _ => tables.apply(record, &IndexedProperties::of(record.message.properties), &self.config),
             }
@@ -227,12 +227,12 @@ impl Store {
         from: LogOffset,
         extent: Extent,
         derived: &mut Derived,
-        mut apply: impl FnMut(&mut Tables, &Record<'_>) -> Result<()>,
+        mut apply: impl FnMut(&mut MemTables, &Record<'_>) -> Result<()>,
     ) -> Result<LogOffset> {
         let mut walker = self.log.walk_from(from);
-        let mut head = self.head.lock();
+        let mut sequencing = self.sequencing.lock();
         loop {
-            let (at, record) = walker.next(&head.tables.state)?;
+            let (at, record) = walker.next(&sequencing.tables.state)?;
             if at >= extent.limit {
                 return Ok(extent.limit);
             }
@@ -241,30 +241,32 @@ impl Store {
                 Err(cause) if at < extent.durable => return Err(self.log.damaged(at, cause)),
                 Err(_) => return Ok(at),
             };
-            if extent.may_be_torn_at(at) && at < head.tables.state.own_from && looks_torn(&record) {
+            if extent.may_be_torn_at(at) && at < sequencing.tables.state.own_from && looks_torn(&record) {
                 return Ok(at);
             }
-            if !is_in_reach(&record, &head.tables) && head.tables.state.record_crc_at(at) == RecordCrc::Absent {
+            if !is_in_reach(&record, &sequencing.tables)
+                && sequencing.tables.state.record_crc_at(at) == RecordCrc::Absent
+            {
                 return Err(self.log.damaged(at, "the record's queue offset is far beyond its queue's end"));
             }
-            apply(&mut head.tables, &record)?;
-            if head.tables.backlog() >= 4 * self.config.spill_at() {
-                let removes_files = !head.tables.queues.deleted().is_empty();
-                drop(head);
+            apply(&mut sequencing.tables, &record)?;
+            if sequencing.tables.backlog() >= 4 * self.config.flush_threshold() {
+                let removes_files = !sequencing.tables.queues.deleted().is_empty();
+                drop(sequencing);
                 self.reach(record.end());
-                // The spill then relies on a sync of the log.
+                // The flush then relies on a sync of the log.
                 if removes_files && self.log.synced.get() < record.end() {
                     self.log.write_again_from(self.log.synced.get())?;
                 }
-                self.drawing_on_reserve(|| self.spill(derived))?;
-                head = self.head.lock();
+                self.drawing_on_reserve(|| self.flush_derived(derived))?;
+                sequencing = self.sequencing.lock();
             }
         }
     }
 
     /// Notes that the log is written, and may be read, up to `end`.
     pub(crate) fn reach(&self, end: LogOffset) {
-        self.head.lock().batch.restart_at(end);
+        self.sequencing.lock().batch.restart_at(end);
         self.log.written.set(end);
         self.visible.set(end);
     }
@@ -300,6 +302,6 @@ pub(crate) fn or_warn<T>(loaded: Result<Option<T>>) -> Result<Option<T>> {
     }
 }
 
-pub(crate) fn is_in_reach(Record { message, placement, .. }: &Record<'_>, tables: &Tables) -> bool {
+pub(crate) fn is_in_reach(Record { message, placement, .. }: &Record<'_>, tables: &MemTables) -> bool {
     tables.queues.is_in_reach(message.topic, message.queue, placement.queue_offset)
 }

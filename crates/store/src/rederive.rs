@@ -11,7 +11,7 @@ use sprocket_state::IndexedProperties;
 
 use crate::keys::Key;
 use crate::log::Policy;
-use crate::{Entry, Error, QueueId, Reach, Result, Store};
+use crate::{Entry, Error, QueueId, ReadTier, Result, Store};
 
 const MAX_REPORTED: usize = 1024;
 const KEYS_AT_ONCE: usize = 16 << 10;
@@ -57,7 +57,7 @@ impl Store {
         first: QueueOffset,
         entries: &mut [Entry],
     ) -> Result<()> {
-        // An entry can be filed before its record is written. If that fails, no reader ever sees the record.
+        // An entry can be flushed before its record is written. If that fails, no reader ever sees the record.
         let _ = self.write();
         let mut index = 0;
         while let Some(damaged) = entries[index..].iter().position(|entry| entry.is_damaged(topic)) {
@@ -131,20 +131,20 @@ impl Store {
     pub(crate) fn rebuild_queue_file(&self, id: &QueueId, damaged: Range<QueueOffset>) -> Result<bool> {
         let offset = damaged.start;
         let span = self.queue_files.span_of(offset);
-        let filed = || {
-            let tables = &mut self.head.lock().tables;
-            let range = tables.queues.filed_range(id).filter(|range| range.contains(&offset))?;
+        let flushed = || {
+            let tables = &mut self.sequencing.lock().tables;
+            let range = tables.queues.flushed_range(id).filter(|range| range.contains(&offset))?;
             Some((range, tables.state.topics.get(&id.topic).map(|topic| topic.created_at)))
         };
-        let Some((range, created_at)) = filed() else { return Ok(false) };
+        let Some((range, created_at)) = flushed() else { return Ok(false) };
         let (range, mut entries) = (range.start.max(span.start)..range.end.min(span.end), Vec::new());
-        self.queue_files.read(&id.topic, id.queue, range.clone(), Reach::Disk, &mut entries)?;
+        self.queue_files.read(&id.topic, id.queue, range.clone(), ReadTier::Disk, &mut entries)?;
         let [first, end] = [offset, damaged.end.min(range.end)].map(|offset| (offset - range.start) as usize);
         entries[first..end].iter_mut().for_each(Entry::mark_damaged);
         self.rederive_entries((&id.topic, id.queue), range.start, &mut entries)?;
 
         let mut derived = self.derived.lock();
-        if filed().is_none_or(|(_, now_created_at)| now_created_at != created_at) {
+        if flushed().is_none_or(|(_, now_created_at)| now_created_at != created_at) {
             return Ok(false);
         }
         self.queue_files.write_again(id, range.start, &entries, &mut derived.unsynced).map(|()| true)
@@ -198,7 +198,7 @@ impl Store {
         let (start, mut end) = (self.bounds(topic, queue).start, offset);
         while start < end {
             let (first, mut entries) = (QueueOffset(end.0.saturating_sub(AT_ONCE)).max(start), Vec::new());
-            self.queue_files.read(topic, queue, first..end, Reach::Disk, &mut entries)?;
+            self.queue_files.read(topic, queue, first..end, ReadTier::Disk, &mut entries)?;
             for (index, entry) in entries.iter().enumerate().rev() {
                 if !entry.is_damaged(topic) && is_kept(entry) && leads_there(entry, first + index as u64)? {
                     return Ok(Some(entry.offset));

@@ -10,8 +10,8 @@ use sprocket_state::{Change, Reader};
 
 use crate::disk::FileId;
 use crate::files::if_found;
-use crate::head::SequencerState;
 use crate::lookup::partition_point;
+use crate::sequencer_state::SequencerState;
 use crate::{Error, Result, Sequencer, Store};
 
 const MAX_UNRECORDED: usize = 1 << 16;
@@ -49,7 +49,7 @@ impl Sequencer<'_> {
     /// A log whose feature level has no such record forgets the restart, and consumers' offsets are believed.
     pub(crate) fn record_restart(&mut self, end: LogOffset) -> Result<()> {
         match self.change(&Change::UncleanRestart(end)) {
-            Ok(()) | Err(Error::FeatureLevel { .. }) => self.head.unrecorded_restart = None,
+            Ok(()) | Err(Error::FeatureLevel { .. }) => self.sequencing.unrecorded_restart = None,
             Err(error) => return Err(error),
         }
         Ok(())
@@ -59,7 +59,7 @@ impl Sequencer<'_> {
 impl Store {
     /// Whether any reader may have to rejoin.
     pub fn has_unclean_restarts(&self) -> bool {
-        self.head.lock().last_restart().is_some()
+        self.sequencing.lock().last_restart().is_some()
     }
 
     pub fn must_rejoin(&self, reader: &Reader) -> bool {
@@ -80,7 +80,7 @@ impl Store {
     /// Notes that the reader's offset is one of the present log.
     pub fn note_rejoined(&self, reader: &Reader, now: Millis) {
         if self.sequencer(now).and_then(|mut to| to.change(&Change::Rejoined(reader.clone()))).is_err()
-            && let Some(restart) = self.head.lock().last_restart()
+            && let Some(restart) = self.sequencing.lock().last_restart()
         {
             let mut unrecorded = self.replica.rejoins.unrecorded.lock();
             if unrecorded.len() == MAX_UNRECORDED {
@@ -93,14 +93,14 @@ impl Store {
     /// Where a reader has to go whose offset is beyond the queue's end. That offset is of some other log, so it may
     /// have seen nothing that this master has stored. May wait for the disk.
     pub fn first_of_term(&self, topic: &str, queue: u32) -> Result<QueueOffset> {
-        let term_start = self.head.lock().term_start;
+        let term_start = self.sequencing.lock().term_start;
         self.queue_end_at(topic, queue, term_start)
     }
 
     fn first_missed(&self, reader: &Reader) -> Option<LogOffset> {
-        let head = self.head.lock();
-        let missed = head.tables.state.restarts.first_missed(reader).or(head.unrecorded_restart)?;
-        let last = (head.last_restart()?, reader.clone());
+        let sequencing = self.sequencing.lock();
+        let missed = sequencing.tables.state.restarts.first_missed(reader).or(sequencing.unrecorded_restart)?;
+        let last = (sequencing.last_restart()?, reader.clone());
         (!self.replica.rejoins.unrecorded.lock().contains(&last)).then_some(missed)
     }
 
@@ -116,20 +116,20 @@ impl Store {
     }
 
     /// The restart is recorded before the next append, so that merely opening a store does not change its log.
-    pub(crate) fn note_term_begins(&self, head: &mut SequencerState, end: LogOffset, is_elected: bool) {
+    pub(crate) fn note_term_begins(&self, sequencing: &mut SequencerState, end: LogOffset, is_elected: bool) {
         let rejoins = &self.replica.rejoins;
         // A replica set's first election is no reason for doubt.
         if !rejoins.is_log_whole.swap(true, Ordering::Relaxed) || (is_elected && end > LogOffset(0)) {
-            head.unrecorded_restart.get_or_insert(end);
+            sequencing.unrecorded_restart.get_or_insert(end);
         }
         rejoins.has_led.store(true, Ordering::Relaxed);
         rejoins.unrecorded.lock().clear();
-        head.term_start = end;
+        sequencing.term_start = end;
     }
 
     /// A restart that is not recorded yet is noted again by the next term.
     pub(crate) fn note_term_ends(&self) {
-        if self.head.lock().unrecorded_restart.take().is_some() {
+        if self.sequencing.lock().unrecorded_restart.take().is_some() {
             self.replica.rejoins.note_log_is_whole(false);
         }
     }

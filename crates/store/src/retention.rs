@@ -8,8 +8,8 @@ use sprocket_state::Change;
 
 use crate::checkpoint::Derived;
 use crate::files::if_found;
-use crate::head::COPY_OVERHEAD;
 use crate::lookup::partition_point;
+use crate::sequencer_state::COPY_OVERHEAD;
 use crate::space::low_mark;
 use crate::{Error, QueueId, Result, Store, StoreRole};
 
@@ -54,7 +54,7 @@ impl Store {
     /// The file being written never goes, so on a volume that it fills by itself, it is ended early. Returns its end.
     fn end_only_file(&self, expiry: Expiry, now: Millis) -> Result<Option<LogOffset>> {
         let (start, end) = (self.log.start.get(), self.log.written.get());
-        let (next, last_stored_at) = (self.log.file_end(start), self.head.lock().tables.last_stored_at);
+        let (next, last_stored_at) = (self.log.file_end(start), self.sequencing.lock().tables.last_stored_at);
         let is_expired = expiry.stored_before.is_some_and(|time| self.by_present_clock(end, last_stored_at) < time);
         if !self.is_short_of_space()
             || end >= next
@@ -69,7 +69,7 @@ impl Store {
             return Ok(None);
         }
         let mut sequencer = self.sequencer(now)?;
-        (sequencer.head.batch.end() == end).then(|| sequencer.end_file().map(|()| next)).transpose()
+        (sequencer.sequencing.batch.end() == end).then(|| sequencer.end_file().map(|()| next)).transpose()
     }
 
     /// The steps in which to delete the files before `wanted`, each of whose pending work fits the space that is free.
@@ -172,12 +172,12 @@ impl Store {
             for (&queue, range) in queues {
                 let start = self.first_kept(topic, queue, range.clone(), cut, derived.trimmed_to)?;
                 if start > range.start {
-                    self.head.lock().tables.queues.raise_start(&QueueId { topic: topic.clone(), queue }, start);
+                    self.sequencing.lock().tables.queues.raise_start(&QueueId { topic: topic.clone(), queue }, start);
                 }
             }
         }
         derived.keys.forget_before(cut);
-        self.head.lock().tables.held_bytes.retain(|file, _| *file >= cut);
+        self.sequencing.lock().tables.held_bytes.retain(|file, _| *file >= cut);
         (derived.trimmed_to, derived.has_expired, derived.uncommitted) = (cut, true, None);
         Ok(())
     }

@@ -7,9 +7,9 @@ use sprocket_protocol::record::{MAX_PROPERTIES_SIZE, Message, Placement, Record,
 use sprocket_protocol::{LogOffset, Millis, names};
 use sprocket_state::{Catalog, Change, IndexedProperties, State};
 
-use crate::head::{SequencerState, is_held};
 use crate::log::BLANK_SIZE;
 use crate::sequencer_lock::SequencerGuard;
+use crate::sequencer_state::{SequencerState, is_held};
 use crate::space::Priority;
 use crate::{Error, QueueId, Result, Store};
 
@@ -25,7 +25,7 @@ const SMALL_SYNC: u64 = 16 << 10;
 /// on as a precondition.
 pub struct Sequencer<'a> {
     pub(crate) store: &'a Store,
-    pub(crate) head: SequencerGuard<'a>,
+    pub(crate) sequencing: SequencerGuard<'a>,
     now: Millis,
 }
 
@@ -54,20 +54,20 @@ impl Store {
     /// Records appended through it are stamped with `now`. It never waits for the derived files.
     pub fn sequencer(&self, now: Millis) -> Result<Sequencer<'_>> {
         self.files.check_running()?;
-        let mut head = self.head.lock();
-        if head.batch.bytes.len() >= MAX_BATCH_SIZE {
-            drop(head);
+        let mut sequencing = self.sequencing.lock();
+        if sequencing.batch.bytes.len() >= MAX_BATCH_SIZE {
+            drop(sequencing);
             self.write()?;
-            head = self.head.lock();
+            sequencing = self.sequencing.lock();
         }
-        if head.tables.backlog() >= self.config.largest_backlog() {
+        if sequencing.tables.backlog() >= self.config.largest_backlog() {
             self.space_flags.is_backlogged.store(true, Ordering::Relaxed);
         }
-        if !head.is_open {
+        if !sequencing.is_open {
             return Err(if self.is_leading() { Error::Closed } else { Error::NotMaster });
         }
-        let mut sequencer = self.sequencer_of(head, now);
-        if let Some(end) = sequencer.head.unrecorded_restart {
+        let mut sequencer = self.sequencer_of(sequencing, now);
+        if let Some(end) = sequencer.sequencing.unrecorded_restart {
             sequencer.record_restart(end)?;
         }
         Ok(sequencer)
@@ -80,12 +80,12 @@ impl Store {
 
     /// Where the next record will go, unless it needs a new file.
     pub fn appended_end(&self) -> LogOffset {
-        self.head.lock().batch.end()
+        self.sequencing.lock().batch.end()
     }
 
     /// Writes everything sequenced so far.
     pub fn close_batch(&self) -> Result<Written> {
-        let arrivals = self.head.lock().tables.queues.take_arrivals();
+        let arrivals = self.sequencing.lock().tables.queues.take_arrivals();
         Ok(Written { end: self.write()?, arrivals })
     }
 
@@ -112,11 +112,11 @@ impl Store {
 
     /// Refuses appends from now on. What is sequenced already can still be written.
     pub fn stop_appends(&self) {
-        self.head.lock().is_open = false;
+        self.sequencing.lock().is_open = false;
     }
 
-    pub(crate) fn sequencer_of<'a>(&'a self, head: SequencerGuard<'a>, now: Millis) -> Sequencer<'a> {
-        Sequencer { store: self, head, now }
+    pub(crate) fn sequencer_of<'a>(&'a self, sequencing: SequencerGuard<'a>, now: Millis) -> Sequencer<'a> {
+        Sequencer { store: self, sequencing, now }
     }
 
     /// Makes sure that the record at `offset` can be read back.
@@ -127,7 +127,7 @@ impl Store {
     pub(crate) fn write(&self) -> Result<LogOffset> {
         let mut batch = self.spare_batch.lock();
         {
-            let open = &mut self.head.lock().batch;
+            let open = &mut self.sequencing.lock().batch;
             batch.restart_at(open.end());
             std::mem::swap(open, &mut batch);
         }
@@ -137,7 +137,7 @@ impl Store {
 
 impl Sequencer<'_> {
     pub fn state(&self) -> &State {
-        &self.head.tables.state
+        &self.sequencing.tables.state
     }
 
     /// Unlike [`Store::catalog`], it shows the changes made through this sequencer too.
@@ -180,12 +180,12 @@ impl Sequencer<'_> {
 
     /// Leaves the rest of the present file empty. Only its blank takes any space.
     pub(crate) fn end_file(&mut self) -> Result<()> {
-        let (end, store) = (self.head.batch.end(), self.store);
+        let (end, store) = (self.sequencing.batch.end(), self.store);
         let next = store.log.file_end(end);
-        store.make_room(&mut self.head, end + BLANK_SIZE, Priority::Essential)?;
+        store.make_room(&mut self.sequencing, end + BLANK_SIZE, Priority::Essential)?;
         store.drawing_on_reserve(|| store.log.reserve(next, next + 1))?;
-        self.head.reserved = self.head.reserved.max(next);
-        self.head.batch.skip_to(next);
+        self.sequencing.reserved = self.sequencing.reserved.max(next);
+        self.sequencing.batch.skip_to(next);
         Ok(())
     }
 
@@ -200,10 +200,13 @@ impl Sequencer<'_> {
 
     /// Does all that can fail, so that an offset once given out is always used.
     fn admit(&mut self, drafts: &[Draft<'_>], priority: Priority) -> Result<RecordCrc> {
-        if priority == Priority::Message && self.store.is_backlogged() && self.head.tables.backlog() >= MAX_BACKLOG {
+        if priority == Priority::Message
+            && self.store.is_backlogged()
+            && self.sequencing.tables.backlog() >= MAX_BACKLOG
+        {
             return Err(Error::Backlogged);
         }
-        let end = self.head.batch.end();
+        let end = self.sequencing.batch.end();
         let crc = self.state().record_crc_at(end);
         let mut size = 0;
         for run in drafts.chunk_by(|one, next| std::ptr::eq(one.message.topic, next.message.topic)) {
@@ -221,9 +224,9 @@ impl Sequencer<'_> {
             return Err(Error::TooLarge { size, limit: log.file_size });
         }
         let start = if end + size + BLANK_SIZE <= log.file_end(end) { end } else { log.file_end(end) };
-        self.store.make_room(&mut self.head, start + size, priority)?;
+        self.store.make_room(&mut self.sequencing, start + size, priority)?;
         if start != end {
-            self.head.batch.skip_to(start);
+            self.sequencing.batch.skip_to(start);
         }
         Ok(crc)
     }
@@ -255,7 +258,7 @@ impl Sequencer<'_> {
 
     fn place(&mut self, Draft { message, indexed }: &Draft<'_>, crc: RecordCrc) -> Result<Placement> {
         debug_assert_eq!(*indexed, IndexedProperties::of(message.properties), "recovery would derive something else");
-        let SequencerState { tables, batch, .. } = &mut *self.head;
+        let SequencerState { tables, batch, .. } = &mut *self.sequencing;
         let queue_offset = tables.queues.end_to_append(message.topic, message.queue);
         let placement = Placement { log_offset: batch.end(), queue_offset, stored_at: self.now };
         let mut record = Record { message: *message, placement, bytes: &[] };

@@ -8,7 +8,7 @@ use arc_swap::ArcSwap;
 use parking_lot::{Mutex, MutexGuard};
 use sprocket_state::{Catalog, State};
 
-use crate::head::SequencerState;
+use crate::sequencer_state::SequencerState;
 
 /// Cheaper than an `Arc` to take. To keep the catalog for long, clone the `Arc` that this leads to.
 pub type CatalogGuard = arc_swap::Guard<Arc<Catalog>>;

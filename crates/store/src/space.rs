@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use sprocket_protocol::LogOffset;
 
 use crate::disk::{IfMissing, Space};
-use crate::head::SequencerState;
+use crate::sequencer_state::SequencerState;
 use crate::{Error, Result, Store};
 
 const LARGE_SYNC: u64 = 4 << 20;
@@ -42,8 +42,8 @@ fn lacks_inodes(space: Space) -> bool {
 }
 
 /// What retention may need before it can delete anything: room for the pending work of any one file.
-fn room_to_carry(head: &SequencerState) -> u64 {
-    head.tables.held_bytes.values().copied().max().unwrap_or(0)
+fn room_to_carry(sequencing: &SequencerState) -> u64 {
+    sequencing.tables.held_bytes.values().copied().max().unwrap_or(0)
 }
 
 /// How much is reserved at a time: few system calls on a big volume, and no hoarding on a small one.
@@ -73,18 +73,23 @@ impl Store {
         self.space().map(|space| space.free + reserves * step(space) + self.margin())
     }
 
-    /// Makes sure that the log can be written up to `needed`, and moves the head's mark on if that takes more space.
-    pub(crate) fn make_room(&self, head: &mut SequencerState, needed: LogOffset, priority: Priority) -> Result<()> {
+    /// Makes sure that the log can be written up to `needed`, and moves the reserved mark on if that takes more space.
+    pub(crate) fn make_room(
+        &self,
+        sequencing: &mut SequencerState,
+        needed: LogOffset,
+        priority: Priority,
+    ) -> Result<()> {
         if priority == Priority::Message && self.is_short_of_space() {
             return Err(self.shortage());
         }
         let needed = if priority == Priority::Essential { needed } else { needed + self.margin() };
-        if needed <= head.reserved {
+        if needed <= sequencing.reserved {
             return Ok(());
         }
         let space = self.space()?;
         let (free, file_end) =
-            (space.free.saturating_sub(room_to_carry(head)), self.log.file_end(LogOffset(needed.0 - 1)));
+            (space.free.saturating_sub(room_to_carry(sequencing)), self.log.file_end(LogOffset(needed.0 - 1)));
         let until = file_end.min(match priority {
             Priority::Message if free < low_mark(space) => return Err(self.note_low_space()),
             Priority::Delivery { is_from_oldest_file }
@@ -95,10 +100,10 @@ impl Store {
             Priority::Message | Priority::Delivery { .. } => needed + step(space),
             Priority::Essential => needed + 4096,
         });
-        let reserve = || self.log.reserve(head.reserved, until);
+        let reserve = || self.log.reserve(sequencing.reserved, until);
         match if priority == Priority::Essential { self.drawing_on_reserve(reserve) } else { reserve() } {
             Err(error) if error.is_disk_full() => Err(self.note_low_space()),
-            result => result.map(|()| head.reserved = until),
+            result => result.map(|()| sequencing.reserved = until),
         }
     }
 
@@ -126,11 +131,11 @@ impl Store {
 
     /// A slave goes further than its master, which on a disk of the same size must get through to it what lets both
     /// delete files.
-    pub(crate) fn make_room_for_copy(&self, head: &mut SequencerState, needed: LogOffset) -> Result<()> {
+    pub(crate) fn make_room_for_copy(&self, sequencing: &mut SequencerState, needed: LogOffset) -> Result<()> {
         let has_some_left = || self.space().is_ok_and(|space| space.free >= low_mark(space) / 4);
-        match self.make_room(head, needed, Priority::Message) {
+        match self.make_room(sequencing, needed, Priority::Message) {
             Err(Error::NoSpace | Error::NoInodes) if has_some_left() => {
-                self.make_room(head, needed, Priority::Essential)
+                self.make_room(sequencing, needed, Priority::Essential)
             }
             made => made,
         }
@@ -152,7 +157,7 @@ impl Store {
     /// Stops or resumes sends by the space that is free now.
     pub(crate) fn check_space(&self) -> Result<()> {
         let (log, own) = (self.space()?, self.files.space(&self.layout.own)?);
-        let to_carry = room_to_carry(&self.head.lock());
+        let to_carry = room_to_carry(&self.sequencing.lock());
         if log.free < low_mark(log) + to_carry || own.free < low_mark(own) || lacks_inodes(log) || lacks_inodes(own) {
             self.note_low_space();
             return Ok(());

@@ -88,10 +88,10 @@ impl Store {
         if bytes > MAX_GATHERED_BYTES.min(self.space()?.free / 8) {
             return Ok(());
         }
-        let mut head = self.head.lock();
-        let now = head.tables.last_stored_at;
-        head.is_open = true;
-        drop(head);
+        let mut sequencing = self.sequencing.lock();
+        let now = sequencing.tables.last_stored_at;
+        sequencing.is_open = true;
+        drop(sequencing);
         let gathered = self.gather_timers(now);
         self.stop_appends();
         gathered
@@ -138,7 +138,7 @@ impl Store {
 
     /// Only after a checkpoint does one view cover them all.
     fn pending_timer_offsets(&self) -> impl Iterator<Item = Result<LogOffset>> {
-        let view = self.head.lock().tables.timers.view(FIRST_KEY..=LAST_KEY);
+        let view = self.sequencing.lock().tables.timers.view(FIRST_KEY..=LAST_KEY);
         view.filter_map(|timer| timer.map(|timer| (!timer.is_cancelled).then_some(timer.key.offset)).transpose())
     }
 }

@@ -8,7 +8,7 @@ use sprocket_protocol::names::{DELAY_TOPIC, TIMER_TOPIC};
 use sprocket_protocol::properties::{KEYS, PropertiesBuf, REAL_QUEUE, REAL_TOPIC, TIMER_DUE, UNIQUE_KEY};
 use sprocket_protocol::record::{Message, RecordCrc};
 use sprocket_state::{Change, CommittedOffsets};
-use sprocket_store::{DamageReport, Expiry, Pull, Reach, Result, Store};
+use sprocket_store::{DamageReport, Expiry, Pull, ReadTier, Result, Store};
 use tokio::time::sleep;
 
 use crate::broker::Broker;
@@ -125,7 +125,7 @@ pub(crate) fn read(store: &Store, queue: u32, from: QueueOffset) -> Result<(Vec<
     let (mut records, mut from) = (Vec::new(), from.max(bounds.start));
     while from < bounds.visible {
         let pull = Pull { topic: TOPIC, queue, from, max_messages: 32, max_bytes: 1 << 20, filter: None };
-        let found = store.read(&pull, Reach::Disk)?.unwrap();
+        let found = store.read(&pull, ReadTier::Disk)?.unwrap();
         assert!(found.next > from, "a pull makes no progress");
         records.extend(found.records.iter().map(|bytes| bytes.to_vec()));
         from = found.next;

@@ -136,7 +136,7 @@ impl<'a> QueueAudit<'a> {
         {
             self.waits.insert(queue, wait);
         }
-        if self.evidence.must_be_filed(topic, queue, offset, entry) {
+        if self.evidence.must_be_flushed(topic, queue, offset, entry) {
             match wrong {
                 Some(cause) => cursor.note(self.evidence.entries.fault(topic, queue, offset, cause)?),
                 None if offset.0 % self.evidence.entries.per_file() == 0 => {
@@ -282,7 +282,7 @@ impl Evidence<'_> {
         if is_leading {
             // The rest has expired, and can be far too much to look through.
             let hole_bytes: u64 = self.holes.iter().map(|hole| hole.end - hole.start).sum();
-            let start = self.filed(topic, queue).map(|range| range.start);
+            let start = self.flushed(topic, queue).map(|range| range.start);
             first = start.unwrap_or(QueueOffset(end.0.saturating_sub(hole_bytes / MIN_RECORD_SIZE)));
         }
         let created_at = self.base.and_then(|base| base.state.topics.get(topic)).map(|topic| topic.created_at);
@@ -292,17 +292,17 @@ impl Evidence<'_> {
 
         for offset in (first.0..end.0).map(QueueOffset) {
             let entry = self.entries.get(topic, queue, offset)?;
-            let must_be_filed = self.must_be_filed(topic, queue, offset, entry);
+            let must_be_flushed = self.must_be_flushed(topic, queue, offset, entry);
             let is_lost = match entry {
                 Some(entry) if entry.is_filler() => false,
                 Some(entry) if self.is_in_hole(entry.offset) => true,
                 Some(entry) if is_leading && entry.offset < self.log_start() && !is_trimmed => false,
                 _ => {
-                    if must_be_filed {
+                    if must_be_flushed {
                         cursor.note(self.entries.fault(topic, queue, offset, "the entry points to no message")?);
                     }
-                    let has_cause = self.has_hole_since(cursor.since) || (must_be_filed && entry.is_some());
-                    // What expires has been filed first, so an empty slot in a sound file is of a later message.
+                    let has_cause = self.has_hole_since(cursor.since) || (must_be_flushed && entry.is_some());
+                    // What expires has been flushed first, so an empty slot in a sound file is of a later message.
                     has_cause
                         && (is_trimmed || !may_have_expired || self.entries.file_fault(topic, queue, offset)?.is_none())
                 }
@@ -336,14 +336,14 @@ impl Evidence<'_> {
     }
 
     /// Whether the next broker would rely on this entry. It writes the others anew.
-    fn must_be_filed(&self, topic: &str, queue: u32, offset: QueueOffset, entry: Option<Entry>) -> bool {
+    fn must_be_flushed(&self, topic: &str, queue: u32, offset: QueueOffset, entry: Option<Entry>) -> bool {
         match self.store.is_ours {
-            true => self.filed(topic, queue).is_some_and(|range| range.contains(&offset)),
+            true => self.flushed(topic, queue).is_some_and(|range| range.contains(&offset)),
             false => self.store.stopped_cleanly || entry.is_some(),
         }
     }
 
-    fn filed(&self, topic: &str, queue: u32) -> Option<&Range<QueueOffset>> {
+    fn flushed(&self, topic: &str, queue: u32) -> Option<&Range<QueueOffset>> {
         let snapshot = self.store.snapshot.as_ref()?;
         snapshot.queues.get(topic)?.get(&queue).filter(|_| !self.is_past_base)
     }

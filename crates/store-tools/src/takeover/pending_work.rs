@@ -55,15 +55,15 @@ impl PendingWork<'_> {
         const AT_ONCE: u64 = 1 << 16;
         let kept = self.scan.kept.get(topic).and_then(|queues| queues.get(&queue)).cloned().unwrap_or_default();
         let (start, end) = (wanted.start.max(kept.start), wanted.end.min(kept.end));
-        let filed = (start.0..end.0).step_by(AT_ONCE as usize).map(QueueOffset).flat_map(move |from| {
+        let flushed = (start.0..end.0).step_by(AT_ONCE as usize).map(QueueOffset).flat_map(move |from| {
             let read = self.apache.store.filed_entries(topic, queue, from..end.min(from + AT_ONCE));
             let (entries, failure) =
                 read.map_or_else(|error| (Vec::new(), Some(Err(error))), |entries| (entries, None));
             entries.into_iter().filter(|entry| !entry.is_filler()).map(|entry| Ok(entry.offset)).chain(failure)
         });
         let trace = self.scan.traces.get(topic).and_then(|queues| queues.get(&queue));
-        let unfiled = trace.into_iter().flat_map(|trace| &trace.records).filter(move |(at, _)| wanted.contains(at));
-        filed.chain(unfiled.map(|(_, offset)| Ok(*offset)))
+        let unflushed = trace.into_iter().flat_map(|trace| &trace.records).filter(move |(at, _)| wanted.contains(at));
+        flushed.chain(unflushed.map(|(_, offset)| Ok(*offset)))
     }
 
     /// Passes over damaged records, which the take-over reports when it meets them.

@@ -19,7 +19,7 @@ pub(super) type FoundQueues = BTreeMap<Name, BTreeMap<u32, FoundQueue>>;
 #[derive(Default)]
 pub(super) struct FoundQueue {
     /// The first slot of the first file.
-    filed_from: QueueOffset,
+    flushed_from: QueueOffset,
     /// The entries that have not expired.
     pub(super) live: Range<QueueOffset>,
     /// Where the first and the last of those point.
@@ -55,32 +55,32 @@ impl ApacheStore<'_> {
         queue: &FoundQueue,
         offset: LogOffset,
     ) -> Result<(Range<QueueOffset>, QueueOffset)> {
-        let is_before = |at| Ok(self.filed_entry(topic, id, at)?.is_some_and(|entry| entry.offset < offset));
+        let is_before = |at| Ok(self.flushed_entry(topic, id, at)?.is_some_and(|entry| entry.offset < offset));
         let end = partition_point(queue.live.start, queue.live.end, is_before)?;
         // With no entry left to show where it ends, the queue starts afresh, and its first record tells.
-        Ok((if end > queue.filed_from { queue.live.start..end } else { Range::default() }, end))
+        Ok((if end > queue.flushed_from { queue.live.start..end } else { Range::default() }, end))
     }
 
     fn find_queue(&self, topic: &str, id: u32, directory: &Path) -> Result<FoundQueue, Error> {
-        let Some(filed) = self.filed_slots(directory)? else {
+        let Some(flushed) = self.flushed_slots(directory)? else {
             return Ok(FoundQueue { is_suspect: true, ..FoundQueue::default() });
         };
-        let entry = |at| self.filed_entry(topic, id, at);
-        let end = partition_point(filed.start, filed.end, |at| Ok(entry(at)?.is_some()))?;
+        let entry = |at| self.flushed_entry(topic, id, at);
+        let end = partition_point(flushed.start, flushed.end, |at| Ok(entry(at)?.is_some()))?;
         let has_expired =
             |entry: Entry| entry.offset < self.log.start() || (entry.is_filler() && entry.offset == LogOffset(0));
-        let start = partition_point(filed.start, end, |at| Ok(entry(at)?.is_some_and(has_expired)))?;
+        let start = partition_point(flushed.start, end, |at| Ok(entry(at)?.is_some_and(has_expired)))?;
         let ends = if start < end { entry(start)?.zip(entry(QueueOffset(end.0 - 1))?) } else { None };
         Ok(FoundQueue {
-            filed_from: filed.start,
+            flushed_from: flushed.start,
             live: start..end,
             span: ends.map(|(first, last)| (first.offset, last.offset)),
-            is_suspect: end == filed.end || (start == filed.start && start > QueueOffset(0)),
+            is_suspect: end == flushed.end || (start == flushed.start && start > QueueOffset(0)),
         })
     }
 
     /// The slots of the last run of files without a gap.
-    fn filed_slots(&self, directory: &Path) -> Result<Option<Range<QueueOffset>>, Error> {
+    fn flushed_slots(&self, directory: &Path) -> Result<Option<Range<QueueOffset>>, Error> {
         let expected = self.config.geometry.entries_per_queue_file * ENTRY_SIZE as u64;
         let mut run: Option<Range<u64>> = None;
         for number in self.files.list_numbered(directory)? {
@@ -95,7 +95,7 @@ impl ApacheStore<'_> {
         Ok(run.map(|run| slot(run.start)..slot(run.end)))
     }
 
-    fn filed_entry(&self, topic: &str, id: u32, at: QueueOffset) -> Result<Option<Entry>> {
+    fn flushed_entry(&self, topic: &str, id: u32, at: QueueOffset) -> Result<Option<Entry>> {
         let mut entries = self.store.filed_entries(topic, id, at..at + 1)?;
         Ok(entries.pop().filter(|entry| entry.size as i32 > 0 && entry.offset.0 as i64 >= 0))
     }

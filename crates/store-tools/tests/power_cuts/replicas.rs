@@ -11,7 +11,7 @@ use sprocket_protocol::{LogOffset, QueueOffset};
 use sprocket_simulation::disk::SimulatedDisk;
 use sprocket_simulation::random::Random;
 use sprocket_state::{Change, CommittedOffsets};
-use sprocket_store::{Error, Expiry, MasterTables, Pull, Reach, Store, StoreConfig, StoreRole};
+use sprocket_store::{Error, Expiry, MasterTables, Pull, ReadTier, Store, StoreConfig, StoreRole};
 use sprocket_store_tools as tools;
 
 use crate::harness::{FILE_SIZE, NOW, config};
@@ -123,7 +123,11 @@ pub(crate) fn mirror(disk: &SimulatedDisk, seed: u64) {
     let mut random = Random(seed);
     let master = master(&SimulatedDisk::new(seed), &mut random, false);
     let state = master.state().clone();
-    let tables = MasterTables { topics: state.topic_table(), offsets: state.offset_table(), ..MasterTables::default() };
+    let tables = MasterTables {
+        topics: state.catalog().topic_table(),
+        offsets: state.offset_table(),
+        ..MasterTables::default()
+    };
     let (mut synced, mut schedule) = (LogOffset(0), Random(random.draw()));
     until_power_cut(disk, &mut random, || {
         let follow = |slave: Store| {
@@ -258,7 +262,7 @@ fn records_that_cannot_be_read_and_that_nobody_has_cost_only_themselves() {
     let places = |store: &Store| {
         let pull =
             Pull { topic: "T", queue: 0, from: QueueOffset(0), max_messages: 500, max_bytes: 1 << 20, filter: None };
-        let records = store.read(&pull, Reach::Disk).unwrap().unwrap().records;
+        let records = store.read(&pull, ReadTier::Disk).unwrap().unwrap().records;
         Vec::from_iter(records.iter().map(|bytes| Record::parse(bytes).unwrap().placement.log_offset))
     };
     let spared = Vec::from_iter(places(&master).into_iter().filter(|offset| !hole.range.contains(offset)));

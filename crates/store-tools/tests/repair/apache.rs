@@ -84,7 +84,7 @@ fn a_store_that_was_taken_over_is_repaired_from_its_snapshot_its_image_or_neithe
         expected.get_mut(&("ns%Audit_log", 0)).unwrap().remove(&0);
         assert!(everything(&store) == expected);
         let after = store.state();
-        assert_eq!(after.topic_table().topic_config_table, before.topic_table().topic_config_table);
+        assert_eq!(after.catalog().topic_table().topic_config_table, before.catalog().topic_table().topic_config_table);
         assert_eq!((&after.groups, &after.offsets), (&before.groups, &before.offsets));
         assert_eq!((&after.delays, after.halves.len()), (&before.delays, before.halves.len()));
     }

@@ -12,7 +12,7 @@ use sprocket_protocol::properties::{KEYS, PropertiesBuf, REAL_QUEUE, REAL_TOPIC,
 use sprocket_protocol::record::{Message, Placement, Record};
 use sprocket_protocol::{Millis, QueueOffset, checksum};
 use sprocket_state::{Change, CommittedOffsets};
-use sprocket_store::{Geometry, Pull, Reach, Store, StoreConfig};
+use sprocket_store::{Geometry, Pull, ReadTier, Store, StoreConfig};
 use sprocket_store_tools::{self as tools, Report};
 use tempfile::TempDir;
 
@@ -179,7 +179,7 @@ impl Fixture {
         let mut from = bounds.start;
         while from < bounds.visible {
             let pull = Pull { topic, queue, from, max_messages: 32, max_bytes: 1 << 20, filter: None };
-            let found = self.read(&pull, Reach::Disk).unwrap().unwrap();
+            let found = self.read(&pull, ReadTier::Disk).unwrap().unwrap();
             for Record { message, placement, .. } in found.records.iter().map(|bytes| Record::parse(bytes).unwrap()) {
                 served.insert(placement.queue_offset.0, (placement.log_offset.0, message.body.bytes.to_vec()));
             }

@@ -98,7 +98,7 @@ fn the_state_outlives_the_only_image_of_a_log_that_has_expired() {
         assert_eq!(store.served("T", 0), served_but(&sent, 0..0));
         let after = store.state().clone();
         assert_eq!((&after.groups, &after.offsets), (&before.groups, &before.offsets));
-        assert_eq!(after.topic_table().topic_config_table, before.topic_table().topic_config_table);
+        assert_eq!(after.catalog().topic_table().topic_config_table, before.catalog().topic_table().topic_config_table);
         assert_eq!(store.send("Quiet", 0, b"next").offset, 3);
     }
 }

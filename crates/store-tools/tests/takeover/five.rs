@@ -153,7 +153,8 @@ fn a_slave_copies_pop_state_but_is_not_promoted_with_it() {
     let slave = fixture.open();
     slave.mirror_afresh(LogOffset(0)).unwrap();
     slave.copy(&master.log_bytes(LogOffset(0)..master.marks().written).unwrap()).unwrap();
-    let (topics, groups, offsets) = (state.topic_table(), state.group_table(), state.offset_table());
+    let (topics, groups, offsets) =
+        (state.catalog().topic_table(), state.catalog().group_table(), state.offset_table());
     slave.mirror(MasterTables { topics, groups, offsets, ..MasterTables::default() }).unwrap();
 
     let refusal = slave.lead(None, NOW).unwrap_err().to_string();

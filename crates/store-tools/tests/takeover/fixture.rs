@@ -11,7 +11,7 @@ use sprocket_protocol::record::{Message, Placement, Record};
 use sprocket_protocol::{Millis, QueueOffset, tag_code};
 use sprocket_state::Change;
 use sprocket_store::disk::OsDisk;
-use sprocket_store::{Geometry, KeyQuery, Pull, Reach, Result, Store, StoreConfig};
+use sprocket_store::{Geometry, KeyQuery, Pull, ReadTier, Result, Store, StoreConfig};
 use sprocket_store_tools as tools;
 use tempfile::TempDir;
 
@@ -143,7 +143,7 @@ impl Fixture {
 pub(crate) fn messages(store: &Store, topic: &str, queue: u32) -> Vec<Expected> {
     let from = store.bounds(topic, queue).start;
     let pull = Pull { topic, queue, from, max_messages: 1 << 20, max_bytes: usize::MAX, filter: None };
-    let records = store.read(&pull, Reach::Disk).unwrap().unwrap().records;
+    let records = store.read(&pull, ReadTier::Disk).unwrap().unwrap().records;
     let describe = |Record { message, placement, .. }: Record<'_>| {
         let [tag, keys] = [TAGS, KEYS].map(|name| message.properties.get(name).map(str::to_owned));
         (placement.log_offset.0, tag, keys, String::from_utf8_lossy(message.body.bytes).into_owned())

@@ -126,6 +126,6 @@ fn a_ban_is_kept() {
     let fixture = Fixture::unpack();
     fixture.write("config/subscriptionGroup.json", br#"{"forbiddenTable":{"billing":{"Orders":4,"Later":0}}}"#);
     let store = fixture.open();
-    assert!(store.state().is_banned("billing", "Orders"));
-    assert!(!store.state().is_banned("billing", "Later"));
+    assert!(store.catalog().is_banned("billing", "Orders"));
+    assert!(!store.catalog().is_banned("billing", "Later"));
 }

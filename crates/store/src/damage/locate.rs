@@ -11,7 +11,7 @@ use sprocket_state::State;
 
 use crate::log::{BadPages, CHUNK, Item, Policy, Unchecked, Walker, has_trace_of_crc, is_padding};
 use crate::lookup::MAX_RECORD_SIZE;
-use crate::{Reach, Result, Store};
+use crate::{ReadTier, Result, Store};
 
 /// How far before an offset a record is looked for, try by try.
 const SEARCHES: [u64; 3] = [4 << 10, 256 << 10, MAX_RECORD_SIZE as u64];
@@ -160,15 +160,15 @@ impl<'a> Locator<'a> {
     /// Whether a queue's entry points to the record at `at`.
     fn is_queued(&mut self, at: LogOffset) -> Result<bool> {
         let Some(Record { message, placement, .. }) = self.walker.record(at, &Unchecked)? else { return Ok(false) };
-        let (head, own) = (self.store.head.lock(), placement.queue_offset..placement.queue_offset + 1);
-        let queue = head.tables.queues.get(message.topic, message.queue);
+        let (sequencing, own) = (self.store.sequencing.lock(), placement.queue_offset..placement.queue_offset + 1);
+        let queue = sequencing.tables.queues.get(message.topic, message.queue);
         let Some(queue) = queue.filter(|queue| (queue.start..queue.end()).contains(&own.start)) else {
             return Ok(false);
         };
         let mut entries = queue.tail(own.clone()).to_vec();
-        drop(head);
+        drop(sequencing);
         if entries.is_empty() {
-            self.store.queue_files.read(message.topic, message.queue, own, Reach::Disk, &mut entries)?;
+            self.store.queue_files.read(message.topic, message.queue, own, ReadTier::Disk, &mut entries)?;
         }
         Ok(entries.first().is_some_and(|entry| entry.offset == at && !entry.is_filler()))
     }

@@ -27,7 +27,7 @@ impl Store {
         let snapshot_at = snapshot.as_ref().map_or(LogOffset(0), |snapshot| snapshot.offset);
         let synced = store.files.load_if_sound(&store.layout.synced_mark)?.unwrap_or(snapshot_at).max(snapshot_at);
         store.damage.unrecovered_from = Some(snapshot_at);
-        store.head.lock().tables.state = snapshot.map(|snapshot| snapshot.state).unwrap_or_default();
+        store.sequencing.lock().tables.state = snapshot.map(|snapshot| snapshot.state).unwrap_or_default();
         match store.log.check_files(Some(synced)) {
             Ok(()) | Err(Error::DamagedLog { .. }) => {}
             Err(error) => return Err(error),

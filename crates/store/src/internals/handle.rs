@@ -14,7 +14,7 @@ use crate::owner::Owner;
 use crate::queues::QueueRanges;
 use crate::recovery::Stop;
 use crate::timer_checkpoint::PendingTimers;
-use crate::{Entry, Reach, Result, Store, StoreConfig};
+use crate::{Entry, ReadTier, Result, Store, StoreConfig};
 
 /// A store that has not been recovered. Its tables in memory are empty.
 pub struct Unopened(Store);
@@ -103,7 +103,7 @@ impl<'a> Internals<'a> {
     /// A queue's entries as its files have them, damaged or not.
     pub fn filed_entries(self, topic: &str, queue: u32, range: Range<QueueOffset>) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
-        self.0.queue_files.read(topic, queue, range, Reach::Disk, &mut entries)?;
+        self.0.queue_files.read(topic, queue, range, ReadTier::Disk, &mut entries)?;
         Ok(entries)
     }
 

@@ -12,13 +12,13 @@ use sprocket_state::{Effects, IndexedProperties, State};
 
 use super::Internals;
 use crate::checkpoint::Derived;
-use crate::head::{SequencerState, Tables};
 use crate::import::ImportedTables;
 use crate::keys::IndexHeader;
 use crate::owner::Owner;
 use crate::pending::unless_damaged;
 use crate::queues::{QueueRanges, Queues};
 use crate::recovery::Extent;
+use crate::sequencer_state::{MemTables, SequencerState};
 use crate::space::Priority;
 use crate::timer_checkpoint::TimerCheckpoint;
 use crate::{Error, ReplicaFile, Result, Store, StoredRecord};
@@ -114,13 +114,13 @@ impl Internals<'_> {
 
     /// Ends a slave's take-over.
     pub fn checkpoint_as_mirror(self) -> Result<()> {
-        self.head.lock().tables.state.begin_mirroring(self.log.written.get());
+        self.sequencing.lock().tables.state.begin_mirroring(self.log.written.get());
         self.base_checkpoint(&mut self.derived.lock())
     }
 
     /// After a power cut, an offset can be ahead of its queue, and would skip the messages that come next.
     pub fn clamp_offsets(self) {
-        let Tables { state, queues, .. } = &mut self.head.lock().tables;
+        let MemTables { state, queues, .. } = &mut self.sequencing.lock().tables;
         let clamp = |topic: &str, offsets: &mut BTreeMap<u32, QueueOffset>| {
             offsets.iter_mut().for_each(|(queue, offset)| *offset = queues.end(topic, *queue).min(*offset));
         };
@@ -133,7 +133,7 @@ impl Internals<'_> {
 
     /// Changes the state with no record of it, so only before [`Self::begin_first_term`].
     pub fn edit_state(self, edit: impl FnOnce(&mut State)) {
-        edit(&mut self.head.lock().tables.state);
+        edit(&mut self.sequencing.lock().tables.state);
     }
 
     /// `None` if the record is damaged, which is logged.
@@ -143,7 +143,7 @@ impl Internals<'_> {
 
     /// Opens the log to appends.
     pub fn begin_first_term(self, now: Millis) -> Result<()> {
-        self.head.lock().tables.state.feature_level = self.first_feature_level();
+        self.sequencing.lock().tables.state.feature_level = self.first_feature_level();
         self.begin_term(None, now)
     }
 
@@ -154,7 +154,7 @@ impl Internals<'_> {
 
     /// Appends pending work, which is taken even while sends are refused for lack of space.
     pub fn append_pending(self, message: &Message<'_>, now: Millis) -> Result<()> {
-        self.spill_if_backlogged()?;
+        self.flush_if_backlogged()?;
         self.sequencer(now)?.append_as(message, Priority::Essential).map(drop)
     }
 
@@ -181,7 +181,7 @@ impl Internals<'_> {
         }
         let indexed_to = derived.keys.headers().last().map(|header| header.last_offset);
         let queues = Queues::restore(adoption.queues);
-        *self.head.lock() = SequencerState::new(Tables { queues, ..Tables::new(adoption.state.clone()) });
+        *self.sequencing.lock() = SequencerState::new(MemTables { queues, ..MemTables::new(adoption.state.clone()) });
 
         let mut from = adoption.from;
         for gap in adoption.damage.iter().chain([&(adoption.end..adoption.end)]) {

@@ -228,11 +228,12 @@ impl KeyIndex {
     ) -> Result<Search> {
         let (contents, mut in_memory) = (self.contents.read(), Vec::new());
         let last = newest(&mut in_memory).or(contents.waiting.back().copied()).map(|key| (key.stored_at, key.offset));
-        let last_filed = contents.files().next_back().map(|file| (file.header.last_stored_at, file.header.last_offset));
+        let last_flushed =
+            contents.files().next_back().map(|file| (file.header.last_stored_at, file.header.last_offset));
         in_memory.extend(contents.waiting.iter().rev().filter(|key| key.matches(hash, times)).map(|key| key.offset));
         let in_table = contents.table.as_ref().map(|table| table.search(hash, &mut in_memory)).transpose()?;
         let in_files = contents.saved.iter().rev().filter(|file| file.header.last_stored_at >= *times.start()).copied();
-        Ok(Search { in_memory, in_table, in_files: in_files.collect(), last: last.or(last_filed) })
+        Ok(Search { in_memory, in_table, in_files: in_files.collect(), last: last.or(last_flushed) })
     }
 
     pub(crate) fn chain(&self, saved: &Saved, hash: u32) -> Result<Chain> {

@@ -43,7 +43,7 @@ impl Store {
     /// A delayed message cannot keep its place in its level's queue, so it goes on as a timer.
     pub(super) fn carry_delays(&self, cut: LogOffset, now: Millis) -> Result<()> {
         loop {
-            self.spill_if_backlogged()?;
+            self.flush_if_backlogged()?;
             let (_settling, mut is_done) = (self.settling.lock(), true);
             for (queue, next) in self.pending_levels() {
                 for (offset, entry) in self.delays_before(queue, next, cut)? {
@@ -61,7 +61,7 @@ impl Store {
 
     /// The queues that have undelivered messages, each with the first of them.
     pub(super) fn pending_levels(&self) -> Vec<(u32, QueueOffset)> {
-        let tables = &self.head.lock().tables;
+        let tables = &self.sequencing.lock().tables;
         let levels = tables.queues.of_topic(DELAY_TOPIC).filter_map(|(id, queue)| {
             let next = tables.state.delays.get(&id).copied().unwrap_or_default().max(queue.start);
             (next < queue.end()).then_some((id, next))

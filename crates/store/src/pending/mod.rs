@@ -39,7 +39,7 @@ impl Delivery {
 impl Store {
     /// Appends a round of the delayed messages and timers that are due to their real queues. May wait for the disk.
     pub fn deliver_due(&self, now: Millis) -> Result<Delivery> {
-        self.spill_if_backlogged()?;
+        self.flush_if_backlogged()?;
         let mut settling = self.settling.lock();
         // Trouble with one kind does not hold up the other.
         let (delays, timers) = (self.deliver_delays(&mut settling, now), self.deliver_timers(now));

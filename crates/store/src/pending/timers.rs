@@ -55,8 +55,8 @@ impl Store {
     /// How many timers are pending, and when the first is due. A master reads their whole index only the first time.
     pub fn count_timers(&self) -> Result<(u64, Option<Millis>)> {
         let first_due = self.find_timer(FIRST_KEY, LAST_KEY, |_| Ok(true))?.map(|timer| timer.key.due);
-        let mut head = self.head.lock();
-        let (term, timers) = (head.is_open.then_some(head.term_start), &mut head.tables.timers);
+        let mut sequencing = self.sequencing.lock();
+        let (term, timers) = (sequencing.is_open.then_some(sequencing.term_start), &mut sequencing.tables.timers);
         timers.counted.take_if(|(counted_in, _)| Some(*counted_in) != term);
         let counted = term.map(|term| timers.counted.get_or_insert_with(|| (term, Arc::default())).1.clone());
         let balance = timers.balance;
@@ -64,7 +64,7 @@ impl Store {
             return Ok(((balance + beyond_balance).max(0) as u64, first_due));
         }
         let mut view = timers.whole_view();
-        drop(head);
+        drop(sequencing);
         let count = view.try_fold(0, |count, timer| timer.map(|timer| count + i64::from(!timer.is_cancelled)))?;
         if let Some(counted) = counted {
             counted.get_or_init(|| count - balance);
@@ -90,7 +90,7 @@ impl Store {
     pub fn timer_checkpoint(&self, now: Millis) -> Vec<u8> {
         // While the scheduler has timers in hand, `earliest` leaves them out.
         let _settling = self.settling.lock();
-        let tables = &self.head.lock().tables;
+        let tables = &self.sequencing.lock().tables;
         // Apache's wheel has slots of up to a second, and the slot that it is told of counts as undelivered.
         let read_until = tables.timers.earliest.due.clamp(0, now) / 1000 * 1000;
         let next = tables.queues.end(TIMER_TOPIC, 0);
@@ -99,26 +99,26 @@ impl Store {
 
     /// Since the store was opened.
     pub fn timers_delivered(&self) -> u64 {
-        self.head.lock().tables.timers.delivered
+        self.sequencing.lock().tables.timers.delivered
     }
 
     pub(super) fn deliver_timers(&self, now: Millis) -> Result<Delivery> {
         let now = now - Millis::from(is_last_of_its_second(now));
-        let mut head = self.head.lock();
-        let timers = &mut head.tables.timers;
+        let mut sequencing = self.sequencing.lock();
+        let timers = &mut sequencing.tables.timers;
         let mut settled = 0;
         if timers.earliest.due <= now {
             // From here on `earliest` shows only what is added meanwhile.
             let view = timers.view(FIRST_KEY..=LAST_KEY);
             timers.earliest = LAST_KEY;
-            drop(head);
+            drop(sequencing);
             let stopped_at = self.deliver_round(view, now, &mut settled);
-            head = self.head.lock();
-            let earliest = &mut head.tables.timers.earliest;
+            sequencing = self.sequencing.lock();
+            let earliest = &mut sequencing.tables.timers.earliest;
             *earliest = (*earliest).min(*stopped_at.as_ref().unwrap_or(&FIRST_KEY));
             stopped_at?;
         }
-        let earliest = head.tables.timers.earliest;
+        let earliest = sequencing.tables.timers.earliest;
         let next_due = earliest.due.saturating_add(is_last_of_its_second(earliest.due).into());
         Ok(Delivery { settled, next_due: (earliest != LAST_KEY).then_some(next_due) })
     }
@@ -150,10 +150,10 @@ impl Store {
     fn settle_through(&self, timer: Timer, now: Millis) -> Result<bool> {
         let held = if timer.is_cancelled { None } else { self.read_timer(timer)? };
         let mut sequencer = self.sequencer(now)?;
-        let is_first = timer.key < sequencer.head.tables.timers.earliest;
+        let is_first = timer.key < sequencer.sequencing.tables.timers.earliest;
         if is_first {
             sequencer.release(held.as_ref(), Source::Timers(timer.key))?;
-            let timers = &mut sequencer.head.tables.timers;
+            let timers = &mut sequencer.sequencing.tables.timers;
             timers.delivered += u64::from(held.is_some());
             timers.balance -= i64::from(!timer.is_cancelled);
         }
@@ -163,7 +163,7 @@ impl Store {
     pub(crate) fn carry_timers(&self, cut: LogOffset, now: Millis) -> Result<()> {
         self.each_timer(FIRST_KEY, LAST_KEY, |timer| {
             if timer.key.offset < cut {
-                self.spill_if_backlogged()?;
+                self.flush_if_backlogged()?;
                 let (held, due) = (self.read_timer(timer)?, (TIMER_DUE, timer.key.due));
                 self.sequencer(now)?.hold_again(held.as_ref(), Source::Timer(timer.key), TIMER_TOPIC, due)?;
             }
@@ -197,7 +197,7 @@ impl Store {
             Ok(ControlFlow::Continue(()))
         });
         for &key in &found {
-            let mut view = self.head.lock().tables.timers.view(key..=key);
+            let mut view = self.sequencing.lock().tables.timers.view(key..=key);
             view.next().transpose()?.filter(|timer| !timer.is_cancelled).map(&visit).transpose()?;
         }
         Ok(searched.is_ok() && !found.is_empty())
@@ -212,7 +212,7 @@ impl Store {
     ) -> Result<Option<Timer>> {
         loop {
             let settling = self.settling.lock();
-            let mut view = self.head.lock().tables.timers.view(from..=last);
+            let mut view = self.sequencing.lock().tables.timers.view(from..=last);
             let mut reached = *view.keys.end();
             for (count, timer) in view.by_ref().enumerate() {
                 let timer = timer?;

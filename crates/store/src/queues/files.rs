@@ -9,12 +9,12 @@ use std::sync::Arc;
 use sprocket_protocol::record::RECORD_OVERHEAD;
 use sprocket_protocol::{LogOffset, Name, QueueOffset};
 
-use super::{Entry, QueueId, QueueRanges, Unfiled};
+use super::{Entry, QueueId, QueueRanges, Unflushed};
 use crate::disk::IfMissing;
 use crate::files::{File, Files, if_found, parent};
 use crate::layout::numbered;
 use crate::rederive::Damage;
-use crate::{Error, Reach, Result};
+use crate::{Error, ReadTier, Result};
 
 pub const ENTRY_SIZE: usize = 20;
 /// A sync of the volume also flushes other programs' files, so it is kept for when it saves hundreds of syncs.
@@ -53,7 +53,7 @@ impl QueueFiles {
         Self { files, root, entries_per_file, damage: Damage::default() }
     }
 
-    /// Appends the entries of `range` to `out`. `false` if that is beyond `reach`.
+    /// Appends the entries of `range` to `out`. `false` if that is beyond `max_tier`.
     ///
     /// Those of a file that is missing, cut short or unreadable are empty, and so count as damaged.
     pub(crate) fn read(
@@ -61,22 +61,22 @@ impl QueueFiles {
         topic: &str,
         queue: u32,
         range: Range<QueueOffset>,
-        reach: Reach,
+        max_tier: ReadTier,
         out: &mut Vec<Entry>,
     ) -> Result<bool> {
         let directory = self.directory(topic, queue);
         for span in self.spans(range) {
             let (path, position) = self.locate(&directory, span.start);
             let mut bytes = vec![0; (span.end - span.start) as usize * ENTRY_SIZE];
-            match reach {
-                Reach::Disk => {
+            match max_tier {
+                ReadTier::Disk => {
                     match self.files.open_cached(&path, IfMissing::Fail).and_then(|it| it.read_at(&mut bytes, position))
                     {
                         Err(error) if error.is_gone() => bytes.fill(0),
                         read => read?,
                     }
                 }
-                Reach::End | Reach::Memory => match self.files.if_cached(&path) {
+                ReadTier::End | ReadTier::Memory => match self.files.if_cached(&path) {
                     Some(file) if file.read_if_cached(&mut bytes, position)? => {}
                     _ => return Ok(false),
                 },
@@ -87,12 +87,12 @@ impl QueueFiles {
     }
 
     /// `false` if the entries before these are gone with their file.
-    pub(crate) fn write(&self, unfiled: &Unfiled, unsynced: &mut Unsynced) -> Result<bool> {
-        let directory = self.directory(&unfiled.id.topic, unfiled.id.queue);
-        let (mut entries, mut is_whole) = (unfiled.entries.iter(), true);
-        for span in self.spans(unfiled.from..unfiled.from + unfiled.entries.len() as u64) {
+    pub(crate) fn write(&self, unflushed: &Unflushed, unsynced: &mut Unsynced) -> Result<bool> {
+        let directory = self.directory(&unflushed.id.topic, unflushed.id.queue);
+        let (mut entries, mut is_whole) = (unflushed.entries.iter(), true);
+        for span in self.spans(unflushed.from..unflushed.from + unflushed.entries.len() as u64) {
             let (path, position) = self.locate(&directory, span.start);
-            let file = if position == 0 || span.start <= unfiled.start {
+            let file = if position == 0 || span.start <= unflushed.start {
                 self.create(&path, position, unsynced)?
             } else if let Some(file) = if_found(self.files.open_cached(&path, IfMissing::Fail))? {
                 file
@@ -121,7 +121,7 @@ impl QueueFiles {
         if let Some(file) = if_found(self.files.open_cached(&path, IfMissing::Fail))? {
             file.make_writable(position..position + (entries.len() * ENTRY_SIZE) as u64)?;
         }
-        self.write(&Unfiled { id: id.clone(), start: from, from, entries: entries.to_vec() }, unsynced).map(drop)
+        self.write(&Unflushed { id: id.clone(), start: from, from, entries: entries.to_vec() }, unsynced).map(drop)
     }
 
     #[track_caller]

@@ -15,7 +15,7 @@ use sprocket_state::CowMap;
 pub use entry::Entry;
 pub(crate) use files::{ENTRY_SIZE, QueueFiles, Unsynced};
 
-/// Writing to this many queues' files at every spill costs little.
+/// Writing to this many queues' files at every flush costs little.
 const FEW_QUEUES: usize = 256;
 /// Opening and writing a file costs as much as several sends, so each further queue may gather this many entries.
 const WORTH_A_WRITE: usize = 64;
@@ -51,11 +51,11 @@ pub(crate) struct Queue {
     is_range_outdated: bool,
     pub(crate) start: QueueOffset,
     /// Entries before this are in the files.
-    filed: QueueOffset,
-    /// Entries from this on are in `tail`. It passes neither `filed` nor an entry that is not visible yet.
+    flushed: QueueOffset,
+    /// Entries from this on are in `tail`. It passes neither `flushed` nor an entry that is not visible yet.
     pub(crate) tail_start: QueueOffset,
     tail: Vec<Entry>,
-    /// How many entries will gather, going by the last filing. Thousands of short tails would each regrow in steps.
+    /// How many entries will gather, going by the last flush. Thousands of short tails would each regrow in steps.
     expected: usize,
     last_batch: u64,
 }
@@ -75,8 +75,8 @@ impl Queue {
         self.tail.get(index(range.start)..index(range.end)).unwrap_or_default()
     }
 
-    fn unfiled_count(&self) -> usize {
-        (self.end() - self.filed) as usize
+    fn unflushed_count(&self) -> usize {
+        (self.end() - self.flushed) as usize
     }
 
     fn end_before(&self, offset: LogOffset) -> QueueOffset {
@@ -89,7 +89,7 @@ impl Queue {
         if self.end() == QueueOffset(0) {
             // One filler gives the queue a file, from which Apache too can tell where it ends.
             let last = QueueOffset(end.0 - 1);
-            (self.start, self.filed, self.tail_start) = (end, last, last);
+            (self.start, self.flushed, self.tail_start) = (end, last, last);
             self.tail.push(Entry::filler(LogOffset(0)));
         } else {
             self.tail.resize((end - self.tail_start) as usize, Entry::filler(at));
@@ -98,7 +98,7 @@ impl Queue {
 }
 
 /// Entries on their way to a queue's files.
-pub(crate) struct Unfiled {
+pub(crate) struct Unflushed {
     pub(crate) id: QueueId,
     /// The queue's start: slots before it need no real entry.
     start: QueueOffset,
@@ -118,10 +118,10 @@ pub(crate) struct Queues {
     ranges: QueueRanges,
     outdated: Vec<QueueId>,
     /// The queues that have entries which are not in files, but for those that are being written now.
-    unfiled: Vec<QueueId>,
-    unfiled_entries: usize,
+    unflushed: Vec<QueueId>,
+    unflushed_entries: usize,
     /// How many queues those are in.
-    unfiled_queues: usize,
+    unflushed_queues: usize,
     /// The queues written in the present batch, and how many batches came before it.
     arrivals: Vec<QueueId>,
     batches: u64,
@@ -150,7 +150,7 @@ impl Queues {
         let queue = |(&id, &Range { start, end }): (&u32, &Range<QueueOffset>)| Queue {
             id,
             start,
-            filed: end,
+            flushed: end,
             tail_start: end,
             ..Queue::default()
         };
@@ -218,14 +218,14 @@ impl Queues {
         }
     }
 
-    pub(crate) fn unfiled_queues(&self) -> usize {
-        self.unfiled_queues
+    pub(crate) fn unflushed_queues(&self) -> usize {
+        self.unflushed_queues
     }
 
     /// How many entries are waiting for their files, beyond those that are left to gather.
     pub(crate) fn backlog(&self) -> usize {
-        let gathering = self.unfiled_queues.saturating_sub(FEW_QUEUES) * WORTH_A_WRITE;
-        self.unfiled_entries.saturating_sub(gathering.min(MAX_GATHERED))
+        let gathering = self.unflushed_queues.saturating_sub(FEW_QUEUES) * WORTH_A_WRITE;
+        self.unflushed_entries.saturating_sub(gathering.min(MAX_GATHERED))
     }
 
     /// A gap in a queue is filled in memory, so an offset that makes a large one needs something to vouch for it.
@@ -257,8 +257,8 @@ impl Queues {
 
     pub(crate) fn delete(&mut self, topic: Name) {
         for queue in self.topics.swap_remove(&topic).into_iter().flatten() {
-            self.unfiled_entries -= queue.unfiled_count();
-            self.unfiled_queues -= usize::from(queue.unfiled_count() > 0);
+            self.unflushed_entries -= queue.unflushed_count();
+            self.unflushed_queues -= usize::from(queue.unflushed_count() > 0);
         }
         self.ranges.remove(&topic);
         *self.deleted.get_or_default(&topic) += 1;
@@ -282,46 +282,46 @@ impl Queues {
     }
 
     /// The queues that have entries which are not in files yet. Each must be written, or put back.
-    pub(crate) fn take_unfiled(&mut self) -> Vec<QueueId> {
-        let capacity = self.unfiled.len();
-        std::mem::replace(&mut self.unfiled, Vec::with_capacity(capacity))
+    pub(crate) fn take_unflushed(&mut self) -> Vec<QueueId> {
+        let capacity = self.unflushed.len();
+        std::mem::replace(&mut self.unflushed, Vec::with_capacity(capacity))
     }
 
-    pub(crate) fn put_back_unfiled(&mut self, ids: Vec<QueueId>) {
-        self.unfiled.extend(ids);
+    pub(crate) fn put_back_unflushed(&mut self, ids: Vec<QueueId>) {
+        self.unflushed.extend(ids);
     }
 
     /// The entries that are in files, and have not expired.
-    pub(crate) fn filed_range(&mut self, id: &QueueId) -> Option<Range<QueueOffset>> {
-        self.get_mut(id).map(|queue| queue.start..queue.filed)
+    pub(crate) fn flushed_range(&mut self, id: &QueueId) -> Option<Range<QueueOffset>> {
+        self.get_mut(id).map(|queue| queue.start..queue.flushed)
     }
 
     /// Copies of the entries that are not in files, but for topics that have been deleted since.
-    pub(crate) fn unfiled<'a>(&mut self, ids: impl Iterator<Item = &'a QueueId>) -> Vec<Unfiled> {
+    pub(crate) fn unflushed<'a>(&mut self, ids: impl Iterator<Item = &'a QueueId>) -> Vec<Unflushed> {
         let copy = |id: &QueueId| {
-            let queue = self.get_mut(id).filter(|queue| queue.unfiled_count() > 0)?;
-            let entries = queue.tail(queue.filed..queue.end()).to_vec();
-            Some(Unfiled { id: id.clone(), start: queue.start, from: queue.filed, entries })
+            let queue = self.get_mut(id).filter(|queue| queue.unflushed_count() > 0)?;
+            let entries = queue.tail(queue.flushed..queue.end()).to_vec();
+            Some(Unflushed { id: id.clone(), start: queue.start, from: queue.flushed, entries })
         };
         ids.filter_map(copy).collect()
     }
 
     /// Notes that these entries are in their files, and lets go of those that readers can see.
-    pub(crate) fn note_filed(&mut self, written: &[Unfiled], visible: LogOffset) {
-        for Unfiled { id, from, entries, .. } in written {
+    pub(crate) fn note_flushed(&mut self, written: &[Unflushed], visible: LogOffset) {
+        for Unflushed { id, from, entries, .. } in written {
             if let Some(queue) = self.get_mut(id) {
-                queue.filed = *from + entries.len() as u64;
+                queue.flushed = *from + entries.len() as u64;
                 // In few sizes, so that one tail's memory fits the next.
                 queue.expected = (entries.len() + entries.len() / 4).next_power_of_two().min(WORTH_A_WRITE);
-                let kept_from = queue.filed.min(queue.end_before(visible));
+                let kept_from = queue.flushed.min(queue.end_before(visible));
                 queue.tail = queue.tail.split_off((kept_from - queue.tail_start) as usize);
                 queue.tail_start = kept_from;
-                if queue.unfiled_count() > 0 {
-                    self.unfiled.push(id.clone());
+                if queue.unflushed_count() > 0 {
+                    self.unflushed.push(id.clone());
                 } else {
-                    self.unfiled_queues -= 1;
+                    self.unflushed_queues -= 1;
                 }
-                self.unfiled_entries -= entries.len();
+                self.unflushed_entries -= entries.len();
             }
         }
     }
@@ -343,12 +343,12 @@ impl Queues {
             index
         });
         let queue = &mut queues[index];
-        let before = queue.unfiled_count();
+        let before = queue.unflushed_count();
         change(queue);
-        self.unfiled_entries += queue.unfiled_count() - before;
-        if before == 0 && queue.unfiled_count() > 0 {
-            self.unfiled_queues += 1;
-            self.unfiled.push(QueueId { topic: topic.clone(), queue: id });
+        self.unflushed_entries += queue.unflushed_count() - before;
+        if before == 0 && queue.unflushed_count() > 0 {
+            self.unflushed_queues += 1;
+            self.unflushed.push(QueueId { topic: topic.clone(), queue: id });
         }
         if !std::mem::replace(&mut queue.is_range_outdated, true) {
             self.outdated.push(QueueId { topic: topic.clone(), queue: id });

@@ -9,10 +9,10 @@ use sprocket_protocol::record::{Record, RecordError};
 use sprocket_state::IndexedProperties;
 
 use crate::files::File;
-use crate::head::Tables;
 use crate::log::{BLANK_SIZE, Header, Policy};
 use crate::lookup::MAX_RECORD_SIZE;
 use crate::recovery::is_in_reach;
+use crate::sequencer_state::MemTables;
 use crate::{Error, Result, Store};
 
 /// Written bytes of the log, all in one file. They stay readable if retention deletes it.
@@ -77,33 +77,33 @@ impl Store {
             return Ok(0);
         }
         self.files.check_running()?;
-        self.spill_if_backlogged()?;
+        self.flush_if_backlogged()?;
         self.replica.rejoins.note_log_is_whole(false);
         // Whoever sees these records applied and then calls `write` waits here until they are written.
         let _writing = self.spare_batch.lock();
-        let mut head = self.head.lock();
-        assert!(!head.is_open && head.batch.bytes.is_empty(), "only a store that follows is given copies");
-        let start = head.batch.end();
+        let mut sequencing = self.sequencing.lock();
+        assert!(!sequencing.is_open && sequencing.batch.bytes.is_empty(), "only a store that follows is given copies");
+        let start = sequencing.batch.end();
         let bytes = &bytes[..bytes.len().min((self.log.file_end(start) - start) as usize)];
-        self.make_room_for_copy(&mut head, start + bytes.len() as u64)?;
+        self.make_room_for_copy(&mut sequencing, start + bytes.len() as u64)?;
 
         let mut taken = 0;
         let outcome = loop {
-            match self.apply_copied(&mut head.tables, &bytes[taken..], start + taken as u64) {
+            match self.apply_copied(&mut sequencing.tables, &bytes[taken..], start + taken as u64) {
                 Ok(Some(size)) => taken += size,
                 outcome => break outcome,
             }
         };
         let end = start + taken as u64;
-        head.batch.restart_at(end);
-        head.tables.arrive_at(end);
-        drop(head);
+        sequencing.batch.restart_at(end);
+        sequencing.tables.arrive_at(end);
+        drop(sequencing);
         self.log.write_runs((taken > 0).then_some((start, &bytes[..taken])), end)?;
         outcome.map(|_| taken)
     }
 
     /// Returns the size of the record or blank that `bytes` start with, unless only part of it is there.
-    fn apply_copied(&self, tables: &mut Tables, bytes: &[u8], at: LogOffset) -> Result<Option<usize>> {
+    fn apply_copied(&self, tables: &mut MemTables, bytes: &[u8], at: LogOffset) -> Result<Option<usize>> {
         let bad = |cause: &dyn ToString| Error::BadCopy { offset: at, cause: cause.to_string() };
         let left = self.log.file_end(at) - at;
         if (bytes.len() as u64) < BLANK_SIZE {

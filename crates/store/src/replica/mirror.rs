@@ -59,9 +59,9 @@ impl Store {
     fn begin_mirroring(&self, derived: &mut Derived) -> Result<()> {
         let was_mirrored = self.state().is_mirrored();
         self.load_mirrored_state()?;
-        let mut head = self.head.lock();
-        (head.tables.timers, head.tables.ahead) = (Timers::new(Vec::new()), None);
-        drop(head);
+        let mut sequencing = self.sequencing.lock();
+        (sequencing.tables.timers, sequencing.tables.ahead) = (Timers::new(Vec::new()), None);
+        drop(sequencing);
         derived.exported = Exported::default();
         self.replica.readable_from.set(LogOffset(0));
         if was_mirrored { Ok(()) } else { self.base_checkpoint(derived) }
@@ -71,7 +71,7 @@ impl Store {
         let mut state = self.import_tables()?.state;
         state.begin_mirroring(LogOffset(0));
         // The old state is freed once the lock is released.
-        std::mem::swap(&mut self.head.lock().tables.state, &mut state);
+        std::mem::swap(&mut self.sequencing.lock().tables.state, &mut state);
         Ok(())
     }
 
@@ -104,7 +104,7 @@ impl Store {
                 is_old |= first.is_none_or(|first| first.offset < asked_at);
             }
             if is_old {
-                self.head.lock().tables.queues.delete(topic.clone());
+                self.sequencing.lock().tables.queues.delete(topic.clone());
             }
         }
         Ok(())

@@ -23,10 +23,10 @@ pub use files::ReplicaFile;
 pub use mirror::MasterTables;
 pub use state_transfer::StateTransfer;
 
-use crate::head::Tables;
 use crate::log::{Calls, Mark};
 use crate::owner::Owner;
 use crate::rejoin::Rejoins;
+use crate::sequencer_state::MemTables;
 use crate::{Error, Result, Store, StoreRole};
 
 const NEVER: LogOffset = LogOffset(u64::MAX);
@@ -125,15 +125,15 @@ impl Store {
     }
 
     pub fn log_summary(&self) -> LogSummary {
-        self.log_summary_of(&self.head.lock().tables)
+        self.log_summary_of(&self.sequencing.lock().tables)
     }
 
     /// `None` if that would have to wait, as it does for all of a truncation.
     pub fn try_log_summary(&self) -> Option<LogSummary> {
-        self.head.try_lock().map(|head| self.log_summary_of(&head.tables))
+        self.sequencing.try_lock().map(|sequencing| self.log_summary_of(&sequencing.tables))
     }
 
-    fn log_summary_of(&self, tables: &Tables) -> LogSummary {
+    fn log_summary_of(&self, tables: &MemTables) -> LogSummary {
         LogSummary {
             file_size: self.log.file_size,
             start: self.log.start.get(),
@@ -158,7 +158,7 @@ impl Store {
 
     /// As [`LogSummary::has_missed_records`].
     pub fn has_missed_records(&self) -> bool {
-        self.head.lock().tables.has_missed_records
+        self.sequencing.lock().tables.has_missed_records
     }
 
     /// Fails once a write or a sync has.
@@ -176,27 +176,27 @@ impl Store {
         if self.config.role == StoreRole::Candidate { self.replica.published.get() } else { NEVER }
     }
 
-    /// Readies a head that has just been derived from the log up to `end`.
+    /// Readies a sequencer state that has just been derived from the log up to `end`.
     pub(crate) fn go_on_from(&self, end: LogOffset) {
-        let mut head = self.head.lock();
-        head.reserved = end;
-        head.tables.arrive_at(end);
-        head.tables.queues.take_arrivals();
+        let mut sequencing = self.sequencing.lock();
+        sequencing.reserved = end;
+        sequencing.tables.arrive_at(end);
+        sequencing.tables.queues.take_arrivals();
         let ReplicaState { published, readable_from, .. } = &self.replica;
         published.set(self.committed().min(end));
-        readable_from.set(head.tables.ahead.as_ref().map_or(end, |ahead| ahead.at));
+        readable_from.set(sequencing.tables.ahead.as_ref().map_or(end, |ahead| ahead.at));
     }
 
     /// Opens the log to appends, behind the records that a new master owes it.
     pub(crate) fn begin_term(&self, epoch: Option<Epoch>, now: Millis) -> Result<()> {
-        let head = self.head.lock();
-        if head.tables.ahead.is_some() {
+        let sequencing = self.sequencing.lock();
+        if sequencing.tables.ahead.is_some() {
             return Err(Error::UnfinishedCopy { root: self.layout.root.clone() });
         }
         self.replica.is_leading.store(true, Ordering::Release);
-        let mut sequencer = self.sequencer_of(head, now);
+        let mut sequencer = self.sequencer_of(sequencing, now);
         // An election's own record must not make an empty log look like one that may have lost something.
-        let end = sequencer.head.batch.end();
+        let end = sequencer.sequencing.batch.end();
         let begun = (|| {
             if end == LogOffset(0) {
                 sequencer.raise_feature_level(self.first_feature_level())?;
@@ -205,18 +205,18 @@ impl Store {
                 sequencer.change(&Change::Epoch(epoch))?;
             }
             // Recovery must know which records to expect a checksum on.
-            let appends_crc = sequencer.state().record_crc_at(sequencer.head.batch.end()) == RecordCrc::Present;
+            let appends_crc = sequencer.state().record_crc_at(sequencer.sequencing.batch.end()) == RecordCrc::Present;
             if appends_crc != self.config.append_record_crc {
                 sequencer.change(&Change::AppendRecordCrc(self.config.append_record_crc))?;
             }
             // A slave that began with less of the log than its master has may lack the last image.
             let lacks_image = sequencer.state().image_at.is_some_and(|image_at| image_at < self.log.start.get());
             // What this master has missed is lost to all now, and a rebuild must come to the same state as it has.
-            let has_missed_records = std::mem::take(&mut sequencer.head.tables.has_missed_records);
+            let has_missed_records = std::mem::take(&mut sequencer.sequencing.tables.has_missed_records);
             if lacks_image || has_missed_records { sequencer.append_image() } else { Ok(()) }
         })();
-        self.note_term_begins(&mut sequencer.head, end, epoch.is_some());
-        (sequencer.head.is_open, sequencer.head.reading) = (begun.is_ok(), None);
+        self.note_term_begins(&mut sequencer.sequencing, end, epoch.is_some());
+        (sequencer.sequencing.is_open, sequencer.sequencing.reading) = (begun.is_ok(), None);
         begun
     }
 }

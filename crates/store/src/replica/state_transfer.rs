@@ -5,9 +5,9 @@ use sprocket_protocol::{LogOffset, names};
 use sprocket_state::{Image, IndexedProperties, State};
 
 use crate::export::Exported;
-use crate::head::{Ahead, SequencerState, Tables, settled_by};
 use crate::owner::Owner;
 use crate::recovery::Extent;
+use crate::sequencer_state::{MemTables, SequencerState, StateAhead, settled_by};
 use crate::timers::Timers;
 use crate::{Result, Store};
 
@@ -55,7 +55,7 @@ impl Store {
             self.files.save(&self.layout.synced_mark, &start)?;
             (derived.saved_mark, derived.expirable) = (start, None);
             drop(derived);
-            *self.head.lock() = SequencerState::new(Tables::new(State::default()));
+            *self.sequencing.lock() = SequencerState::new(MemTables::new(State::default()));
             self.reach(start);
             self.replica.published.set(start);
             self.damage.note_cut(LogOffset(0));
@@ -72,10 +72,10 @@ impl Store {
         StateTransfer { at, image: Image { state, queue_ends } }: StateTransfer,
     ) -> Result<()> {
         let (mut derived, end) = (self.derived.lock(), self.log.written.get());
-        let ahead = Ahead { at, queue_ends: queue_ends.into_iter().collect() };
+        let ahead = StateAhead { at, queue_ends: queue_ends.into_iter().collect() };
         let gone: Vec<_> = self.queue_ranges().keys().filter(|topic| !state.keeps(topic, end)).cloned().collect();
-        let mut head = self.head.lock();
-        let tables = &mut head.tables;
+        let mut sequencing = self.sequencing.lock();
+        let tables = &mut sequencing.tables;
         gone.into_iter().for_each(|topic| tables.queues.delete(topic));
         // A mirror has no timer index, though it may have copied a Sprocket master's records under Apache.
         let mut unindexed = end;
@@ -83,7 +83,7 @@ impl Store {
             (tables.timers, unindexed) = (Timers::new(Vec::new()), state.own_from.clamp(self.log.start.get(), end));
         }
         (tables.state, tables.ahead, tables.has_missed_records) = (state, Some(ahead), false);
-        drop(head);
+        drop(sequencing);
 
         self.replay(unindexed, Extent { durable: end, limit: end }, &mut derived, |tables, record| {
             let indexed = IndexedProperties::of(record.message.properties);

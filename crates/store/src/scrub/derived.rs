@@ -45,11 +45,11 @@ impl Store {
         let mut items =
             Vec::from([Item::Format, Item::SyncedMark, Item::Snapshot, Item::SnapshotTables].map(|item| (item, 0)));
         items.extend(self.keys.sizes().into_iter().map(|(name, size)| (Item::IndexFile(name), size)));
-        let head = self.head.lock();
-        for run in head.tables.timers.runs.iter().filter(|run| !run.is_in_memory()) {
+        let sequencing = self.sequencing.lock();
+        for run in sequencing.tables.timers.runs.iter().filter(|run| !run.is_in_memory()) {
             items.push((Item::TimerRun(run.info.number), run.info.length * run::ENTRY_SIZE as u64));
         }
-        drop(head);
+        drop(sequencing);
         for (topic, queues) in &self.queue_ranges() {
             let item = |(id, range): (&u32, &Range<QueueOffset>)| {
                 (Item::Queue(topic.clone(), *id), (range.end - range.start) * ENTRY_SIZE as u64)
@@ -172,8 +172,8 @@ impl Store {
     }
 
     fn timer_run(&self, number: u64) -> Option<Run> {
-        let head = self.head.lock();
-        head.tables.timers.runs.iter().find(|run| !run.is_in_memory() && run.info.number == number).cloned()
+        let sequencing = self.sequencing.lock();
+        sequencing.tables.timers.runs.iter().find(|run| !run.is_in_memory() && run.info.number == number).cloned()
     }
 
     fn check_timer_run(&self, number: u64, at: u64, device: &mut Device<'_>) -> Result<Verdict> {
@@ -191,10 +191,11 @@ impl Store {
 
     /// An entry that has no checksum is only checked for its form. Whoever reads it compares it with its record.
     fn check_queue(&self, id: &QueueId, at: QueueOffset, until: LogOffset, device: &mut Device<'_>) -> Result<Verdict> {
-        let filed = self.head.lock().tables.queues.filed_range(id).map(|filed| filed.start.max(at)..filed.end);
-        let Some(filed) = filed.filter(|filed| !filed.is_empty()) else { return Ok(Verdict::DONE) };
-        let (first, span) = (filed.start, self.queue_files.span_of(filed.start));
-        let end = filed.end.min(span.end).min(first + device.count_of(ENTRY_SIZE));
+        let flushed =
+            self.sequencing.lock().tables.queues.flushed_range(id).map(|flushed| flushed.start.max(at)..flushed.end);
+        let Some(flushed) = flushed.filter(|flushed| !flushed.is_empty()) else { return Ok(Verdict::DONE) };
+        let (first, span) = (flushed.start, self.queue_files.span_of(flushed.start));
+        let end = flushed.end.min(span.end).min(first + device.count_of(ENTRY_SIZE));
         let (path, size) = (self.queue_files.path_of(&id.topic, id.queue, first), ENTRY_SIZE as u64);
         let bytes = match device.open(&path)? {
             Some(file) if file.size()? == self.queue_files.file_size() => {
@@ -207,7 +208,7 @@ impl Store {
         if let Some(index) = entries.iter().position(|entry| entry.is_damaged(&id.topic)) {
             return Ok(Verdict::Damaged { path, at: first.0 + index as u64 });
         }
-        let is_done = end == filed.end || entries.last().is_some_and(|last| last.is_checked && last.offset >= until);
+        let is_done = end == flushed.end || entries.last().is_some_and(|last| last.is_checked && last.offset >= until);
         Ok(Verdict::Sound { next: (!is_done).then_some(end.0) })
     }
 }

@@ -14,10 +14,10 @@ pub(crate) use tables::SavedTables;
 use tables::TableFile;
 
 use crate::files::Files;
-use crate::head::Ahead;
 use crate::keys::{IndexHeader, SlotSums};
 use crate::layout::Layout;
 use crate::queues::QueueRanges;
+use crate::sequencer_state::StateAhead;
 use crate::timers::RunInfo;
 use crate::{Error, Geometry, Result};
 
@@ -31,7 +31,7 @@ pub struct Snapshot {
     pub(crate) geometry: Geometry,
     pub state: State,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) ahead: Option<Ahead>,
+    pub(crate) ahead: Option<StateAhead>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) has_missed_records: bool,
     #[serde(default, skip_serializing_if = "QueueRanges::is_empty")]
@@ -72,7 +72,7 @@ impl Snapshot {
     }
 
     fn without_rows(&self) -> Self {
-        let ahead = self.ahead.as_ref().map(|ahead| Ahead { at: ahead.at, queue_ends: Default::default() });
+        let ahead = self.ahead.as_ref().map(|ahead| StateAhead { at: ahead.at, queue_ends: Default::default() });
         Self { state: self.state.without_rows(), ahead, queues: QueueRanges::new(), ..self.clone() }
     }
 }

@@ -17,8 +17,8 @@ use super::Snapshot;
 use crate::disk::IfMissing;
 use crate::file_writer::{Contents, FileWriter};
 use crate::files::{File, Files, if_found, if_readable};
-use crate::head::QueueEnds;
 use crate::layout::{Layout, numbered};
+use crate::sequencer_state::QueueEnds;
 use crate::{Error, Result};
 
 const READ_SIZE: u64 = 256 << 10;

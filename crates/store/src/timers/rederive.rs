@@ -8,7 +8,7 @@ use sprocket_state::{IndexedProperties, State};
 
 use super::merge::write_merged;
 use super::{Run, merge_runs};
-use crate::head::{Tables, settled_by};
+use crate::sequencer_state::{MemTables, settled_by};
 use crate::{Error, Result, Store};
 
 /// In log files of the usual size, 32 MiB.
@@ -18,7 +18,7 @@ pub(crate) struct Draft {
     /// The draft is void once the index no longer has this, as after the log is cut.
     damaged: Run,
     /// Only its timers are filled in.
-    tables: Tables,
+    tables: MemTables,
     /// The first record that it has not seen.
     next: LogOffset,
 }
@@ -41,7 +41,7 @@ impl Store {
     }
 
     pub(crate) fn damaged_timer_runs(&self) -> Vec<Run> {
-        self.head.lock().tables.timers.runs.iter().filter(|run| run.is_damaged()).cloned().collect()
+        self.sequencing.lock().tables.timers.runs.iter().filter(|run| run.is_damaged()).cloned().collect()
     }
 
     fn advance_draft(&self, slot: &mut Option<Draft>) -> Result<bool> {
@@ -63,14 +63,14 @@ impl Store {
         }
 
         let mut derived = self.derived.lock();
-        let mut head = self.head.lock();
-        head.tables.timers.freeze();
-        let (end, last_number) = (head.batch.end(), head.tables.timers.last_number);
-        drop(head);
+        let mut sequencing = self.sequencing.lock();
+        sequencing.tables.timers.freeze();
+        let (end, last_number) = (sequencing.batch.end(), sequencing.tables.timers.last_number);
+        drop(sequencing);
         self.write()?;
         self.fill_draft(draft, end)?;
         let merged = write_merged(&self.files, &self.layout.timers, last_number, draft.tables.timers.freeze(), false)?;
-        self.head.lock().tables.timers.note_merged(&[], merged);
+        self.sequencing.lock().tables.timers.note_merged(&[], merged);
         (*slot, derived.uncommitted) = (None, None);
         self.scrub.note_repaired(format_args!("the timer index was damaged, and is derived again"));
         self.files.remove(directory)?;
@@ -81,7 +81,7 @@ impl Store {
         self.files.remove(&self.layout.timers_draft)?;
         self.files.create_directory(&self.layout.timers_draft)?;
         let next = self.state().own_from.max(self.log.start.get());
-        Ok(Draft { damaged, tables: Tables::new(State::default()), next })
+        Ok(Draft { damaged, tables: MemTables::new(State::default()), next })
     }
 
     /// Shows the draft the records that start before `end`.
@@ -96,7 +96,7 @@ impl Store {
             let indexed = IndexedProperties::of(record.message.properties);
             tables.follow_timers(record, &indexed, settled_by(record, &indexed));
             *next = record.end();
-            if tables.timers.in_memory() >= self.config.spill_at() {
+            if tables.timers.in_memory() >= self.config.flush_threshold() {
                 let (kept, merged) = merge_runs(&self.files, directory, 0, tables.timers.freeze())?;
                 tables.timers.note_merged(&kept, merged);
                 let is_kept = |number| tables.timers.runs.iter().any(|run| run.info.number == number);

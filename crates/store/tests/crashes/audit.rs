@@ -6,7 +6,7 @@ use std::rc::Rc;
 use sprocket_protocol::names::{HALF_TOPIC, STATE_TOPIC, TRANSACTION_GROUP};
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
 use sprocket_simulation::random::Random;
-use sprocket_store::{KeyQuery, Pull, Reach, Result, Store};
+use sprocket_store::{KeyQuery, Pull, ReadTier, Result, Store};
 
 use crate::model::{Model, Queue, Written};
 
@@ -66,7 +66,7 @@ impl Audit<'_> {
         while from < bounds.visible {
             let max_messages = self.random.one_of(&[1, 5, 32]);
             let pull = Pull { topic, queue: *queue, from, max_messages, max_bytes: 4096, filter: None };
-            let found = self.store.read(&pull, Reach::Disk)?.unwrap();
+            let found = self.store.read(&pull, ReadTier::Disk)?.unwrap();
             let expected = records[from.0 as usize..found.next.0 as usize].iter().map(|record| &record.bytes[..]);
             assert!(
                 found.next > from && expected.eq(found.records.iter().map(|bytes| &bytes[..])),

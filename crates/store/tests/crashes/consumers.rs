@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use sprocket_protocol::QueueOffset;
 use sprocket_protocol::record::Record;
 use sprocket_state::Reader;
-use sprocket_store::{Pull, Reach, Result, Store};
+use sprocket_store::{Pull, ReadTier, Result, Store};
 
 use crate::schedule::Schedule;
 use crate::steps::TOPICS;
@@ -54,7 +54,7 @@ impl Schedule {
                 return Ok(bounds);
             }
             let pull = Pull { topic, queue, from, max_messages: 5, max_bytes: 4096, filter: None };
-            let found = store.read(&pull, Reach::Disk)?.unwrap();
+            let found = store.read(&pull, ReadTier::Disk)?.unwrap();
             consumer
                 .received
                 .extend(found.records.iter().map(|it| Record::parse(it).unwrap().message.body.bytes.to_vec()));

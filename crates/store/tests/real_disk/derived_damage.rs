@@ -5,7 +5,7 @@ use std::fs;
 use sprocket_protocol::properties::{KEYS, TAGS};
 use sprocket_protocol::record::Record;
 use sprocket_protocol::{QueueOffset, tag_code};
-use sprocket_store::{Pull, Reach};
+use sprocket_store::{Pull, ReadTier};
 
 use crate::fixture::{Fixture, START, numbers, pull, query, text};
 use crate::messages::Tag;
@@ -17,7 +17,7 @@ pub(crate) fn flip(store: &Fixture, file: &str, bit: usize) {
 }
 
 fn tagged(store: &Fixture, tag: &'static str) -> Vec<String> {
-    let found = store.read(&Pull { filter: Some(&Tag(tag)), ..pull("T", 0) }, Reach::Disk).unwrap().unwrap();
+    let found = store.read(&Pull { filter: Some(&Tag(tag)), ..pull("T", 0) }, ReadTier::Disk).unwrap().unwrap();
     found.records.iter().map(|bytes| text(&Record::parse(bytes).unwrap())).collect()
 }
 

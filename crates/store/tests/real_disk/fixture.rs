@@ -14,7 +14,7 @@ use sprocket_protocol::record::{Message, Placement, Record};
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
 use sprocket_state::{Change, CommittedOffsets};
 use sprocket_store::disk::OsDisk;
-use sprocket_store::{Decision, Expiry, Geometry, KeyQuery, Pull, Reach, Result, Store, StoreConfig};
+use sprocket_store::{Decision, Expiry, Geometry, KeyQuery, Pull, ReadTier, Result, Store, StoreConfig};
 use tempfile::TempDir;
 
 pub(crate) const FILE_SIZE: u64 = 4096;
@@ -198,7 +198,7 @@ impl Fixture {
     pub(crate) fn bodies(&self, topic: &str) -> Vec<String> {
         let (mut bodies, mut from) = (Vec::new(), self.bounds(topic, 0).start);
         while from < self.bounds(topic, 0).visible {
-            let found = self.read(&pull(topic, from.0), Reach::Disk).unwrap().unwrap();
+            let found = self.read(&pull(topic, from.0), ReadTier::Disk).unwrap().unwrap();
             bodies.extend(found.records.iter().map(|bytes| text(&Record::parse(bytes).unwrap())));
             from = found.next;
         }

@@ -5,7 +5,7 @@ use sprocket_protocol::properties::{KEYS, Properties, TAGS, UNIQUE_KEY};
 use sprocket_protocol::record::{Message, Record, flags};
 use sprocket_protocol::{LogOffset, QueueOffset, tag_code};
 use sprocket_state::Change;
-use sprocket_store::{Draft, Error, Filter, KeyQuery, Pull, QueueId, Reach};
+use sprocket_store::{Draft, Error, Filter, KeyQuery, Pull, QueueId, ReadTier};
 
 use crate::fixture::{FILE_SIZE, Fixture, START, numbers, pull, query, text};
 
@@ -61,8 +61,8 @@ fn only_what_this_process_wrote_is_read_without_the_disk() {
     store.send("T", "old");
     store.restart();
     store.send("T", "new");
-    assert!(store.read(&pull("T", 0), Reach::Memory).unwrap().is_none());
-    assert_eq!(store.read(&pull("T", 1), Reach::Memory).unwrap().unwrap().records.len(), 1);
+    assert!(store.read(&pull("T", 0), ReadTier::Memory).unwrap().is_none());
+    assert_eq!(store.read(&pull("T", 1), ReadTier::Memory).unwrap().unwrap().records.len(), 1);
 }
 
 #[test]
@@ -77,12 +77,12 @@ fn a_recent_record_that_has_left_the_page_cache_is_left_to_a_thread_that_may_wai
     let has_no_disk = rustix::fs::fstatfs(&log).unwrap().f_type == libc::TMPFS_MAGIC;
 
     let read = |reach| store.read(&Pull { max_messages: 1, ..pull("T", 0) }, reach).unwrap().map(|found| found.records);
-    assert_eq!(read(Reach::Memory).is_some(), has_no_disk);
-    let from_disk = read(Reach::Disk).unwrap();
+    assert_eq!(read(ReadTier::Memory).is_some(), has_no_disk);
+    let from_disk = read(ReadTier::Disk).unwrap();
     assert_eq!(text(&Record::parse(&from_disk[0]).unwrap()), "first");
-    assert_eq!(read(Reach::Memory), Some(from_disk));
-    assert_eq!(read(Reach::End), None, "it is cached, but 20 MiB back");
-    assert_eq!(store.read(&pull("T", 20), Reach::End).unwrap().unwrap().records.len(), 1);
+    assert_eq!(read(ReadTier::Memory), Some(from_disk));
+    assert_eq!(read(ReadTier::End), None, "it is cached, but 20 MiB back");
+    assert_eq!(store.read(&pull("T", 20), ReadTier::End).unwrap().unwrap().records.len(), 1);
 }
 
 #[test]
@@ -108,7 +108,7 @@ fn a_filter_that_meets_properties_which_are_not_text_reports_the_damage() {
     let store = Fixture::new();
     store.send_with("T", "a", TAGS, "red");
     store.overwrite_log(LogOffset(store.marks().written.0 - 2), &[0xFF]);
-    let read = store.read(&Pull { filter: Some(&Tag("red")), ..pull("T", 0) }, Reach::Disk);
+    let read = store.read(&Pull { filter: Some(&Tag("red")), ..pull("T", 0) }, ReadTier::Disk);
     assert!(matches!(read, Err(Error::DamagedLog { .. })), "{read:?}");
 }
 
@@ -117,8 +117,8 @@ fn a_damaged_record_is_not_served_from_the_page_cache_either() {
     for has_crc in [true, false] {
         let store = Fixture::with(|config| config.append_record_crc = has_crc);
         store.overwrite_log(store.send("T", "abc").log_offset + 88, b"x");
-        assert!(store.read(&pull("T", 0), Reach::End).unwrap().is_none());
-        assert!(matches!(store.read(&pull("T", 0), Reach::Disk), Err(Error::DamagedLog { .. })));
+        assert!(store.read(&pull("T", 0), ReadTier::End).unwrap().is_none());
+        assert!(matches!(store.read(&pull("T", 0), ReadTier::Disk), Err(Error::DamagedLog { .. })));
     }
 }
 
@@ -126,7 +126,7 @@ fn a_damaged_record_is_not_served_from_the_page_cache_either() {
 fn a_pull_keeps_to_its_limits_but_always_gets_one_message() {
     let store = Fixture::new();
     store.send_numbers(0..10);
-    let next = |pull| store.read(&pull, Reach::Disk).unwrap().unwrap().next.0;
+    let next = |pull| store.read(&pull, ReadTier::Disk).unwrap().unwrap().next.0;
     assert_eq!(next(Pull { max_messages: 3, ..pull("T", 2) }), 5);
     assert_eq!(next(Pull { max_bytes: 1, ..pull("T", 2) }), 3);
 }
@@ -135,7 +135,7 @@ fn a_pull_keeps_to_its_limits_but_always_gets_one_message() {
 fn a_pull_beyond_the_end_gets_nothing_and_learns_where_the_end_is() {
     let store = Fixture::new();
     store.send_numbers(0..3);
-    let found = store.read(&pull("T", 10), Reach::Disk).unwrap().unwrap();
+    let found = store.read(&pull("T", 10), ReadTier::Disk).unwrap().unwrap();
     assert_eq!((found.records.len(), found.bounds.visible), (0, QueueOffset(3)));
 }
 
@@ -144,7 +144,7 @@ fn a_filter_tells_tags_with_equal_hashes_apart() {
     let mut store = Fixture::new();
     ["Aa", "BB", "other", "Aa"].iter().for_each(|tag| _ = store.send_with("T", tag, TAGS, tag));
     store.always(|store| {
-        let found = store.read(&Pull { filter: Some(&Tag("BB")), ..pull("T", 0) }, Reach::Disk).unwrap().unwrap();
+        let found = store.read(&Pull { filter: Some(&Tag("BB")), ..pull("T", 0) }, ReadTier::Disk).unwrap().unwrap();
         let bodies: Vec<_> = found.records.iter().map(|bytes| text(&Record::parse(bytes).unwrap())).collect();
         assert_eq!((bodies, found.next), (vec!["BB".to_owned()], QueueOffset(4)));
     });

@@ -8,7 +8,7 @@ use sprocket_protocol::record::Message;
 use sprocket_protocol::{LogOffset, QueueOffset};
 use sprocket_state::Change;
 use sprocket_store::disk::OsDisk;
-use sprocket_store::{Error, Geometry, Reach, Store};
+use sprocket_store::{Error, Geometry, ReadTier, Store};
 
 use crate::fixture::{Fixture, START, numbers, pull, query};
 
@@ -59,8 +59,8 @@ fn a_flipped_bit_costs_one_message_of_a_hundred_and_is_never_skipped() {
     store.overwrite_log(bad + BODY, b"0");
     store.open().unwrap();
 
-    assert_eq!(store.read(&pull("T", 0), Reach::Disk).unwrap().unwrap().next, QueueOffset(10));
-    let error = store.read(&pull("T", 10), Reach::Disk).unwrap_err();
+    assert_eq!(store.read(&pull("T", 0), ReadTier::Disk).unwrap().unwrap().next, QueueOffset(10));
+    let error = store.read(&pull("T", 10), ReadTier::Disk).unwrap_err();
     assert!(matches!(error, Error::DamagedLog { offset, .. } if offset == bad), "{error}");
     for other in (0..100).filter(|other| *other != 10) {
         assert!(store.message_from("T", 0, QueueOffset(other)).unwrap().is_some());
@@ -146,24 +146,24 @@ fn files_of_nul_bytes_cost_no_offset_and_no_delayed_message() {
 
 #[test]
 fn a_backlog_is_written_out_by_maintenance_by_deliveries_and_by_a_replay() {
-    let is_spilled = |store: &Fixture| store.path("consumequeue/T/0").exists();
+    let is_flushed = |store: &Fixture| store.path("consumequeue/T/0").exists();
     let maintained = Fixture::new();
     maintained.send_numbers(0..10);
-    assert!(!is_spilled(&maintained));
+    assert!(!is_flushed(&maintained));
     maintained.maintain(START).unwrap();
 
     let appended = Fixture::new();
     appended.send_numbers(0..90);
-    assert!(appended.is_backlogged() && !is_spilled(&appended), "an append waits for no derived file");
+    assert!(appended.is_backlogged() && !is_flushed(&appended), "an append waits for no derived file");
     appended.deliver_due(START).unwrap();
 
     let mut replayed = Fixture::new();
     replayed.send_numbers(0..50);
-    assert!(!is_spilled(&replayed));
+    assert!(!is_flushed(&replayed));
     replayed.crash();
 
     for (store, count) in [(maintained, 10), (appended, 90), (replayed, 50)] {
-        assert!(is_spilled(&store) && !store.is_backlogged() && !store.path("sprocket/snapshot").exists());
+        assert!(is_flushed(&store) && !store.is_backlogged() && !store.path("sprocket/snapshot").exists());
         assert_eq!((store.bodies("T"), store.find(query("T", "0"))), (numbers(0..count), numbers(0..1)));
     }
 }

@@ -72,7 +72,11 @@ fn topics_groups_and_offsets_outlive_their_records() {
     store.commit("G", 7);
     store.expire_everything();
     let expected = store.state().clone();
-    assert!(expected.topics.len() == 32 && expected.is_banned("G", "Topic1") && expected.offset("G", "T", 0).is_some());
+    assert!(
+        expected.topics.len() == 32
+            && expected.catalog().is_banned("G", "Topic1")
+            && expected.offset("G", "T", 0).is_some()
+    );
     store.always(|store| assert_eq!(*store.state(), expected));
 }
 

@@ -6,7 +6,7 @@ use std::thread;
 use sprocket_protocol::record::Record;
 use sprocket_protocol::{Millis, QueueOffset};
 use sprocket_state::Change;
-use sprocket_store::{Decision, Expiry, Reach};
+use sprocket_store::{Decision, Expiry, ReadTier};
 
 use crate::fixture::{FILE_SIZE, Fixture, START, pull, query, text};
 
@@ -16,7 +16,7 @@ const LATER: Millis = START + 10_000;
 /// Reads from the oldest message, where files are being removed. Each body must be its own queue offset.
 fn consume(store: &Fixture, topic: &str) {
     let from = store.bounds(topic, 0).start.0;
-    for (offset, bytes) in (from..).zip(store.read(&pull(topic, from), Reach::Disk).unwrap().unwrap().records) {
+    for (offset, bytes) in (from..).zip(store.read(&pull(topic, from), ReadTier::Disk).unwrap().unwrap().records) {
         let record = Record::parse(&bytes).unwrap();
         assert_eq!((text(&record), record.placement.queue_offset.0), (offset.to_string(), offset));
         store.message_at(record.placement.log_offset).unwrap();

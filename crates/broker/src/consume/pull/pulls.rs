@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use sprocket_access::Caller;
 use sprocket_protocol::LogOffset;
 use sprocket_replication::Replica;
-use sprocket_store::{QueueId, Reach, Store};
+use sprocket_store::{QueueId, ReadTier, Store};
 use tokio::runtime::Handle;
 
 use crate::clients::channel::{Connection, ConnectionId};
@@ -112,15 +112,15 @@ impl Pulls {
         let began = Instant::now();
         while began.elapsed() < BACKLOG_TIME_SLICE {
             let Some(open) = self.backlog.lock().pop_front() else { return Duration::MAX };
-            self.attempt(open, Reach::Memory);
+            self.attempt(open, ReadTier::Memory);
         }
         std::thread::yield_now();
         Duration::ZERO
     }
 
     /// With no sends to hold up, the network thread saves the hand-off and reads from the page cache itself.
-    fn first_reach(&self) -> Reach {
-        if self.commit.expects_sends() { Reach::End } else { Reach::Memory }
+    fn first_reach(&self) -> ReadTier {
+        if self.commit.expects_sends() { ReadTier::End } else { ReadTier::Memory }
     }
 
     fn resume(self: &Arc<Self>, open: OpenPull) {
@@ -131,16 +131,16 @@ impl Pulls {
         }
     }
 
-    fn attempt(self: &Arc<Self>, mut open: OpenPull, reach: Reach) {
+    fn attempt(self: &Arc<Self>, mut open: OpenPull, reach: ReadTier) {
         let next = self.reader.attempt(&mut open.pull, &mut *open.responder, reach);
         self.proceed(open, next, reach);
     }
 
-    fn proceed(self: &Arc<Self>, open: OpenPull, next: Result<Next>, reach: Reach) {
+    fn proceed(self: &Arc<Self>, open: OpenPull, next: Result<Next>, reach: ReadTier) {
         match next {
             Err(error) => open.responder.finish(Err(error)),
             Ok(Next::Answer(result)) => open.responder.finish(Ok(result)),
-            Ok(Next::ReadFurther) if reach == Reach::End => self.read_from_page_cache(open),
+            Ok(Next::ReadFurther) if reach == ReadTier::End => self.read_from_page_cache(open),
             Ok(Next::ReadFurther) => self.read_from_disk(open),
             Ok(Next::WaitForMessage { until }) => self.wait_for_message(open, until),
             Ok(Next::WaitForMemory { bytes }) => self.wait_for_memory(open, bytes),
@@ -159,7 +159,7 @@ impl Pulls {
         let pulls = self.clone();
         self.runtime.spawn_blocking(move || {
             let _share = pulls.quiesce.share();
-            pulls.attempt(open, Reach::Disk);
+            pulls.attempt(open, ReadTier::Disk);
         });
     }
 

@@ -7,7 +7,7 @@ use sprocket_protocol::bodies::MASTER_ID;
 use sprocket_protocol::record::Record;
 use sprocket_protocol::{LogOffset, QueueOffset, names};
 use sprocket_replication::Replica;
-use sprocket_store::{Bounds, Filter, Found, Pull as Read, Reach, Store};
+use sprocket_store::{Bounds, Filter, Found, Pull as Read, ReadTier, Store};
 
 use crate::clock;
 use crate::consume::lost_tail::LostTailCheck;
@@ -47,7 +47,7 @@ pub(super) enum Next {
 }
 
 impl PullReader {
-    pub(super) fn attempt(&self, pull: &mut Pull, responder: &mut dyn PullResponder, reach: Reach) -> Result<Next> {
+    pub(super) fn attempt(&self, pull: &mut Pull, responder: &mut dyn PullResponder, reach: ReadTier) -> Result<Next> {
         if !self.store.is_readable() {
             return Err(Error::not_readable());
         }
@@ -59,7 +59,7 @@ impl PullReader {
             return Ok(Next::Answer(self.repeat(pull, "earlier replies are still unread")));
         }
         // A read from the disk copies its records, so where memory is scarce it reserves before it reads.
-        if reach == Reach::Disk
+        if reach == ReadTier::Disk
             && responder.is_memory_scarce()
             && let Some(bytes) = self.first_size(pull).filter(|bytes| *bytes > responder.unreserved_bytes())
             && !responder.reserve(bytes)
@@ -79,7 +79,7 @@ impl PullReader {
             return self.attempt(pull, responder, reach);
         }
         if pull.from > found.bounds.end && found.bounds.end > QueueOffset(0) && self.store.is_leading() {
-            if reach != Reach::Disk {
+            if reach != ReadTier::Disk {
                 return Ok(Next::ReadFurther);
             }
             let first = self.store.first_of_term(&pull.position.1, pull.position.2)?;
@@ -108,13 +108,13 @@ impl PullReader {
     }
 
     /// Sends the consumer elsewhere if its group was reset, or if its offset counts messages that were lost.
-    fn redirect(&self, pull: &Pull, reach: Reach) -> Result<Option<Next>> {
+    fn redirect(&self, pull: &Pull, reach: ReadTier) -> Result<Option<Next>> {
         if let Some(target) = self.offsets.redirect(&pull.position, pull.from) {
             return Ok(Some(self.moved(pull, OffsetMove::Reset, target)));
         }
         Ok(match self.lost_tail.unverified_reader(&pull.connection, &pull.position, pull.from) {
             None => None,
-            Some(_) if reach != Reach::Disk => Some(Next::ReadFurther),
+            Some(_) if reach != ReadTier::Disk => Some(Next::ReadFurther),
             Some(reader) => {
                 let end = self.store.rejoin(&reader, pull.from, clock::now())?;
                 end.map(|end| self.moved(pull, OffsetMove::BeyondEnd, end))
@@ -127,11 +127,11 @@ impl PullReader {
         (!first.is_filler()).then_some(first.size as usize)
     }
 
-    fn read(&self, pull: &Pull, reach: Reach) -> sprocket_store::Result<Option<Found>> {
+    fn read(&self, pull: &Pull, reach: ReadTier) -> sprocket_store::Result<Option<Found>> {
         let Pull { position: (_, ref topic, queue), from, max_messages, max_bytes, ref filter, .. } = *pull;
         let filter = filter.as_deref().map(|filter| filter as &dyn Filter);
         // Only a read from the disk can take long, so the others are spared the clock.
-        let started = (reach == Reach::Disk).then(Instant::now);
+        let started = (reach == ReadTier::Disk).then(Instant::now);
         let read = self.store.read(&Read { topic, queue, from, max_messages, max_bytes, filter }, reach);
         started.inspect(|started| self.traffic.note_read(started.elapsed()));
         read

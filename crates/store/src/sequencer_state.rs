@@ -1,4 +1,4 @@
-//! The head of the log: all that a record changes in memory, under the one lock that gives out offsets.
+//! The sequencer's state: all that a record changes in memory, under the one lock that gives out offsets.
 
 use std::collections::BTreeMap;
 
@@ -23,7 +23,7 @@ pub(crate) fn is_held(topic: &str) -> bool {
 }
 
 pub(crate) struct SequencerState {
-    pub(crate) tables: Tables,
+    pub(crate) tables: MemTables,
     pub(crate) batch: Batch,
     /// The log's space is taken up to here.
     pub(crate) reserved: LogOffset,
@@ -36,13 +36,13 @@ pub(crate) struct SequencerState {
 }
 
 /// What is derived from records, as far as it is kept in memory.
-pub(crate) struct Tables {
+pub(crate) struct MemTables {
     pub(crate) state: State,
     pub(crate) queues: Queues,
     pub(crate) timers: Timers,
     pub(crate) keys: Vec<Key>,
     pub(crate) last_stored_at: Millis,
-    pub(crate) ahead: Option<Ahead>,
+    pub(crate) ahead: Option<StateAhead>,
     /// Set once padding is applied in place of records that the state never had. Other replicas may have had them.
     pub(crate) has_missed_records: bool,
     /// By log file, the most that carrying its pending work forward could take.
@@ -51,7 +51,7 @@ pub(crate) struct Tables {
 
 /// Says that the state is that of a later point in the log, as it is in a rebuild and on a new slave.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Ahead {
+pub(crate) struct StateAhead {
     pub(crate) at: LogOffset,
     pub(crate) queue_ends: QueueEnds,
 }
@@ -59,8 +59,8 @@ pub(crate) struct Ahead {
 pub(crate) type QueueEnds = CowMap<Name, BTreeMap<u32, QueueOffset>>;
 
 impl SequencerState {
-    /// A head that takes no appends yet.
-    pub(crate) fn new(tables: Tables) -> Self {
+    /// One that takes no appends yet.
+    pub(crate) fn new(tables: MemTables) -> Self {
         Self {
             tables,
             batch: Batch::default(),
@@ -73,7 +73,7 @@ impl SequencerState {
     }
 }
 
-impl Tables {
+impl MemTables {
     pub(crate) fn new(state: State) -> Self {
         let (queues, timers) = (Queues::default(), Timers::new(Vec::new()));
         Self {
@@ -128,7 +128,7 @@ impl Tables {
     }
 
     #[cold]
-    fn catch_up_with(&mut self, Ahead { at, queue_ends }: Ahead) {
+    fn catch_up_with(&mut self, StateAhead { at, queue_ends }: StateAhead) {
         for (topic, ends) in &queue_ends {
             ends.iter().for_each(|(queue, end)| self.queues.raise_end(topic, *queue, *end, at));
         }
