@@ -89,7 +89,7 @@ fn verify_names_the_damage_and_fails_until_repair_has_run() {
     let store = Fixture::new(&[b"a", b"b", b"c", b"d"]);
     let sound = store.run("verify", &[]);
     assert_eq!((sound.code, sound.errors.as_str()), (0, ""));
-    assert!(sound.out.starts_with("sound: 5 good records"));
+    assert!(sound.out.starts_with("sound: 6 good records"));
 
     store.damage(2);
     let (first, last) = (store.log_offsets[2], store.log_offsets[3] - 1);
@@ -99,12 +99,12 @@ fn verify_names_the_damage_and_fails_until_repair_has_run() {
     );
     let damaged = store.run("verify", &[]);
     assert_eq!(damaged.code, 1);
-    assert!(damaged.out.starts_with(&format!("{findings}damaged: 4 good records")), "{}", damaged.out);
+    assert!(damaged.out.starts_with(&format!("{findings}damaged: 5 good records")), "{}", damaged.out);
     assert!(damaged.errors.contains("sprocket store repair"));
 
     let repaired = store.run("repair", &[]);
     assert_eq!((repaired.code, repaired.errors.as_str()), (0, ""));
-    assert!(repaired.out.starts_with(&format!("{findings}repaired: 4 good records")), "{}", repaired.out);
+    assert!(repaired.out.starts_with(&format!("{findings}repaired: 5 good records")), "{}", repaired.out);
     assert_eq!(store.run("verify", &[]).code, 0);
 }
 
@@ -130,7 +130,8 @@ fn dump_shows_changes_in_words_and_keeps_users_text_from_steering_a_terminal() {
 
     let text = store.run("dump", &[]).out;
     let expected = [
-        "0 2023-11-14T22:13:20.000Z set topic Orders: 2 read queues, 2 write queues, permission 6".to_owned(),
+        "0 1970-01-01T00:00:00.000Z raise the feature level to 2".to_owned(),
+        "152 2023-11-14T22:13:20.000Z set topic Orders: 2 read queues, 2 write queues, permission 6".to_owned(),
         format!(
             r"{} 2023-11-14T22:13:20.000Z Orders/0/0 {{TAGS=paid}} {}",
             store.log_offsets[0], r"\u{1b}[2J\n\u{9b}\u{202e}杭州"
@@ -142,9 +143,9 @@ fn dump_shows_changes_in_words_and_keeps_users_text_from_steering_a_terminal() {
     let outcome = store.run("dump", &["--json"]);
     assert!(!outcome.out.contains(['\x1b', '\u{9b}', '\u{202e}']));
     let records = outcome.json_lines();
-    assert_eq!(records[0]["change"]["put_topic"]["topicName"], "Orders");
-    assert_eq!((&records[1]["body"], &records[1]["properties"]), (&json!(body), &json!({ "TAGS": "paid" })));
-    assert_eq!(records[2]["body_base64"], "/wA=");
+    assert_eq!(records[1]["change"]["put_topic"]["topicName"], "Orders");
+    assert_eq!((&records[2]["body"], &records[2]["properties"]), (&json!(body), &json!({ "TAGS": "paid" })));
+    assert_eq!(records[3]["body_base64"], "/wA=");
 }
 
 #[test]
@@ -173,7 +174,7 @@ fn a_running_brokers_store_can_be_dumped_but_not_verified_or_repaired() {
         assert_eq!((outcome.code, outcome.out.as_str()), (1, ""));
         assert!(outcome.errors.contains("a running broker has locked"), "{}", outcome.errors);
     }
-    assert_eq!(store.run("dump", &[]).out.lines().count(), 2);
+    assert_eq!(store.run("dump", &[]).out.lines().count(), 3);
 }
 
 #[test]
@@ -184,7 +185,7 @@ fn a_log_that_is_elsewhere_needs_the_settings_file() {
 
     let settings = store.directory.path().join("broker.conf");
     fs::write(&settings, format!("storePathCommitLog={}\n", store.directory.path().join("log").display())).unwrap();
-    assert!(store.run("verify", &["-c", settings.to_str().unwrap()]).out.starts_with("sound: 2 good records"));
+    assert!(store.run("verify", &["-c", settings.to_str().unwrap()]).out.starts_with("sound: 3 good records"));
 }
 
 #[test]

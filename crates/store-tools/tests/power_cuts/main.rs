@@ -15,10 +15,11 @@ use sprocket_simulation::disk::SimulatedDisk;
 use crate::harness::{QUICK_SCHEDULES, SOURCE, is_procedural, lines_that_sync, seeds, survives};
 
 /// Each plays one seed on the disk that it is given, and panics if a promise is broken.
-const PROCEDURES: [fn(&SimulatedDisk, u64); 8] = [
+const PROCEDURES: [fn(&SimulatedDisk, u64); 9] = [
     procedures::take_over,
     procedures::repair,
     procedures::rebuild,
+    procedures::downgrade,
     replicas::give_state_transfer,
     replicas::start_over,
     replicas::mirror,

@@ -1,11 +1,11 @@
-//! Power cuts during and after a take-over, a repair and a rebuild.
+//! Power cuts during and after a take-over, a repair, a rebuild and a downgrade.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sprocket_protocol::QueueOffset;
-use sprocket_protocol::bodies::TopicConfig;
+use sprocket_protocol::bodies::{FeatureLevel, TopicConfig};
 use sprocket_protocol::record::Message;
 use sprocket_simulation::disk::{Fault, ScheduledFault, SimulatedDisk};
 use sprocket_simulation::random::Random;
@@ -122,4 +122,21 @@ pub(crate) fn rebuild(disk: &SimulatedDisk, seed: u64) {
     let entries = store.entries("T", 0, QueueOffset(0), 100).unwrap();
     assert_eq!(store.derived_damage_count(), 0, "the old snapshot vouches for a file with holes");
     assert_eq!(Vec::from_iter(entries.iter().map(|entry| entry.offset)), offsets);
+}
+
+/// The first release knows only `abort`, so that must tell it of a kill before the format lets it in.
+pub(crate) fn downgrade(disk: &SimulatedDisk, seed: u64) {
+    let config = StoreConfig { max_feature_level: FeatureLevel::FIRST, ..config() };
+    drop(Store::open(Arc::new(disk.clone()), config.clone(), NOW).unwrap());
+    // An Apache that was started by mistake has removed it.
+    disk.machine().lose(Path::new("/store/abort"));
+
+    let is_finished =
+        until_power_cut(disk, &mut Random(seed), || Store::downgrade(Arc::new(disk.clone()), config, NOW).is_ok());
+    let file = |name: &str| disk.machine().peek(Path::new("/store").join(name));
+    if file("sprocket/format").unwrap().starts_with(br#"{"version":1,"#) {
+        assert!(file("abort").is_some() && file("sprocket.running").is_none());
+    } else {
+        assert!(!is_finished);
+    }
 }

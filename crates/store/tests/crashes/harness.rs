@@ -19,7 +19,7 @@ pub(crate) const FILE_SIZE: u64 = 4096;
 pub(crate) const QUICK_SCHEDULES: u64 = 200;
 pub(crate) const SOURCE: &str = "crates/store/src";
 /// The parts of the store whose syncs the procedures answer for. The schedules answer for all others.
-const PROCEDURAL: [&str; 4] = ["internals", "log/overwrite.rs", "rebuild.rs", "replica"];
+const PROCEDURAL: [&str; 5] = ["downgrade.rs", "internals", "log/overwrite.rs", "rebuild.rs", "replica"];
 
 pub(crate) fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|value| value.parse().unwrap_or_else(|_| panic!("{name} must be a number")))

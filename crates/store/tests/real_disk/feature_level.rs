@@ -107,10 +107,10 @@ fn a_downgrade_leaves_format_1_and_a_log_from_which_everything_is_derived_again(
 
         assert!(store.bytes("sprocket/format").starts_with(br#"{"version":1,"#));
         assert!(log == files_under(&store.path("commitlog")) && was_killed == store.path("abort").exists());
-        for derived in ["consumequeue", "index", "sprocket/index-sums", "sprocket/snapshot-tables", "sprocket/timers"] {
+        for derived in ["consumequeue", "index", "sprocket/index-sums", "sprocket/timers"] {
             assert_eq!(Vec::from_iter(files_under(&store.path(derived)).into_keys()), [""; 0].map(PathBuf::from));
         }
-        assert!(!store.path("sprocket/snapshot").exists());
+        assert!(!store.path("sprocket/snapshot").exists() && !store.path("sprocket/snapshot-tables").exists());
         store.open().unwrap();
         store.advance_to(store.now + 1001);
         assert_eq!(store.bodies("T"), [numbers(0..30), vec!["timer".into()]].concat());
