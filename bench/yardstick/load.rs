@@ -157,10 +157,10 @@ impl<'a> Load<'a> {
         });
     }
 
-    fn await_that(&mut self, what: &str, patience: Duration, holds: impl Fn(&Self) -> bool) {
+    fn await_that(&mut self, what: &str, timeout: Duration, holds: impl Fn(&Self) -> bool) {
         let start = Instant::now();
         while !holds(self) {
-            assert!(start.elapsed() < patience, "waited {patience:?} for {what}");
+            assert!(start.elapsed() < timeout, "waited {timeout:?} for {what}");
             self.turn();
         }
     }

@@ -16,7 +16,7 @@ pub const TRACE_TOPIC: &str = "RMQ_SYS_TRACE_TOPIC";
 pub const BENCHMARK_TOPIC: &str = "BenchmarkTest";
 pub const SELF_TEST_TOPIC: &str = "SELF_TEST_TOPIC";
 pub const OFFSET_MOVED_TOPIC: &str = "OFFSET_MOVED_EVENT";
-/// Where Sprocket journals topics, groups and offsets.
+/// Where Sprocket records topics, groups and offsets.
 pub const STATE_TOPIC: &str = "rmq_sys_sprocket_state";
 
 /// The group under which Apache keeps its progress through the two transaction topics.

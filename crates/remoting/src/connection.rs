@@ -71,7 +71,7 @@ pub(crate) struct Connection {
     has_backlog: bool,
     /// What it has sent while its address was not allowed.
     disallowed_bytes: usize,
-    /// If `unhandled` is the start of one.
+    /// Set while `unhandled` holds the start of a large frame.
     large_frame: Option<LargeFrame>,
     idle_check: Option<Pin<Box<Sleep>>>,
     quiet_checks: u32,

@@ -104,16 +104,16 @@ impl<'a, W: Wire> WireReader<'a, W> {
         self.offset().await
     }
 
-    pub(crate) async fn message<T: DeserializeOwned>(&mut self, largest: usize) -> io::Result<T> {
-        serde_json::from_slice(&self.sized(largest).await?)
+    pub(crate) async fn message<T: DeserializeOwned>(&mut self, max_size: usize) -> io::Result<T> {
+        serde_json::from_slice(&self.sized(max_size).await?)
             .map_err(|cause| io::Error::other(format!("its handshake cannot be read: {cause}")))
     }
 
     /// Bytes that follow their length.
-    pub(crate) async fn sized(&mut self, largest: usize) -> io::Result<Vec<u8>> {
+    pub(crate) async fn sized(&mut self, max_size: usize) -> io::Result<Vec<u8>> {
         let length = u32::from_be_bytes(self.array().await?) as usize;
-        if length > largest {
-            return Err(io::Error::other(format!("its handshake has {length} bytes; the limit is {largest}")));
+        if length > max_size {
+            return Err(io::Error::other(format!("its handshake has {length} bytes; the limit is {max_size}")));
         }
         self.at_least(length).await?;
         let rest = self.unread.split_off(length);

@@ -161,7 +161,7 @@ impl Store {
 
     /// For work that appends much, and may wait: it does not outrun maintenance.
     pub(crate) fn flush_if_backlogged(&self) -> Result<()> {
-        self.flush_derived_beyond(self.config.largest_backlog())
+        self.flush_derived_beyond(self.config.max_backlog())
     }
 
     /// Flushes, if this many derived entries are still in memory once it is our turn.
@@ -178,7 +178,7 @@ impl Store {
         let sequencing = self.sequencing.lock();
         self.space_flags
             .is_backlogged
-            .store(sequencing.tables.backlog() >= self.config.largest_backlog(), Ordering::Relaxed);
+            .store(sequencing.tables.backlog() >= self.config.max_backlog(), Ordering::Relaxed);
     }
 
     pub(crate) fn flush_derived(&self, derived: &mut Derived) -> Result<()> {

@@ -71,7 +71,7 @@ impl StoreConfig {
     }
 
     /// When maintenance is this far behind, senders wait, and background work does its share first.
-    pub(crate) fn largest_backlog(&self) -> usize {
+    pub(crate) fn max_backlog(&self) -> usize {
         8 * self.flush_threshold()
     }
 

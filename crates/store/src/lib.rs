@@ -120,7 +120,7 @@ pub struct Store {
     lock: Mutex<Option<File>>,
 }
 
-/// Where the log stands. Each mark is at or after the one before it, except that `visible` may lead `synced`.
+/// Where the log stands. Each mark is at or after the one before it, except that `visible` may trail `synced`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Marks {
     pub start: LogOffset,

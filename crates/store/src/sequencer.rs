@@ -60,7 +60,7 @@ impl Store {
             self.write()?;
             sequencing = self.sequencing.lock();
         }
-        if sequencing.tables.backlog() >= self.config.largest_backlog() {
+        if sequencing.tables.backlog() >= self.config.max_backlog() {
             self.space_flags.is_backlogged.store(true, Ordering::Relaxed);
         }
         if !sequencing.is_open {
@@ -162,7 +162,7 @@ impl Sequencer<'_> {
         Ok(placements)
     }
 
-    /// Journals a change of state, which holds from here on. One above the log's feature level is refused.
+    /// Appends a change of state, which holds from here on. One above the log's feature level is refused.
     pub fn change(&mut self, change: &Change) -> Result<()> {
         // The name becomes a directory's.
         if let Change::PutTopic(TopicConfig { topic_name: topic, .. }) | Change::DeleteTopic(topic) = change {

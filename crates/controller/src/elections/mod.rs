@@ -19,7 +19,7 @@ use std::fmt::{self, Display};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use sprocket_protocol::bodies::{Assignment, GroupStatus, ReplicaId, Report, Retirement, Transfer};
+use sprocket_protocol::bodies::{Assignment, ReplicaId, ReplicaSetStatus, Report, Retirement, Transfer};
 use sprocket_protocol::{Name, Refusal, Status};
 use tokio::time::Instant;
 
@@ -239,7 +239,7 @@ impl Elections {
         Ok(sets.change(name, after))
     }
 
-    pub(crate) fn status(&self, sets: &ReplicaSets, now: Instant) -> Vec<GroupStatus> {
+    pub(crate) fn status(&self, sets: &ReplicaSets, now: Instant) -> Vec<ReplicaSetStatus> {
         sets.0.iter().map(|(name, set)| self.view(name, set, now).status(name.clone())).collect()
     }
 
@@ -265,12 +265,14 @@ pub(crate) fn check_address(address: &str) -> Result<(), Refusal> {
 }
 
 /// What passes is safe in a log line, and takes no more room in JSON.
-fn check_text(what: &str, text: &str, longest: usize) -> Result<(), Refusal> {
+fn check_text(what: &str, text: &str, max_length: usize) -> Result<(), Refusal> {
     let is_plain = text.bytes().all(|byte| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\\'));
-    if is_plain && (1..=longest).contains(&text.len()) {
+    if is_plain && (1..=max_length).contains(&text.len()) {
         return Ok(());
     }
-    Err(refusal(format_args!("the {what} must be 1 to {longest} ASCII characters without spaces or quotes: {text:?}")))
+    Err(refusal(format_args!(
+        "the {what} must be 1 to {max_length} ASCII characters without spaces or quotes: {text:?}"
+    )))
 }
 
 pub(crate) fn check_name(name: &str) -> Result<(), Refusal> {

@@ -1,7 +1,7 @@
 //! What an operator may ask of a replica set, and what operators and replicas see of it.
 
 use sprocket_protocol::bodies::{
-    Assignment, FeatureLevel, GroupStatus, PeerReplica, ReplicaId, ReplicaStatus, Transfer,
+    Assignment, FeatureLevel, PeerReplica, ReplicaId, ReplicaSetStatus, ReplicaStatus, Transfer,
 };
 use sprocket_protocol::{Name, Refusal};
 
@@ -95,7 +95,7 @@ impl View<'_> {
         }
     }
 
-    pub(super) fn status(&self, name: Name) -> GroupStatus {
+    pub(super) fn status(&self, name: Name) -> ReplicaSetStatus {
         let &ReplicaSet { epoch, master, successor, .. } = self.set;
         let replicas = self.set.replicas.iter().map(|(&id, replica)| ReplicaStatus {
             id,
@@ -106,6 +106,6 @@ impl View<'_> {
             is_leaving: self.is_leaving(id),
             log: self.log(id),
         });
-        GroupStatus { name, epoch, master, successor, waits_for: self.waits_for(), replicas: replicas.collect() }
+        ReplicaSetStatus { name, epoch, master, successor, waits_for: self.waits_for(), replicas: replicas.collect() }
     }
 }

@@ -11,7 +11,7 @@ use crate::content::json_bodies;
 #[serde(rename_all = "camelCase", default)]
 pub struct ControllerStatus {
     pub members: Vec<MemberStatus>,
-    pub groups: Vec<GroupStatus>,
+    pub groups: Vec<ReplicaSetStatus>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,7 +28,7 @@ pub struct MemberStatus {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct GroupStatus {
+pub struct ReplicaSetStatus {
     /// The `brokerName`.
     pub name: Name,
     pub epoch: Epoch,

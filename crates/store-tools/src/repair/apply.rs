@@ -49,7 +49,7 @@ impl Plan {
     pub(super) fn carry_out(&self, locked: &mut Unopened, progress: &dyn Fn(StageProgress)) -> Result<()> {
         let config = locked.config_mut();
         config.delay_levels.clone_from(&self.settings.delay_levels);
-        // So that opening the store has no reason to journal a change.
+        // So that opening the store has no reason to append a change.
         config.append_record_crc = !self.report.is_sound() || self.appends_record_crc;
         config.repairs_tail_from_replicas = false;
         let store = locked.internals();

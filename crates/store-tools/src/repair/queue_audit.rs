@@ -102,7 +102,7 @@ impl<'a> QueueAudit<'a> {
         let cursor = self.topics.get(record.message.topic).and_then(|queues| queues.get(&record.message.queue));
         let (next, since) = cursor.map(|cursor| (cursor.next, cursor.since)).unwrap_or_default();
         let base = self.evidence.base;
-        // Apache does not journal deletions, and repeats offsets after a crash.
+        // Apache does not record deletions in its log, and repeats offsets after a crash.
         let is_apaches = !self.evidence.store.is_ours || base.is_some_and(|base| at < base.state.own_from);
         if offset == next || (offset > next && offset - next <= self.evidence.max_absent_since(since)) {
             return Ok(Fit::Follows);

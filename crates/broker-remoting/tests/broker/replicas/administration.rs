@@ -3,13 +3,13 @@
 use sprocket_protocol::Status;
 use sprocket_protocol::requests::*;
 
-use super::{Group, SYNC_MASTER};
+use super::{ReplicaSet, SYNC_MASTER};
 use crate::client::topic;
 use crate::node::eventually;
 
 #[tokio::test]
 async fn a_topic_is_deleted_whether_the_master_or_its_slave_is_asked_first() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (master, slave) = group.pair(SYNC_MASTER).await;
     let name = "%RETRY%readers";
     for members in [[&master, &slave], [&slave, &master]] {
@@ -27,7 +27,7 @@ async fn a_topic_is_deleted_whether_the_master_or_its_slave_is_asked_first() {
 
 #[tokio::test]
 async fn a_slave_without_a_master_refuses_to_delete_a_topic() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (mut master, slave) = group.pair(SYNC_MASTER).await;
     master.client().must(topic("t", 6)).await;
     master.stop().await;

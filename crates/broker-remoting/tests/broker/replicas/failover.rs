@@ -7,13 +7,13 @@ use super::*;
 use crate::client::{held_pull, message};
 use crate::held_messages::{HALF, end};
 
-pub(super) fn elected(settings: &str) -> Group {
+pub(super) fn elected(settings: &str) -> ReplicaSet {
     elected_under("", settings)
 }
 
-pub(super) fn elected_under(for_name_server: &str, settings: &str) -> Group {
+pub(super) fn elected_under(for_name_server: &str, settings: &str) -> ReplicaSet {
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    let mut group = Group::with(|directory| {
+    let mut group = ReplicaSet::with(|directory| {
         let store = directory.join("controller");
         format!(
             "enableControllerInNamesrv=true\ncontrollerDLegerPeers=n0-127.0.0.1:{port}\ncontrollerDLegerSelfId=n0\n\
@@ -28,13 +28,13 @@ pub(super) fn elected_under(for_name_server: &str, settings: &str) -> Group {
     group
 }
 
-impl Group {
-    pub(super) async fn await_master(&self, member: &Member) {
+impl ReplicaSet {
+    pub(super) async fn await_master(&self, member: &RunningReplica) {
         let address = member.address().to_string();
         eventually("an election", async || (self.registered_master().await? == address).then_some(())).await;
     }
 
-    pub(super) async fn elected_pair(&self) -> (Member, Member) {
+    pub(super) async fn elected_pair(&self) -> (RunningReplica, RunningReplica) {
         let first = self.start("first", "").await;
         self.await_master(&first).await;
         let second = self.start("second", "").await;
@@ -43,7 +43,7 @@ impl Group {
     }
 }
 
-impl Member {
+impl RunningReplica {
     pub(super) async fn await_in_sync(&self, slaves: usize) {
         eventually("the set to change", async || (self.replication().await.in_sync_slave_nums == slaves).then_some(()))
             .await;
@@ -102,7 +102,7 @@ async fn a_master_that_is_stopped_hands_over_and_its_successor_grants_no_lock_ye
 async fn without_the_controller_the_master_serves_until_its_slave_goes_too() {
     let group = elected("slaveTimeout=20000");
     let (first, mut second) = group.elected_pair().await;
-    let Group { name_server, directory: _kept, .. } = group;
+    let ReplicaSet { name_server, directory: _kept, .. } = group;
     name_server.stop().await;
     let client = first.client();
     // Longer than any lease.
@@ -205,7 +205,7 @@ async fn a_master_whose_disk_fails_or_hangs_is_replaced() {
     }
 }
 
-impl Group {
+impl ReplicaSet {
     pub(super) fn controller(&self) -> sprocket_controller::Client {
         let address = self.common.lines().find_map(|line| line.strip_prefix("controllerAddr=")).unwrap();
         sprocket_controller::Client::new(&[address.to_owned()], &self.visitor)

@@ -8,7 +8,7 @@ use super::*;
 const OLD: &str = "maxFeatureLevel=1";
 const NEW: &str = "maxFeatureLevel=2";
 
-impl Member {
+impl RunningReplica {
     async fn await_level(&self, level: &str, waits_for: &str) {
         eventually(&format!("feature level {level}, waiting for {waits_for:?}"), async || {
             let figures = self.client().must(GetRuntimeInfo {}).await.read::<KeyValues>().unwrap().table;
@@ -27,7 +27,7 @@ impl Member {
 
 #[tokio::test]
 async fn new_replica_sets_reach_the_newest_level_by_themselves() {
-    let (fixed, elected) = (Group::new(), elected(""));
+    let (fixed, elected) = (ReplicaSet::new(), elected(""));
     let (one, other) = (fixed.pair(SYNC_MASTER).await, elected.elected_pair().await);
     for member in [one.0, one.1, other.0, other.1].iter() {
         member.await_level("2", "").await;
@@ -53,7 +53,7 @@ async fn an_elected_master_waits_for_every_replica_even_an_absent_one() {
 
 #[tokio::test]
 async fn a_master_with_a_fixed_role_waits_for_its_slaves_and_then_refuses_an_older_one() {
-    let mut group = Group::new();
+    let mut group = ReplicaSet::new();
     group.common += &format!("\n{OLD}");
     let (mut master, mut slave) = group.pair("").await;
     master.upgrade().await;

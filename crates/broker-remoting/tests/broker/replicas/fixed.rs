@@ -10,7 +10,7 @@ use crate::held_messages::{HALF, end};
 
 #[tokio::test]
 async fn a_slave_has_each_message_that_a_sync_master_acknowledged() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (mut master, slave) = group.pair(SYNC_MASTER).await;
     send_numbered(&master.client(), 0..200).await;
     master.kill().await;
@@ -20,7 +20,7 @@ async fn a_slave_has_each_message_that_a_sync_master_acknowledged() {
 
 #[tokio::test]
 async fn what_a_sync_master_has_acknowledged_is_visible_on_its_slave_at_once() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (master, slave) = group.pair(SYNC_MASTER).await;
     let (sender, reader) = (master.client(), slave.client());
     for number in 0..500 {
@@ -31,7 +31,7 @@ async fn what_a_sync_master_has_acknowledged_is_visible_on_its_slave_at_once() {
 
 #[tokio::test]
 async fn a_sync_master_without_a_slave_stores_the_message_and_says_so() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let master = group.start("master", SYNC_MASTER).await;
     let client = master.client();
     let reply = client.ask(message("t", "alone", "")).await;
@@ -43,7 +43,7 @@ async fn a_sync_master_without_a_slave_stores_the_message_and_says_so() {
 
 #[tokio::test]
 async fn in_sync_replicas_asks_for_more_slaves() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (master, _first) = group.pair("brokerRole=SYNC_MASTER\ninSyncReplicas=3").await;
     assert_eq!(master.client().status(message("t", "two", "")).await, Status::SLAVE_NOT_AVAILABLE);
     let _second = group.start("second", "brokerRole=SLAVE\nbrokerId=2").await;
@@ -53,7 +53,7 @@ async fn in_sync_replicas_asks_for_more_slaves() {
 
 #[tokio::test]
 async fn in_sync_replicas_changes_at_run_time() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (master, _slave) = group.pair(SYNC_MASTER).await;
     let client = master.client();
     client.must(UpdateBrokerSettings { properties: b"inSyncReplicas=3" }).await;
@@ -64,7 +64,7 @@ async fn in_sync_replicas_changes_at_run_time() {
 
 #[tokio::test]
 async fn a_slave_refuses_sends_and_changes_and_appends_nothing() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (master, slave) = group.pair(SYNC_MASTER).await;
     master.client().send("t", "x", &[]).await;
     let client = slave.client();
@@ -77,7 +77,7 @@ async fn a_slave_refuses_sends_and_changes_and_appends_nothing() {
 
 #[tokio::test]
 async fn a_pull_beyond_a_slaves_end_is_held_and_never_moved_back() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (master, slave) = group.pair(SYNC_MASTER).await;
     send_numbered(&master.client(), 0..1).await;
     let client = slave.client();
@@ -90,7 +90,7 @@ async fn a_pull_beyond_a_slaves_end_is_held_and_never_moved_back() {
 
 #[tokio::test]
 async fn a_new_slave_gets_the_whole_retained_log_and_can_take_over_with_all_its_state() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let mut master = group.start("master", "maxCommitLogSize=200000\ncleanResourceInterval=50").await;
     let client = master.client();
     client.send("quiet", "expires", &[]).await;
@@ -125,7 +125,7 @@ async fn a_new_slave_gets_the_whole_retained_log_and_can_take_over_with_all_its_
 
 #[tokio::test]
 async fn only_the_master_delivers_what_is_due_and_a_promoted_slave_does_not_repeat_it() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (mut master, mut slave) = group.pair(SYNC_MASTER).await;
     let client = master.client();
     client.send("t", "delayed", &[("DELAY", "1")]).await;
@@ -142,7 +142,7 @@ async fn only_the_master_delivers_what_is_due_and_a_promoted_slave_does_not_repe
 
 #[tokio::test]
 async fn a_consumer_that_is_ahead_of_a_promoted_slave_is_sent_back_to_where_that_stood() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (mut master, mut slave) = group.pair("").await;
     send_numbered(&master.client(), 0..3).await;
     slave.await_copy_of(&master).await;
@@ -161,7 +161,7 @@ async fn a_consumer_that_is_ahead_of_a_promoted_slave_is_sent_back_to_where_that
 
 #[tokio::test]
 async fn a_slave_keeps_its_files_until_its_master_has_freed_them() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let master = group.start("master", "").await;
     let slave = group.start("slave", &format!("{SLAVE}\nmaxCommitLogSize=70000\ncleanResourceInterval=20")).await;
     let client = master.client();
@@ -183,7 +183,7 @@ async fn a_slave_keeps_its_files_until_its_master_has_freed_them() {
 
 #[tokio::test]
 async fn an_offset_committed_on_the_slave_survives_the_masters_return() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (mut master, mut slave) = group.pair(SYNC_MASTER).await;
     send_numbered(&master.client(), 0..10).await;
     master.client().must(commit(3)).await;
@@ -199,7 +199,7 @@ async fn an_offset_committed_on_the_slave_survives_the_masters_return() {
 
 #[tokio::test]
 async fn a_slave_that_returns_later_hands_its_offsets_over_unless_they_were_reset() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (mut master, mut slave) = group.pair("").await;
     send_numbered(&master.client(), 0..10).await;
     master.client().must(commit(3)).await;
@@ -229,7 +229,7 @@ async fn a_slave_that_returns_later_hands_its_offsets_over_unless_they_were_rese
 
 #[tokio::test]
 async fn a_topic_deleted_on_the_master_loses_its_queues_on_the_slave() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let master = group.start("master", SYNC_MASTER).await;
     let slave = group.start("slave", &format!("{SLAVE}\nflushConsumerOffsetInterval=20")).await;
     slave.await_copy_of(&master).await;
@@ -245,7 +245,7 @@ async fn a_topic_deleted_on_the_master_loses_its_queues_on_the_slave() {
 
 #[tokio::test]
 async fn a_consumer_far_behind_is_sent_to_the_slave_only_if_that_is_allowed() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (master, _slave) = group.pair("accessMessageInMemoryMaxRatio=0").await;
     let client = master.client();
     send_numbered(&client, 0..2).await;
@@ -272,7 +272,7 @@ async fn settings_that_make_no_role_are_refused_with_what_is_missing() {
 
 #[tokio::test]
 async fn a_master_that_stops_cleanly_leaves_its_slave_with_the_same_log() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (mut master, slave) = group.pair("").await;
     let client = master.client();
     // With a delivered timer behind a pending one, stopping writes the pending one again.
@@ -285,7 +285,7 @@ async fn a_master_that_stops_cleanly_leaves_its_slave_with_the_same_log() {
 
 #[tokio::test]
 async fn a_slave_whose_disk_is_as_full_as_its_masters_still_gets_what_lets_it_delete() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (master, slave) = group.pair("").await;
     let client = master.client();
     send_numbered(&client, 0..200).await;

@@ -15,9 +15,9 @@ const FILE_SIZE: u64 = 65536;
 const REPLAYING: &str = "flushConsumerOffsetInterval=3600000\nbindAddress=127.0.0.2";
 
 /// A group of each kind, with a master that has 100 messages and a slave that has them too.
-async fn pairs(settings: &str, test: impl AsyncFn(&Group, Member, Member)) {
+async fn pairs(settings: &str, test: impl AsyncFn(&ReplicaSet, RunningReplica, RunningReplica)) {
     for is_elected in [true, false] {
-        let mut group = if is_elected { elected("") } else { Group::new() };
+        let mut group = if is_elected { elected("") } else { ReplicaSet::new() };
         group.common += &format!("\n{settings}");
         let (master, slave) = if is_elected { group.elected_pair().await } else { group.pair(SYNC_MASTER).await };
         send_numbered(&master.client(), 0..100).await;
@@ -26,13 +26,13 @@ async fn pairs(settings: &str, test: impl AsyncFn(&Group, Member, Member)) {
     }
 }
 
-impl Group {
-    async fn add_slave(&self) -> Member {
+impl ReplicaSet {
+    async fn add_slave(&self) -> RunningReplica {
         self.start("third", "brokerRole=SLAVE\nbrokerId=2").await
     }
 }
 
-impl Member {
+impl RunningReplica {
     /// Where a message's record starts.
     async fn place_of(&self, number: i64) -> u64 {
         records(&self.client().await_message("t", number).await.body)[0].placement.log_offset.0
@@ -199,7 +199,7 @@ async fn nothing_is_given_up_while_a_replica_that_may_have_it_is_away() {
 
 #[tokio::test]
 async fn a_master_stops_cleanly_though_a_timer_waits_for_its_repair() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (mut master, mut slave) = group.pair("").await;
     let timer = master.client().send("later", "timer", &[("TIMER_DELAY_SEC", "3600")]).await.log_offset.0;
     // A stop writes the pending timers again if a later one is settled.
@@ -214,7 +214,7 @@ async fn a_master_stops_cleanly_though_a_timer_waits_for_its_repair() {
 
 #[tokio::test]
 async fn an_operator_can_have_a_master_go_on_without_a_slave_that_is_gone() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (master, mut slave) = group.pair(SYNC_MASTER).await;
     send_numbered(&master.client(), 0..20).await;
     slave.stop().await;

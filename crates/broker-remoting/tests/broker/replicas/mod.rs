@@ -34,7 +34,7 @@ const SMALL_STORE: &str = "listenPort=0\nbindAddress=127.0.0.1\nmaxHashSlotNum=1
 const SYNC_MASTER: &str = "brokerRole=SYNC_MASTER";
 const SLAVE: &str = "brokerRole=SLAVE\nbrokerId=1";
 
-struct Group {
+struct ReplicaSet {
     name_server: NameServer,
     /// Lines that each of its brokers gets.
     common: String,
@@ -43,7 +43,7 @@ struct Group {
     directory: TempDir,
 }
 
-struct Member {
+struct RunningReplica {
     /// First, so that it lets hanging syncs go before the broker waits for them.
     control: Control,
     broker: Option<BrokerServer>,
@@ -53,7 +53,7 @@ struct Member {
     disk: Arc<dyn Disk>,
 }
 
-impl Group {
+impl ReplicaSet {
     fn new() -> Self {
         Self::with(|_| String::new())
     }
@@ -70,10 +70,10 @@ impl Group {
         Self { common, visitor: Transport::default(), name_server, directory }
     }
 
-    async fn start(&self, name: &str, settings: &str) -> Member {
+    async fn start(&self, name: &str, settings: &str) -> RunningReplica {
         let store_path_root_dir = self.directory.path().join(name);
         let (control, disk) = Control::with_disk();
-        let mut member = Member {
+        let mut member = RunningReplica {
             control,
             disk,
             broker: None,
@@ -87,7 +87,7 @@ impl Group {
     }
 
     /// A master, and a slave that is following it.
-    async fn pair(&self, master: &str) -> (Member, Member) {
+    async fn pair(&self, master: &str) -> (RunningReplica, RunningReplica) {
         let pair = (self.start("master", master).await, self.start("slave", SLAVE).await);
         pair.1.await_copy_of(&pair.0).await;
         pair
@@ -100,7 +100,7 @@ impl Group {
     }
 }
 
-impl Member {
+impl RunningReplica {
     async fn start_with(&mut self, settings: &str) -> Client {
         self.settings.load_text(settings).unwrap();
         let broker = eventually("the store to be free", async || {

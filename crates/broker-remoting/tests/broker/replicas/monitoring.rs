@@ -5,7 +5,7 @@ use sprocket_broker::inspect::{Backlog, Inspector};
 use super::failover::elected_under;
 use super::*;
 
-impl Member {
+impl RunningReplica {
     fn inspector(&self) -> Inspector {
         self.broker.as_ref().unwrap().inspector()
     }
@@ -35,7 +35,7 @@ async fn a_slave_that_has_left_the_in_sync_set_is_not_ready_until_it_is_back() {
 
 #[tokio::test]
 async fn a_fixed_slave_is_ready_under_load_but_not_while_it_lags() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (master, slave) = group.pair("").await;
     slave.await_ready().await;
     let client = master.client();
@@ -53,7 +53,7 @@ async fn a_fixed_slave_is_ready_under_load_but_not_while_it_lags() {
 
 #[tokio::test]
 async fn a_restarted_slave_is_ready_only_if_it_follows_its_master_or_that_is_down() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (mut master, mut slave) = group.pair("").await;
     send_numbered(&master.client(), 0..10).await;
     slave.await_copy_of(&master).await;
@@ -69,7 +69,7 @@ async fn a_restarted_slave_is_ready_only_if_it_follows_its_master_or_that_is_dow
 
 #[tokio::test]
 async fn offsets_committed_to_a_slave_whose_master_is_down_count_towards_its_lag() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (mut master, slave) = group.pair("").await;
     send_numbered(&master.client(), 0..100).await;
     master.client().must(commit(1)).await;

@@ -8,7 +8,7 @@ use crate::client::message;
 
 const IMPATIENT: &str = "brokerRole=SYNC_MASTER\nslaveTimeout=200";
 
-pub(super) async fn connect(master: &Member, first_report: u64) -> TcpStream {
+pub(super) async fn connect(master: &RunningReplica, first_report: u64) -> TcpStream {
     let mut peer = TcpStream::connect((master.address().ip(), master.address().port() + 1)).await.unwrap();
     peer.write_u64(first_report).await.unwrap();
     peer
@@ -26,13 +26,13 @@ async fn await_close(mut peer: TcpStream) {
     let _reset_or_closed = tokio::time::timeout(PATIENCE, peer.read_to_end(&mut Vec::new())).await.unwrap();
 }
 
-async fn log_end(master: &Member) -> u64 {
+async fn log_end(master: &RunningReplica) -> u64 {
     master.replication().await.master_commit_log_max_offset.0
 }
 
 #[tokio::test]
 async fn a_peer_that_reports_an_offset_far_beyond_the_log_is_dropped_and_acknowledges_nothing() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let master = group.start("master", IMPATIENT).await;
     await_close(connect(&master, 1_000_000_000).await).await;
     assert_eq!(master.client().status(message("t", "x", "")).await, Status::SLAVE_NOT_AVAILABLE);
@@ -46,7 +46,7 @@ async fn a_peer_that_reports_an_offset_far_beyond_the_log_is_dropped_and_acknowl
 
 #[tokio::test]
 async fn a_peer_cannot_acknowledge_what_it_was_never_sent_by_claiming_to_have_it() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let master = group.start("master", "brokerRole=SYNC_MASTER\nslaveTimeout=2000").await;
     let client = master.client();
     assert_eq!(client.status(message("t", "x", "")).await, Status::SLAVE_NOT_AVAILABLE);
@@ -64,7 +64,7 @@ async fn a_peer_cannot_acknowledge_what_it_was_never_sent_by_claiming_to_have_it
 
 #[tokio::test]
 async fn an_empty_apache_slave_gets_the_log_from_its_first_byte_in_frames_that_it_can_take() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let master = group.start("master", "haTransferBatchSize=10000").await;
     send_numbered(&master.client(), 0..150).await;
     let (mut peer, mut copy, end) = (connect(&master, 0).await, Vec::new(), log_end(&master).await);
@@ -79,7 +79,7 @@ async fn an_empty_apache_slave_gets_the_log_from_its_first_byte_in_frames_that_i
 
 #[tokio::test]
 async fn a_slave_that_never_reads_holds_no_asynchronous_send_up() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let master = group.start("master", "mappedFileSizeCommitLog=16777216").await;
     let (_stuck, client, body) = (connect(&master, 0).await, master.client(), "x".repeat(1 << 20));
     // Far more than a connection's buffers take.
@@ -91,7 +91,7 @@ async fn a_slave_that_never_reads_holds_no_asynchronous_send_up() {
 
 #[tokio::test]
 async fn a_slave_acknowledges_no_record_that_fails_its_checksum() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let master = group.start("master", "").await;
     send_numbered(&master.client(), 0..3).await;
     let bad = master.client().send("t", "damaged", &[]).await.log_offset.0;
@@ -112,7 +112,7 @@ async fn a_slave_acknowledges_no_record_that_fails_its_checksum() {
 
 #[tokio::test]
 async fn an_apache_slave_that_was_ahead_is_still_turned_away_when_the_log_has_passed_it() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let mut master = group.start("master", "").await;
     let ahead = log_end(&master).await + 500;
     await_close(connect(&master, ahead).await).await;

@@ -5,7 +5,7 @@ use crate::client::message;
 use crate::replicas::peers::connect;
 
 /// Both have messages 0 to 5, and then the master loses the 95 that follow.
-async fn after_a_power_cut(group: &Group, role: &str) -> (Member, Member) {
+async fn after_a_power_cut(group: &ReplicaSet, role: &str) -> (RunningReplica, RunningReplica) {
     let (mut master, slave) = group.pair(role).await;
     send_numbered(&master.client(), 0..5).await;
     let backup = master.back_up().await;
@@ -18,7 +18,7 @@ async fn after_a_power_cut(group: &Group, role: &str) -> (Member, Member) {
 
 #[tokio::test]
 async fn a_sync_master_appends_nothing_until_it_has_its_tail_back() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (mut master, mut slave) = after_a_power_cut(&group, SYNC_MASTER).await;
     slave.stop().await;
     // The doubt outlasts a clean stop.
@@ -40,7 +40,7 @@ async fn a_sync_master_appends_nothing_until_it_has_its_tail_back() {
 
 #[tokio::test]
 async fn a_sync_master_that_is_restored_from_a_snapshot_takes_the_rest_from_its_slave() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (mut master, _slave) = group.pair(SYNC_MASTER).await;
     send_numbered(&master.client(), 0..5).await;
     let snapshot = master.snapshot().await;
@@ -53,7 +53,7 @@ async fn a_sync_master_that_is_restored_from_a_snapshot_takes_the_rest_from_its_
 
 #[tokio::test]
 async fn a_sync_master_that_was_only_killed_and_never_had_a_slave_does_not_wait() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let mut master = group.start("master", SYNC_MASTER).await;
     master.kill().await;
     assert_eq!(master.start().await.status(message("t", "x", "")).await, Status::SLAVE_NOT_AVAILABLE);
@@ -62,7 +62,7 @@ async fn a_sync_master_that_was_only_killed_and_never_had_a_slave_does_not_wait(
 
 #[tokio::test]
 async fn an_operator_can_go_on_without_the_slave_which_then_notices_that_it_has_diverged() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (mut master, mut slave) = after_a_power_cut(&group, SYNC_MASTER).await;
     slave.stop().await;
     let (client, before) = (master.start().await, slave.log());
@@ -82,7 +82,7 @@ async fn an_operator_can_go_on_without_the_slave_which_then_notices_that_it_has_
 
 #[tokio::test]
 async fn the_slave_of_an_asynchronous_master_that_lost_its_tail_stops() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (mut master, slave) = after_a_power_cut(&group, "").await;
     master.start().await;
     let failure = slave.failure().await;
@@ -91,7 +91,7 @@ async fn the_slave_of_an_asynchronous_master_that_lost_its_tail_stops() {
 
 #[tokio::test]
 async fn with_a_longer_apache_slave_the_master_stops_and_says_to_promote_it() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (mut master, mut slave) = after_a_power_cut(&group, SYNC_MASTER).await;
     let slaves_end = slave.client().figure("commitLogMaxOffset").await.parse().unwrap();
     slave.stop().await;
@@ -103,7 +103,7 @@ async fn with_a_longer_apache_slave_the_master_stops_and_says_to_promote_it() {
 
 #[tokio::test]
 async fn the_master_waits_for_the_slave_that_has_the_most_though_others_report_first() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let (mut master, mut behind) = group.pair(SYNC_MASTER).await;
     let mut ahead = group.start("ahead", "brokerRole=SLAVE\nbrokerId=2").await;
     eventually("both slaves", async || (master.replication().await.slaves.len() == 2).then_some(())).await;

@@ -15,7 +15,7 @@ const THEIRS: &str = "clusterSecret=theirs-0123456789abcdef";
 const ENFORCING: &str = "tls.server.mode=enforcing";
 
 /// Every door is closed. `make` is given the lines for all servers.
-fn locked(make: impl FnOnce(&str) -> Group) -> (Group, NamedTempFile) {
+fn locked(make: impl FnOnce(&str) -> ReplicaSet) -> (ReplicaSet, NamedTempFile) {
     let accounts = NamedTempFile::new().unwrap();
     fs::write(&accounts, "accounts: [{accessKey: operator, secretKey: operator-key, admin: true}]").unwrap();
     let mut group = make(&format!("{OURS}\n{ENFORCING}\naclEnable=true\naclFile={}", accounts.path().display()));
@@ -24,8 +24,8 @@ fn locked(make: impl FnOnce(&str) -> Group) -> (Group, NamedTempFile) {
     (group, accounts)
 }
 
-fn sharing(lines: &str) -> Group {
-    let mut group = Group::with(|_| lines.into());
+fn sharing(lines: &str) -> ReplicaSet {
+    let mut group = ReplicaSet::with(|_| lines.into());
     group.common += &format!("\n{lines}");
     group
 }
@@ -38,12 +38,12 @@ fn network(lines: &str) -> Tcp {
         .unwrap()
 }
 
-fn replication_port(master: &Member) -> String {
+fn replication_port(master: &RunningReplica) -> String {
     format!("127.0.0.1:{}", master.address().port() + 1)
 }
 
 /// The master's first answer to a slave with these settings that opens so, or else the error.
-async fn knock(master: &Member, lines: &str, opening: i64) -> Result<Vec<u8>, String> {
+async fn knock(master: &RunningReplica, lines: &str, opening: i64) -> Result<Vec<u8>, String> {
     let wire = network(lines).connect(&replication_port(master)).await.map_err(|error| error.to_string())?;
     let mut answer = Vec::with_capacity(1024);
     wire.write(&opening.to_be_bytes()).await.unwrap();
@@ -77,7 +77,7 @@ async fn an_elected_pair_fails_over_with_every_door_closed() {
 
 #[tokio::test]
 async fn only_a_broker_with_the_secret_gets_into_the_routes() {
-    let group = Group::with(|_| OURS.into());
+    let group = ReplicaSet::with(|_| OURS.into());
     // It lists the name server, so it goes on although the proof fails.
     let persistent = format!("{THEIRS}\nclusterAllowedAddresses=127.0.0.1");
     for (name, lines) in [("none", ""), ("wrong", THEIRS), ("persistent", &persistent)] {
@@ -89,7 +89,7 @@ async fn only_a_broker_with_the_secret_gets_into_the_routes() {
 
 #[tokio::test]
 async fn the_replication_port_gives_the_log_only_to_a_slave_with_the_secret() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let master = group.start("master", OURS).await;
     assert!(!knock(&master, OURS, 0).await.unwrap().is_empty());
     assert!(knock(&master, THEIRS, 0).await.unwrap_err().contains("secrets differ"));
@@ -104,7 +104,7 @@ async fn the_replication_port_gives_the_log_only_to_a_slave_with_the_secret() {
 
 #[tokio::test]
 async fn where_tls_is_enforced_only_listed_apache_brokers_replicate_in_plain_text() {
-    let group = Group::new();
+    let group = ReplicaSet::new();
     let strict = group.start("strict", ENFORCING).await;
     assert!(peers::connect(&strict, 0).await.read_u8().await.is_err());
 

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use sprocket_access::AllowList;
 use sprocket_client::admin::Cluster;
 use sprocket_controller::Client;
-use sprocket_protocol::bodies::{ControllerStatus, GroupStatus, MemberStatus, ReplicaStatus};
+use sprocket_protocol::bodies::{ControllerStatus, MemberStatus, ReplicaSetStatus, ReplicaStatus};
 use sprocket_remoting::Transport;
 use sprocket_settings::{NamesrvSettings, Settings};
 
@@ -54,7 +54,7 @@ pub(super) async fn find(cluster: &Cluster, transport: &Transport) -> Option<Cli
     Some(Client::new(&peers?.into_values().collect::<Vec<_>>(), transport))
 }
 
-pub(super) async fn replica_set(client: &Client, name: &str) -> anyhow::Result<GroupStatus> {
+pub(super) async fn replica_set(client: &Client, name: &str) -> anyhow::Result<ReplicaSetStatus> {
     let groups = client.status().await?.groups;
     let known = output::list(groups.iter().map(|replica_set| &replica_set.name));
     let replica_set = groups.into_iter().find(|replica_set| *replica_set.name == *name);
@@ -90,7 +90,7 @@ pub(super) fn tables(ControllerStatus { members, groups }: &ControllerStatus) ->
     format!("{}\n\n{}{waiting}", replica_table(groups), member_table(members))
 }
 
-pub(super) fn replica_table(groups: &[GroupStatus]) -> Table {
+pub(super) fn replica_table(groups: &[ReplicaSetStatus]) -> Table {
     let mut table = Table::new(&["BROKER", ">REPLICA", "ROLE", ">EPOCH", "IN SYNC", "STATE", ">LAG", "ADDRESS"]);
     for replica_set in groups {
         for replica in &replica_set.replicas {
@@ -127,7 +127,7 @@ pub(super) fn replica_table(groups: &[GroupStatus]) -> Table {
 }
 
 /// In bytes behind the master or, without one, the longest log. Each figure is from its replica's last report.
-pub(super) fn lag(replica_set: &GroupStatus, replica: &ReplicaStatus) -> Option<u64> {
+pub(super) fn lag(replica_set: &ReplicaSetStatus, replica: &ReplicaStatus) -> Option<u64> {
     let ahead = replica_set.replicas.iter().filter(|other| replica_set.master.is_none_or(|master| master == other.id));
     Some(ahead.filter_map(|other| other.log).max()?.offset.0.saturating_sub(replica.log?.offset.0))
 }

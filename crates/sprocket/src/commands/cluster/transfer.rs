@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use sprocket_controller::Client;
-use sprocket_protocol::bodies::{GroupStatus, ReplicaId, Transfer};
+use sprocket_protocol::bodies::{ReplicaId, ReplicaSetStatus, Transfer};
 
 use super::controller::{self, ControllerOptions};
 use crate::commands::options::{Confirmation, Options};
@@ -51,7 +51,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> anyhow::Resu
 }
 
 /// `wanted` is an id or an address.
-pub(super) fn replica(replica_set: &GroupStatus, wanted: &str) -> anyhow::Result<ReplicaId> {
+pub(super) fn replica(replica_set: &ReplicaSetStatus, wanted: &str) -> anyhow::Result<ReplicaId> {
     // Of stores that have had one address, the last is the one that is there.
     let found =
         replica_set.replicas.iter().rfind(|replica| wanted.parse() == Ok(replica.id) || replica.address == wanted);
@@ -59,12 +59,12 @@ pub(super) fn replica(replica_set: &GroupStatus, wanted: &str) -> anyhow::Result
     found.map(|replica| replica.id).with_context(unknown)
 }
 
-async fn outcome(client: &Client, before: &GroupStatus) -> anyhow::Result<GroupStatus> {
+async fn outcome(client: &Client, before: &ReplicaSetStatus) -> anyhow::Result<ReplicaSetStatus> {
     let deadline = Instant::now() + TRANSFER_TIMEOUT;
     while Instant::now() < deadline {
         match controller::replica_set(client, &before.name).await {
             Ok(replica_set) if replica_set.epoch > before.epoch => return Ok(replica_set),
-            Ok(GroupStatus { successor: None, .. }) => {
+            Ok(ReplicaSetStatus { successor: None, .. }) => {
                 bail!("the transfer was called off, as the successor dropped out; try again when it is in sync")
             }
             _ => tokio::time::sleep(Duration::from_millis(50)).await,
