@@ -61,6 +61,7 @@ def _measure(size: int) -> dict[str, float]:
         figures = {
             "Checkpoint, kB written": median(written for written, _ in checkpoints) / 1e3,
             "Checkpoint, ms of CPU": median(seconds for _, seconds in checkpoints) * 1e3,
+            "Checkpoint after a change of topics, kB written": _export_bytes(cluster, broker) / 1e3,
             "Resident memory, MB": _status_bytes(pid, "VmRSS") / 1e6,
             "Resident memory at its peak, MB": _status_bytes(pid, "VmHWM") / 1e6,
         }
@@ -120,8 +121,6 @@ def _snapshot_version(cluster: Cluster) -> int:
 
 def _checkpoints(cluster: Cluster, broker: Connection) -> Iterator[tuple[int, float]]:
     """What the checkpoint thread writes and computes from each checkpoint to the next, at 10 sends a second."""
-    tasks = Path(f"/proc/{cluster.broker.process.pid}/task").iterdir()
-    (thread,) = (task for task in tasks if (task / "comm").read_text().strip() == "checkpoint")
     sends, totals = count(1), []
     # The first ones still write the setup out.
     for _ in range(3 + _CHECKPOINTS):
@@ -132,9 +131,29 @@ def _checkpoints(cluster: Cluster, broker: Connection) -> Iterator[tuple[int, fl
             succeeded(broker.call(_commit(number % 10 * 10, number // 10)))
             time.sleep(0.1)
         time.sleep(0.05)
-        totals.append((int((thread / "io").read_text().split()[3]), int((thread / "schedstat").read_text().split()[0])))
+        totals.append(_checkpoint_totals(cluster))
     for (written, nanos), (written_after, nanos_after) in pairwise(totals[2:]):
         yield written_after - written, (nanos_after - nanos) / 1e9
+
+
+def _checkpoint_totals(cluster: Cluster) -> tuple[int, int]:
+    """The bytes that the checkpoint thread has written, and its nanoseconds of CPU."""
+    tasks = Path(f"/proc/{cluster.broker.process.pid}/task").iterdir()
+    (thread,) = (task for task in tasks if (task / "comm").read_text().strip() == "checkpoint")
+    return int((thread / "io").read_text().split()[3]), int((thread / "schedstat").read_text().split()[0])
+
+
+def _export_bytes(cluster: Cluster, broker: Connection) -> int:
+    """Apache reads its topics from one file, which the checkpoint after any change of topics writes whole."""
+    before, _ = _checkpoint_totals(cluster)
+    succeeded(broker.call(_creation("scale-exported")))
+    _await_checkpoint(cluster, broker)
+    return _checkpoint_totals(cluster)[0] - before
+
+
+def _creation(topic: str) -> Frame:
+    fields = {"topic": topic, "defaultTopic": "TBW102", "readQueueNums": "4", "writeQueueNums": "4", "perm": "6"}
+    return Frame(_CREATE_TOPIC, fields)
 
 
 def _status_bytes(pid: int, name: str) -> int:
@@ -168,8 +187,7 @@ def _await_checkpoint(cluster: Cluster, broker: Connection) -> None:
 def _creation_seconds(cluster: Cluster, broker: Connection) -> float:
     def create(sample: int) -> None:
         topic, deadline = f"{_topic(sample * 37)}-new", time.monotonic() + 60
-        fields = {"topic": topic, "defaultTopic": "TBW102", "readQueueNums": "4", "writeQueueNums": "4", "perm": "6"}
-        succeeded(broker.call(Frame(_CREATE_TOPIC, fields)))
+        succeeded(broker.call(_creation(topic)))
         while not _has_route(namesrv, topic):
             if time.monotonic() > deadline:
                 raise HarnessError(f"{topic} got no route")
