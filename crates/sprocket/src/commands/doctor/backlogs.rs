@@ -17,16 +17,16 @@ const MAX_WATCH: Duration = Duration::from_secs(11);
 pub(super) async fn examine(
     cluster: &Cluster,
     states: &[GroupState],
-    timeout: Duration,
+    patience: Duration,
     findings: &mut Vec<Finding>,
 ) -> Result<(), AdminError> {
-    let latest = time::now().saturating_sub(timeout.as_millis().try_into().unwrap_or(i64::MAX));
+    let latest = time::now().saturating_sub(patience.as_millis().try_into().unwrap_or(i64::MAX));
     let is_old = |queue: &Lag| queue.waiting_since.is_some_and(|since| since <= latest);
     let suspects: Vec<_> = states.iter().filter(|state| state.progress.queues.iter().any(is_old)).collect();
     if suspects.is_empty() {
         return Ok(());
     }
-    output::for_a_while("seconds of watching offsets", timeout.min(MAX_WATCH)).await;
+    output::for_a_while("seconds of watching offsets", patience.min(MAX_WATCH)).await;
     let later = output::each("groups", &suspects, async |state| cluster.progress(&state.group.name).await).await?;
     for (state, later) in suspects.into_iter().zip(later) {
         let place = |queue: &Lag| (queue.topic.clone(), queue.broker.clone(), queue.queue, queue.committed);

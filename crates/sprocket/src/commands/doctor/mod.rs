@@ -27,7 +27,7 @@ pub(crate) struct Arguments {
     group: Option<String>,
     /// How long a message may wait for a group whose offset does not move
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = time::parse_duration)]
-    timeout: Duration,
+    patience: Duration,
     /// How full a broker's disk may be
     #[arg(long, value_name = "PERCENT", default_value_t = 85, value_parser = clap::value_parser!(u8).range(0..=100))]
     disk_limit: u8,
@@ -52,7 +52,7 @@ pub(super) async fn run(arguments: Arguments) -> anyhow::Result<()> {
         let states = group_states(&cluster, &arguments).await?;
         topics::examine(&cluster, &arguments, &states, &mut findings).await?;
         groups::examine(&cluster, &statuses, &states, &mut findings).await;
-        backlogs::examine(&cluster, &states, arguments.timeout, &mut findings).await
+        backlogs::examine(&cluster, &states, arguments.patience, &mut findings).await
     };
     let examined: Result<(), AdminError> = examined.await;
     if examined.is_ok() || !findings.is_empty() {
