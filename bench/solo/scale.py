@@ -69,6 +69,7 @@ def _measure(size: int) -> dict[str, float]:
             "Creating a topic until it has a route, ms": _creation_seconds(cluster, broker) * 1e3,
             "Recall among as many timers, all due at once, ms": _recall_seconds(cluster, broker, size) * 1e3,
             "Query for the oldest of as many messages with one key, ms": _query_seconds(cluster, broker, size) * 1e3,
+            "Resident memory once every topic has a message, MB": _bytes_when_all_written(cluster, broker, size) / 1e6,
         }
 
 
@@ -220,6 +221,12 @@ def _query_seconds(cluster: Cluster, broker: Connection, size: int) -> float:
             raise HarnessError("the query did not find just the oldest message")
 
     return _median_seconds(cluster, query)
+
+
+def _bytes_when_all_written(cluster: Cluster, broker: Connection, size: int) -> int:
+    _call_all(broker, (_send(_topic(number), number) for number in range(size)))
+    _await_checkpoint(cluster, broker)
+    return _status_bytes(cluster.broker.process.pid, "VmRSS")
 
 
 def _now() -> int:
