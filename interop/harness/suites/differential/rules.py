@@ -261,6 +261,11 @@ def _(_: Exchange, difference: Difference) -> object:
     return difference.only_apache_has("fields/totalTopicNum", "fields/totalGroupNum")
 
 
+@_rule("Registering changes", Code.COMPARE_VERSION)
+def _(_: Exchange, difference: Difference) -> object:
+    return difference.only_sprocket_has("fields/acceptsChanges")
+
+
 @_rule("Changed version", Code.COMPARE_VERSION)
 def _(exchange: Exchange, difference: Difference) -> object:
     is_settled = exchange.request["brokerAddr"] == exchange.oracle.just_registered
