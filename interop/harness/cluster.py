@@ -11,6 +11,7 @@ from .network import LOOPBACK, ask, free_port, listens
 from .process import Command, Process, run_tool
 from .servers import Role, Server, Sprocket
 
+_GET_RUNTIME_INFO = 28
 _GET_MAX_OFFSET = 30
 _GET_ROUTE = 105
 _DEFAULT_TOPIC = "TBW102"
@@ -105,6 +106,12 @@ class Cluster:
         """Returns once the broker serves and has a route. Another `server` takes the store over."""
         self.broker.launch(server or self.server)
         self.broker.process.wait_until("a route to it", self._is_ready)
+
+    def await_figures(self) -> None:
+        """Apache 4.9 fails the request for them until it has taken its first sample."""
+        self.broker.process.wait_until(
+            "its figures", lambda: ask(self.broker_host, self.broker_port, _GET_RUNTIME_INFO) is not None
+        )
 
     def back_up(self) -> None:
         """Copies a stopped broker's store, for `restore`."""

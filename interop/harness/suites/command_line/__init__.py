@@ -43,6 +43,7 @@ def _play(
     server: Server, binary: Path, classpath: str, scenarios: dict[str, Scenario], directory: Path
 ) -> Iterator[Outcome]:
     with Cluster(server, directory, BROKER_SETTINGS) as cluster, ThreadPoolExecutor(len(scenarios)) as pool:
+        cluster.await_figures()
 
         def play(name: str) -> Outcome:
             scenario = scenarios[name]
