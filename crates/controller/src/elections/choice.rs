@@ -115,11 +115,16 @@ impl View<'_> {
 
     /// A member that is an older copy can have less than a replica outside the set.
     fn contenders(&self) -> impl Iterator<Item = ReplicaId> {
-        self.set.in_sync.iter().copied().chain(self.set.outsiders().filter(|&id| self.is_complete(id)))
+        self.set.in_sync.iter().copied().chain(self.set.outsiders().filter(|&id| self.may_be_complete(id)))
     }
 
     fn is_complete(&self, id: ReplicaId) -> bool {
         self.last_report(id).is_none_or(|last_report| !last_report.is_incomplete)
+    }
+
+    /// One that has gone may have finished its copy after its last report.
+    fn may_be_complete(&self, id: ReplicaId) -> bool {
+        self.presence(id) != Presence::Alive || self.is_complete(id)
     }
 
     /// The contenders whose logs may be longer than the winner's.

@@ -266,6 +266,22 @@ fn an_unfinished_copy_is_not_elected_from_outside_the_set() {
 }
 
 #[test]
+fn a_copy_that_was_unfinished_when_last_heard_is_waited_for_as_it_may_have_finished_since() {
+    let mut fixture = Fixture::trio();
+    fixture.propose(1, &[2, 3], &[]);
+    fixture.of(2).is_incomplete = true;
+    fixture.pass(200, &[1, 2, 3]);
+    fixture.pass(5000, &[3]);
+    fixture.restart(1, true);
+    assert_eq!(fixture.master().0, None);
+
+    fixture.log(2, 1, 300);
+    fixture.of(2).is_incomplete = false;
+    fixture.restart(2, true);
+    assert_eq!(fixture.master().0, Some(2));
+}
+
+#[test]
 fn of_equal_logs_an_unfinished_copy_is_not_elected() {
     let mut fixture = Fixture::trio();
     fixture.of(1).is_incomplete = true;
