@@ -49,6 +49,8 @@ enum LogRelation {
     DivergedBefore,
     /// At the hole or within it.
     DivergedAtHole,
+    /// Right after the hole, where an election explains it. They may agree within it.
+    DivergedAfterHole,
     Unknown,
 }
 
@@ -131,7 +133,7 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         let is_master = *is_recovered && round.master == Some((id, theirs.log_end().epoch));
         let has_nothing_of_ours = match relation {
             LogRelation::SameUntil(_) => false,
-            LogRelation::DivergedBefore | LogRelation::DivergedAtHole => true,
+            LogRelation::DivergedBefore | LogRelation::DivergedAtHole | LogRelation::DivergedAfterHole => true,
             LogRelation::Unknown => theirs.end <= end || end >= self.store.marks().written,
         };
         if is_master && has_nothing_of_ours && start >= theirs.start && !self.store.is_recovered() {
@@ -149,7 +151,9 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
             (Some(_), LogRelation::DivergedAtHole) => {
                 Ok(Finding::Undecided("its log parts from this one within the damage"))
             }
-            (Some(_), LogRelation::Unknown) => self.judge_by_predecessor(source, hole, chunk, round).await,
+            (Some(_), LogRelation::DivergedAfterHole | LogRelation::Unknown) => {
+                self.judge_by_predecessor(source, hole, chunk, round).await
+            }
             (Some(_), LogRelation::SameUntil(trusted)) => {
                 let (name, mut at) = (self.name(id, contact), start);
                 while let reached = self.take(hole, chunk, trusted, &name).await?
@@ -217,7 +221,8 @@ impl<N: Net, H: Host> Repairer<'_, N, H> {
         }
         Ok(match same_until.filter(|until| *until > hole.range.start) {
             Some(until) => LogRelation::SameUntil(until),
-            None if differs && !self.is_followed_by_election(hole, first).await? => LogRelation::DivergedAtHole,
+            None if differs && self.is_followed_by_election(hole, first).await? => LogRelation::DivergedAfterHole,
+            None if differs => LogRelation::DivergedAtHole,
             None => LogRelation::Unknown,
         })
     }
