@@ -48,8 +48,7 @@ impl Store {
     /// is the same on every replica. `false` if the hole is not as it was, or that cannot be done.
     pub fn give_up_hole(&self, hole: &Hole, end: LogOffset, now: Millis) -> Result<bool> {
         let Some(mut derived) = self.keep_in_place(hole) else { return Ok(false) };
-        let (lost, mut reader) =
-            (hole.range.start..end.min(hole.range.end), Reader::new(&self.log, BadPages::ReadAsZeros));
+        let (lost, mut reader) = (self.part_to_give_up(hole, end), Reader::new(&self.log, BadPages::ReadAsZeros));
         let ends_file = lost.end == self.log.file_end(lost.start);
         let padded = lost.start..if ends_file { LogOffset(lost.end.0 - BLANK_SIZE) } else { lost.end };
         let has_room = self.log.could_hold(padded.clone());
@@ -73,6 +72,15 @@ impl Store {
             self.is_recovered().then(|| self.unlist(lost, now)).transpose()?;
         }
         Ok(true)
+    }
+
+    /// `end` comes from another log, which may have parted from this one. It cannot be where a record of this one
+    /// ends if that leaves no room for a record on either side.
+    fn part_to_give_up(&self, Hole { range, .. }: &Hole, end: LogOffset) -> Range<LogOffset> {
+        let is_boundary = range.contains(&end)
+            && self.log.could_hold(range.start..end)
+            && (range.end == self.log.file_end(range.start) || self.log.could_hold(end..range.end));
+        range.start..if is_boundary { end } else { range.end }
     }
 
     /// Takes lost records out of their queues, and makes sure that no recovery or rebuild needs them for the state.
