@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use sprocket_protocol::bodies::{Assignment, ElectedMaster, Epoch, Origin, ReplicaId, Report};
-use sprocket_store::LogSummary;
+use sprocket_store::{Error, LogSummary};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
@@ -229,6 +229,9 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
                 replica.role.send_if_modified(|role| std::mem::replace(role, Role::Slave { id }) != Role::Slave { id });
             }
             match (&assigned_role, assignment) {
+                (AssignedRole::Lead(_), _) if replica.store.log_summary().transferred_state_at.is_some() => {
+                    self.abandon_state_transfer().await?;
+                }
                 (AssignedRole::Lead(epoch), _) => self.lead(*epoch).await?,
                 (AssignedRole::Follow(_, epoch, master), Some(Assignment { id, in_sync, suspects, .. })) => {
                     let is_damaged = replica.store.was_repaired()?;
@@ -257,6 +260,17 @@ impl<N: Net, H: Host + Controller> Candidate<'_, N, H> {
                 }
                 _ => _ = timeout(REPORT_EVERY, self.until_interrupted(&assigned_role)).await,
             }
+        }
+        Ok(())
+    }
+
+    /// It was elected, so no replica is left that could supply the rest of the log.
+    async fn abandon_state_transfer(&self) -> sprocket_store::Result<()> {
+        let now = self.task.host.now();
+        match self.task.on_store_exclusively(move |store| store.abandon_state_transfer(now)).await {
+            Ok(()) => tracing::warn!("this broker is elected with an unfinished copy, and goes by its own log"),
+            Err(Error::AwaitingRepair { .. }) => sleep(REPORT_EVERY).await,
+            Err(error) => return Err(error),
         }
         Ok(())
     }

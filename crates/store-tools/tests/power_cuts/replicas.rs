@@ -11,7 +11,7 @@ use sprocket_protocol::{LogOffset, QueueOffset};
 use sprocket_simulation::disk::SimulatedDisk;
 use sprocket_simulation::random::Random;
 use sprocket_state::{Change, CommittedOffsets};
-use sprocket_store::{Error, Expiry, MasterTables, Pull, ReadTier, Store, StoreConfig, StoreRole};
+use sprocket_store::{Error, Expiry, Hole, MasterTables, Pull, ReadTier, Store, StoreConfig, StoreRole};
 use sprocket_store_tools as tools;
 
 use crate::harness::{FILE_SIZE, NOW, config};
@@ -267,6 +267,52 @@ fn records_that_cannot_be_read_and_that_nobody_has_cost_only_themselves() {
     };
     let spared = Vec::from_iter(places(&master).into_iter().filter(|offset| !hole.range.contains(offset)));
     assert_eq!(places(&slave), spared);
+}
+
+#[test]
+fn a_boundary_of_a_diverged_log_leaves_no_piece_of_a_hole_that_is_too_short_to_pad() {
+    for boundary in [|hole: &Hole| hole.range.start + 5, |hole: &Hole| LogOffset(hole.range.end.0 - 5)] {
+        let (disk, start) = (SimulatedDisk::new(2), LogOffset(0));
+        let store = master(&disk, &mut Random(1), false);
+        store.sync().unwrap();
+        disk.machine().corrupt(format!("/store/commitlog/{FILE_SIZE:020}").as_ref(), 90..91, |byte| *byte ^= 1);
+        disk.machine().drop_clean_pages();
+        let hole = store.confirm_hole(start..store.marks().written).unwrap().unwrap();
+        assert!(store.give_up_hole(&hole, boundary(&hole), NOW).unwrap());
+        assert_eq!(store.damage().lost, [hole.range]);
+        store.check_log(start..store.marks().written).unwrap();
+    }
+}
+
+#[test]
+fn a_slave_whose_log_ends_before_its_state_transfer_can_lead_with_the_state_of_that_log() {
+    let master = master(&SimulatedDisk::new(1), &mut Random(1), false);
+    let state = master.state().clone();
+    let (end, bounds) = (master.marks().written, master.bounds("T", 0));
+    work(&master, &mut Random(2));
+    let slave = open(&SimulatedDisk::new(2), StoreRole::Candidate).unwrap();
+    slave.reset_and_install_state(master.state_transfer().unwrap(), LogOffset(0)).unwrap();
+    slave.copy(&master.log_bytes(LogOffset(0)..end).unwrap()).unwrap();
+    assert_ne!(*slave.state(), state);
+
+    slave.abandon_state_transfer(NOW).unwrap();
+    assert_eq!(*slave.state(), state);
+    slave.lead(Some(1), NOW).unwrap();
+    assert_eq!(slave.sequencer(NOW).unwrap().append(&Message::new("T", b"next")).unwrap().queue_offset, bounds.end);
+}
+
+#[test]
+fn a_state_transfer_is_kept_if_the_log_has_no_state_to_go_back_to() {
+    let master = master(&SimulatedDisk::new(1), &mut Random(1), false);
+    let (disk, start) = (SimulatedDisk::new(2), LogOffset(FILE_SIZE));
+    let slave = open(&disk, StoreRole::Candidate).unwrap();
+    slave.reset_and_install_state(master.state_transfer().unwrap(), start).unwrap();
+    slave.copy(&master.log_bytes(start..start + FILE_SIZE).unwrap()).unwrap();
+    assert!(matches!(slave.abandon_state_transfer(NOW), Err(Error::UnfinishedCopy { .. })));
+    drop(slave);
+
+    let slave = open(&disk, StoreRole::Candidate).unwrap();
+    assert_eq!(slave.log_summary().transferred_state_at, Some(master.marks().written));
 }
 
 #[test]

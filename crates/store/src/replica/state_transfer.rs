@@ -1,7 +1,7 @@
 //! Giving a slave its first state. The log alone cannot: its first files may have expired, or be Apache's.
 
 use serde::{Deserialize, Serialize};
-use sprocket_protocol::{LogOffset, names};
+use sprocket_protocol::{LogOffset, Millis, names};
 use sprocket_state::{Image, IndexedProperties, State};
 
 use crate::export::Exported;
@@ -9,7 +9,7 @@ use crate::owner::Owner;
 use crate::recovery::Extent;
 use crate::sequencer_state::{MemTables, SequencerState, StateAhead, settled_by};
 use crate::timers::Timers;
-use crate::{Result, Store};
+use crate::{Error, Result, Store};
 
 /// A master's state at one point of its log. A slave that installs it derives only queues and indexes up to there.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,6 +42,22 @@ impl Store {
     /// Takes the state from a master whose log begins with this one. Nothing else may use the store meanwhile.
     pub fn install_state(&self, transfer: StateTransfer) -> Result<()> {
         self.apply_state_transfer(transfer).map_err(|error| self.files.halt(error))
+    }
+
+    /// Goes back to the state that follows from the log, for a replica that must lead although its log ends before
+    /// its state transfer. Changes nothing if the log is too short for that. Nothing else may use the store meanwhile.
+    pub fn abandon_state_transfer(&self, now: Millis) -> Result<()> {
+        let (start, end) = (self.log.start.get(), self.write()?);
+        self.check_log(start..end)?;
+        let has_base = match self.tables_to_rebuild(Extent { durable: end, limit: end }) {
+            Ok((tables, own_from)) => {
+                own_from == self.state().own_from && tables.ahead.is_some_and(|it| it.at >= start)
+            }
+            // The log is sound, so what it lacks is an image.
+            Err(Error::DamagedLog { .. }) => false,
+            Err(error) => return Err(error),
+        };
+        if has_base { self.derive_again(now) } else { Err(Error::UnfinishedCopy { root: self.layout.root.clone() }) }
     }
 
     /// Empties the store, and has `begin` make it usable again. After a crash in between, it opens as a new one.
