@@ -9,6 +9,7 @@ mod background_requests;
 mod broker_requests;
 mod builder;
 mod delivery;
+mod first_commits;
 mod handler;
 mod locks;
 mod membership;

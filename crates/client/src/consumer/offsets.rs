@@ -13,6 +13,7 @@ use sprocket_protocol::requests::{GetAllConsumerOffsets, Offset, QueryConsumerOf
 use sprocket_protocol::{QueueOffset, Status, fastjson};
 
 use super::background_requests::BackgroundRequests;
+use super::first_commits::FirstCommits;
 use super::process_queue::{ProcessQueue, State};
 use super::start_offset::StartOffset;
 use super::{Context, StartFrom};
@@ -28,6 +29,7 @@ pub(super) struct Offsets {
     unsaved: Arc<Mutex<Option<Vec<u8>>>>,
     /// These are not cut short: Apache could then apply one after a later one.
     commits: BackgroundRequests<Queue, Result<(), Error>>,
+    first_commits: FirstCommits,
 }
 
 impl Offsets {
@@ -36,7 +38,13 @@ impl Offsets {
             Some(path) => Some(with_file(path, load).await?),
             None => context.settings.is_broadcast.then(QueueOffsets::default),
         };
-        Ok(Self { context, own, unsaved: Arc::default(), commits: BackgroundRequests::new() })
+        Ok(Self {
+            context,
+            own,
+            unsaved: Arc::default(),
+            commits: BackgroundRequests::new(),
+            first_commits: FirstCommits::default(),
+        })
     }
 
     /// The committed offset if there is one, and otherwise `start`.
@@ -122,7 +130,8 @@ impl Offsets {
             process_queues.iter().filter_map(|process_queue| Some((process_queue, process_queue.read(due)?))).collect();
         let Some(own) = &mut self.own else {
             for (process_queue, offset) in moved {
-                self.commits.start(process_queue.queue.clone(), commit_to_brokers(Arc::clone(process_queue), offset));
+                let (queue, commit) = (&process_queue.queue, commit_to_brokers(Arc::clone(process_queue), offset));
+                self.commits.start(queue.clone(), self.first_commits.in_turn(queue, commit));
             }
             return Vec::new();
         };

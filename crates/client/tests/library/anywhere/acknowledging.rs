@@ -7,7 +7,7 @@ use sprocket_client::{Error, Received, Selector};
 use sprocket_protocol::requests::SendMessage;
 use tokio::sync::{Notify, Semaphore};
 
-use crate::fixture::{Fixture, ask, next, number, numbers, soon, stays_quiet, until};
+use crate::fixture::{Fixture, ask, committed, consumer, next, number, numbers, soon, stays_quiet, until};
 
 #[tokio::test]
 async fn a_commit_never_passes_an_unacknowledged_message() {
@@ -153,4 +153,18 @@ async fn a_message_that_does_not_decompress_holds_the_offset_of_a_stream_and_is_
     let readers = f.consumer().subscribe(format!("%DLQ%{}", f.group));
     let letter = soon(readers.start().await.unwrap().receive()).await;
     assert!(matches!(&letter, Err(Error::Unreadable { topic, .. }) if topic.starts_with("%DLQ%")), "{letter:?}");
+}
+
+#[tokio::test]
+async fn a_new_groups_first_commits_are_all_kept() {
+    let f = Fixture::new(8).await;
+    f.send_numbers(0..8).await;
+    // Commits that overlap lose an offset on Apache only now and then.
+    for round in 0..300 {
+        let group = format!("{}_{round}", f.group);
+        let mut member = consumer(&f.name_servers, &group).subscribe(&f.topic).start().await.unwrap();
+        numbers(&mut member, 8).await;
+        member.stop().await.unwrap();
+        assert_eq!(committed(&f.broker, &group, &f.topic).await, 8, "round {round}");
+    }
 }
