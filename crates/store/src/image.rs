@@ -31,7 +31,7 @@ impl Store {
         })
     }
 
-    fn image_part_size(&self) -> usize {
+    pub(crate) fn image_part_size(&self) -> usize {
         // Escaping can double a part.
         (self.log.file_size as usize / 4).min(256 << 10)
     }

@@ -7,10 +7,10 @@ use sprocket_protocol::{LogOffset, Millis, names};
 use sprocket_state::{Change, Image};
 
 use super::Internals;
-use crate::Result;
-use crate::log::{BLANK_SIZE, Batch, Log, MIN_RECORD_SIZE};
+use crate::log::{BLANK_SIZE, Batch, MIN_RECORD_SIZE};
 use crate::open::{FORMAT_VERSION, Format};
 use crate::recovery::Stop;
+use crate::{Result, Store};
 
 impl Internals<'_> {
     /// Discards the snapshot, which the next steps make untrue.
@@ -44,7 +44,7 @@ impl Internals<'_> {
         log.cut(kept.end)?;
         if let Some(image) = image {
             self.note_repair()?;
-            log.write(&image_records(log, image, kept.end, now))?;
+            log.write(&image_records(&self, image, kept.end, now))?;
         }
         self.files.save(&self.layout.synced_mark, &log.sync()?)
     }
@@ -57,13 +57,12 @@ impl Internals<'_> {
     }
 }
 
-fn image_records(log: &Log, image: &Image, at: LogOffset, now: Millis) -> Batch {
-    let mut batch = Batch::default();
+fn image_records(store: &Store, image: &Image, at: LogOffset, now: Millis) -> Batch {
+    let (log, mut batch) = (&store.log, Batch::default());
     batch.restart_at(at);
     let ends = image.queue_ends.get(names::STATE_TOPIC);
     let first = ends.and_then(|ends| ends.get(&0)).copied().unwrap_or_default();
-    // Escaping can double a part.
-    for part in image.split(at, (log.file_size as usize / 4).min(256 << 10)) {
+    for part in image.split(at, store.image_part_size()) {
         let (queue_offset, body) = (first + part.index.into(), Change::Image(part).encode());
         let message = Message { born_at: now, ..Message::new(names::STATE_TOPIC, &body) };
         if batch.end() + message.record_size(RecordCrc::Present) as u64 + BLANK_SIZE > log.file_end(batch.end()) {
