@@ -133,7 +133,6 @@ impl InSync {
         self.trusted_others().all(is_going)
     }
 
-    /// All other replicas, whether in the set or not.
     pub(crate) fn assignment(&self) -> &Assignment {
         &self.assignment
     }

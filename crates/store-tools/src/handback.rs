@@ -108,7 +108,7 @@ fn check_for_gaps(store: Internals<'_>) -> Result<(), Error> {
         for (&queue, range) in queues {
             let first = range.start.0.min(range.end.0.saturating_sub(1));
             for from in (first..range.end.0).step_by(AT_ONCE as usize).map(QueueOffset) {
-                let entries = store.filed_entries(topic, queue, from..range.end.min(from + AT_ONCE))?;
+                let entries = store.flushed_entries(topic, queue, from..range.end.min(from + AT_ONCE))?;
                 // Apache would take a damaged entry as it is. Closing the store writes it again.
                 store.report_damaged_entries(topic, queue, from, &entries);
                 if let Some(gap) = entries.iter().position(Entry::is_filler) {

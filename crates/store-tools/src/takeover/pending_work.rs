@@ -56,7 +56,7 @@ impl PendingWork<'_> {
         let kept = self.scan.kept.get(topic).and_then(|queues| queues.get(&queue)).cloned().unwrap_or_default();
         let (start, end) = (wanted.start.max(kept.start), wanted.end.min(kept.end));
         let flushed = (start.0..end.0).step_by(AT_ONCE as usize).map(QueueOffset).flat_map(move |from| {
-            let read = self.apache.store.filed_entries(topic, queue, from..end.min(from + AT_ONCE));
+            let read = self.apache.store.flushed_entries(topic, queue, from..end.min(from + AT_ONCE));
             let (entries, failure) =
                 read.map_or_else(|error| (Vec::new(), Some(Err(error))), |entries| (entries, None));
             entries.into_iter().filter(|entry| !entry.is_filler()).map(|entry| Ok(entry.offset)).chain(failure)

@@ -96,7 +96,7 @@ impl ApacheStore<'_> {
     }
 
     fn flushed_entry(&self, topic: &str, id: u32, at: QueueOffset) -> Result<Option<Entry>> {
-        let mut entries = self.store.filed_entries(topic, id, at..at + 1)?;
+        let mut entries = self.store.flushed_entries(topic, id, at..at + 1)?;
         Ok(entries.pop().filter(|entry| entry.size as i32 > 0 && entry.offset.0 as i64 >= 0))
     }
 }

@@ -101,7 +101,7 @@ impl<'a> Internals<'a> {
     }
 
     /// A queue's entries as its files have them, damaged or not.
-    pub fn filed_entries(self, topic: &str, queue: u32, range: Range<QueueOffset>) -> Result<Vec<Entry>> {
+    pub fn flushed_entries(self, topic: &str, queue: u32, range: Range<QueueOffset>) -> Result<Vec<Entry>> {
         let mut entries = Vec::new();
         self.0.queue_files.read(topic, queue, range, ReadTier::Disk, &mut entries)?;
         Ok(entries)

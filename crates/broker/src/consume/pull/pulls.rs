@@ -75,10 +75,10 @@ impl Pulls {
             Ok(pull) if request.offset.is_none() => return responder.answer(Ok(self.reader.start_of_queue(&pull))),
             Ok(pull) => pull,
         };
-        let reach = self.first_reach();
-        match self.reader.attempt(&mut pull, &mut responder, reach) {
+        let max_tier = self.first_tier();
+        match self.reader.attempt(&mut pull, &mut responder, max_tier) {
             Ok(Next::Answer(result)) => responder.answer(Ok(result)),
-            next => self.proceed(OpenPull { pull, responder: Box::new(responder) }, next, reach),
+            next => self.proceed(OpenPull { pull, responder: Box::new(responder) }, next, max_tier),
         }
     }
 
@@ -119,28 +119,28 @@ impl Pulls {
     }
 
     /// With no sends to hold up, the network thread saves the hand-off and reads from the page cache itself.
-    fn first_reach(&self) -> ReadTier {
+    fn first_tier(&self) -> ReadTier {
         if self.commit.expects_sends() { ReadTier::End } else { ReadTier::Memory }
     }
 
     fn resume(self: &Arc<Self>, open: OpenPull) {
         match self.admission.readmit(&open.pull) {
             Ok(()) if open.pull.caller.is_outdated() => self.have_repeated(open, "the accounts have changed"),
-            Ok(()) => self.attempt(open, self.first_reach()),
+            Ok(()) => self.attempt(open, self.first_tier()),
             Err(error) => open.responder.finish(Err(error)),
         }
     }
 
-    fn attempt(self: &Arc<Self>, mut open: OpenPull, reach: ReadTier) {
-        let next = self.reader.attempt(&mut open.pull, &mut *open.responder, reach);
-        self.proceed(open, next, reach);
+    fn attempt(self: &Arc<Self>, mut open: OpenPull, max_tier: ReadTier) {
+        let next = self.reader.attempt(&mut open.pull, &mut *open.responder, max_tier);
+        self.proceed(open, next, max_tier);
     }
 
-    fn proceed(self: &Arc<Self>, open: OpenPull, next: Result<Next>, reach: ReadTier) {
+    fn proceed(self: &Arc<Self>, open: OpenPull, next: Result<Next>, max_tier: ReadTier) {
         match next {
             Err(error) => open.responder.finish(Err(error)),
             Ok(Next::Answer(result)) => open.responder.finish(Ok(result)),
-            Ok(Next::ReadFurther) if reach == ReadTier::End => self.read_from_page_cache(open),
+            Ok(Next::ReadFurther) if max_tier == ReadTier::End => self.read_from_page_cache(open),
             Ok(Next::ReadFurther) => self.read_from_disk(open),
             Ok(Next::WaitForMessage { until }) => self.wait_for_message(open, until),
             Ok(Next::WaitForMemory { bytes }) => self.wait_for_memory(open, bytes),

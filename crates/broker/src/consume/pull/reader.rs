@@ -47,11 +47,16 @@ pub(super) enum Next {
 }
 
 impl PullReader {
-    pub(super) fn attempt(&self, pull: &mut Pull, responder: &mut dyn PullResponder, reach: ReadTier) -> Result<Next> {
+    pub(super) fn attempt(
+        &self,
+        pull: &mut Pull,
+        responder: &mut dyn PullResponder,
+        max_tier: ReadTier,
+    ) -> Result<Next> {
         if !self.store.is_readable() {
             return Err(Error::not_readable());
         }
-        if let Some(next) = self.redirect(pull, reach)? {
+        if let Some(next) = self.redirect(pull, max_tier)? {
             return Ok(next);
         }
         // Reading more for a consumer that is not reading its replies would only pile up memory.
@@ -59,14 +64,14 @@ impl PullReader {
             return Ok(Next::Answer(self.repeat(pull, "earlier replies are still unread")));
         }
         // A read from the disk copies its records, so where memory is scarce it reserves before it reads.
-        if reach == ReadTier::Disk
+        if max_tier == ReadTier::Disk
             && responder.is_memory_scarce()
             && let Some(bytes) = self.first_size(pull).filter(|bytes| *bytes > responder.unreserved_bytes())
             && !responder.reserve(bytes)
         {
             return Ok(Next::WaitForMemory { bytes });
         }
-        let found = match self.read(pull, reach) {
+        let found = match self.read(pull, max_tier) {
             Ok(Some(found)) => found,
             Ok(None) => return Ok(Next::ReadFurther),
             Err(damage @ sprocket_store::Error::AwaitingRepair { offset, .. }) => {
@@ -76,10 +81,10 @@ impl PullReader {
         };
         if let Some(allowed) = allowed_records(pull, &found)? {
             pull.max_messages = allowed;
-            return self.attempt(pull, responder, reach);
+            return self.attempt(pull, responder, max_tier);
         }
         if pull.from > found.bounds.end && found.bounds.end > QueueOffset(0) && self.store.is_leading() {
-            if reach != ReadTier::Disk {
+            if max_tier != ReadTier::Disk {
                 return Ok(Next::ReadFurther);
             }
             let first = self.store.first_of_term(&pull.position.1, pull.position.2)?;
@@ -94,7 +99,7 @@ impl PullReader {
         }
         drop(found);
         pull.max_bytes = responder.unreserved_bytes();
-        self.attempt(pull, responder, reach)
+        self.attempt(pull, responder, max_tier)
     }
 
     /// For a pull that names no offset.
@@ -108,13 +113,13 @@ impl PullReader {
     }
 
     /// Sends the consumer elsewhere if its group was reset, or if its offset counts messages that were lost.
-    fn redirect(&self, pull: &Pull, reach: ReadTier) -> Result<Option<Next>> {
+    fn redirect(&self, pull: &Pull, max_tier: ReadTier) -> Result<Option<Next>> {
         if let Some(target) = self.offsets.redirect(&pull.position, pull.from) {
             return Ok(Some(self.moved(pull, OffsetMove::Reset, target)));
         }
         Ok(match self.lost_tail.unverified_reader(&pull.connection, &pull.position, pull.from) {
             None => None,
-            Some(_) if reach != ReadTier::Disk => Some(Next::ReadFurther),
+            Some(_) if max_tier != ReadTier::Disk => Some(Next::ReadFurther),
             Some(reader) => {
                 let end = self.store.rejoin(&reader, pull.from, clock::now())?;
                 end.map(|end| self.moved(pull, OffsetMove::BeyondEnd, end))
@@ -127,12 +132,12 @@ impl PullReader {
         (!first.is_filler()).then_some(first.size as usize)
     }
 
-    fn read(&self, pull: &Pull, reach: ReadTier) -> sprocket_store::Result<Option<Found>> {
+    fn read(&self, pull: &Pull, max_tier: ReadTier) -> sprocket_store::Result<Option<Found>> {
         let Pull { position: (_, ref topic, queue), from, max_messages, max_bytes, ref filter, .. } = *pull;
         let filter = filter.as_deref().map(|filter| filter as &dyn Filter);
         // Only a read from the disk can take long, so the others are spared the clock.
-        let started = (reach == ReadTier::Disk).then(Instant::now);
-        let read = self.store.read(&Read { topic, queue, from, max_messages, max_bytes, filter }, reach);
+        let started = (max_tier == ReadTier::Disk).then(Instant::now);
+        let read = self.store.read(&Read { topic, queue, from, max_messages, max_bytes, filter }, max_tier);
         started.inspect(|started| self.traffic.note_read(started.elapsed()));
         read
     }

@@ -54,10 +54,15 @@ fn examine_store(settings: &BrokerSettings, findings: &mut Vec<Finding>) {
     }
     let config = tools::with_found_sizes(Arc::new(OsDisk), sprocket_broker::store_config(settings));
     match config.and_then(|config| tools::check_take_over(Arc::new(OsDisk), config)) {
-        Ok(concerns) => findings.extend(concerns.iter().map(|concern| {
-            let fields = json!(concern);
+        Ok(found) => findings.extend(found.iter().map(|incompatibility| {
+            let fields = json!(incompatibility);
             let subject = ["group", "topic"].iter().find_map(|field| fields[field].as_str());
-            start_up_finding(concern.blocks(), named(&fields["kind"]), subject.unwrap_or(&root.to_string()), concern)
+            start_up_finding(
+                incompatibility.blocks(),
+                named(&fields["kind"]),
+                subject.unwrap_or(&root.to_string()),
+                incompatibility,
+            )
         })),
         Err(fault) => findings.push(start_up_finding(true, Kind::Layout, root, fault)),
     }
