@@ -6,7 +6,8 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use parking_lot::{Mutex, RwLock};
+use arc_swap::{ArcSwap, Guard};
+use sprocket_sync::Mutex;
 
 use crate::files::Texts;
 use crate::rules::Rules;
@@ -16,7 +17,7 @@ const POLL_PERIOD: Duration = Duration::from_millis(500);
 
 pub struct Accounts {
     pub(crate) files: Files,
-    rules: RwLock<Arc<Rules>>,
+    rules: ArcSwap<Rules>,
     /// Held throughout a reload or a change, so that those take turns and requests never wait for the disk.
     pub(crate) last_poll: Mutex<LastPoll>,
 }
@@ -53,13 +54,13 @@ impl Accounts {
         self.rules().trusts(address)
     }
 
-    pub(crate) fn rules(&self) -> Arc<Rules> {
-        self.rules.read().clone()
+    pub(crate) fn rules(&self) -> Guard<Arc<Rules>> {
+        self.rules.load()
     }
 
     pub(crate) fn install(&self, rules: Rules, texts: Texts, last_poll: &mut LastPoll) {
         log_rules(&rules);
-        let former = std::mem::replace(&mut *self.rules.write(), Arc::new(rules));
+        let former = self.rules.swap(Arc::new(rules));
         former.accounts.values().for_each(|account| account.is_outdated.store(true, Ordering::Relaxed));
         *last_poll = LastPoll { texts: Ok(texts), is_handled: true };
     }
@@ -68,7 +69,7 @@ impl Accounts {
         let texts = files.read()?;
         let rules = Rules::parse(&texts).inspect(log_rules)?;
         let last_poll = LastPoll { texts: Ok(texts), is_handled: true };
-        Ok(Self { files, rules: RwLock::new(Arc::new(rules)), last_poll: Mutex::new(last_poll) })
+        Ok(Self { files, rules: ArcSwap::from_pointee(rules), last_poll: Mutex::new(last_poll) })
     }
 
     /// A change counts once two polls agree, as half of a file can be valid and still lack a `DENY`.

@@ -5,8 +5,8 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use if_addrs::IfAddr;
-use parking_lot::Mutex;
 use sprocket_protocol::{Refusal, Status};
+use sprocket_sync::Mutex;
 
 use crate::AllowList;
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use sprocket_protocol::Refusal;
+use sprocket_sync::Mutex;
 
 /// Each line is logged once in this time.
 const PERIOD: Duration = Duration::from_secs(60);

@@ -1,6 +1,6 @@
 //! Which request goes to which handler, and on which thread.
 //!
-//! A request is handled on the network thread, in the read buffer, unless it may have to wait for the disk.
+//! A request is handled on its connection's network thread, in the read buffer, unless it may have to wait for the disk.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -10,42 +10,49 @@ use sprocket_protocol::Status;
 use sprocket_protocol::bodies::ConsumerIds;
 use sprocket_protocol::requests::*;
 use sprocket_remoting::{Call, Peer, Service};
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 use crate::admin::dispatch as admin;
 use crate::channel::connection;
 use crate::front_end::FrontEnd;
 use crate::status::{Handled, OrRefuse, refusal};
-use crate::throttled_sends::ThrottledSends;
+use crate::waiting_sends::{Obstacle, WaitingSends};
 use crate::{access, clients, offsets, produce, pull, query, unsupported};
 
 /// How long a request is put off while the broker cannot serve it. Well within the 3 s that clients wait.
 const MAX_DELAY: Duration = Duration::from_secs(1);
-/// How many queries by key or id run at once. Each can have tens of megabytes in hand.
+/// How long a send waits for the store to catch up with its queues and index.
+const MAX_THROTTLING: Duration = Duration::from_secs(30);
+/// How many queries by key or id run at once, on all threads. Each can have tens of megabytes in hand.
 const MAX_LOOKUPS: usize = 4;
 
+/// Each network thread has its own.
 #[derive(Clone)]
 pub(crate) struct Dispatcher {
     front: Arc<FrontEnd>,
-    throttled: Arc<ThrottledSends>,
+    waiting: Arc<WaitingSends>,
     lookups: Arc<Semaphore>,
+    runtime: Handle,
+    /// Thread 0's, whose blocking pool all threads share.
+    blocking: Handle,
 }
 
 impl Service for Dispatcher {
     fn handle(&self, call: &Call<'_>) -> Handled {
-        let (front, broker) = (&*self.front, &*self.front.broker);
+        let (front, broker, code) = (&*self.front, &*self.front.broker, call.header.code);
         let caller = access::admit(&broker.gate, call)?;
-        if !can_serve(broker, call.header.code) {
-            return self.put_off(call);
+        if let SendMessage::SEND_MESSAGE_V2 | SendMessage::SEND_MESSAGE | SendMessage::SEND_BATCH_MESSAGE = code {
+            // Once one send waits, all later ones do, so that none overtakes it.
+            let sent = self.waiting.is_empty().then(|| self.try_send(call).ok()).flatten();
+            return sent.unwrap_or_else(|| self.keep_waiting(call));
         }
-        match call.header.code {
-            SendMessage::SEND_MESSAGE_V2 | SendMessage::SEND_MESSAGE | SendMessage::SEND_BATCH_MESSAGE => {
-                // Once one send waits, all later ones do, so that none overtakes it.
-                match broker.should_throttle_sends() || !self.throttled.is_empty() {
-                    false => produce::send(front, call),
-                    true => self.throttle(call),
-                }
-            }
+        let Some(share) = front.try_share().filter(|_| can_read_for(broker, code)) else { return self.put_off(call) };
+        if let PullMessages::PULL_MESSAGE | PullMessages::LITE_PULL_MESSAGE = code {
+            return pull::pull(front, call, caller);
+        }
+        front.writer.flush(&share);
+        match code {
             SendMessage::SEND_REPLY_MESSAGE_V2 | SendMessage::SEND_REPLY_MESSAGE => produce::reply(front, call),
             SendBack::CODE => self.may_block(call, move |front, call| produce::send_back(front, call, &caller)),
             EndTransaction::CODE => match broker.transactions.is_in_memory(&produce::transaction(&call.read()?)) {
@@ -54,7 +61,6 @@ impl Service for Dispatcher {
             },
             RecallMessage::CODE => self.may_block(call, produce::recall),
 
-            PullMessages::PULL_MESSAGE | PullMessages::LITE_PULL_MESSAGE => pull::pull(broker, call, caller),
             UpdateConsumerOffset::CODE if broker.store.is_leading() || call.header.is_one_way() => {
                 offsets::update(front, call)
             }
@@ -106,25 +112,43 @@ impl Service for Dispatcher {
         self.front.broker.disconnected(ConnectionId(peer.id.into()));
     }
 
+    fn let_go(&self, peer: &Peer, to: usize) -> bool {
+        // Its earlier sends must be in the log before the other thread can append its later ones.
+        let Some(share) = self.front.try_share().filter(|_| self.waiting.is_empty()) else { return false };
+        self.front.writer.flush(&share);
+        self.front.broker.pulls.moved(ConnectionId(peer.id.into()), self.front.thread, to);
+        true
+    }
+
     fn refused(&self, status: Status) {
         self.front.note_refusal(status);
     }
 }
 
 impl Dispatcher {
-    pub(crate) fn new(front: Arc<FrontEnd>) -> Self {
-        Self { front, throttled: Arc::default(), lookups: Arc::new(Semaphore::new(MAX_LOOKUPS)) }
+    /// `fronts` and `runtimes` have one for each network thread.
+    pub(crate) fn per_thread(fronts: Vec<FrontEnd>, runtimes: &[Handle]) -> Vec<Self> {
+        let (waiting_bytes, lookups) = (Arc::default(), Arc::new(Semaphore::new(MAX_LOOKUPS)));
+        let of_thread = |(front, runtime): (FrontEnd, &Handle)| Self {
+            front: Arc::new(front),
+            waiting: Arc::new(WaitingSends::new(Arc::clone(&waiting_bytes))),
+            lookups: lookups.clone(),
+            runtime: runtime.clone(),
+            blocking: runtimes[0].clone(),
+        };
+        fronts.into_iter().zip(runtimes).map(of_thread).collect()
     }
 
     /// Times in which the broker cannot serve are mostly short, and clients rest for seconds after a refusal.
     fn put_off(&self, call: &Call<'_>) -> Handled {
         let (dispatcher, deferred) = (self.clone(), call.defer());
-        tokio::spawn(async move {
+        self.runtime.spawn(async move {
             let (code, deadline) = (deferred.call().header.code, Instant::now() + MAX_DELAY);
-            while !can_serve(&dispatcher.front.broker, code) && Instant::now() < deadline {
+            let can_serve = || dispatcher.front.try_share().is_some() && can_read_for(&dispatcher.front.broker, code);
+            while !can_serve() && Instant::now() < deadline {
                 tokio::time::sleep(MAX_DELAY / 100).await;
             }
-            match can_serve(&dispatcher.front.broker, code) {
+            match can_serve() {
                 true => deferred.finish(dispatcher.handle(&deferred.call())),
                 // A 4.9 consumer takes any refusal of this as leave to skip to the end, but asks again after silence.
                 false if code == QueryConsumerOffset::CODE => {}
@@ -134,13 +158,20 @@ impl Dispatcher {
         Ok(())
     }
 
-    fn throttle(&self, call: &Call<'_>) -> Handled {
-        if self.throttled.push(call)? {
-            let Self { front, throttled, .. } = self.clone();
-            tokio::spawn(async move {
-                let is_ready = || !front.broker.quiesce.is_quiesced() && !front.broker.should_throttle_sends();
-                throttled.release(is_ready, |call| produce::send(&front, call)).await;
-            });
+    #[inline]
+    fn try_send(&self, call: &Call<'_>) -> Result<Handled, Obstacle> {
+        let quiesced = || Obstacle { max_wait: MAX_DELAY, error: Error::not_readable() };
+        let share = self.front.try_share().ok_or_else(quiesced)?;
+        if self.front.broker.should_throttle_sends() {
+            return Err(Obstacle { max_wait: MAX_THROTTLING, error: sprocket_store::Error::Backlogged.into() });
+        }
+        Ok(produce::send(&self.front, &share, call))
+    }
+
+    fn keep_waiting(&self, call: &Call<'_>) -> Handled {
+        if self.waiting.push(call)? {
+            let dispatcher = self.clone();
+            self.runtime.spawn(async move { dispatcher.waiting.release(|call| dispatcher.try_send(call)).await });
         }
         Ok(())
     }
@@ -152,7 +183,7 @@ impl Dispatcher {
         handle: impl FnOnce(&FrontEnd, &Call<'_>) -> Handled + Send + 'static,
     ) -> Handled {
         let (dispatcher, deferred) = (self.clone(), call.defer());
-        tokio::task::spawn_blocking(move || {
+        self.blocking.spawn_blocking(move || {
             let (broker, call) = (&dispatcher.front.broker, deferred.call());
             let _share = broker.quiesce.share();
             // Replication may have truncated or emptied the store while the request waited.
@@ -195,11 +226,7 @@ impl Dispatcher {
     }
 }
 
-/// `false` while replication has the store to itself and, for consumers, until its queues can be trusted.
-fn can_serve(broker: &Broker, code: i32) -> bool {
-    !broker.quiesce.is_quiesced() && can_read_for(broker, code)
-}
-
+/// `false` for a consumer's request, until the queues can be trusted.
 fn can_read_for(broker: &Broker, code: i32) -> bool {
     let reads_queues = matches!(
         code,

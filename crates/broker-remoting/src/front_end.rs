@@ -1,53 +1,71 @@
-//! What the handlers share: the broker, and the front end's own state.
+//! What the handlers on one network thread share: the broker, and the front end's own state.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-use sprocket_broker::Broker;
 use sprocket_broker::inspect::{FrontEndStatus, NameServer};
+use sprocket_broker::{Broker, Share, Writer};
 use sprocket_protocol::{Content, Status};
 use sprocket_remoting::Call;
 use sprocket_replication::WriteRejection;
 use sprocket_store::disk::Disk;
+use sprocket_sync::Mutex;
 
-use crate::held_replies::HeldReplies;
+use crate::held_replies::HeldFrames;
 use crate::registration::Registrar;
 use crate::replication::slave_lag::SlaveLag;
 use crate::status::{Handled, OrRefuse, refusal};
 
+/// Cheap to clone. The first two are the thread's own, and all threads share the rest.
+#[derive(Clone)]
 pub(crate) struct FrontEnd {
+    pub(crate) thread: usize,
+    pub(crate) writer: Arc<Writer<HeldFrames>>,
     pub(crate) broker: Arc<Broker>,
-    pub(crate) held: Arc<HeldReplies>,
     pub(crate) registrar: Arc<Registrar>,
     pub(crate) slave_lag: Arc<SlaveLag>,
     pub(crate) disk: Arc<dyn Disk>,
-    refused: Mutex<BTreeMap<i32, u64>>,
+    refused: Arc<Mutex<BTreeMap<i32, u64>>>,
 }
 
 impl FrontEnd {
-    pub(crate) fn new(broker: Arc<Broker>, registrar: Arc<Registrar>, disk: Arc<dyn Disk>) -> Self {
-        let held = HeldReplies::subscribe(broker.commit.clone());
-        Self { broker, held, registrar, slave_lag: Arc::default(), disk, refused: Mutex::default() }
+    /// One for each network thread.
+    pub(crate) fn per_thread(broker: &Arc<Broker>, registrar: &Arc<Registrar>, disk: &Arc<dyn Disk>) -> Vec<Self> {
+        let (slave_lag, refused) = (Arc::default(), Arc::default());
+        let of_thread = |thread| Self {
+            thread,
+            writer: Arc::new(broker.writer(thread, HeldFrames::default())),
+            broker: broker.clone(),
+            registrar: registrar.clone(),
+            slave_lag: Arc::clone(&slave_lag),
+            disk: disk.clone(),
+            refused: Arc::clone(&refused),
+        };
+        (0..broker.settings.get().network_threads()).map(of_thread).collect()
+    }
+
+    /// Call it on the network thread. `None` while replication has the store to itself.
+    #[inline]
+    pub(crate) fn try_share(&self) -> Option<Share<'_>> {
+        self.broker.quiesce.try_share(self.thread)
     }
 
     /// Answers a request that changed something, once the change is safe.
     pub(crate) fn acknowledge<'a>(&self, call: &Call<'_>, reply: sprocket_broker::Result<impl Content<'a>>) -> Handled {
-        reply.or_refuse().map(|reply| self.held.hold_for_change(call.responder(), &reply))
+        reply.or_refuse().map(|reply| self.writer.hold_for_change(|held| held.hold_change(call.responder(), &reply)))
     }
 
     /// The same, but also once the name servers know, as whoever changed a topic uses it next.
     pub(crate) fn acknowledge_when_routed(&self, call: &Call<'_>, changed: sprocket_broker::Result<()>) -> Handled {
         changed.or_refuse()?;
-        let (registrar, held, broker) = (self.registrar.clone(), self.held.clone(), self.broker.clone());
-        let (role, deferred) = (broker.replica.role(), call.defer());
+        let (front, role, deferred) = (self.clone(), self.broker.replica.role(), call.defer());
         tokio::spawn(async move {
-            registrar.caught_up().await;
-            // An end that is about to be truncated might never get a verdict, and would hold up all later replies.
-            match broker.replica.role() == role && !broker.quiesce.is_quiesced() {
-                true => held.hold_for_change(deferred.call().responder(), &()),
-                false => deferred.finish(Err(refusal(WriteRejection::NotMaster))),
-            }
+            front.registrar.caught_up().await;
+            // The change may have been truncated meanwhile.
+            deferred.finish(match front.try_share().filter(|_| front.broker.replica.role() == role) {
+                Some(_share) => front.acknowledge(&deferred.call(), Ok(())),
+                None => Err(refusal(WriteRejection::NotMaster)),
+            });
         });
         Ok(())
     }

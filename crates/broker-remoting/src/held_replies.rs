@@ -1,30 +1,25 @@
-//! The replies to writes, held until group commit has a verdict for their offsets.
+//! A network thread's replies to writes, held until group commit has a verdict for them.
 //!
-//! Nearly all are successes, so each is encoded as one while its request is at hand. A connection's replies then go
-//! out in one write.
+//! Nearly all are successes, so each is encoded as one as soon as its records are appended. A connection's replies then
+//! go out in one write.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-use sprocket_broker::{GroupCommit, Verdict, VerdictListener, Write};
+use sprocket_broker::{Error, HeldReplies, Receipt, Verdict};
 use sprocket_protocol::frame::{Envelope, Header, take_frame};
-use sprocket_protocol::{Content, LogOffset, Refusal, Status};
+use sprocket_protocol::requests::SendReceipt;
+use sprocket_protocol::{Content, Refusal, Status};
 use sprocket_remoting::{Peer, Responder};
 
 use crate::status::refusal;
 
 /// What a slow disk or slave has made the buffers grow by, beyond this, is given back.
-const MAX_IDLE_BYTES: usize = 256 << 10;
-
-pub(crate) struct HeldReplies {
-    commit: Arc<GroupCommit>,
-    queue: Mutex<Queue>,
-}
+const MAX_IDLE_BYTES: usize = 128 << 10;
 
 /// Oldest first. Each reply counts against its connection's limit, which bounds this.
 #[derive(Default)]
-struct Queue {
+pub(crate) struct HeldFrames {
     replies: VecDeque<HeldReply>,
     /// Their frames, end to end, from `start` on.
     frames: Vec<u8>,
@@ -33,43 +28,52 @@ struct Queue {
 
 struct HeldReply {
     peer: Arc<Peer>,
-    offset: LogOffset,
-    write: Write,
+    /// As against any other change, such as a topic, an offset or a transaction's decision.
+    is_send: bool,
     length: usize,
 }
 
-impl HeldReplies {
-    pub(crate) fn subscribe(commit: Arc<GroupCommit>) -> Arc<Self> {
-        let held = Arc::new(Self { commit, queue: Mutex::default() });
-        held.commit.subscribe(&held);
-        held
+impl HeldFrames {
+    pub(crate) fn hold_change<'a>(&mut self, responder: Responder, reply: &impl Content<'a>) {
+        self.push(responder, reply, false);
     }
 
-    /// Sends `reply` once the log has its verdict up to `offset`.
-    pub(crate) fn hold<'a>(&self, responder: Responder, offset: LogOffset, write: Write, reply: &impl Content<'a>) {
-        let mut queue = self.queue.lock();
-        let before = queue.frames.len();
-        let peer = responder.encode_for_later(reply, &mut queue.frames);
+    fn push<'a>(&mut self, responder: Responder, reply: &impl Content<'a>, is_send: bool) {
+        let before = self.frames.len();
+        let peer = responder.encode_for_later(reply, &mut self.frames);
         // A one-way request has no reply.
-        if let length @ 1.. = queue.frames.len() - before {
-            queue.replies.push_back(HeldReply { peer, offset, write, length });
+        if let length @ 1.. = self.frames.len() - before {
+            self.replies.push_back(HeldReply { peer, is_send, length });
         }
-        drop(queue);
-        self.commit.request_verdict(write);
-    }
-
-    /// Sends `reply` once everything appended so far has its verdict.
-    pub(crate) fn hold_for_change<'a>(&self, responder: Responder, reply: &impl Content<'a>) {
-        self.hold(responder, self.commit.end(), Write::Change, reply);
     }
 }
 
-impl VerdictListener for HeldReplies {
-    fn decided(&self, end: LogOffset, verdict: &Verdict) {
-        let (Queue { replies, frames, start }, problem) = (&mut *self.queue.lock(), problem_of(verdict));
-        while let Some(HeldReply { peer, write, mut length, .. }) = replies.pop_front_if(|reply| reply.offset <= end) {
-            let is_alike = |next: &mut HeldReply| next.offset <= end && next.peer.id == peer.id && next.write == write;
-            while let Some(next) = replies.pop_front_if(is_alike) {
+impl HeldReplies for HeldFrames {
+    type Caller = Responder;
+
+    fn hold(&mut self, responder: Responder, receipt: Receipt<'_>) {
+        let Receipt { ids, queue, queue_offset, unique_key, recall_handle, settings } = receipt;
+        let (recall_handle, region, trace_on) = (recall_handle.as_deref(), &settings.region_id, settings.trace_on);
+        self.push(
+            responder,
+            &SendReceipt { ids, queue, queue_offset, unique_key, recall_handle, region, trace_on },
+            true,
+        );
+    }
+
+    fn refuse(&mut self, responder: Responder, error: Error) {
+        responder.refuse(&refusal(error));
+    }
+
+    fn count(&self) -> usize {
+        self.replies.len()
+    }
+
+    fn release(&mut self, count: usize, verdict: &Verdict) {
+        let (Self { replies, frames, start }, problem) = (self, problem_of(verdict));
+        let mut released = replies.drain(..count).peekable();
+        while let Some(HeldReply { peer, is_send, mut length }) = released.next() {
+            while let Some(next) = released.next_if(|next| next.peer.id == peer.id && next.is_send == is_send) {
                 length += next.length;
             }
             let successes = &frames[*start..][..length];
@@ -78,13 +82,12 @@ impl VerdictListener for HeldReplies {
                     peer.send_encoded(length, &with_status(&peer, successes, failure, false))
                 }
                 // Only producers have a status for "stored, but not as safely as promised". Other changes do hold.
-                (Some(lack), _) if write == Write::Send => {
-                    peer.send_encoded(length, &with_status(&peer, successes, lack, true))
-                }
+                (Some(lack), _) if is_send => peer.send_encoded(length, &with_status(&peer, successes, lack, true)),
                 _ => peer.send_encoded(length, successes),
             }
             *start += length;
         }
+        drop(released);
         if *start >= frames.len() / 2 {
             frames.drain(..std::mem::take(start));
         }

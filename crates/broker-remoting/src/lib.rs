@@ -33,8 +33,8 @@ mod replication;
 mod sendfile;
 mod server;
 mod status;
-mod throttled_sends;
 mod unsupported;
+mod waiting_sends;
 
 pub use advertise::Advertise;
 pub use options::{Options, StartError};

@@ -1,15 +1,14 @@
 //! The requests that store a message, or decide what becomes of one.
 
 use std::net::SocketAddr;
-use std::sync::Arc;
 use std::time::Duration;
 
 use sprocket_access::Caller;
-use sprocket_broker::{Broker, FailedMessage, NewMessage, Receipt, Retry, Sends, Transaction, Write, undelivered};
+use sprocket_broker::{FailedMessage, NewMessage, Retry, Share, Transaction, undelivered};
 use sprocket_protocol::properties::Properties;
 use sprocket_protocol::record::flags;
 use sprocket_protocol::requests::{
-    EndTransaction, PushReply, RecallMessage, Recalled, SendBack, SendMessage, SendReceipt, UnstoredReceipt,
+    EndTransaction, PushReply, RecallMessage, Recalled, SendBack, SendMessage, UnstoredReceipt,
 };
 use sprocket_protocol::{QueueOffset, Status};
 use sprocket_remoting::Call;
@@ -17,13 +16,12 @@ use sprocket_replication::WriteRejection;
 
 use crate::channel::{connection, peer_of};
 use crate::front_end::FrontEnd;
-use crate::held_replies::HeldReplies;
 use crate::status::{Handled, OrRefuse, refusal};
 
 const PUSH_REPLY_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(crate) fn send(front: &FrontEnd, call: &Call<'_>) -> Handled {
-    append_and_hold(&front.broker.sends, &front.held, call, &new_message(&call.read()?))
+pub(crate) fn send(front: &FrontEnd, share: &Share<'_>, call: &Call<'_>) -> Handled {
+    write(front, share, call, &new_message(&call.read()?))
 }
 
 /// May wait for the disk.
@@ -65,8 +63,8 @@ pub(crate) fn recall(front: &FrontEnd, call: &Call<'_>) -> Handled {
 
 /// Request-reply: the reply is pushed to its requester before its sender is answered.
 pub(crate) fn reply(front: &FrontEnd, call: &Call<'_>) -> Handled {
-    let (broker, held, deferred) = (front.broker.clone(), front.held.clone(), call.defer_for_relay(0)?);
-    tokio::spawn(async move { deferred.finish(push_reply(broker, held, &deferred.call()).await) });
+    let (front, deferred) = (front.clone(), call.defer_for_relay(0)?);
+    tokio::spawn(async move { deferred.finish(push_reply(&front, &deferred.call()).await) });
     Ok(())
 }
 
@@ -89,19 +87,17 @@ fn new_message<'a>(request: &SendMessage<'a>) -> NewMessage<'a> {
     }
 }
 
-fn append_and_hold(sends: &Sends, held: &HeldReplies, call: &Call<'_>, message: &NewMessage<'_>) -> Handled {
-    let Receipt { commit_offset, ids, queue, queue_offset, unique_key, recall_handle, settings } =
-        sends.send(message, &connection(call.peer)).or_refuse()?;
-    let (recall_handle, region, trace_on) = (recall_handle.as_deref(), &settings.region_id, settings.trace_on);
-    let reply = SendReceipt { ids, queue, queue_offset, unique_key, recall_handle, region, trace_on };
-    held.hold(call.responder(), commit_offset, Write::Send, &reply);
-    Ok(())
+#[inline]
+fn write(front: &FrontEnd, share: &Share<'_>, call: &Call<'_>, message: &NewMessage<'_>) -> Handled {
+    front.writer.send(share, message, &connection(call.peer), call.responder()).or_refuse()
 }
 
-async fn push_reply(broker: Arc<Broker>, held: Arc<HeldReplies>, call: &Call<'_>) -> Handled {
-    let request: SendMessage<'_> = call.read()?;
+async fn push_reply(front: &FrontEnd, call: &Call<'_>) -> Handled {
+    let (request, broker) = (call.read::<SendMessage<'_>>()?, &front.broker);
     let reply = new_message(&request);
-    let route = broker.replies.route(&reply).or_refuse()?;
+    let route =
+        front.try_share().ok_or(WriteRejection::NotMaster.into()).and_then(|_share| broker.replies.route(&reply));
+    let route = route.or_refuse()?;
     let requester =
         peer_of(&route.requester).ok_or("its requester uses another protocol").map_err(undelivered).or_refuse()?;
     let push = PushReply {
@@ -124,10 +120,8 @@ async fn push_reply(broker: Arc<Broker>, held: Arc<HeldReplies>, call: &Call<'_>
     requester.call(&push, PUSH_REPLY_TIMEOUT).await.map_err(undelivered).or_refuse()?;
     if route.is_stored {
         // A failover may have begun while the requester was waited for.
-        if broker.quiesce.is_quiesced() {
-            return Err(refusal(WriteRejection::NotMaster));
-        }
-        return append_and_hold(&broker.sends, &held, call, &NewMessage { queue: Some(route.queue), ..reply });
+        let share = front.try_share().ok_or_else(|| refusal(WriteRejection::NotMaster))?;
+        return write(front, &share, call, &NewMessage { queue: Some(route.queue), ..reply });
     }
     call.responder().answer(Ok(UnstoredReceipt { id: "0", queue: route.queue, queue_offset: QueueOffset(0) }));
     Ok(())

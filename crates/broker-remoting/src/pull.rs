@@ -4,13 +4,14 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use sprocket_access::Caller;
-use sprocket_broker::{Broker, OffsetMove, PullFilter, PullRequest, PullResponder, PullResult, PullStatus, clock};
+use sprocket_broker::{OffsetMove, PullFilter, PullRequest, PullResponder, PullResult, PullStatus, clock};
 use sprocket_protocol::requests::{PullMessages, Pulled, pull_flags};
 use sprocket_protocol::{QueueOffset, Status};
 use sprocket_remoting::{Call, InFlight, MAX_SMALL_REPLY, Responder};
 use sprocket_store::Store;
 
 use crate::channel::connection;
+use crate::front_end::FrontEnd;
 use crate::status::{Handled, refusal};
 use crate::{sendfile, unsupported};
 
@@ -25,7 +26,7 @@ struct PullReply {
     store: Arc<Store>,
 }
 
-pub(crate) fn pull(broker: &Broker, call: &Call<'_>, caller: Caller) -> Handled {
+pub(crate) fn pull(FrontEnd { broker, thread, .. }: &FrontEnd, call: &Call<'_>, caller: Caller) -> Handled {
     let request: PullMessages<'_> = call.read()?;
     unsupported::check_not_lite(request.lite_topic)?;
     let (has, offset) =
@@ -44,7 +45,7 @@ pub(crate) fn pull(broker: &Broker, call: &Call<'_>, caller: Caller) -> Handled 
         wait: has(pull_flags::HOLD).then(|| clock::duration(request.hold_millis)),
     };
     let reply = PullReply { responder: call.responder(), queued: None, store: broker.store.clone() };
-    broker.pulls.pull(&pull, connection(call.peer), caller, reply);
+    broker.pulls.pull(*thread, &pull, connection(call.peer), caller, reply);
     Ok(())
 }
 

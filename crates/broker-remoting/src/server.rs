@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sprocket_access::Gate;
 use sprocket_broker::inspect::Inspector;
 use sprocket_broker::{BackgroundTasks, Broker, BrokerParts, OpenError, clock};
-use sprocket_remoting::{Limits, Server, Transport};
+use sprocket_remoting::{Limits, NetworkThreads, Server, Transport};
 use sprocket_replication::{Fatal, Role};
 use sprocket_settings::BrokerSettings;
 use sprocket_store::Store;
@@ -31,7 +31,12 @@ pub struct BrokerServer {
     slave_tasks: JoinSet<()>,
     background: BackgroundTasks,
     replicator: Replicator,
+    /// Each network thread's, which ends once it has released its last reply.
+    writers: JoinSet<()>,
+    /// Thread 0's.
     front: Arc<FrontEnd>,
+    /// Last, so that its threads outlive all that may run on them.
+    _threads: NetworkThreads,
 }
 
 impl BrokerServer {
@@ -76,6 +81,7 @@ impl BrokerServer {
         self.background.stop_writes();
         self.replicator.ended().await;
         let stop_serving = async {
+            while self.writers.join_next().await.is_some() {}
             self.server.stop().await;
             self.slave_tasks.shutdown().await;
         };
@@ -107,8 +113,13 @@ impl BrokerServer {
             slave_sync::collect_from_slaves(&broker.slave_commits, &registrar, &transport).await;
         }
 
-        let front = Arc::new(FrontEnd::new(broker.clone(), registrar.clone(), disk));
-        let background = BackgroundTasks::start(&broker).map_err(StartError::Thread)?;
+        let _threads = NetworkThreads::start(broker.settings.get().network_threads()).map_err(StartError::Thread)?;
+        let (runtimes, fronts) = (_threads.runtimes(), FrontEnd::per_thread(&broker, &registrar, &disk));
+        let (front, mut writers) = (Arc::new(fronts[0].clone()), JoinSet::new());
+        for (writer, runtime) in fronts.iter().map(|front| front.writer.clone()).zip(runtimes) {
+            writers.spawn_on(async move { writer.run().await }, runtime);
+        }
+        let background = BackgroundTasks::start(&broker, runtimes).map_err(StartError::Thread)?;
         let replicator =
             Replicator::start(broker.clone(), master.clone(), slaves, &transport).map_err(StartError::Thread)?;
         let mut slave_tasks = JoinSet::new();
@@ -118,10 +129,12 @@ impl BrokerServer {
         if let Role::Slave { .. } = role {
             slave_tasks.spawn(front.slave_lag.clone().watch(broker, registrar.clone(), transport.clone()));
         }
-        let server = Server::start_over(&transport, clients, Arc::new(Dispatcher::new(front.clone())), limits);
+        let dispatchers = Dispatcher::per_thread(fronts, runtimes);
+        let server =
+            Server::start_on(runtimes, &transport, clients, |thread| Arc::new(dispatchers[thread].clone()), limits);
         let registration = registrar.start();
         registrar.caught_up().await;
-        Ok(Self { address, server, registration, slave_tasks, background, replicator, front })
+        Ok(Self { address, server, registration, slave_tasks, background, replicator, writers, front, _threads })
     }
 }
 
@@ -138,38 +151,33 @@ mod tests {
 
     use super::*;
 
-    #[tokio::test]
-    async fn a_request_that_waited_while_replication_emptied_the_store_is_not_answered_from_it() {
-        let directory = tempfile::tempdir().unwrap();
-        let mut settings = BrokerSettings { store_path_root_dir: directory.path().into(), ..Default::default() };
-        settings.load_text("listenPort=0\nbindAddress=127.0.0.1\nmappedFileSizeCommitLog=65536").unwrap();
-        let broker = BrokerServer::start(Options::new(settings)).await.unwrap();
-        let link = Link::new(broker.address().to_string(), Arc::new(()));
-        let (peer, timeout) = (link.peer().await.unwrap(), Duration::from_secs(30));
+    #[test]
+    fn a_request_that_waited_while_replication_emptied_the_store_is_not_answered_from_it() {
+        // With one blocking thread, a request can be made to wait in the pool's queue.
+        let runtime = tokio::runtime::Builder::new_current_thread().max_blocking_threads(1).enable_all().build();
+        runtime.unwrap().block_on(async {
+            let directory = tempfile::tempdir().unwrap();
+            let mut settings = BrokerSettings { store_path_root_dir: directory.path().into(), ..Default::default() };
+            settings.load_text("listenPort=0\nbindAddress=127.0.0.1\nmappedFileSizeCommitLog=65536").unwrap();
+            let broker = BrokerServer::start(Options::new(settings)).await.unwrap();
+            let link = Link::new(broker.address().to_string(), Arc::new(()));
+            let (peer, timeout) = (link.peer().await.unwrap(), Duration::from_secs(30));
 
-        // Without the flag, requests get as far as those that arrive just before it is set.
-        let ((tell_alone, is_alone), (go_on, may_go_on)) = (oneshot::channel(), oneshot::channel());
-        let core = broker.front.broker.clone();
-        let replication = tokio::task::spawn_blocking(move || {
-            let store = &core.store;
-            core.quiesce.exclusively(|| {
-                tell_alone.send(()).unwrap();
+            let ((go_on, may_go_on), core) = (oneshot::channel(), broker.front.broker.clone());
+            let replication = tokio::task::spawn_blocking(move || {
                 may_go_on.blocking_recv().unwrap();
-                store
-                    .follow()
-                    .and_then(|_| store.reset_and_install_state(store.state_transfer()?, LogOffset(0)))
-                    .unwrap();
+                let empty = |_| core.store.reset_and_install_state(core.store.state_transfer()?, LogOffset(0));
+                core.exclusively(|| core.store.follow().and_then(empty).unwrap());
             });
+            let request = GetEarliestStoreTime { topic: "TBW102", queue: 0 };
+            let (reply, ()) = tokio::join!(biased; peer.exchange(GetEarliestStoreTime::CODE, &request, timeout), async {
+                // A connection's requests are dispatched in order.
+                peer.call(&GetReplicationStatus {}, timeout).await.unwrap();
+                go_on.send(()).unwrap();
+            });
+            replication.await.unwrap();
+            assert_eq!(reply.unwrap().header.status(), Status::SERVICE_NOT_AVAILABLE);
+            assert_eq!(broker.inspector().message(LogOffset(0)).err().unwrap().kind, ErrorKind::Unavailable);
         });
-        is_alone.await.unwrap();
-        let request = GetEarliestStoreTime { topic: "TBW102", queue: 0 };
-        let (reply, ()) = tokio::join!(biased; peer.exchange(GetEarliestStoreTime::CODE, &request, timeout), async {
-            // A connection's requests are dispatched in order.
-            peer.call(&GetReplicationStatus {}, timeout).await.unwrap();
-            go_on.send(()).unwrap();
-        });
-        replication.await.unwrap();
-        assert_eq!(reply.unwrap().header.status(), Status::SERVICE_NOT_AVAILABLE);
-        assert_eq!(broker.inspector().message(LogOffset(0)).err().unwrap().kind, ErrorKind::Unavailable);
     }
 }

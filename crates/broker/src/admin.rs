@@ -16,8 +16,8 @@ use crate::consume::pull::pulls::Pulls;
 use crate::error::{ErrorKind, Result};
 use crate::live_settings::LiveSettings;
 use crate::stats::traffic::Traffic;
-use crate::wakeup::Wakeup;
 use crate::{clock, replica_config};
+use sprocket_sync::Wakeup;
 
 pub struct Admin {
     pub(crate) store: Arc<Store>,
@@ -53,8 +53,7 @@ impl Admin {
             return Ok(TopicDeletion::LeftToMaster);
         }
         for topic in topics {
-            self.topics.delete(topic)?;
-            self.offsets.forget(|(_, of, _)| of == topic);
+            self.offsets.forget_with(|| self.topics.delete(topic), |(_, of, _)| of == topic)?;
             self.pulls.wake_topic(topic);
             self.pull_offsets.forget_topic(topic);
             self.traffic.forget_topic(topic);
@@ -69,10 +68,12 @@ impl Admin {
         }
         groups.iter().try_for_each(|group| names::check_group(group))?;
         for group in groups {
+            let delete = || self.groups.delete(group, with_offsets);
             if with_offsets {
-                self.offsets.forget(|(of, ..)| of == group);
+                self.offsets.forget_with(delete, |(of, ..)| of == group)?
+            } else {
+                delete()?
             }
-            self.groups.delete(group, with_offsets)?;
             self.pull_offsets.forget_group(group);
             self.traffic.forget_group(group);
         }

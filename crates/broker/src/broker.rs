@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
-use parking_lot::Mutex;
 use sprocket_access::Gate;
 use sprocket_protocol::bodies::{LockedQueues, QueueClaim};
 use sprocket_replication::{Replica, Role};
 use sprocket_settings::BrokerSettings;
 use sprocket_store::Store;
+use sprocket_sync::Mutex;
 
 use crate::admin::Admin;
 use crate::catalog::groups::Groups;
@@ -19,8 +19,10 @@ use crate::clients::channel::ConnectionId;
 use crate::clients::heartbeats::Clients;
 use crate::clock;
 use crate::commit::appender::Appender;
+use crate::commit::arrivals::Arrivals;
 use crate::commit::group_commit::GroupCommit;
 use crate::commit::quiesce::QuiesceLock;
+use crate::commit::writer::{HeldReplies, Writer};
 use crate::consume::lag::Backlogs;
 use crate::consume::locks::QueueLocks;
 use crate::consume::lost_tail::LostTailCheck;
@@ -47,9 +49,10 @@ use crate::query::messages::Messages;
 use crate::replica_config::replica_config;
 use crate::roles::Roles;
 use crate::stats::meters::Meters;
+use crate::stats::network_delays::NetworkDelays;
 use crate::stats::traffic::Traffic;
 use crate::tasks::retention::Retention;
-use crate::wakeup::Wakeup;
+use sprocket_sync::Wakeup;
 
 /// What a broker is made from.
 pub struct BrokerParts {
@@ -88,7 +91,6 @@ pub struct Broker {
     pub route_changes: Arc<RouteChanges>,
     pub clients: Arc<Clients>,
 
-    pub sends: Arc<Sends>,
     pub retries: Arc<Retries>,
     pub replies: Replies,
     pub recalls: Recalls,
@@ -103,9 +105,12 @@ pub struct Broker {
     pub messages: Arc<Messages>,
     pub progress: ConsumeProgress,
     pub meters: Arc<Meters>,
+    pub network_delays: Arc<NetworkDelays>,
     pub retention: Retention,
     pub admin: Admin,
 
+    pub(crate) sends: Arc<Sends>,
+    pub(crate) arrivals: Arc<Arrivals>,
     pub(crate) backlogs: Arc<Backlogs>,
     pub(crate) lost_tail: Arc<LostTailCheck>,
     pub(crate) traffic: Arc<Traffic>,
@@ -117,14 +122,21 @@ pub struct Broker {
 }
 
 impl Broker {
-    /// Call it inside a Tokio runtime, and then start the [`BackgroundTasks`](crate::BackgroundTasks).
+    /// Call it on network thread 0, and then start the [`BackgroundTasks`](crate::BackgroundTasks).
     pub fn open(parts: BrokerParts) -> Result<Arc<Self>, OpenError> {
         let BrokerParts { store, settings, settings_file, identity, gate, boot_id } = parts;
         let replica = Replica::open(store.clone(), replica_config(&settings, &identity, boot_id), clock::now())?;
+        // The cores that the process may use can change, and the threads cannot.
+        let settings = BrokerSettings { network_threads: Some(settings.network_threads() as u32), ..settings };
         let settings = LiveSettings::new(settings, settings_file, clock::now());
         let broker = Self::wire(store, Arc::new(replica), settings, Arc::new(identity), gate)?;
         broker.roles.assume(broker.replica.role())?;
         Ok(Arc::new(broker))
+    }
+
+    /// What a front end takes this network thread's writes with.
+    pub fn writer<R: HeldReplies>(&self, thread: usize, replies: R) -> Writer<R> {
+        Writer::new(thread, self.sends.clone(), self.commit.clone(), replies)
     }
 
     /// Whether the queues can be trusted. Until then, whatever reads them must be put off.
@@ -158,14 +170,15 @@ impl Broker {
         self.lost_tail.disconnected(connection);
     }
 
-    /// Lets replication truncate the log or replace the state, after [`QuiesceLock::quiesce`]. Every write that has no
-    /// verdict fails first, so that none is judged in a later term than the one in which it was made.
+    /// Lets replication truncate the log or replace the state. Every write that has no verdict fails first,
+    /// so that none is judged in a later term than the one in which it was made.
     pub fn exclusively<T>(&self, work: impl FnOnce() -> T) -> T {
         let done = self.quiesce.exclusively(|| {
             self.commit.abandon_undecided();
             work()
         });
         self.commit.wake();
+        self.arrivals.remind();
         done
     }
 
@@ -176,8 +189,9 @@ impl Broker {
         identity: Arc<Identity>,
         gate: Gate,
     ) -> sprocket_store::Result<Self> {
-        let (traffic, quiesce, locks) =
-            (Arc::<Traffic>::default(), Arc::<QuiesceLock>::default(), Arc::<QueueLocks>::default());
+        let threads = settings.get().network_threads();
+        let (quiesce, arrivals) = (Arc::new(QuiesceLock::new(threads)), Arc::new(Arrivals::new(threads)));
+        let (traffic, locks) = (Arc::new(Traffic::new(threads)), Arc::<QueueLocks>::default());
         let (route_changes, pull_offsets) = (Arc::<RouteChanges>::default(), Arc::<PullOffsets>::default());
         let scrub_wakeup = Arc::<Wakeup>::default();
         let meters = Arc::new(Meters::new(store.clone(), traffic.clone(), clock::now()));
@@ -187,6 +201,7 @@ impl Broker {
             replica.clone(),
             appender.clone(),
             quiesce.clone(),
+            arrivals.clone(),
             traffic.clone(),
             settings.clone(),
         ));
@@ -244,8 +259,15 @@ impl Broker {
             traffic: traffic.clone(),
             settings: settings.clone(),
         };
-        let pulls =
-            Arc::new(Pulls::new(admission, reader, store.clone(), replica.clone(), commit.clone(), quiesce.clone()));
+        let pulls = Arc::new(Pulls::new(
+            admission,
+            reader,
+            store.clone(),
+            replica.clone(),
+            commit.clone(),
+            quiesce.clone(),
+            arrivals.clone(),
+        ));
         let backlogs = Arc::new(Backlogs {
             store: store.clone(),
             topics: topics.clone(),
@@ -323,6 +345,7 @@ impl Broker {
                 term: Mutex::default(),
             }),
             checkpoint_wakeup: Arc::default(),
+            network_delays: Arc::new(NetworkDelays::new(threads)),
             store,
             replica,
             settings,
@@ -335,6 +358,7 @@ impl Broker {
             route_changes,
             clients,
             sends,
+            arrivals,
             retries,
             pulls,
             offsets,

@@ -3,10 +3,9 @@
 //! A front end decodes a request, authenticates it, calls one of [`Broker`]'s modules, and maps the [`Error`] if there
 //! is one. What it owes in return:
 //!
-//! - It acknowledges a write only once [`GroupCommit`] has published a [`Verdict`] for its offset.
-//! - It makes calls that say "may wait for the disk" on a thread that may block, under a [`QuiesceLock::share`].
-//! - It makes no call on the network thread while [`QuiesceLock::is_quiesced`], and reads no queue unless
-//!   [`Broker::is_readable`].
+//! - It makes each write through its network thread's [`Writer`], and acknowledges it only on a [`Verdict`].
+//! - It makes every call under a [`Share`] of the [`QuiesceLock`], and reads no queue unless [`Broker::is_readable`].
+//! - It makes calls that say "may wait for the disk" on a thread that may block.
 //!
 //! | Directory | Its job |
 //! |---|---|
@@ -40,7 +39,6 @@ mod roles;
 mod stats;
 mod storage;
 mod tasks;
-mod wakeup;
 
 pub use admin::{Admin, TopicDeletion};
 pub use broker::{Broker, BrokerParts, OpenError};
@@ -52,9 +50,10 @@ pub use clients::channel::{ClientChannel, Connection, ConnectionId};
 pub use clients::filter::MessageFilter;
 pub use clients::heartbeats::{Clients, Registered};
 pub use clients::registry::{Client, ClientRegistry, Consumer, ConsumerGroup, Subscription};
-pub use commit::group_commit::{GroupCommit, Write};
-pub use commit::quiesce::QuiesceLock;
-pub use commit::verdict::{Verdict, VerdictListener};
+pub use commit::group_commit::GroupCommit;
+pub use commit::quiesce::{QuiesceLock, Share};
+pub use commit::verdict::Verdict;
+pub use commit::writer::{HeldReplies, Writer};
 pub use consume::assignment::assign_queues;
 pub use consume::locks::QueueLocks;
 pub use consume::offsets::consumer_offsets::ConsumerOffsets;
@@ -71,12 +70,12 @@ pub use produce::message::{NewMessage, Receipt};
 pub use produce::recall::Recalls;
 pub use produce::reply::{Replies, ReplyRoute, undelivered};
 pub use produce::retry::{FailedMessage, Retries, Retry};
-pub use produce::send::Sends;
 pub use produce::transactions::{Transaction, Transactions};
 pub use query::consume_stats::ConsumeProgress;
 pub use query::messages::{MessageQuery, Messages, QueuePoint, SearchKey};
 pub use replica_config::{boot_id, check_role, replica_config};
 pub use stats::meters::{Meters, MidnightTotals, Series};
+pub use stats::network_delays::NetworkDelays;
 pub use stats::rates::Increase;
 pub use stats::traffic::{Totals, Volume};
 pub use storage::{examine_store, store_config};

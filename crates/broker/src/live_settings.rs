@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, RwLock};
+use arc_swap::{ArcSwap, Guard};
 use sprocket_protocol::Millis;
 use sprocket_protocol::bodies::DataVersion;
 use sprocket_settings::{BrokerSettings, Settings, UpdateError, save_changes};
+use sprocket_sync::{Mutex, RwLock};
 
 use crate::error::{ErrorKind, Result};
 
@@ -14,7 +15,9 @@ use crate::error::{ErrorKind, Result};
 pub struct LiveSettings(Arc<Shared>);
 
 struct Shared {
-    current: RwLock<(Arc<BrokerSettings>, DataVersion)>,
+    current: ArcSwap<BrokerSettings>,
+    /// Held while `current` is replaced, so that the two can be read together.
+    version: RwLock<DataVersion>,
     /// Where changes are saved. It is held throughout a change, so that changes take turns and readers never wait.
     file: Mutex<Option<PathBuf>>,
 }
@@ -22,19 +25,27 @@ struct Shared {
 impl LiveSettings {
     pub(crate) fn new(settings: BrokerSettings, file: Option<PathBuf>, now: Millis) -> Self {
         let version = DataVersion { timestamp: now, ..DataVersion::default() };
-        Self(Arc::new(Shared { current: RwLock::new((Arc::new(settings), version)), file: Mutex::new(file) }))
+        let (current, version) = (ArcSwap::from_pointee(settings), RwLock::new(version));
+        Self(Arc::new(Shared { current, version, file: Mutex::new(file) }))
     }
 
     pub fn get(&self) -> Arc<BrokerSettings> {
-        self.0.current.read().0.clone()
+        self.0.current.load_full()
+    }
+
+    /// For a moment's use. It writes nothing that other threads read.
+    #[inline]
+    pub(crate) fn load(&self) -> Guard<Arc<BrokerSettings>> {
+        self.0.current.load()
     }
 
     pub fn versioned(&self) -> (Arc<BrokerSettings>, DataVersion) {
-        self.0.current.read().clone()
+        let version = self.0.version.read();
+        (self.get(), *version)
     }
 
     pub fn changed_at(&self) -> Millis {
-        self.0.current.read().1.timestamp
+        self.0.version.read().timestamp
     }
 
     /// Saves and applies all of the changes in this settings text, or none. Waits for the disk.
@@ -62,7 +73,9 @@ impl LiveSettings {
         // Name servers tell by the time that a registration is new, so it moves on even if the clock does not.
         let version =
             DataVersion { counter: version.counter + 1, timestamp: now.max(version.timestamp + 1), ..version };
-        *self.0.current.write() = (Arc::new(settings), version);
+        let mut present_version = self.0.version.write();
+        self.0.current.store(Arc::new(settings));
+        *present_version = version;
         Ok(())
     }
 }

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use parking_lot::Mutex;
 use sprocket_protocol::bodies::Epoch;
 use sprocket_replication::{Replica, Role, WriteRejection};
+use sprocket_sync::Mutex;
 
 use crate::catalog::groups::Groups;
 use crate::catalog::route_changes::RouteChanges;
 use crate::catalog::topics::Topics;
 use crate::consume::locks::LEASE;
 use crate::error::Result;
-use crate::wakeup::Wakeup;
+use sprocket_sync::Wakeup;
 
 pub(crate) struct Roles {
     pub(crate) replica: Arc<Replica>,

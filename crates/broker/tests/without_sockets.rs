@@ -1,14 +1,16 @@
 //! The broker driven through its own interface, as a front end drives it, with no socket and no frame.
+#![cfg(not(feature = "shuttle"))]
 
+use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use sprocket_access::{Caller, Gate};
 use sprocket_broker::{
-    BackgroundTasks, Broker, BrokerParts, Client, ClientChannel, Connection, ConnectionId, ErrorKind, Identity,
-    NewMessage, PullFilter, PullRequest, PullResponder, PullResult, PullStatus, Receipt, Result, Transaction, Verdict,
-    VerdictListener, Write, clock, store_config,
+    BackgroundTasks, Broker, BrokerParts, Client, ClientChannel, Connection, ConnectionId, Error, ErrorKind,
+    HeldReplies, Identity, NewMessage, PullFilter, PullRequest, PullResponder, PullResult, PullStatus, Receipt, Result,
+    Transaction, Verdict, Writer, clock, store_config,
 };
 use sprocket_protocol::bodies::{HeartbeatData, ProducerData};
 use sprocket_protocol::properties::{Properties, PropertiesBuf, TRANSACTIONAL};
@@ -19,7 +21,9 @@ use sprocket_state::CommittedOffsets;
 use sprocket_store::Store;
 use sprocket_store::disk::OsDisk;
 use tempfile::TempDir;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -32,10 +36,9 @@ async fn a_send_is_committed_and_wakes_the_pull_that_waits_for_it() {
     let mut waiting = front.pull(0, Some(TIMEOUT));
     assert!(waiting.try_recv().is_err());
 
-    let receipt = front.send(b"paid", Properties::default()).unwrap();
-    assert_eq!((receipt.queue, receipt.queue_offset), (0, QueueOffset(0)));
-    assert_eq!(front.verdict(receipt.commit_offset, Write::Send).await, Verdict::Committed);
-    assert!(front.broker.store.marks().synced >= receipt.commit_offset);
+    let (stored, verdict) = front.send(b"paid", Properties::default()).await.unwrap();
+    assert_eq!((stored.queue_offset, verdict), (QueueOffset(0), Verdict::Committed));
+    assert!(front.broker.store.marks().synced > stored.log_offset);
 
     let pulled = timeout(TIMEOUT, waiting).await.unwrap().unwrap().unwrap();
     assert_eq!(
@@ -51,15 +54,16 @@ async fn a_transaction_is_checked_back_and_readable_only_once_it_is_committed() 
     let front = FrontEnd::start("transactionTimeOut=1\ntransactionCheckInterval=50\ntransactionCheckMax=100000");
     let mut checks = front.join_as_producer();
     let properties = PropertiesBuf::default().with(TRANSACTIONAL, true);
-    let [kept, dropped] = [&b"kept"[..], b"dropped"].map(|body| front.send(body, properties.view()).unwrap());
-    assert_eq!(front.verdict(dropped.commit_offset, Write::Send).await, Verdict::Committed);
+    let (kept, _) = front.send(b"kept", properties.view()).await.unwrap();
+    let (dropped, verdict) = front.send(b"dropped", properties.view()).await.unwrap();
+    assert_eq!(verdict, Verdict::Committed);
     assert_eq!(front.pull(0, None).await.unwrap().unwrap().status, PullStatus::EmptyQueue);
-    assert_eq!(timeout(TIMEOUT, checks.recv()).await.unwrap(), Some((TOPIC.into(), kept.ids.first.offset)));
+    assert_eq!(timeout(TIMEOUT, checks.recv()).await.unwrap(), Some((TOPIC.into(), kept.log_offset)));
 
     let transactions = &front.broker.transactions;
     transactions.roll_back(&transaction(&dropped), &Caller::UNLIMITED).unwrap();
     transactions.commit(&transaction(&kept), &Caller::UNLIMITED).unwrap();
-    assert_eq!(front.verdict(front.broker.commit.end(), Write::Change).await, Verdict::Committed);
+    assert_eq!(front.verdict_on_changes().await, Verdict::Committed);
     assert_eq!(bodies(&front.pull(0, Some(TIMEOUT)).await.unwrap().unwrap()), [b"kept"]);
     let again = transactions.commit(&transaction(&dropped), &Caller::UNLIMITED);
     assert_eq!(again.unwrap_err().kind, ErrorKind::NoTransaction);
@@ -69,16 +73,16 @@ async fn a_transaction_is_checked_back_and_readable_only_once_it_is_committed() 
 #[tokio::test]
 async fn a_verdict_says_what_a_stored_message_lacks_and_an_error_what_is_wrong_with_one() {
     let front = FrontEnd::start("brokerRole=SYNC_MASTER");
-    let receipt = front.send(b"alone", Properties::default()).unwrap();
-    assert_eq!(front.verdict(receipt.commit_offset, Write::Send).await, Verdict::NoSlave);
-    assert_eq!(front.send(b"", Properties::default()).unwrap_err().kind, ErrorKind::IllegalMessage);
+    assert_eq!(front.send(b"alone", Properties::default()).await.unwrap().1, Verdict::NoSlave);
+    assert_eq!(front.send(b"", Properties::default()).await.unwrap_err().kind, ErrorKind::IllegalMessage);
     front.stop().await;
 }
 
 struct FrontEnd {
     broker: Arc<Broker>,
     background: BackgroundTasks,
-    verdicts: Arc<LastVerdict>,
+    writer: Arc<Writer<Replies>>,
+    writer_task: JoinHandle<()>,
     connection: Connection,
     _directory: TempDir,
 }
@@ -87,7 +91,9 @@ impl FrontEnd {
     fn start(more_settings: &str) -> Self {
         let directory = tempfile::tempdir().unwrap();
         let mut settings = BrokerSettings { store_path_root_dir: directory.path().into(), ..Default::default() };
-        settings.load_text("mappedFileSizeCommitLog=1048576\nmaxHashSlotNum=100\nmaxIndexNum=1000").unwrap();
+        settings
+            .load_text("mappedFileSizeCommitLog=1048576\nmaxHashSlotNum=100\nmaxIndexNum=1000\nnetworkThreads=1")
+            .unwrap();
         settings.load_text(more_settings).unwrap();
         let store = Arc::new(Store::open(Arc::new(OsDisk), store_config(&settings), clock::now()).unwrap());
         let address = SocketAddr::from(([127, 0, 0, 1], 10911));
@@ -101,29 +107,32 @@ impl FrontEnd {
         };
         let parts =
             BrokerParts { store, settings, settings_file: None, identity, gate: Gate::default(), boot_id: None };
-        let (broker, verdicts) = (Broker::open(parts).unwrap(), Arc::new(LastVerdict(watch::Sender::new(None))));
-        broker.commit.subscribe(&verdicts);
+        let broker = Broker::open(parts).unwrap();
+        let writer = Arc::new(broker.writer(0, Replies::default()));
+        let in_task = writer.clone();
         broker.topics.ensure(TOPIC, 1).unwrap();
         let connection = Connection { id: ConnectionId(1), address, local_address: address };
         Self {
-            background: BackgroundTasks::start(&broker).unwrap(),
+            background: BackgroundTasks::start(&broker, &[Handle::current()]).unwrap(),
             broker,
-            verdicts,
+            writer,
+            writer_task: tokio::spawn(async move { in_task.run().await }),
             connection,
             _directory: directory,
         }
     }
 
-    fn send<'a>(&self, body: &'a [u8], properties: Properties<'a>) -> Result<Receipt<'a>> {
+    async fn send(&self, body: &[u8], properties: Properties<'_>) -> Result<(Placement, Verdict)> {
         let message = NewMessage { producer_group: PRODUCERS, topic: TOPIC, properties, body, ..NewMessage::default() };
-        self.broker.sends.send(&message, &self.connection)
+        let (reply, answer) = oneshot::channel();
+        self.writer.send(&self.broker.quiesce.try_share(0).unwrap(), &message, &self.connection, reply)?;
+        timeout(TIMEOUT, answer).await.unwrap().unwrap()
     }
 
-    async fn verdict(&self, offset: LogOffset, write: Write) -> Verdict {
-        let mut verdicts = self.verdicts.0.subscribe();
-        self.broker.commit.request_verdict(write);
-        let covering = verdicts.wait_for(|last| last.as_ref().is_some_and(|(end, _)| *end >= offset));
-        timeout(TIMEOUT, covering).await.unwrap().unwrap().clone().unwrap().1
+    async fn verdict_on_changes(&self) -> Verdict {
+        let (reply, answer) = oneshot::channel();
+        self.writer.hold_for_change(|replies| replies.0.push_back((reply, Placement::default())));
+        timeout(TIMEOUT, answer).await.unwrap().unwrap().unwrap().1
     }
 
     fn pull(&self, offset: u64, wait: Option<Duration>) -> oneshot::Receiver<Result<PullResult>> {
@@ -138,7 +147,7 @@ impl FrontEnd {
             wait,
         };
         let (sender, answer) = oneshot::channel();
-        self.broker.pulls.pull(&request, self.connection, Caller::UNLIMITED, Answer(sender));
+        self.broker.pulls.pull(0, &request, self.connection, Caller::UNLIMITED, Answer(sender));
         answer
     }
 
@@ -162,7 +171,7 @@ impl FrontEnd {
 
     async fn stop(self) {
         self.background.stop_writes();
-        self.background.stop(async {}).await.unwrap();
+        self.background.stop(async { self.writer_task.await.unwrap() }).await.unwrap();
     }
 }
 
@@ -170,15 +179,32 @@ fn bodies(pulled: &PullResult) -> Vec<&[u8]> {
     pulled.records.iter().map(|record| Record::parse(record).unwrap().message.body.bytes).collect()
 }
 
-fn transaction(half: &Receipt<'_>) -> Transaction<'static> {
-    Transaction { producer_group: PRODUCERS, queue_offset: half.queue_offset, log_offset: half.ids.first.offset }
+fn transaction(half: &Placement) -> Transaction<'static> {
+    Transaction { producer_group: PRODUCERS, queue_offset: half.queue_offset, log_offset: half.log_offset }
 }
 
-struct LastVerdict(watch::Sender<Option<(LogOffset, Verdict)>>);
+type Reply = oneshot::Sender<Result<(Placement, Verdict)>>;
 
-impl VerdictListener for LastVerdict {
-    fn decided(&self, end: LogOffset, verdict: &Verdict) {
-        self.0.send_replace(Some((end, verdict.clone())));
+#[derive(Default)]
+struct Replies(VecDeque<(Reply, Placement)>);
+
+impl HeldReplies for Replies {
+    type Caller = Reply;
+
+    fn hold(&mut self, reply: Reply, Receipt { ids, queue_offset, .. }: Receipt<'_>) {
+        self.0.push_back((reply, Placement { log_offset: ids.first.offset, queue_offset, stored_at: 0 }));
+    }
+
+    fn refuse(&mut self, reply: Reply, error: Error) {
+        reply.send(Err(error)).unwrap();
+    }
+
+    fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    fn release(&mut self, count: usize, verdict: &Verdict) {
+        self.0.drain(..count).for_each(|(reply, placement)| reply.send(Ok((placement, verdict.clone()))).unwrap());
     }
 }
 

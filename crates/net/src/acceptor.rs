@@ -5,16 +5,18 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use sprocket_access::Networks;
+use sprocket_sync::Mutex;
 use tokio::net::TcpStream;
+use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use crate::connection_limits::{ConnectionLimiter, ConnectionSlot};
 use crate::disallowed::DisallowedLimiter;
 use crate::stream::canonical;
-use crate::{Listener, ServerTls, Stream, Transport, tls};
+use crate::tls::{self, HandshakePool};
+use crate::{Listener, ServerTls, Stream, Transport, run_on};
 
 /// How long accepting pauses when the process is out of descriptors, and no pending connection has one to give back.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
@@ -30,10 +32,14 @@ pub struct Limits {
 }
 
 /// Accepts until it is dropped, which closes its ports and connections.
-pub struct Acceptor(JoinSet<()>);
+pub struct Acceptor {
+    listeners: JoinSet<()>,
+    limiter: Arc<ConnectionLimiter>,
+}
 
 struct Shared<S> {
     tls: Option<ServerTls>,
+    handshakes: HandshakePool,
     networks: Networks,
     disallowed: Mutex<DisallowedLimiter>,
     idle_timeout: Duration,
@@ -49,18 +55,32 @@ impl Acceptor {
     pub fn start<F: Future<Output = ()> + Send + 'static>(
         listeners: impl IntoIterator<Item = Listener>,
         transport: &Transport,
+        limits: Limits,
+        serve: impl Fn(Stream, ConnectionSlot) -> F + Send + Sync + 'static,
+    ) -> Self {
+        Self::with_tls_threads(listeners, transport, limits, 1, serve)
+    }
+
+    /// The same with more threads for handshakes than one.
+    pub fn with_tls_threads<F: Future<Output = ()> + Send + 'static>(
+        listeners: impl IntoIterator<Item = Listener>,
+        transport: &Transport,
         Limits { connections, idle_timeout }: Limits,
+        tls_threads: usize,
         serve: impl Fn(Stream, ConnectionSlot) -> F + Send + Sync + 'static,
     ) -> Self {
         let limiter = Arc::new(ConnectionLimiter::new(connections as usize));
         let (tls, networks) = (transport.server_tls.clone(), transport.networks.clone());
-        let shared = Arc::new(Shared { tls, networks, disallowed: Mutex::default(), idle_timeout, limiter, serve });
-        Self(listeners.into_iter().map(|listener| shared.clone().run(listener)).collect())
+        let (handshakes, disallowed) = (HandshakePool::new(tls_threads), Mutex::default());
+        let shared = Shared { tls, handshakes, networks, disallowed, idle_timeout, limiter: limiter.clone(), serve };
+        let shared = Arc::new(shared);
+        Self { listeners: listeners.into_iter().map(|listener| shared.clone().run(listener)).collect(), limiter }
     }
 
-    /// Like dropping it, but returns only once the ports are free.
+    /// Like dropping it, but returns only once the ports are free and the connections closed.
     pub async fn stop(mut self) {
-        self.0.shutdown().await;
+        self.listeners.shutdown().await;
+        self.limiter.until_all_closed().await;
     }
 }
 
@@ -77,8 +97,7 @@ impl<F: Future<Output = ()> + Send + 'static, S: Fn(Stream, ConnectionSlot) -> F
                 Ok((socket, from)) => {
                     self.admit(socket, canonical(from).ip(), address.port(), &mut connections);
                     if self.limiter.is_full() {
-                        // A connection that had to make way keeps its descriptor until its task has run.
-                        tokio::task::yield_now().await;
+                        self.limiter.until_evicted_are_closed().await;
                     }
                 }
                 Err(cause) if cause.kind() == ErrorKind::ConnectionAborted => {}
@@ -86,7 +105,7 @@ impl<F: Future<Output = ()> + Send + 'static, S: Fn(Stream, ConnectionSlot) -> F
                     let remedy = "if descriptors have run out, raise `ulimit -n`";
                     self.limiter.warn(format_args!("cannot accept a connection on {address}: {cause}; {remedy}"));
                     if self.limiter.evict_pending() {
-                        tokio::task::yield_now().await;
+                        self.limiter.until_evicted_are_closed().await;
                     } else {
                         sleep(ACCEPT_PAUSE).await;
                     }
@@ -107,29 +126,33 @@ impl<F: Future<Output = ()> + Send + 'static, S: Fn(Stream, ConnectionSlot) -> F
         }
     }
 
-    async fn receive(self: Arc<Self>, socket: TcpStream, mut slot: ConnectionSlot) {
-        // Boxed, so that a connection does not carry the state of its handshake all its life.
-        let Some(stream) = Box::pin(self.open(socket, &mut slot)).await else { return };
+    async fn receive(self: Arc<Self>, socket: TcpStream, slot: ConnectionSlot) {
+        // Boxed, so that a connection does not carry the state of its opening all its life.
+        let Some((stream, slot)) = Box::pin(self.open(socket, slot)).await else { return };
         (self.serve)(stream, slot).await;
     }
 
-    async fn open(&self, socket: TcpStream, slot: &mut ConnectionSlot) -> Option<Stream> {
+    async fn open(&self, socket: TcpStream, mut slot: ConnectionSlot) -> Option<(Stream, ConnectionSlot)> {
         let (stream, mut first) = (Stream::plain(socket).ok()?, [0]);
         let idle_timeout = if self.idle_timeout.is_zero() { Duration::MAX } else { self.idle_timeout };
         timeout(idle_timeout, stream.socket.peek(&mut first)).await.ok()?.ok().filter(|count| *count > 0)?;
         if first != [tls::FIRST_BYTE] {
-            return Some(stream);
+            return Some((stream, slot));
         }
         let from = stream.address();
-        let secured = self.secure(stream, slot).await;
-        slot.set_unfinished(0);
-        secured.inspect_err(|cause| slot.warn(format_args!("closing the connection with {from}: {cause}"))).ok()
-    }
-
-    async fn secure(&self, stream: Stream, slot: &mut ConnectionSlot) -> io::Result<Stream> {
+        let warn = |cause: io::Error| self.limiter.warn(format_args!("closing the connection with {from}: {cause}"));
         let disabled = || io::Error::other("it speaks TLS, but tls.server.mode is disabled");
-        let tls = self.tls.as_ref().ok_or_else(disabled)?;
-        let handshake = stream.accept_tls(tls, |received| slot.set_unfinished(HANDSHAKE_STATE + received));
-        timeout(HANDSHAKE_TIMEOUT, handshake).await.map_err(|_| io::Error::other("its TLS handshake has stalled"))?
+        let tls = self.tls.clone().ok_or_else(disabled).map_err(warn).ok()?;
+        let pool = self.handshakes.next().map_err(warn).ok()?;
+        let stream = stream.move_to(&pool).ok()?;
+        let handshake = run_on(&pool, async move {
+            let stream = stream.accept_tls(&tls, |received| slot.set_unfinished(HANDSHAKE_STATE + received)).await?;
+            slot.set_unfinished(0);
+            Ok((stream, slot))
+        });
+        // The time includes the wait for the pool, which so drops what it could no longer serve in time.
+        let stalled = |_| Some(Err(io::Error::other("its TLS handshake has stalled")));
+        let (stream, slot) = timeout(HANDSHAKE_TIMEOUT, handshake).await.unwrap_or_else(stalled)?.map_err(warn).ok()?;
+        Some((stream.move_to(&Handle::current()).ok()?, slot))
     }
 }

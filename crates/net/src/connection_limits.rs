@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use parking_lot::Mutex;
+use sprocket_sync::Mutex;
+use tokio::sync::Notify;
 use tokio::task::AbortHandle;
 
 use crate::descriptors::Descriptor;
@@ -30,6 +31,7 @@ const WARN_EVERY: Duration = Duration::from_secs(10);
 pub(crate) struct ConnectionLimiter {
     capacity: usize,
     table: Mutex<Table>,
+    has_closed: Notify,
     warned_at: Mutex<Option<Instant>>,
 }
 
@@ -38,6 +40,8 @@ struct Table {
     /// Numbered in the order of their arrival.
     entries: HashMap<u64, Entry>,
     arrivals: u64,
+    /// Those that had to make way, and keep their descriptors until their threads have dropped them.
+    closing: usize,
     pending: Class,
     established: Class,
 }
@@ -72,7 +76,7 @@ pub struct ConnectionSlot {
 
 impl ConnectionLimiter {
     pub(crate) fn new(capacity: usize) -> Self {
-        Self { capacity, table: Mutex::default(), warned_at: Mutex::default() }
+        Self { capacity, table: Mutex::default(), has_closed: Notify::new(), warned_at: Mutex::default() }
     }
 
     pub(crate) fn is_full(&self) -> bool {
@@ -124,6 +128,26 @@ impl ConnectionLimiter {
         pending.inspect(|number| table.evict(*number)).is_some()
     }
 
+    /// It also lets this thread's connections run, which at the limit must get their chance to be established.
+    pub(crate) async fn until_evicted_are_closed(&self) {
+        tokio::task::yield_now().await;
+        self.until(|table| table.closing == 0).await;
+    }
+
+    pub(crate) async fn until_all_closed(&self) {
+        self.until(|table| table.closing + table.entries.len() == 0).await;
+    }
+
+    async fn until(&self, holds: impl Fn(&Table) -> bool) {
+        loop {
+            let closed = self.has_closed.notified();
+            if holds(&self.table.lock()) {
+                return;
+            }
+            closed.await;
+        }
+    }
+
     /// For what any peer can bring about at will, and so must not fill the log.
     pub(crate) fn warn(&self, trouble: std::fmt::Arguments<'_>) {
         let mut warned_at = self.warned_at.lock();
@@ -149,17 +173,18 @@ impl Table {
     }
 
     fn evict(&mut self, number: u64) {
-        if let Some(task) = self.remove(number) {
-            task.abort();
+        if let Some(entry) = self.remove(number) {
+            self.closing += 1;
+            entry.task.inspect(AbortHandle::abort);
         }
     }
 
-    fn remove(&mut self, number: u64) -> Option<AbortHandle> {
+    fn remove(&mut self, number: u64) -> Option<Entry> {
         self.set_unfinished(number, 0);
-        let Entry { origin, is_established, task, .. } = self.entries.remove(&number)?;
-        let class = if is_established { &mut self.established } else { &mut self.pending };
-        class.change(origin, |connections| connections.remove(&number));
-        task
+        let entry = self.entries.remove(&number)?;
+        let class = if entry.is_established { &mut self.established } else { &mut self.pending };
+        class.change(entry.origin, |connections| connections.remove(&number));
+        Some(entry)
     }
 
     fn set_unfinished(&mut self, number: u64, bytes: usize) {
@@ -257,7 +282,12 @@ impl ConnectionSlot {
 
 impl Drop for ConnectionSlot {
     fn drop(&mut self) {
-        self.limiter.table.lock().remove(self.number);
+        let mut table = self.limiter.table.lock();
+        if table.remove(self.number).is_none() {
+            table.closing -= 1;
+        }
+        drop(table);
+        self.limiter.has_closed.notify_waiters();
     }
 }
 

@@ -1,4 +1,4 @@
-//! The descriptors that accepted connections take, over all the ports of the process.
+//! The descriptors that accepted connections and their threads take, over all the ports of the process.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -12,7 +12,7 @@ const GUARANTEED: usize = 16;
 
 static TAKEN: AtomicU64 = AtomicU64::new(0);
 
-/// Counts one accepted connection until it is dropped.
+/// Counts one until it is dropped.
 pub(crate) struct Descriptor(());
 
 impl Descriptor {

@@ -5,11 +5,12 @@ use std::net::SocketAddr;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use parking_lot::Mutex;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConnection, ServerConnection};
+use sprocket_sync::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
+use tokio::runtime::Handle;
 
 use crate::tls::TlsSession;
 use crate::{ClientTls, ServerTls};
@@ -48,6 +49,12 @@ impl Stream {
     async fn secured(self, mut session: Box<TlsSession>, on_read: impl FnMut(usize)) -> io::Result<Self> {
         session.handshake(&self.socket, on_read).await?;
         Ok(Self { session: Some(Mutex::new(session)), ..self })
+    }
+
+    /// Has that runtime watch the socket, so that a task there is woken without another thread's help.
+    pub fn move_to(self, runtime: &Handle) -> io::Result<Self> {
+        let (socket, _entered) = (self.socket.into_std()?, runtime.enter());
+        Ok(Self { socket: TcpStream::from_std(socket)?, ..self })
     }
 
     /// The other end's.

@@ -23,6 +23,11 @@ pub const MAGIC_BLANK: u32 = 0xCBD4_3194;
 pub const RECORD_OVERHEAD: usize = 91;
 pub const MAX_PROPERTIES_SIZE: usize = i16::MAX as usize;
 
+const QUEUE_OFFSET_AT: usize = 20;
+const LOG_OFFSET_AT: usize = 28;
+const SYSTEM_FLAGS_AT: usize = 36;
+/// If the host that it was born on is IPv4.
+const STORED_AT_AT: usize = 56;
 /// The size of the fields between the system flags and the body, with IPv4 hosts.
 const TIMES_TO_HALF_OFFSET: usize = 44;
 const CHECKSUM_PREFIX: &[u8] = b"__CRC32#\x01";
@@ -137,7 +142,14 @@ impl<'a> Message<'a> {
 
     /// Appends the record. The caller has checked the topic's name and the sizes.
     pub fn encode(&self, placement: Placement, crc: RecordCrc, out: &mut Vec<u8>) {
-        let (start, size) = (out.len(), self.record_size(crc));
+        let start = out.len();
+        self.encode_unsealed(crc, out);
+        Record::seal(&mut out[start..], placement, crc);
+    }
+
+    /// The same before its place is known. It has zeros where [`Record::seal`] writes.
+    pub fn encode_unsealed(&self, crc: RecordCrc, out: &mut Vec<u8>) {
+        let size = self.record_size(crc);
         let mut system_flags = self.system_flags & !(flags::BORN_ON_IPV6 | flags::STORED_ON_IPV6);
         system_flags |= if self.born_on.is_ipv6() { flags::BORN_ON_IPV6 } else { 0 };
         system_flags |= if self.stored_on.is_ipv6() { flags::STORED_ON_IPV6 } else { 0 };
@@ -149,13 +161,12 @@ impl<'a> Message<'a> {
         fixed.put(self.body.checksum.to_be_bytes());
         fixed.put(self.queue.to_be_bytes());
         fixed.put(self.flag.to_be_bytes());
-        fixed.put(placement.queue_offset.0.to_be_bytes());
-        fixed.put(placement.log_offset.0.to_be_bytes());
+        fixed.put([0; SYSTEM_FLAGS_AT - QUEUE_OFFSET_AT]);
         fixed.put(system_flags.to_be_bytes());
         fixed.put(self.born_at.to_be_bytes());
         out.extend_from_slice(&fixed.bytes);
         write_host(self.born_on, out);
-        out.extend_from_slice(&placement.stored_at.to_be_bytes());
+        out.extend_from_slice(&[0; size_of::<Millis>()]);
         write_host(self.stored_on, out);
         let mut fixed = Fixed::<16>::new();
         fixed.put(self.reconsume_times.to_be_bytes());
@@ -175,8 +186,7 @@ impl<'a> Message<'a> {
             if self.properties.lacks_terminator() {
                 out.push(VALUE_END);
             }
-            let crc = crc_property(&out[start..]);
-            out.extend_from_slice(&crc);
+            out.extend_from_slice(&[0; CHECKSUM_SIZE]);
         }
     }
 
@@ -199,6 +209,20 @@ impl<'a> Record<'a> {
         let size = Self::announced_size(bytes)?;
         let bytes = bytes.get(..size).ok_or(RecordError::Lengths)?;
         Self::read_fields(bytes).unwrap_or(Err(RecordError::Lengths))
+    }
+
+    /// Completes exactly one record from [`Message::encode_unsealed`], with its place and its checksum.
+    #[inline]
+    pub fn seal(bytes: &mut [u8], Placement { log_offset, queue_offset, stored_at }: Placement, crc: RecordCrc) {
+        let is_born_on_ipv6 = i32::from(bytes[SYSTEM_FLAGS_AT + 3]) & flags::BORN_ON_IPV6 != 0;
+        let mut put = |at: usize, field: [u8; 8]| bytes[at..at + 8].copy_from_slice(&field);
+        put(QUEUE_OFFSET_AT, queue_offset.0.to_be_bytes());
+        put(LOG_OFFSET_AT, log_offset.0.to_be_bytes());
+        put(STORED_AT_AT + 12 * usize::from(is_born_on_ipv6), stored_at.to_be_bytes());
+        if crc == RecordCrc::Present {
+            let (covered, property) = bytes.split_last_chunk_mut().expect("it has room for its checksum");
+            *property = crc_property(covered);
+        }
     }
 
     /// The size of the record that starts with these bytes, of which eight are enough.

@@ -10,13 +10,21 @@ use crate::large_frames::FramePermit;
 use crate::unsent::{MAX_SMALL_REPLY, Reservation};
 use crate::{InFlight, Peer, ZeroCopy};
 
-/// What a connection's requests are handed to. It runs on the network thread, so it must not block.
+/// Making room for this at once spares a reply several steps of growth.
+const USUAL_HEADER_SIZE: usize = 384;
+
+/// What a connection's requests are handed to. It runs on a network thread, so it must not block.
 pub trait Service: Send + Sync + 'static {
     /// Answers the request, or takes a [`Responder`] to answer later. An error is sent as the answer.
     fn handle(&self, call: &Call<'_>) -> Result<(), Refusal>;
 
     /// Called once for each connection, after its last request.
     fn disconnected(&self, _peer: &Peer) {}
+
+    /// Asks whether the connection may go to network thread `to` now. If so, that thread's service gets its next request.
+    fn let_go(&self, _peer: &Peer, _to: usize) -> bool {
+        true
+    }
 
     /// Called for each request that is refused, on the thread that refuses it.
     fn refused(&self, _status: Status) {}
@@ -200,6 +208,7 @@ impl Responder {
         let Some(envelope) = self.envelope else { return };
         self.peer.send(|outbox| {
             let (start, chunk_bytes) = (outbox.tail.len(), chunks.iter().map(Bytes::len).sum());
+            outbox.tail.reserve(USUAL_HEADER_SIZE);
             envelope.with_status(status, remark).write_start(reply, chunk_bytes, &mut outbox.tail);
             let size = outbox.tail.len() - start + chunk_bytes;
             let reservation = self.reservation.filter(|reservation| reservation.bytes >= size);

@@ -3,18 +3,21 @@
 use std::cell::RefCell;
 use std::io;
 use std::ops::ControlFlow;
+use std::os::fd::AsFd;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use sprocket_access::{Networks, log_refusal};
-use sprocket_net::{Challenge, ConnectionSlot, Stream};
+use sprocket_net::{Assignment, Challenge, ConnectionSlot, Stream};
 use sprocket_protocol::Refusal;
 use sprocket_protocol::frame::{FrameError, Header, take_frame};
 use sprocket_protocol::requests::RequestCode;
 use tokio::io::{AsyncRead, ReadBuf};
+use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedReadHalf;
+use tokio::runtime::Handle;
 use tokio::time::{Instant, Sleep, sleep};
 
 use crate::context::{ConnectionContext, Role};
@@ -36,7 +39,7 @@ const SHORT_READ_SIZE: usize = 16 << 10;
 const UNREAD_GRACE: Duration = Duration::from_secs(5);
 
 thread_local! {
-    /// Connections share these, so an idle one holds no buffer at all.
+    /// A thread's connections share these, so an idle one holds no buffer at all.
     static SCRATCH: RefCell<(Box<[u8]>, Header)> = RefCell::new((vec![0; READ_SIZE].into(), Header::default()));
 }
 
@@ -64,6 +67,8 @@ pub(crate) struct Connection {
     shared: Arc<ConnectionContext>,
     /// `None` for a connection that we made.
     slot: Option<ConnectionSlot>,
+    /// `None` unless its server has several network threads.
+    assignment: Option<Assignment>,
     is_tls: bool,
     challenge: Option<Box<Challenge>>,
     /// Bytes read but not handled: the start of a frame, or with `has_backlog` whole frames that have to wait.
@@ -86,6 +91,7 @@ impl Connection {
         stream: Stream,
         shared: Arc<ConnectionContext>,
         slot: Option<ConnectionSlot>,
+        assignment: Option<Assignment>,
     ) -> io::Result<Self> {
         let (address, (socket, mut tls)) = (stream.address(), stream.into_parts());
         let (local_address, (socket, writer)) = (socket.local_addr()?, socket.into_split());
@@ -101,6 +107,7 @@ impl Connection {
             peer,
             shared,
             slot,
+            assignment,
             is_tls,
             challenge,
             unhandled,
@@ -114,12 +121,47 @@ impl Connection {
         })
     }
 
-    pub(crate) async fn run(mut self) {
-        let reason = std::future::poll_fn(|context| match self.poll_traffic(context) {
-            Err(reason) => Poll::Ready(reason),
-            Ok(()) => self.poll_idle(context),
+    /// The runtime that it is to run on, unless that is the one that accepted it.
+    pub(crate) fn other_runtime(&self) -> Option<Handle> {
+        self.assignment.as_ref().filter(|to| to.thread() > 0).map(|to| to.runtime(to.thread()).clone())
+    }
+
+    /// `true` if it is to go on, on the thread that it now belongs to. `contexts` has one for each thread.
+    pub(crate) async fn run_until_moved(&mut self, contexts: &[Arc<ConnectionContext>]) -> bool {
+        let ended = std::future::poll_fn(|context| {
+            let began = self.assignment.is_some().then(Instant::now);
+            if let Err(reason) = self.poll_traffic(context) {
+                return Poll::Ready(Some(reason));
+            }
+            let to = self.assignment.as_mut().zip(began).and_then(|(on, began)| on.note_work(began.elapsed()));
+            match to.is_some_and(|to| self.move_to(to, &contexts[to]).is_some()) {
+                true => Poll::Ready(None),
+                false => self.poll_idle(context).map(Some),
+            }
         });
-        let (reason, address) = (reason.await, self.peer.address);
+        ended.await.map(|reason| self.report(reason)).is_none()
+    }
+
+    /// `None` if it stays where it is.
+    #[cold]
+    fn move_to(&mut self, thread: usize, context: &Arc<ConnectionContext>) -> Option<()> {
+        let assignment = self.assignment.as_mut()?;
+        // Others may be writing to the socket, so the new runtime gets a second descriptor of it.
+        let copy = self.socket.as_ref().as_fd().try_clone_to_owned().ok()?;
+        let copy = {
+            let _entered = assignment.runtime(thread).enter();
+            TcpStream::from_std(copy.into()).ok()?
+        };
+        self.shared.service.let_go(&self.peer, thread).then_some(())?;
+        assignment.move_to(thread);
+        let (reader, writer) = copy.into_split();
+        self.peer.outbox.lock().replace_socket(writer);
+        (self.socket, self.shared, self.idle_check) = (reader, context.clone(), None);
+        Some(())
+    }
+
+    fn report(&self, reason: CloseReason) {
+        let address = self.peer.address;
         match (reason, &self.slot) {
             (cause @ (CloseReason::Frame(_) | CloseReason::NotReading | CloseReason::NotWriting), Some(slot)) => {
                 slot.warn(format_args!("closing the connection with {address}: {cause}"));

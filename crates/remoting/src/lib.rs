@@ -2,7 +2,8 @@
 //!
 //! Each connection is one task. It reads what the socket has, hands each request to a [`Service`] in place, and
 //! writes the replies in one go. A service that must wait takes a [`Responder`] and answers later, from any thread.
-//! When too much is unsent or unanswered, the connection stops reading.
+//! When too much is unsent or unanswered, the connection stops reading. Where a server has several network threads, a
+//! connection is on one at a time, and may move between two reads.
 //!
 //! A [`Server`] accepts connections and a [`Link`] makes one; either way the other end is a [`Peer`]. A
 //! [`Transport`] adds TLS, signatures and the proof by which the nodes of a cluster know each other. Ports,
@@ -25,5 +26,5 @@ pub use link::Link;
 pub use outbox::ZeroCopy;
 pub use peer::{CallError, InFlight, Peer, PeerId, Response};
 pub use server::Server;
-pub use sprocket_net::{BindError, ClientTls, Limits, Listener, ServerTls, TlsError, Transport};
+pub use sprocket_net::{BindError, ClientTls, Limits, Listener, NetworkThreads, ServerTls, TlsError, Transport};
 pub use unsent::MAX_SMALL_REPLY;

@@ -57,9 +57,9 @@ impl Link {
         proof::prove(&stream, &cluster).await?;
         let (service, unsent, frame_pools) = (self.service.clone(), Arc::default(), Default::default());
         let context = ConnectionContext { service, role: Role::Client, unsent, frame_pools, cluster, credentials };
-        let connection = Connection::new(stream, Arc::new(context), None)?;
+        let mut connection = Connection::new(stream, Arc::new(context), None, None)?;
         let peer = connection.peer.clone();
-        tokio::spawn(connection.run());
+        tokio::spawn(async move { connection.run_until_moved(&[]).await });
         Ok(peer)
     }
 }

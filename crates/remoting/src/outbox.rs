@@ -91,6 +91,15 @@ impl Outbox {
         }
     }
 
+    /// Takes another descriptor of the same socket, which another task is to watch.
+    pub(crate) fn replace_socket(&mut self, same: OwnedWriteHalf) {
+        if let Some(socket) = &mut self.socket {
+            // Dropping it would shut the socket down.
+            std::mem::replace(socket, same).forget();
+        }
+        self.task = None;
+    }
+
     pub(crate) fn is_closed(&self) -> bool {
         self.socket.is_none()
     }

@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use foldhash::HashMap;
-use parking_lot::Mutex;
 use sprocket_access::{Credentials, Origin};
 use sprocket_net::canonical;
 use sprocket_protocol::frame::{Envelope, Header, MAX_FRAME_SIZE};
 use sprocket_protocol::{Content, DecodeError, Refusal, Request, Status};
+use sprocket_sync::Mutex;
 use tokio::sync::{Notify, oneshot};
 
 use crate::Service;

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::Millis;
 use sprocket_protocol::bodies::Run;
 use sprocket_store::{ReplicaFile, Result, Store};
+use sprocket_sync::Mutex;
 
 use crate::Config;
 

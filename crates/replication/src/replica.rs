@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use sprocket_protocol::{LogOffset, Millis};
 use sprocket_store::{ReplicaFile, Store};
+use sprocket_sync::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 

@@ -11,6 +11,9 @@ use crate::access::{Masked, Patterns};
 use crate::format::*;
 use crate::schema::{in_home, settings};
 
+/// Beyond this, one log keeps more threads from sending more: see `docs/performance.md`.
+const MAX_DEFAULT_THREADS: usize = 16;
+
 settings! {
     /// What `broker.conf` says.
     pub struct BrokerSettings {
@@ -42,6 +45,9 @@ settings! {
         "channelExpiredTimeout" channel_expired_timeout: Duration = Duration::from_secs(120), MILLIS, AtRunTime;
         /// The most connections open at once. Sprocket only.
         "maxConnections" max_connections: u32 = 20_000, POSITIVE, AtStart;
+        /// How many threads serve clients' connections. Sprocket only.
+        "networkThreads" network_threads: Option<u32> = None => "the cores that the process may use, up to 16",
+            Optional(Number(1, 64)), AtStart;
 
         ["Access control"]
         /// Whether requests must be signed by an account that has the permission they need.
@@ -246,4 +252,12 @@ fn host_name() -> String {
 fn default_delay_levels() -> Vec<Duration> {
     let minutes = (1..=10).chain([20, 30, 60, 120]).map(Duration::from_mins);
     [1, 5, 10, 30].map(Duration::from_secs).into_iter().chain(minutes).collect()
+}
+
+impl BrokerSettings {
+    /// As it is set, or else by the process's CPU affinity and its cgroup's quota.
+    pub fn network_threads(&self) -> usize {
+        let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_THREADS));
+        self.network_threads.map_or_else(cores, |threads| threads as usize)
+    }
 }

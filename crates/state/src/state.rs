@@ -77,7 +77,7 @@ impl State {
     pub fn apply(&mut self, record: &Record<'_>, indexed: &IndexedProperties<'_>) -> Result<Effects, UnknownChange> {
         let Placement { log_offset, queue_offset, stored_at } = record.placement;
         let mut effects = Effects { deleted_topic: None, settled: indexed.source };
-        self.clock.latest = self.clock.latest.max((stored_at, log_offset));
+        self.apply_ordinary(record.placement);
         match record.message.topic {
             names::STATE_TOPIC => {
                 let change = Change::decode(record.message.body.bytes);
@@ -99,6 +99,12 @@ impl State {
             Some(Source::Timer(_) | Source::Timers(_)) | None => {}
         }
         Ok(effects)
+    }
+
+    /// All that [`Self::apply`] does for a message of an ordinary topic that settles nothing.
+    #[inline]
+    pub fn apply_ordinary(&mut self, Placement { log_offset, stored_at, .. }: Placement) {
+        self.clock.latest = self.clock.latest.max((stored_at, log_offset));
     }
 
     pub fn topic(&self, name: &str) -> Option<&Arc<TopicConfig>> {

@@ -7,7 +7,7 @@ use sprocket_state::{Change, ClockStep};
 use crate::Store;
 
 /// Less than this is taken for the time between reading the two clocks.
-const MIN_STEP_SIZE: u64 = 500;
+pub(crate) const MIN_STEP_SIZE: u64 = 500;
 
 /// What the clocks were last found to say.
 #[derive(Clone, Copy)]

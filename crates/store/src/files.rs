@@ -9,11 +9,11 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use parking_lot::{Mutex, MutexGuard};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sprocket_atomic_file::FileSystem;
 use sprocket_protocol::checksum;
+use sprocket_sync::{Mutex, MutexGuard};
 
 use crate::disk::{Disk, DiskFile, FileId, IfMissing, Space};
 use crate::layout::numbered;
@@ -365,6 +365,10 @@ impl File {
 
     pub fn write_at(&self, bytes: &[u8], at: u64) -> Result<()> {
         self.inner.write_at(bytes, at).map_err(failed("write", &self.path))
+    }
+
+    pub(crate) fn write_vectored_at(&self, slices: &mut [io::IoSlice<'_>], at: u64) -> Result<()> {
+        self.inner.write_vectored_at(slices, at).map_err(failed("write", &self.path))
     }
 
     /// The kernel reads a page before it changes a part of it. So one at either end that cannot be read is zeroed.

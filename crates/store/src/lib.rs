@@ -3,7 +3,7 @@
 //! The store has no threads and no clock. Its owner steps it:
 //!
 //! 1. [`Store::sequencer`] gives messages and state changes their offsets, encodes them into the open batch, and
-//!    applies them to the queues, indexes and state in memory.
+//!    applies them to the queues, indexes and state in memory. Ordinary messages are encoded first, in a [`Stage`].
 //! 2. [`Store::close_batch`] appends the batch with one write. It now survives the process.
 //! 3. [`Store::sync`] makes it survive a power cut.
 //! 4. [`Store::publish`] lets readers see it.
@@ -53,6 +53,7 @@ mod sequencer_lock;
 mod sequencer_state;
 mod snapshot;
 mod space;
+mod stage;
 mod tags;
 mod timer_checkpoint;
 mod timers;
@@ -60,9 +61,9 @@ mod timers;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use sprocket_protocol::LogOffset;
 use sprocket_state::State;
+use sprocket_sync::Mutex;
 
 pub use config::{Geometry, StoreConfig, StoreRole};
 pub use damage::{DamageReport, Hole, LogComparison, RepairChunk};
@@ -76,6 +77,7 @@ pub use retention::Expiry;
 pub use scrub::ScrubStatus;
 pub use sequencer::{Draft, Sequencer, Written};
 pub use sequencer_lock::CatalogGuard;
+pub use stage::Stage;
 pub use tags::TagQuery;
 
 use crate::checkpoint::Derived;

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::bodies::FeatureLevel;
 use sprocket_protocol::{LogOffset, Millis};
 use sprocket_state::State;
+use sprocket_sync::Mutex;
 
 use crate::checkpoint::Derived;
 use crate::damage::LogDamage;

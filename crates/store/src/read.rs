@@ -394,7 +394,8 @@ impl Reader<'_> {
         }
         let file_start = self.store.log.file_start(entry.offset);
         if self.mapping.as_ref().is_none_or(|(start, _)| *start != file_start) {
-            self.mapping = self.store.log.mapping(entry.offset)?.map(|mapping| (file_start, mapping));
+            // Each slice counts a reference, and all threads' slices would otherwise share one counter.
+            self.mapping = self.store.log.mapping(entry.offset)?.map(|all| (file_start, Bytes::from_owner(all)));
         }
         let Some((_, mapping)) = &self.mapping else { return Ok(None) };
         let (end, position) = (entry.offset + u64::from(entry.size), |at: LogOffset| (at - file_start) as usize);

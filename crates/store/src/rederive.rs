@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use parking_lot::Mutex;
 use sprocket_protocol::record::{Record, RecordError};
 use sprocket_protocol::{LogOffset, QueueOffset};
 use sprocket_state::IndexedProperties;
+use sprocket_sync::Mutex;
 
 use crate::keys::Key;
 use crate::log::Policy;

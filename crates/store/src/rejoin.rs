@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
 use sprocket_state::{Change, Reader};
+use sprocket_sync::Mutex;
 
 use crate::disk::FileId;
 use crate::files::if_found;

@@ -7,14 +7,17 @@ use sprocket_protocol::record::{MAX_PROPERTIES_SIZE, Message, Placement, Record,
 use sprocket_protocol::{LogOffset, Millis, names};
 use sprocket_state::{Catalog, Change, IndexedProperties, State};
 
-use crate::log::BLANK_SIZE;
+use crate::clock::MIN_STEP_SIZE;
+use crate::log::{BLANK_SIZE, Batch};
 use crate::sequencer_lock::SequencerGuard;
 use crate::sequencer_state::{SequencerState, is_held};
 use crate::space::Priority;
 use crate::{Error, QueueId, Result, Store};
 
 /// A batch this large is written without waiting for it to close, while the processor's cache still holds it.
-const MAX_BATCH_SIZE: usize = 256 << 10;
+pub(crate) const MAX_BATCH_SIZE: usize = 256 << 10;
+/// With this much unwritten, appends wait for the write that is in flight.
+const MAX_UNWRITTEN: usize = 8 << 20;
 const MAX_HALVES: usize = 1 << 20;
 const ROOM_FOR_COPIES: usize = 128;
 /// With this many derived entries in memory, messages are refused. Senders are made to wait long before.
@@ -26,7 +29,7 @@ const SMALL_SYNC: u64 = 16 << 10;
 pub struct Sequencer<'a> {
     pub(crate) store: &'a Store,
     pub(crate) sequencing: SequencerGuard<'a>,
-    now: Millis,
+    pub(crate) now: Millis,
 }
 
 /// A message with its [`IndexedProperties`], for a caller that has been through the properties already.
@@ -42,6 +45,23 @@ impl<'a> From<Message<'a>> for Draft<'a> {
     }
 }
 
+impl<'a> Draft<'a> {
+    #[inline]
+    pub(crate) fn as_stored(&self) -> Message<'a> {
+        debug_assert_eq!(
+            self.indexed,
+            IndexedProperties::of(self.message.properties),
+            "recovery would derive otherwise"
+        );
+        let mut message = self.message;
+        // With this bit, which a rollback has too, the record would get no place in its queue.
+        if message.system_flags & flags::PREPARED != 0 {
+            message.system_flags &= !flags::TRANSACTION;
+        }
+        message
+    }
+}
+
 /// A batch that is in the log's files.
 #[derive(Debug)]
 pub struct Written {
@@ -51,11 +71,17 @@ pub struct Written {
 }
 
 impl Store {
-    /// Records appended through it are stamped with `now`. It never waits for the derived files.
+    /// Records appended through it are stamped with `now`, or the last record's time if that is a little later. It never
+    /// waits for the derived files.
     pub fn sequencer(&self, now: Millis) -> Result<Sequencer<'_>> {
+        self.sequencer_by(|| now)
+    }
+
+    /// The same with a clock, which is read once any wait is over.
+    pub(crate) fn sequencer_by(&self, clock: impl FnOnce() -> Millis) -> Result<Sequencer<'_>> {
         self.files.check_running()?;
         let mut sequencing = self.sequencing.lock();
-        if sequencing.batch.bytes.len() >= MAX_BATCH_SIZE {
+        if sequencing.batch.bytes.len() >= MAX_BATCH_SIZE || sequencing.batch.size() >= MAX_UNWRITTEN {
             drop(sequencing);
             self.write()?;
             sequencing = self.sequencing.lock();
@@ -66,6 +92,9 @@ impl Store {
         if !sequencing.is_open {
             return Err(if self.is_leading() { Error::Closed } else { Error::NotMaster });
         }
+        // Another thread may have read the clock later, and got here first. Seeks by time need the times in order.
+        let (now, latest) = (clock(), sequencing.tables.last_stored_at);
+        let now = if latest.abs_diff(now) < MIN_STEP_SIZE { now.max(latest) } else { now };
         let mut sequencer = self.sequencer_of(sequencing, now);
         if let Some(end) = sequencer.sequencing.unrecorded_restart {
             sequencer.record_restart(end)?;
@@ -78,15 +107,15 @@ impl Store {
         self.space_flags.is_backlogged.load(Ordering::Relaxed)
     }
 
-    /// Where the next record will go, unless it needs a new file.
-    pub fn appended_end(&self) -> LogOffset {
-        self.sequencing.lock().batch.end()
-    }
-
     /// Writes everything sequenced so far.
     pub fn close_batch(&self) -> Result<Written> {
         let arrivals = self.sequencing.lock().tables.queues.take_arrivals();
         Ok(Written { end: self.write()?, arrivals })
+    }
+
+    /// Writes the open batch unless a write is in flight. A failure halts the store, which the next call reports.
+    pub fn write_early(&self) {
+        let _ = self.spare_batch.try_lock().map(|mut spare| self.write_with(&mut spare));
     }
 
     /// Makes everything written so far durable, and returns its end.
@@ -125,13 +154,35 @@ impl Store {
     }
 
     pub(crate) fn write(&self) -> Result<LogOffset> {
-        let mut batch = self.spare_batch.lock();
+        self.write_with(&mut self.spare_batch.lock())
+    }
+
+    /// The record's size, if the log can hold it with `spare` more bytes of properties.
+    #[inline]
+    pub(crate) fn check_size(&self, message: &Message<'_>, crc: RecordCrc, spare: usize) -> Result<u64> {
+        let (properties, size) = (message.properties_size(crc) + spare, message.record_size(crc) as u64);
+        if properties > MAX_PROPERTIES_SIZE {
+            return Err(Error::PropertiesTooLong(properties));
+        }
+        self.check_fits_a_file(size + 4 * spare as u64).map(|()| size)
+    }
+
+    #[inline]
+    pub(crate) fn check_fits_a_file(&self, size: u64) -> Result<()> {
+        let limit = self.log.file_size;
+        if size + BLANK_SIZE > limit { Err(Error::TooLarge { size, limit }) } else { Ok(()) }
+    }
+
+    fn write_with(&self, spare: &mut Batch) -> Result<LogOffset> {
         {
             let open = &mut self.sequencing.lock().batch;
-            batch.restart_at(open.end());
-            std::mem::swap(open, &mut batch);
+            spare.restart_at(open.end());
+            std::mem::swap(open, spare);
         }
-        self.log.write(&batch).map(|()| batch.end())
+        let (end, written) = (spare.end(), self.log.write(spare));
+        // This gives the stages their buffers back.
+        spare.restart_at(end);
+        written.map(|()| end)
     }
 }
 
@@ -147,19 +198,6 @@ impl Sequencer<'_> {
 
     pub fn append(&mut self, message: &Message<'_>) -> Result<Placement> {
         self.append_as(message, Priority::Message)
-    }
-
-    pub fn append_draft(&mut self, draft: &Draft<'_>) -> Result<Placement> {
-        self.append_draft_as(draft, Priority::Message)
-    }
-
-    /// Appends all of the messages, next to each other, or none.
-    pub fn append_all(&mut self, drafts: &[Draft<'_>]) -> Result<Vec<Placement>> {
-        let (crc, mut placements) = (self.admit(drafts, Priority::Message)?, Vec::with_capacity(drafts.len()));
-        for draft in drafts {
-            placements.push(self.place(draft, crc)?);
-        }
-        Ok(placements)
     }
 
     /// Appends a change of state, which holds from here on. One above the log's feature level is refused.
@@ -190,16 +228,17 @@ impl Sequencer<'_> {
     }
 
     pub(crate) fn append_as(&mut self, message: &Message<'_>, priority: Priority) -> Result<Placement> {
-        self.append_draft_as(&Draft::from(*message), priority)
+        self.check_topic(message.topic, priority)?;
+        let crc = self.state().record_crc_at(self.sequencing.batch.end());
+        // A held message must leave room for what its later copies add, or it could never be delivered.
+        let spare = if is_held(message.topic) && priority == Priority::Message { ROOM_FOR_COPIES } else { 0 };
+        self.make_room_for(self.store.check_size(message, crc, spare)?, priority)?;
+        self.place(&Draft::from(*message), crc)
     }
 
-    fn append_draft_as(&mut self, draft: &Draft<'_>, priority: Priority) -> Result<Placement> {
-        let crc = self.admit(std::slice::from_ref(draft), priority)?;
-        self.place(draft, crc)
-    }
-
-    /// Does all that can fail, so that an offset once given out is always used.
-    fn admit(&mut self, drafts: &[Draft<'_>], priority: Priority) -> Result<RecordCrc> {
+    /// The last step that can fail, so that an offset once given out is always used. The bytes go into one file.
+    #[inline]
+    pub(crate) fn make_room_for(&mut self, size: u64, priority: Priority) -> Result<()> {
         if priority == Priority::Message
             && self.store.is_backlogged()
             && self.sequencing.tables.backlog() >= MAX_BACKLOG
@@ -207,31 +246,16 @@ impl Sequencer<'_> {
             return Err(Error::Backlogged);
         }
         let end = self.sequencing.batch.end();
-        let crc = self.state().record_crc_at(end);
-        let mut size = 0;
-        for run in drafts.chunk_by(|one, next| std::ptr::eq(one.message.topic, next.message.topic)) {
-            let topic = run[0].message.topic;
-            self.check_topic(topic, priority)?;
-            // A held message must leave room for what its later copies add, or it could never be delivered.
-            let spare = if is_held(topic) && priority == Priority::Message { ROOM_FOR_COPIES } else { 0 };
-            for Draft { message, .. } in run {
-                self.check_size(message, crc, spare)?;
-                size += message.record_size(crc) as u64;
-            }
-        }
-        let log = &self.store.log;
-        if size + BLANK_SIZE > log.file_size {
-            return Err(Error::TooLarge { size, limit: log.file_size });
-        }
-        let start = if end + size + BLANK_SIZE <= log.file_end(end) { end } else { log.file_end(end) };
+        let next_file = self.store.log.file_end(end);
+        let start = if end + size + BLANK_SIZE <= next_file { end } else { next_file };
         self.store.make_room(&mut self.sequencing, start + size, priority)?;
         if start != end {
             self.sequencing.batch.skip_to(start);
         }
-        Ok(crc)
+        Ok(())
     }
 
-    fn check_topic(&self, topic: &str, priority: Priority) -> Result<()> {
+    pub(crate) fn check_topic(&self, topic: &str, priority: Priority) -> Result<()> {
         let state = self.state();
         names::check_topic(topic)?;
         let is_open_to_it = match topic {
@@ -247,29 +271,14 @@ impl Sequencer<'_> {
         Ok(())
     }
 
-    fn check_size(&self, message: &Message<'_>, crc: RecordCrc, spare: usize) -> Result<()> {
-        let (properties, size) = (message.properties_size(crc) + spare, (message.record_size(crc) + 4 * spare) as u64);
-        match self.store.log.file_size {
-            _ if properties > MAX_PROPERTIES_SIZE => Err(Error::PropertiesTooLong(properties)),
-            limit if size + BLANK_SIZE > limit => Err(Error::TooLarge { size, limit }),
-            _ => Ok(()),
-        }
-    }
-
-    fn place(&mut self, Draft { message, indexed }: &Draft<'_>, crc: RecordCrc) -> Result<Placement> {
-        debug_assert_eq!(*indexed, IndexedProperties::of(message.properties), "recovery would derive something else");
-        let SequencerState { tables, batch, .. } = &mut *self.sequencing;
+    fn place(&mut self, draft: &Draft<'_>, crc: RecordCrc) -> Result<Placement> {
+        let (SequencerState { tables, batch, .. }, message) = (&mut *self.sequencing, draft.as_stored());
         let queue_offset = tables.queues.end_to_append(message.topic, message.queue);
         let placement = Placement { log_offset: batch.end(), queue_offset, stored_at: self.now };
-        let mut record = Record { message: *message, placement, bytes: &[] };
-        // With this bit, which a rollback has too, the record would get no place in its queue.
-        if message.system_flags & flags::PREPARED != 0 {
-            record.message.system_flags &= !flags::TRANSACTION;
-        }
         let start = batch.bytes.len();
-        record.message.encode(placement, crc, &mut batch.bytes);
-        record.bytes = &batch.bytes[start..];
-        let applied = tables.apply(&record, indexed, &self.store.config);
+        message.encode(placement, crc, &mut batch.bytes);
+        let record = Record { message, placement, bytes: &batch.bytes[start..] };
+        let applied = tables.apply(&record, &draft.indexed, &self.store.config);
         // A change that cannot be read back has changed nothing, and in the log it would stop every recovery.
         applied.map(|()| placement).inspect_err(|_| batch.bytes.truncate(start))
     }

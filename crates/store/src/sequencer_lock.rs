@@ -5,8 +5,8 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use parking_lot::{Mutex, MutexGuard};
 use sprocket_state::{Catalog, State};
+use sprocket_sync::{Mutex, MutexGuard};
 
 use crate::sequencer_state::SequencerState;
 

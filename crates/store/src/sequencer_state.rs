@@ -88,7 +88,8 @@ impl MemTables {
         }
     }
 
-    /// Derives all that follows from one record. Appending, recovering and copying all come here.
+    /// Derives all that follows from one record. Recovering, copying and appending all come here, or to
+    /// [`Self::apply_staged`].
     #[inline]
     pub(crate) fn apply(
         &mut self,
@@ -117,6 +118,24 @@ impl MemTables {
         };
         self.index(record, indexed, effects, config);
         Ok(())
+    }
+
+    /// The same for a master's staged message, whose entry and keys were worked out before it had a place.
+    #[inline]
+    pub(crate) fn apply_staged(
+        &mut self,
+        topic: &str,
+        queue: u32,
+        entry: Entry,
+        keys: &[Key],
+        stored_at: Millis,
+    ) -> Placement {
+        let (log_offset, queue_offset) = (entry.offset, self.queues.push(topic, queue, None, entry));
+        let placement = Placement { log_offset, queue_offset, stored_at };
+        self.state.apply_ordinary(placement);
+        self.last_stored_at = stored_at;
+        self.keys.extend(keys.iter().map(|key| Key { offset: log_offset, stored_at, ..*key }));
+        placement
     }
 
     /// Notes that all records before `offset` are applied, which may be as far as the state was ahead.
@@ -165,7 +184,7 @@ impl MemTables {
         self.last_stored_at = stored_at;
 
         if let Some(entry) = Entry::of(record, indexed, config) {
-            self.queues.push(message.topic, message.queue, queue_offset, entry);
+            self.queues.push(message.topic, message.queue, Some(queue_offset), entry);
         }
         if config.index_keys {
             Key::each_of(record, indexed).for_each(|key| self.keys.push(key));

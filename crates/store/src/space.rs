@@ -11,6 +11,8 @@ use crate::{Error, Result, Store};
 
 const LARGE_SYNC: u64 = 4 << 20;
 const MAX_AHEAD: u64 = 512 << 20;
+/// Reserving memory takes 2 ms for 4 MiB, during which nothing can be written. So it is taken a little at a time.
+const STEP_IN_MEMORY: u64 = 256 << 10;
 
 /// Who is asking for room in the log.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,6 +76,7 @@ impl Store {
     }
 
     /// Makes sure that the log can be written up to `needed`, and moves the reserved mark on if that takes more space.
+    #[inline]
     pub(crate) fn make_room(
         &self,
         sequencing: &mut SequencerState,
@@ -84,10 +87,13 @@ impl Store {
             return Err(self.shortage());
         }
         let needed = if priority == Priority::Essential { needed } else { needed + self.margin() };
-        if needed <= sequencing.reserved {
-            return Ok(());
-        }
+        if needed <= sequencing.reserved { Ok(()) } else { self.reserve_up_to(sequencing, needed, priority) }
+    }
+
+    #[cold]
+    fn reserve_up_to(&self, sequencing: &mut SequencerState, needed: LogOffset, priority: Priority) -> Result<()> {
         let space = self.space()?;
+        self.log.is_in_memory.store(space.is_in_memory, Ordering::Relaxed);
         let (free, file_end) =
             (space.free.saturating_sub(room_to_carry(sequencing)), self.log.file_end(LogOffset(needed.0 - 1)));
         let until = file_end.min(match priority {
@@ -97,6 +103,7 @@ impl Store {
             {
                 return Err(self.note_low_space());
             }
+            Priority::Message | Priority::Delivery { .. } if space.is_in_memory => needed + STEP_IN_MEMORY,
             Priority::Message | Priority::Delivery { .. } => needed + step(space),
             Priority::Essential => needed + 4096,
         });
@@ -118,7 +125,7 @@ impl Store {
     /// sync that read can take half a second, so it is done between two. [`Self::make_room`] then finds it taken.
     pub(crate) fn reserve_ahead(&self) {
         let unsynced = self.log.written.get() - self.log.synced.get();
-        if unsynced < LARGE_SYNC {
+        if unsynced < LARGE_SYNC || self.log.is_in_memory.load(Ordering::Relaxed) {
             return;
         }
         // Whatever fails here is tried again, and reported, when the space is needed.

@@ -17,9 +17,9 @@ const NO_CORRECTION: QueueOffset = QueueOffset(i64::MAX as u64);
 /// Without `readable`, the request only asks.
 pub(super) fn ban(front: &FrontEnd, call: &Call<'_>) -> Handled {
     let (BanGroup { group, topic, readable }, groups) = (call.read()?, &front.broker.groups);
+    let changed = readable.map_or(Ok(()), |readable| groups.set_readable(group, topic, readable));
     let readable = readable.unwrap_or_else(|| groups.may_read(group, topic));
-    let reply = GroupBan { group: group.into(), readable, topic: topic.into() };
-    front.acknowledge(call, groups.set_readable(group, topic, readable).map(|()| reply))
+    front.acknowledge(call, changed.map(|()| GroupBan { group: group.into(), readable, topic: topic.into() }))
 }
 
 /// Every group pulls, so there is nothing to record.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use sprocket_broker::{Broker, Clients, Identity, Increase, Meters, Series, Volume};
 use sprocket_protocol::bodies::{KeyValues, Statistic, StatisticSpan};
@@ -43,7 +43,7 @@ struct RuntimeInfo(BTreeMap<String, String>);
 
 /// May wait for the disk.
 pub(super) fn info(
-    Broker { store, replica, settings, meters, clients, .. }: &Broker,
+    Broker { store, replica, settings, meters, network_delays, clients, .. }: &Broker,
     disk: &dyn Disk,
     now: Millis,
 ) -> Result<KeyValues, Refusal> {
@@ -57,7 +57,7 @@ pub(super) fn info(
     info.put("runtime", uptime(now - meters.started_at));
     info.of_replica(replica, settings);
     info.of_traffic(meters);
-    info.of_waits(store, meters);
+    info.of_waits(store, network_delays.worst());
     info.of_times(meters);
     info.of_store(store, disk, settings)?;
     info.of_damage(store, replica);
@@ -156,15 +156,15 @@ impl RuntimeInfo {
         self.put_rates("getTransferredTps", pulled.map(messages));
     }
 
-    /// Requests are handled as they are read, so none is ever in a queue. What sends and pulls do wait for is the
+    /// Requests are handled as they are read, so none is ever in a queue. What sends and pulls do wait for is their
     /// network thread, and then the right to append.
-    fn of_waits(&mut self, store: &Store, meters: &Meters) {
+    fn of_waits(&mut self, store: &Store, network_delay: Duration) {
         for pool in ["send", "pull", "query"] {
             self.put(format!("{pool}ThreadPoolQueueSize"), 0);
             self.put(format!("{pool}ThreadPoolQueueCapacity"), 0);
             self.put(
                 format!("{pool}ThreadPoolQueueHeadWaitTimeMills"),
-                if pool == "query" { 0 } else { meters.network_delay() },
+                if pool == "query" { 0 } else { network_delay.as_millis() },
             );
         }
         // A message gets its queue entry as it is appended, and sends are accepted from the start.

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use sprocket_broker::{Broker, Identity, LiveSettings, RouteChanges, inspect};
 use sprocket_protocol::bodies::{DataVersion, Epoch, MASTER_ID, TopicRoute, permission};
 use sprocket_protocol::requests::{GetClusterInfo, GetRoute, UnregisterBroker};
@@ -14,6 +13,7 @@ use sprocket_protocol::{Refusal, Status};
 use sprocket_remoting::{Call, CallError, Link, Peer, PeerId, Service, Transport};
 use sprocket_replication::{Replica, Role};
 use sprocket_store::Store;
+use sprocket_sync::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};

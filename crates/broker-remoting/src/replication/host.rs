@@ -35,7 +35,7 @@ struct BrokerHost {
 }
 
 impl Replicator {
-    /// Call it on the network thread.
+    /// Call it on network thread 0.
     pub(crate) fn start(
         broker: Arc<Broker>,
         master: Arc<MasterClient>,
@@ -66,7 +66,7 @@ impl Replicator {
             let ended = runtime.block_on(replicate());
             // Work on the store that was left running is waited for, but not a name lookup, which can hang for long.
             runtime.shutdown_timeout(MAX_LOOKUP_WAIT);
-            broker.quiesce.exclusively(|| ());
+            broker.quiesce.wait_for_shares();
             drop(broker);
             fail.send_replace(ended.map(Arc::new));
         })?;
@@ -96,8 +96,6 @@ impl Host for BrokerHost {
     }
 
     async fn exclusively<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
-        let broker = self.broker.clone();
-        finished(self.network.spawn(async move { broker.quiesce.quiesce() })).await;
         let broker = self.broker.clone();
         finished(tokio::task::spawn_blocking(move || broker.exclusively(work))).await
     }

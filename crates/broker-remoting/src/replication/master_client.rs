@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use sprocket_broker::{LiveSettings, SlaveCommits};
 use sprocket_protocol::bodies::{GroupTable, SlaveOffset, TopicTable};
 use sprocket_protocol::paging::read_pages;
@@ -12,6 +11,7 @@ use sprocket_protocol::{Content, LogOffset, Request, Status, host_and_port};
 use sprocket_remoting::{CallError, Link, Transport};
 use sprocket_replication::Master;
 use sprocket_store::MasterTables;
+use sprocket_sync::Mutex;
 
 use crate::registration::Registrar;
 

@@ -6,11 +6,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use sprocket_broker::Broker;
 use sprocket_protocol::LogOffset;
 use sprocket_protocol::requests::{GetReplicationStatus, GetRuntimeInfo};
 use sprocket_remoting::{CallError, Link, Transport};
+use sprocket_sync::Mutex;
 use tokio::time::{sleep, timeout};
 
 use crate::registration::Registrar;

@@ -24,7 +24,7 @@ pub(crate) async fn run(broker: Arc<Broker>, master: Arc<MasterClient>) {
     let (mut poll_at, mut last_failure) = (Instant::now(), None);
     loop {
         sleep(HAND_OVER_EVERY).await;
-        if broker.store.is_leading() || !broker.replica.is_linked() || broker.quiesce.is_quiesced() {
+        if broker.store.is_leading() || !broker.replica.is_linked() || broker.quiesce.try_share(0).is_none() {
             continue;
         }
         let (is_mirror, started) = (broker.store.state().is_mirrored(), Instant::now());

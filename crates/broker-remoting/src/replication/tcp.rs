@@ -4,11 +4,11 @@ use std::io;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use sprocket_access::log_refusal;
 use sprocket_net::{Acceptor, ConnectionSlot, Limits, Listener, Stream, Transport};
 use sprocket_replication::{GREETING, Net, OFFER_OF_PROOF, Wire, refuse_slave, write_copied};
 use sprocket_store::LogSlice;
+use sprocket_sync::Mutex;
 use tokio::io::Interest;
 use tokio::sync::mpsc;
 use tokio::time::timeout;

@@ -16,4 +16,5 @@ mod registration;
 mod replicas;
 mod scrub;
 mod sends;
+mod threads;
 mod topics;

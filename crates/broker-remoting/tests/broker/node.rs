@@ -37,6 +37,7 @@ impl Node {
         let mut settings = BrokerSettings { store_path_root_dir: directory.path().join("store"), ..Default::default() };
         let common = "brokerName=b\nlistenPort=0\nbindAddress=127.0.0.1\nmaxHashSlotNum=1000\nmaxIndexNum=10000";
         settings.load_text(&format!("{common}\nnamesrvAddr={}", name_server.address())).unwrap();
+        settings.load_text("networkThreads=4").unwrap();
         settings.load_text(more_settings).unwrap();
         let mut node = Self { broker: None, name_server, settings, disk, _directory: directory };
         node.start_broker().await;

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use sprocket_namesrv::NameServer;
 use sprocket_protocol::bodies::{RegistrationBody, TopicConfig, TopicConfigs, TopicList, TopicRoute, TopicTable};
 use sprocket_protocol::requests::*;
 use sprocket_protocol::{Refusal, Status};
 use sprocket_remoting::{Call, Limits, Listener, Server, Service};
 use sprocket_settings::NamesrvSettings;
+use sprocket_sync::Mutex;
 use tempfile::TempDir;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};

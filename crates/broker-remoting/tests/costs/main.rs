@@ -20,7 +20,7 @@ use crate::counters::Cost;
 /// Each is for the whole exchange, with the `epoll_wait` that ends it.
 const ONE_SEND: Cost = Cost { allocations: 1, system_calls: 4 };
 const SIXTEEN_PIPELINED_SENDS: Cost = Cost { allocations: 3, system_calls: 4 };
-const PULL_OF_32: Cost = Cost { allocations: 9, system_calls: 3 };
+const PULL_OF_32: Cost = Cost { allocations: 5, system_calls: 3 };
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 const SAMPLES: usize = 300;
@@ -56,10 +56,10 @@ fn typical_cost(mut exchange: impl FnMut()) -> Cost {
     Cost { allocations: decile(|cost| cost.allocations), system_calls: decile(|cost| cost.system_calls) }
 }
 
-/// On one thread as in the binary.
 fn serve(store: &Path, announce: &mpsc::Sender<SocketAddr>, stopped: oneshot::Receiver<()>) {
     let mut settings = BrokerSettings { store_path_root_dir: store.into(), ..Default::default() };
     settings.load_text("brokerName=b\nlistenPort=0\nbindAddress=127.0.0.1\nbrokerIP1=127.0.0.1").unwrap();
+    settings.load_text("networkThreads=1").unwrap();
     // A checkpoint moves queue entries from memory to a file, which changes what every later pull costs.
     settings.load_text("flushConsumerOffsetInterval=2000000000").unwrap();
     // How many wake-ups a sync costs depends on how long the disk takes.

@@ -6,6 +6,7 @@ use sprocket_protocol::bodies::GroupConfig;
 use sprocket_protocol::names;
 use sprocket_state::Change;
 use sprocket_store::Store;
+use sprocket_sync::Mutex;
 
 use crate::catalog::attributes;
 use crate::commit::appender::Appender;
@@ -34,11 +35,13 @@ pub struct Groups {
     store: Arc<Store>,
     appender: Arc<Appender>,
     settings: LiveSettings,
+    /// Held from reading a group's attributes to writing the changed ones.
+    putting: Mutex<()>,
 }
 
 impl Groups {
     pub(crate) fn new(store: Arc<Store>, appender: Arc<Appender>, settings: LiveSettings) -> Self {
-        Self { store, appender, settings }
+        Self { store, appender, settings, putting: Mutex::default() }
     }
 
     pub(crate) fn find(&self, group: &str) -> Option<Arc<GroupConfig>> {
@@ -79,18 +82,22 @@ impl Groups {
 
     /// Creates or changes groups, as an operator asks. Their `attributes` are changes to those that they have.
     /// One group that is not allowed stops them all.
-    pub fn put_all(&self, mut configs: Vec<GroupConfig>) -> Result<()> {
-        for config in &mut configs {
+    pub fn put_all(&self, configs: Vec<GroupConfig>) -> Result<()> {
+        let merged = |config: &GroupConfig| {
             names::check_group(&config.group_name)?;
             let present = self.find(&config.group_name).map(|present| present.attributes.clone()).unwrap_or_default();
-            config.attributes = attributes::changed(present, &config.attributes);
+            let config = GroupConfig { attributes: attributes::changed(present, &config.attributes), ..config.clone() };
             // The other attributes for lite topics and priority mean nothing without a topic of that type.
             if config.attributes.get("lite.bind.topic").is_some_and(|topic| !topic.is_empty()) {
                 return Err(ErrorKind::InvalidArgument.unsupported(unsupported::LITE_TOPICS));
             }
-            attributes::check_size(config)?;
-        }
-        configs.into_iter().try_for_each(|config| self.write(config, true))
+            attributes::check_size(&config).map(|()| config)
+        };
+        configs.iter().try_for_each(|config| merged(config).map(drop))?;
+        configs.iter().try_for_each(|config| {
+            let _one_at_a_time = self.putting.lock();
+            self.write(merged(config)?, true)
+        })
     }
 
     pub fn may_read(&self, group: &str, topic: &str) -> bool {

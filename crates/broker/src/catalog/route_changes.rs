@@ -1,7 +1,7 @@
 //! Tells whoever registers the broker with name servers that there is something new to register.
 
-use parking_lot::Mutex;
 use sprocket_replication::Role;
+use sprocket_sync::Mutex;
 use tokio::sync::watch;
 
 pub struct RouteChanges {

@@ -9,6 +9,7 @@ use sprocket_protocol::{Name, names};
 use sprocket_settings::BrokerSettings;
 use sprocket_state::Change;
 use sprocket_store::Store;
+use sprocket_sync::Mutex;
 
 use crate::catalog::attributes;
 use crate::catalog::route_changes::RouteChanges;
@@ -25,6 +26,8 @@ pub struct Topics {
     appender: Arc<Appender>,
     route_changes: Arc<RouteChanges>,
     settings: LiveSettings,
+    /// Held from reading a topic's attributes to announcing the changed ones.
+    putting: Mutex<()>,
 }
 
 impl Topics {
@@ -34,7 +37,7 @@ impl Topics {
         route_changes: Arc<RouteChanges>,
         settings: LiveSettings,
     ) -> Self {
-        Self { store, appender, route_changes, settings }
+        Self { store, appender, route_changes, settings, putting: Mutex::default() }
     }
 
     pub fn find(&self, topic: &str) -> Option<Arc<TopicConfig>> {
@@ -79,13 +82,17 @@ impl Topics {
 
     /// Creates or changes topics, as an operator asks. Their `attributes` are changes to those that they have.
     /// One topic that is not allowed stops them all.
-    pub fn put_all(&self, mut configs: Vec<TopicConfig>) -> Result<()> {
-        for config in &mut configs {
+    pub fn put_all(&self, configs: Vec<TopicConfig>) -> Result<()> {
+        let merged = |config: &TopicConfig| {
             let present = self.find(&config.topic_name).map(|present| present.attributes.clone()).unwrap_or_default();
-            config.attributes = attributes::changed(present, &config.attributes);
-            self.check(config)?;
-        }
-        configs.into_iter().try_for_each(|config| self.write(config, true).map(drop))
+            let config = TopicConfig { attributes: attributes::changed(present, &config.attributes), ..config.clone() };
+            self.check(&config).map(|()| config)
+        };
+        configs.iter().try_for_each(|config| merged(config).map(drop))?;
+        configs.iter().try_for_each(|config| {
+            let _one_at_a_time = self.putting.lock();
+            self.write(merged(config)?, true).map(drop)
+        })
     }
 
     /// Creates a topic unless it exists, and says whether it did.

@@ -4,9 +4,9 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Instant;
 
-use parking_lot::Mutex;
 use sprocket_protocol::bodies::{ConsumerData, HeartbeatData, MessageModel, SubscriptionData};
 use sprocket_protocol::{Name, names};
+use sprocket_sync::Mutex;
 
 use crate::catalog::groups::Groups;
 use crate::catalog::topics::Topics;

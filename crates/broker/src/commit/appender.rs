@@ -4,19 +4,20 @@ use std::sync::Arc;
 
 use sprocket_state::{Catalog, Change};
 use sprocket_store::Store;
-use tokio::sync::Notify;
 
 use crate::clock;
+use crate::commit::inbox::Inbox;
 use crate::error::Result;
 
 pub(crate) struct Appender {
     store: Arc<Store>,
-    has_work: Notify,
+    /// That of the task which commits what nobody waits for.
+    pub(super) inbox: Arc<Inbox>,
 }
 
 impl Appender {
     pub(crate) fn new(store: Arc<Store>) -> Self {
-        Self { store, has_work: Notify::new() }
+        Self { store, inbox: Arc::default() }
     }
 
     pub(crate) fn change(&self, change: &Change) -> Result<()> {
@@ -37,10 +38,6 @@ impl Appender {
 
     /// What was appended is then written, although nobody may wait for it.
     pub(crate) fn wake_commit_task(&self) {
-        self.has_work.notify_one();
-    }
-
-    pub(crate) async fn woken(&self) {
-        self.has_work.notified().await;
+        self.inbox.ask_to_commit();
     }
 }

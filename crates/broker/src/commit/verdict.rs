@@ -1,6 +1,4 @@
-//! What group commit publishes: how safe the log is, up to an offset.
-
-use sprocket_protocol::LogOffset;
+//! What group commit says of a batch: how safe it is.
 
 use crate::error::Error;
 
@@ -16,10 +14,4 @@ pub enum Verdict {
     SlaveTimedOut,
     /// They may be lost, and must not be acknowledged.
     Failed(Error),
-}
-
-/// A front end, which holds its callers' replies until their records have a verdict.
-pub trait VerdictListener: Send + Sync {
-    /// The verdict is for every caller that waits for an offset up to and including `end`. This must not block.
-    fn decided(&self, end: LogOffset, verdict: &Verdict);
 }

@@ -3,9 +3,9 @@
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
-use parking_lot::Mutex;
 use sprocket_protocol::Name;
 use sprocket_protocol::bodies::{LockedQueues, MessageQueue, QueueClaim};
+use sprocket_sync::Mutex;
 
 use crate::error::{ErrorKind, Result};
 

@@ -7,11 +7,11 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use parking_lot::Mutex;
 use sprocket_protocol::bodies::MessageModel;
 use sprocket_protocol::{QueueOffset, names};
 use sprocket_state::Reader;
 use sprocket_store::{QueueId, Store};
+use sprocket_sync::Mutex;
 
 use crate::clients::channel::{Connection, ConnectionId};
 use crate::clients::heartbeats::Clients;

@@ -26,7 +26,7 @@ pub struct Counts {
     pub timers_delivered: u64,
     pub send_latencies: Latencies,
     pub sync_latencies: Latencies,
-    /// How late the network thread last got to work that was due.
+    /// How late the slowest network thread last got to work that was due.
     pub network_delay: Duration,
 }
 
@@ -93,7 +93,7 @@ impl Inspector {
             timers_delivered: self.broker.store.timers_delivered(),
             send_latencies: traffic.send_latencies(),
             sync_latencies: traffic.sync_latencies(),
-            network_delay: clock::duration(self.broker.meters.network_delay()),
+            network_delay: self.broker.network_delays.worst(),
         }
     }
 

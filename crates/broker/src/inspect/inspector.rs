@@ -15,7 +15,7 @@ use crate::broker::Broker;
 use crate::consume::lag::Backlog;
 use crate::error::{Error, Result};
 
-/// Far longer than any request should hold the network thread, even on a struggling disk.
+/// Far longer than any request should hold a network thread, even on a struggling disk.
 const MAX_STALL: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
@@ -105,7 +105,7 @@ impl Inspector {
 
     /// What is wrong that only a restart can mend. This never waits.
     pub fn fault(&self) -> Option<String> {
-        let stall = self.broker.meters.since_last_tick();
+        let stall = self.broker.network_delays.longest_stall();
         match self.broker.store.check_writable() {
             Err(halted @ sprocket_store::Error::Halted(_)) => Some(halted.to_string()),
             _ if stall > MAX_STALL => Some(format!("no request has been handled for {} s", stall.as_secs())),

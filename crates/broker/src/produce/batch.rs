@@ -1,12 +1,13 @@
 //! Batches: many messages for one queue in one request, which are stored together or not at all.
 
 use sprocket_protocol::properties::{Properties, PropertiesBuf, UNIQUE_KEY, lookup_keys};
-use sprocket_protocol::record::{Body, Message, Placement, flags};
-use sprocket_protocol::{Millis, batch, names};
+use sprocket_protocol::record::{Body, Message, flags};
+use sprocket_protocol::{batch, names};
 use sprocket_settings::BrokerSettings;
 use sprocket_state::IndexedProperties;
-use sprocket_store::{Draft, Store};
+use sprocket_store::{Draft, Stage, Store};
 
+use crate::clock;
 use crate::error::{Error, ErrorKind, Result};
 use crate::produce::deferral::Deferral;
 use crate::produce::message::NewMessage;
@@ -17,15 +18,15 @@ const MAX_KEYS: usize = 1 << 18;
 const USUAL_PROPERTIES: usize = 32 << 10;
 const USUAL_ITEMS: usize = 128;
 
-/// `common` has what the items share, the batch's own properties included.
-pub(super) fn append(
+/// `common` has what the items share, the batch's own properties included. Returns how many there are.
+pub(super) fn stage(
     store: &Store,
+    stage: &mut Stage,
     sent: &NewMessage<'_>,
     common: &Draft<'_>,
     deferral: Deferral,
     settings: &BrokerSettings,
-    now: Millis,
-) -> Result<Vec<Placement>> {
+) -> Result<usize> {
     if deferral != Deferral::None
         || sent.system_flags & flags::TRANSACTION != 0
         || sent.topic.starts_with(names::RETRY_PREFIX)
@@ -43,7 +44,7 @@ pub(super) fn append(
         let mut parsed = SendProperties::after(shared_indexed);
         properties.append(shared.view());
         parsed.read(item.properties, &mut properties)?;
-        if parsed.deferral(sent.topic, settings, now)? != Deferral::None {
+        if parsed.deferral(sent.topic, settings, clock::now)? != Deferral::None {
             return Err(not_plain());
         }
         let message = Message { flag: item.flag, body: Body::new(item.body), ..common.message };
@@ -63,7 +64,8 @@ pub(super) fn append(
     for (draft, end) in drafts.iter_mut().zip(ends) {
         draft.message.properties = Properties(&properties[std::mem::replace(&mut start, end)..end]);
     }
-    Ok(store.sequencer(now)?.append_all(&drafts)?)
+    store.stage(stage, &drafts)?;
+    Ok(drafts.len())
 }
 
 fn not_plain() -> Error {

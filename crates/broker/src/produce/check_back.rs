@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use sprocket_access::Gate;
 use sprocket_protocol::properties::{CHECK_IMMUNITY_SECONDS, CHECK_TIMES, PRODUCER_GROUP, REAL_QUEUE, REAL_TOPIC};
 use sprocket_protocol::record::{Message, Record};
@@ -12,6 +11,7 @@ use sprocket_protocol::{LogOffset, Need, QueueOffset};
 use sprocket_settings::BrokerSettings;
 use sprocket_state::{Change, Half, Source};
 use sprocket_store::{Decision, Error, Store};
+use sprocket_sync::Mutex;
 
 use crate::clients::channel::ClientChannel;
 use crate::clients::heartbeats::Clients;

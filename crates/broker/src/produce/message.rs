@@ -1,9 +1,10 @@
 //! What a producer sends, and what it is told.
 
-use std::sync::Arc;
+use std::net::SocketAddr;
 
 use sprocket_protocol::properties::Properties;
-use sprocket_protocol::{LogOffset, MessageIds, Millis, QueueOffset};
+use sprocket_protocol::record::Placement;
+use sprocket_protocol::{MessageId, MessageIds, Millis, QueueOffset};
 use sprocket_settings::BrokerSettings;
 
 /// One message, or a batch of them for one queue.
@@ -29,10 +30,9 @@ pub struct NewMessage<'a> {
     pub body: &'a [u8],
 }
 
-/// The message is appended. It is not safe, and must not be acknowledged, until `commit_offset` has its verdict.
+/// The message is appended. It is not safe, and must not be acknowledged, until it has its verdict.
 #[derive(Debug)]
 pub struct Receipt<'a> {
-    pub commit_offset: LogOffset,
     pub ids: MessageIds,
     pub queue: u32,
     /// Of the first message. For one that is deferred, its place in the queue where it waits.
@@ -41,5 +41,21 @@ pub struct Receipt<'a> {
     /// Set for a timer message.
     pub recall_handle: Option<String>,
     /// Those under which it was stored.
-    pub settings: Arc<BrokerSettings>,
+    pub settings: &'a BrokerSettings,
+}
+
+impl<'a> Receipt<'a> {
+    /// A send has at least one placement, because a body that is not empty has an item or an error.
+    #[inline]
+    pub(super) fn new(
+        placements: &[Placement],
+        stored_on: SocketAddr,
+        queue: u32,
+        unique_key: Option<&'a str>,
+        settings: &'a BrokerSettings,
+    ) -> Self {
+        let id = |placement: &Placement| MessageId { broker: stored_on, offset: placement.log_offset };
+        let ids = MessageIds { first: id(&placements[0]), others: placements[1..].iter().map(id).collect() };
+        Self { ids, queue, queue_offset: placements[0].queue_offset, unique_key, recall_handle: None, settings }
+    }
 }

@@ -10,4 +10,5 @@ pub(crate) mod retry;
 pub(crate) mod schedule;
 pub(crate) mod send;
 pub(crate) mod send_properties;
+pub(crate) mod staged;
 pub(crate) mod transactions;

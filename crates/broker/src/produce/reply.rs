@@ -40,6 +40,7 @@ impl Replies {
                 ErrorKind::Forbidden.because("a reply must go to a reply topic; build it from the request message")
             );
         }
+        self.sends.replica.admit()?;
         let (_, queue) = self.sends.admit(reply, &settings)?;
         let client_id = reply.properties.get(REPLY_TO_CLIENT);
         let client_id =

@@ -9,7 +9,7 @@ use sprocket_store::{Error, Store};
 
 use crate::clock;
 use crate::commit::appender::Appender;
-use crate::wakeup::Wakeup;
+use sprocket_sync::Wakeup;
 
 /// Messages due within this of each other go out together.
 const MIN_SLEEP: Duration = Duration::from_millis(5);

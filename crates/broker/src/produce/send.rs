@@ -1,13 +1,12 @@
-//! Sends: check the message, work out where it goes, and append it.
+//! Sends: check the message, work out where it goes, and stage or append it.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use sprocket_protocol::bodies::{TopicConfig, TopicFilterType, permission};
-use sprocket_protocol::properties::{CLUSTER, PRODUCER_GROUP, Properties, PropertiesBuf, REGION, TRACE_ON};
-use sprocket_protocol::record::{Body, Message, Placement, flags};
-use sprocket_protocol::{LogOffset, MessageId, MessageIds, Millis, RecallHandle, names};
+use sprocket_protocol::properties::{CLUSTER, PRODUCER_GROUP, PropertiesBuf, REGION, TRACE_ON};
+use sprocket_protocol::record::{Body, Message, flags};
+use sprocket_protocol::{LogOffset, RecallHandle, names};
 use sprocket_replication::Replica;
 use sprocket_settings::BrokerSettings;
 use sprocket_store::{Draft, Store};
@@ -23,13 +22,10 @@ use crate::produce::deferral::{Deferral, DeferringAppender};
 use crate::produce::message::{NewMessage, Receipt};
 use crate::produce::retry::Retries;
 use crate::produce::send_properties::SendProperties;
-use crate::stats::traffic::{MessageKind, Traffic};
+use crate::produce::staged::{Outcomes, StagedSend, StagedSends};
+use crate::stats::traffic::{MessageKind, SentMessages, Traffic};
 
-thread_local! {
-    static PROPERTIES: RefCell<PropertiesBuf> = RefCell::default();
-}
-
-pub struct Sends {
+pub(crate) struct Sends {
     pub(crate) store: Arc<Store>,
     pub(crate) replica: Arc<Replica>,
     pub(crate) topics: Arc<Topics>,
@@ -42,21 +38,87 @@ pub struct Sends {
     pub(crate) next_queue: AtomicU32,
 }
 
-/// Where a send's records went.
-struct Appended {
-    queue: u32,
-    first: Placement,
-    /// Of a batch, all of them.
-    batch: Vec<Placement>,
-    recall_handle: Option<String>,
-}
-
 impl Sends {
-    /// Appends the message. Whether its producer may publish to the topic is for the front end to check.
-    pub fn send<'a>(&self, sent: &NewMessage<'a>, from: &Connection) -> Result<Receipt<'a>> {
-        let (settings, now) = (self.settings.get(), clock::now());
-        let (topic, queue) = self.admit(sent, &settings)?;
-        let multi_tag = if topic.topic_filter_type == TopicFilterType::MultiTag { flags::MULTI_TAG } else { 0 };
+    /// Stages a message that goes straight into its queue. Any other is appended at once, after those that are staged.
+    #[inline]
+    pub(crate) fn take<C>(
+        &self,
+        staged: &mut StagedSends<C>,
+        sent: &NewMessage<'_>,
+        from: &Connection,
+        caller: C,
+        outcomes: &mut impl Outcomes<C>,
+    ) -> Result<()> {
+        // That takes a lock, and is done again when the stage is appended.
+        if staged.stage.is_empty() {
+            self.replica.admit()?;
+        }
+        let mut properties = std::mem::take(&mut staged.properties);
+        let settings = self.settings.load();
+        let taken = self.draft(sent, from, &settings, &mut properties).and_then(|(draft, deferral)| {
+            let may_be_diverted = sent.topic.starts_with(names::RETRY_PREFIX);
+            if !sent.is_batch && (deferral != Deferral::None || may_be_diverted) {
+                self.append_staged(staged, outcomes);
+                return self
+                    .append_now(sent, &draft, deferral, &settings)
+                    .map(|receipt| outcomes.appended(caller, receipt));
+            }
+            let messages = match sent.is_batch {
+                true => batch::stage(&self.store, &mut staged.stage, sent, &draft, deferral, &settings)?,
+                false => self.store.stage(&mut staged.stage, std::slice::from_ref(&draft)).map(|()| 1)?,
+            };
+            let unique_key = draft.indexed.unique_key.map(|key| staged.keep_unique_key(key));
+            let (Message { queue, stored_on, .. }, body_size) = (draft.message, sent.body.len());
+            staged.sends.push(StagedSend { caller, queue, stored_on, messages, body_size, unique_key });
+            Ok(())
+        });
+        staged.properties = properties;
+        if self.store.has_filled(&staged.stage) {
+            self.append_staged(staged, outcomes);
+            self.store.write_early();
+        }
+        taken
+    }
+
+    pub(crate) fn append_staged<C>(&self, staged: &mut StagedSends<C>, outcomes: &mut impl Outcomes<C>) {
+        if staged.stage.is_empty() {
+            return;
+        }
+        let admitted = self.replica.admit().map_err(Error::from);
+        if let Err(error) = admitted.and_then(|()| Ok(self.store.append_staged(&mut staged.stage, clock::now)?)) {
+            return staged.refuse_all(error, outcomes);
+        }
+        let appended = staged.stage.groups().zip(&staged.sends).filter(|((_, is_appended), _)| *is_appended);
+        self.traffic.note_sends(appended.map(|((topic, _), send)| SentMessages {
+            topic,
+            kind: MessageKind::Normal,
+            messages: send.messages,
+            bytes: send.body_size,
+        }));
+        staged.report(&self.settings.load(), outcomes);
+    }
+
+    /// The message as it is to be stored, or for a batch what its items share.
+    #[inline]
+    fn draft<'a>(
+        &self,
+        sent: &NewMessage<'a>,
+        from: &Connection,
+        settings: &BrokerSettings,
+        properties: &'a mut PropertiesBuf,
+    ) -> Result<(Draft<'a>, Deferral)> {
+        let (filter_type, queue) = self.admit(sent, settings)?;
+        properties.clear();
+        let mut parsed = SendProperties::default();
+        parsed.read(sent.properties, properties)?;
+        properties.push(CLUSTER, &self.identity.cluster);
+        properties.push(REGION, &settings.region_id);
+        properties.push(TRACE_ON, if settings.trace_on { "true" } else { "false" });
+        let deferral = parsed.deferral(sent.topic, settings, clock::now)?;
+        if deferral == Deferral::Transaction && properties.view().get(PRODUCER_GROUP).is_none() {
+            properties.push(PRODUCER_GROUP, sent.producer_group);
+        }
+        let multi_tag = if filter_type == TopicFilterType::MultiTag { flags::MULTI_TAG } else { 0 };
         let message = Message {
             topic: sent.topic,
             queue,
@@ -69,47 +131,14 @@ impl Sends {
             reconsume_times: sent.reconsume_times,
             half_offset: LogOffset(0),
             body: Body::new(if sent.is_batch { &[] } else { sent.body }),
-            properties: Properties::default(),
+            properties: properties.view(),
         };
-        PROPERTIES.with_borrow_mut(|properties| {
-            properties.clear();
-            let mut parsed = SendProperties::default();
-            parsed.read(sent.properties, properties)?;
-            properties.push(CLUSTER, &self.identity.cluster);
-            properties.push(REGION, &settings.region_id);
-            properties.push(TRACE_ON, if settings.trace_on { "true" } else { "false" });
-            let deferral = parsed.deferral(sent.topic, &settings, now)?;
-            if deferral == Deferral::Transaction && properties.view().get(PRODUCER_GROUP).is_none() {
-                properties.push(PRODUCER_GROUP, sent.producer_group);
-            }
-            let draft =
-                Draft { message: Message { properties: properties.view(), ..message }, indexed: parsed.indexed };
-            let Appended { queue, first, batch, recall_handle } = if sent.is_batch {
-                let batch = batch::append(&self.store, sent, &draft, deferral, &settings, now)?;
-                // A body that is not empty has an item or an error.
-                Appended { queue, first: batch[0], batch, recall_handle: None }
-            } else {
-                self.append_single(sent, &draft, deferral, now)?
-            };
-            self.traffic.note_send(&topic.topic_name, kind_of(deferral), batch.len().max(1), sent.body.len());
-
-            let id = |placement: &Placement| MessageId { broker: message.stored_on, offset: placement.log_offset };
-            Ok(Receipt {
-                // What is appended at once is written at once, so any offset inside it stands for all of it.
-                commit_offset: first.log_offset + 1,
-                ids: MessageIds { first: id(&first), others: batch.iter().skip(1).map(id).collect() },
-                queue,
-                queue_offset: first.queue_offset,
-                unique_key: parsed.indexed.unique_key,
-                recall_handle,
-                settings,
-            })
-        })
+        Ok((Draft { message, indexed: parsed.indexed }, deferral))
     }
 
-    /// Checks what can be checked before the properties are looked at, and finds the topic and queue.
-    pub(crate) fn admit(&self, sent: &NewMessage<'_>, settings: &BrokerSettings) -> Result<(Arc<TopicConfig>, u32)> {
-        self.replica.admit()?;
+    /// Checks what can be checked before the properties are looked at, and chooses the queue.
+    #[inline]
+    pub(crate) fn admit(&self, sent: &NewMessage<'_>, settings: &BrokerSettings) -> Result<(TopicFilterType, u32)> {
         let (name, size, limit) = (sent.topic, sent.body.len(), settings.max_message_size as usize);
         let wrong_size = || {
             ErrorKind::IllegalMessage
@@ -122,8 +151,12 @@ impl Sends {
         if names::is_internal(name) {
             return Err(ErrorKind::Forbidden.because(format_args!("only the broker writes to topic {name}")));
         }
-        let create = || self.topics.create_for_send(name, sent.default_topic, sent.default_topic_queues);
-        let topic = self.topics.find(name).map_or_else(create, Ok)?;
+        // Borrowed, because all threads would share the count of references to a busy topic.
+        let (catalog, created) = (self.store.catalog(), &mut None);
+        let topic = match catalog.topic(name) {
+            Some(topic) => topic,
+            None => created.insert(self.topics.create_for_send(name, sent.default_topic, sent.default_topic_queues)?),
+        };
         if topic.perm & permission::WRITE == 0 {
             let message = format_args!("topic {name} is not writable; allow that with `mqadmin updateTopicPerm`");
             return Err(ErrorKind::Forbidden.because(message));
@@ -132,35 +165,37 @@ impl Sends {
         if topic.order && u32::from(settings.broker_permission) & permission::WRITE == 0 {
             return Err(Error::broker_not_writable());
         }
-        let queue = self.choose_queue(&topic, sent.queue)?;
+        let queue = self.choose_queue(topic, sent.queue)?;
         if size > limit {
             return Err(wrong_size());
         }
-        Ok((topic, queue))
+        Ok((topic.topic_filter_type, queue))
     }
 
-    fn append_single(
+    fn append_now<'a>(
         &self,
         sent: &NewMessage<'_>,
-        draft @ Draft { message, indexed }: &Draft<'_>,
+        Draft { message, indexed }: &Draft<'a>,
         deferral: Deferral,
-        now: Millis,
-    ) -> Result<Appended> {
-        if let Some(first) = self.retries.divert_if_exhausted(message, sent.max_reconsume_times, now)? {
-            return Ok(Appended { queue: 0, first, batch: Vec::new(), recall_handle: None });
-        }
-        let first = match deferral {
-            Deferral::None => self.store.sequencer(now)?.append_draft(draft)?,
-            _ => self.deferring.append(message, deferral, now)?,
-        };
-        let recall_handle = match (deferral, indexed.unique_key) {
+        settings: &'a BrokerSettings,
+    ) -> Result<Receipt<'a>> {
+        self.replica.admit()?;
+        let (now, unique_key) = (clock::now(), indexed.unique_key);
+        let (placement, queue, deferred) =
+            match self.retries.divert_if_exhausted(message, sent.max_reconsume_times, now)? {
+                Some(dead_letter) => (dead_letter, 0, Deferral::None),
+                None => (self.deferring.append(message, deferral, now)?, message.queue, deferral),
+            };
+        let (topic, kind) = (sent.topic, kind_of(deferral));
+        self.traffic.note_sends([SentMessages { topic, kind, messages: 1, bytes: sent.body.len() }]);
+        let recall_handle = match (deferred, unique_key) {
             (Deferral::Timer { due }, Some(unique_key)) => {
-                let (topic, broker) = (sent.topic.into(), self.identity.name.to_string());
+                let (topic, broker) = (topic.into(), self.identity.name.to_string());
                 Some(RecallHandle { topic, broker, due, unique_key: unique_key.into() }.encode())
             }
             _ => None,
         };
-        Ok(Appended { queue: message.queue, first, batch: Vec::new(), recall_handle })
+        Ok(Receipt { recall_handle, ..Receipt::new(&[placement], message.stored_on, queue, unique_key, settings) })
     }
 
     fn choose_queue(&self, topic: &TopicConfig, requested: Option<u32>) -> Result<u32> {

@@ -70,9 +70,15 @@ impl<'a> SendProperties<'a> {
     }
 
     #[inline]
-    pub(super) fn deferral(&self, topic: &str, settings: &BrokerSettings, now: Millis) -> Result<Deferral> {
-        self.delivery
-            .map_or(Ok(Deferral::None), |properties| DeliveryProperties::of(properties).deferral(topic, settings, now))
+    pub(super) fn deferral(
+        &self,
+        topic: &str,
+        settings: &BrokerSettings,
+        now: impl FnOnce() -> Millis,
+    ) -> Result<Deferral> {
+        self.delivery.map_or(Ok(Deferral::None), |properties| {
+            DeliveryProperties::of(properties).deferral(topic, settings, now())
+        })
     }
 }
 

@@ -1,14 +1,13 @@
 //! Sampling the broker's running totals, so that rates and daily figures can be told.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use foldhash::HashMap;
 use jiff::civil::Date;
-use parking_lot::Mutex;
 use sprocket_protocol::{Millis, Name};
 use sprocket_store::Store;
+use sprocket_sync::Mutex;
 
 use crate::clock;
 use crate::stats::rates::{Increase, Samples, Span};
@@ -47,9 +46,6 @@ pub struct Meters {
     store: Arc<Store>,
     traffic: Arc<Traffic>,
     pub started_at: Millis,
-    network_delay: AtomicI64,
-    /// When the network thread last did its periodic work.
-    ticked_at: Mutex<Instant>,
     /// Of the broker as a whole.
     rates: Mutex<Samples<Series>>,
     statistics: Mutex<Samples<Series>>,
@@ -76,8 +72,6 @@ impl Meters {
                 yesterday: zero,
             }),
             started_at: now,
-            network_delay: AtomicI64::new(0),
-            ticked_at: Mutex::new(Instant::now()),
             store,
             traffic,
         }
@@ -97,22 +91,6 @@ impl Meters {
             self.statistics.lock().record(series, now);
         }
         clock::duration(SECOND - now % SECOND)
-    }
-
-    /// Notes how late the network thread got to work that was due, which is how long a request waits for it.
-    pub(crate) fn note_network_delay(&self, network_delay: Duration) {
-        // Timers fire up to this late on an idle thread.
-        const TIMER_RESOLUTION: Duration = Duration::from_millis(1);
-        self.network_delay.store(clock::millis(network_delay.saturating_sub(TIMER_RESOLUTION)), Ordering::Relaxed);
-        *self.ticked_at.lock() = Instant::now();
-    }
-
-    pub(crate) fn since_last_tick(&self) -> Duration {
-        self.ticked_at.lock().elapsed()
-    }
-
-    pub fn network_delay(&self) -> Millis {
-        self.network_delay.load(Ordering::Relaxed)
     }
 
     /// The longest that a send has waited for its answer, and that a pull's read has taken, in milliseconds.

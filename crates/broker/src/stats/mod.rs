@@ -2,5 +2,6 @@
 
 pub(crate) mod histogram;
 pub(crate) mod meters;
+pub(crate) mod network_delays;
 pub(crate) mod rates;
 pub(crate) mod traffic;

@@ -1,13 +1,13 @@
 //! Running totals of what has gone in and out since the broker started.
 
 use std::collections::BTreeMap;
-use std::ops::Sub;
+use std::ops::{AddAssign, Sub};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use foldhash::HashMap;
-use parking_lot::Mutex;
 use sprocket_protocol::Name;
+use sprocket_sync::{Mutex, Padded, per_thread};
 
 use crate::pair_map::PairMap;
 use crate::stats::histogram::{Latencies, Sizes};
@@ -26,6 +26,15 @@ pub enum MessageKind {
     /// By a level or a timer.
     Delay,
     Transaction,
+}
+
+/// One request's.
+#[derive(Clone, Copy)]
+pub(crate) struct SentMessages<'a> {
+    pub(crate) topic: &'a str,
+    pub(crate) kind: MessageKind,
+    pub(crate) messages: usize,
+    pub(crate) bytes: usize,
 }
 
 /// Things that are counted apart from sends and pulls.
@@ -53,10 +62,11 @@ pub struct Totals {
     pub(crate) empty_pulls: u64,
 }
 
-#[derive(Default)]
 pub(crate) struct Traffic {
+    /// A thread adds all the sends of its turn at once.
     sent: Mutex<Sent>,
-    pulled: Mutex<Pulled>,
+    /// By network thread.
+    pulled: Box<[Padded<Mutex<Pulled>>]>,
     /// Those of transactions are under the empty group name.
     events: Mutex<PairMap<BTreeMap<Event, u64>>>,
     send_latencies: Mutex<Latencies>,
@@ -86,17 +96,30 @@ struct Pulled {
 }
 
 impl Traffic {
-    pub(crate) fn note_send(&self, topic: &Name, kind: MessageKind, messages: usize, bytes: usize) {
-        let Sent { total, by_topic } = &mut *self.sent.lock();
-        total.add(messages, bytes);
-        match by_topic.get_mut(topic) {
-            Some(sent) => sent.add(kind, messages, bytes),
-            None => by_topic.entry(topic.clone()).or_default().add(kind, messages, bytes),
+    pub(crate) fn new(threads: usize) -> Self {
+        let (sent, events, send_latencies, sync_latencies, max_read_millis) = Default::default();
+        Self { sent, pulled: per_thread(threads), events, send_latencies, sync_latencies, max_read_millis }
+    }
+
+    /// It takes the lock once, and looks a topic up once for a run of sends to it.
+    pub(crate) fn note_sends<'a>(&self, sends: impl IntoIterator<Item = SentMessages<'a>>) {
+        let (Sent { total, by_topic }, mut sends) = (&mut *self.sent.lock(), sends.into_iter().peekable());
+        while let Some(&SentMessages { topic, .. }) = sends.peek() {
+            let mut add_run = |sent: &mut SentToTopic| {
+                while let Some(send) = sends.next_if(|send| std::ptr::eq(send.topic, topic)) {
+                    total.add(send.messages, send.bytes);
+                    sent.add(send.kind, send.messages, send.bytes);
+                }
+            };
+            match by_topic.get_mut(topic) {
+                Some(sent) => add_run(sent),
+                None => add_run(by_topic.entry(topic.into()).or_default()),
+            }
         }
     }
 
-    pub(crate) fn note_pull(&self, group: &Name, topic: &Name, messages: usize, bytes: usize) {
-        let Pulled { total, empty, volumes } = &mut *self.pulled.lock();
+    pub(crate) fn note_pull(&self, thread: usize, group: &Name, topic: &Name, messages: usize, bytes: usize) {
+        let Pulled { total, empty, volumes } = &mut *self.pulled[thread].lock();
         let volume = volumes.entry(group, topic);
         if messages == 0 {
             *empty += 1;
@@ -128,19 +151,22 @@ impl Traffic {
 
     pub(crate) fn forget_topic(&self, topic: &Name) {
         self.sent.lock().by_topic.remove(topic);
-        self.pulled.lock().volumes.remove_topic(topic);
+        self.pulled.iter().for_each(|pulled| pulled.lock().volumes.remove_topic(topic));
         self.events.lock().remove_topic(topic);
     }
 
     pub(crate) fn forget_group(&self, group: &Name) {
-        self.pulled.lock().volumes.remove_group(group);
+        self.pulled.iter().for_each(|pulled| pulled.lock().volumes.remove_group(group));
         self.events.lock().remove_group(group);
     }
 
     pub(crate) fn totals(&self) -> Totals {
-        let sent = self.sent.lock().total;
-        let pulled = self.pulled.lock();
-        Totals { sent, pulled: pulled.total, empty_pulls: pulled.empty }
+        let mut totals = Totals { sent: self.sent.lock().total, ..Totals::default() };
+        for pulled in self.pulled.iter().map(|pulled| pulled.lock()) {
+            totals.pulled += pulled.total;
+            totals.empty_pulls += pulled.empty;
+        }
+        totals
     }
 
     pub(crate) fn sent_by_topic(&self) -> HashMap<Name, Volume> {
@@ -155,15 +181,20 @@ impl Traffic {
 
     /// By group and topic.
     pub(crate) fn pulled(&self) -> Vec<((Name, Name), Volume)> {
-        self.pulled.lock().volumes.iter().map(|(key, volume)| (key.clone(), *volume)).collect()
+        let mut all = HashMap::<_, Volume>::default();
+        for pulled in &self.pulled {
+            let own: Vec<_> = pulled.lock().volumes.iter().map(|(key, volume)| (key.clone(), *volume)).collect();
+            own.into_iter().for_each(|(key, volume)| *all.entry(key).or_default() += volume);
+        }
+        all.into_iter().collect()
     }
 
     pub(crate) fn messages_pulled_by(&self, group: &Name) -> u64 {
-        self.pulled.lock().volumes.of_group(group).map(|volume| volume.messages).sum()
+        self.pulled.iter().map(|pulled| messages_in(pulled.lock().volumes.of_group(group))).sum()
     }
 
     pub(crate) fn messages_pulled_from(&self, topic: &Name) -> u64 {
-        self.pulled.lock().volumes.of_topic(topic).map(|volume| volume.messages).sum()
+        self.pulled.iter().map(|pulled| messages_in(pulled.lock().volumes.of_topic(topic))).sum()
     }
 
     pub(crate) fn events(&self) -> BTreeMap<Event, u64> {
@@ -183,6 +214,10 @@ impl Traffic {
     }
 }
 
+fn messages_in<'a>(volumes: impl Iterator<Item = &'a Volume>) -> u64 {
+    volumes.map(|volume| volume.messages).sum()
+}
+
 impl SentToTopic {
     fn add(&mut self, kind: MessageKind, messages: usize, bytes: usize) {
         self.volume.add(messages, bytes);
@@ -197,9 +232,15 @@ impl SentToTopic {
 
 impl Volume {
     fn add(&mut self, messages: usize, bytes: usize) {
-        self.requests += 1;
-        self.messages += messages as u64;
-        self.bytes += bytes as u64;
+        *self += Self { requests: 1, messages: messages as u64, bytes: bytes as u64 };
+    }
+}
+
+impl AddAssign for Volume {
+    fn add_assign(&mut self, more: Self) {
+        self.requests += more.requests;
+        self.messages += more.messages;
+        self.bytes += more.bytes;
     }
 }
 

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio::time::MissedTickBehavior;
 
@@ -19,47 +20,52 @@ const MAINTENANCE_PERIOD: Duration = Duration::from_millis(100);
 
 /// Nothing is written, synced or delivered without these. Dropping them is like killing the broker.
 pub struct BackgroundTasks {
-    broker: Arc<Broker>,
-    tasks: JoinSet<()>,
-    workers: Option<Workers>,
+    pub(super) broker: Arc<Broker>,
+    pub(super) tasks: JoinSet<()>,
+    pub(super) workers: Option<Workers>,
 }
 
 impl BackgroundTasks {
-    /// Call it on the network thread, which is the one that runs the commit task.
-    pub fn start(broker: &Arc<Broker>) -> io::Result<Self> {
+    /// `network_threads` has a runtime for each, and this is called on the first.
+    pub fn start(broker: &Arc<Broker>, network_threads: &[Handle]) -> io::Result<Self> {
+        assert_eq!(network_threads.len(), broker.settings.get().network_threads());
         let (workers, mut tasks) = (start_workers(broker)?, JoinSet::new());
-        let (commit, pulls, roles) = (broker.commit.clone(), broker.pulls.clone(), broker.roles.clone());
-        tasks.spawn(async move { commit.run(|arrivals| pulls.wake(arrivals)).await });
+        let (commit, roles) = (broker.commit.clone(), broker.roles.clone());
+        tasks.spawn(async move { commit.run().await });
         tasks.spawn(async move { roles.follow().await });
-        tasks.spawn(tick(broker.clone()));
+        tasks.spawn(tick(broker.clone(), network_threads.to_vec()));
+        for (thread, runtime) in network_threads.iter().enumerate() {
+            let pulls = broker.pulls.clone();
+            tasks.spawn_on(async move { pulls.run(thread).await }, runtime);
+        }
         Ok(Self { broker: broker.clone(), tasks, workers: Some(workers) })
     }
 
     /// The first step of a clean stop: the broker takes no more writes, and replication ends once slaves have the rest.
     pub fn stop_writes(&self) {
-        let Broker { store, replica, commit, offsets, settings, .. } = &*self.broker;
+        let Broker { store, replica, commit, quiesce, arrivals, offsets, settings, .. } = &*self.broker;
         if let Err(error) = offsets.flush() {
             tracing::warn!("the latest consumer offsets are not saved, so some messages will repeat: {error}");
         }
         store.stop_appends();
-        if !settings.get().enable_controller_mode {
-            // Closing the store tries again, and reports a failure.
-            let _ = store.gather_few_timers();
-        }
-        commit.commit(&|_| {});
+        // Gathering timers opens the log again for a moment, in which no client may append.
+        quiesce.exclusively(|| {
+            if !settings.get().enable_controller_mode {
+                // Closing the store tries again, and reports a failure.
+                let _ = store.gather_few_timers();
+            }
+            commit.commit_now();
+        });
+        arrivals.remind();
         replica.leave();
     }
 
-    /// The second: gives every write its verdict, lets `stop_serving` close the connections, and closes the store.
+    /// The second: gives every write its verdict, which ends each [`Writer`](crate::Writer)'s task. `stop_serving` is to
+    /// wait for those, and close the connections. Then the store is closed.
     pub async fn stop(mut self, stop_serving: impl Future<Output = ()>) -> sprocket_store::Result<()> {
         let Broker { store, replica, commit, slave_commits, .. } = &*self.broker;
-        // Nothing from here to the last verdict awaits, so no request is read in between.
         self.workers = None;
-        commit.commit(&|_| {});
-        let synced = store.sync();
-        commit.commit(&|_| {});
-        commit.abandon_undecided();
-
+        let synced = commit.finish();
         stop_serving.await;
         self.tasks.shutdown().await;
         synced?;
@@ -79,7 +85,6 @@ fn start_workers(broker: &Arc<Broker>) -> io::Result<Workers> {
     };
     spawn("sync", &broker.commit.sync_wakeup, settings.flush_interval_commit_log, |broker| broker.commit.sync())?;
     spawn("schedule", &broker.scheduler.wakeup, Duration::ZERO, |broker| broker.scheduler.deliver())?;
-    spawn("backlog", &broker.pulls.backlog_wakeup, Duration::MAX, |broker| Ok(broker.pulls.read_backlog()))?;
     spawn("checkpoint", &broker.checkpoint_wakeup, MAINTENANCE_PERIOD, |broker| {
         let saved = broker.slave_commits.save();
         broker.store.maintain(clock::now()).and(saved).map(|()| MAINTENANCE_PERIOD)
@@ -90,19 +95,24 @@ fn start_workers(broker: &Arc<Broker>) -> io::Result<Workers> {
     })?;
     spawn("check-back", &Arc::default(), Duration::ZERO, |broker| broker.transaction_checker.run())?;
     spawn("meters", &Arc::default(), Duration::ZERO, |broker| Ok(broker.meters.sample(clock::now())))?;
+    for thread in 0..settings.network_threads() {
+        let (broker, wakeup) = (broker.clone(), broker.pulls.backlog_wakeup(thread).clone());
+        workers.spawn("backlog", wakeup, Duration::MAX, move || {
+            let _share = broker.quiesce.share();
+            Ok(broker.pulls.read_backlog(thread))
+        })?;
+    }
     Ok(workers)
 }
 
-/// The network thread's own periodic work.
-async fn tick(broker: Arc<Broker>) {
+/// Periodic work that needs only memory. Network thread 0 does it for all, so that the others can stay idle.
+async fn tick(broker: Arc<Broker>, network_threads: Vec<Handle>) {
     let mut ticks = tokio::time::interval(TICK);
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     let mut announced = None;
     for count in 0u64.. {
-        broker.meters.note_network_delay(ticks.tick().await.elapsed());
-        if broker.quiesce.is_quiesced() {
-            continue;
-        }
+        broker.network_delays.probe(ticks.tick().await.into_std(), &network_threads);
+        let Some(_share) = broker.quiesce.try_share(0) else { continue };
         // A slave's topics change without any request.
         let version = (!broker.store.is_leading()).then(|| broker.store.catalog().topics_version);
         if std::mem::replace(&mut announced, version) != version {

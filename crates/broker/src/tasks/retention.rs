@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashMap;
-use parking_lot::Mutex;
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
 use sprocket_replication::Replica;
 use sprocket_settings::BrokerSettings;
 use sprocket_store::{Expiry, Result, Store};
+use sprocket_sync::Mutex;
 
 use crate::clock;
 use crate::commit::appender::Appender;

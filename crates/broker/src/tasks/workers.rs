@@ -1,11 +1,11 @@
-//! Plain threads for the work that waits for the disk, or that would hold up the network thread.
+//! Plain threads for the work that waits for the disk, or that would hold up a network thread.
 
 use std::io;
 use std::sync::Arc;
-use std::thread::JoinHandle;
 use std::time::Duration;
 
-use crate::wakeup::Wakeup;
+use sprocket_sync::Wakeup;
+use sprocket_sync::thread::{Builder, JoinHandle};
 
 /// How long a worker rests after a step that failed.
 const AFTER_FAILURE: Duration = Duration::from_millis(500);
@@ -35,7 +35,7 @@ impl Workers {
                 });
             }
         };
-        self.0.push((wakeup, std::thread::Builder::new().name(name.into()).spawn(run)?));
+        self.0.push((wakeup, Builder::new().name(name.into()).spawn(run)?));
         Ok(())
     }
 }

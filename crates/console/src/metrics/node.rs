@@ -22,7 +22,7 @@ pub(super) fn status(out: &mut Exposition, broker: &Inspector, counts: &Counts) 
     }
     out.gauge("rocketmq_broker_permission", "What clients may do: 2 to write, 4 to read, 6 for both.")
         .put(&[], broker.settings().broker_permission);
-    out.gauge("sprocket_network_delay_seconds", "How long work last waited for the network thread.")
+    out.gauge("sprocket_network_delay_seconds", "How long work last waited for the slowest network thread.")
         .put(&[], counts.network_delay.as_secs_f64());
     out.histogram("sprocket_send_latency_seconds", "From storing the first send of a batch to answering each.")
         .put_all(&[], &counts.send_latencies, MICROSECONDS);

@@ -1,6 +1,7 @@
 //! TLS for both ends of a connection. Each handshake uses what the certificate files hold at that moment.
 
 mod files;
+mod pool;
 mod session;
 mod verify;
 
@@ -16,6 +17,7 @@ use rustls::{ClientConfig, ServerConfig};
 use sprocket_access::{ClientCertificates, KeyFiles, Trust};
 
 use files::{Reloading, read_key};
+pub(crate) use pool::HandshakePool;
 pub use session::TlsSession;
 use verify::{Authorities, ClientCheck, ServerCheck};
 

@@ -4,6 +4,7 @@ mod calls;
 mod framing;
 mod limits;
 mod secured;
+mod threads;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
@@ -11,12 +12,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use parking_lot::Mutex;
 use sprocket_protocol::frame::{Envelope, Header, take_frame};
 use sprocket_protocol::{Refusal, Status};
 use sprocket_remoting::{
     Call, CallError, Deferred, Limits, Link, Listener, Peer, Responder, Response, Server, Service, Transport,
 };
+use sprocket_sync::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 

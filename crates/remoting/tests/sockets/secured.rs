@@ -13,13 +13,13 @@ use tempfile::TempDir;
 
 use super::*;
 
-struct Authority {
+pub(crate) struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
     directory: TempDir,
 }
 
 impl Authority {
-    fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let (mut parameters, directory) = (CertificateParams::default(), TempDir::new().unwrap());
         parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let issuer = CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap();
@@ -31,7 +31,7 @@ impl Authority {
         self.directory.path().join("ca.pem")
     }
 
-    fn issue(&self, host: &str) -> KeyFiles {
+    pub(crate) fn issue(&self, host: &str) -> KeyFiles {
         let (key, path) = (KeyPair::generate().unwrap(), |kind| self.directory.path().join(format!("{host}.{kind}")));
         let certificate = CertificateParams::new([host.into()]).unwrap().signed_by(&key, &self.issuer).unwrap();
         fs::write(path("pem"), certificate.pem()).unwrap();

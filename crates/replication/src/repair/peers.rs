@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::pin::pin;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use sprocket_protocol::LogOffset;
 use sprocket_protocol::bodies::{Assignment, Epoch, MASTER_ID, ReplicaId};
 use sprocket_store::{ReplicaFile, Store};
+use sprocket_sync::Mutex;
 use tokio::sync::Notify;
 
 use super::Repairer;

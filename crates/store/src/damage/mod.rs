@@ -14,9 +14,9 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use parking_lot::Mutex;
 use sprocket_protocol::LogOffset;
 use sprocket_state::State;
+use sprocket_sync::Mutex;
 
 pub use chunk::{LogComparison, RepairChunk};
 pub use locate::Hole;

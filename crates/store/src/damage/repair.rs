@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
-use parking_lot::MutexGuard;
 use sprocket_protocol::{LogOffset, Millis};
+use sprocket_sync::MutexGuard;
 
 use super::locate::{Hole, Locator};
 use super::{MAX_LISTED, RepairChunk};

@@ -87,3 +87,7 @@ fn if_supported<T>(result: Result<T, Errno>) -> io::Result<Option<T>> {
         Err(error) => Err(error.into()),
     }
 }
+
+pub(super) fn is_in_memory(directory: &Path) -> io::Result<bool> {
+    Ok(rustix::fs::statfs(directory)?.f_type == libc::TMPFS_MAGIC as rustix::fs::FsWord)
+}

@@ -78,6 +78,11 @@ pub trait DiskFile: Send + Sync {
     /// Writes all the bytes, or fails after writing any of them.
     fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()>;
 
+    /// The same for bytes that lie in several places.
+    fn write_vectored_at(&self, slices: &mut [io::IoSlice<'_>], at: u64) -> io::Result<()> {
+        slices.iter().try_fold(at, |at, slice| self.write_at(slice, at).map(|()| at + slice.len() as u64)).map(drop)
+    }
+
     /// Makes the contents and size durable, but not the name. After a failure, nothing is known about the contents.
     #[track_caller]
     fn sync(&self) -> io::Result<()>;
@@ -122,6 +127,8 @@ pub struct Space {
     /// 0 if there is no limit.
     pub total_inodes: u64,
     pub free_inodes: u64,
+    /// As tmpfs is. To take space there is to allocate and clear memory, which costs more than the write.
+    pub is_in_memory: bool,
 }
 
 impl Space {

@@ -53,7 +53,8 @@ impl Disk for OsDisk {
         let volume = rustix::fs::statvfs(directory)?;
         let used = volume.f_blocks.saturating_sub(volume.f_bfree);
         let (total, free) = ((used + volume.f_bavail) * volume.f_frsize, volume.f_bavail * volume.f_frsize);
-        Ok(Space { total, free, total_inodes: volume.f_files, free_inodes: volume.f_ffree })
+        let is_in_memory = platform::is_in_memory(directory)?;
+        Ok(Space { total, free, total_inodes: volume.f_files, free_inodes: volume.f_ffree, is_in_memory })
     }
 
     fn id(&self, path: &Path) -> io::Result<FileId> {
@@ -116,6 +117,19 @@ impl DiskFile for OsFile {
 
     fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()> {
         self.file.write_all_at(bytes, at)
+    }
+
+    fn write_vectored_at(&self, mut slices: &mut [io::IoSlice<'_>], mut at: u64) -> io::Result<()> {
+        while !slices.is_empty() {
+            match rustix::io::retry_on_intr(|| rustix::io::pwritev(&self.file, slices, at))? {
+                0 => return Err(io::ErrorKind::WriteZero.into()),
+                written => {
+                    io::IoSlice::advance_slices(&mut slices, written);
+                    at += written as u64;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn sync(&self) -> io::Result<()> {

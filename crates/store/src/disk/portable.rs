@@ -36,3 +36,7 @@ pub(super) fn read_direct(_: &File, _: &mut [u8], _at: u64) -> io::Result<bool> 
 pub(super) fn send(_: &File, _: BorrowedFd<'_>, _at: u64, _length: usize) -> io::Result<Option<usize>> {
     Ok(None)
 }
+
+pub(super) fn is_in_memory(_directory: &Path) -> io::Result<bool> {
+    Ok(false)
+}

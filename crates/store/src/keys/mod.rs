@@ -15,10 +15,10 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use parking_lot::RwLock;
 use sprocket_protocol::record::Record;
 use sprocket_protocol::{JavaHash, LogOffset, Millis, properties};
 use sprocket_state::IndexedProperties;
+use sprocket_sync::RwLock;
 
 pub(crate) use chain::Chain;
 pub(crate) use file::IndexHeader;

@@ -9,16 +9,17 @@ mod tail;
 mod walker;
 
 use std::collections::BTreeMap;
+use std::io::IoSlice;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use bytes::Bytes;
-use parking_lot::Mutex;
 use sprocket_protocol::LogOffset;
+use sprocket_sync::Mutex;
 
 pub use batch::BLANK_SIZE;
-pub(crate) use batch::{Batch, is_blank};
+pub(crate) use batch::{Batch, StagedBuffer, is_blank};
 pub use overwrite::{is_padding, padding_crc};
 pub use reader::{BadPages, CHUNK, Reader, is_zero};
 pub(crate) use record::{Header, RECORD_CRC_SIZE, records_in};
@@ -34,6 +35,11 @@ use crate::{Error, Result};
 /// How many files stay open before the one being written, so that they can be put back: see `restore`.
 const FULL_FILES_KEPT_OPEN: u64 = 3;
 const ZEROED_AT_ONCE: usize = 256 << 10;
+const PIECES_PER_WRITE: usize = 32;
+/// With less than this unsynced, writing zeros after the end would add too much to the next sync.
+const MIN_UNSYNCED_TO_PAD: u64 = 4 * ZEROED_AT_ONCE as u64;
+
+static ZEROS: [u8; ZEROED_AT_ONCE] = [0; ZEROED_AT_ONCE];
 
 /// A position in the log that is read without a lock.
 #[derive(Default)]
@@ -85,6 +91,8 @@ pub struct Log {
     reserved: Mark,
     /// Records or zeros have been written up to here.
     zeroed: Mark,
+    /// As of the last time that space was reserved.
+    pub(crate) is_in_memory: AtomicBool,
     pub(crate) writes: Calls,
     pub(crate) syncs: Calls,
     /// Held across a sync, so that nobody takes success from one that ran beside a failure.
@@ -113,6 +121,7 @@ impl Log {
             recovered: Mark::default(),
             reserved: Mark::default(),
             zeroed: Mark::default(),
+            is_in_memory: AtomicBool::new(false),
             writes: Calls::default(),
             syncs: Calls::default(),
             syncing: Mutex::default(),
@@ -167,7 +176,6 @@ impl Log {
     /// The first write to a reserved block changes the file's metadata, so its sync also commits the file system's
     /// journal. This pays for that once for many small syncs.
     pub(crate) fn zero_ahead(&self) -> Result<()> {
-        static ZEROS: [u8; ZEROED_AT_ONCE] = [0; ZEROED_AT_ONCE];
         if self.zeroed.get() - self.written.get() >= ZEROED_AT_ONCE as u64 / 4 {
             return Ok(());
         }
@@ -183,26 +191,48 @@ impl Log {
 
     /// The batch's offsets have been handed out, so if it cannot be written, nothing after it can be either.
     pub(crate) fn write(&self, batch: &Batch) -> Result<()> {
-        self.write_runs(batch.runs(), batch.end())
+        self.write_pieces(batch.pieces(), batch.end())
     }
 
-    /// Each run lies within one file.
-    pub(crate) fn write_runs<'a>(
+    /// Each piece lies within one file, and follows the one before it or starts the next file.
+    pub(crate) fn write_pieces<'a>(
         &self,
-        runs: impl IntoIterator<Item = (LogOffset, &'a [u8])>,
+        pieces: impl IntoIterator<Item = (LogOffset, &'a [u8])>,
         end: LogOffset,
     ) -> Result<()> {
         self.files.check_running()?;
         let (_call, _writing) = (self.writes.begin(), self.writing.lock());
-        for (offset, bytes) in runs {
+        let padding = Some((end, self.padding_after(end))).filter(|(_, zeros)| !zeros.is_empty());
+        let mut pieces = pieces.into_iter().chain(padding).peekable();
+        while let Some(&(offset, _)) = pieces.peek() {
             if offset == self.file_start(offset) {
                 self.restore(offset).map_err(|error| self.files.halt(error))?;
             }
-            let written = self.writable_file(offset).and_then(|file| file.write_at(bytes, offset.0 % self.file_size));
-            written.map_err(|error| self.files.halt(error))?;
+            let mut slices = [IoSlice::new(&[]); PIECES_PER_WRITE];
+            let in_this_file = std::iter::from_fn(|| pieces.next_if(|(at, _)| *at < self.file_end(offset)));
+            let count =
+                slices.iter_mut().zip(in_this_file).map(|(slice, piece)| *slice = IoSlice::new(piece.1)).count();
+            let write = |file: File| file.write_vectored_at(&mut slices[..count], offset.0 % self.file_size);
+            self.writable_file(offset).and_then(write).map_err(|error| self.files.halt(error))?;
         }
         self.written.raise(end);
         Ok(())
+    }
+
+    /// Zeros to write after `end`, up to a round offset.
+    ///
+    /// The page cache allocates memory in pieces no larger than the write, under the file's lock. One large piece costs
+    /// half of what the many small writes into it would pay.
+    fn padding_after(&self, end: LogOffset) -> &'static [u8] {
+        let is_busy = self.written.get() - self.synced.get() >= MIN_UNSYNCED_TO_PAD;
+        if end <= self.zeroed.get() || !is_busy || self.is_in_memory.load(Ordering::Relaxed) {
+            return &[];
+        }
+        let in_file = end - self.file_start(end);
+        let until = (self.file_start(end) + in_file.next_multiple_of(ZEROED_AT_ONCE as u64)).min(self.file_end(end));
+        let padding = &ZEROS[..(until.min(self.reserved.get()) - end) as usize];
+        self.zeroed.set(end + padding.len() as u64);
+        padding
     }
 
     /// Works while no sync is under way. If the work hangs, so do syncs, so it is counted as one.

@@ -228,7 +228,7 @@ impl Store {
                 return Ok(None);
             }
             from = after(reached);
-            parking_lot::MutexGuard::unlock_fair(settling);
+            sprocket_sync::MutexGuard::unlock_fair(settling);
         }
     }
 

@@ -199,10 +199,13 @@ impl Queues {
         }
     }
 
-    /// Adds the entry for message number `offset`. Like Apache, it ignores a number that is taken.
-    pub(crate) fn push(&mut self, topic: &str, id: u32, offset: QueueOffset, entry: Entry) {
-        let (batch, mut is_arrival) = (self.batches + 1, false);
+    /// Adds the entry for message number `wanted`, or else the next, and returns that number. Like Apache, it ignores a
+    /// number that is taken.
+    #[inline]
+    pub(crate) fn push(&mut self, topic: &str, id: u32, wanted: Option<QueueOffset>, entry: Entry) -> QueueOffset {
+        let (batch, mut is_arrival, mut offset) = (self.batches + 1, false, QueueOffset(0));
         let place = self.change(topic, id, |queue| {
+            offset = wanted.unwrap_or(queue.end());
             if offset < queue.end() {
                 return;
             }
@@ -216,6 +219,7 @@ impl Queues {
         if is_arrival {
             self.arrivals.push(QueueId { topic: self.topics.keys()[place].clone(), queue: id });
         }
+        offset
     }
 
     pub(crate) fn unflushed_queues(&self) -> usize {

@@ -82,7 +82,7 @@ impl Store {
         // Whoever sees these records applied and then calls `write` waits here until they are written.
         let _writing = self.spare_batch.lock();
         let mut sequencing = self.sequencing.lock();
-        assert!(!sequencing.is_open && sequencing.batch.bytes.is_empty(), "only a store that follows is given copies");
+        assert!(!sequencing.is_open && sequencing.batch.size() == 0, "only a store that follows is given copies");
         let start = sequencing.batch.end();
         let bytes = &bytes[..bytes.len().min((self.log.file_end(start) - start) as usize)];
         self.make_room_for_copy(&mut sequencing, start + bytes.len() as u64)?;
@@ -98,7 +98,7 @@ impl Store {
         sequencing.batch.restart_at(end);
         sequencing.tables.arrive_at(end);
         drop(sequencing);
-        self.log.write_runs((taken > 0).then_some((start, &bytes[..taken])), end)?;
+        self.log.write_pieces((taken > 0).then_some((start, &bytes[..taken])), end)?;
         outcome.map(|_| taken)
     }
 

@@ -11,12 +11,12 @@ mod state_transfer;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::bodies::{Epoch, FeatureLevel, LogEnd};
 use sprocket_protocol::record::RecordCrc;
 use sprocket_protocol::{LogOffset, Millis};
 use sprocket_state::Change;
+use sprocket_sync::Mutex;
 
 pub use copy::LogSlice;
 pub use files::ReplicaFile;

@@ -18,9 +18,9 @@ use std::collections::BTreeMap;
 use std::fmt::{Arguments, Display};
 use std::path::PathBuf;
 
-use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::{LogOffset, Millis};
+use sprocket_sync::{Mutex, MutexGuard};
 
 pub(crate) use derived::Verdict;
 pub(crate) use device::Device;

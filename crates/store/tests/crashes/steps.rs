@@ -5,10 +5,10 @@ use std::rc::Rc;
 use sprocket_protocol::bodies::{GroupConfig, TopicConfig};
 use sprocket_protocol::names::{DELAY_TOPIC, HALF_TOPIC, TIMER_TOPIC};
 use sprocket_protocol::properties::{KEYS, PropertiesBuf, REAL_QUEUE, REAL_TOPIC, TAGS, TIMER_DUE, UNIQUE_KEY};
-use sprocket_protocol::record::Message;
+use sprocket_protocol::record::{Message, Placement};
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
 use sprocket_state::{Change, CommittedOffsets};
-use sprocket_store::{Decision, Draft, Error, Expiry, Result, Store};
+use sprocket_store::{Decision, Draft, Error, Expiry, Result, Stage, Store};
 
 use crate::model::{Sequenced, Wish, Written};
 use crate::schedule::Schedule;
@@ -84,9 +84,11 @@ impl Schedule {
                 ..Message::new(topic, body.as_bytes())
             })
             .collect();
-        let placed = match (store.sequencer(self.now)?, &messages[..]) {
-            (mut sequencer, [message]) => sequencer.append(message).map(|placement| vec![placement]),
-            (mut sequencer, batch) => sequencer.append_all(&Vec::from_iter(batch.iter().copied().map(Draft::from))),
+        let placed = match &messages[..] {
+            [message] if self.messages.is_multiple_of(2) => {
+                store.sequencer(self.now)?.append(message).map(|placed| vec![placed])
+            }
+            group => append_staged(store, group, self.now),
         };
         if matches!(placed, Err(Error::NoTopic(_))) {
             return self.journal(store, Change::PutTopic(TopicConfig::new(topic, 4, 6)));
@@ -253,4 +255,12 @@ impl Schedule {
         (self.promised.written, self.promised.synced) = (kept, kept);
         self.audit(store)
     }
+}
+
+fn append_staged(store: &Store, group: &[Message<'_>], now: Millis) -> Result<Vec<Placement>> {
+    let (mut stage, mut placed) = (Stage::default(), Ok(Vec::new()));
+    store.stage(&mut stage, &Vec::from_iter(group.iter().copied().map(Draft::from)))?;
+    store.append_staged(&mut stage, || now)?;
+    stage.drain(|outcome| placed = outcome.map(<[_]>::to_vec));
+    placed
 }

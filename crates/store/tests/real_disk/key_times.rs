@@ -26,8 +26,8 @@ proptest! {
             for number in 1..=length {
                 store.now += 30;
                 let (body, has_key) = (keyed.len().to_string(), number.is_multiple_of(every));
-                store.send_with("T", &body, KEYS, if has_key { "busy" } else { "other" });
-                keyed.extend(has_key.then_some((store.now, body)));
+                let placement = store.send_with("T", &body, KEYS, if has_key { "busy" } else { "other" });
+                keyed.extend(has_key.then_some((placement.stored_at, body)));
             }
         }
         store.checkpoint().unwrap();

@@ -13,5 +13,6 @@ mod removed_files;
 mod retention;
 mod scrub;
 mod snapshots;
+mod stages;
 mod tags;
 mod threads;

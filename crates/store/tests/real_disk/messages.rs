@@ -5,9 +5,10 @@ use sprocket_protocol::properties::{KEYS, Properties, TAGS, UNIQUE_KEY};
 use sprocket_protocol::record::{Message, Record, flags};
 use sprocket_protocol::{LogOffset, QueueOffset, tag_code};
 use sprocket_state::Change;
-use sprocket_store::{Draft, Error, Filter, KeyQuery, Pull, QueueId, ReadTier};
+use sprocket_store::{Error, Filter, KeyQuery, Pull, QueueId, ReadTier};
 
 use crate::fixture::{FILE_SIZE, Fixture, START, numbers, pull, query, text};
+use crate::stages::stage;
 
 pub(crate) struct Tag(pub(crate) &'static str);
 
@@ -159,18 +160,6 @@ fn a_tag_without_its_terminator_arrives_unchanged() {
 }
 
 #[test]
-fn a_batch_goes_into_one_file_whole_or_is_refused_whole() {
-    let store = Fixture::new();
-    store.send("T", &"x".repeat(3000));
-    let item = Draft::from(Message::new("T", &[b'y'; 500]));
-    let append = |drafts: &[Draft<'_>]| store.sequencer(START).unwrap().append_all(drafts);
-    assert!(matches!(append(&[item; 9]), Err(Error::TooLarge { .. })));
-    assert!(matches!(append(&[item, Message::new("Nowhere", b"").into()]), Err(Error::NoTopic(_))));
-    let first = append(&[item; 3]).unwrap()[0];
-    assert_eq!((first.log_offset.0, first.queue_offset.0), (FILE_SIZE, 1));
-}
-
-#[test]
 fn a_message_cannot_pose_as_a_change_of_state() {
     let mut store = Fixture::new();
     for body in [b"not JSON".to_vec(), Change::DeleteTopic("T".into()).encode()] {
@@ -240,7 +229,7 @@ fn keys_whose_hashes_collide_are_told_apart() {
 #[test]
 fn a_seek_finds_the_first_of_a_batch_or_the_end() {
     let store = Fixture::new();
-    store.sequencer(START).unwrap().append_all(&[Message::new("T", b"a").into(); 9]).unwrap();
+    store.append_staged(&mut stage(&store, &[&[Message::new("T", b"a"); 9]]), || START).unwrap();
     store.flush();
     let seek = |time| store.offset_at("T", 0, time).unwrap().0;
     assert_eq!([seek(0), seek(START), seek(START + 3_600_000)], [0, 0, 9]);

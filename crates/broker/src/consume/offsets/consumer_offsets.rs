@@ -5,11 +5,11 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::time::Instant;
 
-use parking_lot::Mutex;
 use sprocket_protocol::bodies::{ConsumerOffsetTable, SlaveOffset};
 use sprocket_protocol::{Name, QueueOffset, names};
 use sprocket_state::{Change, CommittedOffsets};
 use sprocket_store::Store;
+use sprocket_sync::Mutex;
 
 use crate::catalog::groups::Groups;
 use crate::catalog::topics::{MAX_QUEUES, Topics};
@@ -91,7 +91,8 @@ impl ConsumerOffsets {
 
     pub(crate) fn commit(&self, position: Position, offset: QueueOffset) {
         let mut unflushed = self.unflushed.lock();
-        if unflushed.resets.admits_commit(&position, offset) {
+        // Another thread may have deleted the topic since it was checked, and a new one must not inherit the offset.
+        if self.store.catalog().topic(&position.1).is_some() && unflushed.resets.admits_commit(&position, offset) {
             unflushed.commits.insert(position, offset);
         }
     }
@@ -125,11 +126,17 @@ impl ConsumerOffsets {
         self.unflushed.lock().resets.sweep(is_online, now)
     }
 
-    /// Drops what is not appended for a topic or group that is being deleted.
-    pub(crate) fn forget(&self, is_deleted: impl Fn(&Position) -> bool) {
+    /// Has `delete` remove a topic or group, and drops what is not appended for it. No flush comes between the two.
+    pub(crate) fn forget_with(
+        &self,
+        delete: impl FnOnce() -> Result<()>,
+        is_deleted: impl Fn(&Position) -> bool,
+    ) -> Result<()> {
         let Unflushed { commits, resets } = &mut *self.unflushed.lock();
+        delete()?;
         commits.retain(|position, _| !is_deleted(position));
         resets.forget(is_deleted);
+        Ok(())
     }
 
     /// Appends the commits that change anything. After this, a master's state has every offset.

@@ -1,7 +1,7 @@
 //! Where each group's last pull of each queue ended. What lies between that and its committed offset is in flight.
 
-use parking_lot::Mutex;
 use sprocket_protocol::{Name, QueueOffset};
+use sprocket_sync::Mutex;
 
 use crate::consume::offsets::position::{Position, QueueOffsets};
 use crate::pair_map::PairMap;

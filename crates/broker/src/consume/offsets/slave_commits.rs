@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use sprocket_protocol::bodies::{SlaveOffset, SlaveOffsets};
 use sprocket_protocol::{LogOffset, Name, QueueOffset};
 use sprocket_state::State;
 use sprocket_store::{ReplicaFile, Result, Store};
+use sprocket_sync::Mutex;
 
 use crate::consume::offsets::position::Position;
 

@@ -32,8 +32,14 @@ pub(crate) struct PullAdmission {
 }
 
 impl PullAdmission {
-    pub(super) fn admit(&self, request: &PullRequest<'_>, connection: Connection, caller: Caller) -> Result<Pull> {
-        let settings = self.settings.get();
+    pub(super) fn admit(
+        &self,
+        thread: usize,
+        request: &PullRequest<'_>,
+        connection: Connection,
+        caller: Caller,
+    ) -> Result<Pull> {
+        let settings = self.settings.load();
         let (group, position) = self.check_readable(request, &settings)?;
         let (filter, own_expression) = match request.filter {
             PullFilter::Expression { kind, expression } => (MessageFilter::parse(kind, expression)?, expression.len()),
@@ -66,6 +72,7 @@ impl PullAdmission {
             },
             caller,
             connection,
+            thread,
         })
     }
 

@@ -2,6 +2,8 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use foldhash::HashMap;
@@ -9,6 +11,7 @@ use sprocket_protocol::Name;
 use sprocket_store::QueueId;
 
 use crate::clients::channel::ConnectionId;
+use crate::commit::arrivals::Arrivals;
 use crate::consume::pull::open_pull::{OpenPull, Pull};
 
 const MAX_PER_CONNECTION: usize = 1 << 16;
@@ -17,14 +20,16 @@ const MAX_IN_ALL: usize = 1 << 18;
 /// When a pull's time is up, and a serial number that tells it from others.
 type Key = (Instant, u64);
 
-/// A message, a hang-up and the clock each find their pulls without a look at the rest.
-#[derive(Default)]
+/// One network thread's. A message, a hang-up and the clock each find their pulls without a look at the rest.
 pub(super) struct LongPolls {
+    thread: usize,
+    arrivals: Arc<Arrivals>,
+    /// Of all threads' pulls together.
+    weight: Arc<AtomicUsize>,
     pulls: BTreeMap<Key, OpenPull>,
     /// Each pull's deadline, by its topic, then its queue and serial number.
     by_topic: HashMap<Name, BTreeMap<(u32, u64), Instant>>,
     by_connection: HashMap<ConnectionId, OfConnection>,
-    weight: usize,
     next_serial: u64,
 }
 
@@ -35,17 +40,29 @@ struct OfConnection {
 }
 
 impl LongPolls {
+    pub(super) fn per_thread(threads: usize, arrivals: &Arc<Arrivals>) -> impl Iterator<Item = Self> {
+        let weight = Arc::<AtomicUsize>::default();
+        (0..threads).map(move |thread| {
+            let (pulls, by_topic, by_connection) = Default::default();
+            let (arrivals, weight) = (arrivals.clone(), weight.clone());
+            Self { thread, arrivals, weight, pulls, by_topic, by_connection, next_serial: 0 }
+        })
+    }
+
     /// Gives the pull back if there is no room for it.
     pub(super) fn insert(&mut self, until: Instant, open: OpenPull) -> Option<OpenPull> {
         let (connection, weight, (_, topic, queue)) =
             (open.pull.connection.id, weight_of(&open.pull), &open.pull.position);
         let of_connection = self.by_connection.get(&connection).map_or(0, |of_connection| of_connection.weight);
-        if of_connection + weight > MAX_PER_CONNECTION || self.weight + weight > MAX_IN_ALL {
+        let add = |in_all| Some(in_all + weight).filter(|sum| *sum <= MAX_IN_ALL);
+        if of_connection + weight > MAX_PER_CONNECTION
+            || self.weight.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_err()
+        {
             return Some(open);
         }
         let (serial, of_connection) = (self.next_serial, self.by_connection.entry(connection).or_default());
         self.next_serial += 1;
-        self.weight += weight;
+        self.arrivals.watch(self.thread, QueueId { topic: topic.clone(), queue: *queue });
         of_connection.weight += weight;
         of_connection.keys.insert((until, serial));
         self.by_topic.entry(topic.clone()).or_default().insert((*queue, serial), until);
@@ -54,9 +71,6 @@ impl LongPolls {
     }
 
     pub(super) fn take_on(&mut self, queues: &[QueueId]) -> Vec<OpenPull> {
-        if self.pulls.is_empty() {
-            return Vec::new();
-        }
         let waiting = queues.iter().filter_map(|QueueId { topic, queue }| {
             Some(self.by_topic.get(topic)?.range((*queue, 0)..=(*queue, u64::MAX)))
         });
@@ -82,9 +96,12 @@ impl LongPolls {
     fn remove(&mut self, key @ (_, serial): &Key) -> Option<OpenPull> {
         let open = self.pulls.remove(key)?;
         let (weight, (_, topic, queue)) = (weight_of(&open.pull), &open.pull.position);
-        self.weight -= weight;
+        self.weight.fetch_sub(weight, Ordering::Relaxed);
         if let Entry::Occupied(mut of_topic) = self.by_topic.entry(topic.clone()) {
             of_topic.get_mut().remove(&(*queue, *serial));
+            if of_topic.get().range((*queue, 0)..=(*queue, u64::MAX)).next().is_none() {
+                self.arrivals.unwatch(self.thread, QueueId { topic: topic.clone(), queue: *queue });
+            }
             if of_topic.get().is_empty() {
                 of_topic.remove();
             }

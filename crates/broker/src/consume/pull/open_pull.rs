@@ -29,6 +29,8 @@ pub(super) struct Pull {
     pub(super) sources: (u64, u64),
     pub(super) caller: Caller,
     pub(super) connection: Connection,
+    /// The network thread that has the connection.
+    pub(super) thread: usize,
 }
 
 /// Only a pull that has to wait pays for a box.

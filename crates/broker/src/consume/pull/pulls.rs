@@ -1,4 +1,5 @@
 //! Which thread reads for a pull, and when. One that finds its records out of reach moves on to the next thread.
+//! Each network thread has its own long polls, and its own `backlog` thread.
 //!
 //! | Reach | Thread | Why not the one before |
 //! |---|---|---|
@@ -10,14 +11,15 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use sprocket_access::Caller;
 use sprocket_protocol::LogOffset;
 use sprocket_replication::Replica;
 use sprocket_store::{QueueId, ReadTier, Store};
+use sprocket_sync::{Mutex, Padded};
 use tokio::runtime::Handle;
 
 use crate::clients::channel::{Connection, ConnectionId};
+use crate::commit::arrivals::Arrivals;
 use crate::commit::group_commit::GroupCommit;
 use crate::commit::quiesce::QuiesceLock;
 use crate::consume::pull::admission::PullAdmission;
@@ -26,7 +28,7 @@ use crate::consume::pull::open_pull::OpenPull;
 use crate::consume::pull::reader::{Next, PullReader};
 use crate::consume::pull::request::{PullRequest, PullResponder};
 use crate::error::{ErrorKind, Result};
-use crate::wakeup::Wakeup;
+use sprocket_sync::Wakeup;
 
 /// How long the `backlog` thread keeps a core that the network thread may be waiting for. Each yield forfeits the rest
 /// of a time slice, so with much less, a busy core would leave consumers too little to ever catch up.
@@ -42,10 +44,16 @@ pub struct Pulls {
     replica: Arc<Replica>,
     commit: Arc<GroupCommit>,
     quiesce: Arc<QuiesceLock>,
+    arrivals: Arc<Arrivals>,
+    threads: Box<[Padded<OfThread>]>,
+    /// Thread 0's, whose blocking pool all threads share.
+    runtime: Handle,
+}
+
+struct OfThread {
     long_polls: Mutex<LongPolls>,
     backlog: Mutex<VecDeque<OpenPull>>,
-    pub(crate) backlog_wakeup: Arc<Wakeup>,
-    runtime: Handle,
+    backlog_wakeup: Arc<Wakeup>,
 }
 
 impl Pulls {
@@ -56,21 +64,26 @@ impl Pulls {
         replica: Arc<Replica>,
         commit: Arc<GroupCommit>,
         quiesce: Arc<QuiesceLock>,
+        arrivals: Arc<Arrivals>,
     ) -> Self {
-        let (long_polls, backlog, backlog_wakeup) = Default::default();
-        let runtime = Handle::current();
-        Self { admission, reader, store, replica, commit, quiesce, long_polls, backlog, backlog_wakeup, runtime }
+        let threads = LongPolls::per_thread(admission.settings.get().network_threads(), &arrivals).map(|long_polls| {
+            let (backlog, backlog_wakeup) = Default::default();
+            Padded(OfThread { long_polls: Mutex::new(long_polls), backlog, backlog_wakeup })
+        });
+        let (threads, runtime) = (threads.collect(), Handle::current());
+        Self { admission, reader, store, replica, commit, quiesce, arrivals, threads, runtime }
     }
 
-    /// The responder gets the answer, now or later. Call this on the network thread; it never waits.
+    /// The responder gets the answer, now or later. Call this on network thread `thread`; it never waits.
     pub fn pull(
         self: &Arc<Self>,
+        thread: usize,
         request: &PullRequest<'_>,
         from: Connection,
         caller: Caller,
         mut responder: impl PullResponder,
     ) {
-        let mut pull = match self.admission.admit(request, from, caller) {
+        let mut pull = match self.admission.admit(thread, request, from, caller) {
             Err(error) => return responder.answer(Err(error)),
             Ok(pull) if request.offset.is_none() => return responder.answer(Ok(self.reader.start_of_queue(&pull))),
             Ok(pull) => pull,
@@ -82,40 +95,64 @@ impl Pulls {
         }
     }
 
-    /// Tries the long polls on these queues again.
-    pub(crate) fn wake(self: &Arc<Self>, queues: &[QueueId]) {
-        let woken = self.long_polls.lock().take_on(queues);
-        woken.into_iter().for_each(|open| self.resume(open));
+    /// Call it on the old thread when a connection goes to another. The long polls that it has waiting go along.
+    pub fn moved(self: &Arc<Self>, connection: ConnectionId, from: usize, to: usize) {
+        let moving = self.threads[from].long_polls.lock().take_of(connection);
+        for mut open in moving {
+            open.pull.thread = to;
+            self.resume(open);
+        }
+    }
+
+    /// A network thread's task, which tries its long polls again when their queues have new messages.
+    pub(crate) async fn run(self: &Arc<Self>, thread: usize) {
+        loop {
+            self.arrivals.wait(thread).await;
+            if let Some(_share) = self.quiesce.try_share(thread) {
+                self.wake(thread, &self.arrivals.take(thread));
+            }
+        }
     }
 
     /// Tries every long poll on a topic again, as something other than its messages has changed.
     pub(crate) fn wake_topic(self: &Arc<Self>, topic: &str) {
-        let woken = self.long_polls.lock().take_on_topic(topic);
-        woken.into_iter().for_each(|open| self.resume(open));
+        self.take_from_all(|polls| polls.take_on_topic(topic)).into_iter().for_each(|open| self.resume(open));
     }
 
-    /// Answers the long polls whose time is up.
+    /// Answers the long polls whose time is up, whatever their thread, so that idle threads need no timer.
     pub(crate) fn expire(self: &Arc<Self>, now: Instant) {
-        let expired = self.long_polls.lock().take_expired(now);
-        for mut open in expired {
+        for mut open in self.take_from_all(|polls| polls.take_expired(now)) {
             open.pull.wait_until = None;
             self.resume(open);
         }
     }
 
     pub(crate) fn disconnected(&self, connection: ConnectionId) {
-        let _dropped_outside_the_lock = self.long_polls.lock().take_of(connection);
+        self.take_from_all(|polls| polls.take_of(connection));
     }
 
-    /// One step of the `backlog` thread.
-    pub(crate) fn read_backlog(self: &Arc<Self>) -> Duration {
+    pub(crate) fn backlog_wakeup(&self, thread: usize) -> &Arc<Wakeup> {
+        &self.threads[thread].backlog_wakeup
+    }
+
+    /// One step of a network thread's `backlog` thread.
+    pub(crate) fn read_backlog(self: &Arc<Self>, thread: usize) -> Duration {
         let began = Instant::now();
         while began.elapsed() < BACKLOG_TIME_SLICE {
-            let Some(open) = self.backlog.lock().pop_front() else { return Duration::MAX };
+            let Some(open) = self.threads[thread].backlog.lock().pop_front() else { return Duration::MAX };
             self.attempt(open, ReadTier::Memory);
         }
         std::thread::yield_now();
         Duration::ZERO
+    }
+
+    fn wake(self: &Arc<Self>, thread: usize, queues: &[QueueId]) {
+        let woken = self.threads[thread].long_polls.lock().take_on(queues);
+        woken.into_iter().for_each(|open| self.resume(open));
+    }
+
+    fn take_from_all(&self, take: impl Fn(&mut LongPolls) -> Vec<OpenPull>) -> Vec<OpenPull> {
+        self.threads.iter().flat_map(|thread| take(&mut thread.long_polls.lock())).collect()
     }
 
     /// With no sends to hold up, the network thread saves the hand-off and reads from the page cache itself.
@@ -150,8 +187,9 @@ impl Pulls {
 
     fn read_from_page_cache(&self, mut open: OpenPull) {
         open.responder.set_queued(true);
-        self.backlog.lock().push_back(open);
-        self.backlog_wakeup.wake();
+        let thread = &self.threads[open.pull.thread];
+        thread.backlog.lock().push_back(open);
+        thread.backlog_wakeup.wake();
     }
 
     fn read_from_disk(self: &Arc<Self>, mut open: OpenPull) {
@@ -166,13 +204,14 @@ impl Pulls {
     fn wait_for_message(self: &Arc<Self>, mut open: OpenPull, until: Instant) {
         open.responder.set_queued(false);
         let (topic, queue, from) = (open.pull.position.1.clone(), open.pull.position.2, open.pull.from);
-        let refused = self.long_polls.lock().insert(until, open);
+        let thread = open.pull.thread;
+        let refused = self.threads[thread].long_polls.lock().insert(until, open);
         if let Some(open) = refused {
             return open.responder.finish(Err(ErrorKind::Busy.because("too many pulls are waiting for messages")));
         }
-        // A message that became visible between the read and now has woken nobody.
-        if self.store.bounds(&topic, queue).visible > from {
-            self.wake(&[QueueId { topic, queue }]);
+        // A message that became visible between the read and now has woken nobody, nor has the topic's deletion.
+        if self.store.bounds(&topic, queue).visible > from || self.store.catalog().topic(&topic).is_none() {
+            self.wake(thread, &[QueueId { topic, queue }]);
         }
     }
 

@@ -182,7 +182,13 @@ impl PullReader {
     ) -> PullResult {
         let (group, topic, _) = &pull.position;
         self.pull_offsets.note_pull(&pull.position, next);
-        self.traffic.note_pull(group, topic, records.len(), records.iter().map(|record| record.len()).sum());
+        self.traffic.note_pull(
+            pull.thread,
+            group,
+            topic,
+            records.len(),
+            records.iter().map(|record| record.len()).sum(),
+        );
         let (usual, when_behind) = pull.sources;
         let is_far_behind = || {
             let last = records.last().and_then(|record| Record::parse(record).ok());
