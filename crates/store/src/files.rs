@@ -367,6 +367,10 @@ impl File {
         self.inner.write_at(bytes, at).map_err(failed("write", &self.path))
     }
 
+    pub(crate) fn cache(&self, at: u64, length: u64) {
+        self.inner.cache(at, length);
+    }
+
     pub(crate) fn write_vectored_at(&self, slices: &mut [io::IoSlice<'_>], at: u64) -> Result<()> {
         self.inner.write_vectored_at(slices, at).map_err(failed("write", &self.path))
     }

@@ -118,6 +118,11 @@ impl Store {
         let _ = self.spare_batch.try_lock().map(|mut spare| self.write_with(&mut spare));
     }
 
+    /// Does a part of the next writes' work, and needs no lock for it. It pays only if another thread writes meanwhile.
+    pub fn prepare_writes(&self) {
+        self.log.cache_ahead();
+    }
+
     /// Makes everything written so far durable, and returns its end.
     pub fn sync(&self) -> Result<LogOffset> {
         self.reserve_ahead();

@@ -165,7 +165,8 @@ impl GroupCommit {
     ///
     /// The first request of a turn wakes it, so it runs after all the connections of its thread that were ready.
     pub(crate) async fn take_part(&self, thread: usize, inbox: &Arc<Inbox>, participant: &impl Participant) {
-        let (mut deadline, mut is_overdue) = (None, false);
+        let (mut deadline, mut is_overdue, has_other_threads) =
+            (None, false, self.settings.get().network_threads() > 1);
         loop {
             // Read first, because the last verdicts come before it is set.
             let is_closed = inbox.is_closed();
@@ -177,6 +178,10 @@ impl GroupCommit {
             }
             while let Some((ticket, verdict)) = inbox.take_verdict() {
                 participant.decided(ticket, &verdict);
+            }
+            // After the replies, so that it overlaps with the clients' work too.
+            if has_other_threads && let Some(_share) = self.quiesce.try_share(thread) {
+                self.store.prepare_writes();
             }
             is_overdue = match deadline {
                 _ if is_closed => return,

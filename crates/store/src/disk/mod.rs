@@ -75,6 +75,9 @@ pub trait DiskFile: Send + Sync {
         self.read_at(buffer, at)
     }
 
+    /// A hint to bring this range into the page cache, as far as that needs no waiting.
+    fn cache(&self, _at: u64, _length: u64) {}
+
     /// Writes all the bytes, or fails after writing any of them.
     fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()>;
 

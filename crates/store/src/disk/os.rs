@@ -115,6 +115,14 @@ impl DiskFile for OsFile {
         if platform::read_direct(&self.file, buffer, at)? { Ok(()) } else { self.read_at(buffer, at) }
     }
 
+    /// By reading, because `fadvise` allocates single pages, which make the later write twice as slow.
+    fn cache(&self, at: u64, length: u64) {
+        let mut unused = [0; 64 << 10];
+        for at in (at..at + length).step_by(unused.len()) {
+            let _ = platform::read_without_waiting(&self.file, &mut unused, at);
+        }
+    }
+
     fn write_at(&self, bytes: &[u8], at: u64) -> io::Result<()> {
         self.file.write_all_at(bytes, at)
     }

@@ -1,6 +1,7 @@
 //! The commit log: files of one size, named after their first offset, with records back to back.
 
 mod batch;
+mod cache_ahead;
 mod overwrite;
 mod reader;
 mod record;
@@ -36,10 +37,6 @@ use crate::{Error, Result};
 const FULL_FILES_KEPT_OPEN: u64 = 3;
 const ZEROED_AT_ONCE: usize = 256 << 10;
 const PIECES_PER_WRITE: usize = 32;
-/// With less than this unsynced, writing zeros after the end would add too much to the next sync.
-const MIN_UNSYNCED_TO_PAD: u64 = 4 * ZEROED_AT_ONCE as u64;
-
-static ZEROS: [u8; ZEROED_AT_ONCE] = [0; ZEROED_AT_ONCE];
 
 /// A position in the log that is read without a lock.
 #[derive(Default)]
@@ -91,6 +88,8 @@ pub struct Log {
     reserved: Mark,
     /// Records or zeros have been written up to here.
     zeroed: Mark,
+    /// Where [`Self::cache_ahead`] has got to.
+    cached: Mark,
     /// As of the last time that space was reserved.
     pub(crate) is_in_memory: AtomicBool,
     pub(crate) writes: Calls,
@@ -121,6 +120,7 @@ impl Log {
             recovered: Mark::default(),
             reserved: Mark::default(),
             zeroed: Mark::default(),
+            cached: Mark::default(),
             is_in_memory: AtomicBool::new(false),
             writes: Calls::default(),
             syncs: Calls::default(),
@@ -176,6 +176,7 @@ impl Log {
     /// The first write to a reserved block changes the file's metadata, so its sync also commits the file system's
     /// journal. This pays for that once for many small syncs.
     pub(crate) fn zero_ahead(&self) -> Result<()> {
+        static ZEROS: [u8; ZEROED_AT_ONCE] = [0; ZEROED_AT_ONCE];
         if self.zeroed.get() - self.written.get() >= ZEROED_AT_ONCE as u64 / 4 {
             return Ok(());
         }
@@ -202,8 +203,7 @@ impl Log {
     ) -> Result<()> {
         self.files.check_running()?;
         let (_call, _writing) = (self.writes.begin(), self.writing.lock());
-        let padding = Some((end, self.padding_after(end))).filter(|(_, zeros)| !zeros.is_empty());
-        let mut pieces = pieces.into_iter().chain(padding).peekable();
+        let mut pieces = pieces.into_iter().peekable();
         while let Some(&(offset, _)) = pieces.peek() {
             if offset == self.file_start(offset) {
                 self.restore(offset).map_err(|error| self.files.halt(error))?;
@@ -217,22 +217,6 @@ impl Log {
         }
         self.written.raise(end);
         Ok(())
-    }
-
-    /// Zeros to write after `end`, up to a round offset.
-    ///
-    /// The page cache allocates memory in pieces no larger than the write, under the file's lock. One large piece costs
-    /// half of what the many small writes into it would pay.
-    fn padding_after(&self, end: LogOffset) -> &'static [u8] {
-        let is_busy = self.written.get() - self.synced.get() >= MIN_UNSYNCED_TO_PAD;
-        if end <= self.zeroed.get() || !is_busy || self.is_in_memory.load(Ordering::Relaxed) {
-            return &[];
-        }
-        let in_file = end - self.file_start(end);
-        let until = (self.file_start(end) + in_file.next_multiple_of(ZEROED_AT_ONCE as u64)).min(self.file_end(end));
-        let padding = &ZEROS[..(until.min(self.reserved.get()) - end) as usize];
-        self.zeroed.set(end + padding.len() as u64);
-        padding
     }
 
     /// Works while no sync is under way. If the work hangs, so do syncs, so it is counted as one.

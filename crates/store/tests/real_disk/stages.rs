@@ -110,11 +110,14 @@ fn a_thread_that_read_the_clock_earlier_stores_no_earlier_time_unless_the_clock_
 }
 
 #[test]
-fn the_zeros_after_a_busy_logs_end_never_reach_a_record_or_beyond_their_file() {
+fn preparing_writes_changes_no_record_and_no_file() {
     const ODD_SIZE: u64 = (2 << 20) + 12_345;
     let mut store = Fixture::with(|config| config.log_file_size = ODD_SIZE);
     let bodies = Vec::from_iter(numbers(100..400).iter().map(|number| number.repeat(6000)));
-    bodies.iter().for_each(|body| _ = store.send("T", body));
+    for body in &bodies {
+        store.send("T", body);
+        store.prepare_writes();
+    }
     assert_eq!(fs::metadata(store.path(&format!("commitlog/{:020}", 0))).unwrap().len(), ODD_SIZE);
     store.always(|store| assert!(store.bodies("T") == bodies));
 }
