@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 _BLOCK = 2 << 20
-# About what the JVMs and the stores take in a whole run.
-_MOST_BYTES = 16 << 30
+# More than the stores take in one round. It wears off, as the page cache fills and the kernel compacts memory.
+_MOST_BYTES = 8 << 30
 
 
 @contextmanager

@@ -3,9 +3,9 @@
 from html import escape
 
 from .contenders import FLOOR, SPROCKET
+from .markdown import label
 from .results import Results
 from .rows import ROWS
-from .tables import label
 
 _TEXT = "#737b85"
 _COLOURS = {SPROCKET: "#e8590c", FLOOR: "none"}

@@ -22,9 +22,12 @@ from .stage import Conditions, Stage
 
 FLOOR = "floor"
 SPROCKET = "sprocket"
+# Beside the store. Only a binary with the feature `lock-profile` writes it.
+PROFILE_FILE = "lock-profile"
 
 # Apache 5 waits for its slave only with the first. The second keeps a pair connected while it is frozen.
 _FOR_APACHE_PAIRS = {"inSyncReplicas": 2, "haHousekeepingInterval": 3_600_000}
+_TMPFS = Path("/dev/shm")
 _UPDATE_SETTINGS = 25
 _GET_SETTINGS = 26
 
@@ -36,7 +39,9 @@ class Setup:
     # With a role, the broker is a master and has a slave on the same core.
     role: str | None = None
     open_files: int | None = None
-    both_cores: bool = False
+    all_cores: bool = False
+    # Whether the store is on tmpfs.
+    is_in_memory: bool = False
 
     @property
     def settings(self) -> dict[str, str]:
@@ -63,18 +68,21 @@ class Contender:
     def _start(self, setup: Setup) -> Stage:
         raise NotImplementedError
 
-    def _new_directory(self) -> Path:
-        return Path(self._running.enter_context(tempfile.TemporaryDirectory(dir=self._conditions.directory)))
+    def _new_directory(self, setup: Setup) -> Path:
+        parent = _TMPFS if setup.is_in_memory else self._conditions.directory
+        return Path(self._running.enter_context(tempfile.TemporaryDirectory(dir=parent)))
+
+    def _cores(self, setup: Setup) -> Sequence[int]:
+        return self._conditions.cores if setup.all_cores else [self._conditions.server_core]
 
     def _launcher(self, setup: Setup) -> list[str]:
-        cores = self._conditions.both_cores if setup.both_cores else [self._conditions.server_core]
         limit = ["prlimit", f"--nofile={setup.open_files}"] if setup.open_files else []
-        return [*limit, "taskset", "-c", ",".join(map(str, cores))]
+        return [*limit, "taskset", "-c", ",".join(map(str, self._cores(setup)))]
 
 
 class Floor(Contender):
     def _start(self, setup: Setup) -> Stage:
-        directory, port = self._new_directory(), free_port()
+        directory, port = self._new_directory(setup), free_port()
         floor = [str(load.YARDSTICK), "floor", str(port), str(directory), f"sync={setup.flush == 'SYNC_FLUSH':d}"]
         process = Process([*self._launcher(setup), *floor], directory / "output.log")
         self._running.callback(process.kill)
@@ -83,24 +91,30 @@ class Floor(Contender):
 
 
 class Broker(Contender):
-    def __init__(self, server: Server, conditions: Conditions) -> None:
+    def __init__(self, server: Server, conditions: Conditions, threads: int | None = None) -> None:
         super().__init__(server.name, conditions)
         self._server = server
+        self._threads = threads
 
     def _start(self, setup: Setup) -> Stage:
         return self._start_pair(setup) if setup.role else self._start_alone(setup)
 
     def _start_alone(self, setup: Setup) -> Stage:
-        cluster = Cluster(self._server, self._new_directory(), setup.settings, launcher=self._launcher(setup))
+        directory = self._new_directory(setup)
+        settings = setup.settings | ({"networkThreads": str(self._threads)} if self._threads else {})
+        settings |= {"enablePropertyFilter": "true"} if setup.all_cores else {}
+        cluster = Cluster(self._server, directory, settings, launcher=self._launcher(setup))
+        cluster.broker.environment = {"LOCK_PROFILE": str(directory / PROFILE_FILE)}
         os.sync()
         began = time.monotonic()
         self._running.enter_context(cluster)
         ready, pids = time.monotonic() - began, [cluster.broker.process.pid]
         port = cluster.broker_port
-        return Stage(self._conditions, port, pids, _flush_mode(port), ready_seconds=ready, cluster=cluster)
+        threads = (self._threads or len(self._conditions.cores)) if setup.all_cores else None
+        return Stage(self._conditions, port, pids, _flush_mode(port), threads, ready_seconds=ready, cluster=cluster)
 
     def _start_pair(self, setup: Setup) -> Stage:
-        deployment = self._running.enter_context(Deployment(self._new_directory()))
+        deployment = self._running.enter_context(Deployment(self._new_directory(setup)))
         deployment.add_name_server(self._server)
         settings = {**setup.settings, **({} if self.name == SPROCKET else _FOR_APACHE_PAIRS)}
         for number, role in enumerate((setup.role, "SLAVE")):
@@ -135,6 +149,10 @@ class JvmBroker(Broker):
         self._kept = None
         super().close()
 
+    def _launcher(self, setup: Setup) -> list[str]:
+        """It starts sooner on every core, and is pinned afterwards."""
+        return super()._launcher(replace(setup, all_cores=True))
+
     def _thaw(self, setup: Setup) -> Stage | None:
         if self._kept is None:
             return None
@@ -151,8 +169,8 @@ class JvmBroker(Broker):
         return None
 
     def _start(self, setup: Setup) -> Stage:
-        stage = super()._start(replace(setup, both_cores=True))
-        machine.pin(_all_pids(stage), [self._conditions.server_core])
+        stage = super()._start(setup)
+        machine.pin(_all_pids(stage), self._cores(setup))
         stage.is_jvm = True
         return stage
 

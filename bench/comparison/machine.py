@@ -27,12 +27,12 @@ def cpu_seconds(pids: Iterable[int]) -> float:
 
 
 def cpu_seconds_by_thread(pid: int) -> dict[str, float]:
-    """Threads of one name count as one."""
+    """Threads of one name count as one, whatever their numbers. The main thread is a network thread too."""
     seconds: dict[str, float] = defaultdict(float)
     for thread in Path(f"/proc/{pid}/task").iterdir():
         with suppress(FileNotFoundError, ProcessLookupError):
             name, used = _name_and_cpu(thread)
-            seconds["main" if thread.name == str(pid) else name] += used
+            seconds["network" if thread.name == str(pid) else name.rstrip("-0123456789")] += used
     return seconds
 
 

@@ -1,6 +1,7 @@
 """Every measurement of a run, and the JSON file that keeps them."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from statistics import median
@@ -11,6 +12,8 @@ from harness.process import HarnessError
 from .load import Figures
 
 _FULL_CORE = 0.9
+# A closed loop of more threads than cores leaves gaps that the scheduler cannot fill.
+_FULL_MACHINE = 0.8
 _BUSY_DISK = 0.5
 
 LOAD_GENERATOR = "load generator"
@@ -20,6 +23,7 @@ DISK = "disk"
 @dataclass
 class Results:
     machine: str
+    cores: int
     # By row and server, one for each round.
     samples: dict[str, dict[str, list[Figures]]] = field(default_factory=dict)
     # By row and server.
@@ -45,6 +49,11 @@ class Results:
     def values(self, row: str, server: str, figure: str) -> list[float]:
         return [sample[figure] for sample in self.samples.get(row, {}).get(server, []) if figure in sample]
 
+    def measured(self, rows: Iterable[str], figure: str) -> list[tuple[str, str]]:
+        """Each of these rows with each server that has this figure in it."""
+        pairs = ((row, server) for row in rows for server in self.samples.get(row, {}))
+        return [(row, server) for row, server in pairs if self.values(row, server, figure)]
+
     def median(self, row: str, server: str, figure: str) -> float | None:
         values = self.values(row, server, figure)
         return median(values) if values else None
@@ -60,8 +69,17 @@ class Results:
         cores, load_cores, disk = (self.median(row, server, f) for f in ("server_cores", "load_cores", "disk_busy"))
         if cores is None or load_cores is None or disk is None:
             return ""
+        if (threads := self.median(row, server, "threads")) is not None:
+            return self._limit_on_every_core(cores / threads, cores + load_cores, disk)
         if cores >= _FULL_CORE:
             return "server"
         if load_cores >= _FULL_CORE:
             return LOAD_GENERATOR
+        return DISK if disk >= _BUSY_DISK else "round trips"
+
+    def _limit_on_every_core(self, cores_per_thread: float, cores_in_all: float, disk: float) -> str:
+        if cores_per_thread >= _FULL_CORE:
+            return "server"
+        if cores_in_all >= _FULL_MACHINE * self.cores:
+            return "cores, shared with the load"
         return DISK if disk >= _BUSY_DISK else "round trips"

@@ -1,4 +1,4 @@
-"""What is measured. Rows run in this order, which starts the fewest JVMs."""
+"""What is measured with each server on one core. Rows run in this order, which starts the fewest JVMs."""
 
 import os
 import time
@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from harness.process import HarnessError
+from harness.servers import SERVER_NAMES
 
 from . import load, machine, pairs
 from .contenders import FLOOR, SPROCKET, Setup
@@ -15,10 +16,8 @@ from .load import Figures
 from .results import Results
 from .stage import Stage
 
-THREAD = "thread "
-
-_PIPELINED = {"conns": 4, "depth": 64}
-_BATCHES = {"conns": 4, "depth": 4, "batch": 100, "size": 128}
+PIPELINED = {"conns": 4, "depth": 64}
+BATCHES = {"conns": 4, "depth": 4, "batch": 100, "size": 128}
 _BESIDE_A_READER = {"conns": 4, "rate": 5000, "topic": 1}
 _RATE_WITHOUT_APACHE = 10_000
 
@@ -36,8 +35,12 @@ class Row:
     is_default: bool = True
     # The rows that it takes its rate from, or is compared with.
     needs: tuple[str, ...] = ()
+    # Which servers, or variants of them, take part.
+    is_for: Callable[[str], bool] = (*SERVER_NAMES, FLOOR).__contains__
 
     def rounds_of(self, server: str, usual: int) -> int:
+        if not self.is_for(server):
+            return 0
         if server == FLOOR:
             return usual if self.has_floor else 0
         if server != SPROCKET and self.apache_rounds is not None:
@@ -106,27 +109,12 @@ def _polls(stage: Stage, _: Results) -> Figures:
     return {name: figures[name] for name in ("server_cores", "anonymous_mb", "resident_mb", "errors", "pulls_per_s")}
 
 
-def _cores(stage: Stage, shape: dict[str, int]) -> Figures:
-    (pid,) = stage.pids
-    stage.measure(
-        "send", **_PIPELINED, warm=0, count=stage.conditions.scaled(800_000 if "behind" in shape else 100_000)
-    )
-    before = machine.cpu_seconds_by_thread(pid)
-    figures = stage.measure("send", **shape, warm=0, secs=2 * stage.conditions.seconds)
-    after = machine.cpu_seconds_by_thread(pid)
-    return figures | {THREAD + name: (used - before.get(name, 0)) / figures["seconds"] for name, used in after.items()}
-
-
-def _on_both_cores(work: str, shape: dict[str, int]) -> Row:
-    return Row(f"{work}, on both cores", lambda stage, _: _cores(stage, shape), Setup(both_cores=True), apache_rounds=0)
-
-
 def _memory(stage: Stage, _: Results) -> Figures:
     """Under sends and pulls, and then idle after a restart: with some data, and with ten times as much."""
     assert stage.cluster
     cluster, count, figures = stage.cluster, stage.conditions.scaled(400_000), {"errors": 0.0}
     for size, added in {"small": count, "large": 9 * count}.items():
-        loads = [stage.measure("send", **_PIPELINED, warm=0, count=added), stage.measure("pull")]
+        loads = [stage.measure("send", **PIPELINED, warm=0, count=added), stage.measure("pull")]
         name_server_mb = machine.anonymous_bytes(cluster.namesrv.process.pid) / 1e6
         figures[f"{size}_loaded_mb"] = name_server_mb + max(each["anonymous_mb"] for each in loads)
         figures["errors"] += sum(each["errors"] for each in loads)
@@ -140,7 +128,7 @@ def _memory(stage: Stage, _: Results) -> Figures:
 
 def _topics(stage: Stage, _: Results, topics: int, settle: int) -> Figures:
     """A long window, because the files of many queues are written seldom and in bulk. They are made before it."""
-    shape, scaled = {**_PIPELINED, "topics": topics, "queues": 4}, stage.conditions.scaled
+    shape, scaled = {**PIPELINED, "topics": topics, "queues": 4}, stage.conditions.scaled
     making = stage.measure("send", **shape, warm=0, secs=scaled(settle))
     figures = stage.measure("send", **shape, warm=0, secs=scaled(40))
     return figures | {name: max(figures[name], making[name]) for name in ("anonymous_mb", "resident_mb")}
@@ -154,7 +142,7 @@ ROWS = {
     "defaults": Row("Send, 64 × 1, each server on its own defaults", _send, _OWN_DEFAULTS),
     "send": Row("Send, 64 connections × 1 in flight", _send, has_floor=True),
     "pipelined": Row("Send, 4 × 64", partial(_send, conns=4, depth=64), has_floor=True),
-    "batch": Row("Batches of 100 × 128 B", lambda stage, results: _send(stage, results, **_BATCHES), has_floor=True),
+    "batch": Row("Batches of 100 × 128 B", lambda stage, results: _send(stage, results, **BATCHES), has_floor=True),
     "pull": Row("Pulling a backlog, 32 at a time", partial(_pull, size=1024, count=100_000)),
     "pull-128": Row("Pulling 128 B messages", partial(_pull, size=128, count=100_000), is_default=False),
     "pull-64k": Row("Pulling 64 KiB messages", partial(_pull, size=64 << 10, count=4000, depth=4), is_default=False),
@@ -175,9 +163,6 @@ ROWS = {
         needs=("one-topic",),
     ),
     "memory": Row("Footprint with data", _memory, apache_rounds=0, is_long=True),
-    "cores": _on_both_cores("Send, 4 × 64", _PIPELINED),
-    "cores-batch": _on_both_cores("Batches", _BATCHES),
-    "cores-behind": _on_both_cores("Send, 4 × 64, beside a consumer that is behind", {**_PIPELINED, "behind": 1}),
     "double": Row("Double write, 64 × 1", lambda stage, _: pairs.double_write(stage), Setup(role="SYNC_MASTER")),
     "catch-up": Row("A slave catching up", lambda stage, _: pairs.catch_up(stage), Setup(role="ASYNC_MASTER")),
 }

@@ -16,8 +16,8 @@ from .load import Figures
 @dataclass(frozen=True)
 class Conditions:
     directory: Path
-    server_core: int
-    load_core: int
+    # Where they do not share them all, the server has the first and the load the last.
+    cores: Sequence[int]
     rounds: int
     seconds: int
     jit_seconds: int
@@ -25,8 +25,12 @@ class Conditions:
     scale: float
 
     @property
-    def both_cores(self) -> tuple[int, int]:
-        return self.server_core, self.load_core
+    def server_core(self) -> int:
+        return self.cores[0]
+
+    @property
+    def load_core(self) -> int:
+        return self.cores[-1]
 
     def scaled(self, amount: int) -> int:
         return max(1, round(amount * self.scale))
@@ -40,6 +44,8 @@ class Stage:
     pids: Sequence[int]
     # As the server itself reports it.
     flush: str
+    # Set if it shares every core with the load: how many threads it serves connections with.
+    threads: int | None = None
     is_jvm: bool = False
     ready_seconds: float = 0
     cluster: Cluster | None = None
@@ -52,10 +58,11 @@ class Stage:
         if not self.is_jvm or (mode, options) in self._warm_for:
             return
         seconds = self.conditions.jit_seconds // 5 if self._warm_for else self.conditions.jit_seconds
-        machine.pin(self.pids, self.conditions.both_cores)
+        machine.pin(self.pids, self.conditions.cores)
         load.run(mode, self.port, self.pids, **options, warm=0, secs=max(1, seconds))
         machine.await_quiet(self.pids)
-        machine.pin(self.pids, [self.conditions.server_core])
+        if self.threads is None:
+            machine.pin(self.pids, [self.conditions.server_core])
         self._warm_for.append((mode, options))
 
     def fill(self, topic: int, **options: int) -> None:
@@ -70,5 +77,11 @@ class Stage:
         os.sync()
         directory = self.conditions.directory
         began, busy = time.monotonic(), machine.disk_busy_seconds(directory)
-        figures = load.run(mode, self.port, self.pids, **{"warm": 1, "secs": self.conditions.seconds, **options})
+        options = {"warm": 1, "secs": self.conditions.seconds, **options}
+        if self.threads is None:
+            figures = load.run(mode, self.port, self.pids, **options)
+        else:
+            figures = load.run_on(self.conditions.cores, mode, self.port, self.pids, **options) | {
+                "threads": self.threads
+            }
         return figures | {"disk_busy": (machine.disk_busy_seconds(directory) - busy) / (time.monotonic() - began)}

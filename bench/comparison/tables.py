@@ -1,18 +1,11 @@
-"""Results as Markdown."""
-
-from collections.abc import Iterable, Iterator, Sequence
-
-from harness.artifacts import SERVER_VERSIONS
+"""The results on one core, and the targets, as Markdown."""
 
 from .contenders import SPROCKET
+from .markdown import label, opening, problems, spread, table
 from .results import Results
-from .rows import ROWS, THREAD
+from .rows import ROWS
+from .scaling import ALL_ROWS
 from .targets import TARGETS
-
-
-def label(server: str) -> str:
-    generation = server.removeprefix("apache-")
-    return f"Apache {SERVER_VERSIONS[int(generation)]}" if generation.isdecimal() else server.capitalize()
 
 
 def _side(results: Results, row: str, server: str) -> tuple[str, str]:
@@ -28,22 +21,24 @@ def _flush_modes(results: Results, row: str) -> str:
 
 
 def report(results: Results) -> str:
+    if not ROWS.keys() & results.samples.keys():
+        return ""
     latencies = [_latencies(results), _receipt_rate(results), _beside_readers(results)]
     footprints = [_footprint(results), _with_data(results), _polls(results), _resident(results)]
     sections = {
         "Rates": _rates(results),
         "Latency at a fixed rate": "\n\n".join(filter(None, latencies)),
         "Footprint": "\n\n".join(filter(None, footprints)),
-        "CPU by thread, with both cores": _threads(results),
-        "Errors": "\n".join(_errors(results)) or "No server failed, or answered with an error.",
+        "Errors": problems(results, ROWS),
     }
-    opening = f"Measured on {results.machine}. Figures are medians, with the range of the rounds in brackets."
-    return "\n\n".join([opening, *(f"### {title}\n\n{text}" for title, text in sections.items() if text)])
+    return "\n\n".join([opening(results), *(f"### {title}\n\n{text}" for title, text in sections.items() if text)])
 
 
 def scoreboard(results: Results) -> str:
     """For whoever runs the benchmark. The manual has only the measurements."""
-    lines = ([ROWS[target.row].title, _flush_modes(results, target.row), *target.judge(results)] for target in TARGETS)
+    lines = (
+        [ALL_ROWS[target.row].title, _flush_modes(results, target.row), *target.judge(results)] for target in TARGETS
+    )
     return table(["Work, 1 KiB unless stated", "Flush", "Target", "Measured", ""], lines, words=5)
 
 
@@ -55,15 +50,15 @@ def _rates(results: Results) -> str:
             f"`{row}`",
             *_side(results, row, server),
             results.limit(row, server),
-            _spread(results, row, server, "per_s", ",.0f"),
+            spread(results, row, server, "per_s", ",.0f"),
             f"{rate / apache:.2f}" if rate and apache else "",
-            _spread(results, row, server, "cpu_us", ".2f"),
-            _spread(results, row, server, "p99_us", ".1f", unit=1000),
-            _spread(results, row, server, "anonymous_mb", ",.0f"),
+            spread(results, row, server, "cpu_us", ".2f"),
+            spread(results, row, server, "p99_us", ".1f", unit=1000),
+            spread(results, row, server, "anonymous_mb", ",.0f"),
         ]
 
     rows = [name for name, row in ROWS.items() if not row.is_paced]
-    lines = (line(row, server) for row, server in _measured(results, rows, "per_s"))
+    lines = (line(row, server) for row, server in results.measured(rows, "per_s"))
     figures = ["Messages/s", "÷ faster Apache", "CPU µs/message", "p99 ms", "Anonymous MB"]
     return table(["Row", "Server", "Flush", "Limit", *figures], lines, words=4)
 
@@ -79,10 +74,10 @@ def _latencies(results: Results) -> str:
         [
             f"`{row}`",
             *_side(results, row, server),
-            *(_spread(results, row, server, figure, ".2f", unit=1000) for figure in columns.values()),
-            _spread(results, row, server, "server_cores", ".0%"),
+            *(spread(results, row, server, figure, ".2f", unit=1000) for figure in columns.values()),
+            spread(results, row, server, "server_cores", ".0%"),
         ]
-        for row, server in _measured(results, ["receipt", "cold"], "p99_us")
+        for row, server in results.measured(["receipt", "cold"], "p99_us")
     )
     return table(["Row", "Server", "Flush", *columns, "CPU"], lines, words=3)
 
@@ -103,10 +98,10 @@ def _beside_readers(results: Results) -> str:
     lines = (
         [
             *_side(results, row, server),
-            *(_spread(results, row, server, figure, ".2f", unit=1000) for figure in columns.values()),
-            *(_spread(results, row, server, figure, ".0f") for figure in rates.values()),
+            *(spread(results, row, server, figure, ".2f", unit=1000) for figure in columns.values()),
+            *(spread(results, row, server, figure, ".0f") for figure in rates.values()),
         ]
-        for row, server in _measured(results, ["cold"], "p99_us")
+        for row, server in results.measured(["cold"], "p99_us")
     )
     return table(["`cold`: p99 ms of sends", "Flush", *columns, *rates], lines, words=2)
 
@@ -115,10 +110,10 @@ def _footprint(results: Results) -> str:
     lines = (
         [
             *_side(results, row, server),
-            _spread(results, row, server, "ready_s", ".3f"),
-            _spread(results, row, server, "idle_mb", ".1f"),
+            spread(results, row, server, "ready_s", ".3f"),
+            spread(results, row, server, "idle_mb", ".1f"),
         ]
-        for row, server in _measured(results, ["start"], "ready_s")
+        for row, server in results.measured(["start"], "ready_s")
     )
     return table(
         ["`start`: name server and broker", "Flush", "Seconds until ready", "Idle anonymous MB"], lines, words=2
@@ -132,7 +127,7 @@ def _with_data(results: Results) -> str:
         [
             f"{count * times:,.0f} messages",
             results.flush_mode("memory", SPROCKET),
-            *(_spread(results, "memory", SPROCKET, f"{size}_{figure}", form) for figure, form in columns.items()),
+            *(spread(results, "memory", SPROCKET, f"{size}_{figure}", form) for figure, form in columns.items()),
         ]
         for size, times in {"small": 1, "large": 10}.items()
         if count
@@ -146,9 +141,9 @@ def _polls(results: Results) -> str:
     lines = (
         [
             *_side(results, row, server),
-            *(_spread(results, row, server, figure, form) for figure, form in columns.items()),
+            *(spread(results, row, server, figure, form) for figure, form in columns.items()),
         ]
-        for row, server in _measured(results, ["polls"], "server_cores")
+        for row, server in results.measured(["polls"], "server_cores")
     )
     return table(
         ["`polls`: 10,000 connections", "Flush", "CPU", "Anonymous MB", "Polls renewed a second"], lines, words=2
@@ -159,46 +154,3 @@ def _resident(results: Results) -> str:
     peaks = {row: results.median(row, SPROCKET, "resident_mb") for row in ("topics", "polls")}
     figures = " and ".join(f"{peak:,.0f} MB in `{row}`" for row, peak in peaks.items() if peak)
     return f"Sprocket's resident memory peaks at {figures}." if figures else ""
-
-
-def _threads(results: Results) -> str:
-    rows = [name for name, row in ROWS.items() if row.setup.both_cores and results.values(name, SPROCKET, "per_s")]
-    names = {name for row in rows for sample in results.samples[row][SPROCKET] for name in sample}
-    threads = [name for name in names if name.startswith(THREAD)]
-    shares = {name: max(results.median(row, SPROCKET, name) or 0 for row in rows) for name in threads}
-    busy = sorted((name for name in shares if shares[name] >= 0.005), key=shares.__getitem__, reverse=True)
-    titles = {name: f"`{name.removeprefix(THREAD)}`" for name in busy}
-    titles |= {"server_cores": "All of the broker", "load_cores": "The load generator"}
-    lines = ([title, *(_spread(results, row, SPROCKET, name, ".0%") for row in rows)] for name, title in titles.items())
-    consumed = ["MB/s consumed", *(_spread(results, row, SPROCKET, "pulled_mb_s", ".0f") for row in rows)]
-    flush = ["Flush", *(results.flush_mode(row, SPROCKET) for row in rows)]
-    return table(["Share of a core", *(f"`{row}`" for row in rows)], [*lines, consumed, flush]) if rows else ""
-
-
-def _errors(results: Results) -> Iterator[str]:
-    for row, server in _measured(results, ROWS, "errors"):
-        if errors := sum(results.values(row, server, "errors")):
-            yield f"- `{row}`: {label(server)} answered {errors:,.0f} requests with an error."
-    for row, failures in results.failures.items():
-        yield from (f"- `{row}`: {label(server)} did not finish its rounds." for server in failures)
-
-
-def _measured(results: Results, rows: Iterable[str], figure: str) -> list[tuple[str, str]]:
-    pairs = ((row, server) for row in rows for server in results.samples.get(row, {}))
-    return [(row, server) for row, server in pairs if results.values(row, server, figure)]
-
-
-def _spread(results: Results, row: str, server: str, figure: str, form: str, unit: float = 1) -> str:
-    if (middle := results.median(row, server, figure)) is None:
-        return ""
-    values = results.values(row, server, figure)
-    low, typical, high = (format(value / unit, form) for value in (min(values), middle, max(values)))
-    return typical if low == high else f"{typical} ({low}–{high})"
-
-
-def table(header: Sequence[str], lines: Iterable[Sequence[str]], words: int = 1) -> str:
-    """The first `words` columns are aligned left. Empty if there are no lines."""
-    if not (body := list(lines)):
-        return ""
-    rule = ["---" if column < words else "--:" for column in range(len(header))]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in [header, rule, *body])

@@ -6,6 +6,8 @@ from functools import partial
 
 from .contenders import FLOOR, SPROCKET
 from .results import DISK, LOAD_GENERATOR, Results
+from .scaling import MANY_THREADS, PROFILED, with_threads
+from .scaling_tables import default_server
 
 _APACHE = "apache"
 
@@ -29,7 +31,10 @@ class Target:
             return wanted, "", "not measured"
         value, remark = finding
         measured = self.what.format(float(f"{value:.3g}")) + (f" ({remark})" if remark else "")
-        if any(results.values(self.row, SPROCKET, "errors")) or SPROCKET in results.failures.get(self.row, {}):
+        with_errors = [
+            server for server in results.samples[self.row] if any(results.values(self.row, server, "errors"))
+        ]
+        if any(server.startswith(SPROCKET) for server in (*with_errors, *results.failures.get(self.row, {}))):
             return wanted, measured, "**missed**, with errors"
         is_met = value <= self.bound if self.is_ceiling else value >= self.bound
         return wanted, measured, "met" if is_met else "**missed**"
@@ -81,6 +86,20 @@ def _slowdown(results: Results, row: str) -> Finding:
     return None if ratio is None else (ratio, f"{beside:,.0f} against {alone:,.0f} µs; {read:,.0f} MB/s from disk")
 
 
+def _on_every_core(
+    results: Results, row: str, figure: str, above: str | None = None, below: str | None = None
+) -> Finding:
+    """Where `above` or `below` is missing, that is Sprocket with its default number of threads."""
+    below = (results.best_apache(row, figure) or _APACHE) if below == _APACHE else below
+    ratio = _ratio(*(results.median(row, server or default_server(results, row), figure) for server in (above, below)))
+    return None if ratio is None else (ratio, "")
+
+
+def _with_many_threads(row: str) -> Target:
+    find = partial(_on_every_core, figure="cpu_us", above=with_threads(MANY_THREADS))
+    return Target(row, f"{{:g}} × the CPU with {MANY_THREADS} threads", 1.25, find, is_ceiling=True)
+
+
 def _times_apache(row: str, bound: float) -> Target:
     return Target(row, "{:g} × Apache", bound, partial(_speed, other=_APACHE))
 
@@ -89,9 +108,9 @@ def _of_floor(row: str, bound: float) -> Target:
     return Target(row, "{:.0%} of the floor", bound, partial(_speed, other=FLOOR))
 
 
-def _at_most(row: str, what: str, bound: float, figure: str) -> Target:
+def _at_most(row: str, what: str, bound: float, figure: str, server: str = SPROCKET) -> Target:
     def find(results: Results, row: str) -> Finding:
-        value = results.median(row, SPROCKET, figure)
+        value = results.median(row, server, figure)
         return None if value is None else (value, "")
 
     return Target(row, what, bound, find, is_ceiling=True)
@@ -120,4 +139,11 @@ TARGETS = [
     _at_most("memory", "{:g} MB under load, with ten times the data", 128, "large_loaded_mb"),
     _at_most("memory", "{:g} MB idle, restarted on that", 20, "large_idle_mb"),
     _at_most("memory", "{:g} s until ready on that", 0.2, "large_ready_s"),
+    Target("cores", "{:g} × Apache", 3.5, partial(_on_every_core, figure="per_s", below=_APACHE)),
+    Target("cores-tmpfs", "{:g} × one thread", 1.3, partial(_on_every_core, figure="per_s", below=with_threads(1))),
+    Target("cores-filter", "{:g} × one thread", 1.3, partial(_on_every_core, figure="per_s", below=with_threads(1))),
+    *map(_with_many_threads, ("cores-send", "cores", "cores-tmpfs", "cores-pull", "cores-filter")),
+    _at_most("serial-send", "{:.1%}", 0.1, "serial", PROFILED),
+    _at_most("serial-pipelined", "{:.1%}", 0.2, "serial", PROFILED),
+    _at_most("serial-pull", "{:.1%}", 0.02, "serial", PROFILED),
 ]

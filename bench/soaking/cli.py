@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import count
 
 from comparison.machine import cpu_seconds
-from comparison.tables import table
+from comparison.markdown import table
 from harness.cluster import Cluster
 from harness.process import HarnessError, run_tool
 from harness.servers import Sprocket

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
-from comparison.tables import table
+from comparison.markdown import table
 from harness import artifacts, jvm, network, servers
 from harness.deployment import Broker, Deployment
 from harness.process import HarnessError, Process

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from comparison.machine import await_quiet
-from comparison.tables import table
+from comparison.markdown import table
 from harness import artifacts
 from harness.cluster import Cluster
 from harness.process import HarnessError

@@ -35,7 +35,7 @@ pub struct Consumer {
     /// Whether a stream has come to the end of its backlog.
     pub has_wrapped: bool,
     reads: Reads,
-    topic: u64,
+    queues: Queues,
     conns: Vec<Conn>,
     streams: Vec<Stream>,
     out: Vec<u8>,
@@ -58,13 +58,13 @@ impl Consumer {
             let backlog = ends[queue as usize];
             // The first polls expire at different times, as those of clients that started apart do.
             let (offset, hold_ms) = if reads == Reads::News { (backlog, 1 + id * HOLD_MS / streams) } else { (0, 0) };
-            put_pull(&mut out, id as usize, topic, queue, offset, hold_ms);
+            put_pull(&mut out, id as usize, queues, queue, offset, hold_ms);
             let turn = id as usize % conns.len();
             conns[turn].send(&mut out);
             Stream { queue, backlog, asked_at: Instant::now() }
         };
         let streams = (0..streams).map(stream).collect();
-        Consumer { tally: Tally::default(), has_wrapped: false, reads, topic, conns, streams, out }
+        Consumer { tally: Tally::default(), has_wrapped: false, reads, queues, conns, streams, out }
     }
 
     pub fn read(&mut self, token: usize, mut receive: impl FnMut(&[u8], Instant)) {
@@ -89,7 +89,7 @@ impl Consumer {
                 (next, self.has_wrapped) = (0, true);
             }
             let hold_ms = if self.reads == Reads::News { HOLD_MS } else { 0 };
-            put_pull(&mut self.out, id, self.topic, stream.queue, next, hold_ms);
+            put_pull(&mut self.out, id, self.queues, stream.queue, next, hold_ms);
         });
         assert!(is_open, "the server closed a connection");
         conn.send(&mut self.out);

@@ -87,7 +87,8 @@ impl<'a> Load<'a> {
 
     fn queues(&self) -> Queues {
         let get = |name, default| self.options.get(name, default);
-        Queues { first_topic: get("topic", 0), topics: get("topics", 1), per_topic: get("queues", 8) }
+        let is_filtered = get("filter", 0) == 1;
+        Queues { first_topic: get("topic", 0), topics: get("topics", 1), per_topic: get("queues", 8), is_filtered }
     }
 
     fn sends(&self) -> Sends {

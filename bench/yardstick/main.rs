@@ -26,14 +26,15 @@ yardstick hold    PORT PID [conns=10000]                   keeps a long poll on 
 yardstick evict   DIR  PID                                 drops the files in DIR from the page cache
 yardstick floor   PORT DIR [sync=0 mmap=0]
 
-Each load also takes [topic=0 queues=8 warm=3 secs=5], and prints one line of JSON.
+Each load also takes [topic=0 queues=8 filter=0 warm=3 secs=5], and prints one line of JSON.
 PID is the server's process, or several with commas between. Pin it to one core and this program to another.
 
 rate    requests a second whatever the server does, timed from when each was due, in place of depth
+filter  with 1, sends carry a property by which pulls select one message in ten, in SQL92
 count   messages to send, in place of secs
 behind  with 1, a consumer reads the topic from its start meanwhile, and the run ends if it gets through";
 
-const MAY_BE_ZERO: [&str; 5] = ["topic", "warm", "behind", "sync", "mmap"];
+const MAY_BE_ZERO: [&str; 6] = ["topic", "filter", "warm", "behind", "sync", "mmap"];
 const POSITIVE: [&str; 9] = ["conns", "depth", "size", "batch", "topics", "queues", "rate", "count", "secs"];
 
 struct Options<'a>(HashMap<&'a str, u64>);

@@ -1,5 +1,6 @@
 //! Requests as the Java client writes them, with a tag, a key and a unique id on each message.
 
+use std::ops::Range;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::wire::{TAIL, be32, put_frame};
@@ -9,6 +10,8 @@ const BODY_AT: usize = 88;
 /// A body starts with the run's start time and the request's id.
 const STAMP_BYTES: usize = 16;
 const HEX_DIGITS: usize = 16;
+/// Passes one message in ten of each queue.
+const SELECTOR: &str = "digit = 0";
 
 /// The queues that a load is spread over. Topics are named `yard` and a number.
 #[derive(Clone, Copy)]
@@ -16,6 +19,8 @@ pub struct Queues {
     pub first_topic: u64,
     pub topics: u64,
     pub per_topic: u64,
+    /// Whether messages have the property that [`SELECTOR`] asks about, and pulls ask.
+    pub is_filtered: bool,
 }
 
 pub struct Sends {
@@ -23,6 +28,8 @@ pub struct Sends {
     /// Messages in a request.
     pub batch: u64,
     pub born: u64,
+    /// The last single send. Most differ from it only in digits, which are quicker to change than to format.
+    last: Frame,
     /// Of a whole request. Only ids change from one to the next.
     body: Vec<u8>,
     /// Where a batch has the ends of its keys and unique ids.
@@ -35,20 +42,23 @@ impl Sends {
         let born = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as u64;
         let message: Vec<u8> = (0..size).map(|i| ((i * 2_654_435_761) >> 13) as u8).collect();
         let (body, id_places) = if batch == 1 { (message, Vec::new()) } else { batch_of(&message, batch, born) };
-        Sends { queues, batch, born, body, id_places }
+        Sends { queues, batch, born, last: Frame::default(), body, id_places }
     }
 
     /// Ids that follow each other go round all the queues.
     pub fn put(&mut self, out: &mut Vec<u8>, id: u64) {
-        let (Queues { first_topic, topics, per_topic }, born) = (self.queues, self.born);
+        let (Queues { first_topic, topics, per_topic, is_filtered }, born) = (self.queues, self.born);
         let (topic, queue) = (first_topic + id % topics, id / topics % per_topic);
         if self.batch == 1 {
-            self.body[..8].copy_from_slice(&born.to_be_bytes());
-            self.body[8..STAMP_BYTES].copy_from_slice(&id.to_be_bytes());
-            let header = format_args!(
-                r#"{{"code":310,"extFields":{{"a":"yard","b":"yard{topic}","c":"TBW102","d":"{per_topic}","e":"{queue}","f":"0","g":"{born}","h":"0","i":"KEYS\u0001order-{id}\u0002UNIQ_KEY\u0001{born:016X}{id:016X}\u0002WAIT\u0001true\u0002TAGS\u0001TagA","j":"0","k":"false","m":"false"}},"flag":0,"opaque":{id},{TAIL}"#
-            );
-            return put_frame(out, header, &self.body);
+            let numbers = [topic, queue, id, id / topics / per_topic % 10, id];
+            if !self.last.renumber(numbers) {
+                self.last = Frame::new(numbers, per_topic, born, is_filtered, &self.body);
+            }
+            let Frame { bytes, unique_id_at, .. } = &mut self.last;
+            let body_at = bytes.len() - self.body.len();
+            bytes[*unique_id_at..][..HEX_DIGITS].copy_from_slice(&hex(id));
+            bytes[body_at..][..STAMP_BYTES].copy_from_slice([born, id].map(u64::to_be_bytes).as_flattened());
+            return out.extend_from_slice(bytes);
         }
         for (number, places) in (id * self.batch..).zip(&self.id_places) {
             let digits = hex(number);
@@ -58,6 +68,43 @@ impl Sends {
             r#"{{"code":320,"extFields":{{"a":"yard","b":"yard{topic}","c":"TBW102","d":"{per_topic}","e":"{queue}","f":"0","g":"{born}","h":"0","i":"WAIT\u0001true","j":"0","k":"false","m":"true"}},"flag":0,"opaque":{id},{TAIL}"#
         );
         put_frame(out, header, &self.body);
+    }
+}
+
+/// A single send, and where its numbers are: the topic, the queue, the key, the digit and the request's id.
+#[derive(Default)]
+struct Frame {
+    bytes: Vec<u8>,
+    places: [Range<usize>; 5],
+    unique_id_at: usize,
+}
+
+impl Frame {
+    fn new(numbers: [u64; 5], queues: u64, born: u64, has_digit: bool, body: &[u8]) -> Self {
+        let [topic, queue, key, digit, id] = numbers;
+        let digit = if has_digit { format!(r"\u0002digit\u0001{digit}") } else { String::new() };
+        let header = format!(
+            r#"{{"code":310,"extFields":{{"a":"yard","b":"yard{topic}","c":"TBW102","d":"{queues}","e":"{queue}","f":"0","g":"{born}","h":"0","i":"KEYS\u0001order-{key}\u0002UNIQ_KEY\u0001{born:016X}{id:016X}{digit}\u0002WAIT\u0001true\u0002TAGS\u0001TagA","j":"0","k":"false","m":"false"}},"flag":0,"opaque":{id},{TAIL}"#
+        );
+        let mut bytes = Vec::new();
+        put_frame(&mut bytes, format_args!("{header}"), body);
+        let after = |text: &str| header.find(text).map(|at| 8 + at + text.len());
+        let digits = |at: usize| at..at + bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let places = [r#""b":"yard"#, r#""e":""#, "order-", r"digit\u0001", r#""opaque":"#];
+        let places = places.map(|text| after(text).map_or(0..0, digits));
+        Frame { unique_id_at: after(r"UNIQ_KEY\u0001").unwrap() + HEX_DIGITS, places, bytes }
+    }
+
+    /// `false` if one has more digits than the number in its place, or fewer.
+    fn renumber(&mut self, numbers: [u64; 5]) -> bool {
+        let fits = |(place, mut number): (&Range<usize>, u64)| {
+            let has_same_width = number.checked_ilog10().unwrap_or(0) as usize + 1 == place.len();
+            for digit in self.bytes[place.clone()].iter_mut().rev() {
+                (*digit, number) = (b'0' + (number % 10) as u8, number / 10);
+            }
+            has_same_width || place.is_empty()
+        };
+        self.unique_id_at > 0 && self.places.iter().zip(numbers).all(fits)
     }
 }
 
@@ -82,10 +129,12 @@ fn hex(number: u64) -> [u8; HEX_DIGITS] {
 }
 
 /// With `hold_ms`, the broker holds it for that long if it finds nothing.
-pub fn put_pull(out: &mut Vec<u8>, id: usize, topic: u64, queue: u64, offset: u64, hold_ms: u64) {
+pub fn put_pull(out: &mut Vec<u8>, id: usize, queues: Queues, queue: u64, offset: u64, hold_ms: u64) {
+    let (topic, (kind, expression)) =
+        (queues.first_topic, if queues.is_filtered { ("SQL92", SELECTOR) } else { ("TAG", "*") });
     let flags = if hold_ms == 0 { 4 } else { 6 };
     let header = format_args!(
-        r#"{{"code":11,"extFields":{{"queueId":"{queue}","maxMsgNums":"32","sysFlag":"{flags}","suspendTimeoutMillis":"{hold_ms}","commitOffset":"0","topic":"yard{topic}","queueOffset":"{offset}","expressionType":"TAG","subscription":"*","subVersion":"0","consumerGroup":"yard"}},"flag":0,"opaque":{id},{TAIL}"#
+        r#"{{"code":11,"extFields":{{"queueId":"{queue}","maxMsgNums":"32","sysFlag":"{flags}","suspendTimeoutMillis":"{hold_ms}","commitOffset":"0","topic":"yard{topic}","queueOffset":"{offset}","expressionType":"{kind}","subscription":"{expression}","subVersion":"0","consumerGroup":"yard"}},"flag":0,"opaque":{id},{TAIL}"#
     );
     put_frame(out, header, &[]);
 }

@@ -93,6 +93,9 @@ pub fn code(header: &[u8]) -> u64 {
     number(header, b"\"code\"")
 }
 
+/// Every server writes it near the end.
 pub fn opaque(header: &[u8]) -> u64 {
-    number(header, b"\"opaque\"")
+    const KEY: &[u8; 8] = b"\"opaque\"";
+    let at = header.array_windows().rposition(|window| window == KEY).expect("field missing from header");
+    number(&header[at..], KEY)
 }

@@ -73,7 +73,7 @@ def python_with(name: str, requirements: Path) -> Path:
 
 def sprocket_binary() -> Path:
     """The binary that SPROCKET names, or else a fresh release build."""
-    if named := _named_binary("SPROCKET"):
+    if named := named_binary("SPROCKET"):
         return named
     print("building Sprocket", file=sys.stderr)
     run_tool(["cargo", "build", "--release"], cwd=ROOT)
@@ -82,7 +82,7 @@ def sprocket_binary() -> Path:
 
 def released_binary() -> Path:
     """The binary that SPROCKET_RELEASE names, or else the last release, built from the repository on first use."""
-    if named := _named_binary("SPROCKET_RELEASE"):
+    if named := named_binary("SPROCKET_RELEASE"):
         return named
     binary = TARGET / "interop" / f"sprocket-{RELEASE}"
     if not binary.exists():
@@ -98,7 +98,7 @@ def released_binary() -> Path:
     return binary
 
 
-def _named_binary(variable: str) -> Path | None:
+def named_binary(variable: str) -> Path | None:
     if not (named := os.environ.get(variable)):
         return None
     if not (found := shutil.which(named)):

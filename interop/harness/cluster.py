@@ -26,6 +26,7 @@ class Node:
         self._settings = directory / f"{role}.conf"
         self._settings.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
         self._process: Process | None = None
+        self.environment: Mapping[str, str] = {}
 
     @property
     def process(self) -> Process:
@@ -35,7 +36,7 @@ class Node:
     def launch(self, server: Server) -> None:
         assert self._process is None, f"the {self._role} is already running"
         command = [*self._launcher, *server.command(self._role, self._settings)]
-        self._process = Process(command, self._settings.with_suffix(".log"))
+        self._process = Process(command, self._settings.with_suffix(".log"), env=self.environment)
 
     def stop(self) -> None:
         self.process.stop()
