@@ -27,7 +27,7 @@ pub(super) const TOPIC: &str = "orders";
 pub(super) const DIRECTORY_VARIABLE: &str = "SCHEDULES_DIRECTORY";
 const HOUR: Duration = Duration::from_secs(3600);
 const ADDRESS: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 10911);
-const CONNECTION: Connection = Connection { id: ConnectionId(1), address: ADDRESS, local_address: ADDRESS };
+pub(super) const CONNECTION: Connection = Connection { id: ConnectionId(1), address: ADDRESS, local_address: ADDRESS };
 
 /// Where a write went, and its verdict. Or else why it was not appended.
 pub(super) type Answer = Result<(LogOffset, Verdict)>;

@@ -1,13 +1,14 @@
 //! What the threads do at the same time, and what must hold afterwards.
 
 use shuttle::thread::{JoinHandle, spawn};
+use sprocket_protocol::bodies::GroupConfig;
 use sprocket_protocol::record::Message;
 use sprocket_settings::FlushDiskType::{self, AsyncFlush, SyncFlush};
 
-use super::rig::{Client, Rig, THREADS, TOPIC};
-use crate::{PullStatus, Verdict, clock};
+use super::rig::{CONNECTION, Client, Rig, THREADS, TOPIC};
+use crate::{PullStatus, Verdict, clock, parse_attribute_changes};
 
-pub(super) const SCENARIOS: [(&str, fn()); 7] = [
+pub(super) const SCENARIOS: [(&str, fn()); 9] = [
     ("commit under ASYNC_FLUSH", || commit(AsyncFlush)),
     ("commit under SYNC_FLUSH", || commit(SyncFlush)),
     ("long polls", long_polls),
@@ -15,6 +16,8 @@ pub(super) const SCENARIOS: [(&str, fn()); 7] = [
     ("a delivery while the store is quiesced", delivery),
     ("a truncation", truncation),
     ("a clean stop", stop),
+    ("changes to one group's attributes", attributes),
+    ("a topic that is deleted and made again", recreation),
 ];
 
 const DELAYED: &str = "DELAY\u{1}1\u{2}";
@@ -114,4 +117,30 @@ fn stop() {
     let answers = joined(senders).filter_map(|answer| answer.try_recv().unwrap().ok());
     let acknowledged = answers.filter(|(_, verdict)| *verdict == Verdict::Committed).count();
     assert_eq!(acknowledged as u64, client.broker.store.bounds(TOPIC, 0).end.0);
+}
+
+/// None undoes another.
+fn attributes() {
+    let rig = Rig::start(AsyncFlush);
+    let operators = on_each_thread(&rig, |client, thread| {
+        let attributes = parse_attribute_changes(&format!("+key{thread}=value")).unwrap();
+        client.broker.groups.put_all(vec![GroupConfig { attributes, ..GroupConfig::new("readers") }]).unwrap();
+    });
+    joined(operators).for_each(drop);
+    assert_eq!(rig.client.broker.groups.find("readers").unwrap().attributes.len(), THREADS);
+    rig.stop();
+}
+
+/// The new topic does not inherit an offset that was committed to the old one, but not yet appended.
+fn recreation() {
+    let rig = Rig::start(AsyncFlush);
+    rig.client.broker.offsets.update("readers", TOPIC, 0, 7, &CONNECTION).unwrap();
+    let threads = on_each_thread(&rig, |Client { broker, .. }, thread| match thread {
+        0 => _ = broker.admin.delete_topics(&[TOPIC.into()].into()).unwrap(),
+        _ => broker.topics.ensure(TOPIC, 1).and_then(|_| broker.offsets.flush()).unwrap(),
+    });
+    joined(threads).for_each(drop);
+    rig.client.broker.offsets.flush().unwrap();
+    assert_eq!(rig.client.broker.store.state().offset("readers", TOPIC, 0), None);
+    rig.stop();
 }
