@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use shuttle::future::{JoinHandle, block_on, spawn};
@@ -44,6 +45,7 @@ pub(super) struct Rig {
 pub(super) struct Client {
     pub(super) broker: Arc<Broker>,
     writers: Vec<Arc<Writer<Replies>>>,
+    synced_and_kept: Arc<AtomicU64>,
 }
 
 /// In memory, because each schedule makes a store. The simulated disk has no mappings, which pulls need.
@@ -85,11 +87,17 @@ impl Rig {
             let pulls = broker.pulls.clone();
             spawn(async move { pulls.run(thread).await })
         }));
-        let replies = || Replies { store: broker.store.clone(), flush_disk_type, held: VecDeque::new() };
+        let synced_and_kept = Arc::default();
+        let replies = || Replies {
+            store: broker.store.clone(),
+            synced_and_kept: Arc::clone(&synced_and_kept),
+            flush_disk_type,
+            held: VecDeque::new(),
+        };
         let writers = Vec::from_iter((0..THREADS).map(|thread| Arc::new(broker.writer(thread, replies()))));
         let tasks = writers.iter().cloned().map(|writer| spawn(async move { writer.run().await })).collect();
         let background = BackgroundTasks { broker: broker.clone(), tasks: JoinSet::new(), workers: Some(workers) };
-        Self { client: Client { broker, writers }, background, writers: tasks, others, _directory }
+        Self { client: Client { broker, writers, synced_and_kept }, background, writers: tasks, others, _directory }
     }
 
     /// Returns once every writer's task has ended, and the store is closed.
@@ -131,6 +139,18 @@ impl Client {
         answer.recv().unwrap().unwrap().1
     }
 
+    /// As a failover does: all that readers cannot see yet is cut off.
+    pub(super) fn truncate(&self) {
+        let store = &self.broker.store;
+        self.broker.exclusively(|| {
+            store.follow().unwrap();
+            let marks = store.marks();
+            self.synced_and_kept.store(marks.synced.min(marks.visible).0, Ordering::Relaxed);
+            store.truncate(marks.visible, clock::now()).unwrap();
+            store.lead(None, clock::now()).unwrap();
+        });
+    }
+
     /// A long poll for the queue's first message.
     pub(super) fn poll(&self, thread: usize) -> Receiver<Result<PullResult>> {
         let (reply, answer) = channel();
@@ -163,6 +183,8 @@ impl Client {
 
 struct Replies {
     store: Arc<Store>,
+    /// A truncation resets the synced mark while it replays, and earlier verdicts may be released meanwhile.
+    synced_and_kept: Arc<AtomicU64>,
     flush_disk_type: FlushDiskType,
     held: VecDeque<(Sender<Answer>, LogOffset)>,
 }
@@ -184,7 +206,8 @@ impl HeldReplies for Replies {
 
     fn release(&mut self, count: usize, verdict: &Verdict) {
         let marks = self.store.marks();
-        let safe = if self.flush_disk_type == FlushDiskType::SyncFlush { marks.synced } else { marks.written };
+        let synced = marks.synced.max(LogOffset(self.synced_and_kept.load(Ordering::Relaxed)));
+        let safe = if self.flush_disk_type == FlushDiskType::SyncFlush { synced } else { marks.written };
         for (reply, offset) in self.held.drain(..count) {
             assert!(*verdict != Verdict::Committed || offset < safe, "{offset} is acknowledged at {marks:?}");
             reply.send(Ok((offset, verdict.clone()))).unwrap();

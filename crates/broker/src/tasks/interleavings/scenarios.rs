@@ -96,12 +96,7 @@ fn truncation() {
         };
         ["a", "b"].map(|body| send(format!("{body}{thread}")))
     });
-    let store = &rig.client.broker.store;
-    rig.client.broker.exclusively(|| {
-        store.follow().unwrap();
-        store.truncate(store.marks().visible, clock::now()).unwrap();
-        store.lead(None, clock::now()).unwrap();
-    });
+    rig.client.truncate();
     let acknowledged = Vec::from_iter(joined(senders).flatten().flatten());
     assert_eq!(rig.client.await_verdict(0), Verdict::Committed);
     let queue = rig.client.queue();
