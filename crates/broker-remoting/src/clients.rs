@@ -6,7 +6,7 @@ use std::time::Instant;
 use sprocket_access::Caller;
 use sprocket_broker::{Client, assign_queues};
 use sprocket_protocol::Status;
-use sprocket_protocol::bodies::{Assignments, QueueAssignment, RequestMode};
+use sprocket_protocol::bodies::{AssignedQueue, Assignments, MessageQueue, QueueAssignment, RequestMode};
 use sprocket_protocol::requests::{Heartbeat, HeartbeatReply, QueryAssignment};
 use sprocket_remoting::Call;
 
@@ -52,7 +52,10 @@ pub(crate) fn assignment(front: &FrontEnd, call: &Call<'_>) -> Handled {
             route => route.map(Some),
         };
         let queues = route.and_then(|route| assign_queues(&clients, &query, route.as_ref()).or_refuse());
-        let pulled = |message_queue| QueueAssignment { message_queue, mode: RequestMode::Pull };
+        let pulled = |MessageQueue { broker_name, queue_id, topic }| QueueAssignment {
+            message_queue: AssignedQueue { broker_name, queue_id: queue_id as i32, topic },
+            mode: RequestMode::Pull,
+        };
         deferred.call().responder().answer(queues.map(|queues| Assignments {
             message_queue_assignments: queues.map(|queues| queues.into_iter().map(pulled).collect()),
         }));

@@ -5,6 +5,7 @@
 //!   [`bodies`] has their JSON bodies.
 //! - [`fastjson`] is the dialect those bodies are written in.
 //! - [`record`] is a stored message, which is also what a consumer receives.
+//! - [`pop`] has the receipts by which a POP consumer acknowledges a message.
 
 mod address;
 pub mod batch;
@@ -19,6 +20,7 @@ pub mod names;
 mod need;
 mod offsets;
 pub mod paging;
+pub mod pop;
 pub mod properties;
 mod reader;
 pub mod record;

@@ -143,8 +143,17 @@ pub struct Assignments {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct QueueAssignment {
-    pub message_queue: MessageQueue,
+    pub message_queue: AssignedQueue,
     pub mode: RequestMode,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct AssignedQueue {
+    pub broker_name: Name,
+    /// -1 has a POP consumer read all of the broker's.
+    pub queue_id: i32,
+    pub topic: Name,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

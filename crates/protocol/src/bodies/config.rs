@@ -165,6 +165,8 @@ pub struct GroupBan {
 pub struct ModeChoice {
     pub consumer_group: Name,
     pub mode: RequestMode,
+    /// With how many other members each POP consumer shares its queues; with all, unless this is positive.
+    pub pop_share_queue_num: i32,
     pub topic: Name,
 }
 

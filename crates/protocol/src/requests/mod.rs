@@ -10,6 +10,7 @@ mod config;
 mod consume;
 mod controller;
 mod namesrv;
+mod pop;
 mod produce;
 mod replication;
 
@@ -23,6 +24,7 @@ pub use config::*;
 pub use consume::*;
 pub use controller::*;
 pub use namesrv::*;
+pub use pop::*;
 pub use produce::*;
 pub use replication::*;
 
@@ -30,6 +32,7 @@ pub use replication::*;
 pub fn needs(code: i32) -> Option<crate::Needs> {
     produce::declared_needs(code)
         .or_else(|| consume::declared_needs(code))
+        .or_else(|| pop::declared_needs(code))
         .or_else(|| clients::declared_needs(code))
         .or_else(|| namesrv::declared_needs(code))
         .or_else(|| config::declared_needs(code))
@@ -43,6 +46,7 @@ fn code_names() -> impl Iterator<Item = &'static (i32, &'static str)> {
     let modules = [
         produce::CODE_NAMES,
         consume::CODE_NAMES,
+        pop::CODE_NAMES,
         clients::CODE_NAMES,
         namesrv::CODE_NAMES,
         config::CODE_NAMES,
