@@ -6,7 +6,7 @@ use std::time::Instant;
 use sprocket_access::Caller;
 use sprocket_broker::{Client, assign_queues};
 use sprocket_protocol::Status;
-use sprocket_protocol::bodies::{AssignedQueue, Assignments, MessageQueue, QueueAssignment, RequestMode};
+use sprocket_protocol::bodies::{Assignments, QueueAssignment};
 use sprocket_protocol::requests::{Heartbeat, HeartbeatReply, QueryAssignment};
 use sprocket_remoting::Call;
 
@@ -45,19 +45,18 @@ pub(crate) fn heartbeat(front: &FrontEnd, call: &Call<'_>, caller: Caller) -> Ha
 
 pub(crate) fn assignment(front: &FrontEnd, call: &Call<'_>) -> Handled {
     let (QueryAssignment { query }, deferred) = (call.read()?, call.defer());
-    let (clients, registrar) = (front.broker.clients.clone(), front.registrar.clone());
+    let (broker, registrar) = (front.broker.clone(), front.registrar.clone());
     tokio::spawn(async move {
         let route = match registrar.route(&query.topic).await {
             Err(refusal) if refusal.status == Status::TOPIC_NOT_EXIST => Ok(None),
             route => route.map(Some),
         };
-        let queues = route.and_then(|route| assign_queues(&clients, &query, route.as_ref()).or_refuse());
-        let pulled = |MessageQueue { broker_name, queue_id, topic }| QueueAssignment {
-            message_queue: AssignedQueue { broker_name, queue_id: queue_id as i32, topic },
-            mode: RequestMode::Pull,
-        };
+        let choice = broker.modes.get(&query.consumer_group, &query.topic);
+        let queues =
+            route.and_then(|route| assign_queues(&broker.clients, &query, &choice, route.as_ref()).or_refuse());
+        let assignment = |message_queue| QueueAssignment { message_queue, mode: choice.mode };
         deferred.call().responder().answer(queues.map(|queues| Assignments {
-            message_queue_assignments: queues.map(|queues| queues.into_iter().map(pulled).collect()),
+            message_queue_assignments: queues.map(|queues| queues.into_iter().map(assignment).collect()),
         }));
     });
     Ok(())

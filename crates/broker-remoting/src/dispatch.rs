@@ -18,7 +18,7 @@ use crate::channel::connection;
 use crate::front_end::FrontEnd;
 use crate::status::{Handled, OrRefuse, refusal};
 use crate::waiting_sends::{Obstacle, WaitingSends};
-use crate::{access, clients, offsets, produce, pull, query, unsupported};
+use crate::{access, clients, offsets, pop, produce, pull, query, unsupported};
 
 /// How long a request is put off while the broker cannot serve it. Well within the 3 s that clients wait.
 const MAX_DELAY: Duration = Duration::from_secs(1);
@@ -48,11 +48,22 @@ impl Service for Dispatcher {
             return sent.unwrap_or_else(|| self.keep_waiting(call));
         }
         let Some(share) = front.try_share().filter(|_| can_read_for(broker, code)) else { return self.put_off(call) };
-        if let PullMessages::PULL_MESSAGE | PullMessages::LITE_PULL_MESSAGE = code {
-            return pull::pull(front, call, caller);
-        }
-        front.writer.flush(&share);
         match code {
+            PullMessages::PULL_MESSAGE | PullMessages::LITE_PULL_MESSAGE => return pull::pull(front, call, caller),
+            AckMessage::CODE => return pop::ack(front, &share, call),
+            AckMessages::CODE => return pop::ack_batch(front, &share, call),
+            _ => front.writer.flush(&share),
+        }
+        match code {
+            PopMessages::CODE => pop::pop(front, call, caller),
+            PeekMessages::CODE => pop::peek(front, call, caller),
+            AwaitMessage::CODE => pop::notice(front, call, caller),
+            ChangeInvisibleTime::CODE => pop::change_invisible_time(front, call),
+            CountWaitingPops::CODE => pop::count_waiting(front, call),
+            GetLease::CODE => call.serve(|GetLease { group, topic, queue, offset }| {
+                Ok(broker.receipts.lease_of(group, topic, queue, offset))
+            }),
+
             SendMessage::SEND_REPLY_MESSAGE_V2 | SendMessage::SEND_REPLY_MESSAGE => produce::reply(front, call),
             SendBack::CODE => self.may_block(call, move |front, call| produce::send_back(front, call, &caller)),
             EndTransaction::CODE => match broker.transactions.is_in_memory(&produce::transaction(&call.read()?)) {
@@ -232,6 +243,9 @@ fn can_read_for(broker: &Broker, code: i32) -> bool {
         code,
         PullMessages::PULL_MESSAGE
             | PullMessages::LITE_PULL_MESSAGE
+            | PopMessages::CODE
+            | PeekMessages::CODE
+            | AwaitMessage::CODE
             | QueryConsumerOffset::CODE
             | GetMaxOffset::CODE
             | GetMinOffset::CODE

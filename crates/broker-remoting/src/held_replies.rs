@@ -28,8 +28,8 @@ pub(crate) struct HeldFrames {
 
 struct HeldReply {
     peer: Arc<Peer>,
-    /// As against any other change, such as a topic, an offset or a transaction's decision.
-    is_send: bool,
+    /// A send or an ack, as against any other change, such as a topic, an offset or a transaction's decision.
+    is_promise: bool,
     length: usize,
 }
 
@@ -38,12 +38,12 @@ impl HeldFrames {
         self.push(responder, reply, false);
     }
 
-    fn push<'a>(&mut self, responder: Responder, reply: &impl Content<'a>, is_send: bool) {
+    fn push<'a>(&mut self, responder: Responder, reply: &impl Content<'a>, is_promise: bool) {
         let before = self.frames.len();
         let peer = responder.encode_for_later(reply, &mut self.frames);
         // A one-way request has no reply.
         if let length @ 1.. = self.frames.len() - before {
-            self.replies.push_back(HeldReply { peer, is_send, length });
+            self.replies.push_back(HeldReply { peer, is_promise, length });
         }
     }
 }
@@ -61,6 +61,10 @@ impl HeldReplies for HeldFrames {
         );
     }
 
+    fn hold_ack(&mut self, responder: Responder) {
+        self.push(responder, &(), true);
+    }
+
     fn refuse(&mut self, responder: Responder, error: Error) {
         responder.refuse(&refusal(error));
     }
@@ -72,8 +76,8 @@ impl HeldReplies for HeldFrames {
     fn release(&mut self, count: usize, verdict: &Verdict) {
         let (Self { replies, frames, start }, problem) = (self, problem_of(verdict));
         let mut released = replies.drain(..count).peekable();
-        while let Some(HeldReply { peer, is_send, mut length }) = released.next() {
-            while let Some(next) = released.next_if(|next| next.peer.id == peer.id && next.is_send == is_send) {
+        while let Some(HeldReply { peer, is_promise, mut length }) = released.next() {
+            while let Some(next) = released.next_if(|next| next.peer.id == peer.id && next.is_promise == is_promise) {
                 length += next.length;
             }
             let successes = &frames[*start..][..length];
@@ -81,8 +85,8 @@ impl HeldReplies for HeldFrames {
                 (Some(failure), Verdict::Failed(_)) => {
                     peer.send_encoded(length, &with_status(&peer, successes, failure, false))
                 }
-                // Only producers have a status for "stored, but not as safely as promised". Other changes do hold.
-                (Some(lack), _) if is_send => peer.send_encoded(length, &with_status(&peer, successes, lack, true)),
+                // Only these are told "stored, but not as safely as promised". Other changes do hold.
+                (Some(lack), _) if is_promise => peer.send_encoded(length, &with_status(&peer, successes, lack, true)),
                 _ => peer.send_encoded(length, successes),
             }
             *start += length;

@@ -1,30 +1,16 @@
 //! Pulls: the request in the broker's terms, and its result in Apache's.
 
-use std::pin::Pin;
-use std::sync::Arc;
-
 use sprocket_access::Caller;
 use sprocket_broker::{OffsetMove, PullFilter, PullRequest, PullResponder, PullResult, PullStatus, clock};
 use sprocket_protocol::requests::{PullMessages, Pulled, pull_flags};
 use sprocket_protocol::{QueueOffset, Status};
-use sprocket_remoting::{Call, InFlight, MAX_SMALL_REPLY, Responder};
-use sprocket_store::Store;
+use sprocket_remoting::Call;
 
 use crate::channel::connection;
 use crate::front_end::FrontEnd;
+use crate::reply_limits::LimitedReply;
 use crate::status::{Handled, refusal};
 use crate::{sendfile, unsupported};
-
-/// What a pull counts against its connection while it is queued for a thread.
-const QUEUED_SIZE: usize = 16 << 10;
-/// More than a reply's header takes.
-const HEADER_SIZE: usize = 1 << 10;
-
-struct PullReply {
-    responder: Responder,
-    queued: Option<InFlight>,
-    store: Arc<Store>,
-}
 
 pub(crate) fn pull(FrontEnd { broker, thread, .. }: &FrontEnd, call: &Call<'_>, caller: Caller) -> Handled {
     let request: PullMessages<'_> = call.read()?;
@@ -44,12 +30,12 @@ pub(crate) fn pull(FrontEnd { broker, thread, .. }: &FrontEnd, call: &Call<'_>, 
         commit: offset(request.commit_offset).filter(|_| has(pull_flags::COMMIT)),
         wait: has(pull_flags::HOLD).then(|| clock::duration(request.hold_millis)),
     };
-    let reply = PullReply { responder: call.responder(), queued: None, store: broker.store.clone() };
+    let reply = LimitedReply::new(call, &broker.store, ());
     broker.pulls.pull(*thread, &pull, connection(call.peer), caller, reply);
     Ok(())
 }
 
-impl PullResponder for PullReply {
+impl PullResponder for LimitedReply<()> {
     fn answer(self, result: sprocket_broker::Result<PullResult>) {
         match result {
             Ok(PullResult { status, records, next_offset, min_offset, max_offset, suggested_broker }) => {
@@ -60,32 +46,6 @@ impl PullResponder for PullReply {
             }
             Err(error) => self.responder.refuse(&refusal(error)),
         }
-    }
-
-    fn is_backed_up(&self) -> bool {
-        self.responder.peer().is_backed_up()
-    }
-
-    fn set_queued(&mut self, is_queued: bool) {
-        let in_flight = self.queued.take();
-        self.queued =
-            is_queued.then(|| in_flight.unwrap_or_else(|| self.responder.peer().track_in_flight(QUEUED_SIZE)));
-    }
-
-    fn unreserved_bytes(&self) -> usize {
-        MAX_SMALL_REPLY - HEADER_SIZE
-    }
-
-    fn is_memory_scarce(&self) -> bool {
-        self.responder.is_memory_scarce()
-    }
-
-    fn reserve(&mut self, bytes: usize) -> bool {
-        self.responder.reserve(HEADER_SIZE + bytes)
-    }
-
-    fn wait_to_reserve(&mut self, bytes: usize) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {
-        Box::pin(self.responder.wait_to_reserve(HEADER_SIZE + bytes))
     }
 }
 

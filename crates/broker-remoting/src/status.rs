@@ -30,6 +30,8 @@ pub(crate) fn refusal(error: impl Into<Error>) -> Refusal {
         ErrorKind::NoGroup => Status::SUBSCRIPTION_GROUP_NOT_EXIST,
         ErrorKind::NoSubscription => Status::SUBSCRIPTION_NOT_EXIST,
         ErrorKind::StaleSubscription => Status::SUBSCRIPTION_NOT_LATEST,
+        ErrorKind::StaleReceipt => Status::NO_MESSAGE,
+        ErrorKind::TooManyPops => Status::POLLING_FULL,
         ErrorKind::NotFound => Status::QUERY_NOT_FOUND,
         ErrorKind::Unsupported => Status::REQUEST_CODE_NOT_SUPPORTED,
         // On this code a producer tries another broker.

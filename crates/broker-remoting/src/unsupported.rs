@@ -1,7 +1,7 @@
 //! Requests for features that Sprocket lacks. Each is told which feature that is.
 
 use sprocket_broker::ErrorKind;
-use sprocket_broker::unsupported::{LITE_TOPICS, POP};
+use sprocket_broker::unsupported::LITE_TOPICS;
 use sprocket_protocol::Refusal;
 use sprocket_remoting::Call;
 
@@ -9,10 +9,9 @@ use crate::status::refusal;
 
 pub(crate) fn request(call: &Call<'_>) -> Refusal {
     feature(match call.header.code {
-        200_050..=200_056 | 200_151 => POP,
         200_070..=200_079 => LITE_TOPICS,
         3001..=3010 => "access control by ACL 2.0; keep accounts in plain_acl.yml",
-        354 | 355 | 5001 => "RocksDB storage",
+        354 | 355 | 5001 | 200_056 => "RocksDB storage",
         513 => "static topics",
         902 | 903 => "broker containers; run one process for each broker",
         901 | 904..=906 | 908 => "slaves that act for their master; use enableControllerMode",

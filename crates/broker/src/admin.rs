@@ -12,6 +12,7 @@ use crate::catalog::route_changes::RouteChanges;
 use crate::catalog::topics::Topics;
 use crate::consume::offsets::consumer_offsets::ConsumerOffsets;
 use crate::consume::offsets::pull_offsets::PullOffsets;
+use crate::consume::pop::waiting::WaitingPops;
 use crate::consume::pull::pulls::Pulls;
 use crate::error::{ErrorKind, Result};
 use crate::live_settings::LiveSettings;
@@ -28,6 +29,7 @@ pub struct Admin {
     pub(crate) offsets: Arc<ConsumerOffsets>,
     pub(crate) pull_offsets: Arc<PullOffsets>,
     pub(crate) pulls: Arc<Pulls>,
+    pub(crate) waiting_pops: Arc<WaitingPops>,
     pub(crate) traffic: Arc<Traffic>,
     pub(crate) scrub_wakeup: Arc<Wakeup>,
     pub(crate) settings: LiveSettings,
@@ -55,6 +57,7 @@ impl Admin {
         for topic in topics {
             self.offsets.forget_with(|| self.topics.delete(topic), |(_, of, _)| of == topic)?;
             self.pulls.wake_topic(topic);
+            self.waiting_pops.wake_topic(topic);
             self.pull_offsets.forget_topic(topic);
             self.traffic.forget_topic(topic);
         }

@@ -10,6 +10,7 @@ use sprocket_replication::{Replica, Role};
 use sprocket_settings::BrokerSettings;
 use sprocket_store::Store;
 use sprocket_sync::Mutex;
+use tokio::runtime::Handle;
 
 use crate::admin::Admin;
 use crate::catalog::groups::Groups;
@@ -29,6 +30,12 @@ use crate::consume::lost_tail::LostTailCheck;
 use crate::consume::offsets::consumer_offsets::ConsumerOffsets;
 use crate::consume::offsets::pull_offsets::PullOffsets;
 use crate::consume::offsets::slave_commits::SlaveCommits;
+use crate::consume::pop::beyond_pull::BeyondPull;
+use crate::consume::pop::modes::RequestModes;
+use crate::consume::pop::pops::Pops;
+use crate::consume::pop::reader::PopReader;
+use crate::consume::pop::receipts::Receipts;
+use crate::consume::pop::waiting::WaitingPops;
 use crate::consume::pull::admission::PullAdmission;
 use crate::consume::pull::pulls::Pulls;
 use crate::consume::pull::reader::PullReader;
@@ -97,6 +104,9 @@ pub struct Broker {
     pub transactions: Transactions,
 
     pub pulls: Arc<Pulls>,
+    pub pops: Arc<Pops>,
+    pub receipts: Arc<Receipts>,
+    pub modes: RequestModes,
     pub offsets: Arc<ConsumerOffsets>,
     pub slave_commits: Arc<SlaveCommits>,
     pub resets: OffsetResets,
@@ -111,6 +121,8 @@ pub struct Broker {
 
     pub(crate) sends: Arc<Sends>,
     pub(crate) arrivals: Arc<Arrivals>,
+    pub(crate) waiting_pops: Arc<WaitingPops>,
+    pub(crate) beyond_pull: BeyondPull,
     pub(crate) backlogs: Arc<Backlogs>,
     pub(crate) lost_tail: Arc<LostTailCheck>,
     pub(crate) traffic: Arc<Traffic>,
@@ -136,7 +148,7 @@ impl Broker {
 
     /// What a front end takes this network thread's writes with.
     pub fn writer<R: HeldReplies>(&self, thread: usize, replies: R) -> Writer<R> {
-        Writer::new(thread, self.sends.clone(), self.commit.clone(), replies)
+        Writer::new(thread, self.sends.clone(), self.receipts.clone(), self.commit.clone(), replies)
     }
 
     /// Whether the queues can be trusted. Until then, whatever reads them must be put off.
@@ -167,6 +179,7 @@ impl Broker {
     pub fn disconnected(&self, connection: ConnectionId) {
         self.clients.disconnected(connection);
         self.pulls.disconnected(connection);
+        self.waiting_pops.disconnected(connection);
         self.lost_tail.disconnected(connection);
     }
 
@@ -190,7 +203,9 @@ impl Broker {
         gate: Gate,
     ) -> sprocket_store::Result<Self> {
         let threads = settings.get().network_threads();
-        let (quiesce, arrivals) = (Arc::new(QuiesceLock::new(threads)), Arc::new(Arrivals::new(threads)));
+        let waiting_pops = Arc::new(WaitingPops::new(store.clone(), settings.clone()));
+        let (quiesce, arrivals) =
+            (Arc::new(QuiesceLock::new(threads)), Arc::new(Arrivals::new(threads, waiting_pops.clone())));
         let (traffic, locks) = (Arc::new(Traffic::new(threads)), Arc::<QueueLocks>::default());
         let (route_changes, pull_offsets) = (Arc::<RouteChanges>::default(), Arc::<PullOffsets>::default());
         let scrub_wakeup = Arc::<Wakeup>::default();
@@ -268,6 +283,20 @@ impl Broker {
             quiesce.clone(),
             arrivals.clone(),
         ));
+        let reader = PopReader {
+            store: store.clone(),
+            replica: replica.clone(),
+            appender: appender.clone(),
+            topics: topics.clone(),
+            groups: groups.clone(),
+            offsets: offsets.clone(),
+            pull_offsets: pull_offsets.clone(),
+            traffic: traffic.clone(),
+            settings: settings.clone(),
+            attempts: Default::default(),
+            turn: 0.into(),
+        };
+        let pops = Pops { reader, waiting: waiting_pops.clone(), quiesce: quiesce.clone(), runtime: Handle::current() };
         let backlogs = Arc::new(Backlogs {
             store: store.clone(),
             topics: topics.clone(),
@@ -286,6 +315,26 @@ impl Broker {
                 identity: identity.clone(),
                 settings: settings.clone(),
             },
+            pops: Arc::new(pops),
+            receipts: Arc::new(Receipts {
+                store: store.clone(),
+                replica: replica.clone(),
+                waiting: waiting_pops.clone(),
+                identity: identity.clone(),
+            }),
+            modes: RequestModes {
+                store: store.clone(),
+                appender: appender.clone(),
+                topics: topics.clone(),
+                groups: groups.clone(),
+                settings: settings.clone(),
+            },
+            beyond_pull: BeyondPull {
+                store: store.clone(),
+                appender: appender.clone(),
+                topics: topics.clone(),
+                pull_offsets: pull_offsets.clone(),
+            },
             transactions: Transactions { store: store.clone(), traffic: traffic.clone() },
             transaction_checker: TransactionChecker {
                 gate: gate.clone(),
@@ -303,6 +352,7 @@ impl Broker {
                 offsets: offsets.clone(),
                 pull_offsets: pull_offsets.clone(),
                 pulls: pulls.clone(),
+                waiting_pops: waiting_pops.clone(),
             },
             progress: ConsumeProgress {
                 store: store.clone(),
@@ -332,6 +382,7 @@ impl Broker {
                 offsets: offsets.clone(),
                 pull_offsets,
                 pulls: pulls.clone(),
+                waiting_pops: waiting_pops.clone(),
                 traffic: traffic.clone(),
                 scrub_wakeup: scrub_wakeup.clone(),
                 settings: settings.clone(),
@@ -359,6 +410,7 @@ impl Broker {
             clients,
             sends,
             arrivals,
+            waiting_pops,
             retries,
             pulls,
             offsets,

@@ -35,6 +35,8 @@ pub enum ErrorKind {
     StaleSubscription,
     /// No message, or another than the caller expects, is at the offset that it gave.
     NoMessage,
+    /// The receipt is not that of the message's present lease.
+    StaleReceipt,
     NoTransaction,
     /// A search found nothing.
     NotFound,
@@ -46,6 +48,8 @@ pub enum ErrorKind {
     Unsupported,
     /// There are as many topics, groups or rows as there may be.
     LimitReached,
+    /// As many pops are waiting, or as many messages leased, as may be.
+    TooManyPops,
     /// This broker cannot do it now, but another may.
     Unavailable,
     /// The same request may succeed in a moment.
@@ -71,9 +75,7 @@ impl ErrorKind {
 
 /// Features of Apache's that Sprocket lacks, each with what to use instead.
 pub mod unsupported {
-    pub const POP: &str = "POP consumption; use a push or lite pull consumer in PULL mode";
     pub const LITE_TOPICS: &str = "lite topics; use ordinary topics, or tags";
-    pub const PRIORITY: &str = "priority messages; use a topic for each priority";
 }
 
 impl Error {
@@ -105,6 +107,7 @@ impl From<sprocket_store::Error> for Error {
             IndexUnavailable | AwaitingRepair { .. } => ErrorKind::Busy,
             PropertiesTooLong(_) | TooLarge { .. } => ErrorKind::IllegalMessage,
             NoTopic(_) => ErrorKind::NoTopic,
+            FeatureLevel { .. } => ErrorKind::Disabled,
             Name(_) => ErrorKind::InvalidArgument,
             _ => {
                 tracing::error!("{error}");

@@ -11,7 +11,7 @@
 //! |---|---|
 //! | `produce` | Sends, batches, delays, transactions and retries |
 //! | `commit` | Writing what was appended, and saying when it is safe |
-//! | `consume` | Pulls, long polls, offsets, lag and queue locks |
+//! | `consume` | Pulls, pops, long polls, offsets, lag and queue locks |
 //! | `catalog` | Topics and consumer groups |
 //! | `clients` | Who is connected, and subscribed to what |
 //! | `query`, `stats`, [`inspect`] | Finding messages; counters; a read-only view for the console |
@@ -59,9 +59,14 @@ pub use consume::locks::QueueLocks;
 pub use consume::offsets::consumer_offsets::ConsumerOffsets;
 pub use consume::offsets::position::QueueOffsets;
 pub use consume::offsets::slave_commits::SlaveCommits;
+pub use consume::pop::modes::RequestModes;
+pub use consume::pop::pops::Pops;
+pub use consume::pop::receipts::{MessageReceipt, Receipts};
+pub use consume::pop::request::{PopPurpose, PopRequest, PopResponder, PopResult};
 pub use consume::pull::outcome::{OffsetMove, PullStatus};
 pub use consume::pull::pulls::Pulls;
 pub use consume::pull::request::{PullFilter, PullRequest, PullResponder, PullResult};
+pub use consume::reply_limits::ReplyLimits;
 pub use consume::reset::{OffsetResets, ResetTarget};
 pub use error::{Error, ErrorKind, Result, unsupported};
 pub use identity::Identity;

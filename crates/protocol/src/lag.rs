@@ -10,10 +10,13 @@ use crate::QueueOffset;
 pub struct QueueLag {
     /// The first message that is still stored and not consumed.
     pub consumed: QueueOffset,
-    /// The first that no running consumer has been given.
+    /// The first that no running consumer has been given, or that has never been popped.
     pub pulled: QueueOffset,
     /// The offset that the next message gets.
     pub end: QueueOffset,
+    /// How many before `pulled` are not consumed, and how many of those a consumer has now.
+    unfinished: u64,
+    in_flight: u64,
 }
 
 impl QueueLag {
@@ -22,17 +25,24 @@ impl QueueLag {
     pub fn new(stored: Range<QueueOffset>, committed: QueueOffset, pulled: QueueOffset) -> Self {
         // Not `clamp`, which panics on such a range. A peer may report one.
         let consumed = committed.max(stored.start).min(stored.end);
-        Self { consumed, pulled: pulled.max(consumed).min(stored.end), end: stored.end }
+        let pulled = pulled.max(consumed).min(stored.end);
+        Self { consumed, pulled, end: stored.end, unfinished: pulled - consumed, in_flight: pulled - consumed }
+    }
+
+    /// For a group that pops, and so consumes in any order. Of the messages that it has popped, `pending` are not
+    /// acknowledged, and `invisible` of those are not due again yet.
+    pub fn with_leases(self, pending: u64, invisible: u64) -> Self {
+        Self { unfinished: pending, in_flight: invisible, ..self }
     }
 
     /// The number of messages that are stored and not consumed.
     pub fn lag(&self) -> u64 {
-        self.end - self.consumed
+        self.end - self.pulled + self.unfinished
     }
 
-    /// How many of those a consumer has pulled.
+    /// How many of those a consumer has pulled or popped.
     pub fn in_flight(&self) -> u64 {
-        self.pulled - self.consumed
+        self.in_flight
     }
 }
 

@@ -18,6 +18,8 @@ pub const SELF_TEST_TOPIC: &str = "SELF_TEST_TOPIC";
 pub const OFFSET_MOVED_TOPIC: &str = "OFFSET_MOVED_EVENT";
 /// Where Sprocket records topics, groups and offsets.
 pub const STATE_TOPIC: &str = "rmq_sys_sprocket_state";
+/// Where it keeps popped messages that are not acknowledged, once their log file expires.
+pub const LEASED_TOPIC: &str = "rmq_sys_sprocket_leased";
 
 /// The group under which Apache keeps its progress through the two transaction topics.
 pub const TRANSACTION_GROUP: &str = "CID_RMQ_SYS_TRANS";
@@ -94,6 +96,11 @@ pub fn dead_letter_topic(group: &str) -> String {
     format!("{DEAD_LETTER_PREFIX}{group}")
 }
 
+/// Whether a group's name leaves room for those of its retry and dead-letter topics.
+pub fn has_own_topics(group: &str) -> bool {
+    RETRY_PREFIX.len() + group.len() <= MAX_NAME_LENGTH
+}
+
 /// The group whose retries or dead letters a topic holds.
 pub fn group_of(topic: &str) -> Option<&str> {
     let rest = topic.strip_prefix(RETRY_PREFIX).or_else(|| topic.strip_prefix(DEAD_LETTER_PREFIX))?;
@@ -118,6 +125,7 @@ pub fn is_internal(topic: &str) -> bool {
             | SELF_TEST_TOPIC
             | OFFSET_MOVED_TOPIC
             | STATE_TOPIC
+            | LEASED_TOPIC
     )
 }
 

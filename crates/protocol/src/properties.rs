@@ -27,6 +27,7 @@ pub const PRIORITY: &str = "_SYS_MSG_PRIORITY_";
 pub const LITE_TOPIC: &str = "__LITE_TOPIC";
 
 pub const RETRY_TOPIC: &str = "RETRY_TOPIC";
+pub const ORIGIN_GROUP: &str = "ORIGIN_GROUP";
 pub const ORIGIN_MESSAGE_ID: &str = "ORIGIN_MESSAGE_ID";
 
 pub const TRANSACTIONAL: &str = "TRAN_MSG";

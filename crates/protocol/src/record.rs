@@ -235,6 +235,13 @@ impl<'a> Record<'a> {
         }
     }
 
+    /// A record's place in the log and in its queue, with no parsing. It must have passed [`Self::is_at`].
+    #[inline]
+    pub fn offsets_of(bytes: &[u8]) -> (LogOffset, QueueOffset) {
+        let field = |at: usize| u64::from_be_bytes(std::array::from_fn(|index| bytes[at + index]));
+        (LogOffset(field(LOG_OFFSET_AT)), QueueOffset(field(QUEUE_OFFSET_AT)))
+    }
+
     /// The records of a pull or query reply, which lie end to end. Stops after the first error.
     pub fn each(mut bytes: &'a [u8]) -> impl Iterator<Item = Result<Self, RecordError>> {
         std::iter::from_fn(move || {

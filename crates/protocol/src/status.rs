@@ -28,6 +28,10 @@ impl Status {
     pub const INVALID_PARAMETER: Self = Self(29);
     pub const CONSUMER_NOT_ONLINE: Self = Self(206);
     pub const CONSUME_MSG_TIMEOUT: Self = Self(207);
+    pub const NO_MESSAGE: Self = Self(208);
+    pub const POLLING_FULL: Self = Self(209);
+    pub const POLLING_TIMEOUT: Self = Self(210);
+    /// Apache 4's codes for its accounts, which Apache 5 has given out again.
     pub const ACCOUNT_NOT_SAVED: Self = Self(209);
     pub const ACCOUNT_NOT_DELETED: Self = Self(210);
     pub const TRUSTED_ADDRESSES_NOT_SAVED: Self = Self(211);

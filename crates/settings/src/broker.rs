@@ -196,6 +196,22 @@ settings! {
         /// Whether replies to request messages are stored as well as forwarded.
         "storeReplyMessageEnable" store_reply_message_enable: bool = true, Flag, AtRunTime;
 
+        ["POP"]
+        /// Whether consumers that ask for their queues pull or pop, unless `mqadmin setConsumeMode` has said.
+        "defaultMessageRequestMode" default_message_request_mode: MessageRequestMode = MessageRequestMode::Pull, MODE, AtRunTime;
+        /// With how many other members such a POP consumer shares its queues; with all, unless this is positive.
+        "defaultPopShareQueueNum" default_pop_share_queue_num: i32 = -1, Number(i32::MIN, i32::MAX), AtRunTime;
+        /// The most pops of one group that may wait for one queue, or for any of a topic. Apache's default is 1,024.
+        "popPollingSize" pop_polling_size: u32 = 100_000, POSITIVE, AtRunTime;
+        /// The most pops that may wait in all.
+        "maxPopPollingSize" max_pop_polling_size: u32 = 100_000, POSITIVE, AtRunTime;
+        /// Whether `popInflightMessageThreshold` applies, in place of a limit of 1,048,576.
+        "enablePopMessageThreshold" enable_pop_message_threshold: bool = false, Flag, AtRunTime;
+        /// The most messages of one queue that a group may have popped and not acknowledged.
+        "popInflightMessageThreshold" pop_inflight_message_threshold: u32 = 10_000, POSITIVE, AtRunTime;
+        /// Whether a higher priority is popped before a lower one.
+        "priorityOrderAsc" priority_order_asc: bool = true, Flag, AtRunTime;
+
         ["Topics and groups"]
         /// Whether a send to an unknown topic creates it.
         "autoCreateTopicEnable" auto_create_topic_enable: bool = true, Flag, AtRunTime;

@@ -32,7 +32,7 @@ pub use environment::variable_for;
 pub use error::{Error, UpdateError, Warning};
 pub use file::save_changes;
 pub use finding::{Finding, FindingKind, Review};
-pub use format::{BrokerRole, FlushDiskType, Hours};
+pub use format::{BrokerRole, FlushDiskType, Hours, MessageRequestMode};
 pub use namesrv::NamesrvSettings;
 pub use tls::{ClientAuth, TlsMode, TlsSettings};
 

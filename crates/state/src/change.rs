@@ -1,12 +1,15 @@
-//! The records of the state topic. Each body is one [`Change`], in JSON.
+//! The records of the state topic. Each body is one [`Change`], in JSON. POP's are as frequent as messages, so they
+//! are in postcard's binary format, after a first byte that no JSON has.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use sprocket_protocol::bodies::{Epoch, FeatureLevel, GroupConfig, TopicConfig};
+use sprocket_protocol::bodies::{Epoch, FeatureLevel, GroupConfig, ModeChoice, TopicConfig};
 use sprocket_protocol::{LogOffset, Name, QueueOffset};
 
-use crate::{ClockStep, ImagePart, Reader, Source};
+use crate::{ClockStep, ImagePart, PopChange, Reader, Source};
+
+const POP_PREFIX: u8 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -46,6 +49,21 @@ pub enum Change {
     ForgetRestarts(LogOffset),
     /// Every replica supports this level, so the changes that need it may be written from here on.
     FeatureLevel(FeatureLevel),
+    /// Whether the broker has a group pull or pop a topic, if a member asks.
+    PutMode(ModeChoice),
+    Pop(Vec<PopChange>),
+    /// The log before this offset is about to expire, so a message there is copied as soon as it is leased.
+    Expiring(LogOffset),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum UnreadableChange {
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    Binary(#[from] postcard::Error),
+    #[error("it raises the feature level to {0}")]
+    Level(FeatureLevel),
 }
 
 /// How far a group has read some of a topic's queues.
@@ -75,23 +93,31 @@ impl Change {
             | Self::AppendRecordCrc(_)
             | Self::Image(_)
             | Self::Epoch(_) => FeatureLevel::FIRST,
-            Self::ClockStep(_) | Self::UncleanRestart(_) | Self::Rejoined(_) | Self::ForgetRestarts(_) => {
-                FeatureLevel::RESTARTS_AND_CLOCK
-            }
+            Self::ClockStep(_)
+            | Self::UncleanRestart(_)
+            | Self::Rejoined(_)
+            | Self::ForgetRestarts(_)
+            | Self::PutMode(_)
+            | Self::Pop(_)
+            | Self::Expiring(_) => FeatureLevel::SECOND,
             Self::FeatureLevel(level) => *level,
         }
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        serde_json::to_vec(self).expect("every map key is a string or a number")
+        match self {
+            Self::Pop(changes) => postcard::to_extend(changes, vec![POP_PREFIX]).expect("every length is known"),
+            _ => serde_json::to_vec(self).expect("every map key is a string or a number"),
+        }
     }
 
-    pub fn decode(body: &[u8]) -> serde_json::Result<Self> {
-        let change: Self = serde_json::from_slice(body)?;
+    pub fn decode(body: &[u8]) -> Result<Self, UnreadableChange> {
+        let change = match body {
+            [POP_PREFIX, changes @ ..] => Self::Pop(postcard::from_bytes(changes)?),
+            _ => serde_json::from_slice(body)?,
+        };
         match change.feature_level() {
-            level if level > FeatureLevel::NEWEST => {
-                Err(serde::de::Error::custom(format_args!("it raises the feature level to {level}")))
-            }
+            level if level > FeatureLevel::NEWEST => Err(UnreadableChange::Level(level)),
             _ => Ok(change),
         }
     }

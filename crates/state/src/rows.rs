@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sprocket_protocol::bodies::GroupConfig;
+use sprocket_protocol::bodies::{GroupConfig, ModeChoice};
 use sprocket_protocol::{LogOffset, Name, QueueOffset};
 
-use crate::{CowSet, Half, State, Topic};
+use crate::{CowSet, Half, LeaseRow, State, Topic};
 
 /// A key and its value, which is `None` if the key was removed. Pairs of names are a group and a topic.
 #[derive(Debug, Serialize, Deserialize)]
@@ -21,6 +21,9 @@ pub enum Row {
     OffsetsLost(Name, bool),
     Half(QueueOffset, Option<Half>),
     Rejoined(Name, Name, Option<BTreeMap<u32, LogOffset>>),
+    Mode(Name, Name, Option<ModeChoice>),
+    /// Unlike the others, it adds to the earlier rows of its queue.
+    Leases(Name, Name, u32, Option<LeaseRow>),
 }
 
 impl State {
@@ -29,6 +32,7 @@ impl State {
         let mut rest = self.clone();
         (rest.topics, rest.groups, rest.bans, rest.halves) = Default::default();
         (rest.offsets, rest.resets, rest.offsets_lost, rest.restarts.rejoined) = Default::default();
+        (rest.modes, rest.leases.table) = Default::default();
         rest
     }
 
@@ -42,6 +46,8 @@ impl State {
         let lost = self.offsets_lost.changes_since(&earlier.offsets_lost);
         let halves = self.halves.changes_since(&earlier.halves).map(|it| Row::Half(*it.key, it.after.copied()));
         let rejoined = self.restarts.rejoined.nested_changes_since(&earlier.restarts.rejoined);
+        let (modes, leases) =
+            (self.modes.nested_changes_since(&earlier.modes), self.leases.rows_changed_since(&earlier.leases));
         topics
             .chain(groups)
             .chain(bans)
@@ -50,6 +56,8 @@ impl State {
             .chain(lost.map(|(group, is_lost)| Row::OffsetsLost(group.clone(), is_lost)))
             .chain(halves)
             .chain(rejoined.map(|(reader, it)| Row::Rejoined(reader.clone(), it.key.clone(), it.after.cloned())))
+            .chain(modes.map(|(group, it)| Row::Mode(group.clone(), it.key.clone(), it.after.cloned())))
+            .chain(leases.map(|(group, topic, queue, row)| Row::Leases(group.clone(), topic.clone(), queue, row)))
     }
 
     /// For loading a snapshot. A live state is changed only by records.
@@ -68,6 +76,8 @@ impl State {
             Row::OffsetsLost(group, is_lost) => self.offsets_lost.set(group, is_lost),
             Row::Half(number, half) => self.halves.set(number, half),
             Row::Rejoined(reader, topic, queues) => self.restarts.rejoined.set(&reader, &topic, queues),
+            Row::Mode(group, topic, choice) => self.modes.set(&group, &topic, choice),
+            Row::Leases(group, topic, queue, row) => self.leases.put_row((&group, &topic, queue), row),
         }
     }
 }

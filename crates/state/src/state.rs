@@ -1,18 +1,19 @@
 //! The state, and how a record changes it.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use sprocket_protocol::bodies::{DataVersion, Epoch, FeatureLevel, GroupConfig, TopicConfig};
-use sprocket_protocol::properties::CHECK_TIMES;
+use sprocket_protocol::bodies::{DataVersion, Epoch, FeatureLevel, GroupConfig, ModeChoice, TopicConfig};
+use sprocket_protocol::properties::{CHECK_TIMES, SOURCE};
 use sprocket_protocol::record::{Placement, Record, RecordCrc};
 use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, names};
 
 use crate::{
-    Change, Clock, CommittedOffsets, CowMap, CowSet, GroupTopicMap, Half, IndexedProperties, Reader, Source, Topic,
-    Topics, UncleanRestarts,
+    Change, Clock, CommittedOffsets, CowMap, CowSet, GroupTopicMap, Half, IndexedProperties, LeasedMessage, Leases,
+    PopChange, PopStep, QueueLeases, Reader, Source, Topic, Topics, UncleanRestarts, UnreadableChange,
 };
 
 const FOR_EVER: LogOffset = LogOffset(u64::MAX);
@@ -37,6 +38,11 @@ pub struct State {
     pub resets: GroupTopicMap<LogOffset>,
     /// Groups whose offsets could not be read at the take-over. Starting anywhere but at 0 could skip messages.
     pub offsets_lost: CowSet<Name>,
+    /// By group and topic, the request modes that operators have set.
+    pub modes: GroupTopicMap<ModeChoice>,
+    pub leases: Leases,
+    /// How far retention has begun to cut the log.
+    pub expiring_before: LogOffset,
     /// The next message to deliver, by queue of the delay topic.
     pub delays: BTreeMap<u32, QueueOffset>,
     /// Undecided transactions, by their offset in the half topic.
@@ -69,7 +75,7 @@ pub struct Effects {
 #[error("the state record at {offset} cannot be read ({cause}); if a newer Sprocket wrote it, use that version")]
 pub struct UnknownChange {
     pub offset: LogOffset,
-    pub cause: serde_json::Error,
+    pub cause: UnreadableChange,
 }
 
 impl State {
@@ -90,6 +96,7 @@ impl State {
                 self.halves_end = queue_offset + 1;
             }
             names::DECISION_TOPIC => self.decisions_end = queue_offset + 1,
+            topic if topic == names::LEASED_TOPIC || topic.starts_with('%') => self.note_copy(record),
             _ => {}
         }
         match effects.settled {
@@ -120,6 +127,17 @@ impl State {
         let committed = self.offsets.value(group, topic).and_then(|queues| queues.get(&queue).copied());
         let is_lost = || self.offsets_lost.contains(group) && self.keeps(topic, self.own_from);
         committed.or_else(|| is_lost().then_some(QueueOffset(0)))
+    }
+
+    /// `None` if the group has no offset in the queue.
+    pub fn leases_in(&self, group: &str, topic: &str, queue: u32) -> Option<Cow<'_, QueueLeases>> {
+        let idle = || self.offset(group, topic, queue).map(|offset| Cow::Owned(QueueLeases::at(offset)));
+        self.leases.get(group, topic, queue).map(Cow::Borrowed).or_else(idle)
+    }
+
+    /// For a take-over. A live state is changed only by records.
+    pub fn pop(&mut self, PopChange { group, topic, queue, steps }: &PopChange) {
+        self.update_leases((group, topic, *queue), |leases| steps.iter().for_each(|step| leases.apply(step)));
     }
 
     /// Whether an offset still counts that was committed to a replica whose log ended at `as_of`.
@@ -162,6 +180,8 @@ impl State {
                 self.offsets.remove_topic(&topic);
                 self.resets.remove_topic(&topic);
                 self.restarts.forget_topic(&topic);
+                self.modes.remove_topic(&topic);
+                self.leases.remove_topic(&topic);
                 advance(&mut self.topics_version, stored_at);
                 // Pending work is tracked by its offsets in the broker's own queues, so those never start again.
                 effects.deleted_topic = Some(topic).filter(|topic| !names::is_internal(topic));
@@ -173,6 +193,8 @@ impl State {
             Change::DeleteGroup { group, with_offsets } => {
                 self.groups.remove(&group);
                 self.bans.remove(&group);
+                self.modes.remove_group(&group);
+                self.leases.remove_group(&group);
                 if with_offsets {
                     self.offsets.remove_group(&group);
                     self.resets.remove_group(&group);
@@ -184,7 +206,9 @@ impl State {
                 self.ban(group, topic, banned);
                 advance(&mut self.groups_version, stored_at);
             }
-            Change::Commit(progress) => progress.into_iter().for_each(|progress| self.commit(progress)),
+            Change::Commit(progress) => {
+                progress.into_iter().for_each(|progress| self.commit(progress, QueueLeases::commit));
+            }
             Change::Reset(progress) => progress.into_iter().for_each(|progress| self.reset(progress, log_offset)),
             Change::HalfChecked(half) => {
                 if let Some(half) = self.halves.get_mut(&half) {
@@ -195,6 +219,12 @@ impl State {
             Change::AppendRecordCrc(is_appended) => self.set_record_crc(is_appended, record.end()),
             Change::Image(part) if part.index.checked_add(1) == Some(part.count) => self.image_at = Some(part.at),
             Change::Image(_) | Change::FeatureLevel(_) => {}
+            Change::PutMode(choice) if self.topics.contains_key(&choice.topic) => {
+                self.modes.set(&choice.consumer_group.clone(), &choice.topic.clone(), Some(choice));
+            }
+            Change::PutMode(_) => {}
+            Change::Pop(changes) => changes.into_iter().for_each(|change| self.pop_at(change, log_offset)),
+            Change::Expiring(cut) => self.expiring_before = self.expiring_before.max(cut),
             Change::ClockStep(step) => self.clock.step(step, log_offset, stored_at),
             Change::UncleanRestart(end) => self.restarts.add(end),
             Change::Rejoined(reader) => self.restarts.rejoin(reader, log_offset),
@@ -218,7 +248,52 @@ impl State {
         }
     }
 
-    fn commit(&mut self, CommittedOffsets { group, topic, queues }: CommittedOffsets) {
+    fn pop_at(&mut self, change: PopChange, at: LogOffset) {
+        self.pop(&change);
+        // What the log itself says was popped is of the present log, should the group go on by pull.
+        let reader = Reader { name: change.group, topic: change.topic, queue: change.queue };
+        if !self.restarts.ends.is_empty() && self.restarts.first_missed(&reader).is_some() {
+            self.restarts.rejoin(reader, at);
+        }
+    }
+
+    fn note_copy(&mut self, Record { message, placement, .. }: &Record<'_>) {
+        let Some(LeasedMessage { group, topic, queue, offset }) =
+            message.properties.get(SOURCE).and_then(LeasedMessage::parse)
+        else {
+            return;
+        };
+        self.update_leases((&group.into(), &topic.into(), queue), |leases| match message.topic {
+            names::LEASED_TOPIC => leases.note_copy(offset, placement.log_offset),
+            _ => leases.apply(&PopStep::Finish(offset..QueueOffset(offset.0.saturating_add(1)))),
+        });
+    }
+
+    /// Keeps the group's offset at the floor.
+    fn update_leases(
+        &mut self,
+        at @ (group, topic, queue): (&Name, &Name, u32),
+        change: impl FnOnce(&mut QueueLeases),
+    ) {
+        if let Some(offset) = self.offset(group, topic, queue) {
+            let floor = self.leases.update(at, offset, change);
+            if floor != offset {
+                self.offsets.get_or_default(group, topic).insert(queue, floor);
+            }
+        }
+    }
+
+    /// `move_leases` has the last word in a queue where something is pending.
+    fn commit(
+        &mut self,
+        CommittedOffsets { group, topic, mut queues }: CommittedOffsets,
+        move_leases: fn(&mut QueueLeases, QueueOffset),
+    ) {
+        for (queue, offset) in &mut queues {
+            if self.leases.get(&group, &topic, *queue).is_some() {
+                *offset = self.leases.update((&group, &topic, *queue), *offset, |leases| move_leases(leases, *offset));
+            }
+        }
         if let Some((topic, _)) = self.topics.get_key_value(&topic) {
             // The tables share one copy of each name.
             let group = self.groups.get_key_value(&group).map_or(&group, |(group, _)| group);
@@ -233,7 +308,7 @@ impl State {
                 self.restarts.rejoin(Reader { name: progress.group.clone(), topic: progress.topic.clone(), queue }, at);
             }
         }
-        self.commit(progress);
+        self.commit(progress, QueueLeases::reset);
     }
 
     fn set_record_crc(&mut self, is_appended: bool, from: LogOffset) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
-use sprocket_protocol::bodies::{ConsumerOffsetTable, DataVersion, DelayOffsetTable};
+use sprocket_protocol::bodies::{ConsumerOffsetTable, DataVersion, DelayOffsetTable, RequestModeTable};
 use sprocket_protocol::{QueueOffset, names};
 
 use crate::State;
@@ -45,6 +45,14 @@ impl State {
                 .map(|(topic, offset)| entry(names::TRANSACTION_GROUP, topic, &[(0, offset)].into()))
         });
         self.offsets.entries().map(move |(group, topic, queues)| entry(group, topic, queues)).chain(transactions)
+    }
+
+    pub fn mode_table(&self) -> RequestModeTable {
+        let mut table = RequestModeTable::default();
+        for (group, topic, choice) in self.modes.entries() {
+            table.message_request_mode_map.entry(topic.clone()).or_default().insert(group.clone(), choice.clone());
+        }
+        table
     }
 
     pub fn delay_table(&self) -> DelayOffsetTable {

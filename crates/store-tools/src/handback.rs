@@ -1,17 +1,19 @@
 //! Preparing a stopped store for Apache's broker.
 //!
-//! A clean stop leaves nearly all that Apache needs. This checks that nothing would be lost, and sees to timers. It
+//! A clean stop leaves nearly all that Apache needs. This checks that nothing would be lost, and sees to timers and
+//! popped messages. It
 //! only appends ordinary records, so Sprocket can still open the store afterwards.
 
 use std::sync::Arc;
 
-use sprocket_protocol::names::MAX_TOPIC_LENGTH;
+use sprocket_protocol::names::{self, MAX_TOPIC_LENGTH};
+use sprocket_protocol::pop::{TopicMarker, main_topic};
 use sprocket_protocol::record::RecordCrc;
 use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset};
 use sprocket_store::disk::Disk;
 use sprocket_store::internals::files::{Files, Layout, Owner, is_marked_running};
 use sprocket_store::internals::{Internals, Unopened};
-use sprocket_store::{Entry, Result, StoreConfig};
+use sprocket_store::{Entry, PendingMessage, Result, StoreConfig};
 
 use crate::Error;
 
@@ -47,6 +49,16 @@ pub enum HandBackError {
     )]
     Ban { group: Name, topic: Name },
     #[error(
+        "group {group} has popped messages of topic {topic} in order that have outlived their log file, and Apache \
+         could not deliver them in order; let the group acknowledge them, or reset it to now"
+    )]
+    OrderedPops { group: Name, topic: Name },
+    #[error(
+        "group {group} has popped messages of topic {topic} that Apache could only find in topic {retry_topic}, \
+         and that name is too long or is another group's; let the group acknowledge them, or reset it to now"
+    )]
+    NoRetryTopic { group: Name, topic: Name, retry_topic: String },
+    #[error(
         "queue {queue} of topic {topic} has no message at offset {offset}, and Apache cannot read past such a gap; \
          send to that queue if this is its end, and wait until the gap has expired, or delete the topic"
     )]
@@ -81,11 +93,45 @@ fn prepare_for(store: Internals<'_>, apache: ApacheVersion, now: Millis) -> Resu
     check_for_gaps(store)?;
     let timers = store.pending_timers()?;
     let long_topic = check_last_files(store)?;
-    match apache {
-        ApacheVersion::Four => error_for_four(store, timers.count, long_topic).map_or(Ok(0), |found| Err(found.into())),
-        ApacheVersion::Five if timers.settled > 0 => Ok(store.gather_timers(now).map(|()| timers.count)?),
-        ApacheVersion::Five => Ok(timers.count),
+    if apache == ApacheVersion::Four
+        && let Some(found) = error_for_four(store, timers.count, long_topic)
+    {
+        return Err(found.into());
     }
+    move_popped(store, apache, now)?;
+    if apache == ApacheVersion::Five && timers.settled > 0 {
+        store.gather_timers(now)?;
+    }
+    Ok(timers.count)
+}
+
+/// Apache goes on from each group's first unacknowledged message. Those that it would not find there go into the retry
+/// topic that it reads: POP's own, or under 4.9 the group's ordinary one.
+fn move_popped(store: Internals<'_>, apache: ApacheVersion, now: Millis) -> Result<(), Error> {
+    let mut popped = Vec::new();
+    let is_hidden = |pending: &PendingMessage| apache == ApacheVersion::Four || pending.copy.is_some();
+    store.each_beyond_pull(|_, _| true, |pending| popped.extend(Some(pending).filter(is_hidden)));
+    let retry_topic_of = |PendingMessage { group, topic, lease, .. }: &PendingMessage| {
+        let (group, topic) = (group.clone(), Name::from(main_topic(topic, group)));
+        let (retry_topic, longest) = match apache {
+            ApacheVersion::Four => (names::retry_topic(&group), MAX_TOPIC_LENGTH),
+            ApacheVersion::Five => (TopicMarker::Retry.topic(&group, &topic).into_owned(), usize::MAX),
+        };
+        let is_anothers =
+            names::group_of(&retry_topic).is_some_and(|it| *it != *group && store.catalog().group(it).is_some());
+        match lease.message_group.is_ordered() {
+            true => Err(HandBackError::OrderedPops { group, topic }),
+            false if is_anothers || retry_topic.len() > longest || names::check_topic(&retry_topic).is_err() => {
+                Err(HandBackError::NoRetryTopic { group, topic, retry_topic })
+            }
+            false => Ok(retry_topic),
+        }
+    };
+    popped.iter().try_for_each(|pending| retry_topic_of(pending).map(drop))?;
+    for pending in &popped {
+        store.hand_back_pending(pending, &retry_topic_of(pending)?, now)?;
+    }
+    Ok(())
 }
 
 fn error_for_four(store: Internals<'_>, timers: u64, long_topic: Option<Name>) -> Option<HandBackError> {

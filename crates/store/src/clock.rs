@@ -14,7 +14,7 @@ pub(crate) const MIN_STEP_SIZE: u64 = 500;
 pub(crate) struct Reading {
     /// The steady time at which the uptime was 0.
     origin: Millis,
-    skew: Millis,
+    pub(crate) skew: Millis,
     /// The records before this are known to bear the skew that the state has.
     end: LogOffset,
 }
@@ -28,7 +28,7 @@ impl Store {
         let ((now, uptime), clock, end) = (read(), &sequencing.tables.state.clock, sequencing.batch.end());
         // A slave's own clock says nothing about the times that its master wrote. And a step that the log cannot
         // record would be applied to the records after it too.
-        if !sequencing.is_open || sequencing.tables.state.feature_level < FeatureLevel::RESTARTS_AND_CLOCK {
+        if !sequencing.is_open || sequencing.tables.state.feature_level < FeatureLevel::SECOND {
             sequencing.reading = None;
             return now;
         }
@@ -60,9 +60,11 @@ impl Store {
     /// When the record at `offset` was stored, by the wall clock as it is set now.
     pub fn by_present_clock(&self, offset: LogOffset, stored_at: Millis) -> Millis {
         let sequencing = self.sequencing.lock();
-        let clock = &sequencing.tables.state.clock;
-        clock
-            .steady_time(offset, stored_at)
-            .saturating_add(sequencing.reading.map_or(clock.skew(), |reading| reading.skew))
+        sequencing.tables.state.clock.steady_time(offset, stored_at).saturating_add(sequencing.skew())
+    }
+
+    /// What the wall clock is ahead of steady time, in which leases have their deadlines.
+    pub fn skew(&self) -> Millis {
+        self.sequencing.lock().skew()
     }
 }

@@ -8,6 +8,7 @@ use std::path::Path;
 
 use serde::Serialize;
 use sprocket_protocol::Millis;
+use sprocket_protocol::bodies::RequestModeTable;
 use sprocket_state::State;
 
 use crate::disk::IfMissing;
@@ -20,6 +21,8 @@ pub const TOPICS_FILE: &str = "topics.json";
 pub const GROUPS_FILE: &str = "subscriptionGroup.json";
 pub const OFFSETS_FILE: &str = "consumerOffset.json";
 pub const DELAYS_FILE: &str = "delayOffset.json";
+pub(crate) const MODES_FILE: &str = "messageRequestMode.json";
+/// Those that are always written.
 pub(crate) const TABLE_FILES: [&str; 4] = [TOPICS_FILE, GROUPS_FILE, OFFSETS_FILE, DELAYS_FILE];
 const APACHE_CHECKPOINT_SIZE: u64 = 4096;
 
@@ -36,6 +39,7 @@ pub(crate) struct Exported {
     mirrored: Option<MasterTables>,
     /// In the order of [`TABLE_FILES`].
     files: [TableFile; 4],
+    modes: TableFile,
 }
 
 #[derive(Default)]
@@ -69,6 +73,7 @@ impl Exported {
             (topics, state.topics_version != before.topics_version),
             (groups, state.groups_version != before.groups_version),
             (delays, state.delays != before.delays),
+            (&mut self.modes, state.modes != before.modes),
             (&mut *offsets, would_skip_messages(state, &before)),
         ] {
             if has_changed {
@@ -155,6 +160,9 @@ impl Store {
         if differs(|one, other| one.delays == other.delays) {
             self.export_table(DELAYS_FILE, &tables.delays, delays)?;
         }
+        if differs(|one, other| one.modes == other.modes) {
+            self.export_modes(&tables.modes, &mut exported.modes)?;
+        }
         let mut kept = tables.clone();
         kept.topics.topic_config_table.clear();
         kept.groups.subscription_group_table.clear();
@@ -163,11 +171,21 @@ impl Store {
     }
 
     fn export_tables(&self, exported: &mut Exported, mut is_due: impl FnMut(&mut TableFile) -> bool) -> Result<()> {
-        let Exported { state, files: [topics, groups, offsets, delays], .. } = exported;
+        let Exported { state, files: [topics, groups, offsets, delays], modes, .. } = exported;
+        is_due(modes).then(|| self.export_modes(&state.mode_table(), modes)).transpose()?;
         is_due(topics).then(|| self.export_table(TOPICS_FILE, &state.catalog().topic_table(), topics)).transpose()?;
         is_due(groups).then(|| self.export_table(GROUPS_FILE, &state.catalog().group_table(), groups)).transpose()?;
         is_due(offsets).then(|| self.export_table(OFFSETS_FILE, &state.offset_table_view(), offsets)).transpose()?;
         is_due(delays).then(|| self.export_table(DELAYS_FILE, &state.delay_table(), delays)).transpose().map(drop)
+    }
+
+    /// Most stores never need this file.
+    fn export_modes(&self, table: &RequestModeTable, file: &mut TableFile) -> Result<()> {
+        if table.message_request_mode_map.is_empty() && !self.files.exists(&self.layout.exports.join(MODES_FILE))? {
+            file.backlog = Backlog::None;
+            return Ok(());
+        }
+        self.export_table(MODES_FILE, table, file)
     }
 
     fn export_table(&self, name: &str, table: &impl Serialize, file: &mut TableFile) -> Result<()> {

@@ -6,6 +6,7 @@ use sprocket_protocol::Millis;
 use sprocket_protocol::bodies::FeatureLevel;
 use sprocket_state::{Change, State};
 
+use crate::sequencer_state::SequencerState;
 use crate::{Error, Result, Sequencer, Store, StoreRole};
 
 impl Store {
@@ -56,9 +57,11 @@ impl Sequencer<'_> {
         }
         self.append_change(&Change::FeatureLevel(level)).map(|()| true)
     }
+}
 
+impl SequencerState {
     pub(crate) fn check_feature_level(&self, change: &Change) -> Result<()> {
-        let (needed, level) = (change.feature_level(), self.state().feature_level);
+        let (needed, level) = (change.feature_level(), self.tables.state.feature_level);
         if needed > level { Err(Error::FeatureLevel { needed, level }) } else { Ok(()) }
     }
 }

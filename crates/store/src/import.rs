@@ -4,12 +4,14 @@ use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use sprocket_protocol::bodies::{ConsumerOffsetTable, DelayOffsetTable, GroupTable, TopicTable};
+use sprocket_protocol::bodies::{
+    ConsumerOffsetTable, DelayOffsetTable, GroupTable, ModeChoice, RequestModeTable, TopicTable,
+};
 use sprocket_protocol::names::{DECISION_TOPIC, HALF_TOPIC, TRANSACTION_GROUP};
 use sprocket_protocol::{LogOffset, QueueOffset, fastjson};
 use sprocket_state::{State, Topic};
 
-use crate::export::{DELAYS_FILE, GROUPS_FILE, OFFSETS_FILE, TOPICS_FILE};
+use crate::export::{DELAYS_FILE, GROUPS_FILE, MODES_FILE, OFFSETS_FILE, TOPICS_FILE};
 use crate::{Error, Result, Store};
 
 #[derive(Default)]
@@ -73,6 +75,14 @@ impl Store {
         }
         let levels = delays.unwrap_or_default().offset_table.into_iter();
         state.delays = levels.filter_map(|(level, next)| Some((level.checked_sub(1)?, next))).collect();
+
+        let modes: Option<RequestModeTable> = self.import_table(MODES_FILE, unreadable)?;
+        for (topic, groups) in modes.unwrap_or_default().message_request_mode_map {
+            for (group, choice) in groups.into_iter().filter(|_| state.topics.contains_key(&topic)) {
+                let choice = ModeChoice { consumer_group: group.clone(), topic: topic.clone(), ..choice };
+                state.modes.set(&group, &topic, Some(choice));
+            }
+        }
         Ok(imported)
     }
 

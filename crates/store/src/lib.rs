@@ -39,6 +39,7 @@ mod lookup;
 mod open;
 mod owner;
 mod pending;
+mod pop;
 mod queues;
 mod read;
 mod rebuild;
@@ -70,6 +71,10 @@ pub use damage::{DamageReport, Hole, LogComparison, RepairChunk};
 pub use error::{Error, Result};
 pub use lookup::{KeyQuery, Matches};
 pub use pending::{Decision, Delivery};
+pub use pop::{
+    Extension, LeaseReceipt, MAX_PENDING, PendingMessage, Pop, Popped, PoppedMessage, QueueChoice, Shortfall, Survey,
+    original_of_copy,
+};
 pub use queues::{Bounds, Entry, QueueId};
 pub use read::{Filter, Found, Pull, ReadTier, StoredRecord};
 pub use replica::{LogSlice, LogSummary, MasterTables, ReplicaFile, StateTransfer};

@@ -123,7 +123,11 @@ impl Store {
 
     /// Appends again all that is still needed of the log before `cut`.
     fn free_before(&self, cut: LogOffset, now: Millis) -> Result<()> {
-        self.carry_forward(cut, now)?;
+        match self.sequencer(now)?.change(&Change::Expiring(cut)) {
+            // Nothing is leased at such a level.
+            Ok(()) | Err(Error::FeatureLevel { .. }) => self.carry_forward(cut, now)?,
+            Err(error) => return Err(error),
+        }
         let mut sequencer = self.sequencer(now)?;
         if sequencer.state().restarts.ends.first().is_some_and(|end| *end < cut) {
             sequencer.change(&Change::ForgetRestarts(cut))?;
@@ -141,6 +145,10 @@ impl Store {
         if log_summary.own_from.is_none() {
             return Ok(wanted);
         }
+        // Its master may yet lease any later message, and would not copy it.
+        let state = self.state();
+        cut = if state.leases.has_been_used() { cut.min(state.expiring_before) } else { cut };
+        drop(state);
         if cut > log_summary.start {
             self.each_pending(cut, |offset| {
                 cut = cut.min(self.log.file_start(offset));

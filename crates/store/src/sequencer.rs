@@ -211,7 +211,7 @@ impl Sequencer<'_> {
         if let Change::PutTopic(TopicConfig { topic_name: topic, .. }) | Change::DeleteTopic(topic) = change {
             names::check_topic(topic)?;
         }
-        self.check_feature_level(change)?;
+        self.sequencing.check_feature_level(change)?;
         self.append_change(change)
     }
 

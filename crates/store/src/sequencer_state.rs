@@ -19,7 +19,7 @@ pub(crate) const COPY_OVERHEAD: u64 = 64;
 
 #[inline]
 pub(crate) fn is_held(topic: &str) -> bool {
-    matches!(topic, names::DELAY_TOPIC | names::TIMER_TOPIC | names::HALF_TOPIC)
+    matches!(topic, names::DELAY_TOPIC | names::TIMER_TOPIC | names::HALF_TOPIC | names::LEASED_TOPIC)
 }
 
 pub(crate) struct SequencerState {
@@ -70,6 +70,11 @@ impl SequencerState {
             unrecorded_restart: None,
             reading: None,
         }
+    }
+
+    /// The wall clock's, even if the log has yet to record its last step.
+    pub(crate) fn skew(&self) -> Millis {
+        self.reading.map_or(self.tables.state.clock.skew(), |reading| reading.skew)
     }
 }
 

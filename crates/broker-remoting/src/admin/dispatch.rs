@@ -1,7 +1,7 @@
 //! Which admin request goes to which handler.
 
 use sprocket_broker::clock;
-use sprocket_protocol::bodies::{GroupList, RequestModeTable, TimeSpans, TopicList};
+use sprocket_protocol::bodies::{GroupList, TimeSpans, TopicList};
 use sprocket_protocol::fastjson;
 use sprocket_protocol::requests::*;
 use sprocket_remoting::Call;
@@ -37,9 +37,9 @@ pub(crate) fn quick(code: i32) -> Option<Handler> {
             |front, call| call.serve(|GetGroup { group }| Ok((*front.broker.groups.get(group).or_refuse()?).clone()))
         }
         BanGroup::CODE => groups::ban,
-        SetRequestMode::CODE => groups::set_mode,
-        // No other mode than PULL can be set.
-        GetRequestModes::CODE => |_, call| call.serve(|GetRequestModes {}| Ok(RequestModeTable::default())),
+        SetRequestMode::CODE => {
+            |front, call| front.acknowledge(call, front.broker.modes.set(call.read::<SetRequestMode>()?.choice))
+        }
 
         GetSubscription::CODE => |front, call| {
             call.serve(|GetSubscription { group, topic }| {
@@ -96,6 +96,10 @@ pub(crate) fn slow(code: i32) -> Option<Handler> {
             front.acknowledge(call, front.broker.admin.delete_groups(&list.group_name_list, list.clean_offset))
         },
         GetAllGroups::CODE => listings::groups,
+        GetRequestModes::CODE => |front, call| {
+            let state = front.broker.store.state().clone();
+            call.serve(|GetRequestModes {}| Ok(state.mode_table()))
+        },
 
         GetConsumeStats::CODE => groups::consume_stats,
         GetBrokerConsumeStats::CODE => |front, call| {

@@ -1,15 +1,14 @@
 //! Administering consumer groups and their offsets.
 
-use sprocket_broker::{ResetTarget, unsupported::POP};
-use sprocket_protocol::bodies::{CorrectionOffsets, GroupBan, RequestMode};
-use sprocket_protocol::requests::{BanGroup, GetConsumeStats, GetCorrectionOffsets, ResetOffsets, SetRequestMode};
-use sprocket_protocol::{QueueOffset, Status, names};
+use sprocket_broker::ResetTarget;
+use sprocket_protocol::QueueOffset;
+use sprocket_protocol::bodies::{CorrectionOffsets, GroupBan};
+use sprocket_protocol::requests::{BanGroup, GetConsumeStats, GetCorrectionOffsets, ResetOffsets};
 use sprocket_remoting::Call;
 
 use crate::channel::{UNSET, offsets_by_queue};
 use crate::front_end::FrontEnd;
 use crate::status::{Handled, OrRefuse};
-use crate::unsupported;
 
 /// What [`GetCorrectionOffsets`] gives for a queue in which the compared group is behind all the others.
 const NO_CORRECTION: QueueOffset = QueueOffset(i64::MAX as u64);
@@ -20,20 +19,6 @@ pub(super) fn ban(front: &FrontEnd, call: &Call<'_>) -> Handled {
     let changed = readable.map_or(Ok(()), |readable| groups.set_readable(group, topic, readable));
     let readable = readable.unwrap_or_else(|| groups.may_read(group, topic));
     front.acknowledge(call, changed.map(|()| GroupBan { group: group.into(), readable, topic: topic.into() }))
-}
-
-/// Every group pulls, so there is nothing to record.
-pub(super) fn set_mode(front: &FrontEnd, call: &Call<'_>) -> Handled {
-    call.serve(|SetRequestMode { choice }| {
-        if choice.mode == RequestMode::Pop {
-            return Err(unsupported::feature(POP));
-        }
-        if choice.topic.starts_with(names::RETRY_PREFIX) {
-            return Err(Status::NO_PERMISSION.because("a retry topic has no mode of its own"));
-        }
-        front.broker.topics.get(&choice.topic).or_refuse()?;
-        front.broker.groups.get(&choice.consumer_group).map(drop).or_refuse()
-    })
 }
 
 pub(super) fn consume_stats(front: &FrontEnd, call: &Call<'_>) -> Handled {

@@ -133,8 +133,14 @@ impl MasterClient {
             Err(CallError::Refused(_)) => None,
             checkpoint => Some(checkpoint?),
         };
+        let modes = match self.call(&GetRequestModes {}).await {
+            // Apache 4 has none.
+            Err(CallError::Refused(_)) => Default::default(),
+            modes => modes?,
+        };
         let tables = MasterTables {
             asked_at,
+            modes,
             timer_checkpoint,
             delays: self.call(&GetDelayOffsets {}).await?,
             offsets: self.call(&GetAllConsumerOffsets {}).await?,

@@ -87,9 +87,12 @@ impl Groups {
             names::check_group(&config.group_name)?;
             let present = self.find(&config.group_name).map(|present| present.attributes.clone()).unwrap_or_default();
             let config = GroupConfig { attributes: attributes::changed(present, &config.attributes), ..config.clone() };
-            // The other attributes for lite topics and priority mean nothing without a topic of that type.
+            // The other attributes for lite topics mean nothing without a topic of that type.
             if config.attributes.get("lite.bind.topic").is_some_and(|topic| !topic.is_empty()) {
                 return Err(ErrorKind::InvalidArgument.unsupported(unsupported::LITE_TOPICS));
+            }
+            if config.attributes.get("priority.factor").is_some_and(|it| !matches!(it.parse(), Ok(0u8..=100))) {
+                return Err(ErrorKind::InvalidArgument.because("priority.factor is a percentage, from 0 to 100"));
             }
             attributes::check_size(&config).map(|()| config)
         };

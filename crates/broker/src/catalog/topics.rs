@@ -19,7 +19,7 @@ use crate::live_settings::LiveSettings;
 
 pub(crate) const MAX_QUEUES: u32 = 1 << 16;
 const MAX_TOPICS: usize = 500_000;
-const MESSAGE_TYPES: [&str; 6] = ["UNSPECIFIED", "NORMAL", "FIFO", "DELAY", "TRANSACTION", "MIXED"];
+const MESSAGE_TYPES: [&str; 7] = ["UNSPECIFIED", "NORMAL", "FIFO", "DELAY", "TRANSACTION", "PRIORITY", "MIXED"];
 
 pub struct Topics {
     store: Arc<Store>,
@@ -157,7 +157,6 @@ impl Topics {
         }
         match config.attributes.get("message.type").map(String::as_str) {
             Some("LITE") => Err(ErrorKind::InvalidArgument.unsupported(unsupported::LITE_TOPICS)),
-            Some("PRIORITY") => Err(ErrorKind::InvalidArgument.unsupported(unsupported::PRIORITY)),
             Some(kind) if !MESSAGE_TYPES.contains(&kind) => {
                 let message = format_args!("message.type is one of {}", MESSAGE_TYPES.join(", "));
                 Err(ErrorKind::InvalidArgument.because(message))

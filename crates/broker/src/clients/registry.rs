@@ -127,9 +127,10 @@ impl ClientRegistry {
 
     /// Whether the group is running, and subscribes to other topics but not to this one.
     pub(crate) fn has_unsubscribed(&self, group: &str, topic: &str) -> bool {
+        let popped = sprocket_protocol::pop::main_topic(topic, group);
         self.consumers(group).is_some_and(|group| {
             let has_subscriptions = group.members.values().any(|consumer| !consumer.subscriptions.is_empty());
-            has_subscriptions && group.subscription(topic, None).is_none()
+            has_subscriptions && [topic, popped].iter().all(|topic| group.subscription(topic, None).is_none())
         })
     }
 

@@ -1,15 +1,19 @@
-//! Telling network threads that the queues which their long polls wait on have new messages.
+//! Telling network threads that the queues which their long polls and pops wait on have new messages.
 
 use std::collections::hash_map::Entry;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use sprocket_store::QueueId;
 use sprocket_sync::{Mutex, Padded, Signal, per_thread};
 
+use crate::consume::pop::waiting::WaitingPops;
+
 pub(crate) struct Arrivals {
     /// A bit for each thread that is to hear of the queue's next message.
     watchers: Mutex<HashMap<QueueId, u64>>,
     threads: Box<[Padded<OfThread>]>,
+    pops: Arc<WaitingPops>,
 }
 
 #[derive(Default)]
@@ -20,9 +24,9 @@ struct OfThread {
 }
 
 impl Arrivals {
-    pub(crate) fn new(threads: usize) -> Self {
+    pub(crate) fn new(threads: usize, pops: Arc<WaitingPops>) -> Self {
         assert!(threads <= u64::BITS as usize);
-        Self { watchers: Mutex::default(), threads: per_thread(threads) }
+        Self { watchers: Mutex::default(), threads: per_thread(threads), pops }
     }
 
     /// It holds for one announcement.
@@ -44,6 +48,7 @@ impl Arrivals {
         if queues.is_empty() {
             return;
         }
+        self.pops.announce(queues);
         let mut watchers = self.watchers.lock();
         let watched: Vec<_> = queues.iter().filter_map(|queue| Some((queue, watchers.remove(queue)?))).collect();
         drop(watchers);

@@ -1,6 +1,8 @@
 //! Sharing out a topic's queues on the broker, for consumers that ask it to.
 
-use sprocket_protocol::bodies::{AssignmentQuery, MessageModel, MessageQueue, TopicRoute, permission};
+use sprocket_protocol::bodies::{
+    AssignedQueue, AssignmentQuery, MessageModel, ModeChoice, RequestMode, TopicRoute, permission,
+};
 
 use crate::catalog::topics::MAX_QUEUES;
 use crate::clients::heartbeats::Clients;
@@ -11,8 +13,9 @@ use crate::error::{ErrorKind, Result};
 pub fn assign_queues(
     clients: &Clients,
     query: &AssignmentQuery,
+    mode: &ModeChoice,
     route: Option<&TopicRoute>,
-) -> Result<Option<Vec<MessageQueue>>> {
+) -> Result<Option<Vec<AssignedQueue>>> {
     if query.message_model == MessageModel::Unknown {
         return Err(ErrorKind::InvalidArgument.because("queues are shared out for CLUSTERING or BROADCASTING only"));
     }
@@ -20,8 +23,8 @@ pub fn assign_queues(
     let readable = route.queue_datas.iter().filter(|queues| queues.perm & permission::READ != 0);
     let queues = readable.flat_map(|queues| {
         let queue =
-            |queue_id| MessageQueue { broker_name: queues.broker_name.clone(), queue_id, topic: query.topic.clone() };
-        (0..queues.read_queue_nums.min(MAX_QUEUES)).map(queue)
+            |queue_id| AssignedQueue { broker_name: queues.broker_name.clone(), queue_id, topic: query.topic.clone() };
+        (0..queues.read_queue_nums.min(MAX_QUEUES) as i32).map(queue)
     });
     let mut queues: Vec<_> = queues.collect();
     queues.sort_unstable();
@@ -38,8 +41,22 @@ pub fn assign_queues(
                 return Err(ErrorKind::InvalidArgument.because(message));
             }
         };
-        let (count, mut indexes) = (queues.len(), 0..);
-        queues.retain(|_| indexes.next().is_some_and(|index| owner(index, count, members.len()) == member));
+        let (count, members, mut indexes) = (queues.len(), members.len(), 0..);
+        // A POP consumer also gets the queues of this many members after it.
+        let shared = match (mode.mode, usize::try_from(mode.pop_share_queue_num)) {
+            (RequestMode::Pull, _) => 0,
+            (RequestMode::Pop, Ok(shared @ 1..)) if shared < members - 1 => shared,
+            (RequestMode::Pop, _) => {
+                queues.iter_mut().for_each(|queue| queue.queue_id = -1);
+                queues.dedup();
+                return Ok(Some(queues));
+            }
+        };
+        let is_its = |index| match shared > 0 && members > count {
+            true => index == member % count,
+            false => (owner(index, count, members) + members - member) % members <= shared,
+        };
+        queues.retain(|_| indexes.next().is_some_and(is_its));
     }
     Ok(Some(queues))
 }

@@ -9,6 +9,7 @@ use sprocket_store::{Bounds, Store};
 
 use crate::catalog::topics::Topics;
 use crate::clients::heartbeats::Clients;
+use crate::clock;
 use crate::consume::offsets::consumer_offsets::ConsumerOffsets;
 use crate::consume::offsets::position::QueueOffsets;
 use crate::consume::offsets::pull_offsets::PullOffsets;
@@ -69,8 +70,12 @@ impl Backlogs {
         // What a group had pulled when it left is no longer on its way to anyone.
         let is_running = self.clients.registry().consumers(group).is_some();
         let pulled = if is_running { self.pull_offsets.get(group, topic) } else { QueueOffsets::new() };
-        move |queue, bounds, committed| {
-            QueueLag::new(bounds.start..bounds.visible, committed, pulled.get(&queue).copied().unwrap_or_default())
+        let leases = self.store.state().leases.of(group, topic).cloned().unwrap_or_default();
+        let now = if leases.is_empty() { 0 } else { clock::now() - self.store.skew() };
+        move |queue, bounds, committed| match (bounds.start..bounds.visible, leases.get(&queue)) {
+            (stored, Some(leases)) => QueueLag::new(stored, leases.floor(), leases.next())
+                .with_leases(leases.pending(), leases.count_invisible(now)),
+            (stored, None) => QueueLag::new(stored, committed, pulled.get(&queue).copied().unwrap_or_default()),
         }
     }
 

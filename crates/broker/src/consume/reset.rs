@@ -12,14 +12,16 @@ use std::time::Instant;
 use sprocket_protocol::bodies::{ConsumeType, MessageModel, TopicConfig};
 use sprocket_protocol::{Millis, Name, QueueOffset, names};
 use sprocket_state::CommittedOffsets;
-use sprocket_store::Store;
+use sprocket_store::{PendingMessage, Store};
 
 use crate::catalog::groups::Groups;
 use crate::catalog::topics::Topics;
 use crate::clients::heartbeats::Clients;
+use crate::clock;
 use crate::consume::offsets::consumer_offsets::ConsumerOffsets;
 use crate::consume::offsets::position::QueueOffsets;
 use crate::consume::offsets::pull_offsets::PullOffsets;
+use crate::consume::pop::waiting::WaitingPops;
 use crate::consume::pull::pulls::Pulls;
 use crate::error::{ErrorKind, Result};
 
@@ -49,6 +51,7 @@ pub struct OffsetResets {
     pub(crate) offsets: Arc<ConsumerOffsets>,
     pub(crate) pull_offsets: Arc<PullOffsets>,
     pub(crate) pulls: Arc<Pulls>,
+    pub(crate) waiting_pops: Arc<WaitingPops>,
 }
 
 impl OffsetResets {
@@ -64,7 +67,7 @@ impl OffsetResets {
                 return Err(ErrorKind::ClientUnreachable.because(message));
             }
             Some((MessageModel::Broadcasting, _)) => self.push(&offsets, target.time())?,
-            _ => self.write(&offsets)?,
+            _ => self.write(&offsets).and_then(|()| self.skip_beyond_pull(&offsets, target))?,
         }
         tracing::info!("group {} is reset in {} queues of topic {topic}", offsets.group, offsets.queues.len());
         Ok(offsets)
@@ -141,7 +144,25 @@ impl OffsetResets {
         self.offsets.overwrite(offsets, being_read, Instant::now())?;
         self.pull_offsets.note_reset(group, topic, queues);
         self.pulls.wake_topic(topic);
+        self.waiting_pops.review(group, topic);
         Ok(())
+    }
+
+    /// Popped messages that have left their queue are older than all that it has, so only a skip passes them.
+    fn skip_beyond_pull(
+        &self,
+        CommittedOffsets { group, topic, queues }: &CommittedOffsets,
+        target: ResetTarget,
+    ) -> Result<()> {
+        let skips = |queue| match target {
+            ResetTarget::EveryQueue { may_skip: false, .. } => false,
+            ResetTarget::EveryQueue { time: None, .. } | ResetTarget::Queue { time: None, .. } => true,
+            _ => queues.get(&queue) > Some(&self.store.bounds(topic, queue).start),
+        };
+        let mut skipped = Vec::new();
+        let is_skipped = |it: &PendingMessage| it.topic == *topic && queues.contains_key(&it.queue) && skips(it.queue);
+        self.store.each_beyond_pull(|of, _| of == group, |pending| skipped.extend(Some(pending).filter(is_skipped)));
+        Ok(self.store.give_up(&skipped, clock::now())?)
     }
 
     /// Tells every push consumer of the topic that can be told. The error is about one that cannot.

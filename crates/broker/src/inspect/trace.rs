@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use sprocket_protocol::bodies::LeaseReport;
 use sprocket_protocol::names::group_of;
 use sprocket_protocol::properties::{DELAY_LEVEL, REAL_TOPIC, RETRY_TOPIC, TIMER_DUE, UNIQUE_KEY};
 use sprocket_protocol::record::{Message, Record, flags};
@@ -69,7 +70,7 @@ pub enum TraceEvent {
 pub enum DeliveryState {
     Waiting,
     InFlight,
-    /// The group's offset is past the last copy that was meant for it.
+    /// The group's offset is past the last copy that was meant for it, or the group has acknowledged it.
     Consumed,
     /// The group's present subscription does not take it.
     FilteredOut,
@@ -136,10 +137,19 @@ impl Inspector {
         let subscription = registry.consumers(&backlog.group).and_then(|group| group.subscription(message.topic, None));
         let filter = subscription.and_then(|subscription| subscription.filter.clone().ok()?);
         drop(registry);
+        let (Backlog { group, topic, .. }, offset) = (backlog, placement.queue_offset);
+        let is_popped =
+            self.broker.store.state().leases.get(group, topic, message.queue).is_some_and(|it| offset < it.next());
+        match self.broker.receipts.lease_of(group, topic, message.queue, offset) {
+            Some(LeaseReport { deliveries: 0, .. }) => return DeliveryState::Waiting,
+            Some(LeaseReport { deliveries: 1, invisible_until: Some(_) }) => return DeliveryState::InFlight,
+            Some(_) => return DeliveryState::Retrying,
+            None => {}
+        }
         match backlog.queues.get(&message.queue) {
             _ if filter.is_some_and(|filter| !filter.accepts(message.properties)) => DeliveryState::FilteredOut,
-            Some(queue) if placement.queue_offset < queue.consumed => DeliveryState::Consumed,
-            Some(queue) if placement.queue_offset < queue.pulled => DeliveryState::InFlight,
+            Some(queue) if is_popped || offset < queue.consumed => DeliveryState::Consumed,
+            Some(queue) if offset < queue.pulled => DeliveryState::InFlight,
             _ => DeliveryState::Waiting,
         }
     }

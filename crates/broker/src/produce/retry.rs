@@ -8,7 +8,7 @@ use sprocket_protocol::bodies::permission;
 use sprocket_protocol::properties::{DELAY_LEVEL, ORIGIN_MESSAGE_ID, RETRY_TOPIC, UNIQUE_KEY};
 use sprocket_protocol::record::{Message, Placement, Record, flags};
 use sprocket_protocol::{LogOffset, Millis, Need, names};
-use sprocket_store::Store;
+use sprocket_store::{Store, original_of_copy};
 
 use crate::catalog::groups::Groups;
 use crate::catalog::topics::Topics;
@@ -72,7 +72,9 @@ impl Retries {
             )));
         }
         let stored = self.store.message_at(request.offset)?.ok_or_else(|| Error::no_message(request.offset))?;
-        let (failed, tries) = (stored.record(), stored.record().message.reconsume_times);
+        let original = original_of_copy(&stored.record());
+        let failed = original.as_ref().and_then(|bytes| Record::parse(bytes).ok()).unwrap_or_else(|| stored.record());
+        let tries = failed.message.reconsume_times;
         caller.check_record(Need::Subscribe, &failed.message)?;
         if request.id.is_some_and(|id| !has_id(&failed, id)) {
             return Err(ErrorKind::NoMessage.because(format_args!(

@@ -118,6 +118,14 @@ impl Sends {
         if deferral == Deferral::Transaction && properties.view().get(PRODUCER_GROUP).is_none() {
             properties.push(PRODUCER_GROUP, sent.producer_group);
         }
+        let queue = match parsed.priority() {
+            Some(priority)
+                if deferral == Deferral::None && !sent.is_batch && !sent.topic.starts_with(names::RETRY_PREFIX) =>
+            {
+                priority.min(self.topics.get(sent.topic)?.write_queue_nums.saturating_sub(1))
+            }
+            _ => queue,
+        };
         let multi_tag = if filter_type == TopicFilterType::MultiTag { flags::MULTI_TAG } else { 0 };
         let message = Message {
             topic: sent.topic,

@@ -27,7 +27,7 @@ struct DeliveryProperties<'a> {
     has_been_timed: bool,
     is_transactional: bool,
     is_ordered: bool,
-    has_priority: bool,
+    priority: Option<u32>,
     has_lite_topic: bool,
 }
 
@@ -80,6 +80,12 @@ impl<'a> SendProperties<'a> {
             DeliveryProperties::of(properties).deferral(topic, settings, now())
         })
     }
+
+    /// For a message that is not deferred. Apache too ignores the priority of one that is ordered.
+    #[inline]
+    pub(super) fn priority(&self) -> Option<u32> {
+        self.delivery.map(DeliveryProperties::of).filter(|delivery| !delivery.is_ordered)?.priority
+    }
 }
 
 #[inline]
@@ -104,7 +110,7 @@ impl<'a> DeliveryProperties<'a> {
                 TIMER_DUE => delivery.has_been_timed = true,
                 TRANSACTIONAL => delivery.is_transactional = value.eq_ignore_ascii_case("true"),
                 SHARDING_KEY => delivery.is_ordered = true,
-                PRIORITY => delivery.has_priority = value.parse().is_ok_and(|priority: i32| priority >= 0),
+                PRIORITY => delivery.priority = value.parse().ok().and_then(|it: i32| it.try_into().ok()),
                 LITE_TOPIC => delivery.has_lite_topic = true,
                 _ => {}
             }
@@ -123,10 +129,6 @@ impl<'a> DeliveryProperties<'a> {
         }
         match wait {
             _ if self.has_lite_topic => Err(ErrorKind::IllegalMessage.unsupported(unsupported::LITE_TOPICS)),
-            // Apache too ignores the priority of a message that is ordered, delayed or transactional.
-            Deferral::None if self.has_priority && !self.is_ordered && !self.is_transactional => {
-                Err(ErrorKind::IllegalMessage.unsupported(unsupported::PRIORITY))
-            }
             _ if !self.is_transactional => Ok(wait),
             _ if settings.reject_transaction_message => {
                 Err(ErrorKind::Forbidden.because("this broker takes no transactions; see rejectTransactionMessage"))

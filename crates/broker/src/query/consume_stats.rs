@@ -155,15 +155,22 @@ impl ConsumeProgress {
     fn stats(&self, group: &Name, config: &TopicConfig) -> ConsumeStats {
         let topic = &config.topic_name;
         let lag_in = self.backlogs.measure(group, topic);
+        let has_popped_last = self.backlogs.pull_offsets.has_popped_last(group, topic);
         let of_queue = |queue| {
             // Tools show the offset as it was committed, even where it lies outside the queue.
             let committed = self.offsets.get(group, topic, queue).unwrap_or_default();
             let lag = lag_in(queue, self.store.bounds(topic, queue), committed);
+            let has_leases = self.store.state().leases.get(group, topic, queue).is_some();
+            let consumer_offset = if has_leases { QueueOffset(lag.end.0.saturating_sub(lag.lag())) } else { committed };
             let progress = QueueProgress {
                 broker_offset: lag.end,
-                consumer_offset: committed,
+                consumer_offset,
+                popped: (has_leases || has_popped_last).then_some(lag.consumed..lag.pulled),
                 last_timestamp: self.messages.stored_before(topic, queue, committed).unwrap_or(0),
-                pull_offset: if lag.in_flight() > 0 { lag.pulled } else { committed },
+                pull_offset: match lag.in_flight() {
+                    1.. if !has_leases => lag.pulled,
+                    in_flight => consumer_offset + in_flight,
+                },
             };
             (self.identity.queue(topic, queue), progress)
         };

@@ -34,8 +34,11 @@ impl BackgroundTasks {
         tasks.spawn(async move { commit.run().await });
         tasks.spawn(async move { roles.follow().await });
         tasks.spawn(tick(broker.clone(), network_threads.to_vec()));
+        let waiting_pops = broker.waiting_pops.clone();
+        tasks.spawn(async move { waiting_pops.run_timers().await });
         for (thread, runtime) in network_threads.iter().enumerate() {
-            let pulls = broker.pulls.clone();
+            let (pulls, pops) = (broker.pulls.clone(), broker.pops.clone());
+            tasks.spawn_on(async move { pops.run(thread).await }, runtime);
             tasks.spawn_on(async move { pulls.run(thread).await }, runtime);
         }
         Ok(Self { broker: broker.clone(), tasks, workers: Some(workers) })
@@ -89,7 +92,10 @@ fn start_workers(broker: &Arc<Broker>) -> io::Result<Workers> {
         let saved = broker.slave_commits.save();
         broker.store.maintain(clock::now()).and(saved).map(|()| MAINTENANCE_PERIOD)
     })?;
-    spawn("retention", &Arc::default(), settings.clean_resource_interval, |broker| broker.retention.run())?;
+    spawn("retention", &Arc::default(), settings.clean_resource_interval, |broker| {
+        broker.beyond_pull.move_due();
+        broker.retention.run()
+    })?;
     spawn("scrub", &broker.scrub_wakeup, scrub::first_wait(&settings), |broker| {
         scrub::run(&broker.store, &broker.settings.get())
     })?;
@@ -120,6 +126,7 @@ async fn tick(broker: Arc<Broker>, network_threads: Vec<Handle>) {
         }
         broker.offsets.flush_if_possible();
         broker.pulls.expire(Instant::now());
+        broker.pops.expire(Instant::now());
         if count % TICKS_PER_SWEEP == 0 {
             broker.clients.expire(Instant::now());
             // Nobody waits for the records of a clock's step, or of consumers that were checked after a lost tail.

@@ -1,14 +1,13 @@
 //! What one broker has, and who uses it: the questions to ask before it is replaced. None changes anything.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use sprocket_protocol::bodies::{ConsumerConnections, ProducerInfo, TopicConfig};
 use sprocket_protocol::paging::read_pages;
 use sprocket_protocol::requests::{
-    CountWaitingPops, GetAllConsumerOffsets, GetAllProducers, GetAllTopics, GetConsumerConnections,
-    GetReplicationStatus, GetStatistic, GetTopicStats, ListUsers, TopicPage,
+    GetAllProducers, GetAllTopics, GetConsumerConnections, GetReplicationStatus, GetTopicStats, ListUsers, TopicPage,
 };
 use sprocket_protocol::{DecodeError, Name, Status, fastjson};
 
@@ -37,15 +36,6 @@ pub struct User {
     pub user_status: String,
 }
 
-/// Whether a group reads a topic by POP.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum PopUse {
-    None,
-    /// It has since the broker started, but not in the last minute.
-    Earlier,
-    Now,
-}
-
 impl Cluster {
     pub fn inventory(&self, broker: &Broker) -> Result<Inventory<'_>> {
         self.node(broker).map(Inventory)
@@ -71,15 +61,6 @@ impl Inventory<'_> {
         Ok(tables::groups(self.0, |_| ()).await?.into_keys().collect())
     }
 
-    /// By group, the topics in which it has offsets.
-    pub async fn topics_read(&self) -> Result<BTreeMap<String, BTreeSet<String>>> {
-        let (offsets, mut read) = (self.0.server.call(&GetAllConsumerOffsets {}).await?, BTreeMap::new());
-        for (topic, group) in offsets.offset_table.keys().filter_map(|key| key.split_once('@')) {
-            read.entry(group.to_owned()).or_insert_with(BTreeSet::new).insert(topic.to_owned());
-        }
-        Ok(read)
-    }
-
     /// `None` if no member sends heartbeats to this broker.
     pub async fn consumers(&self, group: &str) -> Result<Option<ConsumerConnections>> {
         Ok(unless(Status::CONSUMER_NOT_ONLINE, self.0.server.call(&GetConsumerConnections { group }).await)?)
@@ -93,26 +74,6 @@ impl Inventory<'_> {
     pub async fn slave_addresses(&self) -> Result<Option<Vec<String>>> {
         let status = unless(Status::REQUEST_CODE_NOT_SUPPORTED, self.0.server.call(&GetReplicationStatus {}).await)?;
         Ok(status.map(|status| status.slaves.into_iter().map(|slave| slave.addr).collect()))
-    }
-
-    /// A POP consumer need send no heartbeat, but either waits for a message or acknowledges some.
-    ///
-    /// The group must exist, or Apache creates it.
-    pub async fn pop_use(&self, group: &str, topic: &str) -> Result<PopUse> {
-        // The request is unknown to the broker, the topic is gone, or the group may not read it.
-        const NO_POP: [Status; 3] =
-            [Status::REQUEST_CODE_NOT_SUPPORTED, Status::TOPIC_NOT_EXIST, Status::NO_PERMISSION];
-        let is_waiting = match self.0.server.call(&CountWaitingPops { group, topic, queue: -1 }).await {
-            Err(error) if NO_POP.iter().any(|status| error.is_refusal(*status)) => false,
-            waiting => waiting?.count > 0,
-        };
-        let question = GetStatistic { name: "GROUP_ACK_NUMS", key: &format!("{topic}@{group}") };
-        Ok(match unless(Status::SYSTEM_ERROR, self.0.server.call(&question).await)? {
-            _ if is_waiting => PopUse::Now,
-            Some(acknowledged) if acknowledged.stats_minute.sum > 0 => PopUse::Now,
-            Some(_) => PopUse::Earlier,
-            None => PopUse::None,
-        })
     }
 
     /// Up to `count` of the last messages in the topic's queue that was written to last.

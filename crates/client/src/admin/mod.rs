@@ -47,7 +47,7 @@ pub use self::cluster::{Broker, Cluster, NameServer};
 pub use self::dead_letters::{DeadLetters, Resend};
 pub use self::error::AdminError;
 pub use self::groups::Group;
-pub use self::inventory::{Inventory, PopUse, Topics, User};
+pub use self::inventory::{Inventory, Topics, User};
 pub use self::members::{ConsumerRunningInfo, GroupMember, Membership, Subscription};
 pub use self::messages::StoredMessage;
 pub use self::prefetch::Prefetched;

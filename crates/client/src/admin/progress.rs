@@ -50,6 +50,10 @@ pub struct Lag {
     pub end: u64,
     /// How many wait. Those that expired unread do not count, and those that a filter will leave out do.
     pub messages: u64,
+    /// How many of those a consumer has pulled, or has popped and still holds.
+    pub in_flight: u64,
+    /// Whether the group is known to read the queue by POP. Apache's brokers do not say.
+    pub is_popped: bool,
     /// When the first of them was stored.
     pub waiting_since: Option<i64>,
 }
@@ -111,7 +115,8 @@ pub(super) async fn stats(node: &Node, group: &str, topic: Option<&str>) -> Resu
 
 /// A broker only tells the time of the last message consumed, which says nothing of a topic that was idle after it.
 async fn lag(node: &Node, queue: &MessageQueue, progress: &QueueProgress) -> Result<Lag, Error> {
-    let (committed, end) = (progress.consumer_offset, progress.broker_offset);
+    let (popped, end) = (progress.popped.as_ref(), progress.broker_offset);
+    let committed = popped.map_or(progress.consumer_offset, |popped| popped.start);
     // Where the stored messages start matters only if that is after the committed offset.
     let (mut start, mut waiting_since) = (committed, None);
     if committed < end {
@@ -124,7 +129,20 @@ async fn lag(node: &Node, queue: &MessageQueue, progress: &QueueProgress) -> Res
             Err(error) => return Err(error),
         }
     }
-    let messages = QueueLag::new(start..end, committed, progress.pull_offset).lag();
+    // Where a group pops, the broker has taken what has expired into account.
+    let lag =
+        QueueLag::new(popped.map_or(start, |_| QueueOffset(0))..end, progress.consumer_offset, progress.pull_offset);
+    let (messages, in_flight) = (lag.lag(), lag.in_flight());
     let (topic, broker) = (queue.topic.to_string(), queue.broker_name.to_string());
-    Ok(Lag { topic, broker, queue: queue.queue_id, committed: committed.0, end: end.0, messages, waiting_since })
+    Ok(Lag {
+        topic,
+        broker,
+        queue: queue.queue_id,
+        committed: committed.0,
+        end: end.0,
+        messages,
+        in_flight,
+        is_popped: popped.is_some(),
+        waiting_since,
+    })
 }

@@ -3,7 +3,9 @@
 use std::fmt;
 
 use serde::Serialize;
-use sprocket_protocol::names;
+use sprocket_protocol::bodies::LeaseReport;
+use sprocket_protocol::requests::GetLease;
+use sprocket_protocol::{QueueOffset, names};
 
 use super::progress::stats;
 use super::{Cluster, Result, StoredMessage};
@@ -14,7 +16,11 @@ use super::{Cluster, Result, StoredMessage};
 pub enum ConsumeStatus {
     /// The group's offset has not passed it.
     Waiting,
-    /// The group's offset has passed it. Brokers cannot tell whether that was by a reset or a late start.
+    /// A POP consumer has it for the first time.
+    InFlight,
+    /// It was popped and not acknowledged in time, and has not been since.
+    Retrying,
+    /// The group has acknowledged it, or its offset has passed it. Brokers cannot tell whether that was by a reset or a late start.
     Consumed,
     /// The group runs, and its tags leave the message out.
     Filtered,
@@ -56,14 +62,27 @@ impl Cluster {
         }
         let stats = self.ask(&message.broker, |node| stats(node, group, Some(&message.topic))).await?;
         let own_queue = stats.offset_table.iter().find(|(queue, _)| queue.queue_id == message.queue);
-        let Some(committed) = own_queue.map(|(_, progress)| progress.consumer_offset.0) else { return Ok(None) };
+        let Some((_, progress)) = own_queue else { return Ok(None) };
+        let (topic, queue, offset) = (&*message.topic, message.queue, QueueOffset(message.offset));
+        if progress.popped.is_some() {
+            let question = GetLease { group, topic, queue, offset };
+            match self.ask(&message.broker, |node| node.server.call(&question)).await? {
+                Some(LeaseReport { deliveries: 0, .. }) => return Ok(Some(ConsumeStatus::Waiting)),
+                Some(LeaseReport { deliveries: 1, invisible_until: Some(_) }) => {
+                    return Ok(Some(ConsumeStatus::InFlight));
+                }
+                Some(_) => return Ok(Some(ConsumeStatus::Retrying)),
+                None => {}
+            }
+        }
+        let is_passed = offset < progress.popped.as_ref().map_or(progress.consumer_offset, |popped| popped.end);
 
         let dead = self.newest_copy(message, &names::dead_letter_topic(group)).await?;
         let retried = self.newest_copy(message, &names::retry_topic(group)).await?;
         Ok(Some(match (dead, retried) {
             (Some(_), _) if dead >= retried => ConsumeStatus::DeadLetter,
             (_, Some(_)) => ConsumeStatus::Retried,
-            _ if committed > message.offset => ConsumeStatus::Consumed,
+            _ if is_passed => ConsumeStatus::Consumed,
             _ => ConsumeStatus::Waiting,
         }))
     }

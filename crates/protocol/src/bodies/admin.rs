@@ -1,6 +1,7 @@
 //! What a broker tells operators' tools about its queues, groups and clients.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
@@ -72,9 +73,13 @@ reports! {
 
     pub struct QueueProgress {
         pub broker_offset: QueueOffset,
+        /// Tools take the lag to be its distance from `broker_offset`, so for a group that pops it is put just there.
         pub consumer_offset: QueueOffset,
         /// When the last message consumed was stored; 0 if there is none.
         pub last_timestamp: Millis,
+        /// Sprocket's own, for a group that pops: from its first unacknowledged message to the first never popped.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub popped: Option<Range<QueueOffset>>,
         pub pull_offset: QueueOffset,
     }
 

@@ -12,10 +12,10 @@ pub struct FeatureLevel(pub u32);
 impl FeatureLevel {
     /// The level of a log, or of a replica, that names none.
     pub const FIRST: Self = Self(1);
-    /// Steps of the clock, unclean restarts, and the level itself.
-    pub const RESTARTS_AND_CLOCK: Self = Self(2);
+    /// Steps of the clock, unclean restarts, POP, and the level itself.
+    pub const SECOND: Self = Self(2);
     /// The highest level that this release supports.
-    pub const NEWEST: Self = Self::RESTARTS_AND_CLOCK;
+    pub const NEWEST: Self = Self::SECOND;
 }
 
 impl Default for FeatureLevel {

@@ -26,7 +26,7 @@ pub struct SlaveOffset {
     pub as_of: LogOffset,
 }
 
-/// The groups that do not pull, by topic and group.
+/// The request modes that operators have set, by topic and group.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RequestModeTable {

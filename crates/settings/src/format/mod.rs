@@ -92,6 +92,16 @@ pub enum FlushDiskType {
 pub(crate) const FLUSH: Words<FlushDiskType> =
     Words(&[("ASYNC_FLUSH", FlushDiskType::AsyncFlush), ("SYNC_FLUSH", FlushDiskType::SyncFlush)]);
 
+/// How a consumer fetches messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MessageRequestMode {
+    Pull,
+    Pop,
+}
+
+pub(crate) const MODE: Words<MessageRequestMode> =
+    Words(&[("PULL", MessageRequestMode::Pull), ("POP", MessageRequestMode::Pop)]);
+
 /// A broker's part in its group, where no controller decides that.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum BrokerRole {

@@ -21,7 +21,7 @@ const NO_ROCKSDB_TRANSACTIONS: &str = "Sprocket cannot read open transactions in
 const NO_ROCKSDB_INDEX: &str = "Sprocket cannot read a key index in RocksDB. \
     Remove this line, and Sprocket builds its index from the log.";
 const NO_ROCKSDB_POP: &str = "Sprocket cannot read which popped messages are unacknowledged. \
-    Let POP consumers acknowledge all that they hold, move them to pull, and remove this line.";
+    Stop the POP consumers, run `mqadmin exportPopRecord` under Apache, and remove this line.";
 const NO_PLUG_INS: &str = "Sprocket has no store plug-ins, and cannot read what tiered storage has taken off the disk. \
     Remove this line once no consumer needs those messages, and set fileReservedTime to cover what the tier kept.";
 
@@ -71,10 +71,9 @@ const WITHOUT_EFFECT: &[WithoutEffect] = &[
             innerClientAuthenticationCredentials= migrateAuthFromV1Enabled=false",
     },
     WithoutEffect {
-        reason: "Sprocket has no POP consumption.",
+        reason: "Sprocket keeps POP's leases in its log, and needs no revive or retry topics.",
         keys: "
-            defaultMessageRequestMode=PULL defaultPopShareQueueNum=-1
-            popPollingSize=1024 popPollingMapSize=100000 maxPopPollingSize=100000 reviveQueueNum=8 reviveInterval=1000
+            popPollingMapSize=100000 popFromRetryProbabilityForPriority=0 reviveQueueNum=8 reviveInterval=1000
             reviveMaxSlow=3 reviveScanTime=10000 reviveAckWaitMs=180000 enableSkipLongAwaitingAck=false
             enablePopLog=false enablePopBufferMerge=false popCkStayBufferTime=10000 popCkStayBufferTimeOut=3000
             popCkMaxBufferSize=200000 popCkOffsetMaxQueueSize=20000 enablePopBatchAck=false
@@ -83,15 +82,11 @@ const WITHOUT_EFFECT: &[WithoutEffect] = &[
             retrieveMessageFromPopRetryTopicV1=true enableRetryTopicV2=false popFromRetryProbability=20
             popConsumerFSServiceInit=true popConsumerKVServiceLog=false popConsumerKVServiceInit=false
             popReviveMaxReturnSizePerRead=16384 popReviveMaxAttemptTimes=16
-            popResponseReturnActualRetryTopic=false popInflightMessageThreshold=10000 enablePopMessageThreshold=false
+            popResponseReturnActualRetryTopic=false
             skipWhenCKRePutReachMaxTimes=false appendAckAsync=false appendCkAsync=false
             loadBalancePollNameServerInterval=30000 popPollingMapExpireTimeSeconds=600 popReviveConcurrency=32
             popReviveSkipIfGroupAbsent=true useSeparateRetryQueue=false useMessageFilterForNotification=true
             maxMessageFilterNumForNotification=64 popOrderLockTimerTickMs=100 popOrderLockTimerTicksPerWheel=512",
-    },
-    WithoutEffect {
-        reason: "Sprocket has no priority topics.",
-        keys: "priorityOrderAsc=true popFromRetryProbabilityForPriority=0",
     },
     WithoutEffect {
         reason: "Sprocket has no lite topics.",

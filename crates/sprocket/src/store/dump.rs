@@ -7,9 +7,10 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
+use sprocket_protocol::bodies::{ModeChoice, RequestMode};
 use sprocket_protocol::record::{Record, flags};
 use sprocket_protocol::{LogOffset, names, properties};
-use sprocket_state::{Change, CommittedOffsets};
+use sprocket_state::{Change, CommittedOffsets, PopChange, PopStep};
 use sprocket_store::disk::OsDisk;
 use sprocket_store_tools::{self as tools, ScanItem};
 
@@ -139,11 +140,28 @@ fn describe(change: &Change) -> String {
         }
         Change::ForgetRestarts(before) => format!("forget the unclean restarts before offset {before}"),
         Change::FeatureLevel(level) => format!("raise the feature level to {level}"),
+        Change::PutMode(ModeChoice { consumer_group: group, mode, topic, .. }) => {
+            format!("have group {group} {} topic {topic}", if *mode == RequestMode::Pop { "pop" } else { "pull" })
+        }
+        Change::Pop(changes) => changes.iter().map(describe_pop).collect::<Vec<_>>().join("; "),
+        Change::Expiring(before) => format!("begin to expire the log before offset {before}"),
         Change::Settled(source) => format!("settle {source}"),
         Change::AppendRecordCrc(true) => "switch whole-record checksums on".into(),
         Change::AppendRecordCrc(false) => "switch whole-record checksums off".into(),
         Change::Image(part) => format!("copy the whole state, part {} of {}", u64::from(part.index) + 1, part.count),
     }
+}
+
+fn describe_pop(PopChange { group, topic, queue, steps }: &PopChange) -> String {
+    let steps = steps.iter().map(|step| match step {
+        PopStep::Advance(range) => format!("pop {}..{}", range.start, range.end),
+        PopStep::Lease { first, count, lease } => {
+            let until = if lease.is_waiting() { "its turn".into() } else { lease.deadline.to_string() };
+            format!("hide {first}..{} until {until}", *first + u64::from(*count))
+        }
+        PopStep::Finish(range) => format!("finish {}..{}", range.start, range.end),
+    });
+    format!("{group} at {topic}/{queue}: {}", steps.collect::<Vec<_>>().join(", "))
 }
 
 fn as_json(record: &Record<'_>) -> Value {

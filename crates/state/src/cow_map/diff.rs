@@ -18,6 +18,14 @@ impl<K: Ord, V: PartialEq> CowMap<K, V> {
     pub fn changes_since<'a>(&'a self, earlier: &'a Self) -> impl Iterator<Item = Difference<'a, K, V>> {
         differences(Some(earlier), Some(self))
     }
+
+    /// The same for maps that may be missing.
+    pub fn changes_between<'a>(
+        before: Option<&'a Self>,
+        after: Option<&'a Self>,
+    ) -> impl Iterator<Item = Difference<'a, K, V>> {
+        differences(before, after)
+    }
 }
 
 impl<K: Ord, L: Ord, V: PartialEq> CowMap<K, CowMap<L, V>> {

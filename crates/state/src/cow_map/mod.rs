@@ -68,6 +68,14 @@ impl<K, V> CowMap<K, V> {
         self.root.as_ref()?.first()
     }
 
+    /// The entry with this key, or else the next.
+    pub fn first_from(&self, key: &K) -> Option<(&K, &V)>
+    where
+        K: Ord,
+    {
+        self.root.as_ref()?.first_from(key)
+    }
+
     pub fn iter(&self) -> Iter<'_, K, V> {
         self.iter_skipping(|_| false)
     }
@@ -110,8 +118,12 @@ impl<K: Ord + Clone, V: Clone> CowMap<K, V> {
     where
         V: Default,
     {
+        self.get_or_insert_with(key, V::default)
+    }
+
+    pub fn get_or_insert_with(&mut self, key: &K, value: impl FnOnce() -> V) -> &mut V {
         if !self.contains_key(key) {
-            self.insert(key.clone(), V::default());
+            self.insert(key.clone(), value());
         }
         self.root.as_mut().and_then(|root| Node::get_mut(root, key)).expect("it was just found or inserted")
     }

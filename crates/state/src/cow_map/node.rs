@@ -34,6 +34,21 @@ impl<K, V> Node<K, V> {
         }
     }
 
+    pub(super) fn first_from(&self, key: &K) -> Option<(&K, &V)>
+    where
+        K: Ord,
+    {
+        match self {
+            Self::Leaf(entries) => {
+                entries.get(entries.partition_point(|(other, _)| other < key)).map(|(key, value)| (key, value))
+            }
+            Self::Branch(children) => {
+                let index = child_for(children, key);
+                children[index].1.first_from(key).or_else(|| children.get(index + 1)?.1.first())
+            }
+        }
+    }
+
     pub(super) fn height(&self) -> usize {
         match self {
             Self::Leaf(_) => 1,

@@ -12,6 +12,7 @@ use sprocket_store::internals::tables::TransactionOffsets;
 
 use super::apache_store::{ApacheStore, EXTENSIONS};
 use super::plan::Plan;
+use super::pop::ORDER_FILE;
 use crate::Error;
 
 impl ApacheStore<'_> {
@@ -26,6 +27,9 @@ impl ApacheStore<'_> {
             return Ok(self.finish(Owner::Mirror)?);
         }
         self.adopt_pending_work(plan.transactions, now)?;
+        // Apache would take it to be current.
+        let order_file = self.layout.exports.join(ORDER_FILE);
+        [order_file.with_added_extension("bak"), order_file].iter().try_for_each(|path| self.files.remove(path))?;
         self.finish(Owner::Sprocket)?;
         Ok(self.store.export_timers()?)
     }
@@ -55,7 +59,14 @@ impl ApacheStore<'_> {
 
         let (root, state) = (self.layout.root.display(), self.store.state());
         let (topics, groups, halves) = (state.topics.len(), state.groups.len(), state.halves.len());
-        tracing::info!(topics, groups, timers, undecided = halves, "took {root} over from Apache RocketMQ");
+        tracing::info!(
+            topics,
+            groups,
+            timers,
+            undecided = halves,
+            popped = state.leases.pending(),
+            "took {root} over from Apache RocketMQ"
+        );
         Ok(())
     }
 

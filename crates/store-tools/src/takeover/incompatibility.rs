@@ -26,30 +26,20 @@ pub enum Incompatibility {
     )]
     TieredStorage { path: String },
     #[error(
-        "topic {topic} is of type {message_type}, which only POP serves; under Apache, delete it or make it an \
+        "topic {topic} is of type {message_type}, which Sprocket does not serve; under Apache, delete it or make it an \
          ordinary topic with `mqadmin updateTopic -a +message.type=NORMAL`"
     )]
     TopicType { topic: Name, message_type: &'static str },
     #[error(
-        "group {group} has popped {messages} messages of topic {topic} and not acknowledged them, and Sprocket does \
-         not serve POP; under Apache, pause the producers and let the group's POP consumers finish"
+        "{messages} popped messages are not acknowledged, and maxFeatureLevel=1 leaves no way to record that; remove \
+         the setting, or let the POP consumers finish under Apache"
     )]
-    PopInFlight { group: Name, topic: Name, messages: u64 },
-    #[error(
-        "group {group} has {messages} messages waiting in {topic}, which only POP delivers; under Apache, let the \
-         group's POP consumers finish, or give the messages up with `mqadmin deleteTopic`"
-    )]
-    PopRetries { group: Name, topic: Name, messages: u64 },
+    PopInFlight { messages: u64 },
     #[error(
         "popped messages may be in flight in RocksDB (popConsumerKVServiceEnable), which Sprocket does not read; \
          under Apache, stop the POP consumers and run `mqadmin exportPopRecord`, then stop it and move {path} away"
     )]
     PopInRocksdb { path: String },
-    #[error(
-        "group {group} is set to consume topic {topic} by POP, and Sprocket will assign it queues to pull; \
-         try that first under Apache with `mqadmin setConsumeMode -m PULL`"
-    )]
-    PopMode { group: Name, topic: Name },
     #[error(
         "the timer wheel has not read {timers} timers, which RocksDB may have taken on (timerRocksDBEnable); run \
          Apache for a minute with timerRocksDBStopScan=true and timerStopEnqueue=false, leaving timerRocksDBEnable \
@@ -74,11 +64,6 @@ pub enum Incompatibility {
 }
 
 impl Incompatibility {
-    /// Whether the take-over is refused for it. Otherwise nothing is lost, and it is only logged.
-    pub fn blocks(&self) -> bool {
-        !matches!(self, Self::PopMode { .. })
-    }
-
     pub(crate) fn list(incompatibilities: &[Self]) -> String {
         let mut text = String::new();
         for incompatibility in incompatibilities.iter().take(MAX_LISTED) {
@@ -91,12 +76,6 @@ impl Incompatibility {
     }
 }
 
-/// Fails if any of them blocks the take-over.
 pub(super) fn refuse(incompatibilities: Vec<Incompatibility>) -> Result<(), Error> {
-    let (blocking, others): (Vec<_>, Vec<_>) = incompatibilities.into_iter().partition(Incompatibility::blocks);
-    if !blocking.is_empty() {
-        return Err(Error::Incompatible(blocking));
-    }
-    others.iter().for_each(|incompatibility| tracing::warn!("{incompatibility}"));
-    Ok(())
+    if incompatibilities.is_empty() { Ok(()) } else { Err(Error::Incompatible(incompatibilities)) }
 }

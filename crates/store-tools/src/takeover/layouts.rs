@@ -91,12 +91,11 @@ pub(super) fn special_topics(state: &State) -> Vec<Incompatibility> {
     found.collect()
 }
 
-pub(super) fn pop_only_topics(state: &State) -> Vec<Incompatibility> {
-    let found = ["PRIORITY", "LITE"].into_iter().flat_map(|message_type| {
-        topics_with(state, "message.type", message_type)
-            .map(move |topic| Incompatibility::TopicType { topic, message_type })
-    });
-    found.collect()
+pub(super) fn lite_topics(state: &State) -> Vec<Incompatibility> {
+    let message_type = "LITE";
+    topics_with(state, "message.type", message_type)
+        .map(|topic| Incompatibility::TopicType { topic, message_type })
+        .collect()
 }
 
 fn topics_with(state: &State, attribute: &str, value: &str) -> impl Iterator<Item = Name> + use<> {

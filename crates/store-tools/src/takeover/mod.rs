@@ -15,6 +15,7 @@ mod plan;
 mod pop;
 mod queue_scan;
 mod queues;
+mod revive;
 mod rocksdb;
 mod tail;
 mod timers;

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use sprocket_protocol::bodies::FeatureLevel;
 use sprocket_protocol::record::{Record, RecordCrc};
 use sprocket_protocol::{LogOffset, QueueOffset, names};
 use sprocket_state::State;
@@ -11,7 +12,8 @@ use sprocket_store::internals::timers::TimerCheckpoint;
 
 use super::apache_store::ApacheStore;
 use super::incompatibility::Incompatibility;
-use super::layouts::pop_only_topics;
+use super::layouts::lite_topics;
+use super::pop::AdoptedPops;
 use super::queue_scan::QueueScan;
 use super::timers::is_pending;
 
@@ -22,15 +24,21 @@ pub(super) struct PendingWork<'a> {
 }
 
 impl PendingWork<'_> {
-    /// The work that Apache would go on with as a master, and Sprocket would not.
-    pub(super) fn unserved(&self) -> Result<Vec<Incompatibility>> {
+    /// What POP has left, and the work that Apache would go on with as a master and Sprocket would not.
+    pub(super) fn read(&self) -> Result<(AdoptedPops, Vec<Incompatibility>)> {
         let checkpoint = self.apache.store.import_timer_checkpoint()?.unwrap_or_default();
         let wheel = self.apache.units_from(checkpoint.read_until, self.scan.tail.end)?.offsets;
-        let mut incompatibilities = pop_only_topics(self.state);
-        incompatibilities.extend(self.pop_state(&self.pending_timers(&checkpoint, wheel.clone())?)?);
+        let pops = self.adopt_pops(&self.pending_timers(&checkpoint, wheel.clone())?)?;
+        let mut incompatibilities = lite_topics(self.state);
+        if self.apache.config.max_feature_level < FeatureLevel::SECOND
+            && let messages @ 1.. = pops.count_pending()
+        {
+            incompatibilities.push(Incompatibility::PopInFlight { messages });
+        }
+        incompatibilities.extend(self.pops_in_rocksdb()?);
         incompatibilities.extend(self.timers_in_rocksdb(&checkpoint, &wheel)?);
         incompatibilities.extend(self.transactions_in_rocksdb()?);
-        Ok(incompatibilities)
+        Ok((pops, incompatibilities))
     }
 
     fn pending_timers(&self, checkpoint: &TimerCheckpoint, mut wheel: Vec<LogOffset>) -> Result<Vec<LogOffset>> {

@@ -96,7 +96,9 @@ impl ApacheStore<'_> {
         }
         // A slave only copies, and its master goes on with that work.
         if self.store.is_leading() {
-            refuse(PendingWork { apache: self, state: &state, scan: &scan }.unserved()?)?;
+            let (pops, unserved) = PendingWork { apache: self, state: &state, scan: &scan }.read()?;
+            refuse(unserved)?;
+            pops.put_into(&mut state);
         }
         let QueueScan { tail: Tail { end, damage }, mut kept, traces } = scan;
         for gap in &damage {
@@ -123,7 +125,7 @@ impl ApacheStore<'_> {
         let found = self.find_files(state)?;
         let from = found.dispatched.unwrap_or(self.log.start());
         let scan = self.scan_queues(from, &found, state, ApacheState::MayBeRunning)?;
-        Ok(PendingWork { apache: self, state, scan: &scan }.unserved()?)
+        Ok(PendingWork { apache: self, state, scan: &scan }.read()?.1)
     }
 
     fn find_files(&self, state: &mut State) -> Result<FoundFiles, Error> {

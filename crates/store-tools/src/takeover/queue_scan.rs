@@ -37,5 +37,7 @@ pub(super) struct QueueTrace {
 
 /// Whether a [`QueueTrace`] of this topic keeps its records, because they may be pending work.
 pub(super) fn may_be_pending(topic: &str) -> bool {
-    matches!(topic, names::TIMER_TOPIC | HALF_TOPIC | DECISION_TOPIC) || topic.starts_with(REVIVE_TOPIC_PREFIX)
+    matches!(topic, names::TIMER_TOPIC | HALF_TOPIC | DECISION_TOPIC)
+        || topic.starts_with(REVIVE_TOPIC_PREFIX)
+        || topic.starts_with(names::RETRY_PREFIX)
 }

@@ -24,6 +24,12 @@ const WHOLE_QUEUE: std::ops::Range<QueueOffset> = QueueOffset(0)..QueueOffset(u6
 const MAX_WHEEL_LAG: Millis = 60_000;
 
 impl PendingWork<'_> {
+    pub(super) fn pops_in_rocksdb(&self) -> Result<Option<Incompatibility>> {
+        let directory = self.apache.layout.root.join("kvStore");
+        let path = directory.display().to_string();
+        Ok(self.apache.has_entries(&directory)?.then_some(Incompatibility::PopInRocksdb { path }))
+    }
+
     /// While RocksDB takes the timers, the wheel goes on turning but reads none. When it takes over again, it skips
     /// those that RocksDB has. `wheel` holds the records that are pending in it.
     pub(super) fn timers_in_rocksdb(

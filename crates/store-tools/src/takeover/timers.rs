@@ -16,6 +16,7 @@ use sprocket_store::internals::files::numbered;
 use sprocket_store::internals::timers::{MAX_TIMER_ROUNDING, TIMER_LOG, TimerCheckpoint};
 
 use super::apache_store::ApacheStore;
+use super::pop::is_for_revive_log;
 
 const UNIT_SIZE: usize = 52;
 const UNITS_AT_ONCE: usize = 16 << 10;
@@ -66,6 +67,8 @@ impl ApacheStore<'_> {
             let record = record.record();
             match (TimerKey::of(&record), record.message.properties.get(TIMER_CANCELS)) {
                 (Some(key), Some(recalled)) => _ = recalls.insert((recalled.to_owned(), key.due / 1000)),
+                // The plan has made leases of these.
+                (Some(_), None) if is_for_revive_log(&record) => {}
                 (Some(key), None) => {
                     // A killed Apache may have written a timer again, and not yet noted that it has passed the old one.
                     let roll = TimerRoll::of(&record, key.due);

@@ -3,7 +3,9 @@
 use std::ops::{Deref, Range};
 use std::sync::Arc;
 
+use sprocket_protocol::bodies::{TopicConfig, permission};
 use sprocket_protocol::{Millis, QueueOffset};
+use sprocket_state::{Change, CommittedOffsets};
 
 use super::TakeOver;
 use crate::disk::{Disk, IfMissing};
@@ -14,7 +16,7 @@ use crate::owner::Owner;
 use crate::queues::QueueRanges;
 use crate::recovery::Stop;
 use crate::timer_checkpoint::PendingTimers;
-use crate::{Entry, ReadTier, Result, Store, StoreConfig};
+use crate::{Entry, PendingMessage, ReadTier, Result, Store, StoreConfig};
 
 /// A store that has not been recovered. Its tables in memory are empty.
 pub struct Unopened(Store);
@@ -122,6 +124,24 @@ impl<'a> Internals<'a> {
     /// Writes the pending timers again, so that Apache finds nothing settled among them.
     pub fn gather_timers(self, now: Millis) -> Result<()> {
         self.0.gather_timers(now)
+    }
+
+    /// As [`Store::move_pending`]. It creates the topic if need be, and has the group read it from here on.
+    pub fn hand_back_pending(self, pending: &PendingMessage, to: &str, now: Millis) -> Result<()> {
+        let mut sequencer = self.0.sequencer(now)?;
+        if sequencer.state().topic(to).is_none() {
+            sequencer.change(&Change::PutTopic(TopicConfig::new(to, 1, permission::READ_WRITE)))?;
+        }
+        if sequencer.state().offset(&pending.group, to, 0).is_none() {
+            let queues = [(0, QueueOffset(0))].into();
+            sequencer.change(&Change::Commit(vec![CommittedOffsets {
+                group: pending.group.clone(),
+                topic: to.into(),
+                queues,
+            }]))?;
+        }
+        drop(sequencer);
+        self.0.move_pending(pending, to, now)
     }
 
     /// Marks the store as Sprocket's, and as running.

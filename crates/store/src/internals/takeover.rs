@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
+use sprocket_protocol::bodies::FeatureLevel;
 use sprocket_protocol::names::DELAY_TOPIC;
 use sprocket_protocol::record::Message;
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
@@ -143,7 +144,11 @@ impl Internals<'_> {
 
     /// Opens the log to appends.
     pub fn begin_first_term(self, now: Millis) -> Result<()> {
-        self.sequencing.lock().tables.state.feature_level = self.first_feature_level();
+        self.edit_state(|state| {
+            // A replica that would drop these leases must be kept out.
+            let needed = if state.leases.pending() > 0 { FeatureLevel::SECOND } else { FeatureLevel::FIRST };
+            state.feature_level = self.first_feature_level().max(needed);
+        });
         self.begin_term(None, now)
     }
 

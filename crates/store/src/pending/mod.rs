@@ -50,13 +50,15 @@ impl Store {
     pub(crate) fn carry_forward(&self, cut: LogOffset, now: Millis) -> Result<()> {
         self.carry_delays(cut, now)?;
         self.carry_timers(cut, now)?;
-        self.carry_halves(cut, now)
+        self.carry_halves(cut, now)?;
+        self.carry_leased(cut, now)
     }
 
-    /// Visits the offset of each record that is held back and not settled, and lies before `cut`.
+    /// Visits the offset of each record that is held back or leased, is not settled, and lies before `cut`.
     pub(crate) fn each_pending(&self, cut: LogOffset, mut visit: impl FnMut(LogOffset) -> Result<()>) -> Result<()> {
         let halves = self.state().halves.clone();
         halves.values().map(|half| half.log_offset).take_while(|offset| *offset < cut).try_for_each(&mut visit)?;
+        self.each_leased_before(cut, |_, offset| visit(offset))?;
         for (queue, mut next) in self.pending_levels() {
             while let delays @ [_, ..] = &self.delays_before(queue, next, cut)?[..] {
                 delays.iter().try_for_each(|(_, entry)| visit(entry.offset))?;

@@ -6,7 +6,7 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
-use sprocket_protocol::bodies::{ConsumerOffsetTable, DelayOffsetTable, GroupTable, TopicTable};
+use sprocket_protocol::bodies::{ConsumerOffsetTable, DelayOffsetTable, GroupTable, RequestModeTable, TopicTable};
 use sprocket_protocol::{LogOffset, Millis, QueueOffset, names};
 
 use crate::checkpoint::Derived;
@@ -26,6 +26,7 @@ pub struct MasterTables {
     pub groups: GroupTable,
     pub offsets: ConsumerOffsetTable,
     pub delays: DelayOffsetTable,
+    pub modes: RequestModeTable,
     /// The start of its `config/timercheck`. Apache 4 has no timers.
     pub timer_checkpoint: Option<Vec<u8>>,
 }

@@ -43,6 +43,7 @@ use Who::*;
 const SECRET: &str = "0123456789abcdef";
 const TOPIC_AND_GROUP: &str = "topic=$topic consumerGroup=$group group=$group queueId=0 commitOffset=0";
 const REGISTRATION: &str = "brokerName=x brokerAddr=127.0.0.1:1 clusterName=x brokerId=0 topic=x";
+const POP: &str = "maxMsgNums=1 invisibleTime=1 pollTime=0 initMode=0 offset=0 extraInfo=x";
 const SHORT_SEND: &str = "e=0 g=1 i=REPLY_TO_CLIENT\u{1}nobody";
 
 /// Codes, then their fields as `name=value` in any number of pieces, and then the body.
@@ -74,6 +75,10 @@ const TABLE: &[Row] = &[
     (Broker, Accounts, &[41, 42], &[], r#"{"consumerGroup":"$group","mqSet":[{"topic":"ours"},{"topic":"$topic"}]}"#),
     (Broker, Accounts, &[46], &[], r#"{"group":"$group","subscriptionData":{"topic":"$topic"}}"#),
     (Broker, Accounts, &[400], &[], r#"{"consumerGroup":"$group","topic":"$topic"}"#),
+    (Broker, Accounts, &[200_050, 200_052, 200_054, 200_055, 90005], &[TOPIC_AND_GROUP, POP], ""),
+    (Broker, Accounts, &[200_051, 200_053], &[TOPIC_AND_GROUP, POP], ""),
+    (Broker, Accounts, &[200_051, 200_053], &["consumerGroup=we topic=%RETRY%we_$topic queueId=0", POP], ""),
+    (Broker, Accounts, &[200_151], &[], r#"{"acks":[{"c":"we","t":"ours","r":"0"},{"c":"$group","t":"$topic","r":"1"}]}"#),
     (Broker, AccountsAndNodes, &[28, 305, 907], &[], ""),
     (Broker, AdminsAndNodes, &[21, 43, 45, 60, 61, 201, 402, 90001, 90002], &[], "{}"),
     (Broker, Admins, &[17, 215], &["topic=scratch readQueueNums=1 writeQueueNums=1 perm=6"], ""),
@@ -208,6 +213,6 @@ async fn each_request_lets_in_those_whom_the_table_names_and_nobody_else() {
 
 #[tokio::test]
 async fn a_request_that_is_not_served_still_names_the_missing_feature() {
-    let reply = Site::start("", "").await.visitor("limited").await.exchange(200_050, &()).await;
-    assert!(reply.header.remark().contains("POP"), "{}", reply.header.remark());
+    let reply = Site::start("", "").await.visitor("limited").await.exchange(200_070, &()).await;
+    assert!(reply.header.remark().contains("lite topics"), "{}", reply.header.remark());
 }

@@ -66,7 +66,7 @@ impl ConsumerOffsets {
         match self.get(group, topic, queue) {
             Some(offset) => Ok(offset),
             // A new group reads a young queue from its start, so that it misses nothing sent while it was starting.
-            None if starts_young_queues && self.is_young(topic, queue)? => Ok(QueueOffset(0)),
+            None if starts_young_queues && self.store.is_young(topic, queue)? => Ok(QueueOffset(0)),
             None => Err(ErrorKind::NotFound.because("the group has no offset in this queue yet")),
         }
     }
@@ -238,12 +238,6 @@ impl ConsumerOffsets {
         let state = self.store.state();
         let is_further = Some(*offset) > state.offset(group, topic, *queue);
         is_in_queue && is_further && names::check_group(group).is_ok() && state.admits_offset(group, topic, *as_of)
-    }
-
-    fn is_young(&self, topic: &str, queue: u32) -> Result<bool> {
-        let first = self.store.entries(topic, queue, QueueOffset(0), 1)?.pop();
-        let is_recent = first.is_none_or(|first| self.store.is_recent(first.offset));
-        Ok(is_recent && self.store.bounds(topic, queue).start == QueueOffset(0))
     }
 }
 

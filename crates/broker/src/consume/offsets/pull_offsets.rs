@@ -18,8 +18,17 @@ impl PullOffsets {
         self.0.lock().entry(group, topic).insert(*queue, next);
     }
 
+    /// A group that pops has an entry with no queues.
+    pub(crate) fn note_pop(&self, group: &Name, topic: &Name) {
+        self.0.lock().entry(group, topic).clear();
+    }
+
+    pub(crate) fn has_popped_last(&self, group: &Name, topic: &Name) -> bool {
+        self.0.lock().get_mut(group, topic).is_some_and(|pulled| pulled.is_empty())
+    }
+
     pub(crate) fn note_reset(&self, group: &Name, topic: &Name, offsets: &QueueOffsets) {
-        if let Some(pulled) = self.0.lock().get_mut(group, topic) {
+        if let Some(pulled) = self.0.lock().get_mut(group, topic).filter(|pulled| !pulled.is_empty()) {
             pulled.extend(offsets);
         }
     }

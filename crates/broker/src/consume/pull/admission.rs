@@ -1,10 +1,10 @@
 //! The checks that a pull passes once, when it arrives.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use sprocket_access::Caller;
-use sprocket_protocol::bodies::{GroupConfig, MASTER_ID, MessageModel, permission};
+use sprocket_protocol::bodies::{GroupConfig, MASTER_ID, MessageModel};
 use sprocket_settings::BrokerSettings;
 
 use crate::catalog::groups::Groups;
@@ -14,14 +14,12 @@ use crate::clients::filter::MessageFilter;
 use crate::clients::heartbeats::Clients;
 use crate::consume::offsets::consumer_offsets::ConsumerOffsets;
 use crate::consume::offsets::position::Position;
+use crate::consume::permissions;
 use crate::consume::pull::open_pull::Pull;
 use crate::consume::pull::request::{PullFilter, PullRequest};
+use crate::consume::reply_limits::{MAX_REPLY_BYTES, MAX_WAIT};
 use crate::error::{ErrorKind, Result};
 use crate::live_settings::LiveSettings;
-
-const MAX_WAIT: Duration = Duration::from_secs(600);
-/// Leaves room, in the 16 MiB that clients take at once, for the record that goes over.
-const MAX_BYTES: usize = 8 << 20;
 
 pub(crate) struct PullAdmission {
     pub(crate) topics: Arc<Topics>,
@@ -61,7 +59,7 @@ impl PullAdmission {
             requested,
             from: requested,
             max_messages: request.max_messages.max(1).min(settings.max_transfer_count_on_message_in_memory as usize),
-            max_bytes: (settings.max_transfer_bytes_on_message_in_memory as usize).min(MAX_BYTES),
+            max_bytes: (settings.max_transfer_bytes_on_message_in_memory as usize).min(MAX_REPLY_BYTES),
             filter,
             own_expression,
             wait_until: wait.map(|wait| Instant::now() + wait),
@@ -86,26 +84,11 @@ impl PullAdmission {
         &PullRequest { group: name, topic, queue, .. }: &PullRequest<'_>,
         settings: &BrokerSettings,
     ) -> Result<(Arc<GroupConfig>, Position)> {
-        let forbidden = |message: std::fmt::Arguments<'_>| Err(ErrorKind::Forbidden.because(message));
-        if u32::from(settings.broker_permission) & permission::READ == 0 {
-            return forbidden(format_args!("the broker is not readable; see brokerPermission"));
-        }
-        let group = self.groups.get_or_create(name)?;
-        if !group.consume_enable {
-            return forbidden(format_args!("group {name} may not consume; see `mqadmin updateSubGroup -s`"));
-        }
-        let config = self.topics.get(topic)?;
-        if config.perm & permission::READ == 0 {
-            return forbidden(format_args!("topic {topic} is not readable; see `mqadmin updateTopicPerm`"));
-        }
-        if !self.groups.may_read(name, topic) {
-            return forbidden(format_args!("group {name} is forbidden to read topic {topic}"));
-        }
-        let queues = config.read_queue_nums;
-        let queue = u32::try_from(queue).ok().filter(|queue| *queue < queues).ok_or_else(|| {
-            ErrorKind::InvalidArgument
-                .because(format_args!("topic {topic} has {queues} read queues, and no queue {queue}"))
-        })?;
+        permissions::check_broker(settings)?;
+        let group = permissions::consuming_group(&self.groups, name)?;
+        let config = permissions::readable_topic(&self.topics, topic)?;
+        permissions::check_not_banned(&self.groups, name, topic)?;
+        let queue = permissions::read_queue(&config, queue.into())?;
         let position = (group.group_name.clone(), config.topic_name.clone(), queue);
         Ok((group, position))
     }

@@ -1,12 +1,12 @@
 //! What a consumer pulls, and how it is answered.
 
-use std::pin::Pin;
 use std::time::Duration;
 
 use bytes::Bytes;
 use sprocket_protocol::QueueOffset;
 
 use crate::consume::pull::outcome::PullStatus;
+use crate::consume::reply_limits::ReplyLimits;
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug)]
@@ -44,37 +44,9 @@ pub struct PullResult {
     pub suggested_broker: u64,
 }
 
-/// Takes one pull's answer, on any thread. A front end that limits the memory for its replies says so here.
-pub trait PullResponder: Send + 'static {
+/// Takes one pull's answer, on any thread.
+pub trait PullResponder: ReplyLimits {
     fn answer(self, result: Result<PullResult>)
     where
         Self: Sized;
-
-    /// Whether the consumer is failing to read earlier answers.
-    fn is_backed_up(&self) -> bool {
-        false
-    }
-
-    /// Says whether the pull is queued for a thread. Counting those against their connection bounds the queues.
-    fn set_queued(&mut self, _is_queued: bool) {}
-
-    /// Records of up to this many bytes in all need no memory reserved.
-    fn unreserved_bytes(&self) -> usize {
-        usize::MAX
-    }
-
-    /// Whether it is worth reserving memory before records are copied, rather than after.
-    fn is_memory_scarce(&self) -> bool {
-        false
-    }
-
-    /// Reserves memory for records of this many bytes, and says whether there was any.
-    fn reserve(&mut self, _bytes: usize) -> bool {
-        true
-    }
-
-    /// The same, but waits until there is.
-    fn wait_to_reserve(&mut self, _bytes: usize) -> Pin<Box<dyn Future<Output = ()> + Send + '_>> {
-        Box::pin(async {})
-    }
 }

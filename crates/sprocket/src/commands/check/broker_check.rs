@@ -8,7 +8,6 @@ use super::{Finding, not_checked};
 /// The questions to one broker, and what has come of them.
 pub(super) struct BrokerCheck<'a> {
     pub(super) broker: Inventory<'a>,
-    pub(super) is_apache: bool,
     pub(super) findings: &'a mut Vec<Finding>,
     pub(super) addresses: Addresses,
 }

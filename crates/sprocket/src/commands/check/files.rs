@@ -57,12 +57,7 @@ fn examine_store(settings: &BrokerSettings, findings: &mut Vec<Finding>) {
         Ok(found) => findings.extend(found.iter().map(|incompatibility| {
             let fields = json!(incompatibility);
             let subject = ["group", "topic"].iter().find_map(|field| fields[field].as_str());
-            start_up_finding(
-                incompatibility.blocks(),
-                named(&fields["kind"]),
-                subject.unwrap_or(&root.to_string()),
-                incompatibility,
-            )
+            start_up_finding(true, named(&fields["kind"]), subject.unwrap_or(&root.to_string()), incompatibility)
         })),
         Err(fault) => findings.push(start_up_finding(true, Kind::Layout, root, fault)),
     }

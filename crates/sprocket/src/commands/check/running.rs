@@ -17,8 +17,7 @@ use crate::output::Severity::{Note, Problem};
 const FIRST_WITHOUT_ACL_1: [u32; 3] = [5, 3, 3];
 const DRAIN: &str = "Move its clients to an ordinary topic, and delete it once it is read.";
 /// Attributes that make a topic one that Sprocket does not serve.
-const UNSERVED_TYPES: [(&str, &str, &str); 4] = [
-    ("message.type", "PRIORITY", "a priority topic"),
+const UNSERVED_TYPES: [(&str, &str, &str); 3] = [
     ("message.type", "LITE", "the parent of lite topics"),
     ("cleanup.policy", "COMPACTION", "a compacted topic"),
     ("queue.type", "BatchCQ", "a topic with batch consume queues"),
@@ -50,7 +49,7 @@ pub(super) async fn examine(
         Err(cause) => return findings.push(unanswered(ALL, &cause)),
     };
     let is_apache = !status.is_sprocket();
-    let mut check = BrokerCheck { broker: inventory, is_apache, findings, addresses: Addresses::default() };
+    let mut check = BrokerCheck { broker: inventory, findings, addresses: Addresses::default() };
     let topics = check.known("topic types and producers", check.broker.topics().await).unwrap_or_default();
     if is_apache {
         let is_on = |key: &str| running.get(key).is_some_and(|value| value == "true");

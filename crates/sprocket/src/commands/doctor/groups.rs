@@ -37,10 +37,10 @@ fn duplicate_client_ids(GroupState { group, progress }: &GroupState) -> impl Ite
     })
 }
 
-/// Each topic is shared out by itself, starting with the same member.
+/// Each topic is shared out by itself, starting with the same member. Any number can pop one queue.
 fn idle(GroupState { group, progress }: &GroupState) -> Option<Finding> {
     let topics = progress.queues.chunk_by(|left, right| left.topic == right.topic);
-    let topics = topics.filter(|queues| !queues[0].topic.starts_with(names::RETRY_PREFIX));
+    let topics = topics.filter(|queues| !queues[0].topic.starts_with(names::RETRY_PREFIX) && !queues[0].is_popped);
     let (widest, members) = (topics.max_by_key(|queues| queues.len())?, progress.membership.members.len());
     let (topic, queues) = (&widest[0].topic, widest.len());
     (members > queues).then(|| {

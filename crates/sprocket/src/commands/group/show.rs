@@ -85,11 +85,15 @@ pub(super) async fn lag(cluster: &Cluster, name: &str, options: &Options) -> any
         progress.queues.iter().map(|lag| QueueDetail { lag, seconds: seconds_behind(lag.messages, lag.waiting_since) });
     let detail = Detail { summary: Summary::new(&group, &progress), queues: queues.collect() };
     options.print(&detail, |Detail { summary, queues }| {
-        let mut table = Table::new(&["TOPIC", "BROKER", ">QUEUE", ">COMMITTED", ">END", ">LAG", ">SECONDS"]);
-        for QueueDetail { lag: Lag { topic, broker, queue, committed, end, messages, .. }, seconds } in queues {
-            table.row(&[topic, broker, queue, committed, end, messages, &or_dash(*seconds)]);
+        let mut table =
+            Table::new(&["TOPIC", "BROKER", ">QUEUE", ">COMMITTED", ">END", ">LAG", ">SECONDS", ">IN FLIGHT"]);
+        for QueueDetail { lag: Lag { topic, broker, queue, committed, end, messages, in_flight, .. }, seconds } in
+            queues
+        {
+            table.row(&[topic, broker, queue, committed, end, messages, &or_dash(*seconds), in_flight]);
         }
-        table.row(&[&"(all)", &"", &"", &"", &"", &or_dash(summary.messages), &or_dash(summary.seconds)]);
+        let in_flight = queues.iter().fold(0, |sum: u64, queue| sum.saturating_add(queue.lag.in_flight));
+        table.row(&[&"(all)", &"", &"", &"", &"", &or_dash(summary.messages), &or_dash(summary.seconds), &in_flight]);
         table
     })
 }

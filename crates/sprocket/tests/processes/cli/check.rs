@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use sprocket_protocol::frame::Header;
-use sprocket_protocol::requests::{CountWaitingPops, GetBrokerSettings, SettingsText, WaitingPops};
+use sprocket_protocol::requests::{GetBrokerSettings, SettingsText};
 use sprocket_protocol::{Content, DecodeError, Refusal, Request, Status};
 use sprocket_remoting::{Call, Limits, Link, Listener, Server, Service};
 
@@ -20,7 +20,7 @@ struct Question(String);
 
 impl Content<'_> for Question {
     fn read(header: &Header, _: &[u8]) -> Result<Self, DecodeError> {
-        let about = header.fields().find(|(name, _)| ["consumerGroup", "statsKey"].contains(name));
+        let about = header.fields().find(|(name, _)| *name == "consumerGroup");
         Ok(Self(about.map(|(_, value)| value.to_owned()).unwrap_or_default()))
     }
 }
@@ -42,14 +42,10 @@ impl Service for Apache {
             GetBrokerSettings::CODE => call.serve(|_: GetBrokerSettings| {
                 Ok(SettingsText { version: "{}".into(), properties: self.settings.clone().into_bytes() })
             }),
-            CountWaitingPops::CODE => {
-                call.serve(|asked: CountWaitingPops<'_>| Ok(WaitingPops { count: (asked.group == "waiting").into() }))
-            }
             code => call.serve(|Question(about)| match self.answers.get(format!("{code} {about}").trim_end()) {
                 Some(Value::Null) => Err(Status::NO_PERMISSION.because("not for you")),
                 Some(answer) => Ok(answer.to_string().into_bytes()),
                 None if code == 203 => Err(Status::CONSUMER_NOT_ONLINE.because("not online")),
-                None if code == 315 => Err(Status::SYSTEM_ERROR.because("no such figure")),
                 None => Ok(b"{}".to_vec()),
             }),
         }
@@ -126,7 +122,7 @@ async fn every_bad_line_and_the_store_are_told_of_at_once_and_nothing_is_changed
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn topic_types_pop_consumers_proxies_and_outside_addresses_stand_in_the_way() {
+async fn topic_types_and_outside_addresses_stand_in_the_way_and_a_proxy_does_not() {
     let topic = |name: &str, attributes| json!({ "topicName": name, "attributes": attributes });
     let member = |address: &str| json!({ "connectionSet": [{ "clientAddr": address, "clientId": "id" }] });
     let answers = json!({
@@ -140,12 +136,7 @@ async fn topic_types_pop_consumers_proxies_and_outside_addresses_stand_in_the_wa
             },
             "topicQueueMappingDetailMap": { "static": {} },
         },
-        "201": { "subscriptionGroupTable": {
-            "busy": {}, "earlier": {}, "pulling": {}, "waiting": {}, "CID_DefaultHeartBeatSyncerTopic": {},
-        } },
-        "43": { "offsetTable": { "t@busy": {}, "t@earlier": {}, "t@pulling": {}, "t@waiting": {} } },
-        "315 t@busy": { "statsMinute": { "sum": 7 } },
-        "315 t@earlier": {},
+        "201": { "subscriptionGroupTable": { "pulling": {}, "CID_DefaultHeartBeatSyncerTopic": {} } },
         "203 pulling": member("203.0.113.7:4000"),
         "203 CID_DefaultHeartBeatSyncerTopic": member("10.0.0.9:4000"),
         "328": { "data": { "g": [{ "remoteIP": "/203.0.113.8:4000" }, { "remoteIP": "/192.168.0.1:4000" }] } },
@@ -154,16 +145,11 @@ async fn topic_types_pop_consumers_proxies_and_outside_addresses_stand_in_the_wa
     let cluster = TestCluster::new(&[]);
     let _apache = run_apache(&cluster, "", answers).await;
     let expected = [
-        "note pop-consumer earlier",
-        "problem pop-consumer busy",
-        "problem pop-consumer waiting",
-        "problem proxy id",
         "problem refused-address 203.0.113.7",
         "problem refused-address 203.0.113.8",
         "problem refused-address 203.0.113.9",
         "problem topic-type compacted",
         "problem topic-type lite",
-        "problem topic-type priority",
         "problem topic-type static",
     ];
     assert_eq!(findings(&cluster, ""), expected);
