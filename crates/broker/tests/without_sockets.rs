@@ -195,6 +195,10 @@ impl HeldReplies for Replies {
         self.0.push_back((reply, Placement { log_offset: ids.first.offset, queue_offset, stored_at: 0 }));
     }
 
+    fn hold_ack(&mut self, reply: Reply) {
+        self.0.push_back((reply, Placement::default()));
+    }
+
     fn refuse(&mut self, reply: Reply, error: Error) {
         reply.send(Err(error)).unwrap();
     }
@@ -209,6 +213,8 @@ impl HeldReplies for Replies {
 }
 
 struct Answer(oneshot::Sender<Result<PullResult>>);
+
+impl ReplyLimits for Answer {}
 
 impl PullResponder for Answer {
     fn answer(self, result: Result<PullResult>) {

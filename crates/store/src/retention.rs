@@ -123,7 +123,8 @@ impl Store {
 
     /// Appends again all that is still needed of the log before `cut`.
     fn free_before(&self, cut: LogOffset, now: Millis) -> Result<()> {
-        match self.sequencer(now)?.change(&Change::Expiring(cut)) {
+        let announced = self.sequencer(now)?.change(&Change::Expiring(cut));
+        match announced {
             // Nothing is leased at such a level.
             Ok(()) | Err(Error::FeatureLevel { .. }) => self.carry_forward(cut, now)?,
             Err(error) => return Err(error),

@@ -11,6 +11,9 @@ use sprocket_simulation::disk::SimulatedDisk;
 use crate::damage::RecordLosses;
 use crate::network::Node;
 use crate::plan::{LOG_DIRECTORY, Plan, Scheme};
+use crate::pop_ledger::Message;
+use crate::poppers::MARK_TOPIC;
+use crate::work::TOPIC;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Violation {
@@ -21,6 +24,10 @@ pub(crate) enum Violation {
     OffsetGivenTwice(String),
     DeliveredTwice(String),
     NeverDelivered(String),
+    /// A POP group has not acknowledged it, and does not get it.
+    LostByPop(String),
+    Returned(String),
+    OutOfOrder(String),
     Unequal(String),
     Stuck(String),
     Failed(String),
@@ -129,8 +136,19 @@ pub(crate) struct Ledger {
     delivered: BTreeSet<String>,
 }
 
+/// The promises that have held.
+#[derive(Default)]
+pub(crate) struct Kept {
+    /// By name.
+    pub(crate) acknowledged: BTreeSet<String>,
+    /// Those in the consumers' topic.
+    pub(crate) messages: BTreeSet<Message>,
+    /// How many acknowledged messages are lost in a way that the settings allow.
+    pub(crate) forgiven: u64,
+}
+
 /// Each message's body begins with a name that no other has.
-fn name(record: &Record<'_>) -> String {
+pub(crate) fn name(record: &Record<'_>) -> String {
     String::from_utf8_lossy(record.message.body.bytes).trim_end_matches('.').to_owned()
 }
 
@@ -167,16 +185,15 @@ impl Ledger {
         sprocket_protocol::checksum(&all.collect::<Vec<_>>())
     }
 
-    /// Returns how many acknowledged messages are lost in a way that the settings allow.
     /// `last` is the master's log after all has settled, if it has.
     pub(crate) fn audit(
         &self,
         plan: &Plan,
         record_losses: &RecordLosses,
         last: Option<&Log>,
-    ) -> Result<u64, Violation> {
+    ) -> Result<Kept, Violation> {
         let (mut places, mut deliveries, mut forgiven) = (BTreeMap::new(), BTreeMap::new(), 0);
-        let has_destroyed_any = record_losses.has_destroyed_any();
+        let (has_destroyed_any, mut kept) = (record_losses.has_destroyed_any(), Kept::default());
         for promise in &self.promises {
             let is_mendable =
                 |log: &Log| record_losses.has_damaged(&promise.bytes) && log.has_remains_of(&promise.bytes);
@@ -201,6 +218,8 @@ impl Ledger {
             }
 
             let (record, name) = (promise.record(), name(&promise.record()));
+            kept.acknowledged.extend(is_acknowledged.then(|| name.clone()));
+            kept.messages.extend((record.message.topic == TOPIC).then(|| Message::of(&record)));
             let place = (record.message.topic, record.message.queue, record.placement.queue_offset);
             let other = *places.entry(place).or_insert(promise);
             if other.bytes != promise.bytes {
@@ -211,14 +230,18 @@ impl Ledger {
             if may_be_unsettled {
                 continue;
             }
-            if is_acknowledged && last.is_some() && !self.delivered.contains(&name) {
+            if is_acknowledged
+                && last.is_some()
+                && record.message.topic != MARK_TOPIC
+                && !self.delivered.contains(&name)
+            {
                 return Err(Violation::NeverDelivered(promise.describe()));
             }
             if !is_acknowledged && *deliveries.entry(name).or_insert(place) != place {
                 return Err(Violation::DeliveredTwice(promise.describe()));
             }
         }
-        Ok(forgiven)
+        Ok(Kept { forgiven, ..kept })
     }
 
     /// Whether each replica that answered for the record has lost it with its power, or its disk.

@@ -12,6 +12,8 @@ mod ledger;
 mod machine;
 mod network;
 mod plan;
+mod pop_ledger;
+mod poppers;
 mod startup;
 mod work;
 mod world;
@@ -68,6 +70,8 @@ fn every_seed_keeps_the_promises() {
         "snapshots restored",
         "disks filled",
         "replicas upgraded last",
+        "stale acks",
+        "copies of expired messages popped",
     ];
     let reaches_all = |total: &Tally| corners.iter().all(|what| total.get(what).is_some_and(|count| *count > 0));
     let (start, count) = (first.unwrap_or(0), count.unwrap_or(if is_replay { 1 } else { QUICK_SEEDS }));
@@ -114,6 +118,11 @@ fn without_fencing_an_acknowledged_message_is_lost() {
 #[test]
 fn if_unclean_stops_go_unreported_an_acknowledged_message_is_lost() {
     assert!(loses_an_acknowledged_message(Sabotage::Suspicion, 7));
+}
+
+#[test]
+fn if_an_ack_is_confirmed_and_not_recorded_its_message_is_seen_to_return() {
+    assert!((0..10).any(|seed| matches!(world::run(seed, Some(Sabotage::Acks)), Err(Violation::Returned(_)))));
 }
 
 #[test]

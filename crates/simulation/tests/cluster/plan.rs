@@ -30,6 +30,8 @@ pub(crate) enum Sabotage {
     Suspicion,
     /// No replica can ask another for a record.
     Repair,
+    /// Now and then an ack is confirmed, and not passed to the store.
+    Acks,
 }
 
 #[derive(Debug)]

@@ -1,11 +1,11 @@
-//! What goes on in a broker beside replication: sends, reads, timers, checkpoints and retention.
+//! What goes on in a broker beside replication: sends, reads, pops, timers, checkpoints and retention.
 
 use std::rc::Rc;
 
 use sprocket_protocol::QueueOffset;
 use sprocket_protocol::bodies::{GroupConfig, TopicConfig};
 use sprocket_protocol::names::{DELAY_TOPIC, TIMER_TOPIC};
-use sprocket_protocol::properties::{KEYS, PropertiesBuf, REAL_QUEUE, REAL_TOPIC, TIMER_DUE, UNIQUE_KEY};
+use sprocket_protocol::properties::{KEYS, PropertiesBuf, REAL_QUEUE, REAL_TOPIC, SHARDING_KEY, TIMER_DUE, UNIQUE_KEY};
 use sprocket_protocol::record::{Message, RecordCrc};
 use sprocket_state::{Change, CommittedOffsets};
 use sprocket_store::{DamageReport, Expiry, Pull, ReadTier, Result, Store};
@@ -15,6 +15,7 @@ use crate::broker::Broker;
 use crate::chance;
 use crate::damage::{self, LossCause};
 use crate::ledger::PromiseKind;
+use crate::poppers::Hidden;
 
 pub(crate) const TOPIC: &str = "orders";
 pub(crate) const QUEUES: u32 = 2;
@@ -37,6 +38,8 @@ impl Broker {
             true => broker.store.deliver_due(broker.world.now(broker.node)).map(drop),
             false => Ok(()),
         });
+        let mut hidden = Hidden::default();
+        self.every(self.world.plan.max_send_interval.min(250), move |broker| broker.serve_poppers(&mut hidden));
         let mut counted = (0, 0);
         self.every(chance::one_of(&[100, 600]), move |broker| {
             let DamageReport { repaired_records, lost_count, .. } = broker.store.damage();
@@ -83,7 +86,8 @@ impl Broker {
             sequencer.change(&Change::PutTopic(TopicConfig::new(TOPIC, QUEUES, 6)))?;
         }
         let name = format!("m{}", self.world.count("sends", 1));
-        let properties = PropertiesBuf::default().with(UNIQUE_KEY, &name).with(KEYS, "k");
+        let properties =
+            PropertiesBuf::default().with(UNIQUE_KEY, &name).with(KEYS, "k").with(SHARDING_KEY, chance::below(4));
         let held = || PropertiesBuf::default().with(UNIQUE_KEY, &name).with(REAL_TOPIC, TOPIC).with(REAL_QUEUE, queue);
         let (topic, queue, properties) = match chance::below(20) {
             0 | 1 => (TIMER_TOPIC, 0, held().with(TIMER_DUE, now + chance::one_of(&[100, 2000, 12_000]))),

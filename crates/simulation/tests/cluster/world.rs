@@ -23,6 +23,8 @@ use crate::ledger::{Ledger, Log, PromiseKind, Violation};
 use crate::machine::Machine;
 use crate::network::{Links, Node};
 use crate::plan::{Plan, Sabotage, Scheme};
+use crate::pop_ledger::PopLedger;
+use crate::poppers::{self, Held};
 use crate::{chance, faults, work};
 
 const FAULT_PERIOD: Duration = Duration::from_secs(40);
@@ -40,6 +42,8 @@ pub(crate) struct World {
     pub(crate) machines: Vec<Machine>,
     pub(crate) nodes_by_id: RefCell<BTreeMap<ReplicaId, Node>>,
     pub(crate) ledger: RefCell<Ledger>,
+    pub(crate) pop_ledger: RefCell<PopLedger>,
+    pub(crate) held: RefCell<Vec<Held>>,
     pub(crate) record_losses: RefCell<RecordLosses>,
     pub(crate) is_sending: Cell<bool>,
     pub(crate) is_healed: Cell<bool>,
@@ -65,10 +69,12 @@ pub(crate) fn run(seed: u64, sabotage: Option<Sabotage>) -> Result<(Tally, u32),
 
         // A broken promise comes first, as it is the likely cause of whatever else went wrong.
         let ledger = world.ledger.borrow();
-        world.count(
-            "losses that the settings allow",
-            ledger.audit(&world.plan, &world.record_losses.borrow(), last_log.as_ref().ok())?,
-        );
+        let kept = ledger.audit(&world.plan, &world.record_losses.borrow(), last_log.as_ref().ok())?;
+        world.count("losses that the settings allow", kept.forgiven);
+        // The record that was destroyed may have been a lease, an ack or a popped message.
+        if !world.record_losses.borrow().has_destroyed_any() {
+            world.pop_ledger.borrow().audit(&kept, last_log.is_ok())?;
+        }
         last_log?;
         world.count("records repaired", 0);
         world.count(
@@ -92,6 +98,8 @@ impl World {
             links,
             nodes_by_id: RefCell::default(),
             ledger: RefCell::default(),
+            pop_ledger: RefCell::default(),
+            held: RefCell::default(),
             record_losses: RefCell::default(),
             is_sending: Cell::new(true),
             is_healed: Cell::new(false),
@@ -236,7 +244,9 @@ impl World {
         let master = self.brokers().find(|broker| matches!(broker.replica.role(), Role::Master { .. }))?;
         let (store, end) = (&master.store, master.store.marks().written);
         let delayed = store.state().delays.get(&0).copied().unwrap_or_default();
-        let is_idle = store.count_timers().ok()?.0 == 0 && delayed >= store.bounds(DELAY_TOPIC, 0).end;
+        let is_idle = store.count_timers().ok()?.0 == 0
+            && delayed >= store.bounds(DELAY_TOPIC, 0).end
+            && poppers::are_drained(store);
         let is_caught_up = |broker: &Rc<Broker>| {
             let Marks { visible, written, .. } = broker.store.marks();
             (visible, written) == (end, end) && broker.store.is_readable() && !broker.is_suspended.get()

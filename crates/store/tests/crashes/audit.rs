@@ -46,6 +46,16 @@ impl Audit<'_> {
         assert_eq!(of_consumers(state.offset_table().offset_table), world.offsets);
         let halves = state.halves.iter().map(|(number, half)| (number.0, half.log_offset.0));
         assert!(halves.eq(world.held_in(HALF_TOPIC).map(|half| (half.number, half.offset))), "the halves differ");
+        let leases = state.leases.queues().flat_map(|(group, topic, queue, leases)| {
+            leases.iter().map(move |(offset, lease)| (&**group, &**topic, queue, leases.next().0, offset.0, lease))
+        });
+        let expected = world.pops.iter().flat_map(|((group, (topic, queue)), progress)| {
+            progress
+                .pending
+                .iter()
+                .map(move |(offset, it)| (&**group, &**topic, *queue, progress.next, *offset, it.lease))
+        });
+        assert!(leases.eq(expected.clone()) && state.leases.pending() == expected.count() as u64, "the leases differ");
         let count: u64 = self.store.message_counts().iter().map(|(_, count)| count).sum();
         assert_eq!(
             count as usize,

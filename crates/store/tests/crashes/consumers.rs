@@ -74,6 +74,7 @@ impl Schedule {
     }
 
     pub(crate) fn note_restart(&mut self, end: u64) {
+        self.poppers.hidden.clear();
         self.consumers.values_mut().for_each(|it| it.away_since = Some(it.away_since.unwrap_or(end).min(end)));
     }
 }

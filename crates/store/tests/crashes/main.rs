@@ -8,6 +8,8 @@ mod consumers;
 mod faults;
 mod harness;
 mod model;
+mod pop_model;
+mod poppers;
 mod schedule;
 mod scrub;
 mod steps;

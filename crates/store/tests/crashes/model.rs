@@ -8,11 +8,13 @@ use std::rc::Rc;
 use sprocket_protocol::names::{
     ABANDONED_HALF_TOPIC, DECISION_TOPIC, DELAY_TOPIC, HALF_TOPIC, STATE_TOPIC, TIMER_TOPIC, is_internal,
 };
-use sprocket_protocol::properties::{REAL_QUEUE, REAL_TOPIC, SOURCE, TAGS, TIMER_DUE};
+use sprocket_protocol::properties::{REAL_QUEUE, REAL_TOPIC, SHARDING_KEY, SOURCE, TAGS, TIMER_DUE};
 use sprocket_protocol::record::{Placement, Record};
 use sprocket_protocol::{Millis, QueueOffset, tag_code};
 use sprocket_state::{Change, Source};
 use sprocket_store::Decision;
+
+use crate::pop_model::{self, Excuses, Place, Progress};
 
 pub(crate) const DELAYS: [Millis; 2] = [300, 20_000];
 
@@ -32,8 +34,11 @@ pub(crate) struct Written {
     /// For a held message: where it is bound, and when.
     pub(crate) destination: Option<Queue>,
     pub(crate) due: Option<Millis>,
-    change: Option<Change>,
+    pub(crate) message_group: Option<String>,
+    pub(crate) change: Option<Change>,
     source: Option<Source>,
+    /// The source of a popped message's copy.
+    pub(crate) leased: Option<String>,
 }
 
 pub(crate) type Queue = (String, u32);
@@ -63,6 +68,7 @@ pub(crate) struct World {
     pub(crate) queues: BTreeMap<Queue, Vec<Rc<Written>>>,
     /// By log offset.
     pub(crate) held: BTreeMap<u64, Rc<Written>>,
+    pub(crate) pops: BTreeMap<Place, Progress>,
     /// How far the clock has been set.
     pub(crate) skew: Millis,
 }
@@ -74,6 +80,7 @@ pub(crate) struct Model {
     pub(crate) sequenced: VecDeque<Sequenced>,
     /// By the message's body.
     pub(crate) wishes: BTreeMap<Vec<u8>, Wish>,
+    pub(crate) excuses: Excuses,
     /// The log offset of a flipped bit.
     pub(crate) damaged_at: Option<u64>,
 }
@@ -90,6 +97,7 @@ impl Written {
             _ => None,
         };
         let change = (message.topic == STATE_TOPIC).then(|| Change::decode(message.body.bytes).unwrap());
+        let leased = property(SOURCE).filter(|source| source.starts_with("lease:")).map(str::to_owned);
         Self {
             bytes: bytes.to_vec(),
             offset: placement.log_offset.0,
@@ -105,8 +113,10 @@ impl Written {
             due,
             source: match change {
                 Some(Change::Settled(source)) => Some(source),
-                _ => property(SOURCE).map(|source| Source::parse(source).unwrap()),
+                _ => property(SOURCE).filter(|_| leased.is_none()).map(|source| Source::parse(source).unwrap()),
             },
+            message_group: property(SHARDING_KEY).map(str::to_owned),
+            leased,
             change,
         }
     }
@@ -152,6 +162,9 @@ impl World {
         }
         if record.destination.is_some() {
             self.held.insert(record.offset, record.clone());
+        }
+        for place @ (group, (topic, queue)) in &pop_model::apply(&mut self.pops, &self.queues, record) {
+            self.offsets.entry(format!("{topic}@{group}")).or_default().insert(*queue, self.pops[place].floor() as i64);
         }
         match &record.change {
             Some(Change::PutTopic(config)) => {
@@ -200,6 +213,10 @@ impl Model {
                     _,
                 ) => {}
                 (Some(Change::UncleanRestart(_) | Change::Rejoined(_) | Change::ForgetRestarts(_)), _) => {}
+                (Some(Change::Pop(_) | Change::Reset(_) | Change::Expiring(_)), _) => {
+                    pop_model::check(&self.world.pops, &self.world.queues, &written, &self.excuses);
+                }
+                (None, _) if written.leased.is_some() => {}
                 (Some(change), _) => assert_eq!(self.sequenced.pop_front(), Some(Sequenced::Change(change.clone()))),
                 (None, _) => {
                     let message = Sequenced::Message(written.queue.clone(), record.placement, written.body.clone());

@@ -17,6 +17,7 @@ use crate::apache::Stopped;
 use crate::audit::Audit;
 use crate::consumers::Consumer;
 use crate::model::{DELAYS, Model};
+use crate::poppers::Poppers;
 use crate::steps::STEPS;
 
 type Files = BTreeMap<PathBuf, Vec<u8>>;
@@ -46,6 +47,7 @@ pub(crate) struct Schedule {
     /// How much of that is owed to setting the clock.
     pub(crate) stepped: Millis,
     pub(crate) consumers: BTreeMap<Reader, Consumer>,
+    pub(crate) poppers: Poppers,
     pub(crate) messages: u64,
     pub(crate) queues: u64,
     pub(crate) paddings: [usize; 3],
@@ -99,6 +101,7 @@ impl Schedule {
             now: 1_700_000_000_000,
             stepped: 0,
             consumers: BTreeMap::new(),
+            poppers: Poppers::default(),
             messages: 0,
             stopped_with: None,
         }
@@ -146,7 +149,7 @@ impl Schedule {
         self.end_process(store)
     }
 
-    /// On a sound disk, every pending delay and timer arrives and the store stops cleanly.
+    /// On a sound disk, every pending delay, timer and popped message arrives, and the store stops cleanly.
     fn finish(&mut self) -> Result<(), DamageReported> {
         (self.faults, self.disk.machine().scheduled_fault) = (Vec::new(), None);
         self.disk.machine().free = CAPACITY / 2;
@@ -159,6 +162,7 @@ impl Schedule {
             store.publish(store.marks().written);
             let readers: Vec<_> = schedule.consumers.keys().cloned().collect();
             readers.iter().try_for_each(|reader| schedule.catch_up(&store, reader))?;
+            schedule.drain_pops(&store)?;
             schedule.audit(&store)
         });
         drained?.expect("a sound disk gives no error");

@@ -4,7 +4,9 @@ use std::rc::Rc;
 
 use sprocket_protocol::bodies::{GroupConfig, TopicConfig};
 use sprocket_protocol::names::{DELAY_TOPIC, HALF_TOPIC, TIMER_TOPIC};
-use sprocket_protocol::properties::{KEYS, PropertiesBuf, REAL_QUEUE, REAL_TOPIC, TAGS, TIMER_DUE, UNIQUE_KEY};
+use sprocket_protocol::properties::{
+    KEYS, PropertiesBuf, REAL_QUEUE, REAL_TOPIC, SHARDING_KEY, TAGS, TIMER_DUE, UNIQUE_KEY,
+};
 use sprocket_protocol::record::{Message, Placement};
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
 use sprocket_state::{Change, CommittedOffsets};
@@ -37,6 +39,8 @@ pub(crate) const STEPS: &[(&str, u64, Step)] = &[
     ("truncate", 1, Schedule::truncate),
     ("audit", 1, Schedule::audit),
     ("consume", 10, Schedule::consume),
+    ("pop", 12, Schedule::pop),
+    ("answer_pop", 10, Schedule::answer_pop),
     ("step_clock", 1, Schedule::step_clock),
     ("remove_log_file", 1, Schedule::remove_log_file),
     ("remove_derived_file", 3, Schedule::remove_derived_file),
@@ -72,6 +76,10 @@ impl Schedule {
             .with(UNIQUE_KEY, &name)
             .with(TAGS, self.random.one_of(&["red", "tan"]))
             .with(KEYS, format!("k{}", self.random.below(8)));
+        let properties = match self.random.one_of(&["", "a", "a", "b", "b", "c"]) {
+            "" => properties,
+            message_group => properties.with(SHARDING_KEY, message_group),
+        };
         (name + &".".repeat(padding), properties)
     }
 
@@ -112,7 +120,7 @@ impl Schedule {
         self.journal(store, change)
     }
 
-    fn journal(&mut self, store: &Store, change: Change) -> Result<()> {
+    pub(crate) fn journal(&mut self, store: &Store, change: Change) -> Result<()> {
         store.sequencer(self.now)?.change(&change)?;
         self.consumers.retain(|reader, _| change != Change::DeleteTopic(reader.topic.clone()));
         self.model.sequenced.push_back(Sequenced::Change(change));
@@ -214,6 +222,7 @@ impl Schedule {
         };
         let cut = (marks.start.0..).step_by(file_size as usize).find(|file| !is_expired(file)).unwrap();
         self.promised.unexpired_from = self.promised.unexpired_from.max(cut);
+        self.model.excuses.unexpired_from = self.promised.unexpired_from;
 
         let room = self.disk.machine().free;
         let deleted = store.expire(expiry, self.now);
@@ -224,7 +233,9 @@ impl Schedule {
         let start = marks.start.0 + deleted? * file_size;
         // An expired file stays only if much of it is pending, and with it of the files behind it.
         let is_mostly_pending = |end: u64| {
-            let pending = self.model.world.held.range(start..end).map(|(_, held)| held.bytes.len() as u64 + 64);
+            let popped = self.model.world.pops.values().flat_map(|it| it.pending.values()).map(|it| &it.stored);
+            let pending = self.model.world.held.values().chain(popped).filter(|it| (start..end).contains(&it.offset));
+            let pending = pending.map(|it| it.bytes.len() as u64 + 64);
             let needed: u64 = pending.sum();
             4 * needed >= end - start || 2 * needed > room
         };

@@ -11,4 +11,5 @@ pub(crate) mod pops;
 pub(crate) mod reader;
 pub(crate) mod receipts;
 pub(crate) mod request;
+mod timers;
 pub(crate) mod waiting;

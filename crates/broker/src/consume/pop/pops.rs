@@ -18,7 +18,7 @@ use crate::consume::pop::waiting::WaitingPops;
 use crate::error::{ErrorKind, Result};
 
 /// How many attempts in a row one pop gets, on a network thread and in the pool.
-const ATTEMPTS_IN_MEMORY: usize = 2;
+const ATTEMPTS_IN_MEMORY: usize = 4;
 const ATTEMPTS_ON_DISK: usize = 64;
 /// How long after its wait is over a pop goes on passing over messages. Clients allow 3 s or more.
 const MAX_OVERTIME: Duration = Duration::from_secs(1);

@@ -1,14 +1,12 @@
 //! The pops that are waiting for a message. Any of a group's can take it, so one is woken, and that one wakes the next
 //! if it leaves something.
-//!
-//! A message that falls due is no event in the log. So while a group waits, a timer is set for its next deadline.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use foldhash::HashMap;
-use sprocket_protocol::{Millis, Name};
+use sprocket_protocol::Name;
 use sprocket_store::{QueueId, Store, Survey};
 use sprocket_sync::{Mutex, Padded, Signal, per_thread};
 
@@ -16,11 +14,10 @@ use crate::clients::channel::ConnectionId;
 use crate::clock;
 use crate::consume::pop::open_pop::{OpenPop, PopTerms};
 use crate::consume::pop::request::PopPurpose;
+use crate::consume::pop::timers::DueTimers;
 use crate::live_settings::LiveSettings;
 
 const MAX_PER_CONNECTION: usize = 1 << 16;
-/// A timer is set anew after this long, so that no deadline is too far off for the clock.
-const MAX_TIMER: Duration = Duration::from_secs(60);
 
 /// When a pop's time is up, and a serial number that tells it from others.
 type Key = (Instant, u64);
@@ -30,7 +27,7 @@ pub(crate) struct WaitingPops {
     settings: LiveSettings,
     table: Mutex<Table>,
     threads: Box<[Padded<OfThread>]>,
-    timer_signal: Signal,
+    timers: DueTimers,
 }
 
 #[derive(Default)]
@@ -46,8 +43,6 @@ struct Table {
     groups: HashMap<Name, HashMap<Name, WaitingGroup>>,
     /// Each connection's pops, and their weight.
     connections: HashMap<ConnectionId, (BTreeSet<Key>, usize)>,
-    /// Each with its topic and group.
-    timers: BTreeSet<(Instant, Name, Name)>,
     weight: usize,
     next_serial: u64,
 }
@@ -57,7 +52,6 @@ struct WaitingGroup {
     /// The pops that wait for the same, longest waiting first.
     lines: BTreeMap<Line, BTreeMap<u64, Instant>>,
     ordered: usize,
-    timer: Option<Instant>,
 }
 
 /// A notice takes no message, so it must not use up a pop's wake-up.
@@ -70,7 +64,7 @@ struct Line {
 impl WaitingPops {
     pub(crate) fn new(store: Arc<Store>, settings: LiveSettings) -> Self {
         let threads = per_thread(settings.get().network_threads());
-        Self { store, settings, table: Mutex::default(), threads, timer_signal: Signal::default() }
+        Self { store, settings, table: Mutex::default(), threads, timers: DueTimers::default() }
     }
 
     /// Gives the pop back if there is no room for it. `seen` is how its attempt found the queues.
@@ -172,16 +166,9 @@ impl WaitingPops {
     /// The task that wakes pops when messages fall due.
     pub(crate) async fn run_timers(&self) {
         loop {
-            let first = self.table.lock().timers.first().cloned();
-            match first {
-                None => self.timer_signal.wait().await,
-                Some((at, topic, group)) => {
-                    if tokio::time::timeout_at(at.into(), self.timer_signal.wait()).await.is_err() {
-                        self.table.lock().set_timer(&group, &topic, None);
-                        self.review(&group, &topic);
-                    }
-                }
-            }
+            let (group, topic) = self.timers.next().await;
+            self.review(&group, &topic);
+            tokio::task::yield_now().await;
         }
     }
 
@@ -190,14 +177,9 @@ impl WaitingPops {
         let mut table = self.table.lock();
         let Some(waiting) = table.group(group, topic) else { return };
         let keys = survey.ready().filter(|_| is_news).flat_map(|queue| waiting.first_for(queue)).collect();
-        let due = survey.next_due().map(instant_of).filter(|due| waiting.timer.is_none_or(|timer| *due < timer));
-        let is_first = due.is_some_and(|due| table.timers.first().is_none_or(|(first, ..)| due < *first));
-        due.inspect(|due| table.set_timer(group, topic, Some(*due)));
         let woken = table.take(keys);
         drop(table);
-        if is_first {
-            self.timer_signal.wake();
-        }
+        survey.next_due().inspect(|due| self.timers.expect(group, topic, *due));
         self.wake(woken);
     }
 
@@ -208,10 +190,6 @@ impl WaitingPops {
             thread.signal.wake();
         }
     }
-}
-
-fn instant_of(time: Millis) -> Instant {
-    Instant::now() + clock::duration(time.saturating_sub(clock::now())).min(MAX_TIMER)
 }
 
 impl Line {
@@ -241,12 +219,6 @@ impl Table {
 
     fn count(&self, group: &str, topic: &str, line: Line) -> usize {
         self.group(group, topic).and_then(|waiting| waiting.lines.get(&line)).map_or(0, BTreeMap::len)
-    }
-
-    fn set_timer(&mut self, group: &Name, topic: &Name, at: Option<Instant>) {
-        let Some(waiting) = self.groups.get_mut(topic).and_then(|groups| groups.get_mut(group)) else { return };
-        std::mem::replace(&mut waiting.timer, at).map(|old| self.timers.remove(&(old, topic.clone(), group.clone())));
-        self.timers.extend(at.map(|at| (at, topic.clone(), group.clone())));
     }
 
     fn insert(&mut self, open: OpenPop) {
@@ -282,7 +254,6 @@ impl Table {
             waiting.lines.remove(&Line::of(terms));
         }
         if waiting.lines.is_empty() {
-            waiting.timer.map(|timer| self.timers.remove(&(timer, topic.clone(), group.clone())));
             groups.remove(group);
         }
         if groups.is_empty() {

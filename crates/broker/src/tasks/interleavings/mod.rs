@@ -14,8 +14,9 @@ use sprocket_sync::dropped_wakeups;
 
 use self::scenarios::SCENARIOS;
 
-/// These wake the scheduler, which has a period too, and which no scenario runs.
-const UNCHECKED: [&str; 2] = ["broker/src/roles.rs", "broker/src/produce/schedule.rs"];
+/// These wake the scheduler and the timer for leases, which no scenario runs.
+const UNCHECKED: [&str; 3] =
+    ["broker/src/roles.rs", "broker/src/produce/schedule.rs", "broker/src/consume/pop/timers.rs"];
 /// Of each scenario, before the next has its turn.
 const SCHEDULES_PER_SEED: u64 = 20;
 

@@ -87,6 +87,10 @@ impl Rig {
             let pulls = broker.pulls.clone();
             spawn(async move { pulls.run(thread).await })
         }));
+        others.extend((0..THREADS).map(|thread| {
+            let pops = broker.pops.clone();
+            spawn(async move { pops.run(thread).await })
+        }));
         let synced_and_kept = Arc::default();
         let replies = || Replies {
             store: broker.store.clone(),
@@ -169,6 +173,32 @@ impl Client {
         answer
     }
 
+    /// Waits for one message, and acknowledges it. Returns its offset.
+    pub(super) fn pop_and_ack(&self, thread: usize, is_ordered: bool) -> QueueOffset {
+        let (reply, answer) = channel();
+        let request = PopRequest {
+            group: "readers",
+            topic: TOPIC,
+            queue: None,
+            purpose: PopPurpose::Lease { invisible_for: clock::millis(HOUR) },
+            max_messages: 1,
+            is_ordered,
+            starts_at_first: true,
+            filter: None,
+            attempt_id: None,
+            wait: HOUR,
+        };
+        let share = self.broker.quiesce.share();
+        self.broker.pops.pop(thread, &request, CONNECTION.id, Caller::UNLIMITED, Box::new(Popping(reply)));
+        drop(share);
+        let (PopResult { messages, popped_at, .. }, (reply, verdict)) = (answer.recv().unwrap().unwrap(), channel());
+        let offset = messages[0].offset;
+        let receipt = MessageReceipt { broker: "broker", group: "readers", topic: TOPIC, queue: 0, offset, popped_at };
+        self.writers[thread].ack(&self.broker.quiesce.share(), [receipt], reply).unwrap();
+        assert_eq!(verdict.recv().unwrap().unwrap().1, Verdict::Committed);
+        offset
+    }
+
     /// Each message that readers can see, with its offset. They have passed their checksums.
     pub(super) fn queue(&self) -> Vec<(LogOffset, String)> {
         let pull =
@@ -196,6 +226,10 @@ impl HeldReplies for Replies {
         self.held.push_back((reply, receipt.ids.first.offset));
     }
 
+    fn hold_ack(&mut self, reply: Sender<Answer>) {
+        self.held.push_back((reply, LogOffset(0)));
+    }
+
     fn refuse(&mut self, reply: Sender<Answer>, error: Error) {
         reply.send(Err(error)).unwrap();
     }
@@ -216,6 +250,18 @@ impl HeldReplies for Replies {
 }
 
 struct Polled(Sender<Result<PullResult>>);
+
+struct Popping(Sender<Result<PopResult>>);
+
+impl ReplyLimits for Popping {}
+
+impl PopResponder for Popping {
+    fn answer(self: Box<Self>, result: Result<PopResult>) {
+        self.0.send(result).unwrap();
+    }
+}
+
+impl ReplyLimits for Polled {}
 
 impl PullResponder for Polled {
     fn answer(self, result: Result<PullResult>) {

@@ -8,10 +8,12 @@ use sprocket_settings::FlushDiskType::{self, AsyncFlush, SyncFlush};
 use super::rig::{CONNECTION, Client, Rig, THREADS, TOPIC};
 use crate::{PullStatus, Verdict, clock, parse_attribute_changes};
 
-pub(super) const SCENARIOS: [(&str, fn()); 9] = [
+pub(super) const SCENARIOS: [(&str, fn()); 11] = [
     ("commit under ASYNC_FLUSH", || commit(AsyncFlush)),
     ("commit under SYNC_FLUSH", || commit(SyncFlush)),
     ("long polls", long_polls),
+    ("waiting pops", || pops(false)),
+    ("waiting pops in order", || pops(true)),
     ("a change from the blocking pool", change),
     ("a delivery while the store is quiesced", delivery),
     ("a truncation", truncation),
@@ -56,6 +58,23 @@ fn long_polls() {
     let polls = on_each_thread(&rig, |client, thread| client.poll(thread).recv().unwrap().unwrap().status);
     rig.client.send(1, "a", "").recv().unwrap().unwrap();
     assert!(joined(polls).all(|status| status == PullStatus::Found));
+    rig.stop();
+}
+
+/// Each message goes to one pop. In order, it is the ack before it that wakes that pop.
+fn pops(is_ordered: bool) {
+    let rig = Rig::start(SyncFlush);
+    // A group's first pop would go to the blocking pool.
+    rig.client.broker.offsets.update("readers", TOPIC, 0, 0, &CONNECTION).unwrap();
+    rig.client.broker.offsets.flush().unwrap();
+    let pops = match is_ordered {
+        true => on_each_thread(&rig, |client, thread| client.pop_and_ack(thread, true)),
+        false => on_each_thread(&rig, |client, thread| client.pop_and_ack(thread, false)),
+    };
+    ["a", "b", "c"].map(|body| rig.client.send(1, body, "")).iter().for_each(|answer| drop(answer.recv().unwrap()));
+    let mut offsets = Vec::from_iter(joined(pops).map(|offset| offset.0));
+    offsets.sort_unstable();
+    assert_eq!(offsets, [0, 1, 2]);
     rig.stop();
 }
 
