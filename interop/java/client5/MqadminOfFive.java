@@ -85,12 +85,10 @@ final class MqadminOfFive {
     @Scenario(setup = ADMIN, except = @Scenario.Except(apache = 5, because = "Apache has these features"))
     static void missingFeaturesAreNamed(Fixture f) throws Exception {
         String broker = f.brokerAddress();
-        Mqadmin.attempt(f, "setConsumeMode -b %s -t t -g g -m POP", broker).has("CODE: 3", "does not support POP");
         Mqadmin.attempt(f, "listUser -b %s", broker).has("CODE: 3", "does not support access control");
         Mqadmin.attempt(f, "getBrokerLiteInfo -b %s", broker).has("CODE: 3", "does not support lite topics");
-        Mqadmin.attempt(f, "updateTopic -b %s -t t -a +message.type=PRIORITY", broker).has("does not support priority");
         Map<Integer, String> features = Map.of(
-            200_050, "POP", 513, "static topics", 902, "containers", 354, "RocksDB", 2003, "cold-data",
+            200_056, "RocksDB", 513, "static topics", 902, "containers", 354, "RocksDB", 2003, "cold-data",
             1007, "controller", 906, "act for their master");
         for (var feature : features.entrySet()) {
             var reply = AdminCalls.request(f, feature.getKey());

@@ -61,6 +61,11 @@ final class Fixture {
         shutdowns.forEach(Runnable::run);
     }
 
+    /** For a client that this class does not know. */
+    void onClose(Runnable shutdown) {
+        shutdowns.push(shutdown);
+    }
+
     // Clients that are ready to use, started on first use.
 
     DefaultMQAdminExt admin() throws Exception {
@@ -197,11 +202,15 @@ final class Fixture {
     }
 
     void createTopic(String name, int queues) throws Exception {
+        createTopic(new TopicConfig(name, queues, queues, 6));
+    }
+
+    void createTopic(TopicConfig config) throws Exception {
         String broker = brokerAddress();
         synchronized (CREATING_TOPICS) {
-            admin().createAndUpdateTopicConfig(broker, new TopicConfig(name, queues, queues, 6));
+            admin().createAndUpdateTopicConfig(broker, config);
         }
-        Check.becomes("routed queues", queues, () -> routedQueues(name));
+        Check.becomes("routed queues", config.getWriteQueueNums(), () -> routedQueues(config.getTopicName()));
     }
 
     int routedQueues(String name) throws Exception {
