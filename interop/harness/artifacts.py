@@ -37,6 +37,14 @@ def earlier_five_classpath() -> str:
     return _classpath("server", EARLIER_FIVE)
 
 
+def proxy_classpath() -> str:
+    return maven_classpath("proxy", _POM.with_name("proxy.xml"))
+
+
+def grpc_client_classpath() -> str:
+    return maven_classpath("grpc", _POM.with_name("grpc.xml"))
+
+
 def _classpath(profile: str, version: str) -> str:
     return maven_classpath(f"{profile}-{version}", _POM, f"-P{profile}", f"-Drocketmq.version={version}")
 

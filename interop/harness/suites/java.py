@@ -58,9 +58,9 @@ def catalogue(session: Session, generation: int) -> tuple[str, list[Json]]:
     return classpath, [json.loads(line) for line in listing.splitlines()]
 
 
-def compile_scenarios(generation: int, classes: Path, *more: str) -> str:
-    """Returns their class path. `more` names further directories of interop/java."""
-    jars = artifacts.client_classpath(generation)
+def compile_scenarios(generation: int, classes: Path, *more: str, libraries: Sequence[str] = ()) -> str:
+    """Returns their class path. `more` names further directories of interop/java, and `libraries` what those need."""
+    jars = os.pathsep.join([*libraries, artifacts.client_classpath(generation)])
     parts = ("common", f"client{generation}", *more)
     sources = [source for part in parts for source in (_SOURCES / part).glob("*.java")]
     # Much of the API that both generations share is deprecated in one of them.
@@ -88,6 +88,7 @@ class Batch:
     setup: str
     properties: Sequence[str]
     scenarios: Sequence[str]
+    main: str = _MAIN
 
     def play(self, directory: Path) -> Iterator[Outcome]:
         server = self.session.server
@@ -108,7 +109,7 @@ class Batch:
         full_names = {"/".join(name.split("/")[-2:]): name for name in self.scenarios}
         options = [*jvm.QUICK, *SHORT_INTERVALS, *(f"-D{setting}" for setting in self.properties)]
         java = jvm.java(directory / "client", self.classpath, options)
-        command = [*java, _MAIN, "play", self.session.server.name, namesrv, *full_names]
+        command = [*java, self.main, "play", self.session.server.name, namesrv, *full_names]
         process = Process(command, directory / "client.log", talks=True)
         try:
             for event in map(json.loads, process.lines(_JVM_SECONDS)):

@@ -32,8 +32,14 @@ public final class Main {
     private Main() {}
 
     public static void main(String[] args) throws InterruptedException {
+        List<Class<?>> classes = new ArrayList<>(COMMON);
+        classes.addAll(Generation.OWN_SCENARIOS);
+        run(classes, args);
+    }
+
+    static void run(List<Class<?>> classes, String[] args) throws InterruptedException {
         Harness.claimStandardOutput();
-        Map<String, Method> scenarios = scenarios();
+        Map<String, Method> scenarios = scenarios(classes);
         String server = args[1];
         if (args[0].equals("list")) {
             scenarios.forEach((name, method) -> describe(name, method.getAnnotation(Scenario.class), server));
@@ -51,9 +57,7 @@ public final class Main {
         Runtime.getRuntime().halt(0);
     }
 
-    private static Map<String, Method> scenarios() {
-        List<Class<?>> classes = new ArrayList<>(COMMON);
-        classes.addAll(Generation.OWN_SCENARIOS);
+    private static Map<String, Method> scenarios(List<Class<?>> classes) {
         Map<String, Method> scenarios = new TreeMap<>();
         for (Class<?> holder : classes) {
             for (Method method : holder.getDeclaredMethods()) {
