@@ -66,23 +66,23 @@ def check_passes_a_broker_in_plain_use(shell: Shell) -> None:
     _expect_nothing_changed(shell)
 
 
-def check_finds_a_pop_consumer_and_topic_types(shell: Shell) -> None:
+def check_passes_pop_and_finds_a_compacted_topic(shell: Shell) -> None:
     _expect_plain_use_to_be_safe(shell)
     shell.run("group create @")
     mode = {"topic": shell.name, "consumerGroup": shell.name, "mode": "POP", "popShareQueueNum": 0}
     expect("the mode is set", _ask(shell, _SET_REQUEST_MODE, mode) is not None, True)
     received = shell.start_java_member("*", "-DbrokerAssigns=true")
     eventually("a message popped", lambda: shell.name in received.read_text(), True)
-    eventually("findings", lambda: _check(shell), [f"pop-consumer {shell.name}"])
-
     shell.run("topic create priority --queues 2 --attribute message.type=PRIORITY")
+    expect("findings", _check(shell), [])
+
     shell.run("topic create compacted --queues 1 --attribute cleanup.policy=COMPACTION")
     types = [found for found in _check(shell) if found.startswith("topic-type")]
-    expect("topic types", types, ["topic-type compacted", "topic-type priority"])
+    expect("topic types", types, ["topic-type compacted"])
     _expect_nothing_changed(shell)
 
 
 CHECKS: dict[str, Scenario] = {
     "apache-4": check_passes_a_broker_in_plain_use,
-    "apache-5": check_finds_a_pop_consumer_and_topic_types,
+    "apache-5": check_passes_pop_and_finds_a_compacted_topic,
 }
