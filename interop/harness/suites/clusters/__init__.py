@@ -21,6 +21,7 @@ _OF_ONE_KIND: list[tuple[Callable[[Stage], str], int]] = [
     (failover.static_pair_converts_in_place, 5),
     (failover.master_serves_without_controller, 4),
     (failover.masters_hand_over, 4),
+    (failover.pop_consumer_outlives_its_master, 5),
     (classic.asynchronous_slaves, 5),
     (classic.double_write, 4),
     (classic.several_masters, 5),

@@ -6,6 +6,7 @@ from ...servers import Sprocket
 from . import held
 from .checks import eventually, expect, expect_equal, expect_equal_logs
 from .held import HeldMessages
+from .popping import Popping
 from .stage import SMALL_FILES, Stage
 from .traffic import Traffic
 
@@ -95,6 +96,27 @@ def master_serves_without_controller(stage: Stage) -> str:
         await_successor(deployment, traffic, master, epoch)
         master.start()
         return settle(deployment, traffic)
+
+
+def pop_consumer_outlives_its_master(stage: Stage) -> str:
+    deployment = stage.deployment
+    controlled = deployment.add_controller(stage.server)
+    for _ in range(2):
+        deployment.add_broker(stage.server, {**SETTINGS, **controlled})
+    with stage.start() as traffic:
+        traffic.start()
+        master = await_whole_group(deployment, traffic)
+        with Popping(deployment, GROUP, traffic.topic) as consumer:
+            # The second kill tests what the first master has copied since it came back.
+            for _ in range(2):
+                epoch = epoch_of(master)
+                consumer.await_acks()
+                master.kill()
+                await_successor(deployment, traffic, master, epoch)
+                master.start()
+                master = await_whole_group(deployment, traffic)
+            summary = settle(deployment, traffic)
+            return f"{summary}; {consumer.settle(master, traffic.ledger())}"
 
 
 def epoch_of(broker: Broker) -> int:
