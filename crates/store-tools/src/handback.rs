@@ -1,8 +1,7 @@
 //! Preparing a stopped store for Apache's broker.
 //!
 //! A clean stop leaves nearly all that Apache needs. This checks that nothing would be lost, and sees to timers and
-//! popped messages. It
-//! only appends ordinary records, so Sprocket can still open the store afterwards.
+//! popped messages. It only appends ordinary records, so Sprocket can still open the store afterwards.
 
 use std::sync::Arc;
 

@@ -9,7 +9,6 @@ use sprocket_state::Change;
 use crate::checkpoint::Derived;
 use crate::files::if_found;
 use crate::lookup::partition_point;
-use crate::sequencer_state::COPY_OVERHEAD;
 use crate::space::low_mark;
 use crate::{Error, QueueId, Result, Store, StoreRole};
 
@@ -112,8 +111,8 @@ impl Store {
     /// For each file before `cut`, what the copies of its pending work take, with the gap that one can leave in a file.
     pub(crate) fn carrying_costs(&self, cut: LogOffset) -> Result<BTreeMap<LogOffset, u64>> {
         let mut files = BTreeMap::<LogOffset, (u64, u64)>::new();
-        self.each_pending(cut, |offset| {
-            let size = if_found(self.announced_size(offset))?.flatten().unwrap_or(0) as u64 + COPY_OVERHEAD;
+        self.each_pending(cut, |offset, overhead| {
+            let size = if_found(self.announced_size(offset))?.flatten().unwrap_or(0) as u64 + overhead;
             let (total, largest) = files.entry(self.log.file_start(offset)).or_default();
             (*total, *largest) = (*total + size, size.max(*largest));
             Ok(())
@@ -151,7 +150,7 @@ impl Store {
         cut = if state.leases.has_been_used() { cut.min(state.expiring_before) } else { cut };
         drop(state);
         if cut > log_summary.start {
-            self.each_pending(cut, |offset| {
+            self.each_pending(cut, |offset, _| {
                 cut = cut.min(self.log.file_start(offset));
                 Ok(())
             })?;

@@ -101,20 +101,13 @@ async fn a_query_by_tag_finds_the_newest_of_all_queues_within_its_time_range() {
 }
 
 #[tokio::test]
-async fn a_message_for_a_lite_topic_or_with_a_priority_is_refused() {
+async fn a_message_for_a_lite_topic_is_refused() {
     let node = Node::start("").await;
-    let client = node.client();
-    for (property, words) in [("__LITE_TOPIC", "lite topics"), ("_SYS_MSG_PRIORITY_", "priority")] {
-        let with = properties(&[(property, "1")]);
-        assert_refused(&client.ask(message("t", "x", &with)).await, Status::MESSAGE_ILLEGAL, words);
-        // A consumer must be able to hand back what Apache stored.
-        client.must(message("%RETRY%readers", "x", &with)).await;
-    }
+    let (client, with) = (node.client(), properties(&[("__LITE_TOPIC", "1")]));
+    assert_refused(&client.ask(message("t", "x", &with)).await, Status::MESSAGE_ILLEGAL, "lite topics");
     assert_eq!(client.read("t").await, [""; 0]);
-    // Apache too gives these no priority.
-    for other in [("__SHARDINGKEY", "k"), ("DELAY", "18"), ("TRAN_MSG", "true"), ("_SYS_MSG_PRIORITY_", "-1")] {
-        client.send("t", "x", &[("_SYS_MSG_PRIORITY_", "1"), other]).await;
-    }
+    // A consumer must be able to hand back what Apache stored.
+    client.must(message("%RETRY%readers", "x", &with)).await;
 }
 
 #[tokio::test]
@@ -130,16 +123,14 @@ async fn a_read_of_a_lite_topic_is_not_answered_from_its_parent() {
 }
 
 #[tokio::test]
-async fn lite_and_priority_topics_and_groups_are_refused_by_name() {
+async fn lite_topics_and_groups_are_refused_by_name() {
     let node = Node::start("").await;
     let client = node.client();
-    for (attribute, words) in [("+message.type=LITE", "lite topics"), ("+message.type=PRIORITY", "priority")] {
-        let typed = PutTopic { attributes: Some(attribute), ..topic("t", 6) };
-        assert_refused(&client.ask(typed).await, Status::INVALID_PARAMETER, words);
-    }
+    let typed = PutTopic { attributes: Some("+message.type=LITE"), ..topic("t", 6) };
+    assert_refused(&client.ask(typed).await, Status::INVALID_PARAMETER, "lite topics");
     let bound = GroupConfig { attributes: [("+lite.bind.topic".into(), "t".into())].into(), ..GroupConfig::new("g") };
     assert_refused(&client.ask(PutGroup { config: bound }).await, Status::INVALID_PARAMETER, "lite topics");
-    for (code, words) in [(200_070, "lite topics"), (200_079, "lite topics"), (5001, "RocksDB")] {
+    for (code, words) in [(200_070, "lite topics"), (200_079, "lite topics"), (5001, "RocksDB"), (200_056, "RocksDB")] {
         assert_refused(&client.ask_raw(code, "", "").await, NOT_SERVED, words);
     }
 }

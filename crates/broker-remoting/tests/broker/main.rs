@@ -11,6 +11,7 @@ mod held_messages;
 mod listings;
 mod lost_tail;
 mod node;
+mod pops;
 mod pulls;
 mod registration;
 mod replicas;

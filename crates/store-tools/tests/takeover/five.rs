@@ -1,167 +1,16 @@
-//! What Apache 5 keeps that Sprocket does not act on: POP state, and timers and transactions in RocksDB.
+//! What Apache 5 keeps that Sprocket does not act on: timers and transactions in RocksDB.
 
 use std::sync::Arc;
 
-use serde_json::{Value, json};
-use sprocket_protocol::bodies::{GroupConfig, TopicConfig};
-use sprocket_protocol::names::TIMER_TOPIC;
-use sprocket_protocol::properties::{REAL_QUEUE, REAL_TOPIC, TAGS, TIMER_DUE};
-use sprocket_protocol::{LogOffset, Millis, QueueOffset};
-use sprocket_state::{Change, CommittedOffsets};
+use serde_json::json;
+use sprocket_protocol::bodies::FeatureLevel;
 use sprocket_store::disk::OsDisk;
-use sprocket_store::{MasterTables, Store, StoreRole};
 use sprocket_store_tools::{self as tools, Incompatibility};
 
-use crate::fixture::{Fixture, LATER, NOW, bodies, change, deliver, send};
+use crate::fixture::{Fixture, LATER, NOW, bodies, deliver, send};
 use crate::pending::{set_timer, with_topic, write_wheel};
+use crate::pop::{add_topic, checkpoint, in_revive_queue, popped};
 use crate::refusals::assert_refused;
-
-const REVIVE: &str = "rmq_sys_REVIVE_LOG_DefaultCluster";
-const REVIVE_GROUP: &str = "CID_RMQ_SYS_REVIVE_GROUP";
-
-fn add_topic(store: &Store, topic: &str) {
-    change(store, Change::PutTopic(TopicConfig::new(topic, 1, 6)));
-}
-
-fn commit(store: &Store, group: &str, topic: &str, offset: u64) {
-    let queues = [(0, QueueOffset(offset))].into_iter().collect();
-    change(store, Change::Commit(vec![CommittedOffsets { group: group.into(), topic: topic.into(), queues }]));
-}
-
-/// Group `g` has popped the four messages of topic `T`.
-fn popped() -> (Fixture, Store) {
-    let (fixture, store) = with_topic();
-    add_topic(&store, REVIVE);
-    change(&store, Change::PutGroup(GroupConfig::new("g")));
-    (0..4).for_each(|_| _ = send(&store, "T", "popped", &[]));
-    commit(&store, "g", "T", 4);
-    (fixture, store)
-}
-
-/// The checkpoint of that pop, and acks for its messages.
-fn pop_record(tag: &'static str, own: Value) -> (&'static str, String) {
-    let mut body = json!({"t": "T", "c": "g", "q": 0, "so": 0, "pt": NOW, "bn": "a"});
-    body.as_object_mut().unwrap().extend(own.as_object().unwrap().clone());
-    (tag, body.to_string())
-}
-
-fn checkpoint() -> (&'static str, String) {
-    pop_record("ck", json!({"bm": 1, "n": 4, "d": [0, 1, 2, 3], "it": 60_000, "sp": false}))
-}
-
-fn in_revive_queue(store: &Store, (tag, body): (&str, String)) {
-    send(store, REVIVE, &body, &[(TAGS, tag)]);
-}
-
-fn as_timer(store: &Store, (tag, body): (&str, String)) -> (LogOffset, Millis) {
-    let due = NOW + 60_000;
-    let properties = [(TAGS, tag), (REAL_TOPIC, REVIVE), (REAL_QUEUE, "0"), (TIMER_DUE, &due.to_string())];
-    (send(store, TIMER_TOPIC, &body, &properties).log_offset, due)
-}
-
-#[test]
-fn popped_messages_that_are_not_acknowledged_are_counted_wherever_their_checkpoint_is() {
-    for (place, is_killed) in ["revive", "wheel", "unread"].into_iter().flat_map(|at| [(at, false), (at, true)]) {
-        let (fixture, store) = popped();
-        let mut units = Vec::new();
-        match place {
-            "revive" => in_revive_queue(&store, checkpoint()),
-            _ => units.push(as_timer(&store, checkpoint())),
-        }
-        units.push(as_timer(&store, pop_record("ack", json!({"ao": 1}))));
-        // For another pop of the same messages.
-        units.push(as_timer(&store, pop_record("ack", json!({"ao": 2, "pt": NOW - 1}))));
-        fixture.as_if_apache_ran(store, is_killed);
-        write_wheel(&fixture, if place == "unread" { &[] } else { &units }, NOW);
-        if is_killed {
-            fixture.remove("consumequeue/rmq_sys_wheel_timer");
-        }
-        assert_refused(&fixture, "group g has popped 2 messages of topic T");
-    }
-}
-
-#[test]
-fn a_store_whose_pops_are_all_acknowledged_or_revived_is_taken_over() {
-    for is_revived in [false, true] {
-        let (fixture, store) = popped();
-        in_revive_queue(&store, checkpoint());
-        // Apache's offset never passes the acks that follow the last checkpoint.
-        in_revive_queue(&store, pop_record("ack", json!({"ao": 1})));
-        if is_revived {
-            commit(&store, REVIVE_GROUP, REVIVE, 0);
-        } else {
-            as_timer(&store, pop_record("bAck", json!({"aol": [2, 3]})));
-        }
-        fixture.as_if_apache_ran(store, false);
-        fixture.write("config/messageRequestMode.json", POP_MODE);
-        assert_eq!(bodies(&fixture.open(), "T", 0).len(), 4);
-    }
-}
-
-const POP_MODE: &[u8] = br#"{"messageRequestModeMap":{"T":{"g":{"mode":"POP"},"h":{"mode":"PULL"}}}}"#;
-
-#[test]
-fn retries_that_only_pop_would_deliver_are_counted_under_either_name() {
-    for (retries, consumed) in ["%RETRY%g_T", "%RETRY%g+T"].into_iter().flat_map(|name| [(name, 1), (name, 3)]) {
-        let (fixture, store) = popped();
-        add_topic(&store, retries);
-        (0..3).for_each(|_| _ = send(&store, retries, "retry", &[]));
-        commit(&store, "g", retries, consumed);
-        fixture.as_if_apache_ran(store, false);
-        match consumed {
-            3 => assert_eq!(bodies(&fixture.open(), retries, 0).len(), 3),
-            _ => assert_refused(&fixture, &format!("group g has 2 messages waiting in {retries}")),
-        }
-    }
-}
-
-#[test]
-fn the_retries_of_a_group_whose_name_only_looks_like_that_are_no_obstacle() {
-    let (fixture, store) = popped();
-    change(&store, Change::PutGroup(GroupConfig::new("g_T")));
-    add_topic(&store, "%RETRY%g_T");
-    send(&store, "%RETRY%g_T", "retry", &[]);
-    fixture.as_if_apache_ran(store, false);
-    assert_eq!(bodies(&fixture.open(), "%RETRY%g_T", 0), ["retry"]);
-}
-
-#[test]
-fn an_ordered_pop_counts_until_it_is_acknowledged_or_the_group_has_read_past_it() {
-    for (acks, offset, in_flight) in [(0b010, 1, true), (0b111, 1, false), (0b010, 4, false)] {
-        let (fixture, store) = popped();
-        commit(&store, "g", "T", offset);
-        fixture.as_if_apache_ran(store, false);
-        let state = format!(r#"{{"table":{{"T@g":{{0:{{"cm":{acks},"o":[1,1,2],"oc":{{}},"popTime":1}}}}}}}}"#);
-        fixture.write("config/consumerOrderInfo.json", state.as_bytes());
-        match in_flight {
-            true => assert_refused(&fixture, "group g has popped 2 messages of topic T"),
-            false => drop(fixture.open()),
-        }
-    }
-}
-
-#[test]
-fn a_slave_copies_pop_state_but_is_not_promoted_with_it() {
-    let (_directory, master) = popped();
-    add_topic(&master, "%RETRY%g+T");
-    send(&master, "%RETRY%g+T", "retry", &[]);
-    in_revive_queue(&master, checkpoint());
-    let state = master.state().clone();
-
-    let mut fixture = Fixture::empty();
-    fixture.config.role = StoreRole::Replica;
-    let slave = fixture.open();
-    slave.mirror_afresh(LogOffset(0)).unwrap();
-    slave.copy(&master.log_bytes(LogOffset(0)..master.marks().written).unwrap()).unwrap();
-    let (topics, groups, offsets) =
-        (state.catalog().topic_table(), state.catalog().group_table(), state.offset_table());
-    slave.mirror(MasterTables { topics, groups, offsets, ..MasterTables::default() }).unwrap();
-
-    let refusal = slave.lead(None, NOW).unwrap_err().to_string();
-    assert!(refusal.contains("popped 3 messages") && refusal.contains("1 messages waiting in"), "{refusal}");
-    assert!(!slave.is_leading() && slave.log_summary().own_from.is_none());
-    slave.close().unwrap();
-}
 
 #[test]
 fn timers_that_rocksdb_has_taken_are_refused_until_the_wheel_accounts_for_all_that_are_pending() {
@@ -225,7 +74,8 @@ fn the_directory_that_apache_always_makes_for_rocksdb_means_nothing() {
 
 #[test]
 fn a_check_lists_everything_at_once_while_the_store_is_locked_and_changes_nothing() {
-    let (fixture, running) = popped();
+    let (mut fixture, running) = popped();
+    fixture.config.max_feature_level = FeatureLevel::FIRST;
     let check = || tools::check_take_over(Arc::new(OsDisk), fixture.config.clone()).unwrap();
     running.checkpoint().unwrap();
     // This one is in the log, and not yet in its queue's file.
@@ -233,13 +83,12 @@ fn a_check_lists_everything_at_once_while_the_store_is_locked_and_changes_nothin
     assert_eq!(check(), []);
     fixture.write("lock", b"lock");
     fixture.write("dledger-n0/data", b"");
-    fixture.write("config/messageRequestMode.json", POP_MODE);
     fixture.write("config/subscriptionGroup.json", b"{}");
     let before = fixture.files("");
 
     let concerns = check();
-    assert_eq!(concerns.iter().map(Incompatibility::blocks).collect::<Vec<_>>(), [true, true, false], "{concerns:?}");
-    assert_eq!(json!(concerns[1]), json!({"kind": "pop-in-flight", "group": "g", "topic": "T", "messages": 3}));
+    assert!(matches!(concerns[..], [Incompatibility::Layout { .. }, _]), "{concerns:?}");
+    assert_eq!(json!(concerns[1]), json!({"kind": "pop-in-flight", "messages": 3}));
     assert!(fixture.files("") == before);
 
     fixture.write("config/subscriptionGroup.json", b"?");

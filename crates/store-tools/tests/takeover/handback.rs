@@ -12,11 +12,11 @@ use sprocket_store_tools::{self as tools, ApacheVersion, Error, HandBackError};
 use crate::fixture::{Fixture, LATER, NOW, bodies, change, deliver, send};
 use crate::pending::{set_timer, with_topic};
 
-fn hand_back(fixture: &Fixture, to: ApacheVersion) -> Result<u64, Error> {
+pub(crate) fn hand_back(fixture: &Fixture, to: ApacheVersion) -> Result<u64, Error> {
     tools::hand_back(Arc::new(OsDisk), fixture.config.clone(), to, NOW)
 }
 
-fn obstacle(fixture: &Fixture, to: ApacheVersion) -> HandBackError {
+pub(crate) fn obstacle(fixture: &Fixture, to: ApacheVersion) -> HandBackError {
     match hand_back(fixture, to) {
         Err(Error::HandBack(obstacle)) => obstacle,
         other => panic!("{other:?}"),

@@ -9,6 +9,7 @@ mod fixture;
 mod handback;
 mod owner;
 mod pending;
+mod pop;
 mod refusals;
 
 use sprocket_protocol::QueueOffset;

@@ -26,7 +26,6 @@ fn other_layouts_are_refused_by_name() {
         ("config/consumerOffsets/CURRENT", "", "RocksDB"),
         ("kvStore/CURRENT", "", "exportPopRecord"),
         ("config/tieredStoreMetadata.json", "{}", "tiered storage"),
-        ("config/topics.json", &topic_with(r#""message.type":"PRIORITY""#), "topic T is of type PRIORITY"),
         ("config/topics.json", &topic_with(r#""message.type":"LITE""#), "topic T is of type LITE"),
         ("config/rdb/CURRENT", "", "RocksDB"),
         ("batchconsumequeue/T/0/00000000000000000000", "", "batch consume queues"),

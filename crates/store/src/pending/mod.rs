@@ -16,6 +16,7 @@ use sprocket_state::{Change, Source};
 pub(crate) use delays::NextDelays;
 pub use halves::Decision;
 
+use crate::sequencer_state::COPY_OVERHEAD;
 use crate::space::Priority;
 use crate::timers::{FIRST_KEY, LAST_KEY};
 use crate::{Error, Result, Sequencer, Store, StoredRecord};
@@ -54,11 +55,17 @@ impl Store {
         self.carry_leased(cut, now)
     }
 
-    /// Visits the offset of each record that is held back or leased, is not settled, and lies before `cut`.
-    pub(crate) fn each_pending(&self, cut: LogOffset, mut visit: impl FnMut(LogOffset) -> Result<()>) -> Result<()> {
+    /// Visits the offset of each record that is held back or leased, is not settled, and lies before `cut`. With it
+    /// comes about how much larger its copy would be.
+    pub(crate) fn each_pending(
+        &self,
+        cut: LogOffset,
+        mut visit: impl FnMut(LogOffset, u64) -> Result<()>,
+    ) -> Result<()> {
+        self.each_leased_before(cut, |pending, offset| visit(offset, pending.copy_overhead()))?;
+        let mut visit = |offset| visit(offset, COPY_OVERHEAD);
         let halves = self.state().halves.clone();
         halves.values().map(|half| half.log_offset).take_while(|offset| *offset < cut).try_for_each(&mut visit)?;
-        self.each_leased_before(cut, |_, offset| visit(offset))?;
         for (queue, mut next) in self.pending_levels() {
             while let delays @ [_, ..] = &self.delays_before(queue, next, cut)?[..] {
                 delays.iter().try_for_each(|(_, entry)| visit(entry.offset))?;

@@ -27,6 +27,13 @@ pub fn original_of_copy(Record { message, placement, .. }: &Record<'_>) -> Optio
     Some(bytes.into())
 }
 
+impl PendingMessage {
+    /// About how much larger its next copy is than its present record. The first copy adds a whole record around it.
+    pub(crate) fn copy_overhead(&self) -> u64 {
+        if self.copy.is_some() { 0 } else { (200 + self.group.len() + 2 * self.topic.len()) as u64 }
+    }
+}
+
 impl Store {
     /// Visits the pending messages that a pull cannot reach, of the groups and topics that `is_wanted` holds for. They
     /// have left their queue, or are in a retry topic of Apache's.

@@ -234,8 +234,9 @@ impl Schedule {
         // An expired file stays only if much of it is pending, and with it of the files behind it.
         let is_mostly_pending = |end: u64| {
             let popped = self.model.world.pops.values().flat_map(|it| it.pending.values()).map(|it| &it.stored);
-            let pending = self.model.world.held.values().chain(popped).filter(|it| (start..end).contains(&it.offset));
-            let pending = pending.map(|it| it.bytes.len() as u64 + 64);
+            let pending = self.model.world.held.values().map(|it| (it, 64)).chain(popped.map(|it| (it, 210)));
+            let pending = pending.filter(|(it, _)| (start..end).contains(&it.offset));
+            let pending = pending.map(|(it, overhead)| it.bytes.len() as u64 + overhead);
             let needed: u64 = pending.sum();
             4 * needed >= end - start || 2 * needed > room
         };

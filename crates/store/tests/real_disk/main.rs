@@ -8,6 +8,7 @@ mod key_times;
 mod layout;
 mod messages;
 mod pending;
+mod pops;
 mod recovery;
 mod removed_files;
 mod retention;

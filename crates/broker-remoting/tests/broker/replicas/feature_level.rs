@@ -9,7 +9,7 @@ const OLD: &str = "maxFeatureLevel=1";
 const NEW: &str = "maxFeatureLevel=2";
 
 impl RunningReplica {
-    async fn await_level(&self, level: &str, waits_for: &str) {
+    pub(super) async fn await_level(&self, level: &str, waits_for: &str) {
         eventually(&format!("feature level {level}, waiting for {waits_for:?}"), async || {
             let figures = self.client().must(GetRuntimeInfo {}).await.read::<KeyValues>().unwrap().table;
             let cause = figures.get("featureLevelWaitsFor").map_or("", String::as_str);

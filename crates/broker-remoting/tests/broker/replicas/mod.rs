@@ -7,6 +7,7 @@ mod fixed;
 mod mending;
 mod monitoring;
 mod peers;
+mod pops;
 mod power_cuts;
 mod secured;
 
