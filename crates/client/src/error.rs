@@ -69,11 +69,20 @@ pub enum Error {
     #[non_exhaustive]
     NotHeld { queue: Queue },
 
+    /// The broker no longer takes this [`PopDelivery`](crate::PopDelivery)'s receipt, and has changed nothing.
+    #[error(
+        "the receipt for message {offset} in {queue} is stale, so the message may be delivered again; \
+         finish sooner, or extend its lease"
+    )]
+    #[non_exhaustive]
+    StaleReceipt { queue: Queue, offset: u64 },
+
     #[error("cannot use the offsets in {path}: {reason}; mend the file, or remove it to start afresh")]
     #[non_exhaustive]
     OffsetsFile { path: PathBuf, reason: String },
 
-    /// The consumer goes on, but the group's offset in this queue stays at this message.
+    /// The consumer goes on, but the group's offset in this queue stays at this message. A POP consumer is given
+    /// it again when its lease ends.
     #[error(
         "message {offset} in queue {queue} of topic {} on {} cannot be read: {reason}; \
          to skip it, move the group's offset past it",

@@ -25,6 +25,7 @@
 //! | Have a function handle each message | [`Consumer::handle`] |
 //! | Filter, broadcast or consume in order | [`ConsumerBuilder`] |
 //! | Retry a message, or give up on it | [`Delivery`] |
+//! | Share messages one by one, and not by queue | [`PopConsumer`] |
 //! | Sign requests, or use TLS | [`Endpoint`] |
 
 // For the command line and the console, and no part of the API.
@@ -46,7 +47,9 @@ mod routes;
 mod tls;
 
 pub use compression::Compression;
-pub use consumer::{Consumer, ConsumerBuilder, Delivery, Selector, StartFrom};
+pub use consumer::{
+    Consumer, ConsumerBuilder, Delivery, PopConsumer, PopConsumerBuilder, PopDelivery, Selector, StartFrom,
+};
 pub use endpoint::Endpoint;
 pub use error::Error;
 pub use message::Message;

@@ -127,7 +127,7 @@ impl Received {
         self.offset.0
     }
 
-    /// How often it has been [retried](crate::Delivery::retry).
+    /// How often it has been [retried](crate::Delivery::retry), or under POP delivered before.
     pub fn retries(&self) -> u32 {
         self.retries
     }

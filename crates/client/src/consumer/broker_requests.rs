@@ -82,7 +82,7 @@ impl BrokerRequests {
             ("PROP_CLIENT_VERSION", frame::VERSION.to_string()),
             ("PROP_CONSUMEORDERLY", settings.is_ordered.to_string()),
             ("PROP_CONSUMER_START_TIMESTAMP", clock::to_wire(self.context.started_at).to_string()),
-            ("PROP_CONSUME_TYPE", "CONSUME_PASSIVELY".to_owned()),
+            ("PROP_CONSUME_TYPE", if settings.is_pop { "CONSUME_POP" } else { "CONSUME_PASSIVELY" }.to_owned()),
             ("PROP_NAMESERVER_ADDR", settings.endpoint.name_servers.clone()),
         ];
         RunningInfo {

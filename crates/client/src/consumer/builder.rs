@@ -34,6 +34,7 @@ pub struct ConsumerBuilder {
     pub(super) start_from: StartFrom,
     pub(super) is_ordered: bool,
     pub(super) is_broadcast: bool,
+    pub(super) is_pop: bool,
     pub(super) offsets_file: Option<PathBuf>,
     pub(super) prefetch: Prefetch,
     pub(super) max_retries: Option<u32>,
@@ -49,6 +50,7 @@ impl ConsumerBuilder {
             start_from: StartFrom::default(),
             is_ordered: false,
             is_broadcast: false,
+            is_pop: false,
             offsets_file: None,
             prefetch: Prefetch { messages: 1024, bytes: 4 << 20 },
             max_retries: None,
@@ -117,6 +119,11 @@ impl ConsumerBuilder {
     /// Joins the group. A name server must answer now, and brokers must not refuse the group or its selectors. Topics
     /// and brokers that are missing are waited for.
     pub async fn start(self) -> Result<Consumer, Error> {
+        self.check()?;
+        Consumer::start(self).await
+    }
+
+    pub(super) fn check(&self) -> Result<(), Error> {
         names::check_group(&self.group).map_err(Error::bad_name)?;
         for (topic, selector) in &self.selectors {
             names::check_topic(topic).map_err(Error::bad_name)?;
@@ -131,7 +138,7 @@ impl ConsumerBuilder {
         if self.offsets_file.is_some() && !self.is_broadcast {
             return Err(Error::invalid("only a broadcast consumer has an offsets file; brokers keep those of others"));
         }
-        Consumer::start(self).await
+        Ok(())
     }
 
     pub(super) fn takes_locks(&self) -> bool {

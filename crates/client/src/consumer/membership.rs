@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use sprocket_protocol::Status;
-use sprocket_protocol::bodies::{ConsumeFromWhere, ConsumerData, HeartbeatData, MessageModel, SubscriptionCheck};
+use sprocket_protocol::bodies::{
+    ConsumeFromWhere, ConsumeType, ConsumerData, HeartbeatData, MessageModel, SubscriptionCheck,
+};
 use sprocket_protocol::requests::{CheckSubscription, GetConsumerIds, UnregisterClient};
 use tokio::time::timeout;
 
@@ -54,6 +56,7 @@ impl Membership {
                 StartFrom::Last => ConsumeFromWhere::Last,
                 StartFrom::Time(_) => ConsumeFromWhere::Timestamp,
             },
+            consume_type: if settings.is_pop { ConsumeType::Pop } else { ConsumeType::Push },
             message_model: if settings.is_broadcast { MessageModel::Broadcasting } else { MessageModel::Clustering },
             subscription_data_set: context.subscriptions(),
             ..ConsumerData::default()
@@ -101,6 +104,20 @@ impl Membership {
 
     pub(super) fn is_silent(&self, broker: &Remote) -> bool {
         self.silent.contains(broker.address())
+    }
+
+    /// The address of a broker that took our last heartbeat, and whose version is below this one.
+    pub(super) async fn broker_older_than(&self, version: i32) -> Option<&str> {
+        for broker in &self.reached {
+            if self.heartbeats.ensure(broker).await.is_ok_and(|its| its < version) {
+                return Some(broker.address());
+            }
+        }
+        None
+    }
+
+    pub(super) fn has_all_routes(&self) -> bool {
+        self.routes.values().all(Option::is_some)
     }
 
     pub(super) fn all_queues(&self) -> BTreeSet<Queue> {
@@ -164,7 +181,7 @@ impl Membership {
         None
     }
 
-    async fn refresh_routes(&mut self) -> Vec<Error> {
+    pub(super) async fn refresh_routes(&mut self) -> Vec<Error> {
         let mut errors = Vec::new();
         let fetched = join_all(self.routes.keys().map(|topic| self.router.route(topic))).await;
         for (known, fetched) in self.routes.values_mut().zip(fetched) {
@@ -178,7 +195,7 @@ impl Membership {
     }
 
     /// To slaves too, which must know the group when their master fails.
-    async fn send_heartbeats(&mut self, max_wait: Duration) -> Vec<Error> {
+    pub(super) async fn send_heartbeats(&mut self, max_wait: Duration) -> Vec<Error> {
         let replica_sets = self.routes.values().flatten().flat_map(Route::replica_sets);
         let replicas = replica_sets.flat_map(|replicas| replicas.by_id.values());
         let brokers: BTreeMap<_, _> = replicas.map(|broker| (broker.address().to_owned(), broker.clone())).collect();

@@ -3,18 +3,22 @@
 //! One task, the [`Rebalancer`], keeps the `membership`, takes and gives up queues, and commits `offsets`. Each queue
 //! that it holds is a [`ProcessQueue`], which a `puller` task fills. Those that have a message to deliver line up in a
 //! channel, from which the application takes them in turn.
+//!
+//! A `pop` consumer holds no queues, and shares only the settings, the `membership` and the `broker_requests`.
 
 mod allocation;
 mod background_requests;
 mod broker_requests;
 mod builder;
 mod delivery;
+mod error_log;
 mod first_commits;
 mod handler;
 mod locks;
 mod membership;
 mod offset_tracker;
 mod offsets;
+mod pop;
 mod process_queue;
 mod puller;
 mod rebalancer;
@@ -27,7 +31,7 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{self, Poll, ready};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use futures_util::Stream;
 use futures_util::future::try_join_all;
@@ -41,12 +45,16 @@ use tokio::task::JoinHandle;
 
 pub use builder::{ConsumerBuilder, StartFrom};
 pub use delivery::Delivery;
+pub use pop::{PopConsumer, PopConsumerBuilder, PopDelivery};
 use process_queue::ProcessQueue;
 use rebalancer::Rebalancer;
 pub use selector::Selector;
 use start_offset::StartOffset;
 
 use crate::{Endpoint, Error, Queue, Received, ids};
+
+/// How far a broker's clock may be behind ours.
+const CLOCK_SKEW: Duration = Duration::from_secs(60);
 
 /// A member of a group, which shares the queues of its topics with the other members, Java's among them.
 ///
@@ -204,7 +212,7 @@ impl fmt::Debug for Consumer {
 impl Context {
     fn new(mut settings: ConsumerBuilder) -> (Arc<Self>, mpsc::UnboundedReceiver<Arc<ProcessQueue>>) {
         let ((ready, receiver), retry_topic) = (mpsc::unbounded_channel(), names::retry_topic(&settings.group));
-        if !settings.is_broadcast {
+        if !settings.is_broadcast && !settings.is_pop {
             settings.selectors.insert(retry_topic.clone(), Selector::all());
         }
         let context = Self {
@@ -222,6 +230,14 @@ impl Context {
 
     fn subscriptions(&self) -> Vec<SubscriptionData> {
         self.settings.selectors.iter().map(|(topic, selector)| selector.subscription(topic)).collect()
+    }
+
+    /// Where to start in a queue that is new, or whose broker was away when we started.
+    fn late_start(&self) -> StartFrom {
+        match self.settings.start_from {
+            StartFrom::Last => StartFrom::Time(self.started_at.checked_sub(CLOCK_SKEW).unwrap_or(UNIX_EPOCH)),
+            start => start,
+        }
     }
 
     /// Gives a retried message the topic that it was first sent to.

@@ -72,7 +72,7 @@ impl Offsets {
     ) -> Result<Option<QueueOffset>, Error> {
         let mut failure = None;
         for (id, broker) in &replicas.by_id {
-            match self.ask(broker, queue).await {
+            match committed_offset(&self.context, broker, queue).await {
                 Err(error @ Error::Network { .. }) => _ = failure.get_or_insert(error),
                 // The master may have one all the same, and any start but the first could then skip messages.
                 Ok(None) if *id != MASTER_ID && start != StartFrom::First => {}
@@ -80,25 +80,6 @@ impl Offsets {
             }
         }
         Err(failure.unwrap_or_else(|| Error::no_master(queue.broker())))
-    }
-
-    async fn ask(&self, broker: &Remote, queue: &Queue) -> Result<Option<QueueOffset>, Error> {
-        let (group, topic, queue) = (&*self.context.group, queue.topic(), queue.id());
-        let request = QueryConsumerOffset { group, topic, queue, zero_if_not_found: false };
-        let response = broker.exchange(&request, broker.timeout).await?;
-        // Only this answer means that there is none. To take a failure for it could skip messages.
-        if response.header.status() == Status::QUERY_NOT_FOUND {
-            return Ok(None);
-        }
-        let Offset { offset } = response.success().map_err(|cause| broker.error(cause))?;
-        let matters = self.context.settings.start_from != StartFrom::First;
-        if offset == QueueOffset(0) && response.header.version < VERSION_5 && matters {
-            // Apache 4.9 also says 0 when the group has no offset and the queue is young.
-            let all = broker.call(&GetAllConsumerOffsets {}).await?.offset_table;
-            let has_one = all.get(&format!("{topic}@{group}")).is_some_and(|queues| queues.contains_key(&queue));
-            return Ok(has_one.then_some(offset));
-        }
-        Ok(Some(offset))
     }
 
     /// Commits what has moved, after any commit that is under way, and waits up to `max_wait` for each.
@@ -148,6 +129,29 @@ impl Offsets {
             .for_each(|(process_queue, offset)| process_queue.update(|state| state.tracker.committed = Some(offset)));
         Vec::new()
     }
+}
+
+pub(super) async fn committed_offset(
+    context: &Context,
+    broker: &Remote,
+    queue: &Queue,
+) -> Result<Option<QueueOffset>, Error> {
+    let (group, topic, queue) = (&*context.group, queue.topic(), queue.id());
+    let request = QueryConsumerOffset { group, topic, queue, zero_if_not_found: false };
+    let response = broker.exchange(&request, broker.timeout).await?;
+    // Only this answer means that there is none. To take a failure for it could skip messages.
+    if response.header.status() == Status::QUERY_NOT_FOUND {
+        return Ok(None);
+    }
+    let Offset { offset } = response.success().map_err(|cause| broker.error(cause))?;
+    let matters = context.settings.start_from != StartFrom::First;
+    if offset == QueueOffset(0) && response.header.version < VERSION_5 && matters {
+        // Apache 4.9 also says 0 when the group has no offset and the queue is young.
+        let all = broker.call(&GetAllConsumerOffsets {}).await?.offset_table;
+        let has_one = all.get(&format!("{topic}@{group}")).is_some_and(|queues| queues.contains_key(&queue));
+        return Ok(has_one.then_some(offset));
+    }
+    Ok(Some(offset))
 }
 
 /// A slave takes the commit while its master is away, but it is repeated until the route's first replica has it.

@@ -19,10 +19,10 @@ use crate::remote::Remote;
 use crate::{Error, Received};
 
 const MAX_PER_PULL: usize = 128;
-const LONG_POLL: Duration = Duration::from_secs(15);
-const PULL_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const LONG_POLL: Duration = Duration::from_secs(15);
+pub(super) const PULL_TIMEOUT: Duration = Duration::from_secs(30);
 /// The least time between pulls that get nowhere, should a broker refuse them or fail to hold them.
-const EMPTY_PULL_INTERVAL: Duration = Duration::from_secs(1);
+pub(super) const EMPTY_PULL_INTERVAL: Duration = Duration::from_secs(1);
 /// The same if the next goes to another replica.
 const SWITCH_INTERVAL: Duration = Duration::from_millis(50);
 /// How long a replica that has failed is passed over, whatever the others suggest.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use futures_util::future::join_all;
 use tokio::sync::oneshot;
@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::broker_requests::BrokerRequests;
+use super::error_log::ErrorLog;
 use super::locks::{Leases, Locks};
 use super::membership::{Assignment, Membership};
 use super::offsets::Offsets;
@@ -20,9 +21,9 @@ use crate::routes::Router;
 use crate::{Error, Queue};
 
 /// A rebalance also fetches routes and renews locks.
-const REBALANCE_INTERVAL: Duration = Duration::from_secs(10);
+pub(super) const REBALANCE_INTERVAL: Duration = Duration::from_secs(10);
 /// The same while a topic is missing, a lock is taken or a server is failing.
-const UNSETTLED_INTERVAL: Duration = Duration::from_secs(1);
+pub(super) const UNSETTLED_INTERVAL: Duration = Duration::from_secs(1);
 /// Gathers a burst of notifications into one rebalance.
 const REBALANCE_DELAY: Duration = Duration::from_millis(20);
 /// How long a queue that is given up waits for its last acknowledgements.
@@ -31,11 +32,9 @@ const ACK_GRACE: Duration = Duration::from_millis(100);
 const HANDOVER_DELAY: Duration = Duration::from_millis(300);
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a step of a rebalance waits for one broker, whatever the timeout: locks elsewhere are running out.
-const STEP_TIMEOUT: Duration = Duration::from_secs(3);
+pub(super) const STEP_TIMEOUT: Duration = Duration::from_secs(3);
 /// The same while no queue is held.
 const IDLE_STEP_TIMEOUT: Duration = Duration::from_secs(10);
-/// How far a broker's clock may be behind ours.
-const CLOCK_SKEW: Duration = Duration::from_secs(60);
 
 pub(super) struct Rebalancer {
     context: Arc<Context>,
@@ -49,17 +48,6 @@ pub(super) struct Rebalancer {
     next_rebalance: Instant,
     rebalance_errors: ErrorLog,
     commit_errors: ErrorLog,
-}
-
-/// What went wrong the last time, so that a thing is logged once for as long as it lasts.
-#[derive(Default)]
-struct ErrorLog(BTreeSet<String>);
-
-impl ErrorLog {
-    fn report(&mut self, errors: &[Error]) {
-        let earlier = std::mem::replace(&mut self.0, errors.iter().map(Error::to_string).collect());
-        self.0.difference(&earlier).for_each(|error| tracing::warn!("{error}"));
-    }
 }
 
 impl Rebalancer {
@@ -208,9 +196,7 @@ impl Rebalancer {
         let replicas = self.membership.replicas(queue).ok_or_else(|| Error::no_master(queue.broker()))?;
         let start = match self.context.settings.start_from {
             _ if queue.topic() == self.context.retry_topic => StartFrom::First,
-            StartFrom::Last if !self.queues_at_start.contains(queue) => {
-                StartFrom::Time(self.context.started_at.checked_sub(CLOCK_SKEW).unwrap_or(UNIX_EPOCH))
-            }
+            _ if !self.queues_at_start.contains(queue) => self.context.late_start(),
             start => start,
         };
         let mut answering = replicas.clone();

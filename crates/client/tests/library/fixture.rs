@@ -1,7 +1,9 @@
+use std::fmt::Debug;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::{Stream, StreamExt};
 use sprocket_broker_remoting::BrokerServer;
 use sprocket_client::{Consumer, ConsumerBuilder, Delivery, Endpoint, Message, Producer, ProducerBuilder, StartFrom};
 use sprocket_namesrv::NameServer;
@@ -28,9 +30,14 @@ pub(crate) struct Fixture {
 
 impl Fixture {
     pub(crate) async fn new(queues: i32) -> Self {
-        let (name_servers, own) = match std::env::var("SPROCKET_TEST_NAMESRV") {
-            Ok(address) => (address, None),
-            Err(_) => {
+        Self::on(std::env::var("SPROCKET_TEST_NAMESRV").ok(), queues).await
+    }
+
+    /// `None` starts Sprocket in this process.
+    pub(crate) async fn on(name_servers: Option<String>, queues: i32) -> Self {
+        let (name_servers, own) = match name_servers {
+            Some(address) => (address, None),
+            None => {
                 let launcher = Launcher::new();
                 let name_server = launcher.name_server();
                 let address = name_server.address().to_string();
@@ -74,8 +81,8 @@ impl Fixture {
         ask(&self.broker, &request).await.success::<()>().unwrap();
     }
 
-    /// Apache 4.9 has none.
-    pub(crate) async fn has_timers(&self) -> bool {
+    /// Apache 4.9 has neither timers nor POP.
+    pub(crate) async fn is_version_5(&self) -> bool {
         ask(&self.broker, &GetConsumerIds { group: &self.group }).await.header.version >= 413
     }
 
@@ -196,8 +203,8 @@ pub(crate) async fn numbers(consumer: &mut Consumer, count: usize) -> Vec<u32> {
 }
 
 /// For a promise that something does not happen. On a slow machine this may miss a fault, but never invents one.
-pub(crate) async fn stays_quiet(consumer: &mut Consumer, millis: u64) {
-    let outcome = tokio::time::timeout(Duration::from_millis(millis), consumer.receive()).await;
+pub(crate) async fn stays_quiet(consumer: &mut (impl Stream<Item: Debug> + Unpin), millis: u64) {
+    let outcome = tokio::time::timeout(Duration::from_millis(millis), consumer.next()).await;
     assert!(outcome.is_err(), "expected nothing, but got {outcome:?}");
 }
 

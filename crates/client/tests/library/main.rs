@@ -5,7 +5,9 @@
 
 mod anywhere;
 mod fixture;
+mod leases;
 mod outages;
+mod popping;
 mod secured;
 mod servers;
 #[cfg(feature = "java-tests")]

@@ -1,10 +1,11 @@
 //! Credentials and TLS, against servers that insist on both.
 
 use sprocket_broker_remoting::BrokerServer;
-use sprocket_client::{Consumer, Decision, Endpoint, Error, Message, Producer, StartFrom, Tls};
+use sprocket_client::{Consumer, Decision, Endpoint, Error, Message, PopConsumer, Producer, StartFrom, Tls};
 use sprocket_namesrv::NameServer;
 
 use crate::fixture::next;
+use crate::popping::next_popped;
 use crate::servers::{Launcher, PATIENCE};
 
 const ACCOUNTS: &str = "
@@ -96,6 +97,21 @@ async fn every_kind_of_request_is_signed_and_encrypted() {
     }
     bodies.sort();
     assert_eq!(bodies, ["batch 1", "batch 2", "decided", "one way", "plain", "plain"]);
+    consumer.stop().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_pop_consumer_signs_and_encrypts_its_requests() {
+    let cluster = Secured::start("127.0.0.1").await;
+    let endpoint = cluster.billing(cluster.tls());
+    send(endpoint.clone(), "orders").await.unwrap();
+    let member = |group| PopConsumer::builder(endpoint.clone(), group).subscribe("orders").start_from(StartFrom::First);
+    assert!(matches!(member("strangers").start().await, Err(Error::Refused { code: 16, .. })));
+
+    let mut consumer = member("billing").start().await.unwrap();
+    let delivery = next_popped(&mut consumer).await;
+    delivery.extend(PATIENCE).await.unwrap();
+    delivery.acknowledge().await.unwrap();
     consumer.stop().await.unwrap();
 }
 

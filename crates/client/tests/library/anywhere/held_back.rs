@@ -24,7 +24,7 @@ async fn a_timer_holds_a_message_back_or_is_refused_by_a_broker_without_timers()
     let (mut consumer, due) = (f.consume().await, SystemTime::now() + wait);
     let (after, at) = (f.message("after").delay(wait), f.message("at").deliver_at(due));
     let outcomes = [f.producer.send(&after).await, f.producer.send(&at).await];
-    if !f.has_timers().await {
+    if !f.is_version_5().await {
         assert!(outcomes.iter().all(|outcome| matches!(outcome, Err(Error::Unsupported { .. }))), "{outcomes:?}");
         return stays_quiet(&mut consumer, 300).await;
     }
@@ -42,7 +42,7 @@ async fn only_a_message_that_waits_for_its_timer_can_be_recalled() {
     let f = Fixture::new(1).await;
     let plain = f.producer.send(&f.message("0")).await.unwrap();
     assert!(matches!(f.producer.recall(&plain).await, Err(Error::Invalid { .. })));
-    if f.has_timers().await {
+    if f.is_version_5().await {
         let due = SystemTime::now() + Duration::from_secs(12);
         let recalled = f.producer.send(&f.message("1").deliver_at(due)).await.unwrap();
         f.producer.recall(&recalled).await.unwrap();

@@ -1,4 +1,5 @@
 mod consumers;
+mod pop;
 mod producers;
 mod proxy;
 mod slaves;

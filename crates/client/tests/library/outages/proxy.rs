@@ -15,6 +15,8 @@ pub(super) enum ProxyMode {
     Slow(Duration),
     /// As when a machine dies: connections stay open, and nothing gets through.
     Frozen,
+    /// Requests get through, but a reply closes its connection instead.
+    LosesReplies,
     /// As when a process dies: connections close.
     Shut,
 }
@@ -72,7 +74,7 @@ async fn relay(
             requests.fetch_add(1, Ordering::SeqCst);
             let mode = current.borrow().0;
             match mode {
-                ProxyMode::Open => {}
+                ProxyMode::Open | ProxyMode::LosesReplies => {}
                 ProxyMode::Slow(delay) => tokio::time::sleep(delay).await,
                 ProxyMode::Frozen | ProxyMode::Shut => std::future::pending().await,
             }
@@ -80,9 +82,19 @@ async fn relay(
         }
         Ok(())
     };
+    let back = async {
+        let mut buffer = vec![0; 1 << 16];
+        while let size @ 1.. = from_server.read(&mut buffer).await? {
+            if current.borrow().0 == ProxyMode::LosesReplies {
+                break;
+            }
+            to_client.write_all(&buffer[..size]).await?;
+        }
+        Ok(())
+    };
     tokio::select! {
         _ = state.wait_for(|state| state.0 == ProxyMode::Shut) => Ok(()),
         ended = forward => ended,
-        ended = io::copy(&mut from_server, &mut to_client) => ended.map(drop),
+        ended = back => ended,
     }
 }
