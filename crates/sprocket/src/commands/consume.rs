@@ -1,12 +1,14 @@
 //! `sprocket consume`
 
 use std::io::{self, ErrorKind, IsTerminal};
+use std::ops::Deref;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::Context;
+use futures_util::{Stream, StreamExt};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::retry_on_intr;
-use sprocket_client::{Consumer, Received, Selector, StartFrom};
+use sprocket_client::{Consumer, Delivery, Error, PopConsumer, PopDelivery, Received, Selector, StartFrom};
 use tokio::io::{AsyncWriteExt, Stdout};
 
 use super::options::Options;
@@ -14,8 +16,9 @@ use crate::output::{MessageView, json_line};
 use crate::signals::StopSignal;
 use crate::{terminal, time};
 
-/// How long after a stop signal a line that is half printed may take.
+/// How long after a stop signal a line that is half printed may take, and then its acknowledgement.
 const LAST_LINE_GRACE: Duration = Duration::from_secs(1);
+const MAY_REPEAT: &str = "the last messages printed may be delivered again";
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -33,6 +36,12 @@ pub(crate) struct Arguments {
     /// Only messages whose properties meet this SQL92 condition
     #[arg(long, value_name = "CONDITION", conflicts_with = "tags")]
     sql: Option<String>,
+    /// Consume by POP: share the topic with the group's other members message by message, and not by queue
+    #[arg(long)]
+    pop: bool,
+    /// With --pop: get a message only when the one before it with the same ordering key is acknowledged
+    #[arg(long, requires = "pop")]
+    ordered: bool,
     /// Stop after this many messages
     #[arg(long, value_name = "N")]
     count: Option<u64>,
@@ -60,15 +69,54 @@ pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::R
         None if arguments.tags.is_empty() => Selector::all(),
         None => Selector::tags(&arguments.tags),
     };
-    let builder = Consumer::builder(arguments.options.endpoint()?, &arguments.group).select(&arguments.topic, selector);
-    let Some(started) = stop.or(builder.start_from(arguments.from).start()).await else { return Ok(()) };
-    let mut consumer = started?;
-    let printed = print_messages(&mut consumer, &arguments, &mut stop).await;
-    let committed = consumer.stop().await.context("the last messages printed may be delivered again");
-    printed.and(committed)
+    let (endpoint, Arguments { topic, group, from, .. }) = (arguments.options.endpoint()?, &arguments);
+    if arguments.pop {
+        let builder = PopConsumer::builder(endpoint, group).select(topic, selector).start_from(*from);
+        let builder = if arguments.ordered { builder.ordered() } else { builder };
+        let Some(started) = stop.or(builder.start()).await else { return Ok(()) };
+        let mut consumer = started?;
+        let printed = print_messages(&mut consumer, &arguments, &mut stop).await;
+        printed.and(consumer.stop().await.context("some messages that were not printed stay hidden for a while"))
+    } else {
+        let builder = Consumer::builder(endpoint, group).select(topic, selector).start_from(*from);
+        let Some(started) = stop.or(builder.start()).await else { return Ok(()) };
+        let mut consumer = started?;
+        let printed = print_messages(&mut consumer, &arguments, &mut stop).await;
+        printed.and(consumer.stop().await.context(MAY_REPEAT))
+    }
 }
 
-async fn print_messages(consumer: &mut Consumer, arguments: &Arguments, stop: &mut StopSignal) -> anyhow::Result<()> {
+/// A delivery of either kind of consumer.
+trait Settle: Deref<Target = Received> {
+    async fn settle(self, is_printed: bool) -> anyhow::Result<()>;
+}
+
+impl Settle for Delivery {
+    async fn settle(self, is_printed: bool) -> anyhow::Result<()> {
+        if is_printed {
+            self.acknowledge();
+        }
+        Ok(())
+    }
+}
+
+impl Settle for PopDelivery {
+    async fn settle(self, is_printed: bool) -> anyhow::Result<()> {
+        match is_printed {
+            true => self.acknowledge().await.context(MAY_REPEAT),
+            false => self
+                .retry_after(Duration::ZERO)
+                .await
+                .context("a message that was not printed stays hidden for a while"),
+        }
+    }
+}
+
+async fn print_messages(
+    consumer: &mut (impl Stream<Item = Result<impl Settle, Error>> + Unpin),
+    arguments: &Arguments,
+    stop: &mut StopSignal,
+) -> anyhow::Result<()> {
     let (stdout, is_terminal) = (tokio::io::stdout(), io::stdout().is_terminal());
     let mut output = Output { stdout, is_terminal, json: arguments.options.json };
     let mut hangup = std::pin::pin!(reader_gone());
@@ -77,24 +125,34 @@ async fn print_messages(consumer: &mut Consumer, arguments: &Arguments, stop: &m
             biased;
             () = stop.wait() => break,
             () = &mut hangup => break,
-            delivery = consumer.receive() => delivery?,
+            Some(delivery) = consumer.next() => delivery?,
             () = tokio::time::sleep(arguments.idle.unwrap_or_default()), if arguments.idle.is_some() => break,
         };
-        let grace_over = async {
-            stop.wait().await;
-            tokio::time::sleep(LAST_LINE_GRACE).await;
-        };
-        tokio::select! {
-            biased;
-            printed = output.print(&delivery) => match printed {
-                Ok(()) => delivery.acknowledge(),
-                Err(cause) if cause.kind() == ErrorKind::BrokenPipe => break,
-                Err(cause) => return Err(cause).context("cannot write to standard output"),
-            },
-            () = grace_over => break,
+        let printed = within_grace(stop, output.print(&delivery)).await;
+        let settled = within_grace(stop, delivery.settle(matches!(printed, Some(Ok(()))))).await;
+        let settled = settled.context("stopped before the broker answered; the last message may be delivered again");
+        match printed {
+            Some(Ok(())) => settled??,
+            Some(Err(cause)) if cause.kind() != ErrorKind::BrokenPipe => {
+                return Err(cause).context("cannot write to standard output");
+            }
+            _ => return settled?,
         }
     }
     Ok(())
+}
+
+/// `None` if a stop signal came, and the work did not end soon after.
+async fn within_grace<T>(stop: &mut StopSignal, work: impl Future<Output = T>) -> Option<T> {
+    let grace_over = async {
+        stop.wait().await;
+        tokio::time::sleep(LAST_LINE_GRACE).await;
+    };
+    tokio::select! {
+        biased;
+        outcome = work => Some(outcome),
+        () = grace_over => None,
+    }
 }
 
 /// Written from another thread, so that heartbeats and commits go on while the reader is slow.

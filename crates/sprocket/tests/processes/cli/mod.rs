@@ -12,6 +12,7 @@ mod lines;
 mod listings;
 mod messages;
 mod outages;
+mod pop;
 mod terminal;
 pub(crate) mod test_cluster;
 mod topics;
