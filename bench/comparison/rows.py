@@ -19,6 +19,7 @@ from .stage import Stage
 PIPELINED = {"conns": 4, "depth": 64}
 BATCHES = {"conns": 4, "depth": 4, "batch": 100, "size": 128}
 _BESIDE_A_READER = {"conns": 4, "rate": 5000, "topic": 1}
+_POPPED_TOPIC = 3
 _RATE_WITHOUT_APACHE = 10_000
 
 
@@ -70,6 +71,17 @@ def _pull(stage: Stage, _: Results, size: int, count: int, depth: int = 64) -> F
     stage.fill(size, conns=4, depth=depth, size=size, count=stage.conditions.scaled(count))
     stage.warm_up("pull", topic=size)
     return stage.measure("pull", topic=size)
+
+
+def _pop(stage: Stage, _: Results, ordered: int) -> Figures:
+    # Both rows read it. Each pass is by a new group, so it is long enough for making groups not to matter.
+    stage.fill(_POPPED_TOPIC, **PIPELINED, keys=1000, count=stage.conditions.scaled(400_000))
+    stage.warm_up("pop", topic=_POPPED_TOPIC, ordered=ordered)
+    return stage.measure("pop", topic=_POPPED_TOPIC, ordered=ordered)
+
+
+def _has_pop(server: str) -> bool:
+    return server in (SPROCKET, "apache-5")
 
 
 def _receipt(stage: Stage, results: Results) -> Figures:
@@ -150,6 +162,9 @@ ROWS = {
     "receipt": Row("Send to receipt, at half Apache's best rate", _receipt, is_paced=True, needs=("send", "pipelined")),
     "cold": Row("Sends beside a reader of a cold backlog", _cold, apache_rounds=1, is_paced=True),
     "polls": Row("10,000 connections holding long polls", _polls, apache_rounds=1, is_paced=True),
+    # Last for their JVM, which is left with a timer for each ack.
+    "pop": Row("Pop, 32 at a time, and an ack for each", partial(_pop, ordered=0), is_for=_has_pop),
+    "pop-ordered": Row("The same, ordered, over 1,000 message groups", partial(_pop, ordered=1), is_for=_has_pop),
     "sync": Row("Send under `SYNC_FLUSH`, 64 × 1", _send, Setup(flush="SYNC_FLUSH"), has_floor=True),
     "one-topic": Row(
         "One topic of 4 queues", partial(_topics, topics=1, settle=1), _FEW_FILES, apache_rounds=0, is_long=True

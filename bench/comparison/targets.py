@@ -126,6 +126,7 @@ TARGETS = [
     _of_floor("sync", 0.7),
     _times_apache("batch", 3),
     Target("pull", "{:g} × Apache per CPU second", 2.5, _per_cpu_second),
+    *(Target(row, "{:g} × Apache per CPU second", 4, _per_cpu_second) for row in ("pop", "pop-ordered")),
     Target("receipt", "{:g} × Apache's p99", 0.2, partial(_latency, figure="p99_us"), is_ceiling=True),
     Target("receipt", "{:g} × Apache's p99.9", 0.2, partial(_latency, figure="p999_us"), is_ceiling=True),
     Target("topics", "{:.0%} of one topic", 0.7, partial(_speed, other=SPROCKET, other_row="one-topic")),

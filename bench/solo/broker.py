@@ -44,6 +44,24 @@ def queue_end(broker: Connection, topic: str) -> int:
     return int(succeeded(broker.call(Frame(_GET_MAX_OFFSET, {"topic": topic, "queueId": "0"}))).fields["offset"])
 
 
+def snapshot_version(cluster: Cluster) -> int:
+    snapshot = cluster.store / "sprocket" / "snapshot"
+    return snapshot.stat().st_mtime_ns if snapshot.exists() else 0
+
+
+def await_checkpoint(cluster: Cluster, broker: Connection, send: Frame) -> None:
+    """Of all that has happened so far. An idle broker makes none, so this takes a send."""
+
+    def await_next() -> None:
+        version = snapshot_version(cluster)
+        succeeded(broker.call(send))
+        cluster.broker.process.wait_until("a checkpoint", lambda: snapshot_version(cluster) != version)
+
+    # The first may have been under way already.
+    await_next()
+    await_next()
+
+
 def pull(broker: Connection, topic: str, offset: int, wait_seconds: int = 0) -> Frame:
     """From queue 0."""
     fields = {"consumerGroup": "bench", "topic": topic, "queueId": "0", "queueOffset": str(offset), "maxMsgNums": "32"}

@@ -17,7 +17,7 @@ from harness.cluster import Cluster
 from harness.process import HarnessError
 from harness.wire import Connection, Frame, join_properties, split_records, to_json
 
-from .broker import running, succeeded
+from .broker import await_checkpoint, running, snapshot_version, succeeded
 
 _QUERY_BY_KEY = 12
 _COMMIT_OFFSET = 15
@@ -115,18 +115,13 @@ def _has_route(namesrv: Connection, topic: str) -> bool:
     return namesrv.call(Frame(_GET_ROUTE, {"topic": topic})).code == 0
 
 
-def _snapshot_version(cluster: Cluster) -> int:
-    snapshot = cluster.store / "sprocket" / "snapshot"
-    return snapshot.stat().st_mtime_ns if snapshot.exists() else 0
-
-
 def _checkpoints(cluster: Cluster, broker: Connection) -> Iterator[tuple[int, float]]:
     """What the checkpoint thread writes and computes from each checkpoint to the next, at 10 sends a second."""
     sends, totals = count(1), []
     # The first ones still write the setup out.
     for _ in range(3 + _CHECKPOINTS):
-        version = _snapshot_version(cluster)
-        while _snapshot_version(cluster) == version:
+        version = snapshot_version(cluster)
+        while snapshot_version(cluster) == version:
             number = next(sends)
             succeeded(broker.call(_send(_topic(number % 10 * 10), number)))
             succeeded(broker.call(_commit(number % 10 * 10, number // 10)))
@@ -173,16 +168,8 @@ def _median_seconds(cluster: Cluster, job: Callable[[int], object]) -> float:
 
 
 def _await_checkpoint(cluster: Cluster, broker: Connection) -> None:
-    """Of all that has been sent, so that the jobs after it read the derived files."""
-
-    def await_next() -> None:
-        version = _snapshot_version(cluster)
-        succeeded(broker.call(_send(_topic(0), 0)))
-        cluster.broker.process.wait_until("a checkpoint", lambda: _snapshot_version(cluster) != version)
-
-    # The first may have been under way already.
-    await_next()
-    await_next()
+    """So that the jobs after it read the derived files."""
+    await_checkpoint(cluster, broker, _send(_topic(0), 0))
 
 
 def _creation_seconds(cluster: Cluster, broker: Connection) -> float:

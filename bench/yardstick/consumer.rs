@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use crate::linux::Poller;
 use crate::meter::Tally;
-use crate::requests::{Queues, put_pull, put_queue_end, records};
+use crate::requests::{Queues, put_pull, queue_ends, records};
 use crate::wire::{Conn, code, number, opaque};
 
 /// A consumer's connections have the tokens from here up.
@@ -45,11 +45,7 @@ impl Consumer {
     pub fn start(port: u16, poller: &Poller, conns: u64, streams: u64, queues: Queues, reads: Reads) -> Self {
         let (topic, mut out) = (queues.first_topic, Vec::new());
         let mut conns: Vec<Conn> = (0..conns).map(|_| Conn::open(port, 4096)).collect();
-        let mut end_of = |queue| {
-            put_queue_end(&mut out, topic, queue);
-            number(&conns[0].call(&mut out), b"\"offset\"")
-        };
-        let ends: Vec<u64> = (0..queues.per_topic).map(&mut end_of).collect();
+        let ends = queue_ends(&mut conns[0], queues);
         assert!(reads == Reads::News || !ends.contains(&0), "a queue of yard{topic} is empty; run `send` first");
         conns.iter().zip(FIRST_TOKEN..).for_each(|(conn, token)| poller.watch(&conn.socket, token));
 

@@ -7,9 +7,12 @@ use crate::backlog::BacklogReader;
 use crate::consumer::{self, Consumer, Reads};
 use crate::linux::Poller;
 use crate::meter::{Figures, Meter, Reading, Tally};
+use crate::popper::{Popper, Pops};
 use crate::producer::{Pace, Producer};
 use crate::requests::{Queues, Sends, id_of};
 use crate::wire::{Conn, PATIENCE};
+
+const TIME_TO_WAKE: Duration = Duration::from_millis(500);
 
 pub struct Load<'a> {
     port: u16,
@@ -18,6 +21,7 @@ pub struct Load<'a> {
     poller: Poller,
     producer: Option<Producer>,
     consumer: Option<Consumer>,
+    popper: Option<Popper>,
     backlog: Option<BacklogReader>,
     /// Of the measured sends, at the consumer.
     receipts: Option<Tally>,
@@ -25,8 +29,8 @@ pub struct Load<'a> {
 
 impl<'a> Load<'a> {
     pub fn new(port: u16, pids: &'a [u32], options: &'a Options) -> Self {
-        let (producer, consumer, backlog, receipts) = (None, None, None, None);
-        Load { port, pids, options, poller: Poller::new(), producer, consumer, backlog, receipts }
+        let (producer, consumer, popper, backlog, receipts) = (None, None, None, None, None);
+        Load { port, pids, options, poller: Poller::new(), producer, consumer, popper, backlog, receipts }
     }
 
     pub fn send(mut self) -> Figures {
@@ -54,13 +58,13 @@ impl<'a> Load<'a> {
     }
 
     pub fn hold(self) -> Figures {
-        self.create_topic();
+        self.send_one();
         let conns = self.options.get("conns", 10_000);
         self.consume(conns, Reads::News)
     }
 
     pub fn deliver(mut self) -> Figures {
-        self.create_topic();
+        self.send_one();
         self.start_consumer(1, self.queues().per_topic, Reads::News);
         self.receipts = Some(Tally::default());
         self.start_producer(4, Pace::Rate(self.options.get("rate", 10_000)));
@@ -71,6 +75,45 @@ impl<'a> Load<'a> {
         receipts.errors = self.producer.as_ref().unwrap().tally.errors + self.consumer.as_ref().unwrap().tally.errors;
         let mut figures = reading.figures(&mut receipts);
         figures.extend(self.lateness());
+        figures
+    }
+
+    pub fn pop(mut self) -> Figures {
+        self.start_popper(8, Reads::Backlog);
+        self.warm_up();
+        let reading = self.measure();
+        self.popper_figures(&reading)
+    }
+
+    /// First sees what one send does to the waiting pops, and then what a steady stream of sends costs.
+    pub fn wake(mut self) -> Figures {
+        self.send_one();
+        self.start_popper(4, Reads::News);
+        self.await_taken();
+        self.popper.as_mut().unwrap().start_counting();
+        self.send_one();
+        // Nothing is read meanwhile, so a pop that was woken is not renewed.
+        std::thread::sleep(TIME_TO_WAKE);
+        let still_waiting = self.popper.as_ref().unwrap().waiting();
+        self.await_taken();
+        let Popper { tally, .. } = self.popper.as_ref().unwrap();
+        let of_one_send =
+            [("woken", tally.waits.len()), ("received", tally.messages), ("still_waiting", still_waiting)];
+
+        let pace = Pace::Rate(self.options.get("rate", 1000));
+        self.producer = Some(Producer::start(self.port, &self.poller, 1, self.sends(), pace));
+        self.warm_up();
+        let reading = self.measure();
+        self.popper.as_mut().unwrap().tally.errors += self.producer.as_ref().unwrap().tally.errors;
+        let mut figures = self.popper_figures(&reading);
+        figures.extend(of_one_send.map(|(name, count)| (name, count as f64)));
+        figures
+    }
+
+    fn popper_figures(&mut self, reading: &Reading) -> Figures {
+        let popper = self.popper.as_mut().unwrap();
+        let mut figures = reading.figures(&mut popper.tally);
+        figures.push(("empty_pops", popper.empty_pops as f64));
         figures
     }
 
@@ -87,15 +130,21 @@ impl<'a> Load<'a> {
 
     fn queues(&self) -> Queues {
         let get = |name, default| self.options.get(name, default);
-        let is_filtered = get("filter", 0) == 1;
-        Queues { first_topic: get("topic", 0), topics: get("topics", 1), per_topic: get("queues", 8), is_filtered }
+        Queues {
+            first_topic: get("topic", 0),
+            topics: get("topics", 1),
+            per_topic: get("queues", 8),
+            is_filtered: get("filter", 0) == 1,
+            message_groups: get("keys", 0),
+        }
     }
 
     fn sends(&self) -> Sends {
         Sends::new(self.queues(), self.options.get("size", 1024), self.options.get("batch", 1))
     }
 
-    fn create_topic(&self) {
+    /// This creates the topic, if there is none.
+    fn send_one(&self) {
         let mut request = Vec::new();
         self.sends().put(&mut request, 0);
         Conn::open(self.port, 4096).call(&mut request);
@@ -108,6 +157,19 @@ impl<'a> Load<'a> {
 
     fn start_consumer(&mut self, conns: u64, streams: u64, reads: Reads) {
         self.consumer = Some(Consumer::start(self.port, &self.poller, conns, streams, self.queues(), reads));
+    }
+
+    fn start_popper(&mut self, default_conns: u64, reads: Reads) {
+        let get = |name, default| self.options.get(name, default);
+        let pops = Pops {
+            reads,
+            queues: self.queues(),
+            batch: get("batch", 32),
+            is_ordered: get("ordered", 0) == 1,
+            is_acknowledged: get("ack", 1) == 1,
+            only_group: self.options.given("group"),
+        };
+        self.popper = Some(Popper::start(self.port, &self.poller, get("conns", default_conns), get("depth", 1), pops));
     }
 
     /// Lasts at least until every queue has been written to, so that making topics is not measured.
@@ -131,11 +193,13 @@ impl<'a> Load<'a> {
         if let Some(consumer) = &mut self.consumer {
             consumer.tally = Tally::default();
         }
+        self.popper.iter_mut().for_each(Popper::start_counting);
         loop {
             let elapsed = meter.tick();
-            let is_over = match (&self.producer, count) {
+            let sent = self.producer.as_ref().map(|producer| &producer.tally);
+            let is_over = match (sent.or(self.popper.as_ref().map(|popper| &popper.tally)), count) {
                 _ if self.backlog.as_ref().is_some_and(BacklogReader::is_through) => true,
-                (Some(producer), Some(count)) => producer.tally.messages >= count || producer.tally.errors > count,
+                (Some(tally), Some(count)) => tally.messages >= count || tally.errors > count,
                 _ => elapsed.as_secs() >= seconds,
             };
             if is_over {
@@ -158,6 +222,12 @@ impl<'a> Load<'a> {
         });
     }
 
+    fn await_taken(&mut self) {
+        self.await_that("a message to be acknowledged, and all pops to wait", PATIENCE, |load| {
+            load.popper.as_ref().is_some_and(|popper| popper.tally.messages > 0 && popper.all_wait())
+        });
+    }
+
     fn await_that(&mut self, what: &str, timeout: Duration, holds: impl Fn(&Self) -> bool) {
         let start = Instant::now();
         while !holds(self) {
@@ -174,6 +244,10 @@ impl<'a> Load<'a> {
         for token in tokens {
             if token < consumer::FIRST_TOKEN {
                 self.producer.as_mut().unwrap().read(token);
+                continue;
+            }
+            if let Some(popper) = &mut self.popper {
+                popper.read(token);
                 continue;
             }
             self.consumer.as_mut().unwrap().read(token, |record, now| {

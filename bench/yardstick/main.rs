@@ -9,6 +9,7 @@ mod floor;
 mod linux;
 mod load;
 mod meter;
+mod popper;
 mod producer;
 mod requests;
 mod wire;
@@ -19,10 +20,13 @@ use std::process::ExitCode;
 use load::Load;
 
 const USAGE: &str = "\
-yardstick send    PORT PID [conns=64 depth=1 size=1024 batch=1 topics=1 rate=N count=N behind=0]
+yardstick send    PORT PID [conns=64 depth=1 size=1024 batch=1 topics=1 keys=0 rate=N count=N behind=0]
 yardstick pull    PORT PID [conns=8]                       reads what `send` left, over and over
 yardstick deliver PORT PID [conns=4 rate=10000 size=1024]  times each send until a waiting consumer has it
 yardstick hold    PORT PID [conns=10000]                   keeps a long poll on each connection
+yardstick pop     PORT PID [conns=8 depth=1 batch=32 ordered=0 ack=1 group=N count=N]
+                                                           pops what `send` left, as one new group after another
+yardstick wake    PORT PID [conns=4 depth=1 rate=1000]     sends to a group that keeps its pops waiting
 yardstick evict   DIR  PID                                 drops the files in DIR from the page cache
 yardstick floor   PORT DIR [sync=0 mmap=0]
 
@@ -31,10 +35,14 @@ PID is the server's process, or several with commas between. Pin it to one core 
 
 rate    requests a second whatever the server does, timed from when each was due, in place of depth
 filter  with 1, sends carry a property by which pulls select one message in ten, in SQL92
-count   messages to send, in place of secs
+count   messages to send or pop, in place of secs
+keys    message groups in each queue
+ack     with 1, each popped message is acknowledged by a request of its own, and counts only if that succeeds
+group   pops as the group `yard` and this number, and as no other
 behind  with 1, a consumer reads the topic from its start meanwhile, and the run ends if it gets through";
 
-const MAY_BE_ZERO: [&str; 6] = ["topic", "filter", "warm", "behind", "sync", "mmap"];
+const MAY_BE_ZERO: [&str; 10] =
+    ["keys", "ordered", "ack", "group", "topic", "filter", "warm", "behind", "sync", "mmap"];
 const POSITIVE: [&str; 9] = ["conns", "depth", "size", "batch", "topics", "queues", "rate", "count", "secs"];
 
 struct Options<'a>(HashMap<&'a str, u64>);
@@ -80,6 +88,8 @@ fn run(arguments: &[String]) -> Option<()> {
         "pull" => load.pull(),
         "deliver" => load.deliver(),
         "hold" => load.hold(),
+        "pop" => load.pop(),
+        "wake" => load.wake(),
         _ => return None,
     });
     Some(())

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::wire::{TAIL, be32, put_frame};
+use crate::wire::{Conn, TAIL, be32, number, put_frame};
 
+const QUEUE_OFFSET_AT: usize = 20;
 /// Where a record's body starts, between IPv4 hosts.
 const BODY_AT: usize = 88;
 /// A body starts with the run's start time and the request's id.
@@ -21,6 +22,8 @@ pub struct Queues {
     pub per_topic: u64,
     /// Whether messages have the property that [`SELECTOR`] asks about, and pulls ask.
     pub is_filtered: bool,
+    /// How many message groups take turns in each queue. With 0, messages are in none.
+    pub message_groups: u64,
 }
 
 pub struct Sends {
@@ -39,7 +42,7 @@ pub struct Sends {
 impl Sends {
     pub fn new(queues: Queues, size: u64, batch: u64) -> Self {
         assert!(size >= STAMP_BYTES as u64, "size must be {STAMP_BYTES} or more");
-        let born = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as u64;
+        let born = now_millis();
         let message: Vec<u8> = (0..size).map(|i| ((i * 2_654_435_761) >> 13) as u8).collect();
         let (body, id_places) = if batch == 1 { (message, Vec::new()) } else { batch_of(&message, batch, born) };
         Sends { queues, batch, born, last: Frame::default(), body, id_places }
@@ -47,12 +50,13 @@ impl Sends {
 
     /// Ids that follow each other go round all the queues.
     pub fn put(&mut self, out: &mut Vec<u8>, id: u64) {
-        let (Queues { first_topic, topics, per_topic, is_filtered }, born) = (self.queues, self.born);
+        let (Queues { first_topic, topics, per_topic, message_groups, .. }, born) = (self.queues, self.born);
         let (topic, queue) = (first_topic + id % topics, id / topics % per_topic);
         if self.batch == 1 {
-            let numbers = [topic, queue, id, id / topics / per_topic % 10, id];
+            let in_queue = id / topics / per_topic;
+            let numbers = [topic, queue, id, in_queue % 10, in_queue.checked_rem(message_groups).unwrap_or(0), id];
             if !self.last.renumber(numbers) {
-                self.last = Frame::new(numbers, per_topic, born, is_filtered, &self.body);
+                self.last = Frame::new(numbers, self.queues, born, &self.body);
             }
             let Frame { bytes, unique_id_at, .. } = &mut self.last;
             let body_at = bytes.len() - self.body.len();
@@ -71,32 +75,35 @@ impl Sends {
     }
 }
 
-/// A single send, and where its numbers are: the topic, the queue, the key, the digit and the request's id.
+/// A single send, and where its numbers are: the topic, the queue, the key, the digit, the message group and the request's id.
 #[derive(Default)]
 struct Frame {
     bytes: Vec<u8>,
-    places: [Range<usize>; 5],
+    places: [Range<usize>; 6],
     unique_id_at: usize,
 }
 
 impl Frame {
-    fn new(numbers: [u64; 5], queues: u64, born: u64, has_digit: bool, body: &[u8]) -> Self {
-        let [topic, queue, key, digit, id] = numbers;
-        let digit = if has_digit { format!(r"\u0002digit\u0001{digit}") } else { String::new() };
+    fn new(numbers: [u64; 6], queues: Queues, born: u64, body: &[u8]) -> Self {
+        let [topic, queue, key, digit, message_group, id] = numbers;
+        let Queues { per_topic: queues, is_filtered, message_groups, .. } = queues;
+        let sharding =
+            if message_groups > 0 { format!(r"\u0002__SHARDINGKEY\u0001{message_group}") } else { String::new() };
+        let digit = if is_filtered { format!(r"\u0002digit\u0001{digit}") } else { String::new() };
         let header = format!(
-            r#"{{"code":310,"extFields":{{"a":"yard","b":"yard{topic}","c":"TBW102","d":"{queues}","e":"{queue}","f":"0","g":"{born}","h":"0","i":"KEYS\u0001order-{key}\u0002UNIQ_KEY\u0001{born:016X}{id:016X}{digit}\u0002WAIT\u0001true\u0002TAGS\u0001TagA","j":"0","k":"false","m":"false"}},"flag":0,"opaque":{id},{TAIL}"#
+            r#"{{"code":310,"extFields":{{"a":"yard","b":"yard{topic}","c":"TBW102","d":"{queues}","e":"{queue}","f":"0","g":"{born}","h":"0","i":"KEYS\u0001order-{key}\u0002UNIQ_KEY\u0001{born:016X}{id:016X}{digit}{sharding}\u0002WAIT\u0001true\u0002TAGS\u0001TagA","j":"0","k":"false","m":"false"}},"flag":0,"opaque":{id},{TAIL}"#
         );
         let mut bytes = Vec::new();
         put_frame(&mut bytes, format_args!("{header}"), body);
         let after = |text: &str| header.find(text).map(|at| 8 + at + text.len());
         let digits = |at: usize| at..at + bytes[at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
-        let places = [r#""b":"yard"#, r#""e":""#, "order-", r"digit\u0001", r#""opaque":"#];
+        let places = [r#""b":"yard"#, r#""e":""#, "order-", r"digit\u0001", r"SHARDINGKEY\u0001", r#""opaque":"#];
         let places = places.map(|text| after(text).map_or(0..0, digits));
         Frame { unique_id_at: after(r"UNIQ_KEY\u0001").unwrap() + HEX_DIGITS, places, bytes }
     }
 
     /// `false` if one has more digits than the number in its place, or fewer.
-    fn renumber(&mut self, numbers: [u64; 5]) -> bool {
+    fn renumber(&mut self, numbers: [u64; 6]) -> bool {
         let fits = |(place, mut number): (&Range<usize>, u64)| {
             let has_same_width = number.checked_ilog10().unwrap_or(0) as usize + 1 == place.len();
             for digit in self.bytes[place.clone()].iter_mut().rev() {
@@ -139,11 +146,23 @@ pub fn put_pull(out: &mut Vec<u8>, id: usize, queues: Queues, queue: u64, offset
     put_frame(out, header, &[]);
 }
 
-pub fn put_queue_end(out: &mut Vec<u8>, topic: u64, queue: u64) {
-    let header = format_args!(
-        r#"{{"code":30,"extFields":{{"queueId":"{queue}","topic":"yard{topic}"}},"flag":0,"opaque":0,{TAIL}"#
-    );
-    put_frame(out, header, &[]);
+/// Where each queue of the first topic ends.
+pub fn queue_ends(conn: &mut Conn, Queues { first_topic: topic, per_topic, .. }: Queues) -> Vec<u64> {
+    let end_of = |queue| {
+        let header = format_args!(
+            r#"{{"code":30,"extFields":{{"queueId":"{queue}","topic":"yard{topic}"}},"flag":0,"opaque":0,{TAIL}"#
+        );
+        number(&conn.ask(header), b"\"offset\"")
+    };
+    (0..per_topic).map(end_of).collect()
+}
+
+pub fn queue_offset(record: &[u8]) -> u64 {
+    u64::from_be_bytes(record[QUEUE_OFFSET_AT..][..8].try_into().unwrap())
+}
+
+pub fn now_millis() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as u64
 }
 
 pub fn records(mut body: &[u8]) -> impl Iterator<Item = &[u8]> {

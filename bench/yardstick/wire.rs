@@ -46,6 +46,13 @@ impl Conn {
         reply
     }
 
+    /// As [`Conn::call`], for a request without a body.
+    pub fn ask(&mut self, header: std::fmt::Arguments) -> Vec<u8> {
+        let mut request = Vec::new();
+        put_frame(&mut request, header, &[]);
+        self.call(&mut request)
+    }
+
     /// Reads once and hands over (header, body) of each whole frame. False at end of stream.
     pub fn frames(&mut self, mut each: impl FnMut(&[u8], &[u8])) -> bool {
         if self.filled == self.inbox.len() {
@@ -72,10 +79,19 @@ pub fn be32(bytes: &[u8]) -> usize {
     u32::from_be_bytes(bytes[..4].try_into().unwrap()) as usize
 }
 
+fn after<'a>(header: &'a [u8], key: &[u8]) -> &'a [u8] {
+    let at = header.windows(key.len()).position(|w| w == key).expect("field missing from header");
+    &header[at + key.len()..]
+}
+
+/// The first string after `key` in a JSON header.
+pub fn text<'a>(header: &'a [u8], key: &[u8]) -> &'a str {
+    str::from_utf8(after(header, key).split(|&b| b == b'"').nth(1).expect("a field is not a string")).unwrap()
+}
+
 /// The first number after `key` in a JSON header.
 pub fn number(header: &[u8], key: &[u8]) -> u64 {
-    let at = header.windows(key.len()).position(|w| w == key).expect("field missing from header");
-    let digits = header[at + key.len()..].iter().skip_while(|b| !b.is_ascii_digit());
+    let digits = after(header, key).iter().skip_while(|b| !b.is_ascii_digit());
     digits.take_while(|b| b.is_ascii_digit()).fold(0, |n, b| n * 10 + u64::from(b - b'0'))
 }
 
