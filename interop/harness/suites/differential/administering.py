@@ -38,6 +38,7 @@ class Administering(BrokerMoves):
             {"perm": self.any_of(8, 16, -1)},
             {"readQueueNums": -1},
             {"attributes": self.any_of("+message.type=FIFO", "+message.type=ODD", "-message.type", "+odd=1", "odd")},
+            {"attributes": "+message.type=PRIORITY"},
             odds=0.2,
         )
         self.play(Request(Code.PUT_TOPIC, {"topic": name, "defaultTopic": "TBW102", **config, **oddity}))

@@ -1,10 +1,12 @@
 """What a rule gets to look at."""
 
+from collections import Counter
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from ...wire import Json
-from .request import Code, Request
+from ...wire import Json, split_records
+from .receipts import Place
+from .request import SHARDING_KEY, Code, Own, Request, plain_pull
 from .side import Side
 
 ABSENT = "(absent)"
@@ -22,6 +24,9 @@ class Oracle:
         self.dropped_selectors: set[tuple[str, str]] = set()
         # The broker whose whole table was the last thing to change the routes, if any was.
         self.just_registered: str | None = None
+        # The messages that were popped and not acknowledged, each with its latest receipt.
+        self.leases: dict[Place, Own] = {}
+        self.deliveries: Counter[Place] = Counter()
 
     def was_deleted(self, topic: str, message: str) -> bool:
         """Whether the topic was deleted after the step with which a message's name, or time, ends."""
@@ -37,6 +42,34 @@ class Oracle:
         """The topics in the group's heartbeats, if it has members."""
         members = self.apache.look_up(Request(Code.CONSUMER_CONNECTIONS, {"consumerGroup": group}))
         return members and set(members["subscriptionTable"])
+
+    def unpopped(self, group: str, topic: str, queue: int) -> int:
+        """How many messages follow Apache's position, in one queue or with -1 in all. Ordered leases count too."""
+        # Another group stands in for a missing one, which a peek would create.
+        reader = {"consumerGroup": group if self.group(group) else "TOOLS_CONSUMER", "topic": topic, "queueId": queue}
+        return int(self.apache.ask(Request(Code.PEEK, {**reader, "maxMsgNums": 1})).fields.get("restNum", 0))
+
+    def position(self, group: str, topic: str, queue: int) -> int:
+        return self.apache.max_offset(topic, queue) - self.unpopped(group, topic, queue)
+
+    def leased(self, group: str, topic: str, queue: int) -> list[Place]:
+        """In one queue, or with -1 in all."""
+        return [at for at in self.leases if (at.group, at.topic) == (group, topic) and queue in (at.queue, -1)]
+
+    def is_done(self, place: Place) -> bool:
+        return place not in self.leases and place.offset < self.position(place.group, place.topic, place.queue)
+
+    def may_pass_a_lease(self, read: Request) -> bool:
+        """Whether a queue has a lease, and after it a message of a message group that has none."""
+        leased = self.leased(read["consumerGroup"], read["topic"], read["queueId"])
+        return any(self._has_free_message(queue, leased) for queue in {place.queue for place in leased})
+
+    def _has_free_message(self, queue: int, leased: list[Place]) -> bool:
+        topic, offsets = leased[0].topic, {place.offset for place in leased if place.queue == queue}
+        pulled = self.apache.ask(plain_pull(topic, queue, min(offsets), maxMsgNums=800))
+        keys = {record["queueOffset"]: record["properties"].get(SHARDING_KEY) for record in split_records(pulled.body)}
+        held = {keys[offset] for offset in offsets}
+        return any(key not in held for offset, key in keys.items() if offset > max(offsets))
 
     def is_banned(self, group: str, topic: str) -> bool:
         return not self.apache.look_up(Request(Code.BAN, {"group": group, "topic": topic}))["readable"]

@@ -125,6 +125,32 @@ def _(request: Request, oracle: Oracle) -> object:
     return request["readable"] and oracle.bans(request["group"]) - {request["topic"]}
 
 
+@_fork("Hash collisions", [Code.POP], (0, 0), (0, 210))
+def _(pop: Request, _: Oracle) -> object:
+    return pop["exp"] == "Aa"
+
+
+@_fork("Blank tags", [Code.POP], (210, 0), (23, 0), (23, 210))
+def _(pop: Request, _: Oracle) -> object:
+    return pop["exp"] and pop["exp"] in BLANK_TAGS
+
+
+@_fork("Message groups", [Code.POP], (210, 0), (0, 0))
+def _(pop: Request, oracle: Oracle) -> object:
+    return pop["order"] and oracle.may_pass_a_lease(pop)
+
+
+@_fork("Dead letters", [Code.POP], (0, 210), (0, 0))
+def _(pop: Request, oracle: Oracle) -> object:
+    deliveries = (oracle.deliveries[at] for at in oracle.leased(pop["consumerGroup"], pop["topic"], pop["queueId"]))
+    return any(count > oracle.group(pop["consumerGroup"])["retryMaxTimes"] for count in deliveries)
+
+
+@_fork("A pop's birth time", [Code.POP], (210, 0), (210, 210))
+def _(pop: Request, _: Oracle) -> object:
+    return pop["bornTime"]
+
+
 @_fork("Offset resets", [Code.RESET_OFFSETS], (0, 1), (0, 29), (1, 29), (1, 0))
 def _(request: Request, oracle: Oracle) -> object:
     if not (topic := oracle.topic(request["topic"])):

@@ -1,8 +1,9 @@
 """Puts each request of one sequence to both sides, and compares what they say."""
 
 import random
+import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from ...wire import Json
@@ -17,6 +18,10 @@ from .view import Timeline, Viewer
 DELAY_LEVELS = (0, 3600, 0, 0, 3600)
 
 _STORING = (*SENDS, Code.SEND_BACK, Code.END_TRANSACTION)
+_LEASING = (Code.POP, Code.CHANGE_INVISIBILITY)
+_MAX_BINARY_CODE = 0x7FFF
+# How long after its deadline Sprocket may end a lease.
+_LATENESS_SECONDS = 0.1
 
 
 class HeldBack(Exception):
@@ -46,9 +51,9 @@ class Game:
         """The number of the latest request."""
         return len(self.transcript)
 
-    def play(self, request: Request, meanwhile: Request | None = None) -> dict[str, Json]:
-        """Returns Apache's reply, once both sides show all its effects. `meanwhile` is played before the reply."""
-        request = replace(request, binary=self.random.random() < 0.5)
+    def play(self, request: Request, meanwhile: Callable[[], object] | None = None) -> dict[str, Json]:
+        """Returns Apache's reply, once both sides show all its effects. `meanwhile` is called before the reply."""
+        request = replace(request, binary=self.random.random() < 0.5 and request.code <= _MAX_BINARY_CODE)
         if fork := self._fork_for(request):
             self._held_back[fork.row] = request
             raise HeldBack
@@ -81,6 +86,9 @@ class Game:
         end = apache.max_offset(topic, queue)
         wait_for(f"Sprocket's {topic} to reach offset {end}", lambda: sprocket.max_offset(topic, queue) >= end)
 
+    def outwait_lateness(self) -> None:
+        time.sleep(_LATENESS_SECONDS)
+
     def finish(self) -> None:
         """Plays one of the requests that were held back, as nothing comes after it."""
         # The latest of each row, so that rare ones get their turn.
@@ -98,14 +106,14 @@ class Game:
     def _fork_for(self, request: Request) -> Fork | None:
         return next((fork for fork in FORKS if request.code in fork.codes and fork.applies(request, self.oracle)), None)
 
-    def _exchange(self, request: Request, meanwhile: Request | None = None) -> Exchange:
+    def _exchange(self, request: Request, meanwhile: Callable[[], object] | None = None) -> Exchange:
         self.transcript.append(str(request))
         self._tally["requests"] += 1
-        if request.code in _STORING:
+        if request.code in (*_STORING, *_LEASING):
             self._timeline.begin(self.step)
         waits = [side.begin(request) for side in self.sides]
         if meanwhile:
-            self.play(meanwhile)
+            meanwhile()
             self.transcript.append(f"the reply to {request}")
         replies = [wait() for wait in waits]
         self.transcript[-1] += "".join(f"\n  -> {reply.code} {reply.remark[:160]!r}" for reply in replies)

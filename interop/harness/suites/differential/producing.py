@@ -1,11 +1,12 @@
 """Moves that store messages."""
 
 from dataclasses import replace
+from functools import partial
 
 from ...wire import Json, join_batch, join_properties
 from .game import Game
 from .moves import Weights
-from .request import HAS_EXPRESSION, WAITS, Code, Own, Request, plain_pull
+from .request import HAS_EXPRESSION, PRIORITY, SHARDING_KEY, WAITS, Code, Own, Request, plain_pull
 from .world import CONNECTIONS, KEYS, TAGS, BrokerMoves, World
 
 MAX_BODY_SIZE = 128 << 10
@@ -28,6 +29,7 @@ class Producing(BrokerMoves):
             self.wake_pull: 3,
             self.reply: 2,
             self.send_oddly: 12,
+            self.send_with_priority: 4,
             self.send_malformed: 1,
             self.send_delayed: 1,
             self.send_timed: 3,
@@ -39,16 +41,16 @@ class Producing(BrokerMoves):
         }
 
     def send(self) -> None:
-        self._store(self._message())
+        self._store(self.message())
 
     def wake_pull(self) -> None:
-        send = self._message()
+        send = self.message()
         if self._store(send):
             end = self.game.oracle.apache.max_offset(send["topic"], send["queueId"])
             held = plain_pull(
                 send["topic"], send["queueId"], end, sysFlag=HAS_EXPRESSION | WAITS, suspendTimeoutMillis=15_000
             )
-            self.play(held, meanwhile=self._message(topic=send["topic"], queueId=send["queueId"]))
+            self.play(held, meanwhile=partial(self.play, self.message(topic=send["topic"], queueId=send["queueId"])))
 
     def reply(self) -> None:
         """The requester is the replying client itself, because only a connection that waits for a reply is read."""
@@ -58,7 +60,7 @@ class Producing(BrokerMoves):
         heartbeat = {"clientID": client, "producerDataSet": [{"groupName": f"{self.game.prefix}r{self.game.step}"}]}
         self.play(Request(Code.HEARTBEAT, body=heartbeat, connection=connection))
         wishes = {"MSG_TYPE": "reply", "CORRELATION_ID": "1", "REPLY_TO_CLIENT": self.mostly(client, "gone", odds=0.2)}
-        reply = self._message(self.any_of(Code.REPLY, Code.REPLY_V2), wishes)
+        reply = self.message(self.any_of(Code.REPLY, Code.REPLY_V2), wishes)
         self.play(replace(reply, connection=connection))
         self.game.compare_asked()
 
@@ -73,7 +75,7 @@ class Producing(BrokerMoves):
         )
         body = join_batch(items)
         self._store(
-            self._message(
+            self.message(
                 self.any_of(Code.SEND_BATCH, Code.SEND_BATCH, Code.SEND_V2, Code.SEND),
                 body=self.mostly(body, body[:-3], odds=0.03),
                 topic=self.mostly(self.topic(), f"%RETRY%{self.group()}", odds=0.03),
@@ -101,14 +103,20 @@ class Producing(BrokerMoves):
             {"sysFlag": self.any_of(0x1, 0x101, 0x201, 0x301, 0x2)},
             {"reconsumeTimes": self.any_of(None, 3, 99)},
         )
-        self._store(self._message(**oddity))
+        self._store(self.message(**oddity))
+
+    def send_with_priority(self) -> None:
+        priority: Json = self.mostly(self.random.randrange(5), -1, 2**31, "high", odds=0.2)
+        rival: Json = self.mostly({}, {SHARDING_KEY: "a"}, {"DELAY": 2}, {"TIMER_DELAY_SEC": 3600}, odds=0.3)
+        if name := self._store(self.message(wishes={PRIORITY: priority, **rival})):
+            self.play(Request(Code.VIEW, {"offset": Own("log offset", name), "topic": self.world.sent[name]}))
 
     def send_malformed(self) -> None:
         flaw: dict[str, Json] = {self.any_of("queueId", "bornTimestamp"): self.any_of(None, "many")}
-        self._store(replace(self._message(**flaw), is_malformed=True))
+        self._store(replace(self.message(**flaw), is_malformed=True))
 
     def send_delayed(self) -> None:
-        send = self._message(wishes={"DELAY": self.any_of(1, 2, 3, 5, 19)})
+        send = self.message(wishes={"DELAY": self.any_of(1, 2, 3, 5, 19)})
         if self._store(send):
             self.game.await_delivery(send["topic"], max(send["queueId"], 0))
 
@@ -119,7 +127,7 @@ class Producing(BrokerMoves):
             {"TIMER_DELIVER_MS": self.any_of(_BORN_AT, 2**62)},
             {"TIMER_DELAY_SEC": 3600, "DELAY": 2},
         )
-        send = self._message(wishes=wishes)
+        send = self.message(wishes=wishes)
         if (name := self._store(send)) and all(Own("recall handle", name) in side.own for side in self.game.sides):
             self._recallable.append((name, send["topic"]))
 
@@ -134,7 +142,7 @@ class Producing(BrokerMoves):
     def send_half(self) -> None:
         group = self.any_of(*self.world.producer_groups)
         wishes = {"TRAN_MSG": "true", "PGROUP": group, **self.mostly({}, {"DELAY": 2})}
-        send = self._message(wishes=wishes, producerGroup=group, sysFlag=self.any_of(_PREPARED, _PREPARED | 1))
+        send = self.message(wishes=wishes, producerGroup=group, sysFlag=self.any_of(_PREPARED, _PREPARED | 1))
         if name := self._store(send):
             self._undecided.append((name, send))
 
@@ -182,7 +190,7 @@ class Producing(BrokerMoves):
             "maxReconsumeTimes": self.any_of(2, 16, None),
         }
         wishes = {"RETRY_TOPIC": self.topic(), **self.any_of({}, {"DELAY": 2})}
-        if self._store(self._message(wishes=wishes, topic=f"%RETRY%{group}", queueId=0, **tries)):
+        if self._store(self.message(wishes=wishes, topic=f"%RETRY%{group}", queueId=0, **tries)):
             self._read_last(f"%DLQ%{group}", 0)
 
     def _read_last(self, topic: str, queue: int) -> None:
@@ -202,7 +210,7 @@ class Producing(BrokerMoves):
             self.world.unique_keys.append((send["topic"], key))
         return name
 
-    def _message(self, code: Code | None = None, wishes: dict[str, Json] | None = None, **changes: Json) -> Request:
+    def message(self, code: Code | None = None, wishes: dict[str, Json] | None = None, **changes: Json) -> Request:
         body = changes.pop("body", self._body())
         fields = {
             "producerGroup": self.any_of(*self.world.producer_groups),

@@ -87,16 +87,30 @@ class Code(IntEnum):
     BAN = 353
     LITE_PULL = 361
     RECALL = 370
+    QUERY_ASSIGNMENT = 400
+    SET_REQUEST_MODE = 401
+    ALL_REQUEST_MODES = 402
     REPLICA_GROUP = 901
     BROKER_HEARTBEAT = 904
     UNASSIGNED = 9999
+    POP = 200_050
+    ACK = 200_051
+    PEEK = 200_052
+    CHANGE_INVISIBILITY = 200_053
+    NOTIFICATION = 200_054
+    POLLING_INFO = 200_055
+    BATCH_ACK = 200_151
 
 
 SENDS = (Code.SEND, Code.SEND_V2, Code.SEND_BATCH, Code.REPLY, Code.REPLY_V2)
 PULLS = (Code.PULL, Code.LITE_PULL)
+POPS = (Code.POP, Code.PEEK)
+WITH_RECORDS = (*PULLS, *POPS, Code.QUERY_BY_KEY, Code.VIEW)
 
 # Bits of a pull's system flags.
 COMMITS, WAITS, HAS_EXPRESSION = 0x1, 0x2, 0x4
+
+PRIORITY, SHARDING_KEY = "_SYS_MSG_PRIORITY_", "__SHARDINGKEY"
 
 BAD_SELECTORS = ("n >", "region = 'eu", "n BETWEEN 1", "AND", "region > 'eu'")
 BLANK_TAGS = ("", " ", "||", " * ")
@@ -144,6 +158,10 @@ class Request:
         route = f"{'namesrv' if self.to_namesrv else 'broker'}:{self.connection}"
         encoding = f"{'binary' if self.binary else 'JSON'} v{self.version}"
         return " ".join([f"{self.code.name}({self.code.value}) {route} {encoding}", *fields, *body])
+
+
+def heeds_priority(read: Request) -> bool:
+    return read.code is Code.POP and not read["order"]
 
 
 def plain_pull(topic: str, queue: int, offset: int, **changes: Json) -> Request:

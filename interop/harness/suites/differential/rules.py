@@ -8,10 +8,10 @@ from operator import getitem
 
 from ...wire import Json, is_cut_short, split_records
 from .difference import ABSENT, Difference, Exchange
-from .request import PULLS, SENDS, Code, Request, plain_pull
+from .receipts import BatchOfAcks, Place
+from .request import PULLS, SENDS, WITH_RECORDS, Code, Request, plain_pull
 
 _MULTI_TAG, _COMMITTED = 0x2, 0x8
-_WITH_RECORDS = (*PULLS, Code.QUERY_BY_KEY, Code.VIEW)
 
 Explains = Callable[[Exchange, Difference], object]
 
@@ -54,7 +54,7 @@ def _(exchange: Exchange, difference: Difference) -> object:
     return is_retry_topic and difference.at("*/order") and difference.apache is True
 
 
-@_rule("Batch properties", *_WITH_RECORDS)
+@_rule("Batch properties", *WITH_RECORDS)
 def _(exchange: Exchange, difference: Difference) -> object:
     added = ("CLUSTER", "MSG_REGION", "TRACE_ON")
     if not difference.only_sprocket_has(*(f"records/*/properties/{name}" for name in added)):
@@ -71,12 +71,12 @@ def _(exchange: Exchange, _: Difference) -> object:
     return timer in exchange.oracle.decided or exchange.oracle.was_deleted(exchange.request["topic"], timer)
 
 
-@_rule("Record checksum", *_WITH_RECORDS)
+@_rule("Record checksum", *WITH_RECORDS)
 def _(_: Exchange, difference: Difference) -> object:
     return difference.only_sprocket_has("records/*/properties/__CRC32#")
 
 
-@_rule("Source of a copy", *_WITH_RECORDS)
+@_rule("Source of a copy", *WITH_RECORDS)
 def _(exchange: Exchange, difference: Difference) -> object:
     if difference.only_sprocket_has("records/*/properties/__SOURCE#"):
         record = _record(exchange, difference)
@@ -84,7 +84,7 @@ def _(exchange: Exchange, difference: Difference) -> object:
     return False
 
 
-@_rule("Bookkeeping properties", *_WITH_RECORDS)
+@_rule("Bookkeeping properties", *WITH_RECORDS)
 def _(exchange: Exchange, difference: Difference) -> object:
     if not difference.at("records/*/*"):
         return False
@@ -179,6 +179,40 @@ def _(exchange: Exchange, difference: Difference) -> object:
         return False
     group = exchange.oracle.group(difference.apache["consumerGroup"])
     return exchange.request["isUnprovoked"] or (group and not group["notifyConsumerIdsChangedEnable"])
+
+
+@_rule("Redelivery", Code.POP)
+def _(exchange: Exchange, difference: Difference) -> object:
+    if exchange.statuses != (0, 0) or exchange.request["order"] or not exchange.apache["records"][0]["reconsumeTimes"]:
+        return False
+    # Apache's record is a copy, in the retry topic.
+    places = ("fields/*OffsetInfo/*", "records/0/logOffset", "records/0/storedAt", "records/0/properties/POP_CK")
+    return difference.at(*places) or difference.only_apache_has("*/1ST_POP_TIME", "*/ORIGIN_GROUP")
+
+
+@_rule("A POP group's offset", Code.QUERY_OFFSET)
+def _(exchange: Exchange, difference: Difference) -> object:
+    leased = exchange.oracle.leased(*(exchange.request[name] for name in ("consumerGroup", "topic", "queueId")))
+    return leased and difference.at("fields/offset") and int(difference.sprocket) == min(at.offset for at in leased)
+
+
+@_rule("Stale receipts", Code.ACK, Code.BATCH_ACK, Code.CHANGE_INVISIBILITY)
+def _(exchange: Exchange, _: Difference) -> object:
+    request, oracle = exchange.request, exchange.oracle
+    if exchange.statuses != (0, 208):
+        return False
+    if isinstance(request.body, BatchOfAcks):
+        receipts = request.body.receipts
+    else:
+        receipts = ((Place.of(request.fields), request["extraInfo"]),)
+    stale = [place for place, receipt in receipts if oracle.leases.get(place) != receipt]
+    return stale if request.code is Code.CHANGE_INVISIBILITY else not all(map(oracle.is_done, stale))
+
+
+@_rule("Message groups", Code.NOTIFICATION)
+def _(exchange: Exchange, difference: Difference) -> object:
+    is_sooner = difference == Difference("fields/hasMsg", "false", "true")
+    return is_sooner and exchange.request["order"] and exchange.oracle.may_pass_a_lease(exchange.request)
 
 
 @_rule("Offset resets", *PULLS)

@@ -1,22 +1,41 @@
-"""The two kinds of sequence. Each keeps to names that start with its seed, and removes them when it ends."""
+"""The kinds of sequence. Each keeps to names that start with its seed, and removes them when it ends."""
 
 from collections.abc import Callable
 
+from .acknowledging import Acknowledging
 from .administering import Administering
+from .assigning import Assigning
 from .consuming import Consuming
 from .game import Game
 from .membership import Membership
 from .moves import play_moves
+from .popping import Popping
 from .producing import Producing
 from .request import Code, Request
 from .routing import Routing
-from .world import World
+from .world import BrokerMoves, World
+
+
+def _play_parts(game: Game, *parts: BrokerMoves) -> None:
+    play_moves(game, {move: weight for part in parts for move, weight in part.weights().items()}, steps=300)
 
 
 def on_broker(game: Game) -> None:
     world = World(game)
-    parts = (Producing(game, world), Consuming(game, world), Membership(game, world), Administering(game, world))
-    play_moves(game, {move: weight for part in parts for move, weight in part.weights().items()}, steps=300)
+    _play_parts(
+        game, Producing(game, world), Consuming(game, world), Membership(game, world), Administering(game, world)
+    )
+    game.finish()
+
+
+def with_pop(game: Game) -> None:
+    # Names of its own, because Apache keeps some of POP's state when a topic or group is deleted.
+    world = World(game, stem="pop-")
+    popping = Popping(game, world)
+    popping.create_topics_and_groups()
+    _play_parts(game, popping, Acknowledging(game, world), Assigning(game, world))
+    if game.seed % 4 == 0:
+        popping.redeliver()
     game.finish()
 
 
@@ -25,7 +44,7 @@ def on_namesrv(game: Game) -> None:
     game.finish()
 
 
-SEQUENCES: dict[str, Callable[[Game], None]] = {"broker": on_broker, "namesrv": on_namesrv}
+SEQUENCES: dict[str, Callable[[Game], None]] = {"broker": on_broker, "namesrv": on_namesrv, "pop": with_pop}
 
 
 def clear_away(game: Game) -> None:

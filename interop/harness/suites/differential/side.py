@@ -7,6 +7,7 @@ from dataclasses import replace
 from ...cluster import Cluster
 from ...process import HarnessError
 from ...wire import Connection, Frame, Json, from_fastjson, to_json
+from .receipts import BatchOfAcks
 from .request import SEND_FIELDS, Code, Own, Request
 
 _LETTERS = dict(zip(SEND_FIELDS, "abcdefghijklm", strict=True))
@@ -49,7 +50,8 @@ class Side:
             for name, value in request.fields.items()
             if value is not None
         }
-        body = request.body if isinstance(request.body, bytes) else to_json(request.body)
+        body = request.body.body(self.own) if isinstance(request.body, BatchOfAcks) else request.body
+        body = body if isinstance(body, bytes) else to_json(body)
         link = self.connection(request.connection, to_namesrv=request.to_namesrv)
         opaque = link.send(Frame(request.code.value, fields, body), binary=request.binary, version=request.version)
         return lambda: link.reply_to(opaque)

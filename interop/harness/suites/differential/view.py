@@ -6,7 +6,8 @@ import time
 from collections.abc import Iterator
 
 from ...wire import Frame, Json, from_fastjson, split_properties, split_records
-from .request import PULLS, SENDS, Code, Own, Request
+from .receipts import ORDERED, Place
+from .request import POPS, PRIORITY, PULLS, SENDS, WITH_RECORDS, Code, Own, Request, heeds_priority
 from .side import Side
 
 _HOLDING_TOPICS = ("SCHEDULE_TOPIC_XXXX", "rmq_sys_wheel_timer", "RMQ_SYS_TRANS_HALF_TOPIC")
@@ -15,7 +16,8 @@ _PULL_OUTCOMES = (0, 19, 20, 21)
 _ANY_SEQUENCE = re.compile(r"seed\d+-|sentinel")
 _ADDRESS = re.compile(r"/?127\.0\.0\.1:(\d+)")
 _STORE_TIMES = {"storedAt", "timestamp", "lastTimestamp", "lastUpdateTimestamp", "PUSH_REPLY_TIME", "storeTimestamp"}
-_STORE_TIMES |= {"minTimeStamp", "maxTimeStamp", "consumeTimeStamp"}
+_STORE_TIMES |= {"minTimeStamp", "maxTimeStamp", "consumeTimeStamp", "popTime", "1ST_POP_TIME"}
+_POP_LISTS = {"startOffsetInfo", "msgOffsetInfo", "orderCountInfo"}
 # These depend on the clock, on sizes of records, or on everything that the server did before this sequence.
 _MEASURES = {"consumeTps", "topicPutTps", "delayTime", "physicSize", "totalDiff", "totalInflightDiff"}
 _MEASURES |= {"indexLastUpdateTimestamp", "indexLastUpdatePhyoffset", "TIMER_OUT_MS"}
@@ -66,9 +68,15 @@ class Viewer:
         fields: dict[str, Json] = dict(reply.fields)
         if request.code in SENDS:
             self._name_receipt(step, request, fields)
+        records = list(split_records(reply.body)) if request.code in WITH_RECORDS else []
+        if request.code in (*POPS, Code.CHANGE_INVISIBILITY):
+            self._name_leases(step, request, fields, records)
+        if request.code in POPS and not (heeds_priority(request) and _has_priorities(records)):
+            # Which queue comes first is a matter of chance.
+            records.sort(key=lambda record: record["queueId"])
         view["fields"] = self._plain(fields)
-        if request.code in (*PULLS, Code.QUERY_BY_KEY, Code.VIEW):
-            view["records"] = [self._record(record) for record in split_records(reply.body)]
+        if request.code in WITH_RECORDS:
+            view["records"] = [self._record(record) for record in records]
         elif reply.body:
             view["body"] = self._body(request, from_fastjson(reply.body))
             if request.code is Code.ROUTE:
@@ -95,6 +103,22 @@ class Viewer:
         if "recallHandle" in fields:
             self._side.own[Own("recall handle", first)] = fields["recallHandle"]
             fields["recallHandle"] = "a handle"
+
+    def _name_leases(self, step: int, request: Request, fields: dict[str, Json], records: list[Json]) -> None:
+        for name in fields.keys() & _POP_LISTS:
+            fields[name] = dict(entry.rsplit(" ", 1) for entry in fields[name].split(";") if entry)
+        if request.code is Code.CHANGE_INVISIBILITY:
+            place = Place.of(request.fields)
+            self._side.own[place.receipt(step)] = place.spell(place.offset, fields)
+            # An ordered lease is measured from its pop, so only its end can be compared.
+            end = int(fields.get("popTime", 0)) + int(fields.pop("invisibleTime", 0))
+            fields["extendedAt"] = self._timeline.name(end - request["invisibleTime"])
+        for record in records if request.code is Code.POP else ():
+            place = Place(request["consumerGroup"], request["topic"], record["queueId"], record["queueOffset"])
+            start = fields["startOffsetInfo"].get(f"0 {place.queue}")
+            self._side.own[place.receipt(step)] = record["properties"].get("POP_CK") or place.spell(start, fields)
+        if fields.get("reviveQid", ORDERED) != ORDERED:
+            fields["reviveQid"] = "any revive queue"
 
     def _name_message(self, offset: int, name: str) -> str:
         name = self._messages.setdefault(offset, name)
@@ -154,6 +178,10 @@ class Viewer:
         """Whether an entry of a listing is this sequence's, or nobody's."""
         name = _identity(item)
         return self._prefix in name or not _ANY_SEQUENCE.search(name)
+
+
+def _has_priorities(records: list[Json]) -> bool:
+    return any(PRIORITY in record["properties"] for record in records)
 
 
 def _is_held(send: Request) -> bool:

@@ -2,7 +2,8 @@
 
 from ...wire import Json
 from .game import Game
-from .moves import Moves
+from .moves import Moves, Weights
+from .receipts import Place
 from .request import BAD_SELECTORS, BLANK_TAGS, Own
 
 BROKER = "broker-a"
@@ -20,9 +21,11 @@ _SELECTORS = (
 
 
 class World:
-    def __init__(self, game: Game) -> None:
-        self.topics = [f"{game.prefix}t{number}" for number in range(3)]
-        self.groups = [f"{game.prefix}g{number}" for number in range(3)]
+    def __init__(self, game: Game, stem: str = "") -> None:
+        self.topics = [f"{game.prefix}{stem}t{number}" for number in range(3)]
+        self.groups = [f"{game.prefix}{stem}g{number}" for number in range(3)]
+        # Its pops are ordered, and those of the others are not.
+        self.ordered_group = self.groups[-1]
         self.producer_groups = [f"{game.prefix}p{number}" for number in range(2)]
         # The names of messages that were acknowledged, and of those that were read, with their topics.
         self.sent: dict[str, str] = {}
@@ -30,6 +33,8 @@ class World:
         self.unique_keys: list[tuple[str, str]] = []
         # What each group's members subscribe to, by topic.
         self.subscriptions: dict[str, dict[str, Json]] = {}
+        # Every receipt that the groups were given, whether or not it is still good.
+        self.receipts: list[tuple[Place, Own]] = []
         self._sides = game.sides
 
     def note_read(self, pulled: dict[str, Json]) -> None:
@@ -42,6 +47,9 @@ class BrokerMoves(Moves):
     def __init__(self, game: Game, world: World) -> None:
         super().__init__(game)
         self.world = world
+
+    def weights(self) -> Weights:
+        raise NotImplementedError
 
     def topic(self) -> str:
         """Usually one of the sequence's topics, which may or may not exist just now."""
