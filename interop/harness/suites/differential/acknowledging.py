@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
-from ...wire import Json
 from .moves import Weights
 from .popping import AN_HOUR
 from .receipts import BatchOfAcks, Place
-from .request import Code, Own, Request
+from .request import BAD_RECEIPTS, Code, Own, Request
 from .world import BrokerMoves
 
 _INVENTED = {"popTime": 1_700_000_000_000, "invisibleTime": AN_HOUR, "reviveQid": 0}
@@ -45,15 +44,17 @@ class Acknowledging(BrokerMoves):
             self.world.receipts.append((place, place.receipt(self.game.step)))
 
     def use_receipt_oddly(self) -> None:
-        place = Place(self.any_of(*self.world.groups[:2]), self.any_of(*self.world.topics), self.any_of(0, 1), 0)
-        end = self.game.oracle.apache.max_offset(place.topic, place.queue)
+        topic, queue = self.any_of(*self.world.topics), self.any_of(0, 1)
+        end = self.game.oracle.apache.max_offset(topic, queue)
+        place = Place(self.any_of(*self.world.groups[:2]), topic, queue, self.random.randint(0, end))
+        receipt = self.mostly(place.spell(place.offset, _INVENTED), *BAD_RECEIPTS, None, odds=0.25)
         place = self.any_of(
-            replace(place, offset=self.random.randint(0, end)),
+            place,
+            place,
             replace(place, offset=self.any_of(-1, end + 1, 1 << 40)),
             replace(place, queue=self.any_of(-1, 100)),
             replace(place, topic=f"{self.game.prefix}missing"),
         )
-        receipt: Json = self.mostly(place.spell(place.offset, _INVENTED), "nonsense", "1 2 3", None, odds=0.25)
         code = self.any_of(Code.ACK, Code.CHANGE_INVISIBILITY)
         fields = {**place.fields, "extraInfo": receipt, "invisibleTime": None if code is Code.ACK else AN_HOUR}
         self.play(Request(code, fields, is_malformed=receipt is None))

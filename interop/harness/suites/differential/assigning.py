@@ -14,6 +14,9 @@ class Assigning(BrokerMoves):
     def weights(self) -> Weights:
         return {self.join: 3, self.set_mode: 4, self.list_modes: 1, self.ask_for_queues: 8}
 
+    def create_group(self) -> None:
+        self.play(Request(Code.PUT_GROUP, body={"groupName": self._group()}))
+
     def join(self) -> None:
         subscriptions = [{"topic": topic, "subString": "*", "expressionType": "TAG"} for topic in self.world.topics]
         member = {"groupName": self._group(), "consumeType": "CONSUME_PASSIVELY", "messageModel": "CLUSTERING"}
@@ -25,7 +28,7 @@ class Assigning(BrokerMoves):
     def set_mode(self) -> None:
         choice = {
             "topic": self._topic(),
-            "consumerGroup": self.mostly(self._group(), self.bad_name()),
+            "consumerGroup": self.mostly(self._group(), self.bad_name(), f"{self._group()}{self.game.step}", odds=0.2),
             "mode": self.any_of("POP", "POP", "POP", "PULL"),
             "popShareQueueNum": self.any_of(-1, 0, 1, 1, 2, 8),
         }

@@ -1,6 +1,7 @@
 """What a rule gets to look at."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -56,20 +57,35 @@ class Oracle:
         """In one queue, or with -1 in all."""
         return [at for at in self.leases if (at.group, at.topic) == (group, topic) and queue in (at.queue, -1)]
 
+    def has_ended_lease(self, group: str, topic: str, queue: int) -> bool:
+        """Of a group that pops in order."""
+        fields = {"consumerGroup": group, "topic": topic, "pollTime": 0, "bornTime": 0, "order": True}
+        queues = {place.queue for place in self.leased(group, topic, queue)}
+        asks = (Request(Code.NOTIFICATION, {**fields, "queueId": leased}) for leased in queues)
+        return any(self.apache.ask(ask).fields["hasMsg"] == "true" for ask in asks)
+
+    def rejects_a_last_message(self, pop: Request) -> bool:
+        """Whether the pop's filter does, in a queue that it reads."""
+        topic, same_filter = pop["topic"], {"subscription": pop["exp"], "expressionType": pop["expType"]}
+        queues = range(self.topic(topic)["readQueueNums"]) if pop["queueId"] < 0 else [pop["queueId"]]
+        ends = ((queue, self.apache.max_offset(topic, queue)) for queue in queues)
+        return any(not self.apache.ask(plain_pull(topic, q, end - 1, **same_filter)).body for q, end in ends if end)
+
     def is_done(self, place: Place) -> bool:
         return place not in self.leases and place.offset < self.position(place.group, place.topic, place.queue)
 
-    def may_pass_a_lease(self, read: Request) -> bool:
-        """Whether a queue has a lease, and after it a message of a message group that has none."""
-        leased = self.leased(read["consumerGroup"], read["topic"], read["queueId"])
-        return any(self._has_free_message(queue, leased) for queue in {place.queue for place in leased})
+    def behind_leases(self, group: str, topic: str, queue: int) -> Iterator[bool]:
+        """For each message of a message group after its queue's leases, whether none of those is in that group."""
+        for number in sorted({place.queue for place in self.leased(group, topic, queue)}):
+            offsets = {place.offset for place in self.leased(group, topic, number)}
+            records = split_records(self.apache.ask(plain_pull(topic, number, min(offsets), maxMsgNums=800)).body)
+            keys = {record["queueOffset"]: record["properties"].get(SHARDING_KEY) for record in records}
+            held = {keys[offset] for offset in offsets}
+            yield from (key not in held for offset, key in keys.items() if key and offset > max(offsets))
 
-    def _has_free_message(self, queue: int, leased: list[Place]) -> bool:
-        topic, offsets = leased[0].topic, {place.offset for place in leased if place.queue == queue}
-        pulled = self.apache.ask(plain_pull(topic, queue, min(offsets), maxMsgNums=800))
-        keys = {record["queueOffset"]: record["properties"].get(SHARDING_KEY) for record in split_records(pulled.body)}
-        held = {keys[offset] for offset in offsets}
-        return any(key not in held for offset, key in keys.items() if offset > max(offsets))
+    def members(self, group: str) -> list[str]:
+        listed = self.apache.look_up(Request(Code.CONSUMER_IDS, {"consumerGroup": group}))
+        return list(listed["consumerIdList"]) if listed else []
 
     def is_banned(self, group: str, topic: str) -> bool:
         return not self.apache.look_up(Request(Code.BAN, {"group": group, "topic": topic}))["readable"]

@@ -34,8 +34,12 @@ def _table(registration: Request) -> dict[str, Json]:
     return dict(json.loads(registration.body)["topicConfigSerializeWrapper"]["topicConfigTable"])
 
 
+def _is_filtered(pop: Request) -> bool:
+    return pop["exp"] not in (None, "", "*")
+
+
 # First, so that the others can rely on a request's fields. They are in the order of the rows.
-@_fork("Malformed headers", list(Code), (0, 1), (22, 1))
+@_fork("Malformed headers", list(Code), (0, 1), (22, 1), (210, 1))
 def _(request: Request, _: Oracle) -> object:
     return request.is_malformed
 
@@ -130,19 +134,33 @@ def _(pop: Request, _: Oracle) -> object:
     return pop["exp"] == "Aa"
 
 
+@_fork("Next offset", [Code.POP], (0, 0))
+def _(pop: Request, oracle: Oracle) -> object:
+    if not _is_filtered(pop):
+        return False
+    return pop["maxMsgNums"] < oracle.unpopped(*pop.reader) or (pop["order"] and oracle.rejects_a_last_message(pop))
+
+
 @_fork("Blank tags", [Code.POP], (210, 0), (23, 0), (23, 210))
 def _(pop: Request, _: Oracle) -> object:
     return pop["exp"] and pop["exp"] in BLANK_TAGS
 
 
+@_fork("Ordered redelivery", [Code.POP], (0, 0))
+def _(pop: Request, oracle: Oracle) -> object:
+    has_others = pop["order"] and 0 < len(oracle.leased(*pop.reader)) < oracle.unpopped(*pop.reader)
+    return has_others and oracle.has_ended_lease(*pop.reader)
+
+
 @_fork("Message groups", [Code.POP], (210, 0), (0, 0))
 def _(pop: Request, oracle: Oracle) -> object:
-    return pop["order"] and oracle.may_pass_a_lease(pop)
+    # Looking past a lease, Sprocket also skips what the filter rejects.
+    return pop["order"] and any(is_free or _is_filtered(pop) for is_free in oracle.behind_leases(*pop.reader))
 
 
 @_fork("Dead letters", [Code.POP], (0, 210), (0, 0))
 def _(pop: Request, oracle: Oracle) -> object:
-    deliveries = (oracle.deliveries[at] for at in oracle.leased(pop["consumerGroup"], pop["topic"], pop["queueId"]))
+    deliveries = (oracle.deliveries[at] for at in oracle.leased(*pop.reader))
     return any(count > oracle.group(pop["consumerGroup"])["retryMaxTimes"] for count in deliveries)
 
 

@@ -61,7 +61,8 @@ class Popping(BrokerMoves):
     def pop(self) -> None:
         kind, expression = self.expression() if self.chance(0.3) else self.any_of((None, None), ("TAG", "*"))
         attempt = f"attempt{self.game.step}" if self.chance(0.5) else None
-        self._take(self._pop(self._reader(), expType=kind, exp=expression, attemptId=attempt))
+        size = {} if expression in (None, "*") else self.mostly({"maxMsgNums": 32}, {}, odds=0.2)
+        self._take(self._pop(self._reader(), expType=kind, exp=expression, attemptId=attempt, **size))
 
     def pop_oddly(self) -> None:
         oddity: dict[str, Json] = self.any_of(
@@ -86,7 +87,8 @@ class Popping(BrokerMoves):
         self.play(self._determined(Request(Code.PEEK, fields)))
 
     def notice(self) -> None:
-        self.play(self._notification(self._odd_reader()))
+        kind, expression = self.mostly((None, None), ("TAG", "red || green"), ("SQL92", "n > 4"), odds=0.3)
+        self.play(self._notification(self._odd_reader(), expType=kind, exp=expression))
 
     def wait(self) -> None:
         """For a message that is sent meanwhile. On a topic of its own, so that there is no other."""
@@ -131,10 +133,10 @@ class Popping(BrokerMoves):
     def redeliver_in_order(self) -> None:
         """Apache ends an ordered lease by the clock, with no timer."""
         reader = self._new_reader(messages=self.any_of(1, 3), retryMaxTimes=self.any_of(16, 16, 1))
-        has_ended = self._notification(reader, order=True)
+        has_ended = partial(self.game.oracle.has_ended_lease, reader["consumerGroup"], reader["topic"], 0)
         for _ in range(self.any_of(1, 2)):
             self._take(self._pop(reader, order=True, invisibleTime=1, maxMsgNums=32))
-            wait_for("the lease to end", lambda: self.game.sides[0].ask(has_ended).fields["hasMsg"] == "true")
+            wait_for("the lease to end", has_ended)
             self.game.outwait_lateness()
             if self.chance(0.3):
                 self._send(reader["topic"], 0)
@@ -149,7 +151,7 @@ class Popping(BrokerMoves):
     def progress(self) -> None:
         reader = {**self._reader(), "queueId": self.any_of(0, 1)}
         query, oracle = Request(Code.QUERY_OFFSET, reader), self.game.oracle
-        position = oracle.position(reader["consumerGroup"], reader["topic"], reader["queueId"])
+        position = oracle.position(*query.reader)
         # Apache moves the offset on another thread.
         wait_for("Apache's offset", lambda: int(oracle.apache.ask(query).fields.get("offset", 0)) == position)
         self.play(query)
@@ -166,7 +168,7 @@ class Popping(BrokerMoves):
         """Names a queue if it would matter which one is read first."""
         if read.is_malformed or read["queueId"] >= 0 or (heeds_priority(read) and read["topic"] == self._by_priority):
             return read
-        if self.game.oracle.unpopped(read["consumerGroup"], read["topic"], -1) <= read["maxMsgNums"]:
+        if self.game.oracle.unpopped(*read.reader) <= read["maxMsgNums"]:
             return read
         return replace(read, fields={**read.fields, "queueId": self.any_of(0, 1)})
 

@@ -113,6 +113,7 @@ COMMITS, WAITS, HAS_EXPRESSION = 0x1, 0x2, 0x4
 PRIORITY, SHARDING_KEY = "_SYS_MSG_PRIORITY_", "__SHARDINGKEY"
 
 BAD_SELECTORS = ("n >", "region = 'eu", "n BETWEEN 1", "AND", "region > 'eu'")
+BAD_RECEIPTS = ("nonsense", "1 2 3")
 BLANK_TAGS = ("", " ", "||", " * ")
 
 # Three of the send codes call these fields `a` to `m`.
@@ -151,6 +152,11 @@ class Request:
     @property
     def properties(self) -> dict[str, str]:
         return split_properties(self["properties"] or "")
+
+    @property
+    def reader(self) -> tuple[str, str, int]:
+        """Which group reads which topic and queue."""
+        return self["consumerGroup"], self["topic"], self["queueId"]
 
     def __str__(self) -> str:
         fields = [f"{name}={value!r:.300}" for name, value in self.fields.items() if value is not None]

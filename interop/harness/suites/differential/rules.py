@@ -9,7 +9,7 @@ from operator import getitem
 from ...wire import Json, is_cut_short, split_records
 from .difference import ABSENT, Difference, Exchange
 from .receipts import BatchOfAcks, Place
-from .request import PULLS, SENDS, WITH_RECORDS, Code, Request, plain_pull
+from .request import BAD_RECEIPTS, POPS, PULLS, SENDS, WITH_RECORDS, Code, Request, plain_pull
 
 _MULTI_TAG, _COMMITTED = 0x2, 0x8
 
@@ -181,19 +181,39 @@ def _(exchange: Exchange, difference: Difference) -> object:
     return exchange.request["isUnprovoked"] or (group and not group["notifyConsumerIdsChangedEnable"])
 
 
+@_rule("Unknown strategy", Code.QUERY_ASSIGNMENT)
+def _(exchange: Exchange, _: Difference) -> object:
+    return exchange.statuses == (0, 29) and exchange.request.body["strategyName"] == "none"
+
+
+@_rule("Assignment before joining", Code.QUERY_ASSIGNMENT)
+def _(exchange: Exchange, difference: Difference) -> object:
+    query = exchange.request.body
+    is_stranger = query["clientId"] not in exchange.oracle.members(query["consumerGroup"])
+    return difference.only_apache_has("body/messageQueueAssignments") and is_stranger
+
+
 @_rule("Redelivery", Code.POP)
 def _(exchange: Exchange, difference: Difference) -> object:
     if exchange.statuses != (0, 0) or exchange.request["order"] or not exchange.apache["records"][0]["reconsumeTimes"]:
         return False
     # Apache's record is a copy, in the retry topic.
-    places = ("fields/*OffsetInfo/*", "records/0/logOffset", "records/0/storedAt", "records/0/properties/POP_CK")
+    places = ("fields/*OffsetInfo/*", "*/logOffset", "*/storedAt", "*/bornHost", "*/POP_CK")
     return difference.at(*places) or difference.only_apache_has("*/1ST_POP_TIME", "*/ORIGIN_GROUP")
 
 
 @_rule("A POP group's offset", Code.QUERY_OFFSET)
 def _(exchange: Exchange, difference: Difference) -> object:
-    leased = exchange.oracle.leased(*(exchange.request[name] for name in ("consumerGroup", "topic", "queueId")))
+    leased = exchange.oracle.leased(*exchange.request.reader)
     return leased and difference.at("fields/offset") and int(difference.sprocket) == min(at.offset for at in leased)
+
+
+@_rule("Start offset", Code.POP)
+def _(exchange: Exchange, difference: Difference) -> object:
+    if not difference.at("fields/startOffsetInfo/*") or not exchange.request["exp"]:
+        return False
+    offsets = exchange.apache["fields"]["msgOffsetInfo"].get(difference.path.split("/")[-1], "")
+    return difference.sprocket == offsets.split(",")[0]
 
 
 @_rule("Stale receipts", Code.ACK, Code.BATCH_ACK, Code.CHANGE_INVISIBILITY)
@@ -209,10 +229,25 @@ def _(exchange: Exchange, _: Difference) -> object:
     return stale if request.code is Code.CHANGE_INVISIBILITY else not all(map(oracle.is_done, stale))
 
 
-@_rule("Message groups", Code.NOTIFICATION)
+@_rule("Notifications", Code.NOTIFICATION)
 def _(exchange: Exchange, difference: Difference) -> object:
     is_sooner = difference == Difference("fields/hasMsg", "false", "true")
-    return is_sooner and exchange.request["order"] and exchange.oracle.may_pass_a_lease(exchange.request)
+    return is_sooner and exchange.request["order"] and list(exchange.oracle.behind_leases(*exchange.request.reader))
+
+
+@_rule("Peeking", Code.PEEK)
+def _(exchange: Exchange, _: Difference) -> object:
+    leased = {(at.queue, at.offset) for at in exchange.oracle.leased(*exchange.request.reader)}
+    theirs, ours = (
+        {(record["queueId"], record["queueOffset"]) for record in reply.get("records", [])}
+        for reply in (exchange.apache, exchange.sprocket)
+    )
+    return theirs & leased and not ours & leased and exchange.statuses[1] in (0, 19)
+
+
+@_rule("A pop of nothing", *POPS)
+def _(exchange: Exchange, _: Difference) -> object:
+    return exchange.statuses in ((19, 29), (210, 29), (1, 29)) and exchange.request["maxMsgNums"] < 1
 
 
 @_rule("Offset resets", *PULLS)
@@ -304,6 +339,11 @@ def _(_: Exchange, difference: Difference) -> object:
 def _(exchange: Exchange, difference: Difference) -> object:
     is_settled = exchange.request["brokerAddr"] == exchange.oracle.just_registered
     return difference == Difference("fields/changed", "false", "true") and not is_settled
+
+
+@_rule("Malformed headers", Code.ACK, Code.CHANGE_INVISIBILITY)
+def _(exchange: Exchange, _: Difference) -> object:
+    return exchange.request["extraInfo"] in BAD_RECEIPTS and exchange.statuses[1] == 1
 
 
 @_rule("Negative queue", Code.QUERY_OFFSET, Code.SEEK, Code.MAX_OFFSET, Code.MIN_OFFSET, Code.EARLIEST_TIME)

@@ -31,9 +31,10 @@ def on_broker(game: Game) -> None:
 def with_pop(game: Game) -> None:
     # Names of its own, because Apache keeps some of POP's state when a topic or group is deleted.
     world = World(game, stem="pop-")
-    popping = Popping(game, world)
+    popping, assigning = Popping(game, world), Assigning(game, world)
     popping.create_topics_and_groups()
-    _play_parts(game, popping, Acknowledging(game, world), Assigning(game, world))
+    assigning.create_group()
+    _play_parts(game, popping, Acknowledging(game, world), assigning)
     if game.seed % 4 == 0:
         popping.redeliver()
     game.finish()
