@@ -136,12 +136,18 @@ impl Popper {
     }
 }
 
+/// It differs by stream, or a broker could keep the pops of one millisecond as one lease.
+fn invisible_ms(stream: usize) -> u64 {
+    INVISIBLE_MS + 1000 * stream as u64
+}
+
 impl Pops {
     fn put(&self, out: &mut Vec<u8>, id: usize, Stream { queue, group, .. }: &Stream) {
         let Pops { queues: Queues { first_topic: topic, .. }, batch, is_ordered, .. } = self;
+        let invisible = invisible_ms(id);
         let (queue, wait) = if self.reads == Reads::News { (-1, WAIT_MS) } else { (*queue as i64, 0) };
         let header = format_args!(
-            r#"{{"code":200050,"extFields":{{"consumerGroup":"yard{group}","topic":"yard{topic}","queueId":"{queue}","maxMsgNums":"{batch}","invisibleTime":"{INVISIBLE_MS}","pollTime":"{wait}","bornTime":"0","initMode":"0","expType":"TAG","exp":"*","order":"{is_ordered}"}},"flag":0,"opaque":{id},{TAIL}"#
+            r#"{{"code":200050,"extFields":{{"consumerGroup":"yard{group}","topic":"yard{topic}","queueId":"{queue}","maxMsgNums":"{batch}","invisibleTime":"{invisible}","pollTime":"{wait}","bornTime":"0","initMode":"0","expType":"TAG","exp":"*","order":"{is_ordered}"}},"flag":0,"opaque":{id},{TAIL}"#
         );
         put_frame(out, header, &[]);
     }
@@ -151,9 +157,10 @@ impl Pops {
         let (topic, starts) = (self.queues.first_topic, text(header, b"\"startOffsetInfo\""));
         let (queue, start) = starts.strip_prefix("0 ").and_then(|rest| rest.split_once(' ')).expect("no start offset");
         let [popped_at, revive_queue] = [&b"\"popTime\""[..], b"\"reviveQid\""].map(|key| text(header, key));
+        let invisible = invisible_ms(id);
         // Only the offsets are formatted for each ack, to keep the load ahead of the server.
         let before = format!(
-            r#"{{"code":200051,"extFields":{{"consumerGroup":"yard{group}","topic":"yard{topic}","queueId":"{queue}","extraInfo":"{start} {popped_at} {INVISIBLE_MS} {revive_queue} 0 broker-a {queue} "#
+            r#"{{"code":200051,"extFields":{{"consumerGroup":"yard{group}","topic":"yard{topic}","queueId":"{queue}","extraInfo":"{start} {popped_at} {invisible} {revive_queue} 0 broker-a {queue} "#
         );
         let after = format!(r#""}},"flag":0,"opaque":{id},{TAIL}"#);
         for offset in records(body).map(queue_offset) {

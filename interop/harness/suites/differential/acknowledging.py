@@ -47,7 +47,7 @@ class Acknowledging(BrokerMoves):
         topic, queue = self.any_of(*self.world.topics), self.any_of(0, 1)
         end = self.game.oracle.apache.max_offset(topic, queue)
         place = Place(self.any_of(*self.world.groups[:2]), topic, queue, self.random.randint(0, end))
-        receipt = self.mostly(place.spell(place.offset, _INVENTED), *BAD_RECEIPTS, None, odds=0.25)
+        receipt = self.mostly(place.spell(place.offset, _INVENTED), *BAD_RECEIPTS, odds=0.25)
         place = self.any_of(
             place,
             place,
@@ -57,7 +57,7 @@ class Acknowledging(BrokerMoves):
         )
         code = self.any_of(Code.ACK, Code.CHANGE_INVISIBILITY)
         fields = {**place.fields, "extraInfo": receipt, "invisibleTime": None if code is Code.ACK else AN_HOUR}
-        self.play(Request(code, fields, is_malformed=receipt is None))
+        self.play(Request(code, fields))
 
     def _held(self) -> list[tuple[Place, Own]]:
         return [(place, receipt) for place, receipt in self.world.receipts if self._is_good(place, receipt)]

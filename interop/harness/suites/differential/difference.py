@@ -1,7 +1,7 @@
 """What a rule gets to look at."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -64,12 +64,17 @@ class Oracle:
         asks = (Request(Code.NOTIFICATION, {**fields, "queueId": leased}) for leased in queues)
         return any(self.apache.ask(ask).fields["hasMsg"] == "true" for ask in asks)
 
+    def queues(self, read: Request) -> Sequence[int]:
+        return range(self.topic(read["topic"])["readQueueNums"]) if read["queueId"] < 0 else [read["queueId"]]
+
+    def accepts_any(self, read: Request, queue: int, offset: int) -> bool:
+        """Whether the filter of a pop or notification accepts a message from this offset on."""
+        same_filter = {"subscription": read["exp"], "expressionType": read["expType"]}
+        return bool(self.apache.ask(plain_pull(read["topic"], queue, offset, **same_filter)).body)
+
     def rejects_a_last_message(self, pop: Request) -> bool:
-        """Whether the pop's filter does, in a queue that it reads."""
-        topic, same_filter = pop["topic"], {"subscription": pop["exp"], "expressionType": pop["expType"]}
-        queues = range(self.topic(topic)["readQueueNums"]) if pop["queueId"] < 0 else [pop["queueId"]]
-        ends = ((queue, self.apache.max_offset(topic, queue)) for queue in queues)
-        return any(not self.apache.ask(plain_pull(topic, q, end - 1, **same_filter)).body for q, end in ends if end)
+        ends = ((queue, self.apache.max_offset(pop["topic"], queue)) for queue in self.queues(pop))
+        return any(not self.accepts_any(pop, queue, end - 1) for queue, end in ends if end)
 
     def is_done(self, place: Place) -> bool:
         return place not in self.leases and place.offset < self.position(place.group, place.topic, place.queue)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from ...wire import Json
 from .difference import Oracle
-from .request import BAD_SELECTORS, BLANK_TAGS, COMMITS, HAS_EXPRESSION, PULLS, SENDS, Code, Own, Request
+from .request import BAD_SELECTORS, BLANK_TAGS, COMMITS, HAS_EXPRESSION, PRIORITY, PULLS, SENDS, Code, Own, Request
 
 Applies = Callable[[Request, Oracle], object]
 
@@ -34,10 +34,6 @@ def _table(registration: Request) -> dict[str, Json]:
     return dict(json.loads(registration.body)["topicConfigSerializeWrapper"]["topicConfigTable"])
 
 
-def _is_filtered(pop: Request) -> bool:
-    return pop["exp"] not in (None, "", "*")
-
-
 # First, so that the others can rely on a request's fields. They are in the order of the rows.
 @_fork("Malformed headers", list(Code), (0, 1), (22, 1), (210, 1))
 def _(request: Request, _: Oracle) -> object:
@@ -57,6 +53,11 @@ def _(send: Request, _: Oracle) -> object:
 @_fork("Any queue", SENDS, (0, 0))
 def _(send: Request, oracle: Oracle) -> object:
     return send["queueId"] < 0 and (oracle.topic(send["topic"]) or {}).get("writeQueueNums") != 1
+
+
+@_fork("Priority without queues", SENDS, (0, 0))
+def _(send: Request, oracle: Oracle) -> object:
+    return PRIORITY in send.properties and (oracle.topic(send["topic"]) or {}).get("writeQueueNums") == 0
 
 
 @_fork("Automatic topics", SENDS, (29, 0), (1, 0))
@@ -129,6 +130,11 @@ def _(request: Request, oracle: Oracle) -> object:
     return request["readable"] and oracle.bans(request["group"]) - {request["topic"]}
 
 
+@_fork("Blank tags", [Code.POP], (210, 0), (23, 0), (23, 210))
+def _(pop: Request, _: Oracle) -> object:
+    return pop["exp"] and pop["exp"] in BLANK_TAGS
+
+
 @_fork("Hash collisions", [Code.POP], (0, 0), (0, 210))
 def _(pop: Request, _: Oracle) -> object:
     return pop["exp"] == "Aa"
@@ -136,14 +142,9 @@ def _(pop: Request, _: Oracle) -> object:
 
 @_fork("Next offset", [Code.POP], (0, 0))
 def _(pop: Request, oracle: Oracle) -> object:
-    if not _is_filtered(pop):
+    if pop["exp"] in (None, "", "*"):
         return False
     return pop["maxMsgNums"] < oracle.unpopped(*pop.reader) or (pop["order"] and oracle.rejects_a_last_message(pop))
-
-
-@_fork("Blank tags", [Code.POP], (210, 0), (23, 0), (23, 210))
-def _(pop: Request, _: Oracle) -> object:
-    return pop["exp"] and pop["exp"] in BLANK_TAGS
 
 
 @_fork("Ordered redelivery", [Code.POP], (0, 0))
@@ -154,8 +155,13 @@ def _(pop: Request, oracle: Oracle) -> object:
 
 @_fork("Message groups", [Code.POP], (210, 0), (0, 0))
 def _(pop: Request, oracle: Oracle) -> object:
-    # Looking past a lease, Sprocket also skips what the filter rejects.
-    return pop["order"] and any(is_free or _is_filtered(pop) for is_free in oracle.behind_leases(*pop.reader))
+    return pop["order"] and any(oracle.behind_leases(*pop.reader))
+
+
+# The replies agree, but Sprocket has set the blocked messages aside, and later delivers them one group after another.
+@_fork("Message groups", [Code.POP])
+def _(pop: Request, oracle: Oracle) -> object:
+    return pop["order"] and list(oracle.behind_leases(*pop.reader))
 
 
 @_fork("Dead letters", [Code.POP], (0, 210), (0, 0))

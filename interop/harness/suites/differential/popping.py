@@ -168,7 +168,8 @@ class Popping(BrokerMoves):
         """Names a queue if it would matter which one is read first."""
         if read.is_malformed or read["queueId"] >= 0 or (heeds_priority(read) and read["topic"] == self._by_priority):
             return read
-        if self.game.oracle.unpopped(*read.reader) <= read["maxMsgNums"]:
+        oracle = self.game.oracle
+        if oracle.unpopped(*read.reader) <= max(0, read["maxMsgNums"]) or len(oracle.queues(read)) == 1:
             return read
         return replace(read, fields={**read.fields, "queueId": self.any_of(0, 1)})
 

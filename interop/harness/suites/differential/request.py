@@ -113,7 +113,7 @@ COMMITS, WAITS, HAS_EXPRESSION = 0x1, 0x2, 0x4
 PRIORITY, SHARDING_KEY = "_SYS_MSG_PRIORITY_", "__SHARDINGKEY"
 
 BAD_SELECTORS = ("n >", "region = 'eu", "n BETWEEN 1", "AND", "region > 'eu'")
-BAD_RECEIPTS = ("nonsense", "1 2 3")
+BAD_RECEIPTS = ("nonsense", "1 2 3", None)
 BLANK_TAGS = ("", " ", "||", " * ")
 
 # Three of the send codes call these fields `a` to `m`.

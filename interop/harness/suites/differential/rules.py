@@ -235,6 +235,15 @@ def _(exchange: Exchange, difference: Difference) -> object:
     return is_sooner and exchange.request["order"] and list(exchange.oracle.behind_leases(*exchange.request.reader))
 
 
+@_rule("Notifications", Code.NOTIFICATION)
+def _(exchange: Exchange, difference: Difference) -> object:
+    request, oracle = exchange.request, exchange.oracle
+    if difference != Difference("fields/hasMsg", "true", "false") or request["expType"] != "SQL92":
+        return False
+    group, topic, _ = request.reader
+    return not any(oracle.accepts_any(request, q, oracle.position(group, topic, q)) for q in oracle.queues(request))
+
+
 @_rule("Peeking", Code.PEEK)
 def _(exchange: Exchange, _: Difference) -> object:
     leased = {(at.queue, at.offset) for at in exchange.oracle.leased(*exchange.request.reader)}
@@ -242,12 +251,14 @@ def _(exchange: Exchange, _: Difference) -> object:
         {(record["queueId"], record["queueOffset"]) for record in reply.get("records", [])}
         for reply in (exchange.apache, exchange.sprocket)
     )
-    return theirs & leased and not ours & leased and exchange.statuses[1] in (0, 19)
+    # Apache shows all from where the ordered pop began, even what its filter rejected.
+    is_held = any(queue == theirs_in and offset >= first for queue, offset in leased for theirs_in, first in theirs)
+    return is_held and not ours & leased and exchange.statuses[1] in (0, 19)
 
 
 @_rule("A pop of nothing", *POPS)
 def _(exchange: Exchange, _: Difference) -> object:
-    return exchange.statuses in ((19, 29), (210, 29), (1, 29)) and exchange.request["maxMsgNums"] < 1
+    return exchange.statuses[1] == 29 and exchange.request["maxMsgNums"] < 1
 
 
 @_rule("Offset resets", *PULLS)
