@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use sprocket_access::{Caller, Gate};
 use sprocket_broker::{
     BackgroundTasks, Broker, BrokerParts, Client, ClientChannel, Connection, ConnectionId, Error, ErrorKind,
-    HeldReplies, Identity, NewMessage, PullFilter, PullRequest, PullResponder, PullResult, PullStatus, Receipt, ReplyLimits, Result,
-    Transaction, Verdict, Writer, clock, store_config,
+    HeldReplies, Identity, NewMessage, PullFilter, PullRequest, PullResponder, PullResult, PullStatus, Receipt,
+    ReplyLimits, Result, Transaction, Verdict, Writer, clock, store_config,
 };
 use sprocket_protocol::bodies::{HeartbeatData, ProducerData};
 use sprocket_protocol::properties::{Properties, PropertiesBuf, TRANSACTIONAL};

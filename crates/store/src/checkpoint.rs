@@ -9,6 +9,7 @@ use sprocket_protocol::{LogOffset, Millis};
 use crate::export::Exported;
 use crate::keys::{KeyIndex, SlotSums};
 use crate::queues::{Deletions, Unsynced};
+use crate::retention::PlannedCut;
 use crate::sequencer_state::SequencerState;
 use crate::snapshot::{SavedTables, Snapshot};
 use crate::timers::{Run, RunInfo, merge_runs};
@@ -40,8 +41,7 @@ pub(crate) struct Derived {
     pub(crate) checkpointed: Option<LogOffset>,
     /// The last checkpoint's snapshot, while a failover could still cut the log before it. A flush voids it.
     pub(crate) uncommitted: Option<Snapshot>,
-    /// Where retention is ready to cut, once the log is committed up to the second offset.
-    pub(crate) expirable: Option<(LogOffset, LogOffset)>,
+    pub(crate) expirable: Option<PlannedCut>,
     pub(crate) trimmed_to: LogOffset,
     /// Set by a trim: the next checkpoint has files to remove.
     pub(crate) has_expired: bool,

@@ -23,12 +23,21 @@ pub struct Expiry {
     pub has_slaves: bool,
 }
 
+/// The files before `cut` can go once the log is committed up to `needed`.
+pub(crate) struct PlannedCut {
+    cut: LogOffset,
+    needed: LogOffset,
+    /// Before the log's first pop, a cut need not be announced in it. Such a one is planned anew if that pop comes.
+    allows_for_leases: bool,
+}
+
 impl Store {
     /// Returns how many files it deleted. What depends on records that are not committed yet goes at a later call.
     pub fn expire(&self, expiry: Expiry, now: Millis) -> Result<u64> {
         let (start, wanted) = (self.log.start.get(), self.find_cut(expiry)?);
         self.delete_expirable()?;
         if self.derived.lock().expirable.is_none() {
+            let allows_for_leases = self.state().leases.has_been_used();
             let cuts = match self.is_leading() {
                 true => self.plan_cuts(self.end_only_file(expiry, now)?.unwrap_or(wanted))?,
                 false => vec![self.unneeded_before(wanted)?],
@@ -40,7 +49,7 @@ impl Store {
                 // Even what was settled long ago counts only once the record that settled it is durable.
                 let needed = self.write()?;
                 self.log.sync()?;
-                self.derived.lock().expirable = Some((cut, needed));
+                self.derived.lock().expirable = Some(PlannedCut { cut, needed, allows_for_leases });
                 self.delete_expirable()?;
                 if self.log.start.get() < cut {
                     break;
@@ -160,9 +169,14 @@ impl Store {
 
     fn delete_expirable(&self) -> Result<()> {
         let mut derived = self.derived.lock();
-        let Some((cut, _)) = derived.expirable.take_if(|(_, needed)| *needed <= self.committed()) else {
+        let planned = derived.expirable.take_if(|planned| planned.needed <= self.committed());
+        let Some(PlannedCut { cut, allows_for_leases, .. }) = planned else { return Ok(()) };
+        let mut sequencing = self.sequencing.lock();
+        if sequencing.tables.state.leases.has_been_used() && !allows_for_leases {
             return Ok(());
-        };
+        }
+        sequencing.deleting_before = cut;
+        drop(sequencing);
         // A checkpoint takes space, and this is how a full disk gets some, so an old one will do if it can.
         if derived.checkpointed < Some(cut) {
             self.checkpoint_with(&mut derived)?;

@@ -33,6 +33,8 @@ pub(crate) struct SequencerState {
     /// The same, if that was an unclean restart and has yet to be recorded.
     pub(crate) unrecorded_restart: Option<LogOffset>,
     pub(crate) reading: Option<Reading>,
+    /// Retention has looked for leases before this for the last time.
+    pub(crate) deleting_before: LogOffset,
 }
 
 /// What is derived from records, as far as it is kept in memory.
@@ -68,6 +70,7 @@ impl SequencerState {
             is_open: false,
             term_start: LogOffset(0),
             unrecorded_restart: None,
+            deleting_before: LogOffset(0),
             reading: None,
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use sprocket_protocol::bodies::{TopicConfig, TopicFilterType, permission};
-use sprocket_protocol::properties::{CLUSTER, PRODUCER_GROUP, PropertiesBuf, REGION, TRACE_ON};
+use sprocket_protocol::properties::{CLUSTER, PRIORITY, PRODUCER_GROUP, PropertiesBuf, REGION, TRACE_ON};
 use sprocket_protocol::record::{Body, Message, flags};
 use sprocket_protocol::{LogOffset, RecallHandle, names};
 use sprocket_replication::Replica;
@@ -21,7 +21,7 @@ use crate::produce::batch;
 use crate::produce::deferral::{Deferral, DeferringAppender};
 use crate::produce::message::{NewMessage, Receipt};
 use crate::produce::retry::Retries;
-use crate::produce::send_properties::SendProperties;
+use crate::produce::send_properties::{Priority, SendProperties};
 use crate::produce::staged::{Outcomes, StagedSend, StagedSends};
 use crate::stats::traffic::{MessageKind, SentMessages, Traffic};
 
@@ -118,11 +118,13 @@ impl Sends {
         if deferral == Deferral::Transaction && properties.view().get(PRODUCER_GROUP).is_none() {
             properties.push(PRODUCER_GROUP, sent.producer_group);
         }
-        let queue = match parsed.priority() {
-            Some(priority)
-                if deferral == Deferral::None && !sent.is_batch && !sent.topic.starts_with(names::RETRY_PREFIX) =>
-            {
+        let queue = match parsed.priority(deferral) {
+            Priority::Is(priority) if !sent.is_batch && !sent.topic.starts_with(names::RETRY_PREFIX) => {
                 priority.min(self.topics.get(sent.topic)?.write_queue_nums.saturating_sub(1))
+            }
+            Priority::Void => {
+                *properties = properties.view().without(&[PRIORITY]);
+                queue
             }
             _ => queue,
         };

@@ -17,6 +17,13 @@ pub(super) struct SendProperties<'a> {
     delivery: Option<Properties<'a>>,
 }
 
+pub(super) enum Priority {
+    None,
+    Is(u32),
+    /// As in Apache, a message that is ordered or deferred loses its priority.
+    Void,
+}
+
 #[derive(Default)]
 struct DeliveryProperties<'a> {
     delay_level: Option<&'a str>,
@@ -81,10 +88,14 @@ impl<'a> SendProperties<'a> {
         })
     }
 
-    /// For a message that is not deferred. Apache too ignores the priority of one that is ordered.
     #[inline]
-    pub(super) fn priority(&self) -> Option<u32> {
-        self.delivery.map(DeliveryProperties::of).filter(|delivery| !delivery.is_ordered)?.priority
+    pub(super) fn priority(&self, deferral: Deferral) -> Priority {
+        match self.delivery.map(DeliveryProperties::of) {
+            Some(DeliveryProperties { priority: Some(priority), is_ordered, .. }) => {
+                if is_ordered || deferral != Deferral::None { Priority::Void } else { Priority::Is(priority) }
+            }
+            _ => Priority::None,
+        }
     }
 }
 

@@ -68,6 +68,8 @@ pub struct Popped {
     pub shortfall: Option<Shortfall>,
     /// How the queues stood before.
     pub survey: Survey,
+    /// How many messages the group has now looked at for the first time.
+    advanced: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -99,6 +101,11 @@ pub enum Shortfall {
 }
 
 impl Popped {
+    /// How many messages the group has yet to look at.
+    pub fn unseen(&self) -> u64 {
+        self.survey.new.iter().map(|(_, new)| new.end - new.first).sum::<u64>().saturating_sub(self.advanced)
+    }
+
     pub fn receipts(&self, group: &Name) -> impl Iterator<Item = LeaseReceipt> {
         self.messages.iter().map(move |PoppedMessage { topic, queue, offset, .. }| LeaseReceipt {
             group: group.clone(),

@@ -26,7 +26,7 @@ pub(super) struct NewMessages {
     /// The group's, which may lie before the queue's start.
     pub(super) next: QueueOffset,
     pub(super) first: QueueOffset,
-    end: QueueOffset,
+    pub(super) end: QueueOffset,
     /// An ordered pop may be waiting for these.
     pub(super) pending: u64,
 }
@@ -49,11 +49,6 @@ impl Survey {
     pub fn ready(&self) -> impl Iterator<Item = Option<u32>> {
         let queues = self.due.iter().chain(self.new.iter().map(|(queue, _)| queue));
         queues.map(|queue| queue.retry_topic.is_none().then_some(queue.id))
-    }
-
-    /// How many messages the group has yet to look at.
-    pub fn unseen(&self) -> u64 {
-        self.new.iter().map(|(_, new)| new.end - new.first).sum()
     }
 
     /// When a further message falls due, by the wall clock.

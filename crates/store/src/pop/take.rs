@@ -142,15 +142,14 @@ impl<'a> Taking<'a> {
         };
         let wanted = chosen(&self.store.state());
         if wanted.is_empty() {
-            return Ok(if !is_repeat {
-                self.popped.fall_short(Shortfall::Unfinished)
-            });
+            return if is_repeat { Ok(()) } else { self.stop_short(Shortfall::Unfinished) };
         }
         let mut records =
             self.store.read_pending(&wanted, self.pop.max_bytes.saturating_sub(self.bytes), self.max_tier)?;
         if records.is_empty() && self.max_tier != ReadTier::Disk {
-            return Ok(self.popped.fall_short(Shortfall::OutOfReach));
+            return self.stop_short(Shortfall::OutOfReach);
         }
+        let first_missing = records.iter().position(Option::is_none);
         // What the filter rejects is done with, as what is lost is.
         for record in &mut records {
             record.take_if(|record| self.pop.filter.is_some_and(|it| !it.accepts(parse(record).message.properties)));
@@ -163,6 +162,12 @@ impl<'a> Taking<'a> {
             Some(sequencer) => chosen(sequencer.state()).iter().zip(&wanted).take_while(|(is, was)| is == was).count(),
             None => wanted.len(),
         };
+        if let Some(lost) = first_missing.filter(|index| *index < unchanged && sequencer.is_some()) {
+            let offset = wanted[lost].offset;
+            tracing::error!(
+                "message {offset} of queue {id} of topic {topic} is lost before group {group} has acknowledged it"
+            );
+        }
         if self.popped.messages.is_empty() {
             let latest = wanted.iter().map(|pending| pending.lease.popped_at.saturating_add(1)).max();
             self.popped.popped_at = self.popped.popped_at.max(latest.unwrap_or_default());
@@ -208,20 +213,21 @@ impl<'a> Taking<'a> {
         if let Some(sequencer) = sequencer.as_mut().filter(|_| !change.steps.is_empty()) {
             sequencer.change(&Change::Pop(vec![change]))?;
         }
-        Ok(self.add(messages))
+        self.add(messages);
+        Ok(())
     }
 
     fn take_new(&mut self, queue: &PopQueue, new: NewMessages) -> Result<()> {
         let (group, topic, id) = (self.pop.group, queue.topic(self.pop.topic), queue.id);
         if new.pending >= self.pop.max_pending {
-            return Ok(self.popped.fall_short(Shortfall::TooManyPending));
+            return self.stop_short(Shortfall::TooManyPending);
         }
         let looks_ahead = self.pop.is_ordered && new.pending > 0 && self.max_tier == ReadTier::Disk;
         let (max_messages, max_bytes) =
             (if looks_ahead { LOOK_AHEAD } else { self.room() }, self.pop.max_bytes.saturating_sub(self.bytes));
         let pull = Pull { topic, queue: id, from: new.first, max_messages, max_bytes, filter: self.pop.filter };
         let Some(Found { mut records, next: read_until, bounds }) = self.store.read(&pull, self.max_tier)? else {
-            return Ok(self.popped.fall_short(Shortfall::OutOfReach));
+            return self.stop_short(Shortfall::OutOfReach);
         };
         let accepted = self.count_accepted(records.iter().map(Some));
         let groups: Vec<_> = (records[..accepted].iter().filter(|_| self.pop.is_ordered))
@@ -236,7 +242,7 @@ impl<'a> Taking<'a> {
             let is_of_topic = |first: &Bytes| state.keeps(topic, Record::offsets_of(first).0);
             leases.next() == new.next && records.first().is_none_or(is_of_topic)
         }) else {
-            return Ok(self.popped.fall_short(Shortfall::Unfinished));
+            return self.stop_short(Shortfall::Unfinished);
         };
         let spare = self.pop.max_pending.saturating_sub(leases.pending());
         let spare = spare.min(MAX_PENDING.saturating_sub(state.leases.pending())) as usize;
@@ -252,10 +258,11 @@ impl<'a> Taking<'a> {
 
         let (mut change, mut messages) = (PopChange::new(group, topic, id), Vec::with_capacity(turns.len()));
         change.steps.push(PopStep::Advance(new.next..end));
-        let mut expiring = Vec::new();
+        let deleting_before = sequencer.as_ref().map(|it| it.sequencing.deleting_before).unwrap_or_default();
+        let (expiring_before, mut expiring) = (state.expiring_before.max(deleting_before), Vec::new());
         for (turn, record) in turns.into_iter().zip(records) {
             let (log_offset, offset) = Record::offsets_of(&record);
-            expiring.extend((log_offset < state.expiring_before).then(|| (offset, record.clone())));
+            expiring.extend((log_offset < expiring_before).then(|| (offset, record.clone())));
             match turn {
                 Turn::Wait(message_group) => change.lease(offset, Lease::waiting(message_group, self.steady_now)),
                 Turn::Deliver(message_group) => {
@@ -273,6 +280,7 @@ impl<'a> Taking<'a> {
         }
         if let Some(sequencer) = sequencer.as_mut().filter(|_| end > new.next) {
             sequencer.change(&Change::Pop(vec![change]))?;
+            self.popped.advanced += end - new.first;
             for (offset, record) in expiring {
                 sequencer.copy_leased(LeasedMessage { group, topic, queue: id, offset }, &record)?;
             }
@@ -281,7 +289,13 @@ impl<'a> Taking<'a> {
             self.popped.fall_short(Shortfall::Unfinished);
         }
         self.popped.needs_verdict |= self.pop.is_ordered;
-        Ok(self.add(messages))
+        self.add(messages);
+        Ok(())
+    }
+
+    fn stop_short(&mut self, cause: Shortfall) -> Result<()> {
+        self.popped.fall_short(cause);
+        Ok(())
     }
 
     /// `None` for a pop that only looks.

@@ -231,6 +231,10 @@ impl Schedule {
             self.promised.committed = self.model.history.len();
         }
         let start = marks.start.0 + deleted? * file_size;
+        // The model learns of a lease only when it is written.
+        if start < cut {
+            self.close_batch(store)?;
+        }
         // An expired file stays only if much of it is pending, and with it of the files behind it.
         let is_mostly_pending = |end: u64| {
             let popped = self.model.world.pops.values().flat_map(|it| it.pending.values()).map(|it| &it.stored);

@@ -1,11 +1,12 @@
 //! Leases, with a clock that the test moves. The crash simulation has the faults.
 
+use sprocket_protocol::bodies::FeatureLevel;
 use sprocket_protocol::names::dead_letter_topic;
 use sprocket_protocol::properties::{PropertiesBuf, RETRY_TOPIC, SHARDING_KEY};
 use sprocket_protocol::record::{Message, Record};
 use sprocket_protocol::{Millis, Name, QueueOffset};
 use sprocket_state::{Change, CommittedOffsets, MAX_LOOK_AHEAD, ReceiptStatus};
-use sprocket_store::{LeaseReceipt, Pop, QueueChoice, ReadTier, Shortfall};
+use sprocket_store::{Expiry, LeaseReceipt, Pop, QueueChoice, ReadTier, Shortfall, StoreRole};
 
 use crate::fixture::{Fixture, numbers, pull, text};
 
@@ -159,6 +160,23 @@ fn pending_messages_outlive_their_files_with_their_receipts() {
     assert_eq!(second.bodies, ["0", "2"]);
     assert_eq!(ack(&store, &second.receipts), [true; 2]);
     store.always(|store| assert_eq!(store.state().leases.pending(), 0));
+}
+
+#[test]
+fn a_cut_that_was_planned_before_the_first_pop_takes_no_leased_message() {
+    let mut store = Fixture::with(|config| config.max_feature_level = FeatureLevel::FIRST);
+    store.send_numbers(0..80);
+    (store.config.max_feature_level, store.config.role) = (FeatureLevel::NEWEST, StoreRole::Candidate);
+    store.restart();
+    store.lead(Some(1), store.now).unwrap();
+    store.flush();
+    let expire = |store: &Fixture| store.expire(Expiry { max_bytes: Some(0), ..Expiry::default() }, store.now).unwrap();
+    assert_eq!(expire(&store), 0);
+    store.raise_feature_level(FeatureLevel::NEWEST, store.now).unwrap();
+    assert_eq!(pop(&store, 1).bodies, ["0"]);
+    assert!(expire(&store) > 0);
+    wait(&mut store, MINUTE + 1);
+    assert_eq!(pop(&store, 1).bodies, ["0"]);
 }
 
 #[test]

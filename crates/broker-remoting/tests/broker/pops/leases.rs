@@ -109,6 +109,14 @@ async fn higher_priorities_come_first_and_keep_their_place_when_they_come_again(
 }
 
 #[tokio::test]
+async fn a_message_of_a_message_group_loses_its_priority() {
+    let (_node, client) = start("", &[]).await;
+    client.send("t", "x", &[("_SYS_MSG_PRIORITY_", "3"), ("__SHARDINGKEY", "k")]).await;
+    let stored = client.must(pull("t", 0)).await;
+    assert_eq!(records(&stored.body)[0].message.properties.get("_SYS_MSG_PRIORITY_"), None);
+}
+
+#[tokio::test]
 async fn past_the_limit_in_flight_a_pop_is_refused_until_an_ack() {
     let (_node, client) =
         start("enablePopMessageThreshold=true\npopInflightMessageThreshold=2", &["0", "1", "2"]).await;

@@ -41,7 +41,7 @@ impl RequestModes {
             return Err(ErrorKind::Forbidden.because("a retry topic has no mode of its own"));
         }
         self.topics.get(&choice.topic)?;
-        self.groups.get(&choice.consumer_group)?;
+        self.groups.get_or_create(&choice.consumer_group)?;
         let change = Change::PutMode(choice.clone());
         // A log that cannot record the mode has no group that pops.
         let is_implied = choice.mode == RequestMode::Pull && self.store.feature_level() < change.feature_level();

@@ -206,9 +206,8 @@ impl PopReader {
             self.traffic.note_pull(*thread, group, topic, popped.messages.len(), bytes);
             self.pull_offsets.note_pop(group, topic);
         }
-        let Popped { messages, popped_at, needs_verdict, survey, .. } = popped;
+        let (unseen, Popped { messages, popped_at, needs_verdict, .. }) = (popped.unseen(), popped);
         let needs_verdict = needs_verdict && matches!(purpose, PopPurpose::Lease { .. });
-        let unseen = survey.unseen().saturating_sub(messages.iter().filter(|it| it.redeliveries == 0).count() as u64);
         PopResult { has_message: !messages.is_empty(), messages, popped_at, needs_verdict, unseen }
     }
 }
