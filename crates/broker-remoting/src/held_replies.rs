@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use sprocket_broker::{Error, HeldReplies, Receipt, Verdict};
 use sprocket_protocol::frame::{Envelope, Header, take_frame};
-use sprocket_protocol::requests::SendReceipt;
+use sprocket_protocol::requests::{Popped, SendReceipt};
 use sprocket_protocol::{Content, Refusal, Status};
 use sprocket_remoting::{Peer, Responder};
 
@@ -28,22 +28,36 @@ pub(crate) struct HeldFrames {
 
 struct HeldReply {
     peer: Arc<Peer>,
-    /// A send or an ack, as against any other change, such as a topic, an offset or a transaction's decision.
-    is_promise: bool,
+    kind: Kind,
     length: usize,
+}
+
+/// What becomes of a reply whose records are stored, but not as safely as promised.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    /// A send or an ack says so.
+    Promise,
+    /// A pop gives no messages after a time-out, as its broker may be deposed. Without a slave there is no successor.
+    Pop,
+    /// Any other, such as a topic, an offset or a transaction's decision, does hold.
+    Change,
 }
 
 impl HeldFrames {
     pub(crate) fn hold_change<'a>(&mut self, responder: Responder, reply: &impl Content<'a>) {
-        self.push(responder, reply, false);
+        self.push(responder, reply, Kind::Change);
     }
 
-    fn push<'a>(&mut self, responder: Responder, reply: &impl Content<'a>, is_promise: bool) {
+    pub(crate) fn hold_pop(&mut self, responder: Responder, reply: &Popped<'_>) {
+        self.push(responder, reply, Kind::Pop);
+    }
+
+    fn push<'a>(&mut self, responder: Responder, reply: &impl Content<'a>, kind: Kind) {
         let before = self.frames.len();
         let peer = responder.encode_for_later(reply, &mut self.frames);
         // A one-way request has no reply.
         if let length @ 1.. = self.frames.len() - before {
-            self.replies.push_back(HeldReply { peer, is_promise, length });
+            self.replies.push_back(HeldReply { peer, kind, length });
         }
     }
 }
@@ -57,12 +71,12 @@ impl HeldReplies for HeldFrames {
         self.push(
             responder,
             &SendReceipt { ids, queue, queue_offset, unique_key, recall_handle, region, trace_on },
-            true,
+            Kind::Promise,
         );
     }
 
     fn hold_ack(&mut self, responder: Responder) {
-        self.push(responder, &(), true);
+        self.push(responder, &(), Kind::Promise);
     }
 
     fn refuse(&mut self, responder: Responder, error: Error) {
@@ -76,17 +90,17 @@ impl HeldReplies for HeldFrames {
     fn release(&mut self, count: usize, verdict: &Verdict) {
         let (Self { replies, frames, start }, problem) = (self, problem_of(verdict));
         let mut released = replies.drain(..count).peekable();
-        while let Some(HeldReply { peer, is_promise, mut length }) = released.next() {
-            while let Some(next) = released.next_if(|next| next.peer.id == peer.id && next.is_promise == is_promise) {
+        while let Some(HeldReply { peer, kind, mut length }) = released.next() {
+            while let Some(next) = released.next_if(|next| next.peer.id == peer.id && next.kind == kind) {
                 length += next.length;
             }
             let successes = &frames[*start..][..length];
-            match (&problem, verdict) {
-                (Some(failure), Verdict::Failed(_)) => {
+            match (&problem, verdict, kind) {
+                (Some(failure), Verdict::Failed(_), _)
+                | (Some(failure), Verdict::SyncTimedOut | Verdict::SlaveTimedOut, Kind::Pop) => {
                     peer.send_encoded(length, &with_status(&peer, successes, failure, false))
                 }
-                // Only these are told "stored, but not as safely as promised". Other changes do hold.
-                (Some(lack), _) if is_promise => peer.send_encoded(length, &with_status(&peer, successes, lack, true)),
+                (Some(lack), _, Kind::Promise) => peer.send_encoded(length, &with_status(&peer, successes, lack, true)),
                 _ => peer.send_encoded(length, successes),
             }
             *start += length;

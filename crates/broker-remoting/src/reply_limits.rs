@@ -28,6 +28,10 @@ impl<T> LimitedReply<T> {
 }
 
 impl<T: Send + 'static> ReplyLimits for LimitedReply<T> {
+    fn is_gone(&self) -> bool {
+        self.responder.peer().is_closed()
+    }
+
     fn is_backed_up(&self) -> bool {
         self.responder.peer().is_backed_up()
     }

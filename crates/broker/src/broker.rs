@@ -334,6 +334,7 @@ impl Broker {
                 appender: appender.clone(),
                 topics: topics.clone(),
                 pull_offsets: pull_offsets.clone(),
+                waiting: waiting_pops.clone(),
             },
             transactions: Transactions { store: store.clone(), traffic: traffic.clone() },
             transaction_checker: TransactionChecker {

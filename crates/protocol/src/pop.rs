@@ -87,7 +87,12 @@ impl<'a> PopReceipt<'a> {
 
     /// The topic to name in an ack, or in a change of invisibility.
     pub fn topic<'t>(&self, group: &str, popped_topic: &'t str) -> Cow<'t, str> {
-        self.marker.topic(group, popped_topic)
+        // A retry topic has none of its own, whatever the marker says.
+        if popped_topic.starts_with(RETRY_PREFIX) {
+            popped_topic.into()
+        } else {
+            self.marker.topic(group, popped_topic)
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::bodies::{DataVersion, Epoch, FeatureLevel, GroupConfig, ModeChoice, TopicConfig};
+use sprocket_protocol::pop::TopicMarker;
 use sprocket_protocol::properties::{CHECK_TIMES, SOURCE};
 use sprocket_protocol::record::{Placement, Record, RecordCrc};
 use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset, names};
@@ -177,6 +178,7 @@ impl State {
             }
             Change::DeleteTopic(topic) => {
                 self.topics.remove(&topic);
+                self.finish_retries_of(&topic);
                 self.offsets.remove_topic(&topic);
                 self.resets.remove_topic(&topic);
                 self.restarts.forget_topic(&topic);
@@ -269,6 +271,18 @@ impl State {
         });
     }
 
+    /// Ends the leases in the retry topics that Apache made for this topic.
+    fn finish_retries_of(&mut self, topic: &Name) {
+        for group in Vec::from_iter(self.offsets.groups_in(topic).cloned()) {
+            for retries in [TopicMarker::Retry, TopicMarker::RetryV2].map(|it| Name::from(it.topic(&group, topic))) {
+                for (queue, leases) in &self.leases.of(&group, &retries).cloned().unwrap_or_default() {
+                    let all = PopStep::Finish(QueueOffset(0)..leases.next());
+                    self.update_leases((&group, &retries, *queue), |leases| leases.apply(&all));
+                }
+            }
+        }
+    }
+
     /// Keeps the group's offset at the floor.
     fn update_leases(
         &mut self,
@@ -283,7 +297,7 @@ impl State {
         }
     }
 
-    /// `move_leases` has the last word in a queue where something is pending.
+    /// `move_leases` has the last word in a queue that the group pops.
     fn commit(
         &mut self,
         CommittedOffsets { group, topic, mut queues }: CommittedOffsets,
@@ -291,7 +305,7 @@ impl State {
     ) {
         for (queue, offset) in &mut queues {
             if self.leases.get(&group, &topic, *queue).is_some() {
-                *offset = self.leases.update((&group, &topic, *queue), *offset, |leases| move_leases(leases, *offset));
+                *offset = self.leases.move_to((&group, &topic, *queue), *offset, move_leases);
             }
         }
         if let Some((topic, _)) = self.topics.get_key_value(&topic) {

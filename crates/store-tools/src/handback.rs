@@ -108,7 +108,7 @@ fn prepare_for(store: Internals<'_>, apache: ApacheVersion, now: Millis) -> Resu
 /// topic that it reads: POP's own, or under 4.9 the group's ordinary one.
 fn move_popped(store: Internals<'_>, apache: ApacheVersion, now: Millis) -> Result<(), Error> {
     let mut popped = Vec::new();
-    let is_hidden = |pending: &PendingMessage| apache == ApacheVersion::Four || pending.copy.is_some();
+    let is_hidden = |pending: &PendingMessage| apache == ApacheVersion::Four || pending.is_before_floor;
     store.each_beyond_pull(|_, _| true, |pending| popped.extend(Some(pending).filter(is_hidden)));
     let retry_topic_of = |PendingMessage { group, topic, lease, .. }: &PendingMessage| {
         let (group, topic) = (group.clone(), Name::from(main_topic(topic, group)));

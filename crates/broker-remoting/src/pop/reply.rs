@@ -68,7 +68,7 @@ impl PopResponder for LimitedReply<PopContext> {
             responder.answer_with(if_none, "NO_MESSAGE_IN_QUEUE", &reply, records);
         } else if result.needs_verdict {
             let reply = Popped { records: &records.concat(), ..reply };
-            context.writer.hold_for_change(|held| held.hold_change(responder, &reply));
+            context.writer.hold_for_change(|held| held.hold_pop(responder, &reply));
         } else {
             let zero_copy = |record: &[u8]| are_as_stored.then(|| sendfile::zero_copy(&store, record))?;
             responder.answer_zero_copy(Status::SUCCESS, "FOUND", &reply, records, zero_copy);

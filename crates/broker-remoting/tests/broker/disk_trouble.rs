@@ -101,6 +101,18 @@ async fn a_slow_sync_is_reported_and_the_message_is_there() {
 }
 
 #[tokio::test]
+async fn neither_an_ack_nor_an_ordered_pop_succeeds_before_its_sync() {
+    let (node, disk) = start("flushDiskType=SYNC_FLUSH\nsyncFlushTimeout=2000").await;
+    let (client, ordered) = (node.client(), crate::pops::ordered(1));
+    client.send("t", "next", &[]).await;
+    let held = client.pop_from("b", ordered.clone()).await.remove(0);
+    disk.set(Trouble::SyncsHang);
+    assert_eq!(client.status(held.ack()).await, Status::FLUSH_DISK_TIMEOUT);
+    let reply = client.ask(ordered).await;
+    assert_eq!((reply.header.status(), reply.body.len()), (Status::FLUSH_DISK_TIMEOUT, 0));
+}
+
+#[tokio::test]
 async fn after_a_failed_sync_or_write_nothing_more_is_acknowledged_and_reads_go_on() {
     for (settings, trouble) in [("flushDiskType=SYNC_FLUSH", Trouble::SyncsFail), ("", Trouble::WritesFail)] {
         let (node, disk) = start(settings).await;

@@ -10,6 +10,11 @@ pub(super) const MAX_REPLY_BYTES: usize = 8 << 20;
 
 /// It belongs to one request. The defaults set no limit.
 pub trait ReplyLimits: Send + 'static {
+    /// Whether the consumer has disconnected.
+    fn is_gone(&self) -> bool {
+        false
+    }
+
     /// Whether the consumer is failing to read earlier answers.
     fn is_backed_up(&self) -> bool {
         false

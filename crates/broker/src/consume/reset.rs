@@ -160,8 +160,15 @@ impl OffsetResets {
             _ => queues.get(&queue) > Some(&self.store.bounds(topic, queue).start),
         };
         let mut skipped = Vec::new();
-        let is_skipped = |it: &PendingMessage| it.topic == *topic && queues.contains_key(&it.queue) && skips(it.queue);
-        self.store.each_beyond_pull(|of, _| of == group, |pending| skipped.extend(Some(pending).filter(is_skipped)));
+        let is_skipped = |it: &PendingMessage| match it.topic == *topic {
+            true => queues.contains_key(&it.queue) && skips(it.queue),
+            // Apache's retry topic does not say which queue a message came from.
+            false => matches!(target, ResetTarget::EveryQueue { .. }) && queues.keys().any(|queue| skips(*queue)),
+        };
+        self.store.each_beyond_pull(
+            |of, main| of == group && *main == **topic,
+            |pending| skipped.extend(Some(pending).filter(is_skipped)),
+        );
         Ok(self.store.give_up(&skipped, clock::now())?)
     }
 

@@ -212,7 +212,7 @@ impl fmt::Debug for Consumer {
 impl Context {
     fn new(mut settings: ConsumerBuilder) -> (Arc<Self>, mpsc::UnboundedReceiver<Arc<ProcessQueue>>) {
         let ((ready, receiver), retry_topic) = (mpsc::unbounded_channel(), names::retry_topic(&settings.group));
-        if !settings.is_broadcast && !settings.is_pop {
+        if !settings.is_broadcast {
             settings.selectors.insert(retry_topic.clone(), Selector::all());
         }
         let context = Self {

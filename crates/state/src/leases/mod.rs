@@ -16,7 +16,7 @@ use crate::{CowMap, GroupTopicMap};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Leases {
-    /// Only the queues in which something is pending. In any other, the group goes on from its offset.
+    /// A queue is here from its first pop until a reset, or until the group has gone on by pull.
     pub(crate) table: GroupTopicMap<CowMap<u32, QueueLeases>>,
     pending: u64,
     has_been_used: bool,
@@ -60,9 +60,19 @@ impl Leases {
         self.pending = self.pending.saturating_sub(leases.pending());
         change(leases);
         (self.pending, self.has_been_used) = (self.pending.saturating_add(leases.pending()), true);
-        let floor = leases.floor();
-        if leases.pending() == 0 {
-            self.remove((group, topic, queue));
+        leases.floor()
+    }
+
+    /// The same for a commit or reset to `offset`. A queue that this leaves as if it had never been popped is forgotten.
+    pub(crate) fn move_to(
+        &mut self,
+        place @ (group, topic, queue): (&Name, &Name, u32),
+        offset: QueueOffset,
+        how: fn(&mut QueueLeases, QueueOffset),
+    ) -> QueueOffset {
+        let floor = self.update(place, offset, |leases| how(leases, offset));
+        if self.get(group, topic, queue).is_some_and(|leases| leases.pending() == 0 && floor == offset) {
+            self.remove(place);
         }
         floor
     }

@@ -95,6 +95,11 @@ impl QueueLeases {
         self.copies.get(&offset).copied()
     }
 
+    /// Whether the group's offset is past this message although it is pending.
+    pub fn is_before_floor(&self, offset: QueueOffset) -> bool {
+        offset < self.copied_until
+    }
+
     pub fn copies(&self) -> impl Iterator<Item = (QueueOffset, LogOffset)> {
         self.copies.iter().map(|(offset, copy)| (*offset, *copy))
     }
@@ -104,7 +109,7 @@ impl QueueLeases {
         self.runs.due(now).flat_map(each_message)
     }
 
-    /// The first time from `time` on at which a message falls due.
+    /// The first time from `time` on at which a message falls due. It is exact only if none is due before.
     pub fn first_due_from(&self, time: Millis) -> Option<Millis> {
         self.runs.first_due_from(time)
     }

@@ -8,6 +8,9 @@ use sprocket_protocol::{Millis, QueueOffset};
 use super::lease::{Lease, MessageGroup, Run};
 use crate::CowMap;
 
+/// In offsets. An entry for each run, in place of each block, would take half as much memory again.
+const BLOCK: u64 = 32;
+
 /// Each run is known by its last offset. Acks tend to come in order, and so shorten a run without moving it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(from = "CowMap<QueueOffset, Run>", into = "CowMap<QueueOffset, Run>")]
@@ -15,8 +18,10 @@ pub(super) struct Runs {
     pub(super) by_last: CowMap<QueueOffset, Run>,
     /// The ordered runs, each with its deadline unless it is waiting. In a group, those that wait come last.
     by_group: CowMap<(MessageGroup, QueueOffset), Option<Millis>>,
-    /// Each unordered run at its deadline, and each message group's first at the latest deadline in the group.
-    by_due: CowMap<(Millis, QueueOffset), ()>,
+    /// Each message group's first run, at the latest deadline in the group.
+    due_groups: CowMap<(Millis, QueueOffset), ()>,
+    /// Each block's first offset, at the earliest deadline of the unordered runs that end in it.
+    due_blocks: CowMap<(Millis, QueueOffset), ()>,
     pub(super) counts: Counts,
 }
 
@@ -50,17 +55,23 @@ impl Runs {
         self.by_group.first_from(&(group, QueueOffset(0))).is_some_and(|((found, _), _)| *found == group)
     }
 
-    /// Longest overdue first, but a message group's runs together and in order.
+    /// About the longest overdue first, but a message group's runs together and in order.
     pub(super) fn due(&self, now: Millis) -> impl Iterator<Item = (Range<QueueOffset>, Lease)> {
-        let heads = self.by_due.keys().take_while(move |(due, _)| *due <= now);
-        heads.filter_map(|(_, last)| self.first_from(*last)).flat_map(|(range, lease)| {
-            let group = lease.message_group;
-            (!group.is_ordered()).then_some((range, lease)).into_iter().chain(self.of_group(group))
-        })
+        let [blocks, groups] = [&self.due_blocks, &self.due_groups]
+            .map(|index| index.keys().take_while(move |(due, _)| *due <= now).map(|(_, offset)| *offset));
+        let unordered = blocks.flat_map(move |block| {
+            let mut runs = Vec::from_iter(self.unordered_in(block).filter(|(_, lease)| lease.deadline <= now));
+            runs.sort_by_key(|(_, lease)| lease.deadline);
+            runs
+        });
+        let heads = groups.filter_map(|last| self.get(last));
+        unordered.chain(heads.flat_map(|head| self.of_group(head.message_group)))
     }
 
+    /// It may miss the neighbours of a run that is due before `time`.
     pub(super) fn first_due_from(&self, time: Millis) -> Option<Millis> {
-        self.by_due.first_from(&(time, QueueOffset(0))).map(|((due, _), ())| *due)
+        let first = |index: &CowMap<_, _>| index.first_from(&(time, QueueOffset(0))).map(|((due, _), ())| *due);
+        first(&self.due_blocks).into_iter().chain(first(&self.due_groups)).min()
     }
 
     /// `range` has at most 255 messages.
@@ -105,24 +116,35 @@ impl Runs {
         }
     }
 
-    /// Adds or removes a run with this lease, in all three tables.
+    /// Adds or removes a run with this lease, in all the tables.
     fn replace(&mut self, last: QueueOffset, lease: Lease, run: Option<Run>) {
-        let group = lease.message_group;
+        let (group, block) = (lease.message_group, QueueOffset(last.0 - last.0 % BLOCK));
         if !group.is_ordered() {
+            let others =
+                self.unordered_in(block).filter(|(run, _)| run.end != last + 1).map(|(_, it)| it.deadline).min();
             self.by_last.set(last, run);
-            return self.by_due.set((lease.deadline, last), run.map(drop));
+            if others.is_none_or(|others| lease.deadline < others) {
+                others.inspect(|others| self.due_blocks.set((*others, block), run.is_none().then_some(())));
+                self.due_blocks.set((lease.deadline, block), run.map(drop));
+            }
+            return;
         }
         let before = self.head(group);
         self.by_last.set(last, run);
         self.by_group.set((group, last), run.map(|_| (!lease.is_waiting()).then_some(lease.deadline)));
         let after = self.head(group);
         if before != after {
-            before.map(|head| self.by_due.remove(&head));
-            after.map(|head| self.by_due.insert(head, ()));
+            before.inspect(|head| self.due_groups.set(*head, None));
+            after.inspect(|head| self.due_groups.set(*head, Some(())));
         }
     }
 
-    /// A message group's entry in `by_due`. Only one pop's worth of its runs has a deadline.
+    fn unordered_in(&self, block: QueueOffset) -> impl Iterator<Item = (Range<QueueOffset>, Lease)> {
+        let runs = self.by_last.range(block..=block + (BLOCK - 1)).map(|(last, run)| unpack(*last, *run));
+        runs.filter(|(_, lease)| !lease.message_group.is_ordered())
+    }
+
+    /// A message group's entry in `due_groups`. Only one pop's worth of its runs has a deadline.
     fn head(&self, group: MessageGroup) -> Option<(Millis, QueueOffset)> {
         let mut runs = self.in_group(group).peekable();
         let (first, _) = *runs.peek()?;

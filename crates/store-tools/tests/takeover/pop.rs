@@ -117,7 +117,8 @@ fn popped_messages_keep_their_deadline_and_receipt_wherever_their_checkpoint_is(
             fixture.remove("consumequeue/rmq_sys_wheel_timer");
         }
         let store = reopened(&fixture);
-        assert_eq!((pop(&store, false, NOW), store.state().leases.pending()), (vec![], 2), "{place}");
+        assert_eq!(store.state().leases.pending(), 2, "{place}");
+        assert_eq!(pop(&store, false, NOW), [""; 0], "{place}");
         ack(&store, 3);
         assert_eq!(pop(&store, false, OVERDUE), ["2"], "{place}");
     }
@@ -180,6 +181,18 @@ fn retries_are_delivered_under_either_name_of_their_topic_even_once_their_file_h
         expire_everything(&store);
         assert_eq!(pop(&store, false, NOW), ["r1", "r2"]);
     }
+}
+
+#[test]
+fn retries_go_with_their_topic() {
+    let (fixture, store) = popped();
+    add_topic(&store, "%RETRY%g+T");
+    send(&store, "%RETRY%g+T", "retry", &[]);
+    fixture.as_if_apache_ran(store, false);
+    let store = fixture.open();
+    change(&store, Change::DeleteTopic("T".into()));
+    add_topic(&store, "T");
+    assert_eq!(pop(&store, false, NOW), [""; 0]);
 }
 
 #[test]

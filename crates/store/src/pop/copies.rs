@@ -41,9 +41,10 @@ impl Store {
         let all = self.state().leases.clone();
         for (group, topic, queue, leases) in all.queues() {
             let is_retry = main_topic(topic, group) != &**topic;
-            if (is_retry || leases.copies().next().is_some()) && is_wanted(group, main_topic(topic, group)) {
-                let pending = leases.iter().map(|it| PendingMessage::new((group, topic, queue), leases, it));
-                pending.filter(|pending| is_retry || pending.copy.is_some()).for_each(&mut visit);
+            let pending = leases.iter().map(|it| PendingMessage::new((group, topic, queue), leases, it));
+            let mut beyond = pending.take_while(|pending| is_retry || pending.is_before_floor).peekable();
+            if beyond.peek().is_some() && is_wanted(group, main_topic(topic, group)) {
+                beyond.for_each(&mut visit);
             }
         }
     }

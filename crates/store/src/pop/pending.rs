@@ -19,6 +19,8 @@ pub struct PendingMessage {
     pub lease: Lease,
     /// Where it is, if it has left its queue.
     pub copy: Option<LogOffset>,
+    /// Whether the group's offset is past it. It has then left its queue, or is about to.
+    pub is_before_floor: bool,
 }
 
 impl PendingMessage {
@@ -27,7 +29,8 @@ impl PendingMessage {
         leases: &QueueLeases,
         (offset, lease): (QueueOffset, Lease),
     ) -> Self {
-        Self { group: group.clone(), topic: topic.clone(), queue, offset, lease, copy: leases.copy_of(offset) }
+        let (copy, is_before_floor) = (leases.copy_of(offset), leases.is_before_floor(offset));
+        Self { group: group.clone(), topic: topic.clone(), queue, offset, lease, copy, is_before_floor }
     }
 
     pub(super) fn name(&self) -> LeasedMessage<'_> {

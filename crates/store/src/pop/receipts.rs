@@ -110,6 +110,7 @@ impl Store {
             false => Extension { popped_at: now.max(lease.popped_at + 1), invisible_for },
         };
         let (mut change, deadline) = (PopChange::new(group, topic, *queue), deadline(now - skew, invisible_for));
+        let is_suspended = is_suspended || (lease.is_suspended && lease.message_group.is_ordered());
         change.lease(*offset, Lease { popped_at: extension.popped_at, deadline, is_suspended, ..lease });
         sequencer.change(&Change::Pop(vec![change])).map(|()| Some(extension))
     }

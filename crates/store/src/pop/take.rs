@@ -173,6 +173,7 @@ impl<'a> Taking<'a> {
             self.popped.popped_at = self.popped.popped_at.max(latest.unwrap_or_default());
         }
         let (mut change, mut messages, read) = (PopChange::new(group, topic, id), Vec::new(), records.len());
+        let mut begun = Vec::new();
         for (pending @ &PendingMessage { offset, lease, .. }, record) in wanted[..unchanged].iter().zip(records) {
             let Some(record) = record else {
                 change.finish(offset);
@@ -183,7 +184,9 @@ impl<'a> Taking<'a> {
                 break;
             }
             let lease = Lease { is_suspended: lease.is_suspended || is_repeat, ..lease };
-            if self.is_exhausted(queue, lease, &record) {
+            // A consumer need not get to the messages behind a group's first, so those do not use up their retries.
+            let is_behind = lease.message_group.is_ordered() && begun.contains(&lease.message_group);
+            if !is_behind && self.is_exhausted(queue, lease, &record) {
                 let (Some(sequencer), to) = (&mut sequencer, names::dead_letter_topic(group)) else { continue };
                 if sequencer.state().topic(&to).is_none() {
                     self.popped.fall_short(Shortfall::LacksDeadLetterTopic);
@@ -195,7 +198,8 @@ impl<'a> Taking<'a> {
                     continue;
                 }
             }
-            change.lease(offset, self.delivered(lease));
+            begun.extend(lease.message_group.is_ordered().then_some(lease.message_group));
+            change.lease(offset, Lease { is_suspended: is_behind, ..self.delivered(lease) });
             let (redeliveries, is_as_stored) = (lease.counted_deliveries(), pending.copy.is_none());
             messages.push(PoppedMessage {
                 record,

@@ -79,6 +79,10 @@ fn offset(store: &Fixture) -> u64 {
     store.state().offset("G", "T", 0).unwrap().0
 }
 
+fn pending(store: &Fixture) -> u64 {
+    store.state().leases.pending()
+}
+
 fn wait(store: &mut Fixture, time: Millis) {
     store.advance_to(store.now + time);
 }
@@ -109,7 +113,7 @@ fn what_is_not_acknowledged_comes_again_from_where_it_lies_and_not_early() {
     store.crash();
     assert_eq!(ack(&store, &first.receipts), [false; 4]);
     assert_eq!(ack(&store, &second.receipts), [true; 3]);
-    store.always(|store| assert_eq!((store.state().leases.queues().count(), offset(store)), (0, 5)));
+    store.always(|store| assert_eq!((pending(store), offset(store)), (0, 5)));
 }
 
 #[test]
@@ -206,7 +210,44 @@ fn a_group_goes_from_pull_to_pop_and_back_without_a_gap() {
     store.commit("G", 2);
     assert_eq!((offset(&store), peek(&store)), (3, numbers(6..8)));
     store.commit("G", 7);
-    assert_eq!((offset(&store), store.state().leases.pending(), peek(&store)), (7, 0, numbers(7..8)));
+    assert_eq!((offset(&store), pending(&store), peek(&store)), (7, 0, numbers(7..8)));
+}
+
+#[test]
+fn a_late_commit_undoes_no_ack_even_with_nothing_pending() {
+    let mut store = with_messages(8);
+    store.commit("G", 2);
+    ack(&store, &pop(&store, 4).receipts);
+    store.commit("G", 2);
+    store.always(|store| assert_eq!(offset(store), 6));
+    // Once the group has gone on by pull, it can seek back as ever.
+    [7, 1].into_iter().for_each(|offset| store.commit("G", offset));
+    assert_eq!(offset(&store), 1);
+}
+
+#[test]
+fn a_poison_message_does_not_take_those_behind_it_to_the_dead_letters() {
+    let mut store = Fixture::new();
+    ["poison", "next"].iter().for_each(|body| _ = store.send_with("T", body, SHARDING_KEY, "k"));
+    let pop = |store: &Fixture| pop_with(store, 32, |pop| (pop.is_ordered, pop.max_redeliveries) = (true, Some(2)));
+    for _ in 0..3 {
+        let got = pop(&store);
+        assert_eq!(got.bodies, ["poison", "next"]);
+        store.extend(&got.receipts[1], MINUTE, false, store.now).unwrap().unwrap();
+        wait(&mut store, MINUTE + 1);
+    }
+    assert_eq!((pop(&store).bodies, store.bodies("%DLQ%G")), (vec!["next".into()], vec!["poison".into()]));
+}
+
+#[test]
+fn a_message_that_retention_has_yet_to_copy_is_beyond_pull_once_a_later_one_is_copied() {
+    let store = with_messages(2);
+    pop(&store, 1);
+    store.change(Change::Expiring(store.marks().written));
+    pop(&store, 1);
+    let mut beyond = Vec::new();
+    store.each_beyond_pull(|_, _| true, |pending| beyond.push((pending.offset.0, pending.copy.is_some())));
+    assert_eq!((offset(&store), beyond), (2, vec![(0, false), (1, true)]));
 }
 
 #[test]
@@ -227,7 +268,8 @@ fn leases_go_with_their_group_or_topic() {
         let got = pop(&store, 2);
         store.change(change);
         store.always(|store| {
-            assert_eq!((store.state().leases.pending(), store.state().leases.queues().count()), (0, 0))
+            assert_eq!(store.state().leases.queues().count(), 0);
+            assert_eq!(pending(store), 0);
         });
         assert_eq!(ack(&store, &got.receipts), [false; 2]);
     }

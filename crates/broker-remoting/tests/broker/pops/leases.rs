@@ -66,7 +66,7 @@ async fn after_its_last_retry_a_message_is_a_dead_letter() {
         assert_eq!(client.pop(PopMessages { invisible_millis: 0, ..pop(1) }).await[0].redeliveries, redeliveries);
     }
     assert_eq!(texts(&client.pop(pop(1)).await), NONE);
-    assert_eq!(client.read("%DLQ%g").await, ["x"]);
+    assert_eq!(bodies(&client.await_message("%DLQ%g", 0).await.body), ["x"]);
 }
 
 #[tokio::test]

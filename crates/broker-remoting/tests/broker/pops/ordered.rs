@@ -49,5 +49,5 @@ async fn a_dead_letter_makes_way_for_the_next_of_its_message_group() {
     client.must(PutGroup { config: GroupConfig { retry_max_times: 0, ..GroupConfig::new("g") } }).await;
     client.pop(PopMessages { invisible_millis: 0, ..ordered(1) }).await;
     assert_eq!(texts(&client.pop(ordered(1)).await), ["a2"]);
-    assert_eq!(client.read("%DLQ%g").await, ["a1"]);
+    assert_eq!(bodies(&client.await_message("%DLQ%g", 0).await.body), ["a1"]);
 }

@@ -28,7 +28,7 @@ async fn a_new_master_has_the_leases_and_acks_of_the_old_one() {
 }
 
 #[tokio::test]
-async fn an_ack_or_an_ordered_pop_succeeds_only_once_it_is_as_safe_as_a_send() {
+async fn without_a_slave_an_ack_is_answered_as_a_send_is() {
     let group = ReplicaSet::new();
     let (master, mut slave) = group.pair(SYNC_MASTER).await;
     master.await_level("2", "").await;
@@ -41,6 +41,5 @@ async fn an_ack_or_an_ordered_pop_succeeds_only_once_it_is_as_safe_as_a_send() {
     master.await_in_sync(0).await;
     assert_eq!(client.status(crate::client::message("t", "x", "")).await, Status::SLAVE_NOT_AVAILABLE);
     assert_eq!(client.status(held.ack()).await, Status::SLAVE_NOT_AVAILABLE);
-    let unsafe_pop = client.ask(ordered(1)).await;
-    assert!(unsafe_pop.header.status() != Status::SUCCESS && unsafe_pop.body.is_empty());
+    assert_eq!(texts(&client.pop_from(&name, ordered(1)).await), ["b"]);
 }

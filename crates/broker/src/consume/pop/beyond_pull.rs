@@ -1,15 +1,17 @@
 //! For a group that has gone over from POP to pull: the messages that it has not acknowledged, and that no offset leads
 //! to any more. They go into its ordinary retry topic once they are due.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use sprocket_protocol::names;
-use sprocket_store::Store;
+use sprocket_protocol::{Name, names};
+use sprocket_store::{PendingMessage, Store};
 
 use crate::catalog::topics::Topics;
 use crate::clock;
 use crate::commit::appender::Appender;
 use crate::consume::offsets::pull_offsets::PullOffsets;
+use crate::consume::pop::waiting::WaitingPops;
 use crate::error::Result;
 
 pub(crate) struct BeyondPull {
@@ -17,6 +19,7 @@ pub(crate) struct BeyondPull {
     pub(crate) appender: Arc<Appender>,
     pub(crate) topics: Arc<Topics>,
     pub(crate) pull_offsets: Arc<PullOffsets>,
+    pub(crate) waiting: Arc<WaitingPops>,
 }
 
 impl BeyondPull {
@@ -27,8 +30,16 @@ impl BeyondPull {
         }
         let (now, mut failure) = (clock::now_for(&self.store), None);
         let steady_now = now - self.store.skew();
-        let is_pulled = |group: &_, topic: &str| !self.pull_offsets.get(group, &topic.into()).is_empty();
+        let is_pulled = |group: &Name, topic: &str| {
+            !self.pull_offsets.get(group, &topic.into()).is_empty() && !self.waiting.has_any(group, topic)
+        };
+        let mut held_up = BTreeSet::new();
         self.store.each_beyond_pull(is_pulled, |pending| {
+            let PendingMessage { group, topic, queue, lease, .. } = pending.clone();
+            let order = lease.message_group.is_ordered().then_some((group, topic, queue, lease.message_group));
+            if lease.is_invisible(steady_now) || order.as_ref().is_some_and(|order| held_up.contains(order)) {
+                return held_up.extend(order);
+            }
             let moved = || -> Result<()> {
                 let retry_topic = names::retry_topic(&pending.group);
                 self.topics.ensure(&retry_topic, 1)?;
@@ -36,7 +47,10 @@ impl BeyondPull {
                 self.appender.wake_commit_task();
                 Ok(())
             };
-            failure = (!pending.lease.is_invisible(steady_now)).then(moved).and_then(Result::err).or(failure.take());
+            if let Err(cause) = moved() {
+                failure = Some(cause);
+                held_up.extend(order);
+            }
         });
         failure.inspect(|cause| tracing::warn!("a popped message cannot go into its group's retry topic yet: {cause}"));
     }

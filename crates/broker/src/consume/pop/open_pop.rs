@@ -24,6 +24,8 @@ pub(super) struct PopTerms {
     pub(super) max_messages: usize,
     pub(super) is_ordered: bool,
     pub(super) starts_at_first: bool,
+    /// Without a dead-letter topic, a group's messages are retried for ever.
+    pub(super) makes_dead_letters: bool,
     pub(super) filter: Option<Arc<MessageFilter>>,
     /// About the memory that it takes while it waits, in units of one without a filter.
     pub(super) weight: usize,

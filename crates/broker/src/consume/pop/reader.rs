@@ -80,6 +80,7 @@ impl PopReader {
             max_messages,
             is_ordered,
             starts_at_first,
+            makes_dead_letters: names::has_own_topics(&group.group_name),
             // Apache too serves a selector here whatever `enablePropertyFilter` says.
             filter: filter.map(|(kind, expression)| MessageFilter::parse(kind, expression)).transpose()?.flatten(),
             weight: 1 + filter.map_or(0, |(_, expression)| expression.len() / 32),
@@ -132,7 +133,8 @@ impl PopReader {
             Some(Shortfall::Unfinished) => Ok(Next::Again),
             Some(Shortfall::OutOfReach) => Ok(Next::ReadFurther),
             Some(Shortfall::LacksDeadLetterTopic) => {
-                self.topics.ensure(&names::dead_letter_topic(group), 1).map(|_| Next::Again)
+                open.terms.makes_dead_letters = self.topics.ensure(&names::dead_letter_topic(group), 1).is_ok();
+                Ok(Next::Again)
             }
         }
     }
@@ -147,6 +149,9 @@ impl PopReader {
         }
         if !self.store.is_readable() {
             return Err(Error::not_readable());
+        }
+        if responder.is_gone() {
+            return Err(ErrorKind::ClientUnreachable.because("the consumer has disconnected"));
         }
         if responder.is_backed_up() {
             return Err(ErrorKind::Busy.because("earlier replies on this connection are still unread"));
@@ -167,8 +172,7 @@ impl PopReader {
             filter: terms.filter.as_deref().map(|filter| filter as &dyn Filter),
             invisible_for,
             max_pending: max_pending_in_queue(&settings),
-            // A group whose name leaves no room for a dead-letter topic's retries for ever.
-            max_redeliveries: Some(group.retry_max_times.max(0) as u32).filter(|_| names::has_own_topics(&terms.group)),
+            max_redeliveries: Some(group.retry_max_times.max(0) as u32).filter(|_| terms.makes_dead_letters),
             repeated: &repeated,
         };
         let (mut bytes, mut declined, is_of_group) = (0, None, names::group_of(&terms.topic).is_some());

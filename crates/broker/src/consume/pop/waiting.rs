@@ -94,6 +94,10 @@ impl WaitingPops {
         self.table.lock().count(group, topic, Line { is_notice: false, queue })
     }
 
+    pub(super) fn has_any(&self, group: &str, topic: &str) -> bool {
+        self.table.lock().group(group, topic).is_some()
+    }
+
     /// For queues that have new messages.
     pub(crate) fn announce(&self, queues: &[QueueId]) {
         let (mut table, mut keys) = (self.table.lock(), Vec::new());

@@ -198,6 +198,7 @@ impl Poller {
         let receipt = receipt.ok_or_else(|| DecodeError::Body("a popped message has no receipt".to_owned()))?;
         let queue = Queue::new(&self.id.topic, &self.id.broker, record.message.queue);
         let mut message = Received::as_stored(queue, record, response.body.slice_ref(record.message.body.bytes));
+        self.context.member.restore_topic(&mut message);
         message.retries = popped.redeliveries(record);
         Ok((message, Lease::new(self.context.clone(), self.id.clone(), receipt)))
     }

@@ -57,6 +57,7 @@ impl Source {
     pub(super) async fn commit_start(&self, member: &Context, start: StartFrom) -> Result<(), Error> {
         let start = match start {
             StartFrom::First => return Ok(()),
+            _ if self.queues.iter().all(|queue| queue.topic() == member.retry_topic) => return Ok(()),
             // The search aims a millisecond early, which only Apache 4.9 needs.
             StartFrom::Time(time) => StartFrom::Time(time.checked_add(Duration::from_millis(1)).unwrap_or(time)),
             StartFrom::Last => start,

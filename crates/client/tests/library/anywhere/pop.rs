@@ -5,7 +5,7 @@ use sprocket_client::{Error, Selector, StartFrom};
 use sprocket_protocol::bodies::ConsumeType;
 use sprocket_protocol::requests::{CountWaitingPops, GetConsumerConnections, GetConsumerIds, GetRunningInfo};
 
-use crate::fixture::{Fixture, ask, prose, stays_quiet, text, until};
+use crate::fixture::{Fixture, ask, next, prose, stays_quiet, text, until};
 use crate::popping::{finish, leave_polling, next_popped, pop_consumer, popped_numbers, until_waiting};
 
 /// Apache keeps leases with timers that count in seconds.
@@ -67,6 +67,22 @@ async fn a_retry_comes_after_its_delay_and_is_counted() {
         assert!(began.elapsed() > Duration::from_millis(2990));
     }
     assert_eq!(finish(delivery).await, (7, 3));
+}
+
+#[tokio::test]
+async fn what_a_pull_consumer_sent_back_reaches_the_pop_consumer_that_follows_it() {
+    let Some(f) = with_pop(1).await else { return };
+    f.send_numbers([7]).await;
+    let mut pulling = f.consumer().start().await.unwrap();
+    let failed = next(&mut pulling).await;
+    failed.retry_at_level(3).await.unwrap();
+    f.until_committed(1).await;
+    pulling.stop().await.unwrap();
+
+    let mut popping = f.pop().await;
+    let delivery = next_popped(&mut popping).await;
+    assert_eq!(delivery.topic(), f.topic);
+    assert_eq!(finish(delivery).await, (7, 2));
 }
 
 #[tokio::test]

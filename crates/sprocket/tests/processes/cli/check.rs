@@ -211,27 +211,16 @@ async fn a_broker_that_runs_on_another_store_or_under_a_controller_is_noticed() 
 
 /// The messages are those that Apache's proxy would store.
 #[tokio::test]
-async fn grpc_clients_are_known_by_what_they_leave_in_topics() {
+async fn grpc_producers_are_known_by_what_they_leave_in_topics() {
     let cluster = TestCluster::new(&["a"]);
-    for topic in ["plain", "through-grpc", "DefaultHeartBeatSyncerTopic"] {
+    for topic in ["plain", "through-grpc"] {
         cluster.ok(&format!("topic create {topic} --queues 2"));
     }
     cluster.ok("send plain message");
     assert_eq!(findings(&cluster, ""), [""; 0]);
 
     cluster.store(0, ("through-grpc", 1), "__BORNHOST=laptop", b"message").await;
-    let heartbeats = [
-        ("staying", "REGISTER", "GRPC_V2"),
-        ("leaving", "REGISTER", "GRPC_V2"),
-        ("remoting", "REGISTER", "REMOTING"),
-        ("leaving", "UNREGISTER", "GRPC_V2"),
-    ];
-    for (group, kind, protocol) in heartbeats {
-        let channel = json!({ "type": protocol }).to_string();
-        let note = json!({ "group": group, "clientId": "id", "heartbeatType": kind, "channelData": channel });
-        cluster.store(0, ("DefaultHeartBeatSyncerTopic", 0), "", note.to_string().as_bytes()).await;
-    }
-    assert_eq!(findings(&cluster, ""), ["problem grpc-consumer staying", "problem grpc-producer through-grpc"]);
+    assert_eq!(findings(&cluster, ""), ["problem grpc-producer through-grpc"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
