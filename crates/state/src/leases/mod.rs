@@ -96,8 +96,7 @@ impl Leases {
     ) -> impl Iterator<Item = (&'a Name, &'a Name, u32, Option<LeaseRow>)> {
         self.table.nested_changes_since(&earlier.table).flat_map(|(group, topic)| {
             CowMap::changes_between(topic.before, topic.after).flat_map(move |queue| {
-                let rows =
-                    queue.after.map(|after| after.rows_changed_since(&queue.before.cloned().unwrap_or_default()));
+                let rows = queue.after.map(|after| after.rows_changed_since(queue.before));
                 let removal = rows.is_none().then_some(None);
                 rows.into_iter().flatten().map(Some).chain(removal).map(move |row| (group, topic.key, *queue.key, row))
             })

@@ -187,20 +187,17 @@ impl QueueLeases {
     }
 
     /// The rows that turn `earlier` into this. There is at least one.
-    pub(crate) fn rows_changed_since(&self, earlier: &Self) -> impl Iterator<Item = LeaseRow> + use<'_> {
-        let runs: Vec<_> = self.runs.by_last.changes_since(&earlier.runs.by_last).map(|it| *it.key).collect();
-        let copies: Vec<_> = self.copies.changes_since(&earlier.copies).map(|it| *it.key).collect();
-        (0..runs.len().max(copies.len()).max(1)).step_by(RUNS_PER_ROW).map(move |from| LeaseRow {
+    pub(crate) fn rows_changed_since<'a>(&'a self, earlier: Option<&'a Self>) -> impl Iterator<Item = LeaseRow> {
+        let mut runs = CowMap::changes_between(earlier.map(|it| &it.runs.by_last), Some(&self.runs.by_last));
+        let mut copies = CowMap::changes_between(earlier.map(|it| &it.copies), Some(&self.copies));
+        let rows = std::iter::repeat_with(move || LeaseRow {
             next: self.next,
             copied_until: self.copied_until,
-            runs: runs
-                .iter()
-                .skip(from)
-                .take(RUNS_PER_ROW)
-                .map(|at| (*at, self.runs.by_last.get(at).copied()))
-                .collect(),
-            copies: copies.iter().skip(from).take(RUNS_PER_ROW).map(|at| (*at, self.copy_of(*at))).collect(),
-        })
+            runs: runs.by_ref().take(RUNS_PER_ROW).map(|it| (*it.key, it.after.copied())).collect(),
+            copies: copies.by_ref().take(RUNS_PER_ROW).map(|it| (*it.key, it.after.copied())).collect(),
+        });
+        let needed = rows.enumerate().take_while(|(index, row)| *index == 0 || row.runs.len() + row.copies.len() > 0);
+        needed.map(|(_, row)| row)
     }
 
     pub(crate) fn put_row(&mut self, LeaseRow { next, copied_until, runs, copies }: LeaseRow) {

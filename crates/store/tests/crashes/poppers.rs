@@ -121,7 +121,7 @@ impl Schedule {
                 (&message.body[..], &**topic, *offset)
             );
             assert!(pending.is_some() || offset.0 >= progress.next, "{offset} of {queue:?} returns after its ack");
-            assert_eq!(*redeliveries, pending.map_or(0, |pending| pending.lease.deliveries));
+            assert_eq!(*redeliveries, pending.map_or(0, |pending| pending.lease.counted_deliveries()));
             assert!(!is_hidden(message), "{offset} of {queue:?} is held by two consumers");
             if group == "F" {
                 let is_before =

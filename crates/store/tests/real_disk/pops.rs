@@ -178,6 +178,8 @@ fn a_cut_that_was_planned_before_the_first_pop_takes_no_leased_message() {
     assert_eq!(expire(&store), 0);
     store.raise_feature_level(FeatureLevel::NEWEST, store.now).unwrap();
     assert_eq!(pop(&store, 1).bodies, ["0"]);
+    assert_eq!(expire(&store), 0);
+    store.flush();
     assert!(expire(&store) > 0);
     wait(&mut store, MINUTE + 1);
     assert_eq!(pop(&store, 1).bodies, ["0"]);
