@@ -60,7 +60,11 @@ impl Store {
         for receipts in pop.repeated.chunk_by(|one, other| (one.queue, &one.topic) == (other.queue, &other.topic)) {
             taking.take_turn(|taking| taking.take_repeated(receipts));
         }
-        if taking.popped.messages.is_empty() && taking.popped.shortfall.is_none() {
+        if !taking.popped.messages.is_empty() {
+            // Its own leases block the queue, but not for this pop, so what lies behind them counts as unseen.
+            return Ok(Popped { survey: self.survey(pop.group, pop.topic, only, false, now), ..taking.popped });
+        }
+        if taking.popped.shortfall.is_none() {
             for (queue, new) in turns(&survey, pop.queues) {
                 taking.take_turn(|taking| match new {
                     None => taking.take_due(queue),

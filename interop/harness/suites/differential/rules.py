@@ -229,6 +229,15 @@ def _(exchange: Exchange, _: Difference) -> object:
     return stale if request.code is Code.CHANGE_INVISIBILITY else not all(map(oracle.is_done, stale))
 
 
+@_rule("Ordered retries", Code.POP)
+def _(exchange: Exchange, difference: Difference) -> object:
+    if not difference.at("fields/orderCountInfo/*") or difference.apache == ABSENT:
+        return False
+    offsets = exchange.apache["fields"]["msgOffsetInfo"]
+    firsts = {f"{key.replace(' ', ' qo')}%{listed.split(',')[0]}" for key, listed in offsets.items()}
+    return difference.path.split("/")[-1] not in firsts and difference.sprocket == "1" and int(difference.apache) > 1
+
+
 @_rule("Notifications", Code.NOTIFICATION)
 def _(exchange: Exchange, difference: Difference) -> object:
     is_sooner = difference == Difference("fields/hasMsg", "false", "true")

@@ -25,7 +25,8 @@ fn notice(wait_millis: i64) -> AwaitMessage<'static> {
 async fn each_send_answers_one_of_the_waiting_pops() {
     let (node, client) = start("", &[]).await;
     let (consumers, mut pops) = ([(); 4].map(|()| Arc::new(node.client())), JoinSet::new());
-    for consumer in consumers.iter().cycle().take(200).cloned() {
+    for number in 0..200 {
+        let consumer = consumers[number % 4].clone();
         pops.spawn(async move { consumer.pop(waiting(pop(32))).await });
     }
     client.await_waiting(200).await;
