@@ -4,9 +4,6 @@ use std::borrow::Cow;
 use std::fmt::{self, Write};
 
 use crate::names::RETRY_PREFIX;
-use crate::properties::POP_RECEIPT;
-use crate::record::Record;
-use crate::requests::Popped;
 use crate::{Millis, QueueOffset};
 
 /// The most messages that one pop may ask for.
@@ -104,35 +101,7 @@ impl fmt::Display for PopReceipt<'_> {
     }
 }
 
-impl Popped<'_> {
-    /// The receipt for one of its records. `broker` is the name of the broker that sent it.
-    pub fn receipt<'r>(&self, record: &Record<'r>, broker: &'r str) -> Option<PopReceipt<'r>> {
-        if let Some(own) = record.message.properties.get(POP_RECEIPT) {
-            return PopReceipt::parse(own);
-        }
-        let (marker, queue) = (TopicMarker::of(record.message.topic), record.message.queue);
-        let start = QueueOffset(listed(self.start_offsets?, marker, &queue.to_string())?);
-        let Self { popped_at, invisible_millis, revive_queue, .. } = *self;
-        let offset = record.placement.queue_offset;
-        Some(PopReceipt { start, popped_at, invisible_millis, revive_queue, marker, broker, queue, offset })
-    }
-
-    /// How often one of its records has been delivered before.
-    pub fn redeliveries(&self, Record { message, placement, .. }: &Record<'_>) -> u32 {
-        let key = format!("qo{}%{}", message.queue, placement.queue_offset);
-        let counted = self.order_counts.and_then(|counts| listed(counts, TopicMarker::of(message.topic), &key));
-        counted.unwrap_or(message.reconsume_times.max(0) as u64) as u32
-    }
-}
-
-fn listed(list: &str, marker: TopicMarker, key: &str) -> Option<u64> {
-    list.split(';').find_map(|entry| {
-        let mut parts = entry.split(' ');
-        (TopicMarker::parse(parts.next()?)? == marker && parts.next()? == key).then(|| parts.next()?.parse().ok())?
-    })
-}
-
-/// The lists of a [`Popped`]. Each has entries of a marker, a key and a value, parted by `;`.
+/// The lists of a [`Popped`](crate::requests::Popped). Each has entries of a marker, a key and a value, parted by `;`.
 #[derive(Debug, Default)]
 pub struct PopLists {
     /// By queue, the `start` of its receipts.

@@ -9,7 +9,6 @@ use sprocket_protocol::{LogOffset, Millis};
 use crate::export::Exported;
 use crate::keys::{KeyIndex, SlotSums};
 use crate::queues::{Deletions, Unsynced};
-use crate::retention::PlannedCut;
 use crate::sequencer_state::SequencerState;
 use crate::snapshot::{SavedTables, Snapshot};
 use crate::timers::{Run, RunInfo, merge_runs};
@@ -48,6 +47,14 @@ pub(crate) struct Derived {
     pub(crate) saved_mark: LogOffset,
     checkpointed_at: Millis,
     mark_saved_at: Millis,
+}
+
+/// Retention can delete the files before `cut` once the log is committed up to `needed`.
+pub(crate) struct PlannedCut {
+    pub(crate) cut: LogOffset,
+    pub(crate) needed: LogOffset,
+    /// Before the log's first pop, a cut need not be announced in it. Such a one is planned anew if that pop comes.
+    pub(crate) allows_for_leases: bool,
 }
 
 impl Derived {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use sprocket_protocol::{LogOffset, Millis, QueueOffset};
 use sprocket_state::Change;
 
-use crate::checkpoint::Derived;
+use crate::checkpoint::{Derived, PlannedCut};
 use crate::files::if_found;
 use crate::lookup::partition_point;
 use crate::space::low_mark;
@@ -21,14 +21,6 @@ pub struct Expiry {
     pub max_bytes: Option<u64>,
     /// Slaves are sent the empty rest of a file too, so with them none is ended early.
     pub has_slaves: bool,
-}
-
-/// The files before `cut` can go once the log is committed up to `needed`.
-pub(crate) struct PlannedCut {
-    cut: LogOffset,
-    needed: LogOffset,
-    /// Before the log's first pop, a cut need not be announced in it. Such a one is planned anew if that pop comes.
-    allows_for_leases: bool,
 }
 
 impl Store {

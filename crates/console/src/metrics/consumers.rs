@@ -25,10 +25,11 @@ pub(super) fn lag(out: &mut Exposition, broker: &Inspector, known: &mut StoreTim
     each(out.gauge("rocketmq_consumer_lag_messages", "Messages that a group has not consumed."), &mut |backlog| {
         Some(backlog.lag())
     });
-    each(out.gauge("rocketmq_consumer_inflight_messages", "Those of them that it has pulled."), &mut |backlog| {
-        Some(backlog.in_flight())
-    });
-    each(out.gauge("rocketmq_consumer_ready_messages", "Those of them that it has not pulled."), &mut |backlog| {
+    each(
+        out.gauge("rocketmq_consumer_inflight_messages", "Those of them that it has pulled, or popped and holds."),
+        &mut |backlog| Some(backlog.in_flight()),
+    );
+    each(out.gauge("rocketmq_consumer_ready_messages", "Those of them that are not in flight."), &mut |backlog| {
         Some(backlog.lag() - backlog.in_flight())
     });
     each(

@@ -2,7 +2,9 @@
 
 use crate::bodies::{BatchAcks, LeaseReport};
 use crate::content::{content, requests};
-use crate::pop::main_topic;
+use crate::pop::{PopReceipt, TopicMarker, main_topic};
+use crate::properties::POP_RECEIPT;
+use crate::record::Record;
 use crate::{Millis, QueueOffset};
 
 requests! {
@@ -126,4 +128,32 @@ content! {
     struct WaitingPops {
         count: u32 = "pollingNum",
     }
+}
+
+impl Popped<'_> {
+    /// The receipt for one of its records. `broker` is the name of the broker that sent it.
+    pub fn receipt<'r>(&self, record: &Record<'r>, broker: &'r str) -> Option<PopReceipt<'r>> {
+        if let Some(own) = record.message.properties.get(POP_RECEIPT) {
+            return PopReceipt::parse(own);
+        }
+        let (marker, queue) = (TopicMarker::of(record.message.topic), record.message.queue);
+        let start = QueueOffset(listed(self.start_offsets?, marker, &queue.to_string())?);
+        let Self { popped_at, invisible_millis, revive_queue, .. } = *self;
+        let offset = record.placement.queue_offset;
+        Some(PopReceipt { start, popped_at, invisible_millis, revive_queue, marker, broker, queue, offset })
+    }
+
+    /// How often one of its records has been delivered before.
+    pub fn redeliveries(&self, Record { message, placement, .. }: &Record<'_>) -> u32 {
+        let key = format!("qo{}%{}", message.queue, placement.queue_offset);
+        let counted = self.order_counts.and_then(|counts| listed(counts, TopicMarker::of(message.topic), &key));
+        counted.unwrap_or(message.reconsume_times.max(0) as u64) as u32
+    }
+}
+
+fn listed(list: &str, marker: TopicMarker, key: &str) -> Option<u64> {
+    list.split(';').find_map(|entry| {
+        let mut parts = entry.split(' ');
+        (TopicMarker::parse(parts.next()?)? == marker && parts.next()? == key).then(|| parts.next()?.parse().ok())?
+    })
 }

@@ -19,6 +19,7 @@ mod revive;
 mod rocksdb;
 mod tail;
 mod timers;
+mod unfinished;
 
 use std::sync::Arc;
 

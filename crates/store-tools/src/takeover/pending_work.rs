@@ -2,20 +2,14 @@
 
 use std::ops::Range;
 
-use sprocket_protocol::bodies::FeatureLevel;
 use sprocket_protocol::record::{Record, RecordCrc};
-use sprocket_protocol::{LogOffset, QueueOffset, names};
+use sprocket_protocol::{LogOffset, QueueOffset};
 use sprocket_state::State;
 use sprocket_store::Result;
 use sprocket_store::internals::log::BadPages;
-use sprocket_store::internals::timers::TimerCheckpoint;
 
 use super::apache_store::ApacheStore;
-use super::incompatibility::Incompatibility;
-use super::layouts::lite_topics;
-use super::pop::AdoptedPops;
 use super::queue_scan::QueueScan;
-use super::timers::is_pending;
 
 pub(super) struct PendingWork<'a> {
     pub(super) apache: &'a ApacheStore<'a>,
@@ -24,30 +18,6 @@ pub(super) struct PendingWork<'a> {
 }
 
 impl PendingWork<'_> {
-    /// What POP has left, and the work that Apache would go on with as a master and Sprocket would not.
-    pub(super) fn read(&self) -> Result<(AdoptedPops, Vec<Incompatibility>)> {
-        let checkpoint = self.apache.store.import_timer_checkpoint()?.unwrap_or_default();
-        let wheel = self.apache.units_from(checkpoint.read_until, self.scan.tail.end)?.offsets;
-        let pops = self.adopt_pops(&self.pending_timers(&checkpoint, wheel.clone())?)?;
-        let mut incompatibilities = lite_topics(self.state);
-        if self.apache.config.max_feature_level < FeatureLevel::SECOND
-            && let messages @ 1.. = pops.count_pending()
-        {
-            incompatibilities.push(Incompatibility::PopInFlight { messages });
-        }
-        incompatibilities.extend(self.pops_in_rocksdb()?);
-        incompatibilities.extend(self.timers_in_rocksdb(&checkpoint, &wheel)?);
-        incompatibilities.extend(self.transactions_in_rocksdb()?);
-        Ok((pops, incompatibilities))
-    }
-
-    fn pending_timers(&self, checkpoint: &TimerCheckpoint, mut wheel: Vec<LogOffset>) -> Result<Vec<LogOffset>> {
-        self.each_record(self.offsets(names::TIMER_TOPIC, 0, checkpoint.next..QueueOffset(u64::MAX)), |record| {
-            wheel.extend(is_pending(checkpoint, record).then_some(record.placement.log_offset));
-        })?;
-        Ok(wheel)
-    }
-
     /// The queues that have been written, each with the messages that have not expired.
     pub(super) fn queues(&self, topic: &str) -> impl Iterator<Item = (u32, Range<QueueOffset>)> {
         self.scan.traces.get(topic).into_iter().flatten().map(|(id, trace)| (*id, trace.start..trace.next))

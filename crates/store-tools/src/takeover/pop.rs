@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use serde::Deserialize;
 use sprocket_protocol::names::RETRY_PREFIX;
-use sprocket_protocol::properties::{ORIGIN_GROUP, REAL_TOPIC};
+use sprocket_protocol::properties::ORIGIN_GROUP;
 use sprocket_protocol::record::Record;
 use sprocket_protocol::{LogOffset, Millis, Name, QueueOffset};
 use sprocket_state::{Lease, MessageGroup, PopChange, State};
@@ -17,7 +17,7 @@ use sprocket_store::Result;
 
 use super::pending_work::PendingWork;
 use super::queue_scan::REVIVE_TOPIC_PREFIX;
-use super::revive::{Place, ReviveLog, unacked};
+use super::revive::{Place, ReviveLog, is_for_revive_log, unacked};
 
 const REVIVE_GROUP: &str = "CID_RMQ_SYS_REVIVE_GROUP";
 pub(super) const ORDER_FILE: &str = "consumerOrderInfo.json";
@@ -214,9 +214,4 @@ impl OrderedBatch {
         };
         (QueueOffset(offset), lease)
     }
-}
-
-/// Whether a timer is a checkpoint or an ack on its way.
-pub(super) fn is_for_revive_log(timer: &Record<'_>) -> bool {
-    timer.message.properties.get(REAL_TOPIC).is_some_and(|topic| topic.starts_with(REVIVE_TOPIC_PREFIX))
 }

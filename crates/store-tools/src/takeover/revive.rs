@@ -5,10 +5,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
-use sprocket_protocol::properties::TAGS;
+use sprocket_protocol::properties::{REAL_TOPIC, TAGS};
 use sprocket_protocol::record::Record;
 use sprocket_protocol::{Millis, Name, QueueOffset, fastjson};
 use sprocket_state::{Lease, MessageGroup};
+
+use super::queue_scan::REVIVE_TOPIC_PREFIX;
 
 /// The body of a checkpoint, an ack or a batch of acks.
 #[derive(Default, Deserialize)]
@@ -81,4 +83,9 @@ impl ReviveLog {
 
 pub(super) fn unacked(count: usize, ack_bits: i64) -> impl Iterator<Item = usize> {
     (0..count).filter(move |index| *index >= 64 || ack_bits >> index & 1 == 0)
+}
+
+/// Whether a timer is a checkpoint or an ack on its way.
+pub(super) fn is_for_revive_log(timer: &Record<'_>) -> bool {
+    timer.message.properties.get(REAL_TOPIC).is_some_and(|topic| topic.starts_with(REVIVE_TOPIC_PREFIX))
 }

@@ -16,7 +16,7 @@ use sprocket_store::internals::files::numbered;
 use sprocket_store::internals::timers::{MAX_TIMER_ROUNDING, TIMER_LOG, TimerCheckpoint};
 
 use super::apache_store::ApacheStore;
-use super::pop::is_for_revive_log;
+use super::revive::is_for_revive_log;
 
 const UNIT_SIZE: usize = 52;
 const UNITS_AT_ONCE: usize = 16 << 10;

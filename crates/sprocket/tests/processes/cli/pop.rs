@@ -1,11 +1,17 @@
-//! `consume --pop`.
+//! `consume --pop`, and what operators see of a group that pops.
 
 use std::fs::File;
+use std::io::{Read, Write};
+use std::net::TcpStream;
 
 use serde_json::json;
+use sprocket_protocol::pop::PopReceipt;
+use sprocket_protocol::record::Record;
+use sprocket_protocol::requests::{AckMessage, PopMessages, Popped};
 
 use super::test_cluster::{Outcome, TestCluster, column};
 use super::traffic::{json_lines, send_lines};
+use crate::running::ask;
 
 /// The consumer has popped more than it prints, from several brokers.
 #[test]
@@ -54,4 +60,59 @@ fn it_selects_starts_and_orders_as_the_flags_say() {
     cluster.fails("consume t --pop --group bad --sql total>", "refuses");
     let outcome = cluster.run("consume t --group g --ordered");
     assert!(outcome.code == 2 && outcome.errors.contains("--pop"), "{outcome:?}");
+}
+
+fn console_page(cluster: &TestCluster, path: &str) -> String {
+    let address = cluster.brokers[0].address("console").trim_start_matches("http://").trim_end_matches('/');
+    let (mut stream, mut page) = (TcpStream::connect(address).unwrap(), String::new());
+    write!(stream, "GET {path} HTTP/1.0\r\nhost: localhost\r\n\r\n").unwrap();
+    stream.read_to_string(&mut page).unwrap();
+    page
+}
+
+#[tokio::test]
+async fn the_command_line_the_metrics_and_the_console_agree_on_each_message() {
+    let (cluster, mut ids) = (TestCluster::new(&["a"]), Vec::new());
+    cluster.ok("topic create t --queues 1");
+    for number in 0..4 {
+        ids.push(cluster.store(0, ("t", 0), &format!("UNIQ_KEY=ID{number}"), b"x").await);
+    }
+    let broker = cluster.brokers[0].connect("broker");
+    for (invisible_millis, is_acked) in [(3_600_000, false), (3_600_000, true), (0, false)] {
+        let pop = PopMessages {
+            group: "g",
+            topic: "t",
+            queue: -1,
+            max_messages: 1,
+            invisible_millis,
+            wait_millis: 0,
+            born_at: 0,
+            init_mode: 0,
+            expression_type: None,
+            expression: None,
+            is_ordered: false,
+            attempt_id: None,
+        };
+        let reply = ask(&broker, pop).await.unwrap();
+        let (popped, record) = (reply.success::<Popped<'_>>().unwrap(), Record::parse(&reply.body).unwrap());
+        let receipt @ PopReceipt { offset, .. } = popped.receipt(&record, "a").unwrap();
+        let (offset, receipt) = (offset.0 as i64, &receipt.to_string());
+        if is_acked {
+            cluster.tell(0, AckMessage { group: "g", topic: "t", queue: 0, offset, receipt, lite_topic: None }).await;
+        }
+    }
+
+    let statuses =
+        [("in-flight", "Being consumed"), ("consumed", "Consumed"), ("retrying", "Retrying"), ("waiting", "Waiting")];
+    for (id, (status, words)) in ids.iter().zip(statuses) {
+        assert_eq!(cluster.json(&format!("message id {id}"))[0]["groups"], json!({ "g": status }));
+        let page = console_page(&cluster, &format!("/message?at={}", id.offset));
+        assert!(statuses.iter().all(|(_, other)| page.contains(&format!(">{other}<")) == (*other == words)), "{page}");
+    }
+    let (lag, metrics) = (cluster.json("group lag g"), console_page(&cluster, "/metrics"));
+    assert_eq!((&lag["messages"], &lag["queues"][0]["in_flight"]), (&json!(3), &json!(1)), "{lag}");
+    for (name, count) in [("lag", " 3"), ("inflight", " 1"), ("ready", " 2")] {
+        let line = metrics.lines().find(|line| line.starts_with(&format!("rocketmq_consumer_{name}_messages{{")));
+        assert!(line.unwrap().ends_with(count), "{line:?}");
+    }
 }
