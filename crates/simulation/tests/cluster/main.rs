@@ -112,7 +112,7 @@ fn loses_an_acknowledged_message(sabotage: Sabotage, likely: u64) -> bool {
 
 #[test]
 fn without_fencing_an_acknowledged_message_is_lost() {
-    assert!(loses_an_acknowledged_message(Sabotage::Fencing, 20));
+    assert!(loses_an_acknowledged_message(Sabotage::Fencing, 22));
 }
 
 #[test]

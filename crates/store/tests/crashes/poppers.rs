@@ -47,6 +47,10 @@ impl Schedule {
 
     /// Each group gets all that it has not acknowledged, and all that it has not seen.
     pub(crate) fn drain_pops(&mut self, store: &Store) -> Result<()> {
+        // If the clock was set back while the store was closed, time counts only from its first reading.
+        self.now += 200_000;
+        self.read_clocks(store)?;
+        self.deliver(store)?;
         for (group, topic) in ["P", "F"].into_iter().flat_map(|group| TOPICS.map(|topic| (group, topic))) {
             while let receipts @ [_, ..] = &self.pop_from(store, (&group.into(), &topic.into()), 1000)?[..] {
                 receipts.iter().try_for_each(|receipt| self.ack(store, receipt.clone()))?;
@@ -55,7 +59,11 @@ impl Schedule {
         self.close_batch(store)?;
         for ((group, queue), Progress { next, pending, .. }) in &self.model.world.pops {
             let bounds = store.bounds(&queue.0, queue.1);
-            assert!(pending.is_empty() && bounds.start.0.max(*next) == bounds.end.0, "{group} is stuck in {queue:?}");
+            assert!(
+                pending.is_empty() && bounds.start.0.max(*next) == bounds.end.0,
+                "{group} is stuck in {queue:?}: {next}, {:?}, {bounds:?}",
+                pending.keys()
+            );
         }
         Ok(())
     }

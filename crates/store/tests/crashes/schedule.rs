@@ -380,7 +380,9 @@ impl Schedule {
     pub(crate) fn note_set_aside(&mut self, before: &Files) -> bool {
         let new: Files = self.set_aside().into_iter().filter(|(path, bytes)| before.get(path) != Some(bytes)).collect();
         let is_any = !new.is_empty();
-        self.promised.set_aside.extend(new);
+        // On a full disk, the remains of a first attempt can stay beside the second.
+        let finished = new.iter().filter(|(path, _)| !new.contains_key(&path.with_added_extension("again")));
+        self.promised.set_aside.extend(finished.map(|(path, bytes)| (path.clone(), bytes.clone())));
         is_any
     }
 
