@@ -37,6 +37,7 @@ _OTHER_DEFAULTS = {
     "cleanFileForciblyEnable",
     "enabledAppendPropCRC",
     "haMaxTimeSlaveNotCatchup",
+    "popPollingSize",
     "timerMaxDelaySec",
 }
 # Apache shows the port that it has worked out, and the directory as it has read it.

@@ -47,6 +47,12 @@ const DEFAULTS: &[ApacheDefault<BrokerSettings>] = &[
         matters: |settings| settings.enable_controller_mode,
         consequence: "A slave that lags leaves the in-sync set sooner.",
     },
+    ApacheDefault {
+        key: "popPollingSize",
+        value: "1024",
+        matters: |settings| settings.default_message_request_mode == crate::MessageRequestMode::Pop,
+        consequence: "More of a group's pops may wait for a message.",
+    },
 ];
 
 const PATHS: &[DataPath<BrokerSettings>] = &[

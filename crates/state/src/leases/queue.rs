@@ -127,6 +127,11 @@ impl QueueLeases {
         self.runs.of_group(lease.message_group).next().is_some_and(|(_, first)| first.popped_at != lease.popped_at)
     }
 
+    /// Whether an earlier message of its message group is pending.
+    pub fn is_behind(&self, offset: QueueOffset, group: MessageGroup) -> bool {
+        self.runs.of_group(group).next().is_some_and(|(first, _)| first.start < offset)
+    }
+
     /// Whether an ordered pop can get no further in the queue until something is acknowledged.
     pub fn is_blocked(&self) -> bool {
         self.runs.counts.unordered > 0 || self.runs.has_group(MessageGroup::WHOLE_QUEUE)

@@ -99,9 +99,10 @@ impl Store {
         let (mut sequencer, LeaseReceipt { group, topic, queue, offset, .. }) = (self.sequencer(now)?, receipt);
         let (state, skew) = (sequencer.state(), sequencer.sequencing.skew());
         let ReceiptStatus::Valid(lease) = receipt.status(state) else { return Ok(None) };
-        if state.leases.get(group, topic, *queue).is_some_and(|leases| leases.is_overtaken(lease)) {
-            return Ok(None);
-        }
+        let leases = state.leases.get(group, topic, *queue);
+        let Some(leases) = leases.filter(|leases| !leases.is_overtaken(lease)) else { return Ok(None) };
+        // Renewing a lease is no sign that the consumer has got to the message.
+        let is_suspended = is_suspended || (lease.is_suspended && leases.is_behind(*offset, lease.message_group));
         let extension = match lease.message_group.is_ordered() {
             true => Extension {
                 popped_at: lease.popped_at,
@@ -110,7 +111,6 @@ impl Store {
             false => Extension { popped_at: now.max(lease.popped_at + 1), invisible_for },
         };
         let (mut change, deadline) = (PopChange::new(group, topic, *queue), deadline(now - skew, invisible_for));
-        let is_suspended = is_suspended || (lease.is_suspended && lease.message_group.is_ordered());
         change.lease(*offset, Lease { popped_at: extension.popped_at, deadline, is_suspended, ..lease });
         sequencer.change(&Change::Pop(vec![change])).map(|()| Some(extension))
     }
