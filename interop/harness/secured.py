@@ -13,7 +13,7 @@ from .process import run_tool
 from .servers import Server
 from .session import BROKER_SETTINGS
 
-_ACCOUNTS = artifacts.ROOT / "interop" / "security" / "plain_acl.yml"
+ACCOUNTS = artifacts.ROOT / "interop" / "security" / "plain_acl.yml"
 _GET_ROUTE = 105
 
 TlsMode = Literal["permissive", "enforcing"]
@@ -55,7 +55,7 @@ class SecuredCluster(Cluster):
     ) -> None:
         home = directory / server.name
         (home / "conf").mkdir(parents=True)
-        shutil.copy(_ACCOUNTS, home / "conf")
+        shutil.copy(ACCOUNTS, home / "conf")
         properties = [*certificates.properties("server"), *certificates.properties("client")]
         file = home / "conf" / "tls.properties"
         file.write_text("\n".join([*properties, f"tls.server.need.client.auth={client_certificates}", ""]))

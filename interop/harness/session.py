@@ -2,14 +2,17 @@
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
+from typing import TypeVar, cast
 
 from .cluster import Cluster
 from .process import HarnessError
 from .servers import Server
+
+_Shared = TypeVar("_Shared")
 
 # Every optional feature on, and every wait short. Scenarios rely on these values.
 BROKER_SETTINGS = {
@@ -65,23 +68,26 @@ class Session:
         self._filters = filters
         self._cleanup = ExitStack()
         self._starting = threading.Lock()
-        self._shared: Cluster | HarnessError | None = None
+        self._shared: dict[str, object] = {}
 
     def wants(self, scenario: str) -> bool:
         return not self._filters or any(part in scenario for part in self._filters)
 
     def shared_cluster(self) -> Cluster:
         """The cluster for scenarios that keep to their own topics and groups. It starts on first use."""
+        return self.shared("shared", lambda directory: Cluster(self.server, directory, BROKER_SETTINGS))
+
+    def shared(self, name: str, start: Callable[[Path], AbstractContextManager[_Shared]]) -> _Shared:
+        """Servers for all jobs of the run. The first to ask for `name` starts them, in a directory of that name."""
         with self._starting:
-            if self._shared is None:
-                cluster = Cluster(self.server, self.directory / "shared", BROKER_SETTINGS)
+            if name not in self._shared:
                 try:
-                    self._shared = self._cleanup.enter_context(cluster)
+                    self._shared[name] = self._cleanup.enter_context(start(self.directory / name))
                 except HarnessError as error:
-                    self._shared = error
-            if isinstance(self._shared, HarnessError):
-                raise self._shared
-            return self._shared
+                    self._shared[name] = error
+            if isinstance(started := self._shared[name], HarnessError):
+                raise started
+            return cast(_Shared, started)
 
     def close(self) -> None:
         self._cleanup.close()

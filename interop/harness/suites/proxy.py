@@ -1,14 +1,11 @@
 """The gRPC scenarios in interop/java/grpc, through Apache's proxy in cluster mode."""
 
-import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from .. import applications, artifacts, jvm
-from ..network import LOOPBACK, free_port, listens
-from ..process import Process
+from .. import applications, artifacts
+from ..apache_proxy import apache_proxy
 from ..session import Job, Outcome, Session, not_applicable
 from .java import Batch, compile_scenarios
 
@@ -29,30 +26,6 @@ def _play(
     session: Session, proxy_jars: str, classpath: str, names: Sequence[str], directory: Path
 ) -> Iterator[Outcome]:
     namesrv = session.shared_cluster().namesrv_address
-    with _proxy(proxy_jars, namesrv, directory) as endpoint:
+    with apache_proxy(proxy_jars, namesrv, directory) as endpoint:
         batch = Batch(session, classpath, "SHARED", [f"interop.endpoint={endpoint}"], names, "interop.GrpcMain")
         yield from batch.play(directory)
-
-
-@contextmanager
-def _proxy(classpath: str, namesrv: str, directory: Path) -> Iterator[str]:
-    """Yields its gRPC endpoint."""
-    port, home, settings = free_port(), directory / "proxy", directory / "proxy.json"
-    values = {
-        "rocketMQClusterName": "DefaultCluster",
-        "proxyMode": "CLUSTER",
-        "namesrvAddr": namesrv,
-        "grpcServerPort": port,
-        "remotingListenPort": port + 1,
-        "localServeAddr": LOOPBACK,
-        "remotingAccessAddr": LOOPBACK,
-        "enablePrintJstack": False,
-    }
-    settings.write_text(json.dumps(values))
-    command = [*jvm.java(home, classpath, jvm.QUICK), "org.apache.rocketmq.proxy.ProxyStartup", "-pc", str(settings)]
-    process = Process(command, directory / "proxy.log", env={"RMQ_PROXY_HOME": str(home)})
-    try:
-        process.wait_until("its port to open", lambda: listens(LOOPBACK, port))
-        yield f"{LOOPBACK}:{port}"
-    finally:
-        process.kill()
