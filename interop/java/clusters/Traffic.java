@@ -4,11 +4,7 @@ import static org.apache.rocketmq.client.producer.LocalTransactionState.COMMIT_M
 import static org.apache.rocketmq.client.producer.LocalTransactionState.ROLLBACK_MESSAGE;
 import static org.apache.rocketmq.client.producer.LocalTransactionState.UNKNOW;
 
-import java.io.BufferedReader;
-import java.io.IOException;
-import java.io.InputStreamReader;
 import java.net.UnknownHostException;
-import java.nio.charset.StandardCharsets;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -16,7 +12,6 @@ import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.concurrent.locks.LockSupport;
-import java.util.stream.Stream;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.listener.ConsumeConcurrentlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerConcurrently;
@@ -32,10 +27,9 @@ import org.apache.rocketmq.common.message.MessageQueue;
 /**
  * A producer and a consumer that keep running whatever happens to the cluster, and note all that they are told.
  *
- * <p>{@code Traffic NAMESRV} reads one order a line, and answers each with an object that has a {@code result} or a
- * {@code failure}. The harness keeps the ledger.
+ * <p>{@code Traffic NAMESRV} takes {@link Orders}. The harness keeps the ledger.
  */
-public final class Traffic implements TransactionListener {
+public final class Traffic implements Orders, TransactionListener {
     private static final int SENDERS = 4;
     private static final long PAUSE_NANOS = 20_000_000;
     private static final int WORDS_PER_BODY = 200;
@@ -63,27 +57,15 @@ public final class Traffic implements TransactionListener {
     public static void main(String[] args) throws Exception {
         Harness.claimStandardOutput();
         Traffic traffic = new Traffic(new Fixture("traffic", "any", args[0]));
-        Harness.print(Map.of("result", List.of(traffic.f.topic, traffic.f.group)));
-        traffic.obey(new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8)));
-        Runtime.getRuntime().halt(0);
+        traffic.obey(List.of(traffic.f.topic, traffic.f.group));
     }
 
-    private void obey(BufferedReader orders) throws IOException {
-        for (String line = orders.readLine(); line != null; line = orders.readLine()) {
-            String[] order = (line + " ").split(" ", 2);
-            try {
-                Harness.print(Map.of("result", carryOut(order[0], order[1].trim())));
-            } catch (Exception | AssertionError failure) {
-                failure.printStackTrace();
-                Harness.print(Map.of("failure", failure.toString()));
-            }
-        }
-    }
-
-    private Object carryOut(String verb, String rest) throws Exception {
+    @Override
+    public Object carryOut(String verb, String rest) throws Exception {
         switch (verb) {
             case "news" -> {
-                return Map.of("begun", begun.get(), "answers", drain(answers), "deliveries", drain(deliveries));
+                return Map.of(
+                    "begun", begun.get(), "answers", Orders.drain(answers), "deliveries", Orders.drain(deliveries));
             }
             case "mqadmin" -> {
                 return Mqadmin.run(f, "%s", rest).text();
@@ -97,10 +79,6 @@ public final class Traffic implements TransactionListener {
             default -> throw new IllegalArgumentException("no such order: " + verb);
         }
         return "done";
-    }
-
-    private static List<List<Object>> drain(Queue<List<Object>> notes) {
-        return Stream.generate(notes::poll).takeWhile(note -> note != null).toList();
     }
 
     private void startSending() {
@@ -140,7 +118,7 @@ public final class Traffic implements TransactionListener {
         return MessageDecoder.decodeMessageId(result.getOffsetMsgId()).getAddress().toString().substring(1);
     }
 
-    private static String bodyOf(int number) {
+    static String bodyOf(int number) {
         return (number + " ").repeat(WORDS_PER_BODY);
     }
 

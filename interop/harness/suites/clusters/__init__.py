@@ -10,7 +10,7 @@ from ...deployment import Deployment
 from ...servers import Server, Sprocket
 from ...session import Job, Outcome, Session, Verdict, not_applicable
 from ..java import compile_scenarios
-from . import administration, classic, damage, failover, mixed, partitions, upgrade
+from . import administration, classic, damage, failover, grpc, mixed, partitions, upgrade
 from .stage import Stage
 
 # Each of these runs once, with the client named, unless the run is for the other generation. The longest come first.
@@ -49,7 +49,7 @@ _Peer = TypeVar("_Peer", bound=Server)
 
 
 def prepare(session: Session) -> list[Job]:
-    return [*_upgrade_jobs(session), *_mixed_jobs(session), *_other_jobs(session)]
+    return [*_upgrade_jobs(session), *grpc.prepare(session), *_mixed_jobs(session), *_other_jobs(session)]
 
 
 def _upgrade_jobs(session: Session) -> Iterator[Job]:

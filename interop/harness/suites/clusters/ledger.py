@@ -11,6 +11,7 @@ from ...wire import Json, split_records
 QUEUES = 4
 
 _PULL = 11
+_QUERY_OFFSET = 14
 _AT_THE_END = 19
 _WORDS_PER_BODY = 200
 
@@ -42,25 +43,25 @@ class Ledger:
     def enter(self, news: Json) -> None:
         self.begun = news["begun"]
         self.answers += [Answer(number, status, by, Place(*place)) for number, status, by, *place in news["answers"]]
-        self.deliveries += [(_number_in(body), Place(*place)) for body, *place in news["deliveries"]]
+        self.deliveries += [(number_in(body), Place(*place)) for body, *place in news["deliveries"]]
 
     def acknowledged(self, since: int = 0) -> list[Answer]:
         return [answer for answer in self.answers if answer.status == "SEND_OK" and answer.number >= since]
 
     def check_delivered(self, answers: Iterable[Answer]) -> None:
         delivered = set(self.deliveries)
-        _none("acknowledged and never delivered", [a for a in answers if (a.number, a.place) not in delivered])
+        expect_none("acknowledged and never delivered", [a for a in answers if (a.number, a.place) not in delivered])
 
     def check_stored(self, broker: Broker, topic: str) -> None:
         """Each message is where the producer was told, or the consumer found it. So no place was given out twice."""
-        stored = {place: _number_in(record["body"].decode()) for place, record in records(broker, topic)}
+        stored = {place: number_in(record["body"].decode()) for place, record in records(broker, topic)}
         claims = {
             "acknowledged": [(answer.number, answer.place) for answer in self.acknowledged()],
             "delivered": self.deliveries,
         }
         for how, claimed in claims.items():
             own = [(number, place) for number, place in claimed if place.broker_name == broker.name]
-            _none(f"{how}, and not in that place on {broker}", [c for c in own if stored.get(c[1]) != c[0]])
+            expect_none(f"{how}, and not in that place on {broker}", [c for c in own if stored.get(c[1]) != c[0]])
 
     def summary(self) -> str:
         repeats = len(self.deliveries) - len({number for number, _ in self.deliveries})
@@ -83,13 +84,19 @@ def records(broker: Broker, topic: str) -> Iterator[tuple[Place, Mapping[str, Js
                 offset += 1
 
 
-def _number_in(body: str) -> int:
+def offsets(broker: Broker, group: str, topic: str) -> list[int]:
+    """Where a consumer that asked this broker would go on in each queue."""
+    query = {"consumerGroup": group, "topic": topic}
+    return [int(broker.ask(_QUERY_OFFSET, **query, queueId=queue).fields["offset"]) for queue in range(QUEUES)]
+
+
+def number_in(body: str) -> int:
     word = body.partition(" ")[0]
     if not word.isdecimal() or body != f"{word} " * _WORDS_PER_BODY:
         raise HarnessError(f"nobody sent the body {body!r:.200}")
     return int(word)
 
 
-def _none(problem: str, found: list[Json]) -> None:
+def expect_none(problem: str, found: list[Json]) -> None:
     if found:
         raise HarnessError(f"{len(found)} messages were {problem}, such as {found[:3]}")

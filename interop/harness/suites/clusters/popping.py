@@ -11,10 +11,9 @@ from ...pop import Delivery, PopConsumer
 from ...process import HarnessError
 from ...wire import Frame
 from .checks import becomes, expect, expect_equal, soon
-from .ledger import QUEUES, Ledger, Place
+from .ledger import QUEUES, Ledger, Place, offsets
 
 _GROUP = "popping"
-_QUERY_OFFSET = 14
 _INVISIBLE_MILLIS = 3000
 _WITHHELD_ONE_IN = 10
 
@@ -51,14 +50,8 @@ class Popping:
         """For when the producer rests."""
         sent = {answer.place for answer in ledger.acknowledged()}
         becomes("messages that the consumer has yet to acknowledge", 0, lambda: len(sent - self._acks_sent))
-
-        def offset(queue: int) -> int:
-            return int(
-                master.ask(_QUERY_OFFSET, consumerGroup=_GROUP, topic=self._topic, queueId=queue).fields["offset"]
-            )
-
         ends = [master.queue_end(self._topic, queue) for queue in range(QUEUES)]
-        becomes("the group's offsets", ends, lambda: [offset(queue) for queue in range(QUEUES)])
+        becomes("the group's offsets", ends, lambda: offsets(master, _GROUP, self._topic))
         expect_equal("messages that returned after their ack was answered", [], self._returned)
         repeats = self._deliveries.total() - len(self._deliveries)
         expect(repeats, "some messages were delivered again")

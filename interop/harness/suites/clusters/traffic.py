@@ -1,33 +1,25 @@
 """The harness's end of Traffic.java: a Java producer and consumer, and mqadmin."""
 
-import json
 from typing import Self
 
-from ... import jvm
 from ...deployment import CLUSTER, Broker, Deployment
-from ...process import HarnessError, Process
-from ...wire import Json
 from .checks import becomes, eventually, expect, expect_equal, soon
-from .ledger import QUEUES, Answer, Ledger
+from .ledger import QUEUES, Answer, Ledger, offsets
+from .orders import Orders
 
-_QUERY_OFFSET = 14
-_JVM_SECONDS = 3600
 # About a second's worth.
 _ENOUGH = 150
 
 
-class Traffic:
+class Traffic(Orders):
     """Entering a `with` block creates the topic on every master. Nothing is sent or consumed until it is ordered."""
 
     def __init__(self, deployment: Deployment, generation: int, classpath: str) -> None:
         self.generation = generation
         self._deployment = deployment
         self._ledger = Ledger()
-        options = [*jvm.QUICK, "-Drocketmq.client.rebalance.waitInterval=1000"]
-        command = [*jvm.java(deployment.directory / "client", classpath, options), "interop.Traffic"]
-        self._process = Process([*command, deployment.namesrv_address], deployment.directory / "client.log", talks=True)
-        self._replies = self._process.lines(_JVM_SECONDS)
-        self.topic, self.group = self._result("start")
+        super().__init__(deployment.directory, classpath, ["interop.Traffic", deployment.namesrv_address])
+        self.topic, self.group = self.greeting
 
     def __enter__(self) -> Self:
         try:
@@ -36,21 +28,6 @@ class Traffic:
             self.__exit__()
             raise
         return self
-
-    def __exit__(self, *_: object) -> None:
-        self._process.kill()
-
-    def order(self, line: str) -> Json:
-        self._process.tell(line)
-        return self._result(line)
-
-    def _result(self, order: str) -> Json:
-        if (line := next(self._replies, None)) is None:
-            raise self._process.error(f"ended during `{order}`")
-        reply = json.loads(line)
-        if "failure" in reply:
-            raise HarnessError(f"`{order}` failed: {reply['failure']}")
-        return reply["result"]
 
     def mqadmin(self, command: str) -> str:
         return str(self.order(f"mqadmin {command}"))
@@ -107,9 +84,7 @@ class Traffic:
         eventually(lambda: ledger.check_stored(broker, self.topic))
 
     def offsets(self, broker: Broker) -> list[int]:
-        """Where a consumer that asked this broker would go on in each queue."""
-        query = {"consumerGroup": self.group, "topic": self.topic}
-        return [int(broker.ask(_QUERY_OFFSET, **query, queueId=queue).fields["offset"]) for queue in range(QUEUES)]
+        return offsets(broker, self.group, self.topic)
 
     def _queue_ends(self, broker: Broker) -> list[int]:
         return [broker.queue_end(self.topic, queue) for queue in range(QUEUES)]
