@@ -15,6 +15,7 @@ TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 CLIENT_VERSIONS = {4: "4.9.8", 5: "5.5.1"}
 # Maven has no broker or name server for 4.9.8.
 SERVER_VERSIONS = {4: "4.9.7", 5: "5.5.1"}
+GRPC_CLIENT, GRPC_CLIENT_VERSION = "rocketmq-client-java", "5.2.2"
 # Its stores must still be taken over.
 EARLIER_FIVE = "5.3.3"
 # The commit of Sprocket's last release, from which deployments must upgrade without a stop.
@@ -41,8 +42,9 @@ def proxy_classpath() -> str:
     return maven_classpath("proxy", _POM.with_name("proxy.xml"))
 
 
-def grpc_client_classpath() -> str:
-    return maven_classpath("grpc", _POM.with_name("grpc.xml"))
+def grpc_client_classpath(artifact: str = GRPC_CLIENT, version: str = GRPC_CLIENT_VERSION) -> str:
+    options = f"-Dclient.artifact={artifact}", f"-Dclient.version={version}"
+    return maven_classpath(f"{artifact}-{version}", _POM.with_name("grpc.xml"), *options)
 
 
 def _classpath(profile: str, version: str) -> str:

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Names Apache's gRPC client for the harness to download. It builds nothing. -->
+<!-- Names one of Apache's gRPC clients for the harness to download. It builds nothing. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>sprocket</groupId>
@@ -10,8 +10,8 @@
   <dependencies>
     <dependency>
       <groupId>org.apache.rocketmq</groupId>
-      <artifactId>rocketmq-client-java</artifactId>
-      <version>5.2.2</version>
+      <artifactId>${client.artifact}</artifactId>
+      <version>${client.version}</version>
     </dependency>
   </dependencies>
 </project>

@@ -30,6 +30,8 @@ import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
 final class Fixture {
     static final int TIMEOUT_MILLIS = 20_000;
 
+    /** Keeps apart the clients that play the same scenario on one broker. */
+    private static final String PREFIX = System.getProperty("interop.prefix", "j" + Generation.NUMBER);
     private static final AtomicInteger INSTANCES = new AtomicInteger();
 
     /** Apache's name server can miss a topic that is created at the same moment as another, or as a retry topic. */
@@ -51,7 +53,7 @@ final class Fixture {
     private String brokerName;
 
     Fixture(String scenario, String server, String namesrv) {
-        this.topic = "j" + Generation.NUMBER + "-" + scenario.replace('/', '_');
+        this.topic = PREFIX + "-" + scenario.replace('/', '_');
         this.group = topic + "_group";
         this.againstApache = server.startsWith("apache");
         this.namesrv = namesrv;
