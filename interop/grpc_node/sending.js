@@ -101,7 +101,8 @@ exports.higherPriorityComesFirst = async (f) => {
 /** @type {Scenario} */
 exports.messageOfAnotherTypeThanItsTopicIsRefused = async (f) => {
   await f.create("FIFO");
-  await assert.rejects(f.send(["plain"]), /message type not match/);
+  // Apache has the client itself check against the route.
+  await assert.rejects(f.send(["plain"]), /response-code=40014|message type not match/);
 };
 
 /** @type {Scenario} */

@@ -37,10 +37,11 @@ exports.onlyAnUnacknowledgedMessageComesAgain = async (f) => {
   const start = Date.now();
   const [acknowledged, forgotten] = await hold(consumer, 2, SHORTEST_INVISIBILITY);
   await consumer.ack(acknowledged);
-  const [again] = await take(consumer, 1);
+  const [again] = await hold(consumer, 1);
   notBefore(start + SHORTEST_INVISIBILITY);
   assert.deepEqual([again.messageId, again.deliveryAttempt], [forgotten.messageId, 2]);
   await refused(consumer.ack(forgotten), Code.INVALID_RECEIPT_HANDLE);
+  await consumer.ack(again);
   await expectNothing(consumer);
 };
 

@@ -35,7 +35,7 @@ class Fixture:
     def signed_as(self, account: str, secret: str | None = None) -> ClientConfiguration:
         return ClientConfiguration(self._endpoint, Credentials(account, secret or f"{account}-secret"))
 
-    def create(self, message_type: str = "NORMAL", queues: int = 4) -> None:
+    def create(self, message_type: str | None = "NORMAL", queues: int = 4) -> None:
         """The topic, and a group that delivers a message three times, a second apart."""
         errand("create_topic", name=self.topic, message_type=message_type, queues=queues)
         errand("create_group", name=self.group, ordered=message_type == "FIFO", retries=2, backoff_millis=1000)

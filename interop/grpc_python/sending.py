@@ -90,7 +90,17 @@ def higher_priority_comes_first(f: Fixture) -> None:
 
 def message_of_another_type_than_its_topic_is_refused(f: Fixture) -> None:
     f.create("FIFO")
-    refused("message type not match", lambda: f.send(["plain"]))
+    # The client itself checks against the route, until the server tells it not to.
+    refused("^40014,|message type not match", lambda: f.send(["plain"]))
+
+
+def topic_without_a_type_takes_every_kind(f: Fixture) -> None:
+    f.create(None)
+    kinds = {"tag": "plain", "message_group": "a", "priority": 1, "delivery_timestamp": int(time.time()) + 2}
+    for field, value in kinds.items():
+        # An asynchronous send is always checked against the route.
+        f.producer.send_async(f.message(field, **{field: value})).result(check.PATIENCE_SECONDS)
+    check.equal("bodies", sorted(kinds), sorted(bodies(take(f.consumer(), len(kinds)))))
 
 
 def unknown_topic_is_refused(f: Fixture) -> None:

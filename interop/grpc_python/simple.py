@@ -37,10 +37,11 @@ def only_an_unacknowledged_message_comes_again(f: Fixture) -> None:
     first, second, forgotten = hold(consumer, 3, SHORTEST_INVISIBILITY)
     consumer.ack(first)
     consumer.ack_async(second)
-    [again] = take(consumer, 1)
+    [again] = hold(consumer, 1)
     check.waited_at_least("the redelivery", SHORTEST_INVISIBILITY, time.monotonic() - start)
     check.equal("the redelivery", (forgotten.message_id, 2), (again.message_id, again.delivery_attempt))
     refused(BAD_RECEIPT, lambda: consumer.ack(forgotten))
+    consumer.ack(again)
     expect_nothing(consumer)
 
 

@@ -24,6 +24,7 @@ _ONLY: Mapping[str, Access] = {"access": "signed", "remoting": "open", "exponent
 # Why Apache cannot pass the scenarios that have this in their names.
 _EXCUSES = {
     "/lite/": "Apache has lite topics",
+    "/topic-without-a-type-": "Apache takes such a topic for NORMAL",
     "/malformed-sql-is-refused": "Apache calls it an internal error",
     "node/open/remoting/compressed-": "Apache labels zlib as gzip, and the client's whole receive throws",
 }
