@@ -4,8 +4,8 @@ import static interop.GrpcClients.PROVIDER;
 
 /** Sprocket has none, and has to say so. It creates no topic of type LITE, so these try one without a type. */
 final class LiteTopics {
-    /** A status from the server, whose text names the feature. */
-    private static final String EXPLANATION = "response-code=.*[Ll]ite topics";
+    /** The status for what is unsupported, with a text that names the feature. */
+    private static final String EXPLANATION = "response-code=50500.*lite topics";
 
     private LiteTopics() {}
 

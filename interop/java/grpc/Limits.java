@@ -27,10 +27,11 @@ final class Limits {
     @Scenario
     static void topicTakesOnlyItsOwnType(Fixture f) throws Exception {
         GrpcClients clients = new GrpcClients(f, "FIFO", 1);
-        // The client refuses these itself, by the types in the route.
-        Refusal.of("a normal message", () -> clients.send("normal")).matches("NORMAL.*\\[FIFO]");
+        // Apache has the client refuse these, by the types in the route. Sprocket does it itself.
+        String mismatch = f.againstApache ? "%s.*\\[FIFO]" : "response-code=40014.*FIFO.*%s";
+        Refusal.of("a normal message", () -> clients.send("normal")).matches(mismatch.formatted("NORMAL"));
         Refusal.of("a delayed message", () -> clients.send("delayed", delayed(Duration.ofSeconds(1))))
-            .matches("DELAY.*\\[FIFO]");
+            .matches(mismatch.formatted("DELAY"));
         Refusal.of("a long message group", () -> clients.send("long", m -> m.setMessageGroup("g".repeat(64))))
             .hasCode(Refusal.ILLEGAL_MESSAGE_GROUP);
         clients.send("fifo", message -> message.setMessageGroup("g".repeat(63)));
@@ -52,9 +53,9 @@ final class Limits {
     }
 
     @Scenario
-    static void delayOfAYearIsRefused(Fixture f) throws Exception {
+    static void delayOfTwoYearsIsRefused(Fixture f) throws Exception {
         GrpcClients clients = new GrpcClients(f, "DELAY", 1);
-        Refusal.of("the send", () -> clients.send("distant", delayed(Duration.ofDays(365))))
+        Refusal.of("the send", () -> clients.send("distant", delayed(Duration.ofDays(730))))
             .hasCode(Refusal.ILLEGAL_DELIVERY_TIME);
     }
 

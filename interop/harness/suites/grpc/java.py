@@ -72,6 +72,8 @@ def _jobs(session: Session, suite: str, client: Client, access: Access) -> list[
     scenarios, excused = applications.select(session, found, _EXCUSES)
     if not scenarios:
         return excused
+    # The default timeout of 3 s is too short while the JVM warms up, with ten scenarios starting at once.
+    scenarios.sort(key=lambda scenario: scenario.function == "untouchedClientsSendAndReceive")
     classpath = compile_for(session, client)
     # A topic's name may hold no dot.
     properties = [f"interop.prefix={client.name.replace('.', '')}", f"interop.accounts={access == 'signed'}"]
