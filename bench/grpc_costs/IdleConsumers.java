@@ -160,7 +160,7 @@ public final class IdleConsumers implements Orders {
 
         @Override
         public void onError(Throwable failure) {
-            expect(false, failure);
+            expect(false, failure + "; " + failure.getCause());
         }
 
         @Override

@@ -13,7 +13,7 @@ from harness.suites.clusters.orders import Orders
 
 from .contenders import TOPIC, Running, create_group
 
-_GET_MEMBERS, _COUNT_WAITING_POPS = 38, 200_055
+_GET_MEMBERS, _COUNT_WAITING_POPS = 203, 200_055
 _GROUPS = 100
 _ESTABLISHED = "01"
 _JVM_OPTIONS = ("-XX:TieredStopAtLevel=1", "-XX:+UseParallelGC", "-Xms2g", "-Xmx2g")
@@ -50,7 +50,7 @@ def measure(server: Running, directory: Path, classpath: str, count: int, second
 
 
 def _idle(broker: Broker, group: str) -> tuple[int, int]:
-    members = set(broker.read(_GET_MEMBERS, consumerGroup=group)["consumerIdList"])
+    members = {member["clientId"] for member in broker.read(_GET_MEMBERS, consumerGroup=group)["connectionSet"]}
     waiting = broker.ask(_COUNT_WAITING_POPS, consumerGroup=group, topic=TOPIC, queueId=-1)
     return len(members), int(waiting.fields["pollingNum"])
 
