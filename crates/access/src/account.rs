@@ -42,7 +42,7 @@ struct Rights {
 /// An account lacks a right. The text says which.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Denied(String);
+pub struct Denied(pub(crate) String);
 
 impl From<Denied> for Refusal {
     fn from(denied: Denied) -> Self {

@@ -8,8 +8,10 @@ use sprocket_protocol::frame::Header;
 use sprocket_protocol::record::{Message, Record};
 use sprocket_protocol::{Content, Need, Needs, Refusal, Status, requests};
 
-use crate::signature::Signed;
-use crate::{Account, Accounts, Cluster, Denied, Networks, log_refusal};
+use crate::signature::{Signed, TextSignature};
+use crate::{Account, Accounts, Cluster, Credentials, Denied, Networks, log_refusal};
+
+const UNSIGNED: &str = "the request is not signed; give the client an account's keys";
 
 /// The default lets everybody do everything.
 #[derive(Clone, Default)]
@@ -55,6 +57,24 @@ impl Gate {
         }
     }
 
+    /// Finds out who has made a gRPC call. Also returns the account that it names, in whose name it can be forwarded.
+    pub fn authenticate(
+        &self,
+        from: IpAddr,
+        signature: Option<TextSignature<'_>>,
+    ) -> Result<(Caller, Option<Arc<Account>>), Denied> {
+        let Some(rules) = self.accounts.as_ref().map(|accounts| accounts.rules()) else {
+            return Ok((Caller::UNLIMITED, None));
+        };
+        let signed = signature.ok_or_else(|| Denied(UNSIGNED.into())).and_then(|signature| {
+            let account = rules.accounts.get(signature.access_key);
+            let caller =
+                Caller::of(account, signature.access_key, from, |credentials| credentials.signed_text(&signature))?;
+            Ok((caller, account.cloned()))
+        });
+        if rules.trusts(from) { Ok((Caller::UNLIMITED, signed.ok().and_then(|(_, account)| account))) } else { signed }
+    }
+
     /// Whether a client at this address is served at all.
     pub fn check_client(&self, address: IpAddr) -> Result<(), Refusal> {
         self.networks.check(address)
@@ -76,6 +96,10 @@ impl Gate {
 impl Caller {
     /// A node, somebody at a trusted address, or anybody where access is not controlled.
     pub const UNLIMITED: Self = Self(None);
+
+    pub fn check(&self, need: Need<'_>) -> Result<(), Denied> {
+        self.0.as_ref().map_or(Ok(()), |account| account.check(need))
+    }
 
     /// See [`Account::check_record`].
     pub fn check_record<'a>(&self, right: fn(&'a str) -> Need<'a>, message: &Message<'a>) -> Result<(), Denied> {
@@ -113,12 +137,22 @@ impl Caller {
             return Ok(Caller::UNLIMITED);
         }
         let request = Signed::read(header, body).map_err(|_| unsigned(needs, from))?;
-        match rules.accounts.get(request.access_key) {
+        let account = rules.accounts.get(request.access_key);
+        Ok(Self::of(account, request.access_key, from, |credentials| credentials.signed(&request))?)
+    }
+
+    /// `account` is that of the access key, if there is one.
+    fn of(
+        account: Option<&Arc<Account>>,
+        access_key: &str,
+        from: IpAddr,
+        has_signed: impl FnOnce(&Credentials) -> bool,
+    ) -> Result<Caller, Denied> {
+        match account {
             Some(account) if account.trusted.contains(from) => Ok(Caller::UNLIMITED),
-            Some(account) if account.credentials().signed(&request) => Ok(Caller(Some(account.clone()))),
-            _ => Err(Status::NO_PERMISSION.because(format_args!(
-                "the signature is not that of an account {:?}; check the access key and the secret key",
-                request.access_key
+            Some(account) if has_signed(account.credentials()) => Ok(Caller(Some(account.clone()))),
+            _ => Err(Denied(format!(
+                "the signature is not that of an account {access_key:?}; check the access key and the secret key"
             ))),
         }
     }
@@ -126,11 +160,10 @@ impl Caller {
 
 /// Nodes sign nothing, so a request that a slave makes of its master may be from one that is not known as a node.
 fn unsigned(needs: Needs, from: IpAddr) -> Refusal {
-    const REMARK: &str = "the request is not signed; give the client an account's keys";
     if !matches!(needs, Needs::Fixed(Need::Peer | Need::Account)) {
-        return Status::NO_PERMISSION.because(REMARK);
+        return Status::NO_PERMISSION.because(UNSIGNED);
     }
     let as_node = Cluster::refusal(from);
     log_refusal(&as_node);
-    Status::NO_PERMISSION.because(format_args!("{REMARK}. And {}", as_node.remark))
+    Status::NO_PERMISSION.because(format_args!("{UNSIGNED}. And {}", as_node.remark))
 }

@@ -28,5 +28,5 @@ pub use gate::{Caller, Gate, Origin};
 pub use networks::{Networks, own_public_subnets};
 pub use refusal_log::log_refusal;
 pub use secret::Secret;
-pub use signature::Credentials;
+pub use signature::{Credentials, TextSignature};
 pub use tls::{ClientCertificates, ClientTlsConfig, KeyFiles, ServerTlsConfig, TlsConfig, Trust};

@@ -66,6 +66,10 @@ impl Credentials {
             || [SECURITY_TOKEN, UNIQUE_KEY_QUERY].into_iter().any(|name| request.has(name) && holds_without(name))
     }
 
+    pub(crate) fn signed_text(&self, signature: &TextSignature<'_>) -> bool {
+        self.key.clone().chain_update(signature.text).verify_slice(signature.digest).is_ok()
+    }
+
     fn digest(&self, request: &Signed<'_>, left_out: &str) -> [u8; 20] {
         let mut fields = Vec::with_capacity(24);
         fields.extend(request.fields().filter(|&(name, _)| name != left_out));
@@ -81,6 +85,13 @@ impl fmt::Debug for Credentials {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Credentials").field("access_key", &self.access_key).finish_non_exhaustive()
     }
+}
+
+/// What a gRPC client gives in its place: HMAC-SHA1 of a text of its own choice, which is the time by its clock.
+pub struct TextSignature<'a> {
+    pub access_key: &'a str,
+    pub text: &'a [u8],
+    pub digest: &'a [u8],
 }
 
 /// Any request, with the account that it claims to come from.

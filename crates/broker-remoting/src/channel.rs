@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use sprocket_broker::{Client, ClientChannel, Connection, ConnectionId, Identity};
+use sprocket_broker::{Client, ClientChannel, Connection, ConnectionId, Identity, Protocol};
 use sprocket_protocol::bodies::{QueueOffsets, ResetBody};
 use sprocket_protocol::properties::UNIQUE_KEY;
 use sprocket_protocol::record::{Message, Placement, RecordCrc};
@@ -29,7 +29,10 @@ pub(crate) fn connection(peer: &Peer) -> Connection {
 /// For questions that only remoting can put. `None` for a client of another front end.
 pub(crate) fn peer_of(client: &Client) -> Option<Arc<Peer>> {
     let channel: &dyn Any = &*client.channel;
-    channel.downcast_ref::<RemotingChannel>().map(|channel| channel.peer.clone())
+    channel
+        .downcast_ref::<RemotingChannel>()
+        .filter(|_| client.protocol == Protocol::Remoting)
+        .map(|channel| channel.peer.clone())
 }
 
 pub(crate) fn offsets_by_queue(

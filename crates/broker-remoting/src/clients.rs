@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use sprocket_access::Caller;
-use sprocket_broker::{Client, assign_queues};
+use sprocket_broker::{Client, Protocol, assign_queues};
 use sprocket_protocol::Status;
-use sprocket_protocol::bodies::{Assignments, QueueAssignment};
+use sprocket_protocol::bodies::{Assignments, ClientRelease, QueueAssignment};
 use sprocket_protocol::requests::{Heartbeat, HeartbeatReply, QueryAssignment};
 use sprocket_remoting::Call;
 
@@ -15,7 +15,9 @@ use crate::front_end::FrontEnd;
 use crate::status::{Handled, OrRefuse};
 
 pub(crate) fn heartbeat(front: &FrontEnd, call: &Call<'_>, caller: Caller) -> Handled {
-    let (Heartbeat { data }, language) = (call.read()?, call.header.language);
+    let Heartbeat { data } = call.read()?;
+    let own = ClientRelease { language: call.header.language, version: call.header.version };
+    let ClientRelease { language, version } = data.grpc_client.unwrap_or(own);
     let client = Client {
         connection: connection(call.peer),
         channel: Arc::new(RemotingChannel {
@@ -25,8 +27,9 @@ pub(crate) fn heartbeat(front: &FrontEnd, call: &Call<'_>, caller: Caller) -> Ha
         }),
         caller,
         id: data.client_id.clone(),
+        protocol: if data.grpc_client.is_some() { Protocol::Grpc } else { Protocol::Remoting },
         language,
-        version: call.header.version,
+        version,
         seen_at: Instant::now(),
     };
     let registered = front.broker.clients.heartbeat(&client, &data).or_refuse()?;

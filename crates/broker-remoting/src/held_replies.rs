@@ -116,7 +116,8 @@ impl HeldReplies for HeldFrames {
     }
 }
 
-fn problem_of(verdict: &Verdict) -> Option<Refusal> {
+/// `None` for a write that is as safe as the settings promise.
+pub fn problem_of(verdict: &Verdict) -> Option<Refusal> {
     let (status, lack) = match verdict {
         Verdict::Committed => return None,
         Verdict::Failed(error) => return Some(refusal(error.clone())),

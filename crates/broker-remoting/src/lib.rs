@@ -6,6 +6,7 @@
 //! | Module | Its job |
 //! |---|---|
 //! | `server` | Starting and stopping it all |
+//! | `second_front_end` | What gRPC's front end is lent, to serve the same ports |
 //! | `dispatch` | Which request goes to which handler, and on which thread |
 //! | `produce`, `pull`, `offsets`, `query`, `clients`, `admin` | The handlers |
 //! | `status` | The broker's errors as response codes |
@@ -32,6 +33,7 @@ mod query;
 mod registration;
 mod replication;
 mod reply_limits;
+mod second_front_end;
 mod sendfile;
 mod server;
 mod status;
@@ -39,7 +41,10 @@ mod unsupported;
 mod waiting_sends;
 
 pub use advertise::Advertise;
+pub use held_replies::problem_of;
 pub use options::{Options, StartError};
 pub use replication::tcp::Tcp;
+pub use second_front_end::{Host, StartHttp2};
 pub use server::BrokerServer;
 pub use sprocket_replication::Fatal;
+pub use status::refusal;

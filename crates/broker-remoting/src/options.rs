@@ -12,6 +12,7 @@ use sprocket_store::disk::{Disk, OsDisk};
 use tokio::sync::Notify;
 
 use crate::advertise::Advertise;
+use crate::second_front_end::StartHttp2;
 
 #[non_exhaustive]
 pub struct Options {
@@ -21,6 +22,10 @@ pub struct Options {
     pub advertise: Advertise,
     /// Topics to create unless they exist, each with its number of queues.
     pub topics: Vec<(String, u32)>,
+    /// Without it, the broker serves only remoting.
+    pub http2: Option<StartHttp2>,
+    /// Stands in for a `grpcServerPort` that is not set, unless something else is listening on it.
+    pub grpc_port_if_free: Option<u16>,
     pub disk: Arc<dyn Disk>,
     /// See [`sprocket_broker::boot_id`].
     pub boot_id: Option<String>,
@@ -35,6 +40,8 @@ impl Options {
             settings_file: None,
             advertise: Advertise::default(),
             topics: Vec::new(),
+            http2: None,
+            grpc_port_if_free: None,
             disk: Arc::new(OsDisk),
             boot_id: sprocket_broker::boot_id(),
             stop_waiting: Arc::default(),

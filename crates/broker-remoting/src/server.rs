@@ -6,7 +6,7 @@ use std::sync::Arc;
 use sprocket_access::Gate;
 use sprocket_broker::inspect::Inspector;
 use sprocket_broker::{BackgroundTasks, Broker, BrokerParts, OpenError, clock};
-use sprocket_remoting::{Limits, NetworkThreads, Server, Transport};
+use sprocket_remoting::{Http2Service, Limits, Listener, NetworkThreads, Server, Transport};
 use sprocket_replication::{Fatal, Role};
 use sprocket_settings::BrokerSettings;
 use sprocket_store::Store;
@@ -21,11 +21,14 @@ use crate::registration::Registrar;
 use crate::replication::host::Replicator;
 use crate::replication::master_client::MasterClient;
 use crate::replication::{slave_sync, startup};
+use crate::second_front_end::Host;
 
 /// A running broker. Dropping it is like killing it; [`Self::stop`] is the clean way.
 pub struct BrokerServer {
     address: SocketAddr,
+    grpc_address: Option<SocketAddr>,
     server: Server,
+    http2: Option<Arc<dyn Http2Service>>,
     registration: JoinSet<()>,
     /// A slave's requests to its master.
     slave_tasks: JoinSet<()>,
@@ -62,6 +65,11 @@ impl BrokerServer {
         self.address
     }
 
+    /// The address of the port that was opened for gRPC clients, if any was.
+    pub fn grpc_address(&self) -> Option<SocketAddr> {
+        self.grpc_address
+    }
+
     pub fn inspector(&self) -> Inspector {
         Inspector::new(self.front.broker.clone(), self.front.clone())
     }
@@ -82,6 +90,9 @@ impl BrokerServer {
         self.replicator.ended().await;
         let stop_serving = async {
             while self.writers.join_next().await.is_some() {}
+            if let Some(http2) = &self.http2 {
+                http2.stop().await;
+            }
             self.server.stop().await;
             self.slave_tasks.shutdown().await;
         };
@@ -89,10 +100,12 @@ impl BrokerServer {
     }
 
     async fn serve(store: Arc<Store>, gate: Gate, transport: Transport, options: Options) -> Result<Self, StartError> {
-        let Options { settings, settings_file, advertise, topics, disk, boot_id, .. } = options;
-        let ports = Ports::bind(&settings)?;
+        let Options { settings, settings_file, advertise, topics, http2, grpc_port_if_free, disk, boot_id, .. } =
+            options;
+        let ports = Ports::bind(&settings, grpc_port_if_free)?;
         let identity = advertise::identity(&settings, &advertise, &ports).await;
-        let (address, Ports { clients, slaves }) = (ports.clients[0].address(), ports);
+        let (address, Ports { clients, grpc, slaves }) = (ports.clients[0].address(), ports);
+        let grpc_address = grpc.as_ref().map(Listener::address);
         let limits = Limits {
             connections: settings.max_connections,
             idle_timeout: settings.server_channel_max_idle_time_seconds,
@@ -127,14 +140,28 @@ impl BrokerServer {
             slave_tasks.spawn(slave_sync::run(broker.clone(), master));
         }
         if let Role::Slave { .. } = role {
-            slave_tasks.spawn(front.slave_lag.clone().watch(broker, registrar.clone(), transport.clone()));
+            slave_tasks.spawn(front.slave_lag.clone().watch(broker.clone(), registrar.clone(), transport.clone()));
         }
         let dispatchers = Dispatcher::per_thread(fronts, runtimes);
-        let server =
-            Server::start_on(runtimes, &transport, clients, |thread| Arc::new(dispatchers[thread].clone()), limits);
+        let host = Host { broker, transport: transport.clone(), runtimes: runtimes.to_vec(), first: front.clone() };
+        let (http2, listeners) = (http2.map(|start| start(host)), clients.into_iter().chain(grpc));
+        let service_of = |thread: usize| Arc::new(dispatchers[thread].clone()) as _;
+        let server = Server::start_on(runtimes, &transport, listeners, service_of, http2.clone(), limits);
         let registration = registrar.start();
         registrar.caught_up().await;
-        Ok(Self { address, server, registration, slave_tasks, background, replicator, writers, front, _threads })
+        Ok(Self {
+            address,
+            grpc_address,
+            server,
+            http2,
+            registration,
+            slave_tasks,
+            background,
+            replicator,
+            writers,
+            front,
+            _threads,
+        })
     }
 }
 

@@ -18,7 +18,7 @@ impl<T, E: Into<Error>> OrRefuse<T> for Result<T, E> {
 }
 
 #[cold]
-pub(crate) fn refusal(error: impl Into<Error>) -> Refusal {
+pub fn refusal(error: impl Into<Error>) -> Refusal {
     let Error { kind, message } = error.into();
     let status = match kind {
         ErrorKind::InvalidArgument => Status::INVALID_PARAMETER,

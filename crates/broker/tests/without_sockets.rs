@@ -159,6 +159,7 @@ impl FrontEnd {
             channel: Arc::new(Producer(sender)),
             caller: Caller::UNLIMITED,
             id: "shop-1".into(),
+            protocol: sprocket_broker::Protocol::Remoting,
             language: Language::Rust,
             version: 0,
             seen_at: Instant::now(),

@@ -21,6 +21,8 @@ use crate::{Listener, ServerTls, Stream, Transport, run_on};
 /// How long accepting pauses when the process is out of descriptors, and no pending connection has one to give back.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+/// Of `PRI * HTTP/2.0`. No remoting frame begins with it, as it would be longer than 16 MiB.
+const HTTP2_FIRST_BYTE: u8 = b'P';
 /// What rustls keeps for a handshake, beside the bytes that it is sent.
 const HANDSHAKE_STATE: usize = 12 << 10;
 
@@ -133,10 +135,11 @@ impl<F: Future<Output = ()> + Send + 'static, S: Fn(Stream, ConnectionSlot) -> F
     }
 
     async fn open(&self, socket: TcpStream, mut slot: ConnectionSlot) -> Option<(Stream, ConnectionSlot)> {
-        let (stream, mut first) = (Stream::plain(socket).ok()?, [0]);
+        let (mut stream, mut first) = (Stream::plain(socket).ok()?, [0]);
         let idle_timeout = if self.idle_timeout.is_zero() { Duration::MAX } else { self.idle_timeout };
         timeout(idle_timeout, stream.socket.peek(&mut first)).await.ok()?.ok().filter(|count| *count > 0)?;
         if first != [tls::FIRST_BYTE] {
+            stream.is_http2 = first == [HTTP2_FIRST_BYTE];
             return Some((stream, slot));
         }
         let from = stream.address();

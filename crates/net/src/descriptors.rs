@@ -13,12 +13,18 @@ const GUARANTEED: usize = 16;
 static TAKEN: AtomicU64 = AtomicU64::new(0);
 
 /// Counts one until it is dropped.
-pub(crate) struct Descriptor(());
+pub struct Descriptor(());
 
 impl Descriptor {
     pub(crate) fn take() -> Self {
         TAKEN.fetch_add(1, Ordering::Relaxed);
         Self(())
+    }
+
+    /// For a connection that the process can do without. It leaves half of the descriptors to clients.
+    pub fn take_if_plenty() -> Option<Self> {
+        let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+        (TAKEN.load(Ordering::Relaxed) + RESERVED < limit / 2).then(Self::take)
     }
 
     /// Whether a server with this many connections must close one to accept another.

@@ -20,6 +20,7 @@ pub struct Stream {
     pub(crate) socket: TcpStream,
     session: Option<Mutex<Box<TlsSession>>>,
     address: SocketAddr,
+    pub(crate) is_http2: bool,
 }
 
 impl Stream {
@@ -38,7 +39,7 @@ impl Stream {
 
     pub(crate) fn plain(socket: TcpStream) -> io::Result<Self> {
         socket.set_nodelay(true)?;
-        Ok(Self { address: canonical(socket.peer_addr()?), socket, session: None })
+        Ok(Self { address: canonical(socket.peer_addr()?), socket, session: None, is_http2: false })
     }
 
     pub(crate) async fn accept_tls(self, tls: &ServerTls, on_read: impl FnMut(usize)) -> io::Result<Self> {
@@ -48,7 +49,7 @@ impl Stream {
 
     async fn secured(self, mut session: Box<TlsSession>, on_read: impl FnMut(usize)) -> io::Result<Self> {
         session.handshake(&self.socket, on_read).await?;
-        Ok(Self { session: Some(Mutex::new(session)), ..self })
+        Ok(Self { is_http2: session.is_http2(), session: Some(Mutex::new(session)), ..self })
     }
 
     /// Has that runtime watch the socket, so that a task there is woken without another thread's help.
@@ -60,6 +61,15 @@ impl Stream {
     /// The other end's.
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// For an accepted stream: whether it begins like HTTP/2's preface, or has asked for HTTP/2 in its TLS handshake.
+    pub fn is_http2(&self) -> bool {
+        self.is_http2
+    }
+
+    pub fn local_address(&self) -> io::Result<SocketAddr> {
+        self.socket.local_addr().map(canonical)
     }
 
     /// The socket, unless writing to it would go around TLS.
@@ -166,7 +176,7 @@ impl AsyncWrite for Stream {
 }
 
 /// Tries first, because a session may hold bytes while the socket has none.
-fn poll_io<T>(
+pub(crate) fn poll_io<T>(
     mut attempt: impl FnMut() -> io::Result<T>,
     mut poll_ready: impl FnMut() -> Poll<io::Result<()>>,
 ) -> Poll<io::Result<T>> {

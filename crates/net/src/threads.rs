@@ -72,10 +72,10 @@ impl RuntimeThread {
 }
 
 /// Runs `work` as a task of that runtime, until it is done or the result is dropped. `None` if the runtime has ended.
-pub fn run_on<T: Send + 'static>(
+pub fn run_on<F: Future<Output: Send> + Send + 'static>(
     runtime: &Handle,
-    work: impl Future<Output = T> + Send + 'static,
-) -> impl Future<Output = Option<T>> + Send + 'static {
+    work: F,
+) -> impl Future<Output = Option<F::Output>> + Send + use<F> {
     AbortOnDrop(runtime.spawn(work))
 }
 

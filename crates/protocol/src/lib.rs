@@ -38,5 +38,5 @@ pub use message_id::{MessageId, MessageIds, RecallHandle};
 pub use names::Name;
 pub use need::{Authorizer, Need, Needs};
 pub use offsets::{LogOffset, Millis, QueueOffset};
-pub use release::release_name;
+pub use release::{release_name, release_number};
 pub use status::{Refusal, Status};

@@ -26,6 +26,10 @@ pub const SHARDING_KEY: &str = "__SHARDINGKEY";
 pub const PRIORITY: &str = "_SYS_MSG_PRIORITY_";
 pub const LITE_TOPIC: &str = "__LITE_TOPIC";
 
+pub const BORN_HOST: &str = "__BORNHOST";
+pub const BORN_AT: &str = "BORN_TIMESTAMP";
+pub const TRACE_CONTEXT: &str = "TRACE_CONTEXT";
+
 pub const RETRY_TOPIC: &str = "RETRY_TOPIC";
 pub const ORIGIN_GROUP: &str = "ORIGIN_GROUP";
 pub const ORIGIN_MESSAGE_ID: &str = "ORIGIN_MESSAGE_ID";

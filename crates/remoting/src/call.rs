@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use sprocket_net::{FramePermit, MAX_SMALL_REPLY, Reservation};
 use sprocket_protocol::frame::{Envelope, Header, MAX_FRAME_SIZE};
 use sprocket_protocol::{Content, Refusal, Request, Status};
 
-use crate::large_frames::FramePermit;
-use crate::unsent::{MAX_SMALL_REPLY, Reservation};
 use crate::{InFlight, Peer, ZeroCopy};
 
 /// Making room for this at once spares a reply several steps of growth.

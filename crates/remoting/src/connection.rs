@@ -10,7 +10,9 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use sprocket_access::{Networks, log_refusal};
-use sprocket_net::{Assignment, Challenge, ConnectionSlot, Stream};
+use sprocket_net::{
+    Assignment, Challenge, ConnectionSlot, FramePermit, LargeFrame, MAX_SMALL_FRAME, Overdue, Stream, UNREAD_GRACE,
+};
 use sprocket_protocol::Refusal;
 use sprocket_protocol::frame::{FrameError, Header, take_frame};
 use sprocket_protocol::requests::RequestCode;
@@ -21,7 +23,6 @@ use tokio::runtime::Handle;
 use tokio::time::{Instant, Sleep, sleep};
 
 use crate::context::{ConnectionContext, Role};
-use crate::large_frames::{FramePermit, LargeFrame, MAX_SMALL_FRAME, Overdue};
 use crate::outbox::Outbox;
 use crate::{Call, Peer, proof};
 
@@ -35,8 +36,6 @@ const MAX_DISALLOWED_BYTES: usize = 32 << 10;
 const IDLE_CHECKS: u32 = 4;
 /// While large frames wait for a permit, so that each of those holds no more than this meanwhile.
 const SHORT_READ_SIZE: usize = 16 << 10;
-/// How long a client may read nothing of its replies while others lack the memory for theirs.
-const UNREAD_GRACE: Duration = Duration::from_secs(5);
 
 thread_local! {
     /// A thread's connections share these, so an idle one holds no buffer at all.

@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sprocket_access::{Cluster, Credentials};
+use sprocket_net::{FramePools, Unsent};
 
 use crate::Service;
-use crate::large_frames::FramePools;
-use crate::unsent::Unsent;
 
 pub(crate) struct ConnectionContext {
     pub(crate) service: Arc<dyn Service>,

@@ -12,19 +12,20 @@
 mod call;
 mod connection;
 mod context;
-mod large_frames;
+mod http2;
 mod link;
 mod outbox;
 mod peer;
 mod proof;
 mod server;
 mod tls_only;
-mod unsent;
 
 pub use call::{Call, Deferred, Responder, Service};
+pub use http2::{Http2Connection, Http2Service, Task};
 pub use link::Link;
 pub use outbox::ZeroCopy;
 pub use peer::{CallError, InFlight, Peer, PeerId, Response};
 pub use server::Server;
-pub use sprocket_net::{BindError, ClientTls, Limits, Listener, NetworkThreads, ServerTls, TlsError, Transport};
-pub use unsent::MAX_SMALL_REPLY;
+pub use sprocket_net::{
+    BindError, ClientTls, Limits, Listener, MAX_SMALL_REPLY, NetworkThreads, ServerTls, TlsError, Transport,
+};

@@ -12,7 +12,7 @@ use tokio::io::Interest;
 use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedWriteHalf;
 
-use crate::unsent::Unsent;
+use sprocket_net::Unsent;
 
 /// Unsent and owed bytes at which a connection stops reading.
 const CONNECTION_LIMIT: usize = 4 << 20;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use foldhash::HashMap;
 use sprocket_access::{Credentials, Origin};
-use sprocket_net::canonical;
+use sprocket_net::{MAX_SMALL_REPLY, Unsent, canonical};
 use sprocket_protocol::frame::{Envelope, Header, MAX_FRAME_SIZE};
 use sprocket_protocol::{Content, DecodeError, Refusal, Request, Status};
 use sprocket_sync::Mutex;
@@ -18,7 +18,6 @@ use tokio::sync::{Notify, oneshot};
 use crate::Service;
 use crate::context::ConnectionContext;
 use crate::outbox::Outbox;
-use crate::unsent::{MAX_SMALL_REPLY, Unsent};
 
 /// Tells connections apart. Never reused within a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -156,13 +155,24 @@ impl Peer {
         request: &impl Content<'a>,
         timeout: Duration,
     ) -> Result<Response, CallError> {
+        self.exchange_as(self.credentials.as_ref(), code, request, timeout).await
+    }
+
+    /// The same in the name of this account, or of none.
+    pub async fn exchange_as<'a>(
+        &self,
+        credentials: Option<&Credentials>,
+        code: i32,
+        request: &impl Content<'a>,
+        timeout: Duration,
+    ) -> Result<Response, CallError> {
         let exchange = async {
             self.wait_until_drained().await;
             let opaque = self.next_opaque.fetch_add(1, Ordering::Relaxed);
             let (sender, response) = oneshot::channel();
             self.awaited.lock().insert(opaque, sender);
             let _forget_if_cancelled = Awaiting { peer: self, opaque };
-            self.send_request(Envelope::request(code, opaque), request)?;
+            self.send_request(credentials, Envelope::request(code, opaque), request)?;
             response.await.map_err(|_| self.closed())
         };
         tokio::time::timeout(timeout, exchange).await.unwrap_or(Err(CallError::TimedOut(self.address, timeout)))
@@ -173,7 +183,8 @@ impl Peer {
         if self.is_backed_up() {
             return Err(CallError::BackedUp(self.address));
         }
-        self.send_request(Envelope::one_way(R::CODE, self.next_opaque.fetch_add(1, Ordering::Relaxed)), request)
+        let envelope = Envelope::one_way(R::CODE, self.next_opaque.fetch_add(1, Ordering::Relaxed));
+        self.send_request(self.credentials.as_ref(), envelope, request)
     }
 
     /// Counts work in flight against the connection's limit, at which it stops reading.
@@ -240,13 +251,18 @@ impl Peer {
         }
     }
 
-    fn send_request<'a>(&self, envelope: Envelope<'_>, request: &impl Content<'a>) -> Result<(), CallError> {
+    fn send_request<'a>(
+        &self,
+        credentials: Option<&Credentials>,
+        envelope: Envelope<'_>,
+        request: &impl Content<'a>,
+    ) -> Result<(), CallError> {
         self.send(|outbox| {
             if outbox.is_closed() {
                 return Err(self.closed());
             }
             let start = outbox.tail.len();
-            match &self.credentials {
+            match credentials {
                 Some(credentials) => credentials.write(&envelope, request, &mut outbox.tail),
                 None => envelope.write(request, &mut outbox.tail),
             }

@@ -2,17 +2,17 @@
 
 use std::sync::Arc;
 
-use sprocket_access::Cluster;
-use sprocket_net::{Acceptor, Balancer, Limits, Listener, Stream, Transport, run_on};
+use sprocket_access::{Cluster, Networks, log_refusal};
+use sprocket_net::{
+    Acceptor, Balancer, ConnectionSlot, FramePools, Limits, Listener, ServerTls, Stream, Transport, Unsent, run_on,
+};
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
-use crate::Service;
 use crate::connection::Connection;
 use crate::context::{ConnectionContext, Role};
-use crate::large_frames::FramePools;
-use crate::tls_only::TlsOnly;
-use crate::unsent::Unsent;
+use crate::tls_only::{TLS_ONLY, TlsOnly};
+use crate::{Http2Connection, Http2Service, Service};
 
 /// For each thread that does TLS handshakes.
 const NETWORK_THREADS_PER_TLS_THREAD: usize = 4;
@@ -36,7 +36,7 @@ impl Server {
         service: Arc<dyn Service>,
         limits: Limits,
     ) -> Self {
-        Self::start_on(&[Handle::current()], transport, listeners, |_| service.clone(), limits)
+        Self::start_on(&[Handle::current()], transport, listeners, |_| service.clone(), None, limits)
     }
 
     /// Spreads connections over these threads' runtimes, each with its own service. The first must be the present one,
@@ -46,6 +46,7 @@ impl Server {
         transport: &Transport,
         listeners: impl IntoIterator<Item = Listener>,
         service_of: impl Fn(usize) -> Arc<dyn Service>,
+        http2: Option<Arc<dyn Http2Service>>,
         limits: Limits,
     ) -> Self {
         let (unsent, frame_pools) = (Arc::<Unsent>::default(), FramePools::default());
@@ -60,26 +61,59 @@ impl Server {
         let balancer = (runtimes.len() > 1).then(|| Balancer::new(runtimes));
         let _balancing = balancer.iter().cloned().map(Balancer::run).collect();
 
-        let serve = move |stream: Stream, slot| {
+        let server_tls = transport.server_tls.clone();
+        let server_tls = if http2.is_some() { server_tls.map(ServerTls::offering_http2) } else { server_tls };
+
+        let serve = move |stream: Stream, slot: ConnectionSlot| {
             let refusing = tls_only.as_ref().filter(|_| stream.plain_socket().is_some());
             let assignment = balancer.as_ref().filter(|_| refusing.is_none()).map(Balancer::assign);
-            let context = refusing.unwrap_or(&contexts[assignment.as_ref().map_or(0, |to| to.thread())]);
-            let stream = match &assignment {
-                Some(assignment) if assignment.thread() > 0 => stream.move_to(assignment.runtime(assignment.thread())),
-                _ => Ok(stream),
-            };
-            // It fails only for a connection that is gone already.
-            let connection = stream.and_then(|stream| Connection::new(stream, context.clone(), Some(slot), assignment));
-            follow(connection.ok().map(Box::new), contexts.clone())
+            let thread = assignment.as_ref().map_or(0, |to| to.thread());
+            let runtime = assignment.as_ref().filter(|_| thread > 0).map(|to| to.runtime(thread).clone());
+            let (mut frames, mut other) = (None, None);
+            // Either fails only for a connection that is gone already.
+            match (if let Some(runtime) = &runtime { stream.move_to(runtime) } else { Ok(stream) }, &http2) {
+                (Ok(stream), Some(http2)) if stream.is_http2() => {
+                    let refusal = refusal_of(&stream, &slot, refusing.is_some());
+                    let (unsent, frame_pools, idle_timeout) =
+                        (unsent.clone(), frame_pools.clone(), limits.idle_timeout);
+                    let connection =
+                        Http2Connection { stream, slot, thread, refusal, idle_timeout, unsent, frame_pools };
+                    other = Some((
+                        run_on(&runtime.unwrap_or_else(Handle::current), http2.clone().serve(connection)),
+                        assignment,
+                    ));
+                }
+                (stream, _) => {
+                    let context = refusing.unwrap_or(&contexts[thread]).clone();
+                    frames = stream
+                        .and_then(|stream| Connection::new(stream, context, Some(slot), assignment))
+                        .ok()
+                        .map(Box::new);
+                }
+            }
+            let contexts = contexts.clone();
+            async move {
+                match other {
+                    Some((served, _assignment)) => _ = served.await,
+                    None => follow(frames, contexts).await,
+                }
+            }
         };
         let tls_threads = runtimes.len().div_ceil(NETWORK_THREADS_PER_TLS_THREAD);
-        Self { acceptor: Acceptor::with_tls_threads(listeners, transport, limits, tls_threads, serve), _balancing }
+        let transport = Transport { server_tls, ..transport.clone() };
+        Self { acceptor: Acceptor::with_tls_threads(listeners, &transport, limits, tls_threads, serve), _balancing }
     }
 
     /// Like dropping it, but returns only once the ports are free and the connections closed.
     pub async fn stop(self) {
         self.acceptor.stop().await;
     }
+}
+
+/// For a connection that has no way to prove the cluster's secret.
+fn refusal_of(stream: &Stream, slot: &ConnectionSlot, lacks_tls: bool) -> Option<String> {
+    let disallowed = slot.is_disallowed().then(|| Networks::refusal(stream.address().ip())).inspect(log_refusal);
+    disallowed.map(|refusal| refusal.remark).or_else(|| lacks_tls.then(|| TLS_ONLY.into()))
 }
 
 /// Runs a connection on one thread after another, until it ends. Dropping this ends it, wherever it is.

@@ -212,6 +212,36 @@ settings! {
         /// Whether a higher priority is popped before a lower one.
         "priorityOrderAsc" priority_order_asc: bool = true, Flag, AtRunTime;
 
+        ["gRPC"]
+        /// One more port for clients, where gRPC's expect it; 0 picks a free one. Sprocket only.
+        "grpcServerPort" grpc_server_port: Option<u16> = None => "8081 with `--enable-proxy`, or else none",
+            Optional(Number(0, u16::MAX)), AtStart;
+        /// Whether a topic with a `message.type` refuses gRPC messages of other types. Sprocket only.
+        "enableTopicMessageTypeCheck" enable_topic_message_type_check: bool = true, Flag, AtRunTime;
+        /// The most properties that a gRPC producer may give a message. Sprocket only.
+        "userPropertyMaxNum" user_property_max_num: u32 = 128, POSITIVE, AtRunTime;
+        /// The most bytes in those properties, the tag and the keys together. Sprocket only.
+        "maxUserPropertySize" max_user_property_size: u32 = 16 << 10, in_bytes(POSITIVE), AtRunTime;
+        /// A message group's name must have fewer bytes than this. Sprocket only.
+        "maxMessageGroupSize" max_message_group_size: u32 = 64, in_bytes(POSITIVE), AtRunTime;
+        /// How often a gRPC producer is told to try a send. Sprocket only.
+        "grpcClientProducerMaxAttempts" grpc_client_producer_max_attempts: u32 = 3, POSITIVE, AtRunTime;
+        /// How many messages a gRPC push consumer is told to ask for at once. Sprocket only.
+        "grpcClientConsumerLongPollingBatchSize" grpc_client_consumer_long_polling_batch_size: u32 = 32,
+            POSITIVE, AtRunTime;
+        /// The longest that a receive waits for a message. Sprocket only.
+        "grpcClientConsumerMaxLongPollingTimeoutMillis" grpc_client_consumer_max_long_polling_timeout_millis: Duration =
+            Duration::from_secs(20), MILLIS, AtRunTime;
+        /// The shortest invisible time that a receive may ask for. Sprocket only.
+        "minInvisibleTimeMillsForRecv" min_invisible_time_mills_for_recv: Duration = Duration::from_secs(10),
+            MILLIS_OR_ZERO, AtRunTime;
+        /// The longest invisible time that a gRPC consumer may ask for. Sprocket only.
+        "maxInvisibleTimeMills" max_invisible_time_mills: Duration = Duration::from_hours(12), MILLIS, AtRunTime;
+        /// How long a gRPC push consumer's message is hidden at first, and by each renewal. Sprocket only.
+        "defaultInvisibleTimeMills" default_invisible_time_mills: Duration = Duration::from_secs(60), MILLIS, AtRunTime;
+        /// For how long such a message is renewed at most. Sprocket only.
+        "renewMaxTimeMillis" renew_max_time_millis: Duration = Duration::from_hours(3), MILLIS, AtRunTime;
+
         ["Topics and groups"]
         /// Whether a send to an unknown topic creates it.
         "autoCreateTopicEnable" auto_create_topic_enable: bool = true, Flag, AtRunTime;

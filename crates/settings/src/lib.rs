@@ -17,6 +17,7 @@ mod namesrv;
 mod notation;
 mod peers;
 mod properties;
+mod proxy_file;
 #[cfg(test)]
 mod reference;
 mod review;
@@ -34,6 +35,7 @@ pub use file::save_changes;
 pub use finding::{Finding, FindingKind, Review};
 pub use format::{BrokerRole, FlushDiskType, Hours, MessageRequestMode};
 pub use namesrv::NamesrvSettings;
+pub use proxy_file::ProxyFile;
 pub use tls::{ClientAuth, TlsMode, TlsSettings};
 
 /// The settings of one kind of server. A call that fails changes nothing.

@@ -11,6 +11,7 @@ mod store;
 mod terminal;
 mod time;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use anyhow::Context;
@@ -34,12 +35,19 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    let Arguments { command, logging } = Arguments::parse();
+    let Arguments { command, logging } = Arguments::parse_from(arguments());
     let log = logging.start();
     let failure = run(command).err();
     log.finish(failure.as_ref());
     // Clap takes 2, for bad usage.
     failure.map_or(ExitCode::SUCCESS, |error| ExitCode::from(if error.is::<Incomplete>() { 3 } else { 1 }))
+}
+
+/// Beside `--enable-proxy`, Apache's `mqbroker` takes `-pc` for one option, which clap would read as `-p -c`.
+fn arguments() -> impl Iterator<Item = OsString> {
+    let has_proxy = std::env::args_os().any(|argument| argument == "--enable-proxy");
+    std::env::args_os()
+        .map(move |argument| if has_proxy && argument == "-pc" { "--proxy-config".into() } else { argument })
 }
 
 fn run(command: Command) -> anyhow::Result<()> {

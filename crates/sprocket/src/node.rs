@@ -1,11 +1,13 @@
 //! A broker together with its HTTP port.
 
+use std::fmt::Display;
 use std::net::SocketAddr;
 use std::pin::pin;
 
 use sprocket_broker_remoting::{BrokerServer, Options};
 use sprocket_console::Console;
 
+use crate::server;
 use crate::signals::StopSignal;
 
 pub(crate) struct Node {
@@ -29,12 +31,16 @@ impl Node {
         Ok(Self { broker, console })
     }
 
-    pub(crate) fn address(&self) -> SocketAddr {
-        self.broker.address()
-    }
-
-    pub(crate) fn console(&self) -> String {
-        self.console.url()
+    /// gRPC is named only if it has a port beside the broker's own.
+    pub(crate) fn announce_ready(&self, name_server: Option<SocketAddr>) {
+        let addresses = [
+            ("name server", name_server),
+            ("broker", Some(self.broker.address())),
+            ("gRPC", self.broker.grpc_address()),
+        ];
+        let (addresses, console) =
+            (addresses.iter().filter_map(|(role, at)| Some((*role, at.as_ref()? as _))), self.console.url());
+        server::announce_ready(&Vec::from_iter(addresses.chain([("console", &console as &dyn Display)])));
     }
 
     /// Serves until it is told to stop, or cannot go on.

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use sprocket_broker::{Client, Clients};
+use sprocket_broker::{Client, Clients, Protocol};
 use sprocket_protocol::bodies::{
-    Connection, ConsumerConnections, GroupSubscription, ProducerConnections, ProducerInfo, ProducerTable,
+    Connection, ConsumeType, ConsumerConnections, GroupSubscription, ProducerConnections, ProducerInfo, ProducerTable,
+    RunningInfo,
 };
 use sprocket_protocol::{Refusal, Status};
 
@@ -34,7 +35,7 @@ pub(super) fn producers(clients: &Clients, group: &str) -> Result<ProducerConnec
 
 pub(super) fn all_producers(clients: &Clients) -> ProducerTable {
     let info = |client: &Client| {
-        let Connection { client_addr, client_id, language, version } = connection(client);
+        let Connection { client_addr, client_id, language, version, .. } = connection(client);
         ProducerInfo {
             client_id,
             language,
@@ -56,10 +57,29 @@ pub(super) fn subscription(clients: &Clients, group: &str, topic: &str) -> Group
     GroupSubscription { group: group.into(), subscription_data, topic: topic.into() }
 }
 
+/// A gRPC consumer cannot be asked, but its settings have said what it subscribes to. `None` for any other.
+pub(super) fn grpc_running_info(clients: &Clients, group: &str, client_id: &str) -> Option<RunningInfo> {
+    let registry = clients.registry();
+    let group = registry.consumers(group)?;
+    let member =
+        group.members.values().find(|it| *it.client.id == *client_id && it.client.protocol == Protocol::Grpc)?;
+    let subscription_set: Vec<_> =
+        member.subscriptions.values().map(|subscription| subscription.data.clone()).collect();
+    let kind = if group.consume_type == ConsumeType::Pull { "CONSUME_ACTIVELY" } else { "CONSUME_PASSIVELY" };
+    // `mqadmin` fails without this. The nearest that is known is when the settings came.
+    let since = subscription_set.first().map_or(0, |subscription| subscription.sub_version).to_string();
+    let properties = [("PROP_CONSUME_TYPE", kind), ("PROP_CONSUMER_START_TIMESTAMP", &since), ("protocol", "gRPC")];
+    Some(RunningInfo {
+        properties: properties.map(|(name, value)| (name.into(), value.into())).into(),
+        subscription_set,
+    })
+}
+
 fn connection(client: &Client) -> Connection {
     Connection {
         client_addr: client.connection.address.to_string(),
         client_id: client.id.clone(),
+        grpc: client.protocol == Protocol::Grpc,
         language: client.language,
         version: client.version,
     }

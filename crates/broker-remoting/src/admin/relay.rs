@@ -21,6 +21,10 @@ const STATUS_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub(super) fn running_info(clients: &Clients, call: &Call<'_>) -> Result<(), Refusal> {
     let GetRunningInfo { group, client_id, .. } = call.read()?;
+    if let Some(known) = super::connections::grpc_running_info(clients, group, client_id) {
+        call.responder().answer(Ok(known));
+        return Ok(());
+    }
     let (consumer, deferred) = (find(clients, group, client_id)?, call.defer_for_relay(0)?);
     tokio::spawn(async move {
         // Not passed on as it came, as the consumer could use the asker's signature for requests of its own.
@@ -89,7 +93,14 @@ fn members(clients: &Clients, group: &str, client_id: Option<&str>) -> Vec<(Clie
 fn find(clients: &Clients, group: &str, client_id: &str) -> Result<Arc<Peer>, Refusal> {
     let newest = members(clients, group, Some(client_id)).into_iter().max_by_key(|(client, _)| client.seen_at);
     newest.map(|(_, peer)| peer).ok_or_else(|| {
-        Status::SYSTEM_ERROR.because(format_args!("consumer {client_id:?} of group {group:?} is not online"))
+        let registry = clients.registry();
+        let mut all = registry.consumers(group).into_iter().flat_map(|group| group.members.values());
+        let why = if all.any(|member| *member.client.id == *client_id) {
+            "uses gRPC, and cannot be asked"
+        } else {
+            "is not online"
+        };
+        Status::SYSTEM_ERROR.because(format_args!("consumer {client_id:?} of group {group:?} {why}"))
     })
 }
 

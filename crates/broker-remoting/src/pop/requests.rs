@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use sprocket_access::Caller;
-use sprocket_broker::{MessageReceipt, PopPurpose, PopRequest, Share, clock};
+use sprocket_broker::{ExtensionKind, MessageReceipt, PopPurpose, PopRequest, Share, clock};
 use sprocket_protocol::pop::{MAX_MESSAGES, PopReceipt, TopicMarker};
 use sprocket_protocol::requests::{
     AckMessage, AckMessages, AwaitMessage, ChangeInvisibleTime, CountWaitingPops, InvisibleTimeChanged, PeekMessages,
@@ -90,11 +90,25 @@ pub(crate) fn ack_batch(front: &FrontEnd, share: &Share<'_>, call: &Call<'_>) ->
 }
 
 pub(crate) fn change_invisible_time(front: &FrontEnd, call: &Call<'_>) -> Handled {
-    let ChangeInvisibleTime { group, topic, queue, offset, receipt, invisible_millis, is_suspended, lite_topic } =
-        call.read()?;
+    let ChangeInvisibleTime {
+        group,
+        topic,
+        queue,
+        offset,
+        receipt,
+        invisible_millis,
+        is_suspended,
+        keeps_receipt,
+        lite_topic,
+    } = call.read()?;
     unsupported::check_not_lite(lite_topic)?;
     let (receipt, revive_queue) = read_receipt((group, topic), queue, offset, receipt)?;
-    let extension = front.broker.receipts.extend(&receipt, invisible_millis.max(0), is_suspended);
+    let kind = match (keeps_receipt, is_suspended) {
+        (Some(true), _) => ExtensionKind::Renewal,
+        (_, true) => ExtensionKind::Suspension,
+        _ => ExtensionKind::Change,
+    };
+    let extension = front.broker.receipts.extend(&receipt, invisible_millis.max(0), kind);
     let reply = |Extension { popped_at, invisible_for }| InvisibleTimeChanged {
         popped_at,
         invisible_millis: invisible_for,

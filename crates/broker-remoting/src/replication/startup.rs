@@ -27,9 +27,9 @@ pub(crate) async fn repair_store(
     if !matches!(failure, Error::DamagedLog { .. }) {
         return Err(failure.into());
     }
-    let ports = Ports::bind(settings)?;
+    let ports = Ports::bind(settings, None)?;
     let config = replica_config(settings, &advertise::identity(settings, advertise, &ports).await, boot_id.clone());
-    let Ports { clients, slaves } = ports;
+    let Ports { clients, slaves, .. } = ports;
     drop(clients);
     let master = settings.ha_master_address.first().cloned();
     let repair = StartupRepair::new(failure, (disk.clone(), store.clone()), config, master, clock::now())?;

@@ -25,7 +25,7 @@ const SYSTEM_GROUPS: [&str; 8] = [
     "CID_ONSAPI_OWNER",
     names::TRANSACTION_GROUP,
 ];
-const SYSTEM_GROUP_PREFIX: &str = "CID_RMQ_SYS_";
+pub const SYSTEM_GROUP_PREFIX: &str = "CID_RMQ_SYS_";
 
 pub(crate) fn is_system(group: &str) -> bool {
     SYSTEM_GROUPS.contains(&group) || group.starts_with(SYSTEM_GROUP_PREFIX)

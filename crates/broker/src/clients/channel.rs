@@ -19,6 +19,12 @@ pub struct Connection {
     pub local_address: SocketAddr,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Protocol {
+    Remoting,
+    Grpc,
+}
+
 /// What the broker tells a client unasked. No call waits, and an error says why nothing was sent.
 pub trait ClientChannel: Any + Send + Sync {
     /// The group's members have changed, so the consumer should share out the queues again.

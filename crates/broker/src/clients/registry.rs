@@ -14,7 +14,7 @@ use sprocket_protocol::bodies::{
 };
 use sprocket_protocol::{Language, Millis, Name, names};
 
-use crate::clients::channel::{ClientChannel, Connection, ConnectionId};
+use crate::clients::channel::{ClientChannel, Connection, ConnectionId, Protocol};
 use crate::clients::filter::MessageFilter;
 use crate::clock;
 use crate::error::{ErrorKind, Result};
@@ -30,6 +30,7 @@ pub struct Client {
     /// As of its last heartbeat.
     pub caller: Caller,
     pub id: Name,
+    pub protocol: Protocol,
     pub language: Language,
     pub version: i32,
     /// Not by the wall clock, a step of which would expel every member, or keep dead ones.
@@ -217,9 +218,12 @@ impl ClientRegistry {
 }
 
 impl ConsumerGroup {
-    /// Sorted, and each once: clients work out their share from their place in this list.
+    /// Sorted, and each once: clients work out their share from their place in this list. gRPC consumers take
+    /// no share, as they pop from any queue.
     pub(crate) fn client_ids(&self) -> Vec<Name> {
-        let ids: BTreeSet<_> = self.members.values().map(|consumer| consumer.client.id.clone()).collect();
+        let clients = self.members.values().map(|consumer| &consumer.client);
+        let ids: BTreeSet<_> =
+            clients.filter(|client| client.protocol == Protocol::Remoting).map(|client| client.id.clone()).collect();
         ids.into_iter().collect()
     }
 

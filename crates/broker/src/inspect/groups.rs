@@ -1,6 +1,6 @@
 //! Groups, and who is connected in them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -8,6 +8,7 @@ use sprocket_protocol::bodies::{ConsumeType, GroupConfig, MessageModel};
 use sprocket_protocol::{Language, Millis, Name};
 
 use crate::catalog::groups;
+use crate::clients::channel::Protocol;
 use crate::clients::registry::Client;
 use crate::inspect::inspector::Inspector;
 
@@ -44,6 +45,7 @@ pub struct GroupMember {
 pub struct Connection {
     pub client_id: Name,
     pub address: SocketAddr,
+    pub protocol: Protocol,
     pub language: Language,
     /// Apache's number for the client's release.
     pub version: i32,
@@ -74,8 +76,15 @@ impl Membership {
 
 impl From<&Client> for Connection {
     fn from(client: &Client) -> Self {
-        let Client { connection, id, language, version, .. } = client.clone();
-        Self { client_id: id, address: connection.address, language, version, seen_at: client.last_heartbeat_time() }
+        let Client { connection, id, protocol, language, version, .. } = client.clone();
+        Self {
+            client_id: id,
+            address: connection.address,
+            protocol,
+            language,
+            version,
+            seen_at: client.last_heartbeat_time(),
+        }
     }
 }
 
@@ -103,9 +112,14 @@ impl Inspector {
         })
     }
 
-    /// A connection is listed once for each producer group that it is in.
+    /// A connection is listed once for each producer group that it is in. A gRPC producer's groups only stand for its
+    /// topics, so that is listed once.
     pub fn producers(&self) -> Vec<Connection> {
-        self.broker.clients.registry().producers.values().flat_map(BTreeMap::values).map(Connection::from).collect()
+        let (registry, mut seen) = (self.broker.clients.registry(), BTreeSet::new());
+        let members = registry.producers.values().flat_map(BTreeMap::values);
+        let is_listed =
+            |it: &&Client| it.protocol == Protocol::Remoting || seen.insert((it.connection.id, it.id.clone()));
+        members.filter(is_listed).map(Connection::from).collect()
     }
 
     fn membership(&self, group: &str) -> Option<Membership> {

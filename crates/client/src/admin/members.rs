@@ -31,6 +31,8 @@ pub struct GroupMember {
     pub language: String,
     /// The RocketMQ release whose protocol it speaks.
     pub version: String,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_grpc: bool,
     /// One that it is connected to.
     #[serde(skip)]
     broker: String,
@@ -142,12 +144,13 @@ impl Cluster {
 }
 
 fn member(broker: &str, connections: &[Connection]) -> GroupMember {
-    let Connection { client_id, language, version, .. } = &connections[0];
+    let Connection { client_id, language, version, grpc, .. } = &connections[0];
     GroupMember {
         client_id: client_id.to_string(),
         addresses: connections.iter().map(|connection| connection.client_addr.clone()).collect(),
         language: format!("{language:?}"),
         version: release_name(*version),
+        is_grpc: *grpc,
         broker: broker.to_owned(),
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use sprocket_broker::Protocol;
 use sprocket_broker::inspect::{Backlog, Conflict, Connection, GroupSummary, Inspector};
 use sprocket_protocol::bodies::ConsumeType;
 use sprocket_protocol::{Millis, names};
@@ -43,10 +44,9 @@ pub(super) fn lag(out: &mut Exposition, broker: &Inspector, known: &mut StoreTim
 }
 
 pub(super) fn connections(out: &mut Exposition, groups: &[GroupSummary], producers: &[Connection]) {
-    const REMOTING: (&str, &str) = ("protocol_type", "remoting");
     let mut family = out.gauge("rocketmq_producer_connections", "Producers that are connected.");
-    for ((language, version), count) in by_client(producers) {
-        family.put(&[("language", &language), ("version", &version), REMOTING], count);
+    for ((language, version, protocol), count) in by_client(producers) {
+        family.put(&[("language", &language), ("version", &version), ("protocol_type", protocol)], count);
     }
     let mut family = out.gauge("rocketmq_consumer_connections", "A group's members that are connected.");
     for (group, membership) in groups.iter().filter_map(|group| Some((group, group.membership.as_ref()?))) {
@@ -56,10 +56,15 @@ pub(super) fn connections(out: &mut Exposition, groups: &[GroupSummary], produce
             ConsumeType::Pop => "pop",
             ConsumeType::Unknown => "unknown",
         };
-        for ((language, version), count) in by_client(membership.members.iter().map(|member| &member.connection)) {
+        for ((language, version, protocol), count) in
+            by_client(membership.members.iter().map(|member| &member.connection))
+        {
             let of_group =
                 [("consumer_group", &*group.name), ("consume_mode", mode), ("is_system", flag(group.is_system))];
-            family.put(&[of_group, [("language", &language), ("version", &version), REMOTING]].concat(), count);
+            family.put(
+                &[of_group, [("language", &language), ("version", &version), ("protocol_type", protocol)]].concat(),
+                count,
+            );
         }
     }
 }
@@ -95,13 +100,19 @@ pub(super) fn problems(out: &mut Exposition, groups: &[GroupSummary]) {
     }
 }
 
-/// How many there are of each language and version, as Apache spells those.
-fn by_client<'a>(connections: impl IntoIterator<Item = &'a Connection>) -> BTreeMap<(String, String), u64> {
+/// How many there are of each language, version and protocol, as Apache spells those.
+fn by_client<'a>(
+    connections: impl IntoIterator<Item = &'a Connection>,
+) -> BTreeMap<(String, String, &'static str), u64> {
     let mut counts = BTreeMap::new();
     for connection in connections {
         let release = connection.release().to_lowercase().replace(['.', '-'], "_");
         let version = if release == "unknown" { release } else { format!("v{release}") };
-        *counts.entry((connection.language_name().to_lowercase(), version)).or_default() += 1;
+        let protocol = match connection.protocol {
+            Protocol::Remoting => "remoting",
+            Protocol::Grpc => "grpc",
+        };
+        *counts.entry((connection.language_name().to_lowercase(), version, protocol)).or_default() += 1;
     }
     counts
 }

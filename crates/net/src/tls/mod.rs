@@ -23,6 +23,8 @@ use verify::{Authorities, ClientCheck, ServerCheck};
 
 /// What a handshake starts with. No HTTP request does, and no frame, as it would be longer than 16 MiB.
 pub(crate) const FIRST_BYTE: u8 = 0x16;
+/// Its name in ALPN.
+const HTTP2: &[u8] = b"h2";
 
 #[expect(deprecated, reason = "it lacks post-quantum key exchange, but the provider that has it is a large C library")]
 pub(crate) static PROVIDER: LazyLock<Arc<CryptoProvider>> =
@@ -41,6 +43,7 @@ pub enum TlsError {
 pub struct ServerTls {
     config: Arc<Reloading<ServerConfig>>,
     is_enforced: bool,
+    offers_http2: bool,
 }
 
 impl ServerTls {
@@ -67,12 +70,17 @@ impl ServerTls {
             (config.session_storage, config.send_tls13_tickets) = (Arc::new(NoServerSessionStorage {}), 0);
             Ok(config)
         })?;
-        Ok(Self { config: Arc::new(config), is_enforced: false })
+        Ok(Self { config: Arc::new(config), is_enforced: false, offers_http2: false })
     }
 
     /// Refuses plain connections, which are otherwise served on the same port.
     pub fn enforced(self) -> Self {
         Self { is_enforced: true, ..self }
+    }
+
+    /// Agrees to HTTP/2 with a client that asks for it. Remoting clients ask for no protocol.
+    pub fn offering_http2(self) -> Self {
+        Self { offers_http2: true, ..self }
     }
 
     pub fn is_enforced(&self) -> bool {
@@ -81,7 +89,11 @@ impl ServerTls {
 
     /// For one handshake.
     pub(crate) fn config(&self) -> Arc<ServerConfig> {
-        self.config.current()
+        let mut config = self.config.current();
+        if self.offers_http2 {
+            Arc::make_mut(&mut config).alpn_protocols = vec![HTTP2.into()];
+        }
+        config
     }
 }
 

@@ -41,6 +41,10 @@ impl TlsSession {
         self.tls.export_keying_material([0; 32], b"EXPORTER-sprocket-node", None).map_err(explain)
     }
 
+    pub(crate) fn is_http2(&self) -> bool {
+        self.tls.alpn_protocol() == Some(super::HTTP2)
+    }
+
     pub fn unsent(&self) -> usize {
         if self.tls.wants_write() { self.encrypted.max(1) } else { 0 }
     }

@@ -148,9 +148,18 @@ reports! {
     pub struct Connection {
         pub client_addr: String,
         pub client_id: Name,
+        /// Sprocket's own.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        pub grpc: bool,
         #[serde(deserialize_with = "Language::read")]
         pub language: Language,
         pub version: i32,
+    }
+
+    /// What Sprocket answers in a gRPC consumer's place.
+    pub struct RunningInfo {
+        pub properties: BTreeMap<String, String>,
+        pub subscription_set: Vec<SubscriptionData>,
     }
 
     pub struct ProducerTable {
@@ -203,7 +212,7 @@ impl ResetBody {
 
 json_bodies!(TopicStats, QueueEntries, Statistic, ConsumeStatsPage);
 json_bodies!(ConsumeStats, BrokerConsumeStats, TimeSpans, GroupList, CorrectionOffsets, QueueOffsets, ResetBody);
-json_bodies!(ConsumerConnections, ProducerConnections, ProducerTable, GroupSubscription, ConsumerStatus);
+json_bodies!(ConsumerConnections, ProducerConnections, ProducerTable, RunningInfo, GroupSubscription, ConsumerStatus);
 
 #[cfg(test)]
 mod tests {

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::MessageQueue;
-use crate::Name;
 use crate::content::json_bodies;
+use crate::{Language, Name};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -14,10 +14,21 @@ pub struct HeartbeatData {
     #[serde(rename = "clientID")]
     pub client_id: Name,
     pub consumer_data_set: Vec<ConsumerData>,
+    /// Sprocket's own. The heartbeat is from a broker, for a client that reaches the cluster through it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grpc_client: Option<ClientRelease>,
     /// A digest of the subscriptions, from a client that would like to stop repeating them. Otherwise 0.
     pub heartbeat_fingerprint: i32,
     pub producer_data_set: Vec<ProducerData>,
     pub without_sub: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClientRelease {
+    #[serde(deserialize_with = "Language::read")]
+    pub language: Language,
+    pub version: i32,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

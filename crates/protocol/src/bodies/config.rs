@@ -83,7 +83,7 @@ pub struct GroupConfig {
     pub consume_message_orderly: bool,
     pub consume_timeout_minute: i32,
     pub group_name: Name,
-    /// Only Apache's gRPC proxy acts on this, so it is kept as it came.
+    /// It is kept as it came, and only gRPC consumers act on it.
     #[serde(deserialize_with = "read_retry_policy")]
     pub group_retry_policy: Arc<serde_json::Value>,
     pub group_sys_flag: i32,

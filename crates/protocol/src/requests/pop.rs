@@ -62,6 +62,8 @@ requests! {
         invisible_millis: i64 = "invisibleTime",
         /// The next delivery is not to count as a retry.
         is_suspended: bool = "suspend" => false,
+        /// Sprocket's own. With `true` the receipt stays valid, and `suspend` is ignored.
+        keeps_receipt: Option<bool> = "keepReceipt",
         lite_topic: Option<&'a str> = "liteTopic",
     } -> InvisibleTimeChanged, needs [Subscribe(main_topic(topic, group)), Join(group)];
 

@@ -31,7 +31,7 @@ fn start(count: usize, transport: &Transport, limits: Limits) -> (Fixture, Netwo
         (NetworkThreads::start(count).unwrap(), Listener::bind(([127, 0, 0, 1], 0).into()).unwrap());
     let (address, probe) = (listener.address(), Arc::<Probe>::default());
     let server =
-        Server::start_on(threads.runtimes(), transport, [listener], |_| Arc::new(Worker(probe.clone())), limits);
+        Server::start_on(threads.runtimes(), transport, [listener], |_| Arc::new(Worker(probe.clone())), None, limits);
     (Fixture { server, address, probe }, threads)
 }
 

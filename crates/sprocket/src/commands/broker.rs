@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::ensure;
+use sprocket_broker_grpc::{USUAL_PORT, UnknownTopics, front_end};
 use sprocket_broker_remoting::Options;
-use sprocket_settings::{BrokerSettings, Settings, variable_for};
+use sprocket_settings::{BrokerSettings, ProxyFile, Settings, variable_for};
 
 use super::options::parse_pair;
 use crate::node::Node;
@@ -34,26 +34,36 @@ pub(crate) struct Arguments {
     /// Print the important settings, and exit
     #[arg(short = 'm', long, alias = "printImportantConfig")]
     print_important: bool,
-    #[arg(long, hide = true)]
+    /// Listen for gRPC clients on 8081 too, and read rmq-proxy.json; the broker's own port takes them in any case
+    #[arg(long)]
     enable_proxy: bool,
+    /// The settings of Apache's proxy; also -pc [default: conf/rmq-proxy.json under $RMQ_PROXY_HOME or $ROCKETMQ_HOME]
+    #[arg(long, alias = "proxyConfigPath", value_name = "FILE", requires = "enable_proxy")]
+    proxy_config: Option<PathBuf>,
     /// Ignored, as by Apache; settings go in the file or the environment
     #[arg(value_name = "KEY=VALUE", value_parser = parse_pair)]
     ignored: Vec<(String, String)>,
 }
 
 pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::Result<()> {
-    let Arguments { config, namesrv, print, print_important, enable_proxy, ignored } = arguments;
-    ensure!(!enable_proxy, "Sprocket has no gRPC proxy; leave out --enable-proxy, if no client uses gRPC");
+    let Arguments { config, namesrv, print, print_important, enable_proxy, proxy_config, ignored } = arguments;
+    let proxy_config = proxy_config.or_else(ProxyFile::usual_path).filter(|_| enable_proxy);
+    let mut proxy_file = proxy_config.as_deref().map(ProxyFile::read).transpose()?;
+    let defaults = proxy_file.as_mut().map(ProxyFile::defaults).transpose()?.unwrap_or_default();
     let only_prints = print || print_important;
     let mut settings = match only_prints {
-        true => server::read_settings(BrokerSettings::default(), config.as_deref())?,
-        false => server::accept(server::review_settings(BrokerSettings::default(), config.as_deref()))?,
+        true => server::read_settings(defaults, config.as_deref())?,
+        false => server::accept(server::review_settings(defaults, config.as_deref()))?,
     };
     server::complete_tls(&mut settings.tls)?;
     let from_environment = || std::env::var("NAMESRV_ADDR").ok().filter(|_| settings.namesrv_addr.is_empty());
     if let Some(addresses) = namesrv.or_else(from_environment) {
         settings.set("namesrvAddr", &addresses)?;
     }
+    if let Some(file) = proxy_file {
+        file.complete(&mut settings)?.iter().for_each(|warning| tracing::warn!("{warning}"));
+    }
+    settings.grpc_server_port = settings.grpc_server_port.or(enable_proxy.then_some(USUAL_PORT));
     ignored.iter().for_each(|(key, value)| warn_unless_so(&settings, key, value));
     if only_prints {
         let is_important = |line: &str| IMPORTANT.split_whitespace().any(|key| line.split('=').next() == Some(key));
@@ -64,9 +74,9 @@ pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::R
     access_warnings::warn(Some(&settings), None);
     server::raise_descriptor_limit();
     let mut options = Options::new(settings);
-    options.settings_file = config;
+    (options.settings_file, options.http2) = (config, Some(front_end(UnknownTopics::Refuse)));
     let broker = Node::start(options, &mut stop).await?;
-    server::announce_ready(&[("broker", &broker.address()), ("console", &broker.console())]);
+    broker.announce_ready(None);
     broker.run(stop).await
 }
 

@@ -4,6 +4,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::path::PathBuf;
 
 use anyhow::Context;
+use sprocket_broker_grpc::{USUAL_PORT, UnknownTopics, front_end};
 use sprocket_broker_remoting::{Advertise, Options};
 use sprocket_namesrv::NameServer;
 use sprocket_net::reachable;
@@ -24,6 +25,9 @@ pub(crate) struct Arguments {
     /// The broker's port; 0 picks a free one [default: 10911]
     #[arg(long, value_name = "PORT")]
     broker_port: Option<u16>,
+    /// One more port for gRPC clients, which the broker's takes too; 0 picks a free one [default: 8081, if it is free]
+    #[arg(long, value_name = "PORT")]
+    grpc_port: Option<u16>,
     /// Where messages are kept [default: ./sprocket-data]
     #[arg(long, value_name = "DIR")]
     store: Option<PathBuf>,
@@ -50,6 +54,7 @@ pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::R
     server::complete_tls(&mut settings.tls)?;
     settings.bind_address = arguments.listen.unwrap_or(settings.bind_address);
     settings.listen_port = arguments.broker_port.unwrap_or(settings.listen_port);
+    settings.grpc_server_port = arguments.grpc_port.or(settings.grpc_server_port);
     let temporary = arguments.ephemeral.then(|| tempfile::Builder::new().prefix("sprocket-").tempdir());
     let temporary = temporary.transpose().context("cannot make a temporary directory; set TMPDIR, or use --store")?;
     if let Some(store) = temporary.as_ref().map(|directory| directory.path().into()).or(arguments.store) {
@@ -71,17 +76,16 @@ pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::R
     settings.namesrv_addr = vec![reachable(name_server.address()).to_string()];
 
     let usual_queues = settings.default_topic_queue_nums;
+    // A server on whichever ports are free is a test's, and must not take this one from another.
+    let grpc_port_if_free = (arguments.port != 0 && settings.listen_port != 0).then_some(USUAL_PORT);
     let mut options = Options::new(settings);
+    (options.http2, options.grpc_port_if_free) = (Some(front_end(UnknownTopics::Create)), grpc_port_if_free);
     options.settings_file = arguments.config;
     options.advertise = arguments.advertise.unwrap_or(Advertise::AsReached);
     options.topics = arguments.topic.into_iter().map(|(name, queues)| (name, queues.unwrap_or(usual_queues))).collect();
     let broker = Node::start(options, &mut stop).await?;
 
-    server::announce_ready(&[
-        ("name server", &name_server.address()),
-        ("broker", &broker.address()),
-        ("console", &broker.console()),
-    ]);
+    broker.announce_ready(Some(name_server.address()));
     let stopped = broker.run(stop).await;
     name_server.stop().await;
     stopped

@@ -8,6 +8,10 @@ mod commands;
 mod controller_member;
 mod crowds;
 mod documented;
+mod grpc;
+#[allow(dead_code, reason = "the front end's own tests use the rest")]
+#[path = "../../../broker-grpc/tests/grpc/client.rs"]
+mod grpc_client;
 mod kills;
 mod ledger;
 mod local_cluster;

@@ -31,6 +31,12 @@ pub struct Extension {
     pub invisible_for: Millis,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Receipt {
+    Kept,
+    Replaced { is_suspended: bool },
+}
+
 impl LeaseReceipt {
     fn place(&self) -> (u32, &Name, &Name) {
         (self.queue, &self.topic, &self.group)
@@ -96,14 +102,30 @@ impl Store {
         is_suspended: bool,
         now: Millis,
     ) -> Result<Option<Extension>> {
+        self.change_lease(receipt, invisible_for, Receipt::Replaced { is_suspended }, now)
+    }
+
+    /// The same for whoever renews a lease in its consumer's place. The receipt that the consumer has stays valid.
+    pub fn renew(&self, receipt: &LeaseReceipt, invisible_for: Millis, now: Millis) -> Result<Option<Extension>> {
+        self.change_lease(receipt, invisible_for, Receipt::Kept, now)
+    }
+
+    fn change_lease(
+        &self,
+        receipt: &LeaseReceipt,
+        invisible_for: Millis,
+        then: Receipt,
+        now: Millis,
+    ) -> Result<Option<Extension>> {
         let (mut sequencer, LeaseReceipt { group, topic, queue, offset, .. }) = (self.sequencer(now)?, receipt);
         let (state, skew) = (sequencer.state(), sequencer.sequencing.skew());
         let ReceiptStatus::Valid(lease) = receipt.status(state) else { return Ok(None) };
         let leases = state.leases.get(group, topic, *queue);
         let Some(leases) = leases.filter(|leases| !leases.is_overtaken(lease)) else { return Ok(None) };
         // Renewing a lease is no sign that the consumer has got to the message.
-        let is_suspended = is_suspended || (lease.is_suspended && leases.is_behind(*offset, lease.message_group));
-        let extension = match lease.message_group.is_ordered() {
+        let is_suspended = then == (Receipt::Replaced { is_suspended: true })
+            || (lease.is_suspended && leases.is_behind(*offset, lease.message_group));
+        let extension = match lease.message_group.is_ordered() || then == Receipt::Kept {
             true => Extension {
                 popped_at: lease.popped_at,
                 invisible_for: invisible_for.saturating_add(now - lease.popped_at),

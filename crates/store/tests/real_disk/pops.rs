@@ -138,6 +138,20 @@ fn an_extension_replaces_the_receipt_and_a_suspended_delivery_does_not_count() {
 }
 
 #[test]
+fn a_renewal_keeps_the_receipt_that_the_consumer_has() {
+    let mut store = with_messages(1);
+    let receipts = pop(&store, 1).receipts;
+    for _ in 0..3 {
+        wait(&mut store, MINUTE / 2);
+        store.renew(&receipts[0], MINUTE, store.now).unwrap().unwrap();
+    }
+    wait(&mut store, MINUTE);
+    store.always(|store| assert_eq!(peek(store), NONE));
+    assert_eq!(ack(&store, &receipts), [true]);
+    assert_eq!(store.renew(&receipts[0], MINUTE, store.now).unwrap(), None);
+}
+
+#[test]
 fn a_lease_is_neither_stretched_nor_cut_short_by_setting_the_clock() {
     for step in [-100 * MINUTE, 100 * MINUTE] {
         let mut store = with_messages(1);

@@ -63,7 +63,17 @@ impl Leased {
 
     pub(crate) fn extend(&self, invisible_millis: i64) -> ChangeInvisibleTime<'_> {
         let AckMessage { group, topic, queue, offset, receipt, lite_topic } = self.ack();
-        ChangeInvisibleTime { group, topic, queue, offset, receipt, invisible_millis, is_suspended: false, lite_topic }
+        ChangeInvisibleTime {
+            group,
+            topic,
+            queue,
+            offset,
+            receipt,
+            invisible_millis,
+            is_suspended: false,
+            keeps_receipt: None,
+            lite_topic,
+        }
     }
 }
 

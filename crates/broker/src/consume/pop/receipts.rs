@@ -29,6 +29,16 @@ pub struct MessageReceipt<'a> {
     pub popped_at: Millis,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ExtensionKind {
+    /// The message gets a new receipt, unless it was popped in order.
+    Change,
+    /// The same, and its next delivery does not count as a retry.
+    Suspension,
+    /// Its receipt stays valid.
+    Renewal,
+}
+
 pub struct Receipts {
     pub(crate) store: Arc<Store>,
     pub(crate) replica: Arc<Replica>,
@@ -62,10 +72,18 @@ impl<C> StagedAcks<C> {
 
 impl Receipts {
     /// Hides the message for this long from now. The front end must hold its answer until there is a verdict.
-    pub fn extend(&self, receipt: &MessageReceipt<'_>, invisible_for: Millis, is_suspended: bool) -> Result<Extension> {
+    pub fn extend(
+        &self,
+        receipt: &MessageReceipt<'_>,
+        invisible_for: Millis,
+        kind: ExtensionKind,
+    ) -> Result<Extension> {
         self.replica.admit()?;
-        let receipt = self.resolve(receipt, None)?;
-        let extension = self.store.extend(&receipt, invisible_for, is_suspended, clock::now_for(&self.store))?;
+        let (receipt, now) = (self.resolve(receipt, None)?, clock::now_for(&self.store));
+        let extension = match kind {
+            ExtensionKind::Renewal => self.store.renew(&receipt, invisible_for, now)?,
+            _ => self.store.extend(&receipt, invisible_for, kind == ExtensionKind::Suspension, now)?,
+        };
         self.waiting.review(&receipt.group, &popped_topic(&receipt));
         extension.ok_or_else(|| self.stale(&receipt, 1))
     }

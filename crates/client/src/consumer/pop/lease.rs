@@ -80,6 +80,7 @@ impl Lease {
             receipt,
             invisible_millis,
             is_suspended,
+            keeps_receipt: None,
             lite_topic: None,
         };
         let (master, response) = self.send(&request).await?;

@@ -2,25 +2,22 @@
 //!
 //! gRPC clients reach a broker through Apache's proxy. One in cluster mode goes on serving them in front of Sprocket, and
 //! is known by its consumer group. One in local mode stops with Apache's broker, and shows only in its clients' messages.
+//! Sprocket must then open the proxy's port itself.
 
 use sprocket_client::admin::{AdminError, StoredMessage, Topics};
 use sprocket_protocol::bodies::{TopicConfig, permission};
+use sprocket_protocol::properties::BORN_HOST;
 use sprocket_protocol::{Name, names};
 
 use super::Kind;
 use super::broker_check::BrokerCheck;
-use crate::output::Severity::{Note, Problem};
+use crate::output::Severity::Note;
 use crate::{output, time};
 
 /// Proxies in cluster mode tell each other of their consumers' heartbeats in this group.
 const PROXY_GROUP: &str = "CID_DefaultHeartBeatSyncerTopic";
-/// Only the proxy's gRPC side sets it.
-const GRPC_PROPERTY: &str = "__BORNHOST";
 const SAMPLED_MESSAGES: u64 = 8;
-/// A client that has left no trace for this long may be gone for good.
-const RECENT_SECONDS: u64 = 300;
-const USE_PROXY: &str =
-    "Sprocket does not serve gRPC. Run Apache's proxy in cluster mode, and point the clients at it.";
+const OPEN_PORT: &str = "Start Sprocket with --enable-proxy, or set grpcServerPort, so that it takes the proxy's port.";
 
 pub(super) async fn examine(check: &mut BrokerCheck<'_>, topics: &Topics) {
     let has_proxy = examine_consumers(check).await;
@@ -54,7 +51,7 @@ async fn examine_messages(check: &mut BrokerCheck<'_>, topics: &Topics, has_prox
     };
     let sample = async |topic: &&TopicConfig| {
         let messages = check.broker.newest_messages(&topic.topic_name, SAMPLED_MESSAGES).await?;
-        let trace = |it: StoredMessage| (it.born_on, it.stored_at, it.properties.contains_key(GRPC_PROPERTY));
+        let trace = |it: StoredMessage| (it.born_on, it.stored_at, it.properties.contains_key(BORN_HOST));
         Ok::<_, AdminError>((topic.topic_name.clone(), Vec::from_iter(messages.into_iter().map(trace))))
     };
     let samples = output::each("topics", &Vec::from_iter(topics.configs.values().filter(is_sent_to)), sample).await;
@@ -65,7 +62,7 @@ async fn examine_messages(check: &mut BrokerCheck<'_>, topics: &Topics, has_prox
         let last_by_grpc = traces.iter().filter(|(.., is_grpc)| *is_grpc).map(|(_, stored_at, _)| *stored_at).max();
         check.findings.extend(last_by_grpc.filter(|_| !has_proxy).map(time::seconds_since).map(|age| {
             let cause = format!("A gRPC producer sent to this topic {} ago.", time::rough(age));
-            if age < RECENT_SECONDS { Problem } else { Note }.of(Kind::GrpcProducer, &topic, cause, USE_PROXY)
+            Note.of(Kind::GrpcProducer, &topic, cause, OPEN_PORT)
         }));
     }
 }

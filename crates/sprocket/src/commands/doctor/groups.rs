@@ -41,7 +41,8 @@ fn duplicate_client_ids(GroupState { group, progress }: &GroupState) -> impl Ite
 fn idle(GroupState { group, progress }: &GroupState) -> Option<Finding> {
     let topics = progress.queues.chunk_by(|left, right| left.topic == right.topic);
     let topics = topics.filter(|queues| !queues[0].topic.starts_with(names::RETRY_PREFIX) && !queues[0].is_popped);
-    let (widest, members) = (topics.max_by_key(|queues| queues.len())?, progress.membership.members.len());
+    let widest = topics.max_by_key(|queues| queues.len())?;
+    let members = progress.membership.members.iter().filter(|member| !member.is_grpc).count();
     let (topic, queues) = (&widest[0].topic, widest.len());
     (members > queues).then(|| {
         Kind::IdleMembers.found(

@@ -110,8 +110,9 @@ struct MemberDetail<'a> {
 pub(super) async fn members(cluster: &Cluster, group: &str, options: &Options) -> anyhow::Result<()> {
     let GroupProgress { membership, queues, .. } = cluster.progress(group).await?;
     let ask = async |member| {
+        let member: &GroupMember = member;
         let report = cluster.running_info(group, member).await;
-        let held = report.as_ref().filter(|_| !membership.broadcasts);
+        let held = report.as_ref().filter(|_| !membership.broadcasts && !member.is_grpc);
         let queues = held.map(|report| queues.iter().filter(|queue| report.reads(queue)).collect());
         Ok::<_, Infallible>(MemberDetail { member, queues, subscriptions: report.map(|report| report.subscriptions) })
     };
@@ -122,7 +123,7 @@ pub(super) async fn members(cluster: &Cluster, group: &str, options: &Options) -
             table.row(&[
                 &member.client_id,
                 &output::list(&member.addresses),
-                &format_args!("{} {}", member.language, member.version),
+                &format_args!("{} {}{}", member.language, member.version, if member.is_grpc { ", gRPC" } else { "" }),
                 &or_dash(queues.as_ref().map(Vec::len)),
                 &or_dash(lag),
                 &or_dash(subscriptions.as_ref().map(output::list)),

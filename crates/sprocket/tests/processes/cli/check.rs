@@ -220,7 +220,7 @@ async fn grpc_producers_are_known_by_what_they_leave_in_topics() {
     assert_eq!(findings(&cluster, ""), [""; 0]);
 
     cluster.store(0, ("through-grpc", 1), "__BORNHOST=laptop", b"message").await;
-    assert_eq!(findings(&cluster, ""), ["problem grpc-producer through-grpc"]);
+    assert_eq!(findings(&cluster, ""), ["note grpc-producer through-grpc"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

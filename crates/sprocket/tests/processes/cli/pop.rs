@@ -1,8 +1,6 @@
 //! `consume --pop`, and what operators see of a group that pops.
 
 use std::fs::File;
-use std::io::{Read, Write};
-use std::net::TcpStream;
 
 use serde_json::json;
 use sprocket_protocol::pop::PopReceipt;
@@ -62,14 +60,6 @@ fn it_selects_starts_and_orders_as_the_flags_say() {
     assert!(outcome.code == 2 && outcome.errors.contains("--pop"), "{outcome:?}");
 }
 
-fn console_page(cluster: &TestCluster, path: &str) -> String {
-    let address = cluster.brokers[0].address("console").trim_start_matches("http://").trim_end_matches('/');
-    let (mut stream, mut page) = (TcpStream::connect(address).unwrap(), String::new());
-    write!(stream, "GET {path} HTTP/1.0\r\nhost: localhost\r\n\r\n").unwrap();
-    stream.read_to_string(&mut page).unwrap();
-    page
-}
-
 #[tokio::test]
 async fn the_command_line_the_metrics_and_the_console_agree_on_each_message() {
     let (cluster, mut ids) = (TestCluster::new(&["a"]), Vec::new());
@@ -106,10 +96,10 @@ async fn the_command_line_the_metrics_and_the_console_agree_on_each_message() {
         [("in-flight", "Being consumed"), ("consumed", "Consumed"), ("retrying", "Retrying"), ("waiting", "Waiting")];
     for (id, (status, words)) in ids.iter().zip(statuses) {
         assert_eq!(cluster.json(&format!("message id {id}"))[0]["groups"], json!({ "g": status }));
-        let page = console_page(&cluster, &format!("/message?at={}", id.offset));
+        let page = cluster.console_page(&format!("/message?at={}", id.offset));
         assert!(statuses.iter().all(|(_, other)| page.contains(&format!(">{other}<")) == (*other == words)), "{page}");
     }
-    let (lag, metrics) = (cluster.json("group lag g"), console_page(&cluster, "/metrics"));
+    let (lag, metrics) = (cluster.json("group lag g"), cluster.console_page("/metrics"));
     assert_eq!((&lag["messages"], &lag["queues"][0]["in_flight"]), (&json!(3), &json!(1)), "{lag}");
     for (name, count) in [("lag", " 3"), ("inflight", " 1"), ("ready", " 2")] {
         let line = metrics.lines().find(|line| line.starts_with(&format!("rocketmq_consumer_{name}_messages{{")));

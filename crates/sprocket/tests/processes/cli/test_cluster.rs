@@ -1,5 +1,7 @@
 //! A small cluster of real processes, and running commands against it.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::process::{Command, Output, Stdio};
 
 use serde_json::Value;
@@ -96,6 +98,15 @@ impl TestCluster {
     pub(crate) fn fails(&self, line: &str, complaint: &str) {
         let outcome = self.run(line);
         assert!(outcome.code == 1 && outcome.errors.contains(complaint), "{line}: {outcome:?}");
+    }
+
+    /// Of the first broker.
+    pub(crate) fn console_page(&self, path: &str) -> String {
+        let address = self.brokers[0].address("console").trim_start_matches("http://").trim_end_matches('/');
+        let (mut stream, mut page) = (TcpStream::connect(address).unwrap(), String::new());
+        write!(stream, "GET {path} HTTP/1.0\r\nhost: localhost\r\n\r\n").unwrap();
+        stream.read_to_string(&mut page).unwrap();
+        page
     }
 
     pub(crate) async fn tell<'a, R: Request<'a>>(&self, broker: usize, request: R) {

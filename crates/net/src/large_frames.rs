@@ -8,36 +8,37 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use sprocket_net::{ConnectionSlot, UNFINISHED_GRACE};
 use tokio::sync::{AcquireError, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, Sleep, sleep};
 
+use crate::{ConnectionSlot, UNFINISHED_GRACE};
+
 /// The most that a frame may take without a permit.
-pub(crate) const MAX_SMALL_FRAME: usize = 256 << 10;
+pub const MAX_SMALL_FRAME: usize = 256 << 10;
 const ESTABLISHED_POOL_SIZE: usize = 64 << 20;
 const PENDING_POOL_SIZE: usize = 32 << 20;
 const CHECK_PERIOD: Duration = Duration::from_secs(1);
 
 /// Pending connections have their own pool, so that unknown peers cannot hold up clients that are at work.
 #[derive(Clone)]
-pub(crate) struct FramePools {
+pub struct FramePools {
     established: FramePool,
     pending: FramePool,
 }
 
 #[derive(Clone)]
-pub(crate) struct FramePool(Arc<Semaphore>);
+pub struct FramePool(Arc<Semaphore>);
 
 /// A request that is copied to be handled later keeps its permit until then.
-pub(crate) type FramePermit = Arc<OwnedSemaphorePermit>;
+pub type FramePermit = Arc<OwnedSemaphorePermit>;
 
-pub(crate) enum LargeFrame {
+pub enum LargeFrame {
     Waiting(Pin<Box<dyn Future<Output = Result<OwnedSemaphorePermit, AcquireError>> + Send>>),
     Arriving { permit: FramePermit, check: Pin<Box<Sleep>> },
 }
 
 /// It has had its time, and others are waiting.
-pub(crate) struct Overdue;
+pub struct Overdue;
 
 impl Default for FramePools {
     fn default() -> Self {
@@ -46,7 +47,7 @@ impl Default for FramePools {
 }
 
 impl FramePools {
-    pub(crate) fn of(&self, slot: &ConnectionSlot) -> &FramePool {
+    pub fn of(&self, slot: &ConnectionSlot) -> &FramePool {
         if slot.is_established() { &self.established } else { &self.pending }
     }
 }
@@ -57,23 +58,23 @@ impl FramePool {
     }
 
     /// A frame that waits is handed all the memory that is left, so there is none while any does.
-    pub(crate) fn has_waiters(&self) -> bool {
+    pub fn has_waiters(&self) -> bool {
         self.0.available_permits() == 0
     }
 
-    pub(crate) fn enqueue(&self, size: usize) -> LargeFrame {
+    pub fn enqueue(&self, size: usize) -> LargeFrame {
         LargeFrame::Waiting(Box::pin(self.0.clone().acquire_many_owned(size as u32)))
     }
 }
 
 impl LargeFrame {
-    pub(crate) fn into_permit(self) -> Option<FramePermit> {
+    pub fn into_permit(self) -> Option<FramePermit> {
         let Self::Arriving { permit, .. } = self else { return None };
         Some(permit)
     }
 
     /// Ready while the frame has its permit.
-    pub(crate) fn poll_permit(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Overdue>> {
+    pub fn poll_permit(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Overdue>> {
         loop {
             match self {
                 Self::Waiting(turn) => {

@@ -13,19 +13,21 @@ use tokio::sync::Semaphore;
 const MAX_UNSENT: usize = 128 << 20;
 /// The most that a reply may take without a reservation.
 pub const MAX_SMALL_REPLY: usize = 64 << 10;
+/// How long a client may leave its replies unread while others lack the memory for theirs.
+pub const UNREAD_GRACE: Duration = Duration::from_secs(5);
 /// The first waiter polls, which spares every write the duty of waking it.
 const POLL_PERIOD: Duration = Duration::from_millis(2);
 
-pub(crate) struct Unsent {
+pub struct Unsent {
     bytes: AtomicUsize,
     /// Has one permit, which the first of those that wait for memory holds.
     waiters: Semaphore,
 }
 
 /// Counts as unsent until it is dropped.
-pub(crate) struct Reservation {
+pub struct Reservation {
     unsent: Arc<Unsent>,
-    pub(crate) bytes: usize,
+    pub bytes: usize,
 }
 
 impl Default for Unsent {
@@ -35,30 +37,30 @@ impl Default for Unsent {
 }
 
 impl Unsent {
-    pub(crate) fn is_full(&self) -> bool {
+    pub fn is_full(&self) -> bool {
         self.bytes.load(Ordering::Relaxed) >= MAX_UNSENT
     }
 
-    pub(crate) fn is_half_full(&self) -> bool {
+    pub fn is_half_full(&self) -> bool {
         self.bytes.load(Ordering::Relaxed) >= MAX_UNSENT / 2
     }
 
     /// Whether some frames would find no memory.
-    pub(crate) fn is_short(&self) -> bool {
+    pub fn is_short(&self) -> bool {
         self.bytes.load(Ordering::Relaxed) > MAX_UNSENT - MAX_FRAME_SIZE
     }
 
     /// One connection's part has changed.
-    pub(crate) fn change(&self, from: usize, to: usize) {
+    pub fn change(&self, from: usize, to: usize) {
         self.bytes.fetch_add(to.wrapping_sub(from), Ordering::Relaxed);
     }
 
     /// `None` also while others wait, or the largest would never get its turn.
-    pub(crate) fn reserve(self: &Arc<Self>, bytes: usize) -> Option<Reservation> {
+    pub fn reserve(self: &Arc<Self>, bytes: usize) -> Option<Reservation> {
         (self.waiters.available_permits() > 0).then(|| self.take(bytes))?
     }
 
-    pub(crate) async fn wait_to_reserve(self: &Arc<Self>, bytes: usize) -> Reservation {
+    pub async fn wait_to_reserve(self: &Arc<Self>, bytes: usize) -> Reservation {
         let _first_waiter = self.waiters.acquire().await;
         loop {
             match self.take(bytes) {

@@ -1,0 +1,136 @@
+//! The groups that a client is in, and keeping the brokers told of that.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use sprocket_broker::clock;
+use sprocket_protocol::bodies::{
+    ClientRelease, ConsumeType, ConsumerData, HeartbeatData, ProducerData, SubscriptionData,
+};
+use sprocket_protocol::{Name, Need, release_number};
+use tokio::time::timeout;
+
+use super::relay::Relays;
+use super::session::Session;
+use crate::calls::Call;
+use crate::failure::{Failure, Result};
+use crate::proto::{Code, Settings, Subscription, SubscriptionEntry, client_type};
+
+/// It is shorter if `channelExpiredTimeout` is.
+const HEARTBEAT_PERIOD: Duration = Duration::from_secs(20);
+/// After a broker could not be told.
+const RETRY_PERIOD: Duration = Duration::from_secs(2);
+const MAX_TOPICS: usize = 1024;
+/// A producer is in a group for each of its topics, and in this one if it names none.
+const NO_TOPIC: &str = "DEFAULT_PRODUCER";
+
+#[derive(Clone)]
+pub(crate) struct Membership {
+    pub(super) heartbeat: HeartbeatData,
+    pub(super) release: ClientRelease,
+    /// Those that it publishes or subscribes to.
+    pub(super) topics: Vec<Name>,
+}
+
+impl Membership {
+    pub(crate) fn of(call: &Call<'_>, settings: &Settings) -> Result<Self> {
+        // The clients for some languages are numbered from 1.0.
+        let version = release_number(&settings.user_agent.version).or(release_number("5.0.0")).unwrap_or_default();
+        let release = ClientRelease { language: call.language, version };
+        let mut heartbeat =
+            HeartbeatData { client_id: call.client.id.clone(), grpc_client: Some(release), ..Default::default() };
+        let topics: Vec<Name> = match (settings.client_type, &settings.publishing, &settings.subscription) {
+            (_, Some(publishing), None) => publishing.topics.iter().map(|topic| topic.name.as_str().into()).collect(),
+            (kind, None, Some(subscription)) => {
+                heartbeat.consumer_data_set = vec![consumer(kind, subscription)];
+                subscription.entries.iter().map(|entry| entry.topic.name.as_str().into()).collect()
+            }
+            _ => {
+                return Err(Code::UNRECOGNIZED_CLIENT_TYPE.because("the settings must be a producer's or a consumer's"));
+            }
+        };
+        if topics.len() > MAX_TOPICS {
+            return Err(Code::BAD_REQUEST.because(format_args!("one client may name at most {MAX_TOPICS} topics")));
+        }
+        Ok(Self { heartbeat, release, topics }.with_producer_groups())
+    }
+
+    /// A producer keeps the topics on which it may have begun transactions.
+    pub(super) fn after(self, earlier: Option<&Self>) -> Self {
+        let topics = earlier.iter().filter(|earlier| earlier.is_producer()).flat_map(|earlier| &earlier.topics);
+        topics.fold(self, |membership, topic| membership.publishing_to(topic).unwrap_or(membership))
+    }
+
+    /// `None` if that changes nothing.
+    pub(super) fn publishing_to(&self, topic: &str) -> Option<Self> {
+        let is_new =
+            self.is_producer() && self.topics.len() < MAX_TOPICS && self.topics.iter().all(|known| **known != *topic);
+        is_new.then(|| {
+            Self { topics: [&self.topics[..], &[topic.into()]].concat(), ..self.clone() }.with_producer_groups()
+        })
+    }
+
+    fn is_producer(&self) -> bool {
+        self.heartbeat.consumer_data_set.is_empty()
+    }
+
+    fn with_producer_groups(mut self) -> Self {
+        if self.is_producer() {
+            let groups = self.topics.iter().cloned().chain(self.topics.is_empty().then(|| NO_TOPIC.into()));
+            self.heartbeat.producer_data_set = groups.map(|group_name| ProducerData { group_name }).collect();
+        }
+        self
+    }
+
+    fn needs(&self) -> impl Iterator<Item = Need<'_>> {
+        let topics = self
+            .topics
+            .iter()
+            .map(|topic| if self.is_producer() { Need::Publish(topic) } else { Need::Subscribe(topic) });
+        topics
+            .chain(self.heartbeat.consumer_data_set.iter().map(|it| Need::Join(&it.group_name)))
+            .chain([Need::Account])
+    }
+}
+
+fn consumer(kind: Option<i32>, Subscription { group, entries, .. }: &Subscription) -> ConsumerData {
+    let subscription = |SubscriptionEntry { topic, filter }: &SubscriptionEntry| {
+        let (kind, expression) = filter.parts();
+        let (topic, expression_type, sub_string) = (topic.name.as_str().into(), kind.into(), expression.into());
+        SubscriptionData { topic, expression_type, sub_string, sub_version: clock::now(), ..Default::default() }
+    };
+    ConsumerData {
+        group_name: group.name.as_str().into(),
+        consume_type: if kind == Some(client_type::SIMPLE_CONSUMER) { ConsumeType::Pull } else { ConsumeType::Push },
+        subscription_data_set: entries.iter().map(subscription).collect(),
+        ..Default::default()
+    }
+}
+
+/// Sends the session's heartbeats, to this broker and to the other masters of its topics. Returns only if its account
+/// no longer allows it.
+pub(crate) async fn keep_up(call: &Call<'_>, session: &Arc<Session>) -> Failure {
+    let (broker, mut relays, mut wait) = (&call.front.host.broker, Relays::default(), Duration::MAX);
+    loop {
+        tokio::select! {
+            _ = timeout(wait, session.has_changed.notified()) => {}
+            () = session.has_lost_relay.notified() => {
+                wait = wait.min(RETRY_PERIOD);
+                continue;
+            }
+        }
+        let Some(membership) = session.membership() else {
+            (relays, wait) = (Relays::default(), Duration::MAX);
+            continue;
+        };
+        if !membership.needs().all(|need| broker.gate.still_allows(&call.origin.caller, need)) {
+            return Code::UNAUTHORIZED.because("the account has changed, and no longer allows this client");
+        }
+        if let Err(failure) = session.register(broker) {
+            return failure;
+        }
+        let has_told_all = Box::pin(relays.send_heartbeats(call, session, &membership)).await;
+        let period = if has_told_all { HEARTBEAT_PERIOD } else { RETRY_PERIOD };
+        wait = period.min(broker.settings.get().channel_expired_timeout / 3);
+    }
+}

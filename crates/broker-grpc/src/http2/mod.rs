@@ -1,0 +1,10 @@
+//! gRPC over HTTP/2, and what a connection may take of the broker's memory.
+
+pub(crate) mod connection;
+pub(crate) mod driver;
+pub(crate) mod metadata;
+pub(crate) mod replies;
+pub(crate) mod requests;
+
+/// Before each message: whether it is compressed, and its length in four bytes.
+const PREFIX_SIZE: usize = 5;

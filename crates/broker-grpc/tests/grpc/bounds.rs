@@ -1,0 +1,90 @@
+use bytes::Bytes;
+use futures_util::future::join_all;
+use sprocket_broker_grpc::proto::*;
+
+use crate::client::*;
+use crate::cluster::{Cluster, eventually};
+
+async fn answer_to(client: &Client, call: &str, bytes: impl Into<Bytes>, is_whole: bool) -> Code {
+    let mut stream = client.open(call).await;
+    stream.requests.send_data(bytes.into(), is_whole).unwrap();
+    Code(stream.next::<StatusResponse>().await.unwrap().status.code)
+}
+
+#[tokio::test]
+async fn a_request_that_is_malformed_or_past_a_limit_is_refused_and_the_connection_goes_on() {
+    let (_cluster, node) = Cluster::single("").await;
+    let client = node.client("c").await;
+    let messages = vec![message("orders", "x", |it| it.keys = vec![String::new(); 1 << 20])];
+    let empty_keys = prost::Message::encode_to_vec(&SendMessageRequest { messages });
+    for (call, bytes, is_whole, expected) in [
+        // These two are refused before their bytes have come.
+        ("SendMessage", vec![0, 1, 0, 0, 1].into(), false, Code::PAYLOAD_TOO_LARGE),
+        ("AckMessage", vec![0, 0, 4, 0, 1].into(), false, Code::PAYLOAD_TOO_LARGE),
+        ("SendMessage", frame(&[0x0A, 0].repeat(1 << 20)), true, Code::PAYLOAD_TOO_LARGE),
+        ("SendMessage", frame(&empty_keys), true, Code::MESSAGE_PROPERTIES_TOO_LARGE),
+        ("SendMessage", frame(&[]), true, Code::MESSAGE_CORRUPTED),
+        ("SendMessage", frame(&[0xFF; 3]), true, Code::BAD_REQUEST),
+        ("SendMessage", vec![0, 0, 0, 0, 9, 1].into(), true, Code::BAD_REQUEST),
+        ("SendMessage", vec![0; 10].into(), true, Code::BAD_REQUEST),
+        ("SendMessage", Bytes::new(), true, Code::BAD_REQUEST),
+        ("SendMessage", vec![1, 0, 0, 0, 0].into(), true, Code::UNSUPPORTED),
+    ] {
+        assert_eq!(answer_to(&client, call, bytes, is_whole).await, expected);
+    }
+    client.send(plain("orders", "x")).await;
+}
+
+#[tokio::test]
+async fn more_large_sends_at_once_than_there_is_memory_for_take_turns() {
+    let (_cluster, node) = Cluster::single("").await;
+    let (clients, body) = ([node.client("one").await, node.client("two").await], Bytes::from(vec![7; 4 << 20]));
+    let sent = join_all(clients.iter().cycle().take(40).map(|client| client.send(plain("orders", body.clone())))).await;
+    assert_eq!(sent.iter().map(|result| result.offset).max(), Some(39));
+}
+
+#[tokio::test]
+async fn a_client_that_reads_nothing_is_given_no_more_messages_and_others_are_served() {
+    let (_cluster, node) = Cluster::single("").await;
+    let (stuck, other, request) =
+        (node.client("stuck").await, node.client("other").await, receiving("g", "orders", "a"));
+    for _ in 0..20 {
+        other.send(plain("orders", vec![7; 4 << 20])).await;
+    }
+    let mut unread = Vec::new();
+    for _ in 0..20 {
+        unread.push(stuck.start("ReceiveMessage", &request).await);
+    }
+    let refused = async || node.inspector().counts().refused_requests.get(&Code::TOO_MANY_REQUESTS.0).copied();
+    eventually("the last receives to be refused", async || refused().await.filter(|count| *count >= 12)).await;
+    let mut served = 0;
+    while served < 12 {
+        served += other.receive(&waiting(request.clone())).await.len();
+    }
+    assert_eq!(other.receive(&request).await, []);
+}
+
+#[tokio::test]
+async fn a_silent_connection_is_closed_and_its_client_leaves_its_group() {
+    let (_cluster, node) = Cluster::single("serverChannelMaxIdleTimeSeconds=1").await;
+    let mut client = node.client("c").await;
+    let (_telemetry, settings) = client.join(consumer_of("g", "orders")).await;
+    assert!(settings.is_some());
+    tokio::time::timeout(PATIENCE, client.connection.join_next()).await.unwrap();
+    eventually("the member to leave", async || node.members("g").is_empty().then_some(())).await;
+}
+
+#[tokio::test]
+async fn a_clean_stop_answers_every_send_that_it_has_stored() {
+    let (cluster, node) = Cluster::single("flushDiskType=SYNC_FLUSH").await;
+    let (client, request) = (node.client("c").await, SendMessageRequest { messages: vec![plain("orders", "x")] });
+    client.send(plain("orders", "x")).await;
+    let mut streams = join_all((0..200).map(|_| client.start("SendMessage", &request))).await;
+    let first = streams.remove(0).next::<StatusResponse>().await;
+    node.server.stop().await.unwrap();
+    let answers = join_all(streams.iter_mut().map(Stream::next::<StatusResponse>)).await;
+    let acknowledged = answers.iter().chain([&first]).flatten().filter(|answer| answer.status == Status::ok()).count();
+
+    let node = cluster.broker("a", "").await;
+    assert_eq!(node.client("c").await.send(plain("orders", "x")).await.offset, 1 + acknowledged as i64);
+}
