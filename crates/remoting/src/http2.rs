@@ -12,7 +12,7 @@ pub trait Http2Service: Send + Sync + 'static {
     /// The task runs on the connection's network thread, and dropping it must close the connection.
     fn serve(self: Arc<Self>, connection: Http2Connection) -> Task<'static>;
 
-    /// Answers what it has accepted. The connections are closed next.
+    /// Answers the requests that this server has stored. The connections are closed next.
     fn stop(&self) -> Task<'_>;
 }
 

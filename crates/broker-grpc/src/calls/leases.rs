@@ -8,6 +8,7 @@ use sprocket_protocol::{Millis, Name, Need};
 use sprocket_settings::BrokerSettings;
 
 use super::{Call, Request, Unary, done, refuse, to_consume};
+use crate::cluster::Master;
 use crate::failure::Result;
 use crate::http2::connection::CALL_SIZE;
 use crate::messages::handles::Lease;
@@ -105,15 +106,19 @@ impl Unary for ForwardMessageToDeadLetterQueueRequest {
     async fn serve(self, Call { front, origin, client, .. }: &Call<'_>) -> Result<StatusResponse> {
         let lease = Lease::parse(&self.group.name.into(), &self.topic.name.into(), &self.receipt_handle)?;
         let (cluster, id) = (&front.cluster, &*self.message_id);
+        // The handle's log offset is only the client's word, and an empty id would match any message there.
+        if id.is_empty() {
+            return Err(Code::ILLEGAL_MESSAGE_ID.because("the message's id is missing"));
+        }
         let give_up = |lease| async move {
             // This shows that the message is still the consumer's, and keeps it so.
             let lease = &cluster.extend(origin, &lease, WHILE_COPYING, ExtensionKind::Renewal).await?;
-            cluster
-                .on_master(origin, lease.place(), |master| async move {
-                    master.copy_to_dead_letters(origin, lease, id).await
-                })
-                .await?;
-            cluster.ack(origin, lease).await
+            // A new master may lack the copy, so it is asked for both.
+            let copy_and_ack = |master: Master| async move {
+                master.copy_to_dead_letters(origin, lease, id).await?;
+                master.ack(origin, lease).await
+            };
+            cluster.on_master(origin, lease.place(), copy_and_ack).await
         };
         front.renewals.settle(client, lease, give_up).await.map(|()| done())
     }

@@ -10,8 +10,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use h2::RecvStream;
-use h2::server::SendResponse;
 use sprocket_broker::SYSTEM_GROUP_PREFIX;
 use sprocket_net::MAX_SMALL_FRAME;
 use sprocket_protocol::{Language, Need, names};
@@ -24,7 +22,7 @@ use crate::failure::{Failure, Result};
 use crate::front_end::FrontEnd;
 use crate::http2::connection::{CALL_SIZE, Connection, OpenBytes};
 use crate::http2::metadata::Metadata;
-use crate::http2::replies::{GrpcCode, Messages, Replies, ReplyBytes};
+use crate::http2::replies::{GrpcCode, Messages, Replies};
 use crate::http2::requests::{RequestMemory, Requests};
 use crate::proto::*;
 
@@ -66,18 +64,17 @@ trait Unary: Request {
 pub(crate) fn start<'a>(
     front: &'a FrontEnd,
     connection: &'a Arc<Connection>,
-    request: http::Request<RecvStream>,
-    respond: SendResponse<ReplyBytes>,
+    metadata: &Metadata,
+    requests: Requests<'a>,
+    mut replies: Replies,
 ) -> Task<'a> {
-    let (head, body) = request.into_parts();
-    let call = Call::new(front, connection, &Metadata(&head.headers));
-    let (requests, mut replies) = (Requests::new(connection, body), Replies::new(connection, respond));
+    let call = Call::new(front, connection, metadata);
     macro_rules! unary {
         ($request:ty) => {
             Box::pin(unary::<$request>(front, call, requests, replies))
         };
     }
-    match head.uri.path().strip_prefix(SERVICE).unwrap_or_default() {
+    match metadata.path().strip_prefix(SERVICE).unwrap_or_default() {
         "SendMessage" => unary!(SendMessageRequest),
         "AckMessage" => unary!(AckMessageRequest),
         "ReceiveMessage" => Box::pin(receive::serve(front, call, requests, replies)),
@@ -87,7 +84,7 @@ pub(crate) fn start<'a>(
         "RecallMessage" => unary!(RecallMessageRequest),
         "QueryRoute" => unary!(QueryRouteRequest),
         "QueryAssignment" => unary!(QueryAssignmentRequest),
-        "Telemetry" => Box::pin(telemetry::serve(front, Metadata(&head.headers).language(), call, requests, replies)),
+        "Telemetry" => Box::pin(telemetry::serve(front, metadata.language(), call, requests, replies)),
         "Heartbeat" => unary!(HeartbeatRequest),
         "NotifyClientTermination" => unary!(NotifyClientTerminationRequest),
         "SyncLiteSubscription" => unary!(SyncLiteSubscriptionRequest),
@@ -123,12 +120,12 @@ fn done() -> StatusResponse {
 }
 
 impl<'a> Call<'a> {
-    fn new(front: &'a FrontEnd, connection: &'a Arc<Connection>, metadata: &Metadata<'_>) -> Result<Self> {
+    fn new(front: &'a FrontEnd, connection: &'a Arc<Connection>, metadata: &Metadata) -> Result<Self> {
         if let Some(refusal) = &connection.refusal {
             return Err(Code::FORBIDDEN.because(refusal));
         }
         let (gate, mut digest) = (&front.host.broker.gate, [0; 20]);
-        let signature = gate.accounts.as_ref().and_then(|_| Metadata(metadata.0).signature(&mut digest));
+        let signature = gate.accounts.as_ref().and_then(|_| metadata.signature(&mut digest));
         let (caller, account) = gate.authenticate(connection.ends.address.ip(), signature)?;
         let id = metadata.client_id().filter(|id| id.len() <= MAX_CLIENT_ID_LENGTH).ok_or_else(|| {
             Code::CLIENT_ID_REQUIRED.because(format_args!("x-mq-client-id must have 1 to {MAX_CLIENT_ID_LENGTH} bytes"))

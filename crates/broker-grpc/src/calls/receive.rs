@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use sprocket_broker::{ExtensionKind, PopPurpose, PopRequest, clock};
 use sprocket_net::MAX_SMALL_REPLY;
 use sprocket_protocol::frame::MAX_FRAME_SIZE;
@@ -23,13 +23,14 @@ use crate::failure::{Failure, Result};
 use crate::front_end::FrontEnd;
 use crate::http2::replies::{Messages, Replies};
 use crate::http2::requests::Requests;
-use crate::messages::outgoing::{self, Body};
+use crate::messages::handles::Lease;
+use crate::messages::outgoing::{self, Body, MAX_QUICK_EXPANSION};
 use crate::proto::*;
 
 /// A long poll may be answered this much after its time.
 const LATENESS: Duration = Duration::from_millis(200);
-/// A body that expands to more than this does so on the blocking pool, and waits for the memory.
-const MAX_QUICK_EXPANSION: usize = 256 << 10;
+/// For a client that gives only a deadline, which is its wait and its usual timeout together.
+const USUAL_MARGIN: Duration = Duration::from_millis(1500);
 /// More than a message has beside its record.
 const MESSAGE_OVERHEAD: usize = 128;
 const GIVE_BACK_TIMEOUT: Duration = Duration::from_secs(3);
@@ -44,7 +45,9 @@ pub(super) async fn serve(front: &FrontEnd, call: Result<Call<'_>>, requests: Re
     let received = async {
         let call = call?;
         // These parts are boxed, so that a receive that waits takes little memory.
-        let (request, _memory) = Box::pin(call.read::<ReceiveMessageRequest>(requests)).await?;
+        let (mut request, _memory) = Box::pin(call.read::<ReceiveMessageRequest>(requests)).await?;
+        // Decoded, these could take far more than they have been counted as.
+        (request.queue.broker.endpoints, request.queue.accepted_types) = Default::default();
         let is_cancelled = Arc::new(AtomicBool::new(false));
         // It runs to its end, because another broker cannot be told to stop, and what it leases must be given back.
         let leased = {
@@ -64,19 +67,20 @@ pub(super) async fn serve(front: &FrontEnd, call: Result<Call<'_>>, requests: Re
             leased => Box::pin(deliver(&call, &request, leased?, &mut replies)).await.map(|()| true),
         }
     };
-    let mut rest = Messages::default();
     let status = match received.await {
-        Ok(true) => None,
-        Ok(false) => Some(Code::MESSAGE_NOT_FOUND.because("no new message").into()),
-        Err(failure) => Some(refuse(front, failure)),
+        Ok(true) => return,
+        Ok(false) => Code::MESSAGE_NOT_FOUND.because("no new message").into(),
+        Err(failure) => refuse(front, failure),
     };
-    if status.is_some() {
-        rest.push(&ReceiveMessageResponse { status, ..Default::default() });
-    }
-    // Python's push consumer drops the messages unless this follows them.
-    rest.push(&ReceiveMessageResponse { delivered_at: Some(Time::from_millis(clock::now())), ..Default::default() });
-    replies.send(rest);
+    let mut out = Messages::of(&ReceiveMessageResponse { status: Some(status), ..Default::default() });
+    out.push(&last_response());
+    replies.send(out);
     replies.finish();
+}
+
+/// Python's push consumer drops the messages unless this follows them.
+fn last_response() -> ReceiveMessageResponse {
+    ReceiveMessageResponse { delivered_at: Some(Time::from_millis(clock::now())), ..Default::default() }
 }
 
 /// As through Apache's proxy, any of the replica set's queues will do, whichever the request names.
@@ -110,9 +114,9 @@ async fn pop(
             let (filter, attempt_id, wait) = (None, None, Duration::ZERO);
             let retries = PopRequest { topic: retry_topic, starts_at_first: true, filter, attempt_id, wait, ..pop };
             // The group may have no such topic. Any other trouble shows in the next pop too.
-            if let Some(leased) =
-                master.pop(origin, &retries, is_cancelled).await.ok().filter(|it| !it.messages.is_empty())
-            {
+            let mut leased = master.pop(origin, &retries, is_cancelled).await.unwrap_or_default();
+            leased.messages.retain(|message| check_first_topic(origin, message).is_ok());
+            if !leased.messages.is_empty() {
                 cluster.retry_checks.note_found(group, replica_set);
                 return Ok(leased);
             }
@@ -136,13 +140,15 @@ fn terms(Call { front, origin, client, .. }: &Call<'_>, request: &ReceiveMessage
             &settings,
         )?,
     };
-    let asked = request.long_polling_timeout.map_or(Duration::MAX, |wait| clock::duration(wait.millis()));
-    let wait = asked.min(settings.grpc_client_consumer_max_long_polling_timeout_millis);
     let now = Instant::now();
-    Ok((invisible_for, now + wait.min((origin.deadline - now).saturating_sub(LATENESS))))
+    let left = origin.deadline - now;
+    let asked =
+        request.long_polling_timeout.map_or(left.saturating_sub(USUAL_MARGIN), |it| clock::duration(it.millis()));
+    let wait = asked.min(settings.grpc_client_consumer_max_long_polling_timeout_millis);
+    Ok((invisible_for, now + wait.min(left.saturating_sub(LATENESS))))
 }
 
-/// After an error nothing has been sent.
+/// It ends the call, unless it fails, and then nothing has been sent.
 async fn deliver(
     call: &Call<'_>,
     request: &ReceiveMessageRequest,
@@ -154,16 +160,16 @@ async fn deliver(
     let memory = memory.or_else(|| (size > MAX_SMALL_REPLY).then(|| origin.connection.unsent.reserve(size))?);
     let admitted = match size > MAX_SMALL_REPLY && memory.is_none() || origin.connection.is_backed_up() {
         true => Err(no_memory()),
-        false => check_first_topics(origin, &messages),
+        false => messages.iter().try_for_each(|message| check_first_topic(origin, message)),
     };
     if admitted.is_err() {
-        give_back(call, &messages).await;
+        give_back(call, messages.iter().map(|it| &it.lease), ExtensionKind::Suspension).await;
         return admitted;
     }
 
     let (mut out, mut sent) = (Messages::with_capacity(size), 0);
     out.push(&ReceiveMessageResponse { status: Some(Status::ok()), ..Default::default() });
-    for (count, LeasedMessage { record: bytes, lease, redeliveries }) in (1..).zip(&messages) {
+    for LeasedMessage { record: bytes, lease, redeliveries } in &messages {
         let record = Record::parse(bytes).expect("it parsed when it was leased");
         let (flags, stored) = (record.message.system_flags, bytes.slice_ref(record.message.body.bytes));
         let (body, _memory) = match Body::new(flags, stored, MAX_QUICK_EXPANSION) {
@@ -184,41 +190,49 @@ async fn deliver(
         message.system_properties.delivery_attempt =
             Some(redeliveries.saturating_add(1).try_into().unwrap_or(i32::MAX));
         out.push(&ReceiveMessageResponse { message: Some(message), ..Default::default() });
+        sent += 1;
         // What has expanded must be counted before the next message does.
-        if count == messages.len() || out.size() > size {
-            if !replies.send(std::mem::take(&mut out)) {
-                // A client takes none of a call's messages unless the call succeeds.
-                sent = 0;
-                break;
-            }
-            sent = count;
-            if origin.connection.is_backed_up() {
-                break;
-            }
+        if out.size() > size && (!replies.send(std::mem::take(&mut out)) || origin.connection.is_backed_up()) {
+            break;
         }
     }
+    out.push(&last_response());
+    // A client takes none of a call's messages unless the call succeeds.
+    let sent = if replies.send(out) { sent } else { 0 };
     drop(memory);
+    let leases: Vec<_> = messages.into_iter().map(|message| message.lease).collect();
+    let (sent, unsent) = leases.split_at(sent);
     if request.is_renewed {
-        front.renewals.add(client, origin, messages[..sent].iter().map(|message| &message.lease));
+        front.renewals.add(client, origin, sent.iter());
     }
-    give_back(call, &messages[sent..]).await;
+    let (is_written, ()) = join(replies.finish_and_wait(), give_back(call, unsent, ExtensionKind::Suspension)).await;
+    if !is_written {
+        // This counts as a delivery, since a client also gives up on a message that is too large for it.
+        give_back(call, sent, ExtensionKind::Change).await;
+    }
     Ok(())
 }
 
 /// Another broker may have served the pop without a look at the account, if it trusts this one's address.
-fn check_first_topics(origin: &Origin, messages: &[LeasedMessage]) -> Result<()> {
-    let mut of_a_group = messages.iter().filter(|message| names::group_of(&message.lease.topic).is_some());
-    Ok(of_a_group.try_for_each(|message| origin.caller.check_first_topics(&message.record))?)
+fn check_first_topic(origin: &Origin, message: &LeasedMessage) -> Result<()> {
+    Ok(names::group_of(&message.lease.topic).map_or(Ok(()), |_| origin.caller.check_first_topics(&message.record))?)
 }
 
-/// Lets others have messages that the client has not seen. If that fails, they wait until their time is up.
-async fn give_back(Call { front, origin, .. }: &Call<'_>, messages: &[LeasedMessage]) {
-    if messages.is_empty() {
-        return;
-    }
+/// Lets others have messages that the client has not got. If that fails, they wait until their time is up.
+async fn give_back(
+    Call { front, origin, client, .. }: &Call<'_>,
+    leases: impl IntoIterator<Item = &Lease>,
+    kind: ExtensionKind,
+) {
     let origin = &Origin { deadline: Instant::now() + GIVE_BACK_TIMEOUT, ..origin.clone() };
-    let each: Vec<_> =
-        messages.iter().map(|it| front.cluster.extend(origin, &it.lease, 0, ExtensionKind::Suspension)).collect();
+    let mut each = Vec::new();
+    for lease in leases {
+        let end = move |lease| async move { front.cluster.extend(origin, &lease, 0, kind).await };
+        each.push(async move {
+            _ = front.renewals.settle(client, lease.clone(), end).await;
+            front.renewals.remove(client, lease);
+        });
+    }
     join_all(each).await;
 }
 

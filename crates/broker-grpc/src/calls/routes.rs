@@ -29,16 +29,15 @@ impl Unary for QueryRouteRequest {
     type Response = QueryRouteResponse;
 
     async fn serve(self, Call { front, origin, language, .. }: &Call<'_>) -> Result<QueryRouteResponse> {
-        let (cluster, topic) = (&front.cluster, &self.topic.name);
+        let mut template = queue_at(self.topic, self.endpoints)?;
+        let (cluster, topic) = (&front.cluster, &template.topic.name);
         let route = cluster.routes.or_create(origin.thread, topic, MAX_AGE).await?;
-        let accepted_types = match front.host.broker.settings.get().enable_topic_message_type_check {
-            true => cluster.nearest(origin, &route).topic_type(origin, topic).await.unwrap_or_default(),
-            false => Default::default(),
+        let checks_type = front.host.broker.settings.get().enable_topic_message_type_check;
+        let topic_type = match cluster.nearest(origin, &route) {
+            Ok(broker) if checks_type => broker.topic_type(origin, topic).await.unwrap_or_default(),
+            _ => Default::default(),
         };
-        let template = MessageQueue {
-            accepted_types: accepted_types.listed_for(*language)?,
-            ..queue_at(self.topic, self.endpoints)?
-        };
+        template.accepted_types = topic_type.listed_for(*language)?;
         let ids = |set: &ReplicaSet| 0..set.read_queues.max(set.write_queues).max(1) as i32;
         Ok(QueryRouteResponse { status: Status::ok(), queues: queues(origin, &template, &route.replica_sets, ids)? })
     }
@@ -55,12 +54,13 @@ impl Unary for QueryAssignmentRequest {
     type Response = QueryAssignmentResponse;
 
     async fn serve(self, Call { front, origin, .. }: &Call<'_>) -> Result<QueryAssignmentResponse> {
-        let route = front.cluster.routes.or_create(origin.thread, &self.topic.name, MAX_AGE).await?;
+        let template = queue_at(self.topic, self.endpoints)?;
+        let route = front.cluster.routes.or_create(origin.thread, &template.topic.name, MAX_AGE).await?;
         let is_fifo =
-            front.cluster.nearest(origin, &route).group(origin, &self.group.name).await?.consume_message_orderly;
+            front.cluster.nearest(origin, &route)?.group(origin, &self.group.name).await?.consume_message_orderly;
         let ids =
             |set: &ReplicaSet| if is_fifo || set.read_queues == 0 { 0..set.read_queues as i32 } else { ANY_QUEUE..0 };
-        let queues = queues(origin, &queue_at(self.topic, self.endpoints)?, &route.replica_sets, ids)?;
+        let queues = queues(origin, &template, &route.replica_sets, ids)?;
         if queues.is_empty() {
             return Err(Code::FORBIDDEN.because("the topic has no readable queue; see `mqadmin updateTopicPerm`"));
         }

@@ -9,9 +9,11 @@ use super::{Call, Request, Unary, done, unreadable};
 use crate::cluster::Retries;
 use crate::cluster::messaging::{Decision, Stored};
 use crate::cluster::route::ReplicaSet;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
+use crate::http2::connection::OpenBytes;
+use crate::messages::gzip;
 use crate::messages::handles::TransactionId;
-use crate::messages::incoming::Incoming;
+use crate::messages::incoming::{Incoming, check_body_size};
 use crate::proto::*;
 
 const MAX_MESSAGES: usize = 4096;
@@ -47,7 +49,11 @@ impl Request for SendMessageRequest {
 impl Unary for SendMessageRequest {
     type Response = SendMessageResponse;
 
-    async fn serve(self, call: &Call<'_>) -> Result<SendMessageResponse> {
+    async fn serve(mut self, call: &Call<'_>) -> Result<SendMessageResponse> {
+        let _expanded = match self.messages.iter().filter_map(gzip::stated_size).reduce(usize::saturating_add) {
+            Some(size) => Some(Box::pin(expand(call, &mut self.messages, size)).await?),
+            None => None,
+        };
         let settings = call.front.host.broker.settings.get();
         let (incoming, checks_type) =
             (Incoming::new(&self.messages, &settings)?, settings.enable_topic_message_type_check);
@@ -76,6 +82,15 @@ impl Unary for SendMessageRequest {
         });
         Ok(SendMessageResponse { status: Status::ok(), entries: entries.collect() })
     }
+}
+
+/// Returns what counts the expanded bodies.
+async fn expand<'a>(call: &'a Call<'_>, messages: &mut Vec<Message>, size: usize) -> Result<OpenBytes<'a>> {
+    check_body_size(size, &call.front.host.broker.settings.get())?;
+    let (held, compressed) = (call.origin.connection.hold(size)?, std::mem::take(messages));
+    let expanding = call.front.host.runtimes[0].spawn_blocking(|| gzip::expand(compressed));
+    *messages = expanding.await.map_err(|_| Failure::stopping())??;
+    Ok(held)
 }
 
 /// The client's own choice of a queue is ignored, as each language hashes message groups in its own way.

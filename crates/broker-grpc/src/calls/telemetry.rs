@@ -12,6 +12,7 @@ use crate::failure::{Failure, Result};
 use crate::front_end::FrontEnd;
 use crate::http2::replies::{GrpcCode, Messages, Replies};
 use crate::http2::requests::Requests;
+use crate::http2::streams::STREAM_WINDOW;
 use crate::proto::*;
 
 impl Request for TelemetryCommand {
@@ -49,7 +50,7 @@ pub(super) async fn serve(
     }
 }
 
-async fn answer_commands(call: &Call<'_>, session: &Arc<Session>, mut requests: Requests<'_>) -> Result<()> {
+async fn answer_commands(call: &Call<'_>, session: &Arc<Session>, requests: Requests<'_>) -> Result<()> {
     // The latest settings are kept, and so go on counting.
     let mut _memory = None;
     while let Some((bytes, memory)) = requests.next(TelemetryCommand::MAX_SIZE).await? {
@@ -57,11 +58,15 @@ async fn answer_commands(call: &Call<'_>, session: &Arc<Session>, mut requests: 
         let Some(given) = call.decode::<TelemetryCommand>(bytes)?.settings.map(Box::new) else { continue };
         _memory = Some(memory);
         Box::pin(answer_settings(call, session, given)).await?;
+        // Many may have arrived at once.
+        tokio::task::yield_now().await;
     }
     Ok(())
 }
 
 async fn answer_settings(call: &Call<'_>, session: &Arc<Session>, given: Box<Settings>) -> Result<()> {
+    // The stream is not read meanwhile.
+    let _unread = call.origin.connection.hold(STREAM_WINDOW)?;
     session.is_lite.store(given.is_lite(), Ordering::Relaxed);
     session.join(membership::Membership::of(call, &given)?, &call.front.host.broker)?;
     let settings = Some(settings::complete(call, *given).await?);
@@ -104,7 +109,7 @@ impl Unary for HeartbeatRequest {
         front.renewals.note_alive(client, origin);
         match front.sessions.get(client) {
             Some(_) => Ok(done()),
-            // On this code, a client sends its settings again.
+            // As from Apache's proxy.
             None => Err(Code::UNRECOGNIZED_CLIENT_TYPE.because("this client has no telemetry stream to this broker")),
         }
     }

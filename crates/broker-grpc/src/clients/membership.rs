@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::HashSet;
 use sprocket_broker::clock;
 use sprocket_protocol::bodies::{
     ClientRelease, ConsumeType, ConsumerData, HeartbeatData, ProducerData, SubscriptionData,
@@ -52,13 +53,17 @@ impl Membership {
         if topics.len() > MAX_TOPICS {
             return Err(Code::BAD_REQUEST.because(format_args!("one client may name at most {MAX_TOPICS} topics")));
         }
-        Ok(Self { heartbeat, release, topics }.with_producer_groups())
+        Ok(Self { heartbeat, release, topics })
     }
 
     /// A producer keeps the topics on which it may have begun transactions.
-    pub(super) fn after(self, earlier: Option<&Self>) -> Self {
-        let topics = earlier.iter().filter(|earlier| earlier.is_producer()).flat_map(|earlier| &earlier.topics);
-        topics.fold(self, |membership, topic| membership.publishing_to(topic).unwrap_or(membership))
+    pub(super) fn after(mut self, earlier: Option<&Self>) -> Self {
+        if let Some(earlier) = earlier.filter(|earlier| earlier.is_producer() && self.is_producer()) {
+            let named: HashSet<Name> = self.topics.iter().cloned().collect();
+            let others = earlier.topics.iter().filter(|topic| !named.contains(*topic));
+            self.topics.extend(others.take(MAX_TOPICS - self.topics.len()).cloned());
+        }
+        self.with_producer_groups()
     }
 
     /// `None` if that changes nothing.
@@ -70,8 +75,12 @@ impl Membership {
         })
     }
 
+    pub(super) fn consumer_group(&self) -> Option<&Name> {
+        self.heartbeat.consumer_data_set.first().map(|consumer| &consumer.group_name)
+    }
+
     fn is_producer(&self) -> bool {
-        self.heartbeat.consumer_data_set.is_empty()
+        self.consumer_group().is_none()
     }
 
     fn with_producer_groups(mut self) -> Self {
@@ -87,9 +96,7 @@ impl Membership {
             .topics
             .iter()
             .map(|topic| if self.is_producer() { Need::Publish(topic) } else { Need::Subscribe(topic) });
-        topics
-            .chain(self.heartbeat.consumer_data_set.iter().map(|it| Need::Join(&it.group_name)))
-            .chain([Need::Account])
+        topics.chain(self.consumer_group().map(|group| Need::Join(group))).chain([Need::Account])
     }
 }
 

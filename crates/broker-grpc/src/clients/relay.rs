@@ -67,10 +67,12 @@ impl Relays {
         for (link, _) in &self.0 {
             each.push(async move {
                 let Ok(peer) = link.peer().await else { return false };
-                peer.exchange_as(credentials, Heartbeat::CODE, request, TIMEOUT)
-                    .await
-                    .inspect_err(|_| peer.close())
-                    .is_ok()
+                let answer = peer.exchange_as(credentials, Heartbeat::CODE, request, TIMEOUT).await;
+                if let Some(refused) = answer.as_ref().ok().filter(|it| it.header.status() != Status::SUCCESS) {
+                    let (address, remark) = (link.address(), refused.header.remark());
+                    tracing::warn!("the broker at {address} refuses a gRPC client of this one: {remark:?}");
+                }
+                answer.inspect_err(|_| peer.close()).is_ok()
             });
         }
         join_all(each).await.into_iter().all(|is_answered| is_answered) && is_complete

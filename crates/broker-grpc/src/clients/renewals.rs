@@ -207,7 +207,7 @@ impl Renewals {
         }
     }
 
-    fn remove(&self, client: &ClientKey, given: &Lease) {
+    pub(crate) fn remove(&self, client: &ClientKey, given: &Lease) {
         if self.holders.lock().get_mut(client).and_then(|holder| holder.leases.remove(given)).is_some() {
             self.count.fetch_sub(1, Ordering::Relaxed);
         }

@@ -7,9 +7,8 @@ use std::time::Instant;
 use bytes::Bytes;
 use sprocket_access::Caller;
 use sprocket_broker::{Broker, Client, ClientChannel, Protocol};
-use sprocket_protocol::frame::MAX_FRAME_SIZE;
 use sprocket_protocol::record::{Message, Placement};
-use sprocket_protocol::{Language, Millis, Name};
+use sprocket_protocol::{Language, Millis, Name, Need};
 use sprocket_state::CommittedOffsets;
 use sprocket_sync::Mutex;
 use tokio::sync::Notify;
@@ -20,7 +19,7 @@ use crate::failure::Result;
 use crate::http2::connection::Connection;
 use crate::http2::replies::{Messages, Replies};
 use crate::messages::handles::TransactionId;
-use crate::messages::outgoing::{self, Body};
+use crate::messages::outgoing::{self, Body, MAX_QUICK_EXPANSION};
 use crate::proto::{CheckTransaction, Resource, Status, TelemetryCommand};
 
 pub(crate) struct Session {
@@ -61,6 +60,10 @@ impl Session {
 
     pub(crate) fn join(self: &Arc<Self>, membership: Membership, broker: &Broker) -> Result<()> {
         let mut present = self.membership.lock();
+        // Or one stream could join any number of groups.
+        if present.as_ref().is_some_and(|present| present.consumer_group() != membership.consumer_group()) {
+            broker.disconnected(self.ends.id);
+        }
         *present = Some(Arc::new(membership.after(present.as_deref())));
         drop(present);
         self.has_changed.notify_one();
@@ -118,7 +121,9 @@ impl Session {
         half: Placement,
         transaction: &TransactionId,
     ) -> Result<(), &'static str> {
-        let body = Body::new(message.system_flags, Bytes::copy_from_slice(message.body.bytes), MAX_FRAME_SIZE);
+        // Another broker has not checked this, if it trusts this one's address.
+        self.caller.check(Need::Publish(message.topic)).map_err(|_| "its account may not publish to the topic")?;
+        let body = Body::new(message.system_flags, Bytes::copy_from_slice(message.body.bytes), MAX_QUICK_EXPANSION);
         let message = outgoing::message(message, half, body, Resource::named(message.topic), self.language);
         let check_transaction = Some(CheckTransaction { message, transaction_id: transaction.to_string() });
         self.push(&TelemetryCommand { status: Some(Status::ok()), settings: None, check_transaction })

@@ -1,19 +1,24 @@
 //! The server's parts of a client's settings: its limits, and how it is to try again.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use serde_json::Value;
 use sprocket_broker::clock;
 use sprocket_protocol::bodies::GroupConfig;
 use sprocket_protocol::{Language, Millis};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use crate::calls::Call;
+use crate::cluster::Cluster;
 use crate::cluster::messaging::Origin;
-use crate::failure::Result;
-use crate::proto::{ExponentialBackoff, ListedBackoff, RetryPolicy, Settings, Time};
+use crate::failure::{Failure, Result};
+use crate::proto::{Code, ExponentialBackoff, ListedBackoff, RetryPolicy, Settings, Time};
 
-const TIMEOUT: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(30);
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+const MAX_ROUTE_AGE: Duration = Duration::from_secs(1);
 /// A client repeats the last of them.
 const MAX_DELAYS: usize = 64;
 
@@ -35,13 +40,15 @@ pub(crate) async fn complete(
     let lite_limit = settings.is_lite().then_some(i32::MAX);
     if let Some(subscription) = &mut settings.subscription {
         (subscription.max_lite_topics, subscription.max_lite_topic_size) = (lite_limit, lite_limit);
+        let (topic, group) = (subscription.entries.first().map(|it| &*it.topic.name), &*subscription.group.name);
         let origin = &Origin { deadline: Instant::now() + TIMEOUT, ..origin.clone() };
-        let route = match subscription.entries.first() {
-            Some(entry) => cluster.routes.get(&entry.topic.name).await.ok(),
-            None => None,
+        // A client keeps the first answer for life, and not all survive a failure, so this waits out a failover.
+        let group = loop {
+            match group_config(cluster, origin, topic, group).await {
+                Err(failure) if failure.is_transient && Instant::now() < origin.deadline => sleep(RETRY_PAUSE).await,
+                answer => break answer?,
+            }
         };
-        let broker = route.map_or_else(|| cluster.local(origin), |route| cluster.nearest(origin, &route));
-        let group = broker.group(origin, &subscription.group.name).await?;
         subscription.is_fifo = Some(group.consume_message_orderly);
         subscription.batch_size = Some(own.grpc_client_consumer_long_polling_batch_size as i32);
         subscription.long_polling_timeout =
@@ -49,6 +56,20 @@ pub(crate) async fn complete(
         settings.retry_policy = Some(retry_policy(&group, &own.message_delay_level, *language));
     }
     Ok(settings)
+}
+
+async fn group_config(
+    cluster: &Cluster,
+    origin: &Origin,
+    topic: Option<&str>,
+    group: &str,
+) -> Result<Arc<GroupConfig>> {
+    let broker = match OptionFuture::from(topic.map(|topic| cluster.routes.at_most(topic, MAX_ROUTE_AGE))).await {
+        Some(Ok(route)) => cluster.nearest(origin, &route)?,
+        None | Some(Err(Failure { code: Code::TOPIC_NOT_FOUND, .. })) => cluster.local(origin),
+        Some(Err(failure)) => return Err(Failure::unavailable(failure.message)),
+    };
+    broker.group(origin, group).await
 }
 
 /// Python's consumer understands only a list of delays, and Node.js's only an exponential policy: given a list, it

@@ -73,12 +73,12 @@ impl Cluster {
     }
 
     /// The broker to ask about a topic's type or a group's settings: this one if it has the topic, as a slave too.
-    pub(crate) fn nearest(&self, origin: &Origin, route: &Route) -> Master {
-        let remote = || route.replica_sets.iter().find_map(|set| set.master.clone());
-        match route.replica_set(&self.broker.identity.name).is_none().then(remote).flatten() {
-            Some(remote) => remote,
-            None => self.local(origin),
+    pub(crate) fn nearest(&self, origin: &Origin, route: &Route) -> Result<Master> {
+        if route.replica_set(&self.broker.identity.name).is_some() {
+            return Ok(self.local(origin));
         }
+        let remote = route.replica_sets.iter().find_map(|set| set.master.clone());
+        Ok(remote.ok_or_else(|| Failure::unavailable("no broker with the topic has a master at the moment"))?)
     }
 
     pub(crate) fn local(&self, origin: &Origin) -> Master {

@@ -107,6 +107,9 @@ impl Remote {
 
     fn leased(&self, request: &PopRequest<'_>, response: &Response) -> Result<Vec<LeasedMessage>, DecodeError> {
         let (popped, group, topic) = (response.read::<Popped<'_>>()?, request.group.into(), request.topic.into());
+        if self.name.contains(' ') {
+            return Err(DecodeError::Body("its brokerName has a space, which no receipt can hold".into()));
+        }
         let leased = Record::each(popped.records).map(|record| {
             let record = record.map_err(|cause| DecodeError::Body(cause.to_string()))?;
             let receipt = popped.receipt(&record, &self.name).ok_or(DecodeError::Missing("startOffsetInfo"))?;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use sprocket_protocol::bodies::{MASTER_ID, TopicRoute, permission};
 use sprocket_protocol::{JavaHash, Name};
@@ -10,6 +11,8 @@ use super::remote::Remote;
 
 /// On one replica set. A name server's word is not to be trusted for more.
 const MAX_QUEUES: u32 = 1 << 16;
+/// How long a replica set keeps its message groups while it is missing, as when it or a name server restarts.
+const MISSING_GRACE: Duration = Duration::from_mins(2);
 
 pub(crate) struct Route {
     /// In the order of their names.
@@ -17,6 +20,7 @@ pub(crate) struct Route {
     turn: AtomicUsize,
 }
 
+#[derive(Default)]
 pub(crate) struct ReplicaSet {
     pub(crate) name: Name,
     /// `None` during a failover.
@@ -26,6 +30,8 @@ pub(crate) struct ReplicaSet {
     pub(crate) write_queues: u32,
     /// Those that message groups are spread over, which an operator can fix in `orderTopicConf`.
     fifo_queues: u32,
+    /// Set if the name servers no longer list it.
+    missing_since: Option<Instant>,
 }
 
 impl Route {
@@ -44,16 +50,27 @@ impl Route {
             };
             let fifo_queues = fixed.map_or(write_queues, |list| listed(list).unwrap_or(0u32).min(MAX_QUEUES));
             let read_queues = allowed(permission::READ, queues.read_queue_nums).min(MAX_QUEUES);
-            ReplicaSet { name, master, read_queues, write_queues, fifo_queues }
+            ReplicaSet { name, master, read_queues, write_queues, fifo_queues, missing_since: None }
         });
-        let mut replica_sets: Vec<_> = of_queues.collect();
-        replica_sets.sort_by(|one, other| one.name.encode_utf16().cmp(other.name.encode_utf16()));
-        Self { replica_sets, turn: 0.into() }
+        Self::of(of_queues.collect(), 0)
     }
 
     /// Goes on from where an earlier route has got to, or a quiet topic's first queue would get all its messages.
-    pub(super) fn after(self, earlier: Option<&Self>) -> Self {
-        Self { turn: earlier.map_or(0, |earlier| earlier.turn.load(Ordering::Relaxed)).into(), ..self }
+    pub(super) fn after(mut self, earlier: Option<&Self>, now: Instant) -> Self {
+        let Some(earlier) = earlier else { return self };
+        for ReplicaSet { name, fifo_queues, missing_since, .. } in &earlier.replica_sets {
+            let since = missing_since.unwrap_or(now);
+            if self.replica_set(name).is_none() && now - since < MISSING_GRACE {
+                let (name, fifo_queues, missing_since) = (name.clone(), *fifo_queues, Some(since));
+                self.replica_sets.push(ReplicaSet { name, fifo_queues, missing_since, ..Default::default() });
+            }
+        }
+        Self::of(self.replica_sets, earlier.turn.load(Ordering::Relaxed))
+    }
+
+    fn of(mut replica_sets: Vec<ReplicaSet>, turn: usize) -> Self {
+        replica_sets.sort_by(|one, other| one.name.encode_utf16().cmp(other.name.encode_utf16()));
+        Self { replica_sets, turn: turn.into() }
     }
 
     pub(crate) fn replica_set(&self, name: &str) -> Option<&ReplicaSet> {
@@ -151,6 +168,16 @@ mod tests {
         assert_eq!(places(&failing_over), places(&whole));
         assert!(places(&whole).iter().any(|place| place.starts_with('a')));
         assert_eq!(places(&route(&[("a", 8, 0), ("b", 8, 0), ("c", 8, 0)], Some("b:4;a:2"))), places(&whole));
+    }
+
+    #[test]
+    fn a_replica_set_that_goes_missing_keeps_its_message_groups_for_a_while_and_gets_no_other_messages() {
+        let (whole, part, now) =
+            (route(&[("a", 2, 0), ("b", 4, 0)], None), || route(&[("b", 4, 0)], None), Instant::now());
+        let soon = part().after(Some(&part().after(Some(&whole), now)), now + MISSING_GRACE / 2);
+        assert_eq!(places(&soon), places(&whole));
+        assert!((0..9).all(|_| &*soon.next_queue(|_| true).unwrap().0.name == "b"));
+        assert_eq!(places(&part().after(Some(&soon), now + MISSING_GRACE)), places(&part()));
     }
 
     #[test]

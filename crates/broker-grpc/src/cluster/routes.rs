@@ -118,7 +118,7 @@ impl Routes {
         let answer = answer.map(|route| Route::new(route, |name, address| self.remote(name, address)));
         let mut all = self.known.write();
         let route = match (answer, all.remove(topic).map(|known| known.route)) {
-            (Ok(route), earlier) => Arc::new(route.after(earlier.as_deref())),
+            (Ok(route), earlier) => Arc::new(route.after(earlier.as_deref(), Instant::now().into())),
             // A name server that has just started has yet to hear of the topics that this broker has.
             (Err(refusal), Some(earlier))
                 if refusal.status != Status::TOPIC_NOT_EXIST || self.host.broker.topics.find(topic).is_some() =>

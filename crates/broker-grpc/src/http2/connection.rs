@@ -10,6 +10,7 @@ use sprocket_net::{ConnectionSlot, FramePools, LargeFrame, MAX_SMALL_REPLY, Unse
 use sprocket_sync::Mutex;
 use tokio::sync::Semaphore;
 
+use super::streams::Streams;
 use crate::failure::Result;
 use crate::proto::Code;
 
@@ -35,6 +36,7 @@ pub(crate) struct Connection {
     /// Why none of its calls is served.
     pub(crate) refusal: Option<String>,
     pub(crate) unsent: Arc<Unsent>,
+    pub(super) streams: Mutex<Streams>,
     pub(super) large_requests: Semaphore,
     frame_pools: FramePools,
     /// `None` once it has closed.
@@ -77,6 +79,7 @@ impl Connection {
             thread,
             refusal,
             unsent,
+            streams: Mutex::new(Streams::new()),
             large_requests: Semaphore::new(MAX_LARGE_REQUESTS),
             frame_pools,
             slot: Mutex::new(Some(slot)),
@@ -96,6 +99,7 @@ impl Connection {
 
     pub(super) fn close(&self) {
         let Some(slot) = self.slot.lock().take() else { return };
+        self.streams.lock().remove_all();
         self.load.connections.fetch_sub(1, Relaxed);
         self.fault
             .get()
@@ -141,7 +145,7 @@ impl Connection {
 
     /// Whether it must not be sent any answer.
     pub(super) fn is_overflowing(&self) -> bool {
-        self.unread_bytes() > 2 * MAX_UNREAD_BYTES
+        self.unread_bytes() > if self.unsent.is_full() { MAX_UNREAD_BYTES / 4 } else { 2 * MAX_UNREAD_BYTES }
     }
 
     /// Begins a new period, unless a reply from before the present one is still unread. Says whether one is.

@@ -1,6 +1,7 @@
 //! The task behind one connection. It runs the connection's calls too, so that a turn's replies go out in one write.
 
 use std::future::poll_fn;
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll};
@@ -8,42 +9,43 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use h2::Reason;
-use sprocket_net::{BufferedStream, MAX_SMALL_FRAME, UNFINISHED_GRACE, UNREAD_GRACE};
+use sprocket_net::{BufferedStream, UNREAD_GRACE};
 use sprocket_remoting::{Http2Connection, Task};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
-use super::connection::Connection;
-use super::replies::ReplyBytes;
+use super::connection::{Connection, UnreadBytes};
+use super::frames::{self, CONNECTION, Reason, Violation, kind};
+use super::reader::Reader;
+use super::replies::Replies;
+use super::requests::Requests;
+use super::streams::MAX_STREAMS;
 use crate::calls;
 use crate::front_end::FrontEnd;
 
-const MAX_STREAMS: u32 = 4096;
 /// A call that its client has cancelled may have to run on, and no longer counts as a stream.
-const MAX_CALLS: usize = 2 * MAX_STREAMS as usize;
-const MAX_HEADER_BYTES: u32 = 16 << 10;
-/// What a stream may send before the broker has the memory for all of its request.
-const STREAM_WINDOW: u32 = MAX_SMALL_FRAME as u32;
-/// For the overhead of data that arrives in very small frames.
-const SMALL_FRAME_BYTES: usize = 2 << 20;
+const MAX_CALLS: usize = 2 * MAX_STREAMS;
+/// Before the thread's other tasks get their turn.
+const MAX_READS: usize = 4;
+const WRITE_SIZE: usize = 128 << 10;
+/// A client that leaves this much of the answers to its pings and the like unread is not read either.
+const MAX_CONTROL_BYTES: usize = 16 << 10;
 
+/// Dropping it tells the broker that the connection has closed.
 struct Driver<'a> {
     front: &'a FrontEnd,
     connection: &'a Arc<Connection>,
     socket: BufferedStream,
-    h2: h2::server::Connection<BufferedStream, ReplyBytes>,
+    reader: Reader,
+    /// Counts the bytes that the socket has no room for.
+    blocked: Option<UnreadBytes>,
 }
-
-/// Tells the broker when the connection has closed, even if its task is dropped.
-struct Open<'a>(&'a FrontEnd, &'a Connection);
 
 pub(crate) async fn run(front: Arc<FrontEnd>, accepted: Http2Connection) {
     let Http2Connection { stream, slot, thread, refusal, idle_timeout, unsent, frame_pools } = accepted;
     let Ok(local_address) = stream.local_address() else { return };
     let ends = sprocket_broker::Connection { id: front.new_connection_id(), address: stream.address(), local_address };
     let connection = Arc::new(Connection::new(ends, thread, refusal, (slot, unsent, frame_pools), front.load.clone()));
-    let (open, socket, is_stopping) = (Open(&front, &connection), BufferedStream::new(stream), AtomicBool::new(false));
-    let Ok(Ok(h2)) = Box::pin(timeout(UNFINISHED_GRACE, builder().handshake(socket.clone()))).await else { return };
+    let (socket, is_stopping) = (BufferedStream::new(stream), AtomicBool::new(false));
 
     let mut calls = FuturesUnordered::<Task<'_>>::new();
     // As one of the calls, it is polled only when it has been woken.
@@ -53,23 +55,13 @@ pub(crate) async fn run(front: Arc<FrontEnd>, accepted: Http2Connection) {
             () = front.until_stopping() => is_stopping.store(true, Relaxed),
         }
     }));
-    let mut driver = Driver { front: &front, connection: &connection, socket, h2 };
+    let mut driver = Driver { front: &front, connection: &connection, socket, reader: Reader::new(), blocked: None };
     poll_fn(|context| driver.poll(context, &mut calls, &is_stopping)).await;
-    drop((driver, open));
+    drop(driver);
     // A receive that another broker is still serving has to give back what it gets.
     while calls.len() > 1 && !is_stopping.load(Relaxed) {
         calls.next().await;
     }
-}
-
-fn builder() -> h2::server::Builder {
-    let mut builder = h2::server::Builder::new();
-    builder.max_concurrent_streams(MAX_STREAMS).max_header_list_size(MAX_HEADER_BYTES);
-    // The connection's window never fills, or requests that wait for memory would hold up those that have it.
-    builder.initial_window_size(STREAM_WINDOW).initial_connection_window_size(MAX_STREAMS * STREAM_WINDOW);
-    // A client that times out cancels all its calls at once.
-    builder.max_pending_accept_reset_streams(MAX_STREAMS as usize).data_frame_budget(SMALL_FRAME_BYTES);
-    builder
 }
 
 impl<'a> Driver<'a> {
@@ -80,38 +72,73 @@ impl<'a> Driver<'a> {
         calls: &mut FuturesUnordered<Task<'a>>,
         is_stopping: &AtomicBool,
     ) -> Poll<()> {
-        loop {
+        self.connection.streams.lock().set_driver(None);
+        let mut reads = 0;
+        let is_read_out = loop {
             while let Poll::Ready(Some(())) = calls.poll_next_unpin(context) {}
-            let before = calls.len();
-            let is_closed = self.accept(context, calls).is_ready();
-            if !is_closed && calls.len() > before {
-                continue;
+            if reads == MAX_READS || self.connection.streams.lock().control.len() > MAX_CONTROL_BYTES {
+                break false;
             }
-            self.connection.has_read.fetch_or(self.socket.take_has_read(), Relaxed);
-            return match self.socket.poll_send(context) {
-                Poll::Ready(Err(_)) => Poll::Ready(()),
-                _ if is_closed || self.connection.fault.get().is_some() => Poll::Ready(()),
-                Poll::Ready(Ok(())) if is_stopping.load(Relaxed) => Poll::Ready(()),
-                _ => Poll::Pending,
-            };
+            let read = |bytes: &[u8]| self.reader.read(bytes, &mut self.connection.streams.lock());
+            match self.socket.poll_receive(context, read) {
+                Poll::Ready(Ok(Ok(()))) => self.start_calls(calls),
+                Poll::Ready(Ok(Err(Violation(reason, why)))) => return self.go_away(context, reason, why),
+                Poll::Ready(Err(_)) => return Poll::Ready(()),
+                Poll::Pending => break true,
+            }
+            reads += 1;
+        };
+        let written = self.poll_write(context);
+        match (written, self.connection.fault.get()) {
+            (Poll::Ready(Err(_)), _) => return Poll::Ready(()),
+            (_, Some(why)) => return self.go_away(context, Reason::NoError, why),
+            (Poll::Ready(_), _) if is_stopping.load(Relaxed) => {
+                return self.go_away(context, Reason::NoError, "the broker is stopping");
+            }
+            (written, _) if !is_read_out && (reads == MAX_READS || written.is_ready()) => context.waker().wake_by_ref(),
+            _ => {}
+        }
+        Poll::Pending
+    }
+
+    fn start_calls(&mut self, calls: &FuturesUnordered<Task<'a>>) {
+        let connection = self.connection;
+        connection.has_read.store(true, Relaxed);
+        for (id, metadata) in std::mem::take(&mut self.reader.opened) {
+            if calls.len() > MAX_CALLS || connection.is_overflowing() {
+                connection.streams.lock().reset(id, Reason::RefusedStream);
+            } else {
+                let (requests, replies) = (Requests::new(connection, id), Replies::new(connection, id));
+                calls.push(calls::start(self.front, connection, &metadata, requests, replies));
+            }
         }
     }
 
-    /// Has the library read frames and write those that are queued, and starts the new calls.
-    fn accept(&mut self, context: &mut Context<'_>, calls: &FuturesUnordered<Task<'a>>) -> Poll<()> {
+    /// Ready once nothing more can be written.
+    fn poll_write(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         loop {
-            match std::task::ready!(self.h2.poll_accept(context)) {
-                Some(Ok((_, mut respond))) if calls.len() > MAX_CALLS || self.connection.is_overflowing() => {
-                    respond.send_reset(Reason::REFUSED_STREAM);
-                }
-                Some(Ok((request, respond))) => calls.push(calls::start(self.front, self.connection, request, respond)),
-                Some(Err(cause)) => {
-                    tracing::debug!("the connection with {} ended: {cause}", self.connection.ends.address);
-                    return Poll::Ready(());
-                }
-                None => return Poll::Ready(()),
+            if self.socket.poll_send(context)?.is_pending() {
+                self.blocked.get_or_insert_with(|| self.connection.note_unread(self.socket.unsent.capacity()));
+                return Poll::Pending;
+            }
+            self.blocked = None;
+            let mut streams = self.connection.streams.lock();
+            streams.write(&mut self.socket.unsent, WRITE_SIZE);
+            if self.socket.unsent.is_empty() {
+                streams.set_driver(Some(context.waker()));
+                return Poll::Ready(Ok(()));
             }
         }
+    }
+
+    /// Tells the client why the connection closes, if the socket has room for that.
+    fn go_away(&mut self, context: &mut Context<'_>, reason: Reason, why: &str) -> Poll<()> {
+        tracing::debug!("closing the connection with {}: {why}", self.connection.ends.address);
+        let (last_stream, reason) = (self.reader.last_stream.to_be_bytes(), (reason as u32).to_be_bytes());
+        self.socket.unsent.append(&mut self.connection.streams.lock().control);
+        frames::write(&mut self.socket.unsent, kind::GOAWAY, 0, CONNECTION, &[&last_stream, &reason, why.as_bytes()]);
+        _ = self.socket.poll_send(context);
+        Poll::Ready(())
     }
 }
 
@@ -132,9 +159,9 @@ async fn watch(connection: &Connection, idle_timeout: Duration) {
     }
 }
 
-impl Drop for Open<'_> {
+impl Drop for Driver<'_> {
     fn drop(&mut self) {
-        self.1.close();
-        self.0.host.broker.disconnected(self.1.ends.id);
+        self.connection.close();
+        self.front.host.broker.disconnected(self.connection.ends.id);
     }
 }

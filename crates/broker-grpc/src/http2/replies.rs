@@ -1,21 +1,19 @@
 //! Writing the messages of a call, and its end.
 
+use std::borrow::Cow;
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Context, Waker};
 
-use bytes::Buf;
-use h2::SendStream;
-use h2::server::SendResponse;
-use http::header::CONTENT_TYPE;
-use http::{HeaderMap, HeaderName, HeaderValue, Response};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
+use tokio::sync::oneshot;
 
-use super::PREFIX_SIZE;
-use super::connection::{Connection, UnreadBytes};
+use super::connection::Connection;
+use super::frames::Reason;
+use super::streams::Reply;
+use super::{PREFIX_SIZE, hpack};
 
-const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
-const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
+/// Clients take 8 KiB of headers, and escaping makes a byte three.
+const MAX_FAILURE_LENGTH: usize = 2 << 10;
 const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
 
 /// gRPC's own codes. Nearly all failures are a status inside a successful call instead.
@@ -27,13 +25,6 @@ pub(crate) enum GrpcCode {
     Unavailable = 14,
 }
 
-/// It counts as unread until the library has written it, or has given up on that.
-pub(crate) struct ReplyBytes {
-    bytes: Vec<u8>,
-    written: usize,
-    _unread: UnreadBytes,
-}
-
 /// Messages that are to be sent together.
 #[derive(Default)]
 pub(crate) struct Messages(Vec<u8>);
@@ -41,9 +32,8 @@ pub(crate) struct Messages(Vec<u8>);
 /// What is sent after the client has gone is dropped.
 pub(crate) struct Replies {
     connection: Arc<Connection>,
-    respond: SendResponse<ReplyBytes>,
-    /// Set once the headers are sent.
-    stream: Option<SendStream<ReplyBytes>>,
+    stream: u32,
+    has_ended: bool,
 }
 
 impl Messages {
@@ -71,74 +61,53 @@ impl Messages {
 }
 
 impl Replies {
-    pub(crate) fn new(connection: &Arc<Connection>, respond: SendResponse<ReplyBytes>) -> Self {
-        Self { connection: connection.clone(), respond, stream: None }
+    pub(super) fn new(connection: &Arc<Connection>, stream: u32) -> Self {
+        Self { connection: connection.clone(), stream, has_ended: false }
     }
 
     /// Says whether the client is still there.
-    pub(crate) fn send(&mut self, Messages(bytes): Messages) -> bool {
-        if self.stream.is_none() {
-            self.stream = self.respond.send_response(response(), false).ok();
-        }
-        let reply = ReplyBytes { _unread: self.connection.note_unread(bytes.capacity()), bytes, written: 0 };
-        self.stream.as_mut().is_some_and(|stream| stream.send_data(reply, false).is_ok())
+    pub(crate) fn send(&self, Messages(bytes): Messages) -> bool {
+        let reply = Reply { _unread: self.connection.note_unread(bytes.capacity()), bytes, written: 0 };
+        self.connection.streams.lock().send(self.stream, reply)
     }
 
-    pub(crate) fn is_gone(&mut self) -> bool {
-        let context = &mut Context::from_waker(Waker::noop());
-        match &mut self.stream {
-            Some(stream) => stream.poll_reset(context).is_ready(),
-            None => self.respond.poll_reset(context).is_ready(),
-        }
+    pub(crate) fn is_gone(&self) -> bool {
+        !self.connection.streams.lock().is_open(self.stream)
     }
 
     pub(crate) fn finish(&mut self) {
-        self.end(HeaderValue::from_static("0"), None);
+        self.end(hpack::SUCCESS.into(), None);
+    }
+
+    /// Waits until all is written, or the client is gone. Says which.
+    pub(crate) async fn finish_and_wait(&mut self) -> bool {
+        let (on_written, written) = oneshot::channel();
+        self.end(hpack::SUCCESS.into(), Some(on_written));
+        written.await.is_ok()
     }
 
     pub(crate) fn fail(&mut self, code: GrpcCode, message: &str) {
-        self.end((code as i32).into(), HeaderValue::try_from(utf8_percent_encode(message, ESCAPED).to_string()).ok());
+        let (message, mut trailers) = (&message[..message.floor_char_boundary(MAX_FAILURE_LENGTH)], Vec::new());
+        hpack::encode("grpc-status", &(code as i32).to_string(), &mut trailers);
+        hpack::encode("grpc-message", &utf8_percent_encode(message, ESCAPED).to_string(), &mut trailers);
+        self.end(trailers.into(), None);
     }
 
-    /// Returns once the client has cancelled the call or disconnected. Nothing must have been sent.
-    pub(crate) async fn cancelled(&mut self) {
-        _ = poll_fn(|context| self.respond.poll_reset(context)).await;
+    /// Returns once the client has cancelled the call or disconnected.
+    pub(crate) async fn cancelled(&self) {
+        poll_fn(|context| self.connection.streams.lock().poll_removed(context, self.stream)).await;
     }
 
-    fn end(&mut self, code: HeaderValue, message: Option<HeaderValue>) {
-        let fill = |headers: &mut HeaderMap| {
-            headers.insert(GRPC_STATUS, code);
-            headers.extend(message.map(|message| (GRPC_MESSAGE, message)));
-        };
-        if let Some(stream) = &mut self.stream {
-            let mut trailers = HeaderMap::with_capacity(1);
-            fill(&mut trailers);
-            _ = stream.send_trailers(trailers);
-        } else {
-            let mut response = response();
-            fill(response.headers_mut());
-            _ = self.respond.send_response(response, true);
+    fn end(&mut self, trailers: Cow<'static, [u8]>, on_written: Option<oneshot::Sender<()>>) {
+        self.has_ended = true;
+        self.connection.streams.lock().end(self.stream, trailers, on_written);
+    }
+}
+
+impl Drop for Replies {
+    fn drop(&mut self) {
+        if !self.has_ended {
+            self.connection.streams.lock().reset(self.stream, Reason::Cancel);
         }
-    }
-}
-
-fn response() -> Response<()> {
-    let mut response = Response::new(());
-    *response.headers_mut() = HeaderMap::with_capacity(1);
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
-    response
-}
-
-impl Buf for ReplyBytes {
-    fn remaining(&self) -> usize {
-        self.bytes.len() - self.written
-    }
-
-    fn chunk(&self) -> &[u8] {
-        &self.bytes[self.written..]
-    }
-
-    fn advance(&mut self, count: usize) {
-        self.written += count;
     }
 }

@@ -3,8 +3,7 @@
 use std::future::poll_fn;
 use std::task::Poll;
 
-use bytes::{Buf, Bytes};
-use h2::RecvStream;
+use bytes::{Buf, Bytes, BytesMut};
 use sprocket_net::{FramePermit, LargeFrame, MAX_SMALL_FRAME, Overdue, UNFINISHED_GRACE};
 use tokio::sync::SemaphorePermit;
 use tokio::time::timeout;
@@ -16,9 +15,7 @@ use crate::proto::Code;
 
 pub(crate) struct Requests<'a> {
     connection: &'a Connection,
-    stream: RecvStream,
-    /// What has arrived, and is not read yet.
-    chunk: Bytes,
+    stream: u32,
 }
 
 /// A request counts against the limits until this is dropped.
@@ -28,25 +25,25 @@ pub(crate) struct RequestMemory<'a> {
 }
 
 impl<'a> Requests<'a> {
-    pub(crate) fn new(connection: &'a Connection, stream: RecvStream) -> Self {
-        Self { connection, stream, chunk: Bytes::new() }
+    pub(super) fn new(connection: &'a Connection, stream: u32) -> Self {
+        Self { connection, stream }
     }
 
     /// The request of a call that has only one.
-    pub(crate) async fn only(mut self, max_size: usize) -> Result<(Bytes, RequestMemory<'a>)> {
+    pub(crate) async fn only(self, max_size: usize) -> Result<(Bytes, RequestMemory<'a>)> {
         let not_one = || Code::BAD_REQUEST.because("the call takes exactly one request");
-        let first = in_time(self.fill()).await?;
+        let first = in_time(self.has_more()).await?;
         let request = if first { self.next(max_size).await? } else { None }.ok_or_else(not_one)?;
-        if in_time(self.fill()).await? { Err(not_one()) } else { Ok(request) }
+        if in_time(self.has_more()).await? { Err(not_one()) } else { Ok(request) }
     }
 
     /// `None` once the client has ended the stream.
-    pub(crate) async fn next(&mut self, max_size: usize) -> Result<Option<(Bytes, RequestMemory<'a>)>> {
-        if !self.fill().await? {
+    pub(crate) async fn next(&self, max_size: usize) -> Result<Option<(Bytes, RequestMemory<'a>)>> {
+        if !self.has_more().await? {
             return Ok(None);
         }
-        let mut prefix = in_time(self.take(PREFIX_SIZE)).await?;
-        let (is_compressed, size) = (prefix.get_u8() != 0, prefix.get_u32() as usize);
+        let prefix = self.read(PREFIX_SIZE, |it| Some((it.try_get_u8().ok()? != 0, it.try_get_u32().ok()? as usize)));
+        let (is_compressed, size) = in_time(prefix).await?;
         if is_compressed {
             return Err(Code::UNSUPPORTED.because("gRPC's own compression is not supported; turn it off"));
         }
@@ -67,7 +64,7 @@ impl<'a> Requests<'a> {
     }
 
     /// It takes its turn with the large requests of all connections, and may take long unless others are waiting.
-    async fn take_large(&mut self, size: usize) -> Result<(Bytes, Option<FramePermit>)> {
+    async fn take_large(&self, size: usize) -> Result<(Bytes, Option<FramePermit>)> {
         let connection = self.connection;
         let mut frame: LargeFrame = connection.enqueue_large(size).ok_or_else(cut_short)?;
         let mut taking = std::pin::pin!(self.take(size));
@@ -84,28 +81,26 @@ impl<'a> Requests<'a> {
         Ok((bytes.await?, frame.into_permit()))
     }
 
-    async fn take(&mut self, size: usize) -> Result<Bytes> {
-        if self.chunk.len() >= size {
-            return Ok(self.chunk.split_to(size));
-        }
-        let mut bytes = Vec::with_capacity(size);
-        while bytes.len() < size {
-            self.fill().await?.then_some(()).ok_or_else(cut_short)?;
-            bytes.extend_from_slice(&self.chunk.split_to(self.chunk.len().min(size - bytes.len())));
-        }
-        Ok(bytes.into())
+    async fn take(&self, size: usize) -> Result<Bytes> {
+        let take = |received: &mut BytesMut| match received.len().checked_sub(size)? {
+            // This leaves no buffer behind.
+            0 => Some(std::mem::take(received).freeze()),
+            _ => Some(received.copy_to_bytes(size)),
+        };
+        self.read(size, take).await
     }
 
     /// Waits until there is something to read. `false` at the end of the stream.
-    async fn fill(&mut self) -> Result<bool> {
-        while self.chunk.is_empty() {
-            // Even an empty chunk keeps the connection's read buffer from being used again.
-            self.chunk = Bytes::new();
-            let Some(chunk) = self.stream.data().await else { return Ok(false) };
-            self.chunk = chunk.map_err(|_| cut_short())?;
-            self.stream.flow_control().release_capacity(self.chunk.len()).map_err(|_| cut_short())?;
-        }
-        Ok(true)
+    async fn has_more(&self) -> Result<bool> {
+        self.read(1, |received| Some(!received.is_empty())).await
+    }
+
+    /// `read` is given at least `size` bytes, unless the stream has ended.
+    fn read<T>(&self, size: usize, read: impl Fn(&mut BytesMut) -> Option<T>) -> impl Future<Output = Result<T>> {
+        poll_fn(move |context| {
+            let mut streams = self.connection.streams.lock();
+            streams.poll_received(context, self.stream, size).map(|it| it.and_then(&read).ok_or_else(cut_short))
+        })
     }
 }
 

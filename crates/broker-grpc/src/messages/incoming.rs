@@ -1,7 +1,5 @@
 //! From a producer's messages to one send, within Apache's limits.
 
-use std::io::Read;
-
 use bytes::Bytes;
 use sprocket_broker::{NewMessage, clock};
 use sprocket_protocol::Millis;
@@ -13,7 +11,6 @@ use sprocket_settings::BrokerSettings;
 use crate::failure::{Failure, Result};
 use crate::proto::{Code, Message, Property, SystemProperties, Time, encoding, message_type};
 
-const GZIP_MAGIC: [u8; 2] = [0x1F, 0x8B];
 /// Room for the properties that every message gets.
 const USUAL_PROPERTIES: usize = 256;
 
@@ -72,7 +69,8 @@ impl<'a> Incoming<'a> {
 
     fn of(message: &'a Message, settings: &BrokerSettings) -> Result<Self> {
         let (topic, system) = (&*message.topic.name, &message.system_properties);
-        let (body, compressed) = body(message, settings)?;
+        let body = check_body_size(message.body.len(), settings).map(|()| message.body.clone())?;
+        let compressed = if system.body_encoding == encoding::GZIP { flags::COMPRESSED } else { 0 };
         let born_at = system.born_at.map_or_else(clock::now, Time::millis);
         let message_group = system.message_group.as_deref().filter(|group| !group.is_empty());
 
@@ -99,24 +97,7 @@ impl<'a> Incoming<'a> {
     }
 }
 
-/// With its system flags. Remoting consumers can undo zlib but not gzip, so that is undone here.
-fn body(Message { body, system_properties, .. }: &Message, settings: &BrokerSettings) -> Result<(Bytes, i32)> {
-    let (body, system_flags) = match system_properties.body_encoding {
-        encoding::GZIP if body.starts_with(&GZIP_MAGIC) => {
-            let (mut decoder, mut plain) =
-                (flate2::bufread::GzDecoder::new(&body[..]).take(u64::from(settings.max_message_size) + 1), Vec::new());
-            decoder
-                .read_to_end(&mut plain)
-                .map_err(|cause| Code::MESSAGE_CORRUPTED.because(format_args!("the body is not in gzip: {cause}")))?;
-            (plain.into(), 0)
-        }
-        encoding::GZIP => (body.clone(), flags::COMPRESSED),
-        _ => (body.clone(), 0),
-    };
-    check_body_size(body.len(), settings).map(|()| (body, system_flags))
-}
-
-fn check_body_size(size: usize, settings: &BrokerSettings) -> Result<()> {
+pub(crate) fn check_body_size(size: usize, settings: &BrokerSettings) -> Result<()> {
     let limit = settings.max_message_size;
     match size {
         0 => Err(Code::MESSAGE_BODY_EMPTY.because("the body is empty")),

@@ -12,6 +12,9 @@ use crate::proto::{
     DeadLetterOrigin, Digest, Message, Property, Resource, SystemProperties, Time, encoding, message_type,
 };
 
+/// The most that a body may expand to on a network thread.
+pub(crate) const MAX_QUICK_EXPANSION: usize = 256 << 10;
+
 pub(crate) enum Body {
     Plain(Bytes),
     /// It is damaged or too large to expand, so that is left to the client.

@@ -1,9 +1,14 @@
+use std::io::Write;
+
 use bytes::Bytes;
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use futures_util::future::join_all;
 use sprocket_broker_grpc::proto::*;
 
 use crate::client::*;
 use crate::cluster::{Cluster, eventually};
+use crate::consuming::renewed;
 
 async fn answer_to(client: &Client, call: &str, bytes: impl Into<Bytes>, is_whole: bool) -> Code {
     let mut stream = client.open(call).await;
@@ -87,4 +92,72 @@ async fn a_clean_stop_answers_every_send_that_it_has_stored() {
 
     let node = cluster.broker("a", "").await;
     assert_eq!(node.client("c").await.send(plain("orders", "x")).await.offset, 1 + acknowledged as i64);
+}
+
+#[tokio::test]
+async fn replies_keep_to_the_clients_windows_and_its_table_of_headers() {
+    let (_cluster, node) = Cluster::single("").await;
+    let mut builder = h2::client::Builder::new();
+    for (window, group) in [(100, "narrow"), (1 << 20, "wide")] {
+        let client =
+            Client::connect_with(builder.initial_window_size(window).header_table_size(0), node.server.address(), "c")
+                .await;
+        let bodies = Vec::from_iter((0..8).map(|byte| Bytes::from(vec![byte; 70_000])));
+        node.put_topic(group, 1, None).await;
+        join_all(bodies.iter().map(|body| client.send(plain(group, body.clone())))).await;
+        let one = ReceiveMessageRequest { batch_size: 1, ..receiving(group, group, "a") };
+        let got = join_all(bodies.iter().map(|_| client.receive(&one))).await.concat();
+        assert!(bodies.iter().all(|body| got.iter().any(|message| message.body == body)));
+    }
+}
+
+#[tokio::test]
+async fn any_character_in_a_header_arrives_through_the_compression() {
+    let (_cluster, node) = Cluster::single("").await;
+    for id in [String::from_iter(' '..='~'), String::from_iter(('\u{A0}'..'\u{800}').step_by(13).chain(['订', '🦀']))]
+    {
+        let client = node.client(&format!("a{id}z")).await;
+        let _telemetry = client.join(consumer_of("g", "orders")).await;
+        assert!(node.members("g").contains(&client.id));
+    }
+}
+
+#[tokio::test]
+async fn messages_come_again_if_their_reply_is_cancelled_before_its_end() {
+    let (_cluster, node) = Cluster::single("").await;
+    let (client, request) = (node.client("c").await, waiting(renewed(receiving("g", "orders", "a"))));
+    client.send(plain("orders", vec![7; 1 << 20])).await;
+    let mut stream = client.start("ReceiveMessage", &request).await;
+    assert_eq!(stream.next::<ReceiveMessageResponse>().await.unwrap().status, Some(Status::ok()));
+    drop(stream);
+    assert_eq!(client.receive(&request).await[0].system_properties.delivery_attempt, Some(2));
+}
+
+#[tokio::test]
+async fn a_body_in_gzip_expands_to_no_more_than_it_says() {
+    let (_cluster, node) = Cluster::single("").await;
+    let (client, mut encoder) = (node.client("c").await, GzEncoder::new(Vec::new(), Compression::fast()));
+    encoder.write_all(&[7; 1000]).unwrap();
+    let gzip = encoder.finish().unwrap();
+    for (size, expected) in [
+        (999, Code::MESSAGE_CORRUPTED),
+        (1000, Code::OK),
+        (1001, Code::MESSAGE_CORRUPTED),
+        (u32::MAX, Code::MESSAGE_BODY_TOO_LARGE),
+    ] {
+        let body = [&gzip[..gzip.len() - 4], &size.to_le_bytes()].concat();
+        let response = client.try_send(message("orders", body, |it| it.body_encoding = encoding::GZIP)).await;
+        assert_eq!(Code(response.status.code), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_stream_is_a_member_of_the_last_group_that_it_names_only() {
+    let (_cluster, node) = Cluster::single("").await;
+    let client = node.client("c").await;
+    let (mut stream, _) = client.join(consumer_of("first", "orders")).await;
+    let command = TelemetryCommand { settings: Some(consumer_of("second", "orders")), ..Default::default() };
+    stream.requests.send_data(frame(&prost::Message::encode_to_vec(&command)), false).unwrap();
+    stream.next::<TelemetryCommand>().await.unwrap();
+    assert_eq!(["first", "second"].map(|group| node.members(group).len()), [0, 1]);
 }

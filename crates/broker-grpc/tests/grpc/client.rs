@@ -92,11 +92,14 @@ pub(crate) fn frame(bytes: &[u8]) -> Bytes {
 
 impl Client {
     pub(crate) async fn connect(address: SocketAddr, id: &str) -> Self {
+        // A stream that is not read holds up only itself.
+        Self::connect_with(h2::client::Builder::new().initial_connection_window_size(1 << 30), address, id).await
+    }
+
+    pub(crate) async fn connect_with(builder: &h2::client::Builder, address: SocketAddr, id: &str) -> Self {
         let socket = TcpStream::connect(address).await.unwrap();
         socket.set_nodelay(true).unwrap();
-        // A stream that is not read holds up only itself.
-        let (calls, connection) =
-            h2::client::Builder::new().initial_connection_window_size(1 << 30).handshake(socket).await.unwrap();
+        let (calls, connection) = builder.handshake(socket).await.unwrap();
         let connection = JoinSet::from_iter([async { _ = connection.await }]);
         Self { calls, id: id.into(), language: "GO", keys: None, connection }
     }
@@ -109,7 +112,7 @@ impl Client {
     pub(crate) async fn open(&self, call: &str) -> Stream {
         let mut request = http::Request::post(format!("http://broker{SERVICE}{call}"))
             .header("content-type", "application/grpc")
-            .header("x-mq-client-id", &self.id)
+            .header("x-mq-client-id", self.id.as_bytes())
             .header("x-mq-language", self.language)
             .header("x-mq-date-time", "20270102T030405Z");
         if let Some((access_key, secret)) = &self.keys {

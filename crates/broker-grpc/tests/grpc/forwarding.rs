@@ -99,6 +99,21 @@ async fn the_type_and_the_group_are_those_of_the_broker_that_has_the_topic() {
 }
 
 #[tokio::test]
+async fn a_consumer_that_starts_while_its_topic_has_no_master_waits_for_its_groups_settings() {
+    let (cluster, near, far) = two("").await;
+    far.put_group(GroupConfig { consume_message_orderly: true, ..GroupConfig::new("g") }).await;
+    let client = near.client("c").await;
+    assert_eq!(client.code("QueryRoute", &route_query("far")).await, Code::OK);
+    far.server.stop().await.unwrap();
+    let restart = async {
+        eventually("the consumer", async || (!near.members("g").is_empty()).then_some(())).await;
+        cluster.broker("b", "").await
+    };
+    let ((_telemetry, settings), _far) = tokio::join!(client.join(consumer_of("g", "far")), restart);
+    assert_eq!(settings.unwrap().subscription.unwrap().is_fifo, Some(true));
+}
+
+#[tokio::test]
 async fn a_client_is_a_member_on_the_brokers_that_serve_it_and_gets_their_check_backs() {
     let (_cluster, near, far) = two("transactionTimeOut=100").await;
     let (producer, consumer) = (near.client("p").await, near.client("c").await);
