@@ -2,6 +2,7 @@ package interop;
 
 import java.util.List;
 import org.apache.rocketmq.client.apis.ClientConfiguration;
+import org.apache.rocketmq.client.apis.consumer.PushConsumer;
 import org.apache.rocketmq.client.apis.consumer.SimpleConsumer;
 import org.apache.rocketmq.client.apis.producer.Producer;
 
@@ -44,6 +45,15 @@ final class Connecting {
             f.admin().getAllSubscriptionGroup(f.brokerAddress(), Fixture.TIMEOUT_MILLIS)
                 .getSubscriptionGroupTable().containsKey(f.group),
             "the broker lists the group"));
+    }
+
+    @Scenario
+    static void consumerShowsInMqadmin(Fixture f) throws Exception {
+        PushConsumer consumer = new GrpcClients(f, "NORMAL", 1).pushConsumer(new Deliveries());
+        Check.soon(() -> Mqadmin.run(f, "consumerConnection -g %s", f.group).row("JAVA").row(f.topic, "*"));
+        Check.soon(() -> Mqadmin.run(f, "consumerStatus -g %s", f.group).has("Rebalance OK"));
+        consumer.close();
+        Check.soon(() -> Mqadmin.attempt(f, "consumerConnection -g %s", f.group).has("not online"));
     }
 
     private static void roundTrip(GrpcClients clients, ClientConfiguration configuration) throws Exception {
