@@ -1,4 +1,4 @@
-// The push consumer. It ignores a customized backoff, and with it the group's number of attempts.
+// The push consumer.
 
 /** @import {MessageView} from "rocketmq-client-nodejs" */
 /** @import {Scenario} from "./fixture" */
@@ -63,11 +63,11 @@ exports.messageGroupsArePushedInOrder = async (f) => {
 };
 
 /** @type {Scenario} */
-exports.failedOrderedMessageIsGivenUpAtOnce = async (f) => {
+exports.orderedMessageGetsItsGroupsAttempts = async (f) => {
   await f.create("FIFO");
   await f.send(["first", "poison"], { messageGroup: "a" });
   const seen = await f.pushed({ accepts: ({ body }) => `${body}` !== "poison" });
   assert.equal(`${(await f.deadLetter()).body}`, "poison");
   await f.send(["last"], { messageGroup: "a" });
-  await becomes(() => bodies(seen), ["first", "poison", "last"]);
+  await becomes(() => bodies(seen), ["first", "poison", "poison", "poison", "last"]);
 };

@@ -26,6 +26,7 @@ _EXCUSES = {
     "/lite/": "Apache has lite topics",
     "/topic-without-a-type-": "Apache takes such a topic for NORMAL",
     "/malformed-sql-is-refused": "Apache calls it an internal error",
+    "/ordered-message-gets-its-groups-attempts": "Apache sends a list of delays, with which the client tries once",
     "node/open/remoting/compressed-": "Apache labels zlib as gzip, and the client's whole receive throws",
 }
 
