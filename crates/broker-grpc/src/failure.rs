@@ -31,6 +31,24 @@ impl Failure {
         ErrorKind::Unavailable.because(cause).into()
     }
 
+    /// The nearest remoting code, under which it is counted, so that an alert covers both protocols.
+    pub(crate) fn cause(&self) -> RemotingStatus {
+        match self.code {
+            Code::UNAUTHORIZED | Code::FORBIDDEN => RemotingStatus::NO_PERMISSION,
+            Code::TOPIC_NOT_FOUND => RemotingStatus::TOPIC_NOT_EXIST,
+            Code::CONSUMER_GROUP_NOT_FOUND => RemotingStatus::SUBSCRIPTION_GROUP_NOT_EXIST,
+            Code::ILLEGAL_FILTER_EXPRESSION => RemotingStatus::SUBSCRIPTION_PARSE_FAILED,
+            Code::INVALID_RECEIPT_HANDLE => RemotingStatus::NO_MESSAGE,
+            Code::TOO_MANY_REQUESTS => RemotingStatus::SYSTEM_BUSY,
+            Code::HA_NOT_AVAILABLE => RemotingStatus::SERVICE_NOT_AVAILABLE,
+            Code::MASTER_PERSISTENCE_TIMEOUT => RemotingStatus::FLUSH_DISK_TIMEOUT,
+            Code::SLAVE_PERSISTENCE_TIMEOUT => RemotingStatus::FLUSH_SLAVE_TIMEOUT,
+            Code::UNSUPPORTED => RemotingStatus::REQUEST_CODE_NOT_SUPPORTED,
+            Code(40000..50000) => RemotingStatus::INVALID_PARAMETER,
+            _ => RemotingStatus::SYSTEM_ERROR,
+        }
+    }
+
     pub(crate) fn stopping() -> Self {
         Code::HA_NOT_AVAILABLE.because("the broker is stopping")
     }

@@ -7,12 +7,12 @@
 //! | Module | Its job |
 //! |---|---|
 //! | [`proto`] | The protocol's messages |
-//! | `http2` | Connections, gRPC's framing, and the bounds on both |
+//! | `http2` | HTTP/2, gRPC's framing, and the bounds on both |
 //! | `calls` | Each call: what it needs, and what it does |
 //! | `messages` | Between the protocol's messages and the log's |
 //! | `cluster` | Routes, and one interface to this broker and to others |
 //! | `clients` | What outlasts a call: sessions, and the renewal of leases |
-//! | `front_end` | Starting and stopping it all |
+//! | `front_end`, `service` | What all calls share, and its place in the broker's server |
 
 mod calls;
 mod clients;
@@ -22,8 +22,10 @@ mod front_end;
 mod http2;
 mod messages;
 pub mod proto;
+mod service;
 
-pub use front_end::{UnknownTopics, front_end};
+pub use cluster::routes::UnknownTopics;
+pub use service::front_end;
 
 /// Where Apache's proxy listens, and so where its clients' examples look.
 pub const USUAL_PORT: u16 = 8081;

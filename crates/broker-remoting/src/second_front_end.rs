@@ -35,7 +35,7 @@ impl Host {
     }
 
     /// Counts it in the metrics.
-    pub fn note_refusal(&self, code: i32) {
-        self.first.note_refusal(Status(code));
+    pub fn note_refusal(&self, status: Status) {
+        self.first.note_refusal(status);
     }
 }

@@ -7,7 +7,7 @@ use sprocket_broker::{ExtensionKind, clock};
 use sprocket_protocol::{Millis, Name, Need};
 use sprocket_settings::BrokerSettings;
 
-use super::{Call, Request, Unary, done, refuse, to_consume};
+use super::call::{Call, Request, Unary, done, refuse, to_consume};
 use crate::cluster::Master;
 use crate::failure::Result;
 use crate::http2::connection::CALL_SIZE;

@@ -15,8 +15,8 @@ use sprocket_protocol::record::Record;
 use sprocket_protocol::{Millis, Need, names};
 use tokio::time::Instant;
 
+use super::call::{Call, Request, refuse, to_consume};
 use super::leases::check_invisibility;
-use super::{Call, Request, refuse, to_consume};
 use crate::cluster::Master;
 use crate::cluster::messaging::{Leased, LeasedMessage, Origin};
 use crate::failure::{Failure, Result};
@@ -90,7 +90,7 @@ async fn pop(
     is_cancelled: &Arc<AtomicBool>,
 ) -> Result<Leased> {
     let (invisible_for, wait_until) = terms(call, request)?;
-    if origin.connection.is_backed_up() {
+    if origin.connection.unread.is_backed_up() {
         return Err(no_memory());
     }
     let (group, topic) = (&*request.group.name, &*request.queue.topic.name);
@@ -157,8 +157,8 @@ async fn deliver(
 ) -> Result<()> {
     let Call { front, origin, client, language, .. } = call;
     let size: usize = messages.iter().map(|message| message.record.len() + MESSAGE_OVERHEAD).sum();
-    let memory = memory.or_else(|| (size > MAX_SMALL_REPLY).then(|| origin.connection.unsent.reserve(size))?);
-    let admitted = match size > MAX_SMALL_REPLY && memory.is_none() || origin.connection.is_backed_up() {
+    let memory = memory.or_else(|| (size > MAX_SMALL_REPLY).then(|| origin.connection.unread.all.reserve(size))?);
+    let admitted = match size > MAX_SMALL_REPLY && memory.is_none() || origin.connection.unread.is_backed_up() {
         true => Err(no_memory()),
         false => messages.iter().try_for_each(|message| check_first_topic(origin, message)),
     };
@@ -174,7 +174,7 @@ async fn deliver(
         let (flags, stored) = (record.message.system_flags, bytes.slice_ref(record.message.body.bytes));
         let (body, _memory) = match Body::new(flags, stored, MAX_QUICK_EXPANSION) {
             Body::Compressed(stored) => {
-                let memory = origin.connection.unsent.wait_to_reserve(MAX_FRAME_SIZE).await;
+                let memory = origin.connection.unread.all.wait_to_reserve(MAX_FRAME_SIZE).await;
                 let fallback = Body::Compressed(stored.clone());
                 let expanding = front.host.runtimes[0].spawn_blocking(move || Body::new(flags, stored, MAX_FRAME_SIZE));
                 (expanding.await.unwrap_or(fallback), Some(memory))
@@ -192,7 +192,7 @@ async fn deliver(
         out.push(&ReceiveMessageResponse { message: Some(message), ..Default::default() });
         sent += 1;
         // What has expanded must be counted before the next message does.
-        if out.size() > size && (!replies.send(std::mem::take(&mut out)) || origin.connection.is_backed_up()) {
+        if out.size() > size && (!replies.send(std::mem::take(&mut out)) || origin.connection.unread.is_backed_up()) {
             break;
         }
     }

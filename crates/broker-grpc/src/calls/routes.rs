@@ -6,7 +6,7 @@ use prost::Message;
 use sprocket_net::MAX_SMALL_REPLY;
 use sprocket_protocol::Need;
 
-use super::{Call, Request, Unary, to_consume};
+use super::call::{Call, Request, Unary, to_consume};
 use crate::cluster::messaging::Origin;
 use crate::cluster::route::ReplicaSet;
 use crate::failure::Result;
@@ -92,7 +92,9 @@ fn queues(
     if size > MAX_REPLY_SIZE {
         return Err(Code::PAYLOAD_TOO_LARGE.because("the route would take over 4 MiB; use fewer queues or endpoints"));
     }
-    if size > MAX_SMALL_REPLY && origin.connection.unsent.reserve(size).is_none() || origin.connection.is_backed_up() {
+    if size > MAX_SMALL_REPLY && origin.connection.unread.all.reserve(size).is_none()
+        || origin.connection.unread.is_backed_up()
+    {
         return Err(super::receive::no_memory());
     }
     let queues = replica_sets.iter().flat_map(|set| {

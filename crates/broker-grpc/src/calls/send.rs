@@ -5,7 +5,7 @@ use prost::Message as _;
 use sprocket_protocol::frame::MAX_FRAME_SIZE;
 use sprocket_protocol::{Name, Need, RecallHandle};
 
-use super::{Call, Request, Unary, done, unreadable};
+use super::call::{Call, Request, Unary, done, unreadable};
 use crate::cluster::Retries;
 use crate::cluster::messaging::{Decision, Stored};
 use crate::cluster::route::ReplicaSet;

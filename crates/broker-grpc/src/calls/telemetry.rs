@@ -5,9 +5,10 @@ use std::sync::atomic::Ordering;
 
 use sprocket_protocol::{Language, Need};
 
-use super::{Call, Request, Unary, done, refuse, to_consume};
+use super::call::{Call, Request, Unary, done, refuse, to_consume};
+use crate::clients::membership::Membership;
 use crate::clients::session::Session;
-use crate::clients::{membership, settings};
+use crate::clients::{heartbeats, settings};
 use crate::failure::{Failure, Result};
 use crate::front_end::FrontEnd;
 use crate::http2::replies::{GrpcCode, Messages, Replies};
@@ -37,11 +38,13 @@ pub(super) async fn serve(
         Ok(call) => call,
         Err(failure) => return fail(front, language, &mut replies, failure),
     };
-    let session = front.sessions.open(&call, replies);
+    let broker = &front.host.broker;
+    let session = Session::new(front.new_connection_id(), &call.origin, language, broker, replies);
+    let session = front.sessions.open(&call.client, session, broker);
     let ended = tokio::select! {
         biased;
         ended = answer_commands(&call, &session, requests) => ended,
-        failure = membership::keep_up(&call, &session) => Err(failure),
+        failure = heartbeats::keep_up(&front.cluster, &call.origin, &session) => Err(failure),
     };
     let replies = &mut *session.replies.lock();
     match ended {
@@ -68,8 +71,8 @@ async fn answer_settings(call: &Call<'_>, session: &Arc<Session>, given: Box<Set
     // The stream is not read meanwhile.
     let _unread = call.origin.connection.hold(STREAM_WINDOW)?;
     session.is_lite.store(given.is_lite(), Ordering::Relaxed);
-    session.join(membership::Membership::of(call, &given)?, &call.front.host.broker)?;
-    let settings = Some(settings::complete(call, *given).await?);
+    session.join(Membership::of(&call.client.id, call.language, &given)?, &call.front.host.broker)?;
+    let settings = Some(settings::complete(&call.front.cluster, &call.origin, call.language, *given).await?);
     session
         .push(&TelemetryCommand { status: Some(Status::ok()), settings, check_transaction: None })
         .map_err(Failure::unavailable)

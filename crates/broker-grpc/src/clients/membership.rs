@@ -1,26 +1,15 @@
-//! The groups that a client is in, and keeping the brokers told of that.
-
-use std::sync::Arc;
-use std::time::Duration;
+//! The groups that a client is in.
 
 use foldhash::HashSet;
 use sprocket_broker::clock;
 use sprocket_protocol::bodies::{
     ClientRelease, ConsumeType, ConsumerData, HeartbeatData, ProducerData, SubscriptionData,
 };
-use sprocket_protocol::{Name, Need, release_number};
-use tokio::time::timeout;
+use sprocket_protocol::{Language, Name, Need, release_number};
 
-use super::relay::Relays;
-use super::session::Session;
-use crate::calls::Call;
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::proto::{Code, Settings, Subscription, SubscriptionEntry, client_type};
 
-/// It is shorter if `channelExpiredTimeout` is.
-const HEARTBEAT_PERIOD: Duration = Duration::from_secs(20);
-/// After a broker could not be told.
-const RETRY_PERIOD: Duration = Duration::from_secs(2);
 const MAX_TOPICS: usize = 1024;
 /// A producer is in a group for each of its topics, and in this one if it names none.
 const NO_TOPIC: &str = "DEFAULT_PRODUCER";
@@ -34,12 +23,12 @@ pub(crate) struct Membership {
 }
 
 impl Membership {
-    pub(crate) fn of(call: &Call<'_>, settings: &Settings) -> Result<Self> {
+    pub(crate) fn of(client_id: &Name, language: Language, settings: &Settings) -> Result<Self> {
         // The clients for some languages are numbered from 1.0.
         let version = release_number(&settings.user_agent.version).or(release_number("5.0.0")).unwrap_or_default();
-        let release = ClientRelease { language: call.language, version };
+        let release = ClientRelease { language, version };
         let mut heartbeat =
-            HeartbeatData { client_id: call.client.id.clone(), grpc_client: Some(release), ..Default::default() };
+            HeartbeatData { client_id: client_id.clone(), grpc_client: Some(release), ..Default::default() };
         let topics: Vec<Name> = match (settings.client_type, &settings.publishing, &settings.subscription) {
             (_, Some(publishing), None) => publishing.topics.iter().map(|topic| topic.name.as_str().into()).collect(),
             (kind, None, Some(subscription)) => {
@@ -91,7 +80,7 @@ impl Membership {
         self
     }
 
-    fn needs(&self) -> impl Iterator<Item = Need<'_>> {
+    pub(super) fn needs(&self) -> impl Iterator<Item = Need<'_>> {
         let topics = self
             .topics
             .iter()
@@ -111,33 +100,5 @@ fn consumer(kind: Option<i32>, Subscription { group, entries, .. }: &Subscriptio
         consume_type: if kind == Some(client_type::SIMPLE_CONSUMER) { ConsumeType::Pull } else { ConsumeType::Push },
         subscription_data_set: entries.iter().map(subscription).collect(),
         ..Default::default()
-    }
-}
-
-/// Sends the session's heartbeats, to this broker and to the other masters of its topics. Returns only if its account
-/// no longer allows it.
-pub(crate) async fn keep_up(call: &Call<'_>, session: &Arc<Session>) -> Failure {
-    let (broker, mut relays, mut wait) = (&call.front.host.broker, Relays::default(), Duration::MAX);
-    loop {
-        tokio::select! {
-            _ = timeout(wait, session.has_changed.notified()) => {}
-            () = session.has_lost_relay.notified() => {
-                wait = wait.min(RETRY_PERIOD);
-                continue;
-            }
-        }
-        let Some(membership) = session.membership() else {
-            (relays, wait) = (Relays::default(), Duration::MAX);
-            continue;
-        };
-        if !membership.needs().all(|need| broker.gate.still_allows(&call.origin.caller, need)) {
-            return Code::UNAUTHORIZED.because("the account has changed, and no longer allows this client");
-        }
-        if let Err(failure) = session.register(broker) {
-            return failure;
-        }
-        let has_told_all = Box::pin(relays.send_heartbeats(call, session, &membership)).await;
-        let period = if has_told_all { HEARTBEAT_PERIOD } else { RETRY_PERIOD };
-        wait = period.min(broker.settings.get().channel_expired_timeout / 3);
     }
 }

@@ -1,5 +1,6 @@
 //! What the broker keeps for a client between its calls.
 
+pub(crate) mod heartbeats;
 pub(crate) mod membership;
 mod relay;
 pub(crate) mod renewals;

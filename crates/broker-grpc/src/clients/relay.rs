@@ -10,11 +10,12 @@ use sprocket_net::Descriptor;
 use sprocket_protocol::record::Record;
 use sprocket_protocol::requests::{CheckTransaction, Heartbeat};
 use sprocket_protocol::{Name, Refusal, Status};
-use sprocket_remoting::{Link, Peer, Service};
+use sprocket_remoting::{Call, Link, Peer, Service};
 
 use super::membership::Membership;
 use super::session::Session;
-use crate::calls::Call;
+use crate::cluster::Cluster;
+use crate::cluster::messaging::Origin;
 use crate::messages::handles::TransactionId;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -33,11 +34,12 @@ impl Relays {
     /// Says whether every master has had one.
     pub(super) async fn send_heartbeats(
         &mut self,
-        call: &Call<'_>,
+        cluster: &Cluster,
+        origin: &Origin,
         session: &Arc<Session>,
         membership: &Membership,
     ) -> bool {
-        let (cluster, mut earlier, mut is_complete) = (&call.front.cluster, std::mem::take(&mut self.0), true);
+        let (mut earlier, mut is_complete) = (std::mem::take(&mut self.0), true);
         for topic in &membership.topics {
             let Ok(route) = cluster.routes.at_most(topic, MAX_ROUTE_AGE).await else { continue };
             for set in route.replica_sets.iter().filter(|set| !cluster.leads(&set.name)) {
@@ -56,13 +58,13 @@ impl Relays {
                         tracing::warn!("descriptors are short, so some gRPC clients are unknown to other brokers; raise `ulimit -n`");
                         None
                     })?;
-                    Some((Link::new(address, relay).over(&call.front.host.transport), descriptor))
+                    Some((Link::new(address, relay).over(&cluster.transport), descriptor))
                 };
                 self.0.extend(earlier.iter().position(is_to_it).map(|index| earlier.swap_remove(index)).or_else(new));
             }
         }
         let request = &Heartbeat { data: membership.heartbeat.clone() };
-        let credentials = call.origin.account.as_ref().map(|account| account.credentials());
+        let credentials = origin.account.as_ref().map(|account| account.credentials());
         let mut each = Vec::with_capacity(self.0.len());
         for (link, _) in &self.0 {
             each.push(async move {
@@ -80,7 +82,7 @@ impl Relays {
 }
 
 impl Service for Relay {
-    fn handle(&self, call: &sprocket_remoting::Call<'_>) -> Result<(), Refusal> {
+    fn handle(&self, call: &Call<'_>) -> Result<(), Refusal> {
         if call.header.code != CheckTransaction::CODE {
             return Err(Status::REQUEST_CODE_NOT_SUPPORTED.because("the client uses gRPC, and cannot be asked"));
         }

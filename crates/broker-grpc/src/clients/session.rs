@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use sprocket_access::Caller;
-use sprocket_broker::{Broker, Client, ClientChannel, Protocol};
+use sprocket_broker::{Broker, Client, ClientChannel, ConnectionId, Protocol};
 use sprocket_protocol::record::{Message, Placement};
 use sprocket_protocol::{Language, Millis, Name, Need};
 use sprocket_state::CommittedOffsets;
@@ -14,7 +14,7 @@ use sprocket_sync::Mutex;
 use tokio::sync::Notify;
 
 use super::membership::Membership;
-use crate::calls::Call;
+use crate::cluster::messaging::Origin;
 use crate::failure::Result;
 use crate::http2::connection::Connection;
 use crate::http2::replies::{Messages, Replies};
@@ -39,14 +39,20 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(super) fn new(Call { front, origin, language, .. }: &Call<'_>, replies: Replies) -> Self {
+    pub(crate) fn new(
+        id: ConnectionId,
+        origin: &Origin,
+        language: Language,
+        broker: &Broker,
+        replies: Replies,
+    ) -> Self {
         Self {
             replies: Mutex::new(replies),
-            ends: sprocket_broker::Connection { id: front.new_connection_id(), ..origin.connection.ends },
+            ends: sprocket_broker::Connection { id, ..origin.connection.ends },
             connection: origin.connection.clone(),
             caller: origin.caller.clone(),
-            language: *language,
-            broker_name: front.host.broker.identity.name.clone(),
+            language,
+            broker_name: broker.identity.name.clone(),
             membership: Mutex::default(),
             is_lite: false.into(),
             has_changed: Notify::new(),
@@ -108,7 +114,7 @@ impl Session {
     }
 
     pub(crate) fn push(&self, command: &TelemetryCommand) -> Result<(), &'static str> {
-        if self.connection.is_backed_up() {
+        if self.connection.unread.is_backed_up() {
             return Err("the client is not reading what it is sent");
         }
         self.replies.lock().send(Messages::of(command)).then_some(()).ok_or("the client has disconnected")

@@ -4,12 +4,11 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use sprocket_broker::Broker;
 use sprocket_sync::Mutex;
 
 use super::ClientKey;
 use super::session::Session;
-use crate::calls::Call;
-use crate::http2::replies::Replies;
 
 /// It has each client's newest.
 #[derive(Default)]
@@ -17,15 +16,17 @@ pub(crate) struct Sessions(Mutex<HashMap<ClientKey, Arc<Session>>>);
 
 /// Dropping it ends the session.
 pub(crate) struct OpenSession<'a> {
-    call: &'a Call<'a>,
+    all: &'a Sessions,
+    client: &'a ClientKey,
+    broker: &'a Broker,
     session: Arc<Session>,
 }
 
 impl Sessions {
-    pub(crate) fn open<'a>(&self, call: &'a Call<'a>, replies: Replies) -> OpenSession<'a> {
-        let session = Arc::new(Session::new(call, replies));
-        self.0.lock().insert(call.client.clone(), session.clone());
-        OpenSession { call, session }
+    pub(crate) fn open<'a>(&'a self, client: &'a ClientKey, session: Session, broker: &'a Broker) -> OpenSession<'a> {
+        let session = Arc::new(session);
+        self.0.lock().insert(client.clone(), session.clone());
+        OpenSession { all: self, client, broker, session }
     }
 
     pub(crate) fn get(&self, client: &ClientKey) -> Option<Arc<Session>> {
@@ -48,9 +49,8 @@ impl Deref for OpenSession<'_> {
 
 impl Drop for OpenSession<'_> {
     fn drop(&mut self) {
-        let Call { front, client, .. } = self.call;
-        self.session.leave(&front.host.broker);
-        let mut all = front.sessions.0.lock();
+        self.session.leave(self.broker);
+        let (mut all, client) = (self.all.0.lock(), self.client);
         if all.get(client).is_some_and(|newest| Arc::ptr_eq(newest, &self.session)) {
             all.remove(client);
         }

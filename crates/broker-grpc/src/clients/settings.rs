@@ -10,7 +10,6 @@ use sprocket_protocol::bodies::GroupConfig;
 use sprocket_protocol::{Language, Millis};
 use tokio::time::{Instant, sleep};
 
-use crate::calls::Call;
 use crate::cluster::Cluster;
 use crate::cluster::messaging::Origin;
 use crate::failure::{Failure, Result};
@@ -23,10 +22,12 @@ const MAX_ROUTE_AGE: Duration = Duration::from_secs(1);
 const MAX_DELAYS: usize = 64;
 
 pub(crate) async fn complete(
-    Call { front, origin, language, .. }: &Call<'_>,
+    cluster: &Cluster,
+    origin: &Origin,
+    language: Language,
     mut settings: Settings,
 ) -> Result<Settings> {
-    let (cluster, own) = (&front.cluster, front.host.broker.settings.get());
+    let own = cluster.broker.settings.get();
     if let Some(publishing) = &mut settings.publishing {
         // The broker checks the type, as a route cannot list all those that a topic takes.
         (publishing.max_body_size, publishing.validates_message_type) = (own.max_message_size as i32, false);
@@ -53,7 +54,7 @@ pub(crate) async fn complete(
         subscription.batch_size = Some(own.grpc_client_consumer_long_polling_batch_size as i32);
         subscription.long_polling_timeout =
             Some(Time::from_millis(clock::millis(own.grpc_client_consumer_max_long_polling_timeout_millis)));
-        settings.retry_policy = Some(retry_policy(&group, &own.message_delay_level, *language));
+        settings.retry_policy = Some(retry_policy(&group, &own.message_delay_level, language));
     }
     Ok(settings)
 }

@@ -279,13 +279,13 @@ impl ReplyLimits for Receiver {
     }
 
     fn is_backed_up(&self) -> bool {
-        self.connection.is_backed_up()
+        self.connection.unread.is_backed_up()
     }
 
     fn reserve(&mut self, bytes: usize) -> bool {
         if bytes > MAX_SMALL_REPLY {
             self.memory = None;
-            self.memory = self.connection.unsent.reserve(bytes);
+            self.memory = self.connection.unread.all.reserve(bytes);
         }
         bytes <= MAX_SMALL_REPLY || self.memory.is_some()
     }

@@ -14,6 +14,7 @@ use sprocket_broker::inspect::Role;
 use sprocket_broker::{Broker, ExtensionKind};
 use sprocket_broker_remoting::Host;
 use sprocket_protocol::Millis;
+use sprocket_remoting::Transport;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 
@@ -21,9 +22,8 @@ use self::local::Local;
 use self::messaging::{Messaging, Origin};
 use self::retry_checks::RetryChecks;
 use self::route::{ReplicaSet, Route};
-use self::routes::Routes;
+use self::routes::{Routes, UnknownTopics};
 use crate::failure::{Failure, Result};
-use crate::front_end::UnknownTopics;
 use crate::messages::handles::Lease;
 use crate::proto::Code;
 
@@ -35,6 +35,7 @@ pub(crate) type Master = Arc<dyn Messaging>;
 
 pub(crate) struct Cluster {
     pub(crate) broker: Arc<Broker>,
+    pub(crate) transport: Transport,
     pub(crate) routes: Arc<Routes>,
     pub(crate) retry_checks: RetryChecks,
     /// One for each network thread.
@@ -52,7 +53,16 @@ impl Cluster {
             Arc::new(local)
         });
         let (locals, routes) = (locals.collect(), Arc::new(Routes::new(host.clone(), unknown_topics)));
-        (Arc::new(Self { broker, routes, retry_checks: RetryChecks::default(), locals }), writers)
+        (
+            Arc::new(Self {
+                broker,
+                transport: host.transport.clone(),
+                routes,
+                retry_checks: RetryChecks::default(),
+                locals,
+            }),
+            writers,
+        )
     }
 
     /// Whether this broker is that replica set's master. It knows sooner than the name servers.

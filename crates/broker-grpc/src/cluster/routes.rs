@@ -15,7 +15,6 @@ use tokio::time::{Instant, sleep};
 use super::remote::Remote;
 use super::route::Route;
 use crate::failure::{Failure, Result};
-use crate::front_end::UnknownTopics;
 use crate::proto::Code;
 
 const REFRESH_PERIOD: Duration = Duration::from_secs(5);
@@ -23,6 +22,14 @@ const REFRESH_PERIOD: Duration = Duration::from_secs(5);
 const PERIODS_KEPT: usize = 24;
 /// So many topics can be asked for at once. Calls that lack the same route wait for one answer.
 const QUERIES: usize = 64;
+
+/// What becomes of a call about a topic that no broker has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum UnknownTopics {
+    Refuse,
+    /// Unless `autoCreateTopicEnable` is off.
+    Create,
+}
 
 pub(crate) struct Routes {
     host: Arc<Host>,

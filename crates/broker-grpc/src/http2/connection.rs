@@ -1,16 +1,17 @@
 //! What a connection's calls share, and the memory that they hold.
 //!
-//! Open calls and unread replies each have a limit for one connection and one for all. Once the second is reached, only
+//! Open calls have a limit for one connection and one for all. Once the second is reached, only
 //! connections that hold little get more.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use sprocket_net::{ConnectionSlot, FramePools, LargeFrame, MAX_SMALL_REPLY, Unsent};
+use sprocket_net::{ConnectionSlot, FramePools, LargeFrame, Unsent};
 use sprocket_sync::Mutex;
 use tokio::sync::Semaphore;
 
 use super::streams::Streams;
+use super::unread::Unread;
 use crate::failure::Result;
 use crate::proto::Code;
 
@@ -19,7 +20,6 @@ pub(crate) const CALL_SIZE: usize = 4 << 10;
 const MAX_OPEN_BYTES: usize = 128 << 20;
 const MAX_OPEN_BYTES_IN_ALL: usize = 256 << 20;
 const MIN_SHARE: usize = 16 * CALL_SIZE;
-const MAX_UNREAD_BYTES: usize = 32 << 20;
 /// How many of one connection's large requests may have or await their memory, so that others' get their turn.
 const MAX_LARGE_REQUESTS: usize = 16;
 
@@ -35,7 +35,7 @@ pub(crate) struct Connection {
     pub(crate) thread: usize,
     /// Why none of its calls is served.
     pub(crate) refusal: Option<String>,
-    pub(crate) unsent: Arc<Unsent>,
+    pub(crate) unread: Arc<Unread>,
     pub(super) streams: Mutex<Streams>,
     pub(super) large_requests: Semaphore,
     frame_pools: FramePools,
@@ -47,22 +47,12 @@ pub(crate) struct Connection {
     pub(super) has_read: AtomicBool,
     load: Arc<Load>,
     open_bytes: AtomicUsize,
-    /// The replies of this period, at index `period`, and those of earlier ones.
-    unread_bytes: [AtomicUsize; 2],
-    period: AtomicUsize,
 }
 
 /// Counts against the limits on open calls until it is dropped.
 pub(crate) struct OpenBytes<'a> {
     connection: &'a Connection,
     bytes: usize,
-}
-
-/// Counts against the limits on unread replies until it is dropped.
-pub(super) struct UnreadBytes {
-    connection: Arc<Connection>,
-    bytes: usize,
-    period: usize,
 }
 
 impl Connection {
@@ -78,7 +68,7 @@ impl Connection {
             ends,
             thread,
             refusal,
-            unsent,
+            unread: Arc::new(Unread::new(unsent)),
             streams: Mutex::new(Streams::new()),
             large_requests: Semaphore::new(MAX_LARGE_REQUESTS),
             frame_pools,
@@ -87,8 +77,6 @@ impl Connection {
             has_read: false.into(),
             load,
             open_bytes: 0.into(),
-            unread_bytes: Default::default(),
-            period: 0.into(),
         }
     }
 
@@ -126,49 +114,11 @@ impl Connection {
             }
         }
     }
-
-    pub(super) fn note_unread(self: &Arc<Self>, bytes: usize) -> UnreadBytes {
-        let period = self.period.load(Relaxed);
-        self.unread_bytes[period].fetch_add(bytes, Relaxed);
-        self.unsent.change(0, bytes);
-        UnreadBytes { connection: self.clone(), bytes, period }
-    }
-
-    fn unread_bytes(&self) -> usize {
-        self.unread_bytes.iter().map(|bytes| bytes.load(Relaxed)).sum()
-    }
-
-    /// Whether it must not be sent more messages.
-    pub(crate) fn is_backed_up(&self) -> bool {
-        self.unread_bytes() > if self.unsent.is_full() { MAX_SMALL_REPLY } else { MAX_UNREAD_BYTES }
-    }
-
-    /// Whether it must not be sent any answer.
-    pub(super) fn is_overflowing(&self) -> bool {
-        self.unread_bytes() > if self.unsent.is_full() { MAX_UNREAD_BYTES / 4 } else { 2 * MAX_UNREAD_BYTES }
-    }
-
-    /// Begins a new period, unless a reply from before the present one is still unread. Says whether one is.
-    pub(super) fn has_overdue_reply(&self) -> bool {
-        let earlier = 1 - self.period.load(Relaxed);
-        let is_overdue = self.unread_bytes[earlier].load(Relaxed) > 0;
-        if !is_overdue {
-            self.period.store(earlier, Relaxed);
-        }
-        is_overdue
-    }
 }
 
 impl Drop for OpenBytes<'_> {
     fn drop(&mut self) {
         self.connection.open_bytes.fetch_sub(self.bytes, Relaxed);
         self.connection.load.open_bytes.fetch_sub(self.bytes, Relaxed);
-    }
-}
-
-impl Drop for UnreadBytes {
-    fn drop(&mut self) {
-        self.connection.unread_bytes[self.period].fetch_sub(self.bytes, Relaxed);
-        self.connection.unsent.change(self.bytes, 0);
     }
 }

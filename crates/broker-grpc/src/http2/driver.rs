@@ -13,12 +13,13 @@ use sprocket_net::{BufferedStream, UNREAD_GRACE};
 use sprocket_remoting::{Http2Connection, Task};
 use tokio::time::{Instant, sleep};
 
-use super::connection::{Connection, UnreadBytes};
+use super::connection::Connection;
 use super::frames::{self, CONNECTION, Reason, Violation, kind};
 use super::reader::Reader;
 use super::replies::Replies;
 use super::requests::Requests;
 use super::streams::MAX_STREAMS;
+use super::unread::UnreadBytes;
 use crate::calls;
 use crate::front_end::FrontEnd;
 
@@ -46,13 +47,14 @@ pub(crate) async fn run(front: Arc<FrontEnd>, accepted: Http2Connection) {
     let ends = sprocket_broker::Connection { id: front.new_connection_id(), address: stream.address(), local_address };
     let connection = Arc::new(Connection::new(ends, thread, refusal, (slot, unsent, frame_pools), front.load.clone()));
     let (socket, is_stopping) = (BufferedStream::new(stream), AtomicBool::new(false));
+    let mut stop_signal = front.stop_signal();
 
     let mut calls = FuturesUnordered::<Task<'_>>::new();
     // As one of the calls, it is polled only when it has been woken.
     calls.push(Box::pin(async {
         tokio::select! {
             () = watch(&connection, idle_timeout) => {}
-            () = front.until_stopping() => is_stopping.store(true, Relaxed),
+            _ = stop_signal.wait_for(|is_stopping| *is_stopping) => is_stopping.store(true, Relaxed),
         }
     }));
     let mut driver = Driver { front: &front, connection: &connection, socket, reader: Reader::new(), blocked: None };
@@ -105,7 +107,7 @@ impl<'a> Driver<'a> {
         let connection = self.connection;
         connection.has_read.store(true, Relaxed);
         for (id, metadata) in std::mem::take(&mut self.reader.opened) {
-            if calls.len() > MAX_CALLS || connection.is_overflowing() {
+            if calls.len() > MAX_CALLS || connection.unread.is_overflowing() {
                 connection.streams.lock().reset(id, Reason::RefusedStream);
             } else {
                 let (requests, replies) = (Requests::new(connection, id), Replies::new(connection, id));
@@ -118,7 +120,7 @@ impl<'a> Driver<'a> {
     fn poll_write(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         loop {
             if self.socket.poll_send(context)?.is_pending() {
-                self.blocked.get_or_insert_with(|| self.connection.note_unread(self.socket.unsent.capacity()));
+                self.blocked.get_or_insert_with(|| self.connection.unread.add(self.socket.unsent.capacity()));
                 return Poll::Pending;
             }
             self.blocked = None;
@@ -151,7 +153,7 @@ async fn watch(connection: &Connection, idle_timeout: Duration) {
         if connection.has_read.swap(false, Relaxed) {
             read_at = Instant::now();
         }
-        if connection.has_overdue_reply() && connection.unsent.is_short() {
+        if connection.unread.has_overdue_reply() && connection.unread.all.is_short() {
             connection.fault.get_or_init(|| "it leaves replies unread, and others need the memory that they take");
         } else if read_at.elapsed() >= idle_timeout {
             connection.fault.get_or_init(|| "it has been silent for serverChannelMaxIdleTimeSeconds");

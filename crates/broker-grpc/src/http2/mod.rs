@@ -10,6 +10,7 @@ mod reader;
 pub(crate) mod replies;
 pub(crate) mod requests;
 pub(crate) mod streams;
+mod unread;
 
 /// Before each message: whether it is compressed, and its length in four bytes.
 const PREFIX_SIZE: usize = 5;

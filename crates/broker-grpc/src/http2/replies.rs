@@ -67,7 +67,7 @@ impl Replies {
 
     /// Says whether the client is still there.
     pub(crate) fn send(&self, Messages(bytes): Messages) -> bool {
-        let reply = Reply { _unread: self.connection.note_unread(bytes.capacity()), bytes, written: 0 };
+        let reply = Reply { _unread: self.connection.unread.add(bytes.capacity()), bytes, written: 0 };
         self.connection.streams.lock().send(self.stream, reply)
     }
 

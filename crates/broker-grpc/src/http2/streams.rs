@@ -11,11 +11,11 @@ use foldhash::HashMap;
 use sprocket_net::MAX_SMALL_FRAME;
 use tokio::sync::oneshot;
 
-use super::connection::UnreadBytes;
 use super::frames::{
     self, CONNECTION, INITIAL_WINDOW, MAX_PAYLOAD, MAX_WINDOW, Reason, Violation, flag, kind, setting,
 };
 use super::hpack::{NO_TABLE, RESPONSE_HEADERS};
+use super::unread::UnreadBytes;
 
 pub(super) const MAX_STREAMS: usize = 4096;
 pub(super) const MAX_HEADER_BYTES: usize = 16 << 10;

@@ -60,7 +60,8 @@ async fn a_client_that_reads_nothing_is_given_no_more_messages_and_others_are_se
     for _ in 0..20 {
         unread.push(stuck.start("ReceiveMessage", &request).await);
     }
-    let refused = async || node.inspector().counts().refused_requests.get(&Code::TOO_MANY_REQUESTS.0).copied();
+    let refused =
+        async || node.inspector().counts().refused_requests.get(&sprocket_protocol::Status::SYSTEM_BUSY.0).copied();
     eventually("the last receives to be refused", async || refused().await.filter(|count| *count >= 12)).await;
     let mut served = 0;
     while served < 12 {

@@ -119,7 +119,7 @@ async fn what_apache_refuses_gets_apaches_code_and_is_not_stored() {
         assert_eq!(Code(code), expected, "{message}");
     }
     assert_eq!(client.receive(&receiving("g", "orders", "a")).await, []);
-    assert_eq!(node.inspector().counts().refused_requests[&Code::ILLEGAL_TOPIC.0], 2);
+    assert_eq!(node.inspector().counts().refused_requests[&sprocket_protocol::Status::TOPIC_NOT_EXIST.0], 1);
     assert_eq!(node.client("").await.code("QueryRoute", &route_query("orders")).await, Code::CLIENT_ID_REQUIRED);
 }
 
