@@ -26,14 +26,14 @@ class Fixture:
     def __init__(self, endpoint: str, account: str | None, is_apache: bool, topic: str, cleanup: ExitStack) -> None:
         self.topic = topic
         self.group = f"{topic}_group"
-        self._endpoint = endpoint
+        self.endpoint = endpoint
         self._is_apache = is_apache
         self._cleanup = cleanup
         self.anonymous = ClientConfiguration(endpoint, Credentials())
         self.configuration = self.signed_as(account) if account else self.anonymous
 
     def signed_as(self, account: str, secret: str | None = None) -> ClientConfiguration:
-        return ClientConfiguration(self._endpoint, Credentials(account, secret or f"{account}-secret"))
+        return ClientConfiguration(self.endpoint, Credentials(account, secret or f"{account}-secret"))
 
     def create(self, message_type: str | None = "NORMAL", queues: int = 4) -> None:
         """The topic, and a group that delivers a message three times, a second apart."""

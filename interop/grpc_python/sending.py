@@ -1,9 +1,10 @@
 """Each kind of message but the transactional."""
 
 import random
+import socket
 import time
 
-from rocketmq import Producer
+from rocketmq import ClientConfiguration, Producer
 
 from cpp import check
 
@@ -26,6 +27,17 @@ def message_arrives_intact(f: Fixture) -> None:
         check.equal(field, getattr(sent, field), getattr(got, field))
     check.equal("the attempt", 1, got.delivery_attempt)
     check.equal("born during the send", True, before <= got.born_timestamp / 1000 <= time.time())
+
+
+def one_of_several_endpoints_is_down(f: Fixture) -> None:
+    f.create()
+    # Nothing listens on a port that is only bound.
+    with socket.socket() as down:
+        down.bind(("127.0.0.1", 0))
+        endpoints = f"127.0.0.1:{down.getsockname()[1]};{f.endpoint}"
+        f.configuration = ClientConfiguration(endpoints, f.configuration.credentials)
+        f.send(["hello"])
+        check.equal("bodies", ["hello"], bodies(take(f.consumer(), 1)))
 
 
 def largest_body_arrives_intact(f: Fixture) -> None:
