@@ -1,5 +1,5 @@
 # A name server and a broker for applications on this machine: docker compose --file deploy/compose.yaml up
-# Clients use 127.0.0.1:9876, and the console is at http://localhost:10910.
+# Clients use 127.0.0.1:9876, or 8081 for gRPC, and the console is at http://localhost:10910.
 
 services:
   sprocket:
@@ -12,6 +12,7 @@ services:
       # A published port's visitors do not come from the container's own loopback.
       SPROCKET_CONSOLE_REMOTE_ACCESS: "true"
     ports:
+      - 127.0.0.1:8081:8081
       - 127.0.0.1:9876:9876
       - 127.0.0.1:10909-10911:10909-10911
     volumes:
