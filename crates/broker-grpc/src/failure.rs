@@ -53,6 +53,10 @@ impl Failure {
         Code::HA_NOT_AVAILABLE.because("the broker is stopping")
     }
 
+    pub(crate) fn no_memory() -> Self {
+        Code::TOO_MANY_REQUESTS.because("earlier replies are still unread, and the broker has no memory for more now")
+    }
+
     pub(crate) fn lite_topics() -> Self {
         ErrorKind::Unsupported.unsupported(unsupported::LITE_TOPICS).into()
     }

@@ -1,6 +1,7 @@
 //! Which path is which call.
 
 mod call;
+mod delivery;
 mod leases;
 mod receive;
 mod routes;

@@ -5,35 +5,26 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures_util::future::{join, join_all};
-use sprocket_broker::{ExtensionKind, PopPurpose, PopRequest, clock};
-use sprocket_net::MAX_SMALL_REPLY;
-use sprocket_protocol::frame::MAX_FRAME_SIZE;
+use sprocket_broker::{PopPurpose, PopRequest, clock};
 use sprocket_protocol::pop::MAX_MESSAGES;
-use sprocket_protocol::properties::RETRY_TOPIC;
-use sprocket_protocol::record::Record;
 use sprocket_protocol::{Millis, Need, names};
 use tokio::time::Instant;
 
 use super::call::{Call, Request, refuse, to_consume};
+use super::delivery::{check_first_topic, deliver, last_response};
 use super::leases::check_invisibility;
 use crate::cluster::Master;
-use crate::cluster::messaging::{Leased, LeasedMessage, Origin};
+use crate::cluster::messaging::Leased;
 use crate::failure::{Failure, Result};
 use crate::front_end::FrontEnd;
 use crate::http2::replies::{Messages, Replies};
 use crate::http2::requests::Requests;
-use crate::messages::handles::Lease;
-use crate::messages::outgoing::{self, Body, MAX_QUICK_EXPANSION};
 use crate::proto::*;
 
 /// A long poll may be answered this much after its time.
 const LATENESS: Duration = Duration::from_millis(200);
 /// For a client that gives only a deadline, which is its wait and its usual timeout together.
 const USUAL_MARGIN: Duration = Duration::from_millis(1500);
-/// More than a message has beside its record.
-const MESSAGE_OVERHEAD: usize = 128;
-const GIVE_BACK_TIMEOUT: Duration = Duration::from_secs(3);
 
 impl Request for ReceiveMessageRequest {
     fn needs(&self) -> impl Iterator<Item = Need<'_>> {
@@ -78,11 +69,6 @@ pub(super) async fn serve(front: &FrontEnd, call: Result<Call<'_>>, requests: Re
     replies.finish();
 }
 
-/// Python's push consumer drops the messages unless this follows them.
-fn last_response() -> ReceiveMessageResponse {
-    ReceiveMessageResponse { delivered_at: Some(Time::from_millis(clock::now())), ..Default::default() }
-}
-
 /// As through Apache's proxy, any of the replica set's queues will do, whichever the request names.
 async fn pop(
     call @ Call { front, origin, .. }: &Call<'_>,
@@ -91,7 +77,7 @@ async fn pop(
 ) -> Result<Leased> {
     let (invisible_for, wait_until) = terms(call, request)?;
     if origin.connection.unread.is_backed_up() {
-        return Err(no_memory());
+        return Err(Failure::no_memory());
     }
     let (group, topic) = (&*request.group.name, &*request.queue.topic.name);
     let (cluster, replica_set) = (&front.cluster, &*request.queue.broker.name);
@@ -146,96 +132,4 @@ fn terms(Call { front, origin, client, .. }: &Call<'_>, request: &ReceiveMessage
         request.long_polling_timeout.map_or(left.saturating_sub(USUAL_MARGIN), |it| clock::duration(it.millis()));
     let wait = asked.min(settings.grpc_client_consumer_max_long_polling_timeout_millis);
     Ok((invisible_for, now + wait.min(left.saturating_sub(LATENESS))))
-}
-
-/// It ends the call, unless it fails, and then nothing has been sent.
-async fn deliver(
-    call: &Call<'_>,
-    request: &ReceiveMessageRequest,
-    Leased { messages, memory }: Leased,
-    replies: &mut Replies,
-) -> Result<()> {
-    let Call { front, origin, client, language, .. } = call;
-    let size: usize = messages.iter().map(|message| message.record.len() + MESSAGE_OVERHEAD).sum();
-    let memory = memory.or_else(|| (size > MAX_SMALL_REPLY).then(|| origin.connection.unread.all.reserve(size))?);
-    let admitted = match size > MAX_SMALL_REPLY && memory.is_none() || origin.connection.unread.is_backed_up() {
-        true => Err(no_memory()),
-        false => messages.iter().try_for_each(|message| check_first_topic(origin, message)),
-    };
-    if admitted.is_err() {
-        give_back(call, messages.iter().map(|it| &it.lease), ExtensionKind::Suspension).await;
-        return admitted;
-    }
-
-    let (mut out, mut sent) = (Messages::with_capacity(size), 0);
-    out.push(&ReceiveMessageResponse { status: Some(Status::ok()), ..Default::default() });
-    for LeasedMessage { record: bytes, lease, redeliveries } in &messages {
-        let record = Record::parse(bytes).expect("it parsed when it was leased");
-        let (flags, stored) = (record.message.system_flags, bytes.slice_ref(record.message.body.bytes));
-        let (body, _memory) = match Body::new(flags, stored, MAX_QUICK_EXPANSION) {
-            Body::Compressed(stored) => {
-                let memory = origin.connection.unread.all.wait_to_reserve(MAX_FRAME_SIZE).await;
-                let fallback = Body::Compressed(stored.clone());
-                let expanding = front.host.runtimes[0].spawn_blocking(move || Body::new(flags, stored, MAX_FRAME_SIZE));
-                (expanding.await.unwrap_or(fallback), Some(memory))
-            }
-            plain => (plain, None),
-        };
-        let mut topic = request.queue.topic.clone();
-        if let Some(first) = record.message.properties.get(RETRY_TOPIC).filter(|_| *lease.topic != *topic.name) {
-            topic.name = first.into();
-        }
-        let mut message = outgoing::message(&record.message, record.placement, body, topic, *language);
-        message.system_properties.receipt_handle = Some(lease.handle());
-        message.system_properties.delivery_attempt =
-            Some(redeliveries.saturating_add(1).try_into().unwrap_or(i32::MAX));
-        out.push(&ReceiveMessageResponse { message: Some(message), ..Default::default() });
-        sent += 1;
-        // What has expanded must be counted before the next message does.
-        if out.size() > size && (!replies.send(std::mem::take(&mut out)) || origin.connection.unread.is_backed_up()) {
-            break;
-        }
-    }
-    out.push(&last_response());
-    // A client takes none of a call's messages unless the call succeeds.
-    let sent = if replies.send(out) { sent } else { 0 };
-    drop(memory);
-    let leases: Vec<_> = messages.into_iter().map(|message| message.lease).collect();
-    let (sent, unsent) = leases.split_at(sent);
-    if request.is_renewed {
-        front.renewals.add(client, origin, sent.iter());
-    }
-    let (is_written, ()) = join(replies.finish_and_wait(), give_back(call, unsent, ExtensionKind::Suspension)).await;
-    if !is_written {
-        // This counts as a delivery, since a client also gives up on a message that is too large for it.
-        give_back(call, sent, ExtensionKind::Change).await;
-    }
-    Ok(())
-}
-
-/// Another broker may have served the pop without a look at the account, if it trusts this one's address.
-fn check_first_topic(origin: &Origin, message: &LeasedMessage) -> Result<()> {
-    Ok(names::group_of(&message.lease.topic).map_or(Ok(()), |_| origin.caller.check_first_topics(&message.record))?)
-}
-
-/// Lets others have messages that the client has not got. If that fails, they wait until their time is up.
-async fn give_back(
-    Call { front, origin, client, .. }: &Call<'_>,
-    leases: impl IntoIterator<Item = &Lease>,
-    kind: ExtensionKind,
-) {
-    let origin = &Origin { deadline: Instant::now() + GIVE_BACK_TIMEOUT, ..origin.clone() };
-    let mut each = Vec::new();
-    for lease in leases {
-        let end = move |lease| async move { front.cluster.extend(origin, &lease, 0, kind).await };
-        each.push(async move {
-            _ = front.renewals.settle(client, lease.clone(), end).await;
-            front.renewals.remove(client, lease);
-        });
-    }
-    join_all(each).await;
-}
-
-pub(super) fn no_memory() -> Failure {
-    Code::TOO_MANY_REQUESTS.because("earlier replies are still unread, and the broker has no memory for more now")
 }

@@ -9,7 +9,7 @@ use sprocket_protocol::Need;
 use super::call::{Call, Request, Unary, to_consume};
 use crate::cluster::messaging::Origin;
 use crate::cluster::route::ReplicaSet;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::proto::*;
 
 /// Clients keep what they are told for seconds anyway.
@@ -95,7 +95,7 @@ fn queues(
     if size > MAX_SMALL_REPLY && origin.connection.unread.all.reserve(size).is_none()
         || origin.connection.unread.is_backed_up()
     {
-        return Err(super::receive::no_memory());
+        return Err(Failure::no_memory());
     }
     let queues = replica_sets.iter().flat_map(|set| {
         ids(set).map(|id| {

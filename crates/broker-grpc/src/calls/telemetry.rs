@@ -110,11 +110,10 @@ impl Unary for HeartbeatRequest {
 
     async fn serve(self, Call { front, origin, client, .. }: &Call<'_>) -> Result<StatusResponse> {
         front.renewals.note_alive(client, origin);
-        match front.sessions.get(client) {
-            Some(_) => Ok(done()),
-            // As from Apache's proxy.
-            None => Err(Code::UNRECOGNIZED_CLIENT_TYPE.because("this client has no telemetry stream to this broker")),
-        }
+        let unknown = || Code::UNRECOGNIZED_CLIENT_TYPE.because("this client has no telemetry stream to this broker");
+        // A proxy may have given that stream a connection of its own.
+        front.sessions.get(client).ok_or_else(unknown)?.connection.note_activity();
+        Ok(done())
     }
 }
 

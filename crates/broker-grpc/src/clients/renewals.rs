@@ -18,6 +18,7 @@ use super::ClientKey;
 use crate::cluster::Cluster;
 use crate::cluster::messaging::Origin;
 use crate::failure::{Failure, Result};
+use crate::http2::connection::Connection;
 use crate::messages::handles::Lease;
 use crate::proto::Code;
 
@@ -53,6 +54,8 @@ struct Held {
     latest: Arc<tokio::sync::Mutex<Option<Lease>>>,
     due: Instant,
     received_at: Instant,
+    /// If this breaks, the message may never have arrived, even though its consumer comes back.
+    sent_over: Arc<Connection>,
 }
 
 struct Renewal {
@@ -85,7 +88,8 @@ impl Renewals {
         let holder = holders.entry(client.clone()).or_insert_with(new);
         let before = holder.leases.len();
         holder.leases.extend(leases.map(|lease| {
-            (lease.clone(), Held { latest: Arc::new(Some(lease.clone()).into()), due, received_at: now })
+            let latest = Arc::new(Some(lease.clone()).into());
+            (lease.clone(), Held { latest, due, received_at: now, sent_over: origin.connection.clone() })
         }));
         (holder.origin, holder.departs_at, holder.first_due) = (origin.clone(), None, holder.first_due.min(due));
         self.count.fetch_add(holder.leases.len() - before, Ordering::Relaxed);
@@ -163,8 +167,9 @@ impl Renewals {
                     if due.len() >= room || !has_departed && held.due > now {
                         return true;
                     }
-                    let is_too_old = now - held.received_at >= max_age;
-                    if !is_too_old {
+                    let is_over =
+                        now - held.received_at >= max_age || departs_at.is_none() && held.sent_over.is_closed();
+                    if !is_over {
                         let origin = Origin { thread: 0, deadline: now + TIMEOUT, ..origin.clone() };
                         due.push(Renewal {
                             client: client.clone(),
@@ -175,7 +180,7 @@ impl Renewals {
                         });
                         held.due = now + TIMEOUT;
                     }
-                    !is_too_old && !has_departed
+                    !is_over && !has_departed
                 });
                 self.count.fetch_sub(before - leases.len(), Ordering::Relaxed);
                 *first_due = leases.values().map(|held| held.due).min().unwrap_or(now);

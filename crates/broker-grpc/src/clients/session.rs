@@ -26,7 +26,7 @@ pub(crate) struct Session {
     pub(crate) replies: Mutex<Replies>,
     /// With an id of its own, because several clients can share a connection.
     ends: sprocket_broker::Connection,
-    connection: Arc<Connection>,
+    pub(crate) connection: Arc<Connection>,
     caller: Caller,
     language: Language,
     broker_name: Name,

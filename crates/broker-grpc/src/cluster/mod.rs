@@ -84,7 +84,7 @@ impl Cluster {
 
     /// The broker to ask about a topic's type or a group's settings: this one if it has the topic, as a slave too.
     pub(crate) fn nearest(&self, origin: &Origin, route: &Route) -> Result<Master> {
-        if route.replica_set(&self.broker.identity.name).is_some() {
+        if route.replica_set(&self.broker.identity.name).is_some_and(|set| set.missing_since.is_none()) {
             return Ok(self.local(origin));
         }
         let remote = route.replica_sets.iter().find_map(|set| set.master.clone());

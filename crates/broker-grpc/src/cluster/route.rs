@@ -31,7 +31,7 @@ pub(crate) struct ReplicaSet {
     /// Those that message groups are spread over, which an operator can fix in `orderTopicConf`.
     fifo_queues: u32,
     /// Set if the name servers no longer list it.
-    missing_since: Option<Instant>,
+    pub(super) missing_since: Option<Instant>,
 }
 
 impl Route {

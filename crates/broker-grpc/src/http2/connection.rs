@@ -44,7 +44,7 @@ pub(crate) struct Connection {
     /// Why it is to be closed.
     pub(super) fault: OnceLock<&'static str>,
     /// Since that was last checked.
-    pub(super) has_read: AtomicBool,
+    pub(super) is_active: AtomicBool,
     load: Arc<Load>,
     open_bytes: AtomicUsize,
 }
@@ -74,7 +74,7 @@ impl Connection {
             frame_pools,
             slot: Mutex::new(Some(slot)),
             fault: OnceLock::new(),
-            has_read: false.into(),
+            is_active: false.into(),
             load,
             open_bytes: 0.into(),
         }
@@ -83,6 +83,11 @@ impl Connection {
     /// Call it when a call has been authorized.
     pub(crate) fn establish(&self) {
         self.slot.lock().iter_mut().for_each(ConnectionSlot::establish);
+    }
+
+    /// Keeps it from counting as idle.
+    pub(crate) fn note_activity(&self) {
+        self.is_active.store(true, Relaxed);
     }
 
     pub(super) fn close(&self) {

@@ -105,7 +105,7 @@ impl<'a> Driver<'a> {
 
     fn start_calls(&mut self, calls: &FuturesUnordered<Task<'a>>) {
         let connection = self.connection;
-        connection.has_read.store(true, Relaxed);
+        connection.note_activity();
         for (id, metadata) in std::mem::take(&mut self.reader.opened) {
             if calls.len() > MAX_CALLS || connection.unread.is_overflowing() {
                 connection.streams.lock().reset(id, Reason::RefusedStream);
@@ -147,15 +147,15 @@ impl<'a> Driver<'a> {
 /// Looks for a reason to close the connection. It never returns.
 async fn watch(connection: &Connection, idle_timeout: Duration) {
     let idle_timeout = if idle_timeout.is_zero() { Duration::MAX } else { idle_timeout };
-    let mut read_at = Instant::now();
+    let mut active_at = Instant::now();
     loop {
         sleep(UNREAD_GRACE.min(idle_timeout / 2)).await;
-        if connection.has_read.swap(false, Relaxed) {
-            read_at = Instant::now();
+        if connection.is_active.swap(false, Relaxed) {
+            active_at = Instant::now();
         }
         if connection.unread.has_overdue_reply() && connection.unread.all.is_short() {
             connection.fault.get_or_init(|| "it leaves replies unread, and others need the memory that they take");
-        } else if read_at.elapsed() >= idle_timeout {
+        } else if active_at.elapsed() >= idle_timeout {
             connection.fault.get_or_init(|| "it has been silent for serverChannelMaxIdleTimeSeconds");
         }
     }

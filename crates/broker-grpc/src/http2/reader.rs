@@ -70,7 +70,8 @@ impl Reader {
             (kind::DATA, None) if is_known => {
                 streams.receive(stream, frame.content()?, payload.len(), frame.has(flag::END_STREAM))?;
             }
-            (kind::RST_STREAM, None) if is_known => frame.exactly::<4>().map(|_| streams.remove(stream))?,
+            // Clients also reset streams whose headers they have not sent yet.
+            (kind::RST_STREAM, None) if stream != CONNECTION => frame.exactly::<4>().map(|_| streams.remove(stream))?,
             (kind::WINDOW_UPDATE, None) if is_known || stream == CONNECTION => {
                 streams.widen(stream, u32::from_be_bytes(frame.exactly()?) & MAX_WINDOW)?;
             }
@@ -153,6 +154,7 @@ mod tests {
             frame(kind::CONTINUATION, flag::END_HEADERS, 1, rest),
             frame(kind::DATA, flag::PADDED, 1, b"\x01one\0"),
             frame(0xEE, 0, 1, b"unknown"),
+            frame(kind::RST_STREAM, 0, 7, &[0, 0, 0, 8]),
             frame(kind::PING, 0, 0, b"12345678"),
             frame(kind::WINDOW_UPDATE, 0, 1, &[0, 0, 0, 1]),
             frame(kind::DATA, flag::END_STREAM, 1, b" two"),

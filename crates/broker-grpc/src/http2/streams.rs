@@ -46,6 +46,8 @@ pub(super) struct Streams {
 #[derive(Default)]
 struct Stream {
     received: BytesMut,
+    /// Whether `received` has been sized for what the call waits for.
+    is_awaited: bool,
     /// How much more the client may send.
     receive_window: usize,
     has_request_ended: bool,
@@ -152,6 +154,7 @@ impl Streams {
     pub(super) fn poll_received(&mut self, context: &Context<'_>, id: u32, size: usize) -> Poll<Option<&mut BytesMut>> {
         let Some(stream) = self.open.get_mut(&id) else { return Poll::Ready(None) };
         if stream.received.len() >= size || stream.has_request_ended {
+            stream.is_awaited = false;
             return Poll::Ready(Some(&mut stream.received));
         }
         let allowed = stream.received.len() + stream.receive_window;
@@ -160,7 +163,11 @@ impl Streams {
             stream.receive_window += increment;
             frames::write_window_update(&mut self.control, id, increment as u32);
         }
-        stream.received.reserve(size - stream.received.len());
+        if !std::mem::replace(&mut stream.is_awaited, true) {
+            // The old buffer may be far larger than what has been counted.
+            let earlier = std::mem::replace(&mut stream.received, BytesMut::with_capacity(size));
+            stream.received.extend_from_slice(&earlier);
+        }
         stream.waker = Some(context.waker().clone());
         Poll::Pending
     }

@@ -2,7 +2,7 @@ use std::io::Write;
 
 use bytes::Bytes;
 use flate2::Compression;
-use flate2::write::GzEncoder;
+use flate2::write::{GzEncoder, ZlibEncoder};
 use futures_util::future::join_all;
 use sprocket_broker_grpc::proto::*;
 
@@ -161,4 +161,26 @@ async fn a_stream_is_a_member_of_the_last_group_that_it_names_only() {
     stream.requests.send_data(frame(&prost::Message::encode_to_vec(&command)), false).unwrap();
     stream.next::<TelemetryCommand>().await.unwrap();
     assert_eq!(["first", "second"].map(|group| node.members(group).len()), [0, 1]);
+}
+
+#[tokio::test]
+async fn receives_that_all_need_memory_to_expand_a_body_do_not_wait_for_one_another() {
+    let (_cluster, node) = Cluster::single("").await;
+    let clients = join_all((0..31).map(|_| node.client("c"))).await;
+    let requests = Vec::from_iter((0..31).map(|group| waiting(receiving(&format!("g{group}"), "orders", "a"))));
+    let mut streams =
+        join_all(clients.iter().zip(&requests).map(|(client, it)| client.start("ReceiveMessage", it))).await;
+    let mut encoder = ZlibEncoder::new(Vec::new(), Compression::none());
+    encoder.write_all(&vec![7; 4_000_000]).unwrap();
+    clients[0].send(message("orders", encoder.finish().unwrap(), |it| it.body_encoding = encoding::GZIP)).await;
+    let first = join_all(streams.iter_mut().map(async |stream| {
+        let status = stream.next::<ReceiveMessageResponse>().await.unwrap().status.unwrap();
+        while stream.next::<()>().await.is_some() {}
+        Code(status.code)
+    }));
+    let codes = first.await;
+    assert!(
+        codes.contains(&Code::OK) && codes.iter().all(|it| [Code::OK, Code::TOO_MANY_REQUESTS].contains(it)),
+        "{codes:?}"
+    );
 }

@@ -112,6 +112,19 @@ async fn a_message_is_let_go_when_its_consumer_says_goodbye_vanishes_or_has_had_
 }
 
 #[tokio::test]
+async fn a_message_that_was_sent_over_a_broken_connection_is_not_renewed_for_the_next() {
+    let (_cluster, node) = Cluster::single("defaultInvisibleTimeMills=500").await;
+    let (first, request) = (node.client("c").await, waiting(renewed(receiving("g", "orders", "a"))));
+    first.send(plain("orders", "lost")).await;
+    assert_eq!(first.receive(&request).await.len(), 1);
+    let second = node.client("c").await;
+    second.send(plain("orders", "next")).await;
+    assert_eq!(texts(&second.receive(&request).await), ["next"]);
+    drop(first);
+    assert_eq!(texts(&second.receive(&request).await), ["lost"]);
+}
+
+#[tokio::test]
 async fn a_fifo_group_holds_a_message_group_up_until_its_first_message_is_given_up_on() {
     let (_cluster, node) = Cluster::single("").await;
     node.put_group(GroupConfig { consume_message_orderly: true, retry_max_times: 2, ..GroupConfig::new("g") }).await;
