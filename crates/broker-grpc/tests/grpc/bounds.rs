@@ -165,11 +165,15 @@ async fn a_stream_is_a_member_of_the_last_group_that_it_names_only() {
 
 #[tokio::test]
 async fn receives_that_all_need_memory_to_expand_a_body_do_not_wait_for_one_another() {
-    let (_cluster, node) = Cluster::single("").await;
+    // On one thread, all the pops are answered before any call goes on.
+    let (_cluster, node) = Cluster::single("networkThreads=1").await;
     let clients = join_all((0..31).map(|_| node.client("c"))).await;
     let requests = Vec::from_iter((0..31).map(|group| waiting(receiving(&format!("g{group}"), "orders", "a"))));
     let mut streams =
         join_all(clients.iter().zip(&requests).map(|(client, it)| client.start("ReceiveMessage", it))).await;
+    for request in &requests {
+        node.until_a_pop_waits(&request.group.name, "orders").await;
+    }
     let mut encoder = ZlibEncoder::new(Vec::new(), Compression::none());
     encoder.write_all(&vec![7; 4_000_000]).unwrap();
     clients[0].send(message("orders", encoder.finish().unwrap(), |it| it.body_encoding = encoding::GZIP)).await;

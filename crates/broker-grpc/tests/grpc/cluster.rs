@@ -6,7 +6,7 @@ use sprocket_broker_grpc::{UnknownTopics, front_end};
 use sprocket_broker_remoting::{BrokerServer, Options, StartError};
 use sprocket_namesrv::NameServer;
 use sprocket_protocol::bodies::{GroupConfig, TopicConfig, TopicConfigs};
-use sprocket_protocol::requests::{PutGroup, PutTopics};
+use sprocket_protocol::requests::{CountWaitingPops, PutGroup, PutTopics, WaitingPops};
 use sprocket_protocol::{Request, Status};
 use sprocket_remoting::{Link, Transport};
 use sprocket_settings::{BrokerSettings, NamesrvSettings, Settings};
@@ -96,6 +96,12 @@ impl Node {
     pub(crate) fn lag(&self, group: &str, topic: &str) -> u64 {
         let backlogs = self.inspector().backlogs_of_group(&group.into());
         backlogs.iter().filter(|backlog| *backlog.topic == *topic).map(|backlog| backlog.lag()).sum()
+    }
+
+    pub(crate) async fn until_a_pop_waits(&self, group: &str, topic: &str) {
+        let request = CountWaitingPops { group, topic, queue: -1 };
+        let count = async || self.administer(&request).await.read::<WaitingPops>().unwrap().count;
+        eventually("the pop to wait", async || (count().await == 1).then_some(())).await;
     }
 
     pub(crate) async fn administer<'a, R: Request<'a>>(&self, request: &R) -> sprocket_remoting::Response {

@@ -4,7 +4,6 @@ use sprocket_broker::Protocol;
 use sprocket_broker_grpc::proto::*;
 use sprocket_client::admin::{Admin, Resend};
 use sprocket_protocol::bodies::GroupConfig;
-use sprocket_protocol::requests::{CountWaitingPops, WaitingPops};
 
 use crate::client::*;
 use crate::cluster::{Cluster, Node, eventually};
@@ -17,17 +16,6 @@ async fn two(settings: &str) -> (Cluster, Node, Node) {
     let (near, far) = (cluster.broker("a", settings).await, cluster.broker("b", settings).await);
     far.put_topic("far", 1, None).await;
     (cluster, near, far)
-}
-
-async fn until_a_pop_waits(node: &Node) {
-    let count = async || {
-        node.administer(&CountWaitingPops { group: "g", topic: "far", queue: -1 })
-            .await
-            .read::<WaitingPops>()
-            .unwrap()
-            .count
-    };
-    eventually("the pop to wait", async || (count().await == 1).then_some(())).await;
 }
 
 #[tokio::test]
@@ -141,7 +129,7 @@ async fn what_a_forwarded_receive_gets_after_its_client_has_gone_is_given_back_u
         let (mut gone, other, request) =
             (near.client("gone").await, far.client("other").await, waiting(receiving("g", "far", "b")));
         let mut stream = gone.start("ReceiveMessage", &request).await;
-        until_a_pop_waits(&far).await;
+        far.until_a_pop_waits("g", "far").await;
         if is_disconnected {
             let _telemetry = gone.join(consumer_of("g", "far")).await;
             gone.connection.shutdown().await;
