@@ -15,6 +15,7 @@ mod pops;
 mod pulls;
 mod registration;
 mod replicas;
+mod reserved_port;
 mod scrub;
 mod sends;
 mod threads;

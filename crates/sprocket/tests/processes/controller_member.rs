@@ -1,18 +1,18 @@
 //! A name server whose member of the controller cannot save.
 
 use std::io::Read;
-use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use sprocket_controller::Client;
 use sprocket_protocol::bodies::Report;
 
+use crate::reserved_port::reserved_port;
 use crate::running::{Running, wait_until};
 
 /// Has `break_disk` strike once the controller works, and expects its process to fail with `cause`.
 pub(crate) async fn expect_exit(directory: &Path, cause: &str, break_disk: impl FnOnce(&Running)) {
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = reserved_port();
     let (file, home) = (directory.join("namesrv.conf"), directory.display());
     let settings = format!(
         "bindAddress=127.0.0.1\nlistenPort=0\nkvConfigPath={home}/kv.json\nenableControllerInNamesrv=true\n\

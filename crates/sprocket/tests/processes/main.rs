@@ -18,6 +18,8 @@ mod local_cluster;
 #[cfg(feature = "root-tests")]
 mod real_disks;
 mod releases;
+#[path = "../../../broker-remoting/tests/broker/reserved_port.rs"]
+mod reserved_port;
 mod running;
 mod settings;
 mod stopping;

@@ -20,6 +20,7 @@ use tokio::net::TcpStream;
 
 use crate::client::{Sent, message, properties};
 use crate::node::{PATIENCE, eventually};
+use crate::reserved_port::reserved_port;
 
 /// Each account's key is its name and `-key`.
 const ACCOUNTS: &str = "
@@ -48,7 +49,7 @@ impl Site {
         let common =
             format!("listenPort=0\nbindAddress=127.0.0.1\naclEnable=true\naclFile={}\n{for_both}", accounts.display());
         let mut settings = NamesrvSettings { kv_config_path: directory.path().join("kv.json"), ..Default::default() };
-        let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let port = reserved_port();
         let controller = format!(
             "enableControllerInNamesrv=true\ncontrollerDLegerPeers=n0-127.0.0.1:{port}\ncontrollerDLegerSelfId=n0"
         );

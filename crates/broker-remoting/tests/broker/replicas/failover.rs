@@ -6,13 +6,14 @@ use sprocket_protocol::record::flags::COMMITTED;
 use super::*;
 use crate::client::{held_pull, message};
 use crate::held_messages::{HALF, end};
+use crate::reserved_port::reserved_port;
 
 pub(super) fn elected(settings: &str) -> ReplicaSet {
     elected_under("", settings)
 }
 
 pub(super) fn elected_under(for_name_server: &str, settings: &str) -> ReplicaSet {
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = reserved_port();
     let mut group = ReplicaSet::with(|directory| {
         let store = directory.join("controller");
         format!(

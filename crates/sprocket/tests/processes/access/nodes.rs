@@ -11,6 +11,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
+use crate::reserved_port::reserved_port;
 use crate::running::{PATIENCE, Running, ask, sprocket, wait_until};
 
 const ACCOUNTS: &str = "accounts: [{accessKey: operator, secretKey: operator-key, admin: true}]";
@@ -82,7 +83,7 @@ async fn a_lone_broker_registers_but_gives_its_log_only_to_a_known_node_and_says
 async fn a_name_server_and_its_controller_admit_only_known_nodes_and_say_why() {
     let directory = tempfile::tempdir().unwrap();
     let home = |name| directory.path().join(name);
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = reserved_port();
     let member =
         format!("enableControllerInNamesrv=true\ncontrollerDLegerPeers=n0-127.0.0.1:{port}\ncontrollerDLegerSelfId=n0");
     let name_server =

@@ -1,6 +1,5 @@
 //! The commands that talk to the controller. It is real, and its replicas are fakes that only report.
 
-use std::net::TcpListener;
 use std::time::Duration;
 
 use sprocket_controller::Client;
@@ -9,11 +8,12 @@ use sprocket_protocol::bodies::{LogEnd, Proposal, Report};
 use tokio::task::JoinHandle;
 
 use super::test_cluster::{Outcome, TestCluster, cells};
+use crate::reserved_port::reserved_port;
 use crate::running::{Running, sprocket, wait_until};
 
 fn cluster_with_controller() -> TestCluster {
     let directory = tempfile::tempdir().unwrap();
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = reserved_port();
     let (file, home) = (directory.path().join("namesrv.conf"), directory.path().display());
     let settings = format!(
         "bindAddress=127.0.0.1\nlistenPort=0\nkvConfigPath={home}/kv.json\nenableControllerInNamesrv=true\n\

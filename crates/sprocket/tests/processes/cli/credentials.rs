@@ -1,11 +1,11 @@
 //! The options for credentials and TLS.
 
-use std::net::TcpListener;
 use std::process::Stdio;
 
 use tempfile::TempDir;
 
 use super::test_cluster::Outcome;
+use crate::reserved_port::reserved_port;
 use crate::running::{Running, serve, sprocket, wait_until};
 
 const ACCOUNTS: &str = "
@@ -102,7 +102,7 @@ fn a_refusal_names_the_option_that_is_missing_or_wrong() {
 #[tokio::test]
 async fn a_closed_controller_takes_the_cluster_secret_or_an_admin() {
     let directory = tempfile::tempdir().unwrap();
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = reserved_port();
     let settings = format!(
         "bindAddress=127.0.0.1\nlistenPort=0\nkvConfigPath=kv.json\nenableControllerInNamesrv=true
         controllerDLegerPeers=n0-127.0.0.1:{port}\ncontrollerDLegerSelfId=n0\ncontrollerStorePath=raft

@@ -6,7 +6,6 @@
 mod contents;
 mod making;
 
-use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
 
@@ -15,6 +14,7 @@ use tempfile::TempDir;
 
 use self::contents::ROUNDS;
 use crate::cli::test_cluster::{Outcome, TestCluster, column};
+use crate::reserved_port::reserved_port;
 use crate::running::{Running, sprocket, wait_until};
 
 /// Tiny files, which nothing expires from and whose far timers stay pending until 2085.
@@ -36,7 +36,7 @@ fn unpack(name: &str) -> TempDir {
 
 /// A name server whose controller keeps its database in `directory`, as the brokers will their stores.
 fn cluster_in(directory: TempDir) -> TestCluster {
-    let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let port = reserved_port();
     let (file, home) = (directory.path().join("namesrv.conf"), directory.path().display());
     let settings = format!(
         "bindAddress=127.0.0.1\nlistenPort=0\nkvConfigPath={home}/kv.json\nenableControllerInNamesrv=true\n\
