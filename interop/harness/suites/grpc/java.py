@@ -18,7 +18,7 @@ _NEED_ACCOUNTS = ("Credentials", "SpringCredentials")
 _EXCUSES = {
     (5, "topicWithoutATypeTakesEveryType"): "Apache takes such a topic for a NORMAL one",
     (5, "remotingPortOfTheBrokerTakesGrpcToo"): "Apache's broker speaks no gRPC",
-    (5, "consumerShowsInMqadmin"): "Apache's broker does not know the consumers of a proxy in cluster mode",
+    (5, "consumerShowsInMqadmin"): "Apache gives a gRPC group no retry topic, by which mqadmin finds its broker",
     (5, "malformedFilterIsRefused"): "Apache reports bad SQL as an error of its own, 50001",
     (5, "uncheckedTransactionIsCommittedAfterAMinute"): "Apache's proxy forgets a transaction after 30 s",
     (5, "liteMessageIsRefused"): "Apache has lite topics",
