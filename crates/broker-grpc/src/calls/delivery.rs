@@ -79,7 +79,7 @@ pub(super) async fn deliver(
     let leases: Vec<_> = messages.into_iter().map(|message| message.lease).collect();
     let (sent, unsent) = leases.split_at(sent);
     if request.is_renewed {
-        front.renewals.add(client, origin, sent.iter());
+        front.renewals.add(client, origin, replies.sent(), sent);
     }
     let (is_written, ()) = join(replies.finish_and_wait(), give_back(call, unsent, ExtensionKind::Suspension)).await;
     if !is_written {

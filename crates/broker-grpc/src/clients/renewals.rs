@@ -18,7 +18,7 @@ use super::ClientKey;
 use crate::cluster::Cluster;
 use crate::cluster::messaging::Origin;
 use crate::failure::{Failure, Result};
-use crate::http2::connection::Connection;
+use crate::http2::replies::SentReply;
 use crate::messages::handles::Lease;
 use crate::proto::Code;
 
@@ -54,8 +54,8 @@ struct Held {
     latest: Arc<tokio::sync::Mutex<Option<Lease>>>,
     due: Instant,
     received_at: Instant,
-    /// If this breaks, the message may never have arrived, even though its consumer comes back.
-    sent_over: Arc<Connection>,
+    /// If this is lost, so is the message, even though its consumer stays or comes back.
+    reply: SentReply,
 }
 
 struct Renewal {
@@ -81,15 +81,15 @@ impl Renewals {
         }
     }
 
-    pub(crate) fn add<'a>(&self, client: &ClientKey, origin: &Origin, leases: impl Iterator<Item = &'a Lease>) {
+    pub(crate) fn add(&self, client: &ClientKey, origin: &Origin, reply: SentReply, leases: &[Lease]) {
         let (now, mut holders) = (Instant::now(), self.holders.lock());
         let due = now + self.invisible_for() / 2;
         let new = || Holder { origin: origin.clone(), departs_at: None, leases: HashMap::default(), first_due: due };
         let holder = holders.entry(client.clone()).or_insert_with(new);
         let before = holder.leases.len();
-        holder.leases.extend(leases.map(|lease| {
+        holder.leases.extend(leases.iter().map(|lease| {
             let latest = Arc::new(Some(lease.clone()).into());
-            (lease.clone(), Held { latest, due, received_at: now, sent_over: origin.connection.clone() })
+            (lease.clone(), Held { latest, due, received_at: now, reply: reply.clone() })
         }));
         (holder.origin, holder.departs_at, holder.first_due) = (origin.clone(), None, holder.first_due.min(due));
         self.count.fetch_add(holder.leases.len() - before, Ordering::Relaxed);
@@ -167,8 +167,9 @@ impl Renewals {
                     if due.len() >= room || !has_departed && held.due > now {
                         return true;
                     }
-                    let is_over =
-                        now - held.received_at >= max_age || departs_at.is_none() && held.sent_over.is_closed();
+                    let is_over = now - held.received_at >= max_age
+                        || held.reply.came_too_late()
+                        || departs_at.is_none() && held.reply.has_lost_connection();
                     if !is_over {
                         let origin = Origin { thread: 0, deadline: now + TIMEOUT, ..origin.clone() };
                         due.push(Renewal {

@@ -71,7 +71,9 @@ impl Reader {
                 streams.receive(stream, frame.content()?, payload.len(), frame.has(flag::END_STREAM))?;
             }
             // Clients also reset streams whose headers they have not sent yet.
-            (kind::RST_STREAM, None) if stream != CONNECTION => frame.exactly::<4>().map(|_| streams.remove(stream))?,
+            (kind::RST_STREAM, None) if stream != CONNECTION => {
+                streams.receive_reset(stream, u32::from_be_bytes(frame.exactly()?));
+            }
             (kind::WINDOW_UPDATE, None) if is_known || stream == CONNECTION => {
                 streams.widen(stream, u32::from_be_bytes(frame.exactly()?) & MAX_WINDOW)?;
             }

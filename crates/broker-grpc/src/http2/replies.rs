@@ -36,6 +36,13 @@ pub(crate) struct Replies {
     has_ended: bool,
 }
 
+/// For asking about a reply after its call has ended.
+#[derive(Clone)]
+pub(crate) struct SentReply {
+    connection: Arc<Connection>,
+    stream: u32,
+}
+
 impl Messages {
     pub(crate) fn with_capacity(bytes: usize) -> Self {
         Self(Vec::with_capacity(bytes))
@@ -75,6 +82,10 @@ impl Replies {
         !self.connection.streams.lock().is_open(self.stream)
     }
 
+    pub(crate) fn sent(&self) -> SentReply {
+        SentReply { connection: self.connection.clone(), stream: self.stream }
+    }
+
     pub(crate) fn finish(&mut self) {
         self.end(hpack::SUCCESS.into(), None);
     }
@@ -101,6 +112,18 @@ impl Replies {
     fn end(&mut self, trailers: Cow<'static, [u8]>, on_written: Option<oneshot::Sender<()>>) {
         self.has_ended = true;
         self.connection.streams.lock().end(self.stream, trailers, on_written);
+    }
+}
+
+impl SentReply {
+    /// Then it may never have arrived.
+    pub(crate) fn has_lost_connection(&self) -> bool {
+        self.connection.is_closed()
+    }
+
+    /// Whether the client gave up on the call while the reply was on its way.
+    pub(crate) fn came_too_late(&self) -> bool {
+        self.connection.streams.lock().was_reset_late(self.stream)
     }
 }
 

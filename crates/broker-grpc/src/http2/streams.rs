@@ -1,9 +1,10 @@
 //! A connection's open streams: what each has received, what it has to send, and flow control in both directions.
 //!
-//! A stream is here until its reply is written or it is reset. Whatever then names it has no effect.
+//! A stream is here until its reply is written or it is reset. Whatever then names it has no effect, but a reset
+//! is remembered.
 
 use std::borrow::Cow;
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::task::{Context, Poll, Waker};
 
 use bytes::BytesMut;
@@ -23,6 +24,7 @@ pub(super) const MAX_HEADER_BYTES: usize = 16 << 10;
 pub(crate) const STREAM_WINDOW: usize = MAX_SMALL_FRAME;
 /// A table that has grown past this shrinks again when it is mostly empty.
 const USUAL_STREAMS: usize = 128;
+const MAX_LATE_RESETS: usize = 1024;
 
 const TOO_WIDE: Violation = Violation(Reason::FlowControl, "a window is too wide");
 
@@ -30,6 +32,8 @@ pub(super) struct Streams {
     open: HashMap<u32, Stream>,
     /// Those with something to write, in their turn.
     scheduled: VecDeque<u32>,
+    /// The latest that the client gave up on while their whole reply was on its way.
+    reset_late: BTreeSet<u32>,
     /// Frames that go out ahead of any stream's.
     pub(super) control: Vec<u8>,
     pub(super) must_resize_table: bool,
@@ -84,6 +88,7 @@ impl Streams {
         Self {
             open: HashMap::default(),
             scheduled: VecDeque::new(),
+            reset_late: BTreeSet::new(),
             control,
             must_resize_table: false,
             send_window: INITIAL_WINDOW.into(),
@@ -117,7 +122,19 @@ impl Streams {
         }
     }
 
-    pub(super) fn remove(&mut self, id: u32) {
+    pub(super) fn receive_reset(&mut self, id: u32, reason: u32) {
+        let is_late = !self.is_open(id) && reason != Reason::NoError as u32;
+        if is_late && self.reset_late.insert(id) && self.reset_late.len() > MAX_LATE_RESETS {
+            self.reset_late.pop_first();
+        }
+        self.remove(id);
+    }
+
+    pub(super) fn was_reset_late(&self, id: u32) -> bool {
+        self.reset_late.contains(&id)
+    }
+
+    fn remove(&mut self, id: u32) {
         self.open.remove(&id).into_iter().filter_map(|stream| stream.waker).for_each(Waker::wake);
         if self.open.capacity() > USUAL_STREAMS.max(8 * self.open.len()) {
             self.open.shrink_to(2 * self.open.len());

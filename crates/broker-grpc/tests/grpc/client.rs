@@ -97,7 +97,10 @@ impl Client {
     }
 
     pub(crate) async fn connect_with(builder: &h2::client::Builder, address: SocketAddr, id: &str) -> Self {
-        let socket = TcpStream::connect(address).await.unwrap();
+        Self::over(builder, TcpStream::connect(address).await.unwrap(), id).await
+    }
+
+    pub(crate) async fn over(builder: &h2::client::Builder, socket: TcpStream, id: &str) -> Self {
         socket.set_nodelay(true).unwrap();
         let (calls, connection) = builder.handshake(socket).await.unwrap();
         let connection = JoinSet::from_iter([async { _ = connection.await }]);

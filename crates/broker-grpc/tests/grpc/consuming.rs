@@ -1,3 +1,5 @@
+use std::io::Write;
+
 use sprocket_broker_grpc::proto::*;
 use sprocket_protocol::bodies::GroupConfig;
 use sprocket_protocol::requests::{GetConsumerIds, GetRunningInfo};
@@ -122,6 +124,24 @@ async fn a_message_that_was_sent_over_a_broken_connection_is_not_renewed_for_the
     assert_eq!(texts(&second.receive(&request).await), ["next"]);
     drop(first);
     assert_eq!(texts(&second.receive(&request).await), ["lost"]);
+}
+
+#[tokio::test]
+async fn a_message_is_not_renewed_if_its_reply_crossed_the_receives_cancellation() {
+    let (_cluster, node) = Cluster::single("defaultInvisibleTimeMills=500").await;
+    let mut socket = std::net::TcpStream::connect(node.server.address()).unwrap();
+    socket.set_nonblocking(true).unwrap();
+    let client = Client::over(&Default::default(), socket.try_clone().unwrap().try_into().unwrap(), "c").await;
+    let request = waiting(renewed(receiving("g", "orders", "a")));
+    for (body, reason) in [("kept", h2::Reason::NO_ERROR), ("lost", h2::Reason::CANCEL)] {
+        client.send(plain("orders", body)).await;
+        let mut stream = client.start("ReceiveMessage", &request).await;
+        assert_eq!(texts(&stream.messages().await), [body]);
+        // The client's library would not reset a stream that it has seen end.
+        let (id, reason) = (stream.requests.stream_id().as_u32().to_be_bytes(), u32::from(reason).to_be_bytes());
+        socket.write_all(&[&[0, 0, 4, 3, 0][..], &id, &reason].concat()).unwrap();
+    }
+    assert_eq!(texts(&client.receive(&request).await), ["lost"]);
 }
 
 #[tokio::test]
