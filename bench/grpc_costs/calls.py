@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from comparison import machine
+from comparison import balloon, machine
 from harness.network import LOOPBACK
 from harness.suites.clusters.orders import Orders
 
@@ -63,12 +63,13 @@ def measure(client: Orders, server: Running, plan: Plan, warm_seconds: float) ->
     for body in plan.bodies:
         # Or this row would pay for writing out the pages that the last one left.
         os.sync()
-        machine.await_quiet(server.pids)
-        for _ in range(plan.rounds):
-            send = _sample(client, server, f"send {BODIES[body]} {plan.millis}")
-            receive = _sample(client, server, f"receive {send.messages}")
-            for call, sample in zip(CALLS, (send, receive), strict=True):
-                costs.samples.setdefault((call, body), []).append(sample)
+        with balloon.held_off():
+            machine.await_quiet(server.pids)
+            for _ in range(plan.rounds):
+                send = _sample(client, server, f"send {BODIES[body]} {plan.millis}")
+                receive = _sample(client, server, f"receive {send.messages}")
+                for call, sample in zip(CALLS, (send, receive), strict=True):
+                    costs.samples.setdefault((call, body), []).append(sample)
         costs.anonymous_bytes[body] = sum(map(machine.anonymous_bytes, server.pids))
     client.order("close")
     return costs

@@ -50,7 +50,7 @@ def _compare_calls(options: argparse.Namespace, sprocket: Server, directory: Pat
         for name in filter(options.rows.__contains__, CONTENDERS):
             print(f"measuring {name}", file=sys.stderr)
             # Sprocket needs next to none, but in the first turn the client is cold.
-            warm_seconds = options.warm_up * (1 if CONTENDERS[name].is_jvm else 0.02 if results else 0.4)
+            warm_seconds = options.warm_up * (1 if CONTENDERS[name].is_jvm else 0.01 if results else 0.2)
             with CONTENDERS[name].running(sprocket, directory / name, host) as server:
                 results[name] = calls.measure(client, server, plan, warm_seconds)
     in_flight, batch = client.greeting
@@ -80,9 +80,9 @@ def _parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--rows", nargs="+", choices=_ROWS, default=_ROWS, help="cluster and local are Apache's modes")
     parser.add_argument("--bodies", nargs="+", choices=calls.BODIES, default=list(calls.BODIES), help="their sizes")
-    parser.add_argument("--rounds", type=int, default=3, help="for each server and body")
+    parser.add_argument("--rounds", type=int, default=5, help="for each server and body")
     parser.add_argument("--seconds", type=float, default=1, help="of sending in a round, which then receives it all")
-    parser.add_argument("--warm-up", type=float, default=50, help="seconds for each of Apache's modes")
+    parser.add_argument("--warm-up", type=float, default=150, help="seconds for each of Apache's modes")
     parser.add_argument("--consumers", type=int, default=10_000, help="idle ones")
     parser.add_argument("--hold", type=float, default=5, help="seconds for which they stay, once all are there")
     return parser.parse_args()
