@@ -208,8 +208,9 @@ impl ControllerMember {
     }
 
     async fn status(&self) -> Result<ControllerStatus, Refusal> {
-        let members = self.member_statuses().await?;
         let sets = self.as_leader(|term, sets, now| term.elections.status(sets, now)).await?;
+        // Only committed changes show, because operators take one as the sign that they may replace the next member.
+        let members = self.member_statuses(&self.state_machine.members()).await?;
         Ok(ControllerStatus { members, groups: sets })
     }
 

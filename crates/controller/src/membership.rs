@@ -183,14 +183,17 @@ impl ControllerMember {
         Ok(())
     }
 
-    pub(crate) async fn member_statuses(&self) -> Result<Vec<MemberStatus>, Refusal> {
+    pub(crate) async fn member_statuses(
+        &self,
+        members: &StoredMembershipOf<Types>,
+    ) -> Result<Vec<MemberStatus>, Refusal> {
         let statuses = self.as_leader(|term, _, now| {
-            let members = self.members();
             let status = |(&id, node): (&MemberId, &MemberNode)| MemberStatus {
                 name: node.name.clone(),
                 address: node.address.clone(),
                 is_leader: id == self.id,
-                is_voter: members.voter_ids().any(|voter| voter == id),
+                // Halfway through a change, a majority of the old voters is still needed.
+                is_voter: members.get_joint_config().first().is_some_and(|voters| voters.contains(&id)),
                 is_alive: id == self.id
                     || term.member_liveness.last.contains_key(&id) && !term.member_liveness.is_gone(id, now),
             };

@@ -47,6 +47,10 @@ impl StateMachine {
         look(&self.applied.lock().groups)
     }
 
+    pub(crate) fn members(&self) -> StoredMembershipOf<Types> {
+        self.applied.lock().meta.last_membership.clone()
+    }
+
     async fn save(&self, image: &MachineState) -> io::Result<()> {
         let mut snapshot = self.snapshot.lock().await;
         if snapshot.as_ref().is_none_or(|saved| saved.meta.last_log_id < image.meta.last_log_id) {
