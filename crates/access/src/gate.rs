@@ -9,7 +9,7 @@ use sprocket_protocol::record::{Message, Record};
 use sprocket_protocol::{Content, Need, Needs, Refusal, Status, requests};
 
 use crate::signature::{Signed, TextSignature, is_relayed};
-use crate::{Account, Accounts, Cluster, Credentials, Denied, Networks, log_refusal};
+use crate::{Account, Accounts, AllowList, Cluster, Credentials, Denied, Networks, log_refusal};
 
 const UNSIGNED: &str = "the request is not signed; give the client an account's keys";
 
@@ -21,6 +21,8 @@ pub struct Gate {
     pub cluster: Cluster,
     /// A server applies these to connections, before any request gets here.
     pub networks: Networks,
+    /// Those that may say, by the PROXY protocol, whose connection they carry.
+    pub proxies: AllowList,
 }
 
 /// The connection that a request came on.

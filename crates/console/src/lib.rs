@@ -79,7 +79,8 @@ impl Console {
     pub fn start(settings: &BrokerSettings) -> Result<Self, StartError> {
         let port = settings.http_port.unwrap_or(settings.listen_port.saturating_sub(1));
         let networks = settings.networks().and(settings.metrics_allowed_addresses.clone());
-        let transport = Transport::open(settings.tls.config()?, &Gate { networks, ..Gate::default() })?;
+        let proxies = settings.proxy_protocol_addresses.clone();
+        let transport = Transport::open(settings.tls.config()?, &Gate { networks, proxies, ..Gate::default() })?;
         let state =
             Arc::new(AppState::new(Access::new(settings), transport.server_tls.clone(), transport.client_tls.clone()));
         let (stop, stopped) = oneshot::channel();

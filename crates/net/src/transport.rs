@@ -1,6 +1,6 @@
 //! How a process secures its connections.
 
-use sprocket_access::{ClientTlsConfig, Cluster, Credentials, Gate, Networks, ServerTlsConfig, TlsConfig};
+use sprocket_access::{AllowList, ClientTlsConfig, Cluster, Credentials, Gate, Networks, ServerTlsConfig, TlsConfig};
 
 use crate::{ClientTls, ServerTls, TlsError};
 
@@ -15,6 +15,8 @@ pub struct Transport {
     pub cluster: Cluster,
     /// Whom it serves, beside nodes that prove the secret.
     pub networks: Networks,
+    /// From whom it takes a header of the PROXY protocol.
+    pub proxies: AllowList,
     /// Signs each request that it makes.
     pub credentials: Option<Credentials>,
 }
@@ -31,6 +33,7 @@ impl Transport {
             client_tls: tls.client.map(client).transpose()?,
             cluster: gate.cluster.clone(),
             networks: gate.networks.clone(),
+            proxies: gate.proxies.clone(),
             credentials: None,
         })
     }

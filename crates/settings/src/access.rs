@@ -52,7 +52,8 @@ macro_rules! access_control {
                 let accounts = self.account_files()?.map(Accounts::open).transpose();
                 let accounts = accounts.map_err(|error| Position::default().error(error.to_string()))?;
                 let cluster = Cluster::new(secret, self.cluster_allowed_addresses.clone());
-                Ok(Gate { cluster: cluster.with_accounts(accounts.clone()), accounts, networks: self.networks() })
+                let (networks, proxies) = (self.networks(), self.proxy_protocol_addresses.clone());
+                Ok(Gate { cluster: cluster.with_accounts(accounts.clone()), accounts, networks, proxies })
             }
 
             /// The addresses that are served.
@@ -99,6 +100,7 @@ impl BrokerSettings {
             cluster_secret: self.cluster_secret.clone(),
             cluster_secret_file: self.cluster_secret_file.clone(),
             cluster_allowed_addresses: self.cluster_allowed_addresses.clone(),
+            proxy_protocol_addresses: self.proxy_protocol_addresses.clone(),
             tls: self.tls.clone(),
             ..NamesrvSettings::default()
         })

@@ -9,6 +9,7 @@ use sprocket_access::{AllowList, Secret};
 use crate::TlsSettings;
 use crate::access::{Masked, Patterns};
 use crate::format::*;
+use crate::listeners::{ADVERTISED, LISTENING, ListenerAddresses};
 use crate::schema::{in_home, settings};
 
 /// Beyond this, one log keeps more threads from sending more: see `docs/performance.md`.
@@ -30,6 +31,13 @@ settings! {
         "listenPort" listen_port: u16 = 10911, Number(0, u16::MAX), AtStart;
         /// The local address to listen on.
         "bindAddress" bind_address: IpAddr = Ipv4Addr::UNSPECIFIED.into(), Ip, AtStart;
+        /// More ports for clients, each with a [name](listeners.md). Sprocket only.
+        "listeners" listeners: ListenerAddresses = ListenerAddresses::default(), LISTENING, AtStart;
+        /// The address that the clients of each listener are told. Sprocket only.
+        "advertisedListeners" advertised_listeners: ListenerAddresses = ListenerAddresses::default()
+            => "the listener's own address", ADVERTISED, AtStart;
+        /// The proxies that may name a connection's client by [the PROXY protocol](listeners.md#the-proxy-protocol). Sprocket only.
+        "proxyProtocolAddresses" proxy_protocol_addresses: AllowList = AllowList::default(), Patterns, AtStart;
         /// What clients may do: 2 to write, 4 to read, 6 for both.
         "brokerPermission" broker_permission: u8 = 6, Number(0, 7), AtRunTime;
         /// How often the broker registers with the name servers.

@@ -11,6 +11,7 @@ use crate::TlsSettings;
 use crate::access::{Masked, Patterns};
 use crate::apache::{Apache, DataPath, has_entry};
 use crate::format::{DOTTED_NAME, Flag, Format, Ip, Location, MILLIS, Number, Optional, POSITIVE, SECONDS};
+use crate::listeners::{ADVERTISED, LISTENING, ListenerAddresses};
 use crate::peers::Peers;
 use crate::schema::{in_home, settings};
 
@@ -22,6 +23,13 @@ settings! {
         "listenPort" listen_port: u16 = 9876, Number(0, u16::MAX), AtStart;
         /// The local address to listen on.
         "bindAddress" bind_address: IpAddr = Ipv4Addr::UNSPECIFIED.into(), Ip, AtStart;
+        /// More ports for clients, each with a [name](listeners.md). Sprocket only.
+        "listeners" listeners: ListenerAddresses = ListenerAddresses::default(), LISTENING, AtStart;
+        /// Where each listener is reached. Its host stands in for one that a broker leaves out. Sprocket only.
+        "advertisedListeners" advertised_listeners: ListenerAddresses = ListenerAddresses::default()
+            => "the address that the client connected to", ADVERTISED, AtStart;
+        /// The proxies that may name a connection's client by [the PROXY protocol](listeners.md#the-proxy-protocol). Sprocket only.
+        "proxyProtocolAddresses" proxy_protocol_addresses: AllowList = AllowList::default(), Patterns, AtStart;
         /// How long a connection may be silent before it is closed.
         "serverChannelMaxIdleTimeSeconds" server_channel_max_idle_time_seconds: Duration = Duration::from_secs(120),
             SECONDS, AtStart;
@@ -42,6 +50,12 @@ settings! {
         "clusterSecretFile" cluster_secret_file: Option<PathBuf> = None, Optional(Location), AtStart;
         /// The addresses that count as nodes without the secret, for Apache's servers. Sprocket only.
         "clusterAllowedAddresses" cluster_allowed_addresses: AllowList = AllowList::default(), Patterns, AtStart;
+
+        ["Health and metrics"]
+        /// The port for HTTP; 0 picks a free one. Sprocket only.
+        "httpPort" http_port: Option<u16> = None, Optional(Number(0, u16::MAX)), AtStart;
+        /// With access control on, the addresses that may read `/metrics` without an account. Sprocket only.
+        "metricsAllowedAddresses" metrics_allowed_addresses: AllowList = AllowList::default(), Patterns, AtStart;
 
         ["Routes"]
         /// The file that keeps the key-value configuration.
