@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from .deployment import Host
+from .deployment import THIS_HOST, Host
 from .process import HarnessError, run_tool
 
 _CLONE_NEWNET = 0x4000_0000
@@ -32,21 +32,23 @@ class Router:
         self._rules: list[str] = []
 
     def add_host(self) -> Host:
+        subnet = f"10.77.{self._hosts + 1}"
+        host = self.add_host_behind(THIS_HOST, subnet)
+        _ip(f"route add default via {subnet}.1", host)
+        return host
+
+    def add_host_behind(self, gateway: Host, subnet: str) -> Host:
+        """One at `subnet`.2, whose only route is to `gateway`, at `subnet`.1."""
         self._hosts += 1
-        link, subnet = f"host{self._hosts}", f"10.77.{self._hosts}"
+        link = f"host{self._hosts}"
         with _new_namespace():
             namespace = f"/proc/{os.getpid()}/fd/{self._cleanup.enter_context(_this_namespace())}"
         host = Host(f"{subnet}.2", ["nsenter", f"--net={namespace}"])
-        _ip(f"link add name {link} type veth peer name eth0 netns {namespace}")
-        _ip(f"address add {subnet}.1/24 dev {link}")
-        _ip(f"link set dev {link} up")
-        for command in (
-            "link set dev lo up",
-            f"address add {host.address}/24 dev eth0",
-            "link set dev eth0 up",
-            f"route add default via {subnet}.1",
-        ):
-            run_tool([*host.launcher, "ip", *command.split()])
+        _ip(f"link add name {link} type veth peer name eth0 netns {namespace}", gateway)
+        _ip(f"address add {subnet}.1/24 dev {link}", gateway)
+        _ip(f"link set dev {link} up", gateway)
+        for command in ("link set dev lo up", f"address add {host.address}/24 dev eth0", "link set dev eth0 up"):
+            _ip(command, host)
         return host
 
     def drop(self, sender: Host, receiver: Host) -> None:
@@ -73,6 +75,12 @@ def router() -> Iterator[Router]:
         yield Router(cleanup)
 
 
+def with_hosts_file(host: Host, file: Path) -> Host:
+    """The same host, whose programs see `file` as /etc/hosts."""
+    mounting = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/hosts && exec "$@"']
+    return Host(host.address, [*host.launcher, *mounting, file])
+
+
 @contextmanager
 def _new_namespace() -> Iterator[None]:
     libc = ctypes.CDLL(None, use_errno=True)
@@ -93,5 +101,5 @@ def _this_namespace() -> Iterator[int]:
         yield namespace.fileno()
 
 
-def _ip(command: str) -> None:
-    run_tool(["ip", *command.split()])
+def _ip(command: str, host: Host = THIS_HOST) -> None:
+    run_tool([*host.launcher, "ip", *command.split()])
