@@ -7,9 +7,9 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 use serde::Serialize;
-use sprocket_protocol::Need;
 use sprocket_protocol::bodies::{BrokerData, ClusterInfo, MASTER_ID};
 use sprocket_protocol::escape::EscapeControls;
+use sprocket_protocol::{Name, Need};
 use sprocket_remoting::Transport;
 use utoipa::ToSchema;
 
@@ -54,6 +54,7 @@ impl fmt::Display for Broker {
 pub struct NameServer {
     pub(crate) server: Server,
     brokers: Result<Vec<Broker>, Error>,
+    listener: Option<Name>,
 }
 
 impl NameServer {
@@ -61,11 +62,21 @@ impl NameServer {
         let members = |BrokerData { broker_addrs, broker_name, cluster, .. }| {
             broker_addrs.into_iter().map(move |(id, address)| Broker::new(&cluster, &broker_name, id, &address))
         };
-        Self { server, brokers: known.map(|known| known.broker_addr_table.into_values().flat_map(members).collect()) }
+        let listener = known.as_ref().ok().and_then(|known| known.listener.clone());
+        Self {
+            server,
+            listener,
+            brokers: known.map(|known| known.broker_addr_table.into_values().flat_map(members).collect()),
+        }
     }
 
     pub fn address(&self) -> &str {
         self.server.address()
+    }
+
+    /// The named listener on which it was reached, if any. The brokers' addresses are those for that listener.
+    pub fn listener(&self) -> Option<&str> {
+        self.listener.as_deref()
     }
 
     /// The error says why it did not answer.

@@ -61,7 +61,8 @@ async fn ask(
 }
 
 async fn find(name_servers: &[NameServer], transport: &Transport) -> Option<Client> {
-    let answering = name_servers.iter().filter(|server| server.brokers().is_ok());
+    // The controller has no addresses for the clients of a named listener.
+    let answering = name_servers.iter().filter(|server| server.brokers().is_ok() && server.listener().is_none());
     let asking: Vec<_> = answering.map(NameServer::settings).collect();
     let peers = join_all(asking).await.into_iter().flatten().find_map(|shown| {
         // Apache's name server lacks this key, and its controller speaks another protocol.

@@ -5,12 +5,14 @@ use std::collections::BTreeSet;
 use crate::Settings;
 
 /// Besides ports and paths, these say which server it is and where.
-const OWN_KEYS: [&str; 14] = [
+const OWN_KEYS: [&str; 16] = [
     "brokerName",
     "brokerId",
     "brokerIP1",
     "brokerIP2",
     "bindAddress",
+    "listeners",
+    "advertisedListeners",
     "haMasterAddress",
     "metricsPromExporterHost",
     "consoleHostNames",

@@ -24,13 +24,13 @@ pub(crate) fn accounts(gate: &Gate) -> Result<&Accounts, Refusal> {
     gate.accounts.as_deref().ok_or_else(|| Status::SYSTEM_ERROR.because("access control is off; set aclEnable=true"))
 }
 
-pub(crate) fn version(accounts: &Accounts, identity: &Identity) -> AccountsVersion {
+pub(crate) fn version(accounts: &Accounts, identity: &Identity, broker_address: String) -> AccountsVersion {
     let (main, each) = accounts.versions();
     AccountsVersion {
         version: String::from_utf8_lossy(&fastjson::to_vec(&main)).into(),
         versions: String::from_utf8_lossy(&fastjson::to_vec(&each)).into(),
         broker_name: identity.name.to_string(),
-        broker_address: identity.address.clone(),
+        broker_address,
         cluster: identity.cluster.to_string(),
     }
 }

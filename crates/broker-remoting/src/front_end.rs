@@ -7,7 +7,7 @@ use std::time::Instant;
 use sprocket_broker::inspect::{FrontEndStatus, NameServer};
 use sprocket_broker::{Broker, Share, Writer};
 use sprocket_protocol::{Content, Status};
-use sprocket_remoting::Call;
+use sprocket_remoting::{Call, Peer};
 use sprocket_replication::WriteRejection;
 use sprocket_store::disk::Disk;
 use sprocket_sync::Mutex;
@@ -56,6 +56,11 @@ impl FrontEnd {
     #[inline]
     pub(crate) fn try_share(&self) -> Option<Share<'_>> {
         self.broker.quiesce.try_share(self.thread)
+    }
+
+    /// This broker's address, as this client can use it.
+    pub(crate) fn address_for(&self, client: &Peer) -> String {
+        self.broker.identity.address_for(client.listener.as_deref(), client.local_address)
     }
 
     /// Answers a request that changed something, once the change is safe.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use sprocket_access::Gate;
 use sprocket_broker::inspect::Inspector;
 use sprocket_broker::{BackgroundTasks, Broker, BrokerParts, OpenError, clock};
+use sprocket_protocol::Name;
 use sprocket_remoting::{Http2Service, Limits, Listener, NetworkThreads, Server, Transport};
 use sprocket_replication::{Fatal, Role};
 use sprocket_settings::BrokerSettings;
@@ -27,6 +28,7 @@ use crate::second_front_end::Host;
 pub struct BrokerServer {
     address: SocketAddr,
     grpc_address: Option<SocketAddr>,
+    listeners: Vec<(Name, SocketAddr)>,
     server: Server,
     http2: Option<Arc<dyn Http2Service>>,
     registration: JoinSet<()>,
@@ -70,6 +72,15 @@ impl BrokerServer {
         self.grpc_address
     }
 
+    /// The named ones, with the addresses that they are bound to.
+    pub fn listeners(&self) -> &[(Name, SocketAddr)] {
+        &self.listeners
+    }
+
+    pub fn is_master(&self) -> bool {
+        matches!(self.front.broker.replica.role(), Role::Master { .. })
+    }
+
     pub fn inspector(&self) -> Inspector {
         Inspector::new(self.front.broker.clone(), self.front.clone())
     }
@@ -104,8 +115,10 @@ impl BrokerServer {
             options;
         let ports = Ports::bind(&settings, grpc_port_if_free)?;
         let identity = advertise::identity(&settings, &advertise, &ports).await;
-        let (address, Ports { clients, grpc, slaves }) = (ports.clients[0].address(), ports);
+        let (address, Ports { clients, grpc, named, slaves }) = (ports.clients[0].address(), ports);
         let grpc_address = grpc.as_ref().map(Listener::address);
+        let named: Vec<_> = named.into_iter().map(|(listener, _)| listener).collect();
+        let bound = named.iter().filter_map(|it| Some((it.name()?.clone(), it.address()))).collect();
         let limits = Limits {
             connections: settings.max_connections,
             idle_timeout: settings.server_channel_max_idle_time_seconds,
@@ -144,7 +157,7 @@ impl BrokerServer {
         }
         let dispatchers = Dispatcher::per_thread(fronts, runtimes);
         let host = Host { broker, transport: transport.clone(), runtimes: runtimes.to_vec(), first: front.clone() };
-        let (http2, listeners) = (http2.map(|start| start(host)), clients.into_iter().chain(grpc));
+        let (http2, listeners) = (http2.map(|start| start(host)), clients.into_iter().chain(grpc).chain(named));
         let service_of = |thread: usize| Arc::new(dispatchers[thread].clone()) as _;
         let server = Server::start_on(runtimes, &transport, listeners, service_of, http2.clone(), limits);
         let registration = registrar.start();
@@ -152,6 +165,7 @@ impl BrokerServer {
         Ok(Self {
             address,
             grpc_address,
+            listeners: bound,
             server,
             http2,
             registration,

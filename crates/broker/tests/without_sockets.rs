@@ -98,6 +98,7 @@ impl FrontEnd {
         let store = Arc::new(Store::open(Arc::new(OsDisk), store_config(&settings), clock::now()).unwrap());
         let address = SocketAddr::from(([127, 0, 0, 1], 10911));
         let identity = Identity {
+            listeners: sprocket_settings::ListenerAddresses::NONE,
             cluster: "cluster".into(),
             name: "broker".into(),
             address: address.to_string(),

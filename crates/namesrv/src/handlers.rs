@@ -1,6 +1,5 @@
 //! From requests to the tables, and back.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,11 +8,11 @@ use sprocket_access::Gate;
 use sprocket_protocol::bodies::{BrokerData, ClusterInfo, MASTER_ID, RegistrationBody, ReplicaGroup, TopicList};
 use sprocket_protocol::frame::Language;
 use sprocket_protocol::requests::*;
-use sprocket_protocol::{Refusal, Status, checksum};
+use sprocket_protocol::{Need, Needs, Refusal, Status, checksum};
 use sprocket_remoting::{Call, Peer, PeerId, Service};
-use sprocket_settings::Settings;
+use sprocket_settings::{ListenerAddresses, Settings};
 
-use crate::address;
+use crate::address::{self, Entrance};
 use crate::changes::{Change, Changes, Configuration};
 use crate::routes::{Outcome, Registrant, RouteTable};
 use crate::values::ORDERED_TOPICS;
@@ -31,19 +30,21 @@ pub(crate) struct Handlers {
     pub(crate) routes: Arc<Mutex<RouteTable<PeerId>>>,
     pub(crate) configuration: Arc<Mutex<Configuration>>,
     pub(crate) changes: Changes,
+    pub(crate) advertised: ListenerAddresses,
 }
 
 impl Service for Handlers {
     fn handle(&self, call: &Call<'_>) -> Result<(), Refusal> {
         self.gate.admit(call.header, call.body, call.peer.origin())?;
-        let reached_on = call.peer.local_address.ip();
+        check_listener(call)?;
+        let entrance = Entrance::of(call.peer, &self.advertised);
         let routes = || self.routes.lock();
         match call.header.code {
-            GetRoute::CODE => self.route(call, reached_on),
-            GetClusterInfo::CODE => call.serve(|_: GetClusterInfo| Ok(self.cluster_info(reached_on))),
+            GetRoute::CODE => self.route(call, entrance),
+            GetClusterInfo::CODE => call.serve(|_: GetClusterInfo| Ok(routes().cluster_info(entrance))),
 
-            RegisterBroker::CODE => call.serve(|request| self.register(request, call)),
-            RegisterChanges::CODE => call.serve(|request| self.register_changes(request, call.peer)),
+            RegisterBroker::CODE => call.serve(|request| self.register(request, call, entrance)),
+            RegisterChanges::CODE => call.serve(|request| self.register_changes(request, call.peer, entrance)),
             StageTopics::CODE => {
                 call.serve(|StageTopics { is_first, page }| routes().stage(call.peer.id, is_first, page))
             }
@@ -60,7 +61,7 @@ impl Service for Handlers {
                 routes().keep_alive(request.broker_name, request.broker_address, Instant::now());
                 Ok(())
             }),
-            GetReplicaGroup::CODE => call.serve(|request| Ok(self.replica_group(request, reached_on))),
+            GetReplicaGroup::CODE => call.serve(|request| Ok(self.replica_group(request, entrance))),
             PutRoute::CODE => call.serve(|put: PutRoute| routes().put_route(put.topic, &put.route.queue_datas)),
 
             DeleteRoute::CODE => call.serve(|request: DeleteRoute| {
@@ -79,7 +80,7 @@ impl Service for Handlers {
                 call.serve(|request: ListClusterTopics| Ok(routes().topics(|cluster, _| cluster == request.cluster)))
             }
             ListClusterAndBrokerTopics::CODE => {
-                call.serve(|_: ListClusterAndBrokerTopics| Ok(self.cluster_and_broker_topics(reached_on)))
+                call.serve(|_: ListClusterAndBrokerTopics| Ok(self.cluster_and_broker_topics(entrance)))
             }
             ListUnitTopics::CODE => call.serve(|_: ListUnitTopics| Ok(routes().topics(|_, flags| flags & UNIT != 0))),
             ListUnitSubscribedTopics::CODE => {
@@ -130,12 +131,12 @@ impl Handlers {
         }
     }
 
-    fn route(&self, call: &Call<'_>, reached_on: IpAddr) -> Result<(), Refusal> {
+    fn route(&self, call: &Call<'_>, entrance: Entrance<'_>) -> Result<(), Refusal> {
         let GetRoute { topic, standard_json_only } = call.read()?;
         // Apache's wording, which operators search for.
         let unknown = format_args!("No topic route info in name server for the topic: {topic}");
-        let mut route = self.routes.lock().route(topic).ok_or_else(|| Status::TOPIC_NOT_EXIST.because(unknown))?;
-        route.broker_datas.iter_mut().for_each(|set| complete_addresses(set, reached_on));
+        let mut route =
+            self.routes.lock().route(topic, entrance).ok_or_else(|| Status::TOPIC_NOT_EXIST.because(unknown))?;
         route.order_topic_conf = self.order_of(topic);
         if standard_json_only || call.header.version >= QUOTED_KEYS_SINCE {
             call.responder().answer(Ok(route.to_standard_json()));
@@ -150,34 +151,31 @@ impl Handlers {
         values.get(ORDERED_TOPICS, topic).filter(|_| settings.order_message_enable)
     }
 
-    fn cluster_info(&self, reached_on: IpAddr) -> ClusterInfo {
-        let mut info = self.routes.lock().cluster_info();
-        info.broker_addr_table.values_mut().for_each(|set| complete_addresses(set, reached_on));
-        info
-    }
-
-    fn replica_group(&self, request: GetReplicaGroup<'_>, reached_on: IpAddr) -> ReplicaGroup {
-        let mut set = BrokerData {
+    fn replica_group(&self, request: GetReplicaGroup<'_>, entrance: Entrance<'_>) -> ReplicaGroup {
+        let set = BrokerData {
             broker_name: request.broker_name.into(),
             cluster: request.cluster.into(),
-            ..self.routes.lock().replica_group(request.broker_name).unwrap_or_default()
+            ..self.routes.lock().replica_group(request.broker_name, entrance).unwrap_or_default()
         };
-        complete_addresses(&mut set, reached_on);
         ReplicaGroup { broker_member_group: set }
     }
 
-    fn cluster_and_broker_topics(&self, reached_on: IpAddr) -> TopicList {
-        let ClusterInfo { broker_addr_table: replica_sets, cluster_addr_table: clusters } =
-            self.cluster_info(reached_on);
+    fn cluster_and_broker_topics(&self, entrance: Entrance<'_>) -> TopicList {
+        let ClusterInfo { broker_addr_table: replica_sets, cluster_addr_table: clusters, .. } =
+            self.routes.lock().cluster_info(entrance);
         TopicList {
             broker_addr: replica_sets.values().flat_map(|set| set.broker_addrs.values()).next().cloned(),
             topic_list: replica_sets.into_keys().chain(clusters.into_keys()).collect(),
         }
     }
 
-    fn register(&self, request: RegisterBroker<'_>, call: &Call<'_>) -> Result<Registered, Refusal> {
-        let reached_on = call.peer.local_address.ip();
-        address::check_origin(request.broker_address, call.peer.address.ip(), reached_on)?;
+    fn register(
+        &self,
+        request: RegisterBroker<'_>,
+        call: &Call<'_>,
+        entrance: Entrance<'_>,
+    ) -> Result<Registered, Refusal> {
+        address::check_origin(request.broker_address, call.peer.address.ip(), entrance.reached_on)?;
         let body_checksum = checksum(request.body);
         if request.body_checksum != 0 && request.body_checksum != body_checksum {
             return Err(Status::SYSTEM_ERROR.because("the body does not match bodyCrc32; register again"));
@@ -189,6 +187,7 @@ impl Handlers {
             broker_id: request.broker_id,
             address: request.broker_address,
             replication_address: request.replication_address,
+            listeners: &ListenerAddresses::NONE,
             timeout: timeout.map_or(DEFAULT_BROKER_TIMEOUT, |millis| Duration::from_millis(millis.unsigned_abs())),
             connection: call.peer.id,
             sends_whole_tables: call.header.language == Language::Rust,
@@ -197,29 +196,42 @@ impl Handlers {
         let mut routes = self.routes.lock();
         routes.register(&registrant, (request.body.len(), body_checksum), decode, Instant::now())?;
 
-        let (master_address, master_replication_address) = master_for(&registrant, &routes, reached_on).unzip();
+        let (master_address, master_replication_address) = master_for(&registrant, &routes, entrance).unzip();
         let ordered_topics = self.configuration.lock().values.list(ORDERED_TOPICS);
         Ok(Registered { master_address, master_replication_address, ordered_topics })
     }
 
-    fn register_changes(&self, request: RegisterChanges<'_>, peer: &Peer) -> Result<ChangesRegistered, Refusal> {
-        let RegisterChanges { broker_name, broker_address: address, cluster, replication_address, broker_id, changes } =
-            request;
-        let reached_on = peer.local_address.ip();
-        address::check_origin(address, peer.address.ip(), reached_on)?;
+    fn register_changes(
+        &self,
+        request: RegisterChanges<'_>,
+        peer: &Peer,
+        entrance: Entrance<'_>,
+    ) -> Result<ChangesRegistered, Refusal> {
+        let RegisterChanges {
+            broker_name,
+            broker_address: address,
+            cluster,
+            replication_address,
+            broker_id,
+            listeners,
+            changes,
+        } = request;
+        address::check_origin(address, peer.address.ip(), entrance.reached_on)?;
+        let listeners = &listeners.parse().map_err(|cause: String| Status::INVALID_PARAMETER.because(cause))?;
         let registrant = Registrant {
             cluster,
             broker_name,
             broker_id,
             address,
             replication_address,
+            listeners,
             timeout: DEFAULT_BROKER_TIMEOUT,
             connection: peer.id,
             sends_whole_tables: true,
         };
         let mut routes = self.routes.lock();
         let lacks_base = routes.register_changes(&registrant, changes, Instant::now())? == Outcome::LacksBase;
-        let (master_address, master_replication_address) = master_for(&registrant, &routes, reached_on).unzip();
+        let (master_address, master_replication_address) = master_for(&registrant, &routes, entrance).unzip();
         Ok(ChangesRegistered { lacks_base, master_address, master_replication_address })
     }
 }
@@ -228,15 +240,18 @@ impl Handlers {
 fn master_for(
     slave: &Registrant<'_, PeerId>,
     routes: &RouteTable<PeerId>,
-    reached_on: IpAddr,
+    entrance: Entrance<'_>,
 ) -> Option<(String, String)> {
-    let (mut for_clients, mut for_slaves) =
-        routes.master(slave.broker_name).filter(|_| slave.broker_id != MASTER_ID)?;
-    address::complete(&mut for_clients, reached_on);
-    address::complete(&mut for_slaves, reached_on);
-    Some((for_clients, for_slaves))
+    let (for_clients, for_slaves) = routes.master(slave.broker_name).filter(|_| slave.broker_id != MASTER_ID)?;
+    Some((entrance.complete(&for_clients), entrance.complete(&for_slaves)))
 }
 
-fn complete_addresses(set: &mut BrokerData, reached_on: IpAddr) {
-    set.broker_addrs.values_mut().for_each(|address| address::complete(address, reached_on));
+/// Brokers must know each other by their default addresses. And a named listener is open to other networks, whose
+/// clients look private behind a forwarded port, and must not be able to divert the routes.
+fn check_listener(call: &Call<'_>) -> Result<(), Refusal> {
+    match &call.peer.listener {
+        Some(name) if matches!(needs(call.header.code), Some(Needs::Fixed(Need::Node))) => Err(Status::NO_PERMISSION
+            .because(format_args!("the listener {name} is for clients; give brokers the name server's listenPort"))),
+        _ => Ok(()),
+    }
 }

@@ -19,8 +19,9 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use sprocket_access::Gate;
 use sprocket_controller::{Controller, MemberConfig, Stopped};
+use sprocket_protocol::Name;
 use sprocket_remoting::{BindError, Limits, Listener, PeerId, Server, TlsError, Transport};
-use sprocket_settings::NamesrvSettings;
+use sprocket_settings::{NamedListener, NamesrvSettings};
 use tokio::task::JoinHandle;
 
 use crate::changes::{Configuration, Saver};
@@ -47,6 +48,7 @@ pub enum StartError {
 /// Serves until it is stopped or dropped.
 pub struct NameServer {
     address: SocketAddr,
+    listeners: Vec<(Name, SocketAddr)>,
     server: Server,
     saver: JoinHandle<()>,
     controller: Option<Controller>,
@@ -60,6 +62,10 @@ impl NameServer {
         let values = Values::load(&settings.kv_config_path)?;
         let listener = Listener::bind((settings.bind_address, settings.listen_port).into())?;
         let address = listener.address();
+        let bind = |NamedListener { name, address, .. }| Listener::bind(address).map(|bound| bound.named(&name));
+        let named: Vec<_> = settings.named_listeners()?.into_iter().map(bind).collect::<Result<_, _>>()?;
+        let listeners = named.iter().filter_map(|it| Some((it.name()?.clone(), it.address()))).collect();
+        let advertised = settings.advertised_listeners.clone();
         let limits = Limits {
             connections: settings.max_connections,
             idle_timeout: settings.server_channel_max_idle_time_seconds,
@@ -73,13 +79,18 @@ impl NameServer {
         tokio::spawn(expire_brokers(Arc::downgrade(&routes), settings.scan_not_active_broker_interval));
         let configuration = Arc::new(Mutex::new(Configuration { settings, values }));
         let (changes, saver) = Saver::start(configuration.clone(), settings_file);
-        let handlers = Arc::new(Handlers { gate, routes, configuration, changes });
-        let server = Server::start_over(&transport, [listener], handlers, limits);
-        Ok(Self { address, server, saver, controller })
+        let handlers = Arc::new(Handlers { gate, routes, configuration, changes, advertised });
+        let server = Server::start_over(&transport, [listener].into_iter().chain(named), handlers, limits);
+        Ok(Self { address, listeners, server, saver, controller })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// The named ones, with the addresses that they are bound to.
+    pub fn listeners(&self) -> &[(Name, SocketAddr)] {
+        &self.listeners
     }
 
     pub fn controller_address(&self) -> Option<SocketAddr> {

@@ -5,15 +5,17 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use sprocket_access::Networks;
+use sprocket_access::{AllowList, Networks};
+use sprocket_protocol::Name;
 use sprocket_sync::Mutex;
 use tokio::net::TcpStream;
 use tokio::runtime::Handle;
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 
 use crate::connection_limits::{ConnectionLimiter, ConnectionSlot};
 use crate::disallowed::DisallowedLimiter;
+use crate::proxy_protocol::{self, Version};
 use crate::stream::canonical;
 use crate::tls::{self, HandshakePool};
 use crate::{Listener, ServerTls, Stream, Transport, run_on};
@@ -43,6 +45,7 @@ struct Shared<S> {
     tls: Option<ServerTls>,
     handshakes: HandshakePool,
     networks: Networks,
+    proxies: AllowList,
     disallowed: Mutex<DisallowedLimiter>,
     idle_timeout: Duration,
     limiter: Arc<ConnectionLimiter>,
@@ -72,9 +75,10 @@ impl Acceptor {
         serve: impl Fn(Stream, ConnectionSlot) -> F + Send + Sync + 'static,
     ) -> Self {
         let limiter = Arc::new(ConnectionLimiter::new(connections as usize));
-        let (tls, networks) = (transport.server_tls.clone(), transport.networks.clone());
+        let Transport { server_tls: tls, networks, proxies, .. } = transport.clone();
         let (handshakes, disallowed) = (HandshakePool::new(tls_threads), Mutex::default());
-        let shared = Shared { tls, handshakes, networks, disallowed, idle_timeout, limiter: limiter.clone(), serve };
+        let shared =
+            Shared { tls, handshakes, networks, proxies, disallowed, idle_timeout, limiter: limiter.clone(), serve };
         let shared = Arc::new(shared);
         Self { listeners: listeners.into_iter().map(|listener| shared.clone().run(listener)).collect(), limiter }
     }
@@ -88,7 +92,7 @@ impl Acceptor {
 
 impl<F: Future<Output = ()> + Send + 'static, S: Fn(Stream, ConnectionSlot) -> F + Send + Sync + 'static> Shared<S> {
     async fn run(self: Arc<Self>, listener: Listener) {
-        let (address, listener, mut connections) = (listener.address(), listener.into_socket(), JoinSet::new());
+        let (address, (listener, name), mut connections) = (listener.address(), listener.into_parts(), JoinSet::new());
         loop {
             let accepted = tokio::select! {
                 biased;
@@ -97,7 +101,8 @@ impl<F: Future<Output = ()> + Send + 'static, S: Fn(Stream, ConnectionSlot) -> F
             };
             match accepted {
                 Ok((socket, from)) => {
-                    self.admit(socket, canonical(from).ip(), address.port(), &mut connections);
+                    let receive = |slot| connections.spawn(self.clone().receive(socket, name.clone(), slot));
+                    self.admit(canonical(from).ip(), address.port(), receive);
                     if self.limiter.is_full() {
                         self.limiter.until_evicted_are_closed().await;
                     }
@@ -116,32 +121,85 @@ impl<F: Future<Output = ()> + Send + 'static, S: Fn(Stream, ConnectionSlot) -> F
         }
     }
 
-    fn admit(self: &Arc<Self>, socket: TcpStream, from: IpAddr, port: u16, connections: &mut JoinSet<()>) {
-        if self.networks.contains(from) {
-            self.limiter.admit(from, port, |slot| connections.spawn(self.clone().receive(socket, slot)));
-        } else if !self.limiter.is_full() && self.disallowed.lock().admit(from, Instant::now()) {
-            self.limiter.admit(from, port, |slot| {
-                let (slot, deadline) = slot.disallow();
-                connections.spawn(deadline);
-                connections.spawn(self.clone().receive(socket, slot))
-            });
+    fn admit(&self, from: IpAddr, port: u16, receive: impl FnOnce(ConnectionSlot) -> AbortHandle) {
+        // A proxy's connection is judged once it is known whose it is.
+        if self.proxies.contains(from) || self.networks.contains(from) {
+            self.limiter.admit(from, port, receive);
+        } else if !self.limiter.is_full() && self.may_be_told_why(from) {
+            self.limiter.admit(from, port, |slot| receive(slot.disallow()));
         }
     }
 
-    async fn receive(self: Arc<Self>, socket: TcpStream, slot: ConnectionSlot) {
+    fn may_be_told_why(&self, disallowed: IpAddr) -> bool {
+        self.disallowed.lock().admit(disallowed, Instant::now())
+    }
+
+    async fn receive(self: Arc<Self>, socket: TcpStream, listener: Option<Name>, slot: ConnectionSlot) {
         // Boxed, so that a connection does not carry the state of its opening all its life.
-        let Some((stream, slot)) = Box::pin(self.open(socket, slot)).await else { return };
+        let Some((stream, slot)) = Box::pin(self.open(socket, listener, slot)).await else { return };
         (self.serve)(stream, slot).await;
     }
 
-    async fn open(&self, socket: TcpStream, mut slot: ConnectionSlot) -> Option<(Stream, ConnectionSlot)> {
-        let (mut stream, mut first) = (Stream::plain(socket).ok()?, [0]);
-        let idle_timeout = if self.idle_timeout.is_zero() { Duration::MAX } else { self.idle_timeout };
-        timeout(idle_timeout, stream.socket.peek(&mut first)).await.ok()?.ok().filter(|count| *count > 0)?;
-        if first != [tls::FIRST_BYTE] {
-            stream.is_http2 = first == [HTTP2_FIRST_BYTE];
-            return Some((stream, slot));
+    async fn open(
+        &self,
+        socket: TcpStream,
+        listener: Option<Name>,
+        mut slot: ConnectionSlot,
+    ) -> Option<(Stream, ConnectionSlot)> {
+        let mut stream = Stream::plain(socket).ok()?;
+        stream.listener = listener;
+        let is_proxy = self.proxies.contains(stream.address().ip());
+        let mut start = self.peek(&stream).await?;
+        if let Some(version) = Version::of(&start) {
+            self.read_proxy_header(&mut stream, version, is_proxy).await?;
+            start.clear();
         }
+        if is_proxy {
+            slot = self.admit_client_of_proxy(stream.address().ip(), slot)?;
+        }
+        let start = if start.is_empty() { self.peek(&stream).await? } else { start };
+        if start[0] == tls::FIRST_BYTE {
+            return self.accept_tls(stream, slot).await;
+        }
+        stream.is_http2 = start[0] == HTTP2_FIRST_BYTE;
+        Some((stream, slot))
+    }
+
+    /// At least one of the next bytes, which stay unread.
+    async fn peek(&self, stream: &Stream) -> Option<Vec<u8>> {
+        let mut start = [0; proxy_protocol::PREFIX_LENGTH];
+        let idle_timeout = if self.idle_timeout.is_zero() { Duration::MAX } else { self.idle_timeout };
+        let count = timeout(idle_timeout, stream.socket.peek(&mut start)).await.ok()?.ok()?;
+        (count > 0).then(|| start[..count].into())
+    }
+
+    async fn read_proxy_header(&self, stream: &mut Stream, version: Version, is_proxy: bool) -> Option<()> {
+        let from = stream.address();
+        if !is_proxy {
+            self.limiter.warn(format_args!(
+                "closing the connection with {from}: it speaks the PROXY protocol, but is not in \
+                 proxyProtocolAddresses; list it there if it is your proxy"
+            ));
+            return None;
+        }
+        match timeout(HANDSHAKE_TIMEOUT, version.read(stream)).await.ok()? {
+            Ok(ends) => ends.into_iter().for_each(|ends| stream.set_ends(ends)),
+            Err(cause) if cause.kind() == ErrorKind::InvalidData => {
+                self.limiter
+                    .warn(format_args!("closing the connection with {from}, whose PROXY header is bad: {cause}"));
+                return None;
+            }
+            Err(_) => return None,
+        }
+        Some(())
+    }
+
+    fn admit_client_of_proxy(&self, client: IpAddr, mut slot: ConnectionSlot) -> Option<ConnectionSlot> {
+        slot.set_origin(client);
+        if self.networks.contains(client) { Some(slot) } else { self.may_be_told_why(client).then(|| slot.disallow()) }
+    }
+
+    async fn accept_tls(&self, stream: Stream, mut slot: ConnectionSlot) -> Option<(Stream, ConnectionSlot)> {
         let from = stream.address();
         let warn = |cause: io::Error| self.limiter.warn(format_args!("closing the connection with {from}: {cause}"));
         let disabled = || io::Error::other("it speaks TLS, but tls.server.mode is disabled");

@@ -224,17 +224,28 @@ impl Class {
 }
 
 impl ConnectionSlot {
-    /// With a task that closes the connection at its time-out, unless it is established by then.
-    pub(crate) fn disallow(mut self) -> (Self, impl Future<Output = ()> + Send + 'static) {
+    /// Counts a pending connection against the share of another address: that of a proxy's client.
+    pub(crate) fn set_origin(&mut self, origin: IpAddr) {
+        let table = &mut *self.limiter.table.lock();
+        if let Some(entry) = table.entries.get_mut(&self.number) {
+            table.pending.change(entry.origin, |connections| connections.remove(&self.number));
+            table.pending.change(origin, |connections| connections.insert(self.number));
+            entry.origin = origin;
+        }
+    }
+
+    /// The connection will be closed at its time-out, unless it is established by then.
+    pub(crate) fn disallow(mut self) -> Self {
         self.is_disallowed = true;
         let (limiter, number) = (self.limiter.clone(), self.number);
-        (self, async move {
+        tokio::spawn(async move {
             tokio::time::sleep(DisallowedLimiter::TIMEOUT).await;
             let mut table = limiter.table.lock();
             if table.entries.get(&number).is_some_and(|entry| !entry.is_established) {
                 table.evict(number);
             }
-        })
+        });
+        self
     }
 
     /// It comes from outside the networks that are served, and has not proved the cluster's secret.
@@ -320,6 +331,20 @@ mod tests {
         let greedy: Vec<_> = (0..10).map(|_| established(&limiter, 1)).collect();
         let modest = arrive(&limiter, 2).unwrap();
         assert!(arrive(&limiter, 1).is_none() && is_kept(&modest));
+        assert_eq!(greedy.iter().filter(|slot| is_kept(slot)).count(), 9);
+    }
+
+    #[tokio::test]
+    async fn the_clients_of_a_proxy_have_a_share_each() {
+        let limiter = Arc::new(ConnectionLimiter::new(10));
+        let through_proxy = |client: u8| {
+            let mut slot = arrive(&limiter, 1).unwrap();
+            slot.set_origin([10, 0, 0, client].into());
+            slot.establish();
+            slot
+        };
+        let greedy: Vec<_> = (0..10).map(|_| through_proxy(1)).collect();
+        assert!(is_kept(&through_proxy(2)));
         assert_eq!(greedy.iter().filter(|slot| is_kept(slot)).count(), 9);
     }
 

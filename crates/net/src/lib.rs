@@ -1,9 +1,10 @@
 //! TCP connections, whatever they carry: remoting's frames, the replication stream or HTTP.
 //!
-//! An [`Acceptor`] takes over [`Listener`]s. It checks each connection's address, gives it a [`ConnectionSlot`] within
-//! the [`Limits`], does the TLS handshake if the client begins one, and hands on a [`Stream`]. [`Stream::connect`] is
-//! the other end. A server with several [`NetworkThreads`] has a [`Balancer`] say which of them serves the stream.
-//! [`FramePools`] bound the memory of its large requests, and [`Unsent`] that of its replies.
+//! An [`Acceptor`] takes over [`Listener`]s. It gives each connection a [`ConnectionSlot`] within the [`Limits`], checks
+//! its address or the one that a proxy's header names, does the TLS handshake if the client begins one, and hands on a
+//! [`Stream`]. [`Stream::connect`] is the other end. A server with several [`NetworkThreads`] has a [`Balancer`] say
+//! which of them serves the stream. [`FramePools`] bound the memory of its large requests, and [`Unsent`] that of its
+//! replies.
 //!
 //! A [`Transport`] holds a process's certificates and the cluster's secret, which nodes prove to each other in a
 //! [`Challenge`].
@@ -17,6 +18,7 @@ mod descriptors;
 mod disallowed;
 mod large_frames;
 mod listener;
+mod proxy_protocol;
 mod stream;
 mod threads;
 mod tls;
@@ -31,7 +33,7 @@ pub use connection_limits::{ConnectionSlot, UNFINISHED_GRACE};
 pub use descriptors::Descriptor;
 pub use large_frames::{FramePermit, FramePools, LargeFrame, MAX_SMALL_FRAME, Overdue};
 pub use listener::{BindError, Listener, reachable};
-pub use stream::{Stream, canonical};
+pub use stream::Stream;
 pub use threads::{NetworkThreads, run_on};
 pub use tls::{ClientTls, ServerTls, TlsError, TlsSession};
 pub use transport::Transport;

@@ -4,6 +4,7 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use socket2::{Domain, Socket, Type};
+use sprocket_protocol::Name;
 use tokio::net::TcpListener;
 
 const ACCEPT_BACKLOG: i32 = 4096;
@@ -19,6 +20,7 @@ pub struct BindError {
 pub struct Listener {
     socket: TcpListener,
     address: SocketAddr,
+    name: Option<Name>,
 }
 
 impl Listener {
@@ -30,9 +32,18 @@ impl Listener {
             } else {
                 listen(address)?
             };
-            Ok(Self { address: SocketAddr::new(address.ip(), socket.local_addr()?.port()), socket })
+            Ok(Self { address: SocketAddr::new(address.ip(), socket.local_addr()?.port()), socket, name: None })
         };
         bind().map_err(|cause| BindError { address, cause })
+    }
+
+    /// Its streams will [carry the name](crate::Stream::listener).
+    pub fn named(self, name: &str) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    pub fn name(&self) -> Option<&Name> {
+        self.name.as_ref()
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -44,8 +55,8 @@ impl Listener {
         Ok(Self { socket: TcpListener::from_std(self.socket.into_std()?)?, ..self })
     }
 
-    pub(crate) fn into_socket(self) -> TcpListener {
-        self.socket
+    pub(crate) fn into_parts(self) -> (TcpListener, Option<Name>) {
+        (self.socket, self.name)
     }
 }
 

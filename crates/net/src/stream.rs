@@ -7,11 +7,13 @@ use std::task::{Context, Poll, ready};
 
 use rustls::pki_types::ServerName;
 use rustls::{ClientConnection, ServerConnection};
+use sprocket_protocol::Name;
 use sprocket_sync::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::runtime::Handle;
 
+use crate::proxy_protocol::Ends;
 use crate::tls::TlsSession;
 use crate::{ClientTls, ServerTls};
 
@@ -20,6 +22,9 @@ pub struct Stream {
     pub(crate) socket: TcpStream,
     session: Option<Mutex<Box<TlsSession>>>,
     address: SocketAddr,
+    /// What the client connected to, if that was a proxy.
+    dialled: Option<SocketAddr>,
+    pub(crate) listener: Option<Name>,
     pub(crate) is_http2: bool,
 }
 
@@ -39,7 +44,12 @@ impl Stream {
 
     pub(crate) fn plain(socket: TcpStream) -> io::Result<Self> {
         socket.set_nodelay(true)?;
-        Ok(Self { address: canonical(socket.peer_addr()?), socket, session: None, is_http2: false })
+        let address = canonical(socket.peer_addr()?);
+        Ok(Self { address, socket, session: None, dialled: None, listener: None, is_http2: false })
+    }
+
+    pub(crate) fn set_ends(&mut self, Ends { client, dialled }: Ends) {
+        (self.address, self.dialled) = (client, Some(dialled));
     }
 
     pub(crate) async fn accept_tls(self, tls: &ServerTls, on_read: impl FnMut(usize)) -> io::Result<Self> {
@@ -58,7 +68,7 @@ impl Stream {
         Ok(Self { socket: TcpStream::from_std(socket)?, ..self })
     }
 
-    /// The other end's.
+    /// The other end's, or that of the client for which a proxy has connected.
     pub fn address(&self) -> SocketAddr {
         self.address
     }
@@ -68,8 +78,14 @@ impl Stream {
         self.is_http2
     }
 
+    /// The address that the other end, or a proxy's client, has connected to.
     pub fn local_address(&self) -> io::Result<SocketAddr> {
-        self.socket.local_addr().map(canonical)
+        self.dialled.map_or_else(|| self.socket.local_addr().map(canonical), Ok)
+    }
+
+    /// The name of the listener that accepted it, if that has one.
+    pub fn listener(&self) -> Option<&Name> {
+        self.listener.as_ref()
     }
 
     /// The socket, unless writing to it would go around TLS.
@@ -189,6 +205,6 @@ pub(crate) fn poll_io<T>(
 }
 
 /// A dual-stack socket shows IPv4 peers as mapped addresses, which not every client can read in a record.
-pub fn canonical(address: SocketAddr) -> SocketAddr {
+pub(crate) fn canonical(address: SocketAddr) -> SocketAddr {
     SocketAddr::new(address.ip().to_canonical(), address.port())
 }

@@ -9,10 +9,10 @@ use std::time::Duration;
 use bytes::Bytes;
 use foldhash::HashMap;
 use sprocket_access::{Credentials, Origin};
-use sprocket_net::{MAX_SMALL_REPLY, Unsent, canonical};
+use sprocket_net::{MAX_SMALL_REPLY, Unsent};
 use sprocket_protocol::escape::EscapeControls;
 use sprocket_protocol::frame::{Envelope, Header, MAX_FRAME_SIZE};
-use sprocket_protocol::{Content, DecodeError, Refusal, Request, Status};
+use sprocket_protocol::{Content, DecodeError, Name, Refusal, Request, Status};
 use sprocket_sync::Mutex;
 use tokio::sync::{Notify, oneshot};
 
@@ -35,6 +35,8 @@ pub struct Peer {
     pub address: SocketAddr,
     /// The address on which the peer reached us.
     pub local_address: SocketAddr,
+    /// The named listener that it came in on, if any.
+    pub listener: Option<Name>,
     pub(crate) outbox: Mutex<Outbox>,
     pub(crate) all_unsent: Arc<Unsent>,
     /// Signalled when the outbox stops being backed up, or closes.
@@ -97,6 +99,7 @@ impl Peer {
     pub(crate) fn new(
         address: SocketAddr,
         local_address: SocketAddr,
+        listener: Option<Name>,
         outbox: Outbox,
         context: &ConnectionContext,
     ) -> Self {
@@ -104,7 +107,8 @@ impl Peer {
         Self {
             id: PeerId(NEXT_ID.fetch_add(1, Ordering::Relaxed)),
             address,
-            local_address: canonical(local_address),
+            local_address,
+            listener,
             outbox: Mutex::new(outbox),
             all_unsent: context.unsent.clone(),
             drained: Notify::new(),

@@ -32,9 +32,9 @@ settings! {
         /// The local address to listen on.
         "bindAddress" bind_address: IpAddr = Ipv4Addr::UNSPECIFIED.into(), Ip, AtStart;
         /// More ports for clients, each with a [name](listeners.md). Sprocket only.
-        "listeners" listeners: ListenerAddresses = ListenerAddresses::default(), LISTENING, AtStart;
+        "listeners" listeners: ListenerAddresses = ListenerAddresses::NONE, LISTENING, AtStart;
         /// The address that the clients of each listener are told. Sprocket only.
-        "advertisedListeners" advertised_listeners: ListenerAddresses = ListenerAddresses::default()
+        "advertisedListeners" advertised_listeners: ListenerAddresses = ListenerAddresses::NONE
             => "the listener's own address", ADVERTISED, AtStart;
         /// The proxies that may name a connection's client by [the PROXY protocol](listeners.md#the-proxy-protocol). Sprocket only.
         "proxyProtocolAddresses" proxy_protocol_addresses: AllowList = AllowList::default(), Patterns, AtStart;
@@ -49,6 +49,8 @@ settings! {
         /// How long a connection may be silent before it is closed.
         "serverChannelMaxIdleTimeSeconds" server_channel_max_idle_time_seconds: Duration = Duration::from_secs(120),
             SECONDS, AtStart;
+        /// How long a master's process [stays after it has stopped](operations.md#stopping). Sprocket only.
+        "shutdownDelay" shutdown_delay: Duration = Duration::ZERO, MILLIS_OR_ZERO, AtStart;
         /// How long a client stays in its group without a heartbeat.
         "channelExpiredTimeout" channel_expired_timeout: Duration = Duration::from_secs(120), MILLIS, AtRunTime;
         /// The most connections open at once. Sprocket only.

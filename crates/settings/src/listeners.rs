@@ -14,7 +14,7 @@ const MAX_LISTENERS: usize = 16;
 const MAX_NAME_LENGTH: usize = 64;
 
 /// Addresses by the names of their listeners, which are in lower case. Written as `NAME://HOST:PORT,...`.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ListenerAddresses(BTreeMap<String, HostPort>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,12 +33,10 @@ pub struct NamedListener {
 }
 
 impl ListenerAddresses {
+    pub const NONE: Self = Self(BTreeMap::new());
+
     pub fn get(&self, name: &str) -> Option<&HostPort> {
         self.0.get(name)
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
     }
 
     /// Reads the value of `listeners`, in which a host is an IP address of this machine.

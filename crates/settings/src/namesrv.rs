@@ -24,9 +24,9 @@ settings! {
         /// The local address to listen on.
         "bindAddress" bind_address: IpAddr = Ipv4Addr::UNSPECIFIED.into(), Ip, AtStart;
         /// More ports for clients, each with a [name](listeners.md). Sprocket only.
-        "listeners" listeners: ListenerAddresses = ListenerAddresses::default(), LISTENING, AtStart;
+        "listeners" listeners: ListenerAddresses = ListenerAddresses::NONE, LISTENING, AtStart;
         /// Where each listener is reached. Its host stands in for one that a broker leaves out. Sprocket only.
-        "advertisedListeners" advertised_listeners: ListenerAddresses = ListenerAddresses::default()
+        "advertisedListeners" advertised_listeners: ListenerAddresses = ListenerAddresses::NONE
             => "the address that the client connected to", ADVERTISED, AtStart;
         /// The proxies that may name a connection's client by [the PROXY protocol](listeners.md#the-proxy-protocol). Sprocket only.
         "proxyProtocolAddresses" proxy_protocol_addresses: AllowList = AllowList::default(), Patterns, AtStart;

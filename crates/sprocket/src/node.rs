@@ -1,11 +1,12 @@
 //! A broker together with its HTTP port.
 
 use std::fmt::Display;
-use std::net::SocketAddr;
 use std::pin::pin;
+use std::time::Duration;
 
 use sprocket_broker_remoting::{BrokerServer, Options};
 use sprocket_console::Console;
+use sprocket_namesrv::NameServer;
 
 use crate::server;
 use crate::signals::StopSignal;
@@ -13,11 +14,12 @@ use crate::signals::StopSignal;
 pub(crate) struct Node {
     broker: BrokerServer,
     console: Console,
+    shutdown_delay: Duration,
 }
 
 impl Node {
     pub(crate) async fn start(options: Options, stop: &mut StopSignal) -> anyhow::Result<Self> {
-        let console = Console::start(&options.settings)?;
+        let (console, shutdown_delay) = (Console::start(&options.settings)?, options.settings.shutdown_delay);
         let (stop_waiting, mut starting) = (options.stop_waiting.clone(), pin!(BrokerServer::start(options)));
         let broker = match stop.or(&mut starting).await {
             Some(started) => started?,
@@ -28,20 +30,27 @@ impl Node {
             }
         };
         console.attach(broker.inspector());
-        Ok(Self { broker, console })
+        Ok(Self { broker, console, shutdown_delay })
     }
 
     /// gRPC and metrics are named only if they have ports of their own.
-    pub(crate) fn announce_ready(&self, name_server: Option<SocketAddr>) {
+    pub(crate) fn announce_ready(&self, name_server: Option<&NameServer>) {
         let addresses = [
-            ("name server", name_server),
+            ("name server", name_server.map(NameServer::address)),
             ("broker", Some(self.broker.address())),
             ("gRPC", self.broker.grpc_address()),
             ("metrics", self.console.metrics_address()),
         ];
         let (addresses, console) =
             (addresses.iter().filter_map(|(role, at)| Some((*role, at.as_ref()? as _))), self.console.url());
-        server::announce_ready(&Vec::from_iter(addresses.chain([("console", &console as &dyn Display)])));
+        let of_name_server = name_server.map(|server| server::listener_roles("name server's", server.listeners()));
+        let named: Vec<_> = of_name_server
+            .into_iter()
+            .flatten()
+            .chain(server::listener_roles("broker's", self.broker.listeners()))
+            .collect();
+        let named = named.iter().map(|(role, at)| (role.as_str(), at as &dyn Display));
+        server::announce_ready(&Vec::from_iter(addresses.chain([("console", &console as &dyn Display)]).chain(named)));
     }
 
     /// Serves until it is told to stop, or cannot go on.
@@ -51,7 +60,13 @@ impl Node {
             failure = self.broker.failure() => Some(failure),
         };
         self.console.detach();
+        let lingers = failure.is_none() && self.broker.is_master() && !self.shutdown_delay.is_zero();
         let stopped = self.broker.stop().await;
+        if lingers {
+            // While a pod keeps its address, a client with an old route is refused at once, and tries another broker.
+            tracing::info!("stopped; the process stays for {:?}, as shutdownDelay says", self.shutdown_delay);
+            let _ = tokio::time::timeout(self.shutdown_delay, stop.next()).await;
+        }
         failure.map_or_else(|| Ok(stopped?), |failure| Err(failure.into()))
     }
 }

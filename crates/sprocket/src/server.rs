@@ -9,6 +9,7 @@ use std::path::Path;
 use anyhow::bail;
 use clap::CommandFactory;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sprocket_protocol::Name;
 use sprocket_settings::{FindingKind, Review, Settings, TlsSettings};
 
 use crate::SECRET_KEY_VARIABLE;
@@ -62,6 +63,11 @@ pub(crate) fn raise_descriptor_limit() {
     {
         tracing::warn!("cannot raise the limit on open files: {cause}; set it with `ulimit -n`");
     }
+}
+
+/// Named listeners as the ready line has them, such as "broker's listener outside".
+pub(crate) fn listener_roles<A: Copy>(whose: &str, listeners: &[(Name, A)]) -> Vec<(String, A)> {
+    listeners.iter().map(|(name, address)| (format!("{whose} listener {name}"), *address)).collect()
 }
 
 /// Prints the one line that scripts wait for, with each server's role and address.

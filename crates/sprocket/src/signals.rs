@@ -26,13 +26,18 @@ impl StopSignal {
     /// Returns once the signal has come, however often it is called.
     pub(crate) async fn wait(&mut self) {
         if !self.has_come {
-            tokio::select! {
-                _ = self.terminate.recv() => {}
-                _ = self.interrupt.recv() => {}
-                Some(()) = async { self.hangup.as_mut()?.recv().await } => {}
-            }
-            self.has_come = true;
+            self.next().await;
         }
+    }
+
+    /// Waits for one more, whether or not one has come.
+    pub(crate) async fn next(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+            Some(()) = async { self.hangup.as_mut()?.recv().await } => {}
+        }
+        self.has_come = true;
     }
 
     /// The result of `work`, unless the signal comes first.

@@ -2,7 +2,7 @@
 
 use sprocket_access::Caller;
 use sprocket_broker::clock;
-use sprocket_protocol::bodies::{GroupList, TimeSpans, TopicList};
+use sprocket_protocol::bodies::{BrokerConsumeStats, GroupList, TimeSpans, TopicList};
 use sprocket_protocol::fastjson;
 use sprocket_protocol::requests::*;
 use sprocket_remoting::Call;
@@ -116,7 +116,8 @@ pub(crate) fn slow(code: i32) -> Option<Handler> {
         GetConsumeStats::CODE => groups::consume_stats,
         GetBrokerConsumeStats::CODE => |front, call| {
             call.serve(|GetBrokerConsumeStats { ordered_only }| {
-                front.broker.progress.of_all_groups(ordered_only).or_refuse()
+                let stats = front.broker.progress.of_all_groups(ordered_only).or_refuse()?;
+                Ok(BrokerConsumeStats { broker_addr: front.address_for(call.peer), ..stats })
             })
         },
         GetTimeSpans::CODE => |front, call| {
@@ -132,7 +133,7 @@ pub(crate) fn slow(code: i32) -> Option<Handler> {
         },
         ListTopicsOfGroup::CODE => |front, call| {
             call.serve(|ListTopicsOfGroup { group }| {
-                let broker_addr = Some(front.broker.identity.address.clone());
+                let broker_addr = Some(front.address_for(call.peer));
                 Ok(TopicList { broker_addr, topic_list: front.broker.progress.topics_of(&group.into()) })
             })
         },
@@ -195,7 +196,9 @@ pub(crate) fn slow(code: i32) -> Option<Handler> {
         },
         GetAccountsVersion::CODE => |front, call| {
             let accounts = access::accounts(&front.broker.gate)?;
-            call.serve(|GetAccountsVersion {}| Ok(access::version(accounts, &front.broker.identity)))
+            call.serve(|GetAccountsVersion {}| {
+                Ok(access::version(accounts, &front.broker.identity, front.address_for(call.peer)))
+            })
         },
 
         UpdateBrokerSettings::CODE => |front, call| {

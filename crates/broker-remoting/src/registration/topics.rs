@@ -82,6 +82,7 @@ impl Registration<'_> {
             cluster: &self.identity.cluster,
             replication_address: &self.identity.replication_address,
             broker_id: self.broker_id,
+            listeners: &self.identity.listeners.to_string(),
             changes,
         };
         self.peer.call(&request, self.timeout).await

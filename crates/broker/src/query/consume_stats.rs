@@ -54,7 +54,7 @@ impl ConsumeProgress {
         let groups: Vec<_> = self.store.catalog().groups().map(|group| with_topics(&group.group_name)).collect();
         check_size(groups.iter().flat_map(|(_, topics)| topics))?;
 
-        let mut all = BrokerConsumeStats { broker_addr: self.identity.address.clone(), ..Default::default() };
+        let mut all = BrokerConsumeStats::default();
         for (group, topics) in groups {
             let stats: Vec<_> = topics.iter().map(|topic| self.stats(&group, topic)).collect();
             for row in stats.iter().flat_map(|stats| stats.offset_table.values()) {

@@ -16,7 +16,9 @@ use sprocket_protocol::bodies::{
 };
 use sprocket_protocol::requests::VersionComparison;
 use sprocket_protocol::{Name, Refusal, Status};
+use sprocket_settings::ListenerAddresses;
 
+use crate::address::Entrance;
 pub(crate) use incremental::Outcome;
 pub(crate) use registration::Registrant;
 use registration::{Fingerprint, check_name, check_routes};
@@ -42,6 +44,7 @@ struct ReplicaSet<C> {
 struct Replica<C> {
     address: String,
     replication_address: String,
+    listeners: ListenerAddresses,
     connection: C,
     last_heard: Instant,
     timeout: Duration,
@@ -69,9 +72,10 @@ impl<C> Default for RouteTable<C> {
 }
 
 impl<C> ReplicaSet<C> {
-    fn describe(&self, name: &Name) -> BrokerData {
+    fn describe(&self, name: &Name, entrance: Entrance<'_>) -> BrokerData {
+        let address = |replica: &Replica<C>| entrance.choose(&replica.address, &replica.listeners);
         BrokerData {
-            broker_addrs: self.replicas.iter().map(|(id, replica)| (*id, replica.address.clone())).collect(),
+            broker_addrs: self.replicas.iter().map(|(id, replica)| (*id, address(replica))).collect(),
             broker_name: name.clone(),
             cluster: self.cluster.clone(),
             enable_acting_master: false,
@@ -85,12 +89,12 @@ impl<C> ReplicaSet<C> {
 }
 
 impl<C: Copy + Eq + Hash> RouteTable<C> {
-    pub(crate) fn route(&self, topic: &str) -> Option<TopicRoute> {
+    pub(crate) fn route(&self, topic: &str, entrance: Entrance<'_>) -> Option<TopicRoute> {
         let mut route = TopicRoute::default();
         for (name, set) in &self.replica_sets {
             let Some(queues) = set.topics.get(topic) else { continue };
             let wiped = if set.writes_wiped { permission::WRITE } else { 0 };
-            route.broker_datas.push(set.describe(name));
+            route.broker_datas.push(set.describe(name, entrance));
             route.queue_datas.push(QueueData {
                 broker_name: name.clone(),
                 perm: queues.permission & !wiped,
@@ -102,17 +106,17 @@ impl<C: Copy + Eq + Hash> RouteTable<C> {
         (!route.queue_datas.is_empty()).then_some(route)
     }
 
-    pub(crate) fn cluster_info(&self) -> ClusterInfo {
-        let mut info = ClusterInfo::default();
+    pub(crate) fn cluster_info(&self, entrance: Entrance<'_>) -> ClusterInfo {
+        let mut info = ClusterInfo { listener: entrance.listener.map(Name::from), ..ClusterInfo::default() };
         for (name, set) in &self.replica_sets {
-            info.broker_addr_table.insert(name.clone(), set.describe(name));
+            info.broker_addr_table.insert(name.clone(), set.describe(name, entrance));
             info.cluster_addr_table.entry(set.cluster.clone()).or_default().insert(name.clone());
         }
         info
     }
 
-    pub(crate) fn replica_group(&self, broker_name: &str) -> Option<BrokerData> {
-        self.replica_sets.get_key_value(broker_name).map(|(name, set)| set.describe(name))
+    pub(crate) fn replica_group(&self, broker_name: &str, entrance: Entrance<'_>) -> Option<BrokerData> {
+        self.replica_sets.get_key_value(broker_name).map(|(name, set)| set.describe(name, entrance))
     }
 
     /// The master's addresses: for clients, and for slaves.

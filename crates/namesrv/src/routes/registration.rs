@@ -12,6 +12,7 @@ use foldhash::{HashMap, HashMapExt};
 use sprocket_protocol::bodies::{DataVersion, MASTER_ID, TopicQueues, TopicTable};
 use sprocket_protocol::names::{DELAY_TOPIC, OFFSET_MOVED_TOPIC, SELF_TEST_TOPIC};
 use sprocket_protocol::{Name, Refusal, Status};
+use sprocket_settings::ListenerAddresses;
 
 use super::{Applied, Replica, ReplicaSet, RouteTable, SLAVE_IDS};
 
@@ -33,6 +34,7 @@ pub(crate) struct Registrant<'a, C> {
     pub(crate) broker_id: u64,
     pub(crate) address: &'a str,
     pub(crate) replication_address: &'a str,
+    pub(crate) listeners: &'a ListenerAddresses,
     pub(crate) timeout: Duration,
     pub(crate) connection: C,
     /// Sprocket's broker does; Apache's may not.
@@ -192,6 +194,7 @@ impl<C: Copy> Registrant<'_, C> {
         Replica {
             address: self.address.to_owned(),
             replication_address: self.replication_address.to_owned(),
+            listeners: self.listeners.clone(),
             connection: self.connection,
             last_heard: now,
             timeout: self.timeout,

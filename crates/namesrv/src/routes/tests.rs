@@ -1,3 +1,4 @@
+use std::net::{IpAddr, Ipv4Addr};
 use std::sync::LazyLock;
 
 use sprocket_protocol::bodies::{ChangeBase, TopicChanges, TopicConfig, TopicPage, TopicTable};
@@ -15,6 +16,7 @@ const MASTER: Broker = Registrant {
     broker_id: 0,
     address: "a0:10911",
     replication_address: "a0:10912",
+    listeners: &ListenerAddresses::NONE,
     timeout: Duration::from_secs(120),
     connection: 0,
     sends_whole_tables: true,
@@ -22,6 +24,8 @@ const MASTER: Broker = Registrant {
 const SLAVE: Broker = Registrant { broker_id: 1, address: "a1:10911", connection: 1, ..MASTER };
 const OTHER: Broker = Registrant { cluster: "west", broker_name: "b", address: "b0:10911", connection: 2, ..MASTER };
 const APACHE: Broker = Registrant { sends_whole_tables: false, ..MASTER };
+const DEFAULT: Entrance =
+    Entrance { listener: None, advertised_host: None, reached_on: IpAddr::V4(Ipv4Addr::LOCALHOST) };
 
 fn at(seconds: u64) -> Instant {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
@@ -57,16 +61,16 @@ fn register(table: &mut Table, broker: Broker, topics: TopicTable) -> bool {
 }
 
 fn addresses(table: &Table, topic: &str) -> Vec<String> {
-    let replica_sets = table.route(topic).unwrap_or_default().broker_datas;
+    let replica_sets = table.route(topic, DEFAULT).unwrap_or_default().broker_datas;
     replica_sets.iter().flat_map(|set| &set.broker_addrs).map(|(id, address)| format!("{id}={address}")).collect()
 }
 
 fn routed(table: &Table, candidates: &str) -> String {
-    candidates.split(' ').filter(|topic| table.route(topic).is_some()).collect::<Vec<_>>().join(" ")
+    candidates.split(' ').filter(|topic| table.route(topic, DEFAULT).is_some()).collect::<Vec<_>>().join(" ")
 }
 
 fn permission_of(table: &Table, topic: &str) -> u32 {
-    table.route(topic).unwrap().queue_datas[0].perm
+    table.route(topic, DEFAULT).unwrap().queue_datas[0].perm
 }
 
 #[test]
@@ -77,7 +81,7 @@ fn a_route_has_every_broker_of_every_replica_set_that_holds_the_topic() {
     register(&mut table, OTHER, topics(1, "y z"));
     assert_eq!(addresses(&table, "x"), ["0=a0:10911", "1=a1:10911"]);
     assert_eq!(addresses(&table, "y"), ["0=a0:10911", "1=a1:10911", "0=b0:10911"]);
-    assert_eq!(table.route("w"), None);
+    assert_eq!(table.route("w", DEFAULT), None);
 }
 
 #[test]
@@ -97,7 +101,7 @@ fn a_broker_expires_after_its_own_timeout_counted_from_its_last_sign_of_life() {
     table.expire(at(300));
     assert_eq!(addresses(&table, "x"), ["0=a0:10911"]);
     table.expire(at(301));
-    assert_eq!((table.route("x"), table.cluster_info()), (None, ClusterInfo::default()));
+    assert_eq!((table.route("x", DEFAULT), table.cluster_info(DEFAULT)), (None, ClusterInfo::default()));
 }
 
 #[test]
@@ -241,7 +245,7 @@ fn what_would_break_a_client_or_pass_a_bound_is_refused() {
     ] {
         assert!(register_at(&mut table, broker, topics(1, names), at(0)).is_err());
     }
-    assert_eq!(table.cluster_info(), ClusterInfo::default());
+    assert_eq!(table.cluster_info(DEFAULT), ClusterInfo::default());
 
     for n in 0..=MAX_REPLICAS {
         let broker = Registrant { broker_id: n as u64, address: &format!("a{n}:1"), ..MASTER };
@@ -289,7 +293,7 @@ fn register_whole(table: &mut Table, broker: Broker, names: &str) {
 fn changes_apply_only_to_the_version_that_was_registered_last() {
     let mut table = Table::default();
     assert_eq!(change(&mut table, MASTER, 1, "z", ""), Outcome::LacksBase);
-    assert_eq!(table.cluster_info(), ClusterInfo::default());
+    assert_eq!(table.cluster_info(DEFAULT), ClusterInfo::default());
     register_whole(&mut table, MASTER, "x y");
     assert_eq!(change(&mut table, MASTER, 1, "z", "x"), Outcome::Registered);
     assert_eq!(change(&mut table, MASTER, 1, "w", "y"), Outcome::LacksBase);

@@ -59,6 +59,9 @@ pub struct QueueData {
 pub struct ClusterInfo {
     pub broker_addr_table: BTreeMap<Name, BrokerData>,
     pub cluster_addr_table: BTreeMap<Name, BTreeSet<Name>>,
+    /// The named listener whose addresses these are. Sprocket only.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub listener: Option<Name>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

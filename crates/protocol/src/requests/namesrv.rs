@@ -74,6 +74,8 @@ requests! {
         cluster: &'a str = "clusterName",
         replication_address: &'a str = "haServerAddr",
         broker_id: u64 = "brokerId",
+        /// Its addresses for the clients of named listeners, as in `advertisedListeners`.
+        listeners: &'a str = "listeners" => "",
         ..changes: TopicChanges
     } -> ChangesRegistered, needs Node;
 

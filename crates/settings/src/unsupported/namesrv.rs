@@ -35,7 +35,7 @@ pub(crate) const NAMESRV: UnsupportedKeys = UnsupportedKeys {
                 deleteTopicWithBrokerRegistration=false",
         },
         WithoutEffect {
-            reason: "Only brokers have metrics.",
+            reason: "A name server serves /metrics on httpPort.",
             keys: "metricsExporterType=DISABLE metricsPromExporterPort=5557 metricsPromExporterHost=",
         },
         BLACK_LIST,

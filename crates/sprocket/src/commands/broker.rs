@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use sprocket_broker_grpc::{USUAL_PORT, UnknownTopics, front_end};
-use sprocket_broker_remoting::Options;
+use sprocket_broker_remoting::{Advertise, Options};
 use sprocket_settings::{BrokerSettings, ProxyFile, Settings, variable_for};
 
 use super::options::parse_pair;
@@ -28,6 +28,9 @@ pub(crate) struct Arguments {
     /// The name servers, separated by ; or , [default: namesrvAddr, or else $NAMESRV_ADDR]
     #[arg(short, long, alias = "namesrvAddr", value_name = "HOST:PORT")]
     namesrv: Option<String>,
+    /// The broker's address as clients are told it, where a port is forwarded to it [default: brokerIP1 and listenPort]
+    #[arg(long, value_name = "HOST[:PORT]")]
+    advertise: Option<Advertise>,
     /// Print every setting, and exit
     #[arg(short, long, alias = "printConfigItem")]
     print: bool,
@@ -46,7 +49,8 @@ pub(crate) struct Arguments {
 }
 
 pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::Result<()> {
-    let Arguments { config, namesrv, print, print_important, enable_proxy, proxy_config, ignored } = arguments;
+    let Arguments { config, namesrv, advertise, print, print_important, enable_proxy, proxy_config, ignored } =
+        arguments;
     let proxy_config = proxy_config.or_else(ProxyFile::usual_path).filter(|_| enable_proxy);
     let mut proxy_file = proxy_config.as_deref().map(ProxyFile::read).transpose()?;
     let defaults = proxy_file.as_mut().map(ProxyFile::defaults).transpose()?.unwrap_or_default();
@@ -75,6 +79,7 @@ pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::R
     server::raise_descriptor_limit();
     let mut options = Options::new(settings);
     (options.settings_file, options.http2) = (config, Some(front_end(UnknownTopics::Refuse)));
+    options.advertise = advertise.unwrap_or_default();
     let broker = Node::start(options, &mut stop).await?;
     broker.announce_ready(None);
     broker.run(stop).await

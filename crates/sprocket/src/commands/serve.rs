@@ -8,7 +8,7 @@ use sprocket_broker_grpc::{USUAL_PORT, UnknownTopics, front_end};
 use sprocket_broker_remoting::{Advertise, Options};
 use sprocket_namesrv::NameServer;
 use sprocket_net::reachable;
-use sprocket_settings::{BrokerSettings, FindingKind, FlushDiskType, NamesrvSettings, Settings};
+use sprocket_settings::{BrokerSettings, FindingKind, FlushDiskType, ListenerAddresses, NamesrvSettings};
 
 use crate::node::Node;
 use crate::signals::StopSignal;
@@ -38,8 +38,11 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "NAME[:QUEUES]", value_parser = parse_topic)]
     topic: Vec<(String, Option<u32>)>,
     /// The broker's address as clients are told it [default: the one that they reached the name server on]
-    #[arg(long, value_name = "HOST[:PORT]", value_parser = parse_advertised)]
+    #[arg(long, value_name = "HOST[:PORT]")]
     advertise: Option<Advertise>,
+    /// The name server's named listeners; the broker's are its setting `listeners`
+    #[arg(long, value_name = "NAME://IP:PORT", value_parser = ListenerAddresses::to_listen_on)]
+    namesrv_listeners: Option<ListenerAddresses>,
     /// A broker's settings file; the options above override it
     #[arg(short, long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -65,6 +68,7 @@ pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::R
     let name_server_settings = NamesrvSettings {
         listen_port: arguments.port,
         bind_address: settings.bind_address,
+        listeners: arguments.namesrv_listeners.unwrap_or(ListenerAddresses::NONE),
         kv_config_path: settings.store_path_root_dir.join("namesrv/kvConfig.json"),
         max_connections: settings.max_connections,
         ..settings.share_access_control()?
@@ -85,7 +89,7 @@ pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::R
     options.topics = arguments.topic.into_iter().map(|(name, queues)| (name, queues.unwrap_or(usual_queues))).collect();
     let broker = Node::start(options, &mut stop).await?;
 
-    broker.announce_ready(Some(name_server.address()));
+    broker.announce_ready(Some(&name_server));
     let stopped = broker.run(stop).await;
     name_server.stop().await;
     stopped
@@ -110,35 +114,4 @@ fn parse_topic(text: &str) -> Result<(String, Option<u32>), String> {
     let Some((name, queues)) = text.split_once(':') else { return Ok((text.into(), None)) };
     let queues = queues.parse().ok().filter(|queues| *queues > 0).ok_or("the number of queues must be 1 or more")?;
     Ok((name.into(), Some(queues)))
-}
-
-fn parse_advertised(text: &str) -> Result<Advertise, String> {
-    let is_bare_ip = text.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
-    let (host, port) = match text.rsplit_once(':').filter(|_| !is_bare_ip) {
-        Some((host, port)) => (host, Some(port.parse().ok().filter(|port| *port > 0).ok_or("a port is 1 to 65535")?)),
-        None => (text, None),
-    };
-    let host = host.trim_matches(['[', ']']);
-    // The same rule as for brokerIP1.
-    let is_valid = !host.is_empty() && BrokerSettings::default().set("brokerIP1", host).is_ok();
-    is_valid
-        .then(|| Advertise::At { host: host.into(), port })
-        .ok_or_else(|| "expected a host name or IP address".into())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_advertised_address_may_leave_out_the_port_even_in_ipv6() {
-        let at = |host: &str, port| Ok(Advertise::At { host: host.into(), port });
-        assert_eq!(parse_advertised("mq.example"), at("mq.example", None));
-        assert_eq!(parse_advertised("10.0.0.5:30911"), at("10.0.0.5", Some(30911)));
-        assert_eq!(parse_advertised("fd00::1"), at("fd00::1", None));
-        assert_eq!(parse_advertised("[fd00::1]:30911"), at("fd00::1", Some(30911)));
-        for wrong in ["", ":1", "mq:0", "mq:port", "two words"] {
-            assert!(parse_advertised(wrong).is_err(), "{wrong:?}");
-        }
-    }
 }

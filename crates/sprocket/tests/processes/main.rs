@@ -14,6 +14,7 @@ mod grpc;
 mod grpc_client;
 mod kills;
 mod ledger;
+mod listeners;
 mod local_cluster;
 #[cfg(feature = "root-tests")]
 mod real_disks;

@@ -71,3 +71,17 @@ async fn a_clean_stop_fits_the_grace_period_whoever_is_silent() {
     assert!(master.terminate().success());
     assert!(began.elapsed() < GRACE_PERIOD, "it took {:?}", began.elapsed());
 }
+
+#[tokio::test]
+async fn a_master_stays_for_its_delay_with_its_port_closed_until_a_second_signal() {
+    let directory = tempfile::tempdir().unwrap();
+    let log = directory.path().join("log");
+    let mut command = serve(directory.path(), "shutdownDelay=1h");
+    let mut server = Running::start(command.stderr(std::fs::File::create(&log).unwrap()));
+    signal(&server, Signal::TERM);
+    wait_until("the stop", async || std::fs::read_to_string(&log).unwrap().contains("shutdownDelay")).await;
+    let export = Outcome::of(sprocket().args(["store", "export", "--for", "5"]).arg(directory.path().join("store")));
+    assert_eq!(export.code, 0, "{export:?}");
+    assert!(TcpStream::connect(server.address("broker")).is_err() && server.exit_status().is_none());
+    assert!(server.terminate().success());
+}

@@ -68,7 +68,15 @@ impl Rig {
         settings.load_text("maxHashSlotNum=10\nmaxIndexNum=100").unwrap();
         let store = Arc::new(Store::open(Arc::new(OsDisk), store_config(&settings), clock::now()).unwrap());
         let (cluster, name, address) = ("cluster".into(), "broker".into(), ADDRESS.to_string());
-        let identity = Identity { cluster, name, address, replication_address: String::new(), ip: None, port: 1 };
+        let identity = Identity {
+            cluster,
+            name,
+            address,
+            replication_address: String::new(),
+            listeners: sprocket_settings::ListenerAddresses::NONE,
+            ip: None,
+            port: 1,
+        };
         let parts =
             BrokerParts { store, settings, settings_file: None, identity, gate: Gate::default(), boot_id: None };
         let broker = Broker::open(parts).unwrap();

@@ -41,6 +41,7 @@ fn examine_start_up(settings: &mut BrokerSettings, file: &Path, findings: &mut V
     let tls = settings.tls.complete().and_then(|_| settings.tls.config()).map_err(|fault| fault.to_string());
     let tls = tls.and_then(|tls| Transport::open(tls, &Gate::default()).map_err(|fault| fault.to_string()));
     let faults = gate.as_ref().err().map(ToString::to_string).into_iter().chain(tls.err());
+    let faults = faults.chain(settings.named_listeners().err().map(|fault| fault.to_string()));
     let faults = faults.chain(role.err().map(|fault| fault.to_string()));
     findings.extend(faults.map(|fault| start_up_finding(true, Kind::Refused, file.display(), fault)));
     gate.ok()

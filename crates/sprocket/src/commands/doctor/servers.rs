@@ -94,10 +94,14 @@ fn unreachable(cluster: &Cluster, broker: &Broker, error: &str) -> Finding {
     } else {
         "It may be down, or behind NAT, a container's network or a firewall"
     };
+    let setting = match cluster.name_servers().iter().find_map(|server| server.listener()) {
+        Some(name) => format!("its listener {name}, in listeners and advertisedListeners,"),
+        None => "brokerIP1 or --advertise".to_owned(),
+    };
     Kind::UnreachableAddress.found(
         broker,
         format!("Clients are sent to {}, which does not work from here ({error}). {reason}.", broker.address),
-        "If it is up, set brokerIP1 (for `sprocket serve`, --advertise) to an address that clients can reach.",
+        format!("If it is up, set {setting} to an address that clients can reach."),
     )
 }
 

@@ -85,5 +85,5 @@ async fn an_operator_hands_over_forces_and_forgets() {
 
 #[test]
 fn without_a_controller_a_transfer_says_so() {
-    TestCluster::new(&[]).fails("cluster transfer a", "none of these name servers runs a controller");
+    TestCluster::new(&[]).fails("cluster transfer a", "no controller is found at these name servers");
 }
