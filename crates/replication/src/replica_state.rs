@@ -87,6 +87,8 @@ pub(crate) struct ReplicaState {
     pub(crate) in_sync: Option<InSync>,
     pub(crate) membership: Option<Membership>,
     pub(crate) master: Option<Link>,
+    /// Whether it has had a master since the process started.
+    pub(crate) has_followed: bool,
     /// Before the feature level may rise.
     pub(crate) awaited_slaves: AwaitedSlaves,
 }

@@ -235,6 +235,7 @@ impl<N: Net, H: Host> ReplicaTask<'_, N, H> {
             std::future::pending().await
         };
         state.lock().master = Some(Link::new(address, from, Instant::now()));
+        state.lock().has_followed = true;
         let _linked = Unlink(self.replica);
         tokio::select! {
             biased;

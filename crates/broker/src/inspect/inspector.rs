@@ -110,19 +110,30 @@ impl Inspector {
 
     /// Why clients cannot use this broker now, or a slave lags. A full disk is no such reason: consumers are what empties it.
     pub fn why_not_ready(&self) -> Option<String> {
-        let name_servers = self.name_servers();
+        let unregistered = || match &self.name_servers()[..] {
+            [] => Some("no name server is set, so clients cannot find this broker; set namesrvAddr".into()),
+            all if all.iter().any(|name_server| name_server.knows_broker) => None,
+            _ => Some("the broker is not registered with any name server; check namesrvAddr, and see the log".into()),
+        };
+        self.why_not_serving().or_else(unregistered).or_else(|| self.why_not_in_sync())
+    }
+
+    /// Clients that have its route use a broker whether or not the name servers are up.
+    pub fn why_not_ready_apart_from_name_servers(&self) -> Option<String> {
+        self.why_not_serving().or_else(|| self.why_not_in_sync())
+    }
+
+    fn why_not_serving(&self) -> Option<String> {
         let is_in_line = self.broker.is_readable() && self.broker.replica.role() != Role::Undecided;
         let out_of_line = (!is_in_line).then(|| match self.broker.replica.admit() {
             Err(awaiting @ WriteRejection::AwaitingSlave) => awaiting.to_string(),
             _ => "the broker has yet to hear from the controller, or to catch up with its master".into(),
         });
-        let lagging = || self.broker.replica.why_not_in_sync().map(Into::into).or(self.front_end.why_slave_lags());
-        let unregistered = || match &name_servers[..] {
-            [] => Some("no name server is set, so clients cannot find this broker; set namesrvAddr".into()),
-            all if all.iter().any(|name_server| name_server.knows_broker) => None,
-            _ => Some("the broker is not registered with any name server; check namesrvAddr, and see the log".into()),
-        };
-        self.fault().or(out_of_line).or_else(unregistered).or_else(lagging)
+        self.fault().or(out_of_line)
+    }
+
+    fn why_not_in_sync(&self) -> Option<String> {
+        self.broker.replica.why_not_in_sync().or_else(|| self.front_end.why_slave_lags())
     }
 
     /// For whatever reaches the store's files. Replication waits for it before it cuts the log back, so it must be
