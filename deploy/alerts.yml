@@ -1,13 +1,20 @@
-# Alerting rules for Prometheus, for a scrape job named sprocket. The thresholds are a starting point.
+# Alerting rules for Prometheus, for the scrape jobs sprocket (brokers) and sprocket-namesrv (name servers).
+# The thresholds are a starting point.
 
 groups:
   - name: sprocket
     rules:
       - alert: BrokerNotServing
-        expr: up{job="sprocket"} == 0 or sprocket_ready == 0
+        expr: up{job="sprocket"} == 0 or sprocket_ready{node_type="broker"} == 0
         for: 1m
         labels: { severity: page }
         annotations: { summary: "{{ $labels.instance }} is down or not ready; its /readyz says why" }
+
+      - alert: BrokerUnregistered
+        expr: sprocket_registered == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.instance }} cannot register with {{ $labels.name_server }}" }
 
       - alert: SendsRefused
         expr: sprocket_store_writable == 0 or sprocket_master_blocked == 1
@@ -71,3 +78,44 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations: { summary: "Members of {{ $labels.consumer_group }} miss messages; see its page in the console" }
+
+  - name: sprocket-namesrv
+    rules:
+      - alert: NameServerNotServing
+        expr: up{job="sprocket-namesrv"} == 0 or sprocket_ready{node_type="namesrv"} == 0
+        for: 2m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.instance }} is down or not ready; its /readyz says why" }
+
+      # A name server forgets a replica set that is wholly down. The controller does not.
+      - alert: NoMaster
+        expr: >
+          max by (namespace, replica_set) (sprocket_controller_has_master) == 0
+          or max by (namespace, replica_set) (sprocket_namesrv_has_master) == 0
+        for: 1m
+        labels: { severity: page }
+        annotations: { summary: "{{ $labels.replica_set }} has no master, and takes no sends" }
+
+      - alert: ReplicaOutOfSync
+        expr: max by (namespace, replica_set) (sprocket_controller_replicas - sprocket_controller_replicas_in_sync) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $value }} replicas of {{ $labels.replica_set }} could not take over" }
+
+      - alert: ControllerWithoutLeader
+        expr: sprocket_controller_has_leader == 0
+        for: 1m
+        labels: { severity: page }
+        annotations: { summary: "{{ $labels.instance }} finds no leader of the controller; failover needs one" }
+
+      - alert: ControllerMemberDown
+        expr: min by (namespace, member) (sprocket_controller_member_up * sprocket_controller_member_voting) == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "Member {{ $labels.member }} of the controller is down, or has no vote yet" }
+
+      # A rolling upgrade causes at most one election for each member.
+      - alert: ControllerUnstable
+        expr: max by (namespace) (changes(sprocket_controller_term[30m])) > 9
+        labels: { severity: warning }
+        annotations: { summary: "The controller has elected a leader {{ $value }} times in half an hour" }

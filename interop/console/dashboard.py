@@ -51,14 +51,15 @@ class History:
         return faults + [f"no label {label}" for label in named - known]
 
     def evaluate(self, expected: Mapping[str, float]) -> str:
-        """What promtool objects to, if these queries do not each give one sample of that value."""
+        """What promtool objects to, if these queries do not each give one sample of that value. Alerts are in force."""
         tests = [
             {"expr": f"sum({_bind(query)})", "eval_time": self._last, "exp_samples": [{"labels": "{}", "value": value}]}
             for query, value in expected.items()
         ]
         series = [{"series": name, "values": " ".join(values)} for name, values in self._series.items()]
         file = Path.home() / "queries.json"
-        file.write_text(json.dumps({"tests": [{"interval": "1m", "input_series": series, "promql_expr_test": tests}]}))
+        test = {"interval": "1m", "input_series": series, "promql_expr_test": tests}
+        file.write_text(json.dumps({"rule_files": [str(ROOT / "deploy" / "alerts.yml")], "tests": [test]}))
         done = subprocess.run(["promtool", "test", "rules", file], capture_output=True, text=True)
         return "" if done.returncode == 0 else done.stdout + done.stderr
 

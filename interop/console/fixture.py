@@ -39,17 +39,20 @@ class Server:
 
     @property
     def url(self) -> str:
-        return self.addresses["console"]
+        return self.addresses.get("console") or self.addresses["monitoring"]
 
     def stop(self) -> None:
         self._process.terminate()
-        self.signal(signal.SIGCONT)
+        self.thaw()
         self._process.wait()
 
     def freeze(self) -> None:
         """Returns once every thread has stopped."""
         self.signal(signal.SIGSTOP)
         os.waitpid(self._process.pid, os.WUNTRACED)
+
+    def thaw(self) -> None:
+        self.signal(signal.SIGCONT)
 
     def signal(self, number: int) -> None:
         self._process.send_signal(number)
@@ -93,8 +96,8 @@ class Fixture:
         options = ["--port", "0", "--broker-port", "0", *(f"--topic={topic}" for topic in topics)]
         return self._start(["serve", *options], settings)
 
-    def name_server(self, port: int) -> Server:
-        return self._start(["namesrv"], {"listenPort": port, "bindAddress": "127.0.0.1"})
+    def name_server(self, port: int, **settings: object) -> Server:
+        return self._start(["namesrv"], {"listenPort": port, "bindAddress": "127.0.0.1", **settings})
 
     def broker(self, **settings: object) -> Server:
         return self._start(["broker"], {"listenPort": 0, "bindAddress": "127.0.0.1", "brokerName": "b", **settings})

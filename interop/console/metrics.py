@@ -10,6 +10,7 @@ from pathlib import Path
 
 from harness import wire
 from harness.artifacts import ROOT
+from harness.network import free_port
 
 from .fixture import Fixture, equal, eventually, scenario
 from .scrape import Scrape
@@ -181,7 +182,9 @@ def apaches_exporter_port_serves_metrics_alone_to_the_same_scrapers(f: Fixture) 
 
 @scenario
 def manual_and_alerts_name_the_metrics_that_there_are(f: Fixture) -> None:
-    served = set(re.findall(r"^# TYPE (\w+)", Scrape(f.serve()).text, re.MULTILINE))
+    member = {"controllerDLegerPeers": f"n0-127.0.0.1:{free_port()}", "controllerDLegerSelfId": "n0"}
+    name_server = f.name_server(0, httpPort=0, enableControllerInNamesrv="true", **member)
+    served = set(re.findall(r"^# TYPE (\w+)", Scrape(f.serve()).text + Scrape(name_server).text, re.MULTILINE))
     manual, alerts = ROOT / "docs" / "monitoring.md", ROOT / "deploy" / "alerts.yml"
     name = re.compile(r"\b((?:rocketmq|sprocket|process)_[a-z]\w+?)(?:_bucket)?\b")
     equal(set(name.findall(manual.read_text())) ^ served, set())

@@ -1,16 +1,14 @@
-//! From where the console may be used, with or without a login. Health and metrics pass only the first check.
+//! From where the console may be used, with or without a login.
 
 use std::net::IpAddr;
 
 use axum::http::header::{FORWARDED, HOST, ORIGIN};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Method};
-use sprocket_access::{AllowList, Networks};
 use sprocket_settings::BrokerSettings;
 
 use crate::problem::Problem;
 
-pub(crate) const METRICS_PATH: &str = "/metrics";
 const FETCH_SITE: &str = "sec-fetch-site";
 
 /// The connection that a request came on.
@@ -34,8 +32,6 @@ pub(crate) struct Access {
     is_open: bool,
     /// Separated by commas.
     host_names: String,
-    networks: Networks,
-    scrapers: AllowList,
 }
 
 impl Access {
@@ -43,14 +39,7 @@ impl Access {
         Self {
             is_open: settings.console_remote_access,
             host_names: settings.console_host_names.clone().unwrap_or_default(),
-            networks: settings.networks(),
-            scrapers: settings.metrics_allowed_addresses.clone(),
         }
-    }
-
-    /// Whether this address is served at this path at all.
-    pub(crate) fn serves(&self, address: IpAddr, path: &str) -> bool {
-        self.networks.contains(address) || (path == METRICS_PATH && self.scrapers.contains(address))
     }
 
     pub(crate) fn admit(&self, client: ClientInfo, method: &Method, headers: &HeaderMap) -> Result<(), Problem> {
@@ -106,7 +95,7 @@ mod tests {
 
     fn admits(is_open: bool, from: &str, method: Method, headers: &[(&str, &str)]) -> bool {
         let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-        Access { is_open, host_names: "other, mq".into(), ..Access::new(&BrokerSettings::default()) }
+        Access { is_open, host_names: "other, mq".into() }
             .admit(ClientInfo { address: from.parse().unwrap(), skips_tls: false }, &method, &headers)
             .is_ok()
     }

@@ -6,19 +6,19 @@ use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
-use sprocket_access::Account;
-use sprocket_broker::inspect::Inspector;
+use sprocket_access::{Account, Accounts};
 
 use crate::access::ClientInfo;
+use crate::port::PortRules;
 use crate::problem::Problem;
 
 /// `None` where there is no access control.
 pub(crate) fn account(
-    broker: &Inspector,
+    accounts: Option<&Accounts>,
     client: ClientInfo,
     headers: &HeaderMap,
 ) -> Result<Option<Arc<Account>>, Problem> {
-    let Some(accounts) = broker.accounts() else { return Ok(None) };
+    let Some(accounts) = accounts else { return Ok(None) };
     match basic(headers).and_then(|(name, secret)| accounts.login(&name, &secret)) {
         Some(account) => Ok(Some(account)),
         None if would_be_plain_text(client, headers) => Err(Problem::forbidden(t!(
@@ -31,14 +31,19 @@ pub(crate) fn account(
 }
 
 /// The metrics name every topic and group.
-pub(crate) fn admit_scraper(broker: &Inspector, client: ClientInfo, headers: &HeaderMap) -> Result<(), Problem> {
-    let Some(accounts) = broker.accounts() else { return Ok(()) };
-    let is_listed = |address| accounts.trusts(address) || broker.settings().metrics_allowed_addresses.contains(address);
+pub(crate) fn admit_scraper(
+    accounts: Option<&Accounts>,
+    rules: &PortRules,
+    client: ClientInfo,
+    headers: &HeaderMap,
+) -> Result<(), Problem> {
+    let Some(accounts) = accounts else { return Ok(()) };
+    let is_listed = |address| accounts.trusts(address) || rules.scrapers.contains(address);
     if client.own_address(headers).is_some_and(is_listed) {
         return Ok(());
     }
     let remedy = "The metrics need an admin account, or the scraper's address in metricsAllowedAddresses.";
-    match account(broker, client, headers) {
+    match account(Some(accounts), client, headers) {
         Ok(account) if account.as_ref().is_none_or(|account| account.is_admin()) => Ok(()),
         Ok(_) => Err(Problem::forbidden(remedy)),
         Err(problem) => Err(Problem { text: format!("{remedy} {}", problem.text), ..problem }),

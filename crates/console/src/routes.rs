@@ -4,25 +4,42 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Extension, Request, State};
-use axum::http::header::{self, HeaderName, HeaderValue};
-use axum::http::{HeaderMap, StatusCode};
-use axum::middleware::{Next, from_fn, from_fn_with_state, map_response};
-use axum::response::{IntoResponse, Response};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::middleware::{Next, from_fn, from_fn_with_state};
+use axum::response::Response;
 use axum::routing::{MethodRouter, get, post};
-use sprocket_access::{Networks, log_refusal};
 
-use crate::access::{ClientInfo, METRICS_PATH};
+use crate::access::ClientInfo;
 use crate::pages::cluster::{catalog, drain};
 use crate::pages::{self, page};
+use crate::port::{METRICS_PATH, PortRules};
 use crate::problem::Problem;
+use crate::server::Site;
 use crate::state::AppState;
-use crate::{api, language, memory, metrics};
+use crate::{api, language, memory, metrics, probes, session};
 
-/// Should users' text ever get into a page as markup, it could still run and fetch nothing.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
-                      form-action 'self'; frame-ancestors 'none'; base-uri 'none'";
+impl Site for AppState {
+    fn rules(&self) -> &Arc<PortRules> {
+        &self.rules
+    }
 
-pub(crate) fn router(state: Arc<AppState>) -> Router {
+    fn router(self: Arc<Self>) -> Router {
+        self.rules.apply(routes(&self), probes::router()).with_state(self)
+    }
+
+    fn metrics_router(self: Arc<Self>) -> Router {
+        let routes = Router::new()
+            .route(METRICS_PATH, get(metrics::scrape))
+            .fallback((StatusCode::NOT_FOUND, "this port serves only /metrics; the rest is on httpPort\n"));
+        self.rules.apply(routes, Router::new()).with_state(self)
+    }
+
+    async fn run(&self) {
+        session::keep_roster(self).await;
+    }
+}
+
+fn routes(state: &Arc<AppState>) -> Router<Arc<AppState>> {
     let console = Router::new()
         .route("/", get(page(pages::overview::show)))
         .route("/cluster", get(page(pages::cluster::show)))
@@ -73,38 +90,6 @@ pub(crate) fn router(state: Arc<AppState>) -> Router {
         .route("/times.js", asset("text/javascript", include_str!("../assets/times.js")))
         .route("/icon.svg", asset("image/svg+xml", include_str!("../assets/icon.svg")))
         .merge(console.merge(api::router(state.clone())).layer(from_fn(memory::limit)))
-        .layer(from_fn_with_state(state.clone(), require_tls))
-        // A prober often has no certificate to show, and these tell no secret.
-        .route("/healthz", get(health))
-        .route("/readyz", get(readiness))
-        .layer(from_fn_with_state(state.clone(), refuse_outsiders))
-        .layer(map_response(add_security_headers))
-        .with_state(state)
-}
-
-/// For `metricsPromExporterPort`.
-pub(crate) fn metrics_router(state: Arc<AppState>) -> Router {
-    Router::new()
-        .route(METRICS_PATH, get(metrics::scrape))
-        .fallback((StatusCode::NOT_FOUND, "this port serves only /metrics; the rest is on httpPort\n"))
-        .layer(from_fn_with_state(state.clone(), require_tls))
-        .layer(from_fn_with_state(state.clone(), refuse_outsiders))
-        .layer(map_response(add_security_headers))
-        .with_state(state)
-}
-
-async fn refuse_outsiders(
-    State(state): State<Arc<AppState>>,
-    Extension(client): Extension<ClientInfo>,
-    request: Request,
-    next: Next,
-) -> Response {
-    if state.access.serves(client.address, request.uri().path()) {
-        return next.run(request).await;
-    }
-    let refusal = Networks::refusal(client.address);
-    log_refusal(&refusal);
-    (StatusCode::FORBIDDEN, [(header::CONNECTION, "close")], refusal.remark + "\n").into_response()
 }
 
 async fn guard(
@@ -119,35 +104,6 @@ async fn guard(
     }
 }
 
-async fn require_tls(
-    State(state): State<Arc<AppState>>,
-    Extension(client): Extension<ClientInfo>,
-    request: Request,
-    next: Next,
-) -> Response {
-    if client.skips_tls && state.requires_tls() {
-        return (StatusCode::FORBIDDEN, "tls.server.mode is enforcing, so use https:// on this same port\n")
-            .into_response();
-    }
-    next.run(request).await
-}
-
-/// A broker that is starting or stopping is alive, and must be left to finish.
-async fn health(State(state): State<Arc<AppState>>) -> Response {
-    probe_response(state.broker().ok().and_then(|broker| broker.fault()))
-}
-
-async fn readiness(State(state): State<Arc<AppState>>) -> Response {
-    probe_response(state.broker().map_or_else(|problem| Some(problem.text), |broker| broker.why_not_ready()))
-}
-
-fn probe_response(failure: Option<String>) -> Response {
-    match failure {
-        None => "ok\n".into_response(),
-        Some(failure) => (StatusCode::SERVICE_UNAVAILABLE, failure + "\n").into_response(),
-    }
-}
-
 fn asset(kind: &'static str, text: &'static str) -> MethodRouter<Arc<AppState>> {
     get(async move |request: HeaderMap| {
         let version = format!("\"{:08x}\"", crc32fast::hash(text.as_bytes()));
@@ -155,21 +111,4 @@ fn asset(kind: &'static str, text: &'static str) -> MethodRouter<Arc<AppState>> 
         let headers = ([(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "no-cache")], [(header::ETAG, version)]);
         if is_known { (StatusCode::NOT_MODIFIED, headers, "") } else { (StatusCode::OK, headers, text) }
     })
-}
-
-async fn add_security_headers(mut response: Response) -> Response {
-    const HEADERS: [(HeaderName, &str); 4] = [
-        (header::CONTENT_SECURITY_POLICY, POLICY),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::REFERRER_POLICY, "same-origin"),
-        (header::CACHE_CONTROL, "no-store"),
-    ];
-    for (name, value) in HEADERS {
-        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
-    }
-    if response.status() == StatusCode::UNAUTHORIZED {
-        let challenge = HeaderValue::from_static(r#"Basic realm="Sprocket", charset="UTF-8""#);
-        response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
-    }
-    response
 }

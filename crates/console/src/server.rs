@@ -11,16 +11,16 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use sprocket_net::{Acceptor, Limits, Listener, Stream, Transport};
+use sprocket_net::{Acceptor, Limits, Listener, Stream};
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
+use crate::StartError;
 use crate::access::ClientInfo;
-use crate::state::AppState;
-use crate::{StartError, routes, session};
+use crate::port::PortRules;
 
 const LIMITS: Limits = Limits { connections: 256, idle_timeout: IO_TIMEOUT };
-/// The threads that render metrics. This bounds what HTTP can take from the broker.
+/// The threads that render metrics. This bounds what HTTP can take from its server.
 const WORKERS: usize = 2;
 const MAX_HEAD_SIZE: usize = 64 << 10;
 /// For a request's head to arrive, and for the last answer of a connection to be read.
@@ -35,11 +35,52 @@ pub(crate) struct Addresses {
     pub(crate) metrics: Option<SocketAddr>,
 }
 
-/// Returns once the ports are bound. The thread ends when `stopped` does.
-pub(crate) fn start(
+/// What one kind of server puts on its HTTP ports.
+pub(crate) trait Site: Send + Sync + 'static {
+    fn rules(&self) -> &Arc<PortRules>;
+
+    fn router(self: Arc<Self>) -> Router;
+
+    /// For [`Addresses::metrics`].
+    fn metrics_router(self: Arc<Self>) -> Router {
+        self.router()
+    }
+
+    /// Work that goes on beside the requests. The ports close if it ends.
+    async fn run(&self) {
+        std::future::pending().await
+    }
+}
+
+/// Serves until it is dropped.
+pub(crate) struct HttpServer {
+    pub(crate) addresses: Addresses,
+    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+impl HttpServer {
+    /// Returns once the ports are bound.
+    pub(crate) fn start(addresses: Addresses, site: Arc<impl Site>) -> Result<Self, StartError> {
+        let (stop, stopped) = oneshot::channel();
+        let (addresses, thread) = spawn(addresses, site, stopped)?;
+        Ok(Self { addresses, running: Some((stop, thread)) })
+    }
+}
+
+impl Drop for HttpServer {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.running.take() {
+            drop(stop);
+            // A panic has been reported where it happened.
+            let _ = thread.join();
+        }
+    }
+}
+
+/// The thread ends when `stopped` does.
+fn spawn<S: Site>(
     addresses: Addresses,
-    transport: Transport,
-    state: Arc<AppState>,
+    site: Arc<S>,
     stopped: oneshot::Receiver<()>,
 ) -> Result<(Addresses, JoinHandle<()>), StartError> {
     let (report, bound) = mpsc::sync_channel(1);
@@ -58,11 +99,11 @@ pub(crate) fn start(
         let _ =
             report.send(Ok(Addresses { http: listener.address(), metrics: metrics.as_ref().map(Listener::address) }));
         runtime.block_on(async {
-            let _acceptor = accept(listener, &transport, state.clone(), routes::router);
-            let _metrics = metrics.map(|listener| accept(listener, &transport, state.clone(), routes::metrics_router));
+            let _acceptor = accept(listener, site.clone(), S::router);
+            let _metrics = metrics.map(|listener| accept(listener, site.clone(), S::metrics_router));
             tokio::select! {
                 _ = stopped => {}
-                () = session::keep_roster(&state) => {}
+                () = site.run() => {}
             }
         });
         runtime.shutdown_background();
@@ -72,17 +113,13 @@ pub(crate) fn start(
     Ok((bound?, thread))
 }
 
-fn accept(
-    listener: Listener,
-    transport: &Transport,
-    state: Arc<AppState>,
-    routes: fn(Arc<AppState>) -> Router,
-) -> Acceptor {
-    // A broker that nobody asks spends no memory on routes.
-    let router = LazyLock::new(move || routes(state));
+fn accept<S: Site>(listener: Listener, site: Arc<S>, routes: fn(Arc<S>) -> Router) -> Acceptor {
+    let transport = site.rules().accepting();
+    // A server that nobody asks spends no memory on routes.
+    let router = LazyLock::new(move || routes(site));
     let offers_tls = transport.server_tls.is_some();
     // No slot is ever established, so at the limit an old connection is closed and a health check gets in.
-    Acceptor::start([listener], transport, LIMITS, move |stream, slot| {
+    Acceptor::start([listener], &transport, LIMITS, move |stream, slot| {
         let skips_tls = offers_tls && stream.plain_socket().is_some();
         let (client, router) = (ClientInfo { address: stream.address().ip(), skips_tls }, router.clone());
         async move {

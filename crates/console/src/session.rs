@@ -31,9 +31,9 @@ pub(crate) struct Session {
 impl Session {
     pub(crate) fn open(state: &AppState, client: ClientInfo, headers: &HeaderMap) -> Result<Self, Problem> {
         let broker = state.broker()?;
-        let account = login::account(&broker, client, headers)?;
-        let admin = state.connections.of(&broker, account.as_ref(), state.client_tls.as_ref());
-        Ok(Self { broker, account, admin, requires_tls: state.requires_tls() })
+        let account = login::account(broker.accounts().as_deref(), client, headers)?;
+        let admin = state.connections.of(&broker, account.as_ref(), state.client_tls());
+        Ok(Self { broker, account, admin, requires_tls: state.rules.transport.enforces_tls() })
     }
 
     /// The brokers as they are registered now.
@@ -47,7 +47,7 @@ pub(crate) async fn keep_roster(state: &AppState) {
     loop {
         tokio::time::sleep(ROSTER_INTERVAL).await;
         if let Ok(broker) = state.broker() {
-            state.connections.of(&broker, None, state.client_tls.as_ref()).update_roster().await;
+            state.connections.of(&broker, None, state.client_tls()).update_roster().await;
         }
     }
 }

@@ -4,17 +4,16 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use sprocket_broker::inspect::Inspector;
-use sprocket_remoting::{ClientTls, ServerTls};
-use tokio::sync::Semaphore;
+use sprocket_remoting::ClientTls;
 
 use crate::access::Access;
 use crate::connections::Connections;
+use crate::metrics::Scrapes;
 use crate::pages::once::Submissions;
+use crate::port::PortRules;
+use crate::probes::Probed;
 use crate::problem::Problem;
 use crate::store_times::StoreTimes;
-
-/// With many topics, the metrics take megabytes until their scraper has read them.
-const MAX_SCRAPES: usize = 4;
 
 #[derive(Clone)]
 pub(crate) enum Phase {
@@ -25,31 +24,29 @@ pub(crate) enum Phase {
 
 pub(crate) struct AppState {
     pub(crate) access: Access,
-    pub(crate) server_tls: Option<ServerTls>,
-    pub(crate) client_tls: Option<ClientTls>,
+    pub(crate) rules: Arc<PortRules>,
     pub(crate) connections: Connections,
     pub(crate) store_times: Mutex<StoreTimes>,
     pub(crate) submissions: Submissions,
-    pub(crate) scrapes: Arc<Semaphore>,
+    pub(crate) scrapes: Scrapes,
     phase: Mutex<Phase>,
 }
 
 impl AppState {
-    pub(crate) fn new(access: Access, server_tls: Option<ServerTls>, client_tls: Option<ClientTls>) -> Self {
+    pub(crate) fn new(access: Access, rules: PortRules) -> Self {
         Self {
             access,
-            server_tls,
-            client_tls,
+            rules: Arc::new(rules),
             connections: Connections::default(),
             store_times: Mutex::default(),
             submissions: Submissions::new(),
-            scrapes: Arc::new(Semaphore::new(MAX_SCRAPES)),
+            scrapes: Scrapes::default(),
             phase: Mutex::new(Phase::Starting),
         }
     }
 
-    pub(crate) fn requires_tls(&self) -> bool {
-        self.server_tls.as_ref().is_some_and(ServerTls::is_enforced)
+    pub(crate) fn client_tls(&self) -> Option<&ClientTls> {
+        self.rules.transport.client_tls.as_ref()
     }
 
     pub(crate) fn enter(&self, phase: Phase) {
@@ -61,6 +58,23 @@ impl AppState {
             Phase::Starting => Err(Problem::unavailable(t!("the broker is recovering its store"))),
             Phase::Serving(broker) => Ok(broker),
             Phase::Stopping => Err(Problem::unavailable(t!("the broker is stopping"))),
+        }
+    }
+}
+
+impl Probed for AppState {
+    const OPTIONAL_CHECKS: &[&str] = &["namesrv"];
+
+    /// A broker that is starting or stopping is alive, and must be left to finish.
+    fn fault(&self) -> Option<String> {
+        self.broker().ok()?.fault()
+    }
+
+    fn why_not_ready(&self, excluded: &[&str]) -> Option<String> {
+        match self.broker() {
+            Err(problem) => Some(problem.text),
+            Ok(broker) if excluded.contains(&"namesrv") => broker.why_not_ready_apart_from_name_servers(),
+            Ok(broker) => broker.why_not_ready(),
         }
     }
 }

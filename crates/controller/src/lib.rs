@@ -13,6 +13,7 @@ mod membership;
 mod network;
 mod raft;
 mod server;
+mod standing;
 mod storage;
 
 pub use client::{Client, Error};
@@ -21,4 +22,5 @@ pub use member::{ControllerMember, Environment, MemberConfig};
 pub use network::{Exchange, Failure, Network};
 pub use raft::Executor;
 pub use server::{Controller, StartError, Stopped};
+pub use standing::Standing;
 pub use storage::{Records, Saving, Storage};

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use openraft::LinearizerOption;
 use openraft::async_runtime::WatchReceiver;
+use openraft::type_config::alias::StoredMembershipOf;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sprocket_protocol::bodies::{Assignment, ControllerStatus, Report};
@@ -21,7 +22,8 @@ use tokio::time::{Instant, timeout};
 use crate::client::encode;
 use crate::elections::{Change, Connection, Elections, ReplicaSets, Step, refusal};
 use crate::membership::MemberLiveness;
-use crate::raft::{self, MemberId, Message, Raft, RpcClients, StateMachine, record, recorded, to_json};
+use crate::raft::{self, MemberId, Message, Raft, RpcClients, StateMachine, Types, record, recorded, to_json};
+use crate::standing::HeartbeatAnswer;
 use crate::{Executor, Network, Storage};
 
 const IDENTITY: &str = "identity";
@@ -62,7 +64,7 @@ struct Identity {
 
 /// What a member knows only while it leads.
 pub(crate) struct Term {
-    number: u64,
+    pub(crate) number: u64,
     elections: Elections,
     pub(crate) member_liveness: MemberLiveness,
 }
@@ -74,8 +76,9 @@ pub struct ControllerMember {
     pub(crate) raft: Raft,
     /// Raft takes one change of its members at a time.
     pub(crate) membership_change: tokio::sync::Mutex<()>,
-    state_machine: StateMachine,
-    term: Mutex<Option<Term>>,
+    pub(crate) heartbeat_answer: Mutex<Option<HeartbeatAnswer>>,
+    pub(crate) state_machine: StateMachine,
+    pub(crate) term: Mutex<Option<Term>>,
     executor: Arc<dyn Executor>,
     seed: AtomicU64,
 }
@@ -97,13 +100,14 @@ impl ControllerMember {
         let rpc_clients = RpcClients::new(network.clone(), member_config.clone());
         let (raft, state_machine) =
             raft::scope(executor.clone(), seed, raft::start(id, rpc_clients, storage, &records)).await?;
-        let (membership_change, term) = Default::default();
+        let (membership_change, heartbeat_answer, term) = Default::default();
         Ok(Self {
             id,
             member_config,
             network,
             raft,
             membership_change,
+            heartbeat_answer,
             state_machine,
             term,
             executor,
@@ -208,10 +212,22 @@ impl ControllerMember {
     }
 
     async fn status(&self) -> Result<ControllerStatus, Refusal> {
-        let sets = self.as_leader(|term, sets, now| term.elections.status(sets, now)).await?;
         // Only committed changes show, because operators take one as the sign that they may replace the next member.
-        let members = self.member_statuses(&self.state_machine.members()).await?;
-        Ok(ControllerStatus { members, groups: sets })
+        // A new leader has applied them all once it is confirmed.
+        self.as_leader(|_, _, _| ()).await?;
+        let members = self.state_machine.members();
+        self.as_leader(|term, sets, now| self.status_in(term, &members, sets, now)).await
+    }
+
+    pub(crate) fn status_in(
+        &self,
+        term: &Term,
+        members: &StoredMembershipOf<Types>,
+        sets: &ReplicaSets,
+        now: Instant,
+    ) -> ControllerStatus {
+        let members = self.member_statuses(members, &term.member_liveness, now);
+        ControllerStatus { members, groups: term.elections.status(sets, now) }
     }
 
     /// Says whether the change took effect.

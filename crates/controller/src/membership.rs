@@ -19,7 +19,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::elections::{check_address, check_name, refusal};
 use crate::raft::{MemberId, MemberNode, Message, Types, to_json};
-use crate::{Client, ControllerMember};
+use crate::standing::HeartbeatAnswer;
+use crate::{Client, ControllerMember, Error};
 
 const MAX_MEMBERS: usize = 9;
 const HEARTBEAT_PERIOD: Duration = Duration::from_millis(500);
@@ -115,13 +116,20 @@ impl ControllerMember {
     async fn send_heartbeat(&self, leader: &Client) -> Result<(), String> {
         let (group, name) = (self.member_config.group.clone(), self.member_config.name.clone());
         let node = MemberNode { address: self.member_config.peers.get(&name).cloned().unwrap_or_default(), name };
-        if self.raft.is_leader()
-            && matches!(timeout(CALL_TIMEOUT, self.admit_member(self.id, node.clone())).await, Ok(Ok(())))
-        {
-            return Ok(());
-        }
+        let has_admitted_itself = self.raft.is_leader()
+            && matches!(timeout(CALL_TIMEOUT, self.admit_member(self.id, node.clone())).await, Ok(Ok(())));
         let message = to_json(&Message::Heartbeat { group, id: self.id, node });
-        leader.exchange(ConsultMember::CODE, &message, CALL_TIMEOUT).await.map(drop).map_err(|cause| cause.to_string())
+        let outcome = match has_admitted_itself {
+            true => Ok(()),
+            false => leader.exchange(ConsultMember::CODE, &message, CALL_TIMEOUT).await.map(drop),
+        };
+        let is_answered = !matches!(outcome, Err(Error::Unavailable(_)));
+        let outcome = outcome.map_err(|cause| cause.to_string());
+        if is_answered {
+            *self.heartbeat_answer.lock() =
+                Some(HeartbeatAnswer { at: Instant::now(), refusal: outcome.clone().err() });
+        }
+        outcome
     }
 
     /// Takes one step towards that member being the only one of its name, with a vote, at that address.
@@ -183,25 +191,23 @@ impl ControllerMember {
         Ok(())
     }
 
-    pub(crate) async fn member_statuses(
+    pub(crate) fn member_statuses(
         &self,
         members: &StoredMembershipOf<Types>,
-    ) -> Result<Vec<MemberStatus>, Refusal> {
-        let statuses = self.as_leader(|term, _, now| {
-            let status = |(&id, node): (&MemberId, &MemberNode)| MemberStatus {
-                name: node.name.clone(),
-                address: node.address.clone(),
-                is_leader: id == self.id,
-                // Halfway through a change, a majority of the old voters is still needed.
-                is_voter: members.get_joint_config().first().is_some_and(|voters| voters.contains(&id)),
-                is_alive: id == self.id
-                    || term.member_liveness.last.contains_key(&id) && !term.member_liveness.is_gone(id, now),
-            };
-            members.nodes().map(status).collect::<Vec<_>>()
-        });
-        let mut statuses = statuses.await?;
+        liveness: &MemberLiveness,
+        now: Instant,
+    ) -> Vec<MemberStatus> {
+        let status = |(&id, node): (&MemberId, &MemberNode)| MemberStatus {
+            name: node.name.clone(),
+            address: node.address.clone(),
+            is_leader: id == self.id,
+            // Halfway through a change, a majority of the old voters is still needed.
+            is_voter: members.get_joint_config().first().is_some_and(|voters| voters.contains(&id)),
+            is_alive: id == self.id || liveness.last.contains_key(&id) && !liveness.is_gone(id, now),
+        };
+        let mut statuses: Vec<_> = members.nodes().map(status).collect();
         statuses.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(statuses)
+        statuses
     }
 
     async fn change_members(&self, change: ChangeMembers<MemberId, MemberNode>) -> Result<(), Refusal> {

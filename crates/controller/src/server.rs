@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Weak, mpsc};
 use std::time::Duration;
 
 use sprocket_access::Gate;
@@ -52,6 +52,7 @@ pub struct Stopped {
 pub struct Controller {
     address: SocketAddr,
     path: PathBuf,
+    member: Weak<ControllerMember>,
     stop: oneshot::Sender<()>,
     /// Closes when the thread has ended.
     failure: watch::Receiver<Option<String>>,
@@ -77,7 +78,7 @@ impl Controller {
         std::thread::Builder::new().name("controller".into()).spawn(move || {
             let serve = async {
                 let (member, server) = open(member_config, address, own_path, &transport, gate).await?;
-                let _ = tell_started.send(Ok(()));
+                let _ = tell_started.send(Ok(Arc::downgrade(&member)));
                 let keeper = member.clone();
                 let keeper = tokio::spawn(async move { keeper.run().await });
                 tokio::select! {
@@ -101,12 +102,17 @@ impl Controller {
             }
             drop(fail);
         })?;
-        started.recv().map_err(io::Error::other)??;
-        Ok(Self { address, path, stop, failure })
+        let member = started.recv().map_err(io::Error::other)??;
+        Ok(Self { address, path, member, stop, failure })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
+    }
+
+    /// For looking at it from another thread. Its store stays open for as long as it is held.
+    pub fn member(&self) -> Weak<ControllerMember> {
+        self.member.clone()
     }
 
     /// Returns only if the member cannot go on. Its process should then exit, so that it is restarted.

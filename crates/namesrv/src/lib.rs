@@ -8,6 +8,8 @@
 mod address;
 mod changes;
 mod handlers;
+mod monitor;
+mod readiness;
 mod routes;
 mod values;
 
@@ -26,6 +28,8 @@ use tokio::task::JoinHandle;
 
 use crate::changes::{Configuration, Saver};
 use crate::handlers::Handlers;
+pub use crate::monitor::{Monitor, ReplicaSetFigures};
+pub use crate::readiness::Readiness;
 use crate::routes::RouteTable;
 use crate::values::Values;
 
@@ -52,6 +56,7 @@ pub struct NameServer {
     server: Server,
     saver: JoinHandle<()>,
     controller: Option<Controller>,
+    monitor: Arc<Monitor>,
 }
 
 impl NameServer {
@@ -79,9 +84,12 @@ impl NameServer {
         tokio::spawn(expire_brokers(Arc::downgrade(&routes), settings.scan_not_active_broker_interval));
         let configuration = Arc::new(Mutex::new(Configuration { settings, values }));
         let (changes, saver) = Saver::start(configuration.clone(), settings_file);
+        let (access, weak_routes) = ((gate.clone(), transport.clone()), Arc::downgrade(&routes));
         let handlers = Arc::new(Handlers { gate, routes, configuration, changes, advertised });
         let server = Server::start_over(&transport, [listener].into_iter().chain(named), handlers, limits);
-        Ok(Self { address, listeners, server, saver, controller })
+        let member = controller.as_ref().map(Controller::member);
+        let monitor = Monitor::start(access, weak_routes, member, server.connections());
+        Ok(Self { address, listeners, server, saver, controller, monitor })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -95,6 +103,10 @@ impl NameServer {
 
     pub fn controller_address(&self) -> Option<SocketAddr> {
         self.controller.as_ref().map(Controller::address)
+    }
+
+    pub fn monitor(&self) -> Arc<Monitor> {
+        self.monitor.clone()
     }
 
     /// Returns only if its member of the controller cannot go on. The name server should then be stopped.

@@ -83,6 +83,12 @@ impl Acceptor {
         Self { listeners: listeners.into_iter().map(|listener| shared.clone().run(listener)).collect(), limiter }
     }
 
+    /// Counts the open connections, from any thread.
+    pub fn connections(&self) -> impl Fn() -> usize + Send + Sync + use<> {
+        let limiter = self.limiter.clone();
+        move || limiter.open()
+    }
+
     /// Like dropping it, but returns only once the ports are free and the connections closed.
     pub async fn stop(mut self) {
         self.listeners.shutdown().await;

@@ -80,8 +80,12 @@ impl ConnectionLimiter {
     }
 
     pub(crate) fn is_full(&self) -> bool {
-        let open = self.table.lock().entries.len();
+        let open = self.open();
         open >= self.capacity || Descriptor::none_left_for(open)
+    }
+
+    pub(crate) fn open(&self) -> usize {
+        self.table.lock().entries.len()
     }
 
     /// Finds a slot, if need be by closing another connection, and has `start` spawn the task that takes it.

@@ -104,6 +104,11 @@ impl Server {
         Self { acceptor: Acceptor::with_tls_threads(listeners, &transport, limits, tls_threads, serve), _balancing }
     }
 
+    /// Counts the open connections, from any thread.
+    pub fn connections(&self) -> impl Fn() -> usize + Send + Sync + use<> {
+        self.acceptor.connections()
+    }
+
     /// Like dropping it, but returns only once the ports are free and the connections closed.
     pub async fn stop(self) {
         self.acceptor.stop().await;

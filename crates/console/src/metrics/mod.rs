@@ -1,6 +1,7 @@
 //! `/metrics`. Names that start with `rocketmq_` are those that Apache 5.5 exports, with its labels.
 
 mod consumers;
+pub(crate) mod name_server;
 mod node;
 mod port;
 mod process;
@@ -17,6 +18,7 @@ use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use sprocket_broker::inspect::Inspector;
 use sprocket_protocol::Name;
+use tokio::sync::Semaphore;
 
 pub(crate) use self::port::own_address;
 use self::text::Exposition;
@@ -25,6 +27,44 @@ use crate::login;
 use crate::memory::Unsent;
 use crate::problem::Problem;
 use crate::state::AppState;
+
+/// With many topics, the metrics take megabytes until their scraper has read them.
+const MAX_SCRAPES: usize = 4;
+
+/// The scrapes of one server that are being rendered or sent.
+pub(crate) struct Scrapes(Arc<Semaphore>);
+
+impl Default for Scrapes {
+    fn default() -> Self {
+        Self(Arc::new(Semaphore::new(MAX_SCRAPES)))
+    }
+}
+
+impl Scrapes {
+    /// `render` runs on a worker, and is told whether to compress.
+    pub(crate) async fn answer(
+        &self,
+        admitted: Result<(), Problem>,
+        headers: &HeaderMap,
+        render: impl FnOnce(bool) -> Result<Vec<u8>, Problem> + Send + 'static,
+    ) -> Response {
+        let accepted = headers.get(ACCEPT_ENCODING).and_then(|list| list.to_str().ok()).unwrap_or_default();
+        let compress = accepted.split(',').any(|encoding| encoding.trim() == "gzip");
+        let scrape = async {
+            admitted?;
+            let _permit = self.0.clone().acquire_owned().await.map_err(Problem::failed)?;
+            let work = move || render(compress).map(|text| Unsent { bytes: text.into(), _permit });
+            tokio::task::spawn_blocking(work).await.map_err(Problem::failed)?
+        };
+        let kind = [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
+        match scrape.await {
+            Ok(scrape) => {
+                (kind, compress.then_some([(CONTENT_ENCODING, "gzip")]), Bytes::from_owner(scrape)).into_response()
+            }
+            Err(problem) => (problem.status, problem.text + "\n").into_response(),
+        }
+    }
+}
 
 /// The topics and groups that the label `is_system` is true for.
 struct SystemNames {
@@ -47,23 +87,9 @@ pub(crate) async fn scrape(
     Extension(client): Extension<ClientInfo>,
     headers: HeaderMap,
 ) -> Response {
-    let accepted = headers.get(ACCEPT_ENCODING).and_then(|list| list.to_str().ok()).unwrap_or_default();
-    let compress = accepted.split(',').any(|encoding| encoding.trim() == "gzip");
-    let scrape = async {
-        login::admit_scraper(&state.broker()?, client, &headers)?;
-        let _permit = state.scrapes.clone().acquire_owned().await.map_err(Problem::failed)?;
-        let broker = state.broker()?;
-        let work =
-            tokio::task::spawn_blocking(move || Unsent { bytes: render(&state, &broker, compress).into(), _permit });
-        work.await.map_err(Problem::failed)
-    };
-    let kind = [(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")];
-    match scrape.await {
-        Ok(scrape) => {
-            (kind, compress.then_some([(CONTENT_ENCODING, "gzip")]), Bytes::from_owner(scrape)).into_response()
-        }
-        Err(problem) => (problem.status, problem.text + "\n").into_response(),
-    }
+    let admit = |broker: Inspector| login::admit_scraper(broker.accounts().as_deref(), &state.rules, client, &headers);
+    let (admitted, own) = (state.broker().and_then(admit), state.clone());
+    state.scrapes.answer(admitted, &headers, move |compress| Ok(render(&own, &own.broker()?, compress))).await
 }
 
 fn render(state: &AppState, broker: &Inspector, compress: bool) -> Vec<u8> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use sprocket_broker::inspect::{Counts, Inspector, Pending, Replication, Role, SlaveStatus, Storage};
 
+use super::process;
 use super::text::{Exposition, Labels};
 use crate::clock;
 
@@ -12,9 +13,8 @@ const ON_DISK: Labels<'_> = &[("storage_type", "local"), ("storage_medium", "dis
 const MICROSECONDS: f64 = 1e6;
 
 pub(super) fn status(out: &mut Exposition, broker: &Inspector, counts: &Counts) {
-    out.gauge("sprocket_build_info", "The version of Sprocket.").put(&[("version", env!("CARGO_PKG_VERSION"))], 1);
+    process::identity(out, broker.why_not_ready().is_none());
     out.gauge("sprocket_start_time_seconds", "When the broker started.").put(&[], broker.info().started_at / 1000);
-    out.gauge("sprocket_ready", "Whether /readyz succeeds.").put(&[], u8::from(broker.why_not_ready().is_none()));
     let mut family = out.gauge("sprocket_registered", "Whether the last registration with a name server succeeded.");
     for name_server in broker.name_servers() {
         family.put(&[("name_server", &name_server.address)], u8::from(name_server.knows_broker));

@@ -9,6 +9,12 @@ use super::text::Exposition;
 /// The unit of times in `/proc`, whatever the kernel's own tick.
 const TICKS_PER_SECOND: f64 = 100.0;
 
+/// What any of Sprocket's servers says first.
+pub(super) fn identity(out: &mut Exposition, is_ready: bool) {
+    out.gauge("sprocket_build_info", "The version of Sprocket.").put(&[("version", env!("CARGO_PKG_VERSION"))], 1);
+    out.gauge("sprocket_ready", "Whether /readyz succeeds.").put(&[], u8::from(is_ready));
+}
+
 pub(super) fn usage(out: &mut Exposition) {
     let [stat, status, system] =
         ["/proc/self/stat", "/proc/self/status", "/proc/stat"].map(|path| fs::read_to_string(path).unwrap_or_default());

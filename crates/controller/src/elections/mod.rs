@@ -50,6 +50,10 @@ pub(crate) struct Change {
 }
 
 impl ReplicaSets {
+    pub(crate) fn with_master(&self) -> impl Iterator<Item = &Name> {
+        self.0.iter().filter(|(_, set)| set.master.is_some()).map(|(name, _)| name)
+    }
+
     /// Says whether the change took effect.
     pub(crate) fn apply(&mut self, Change { set, before, after }: Change) -> bool {
         let is_as_before = self.0.get(&set).map(ReplicaSet::revision) == before.as_ref().map(ReplicaSet::revision);

@@ -18,6 +18,7 @@ use sprocket_protocol::requests::VersionComparison;
 use sprocket_protocol::{Name, Refusal, Status};
 use sprocket_settings::ListenerAddresses;
 
+use crate::ReplicaSetFigures;
 use crate::address::Entrance;
 pub(crate) use incremental::Outcome;
 pub(crate) use registration::Registrant;
@@ -113,6 +114,17 @@ impl<C: Copy + Eq + Hash> RouteTable<C> {
             info.cluster_addr_table.entry(set.cluster.clone()).or_default().insert(name.clone());
         }
         info
+    }
+
+    pub(crate) fn figures(&self) -> Vec<ReplicaSetFigures> {
+        let figures = |(name, set): (&Name, &ReplicaSet<C>)| ReplicaSetFigures {
+            cluster: set.cluster.clone(),
+            name: name.clone(),
+            brokers: set.replicas.len(),
+            has_master: set.replicas.contains_key(&MASTER_ID),
+            topics: set.topics.len(),
+        };
+        self.replica_sets.iter().map(figures).collect()
     }
 
     pub(crate) fn replica_group(&self, broker_name: &str, entrance: Entrance<'_>) -> Option<BrokerData> {

@@ -1,7 +1,9 @@
 //! `sprocket namesrv`
 
+use std::fmt::Display;
 use std::path::PathBuf;
 
+use sprocket_console::NameServerPort;
 use sprocket_namesrv::NameServer;
 use sprocket_settings::{NamesrvSettings, Settings};
 
@@ -37,13 +39,19 @@ pub(super) async fn run(Arguments { config, namesrv, print }: Arguments, mut sto
     }
     access_warnings::warn(None, Some(&settings));
     server::raise_descriptor_limit();
-    let name_server = NameServer::start(settings, config)?;
-    let address = name_server.address();
-    match name_server.controller_address() {
-        Some(controller) => server::announce_ready(&[("name server", &address), ("controller", &controller)]),
-        None => server::announce_ready(&[("name server", &address)]),
-    }
+    let name_server = NameServer::start(settings.clone(), config)?;
+    let http =
+        settings.http_port.map(|port| NameServerPort::start(&settings, port, name_server.monitor())).transpose()?;
+    let (address, controller) = (name_server.address(), name_server.controller_address());
+    let url = http.as_ref().map(NameServerPort::url);
+    let named = server::listener_roles("name server's", name_server.listeners());
+    let mut servers = vec![("name server", &address as &dyn Display)];
+    servers.extend(controller.as_ref().map(|controller| ("controller", controller as _)));
+    servers.extend(url.as_ref().map(|url| ("monitoring", url as _)));
+    servers.extend(named.iter().map(|(role, address)| (role.as_str(), address as _)));
+    server::announce_ready(&servers);
     let failure = stop.or(name_server.failure()).await;
+    drop(http);
     name_server.stop().await;
     failure.map_or(Ok(()), |failure| Err(failure.into()))
 }
