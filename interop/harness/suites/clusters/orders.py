@@ -6,23 +6,20 @@ from pathlib import Path
 from typing import Self
 
 from ... import jvm
-from ...process import HarnessError, Process
+from ...process import Command, HarnessError, Process
 from ...wire import Json
 
-_JVM_SECONDS = 3600
+_SECONDS = 3600
 _OPTIONS = (*jvm.QUICK, "-Drocketmq.client.rebalance.waitInterval=1000")
 
 
-class Orders:
-    """A Java program that takes orders until its `with` block is left. `program` is its class and arguments."""
+class Dialogue:
+    """A program that takes orders until its `with` block is left."""
 
-    def __init__(
-        self, directory: Path, classpath: str, program: Sequence[str], options: Sequence[str] = _OPTIONS
-    ) -> None:
-        command = [*jvm.java(directory / "client", classpath, options), *program]
+    def __init__(self, command: Command, directory: Path) -> None:
         self._process = Process(command, directory / "client.log", talks=True)
         self.pid = self._process.pid
-        self._replies = self._process.lines(_JVM_SECONDS)
+        self._replies = self._process.lines(_SECONDS)
         self.greeting = self._result("start")
 
     def __enter__(self) -> Self:
@@ -42,3 +39,12 @@ class Orders:
         if "failure" in reply:
             raise HarnessError(f"`{order}` failed: {reply['failure']}")
         return reply["result"]
+
+
+class Orders(Dialogue):
+    """With a Java program. `program` is its class and arguments."""
+
+    def __init__(
+        self, directory: Path, classpath: str, program: Sequence[str], options: Sequence[str] = _OPTIONS
+    ) -> None:
+        super().__init__([*jvm.java(directory / "client", classpath, options), *program], directory)
