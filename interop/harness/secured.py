@@ -28,12 +28,12 @@ class Certificates:
     key: Path
 
     @staticmethod
-    def make(directory: Path) -> "Certificates":
+    def make(directory: Path, address: str = LOOPBACK) -> "Certificates":
         directory.mkdir()
         new = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-noenc", "-days", "2"]
         run_tool([*new, "-subj", "/CN=authority", "-keyout", "ca.key", "-out", "ca.pem"], cwd=directory)
         signed = ["-CA", "ca.pem", "-CAkey", "ca.key"]
-        uses = ["-addext", "basicConstraints=CA:FALSE", "-addext", f"subjectAltName=IP:{LOOPBACK}"]
+        uses = ["-addext", "basicConstraints=CA:FALSE", "-addext", f"subjectAltName=IP:{address}"]
         run_tool([*new, *signed, *uses, "-subj", "/CN=node", "-keyout", "node.key", "-out", "node.pem"], cwd=directory)
         return Certificates(directory / "ca.pem", directory / "node.pem", directory / "node.key")
 
