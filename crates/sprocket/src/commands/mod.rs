@@ -16,6 +16,7 @@ mod message;
 mod namesrv;
 mod options;
 mod pending;
+mod ready;
 mod send;
 mod serve;
 mod topic;
@@ -59,6 +60,8 @@ pub(crate) enum Command {
     Bench(bench::Arguments),
     /// Look for the usual causes of lost routes, missing messages and growing backlogs
     Doctor(doctor::Arguments),
+    /// Ask a server whether it is ready, as a container's health check does
+    Ready(ready::Arguments),
     /// Verify, print or repair a store directory
     #[command(subcommand)]
     Store(store::Command),
@@ -92,6 +95,7 @@ impl Command {
             Self::Config(arguments) => config::run(arguments).await,
             Self::Bench(arguments) => bench::run(arguments, stop()?).await,
             Self::Doctor(arguments) => doctor::run(arguments).await,
+            Self::Ready(arguments) => ready::run(arguments).await,
             Self::Completions(arguments) => completions::run(&arguments),
             Self::Store(command) => store::run(command, stop()?).await,
         }

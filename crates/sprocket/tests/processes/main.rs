@@ -16,6 +16,7 @@ mod kills;
 mod ledger;
 mod listeners;
 mod local_cluster;
+mod ready;
 #[cfg(feature = "root-tests")]
 mod real_disks;
 mod releases;
