@@ -21,12 +21,14 @@ use crate::commands::Command;
 use crate::logging::Logging;
 use crate::output::{Incomplete, LeftOut};
 
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (commit ", env!("BUILT_FROM_COMMIT"), ")");
+
 /// No option takes a secret, because other users can see a command line.
 const SECRET_KEY_VARIABLE: &str = "SPROCKET_SECRET_KEY";
 
 /// A name server, broker and command line for Apache RocketMQ's protocol.
 #[derive(Parser)]
-#[command(name = "sprocket", version)]
+#[command(name = "sprocket", version = VERSION)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,

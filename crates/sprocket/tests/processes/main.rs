@@ -26,3 +26,4 @@ mod running;
 mod settings;
 mod stopping;
 mod supervision;
+mod version;
