@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use sprocket_protocol::requests::{GetBrokerSettings, GetNamesrvSettings, UpdateBrokerSettings, UpdateNamesrvSettings};
+use sprocket_protocol::bodies::SettingSources;
+use sprocket_protocol::requests::{
+    GetBrokerSettings, GetNamesrvSettings, GetSettingSources, UpdateBrokerSettings, UpdateNamesrvSettings,
+};
 
 use crate::cluster::Node;
 use crate::{Broker, Cluster, NameServer, Result};
@@ -16,7 +19,12 @@ impl Cluster {
         Ok(broker_settings(self.node(broker)?).await?)
     }
 
-    /// The broker also saves them in its settings file. Apache ignores keys that it does not know.
+    /// `None` for a broker that cannot tell, as Apache's.
+    pub async fn setting_sources(&self, broker: &Broker) -> Result<Option<SettingSources>> {
+        Ok(self.node(broker)?.server.try_call(&GetSettingSources {}).await?)
+    }
+
+    /// The broker also saves them, in its settings file or else its store. Apache ignores keys that it does not know.
     pub async fn change_settings(&self, broker: &Broker, changes: &Settings) -> Result<()> {
         Ok(self.node(broker)?.server.call(&UpdateBrokerSettings { properties: write(changes).as_bytes() }).await?)
     }
@@ -25,6 +33,15 @@ impl Cluster {
 impl NameServer {
     pub async fn settings(&self) -> Result<Settings> {
         Ok(read(&self.server.call(&GetNamesrvSettings {}).await?))
+    }
+
+    /// As [`Cluster::setting_sources`].
+    pub async fn setting_sources(&self) -> Result<Option<SettingSources>> {
+        // Apache 4's name server never answers a code that it does not know, and lacks this key.
+        if !self.settings().await?.contains_key("maxConnections") {
+            return Ok(None);
+        }
+        Ok(self.server.try_call(&GetSettingSources {}).await?)
     }
 
     /// As [`Cluster::change_settings`].

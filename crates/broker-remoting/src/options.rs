@@ -1,13 +1,12 @@
 //! What a broker is started with, and why it may not start.
 
 use std::io;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use sprocket_broker::OpenError;
 use sprocket_remoting::{BindError, TlsError};
 use sprocket_replication::Fatal;
-use sprocket_settings::BrokerSettings;
+use sprocket_settings::{BrokerSettings, Sources};
 use sprocket_store::disk::{Disk, OsDisk};
 use tokio::sync::Notify;
 
@@ -17,8 +16,8 @@ use crate::second_front_end::StartHttp2;
 #[non_exhaustive]
 pub struct Options {
     pub settings: BrokerSettings,
-    /// Where changes made at run time are saved.
-    pub settings_file: Option<PathBuf>,
+    /// Where the settings came from, and where changes made at run time are saved.
+    pub sources: Sources,
     pub advertise: Advertise,
     /// Topics to create unless they exist, each with its number of queues.
     pub topics: Vec<(String, u32)>,
@@ -37,7 +36,7 @@ impl Options {
     pub fn new(settings: BrokerSettings) -> Self {
         Self {
             settings,
-            settings_file: None,
+            sources: Sources::default(),
             advertise: Advertise::default(),
             topics: Vec::new(),
             http2: None,

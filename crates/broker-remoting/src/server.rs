@@ -111,8 +111,7 @@ impl BrokerServer {
     }
 
     async fn serve(store: Arc<Store>, gate: Gate, transport: Transport, options: Options) -> Result<Self, StartError> {
-        let Options { settings, settings_file, advertise, topics, http2, grpc_port_if_free, disk, boot_id, .. } =
-            options;
+        let Options { settings, sources, advertise, topics, http2, grpc_port_if_free, disk, boot_id, .. } = options;
         let ports = Ports::bind(&settings, grpc_port_if_free)?;
         let identity = advertise::identity(&settings, &advertise, &ports).await;
         let (address, Ports { clients, grpc, named, slaves }) = (ports.clients[0].address(), ports);
@@ -127,7 +126,7 @@ impl BrokerServer {
             tracing::warn!("no name server is set, so clients cannot find this broker; set namesrvAddr or pass -n");
         }
         let settings = BrokerSettings { listen_port: address.port(), ..settings };
-        let broker = Broker::open(BrokerParts { store, settings, settings_file, identity, gate, boot_id })?;
+        let broker = Broker::open(BrokerParts { store, settings, sources, identity, gate, boot_id })?;
         for (topic, queues) in &topics {
             broker.topics.ensure(topic, *queues).map_err(OpenError::Setup)?;
         }

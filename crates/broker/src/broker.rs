@@ -1,13 +1,12 @@
 //! The wiring: each module is given the others that it uses. Only front ends and the background tasks see them all.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
 use sprocket_access::Gate;
 use sprocket_protocol::bodies::{LockedQueues, QueueClaim};
 use sprocket_replication::{Replica, Role};
-use sprocket_settings::BrokerSettings;
+use sprocket_settings::{BrokerSettings, Sources};
 use sprocket_store::Store;
 use sprocket_sync::Mutex;
 use tokio::runtime::Handle;
@@ -76,8 +75,8 @@ use sprocket_sync::Wakeup;
 pub struct BrokerParts {
     pub store: Arc<Store>,
     pub settings: BrokerSettings,
-    /// Where changes made at run time are saved.
-    pub settings_file: Option<PathBuf>,
+    /// Where the settings came from, and where changes made at run time are saved.
+    pub sources: Sources,
     pub identity: Identity,
     pub gate: Gate,
     /// See [`boot_id`](crate::boot_id).
@@ -156,11 +155,11 @@ pub struct Broker {
 impl Broker {
     /// Call it on network thread 0, and then start the [`BackgroundTasks`](crate::BackgroundTasks).
     pub fn open(parts: BrokerParts) -> Result<Arc<Self>, OpenError> {
-        let BrokerParts { store, settings, settings_file, identity, gate, boot_id } = parts;
+        let BrokerParts { store, settings, sources, identity, gate, boot_id } = parts;
         let replica = Replica::open(store.clone(), replica_config(&settings, &identity, boot_id), clock::now())?;
         // The cores that the process may use can change, and the threads cannot.
         let settings = BrokerSettings { network_threads: Some(settings.network_threads() as u32), ..settings };
-        let settings = LiveSettings::new(settings, settings_file, clock::now());
+        let settings = LiveSettings::new(settings, sources, clock::now());
         let broker = Self::wire(store, Arc::new(replica), settings, Arc::new(identity), gate)?;
         broker.roles.assume(broker.replica.role())?;
         Ok(Arc::new(broker))

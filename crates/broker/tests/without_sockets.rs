@@ -106,8 +106,14 @@ impl FrontEnd {
             ip: Some(address.ip()),
             port: address.port(),
         };
-        let parts =
-            BrokerParts { store, settings, settings_file: None, identity, gate: Gate::default(), boot_id: None };
+        let parts = BrokerParts {
+            store,
+            settings,
+            sources: Default::default(),
+            identity,
+            gate: Gate::default(),
+            boot_id: None,
+        };
         let broker = Broker::open(parts).unwrap();
         let writer = Arc::new(broker.writer(0, Replies::default()));
         let in_task = writer.clone();

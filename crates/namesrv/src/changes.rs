@@ -1,13 +1,11 @@
 //! Changes that are saved before they take effect: one at a time, in the order they came, off the network thread.
 
-use std::io;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use sprocket_protocol::{Refusal, Status};
 use sprocket_remoting::{Call, Responder};
-use sprocket_settings::{NamesrvSettings, Settings, UpdateError, save_changes};
+use sprocket_settings::{NamesrvSettings, SaveError, Settings, Sources, UpdateError};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
@@ -19,6 +17,7 @@ const MAX_CHANGE_SIZE: usize = 1 << 20;
 /// What operators have set. Only the [`Saver`] changes it.
 pub(crate) struct Configuration {
     pub(crate) settings: NamesrvSettings,
+    pub(crate) sources: Sources,
     pub(crate) values: Values,
 }
 
@@ -54,17 +53,13 @@ impl Changes {
 
 pub(crate) struct Saver {
     configuration: Arc<Mutex<Configuration>>,
-    settings_file: Option<PathBuf>,
 }
 
 impl Saver {
     /// The task ends when [`Changes`] has been dropped and its queue is empty.
-    pub(crate) fn start(
-        configuration: Arc<Mutex<Configuration>>,
-        settings_file: Option<PathBuf>,
-    ) -> (Changes, JoinHandle<()>) {
+    pub(crate) fn start(configuration: Arc<Mutex<Configuration>>) -> (Changes, JoinHandle<()>) {
         let (sender, mut queue) = mpsc::channel::<(Change, Responder)>(MAX_WAITING);
-        let saver = Arc::new(Self { configuration, settings_file });
+        let saver = Arc::new(Self { configuration });
         let task = tokio::spawn(async move {
             while let Some((change, responder)) = queue.recv().await {
                 let saver = saver.clone();
@@ -91,30 +86,26 @@ impl Saver {
             return Ok(());
         }
         drop(present);
-        values.save(&path).map_err(|cause| not_saved(&path, &cause))?;
+        values.save(&path).map_err(|cause| not_saved(SaveError { path, cause }))?;
         self.configuration.lock().values = values;
         Ok(())
     }
 
     fn change_settings(&self, properties: &[u8]) -> Result<(), Refusal> {
         let present = self.configuration.lock().settings.clone();
+        let mut sources = self.configuration.lock().sources.clone();
         let (settings, changes) = present.updated(properties).map_err(|error| match error {
             UpdateError::Protected { .. } | UpdateError::NoEffect { .. } => Status::NO_PERMISSION.because(error),
             UpdateError::UnknownKey { .. } | UpdateError::BadValue(_) => Status::SYSTEM_ERROR.because(error),
         })?;
-        if let Some(path) = &self.settings_file {
-            save_changes(path, &changes).map_err(|cause| not_saved(path, &cause))?;
-        }
-        for (key, value) in changes {
-            tracing::info!("{key} is now {value:?}");
-        }
-        self.configuration.lock().settings = settings;
+        sources.save(&changes).map_err(not_saved)?;
+        let configuration = &mut *self.configuration.lock();
+        (configuration.settings, configuration.sources) = (settings, sources);
         Ok(())
     }
 }
 
-fn not_saved(path: &Path, cause: &io::Error) -> Refusal {
-    let remark = format!("the change was not made, as {} cannot be saved: {cause}", path.display());
-    tracing::error!("{remark}");
-    Status::SYSTEM_ERROR.because(remark)
+fn not_saved(error: SaveError) -> Refusal {
+    tracing::error!("{error}");
+    Status::SYSTEM_ERROR.because(error)
 }

@@ -123,6 +123,9 @@ impl Handlers {
             GetNamesrvSettings::CODE => {
                 call.serve(|_: GetNamesrvSettings| Ok(self.configuration.lock().settings.to_properties().into()))
             }
+            GetSettingSources::CODE => {
+                call.serve(|_: GetSettingSources| Ok(self.configuration.lock().sources.report()))
+            }
             UpdateNamesrvSettings::CODE => {
                 let UpdateNamesrvSettings { properties } = call.read()?;
                 self.changes.submit(Change::Settings { properties: properties.into() }, call)
@@ -147,7 +150,7 @@ impl Handlers {
     }
 
     fn order_of(&self, topic: &str) -> Option<String> {
-        let Configuration { settings, values } = &*self.configuration.lock();
+        let Configuration { settings, values, .. } = &*self.configuration.lock();
         values.get(ORDERED_TOPICS, topic).filter(|_| settings.order_message_enable)
     }
 

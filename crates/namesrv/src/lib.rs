@@ -23,7 +23,7 @@ use sprocket_access::Gate;
 use sprocket_controller::{Controller, MemberConfig, Stopped};
 use sprocket_protocol::Name;
 use sprocket_remoting::{BindError, Limits, Listener, PeerId, Server, TlsError, Transport};
-use sprocket_settings::{NamedListener, NamesrvSettings};
+use sprocket_settings::{NamedListener, NamesrvSettings, Sources};
 use tokio::task::JoinHandle;
 
 use crate::changes::{Configuration, Saver};
@@ -60,8 +60,8 @@ pub struct NameServer {
 }
 
 impl NameServer {
-    /// Must be called inside a tokio runtime. Settings changed at run time are saved to `settings_file`, if any.
-    pub fn start(settings: NamesrvSettings, settings_file: Option<PathBuf>) -> Result<Self, StartError> {
+    /// Must be called inside a tokio runtime. Without `sources`, a change of settings lasts until it stops.
+    pub fn start(settings: NamesrvSettings, sources: Option<Sources>) -> Result<Self, StartError> {
         let gate = settings.gate()?;
         let transport = Transport::open(settings.tls.config()?, &gate)?;
         let values = Values::load(&settings.kv_config_path)?;
@@ -82,8 +82,10 @@ impl NameServer {
 
         let routes = Arc::default();
         tokio::spawn(expire_brokers(Arc::downgrade(&routes), settings.scan_not_active_broker_interval));
-        let configuration = Arc::new(Mutex::new(Configuration { settings, values }));
-        let (changes, saver) = Saver::start(configuration.clone(), settings_file);
+        let mut sources = sources.unwrap_or_default();
+        sources.drop_outdated();
+        let configuration = Arc::new(Mutex::new(Configuration { settings, sources, values }));
+        let (changes, saver) = Saver::start(configuration.clone());
         let (access, weak_routes) = ((gate.clone(), transport.clone()), Arc::downgrade(&routes));
         let handlers = Arc::new(Handlers { gate, routes, configuration, changes, advertised });
         let server = Server::start_over(&transport, [listener].into_iter().chain(named), handlers, limits);

@@ -318,6 +318,11 @@ fn default_delay_levels() -> Vec<Duration> {
 }
 
 impl BrokerSettings {
+    /// For the run-time changes that the settings file cannot take.
+    pub fn kept_changes_file(&self) -> PathBuf {
+        self.store_path_root_dir.join("sprocket/settings.json")
+    }
+
     /// As it is set, or else by the process's CPU affinity and its cgroup's quota.
     pub fn network_threads(&self) -> usize {
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(MAX_DEFAULT_THREADS));

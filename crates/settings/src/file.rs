@@ -1,5 +1,6 @@
 //! Reading a settings file, and changing some of its lines.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::Path;
@@ -32,10 +33,14 @@ impl Contents {
         }
         Ok(Self { text: text.into_owned(), is_utf8: encoding == UTF_8, saved })
     }
+
+    fn read_or_empty(path: &Path) -> io::Result<Self> {
+        Self::read(path)
+            .or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(Self::default()) } else { Err(error) })
+    }
 }
 
 /// A file's bytes, in which ASCII is ASCII. Editing those keeps comments that are in another encoding.
-#[derive(Default)]
 struct Edited {
     bytes: Vec<u8>,
 }
@@ -72,6 +77,12 @@ impl Edited {
     }
 }
 
+/// The text of each key's last value. A missing file has none.
+pub(crate) fn values_in(path: &Path) -> io::Result<BTreeMap<String, String>> {
+    let entries = properties::parse(Contents::read_or_empty(path)?.text.as_bytes());
+    Ok(entries.into_iter().map(|entry| (entry.key, entry.value.unwrap_or_default())).collect())
+}
+
 /// Writes the changes that [`Settings::updated`](crate::Settings::updated) returned into a settings file.
 ///
 /// Only those keys' lines change; a key that the file lacks is appended, and a missing file is created. One in UTF-16
@@ -81,11 +92,12 @@ pub fn save_changes(path: &Path, changes: &[(String, String)]) -> io::Result<()>
     if changes.is_empty() {
         return Ok(());
     }
-    let mut file = match Contents::read(path) {
-        Ok(Contents { saved, text, is_utf8 }) => Edited { bytes: if is_utf8 { saved } else { text.into() } },
-        Err(error) if error.kind() == ErrorKind::NotFound => Edited::default(),
-        Err(error) => return Err(error),
-    };
+    // Replacing it would succeed, against its owner's wish.
+    if path.metadata().is_ok_and(|file| file.permissions().readonly()) {
+        return Err(io::Error::new(ErrorKind::PermissionDenied, "it is read-only"));
+    }
+    let Contents { saved, text, is_utf8 } = Contents::read_or_empty(path)?;
+    let mut file = Edited { bytes: if is_utf8 { saved } else { text.into() } };
     for (key, value) in changes {
         file.set(key, value);
     }

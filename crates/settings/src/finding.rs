@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use crate::Sources;
 use crate::error::{Error, Position, Warning};
 
 /// Settings as a server would start on them, and all that an operator should know about them.
@@ -13,6 +14,7 @@ pub struct Review<S> {
     pub settings: S,
     /// In the order of the file's lines, and then the rest.
     pub findings: Vec<Finding>,
+    pub sources: Sources,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]

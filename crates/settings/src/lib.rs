@@ -2,7 +2,8 @@
 //!
 //! Each setting is declared once, in [`BrokerSettings`], [`NamesrvSettings`] or the [`TlsSettings`] that both have.
 //! Parsing, the text that `mqadmin getBrokerConfig` shows and `docs/settings.md` all come from that declaration.
-//! Apache's other keys are listed too, so that each is accepted, warned of or refused.
+//! Apache's other keys are listed too, so that each is accepted, warned of or refused. [`Sources`] says where a
+//! running server's values came from, and saves its run-time changes.
 
 mod access;
 mod apache;
@@ -12,6 +13,7 @@ mod error;
 mod file;
 mod finding;
 mod format;
+mod kept;
 mod listeners;
 mod loader;
 mod namesrv;
@@ -23,6 +25,7 @@ mod proxy_file;
 mod reference;
 mod review;
 mod schema;
+mod sources;
 mod tls;
 mod unsupported;
 
@@ -38,6 +41,7 @@ pub use format::{BrokerRole, FlushDiskType, Hours, MessageRequestMode, MetricsEx
 pub use listeners::{HostPort, ListenerAddresses, NamedListener};
 pub use namesrv::NamesrvSettings;
 pub use proxy_file::ProxyFile;
+pub use sources::{SaveError, Sources};
 pub use tls::{ClientAuth, TlsMode, TlsSettings};
 
 /// The settings of one kind of server. A call that fails changes nothing.
@@ -57,6 +61,6 @@ pub trait Settings: Clone + Default {
     /// Every setting as a `key=value` line, sorted by key.
     fn to_properties(&self) -> String;
 
-    /// Checks a run-time change. Returns the new settings and, for [`save_changes`], the values that differ.
+    /// Checks a run-time change. Returns the new settings and, for [`Sources::save`], the values that differ.
     fn updated(&self, properties_text: &[u8]) -> Result<(Self, Vec<(String, String)>), UpdateError>;
 }

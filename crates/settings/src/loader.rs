@@ -3,6 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use sprocket_protocol::bodies::SettingSource;
+
+use crate::Sources;
 use crate::error::{Position, quoted, unknown_key};
 use crate::file::Contents;
 use crate::finding::{Finding, FindingKind, Review};
@@ -46,9 +49,13 @@ impl<'a, S: Clone> Loader<'a, S> {
         Self { schema, settings, findings: Vec::new(), origins: BTreeMap::new() }
     }
 
-    pub(crate) fn finish(mut self) -> Review<S> {
+    /// `file` is the one that run-time changes go to.
+    pub(crate) fn finish(mut self, file: Option<&Path>) -> Review<S> {
         self.findings.sort_by_key(|finding| finding.line.unwrap_or(usize::MAX));
-        Review { settings: self.settings, findings: self.findings }
+        let source =
+            |origin: &Origin| if origin.is_variable() { SettingSource::Environment } else { SettingSource::File };
+        let given = self.origins.iter().map(|(key, origin)| (key.to_string(), source(origin))).collect();
+        Review { settings: self.settings, findings: self.findings, sources: Sources::new(file, given) }
     }
 
     pub(crate) fn report(&mut self, kind: FindingKind, position: &Position, key: &str, message: impl Into<String>) {

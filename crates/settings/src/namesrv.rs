@@ -109,6 +109,11 @@ const PATHS: &[DataPath<NamesrvSettings>] = &[
 ];
 
 impl NamesrvSettings {
+    /// For the run-time changes that the settings file cannot take. Name servers may share a directory, but not this.
+    pub fn kept_changes_file(&self) -> PathBuf {
+        self.kv_config_path.with_extension("settings.json")
+    }
+
     pub fn controller_directory(&self) -> PathBuf {
         self.controller_store_path.clone().unwrap_or_else(|| in_home(CONTROLLER_DIRECTORY))
     }

@@ -20,7 +20,7 @@ impl<S: Clone + Default> Schema<S> {
             loader.compare_values(&apache, is_take_over);
             loader.compare_directories(&apache, variables);
         }
-        loader.finish()
+        loader.finish(file)
     }
 
     /// The same for text alone, so without a look at the disk.
@@ -28,6 +28,6 @@ impl<S: Clone + Default> Schema<S> {
         let mut loader = Loader::new(self, settings);
         loader.apply_text(text.as_bytes(), &Position::default());
         loader.compare_values(&self.as_apache_reads(text.as_bytes()), false);
-        loader.finish()
+        loader.finish(None)
     }
 }

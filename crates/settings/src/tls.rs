@@ -90,7 +90,7 @@ impl TlsSettings {
         if let Some(file) = self.config_file.clone().or_else(usual) {
             loader.apply_file(&file);
         }
-        let mut warnings = loader.finish().apply_to(self)?;
+        let mut warnings = loader.finish(None).apply_to(self)?;
         warnings.extend(self.caveat().map(|caveat| Position::default().warning(caveat.into())));
         Ok(warnings)
     }

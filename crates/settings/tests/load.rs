@@ -21,7 +21,7 @@ fn review(bytes: &[u8]) -> Review<BrokerSettings> {
 
 /// The settings and the warnings, or else the first thing that stops start-up.
 fn load_bytes(bytes: &[u8]) -> Result<(BrokerSettings, Vec<String>), String> {
-    let Review { settings, findings } = review(bytes);
+    let Review { settings, findings, .. } = review(bytes);
     if let Some(stop) = findings.iter().find(|finding| finding.kind.stops_start_up()) {
         return Err(stop.to_string());
     }
@@ -137,7 +137,7 @@ fn a_line_that_apache_passed_over_may_not_delete_what_it_kept() {
 fn a_review_finds_all_that_is_wrong_or_differs_from_apache_and_applies_the_rest() {
     let text = "\u{feff}listenPort=10921\ntraceOn=maybe\nenableLmq=true\ncolour=red\nslaveReadEnable=true \n\
         flushDiskType=sync_flush\nbrokerName=a \nbrokerPermission=9\nmaxConnections=5 \nenabledAppendPropCRC=true";
-    let Review { settings, findings } = review(text.as_bytes());
+    let Review { settings, findings, .. } = review(text.as_bytes());
     let found: Vec<_> = findings
         .iter()
         .map(|Finding { line, kind, key, apache, .. }| (*line, *kind, key.as_deref().unwrap(), apache.as_deref()))

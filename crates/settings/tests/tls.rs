@@ -20,7 +20,7 @@ fn java_options_override_the_file_then_variables_do_and_last_the_tls_file() {
         ("JAVA_OPT", options),
         ("JAVA_OPT_EXT", &format!("-Dtls.config.file={}", file.path().display())),
     ];
-    let Review { mut settings, findings } =
+    let Review { mut settings, findings, .. } =
         settings.review(None, &variables.map(|(name, value)| (name.into(), value.into())));
     let warnings: Vec<_> = findings.iter().filter(|found| found.source.is_some()).map(ToString::to_string).collect();
     assert_eq!(warnings, [r#"JAVA_OPT: "tls.enabled" is not a known setting; did you mean tls.enable?"#]);

@@ -4,13 +4,13 @@ use std::ffi::OsStr;
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::os::unix::net::{SocketAddr, UnixDatagram};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 use clap::CommandFactory;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sprocket_protocol::Name;
-use sprocket_settings::{FindingKind, Review, Settings, TlsSettings};
+use sprocket_settings::{FindingKind, Review, Settings, Sources, TlsSettings};
 
 use crate::SECRET_KEY_VARIABLE;
 
@@ -23,13 +23,13 @@ pub(crate) fn review_settings<S: Settings>(settings: S, file: Option<&Path>) -> 
 }
 
 /// Logs what was found, and fails if any of it stops start-up.
-pub(crate) fn accept<S>(Review { settings, findings }: Review<S>) -> anyhow::Result<S> {
+pub(crate) fn accept<S>(Review { settings, findings, sources }: Review<S>) -> anyhow::Result<(S, Sources)> {
     let (stops, rest): (Vec<_>, Vec<_>) = findings.iter().partition(|finding| finding.kind.stops_start_up());
     for finding in rest.into_iter().filter(|finding| finding.kind != FindingKind::OtherDefault) {
         tracing::warn!("{finding}");
     }
     match &stops[..] {
-        [] => Ok(settings),
+        [] => Ok((settings, sources)),
         [only] => bail!("{only}"),
         several => {
             several.iter().for_each(|finding| tracing::error!("{finding}"));
@@ -39,10 +39,24 @@ pub(crate) fn accept<S>(Review { settings, findings }: Review<S>) -> anyhow::Res
 }
 
 /// For a command that starts no server, and so cannot make a store in the wrong place.
-pub(crate) fn read_settings<S: Settings>(settings: S, file: Option<&Path>) -> anyhow::Result<S> {
+pub(crate) fn read_settings<S: Settings>(settings: S, file: Option<&Path>) -> anyhow::Result<(S, Sources)> {
     let mut review = review_settings(settings, file);
     review.findings.retain(|finding| finding.kind != FindingKind::OtherDirectory);
     accept(review)
+}
+
+/// Whoever only prints the settings may have no right to read the store, and is then told what the output lacks.
+pub(crate) fn apply_kept(
+    sources: &mut Sources,
+    path: PathBuf,
+    settings: &mut impl Settings,
+    only_prints: bool,
+) -> anyhow::Result<()> {
+    match sources.apply_kept(path, settings) {
+        Err(error) if only_prints => tracing::warn!("{error}"),
+        applied => applied?,
+    }
+    Ok(())
 }
 
 pub(crate) fn complete_tls(settings: &mut TlsSettings) -> anyhow::Result<()> {

@@ -201,6 +201,7 @@ pub(crate) fn slow(code: i32) -> Option<Handler> {
             })
         },
 
+        GetSettingSources::CODE => |front, call| call.serve(|GetSettingSources {}| Ok(front.broker.settings.sources())),
         UpdateBrokerSettings::CODE => |front, call| {
             let updated = front.broker.admin.update_settings(call.read::<UpdateBrokerSettings<'_>>()?.properties);
             front.registrar.follow_settings();

@@ -3,6 +3,8 @@ use std::fs;
 use sprocket_protocol::Status;
 use sprocket_protocol::requests::*;
 
+use sprocket_settings::{Review, Settings};
+
 use super::*;
 
 fn put<'a>(key: &'a str, value: &'a str) -> PutValue<'a> {
@@ -83,7 +85,8 @@ async fn turning_ordered_routes_on_takes_effect_and_is_saved() {
     let directory = TempDir::new().unwrap();
     let file = directory.path().join("namesrv.conf");
     fs::write(&file, "# Kept.\n").unwrap();
-    let server = NameServer::start(settings_in(directory.path()), Some(file.clone())).unwrap();
+    let Review { settings, sources, .. } = settings_in(directory.path()).review(Some(&file), &[]);
+    let server = NameServer::start(settings, Some(sources)).unwrap();
     let client = Client::of(&server);
     client.call(PutValue { namespace: "ORDER_TOPIC_CONFIG", key: "x", value: "a:4" }).await.unwrap();
     let registered = client.call(master(&body("x y"))).await.unwrap();

@@ -1,8 +1,8 @@
 //! Requests that change or list a broker's topics, groups and settings.
 
 use crate::bodies::{
-    GroupBan, GroupConfig, GroupConfigs, GroupDeletions, GroupTable, ModeChoice, TopicConfig, TopicConfigs, TopicList,
-    TopicTable,
+    GroupBan, GroupConfig, GroupConfigs, GroupDeletions, GroupTable, ModeChoice, SettingSources, TopicConfig,
+    TopicConfigs, TopicList, TopicTable,
 };
 use crate::content::{content, requests};
 
@@ -75,6 +75,8 @@ requests! {
 
     UPDATE_BROKER_CONFIG = 25 => UpdateBrokerSettings<'a> { ..properties: &'a [u8] } -> (), needs Admin;
     GET_BROKER_CONFIG = 26 => GetBrokerSettings {} -> SettingsText, needs Admin;
+    /// Sprocket's own, which name servers serve too.
+    GET_SETTING_SOURCES = 90040 => GetSettingSources {} -> SettingSources, needs Admin;
 }
 
 content! {

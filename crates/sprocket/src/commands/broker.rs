@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use sprocket_broker_grpc::{USUAL_PORT, UnknownTopics, front_end};
 use sprocket_broker_remoting::{Advertise, Options};
+use sprocket_protocol::bodies::SettingSource::{CommandLine, Environment, File};
 use sprocket_settings::{BrokerSettings, ProxyFile, Settings, variable_for};
 
 use super::options::parse_pair;
@@ -55,19 +56,26 @@ pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::R
     let mut proxy_file = proxy_config.as_deref().map(ProxyFile::read).transpose()?;
     let defaults = proxy_file.as_mut().map(ProxyFile::defaults).transpose()?.unwrap_or_default();
     let only_prints = print || print_important;
-    let mut settings = match only_prints {
-        true => server::read_settings(defaults, config.as_deref())?,
-        false => server::accept(server::review_settings(defaults, config.as_deref()))?,
+    let (mut settings, mut sources) = match only_prints {
+        true => server::read_settings(defaults.clone(), config.as_deref())?,
+        false => server::accept(server::review_settings(defaults.clone(), config.as_deref()))?,
     };
-    server::complete_tls(&mut settings.tls)?;
-    let from_environment = || std::env::var("NAMESRV_ADDR").ok().filter(|_| settings.namesrv_addr.is_empty());
-    if let Some(addresses) = namesrv.or_else(from_environment) {
-        settings.set("namesrvAddr", &addresses)?;
+    sources.attribute_defaults(File, &defaults);
+    sources.attribute(File, &mut settings, |settings| server::complete_tls(&mut settings.tls))?;
+    if let Some(addresses) = namesrv {
+        sources.set(CommandLine, &mut settings, "namesrvAddr", &addresses)?;
+    }
+    server::apply_kept(&mut sources, settings.kept_changes_file(), &mut settings, only_prints)?;
+    if let Some(addresses) = std::env::var("NAMESRV_ADDR").ok().filter(|_| settings.namesrv_addr.is_empty()) {
+        sources.set(Environment, &mut settings, "namesrvAddr", &addresses)?;
     }
     if let Some(file) = proxy_file {
-        file.complete(&mut settings)?.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let warnings = sources.attribute(File, &mut settings, |settings| file.complete(settings))?;
+        warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     }
-    settings.grpc_server_port = settings.grpc_server_port.or(enable_proxy.then_some(USUAL_PORT));
+    if enable_proxy && settings.grpc_server_port.is_none() {
+        sources.set(CommandLine, &mut settings, "grpcServerPort", &USUAL_PORT.to_string())?;
+    }
     ignored.iter().for_each(|(key, value)| warn_unless_so(&settings, key, value));
     if only_prints {
         let is_important = |line: &str| IMPORTANT.split_whitespace().any(|key| line.split('=').next() == Some(key));
@@ -78,7 +86,7 @@ pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::R
     access_warnings::warn(Some(&settings), None);
     server::raise_descriptor_limit();
     let mut options = Options::new(settings);
-    (options.settings_file, options.http2) = (config, Some(front_end(UnknownTopics::Refuse)));
+    (options.sources, options.http2) = (sources, Some(front_end(UnknownTopics::Refuse)));
     options.advertise = advertise.unwrap_or_default();
     let broker = Node::start(options, &mut stop).await?;
     broker.announce_ready(None);

@@ -7,6 +7,7 @@ use anyhow::{Context, bail, ensure};
 use futures_util::future::join_all;
 use serde::Serialize;
 use sprocket_admin::{AdminError, Broker, Cluster, NameServer, Settings, setting_differs};
+use sprocket_protocol::bodies::{SettingSource, SettingSources};
 
 use super::options::{Confirmation, Options, Purpose, Scope, parse_pair};
 use crate::output::{self, Incomplete, Table, or_dash};
@@ -29,10 +30,13 @@ enum Command {
         /// Only those in which the servers differ, apart from their own names, addresses, ports and paths
         #[arg(long)]
         differences: bool,
+        /// Also show where each value came from: default, file, store, environment or command-line
+        #[arg(long)]
+        sources: bool,
         #[command(flatten)]
         selection: ServerSelection,
     },
-    /// Change settings while the servers run, and in their files
+    /// Change settings while the servers run, and in their files or, if those are read-only, their stores
     Set {
         #[arg(value_name = "KEY=VALUE", required = true, value_parser = parse_pair)]
         changes: Vec<(String, String)>,
@@ -77,6 +81,19 @@ impl Server<'_> {
         }
     }
 
+    async fn sources(&self) -> Result<Option<SettingSources>, AdminError> {
+        match self {
+            Self::Broker(cluster, broker) => cluster.setting_sources(broker).await,
+            Self::NameServer(server) => server.setting_sources().await,
+        }
+    }
+
+    async fn values(&self, with_sources: bool) -> Result<Column, AdminError> {
+        let (settings, sources) =
+            (self.settings().await?, if with_sources { Some(self.sources().await?) } else { None });
+        Ok(Column { settings, sources })
+    }
+
     async fn change(&self, changes: &Settings) -> Result<(), AdminError> {
         match self {
             Self::Broker(cluster, broker) => cluster.change_settings(broker, changes).await,
@@ -99,8 +116,8 @@ pub(super) async fn run(Arguments { command, options }: Arguments) -> anyhow::Re
     // With servers that are named, it does not matter that others are down.
     let are_named = selection.name_servers || !selection.scope.brokers.is_empty();
     let work = async |cluster: &Cluster| match command {
-        Command::Get { keys, differences, selection } => {
-            get(&selection.servers(cluster)?, &keys, differences, &options).await
+        Command::Get { keys, differences, sources, selection } => {
+            get(&selection.servers(cluster)?, &keys, differences, sources, &options).await
         }
         Command::Set { changes, selection, confirmation } => {
             set(&selection.servers(cluster)?, &changes.into_iter().collect(), &confirmation, &options).await
@@ -109,16 +126,53 @@ pub(super) async fn run(Arguments { command, options }: Arguments) -> anyhow::Re
     options.on_cluster(if are_named { Purpose::Change } else { Purpose::Query }, work).await
 }
 
+struct Column {
+    settings: Settings,
+    /// `None` unless they were asked for, and `Some(None)` if the server cannot tell.
+    sources: Option<Option<SettingSources>>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Cell {
+    Value(String),
+    WithSource { value: String, source: Option<SettingSource> },
+}
+
+impl Column {
+    fn cells(self, keys: &BTreeSet<String>) -> BTreeMap<String, Cell> {
+        let cell = |key: &str, value| match &self.sources {
+            None => Cell::Value(value),
+            Some(sources) => Cell::WithSource { value, source: sources.as_ref().map(|sources| sources.of(key)) },
+        };
+        let shown = self.settings.iter().filter(|(key, _)| keys.contains(*key));
+        shown.map(|(key, value)| (key.clone(), cell(key, value.clone()))).collect()
+    }
+}
+
+impl Display for Cell {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Value(value) => value.fmt(f),
+            Self::WithSource { value, source: Some(source) } => format!("{value} ({source})").trim_start().fmt(f),
+            Self::WithSource { value, source: None } => format!("{value} (unknown)").trim_start().fmt(f),
+        }
+    }
+}
+
 async fn get(
     servers: &[Server<'_>],
     key_filters: &[String],
     differences: bool,
+    with_sources: bool,
     options: &Options,
 ) -> anyhow::Result<()> {
     let mut columns = BTreeMap::new();
-    for (server, settings) in servers.iter().zip(join_all(servers.iter().map(Server::settings)).await) {
+    for (server, settings) in
+        servers.iter().zip(join_all(servers.iter().map(|server| server.values(with_sources))).await)
+    {
         match settings {
-            Ok(settings) => _ = columns.insert(server.to_string(), settings),
+            Ok(column) => _ = columns.insert(server.to_string(), column),
             Err(error) => output::tell(format_args!("{server} is left out: {error}")),
         }
     }
@@ -126,15 +180,16 @@ async fn get(
     let matches = |key: &str| {
         key_filters.is_empty() || key_filters.iter().any(|filter| key.to_lowercase().contains(&filter.to_lowercase()))
     };
-    let mut keys: BTreeSet<_> = columns.values().flat_map(Settings::keys).filter(|key| matches(key)).cloned().collect();
+    let settings = columns.values().map(|column| &column.settings);
+    let mut keys: BTreeSet<_> = settings.clone().flat_map(Settings::keys).filter(|key| matches(key)).cloned().collect();
     ensure!(!keys.is_empty(), "no setting's key contains {}; leave it out to see them all", output::list(key_filters));
-    keys.retain(|key| !differences || setting_differs(key, columns.values()));
-    columns.values_mut().for_each(|settings| settings.retain(|key, _| keys.contains(key)));
+    keys.retain(|key| !differences || setting_differs(key, settings.clone()));
+    let columns: BTreeMap<_, _> = columns.into_iter().map(|(server, column)| (server, column.cells(&keys))).collect();
 
-    let table = |columns: &BTreeMap<String, Settings>| {
+    let table = |columns: &BTreeMap<String, BTreeMap<String, Cell>>| {
         let mut table = Table::new(&Vec::from_iter(["KEY"].into_iter().chain(columns.keys().map(String::as_str))));
         for key in &keys {
-            let values: Vec<_> = columns.values().map(|settings| or_dash(settings.get(key))).collect();
+            let values: Vec<_> = columns.values().map(|cells| or_dash(cells.get(key))).collect();
             table.row(&Vec::from_iter([key].into_iter().chain(&values).map(|cell| cell as &dyn Display)));
         }
         table
@@ -175,7 +230,7 @@ async fn set(
     let shown = output::list(changes.iter().map(|(key, value)| format!("{key}={value}")));
     confirmation.ask(format_args!("set {shown} on {}", output::list(servers)))?;
 
-    let mut made = Vec::new();
+    let (mut made, mut kept_in_store) = (Vec::new(), Vec::new());
     for (done, (server, before)) in servers.iter().zip(before).enumerate() {
         server.change(changes).await.with_context(|| match done {
             0 => format!("cannot change {server}"),
@@ -184,6 +239,15 @@ async fn set(
         let mut after = server.settings().await?;
         let change = |key| Change { server: server.to_string(), key, from: before[key].clone(), to: after.remove(key) };
         made.extend(changes.keys().map(String::as_str).map(change));
+        let is_kept = |sources: SettingSources| changes.keys().any(|key| sources.of(key) == SettingSource::Store);
+        kept_in_store.extend(server.sources().await?.is_some_and(is_kept).then_some(server));
+    }
+    if !kept_in_store.is_empty() {
+        output::tell(format_args!(
+            "{}: no settings file can be written, so the change is kept in the store. It wins over the file until \
+             that key is edited there",
+            output::list(kept_in_store)
+        ));
     }
     options.print(&made, |made| {
         let mut table = Table::new(&["SERVER", "KEY", "FROM", "TO"]);

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use sprocket_console::NameServerPort;
 use sprocket_namesrv::NameServer;
+use sprocket_protocol::bodies::SettingSource;
 use sprocket_settings::{NamesrvSettings, Settings};
 
 use crate::signals::StopSignal;
@@ -24,11 +25,12 @@ pub(crate) struct Arguments {
 }
 
 pub(super) async fn run(Arguments { config, namesrv, print }: Arguments, mut stop: StopSignal) -> anyhow::Result<()> {
-    let mut settings = match print {
+    let (mut settings, mut sources) = match print {
         true => server::read_settings(NamesrvSettings::default(), config.as_deref())?,
         false => server::accept(server::review_settings(NamesrvSettings::default(), config.as_deref()))?,
     };
-    server::complete_tls(&mut settings.tls)?;
+    sources.attribute(SettingSource::File, &mut settings, |settings| server::complete_tls(&mut settings.tls))?;
+    server::apply_kept(&mut sources, settings.kept_changes_file(), &mut settings, print)?;
     if print {
         return output::print(settings.to_properties().trim_end());
     }
@@ -39,7 +41,7 @@ pub(super) async fn run(Arguments { config, namesrv, print }: Arguments, mut sto
     }
     access_warnings::warn(None, Some(&settings));
     server::raise_descriptor_limit();
-    let name_server = NameServer::start(settings.clone(), config)?;
+    let name_server = NameServer::start(settings.clone(), Some(sources))?;
     let http =
         settings.http_port.map(|port| NameServerPort::start(&settings, port, name_server.monitor())).transpose()?;
     let (address, controller) = (name_server.address(), name_server.controller_address());

@@ -8,7 +8,8 @@ use sprocket_broker_grpc::{USUAL_PORT, UnknownTopics, front_end};
 use sprocket_broker_remoting::{Advertise, Options};
 use sprocket_namesrv::NameServer;
 use sprocket_net::reachable;
-use sprocket_settings::{BrokerSettings, FindingKind, FlushDiskType, ListenerAddresses, NamesrvSettings};
+use sprocket_protocol::bodies::SettingSource::{CommandLine, File};
+use sprocket_settings::{BrokerSettings, FindingKind, FlushDiskType, ListenerAddresses, NamesrvSettings, Sources};
 
 use crate::node::Node;
 use crate::signals::StopSignal;
@@ -53,19 +54,24 @@ pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::R
     if arguments.ephemeral || arguments.store.is_some() {
         review.findings.retain(|finding| finding.kind != FindingKind::OtherDirectory);
     }
-    let mut settings = server::accept(review)?;
-    server::complete_tls(&mut settings.tls)?;
-    settings.bind_address = arguments.listen.unwrap_or(settings.bind_address);
-    settings.listen_port = arguments.broker_port.unwrap_or(settings.listen_port);
-    settings.grpc_server_port = arguments.grpc_port.or(settings.grpc_server_port);
+    let (mut settings, mut sources) = server::accept(review)?;
+    sources.attribute(File, &mut settings, |settings| server::complete_tls(&mut settings.tls))?;
     let temporary = arguments.ephemeral.then(|| tempfile::Builder::new().prefix("sprocket-").tempdir());
     let temporary = temporary.transpose().context("cannot make a temporary directory; set TMPDIR, or use --store")?;
-    if let Some(store) = temporary.as_ref().map(|directory| directory.path().into()).or(arguments.store) {
-        (settings.store_path_root_dir, settings.store_path_commit_log) = (store, None);
-    }
+    sources.attribute(CommandLine, &mut settings, |settings| {
+        settings.bind_address = arguments.listen.unwrap_or(settings.bind_address);
+        settings.listen_port = arguments.broker_port.unwrap_or(settings.listen_port);
+        settings.grpc_server_port = arguments.grpc_port.or(settings.grpc_server_port);
+        if let Some(store) = temporary.as_ref().map(|directory| directory.path().into()).or(arguments.store) {
+            (settings.store_path_root_dir, settings.store_path_commit_log) = (store, None);
+        }
+    });
+    // The broker registers with its own name server alone, whose warnings cover both.
+    sources.set(CommandLine, &mut settings, "namesrvAddr", "")?;
+    sources.apply_kept(settings.kept_changes_file(), &mut settings)?;
     server::raise_descriptor_limit();
 
-    let name_server_settings = NamesrvSettings {
+    let mut name_server_settings = NamesrvSettings {
         listen_port: arguments.port,
         bind_address: settings.bind_address,
         listeners: arguments.namesrv_listeners.unwrap_or(ListenerAddresses::NONE),
@@ -73,10 +79,11 @@ pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::R
         max_connections: settings.max_connections,
         ..settings.share_access_control()?
     };
-    // The broker registers with this name server alone, whose warnings cover both.
-    settings.namesrv_addr.clear();
+    let mut name_server_sources = Sources::default();
+    name_server_sources.attribute_defaults(CommandLine, &name_server_settings);
+    name_server_sources.apply_kept(name_server_settings.kept_changes_file(), &mut name_server_settings)?;
     access_warnings::warn(Some(&settings), Some(&name_server_settings));
-    let name_server = NameServer::start(name_server_settings, None)?;
+    let name_server = NameServer::start(name_server_settings, Some(name_server_sources))?;
     settings.namesrv_addr = vec![reachable(name_server.address()).to_string()];
 
     let usual_queues = settings.default_topic_queue_nums;
@@ -84,7 +91,7 @@ pub(super) async fn run(arguments: Arguments, mut stop: StopSignal) -> anyhow::R
     let grpc_port_if_free = (arguments.port != 0 && settings.listen_port != 0).then_some(USUAL_PORT);
     let mut options = Options::new(settings);
     (options.http2, options.grpc_port_if_free) = (Some(front_end(UnknownTopics::Create)), grpc_port_if_free);
-    options.settings_file = arguments.config;
+    options.sources = sources;
     options.advertise = arguments.advertise.unwrap_or(Advertise::AsReached);
     options.topics = arguments.topic.into_iter().map(|(name, queues)| (name, queues.unwrap_or(usual_queues))).collect();
     let broker = Node::start(options, &mut stop).await?;

@@ -55,7 +55,7 @@ pub(crate) struct Location {
 impl Location {
     /// The settings that the store was made with. Its own files have the last word on their sizes.
     fn store_config(&self) -> anyhow::Result<StoreConfig> {
-        let settings = server::read_settings(BrokerSettings::default(), self.config.as_deref())?;
+        let (settings, _) = server::read_settings(BrokerSettings::default(), self.config.as_deref())?;
         // A log inside the store goes along with it, or work on a copy would reach into the original.
         let place_log = |log: PathBuf| match log.strip_prefix(&settings.store_path_root_dir) {
             Ok(within) => self.directory.join(within),

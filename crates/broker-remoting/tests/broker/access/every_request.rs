@@ -93,7 +93,7 @@ const TABLE: &[Row] = &[
     (Broker, Admins, &[315], &["statsName=TOPIC_PUT_NUMS statsKey=ours"], ""),
     (Broker, Admins, &[401], &[], r#"{"consumerGroup":"we","topic":"ours"}"#),
     (Broker, Admins, &[90030, 90031, 90032, 90033, 90034], &["drain=false brokerId=1"], "{}"),
-    (Broker, Admins, &[25, 26, 306, 316, 317, 328, 329, 90003, 90014], &[], ""),
+    (Broker, Admins, &[25, 26, 306, 316, 317, 328, 329, 90003, 90014, 90040], &[], ""),
     (Broker, AccountsAndNodes, &[90010, 90011], &[], "{}"),
     (Broker, Accounts, &[90012], &[], r#"{"names":["ours","$topic"]}"#),
     (Broker, Accounts, &[90013], &[], r#"{"names":["we","$group"]}"#),
@@ -104,7 +104,8 @@ const TABLE: &[Row] = &[
 
     (NameServer, Anybody, &[105, 106], &["topic=theirs"], ""),
     (NameServer, AccountsAndNodes, &[101, 206, 219, 224, 304, 311, 312, 313], &["cluster=x namespace=x key=x"], ""),
-    (NameServer, Admins, &[100, 102, 205, 216, 318, 319, 327], &["namespace=x key=x value=x brokerName=x topic=x"], ""),
+    (NameServer, Admins, &[100, 102, 205, 216, 318, 319, 327, 90040],
+        &["namespace=x key=x value=x brokerName=x topic=x"], ""),
     (NameServer, Nodes, &[103, 104, 217, 322, 901, 904], &[REGISTRATION], r#"{"topicConfigSerializeWrapper":{}}"#),
     (NameServer, Nodes, &[90300], &[REGISTRATION, "haServerAddr=x:1"], r#"{"base":{},"dataVersion":{},"put":{},"deleted":[]}"#),
     (NameServer, Nodes, &[90301], &["first=true"], r#"{"topics":{}}"#),

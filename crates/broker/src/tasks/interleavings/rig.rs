@@ -77,8 +77,14 @@ impl Rig {
             ip: None,
             port: 1,
         };
-        let parts =
-            BrokerParts { store, settings, settings_file: None, identity, gate: Gate::default(), boot_id: None };
+        let parts = BrokerParts {
+            store,
+            settings,
+            sources: Default::default(),
+            identity,
+            gate: Gate::default(),
+            boot_id: None,
+        };
         let broker = Broker::open(parts).unwrap();
         broker.topics.ensure(TOPIC, 1).unwrap();
         broker.groups.get_or_create("readers").unwrap();
