@@ -12,6 +12,7 @@ use crate::signature::{Signed, TextSignature, is_relayed};
 use crate::{Account, Accounts, AllowList, Cluster, Credentials, Denied, Networks, log_refusal};
 
 const UNSIGNED: &str = "the request is not signed; give the client an account's keys";
+const FOR_CLIENTS: &str = "a named listener is for clients; give nodes the address of listenPort";
 
 /// The default lets everybody do everything.
 #[derive(Clone, Default)]
@@ -31,6 +32,8 @@ pub struct Origin {
     pub address: IpAddr,
     /// It has proved the cluster's secret, or its address is listed.
     pub is_node: bool,
+    /// Those are for other networks, whose clients may all seem to have a node's address.
+    pub is_on_named_listener: bool,
 }
 
 /// Whoever sent a request that was let in.
@@ -44,8 +47,14 @@ impl Gate {
             Status::REQUEST_CODE_NOT_SUPPORTED.because(format_args!("request code {} is not supported", header.code))
         };
         match (requests::needs(header.code).ok_or_else(undeclared)?, &self.accounts) {
+            (Needs::Fixed(Need::Node), _) if from.is_on_named_listener => {
+                Err(Status::NO_PERMISSION.because(FOR_CLIENTS))
+            }
             (Needs::Fixed(Need::Node | Need::Peer | Need::Account), _) if from.is_node && !is_relayed(header) => {
                 Ok(Caller::UNLIMITED)
+            }
+            (Needs::Fixed(Need::Peer), None) if from.is_on_named_listener && !self.cluster.is_open() => {
+                Err(Status::NO_PERMISSION.because("on a named listener, this request needs the cluster's secret"))
             }
             (Needs::Fixed(Need::Node), _) | (Needs::Fixed(Need::Peer), None) => {
                 self.cluster.check(from.address).inspect_err(log_refusal).map(|()| Caller::UNLIMITED)

@@ -61,16 +61,27 @@ async fn ask(
 }
 
 async fn find(name_servers: &[NameServer], transport: &Transport) -> Option<Client> {
-    // The controller has no addresses for the clients of a named listener.
-    let answering = name_servers.iter().filter(|server| server.brokers().is_ok() && server.listener().is_none());
-    let asking: Vec<_> = answering.map(NameServer::settings).collect();
-    let peers = join_all(asking).await.into_iter().flatten().find_map(|shown| {
-        // Apache's name server lacks this key, and its controller speaks another protocol.
-        shown.get("maxConnections")?;
-        shown.get("enableControllerInNamesrv").filter(|is_on| *is_on == "true")?;
-        let mut settings = NamesrvSettings::default();
-        settings.set("controllerDLegerPeers", shown.get("controllerDLegerPeers")?).ok()?;
-        Some(settings.controller_peers)
-    });
-    Some(Client::new(&peers?.into_values().collect::<Vec<_>>(), transport))
+    let answering: Vec<_> = name_servers.iter().filter(|server| server.brokers().is_ok()).collect();
+    let asking: Vec<_> = answering.iter().map(|server| members_known_to(server)).collect();
+    let mut hosts =
+        answering.iter().zip(join_all(asking).await).filter_map(|(server, members)| Some((server, members?)));
+    let addresses = match hosts.next()? {
+        // The members' addresses do not work from there, so name servers pass requests on.
+        (first, _) if first.listener().is_some() => {
+            [first].into_iter().chain(hosts.map(|(host, _)| host)).map(|host| host.address().to_owned()).collect()
+        }
+        (_, members) => members,
+    };
+    Some(Client::new(&addresses, transport))
+}
+
+/// `None` unless it hosts one of them.
+async fn members_known_to(server: &NameServer) -> Option<Vec<String>> {
+    let shown = server.settings().await.ok()?;
+    // Apache's name server lacks this key, and its controller speaks another protocol.
+    shown.get("maxConnections")?;
+    shown.get("enableControllerInNamesrv").filter(|is_on| *is_on == "true")?;
+    let mut settings = NamesrvSettings::default();
+    settings.set("controllerDLegerPeers", shown.get("controllerDLegerPeers")?).ok()?;
+    Some(settings.controller_peers.into_values().collect())
 }

@@ -16,7 +16,7 @@ use crate::network::{Failure, Network, Sockets};
 
 /// A replica that waited longer for a stalled member would be missed by the next leader.
 const REPORT_TIMEOUT: Duration = Duration::from_millis(500);
-const OPERATOR_TIMEOUT: Duration = Duration::from_secs(3);
+pub(crate) const OPERATOR_TIMEOUT: Duration = Duration::from_secs(3);
 const MAX_ADDRESSES: usize = 16;
 
 #[derive(Debug, thiserror::Error)]

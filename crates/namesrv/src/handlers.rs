@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use sprocket_access::Gate;
+use sprocket_controller::Relay;
 use sprocket_protocol::bodies::{BrokerData, ClusterInfo, MASTER_ID, RegistrationBody, ReplicaGroup, TopicList};
 use sprocket_protocol::frame::Language;
 use sprocket_protocol::requests::*;
-use sprocket_protocol::{Need, Needs, Refusal, Status, checksum};
+use sprocket_protocol::{Name, Refusal, Status, checksum};
 use sprocket_remoting::{Call, Peer, PeerId, Service};
 use sprocket_settings::{ListenerAddresses, Settings};
 
@@ -30,13 +31,15 @@ pub(crate) struct Handlers {
     pub(crate) routes: Arc<Mutex<RouteTable<PeerId>>>,
     pub(crate) configuration: Arc<Mutex<Configuration>>,
     pub(crate) changes: Changes,
+    pub(crate) listeners: Vec<Name>,
     pub(crate) advertised: ListenerAddresses,
+    /// `None` unless it hosts a member of the controller.
+    pub(crate) controller: Option<Relay>,
 }
 
 impl Service for Handlers {
     fn handle(&self, call: &Call<'_>) -> Result<(), Refusal> {
         self.gate.admit(call.header, call.body, call.peer.origin())?;
-        check_listener(call)?;
         let entrance = Entrance::of(call.peer, &self.advertised);
         let routes = || self.routes.lock();
         match call.header.code {
@@ -90,6 +93,9 @@ impl Service for Handlers {
                 Ok(routes().topics(|_, flags| flags & (UNIT | UNIT_SUBSCRIBED) == UNIT_SUBSCRIBED))
             }),
 
+            code if Relay::CODES.contains(&code) && entrance.listener.is_some() => {
+                self.controller.as_ref().ok_or_else(|| call.unsupported())?.pass_on(call)
+            }
             _ => self.handle_configuration(call),
         }
     }
@@ -197,7 +203,11 @@ impl Handlers {
         };
         let decode = || Ok(RegistrationBody::decode(request.body, request.compressed)?);
         let mut routes = self.routes.lock();
+        let is_new = !routes.has(&registrant);
         routes.register(&registrant, (request.body.len(), body_checksum), decode, Instant::now())?;
+        if is_new {
+            self.warn_of_missing_listeners(&registrant);
+        }
 
         let (master_address, master_replication_address) = master_for(&registrant, &routes, entrance).unzip();
         let ordered_topics = self.configuration.lock().values.list(ORDERED_TOPICS);
@@ -233,9 +243,22 @@ impl Handlers {
             sends_whole_tables: true,
         };
         let mut routes = self.routes.lock();
+        let is_new = !routes.has(&registrant);
         let lacks_base = routes.register_changes(&registrant, changes, Instant::now())? == Outcome::LacksBase;
+        if is_new && !lacks_base {
+            self.warn_of_missing_listeners(&registrant);
+        }
         let (master_address, master_replication_address) = master_for(&registrant, &routes, entrance).unzip();
         Ok(ChangesRegistered { lacks_base, master_address, master_replication_address })
+    }
+
+    fn warn_of_missing_listeners(&self, Registrant { broker_name, address, listeners, .. }: &Registrant<'_, PeerId>) {
+        for name in self.listeners.iter().filter(|name| listeners.get(name).is_none()) {
+            tracing::warn!(
+                "broker {broker_name:?} has no listener {name}, so that listener's clients are sent to {address:?}; \
+                 add it to the broker's listeners"
+            );
+        }
     }
 }
 
@@ -247,14 +270,4 @@ fn master_for(
 ) -> Option<(String, String)> {
     let (for_clients, for_slaves) = routes.master(slave.broker_name).filter(|_| slave.broker_id != MASTER_ID)?;
     Some((entrance.complete(&for_clients), entrance.complete(&for_slaves)))
-}
-
-/// Brokers must know each other by their default addresses. And a named listener is open to other networks, whose
-/// clients look private behind a forwarded port, and must not be able to divert the routes.
-fn check_listener(call: &Call<'_>) -> Result<(), Refusal> {
-    match &call.peer.listener {
-        Some(name) if matches!(needs(call.header.code), Some(Needs::Fixed(Need::Node))) => Err(Status::NO_PERMISSION
-            .because(format_args!("the listener {name} is for clients; give brokers the name server's listenPort"))),
-        _ => Ok(()),
-    }
 }

@@ -20,7 +20,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use sprocket_access::Gate;
-use sprocket_controller::{Controller, MemberConfig, Stopped};
+use sprocket_controller::{Client, Controller, MemberConfig, Relay, Stopped};
 use sprocket_protocol::Name;
 use sprocket_remoting::{BindError, Limits, Listener, PeerId, Server, TlsError, Transport};
 use sprocket_settings::{NamedListener, NamesrvSettings, Sources};
@@ -69,7 +69,8 @@ impl NameServer {
         let address = listener.address();
         let bind = |NamedListener { name, address, .. }| Listener::bind(address).map(|bound| bound.named(&name));
         let named: Vec<_> = settings.named_listeners()?.into_iter().map(bind).collect::<Result<_, _>>()?;
-        let listeners = named.iter().filter_map(|it| Some((it.name()?.clone(), it.address()))).collect();
+        let listeners: Vec<_> = named.iter().filter_map(|it| Some((it.name()?.clone(), it.address()))).collect();
+        let names = listeners.iter().map(|(name, _)| name.clone()).collect();
         let advertised = settings.advertised_listeners.clone();
         let limits = Limits {
             connections: settings.max_connections,
@@ -79,6 +80,8 @@ impl NameServer {
             .enable_controller_in_namesrv
             .then(|| start_controller(&settings, &transport, &gate))
             .transpose()?;
+        let members: Vec<_> = settings.controller_peers.values().cloned().collect();
+        let relay = controller.as_ref().map(|_| Relay::new(Client::new(&members, &transport)));
 
         let routes = Arc::default();
         tokio::spawn(expire_brokers(Arc::downgrade(&routes), settings.scan_not_active_broker_interval));
@@ -87,7 +90,15 @@ impl NameServer {
         let configuration = Arc::new(Mutex::new(Configuration { settings, sources, values }));
         let (changes, saver) = Saver::start(configuration.clone());
         let (access, weak_routes) = ((gate.clone(), transport.clone()), Arc::downgrade(&routes));
-        let handlers = Arc::new(Handlers { gate, routes, configuration, changes, advertised });
+        let handlers = Arc::new(Handlers {
+            gate,
+            routes,
+            configuration,
+            changes,
+            listeners: names,
+            advertised,
+            controller: relay,
+        });
         let server = Server::start_over(&transport, [listener].into_iter().chain(named), handlers, limits);
         let member = controller.as_ref().map(Controller::member);
         let monitor = Monitor::start(access, weak_routes, member, server.connections());

@@ -104,6 +104,7 @@ impl Peer {
         context: &ConnectionContext,
     ) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let is_listed = listener.is_none() && context.cluster.lists(address.ip());
         Self {
             id: PeerId(NEXT_ID.fetch_add(1, Ordering::Relaxed)),
             address,
@@ -116,7 +117,7 @@ impl Peer {
             next_opaque: AtomicI32::new(0),
             awaited: Mutex::default(),
             service: Arc::downgrade(&context.service),
-            is_node: context.cluster.lists(address.ip()).into(),
+            is_node: is_listed.into(),
             credentials: context.credentials.clone(),
             tls_failure: OnceLock::new(),
         }
@@ -124,7 +125,8 @@ impl Peer {
 
     /// What a [`Gate`](sprocket_access::Gate) needs to know of this connection.
     pub fn origin(&self) -> Origin {
-        Origin { address: self.address.ip(), is_node: self.is_node.load(Ordering::Relaxed) }
+        let (is_node, is_on_named_listener) = (self.is_node.load(Ordering::Relaxed), self.listener.is_some());
+        Origin { address: self.address.ip(), is_node, is_on_named_listener }
     }
 
     pub(crate) fn promote_to_node(&self) {

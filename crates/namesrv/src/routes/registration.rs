@@ -97,6 +97,10 @@ impl<C: Copy + Eq + Hash> RouteTable<C> {
         Ok(())
     }
 
+    pub(crate) fn has(&mut self, sender: &Registrant<'_, C>) -> bool {
+        self.entry_of(sender).is_some()
+    }
+
     /// If it is registered just as it describes itself.
     pub(super) fn entry_of(&mut self, sender: &Registrant<'_, C>) -> Option<&mut Replica<C>> {
         let set = self.replica_sets.get_mut(sender.broker_name).filter(|set| *set.cluster == *sender.cluster)?;

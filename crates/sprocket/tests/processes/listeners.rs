@@ -1,14 +1,19 @@
 //! Named listeners, and the addresses that each client is told.
 
+use std::fs::File;
+use std::io::Write;
+use std::net::TcpStream;
 use std::path::Path;
 
 use sprocket_protocol::Status;
 use sprocket_protocol::bodies::{ClusterInfo, MASTER_ID, TopicList, TopicRoute};
-use sprocket_protocol::requests::{GetClusterInfo, GetRoute, ListTopicsOfGroup, UnregisterBroker};
+use sprocket_protocol::requests::{
+    GetAllConsumerOffsets, GetClusterInfo, GetRoute, ListTopicsOfGroup, UnregisterBroker,
+};
 
 use crate::cli::test_cluster::{Outcome, TestCluster};
 use crate::reserved_port::reserved_port;
-use crate::running::{Running, ask, serve, sprocket};
+use crate::running::{Running, ask, serve, sprocket, wait_until};
 
 const OUTSIDE: &str = "name server's listener outside";
 
@@ -89,4 +94,29 @@ async fn a_broker_registers_the_address_that_its_command_line_gives() {
     let known = ask(&cluster.name_server.connect("name server"), GetClusterInfo {}).await.unwrap();
     let known: ClusterInfo = known.success().unwrap();
     assert_eq!(known.broker_addr_table["a"].broker_addrs[&MASTER_ID], "127.0.0.9:30911");
+}
+
+#[tokio::test]
+async fn a_nodes_address_gives_no_rights_on_a_named_listener() {
+    let directory = tempfile::tempdir().unwrap();
+    let accounts = directory.path().join("acl.yml");
+    std::fs::write(&accounts, "accounts:\n  - {accessKey: operator, secretKey: operator-key, admin: true}\n").unwrap();
+    let access = format!("aclEnable=true\naclFile={}\nclusterAllowedAddresses=127.0.0.1", accounts.display());
+    let server = start(directory.path(), &format!("listeners=outside://:0\n{access}"));
+    for (role, expected) in [("broker", Status::SUCCESS), ("broker's listener outside", Status::NO_PERMISSION)] {
+        assert_eq!(ask(&server.connect(role), GetAllConsumerOffsets {}).await.unwrap().header.status(), expected);
+    }
+}
+
+#[tokio::test]
+async fn the_log_names_a_missing_listener_and_the_setting_that_a_proxy_needs() {
+    let directory = tempfile::tempdir().unwrap();
+    let (log, mut command) = (directory.path().join("log"), serve(directory.path(), ""));
+    let server =
+        Running::start(command.args(["--namesrv-listeners", "outside://:0"]).stderr(File::create(&log).unwrap()));
+    let mut proxy = TcpStream::connect(server.address("broker")).unwrap();
+    proxy.write_all(b"PROXY TCP4 10.1.2.3 10.0.0.1 5000 10911\r\n").unwrap();
+    for expected in ["\"broker-a\" has no listener outside", "not in proxyProtocolAddresses"] {
+        wait_until(expected, async || std::fs::read_to_string(&log).unwrap().contains(expected)).await;
+    }
 }

@@ -24,8 +24,7 @@ pub(super) struct ControllerOptions {
 
 impl ControllerOptions {
     pub(super) async fn client(&self, options: &Options) -> anyhow::Result<Client> {
-        let remedy = "no controller is found at these name servers; name one that runs it, by its listenPort and not by a \
-                      named listener, or use --controller";
+        let remedy = "none of these name servers runs a controller; name one that does, or use --controller";
         self.find(options).await?.context(remedy)
     }
 

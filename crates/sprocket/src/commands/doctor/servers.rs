@@ -94,14 +94,16 @@ fn unreachable(cluster: &Cluster, broker: &Broker, error: &str) -> Finding {
     } else {
         "It may be down, or behind NAT, a container's network or a firewall"
     };
-    let setting = match cluster.name_servers().iter().find_map(|server| server.listener()) {
-        Some(name) => format!("its listener {name}, in listeners and advertisedListeners,"),
-        None => "brokerIP1 or --advertise".to_owned(),
+    let remedy = match cluster.name_servers().iter().find_map(|server| server.listener()) {
+        Some(name) => format!("give its listener {name} an address in advertisedListeners that clients can reach"),
+        None => "set brokerIP1 or --advertise to an address that all clients can reach. If some need another than the \
+                 rest, give brokers and name servers a named listener for them, with the setting listeners"
+            .to_owned(),
     };
     Kind::UnreachableAddress.found(
         broker,
         format!("Clients are sent to {}, which does not work from here ({error}). {reason}.", broker.address),
-        format!("If it is up, set {setting} to an address that clients can reach."),
+        format!("If it is up, {remedy}."),
     )
 }
 

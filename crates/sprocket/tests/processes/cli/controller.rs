@@ -16,7 +16,8 @@ pub(crate) fn cluster_with_controller() -> TestCluster {
     let port = reserved_port();
     let (file, home) = (directory.path().join("namesrv.conf"), directory.path().display());
     let settings = format!(
-        "bindAddress=127.0.0.1\nlistenPort=0\nkvConfigPath={home}/kv.json\nenableControllerInNamesrv=true\n\
+        "bindAddress=127.0.0.1\nlistenPort=0\nlisteners=outside://:0\n\
+         kvConfigPath={home}/kv.json\nenableControllerInNamesrv=true\n\
          controllerDLegerPeers=n0-127.0.0.1:{port}\ncontrollerDLegerSelfId=n0\ncontrollerStorePath={home}/new/raft"
     );
     std::fs::write(&file, settings).unwrap();
@@ -85,5 +86,19 @@ async fn an_operator_hands_over_forces_and_forgets() {
 
 #[test]
 fn without_a_controller_a_transfer_says_so() {
-    TestCluster::new(&[]).fails("cluster transfer a", "no controller is found at these name servers");
+    TestCluster::new(&[]).fails("cluster transfer a", "none of these name servers runs a controller");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn through_a_named_listener_the_name_server_passes_requests_on() {
+    let cluster = cluster_with_controller();
+    let _replica = replica(&cluster, 1, 0).await;
+    let outside = cluster.name_server.address("name server's listener outside");
+    // A client that is given only this address can reach the controller in no other way.
+    let client = Client::new(&[outside.to_owned()], &Default::default());
+    assert_eq!(&*client.status().await.unwrap().groups[0].name, "a");
+    let refusal = client.remove_member("n9").await.unwrap_err().to_string();
+    assert!(refusal.contains("refuses") && refusal.contains("n9"), "{refusal}");
+    assert!(client.report(&Report::default()).await.unwrap_err().to_string().contains("is for clients"));
+    assert!(cluster.ok(&format!("cluster controller -n {outside}")).contains("mq1:1"));
 }
