@@ -6,6 +6,7 @@ use sprocket_access::{Accounts, AllowList, Cluster, Files, Gate, Networks, Secre
 
 use crate::error::{Error, Position};
 use crate::format::Format;
+use crate::notation::Notation;
 use crate::{BrokerSettings, NamesrvSettings};
 
 const MIN_CLUSTER_SECRET_LENGTH: usize = 16;
@@ -40,6 +41,10 @@ impl Format<AllowList> for Patterns {
 
     fn expected(&self) -> String {
         "IP addresses or blocks such as 10.0.0.0/24, separated by semicolons or commas".into()
+    }
+
+    fn notation(&self) -> Notation {
+        Notation::List
     }
 }
 

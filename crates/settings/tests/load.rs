@@ -371,3 +371,11 @@ proptest! {
         prop_assert_eq!(with_warnings(&settings.to_properties()).0, settings);
     }
 }
+
+#[test]
+fn a_list_of_addresses_may_have_quotes_and_a_comment() {
+    let mut settings = BrokerSettings::default();
+    settings.load_text("proxyProtocolAddresses=\"10.0.0.9\"\nallowedAddresses=192.0.2.0/24 # the office").unwrap();
+    assert_eq!(settings.proxy_protocol_addresses.to_string(), "10.0.0.9");
+    assert_eq!(settings.allowed_addresses.to_string(), "192.0.2.0/24");
+}
