@@ -7,7 +7,7 @@ use std::time::Instant;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use sprocket_access::Account;
-use sprocket_client::{Endpoint, Error, Remote};
+use sprocket_client::{Endpoint, Error, NameServers, Remote};
 use sprocket_protocol::requests::GetClusterInfo;
 
 use crate::cluster::{Node, registered};
@@ -19,7 +19,7 @@ pub struct Admin {
     endpoint: Endpoint,
     user: Option<Arc<Account>>,
     roster: Arc<Roster>,
-    name_servers: Vec<Arc<Remote>>,
+    name_servers: NameServers,
     brokers: Mutex<BTreeMap<String, Arc<Remote>>>,
 }
 
@@ -72,16 +72,18 @@ impl Admin {
     }
 
     fn with(endpoint: Endpoint, user: Option<Arc<Account>>, roster: Arc<Roster>) -> Self {
-        let addresses = endpoint.addresses().unwrap_or_default();
-        let name_servers = addresses.into_iter().map(|address| connection(address, &endpoint)).collect();
+        let name_servers = NameServers::new(&endpoint);
         Self { endpoint, user, roster, name_servers, brokers: Mutex::default() }
     }
 
     async fn ask_name_servers(&self) -> Vec<NameServer> {
-        let server =
-            |remote: &Arc<Remote>| Server::new(Kind::NameServer, remote.clone(), None, self.roster.outages.clone());
-        let asking: Vec<_> = self.name_servers.iter().map(server).map(ask_name_server).collect();
-        join_all(asking).await
+        let server = |remote| Server::new(Kind::NameServer, remote, None, self.roster.outages.clone());
+        let asking: Vec<_> = self.name_servers.all().await.into_iter().map(server).map(ask_name_server).collect();
+        let asked = join_all(asking).await;
+        if asked.iter().any(|server| server.brokers().is_err()) {
+            self.name_servers.note_failure();
+        }
+        asked
     }
 
     async fn snapshot(&self, name_servers: Vec<NameServer>, host: Option<&Host>) -> Cluster {

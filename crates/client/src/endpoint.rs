@@ -25,7 +25,8 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// `name_servers` is one or more `HOST:PORT`, separated by `;` or `,`.
+    /// `name_servers` is one or more `HOST:PORT`, separated by `;` or `,`. A name with several addresses means all of
+    /// them, and is looked up again from time to time.
     pub fn new(name_servers: impl Into<String>) -> Self {
         Self { name_servers: name_servers.into(), timeout: Duration::from_secs(3), transport: Transport::default() }
     }

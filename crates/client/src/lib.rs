@@ -36,6 +36,7 @@ mod error;
 mod heartbeats;
 mod ids;
 mod message;
+mod name_servers;
 mod producer;
 mod queue;
 mod received;
@@ -60,5 +61,6 @@ pub use tls::Tls;
 pub use {
     compression::{body_reader, original_body},
     ids::unique_key,
+    name_servers::NameServers,
     remote::Remote,
 };

@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use sprocket_protocol::escape::EscapeControls;
 use sprocket_protocol::{Content, Request};
-use sprocket_remoting::{CallError, Link, Peer, PeerId, Response, Service};
+use sprocket_remoting::{CallError, Link, Peer, PeerId, Response, Service, Target};
 
 use crate::{Endpoint, Error};
 
@@ -21,9 +21,18 @@ pub struct Remote {
 }
 
 impl Remote {
-    /// Every connection of this crate starts here. `service` answers the requests that the server makes.
+    /// `service` answers the requests that the server makes.
     pub fn new(address: &str, endpoint: &Endpoint, service: Arc<dyn Service>) -> Self {
-        Self { link: Link::new(address, service).over(&endpoint.transport), timeout: endpoint.timeout }
+        Self::over(Link::new(address, service), endpoint)
+    }
+
+    pub(crate) fn of_target(target: Target, endpoint: &Endpoint) -> Self {
+        Self::over(Link::to(target, Arc::new(())), endpoint)
+    }
+
+    /// Every connection of this crate starts here.
+    fn over(link: Link, endpoint: &Endpoint) -> Self {
+        Self { link: link.over(&endpoint.transport), timeout: endpoint.timeout }
     }
 
     pub fn address(&self) -> &str {

@@ -13,7 +13,7 @@ use sprocket_protocol::{DecodeError, Name, Status};
 use sprocket_remoting::Service;
 
 use crate::remote::{Brokers, Remote};
-use crate::{Endpoint, Error};
+use crate::{Endpoint, Error, NameServers};
 
 /// A route only gives counts, and each queue costs memory here.
 const MAX_QUEUES: u64 = 1 << 16;
@@ -21,7 +21,7 @@ const MAX_QUEUES: u64 = 1 << 16;
 const HEDGE_DELAY: Duration = Duration::from_millis(250);
 
 pub(crate) struct Router {
-    name_servers: Vec<Remote>,
+    name_servers: NameServers,
     /// The name server that last answered, which is asked first.
     preferred: AtomicUsize,
     pub(crate) brokers: Brokers,
@@ -30,15 +30,33 @@ pub(crate) struct Router {
 impl Router {
     /// `service` answers the requests that brokers make.
     pub(crate) fn new(endpoint: &Endpoint, service: Arc<dyn Service>) -> Result<Self, Error> {
-        let name_servers = endpoint.addresses()?.into_iter().map(|at| Remote::new(at, endpoint, Arc::new(())));
-        let brokers = Brokers::new(endpoint, service);
-        Ok(Self { name_servers: name_servers.collect(), preferred: AtomicUsize::new(0), brokers })
+        endpoint.addresses()?;
+        let (name_servers, brokers) = (NameServers::new(endpoint), Brokers::new(endpoint, service));
+        Ok(Self { name_servers, preferred: AtomicUsize::new(0), brokers })
     }
 
     /// `None` if the topic does not exist.
     pub(crate) async fn route(&self, topic: &str) -> Result<Option<Route>, Error> {
+        let asked = self.name_servers.found_within(HEDGE_DELAY).await;
+        let outcome = self.route_from(&asked, topic).await;
+        if let Ok(Some(_)) = outcome {
+            return outcome;
+        }
+        // Those that failed may have moved, or a name may have been slow to resolve.
+        let mut others = self.name_servers.all().await;
+        others.retain(|server| !asked.iter().any(|asked| Arc::ptr_eq(asked, server)));
+        if others.is_empty() {
+            return outcome;
+        }
+        match (outcome, self.route_from(&others, topic).await) {
+            (Ok(None), Err(_)) => Ok(None),
+            (_, outcome) => outcome,
+        }
+    }
+
+    async fn route_from(&self, servers: &[Arc<Remote>], topic: &str) -> Result<Option<Route>, Error> {
         let request = &GetRoute { topic, standard_json_only: false };
-        let route = self.ask(|server| {
+        let route = self.ask(servers, |server| {
             let read = |reply| Route::new(topic, reply, &self.brokers).map_err(|cause| server.error(cause));
             server.call(request).map(move |reply| reply.and_then(read))
         });
@@ -49,25 +67,28 @@ impl Router {
     }
 
     /// The first success of any name server. One's refusal does not end the search: it may have just started.
-    async fn ask<'a, T, F>(&'a self, call: impl Fn(&'a Remote) -> F) -> Result<T, Error>
+    async fn ask<'a, T, F>(&self, servers: &'a [Arc<Remote>], call: impl Fn(&'a Remote) -> F) -> Result<T, Error>
     where
         F: Future<Output = Result<T, Error>>,
     {
-        let (first, count) = (self.preferred.load(Ordering::Relaxed), self.name_servers.len());
+        let (first, count) = (self.preferred.load(Ordering::Relaxed), servers.len());
         let (mut unasked, mut asked) = (first..first + count, FuturesUnordered::new());
         let (mut refusal, mut failures) = (None, Vec::new());
         loop {
             if let Some(turn) = unasked.next() {
-                asked.push(call(&self.name_servers[turn % count]).map(move |outcome| (turn % count, outcome)));
+                asked.push(call(&servers[turn % count]).map(move |outcome| (turn % count, outcome)));
             }
             match tokio::time::timeout(HEDGE_DELAY, asked.next()).await {
-                Err(_silence) => {}
+                Err(_silence) => self.name_servers.note_failure(),
                 Ok(Some((index, Ok(answer)))) => {
                     self.preferred.store(index, Ordering::Relaxed);
                     return Ok(answer);
                 }
                 Ok(Some((_, Err(error @ Error::Refused { .. })))) => _ = refusal.get_or_insert(error),
-                Ok(Some((_, Err(error)))) => failures.push(error.to_string()),
+                Ok(Some((_, Err(error)))) => {
+                    self.name_servers.note_failure();
+                    failures.push(error.to_string());
+                }
                 Ok(None) => return Err(refusal.unwrap_or_else(|| Error::NoNameServer { reason: failures.join("; ") })),
             }
         }

@@ -32,8 +32,7 @@ struct UserConnections {
 impl Connections {
     /// They lack the cluster's secret, which would lend the user a node's rights.
     pub(crate) fn of(&self, broker: &Inspector, account: Option<&Arc<Account>>, tls: Option<&ClientTls>) -> Arc<Admin> {
-        let addresses: Vec<_> = broker.name_servers().into_iter().map(|server| server.address).collect();
-        let (name_servers, mut all) = (addresses.join(";"), self.users.lock());
+        let (name_servers, mut all) = (broker.settings().namesrv_addr.join(";"), self.users.lock());
         // An account that has been changed is another value.
         let is_own = |it: &UserConnections| {
             it.account.as_ref().map(Arc::as_ptr) == account.map(Arc::as_ptr) && it.name_servers == name_servers

@@ -93,7 +93,7 @@ impl Controller {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(2).build();
             let served = runtime.map_err(StartError::from).and_then(|runtime| {
                 let served = runtime.block_on(serve);
-                // The lookup of a peer's name can hang for long. A save that is cut short has not been acknowledged.
+                // A save that is cut short has not been acknowledged.
                 runtime.shutdown_timeout(std::time::Duration::from_secs(3));
                 served
             });

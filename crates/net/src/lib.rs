@@ -6,6 +6,8 @@
 //! which of them serves the stream. [`FramePools`] bound the memory of its large requests, and [`Unsent`] that of its
 //! replies.
 //!
+//! A [`ServerList`] finds the servers behind host names, each a [`Target`] to connect to.
+//!
 //! A [`Transport`] holds a process's certificates and the cluster's secret, which nodes prove to each other in a
 //! [`Challenge`].
 
@@ -16,9 +18,11 @@ mod cluster_proof;
 mod connection_limits;
 mod descriptors;
 mod disallowed;
+mod dns;
 mod large_frames;
 mod listener;
 mod proxy_protocol;
+mod server_list;
 mod stream;
 mod threads;
 mod tls;
@@ -33,6 +37,7 @@ pub use connection_limits::{ConnectionSlot, UNFINISHED_GRACE};
 pub use descriptors::Descriptor;
 pub use large_frames::{FramePermit, FramePools, LargeFrame, MAX_SMALL_FRAME, Overdue};
 pub use listener::{BindError, Listener, reachable};
+pub use server_list::{MAX_SERVERS, ServerList, Target};
 pub use stream::Stream;
 pub use threads::{NetworkThreads, run_on};
 pub use tls::{ClientTls, ServerTls, TlsError, TlsSession};

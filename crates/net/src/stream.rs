@@ -13,6 +13,7 @@ use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::runtime::Handle;
 
+use crate::dns::Lookup;
 use crate::proxy_protocol::Ends;
 use crate::tls::TlsSession;
 use crate::{ClientTls, ServerTls};
@@ -32,7 +33,12 @@ impl Stream {
     /// `address` is `host:port`.
     pub async fn connect(address: &str, tls: Option<&ClientTls>) -> io::Result<Self> {
         let (host, port) = sprocket_protocol::host_and_port(address)?;
-        let stream = Self::plain(TcpStream::connect((host, port)).await?)?;
+        Self::connect_to(host, &Lookup::of(host).wait(port).await.map_err(io::Error::other)?, tls).await
+    }
+
+    /// To the first of `addresses` that accepts. Its certificate must be for `host`.
+    pub(crate) async fn connect_to(host: &str, addresses: &[SocketAddr], tls: Option<&ClientTls>) -> io::Result<Self> {
+        let stream = Self::plain(TcpStream::connect(addresses).await?)?;
         let Some(tls) = tls else { return Ok(stream) };
         let name = ServerName::try_from(host.to_owned()).unwrap_or_else(|_| stream.address.ip().into());
         let session = TlsSession::new(ClientConnection::new(tls.config(), name).map_err(io::Error::other)?);

@@ -27,5 +27,6 @@ pub use outbox::ZeroCopy;
 pub use peer::{CallError, InFlight, Peer, PeerId, Response};
 pub use server::Server;
 pub use sprocket_net::{
-    BindError, ClientTls, Limits, Listener, MAX_SMALL_REPLY, NetworkThreads, ServerTls, TlsError, Transport,
+    BindError, ClientTls, Limits, Listener, MAX_SERVERS, MAX_SMALL_REPLY, NetworkThreads, ServerList, ServerTls,
+    Target, TlsError, Transport,
 };

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use sprocket_net::{Stream, Transport};
+use sprocket_net::{Stream, Target, Transport};
 use tokio::sync::Mutex;
 
 use crate::connection::Connection;
@@ -16,6 +16,8 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Dropping it closes the connection.
 pub struct Link {
     address: String,
+    /// Without one, `address` is looked up for each connection.
+    target: Option<Box<Target>>,
     service: Arc<dyn Service>,
     transport: Transport,
     peer: Mutex<Option<Arc<Peer>>>,
@@ -25,7 +27,14 @@ impl Link {
     /// `address` is `host:port`; a host name is resolved again for each connection.
     /// `service` answers the requests that the other end makes.
     pub fn new(address: impl Into<String>, service: Arc<dyn Service>) -> Self {
-        Self { address: address.into(), service, transport: Transport::default(), peer: Mutex::default() }
+        Self { address: address.into(), target: None, service, transport: Transport::default(), peer: Mutex::default() }
+    }
+
+    /// To one server of a [`ServerList`](crate::ServerList), wherever its name comes to point.
+    pub fn to(target: Target, service: Arc<dyn Service>) -> Self {
+        let mut link = Self::new(&target.label, service);
+        link.target = Some(Box::new(target));
+        link
     }
 
     /// Secures its connections as `transport` says. Otherwise they are plain.
@@ -53,7 +62,10 @@ impl Link {
 
     async fn connect(&self) -> io::Result<Arc<Peer>> {
         let Transport { client_tls, cluster, credentials, .. } = self.transport.clone();
-        let stream = Stream::connect(&self.address, client_tls.as_ref()).await?;
+        let stream = match &self.target {
+            Some(target) => target.connect(client_tls.as_ref()).await?,
+            None => Stream::connect(&self.address, client_tls.as_ref()).await?,
+        };
         proof::prove(&stream, &cluster).await?;
         let (service, unsent, frame_pools) = (self.service.clone(), Arc::default(), Default::default());
         let context = ConnectionContext { service, role: Role::Client, unsent, frame_pools, cluster, credentials };

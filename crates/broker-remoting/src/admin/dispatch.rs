@@ -204,7 +204,6 @@ pub(crate) fn slow(code: i32) -> Option<Handler> {
         GetSettingSources::CODE => |front, call| call.serve(|GetSettingSources {}| Ok(front.broker.settings.sources())),
         UpdateBrokerSettings::CODE => |front, call| {
             let updated = front.broker.admin.update_settings(call.read::<UpdateBrokerSettings<'_>>()?.properties);
-            front.registrar.follow_settings();
             updated.or_refuse().map(|()| front.answer_when_routed(call, ()))
         },
         CleanExpiredQueues::CODE | CleanUnusedTopics::CODE => |front, call| {

@@ -1,23 +1,24 @@
 //! Telling every name server about this broker and its topics: at once on a change, and then periodically.
 
+mod name_servers;
 mod topics;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use sprocket_broker::{Broker, Identity, LiveSettings, RouteChanges, inspect};
 use sprocket_protocol::bodies::{DataVersion, Epoch, MASTER_ID, TopicRoute, permission};
 use sprocket_protocol::requests::{GetClusterInfo, GetRoute, UnregisterBroker};
 use sprocket_protocol::{Refusal, Status};
-use sprocket_remoting::{Call, CallError, Link, Peer, PeerId, Service, Transport};
+use sprocket_remoting::{CallError, Link, PeerId, Transport};
 use sprocket_replication::{Replica, Role};
 use sprocket_store::Store;
 use sprocket_sync::Mutex;
-use tokio::sync::{Notify, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 
+use name_servers::{NameServer, NameServers};
 use topics::{AdvertisedTopics, Outcome, Registration};
 
 /// Clients wait 3 s for most answers, so a name server that is down may hold one up only for less than that.
@@ -28,28 +29,11 @@ pub(crate) struct Registrar {
     store: Arc<Store>,
     settings: LiveSettings,
     identity: Arc<Identity>,
-    transport: Transport,
-    name_servers: watch::Sender<Vec<Arc<NameServer>>>,
+    name_servers: NameServers,
     changes: Arc<RouteChanges>,
     replica: Arc<Replica>,
     /// What a name server last told a slave: its master's address for clients, and for slaves.
     master: Mutex<Option<(String, String)>>,
-}
-
-struct NameServer {
-    link: Link,
-    connection: Arc<Connection>,
-    /// The last change that it was told of, or that we failed to tell it of.
-    told: watch::Sender<u64>,
-    knows_us: AtomicBool,
-}
-
-impl NameServer {
-    fn new(address: &str, transport: &Transport) -> Self {
-        let connection = Arc::new(Connection::default());
-        let link = Link::new(address, connection.clone()).over(transport);
-        Self { link, connection, told: watch::Sender::new(0), knows_us: AtomicBool::new(false) }
-    }
 }
 
 /// The last registration that succeeded.
@@ -58,78 +42,47 @@ struct Base {
     topics: AdvertisedTopics,
 }
 
-/// A name server forgets a broker whose connection closes, so that is a reason to register again.
-#[derive(Default)]
-struct Connection {
-    closed: Notify,
-}
-
-impl Service for Connection {
-    fn handle(&self, call: &Call<'_>) -> Result<(), Refusal> {
-        Err(call.unsupported())
-    }
-
-    fn disconnected(&self, _: &Peer) {
-        self.closed.notify_one();
-    }
-}
-
 impl Registrar {
     pub(crate) fn new(broker: &Broker, transport: &Transport) -> Self {
-        let registrar = Self {
+        Self {
             store: broker.store.clone(),
             settings: broker.settings.clone(),
             identity: broker.identity.clone(),
-            transport: transport.clone(),
-            name_servers: watch::Sender::default(),
+            name_servers: NameServers::new(broker.settings.clone(), transport.clone()),
             changes: broker.route_changes.clone(),
             replica: broker.replica.clone(),
             master: Mutex::default(),
-        };
-        registrar.follow_settings();
-        registrar
-    }
-
-    /// Takes up `namesrvAddr`. A name server that is dropped forgets the broker, because its connection closes.
-    pub(crate) fn follow_settings(&self) {
-        self.name_servers.send_if_modified(|present| {
-            let wanted = &self.settings.get().namesrv_addr;
-            if present.iter().map(|server| server.link.address()).eq(wanted) {
-                return false;
-            }
-            let kept_or_new = |address: &String| {
-                let kept = present.iter().find(|server| server.link.address() == address);
-                kept.cloned().unwrap_or_else(|| Arc::new(NameServer::new(address, &self.transport)))
-            };
-            *present = wanted.iter().map(kept_or_new).collect();
-            true
-        });
+        }
     }
 
     /// Each name server has a task of its own, so that one which is down delays no other.
     pub(crate) fn start(self: &Arc<Self>) -> JoinSet<()> {
-        let (registrar, mut lists) = (self.clone(), self.name_servers.subscribe());
-        JoinSet::from_iter([async move {
+        let (registrar, mut lists) = (self.clone(), self.name_servers.present.subscribe());
+        let mut tasks = JoinSet::new();
+        tasks.spawn(async move {
             loop {
                 let task = |name_server: &Arc<NameServer>| {
                     let (registrar, name_server) = (registrar.clone(), name_server.clone());
                     async move { registrar.keep_registered(&name_server).await }
                 };
+                // All register anew, as an address that was dropped may have led to the same name server as another.
                 let _until_it_changes: JoinSet<()> = lists.borrow_and_update().iter().map(task).collect();
                 let _ = lists.changed().await;
             }
-        }])
+        });
+        let registrar = self.clone();
+        tasks.spawn(async move {
+            loop {
+                registrar.name_servers.refresh().await;
+                sleep(RETRY_AFTER).await;
+            }
+        });
+        tasks
     }
 
     pub(crate) fn statuses(&self) -> impl Iterator<Item = inspect::NameServer> {
-        self.name_servers().map(|server| inspect::NameServer {
-            address: server.link.address().into(),
-            knows_broker: server.knows_us.load(Ordering::Relaxed),
-        })
-    }
-
-    fn name_servers(&self) -> std::vec::IntoIter<Arc<NameServer>> {
-        self.name_servers.borrow().clone().into_iter()
+        let all = self.name_servers.all().into_iter();
+        all.map(|server| inspect::NameServer { address: server.label(), knows_broker: server.knows_us() })
     }
 
     pub(crate) fn master(&self) -> Option<(String, String)> {
@@ -138,7 +91,7 @@ impl Registrar {
 
     /// The addresses of this replica set's slaves, from the first name server that knows of any.
     pub(crate) async fn slaves(&self) -> Vec<String> {
-        for name_server in self.name_servers() {
+        for name_server in self.name_servers.best_first().await {
             let link = &name_server.link;
             let cluster = async { link.peer().await?.call(&GetClusterInfo {}, MAX_WAIT).await }.await;
             if let Some(mut group) = cluster.ok().and_then(|mut all| all.broker_addr_table.remove(&self.identity.name))
@@ -154,7 +107,8 @@ impl Registrar {
     pub(crate) async fn caught_up(&self) {
         let changes = *self.changes.subscribe().borrow();
         let all_told = async {
-            for name_server in self.name_servers() {
+            self.name_servers.follow_settings().await;
+            for name_server in self.name_servers.all() {
                 let _ = name_server.told.subscribe().wait_for(|told| *told >= changes).await;
             }
         };
@@ -164,7 +118,7 @@ impl Registrar {
     /// A topic's route over the whole cluster, from the first name server that gives one.
     pub(crate) async fn route(&self, topic: &str) -> Result<TopicRoute, Refusal> {
         let mut failure = Status::SYSTEM_ERROR.because("the broker has no name server; set namesrvAddr");
-        for name_server in self.name_servers() {
+        for name_server in self.name_servers.best_first().await {
             let link = &name_server.link;
             let request = GetRoute { topic, standard_json_only: false };
             match async { link.peer().await?.call(&request, MAX_WAIT).await }.await {
@@ -180,7 +134,7 @@ impl Registrar {
     pub(crate) async fn unregister(&self) {
         let Some((broker_id, _)) = self.id_and_epoch() else { return };
         let mut calls = JoinSet::new();
-        for name_server in self.name_servers() {
+        for name_server in self.name_servers.all() {
             let identity = self.identity.clone();
             calls.spawn(async move {
                 let Identity { cluster, name, address, .. } = &*identity;
@@ -194,7 +148,6 @@ impl Registrar {
 
     async fn keep_registered(&self, name_server: &NameServer) {
         let (mut changes, mut is_failing, mut base) = (self.changes.subscribe(), false, None);
-        let address = name_server.link.address();
         loop {
             let (change, started) = (*changes.borrow_and_update(), Instant::now());
             let Some((id, epoch)) = self.id_and_epoch() else {
@@ -204,6 +157,7 @@ impl Registrar {
             let outcome = self.register(&name_server.link, id, epoch, &mut base).await;
             name_server.knows_us.store(outcome.is_ok(), Ordering::Relaxed);
             name_server.told.send_replace(change);
+            let address = name_server.label();
             match (&outcome, is_failing) {
                 (Err(cause), _) => tracing::warn!("cannot register with name server {address}: {cause}; retrying"),
                 (Ok(()), true) => tracing::info!("registered with name server {address}"),

@@ -4,7 +4,6 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 use sprocket_broker::{Broker, clock};
 use sprocket_protocol::Millis;
@@ -17,8 +16,6 @@ use tokio::task::JoinHandle;
 
 use crate::replication::master_client::MasterClient;
 use crate::replication::tcp::Tcp;
-
-const MAX_LOOKUP_WAIT: Duration = Duration::from_secs(1);
 
 /// Dropping it ends replication at once, as a kill would.
 pub(crate) struct Replicator {
@@ -64,8 +61,8 @@ impl Replicator {
         };
         std::thread::Builder::new().name("replication".into()).spawn(move || {
             let ended = runtime.block_on(replicate());
-            // Work on the store that was left running is waited for, but not a name lookup, which can hang for long.
-            runtime.shutdown_timeout(MAX_LOOKUP_WAIT);
+            // Work on the store that was left running is waited for.
+            drop(runtime);
             broker.quiesce.wait_for_shares();
             drop(broker);
             fail.send_replace(ended.map(Arc::new));

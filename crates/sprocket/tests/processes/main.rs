@@ -12,6 +12,10 @@ mod grpc;
 #[allow(dead_code, reason = "the front end's own tests use the rest")]
 #[path = "../../../broker-grpc/tests/grpc/client.rs"]
 mod grpc_client;
+#[cfg(feature = "root-tests")]
+mod host_names;
+#[cfg(feature = "root-tests")]
+mod isolation;
 mod kills;
 mod ledger;
 mod listeners;

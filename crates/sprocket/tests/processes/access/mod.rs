@@ -1,6 +1,6 @@
 #[cfg(feature = "root-tests")]
 mod networks;
-mod nodes;
+pub(crate) mod nodes;
 
 use std::fs::{self, File};
 use std::io::Read;

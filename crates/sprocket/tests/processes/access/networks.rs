@@ -14,6 +14,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use super::nodes::{FROM_THE_START, first_answer, log, server};
+use crate::isolation::is_isolated;
 use crate::running::{PATIENCE, Running, ask, wait_until};
 
 const SERVER: &str = "198.51.100.1";
@@ -21,23 +22,13 @@ const SERVER_V6: &str = "[2001:db8:1::1]";
 const NEIGHBOUR: &str = "198.51.100.2";
 const OUTSIDER: &str = "203.0.113.7";
 const LISTED: &str = "203.0.113.8";
-/// Set in the process that runs in the clients' namespace.
-const ISOLATED: &str = "TEST_IS_IN_OWN_NETWORK";
 
 /// The servers' namespace, which lasts as long as this process in it.
 struct Host(Child);
 
 /// Runs the calling test again in a new namespace, and returns the servers' one there.
 async fn isolate() -> Option<Host> {
-    if std::env::var_os(ISOLATED).is_none() {
-        let mut again = Command::new("unshare");
-        again
-            .arg("--net")
-            .arg(std::env::current_exe().unwrap())
-            .args(["--exact", std::thread::current().name().unwrap()]);
-        let output = again.env(ISOLATED, "1").output().unwrap();
-        let shown = String::from_utf8_lossy(&output.stdout) + String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.success() && shown.contains(" 1 passed"), "{shown}");
+    if !is_isolated(&["--net"]) {
         return None;
     }
     let host = Host(Command::new("unshare").args(["--net", "cat"]).stdin(Stdio::piped()).spawn().unwrap());

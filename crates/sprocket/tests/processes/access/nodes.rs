@@ -20,7 +20,7 @@ const TRUSTING: &str = "globalWhiteRemoteAddresses: [127.0.0.1]";
 pub(super) const FROM_THE_START: [u8; 8] = [0; 8];
 
 /// `sprocket broker` or `sprocket namesrv`, with its files and its log in `home`.
-pub(super) fn server(mut command: Command, kind: &str, home: &Path, settings: &str) -> Running {
+pub(crate) fn server(mut command: Command, kind: &str, home: &Path, settings: &str) -> Running {
     fs::create_dir_all(home).unwrap();
     let paths = if kind == "broker" { "storePathRootDir=store" } else { "kvConfigPath=kv\ncontrollerStorePath=raft" };
     fs::write(home.join("settings"), format!("{paths}\n{settings}")).unwrap();
@@ -28,7 +28,7 @@ pub(super) fn server(mut command: Command, kind: &str, home: &Path, settings: &s
     Running::start(command.args([kind, "-c", "settings"]).current_dir(home).stderr(log))
 }
 
-pub(super) fn log(home: &Path) -> String {
+pub(crate) fn log(home: &Path) -> String {
     fs::read_to_string(home.join("log")).unwrap()
 }
 
