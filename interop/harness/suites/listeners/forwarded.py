@@ -157,9 +157,32 @@ def cluster_command_shows_every_broker(site: Site) -> None:
     expect("in-sync" in site.outside.sprocket("cluster"), "the slave is shown in sync")
 
 
-def doctor_finds_what_it_finds_inside(site: Site) -> None:
-    near, far = (json.loads(side.sprocket("doctor --json")) for side in (site.inside, site.outside))
-    expect_equal("the findings", _column(near, "kind"), _column(far, "kind"))
+def doctor_finds_only_a_replica_set_that_is_down(site: Site) -> None:
+    """Only the controller knows of one that has left the routes."""
+    outside = site.outside
+
+    def problems() -> list[str]:
+        findings = json.loads(outside.clients.attempt(outside.entrance, "doctor --json").stdout)
+        return [finding["kind"] for finding in findings if finding["severity"] != "note"]
+
+    expect_equal("the problems", [], problems())
+    pair = site.deployment.replicas("broker-b")
+    try:
+        for replica in pair:
+            replica.kill()
+        becomes("the problems", ["broker-down"] * 2, problems)
+        expect_equal("the status of `cluster`", 3, outside.clients.attempt(outside.entrance, "cluster").returncode)
+    finally:
+        for replica in pair:
+            replica.launch()
+        site.await_pair()
+
+
+def master_is_transferred(site: Site) -> None:
+    former = site.deployment.master("broker-b")
+    site.outside.sprocket("cluster transfer broker-b")
+    soon("the other replica is master", lambda: site.deployment.master("broker-b") is not former)
+    site.await_pair()
 
 
 def clients_follow_a_failover(site: Site) -> None:
@@ -202,8 +225,9 @@ SCENARIOS = (
     mqadmin_sees_the_cluster,
     commands_send_and_consume,
     cluster_command_shows_every_broker,
-    doctor_finds_what_it_finds_inside,
     clients_follow_a_failover,
+    master_is_transferred,
+    doctor_finds_only_a_replica_set_that_is_down,
 )
 
 
