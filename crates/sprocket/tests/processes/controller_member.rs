@@ -4,6 +4,7 @@ use std::io::Read;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
 use sprocket_controller::Client;
 use sprocket_protocol::bodies::Report;
 
@@ -45,10 +46,7 @@ pub(crate) async fn expect_exit(directory: &Path, cause: &str, break_disk: impl 
 }
 
 #[tokio::test]
-#[cfg(target_os = "linux")]
 async fn a_member_that_cannot_write_makes_its_name_server_exit_with_the_cause() {
-    use rustix::process::{Pid, Resource, Rlimit, prlimit};
-
     let directory = tempfile::tempdir().unwrap();
     let forbid_writes = |server: &Running| {
         prlimit(Pid::from_raw(server.id() as i32), Resource::Fsize, Rlimit { current: Some(0), maximum: Some(0) })

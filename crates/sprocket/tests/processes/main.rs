@@ -5,6 +5,7 @@ mod cli;
 #[cfg(feature = "root-tests")]
 mod clock_steps;
 mod commands;
+#[cfg(target_os = "linux")]
 mod controller_member;
 mod crowds;
 mod documented;
