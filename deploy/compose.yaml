@@ -18,12 +18,7 @@ services:
     volumes:
       - data:/var/lib/sprocket
     healthcheck:
-      # The image has no HTTP client.
-      test:
-        - CMD
-        - bash
-        - -c
-        - exec 3<>/dev/tcp/127.0.0.1/10910 && printf 'GET /readyz HTTP/1.0\r\n\r\n' >&3 && grep -qx ok <&3
+      test: [CMD, sprocket, ready]
       interval: 5s
     # Docker kills after 10 s, and a clean stop may have much to sync.
     stop_grace_period: 5m
