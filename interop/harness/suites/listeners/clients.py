@@ -112,7 +112,7 @@ class Clients:
     def sprocket(self, entrance: Entrance, line: str) -> str:
         """What a command prints. It must succeed without a warning."""
         done = self.attempt(entrance, line)
-        if done.returncode != 0 or "warning" in done.stderr:
+        if done.returncode != 0 or done.stderr:
             raise HarnessError(f"`{line}` ended with {done.returncode}: {done.stdout}{done.stderr}")
         return done.stdout
 

@@ -10,6 +10,9 @@ from ..clusters.checks import becomes, eventually, expect, expect_equal, soon
 from .clients import PROTOCOLS, Application, Protocol, refusal
 from .forwarded_site import REPLICA_SETS, Side, Site
 
+# Neither this machine's disk nor what other scenarios have left unread is a finding.
+_DOCTOR = "doctor --json --disk-limit 100 --patience 1h"
+
 
 def without_the_listener_remoting_fails(site: Site) -> None:
     """The control: the same gateway, but to `listenPort`. Only gRPC works so, as its routes name what was dialled."""
@@ -18,7 +21,7 @@ def without_the_listener_remoting_fails(site: Site) -> None:
     with clients.open("remoting", site.unnamed, topic) as java:
         why = refusal(java)
     expect(any(master.address in why for master in site.masters()), f"it fails to reach an inside address: {why}")
-    findings = json.loads(clients.attempt(site.unnamed, "doctor --json").stdout)
+    findings = json.loads(clients.attempt(site.unnamed, _DOCTOR).stdout)
     expect("unreachable-address" in _column(findings, "kind"), f"doctor finds the cause: {findings}")
     with clients.open("grpc", site.unnamed, topic) as python:
         _send_to_every_broker(site, python, topic, "grpc")
@@ -162,7 +165,7 @@ def doctor_finds_only_a_replica_set_that_is_down(site: Site) -> None:
     outside = site.outside
 
     def problems() -> list[str]:
-        findings = json.loads(outside.clients.attempt(outside.entrance, "doctor --json").stdout)
+        findings = json.loads(outside.clients.attempt(outside.entrance, _DOCTOR).stdout)
         return [finding["kind"] for finding in findings if finding["severity"] != "note"]
 
     expect_equal("the problems", [], problems())
