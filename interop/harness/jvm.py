@@ -8,7 +8,7 @@ from pathlib import Path
 QUICK = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx768m")
 
 
-def java(home: Path, classpath: str, options: Sequence[str]) -> list[str]:
+def java(home: Path, classpath: str, options: Sequence[str], *, asks_dns: bool = False) -> list[str]:
     """`java` up to the main class. Logs, local offsets and unpacked libraries go under `home`."""
     home.mkdir(parents=True, exist_ok=True)
     # With a hosts file the JVM never asks DNS, so Apache's default address server cannot be looked up.
@@ -20,7 +20,7 @@ def java(home: Path, classpath: str, options: Sequence[str]) -> list[str]:
         f"-Duser.home={home}",
         f"-Drocketmq.home.dir={home}",
         f"-Djava.io.tmpdir={home}",
-        f"-Djdk.net.hosts.file={hosts}",
+        *([] if asks_dns else [f"-Djdk.net.hosts.file={hosts}"]),
         "-Dfile.encoding=UTF-8",
         # On a busy machine even a connection over loopback can take longer than the default 3 s.
         "-Dcom.rocketmq.remoting.client.connect.timeout=20000",

@@ -49,6 +49,9 @@ class Process:
     def pid(self) -> int:
         return self._child.pid
 
+    def is_running(self) -> bool:
+        return self._child.poll() is None
+
     def lines(self, seconds: float) -> Iterator[str]:
         """Standard output until it ends. The child is killed if that takes more than `seconds`."""
         assert self._child.stdout is not None

@@ -142,7 +142,7 @@ final class Fixture {
         client.setClientIP("127.0.0.1");
         client.setInstanceName(ProcessHandle.current().pid() + "-" + INSTANCES.incrementAndGet());
         client.setMqClientApiTimeout(TIMEOUT_MILLIS);
-        client.setPollNameServerInterval(1000);
+        client.setPollNameServerInterval(Integer.getInteger("interop.pollNameServerInterval", 1000));
         client.setHeartbeatBrokerInterval(1000);
         client.setPersistConsumerOffsetInterval(500);
         RPCHook signing = (client instanceof DefaultMQAdminExt ? operator : account).hook();
