@@ -13,6 +13,8 @@ use crate::{Account, Accounts, AllowList, Cluster, Credentials, Denied, Networks
 
 const UNSIGNED: &str = "the request is not signed; give the client an account's keys";
 const FOR_CLIENTS: &str = "a named listener is for clients; give nodes the address of listenPort";
+const NEEDS_SECRET: &str =
+    "on a named listener no address counts as a node's; give the cluster's secret, as with --cluster-secret-file";
 
 /// The default lets everybody do everything.
 #[derive(Clone, Default)]
@@ -54,7 +56,7 @@ impl Gate {
                 Ok(Caller::UNLIMITED)
             }
             (Needs::Fixed(Need::Peer), None) if from.is_on_named_listener && !self.cluster.is_open() => {
-                Err(Status::NO_PERMISSION.because("on a named listener, this request needs the cluster's secret"))
+                Err(Status::NO_PERMISSION.because(NEEDS_SECRET))
             }
             (Needs::Fixed(Need::Node), _) | (Needs::Fixed(Need::Peer), None) => {
                 self.cluster.check(from.address).inspect_err(log_refusal).map(|()| Caller::UNLIMITED)

@@ -6,6 +6,8 @@ use std::io::{self, ErrorKind, Read};
 use std::path::Path;
 
 use encoding_rs::UTF_8;
+use rustix::fs::Access;
+use rustix::io::Errno;
 
 use crate::properties::{self, escape};
 
@@ -92,8 +94,10 @@ pub fn save_changes(path: &Path, changes: &[(String, String)]) -> io::Result<()>
     if changes.is_empty() {
         return Ok(());
     }
-    // Replacing it would succeed, against its owner's wish.
-    if path.metadata().is_ok_and(|file| file.permissions().readonly()) {
+    // In a directory of ours, or as root, replacing it would succeed, against its owner's wish.
+    if path.metadata().is_ok_and(|file| file.permissions().readonly())
+        || rustix::fs::access(path, Access::WRITE_OK) == Err(Errno::ACCESS)
+    {
         return Err(io::Error::new(ErrorKind::PermissionDenied, "it is read-only"));
     }
     let Contents { saved, text, is_utf8 } = Contents::read_or_empty(path)?;

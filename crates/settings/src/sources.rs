@@ -9,6 +9,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use sprocket_protocol::bodies::{SettingSource, SettingSources};
+use sprocket_protocol::escape::EscapeControls;
 
 use crate::Settings;
 use crate::error::{Error, Position, UpdateError};
@@ -22,6 +23,8 @@ pub struct Sources {
     file: Option<PathBuf>,
     /// By key, for all that are not at their defaults.
     given: BTreeMap<String, SettingSource>,
+    /// The keys that a variable or an option will set again at the next start.
+    overridden: BTreeSet<String>,
     kept: Option<KeptChanges>,
     /// The kept changes' file still has some that an edit has replaced.
     has_outdated: bool,
@@ -41,6 +44,12 @@ impl Sources {
 
     pub fn report(&self) -> SettingSources {
         SettingSources { given: self.given.clone() }
+    }
+
+    /// The changes that are kept at `path`, as `key=value`.
+    pub fn kept_at(path: PathBuf) -> Result<Vec<String>, Error> {
+        let line = |(key, change): (String, KeptChange)| format!("{}={}", escape(&key), escape(&change.value));
+        Ok(KeptChanges::read(path)?.changes.into_iter().map(line).collect())
     }
 
     /// Runs `change`, and notes that the values which it has changed came from `source`.
@@ -82,13 +91,20 @@ impl Sources {
                 self.values_in_file().map_err(|error| Position::file(&error.path).error(error.cause.to_string()))?;
             for (key, old) in kept.changes.extract_if(.., |key, change| change.in_file.as_ref() != now.get(key)) {
                 tracing::info!(
-                    "{key:?} has been edited in the settings file, which ends its change to {:?}",
+                    "{} has been edited in the settings file, which ends its change to {:?}",
+                    key.escape_controls(),
                     old.value
                 );
             }
         }
+        let overrides = |source| matches!(source, SettingSource::Environment | SettingSource::CommandLine);
+        self.overridden =
+            self.given.iter().filter(|(_, source)| overrides(**source)).map(|(key, _)| key.clone()).collect();
         for (key, KeptChange { value, .. }) in &kept.changes {
-            if matches!(self.given.get(key), Some(SettingSource::Environment | SettingSource::CommandLine)) {
+            if self.overridden.contains(key) {
+                tracing::warn!(
+                    "{key} was changed to {value:?} at run time, but a variable or an option overrides that"
+                );
                 continue;
             }
             match settings.updated(format!("{}={}", escape(key), escape(value)).as_bytes()) {
@@ -128,9 +144,12 @@ impl Sources {
         self.keep(changes, is_in_file)?;
         for (key, value) in changes {
             let (source, place) = match &self.kept {
+                _ if self.overridden.contains(key) => {
+                    (SettingSource::RunTime, ", until a variable or an option sets it again")
+                }
                 Some(kept) if kept.changes.contains_key(key) => (SettingSource::Store, ", and is kept in the store"),
                 _ if self.file.is_some() => (SettingSource::File, ""),
-                _ => (SettingSource::Memory, ", until the server stops"),
+                _ => (SettingSource::RunTime, ", until the server stops"),
             };
             tracing::info!("{key} is now {value:?}{place}");
             self.given.insert(key.clone(), source);

@@ -5,7 +5,7 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
-use sprocket_protocol::bodies::SettingSource::{self, Environment, File, Store};
+use sprocket_protocol::bodies::SettingSource::{self, Environment, File, RunTime, Store};
 use sprocket_settings::{BrokerSettings, Error, Review, Settings, Sources};
 use tempfile::TempDir;
 
@@ -115,6 +115,7 @@ fn a_variable_beats_a_kept_change_as_it_beats_the_file() {
     site.start().set_hours(100);
     site.variables.push(("SPROCKET_FILE_RESERVED_TIME".into(), "7".into()));
     assert_eq!(site.start().hours(), (7, Some(Environment)));
+    assert_eq!(site.start().set_hours(8).set_hours(9).hours(), (9, Some(RunTime)));
 }
 
 #[test]

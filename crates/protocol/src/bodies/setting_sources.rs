@@ -17,8 +17,8 @@ pub enum SettingSource {
     Store,
     Environment,
     CommandLine,
-    /// A run-time change that is saved nowhere.
-    Memory,
+    /// A run-time change that the next start will undo.
+    RunTime,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -58,7 +58,7 @@ const WITHOUT_EFFECT: &[WithoutEffect] = &[
         keys: "
             dLegerGroup= dLegerPeers= dLegerSelfId= preferredLeaderId= enableBatchPush=false isEnableBatchPush=false
             storePathDLedgerCommitLog= storePathEpochFile= storePathBrokerIdentity=
-            fetchControllerAddrByDnsLookup=false syncBrokerMetadataPeriod=5000 checkSyncStateSetPeriod=5000
+            syncBrokerMetadataPeriod=5000 checkSyncStateSetPeriod=5000
             syncControllerMetadataPeriod=10000 controllerHeartBeatTimeoutMills=10000
             brokerElectionPriority=2147483647",
     },
@@ -103,10 +103,11 @@ const WITHOUT_EFFECT: &[WithoutEffect] = &[
         keys: "indexFileWriteEnable=true indexFileReadEnable=true",
     },
     WithoutEffect {
-        reason: "Sprocket finds name servers by namesrvAddr alone.",
+        reason: "Sprocket goes by namesrvAddr and controllerAddr alone, and always uses every address of a name.",
         keys: "
             fetchNamesrvAddrByAddressServer=false fetchNameSrvAddrByDnsLookup=false fetchNamesrvAddrInterval=10000
-            updateNameServerAddrPeriod=120000 rmqAddressServerDomain= rmqAddressServerSubGroup=",
+            updateNameServerAddrPeriod=120000 rmqAddressServerDomain= rmqAddressServerSubGroup=
+            fetchControllerAddrByDnsLookup=false",
     },
     WithoutEffect {
         reason: "Sprocket has no store plug-ins, tiered storage, compaction or RocksDB.",

@@ -30,7 +30,7 @@ enum Command {
         /// Only those in which the servers differ, apart from their own names, addresses, ports and paths
         #[arg(long)]
         differences: bool,
-        /// Also show where each value came from: default, file, store, environment or command-line
+        /// Also show where each value came from: default, file, store, environment, command-line or run-time
         #[arg(long)]
         sources: bool,
         #[command(flatten)]
@@ -209,6 +209,19 @@ struct Change<'a> {
     to: Option<String>,
 }
 
+/// For a change that has not simply gone into the settings file.
+fn caveat(source: SettingSource) -> Option<&'static str> {
+    match source {
+        SettingSource::Store => Some(
+            "is kept in the store, as no settings file can be written. It wins over the file until that key is edited there",
+        ),
+        SettingSource::RunTime | SettingSource::Environment | SettingSource::CommandLine => {
+            Some("will be set again by a variable or an option at the next start, so change that too")
+        }
+        SettingSource::Default | SettingSource::File => None,
+    }
+}
+
 async fn set(
     servers: &[Server<'_>],
     changes: &Settings,
@@ -230,7 +243,7 @@ async fn set(
     let shown = output::list(changes.iter().map(|(key, value)| format!("{key}={value}")));
     confirmation.ask(format_args!("set {shown} on {}", output::list(servers)))?;
 
-    let (mut made, mut kept_in_store) = (Vec::new(), Vec::new());
+    let (mut made, mut caveats) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
     for (done, (server, before)) in servers.iter().zip(before).enumerate() {
         server.change(changes).await.with_context(|| match done {
             0 => format!("cannot change {server}"),
@@ -239,15 +252,13 @@ async fn set(
         let mut after = server.settings().await?;
         let change = |key| Change { server: server.to_string(), key, from: before[key].clone(), to: after.remove(key) };
         made.extend(changes.keys().map(String::as_str).map(change));
-        let is_kept = |sources: SettingSources| changes.keys().any(|key| sources.of(key) == SettingSource::Store);
-        kept_in_store.extend(server.sources().await?.is_some_and(is_kept).then_some(server));
+        let sources = server.sources().await?.unwrap_or_default();
+        for (key, caveat) in changes.keys().filter_map(|key| Some((key, caveat(sources.of(key))?))) {
+            caveats.entry((key, caveat)).or_default().push(server);
+        }
     }
-    if !kept_in_store.is_empty() {
-        output::tell(format_args!(
-            "{}: no settings file can be written, so the change is kept in the store. It wins over the file until \
-             that key is edited there",
-            output::list(kept_in_store)
-        ));
+    for ((key, caveat), servers) in caveats {
+        output::tell(format_args!("on {}, {key} {caveat}", output::list(servers)));
     }
     options.print(&made, |made| {
         let mut table = Table::new(&["SERVER", "KEY", "FROM", "TO"]);

@@ -98,6 +98,8 @@ pub(super) fn with_remedy(error: anyhow::Error) -> anyhow::Error {
         Some(
             Error::Network { reason, .. } | Error::NoNameServer { reason, .. } | Error::Refused { remark: reason, .. },
         ) if reason.contains("TLS") => "--help lists the options for TLS, such as --tls-trust",
+        // A setting that is not live is refused with the same code.
+        Some(Error::Refused { remark, .. }) if remark.contains("at run time") => return error,
         // Apache 4 refuses with the code of any other failure.
         Some(Error::Refused { code, remark, .. })
             if *code == Status::NO_PERMISSION.0 || remark.contains("AclException") =>

@@ -29,6 +29,7 @@ pub(super) fn run(Arguments { version, location }: &Arguments) -> anyhow::Result
         Version::Four => (ApacheVersion::Four, "4.9"),
         Version::Five => (ApacheVersion::Five, "5.x"),
     };
+    location.tell_of_kept_changes("Apache")?;
     let now = jiff::Timestamp::now().as_millisecond();
     let timers = tools::hand_back(Arc::new(OsDisk), location.store_config()?, apache, now)?;
     print(format!("{} is ready for Apache RocketMQ {name}; pending timers: {timers}", location.directory.display()))

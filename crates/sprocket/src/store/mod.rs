@@ -10,12 +10,12 @@ use std::sync::Arc;
 use anyhow::{bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use sprocket_broker::store_config;
-use sprocket_settings::BrokerSettings;
+use sprocket_settings::{BrokerSettings, Sources};
 use sprocket_store::disk::OsDisk;
 use sprocket_store::{Store, StoreConfig};
 use sprocket_store_tools::{self as tools, StageProgress};
 
-use crate::output::print;
+use crate::output::{self, print};
 use crate::server;
 use crate::signals::StopSignal;
 
@@ -65,6 +65,17 @@ impl Location {
         let config = StoreConfig { root: self.directory.clone(), log_directory, ..store_config(&settings) };
         Ok(tools::with_found_sizes(Arc::new(OsDisk), config)?)
     }
+
+    /// Another broker would go back to its settings file, whose retention may be shorter.
+    fn tell_of_kept_changes(&self, reader: &str) -> anyhow::Result<()> {
+        let settings = BrokerSettings { store_path_root_dir: self.directory.clone(), ..BrokerSettings::default() };
+        let kept = Sources::kept_at(settings.kept_changes_file())?;
+        if !kept.is_empty() {
+            let kept = output::list(kept);
+            output::tell(format_args!("{reader} ignores the changes kept in the store; put them in its file: {kept}"));
+        }
+        Ok(())
+    }
 }
 
 pub(crate) async fn run(command: Command, mut stop: StopSignal) -> anyhow::Result<()> {
@@ -98,6 +109,7 @@ fn repair(Arguments { location, json }: &Arguments) -> anyhow::Result<()> {
 }
 
 fn downgrade(location: &Location) -> anyhow::Result<()> {
+    location.tell_of_kept_changes("the earlier release")?;
     Store::downgrade(Arc::new(OsDisk), location.store_config()?, jiff::Timestamp::now().as_millisecond())?;
     print(format!(
         "{} is ready for the earlier release, which will derive its queues again",

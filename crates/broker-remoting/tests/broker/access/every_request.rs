@@ -191,12 +191,12 @@ async fn run_table(standing: Standing) {
         let mut admin = visitor(Some(("operator", "operator-key"))).await;
 
         // Other servers' codes are sent too, so none can be served where the table does not say so.
-        for &(server, who, codes, fields, body) in TABLE {
-            let is_served = server == port;
+        for &(_, who, codes, fields, body) in TABLE {
             let fields = fields.join(" ");
             let allowed = subjects.fill_in(&fields, body, None);
             let is_open = who == Anybody || is_node && matches!(who, Nodes | AdminsAndNodes | AccountsAndNodes);
             for &code in codes {
+                let is_served = TABLE.iter().any(|(server, _, codes, ..)| *server == port && codes.contains(&code));
                 for outsider in &mut outsiders {
                     expect(outsider, code, &allowed, is_served, is_open).await;
                 }

@@ -16,6 +16,7 @@ pub(super) enum Kind {
     WrongAddress,
     BrokerDown,
     NoMaster,
+    ControllerUnavailable,
     NoSlave,
     ReadOnlyBroker,
     UnreadableBroker,
@@ -43,6 +44,7 @@ impl Kind {
     pub(super) fn found(self, subject: impl ToString, cause: impl Into<String>, remedy: impl Into<String>) -> Finding {
         let severity = match self {
             Self::RefusedRequests
+            | Self::ControllerUnavailable
             | Self::NotWritable
             | Self::IdleMembers
             | Self::MendedDamage

@@ -25,6 +25,13 @@ pub(super) async fn examine(cluster: &Cluster, disk_limit: u8, findings: &mut Ve
     let settings = join_all(cluster.brokers().map(|broker| cluster.settings(broker)));
     let (topology, settings) = tokio::join!(cluster.topology(), settings);
     findings.extend(topology.replicas().filter_map(|replica| down(cluster, replica)));
+    findings.extend(topology.controller_error.as_ref().map(|error| {
+        Kind::ControllerUnavailable.found(
+            "the controller",
+            format!("It cannot be asked ({error}), so replicas that are down may go unreported."),
+            "Look at it with `sprocket cluster controller`. While it has no leader, nothing fails over.",
+        )
+    }));
     let mut states = Vec::new();
     for (broker, settings) in cluster.brokers().zip(settings) {
         let replica = topology.replicas().find(|replica| is_same(replica, broker));

@@ -56,7 +56,7 @@ fn a_change_to_read_only_files_outlasts_a_restart_and_each_value_says_where_it_c
     cluster.name_server = Running::start(sprocket().args(["namesrv", "-c"]).arg(&of_name_server));
     let mut broker = sprocket();
     broker.args(["broker", "-n", cluster.address(), "-c"]).arg(&of_broker).env("SPROCKET_TRACE_ON", "true");
-    let _broker = Running::start(&mut broker);
+    let running = Running::start(&mut broker);
     let shown = cluster.json("config get --sources");
     for (key, value, source) in [
         ("flushDiskType", "SYNC_FLUSH", "default"),
@@ -69,4 +69,9 @@ fn a_change_to_read_only_files_outlasts_a_restart_and_each_value_says_where_it_c
     }
     assert_eq!(cells(&cluster.ok("config get orderMessage --sources --name-servers"))[1][1..], ["true", "(store)"]);
     assert!(Outcome::of(broker.arg("-p")).out.contains("fileReservedTime=48\n"));
+
+    assert!(cluster.run("config set traceOn=false --yes").errors.contains("set again by a variable"));
+    assert!(running.terminate().success());
+    let export = Outcome::of(sprocket().args(["store", "export", "--for", "5"]).arg(of_broker.with_extension("")));
+    assert!(export.code == 0 && export.errors.contains("put them in its file: fileReservedTime=48"), "{export:?}");
 }

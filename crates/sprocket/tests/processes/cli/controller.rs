@@ -102,3 +102,19 @@ async fn through_a_named_listener_the_name_server_passes_requests_on() {
     assert!(client.report(&Report::default()).await.unwrap_err().to_string().contains("is for clients"));
     assert!(cluster.ok(&format!("cluster controller -n {outside}")).contains("mq1:1"));
 }
+
+#[test]
+fn doctor_says_that_it_cannot_ask_a_controller_without_a_quorum() {
+    let cluster = TestCluster::new(&["a"]);
+    let (file, home) = (cluster.directory.path().join("member.conf"), cluster.directory.path().display());
+    let settings = format!(
+        "bindAddress=127.0.0.1\nlistenPort=0\nkvConfigPath={home}/kv.json\nenableControllerInNamesrv=true\n\
+         controllerDLegerPeers=n0-127.0.0.1:{};n1-127.0.0.1:{}\ncontrollerDLegerSelfId=n0\ncontrollerStorePath={home}",
+        reserved_port(),
+        reserved_port()
+    );
+    std::fs::write(&file, settings).unwrap();
+    let member = Running::start(sprocket().args(["namesrv", "-c"]).arg(file));
+    let outcome = cluster.run(&format!("doctor -n {};{}", cluster.address(), member.address("name server")));
+    assert!(outcome.out.contains("It cannot be asked (") && outcome.out.contains("no leader"), "{outcome:?}");
+}
