@@ -101,7 +101,7 @@ impl NameServer {
         });
         let server = Server::start_over(&transport, [listener].into_iter().chain(named), handlers, limits);
         let member = controller.as_ref().map(Controller::member);
-        let monitor = Monitor::start(access, weak_routes, member, server.connections());
+        let monitor = Arc::new(Monitor::new(access, weak_routes, member, server.connections()));
         Ok(Self { address, listeners, server, saver, controller, monitor })
     }
 
@@ -118,7 +118,9 @@ impl NameServer {
         self.controller.as_ref().map(Controller::address)
     }
 
-    pub fn monitor(&self) -> Arc<Monitor> {
+    /// Call it once, on the name server's runtime. Without it nothing is checked.
+    pub fn start_monitor(&self) -> Arc<Monitor> {
+        tokio::spawn(self.monitor.clone().keep_checking());
         self.monitor.clone()
     }
 

@@ -38,23 +38,23 @@ pub struct Monitor {
 }
 
 impl Monitor {
-    /// Call it on the name server's runtime, so that the checks stall when that does.
-    pub(crate) fn start(
+    pub(crate) fn new(
         (gate, transport): (Gate, Transport),
         routes: Weak<Mutex<RouteTable<PeerId>>>,
         member: Option<Weak<ControllerMember>>,
         connections: impl Fn() -> usize + Send + Sync + 'static,
-    ) -> Arc<Self> {
+    ) -> Self {
+        let checked = Mutex::new((Readiness::starting(), Instant::now()));
+        Self { gate, transport, routes, member, connections: Box::new(connections), checked }
+    }
+
+    /// Runs on the name server's runtime, so that the checks stall when that does. It ends with the name server.
+    pub(crate) async fn keep_checking(self: Arc<Self>) {
         let mut startup = Startup::new(Instant::now());
-        let checked = Mutex::new((startup.readiness(), Instant::now()));
-        let monitor = Arc::new(Self { gate, transport, routes, member, connections: Box::new(connections), checked });
-        let weak = Arc::downgrade(&monitor);
-        tokio::spawn(async move {
-            while weak.upgrade().map(|monitor| monitor.check(&mut startup)).is_some() {
-                tokio::time::sleep(CHECK_EVERY).await;
-            }
-        });
-        monitor
+        while self.routes.strong_count() > 0 {
+            self.check(&mut startup);
+            tokio::time::sleep(CHECK_EVERY).await;
+        }
     }
 
     /// What is wrong that only a restart can mend.

@@ -25,6 +25,13 @@ pub struct Readiness {
     pub controller: Option<String>,
 }
 
+impl Readiness {
+    pub(crate) fn starting() -> Self {
+        let reason = Some("the name server is starting".to_owned());
+        Self { routes: reason.clone(), controller: reason }
+    }
+}
+
 pub(crate) struct Startup {
     began: Instant,
     readiness: Readiness,
@@ -36,8 +43,7 @@ pub(crate) struct Startup {
 
 impl Startup {
     pub(crate) fn new(now: Instant) -> Self {
-        let starting = Some("the name server is starting".to_owned());
-        let readiness = Readiness { routes: starting.clone(), controller: starting };
+        let readiness = Readiness::starting();
         Self { began: now, readiness, most_brokers: (0, now), member_has_caught_up: false, leader_heard_at: now }
     }
 
@@ -78,6 +84,8 @@ impl Startup {
             Some(elected) if !elected.is_empty() => {
                 elected.iter().find(|name| !masters.contains(name)).map(|name| format!("the master of {name}"))
             }
+            // The controller is about to say which to expect.
+            None if self.readiness.controller.is_some() => Some("the controller's brokers".into()),
             _ if brokers == 0 => Some("brokers".into()),
             _ => (now < self.most_brokers.1 + QUIET).then(|| "more brokers".into()),
         };
@@ -115,7 +123,9 @@ mod tests {
     }
 
     fn started() -> Startup {
-        Startup::new(Instant::now())
+        let mut startup = Startup::new(Instant::now());
+        startup.note_member(None, startup.began);
+        startup
     }
 
     #[test]
@@ -141,8 +151,15 @@ mod tests {
     }
 
     #[test]
+    fn a_quiet_spell_proves_nothing_while_the_member_is_catching_up() {
+        let startup = &mut Startup::new(Instant::now());
+        assert!(!member_passes(startup, 1, |it| it.has_leader = true));
+        assert!(!has_routes(startup, 1, "a", None) && !has_routes(startup, 20, "a", None));
+    }
+
+    #[test]
     fn a_member_must_catch_up_once_and_a_missing_leader_holds_it_back_only_briefly() {
-        let startup = &mut started();
+        let startup = &mut Startup::new(Instant::now());
         assert!(!member_passes(startup, 9, |_| {}));
         assert!(member_passes(startup, 10, |_| {}));
         assert!(!member_passes(startup, 100, |it| it.refusal = Some("wrong group".into())));

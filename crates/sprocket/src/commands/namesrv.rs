@@ -42,8 +42,10 @@ pub(super) async fn run(Arguments { config, namesrv, print }: Arguments, mut sto
     access_warnings::warn(None, Some(&settings));
     server::raise_descriptor_limit();
     let name_server = NameServer::start(settings.clone(), Some(sources))?;
-    let http =
-        settings.http_port.map(|port| NameServerPort::start(&settings, port, name_server.monitor())).transpose()?;
+    let http = settings
+        .http_port
+        .map(|port| NameServerPort::start(&settings, port, name_server.start_monitor()))
+        .transpose()?;
     let (address, controller) = (name_server.address(), name_server.controller_address());
     let url = http.as_ref().map(NameServerPort::url);
     let named = server::listener_roles("name server's", name_server.listeners());
