@@ -98,6 +98,7 @@ pub struct Cluster {
     pub(crate) nodes: Vec<Node>,
     /// The brokers that were registered earlier, and are not now.
     pub(crate) missing: Vec<Sighting>,
+    /// For the controller.
     pub(crate) transport: Transport,
     pub(crate) roster: Arc<Roster>,
     pub(crate) unavailable_masters: Mutex<BTreeMap<String, UnavailableMaster>>,

@@ -6,9 +6,11 @@ use std::time::Instant;
 
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use sprocket_access::Account;
+use sprocket_access::{Account, AllowList, Secret};
 use sprocket_client::{Endpoint, Error, NameServers, Remote};
+use sprocket_controller::Client;
 use sprocket_protocol::requests::GetClusterInfo;
+use sprocket_remoting::Transport;
 
 use crate::cluster::{Node, registered};
 use crate::server::{Kind, Server};
@@ -17,6 +19,7 @@ use crate::{Broker, Cluster, NameServer, Result, Roster, controller};
 /// Connections to a cluster's servers, which last from one [`Cluster`] to the next.
 pub struct Admin {
     endpoint: Endpoint,
+    to_controller: Transport,
     user: Option<Arc<Account>>,
     roster: Arc<Roster>,
     name_servers: NameServers,
@@ -47,6 +50,17 @@ impl Admin {
         Self::with(endpoint, user, roster)
     }
 
+    /// For a controller that admits only nodes. Brokers and name servers are not asked to prove it, as Apache's cannot.
+    pub fn with_cluster_secret(mut self, secret: Option<Secret>) -> Self {
+        self.to_controller.cluster = sprocket_access::Cluster::new(secret, AllowList::default());
+        self
+    }
+
+    /// The controller that has these members, whatever the name servers know.
+    pub fn controller_at(&self, members: &[String]) -> Client {
+        Client::new(members, &self.to_controller)
+    }
+
     /// The brokers that any of the name servers knows now. It fails only if none of them answers.
     pub async fn cluster(&self) -> Result<Cluster> {
         let name_servers = self.ask_name_servers().await;
@@ -73,7 +87,8 @@ impl Admin {
 
     fn with(endpoint: Endpoint, user: Option<Arc<Account>>, roster: Arc<Roster>) -> Self {
         let name_servers = NameServers::new(&endpoint);
-        Self { endpoint, user, roster, name_servers, brokers: Mutex::default() }
+        let to_controller = endpoint.clone().transport().clone();
+        Self { endpoint, to_controller, user, roster, name_servers, brokers: Mutex::default() }
     }
 
     async fn ask_name_servers(&self) -> Vec<NameServer> {
@@ -87,7 +102,7 @@ impl Admin {
     }
 
     async fn snapshot(&self, name_servers: Vec<NameServer>, host: Option<&Host>) -> Cluster {
-        let transport = self.endpoint.clone().transport().clone();
+        let transport = self.to_controller.clone();
         // The controller would refuse others, who get what it last told an admin.
         if self.user.as_ref().is_none_or(|user| user.may(sprocket_protocol::Need::Admin)) {
             controller::refresh(&name_servers, &transport, &self.roster).await;

@@ -19,8 +19,8 @@ const MAX_WAIT: Duration = Duration::from_secs(1);
 
 impl Cluster {
     /// The controller that the name servers run, if any does.
-    pub async fn controller(&self, transport: &Transport) -> Option<Client> {
-        find(self.name_servers(), transport).await
+    pub async fn controller(&self) -> Option<Client> {
+        find(self.name_servers(), &self.transport).await
     }
 
     /// `None` if there is no controller. One that is frozen holds up only the first answer.

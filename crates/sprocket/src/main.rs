@@ -25,6 +25,8 @@ const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), " (commit ", env!("BUIL
 
 /// No option takes a secret, because other users can see a command line.
 const SECRET_KEY_VARIABLE: &str = "SPROCKET_SECRET_KEY";
+/// It is a server's setting and a command's option at once, so that commands work in a server's container.
+const CLUSTER_SECRET_VARIABLE: &str = "SPROCKET_CLUSTER_SECRET_FILE";
 
 /// A name server, broker and command line for Apache RocketMQ's protocol.
 #[derive(Parser)]

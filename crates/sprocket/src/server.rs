@@ -12,12 +12,14 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sprocket_protocol::Name;
 use sprocket_settings::{FindingKind, Review, Settings, Sources, TlsSettings};
 
-use crate::SECRET_KEY_VARIABLE;
+use crate::{CLUSTER_SECRET_VARIABLE, SECRET_KEY_VARIABLE};
 
 /// Applies the file, if there is one, and then the environment over `settings`.
 pub(crate) fn review_settings<S: Settings>(settings: S, file: Option<&Path>) -> Review<S> {
     let options = crate::Arguments::command();
-    let is_a_setting = |name: &OsStr| name != SECRET_KEY_VARIABLE && !is_for_an_option(&options, name);
+    let is_a_setting = |name: &OsStr| {
+        name == CLUSTER_SECRET_VARIABLE || name != SECRET_KEY_VARIABLE && !is_for_an_option(&options, name)
+    };
     let variables: Vec<_> = std::env::vars_os().filter(|(name, _)| is_a_setting(name)).collect();
     settings.review(file, &variables)
 }

@@ -31,7 +31,7 @@ impl Cluster {
         let chosen = self.plan_forget(name, replica).await?;
         let one = chosen.first().filter(|_| replica.is_some());
         if chosen.iter().any(|replica| replica.replica.is_some()) {
-            let controller = self.controller(&self.transport).await;
+            let controller = self.controller().await;
             let controller = controller.ok_or_else(|| AdminError::unfit("the controller cannot be found"))?;
             let retirement = Retirement { group: name.into(), replica: one.and_then(|one| one.replica) };
             controller.forget(&retirement).await.map_err(|error| AdminError::unfit(error.to_string()))?;

@@ -52,7 +52,7 @@ impl<C: Copy + Eq + Hash> RouteTable<C> {
             self.check_topics(sender, staged.iter().flat_map(|topics| topics.keys()).chain(put.keys()))?;
         }
 
-        let (set, _) = self.replica_set_for(sender);
+        let (set, _) = self.replica_set_for(sender, data_version);
         match staged {
             Some(topics) if sender.broker_id == MASTER_ID => set.topics = topics,
             staged => set.put_topics(sender, staged.into_iter().flatten()),

@@ -82,7 +82,7 @@ impl<C: Copy + Eq + Hash> RouteTable<C> {
         self.check_topics(sender, table.topic_config_table.keys())?;
         self.check_admission(sender, table.data_version)?;
 
-        let (set, previous) = self.replica_set_for(sender);
+        let (set, previous) = self.replica_set_for(sender, table.data_version);
         let extent = Extent::of(&table, sender);
         // A piece can look whole, but then it has come after another piece.
         let is_whole = extent == Extent::Whole && !previous.is_some_and(|replica| replica.sent_piece);
@@ -110,10 +110,14 @@ impl<C: Copy + Eq + Hash> RouteTable<C> {
     }
 
     /// With the sender's id and address vacant. Also returns its earlier entry, if it had one under this id.
-    pub(super) fn replica_set_for(&mut self, sender: &Registrant<'_, C>) -> (&mut ReplicaSet<C>, Option<Replica<C>>) {
+    pub(super) fn replica_set_for(
+        &mut self,
+        sender: &Registrant<'_, C>,
+        version: DataVersion,
+    ) -> (&mut ReplicaSet<C>, Option<Replica<C>>) {
         let set = self.replica_sets.entry(sender.broker_name.into()).or_insert_with(ReplicaSet::empty);
         set.cluster = sender.cluster.into();
-        let previous = set.remove_earlier_entries(sender);
+        let previous = set.remove_earlier_entries(sender, version);
         (set, previous)
     }
 
@@ -154,10 +158,13 @@ impl<C> ReplicaSet<C> {
     }
 
     /// Clears the sender's id and address. Returns its own earlier entry, if it has one under this id.
-    fn remove_earlier_entries(&mut self, sender: &Registrant<'_, C>) -> Option<Replica<C>> {
+    fn remove_earlier_entries(&mut self, sender: &Registrant<'_, C>, version: DataVersion) -> Option<Replica<C>> {
         let Registrant { broker_name: name, broker_id: id, address, .. } = *sender;
         match self.replicas.remove(&id) {
             Some(replica) if replica.address == address => return Some(replica),
+            Some(other) if other.version.state_version < version.state_version => {
+                tracing::info!("broker {name:?} at {address:?} is master in place of the one at {:?}", other.address)
+            }
             Some(other) => tracing::warn!(
                 "broker {name:?} (id {id}) at {address:?} displaces the one at {:?}; \
                  if both are running, give each its own brokerName or brokerId",

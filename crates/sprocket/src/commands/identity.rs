@@ -8,7 +8,7 @@ use sprocket_admin::AdminError;
 use sprocket_client::{Endpoint, Error, Tls};
 use sprocket_protocol::Status;
 
-use crate::SECRET_KEY_VARIABLE;
+use crate::{CLUSTER_SECRET_VARIABLE, SECRET_KEY_VARIABLE};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Credentials and TLS")]
@@ -19,6 +19,9 @@ pub(super) struct Identity {
     /// A file that holds the account's secret key
     #[arg(long, global = true, value_name = "FILE", env = "SPROCKET_SECRET_KEY_FILE")]
     secret_key_file: Option<PathBuf>,
+    /// A file with the cluster's secret, for a controller that admits only nodes; an admin account does too
+    #[arg(long, global = true, value_name = "FILE", env = CLUSTER_SECRET_VARIABLE)]
+    cluster_secret_file: Option<PathBuf>,
     /// Use TLS, and trust the authorities in this PEM file
     #[arg(long, global = true, value_name = "FILE", env = "SPROCKET_TLS_TRUST")]
     tls_trust: Option<PathBuf>,
@@ -55,6 +58,10 @@ impl Identity {
         })
     }
 
+    pub(super) fn cluster_secret(&self) -> anyhow::Result<Option<Secret>> {
+        self.cluster_secret_file.as_deref().map(read_secret).transpose()
+    }
+
     fn secret_key(&self) -> anyhow::Result<Option<Secret>> {
         let from_environment =
             || std::env::var(SECRET_KEY_VARIABLE).ok().filter(|key| !key.is_empty()).map(Secret::new);
@@ -84,7 +91,7 @@ impl Identity {
     }
 }
 
-pub(super) fn read_secret(file: &Path) -> anyhow::Result<Secret> {
+fn read_secret(file: &Path) -> anyhow::Result<Secret> {
     Secret::from_file(file).with_context(|| format!("cannot read the secret in {}", file.display()))
 }
 

@@ -8,7 +8,6 @@ use anyhow::{Context, anyhow, ensure};
 use serde::Serialize;
 use sprocket_admin::{Admin, AdminError, Cluster};
 use sprocket_client::Endpoint;
-use sprocket_remoting::Transport;
 
 use super::identity::Identity;
 use crate::output::{self, Incomplete};
@@ -53,13 +52,12 @@ impl Options {
         self.identity.apply(Endpoint::new(name_servers).timeout(self.timeout))
     }
 
-    /// For the connections that no [`Endpoint`] makes.
-    pub(super) fn transport(&self) -> anyhow::Result<Transport> {
-        Ok(self.endpoint()?.transport().clone())
+    pub(super) fn admin(&self) -> anyhow::Result<Admin> {
+        Ok(Admin::new(self.endpoint()?)?.with_cluster_secret(self.identity.cluster_secret()?))
     }
 
     pub(super) async fn cluster(&self) -> anyhow::Result<Cluster> {
-        Ok(Admin::new(self.endpoint()?)?.cluster().await?)
+        Ok(self.admin()?.cluster().await?)
     }
 
     /// Does `work`, and then names the brokers that it had to do without.

@@ -1,14 +1,10 @@
 //! `sprocket cluster controller`, and the options with which other commands reach the controller.
 
-use std::path::PathBuf;
-
 use anyhow::Context;
-use sprocket_access::AllowList;
 use sprocket_admin::reported_lag;
 use sprocket_controller::Client;
 use sprocket_protocol::bodies::{ControllerStatus, MemberStatus, ReplicaSetStatus, ReplicaStatus};
 
-use crate::commands::identity::read_secret;
 use crate::commands::options::{Confirmation, Options};
 use crate::output::{self, Table, or_dash};
 
@@ -17,9 +13,6 @@ pub(super) struct ControllerOptions {
     /// The controller's members, as in controllerAddr; without this, the name servers are asked
     #[arg(long, value_name = "HOST:PORT", value_delimiter = ';')]
     controller: Vec<String>,
-    /// A file with the cluster's secret, for a controller that admits only nodes; an admin account does too
-    #[arg(long, value_name = "FILE")]
-    cluster_secret_file: Option<PathBuf>,
 }
 
 impl ControllerOptions {
@@ -29,14 +22,10 @@ impl ControllerOptions {
     }
 
     pub(super) async fn find(&self, options: &Options) -> anyhow::Result<Option<Client>> {
-        let mut transport = options.transport()?;
-        if let Some(file) = &self.cluster_secret_file {
-            transport.cluster = sprocket_access::Cluster::new(Some(read_secret(file)?), AllowList::default());
-        }
         if !self.controller.is_empty() {
-            return Ok(Some(Client::new(&self.controller, &transport)));
+            return Ok(Some(options.admin()?.controller_at(&self.controller)));
         }
-        Ok(options.cluster().await?.controller(&transport).await)
+        Ok(options.cluster().await?.controller().await)
     }
 }
 

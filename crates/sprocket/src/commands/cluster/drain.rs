@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-use sprocket_admin::{Admin, AdminError, Cluster, DEFAULT_GRACE, DrainPlan, DrainStatus};
+use sprocket_admin::{AdminError, Cluster, DEFAULT_GRACE, DrainPlan, DrainStatus};
 use sprocket_client::Error;
 
 use crate::commands::options::{Confirmation, Options, Purpose};
@@ -67,7 +67,7 @@ pub(super) async fn run(arguments: Arguments, options: &Options) -> anyhow::Resu
 
 /// It outlasts a restart or a failover.
 async fn until_drained(broker: &str, grace: Duration, options: &Options) -> anyhow::Result<DrainStatus> {
-    let (admin, mut told) = (Admin::new(options.endpoint()?)?, None::<(String, Instant)>);
+    let (admin, mut told) = (options.admin()?, None::<(String, Instant)>);
     loop {
         let began = Instant::now();
         let awaited = match async { admin.cluster().await?.drain_status(broker, grace).await }.await {

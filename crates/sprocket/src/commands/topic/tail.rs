@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use sprocket_admin::{Admin, AdminError, MAX_LIMIT, StoredMessage, Tail};
+use sprocket_admin::{AdminError, MAX_LIMIT, StoredMessage, Tail};
 
 use crate::commands::options::{Options, with_remedy};
 use crate::output::{self, json_line};
@@ -28,7 +28,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) async fn run(Arguments { topic, last, count, idle }: Arguments, options: &Options) -> anyhow::Result<()> {
-    let admin = Admin::new(options.endpoint()?)?;
+    let admin = options.admin()?;
     let mut cluster = admin.cluster().await?;
     let mut tail = cluster.start_tail(&topic, last).await.map_err(|error| with_remedy(error.into()))?;
     let (mut left, mut last_message_at, mut told) = (count.unwrap_or(usize::MAX), Instant::now(), Vec::new());

@@ -131,3 +131,21 @@ async fn a_closed_controller_takes_the_cluster_secret_or_an_admin() {
         assert!(outcome.code == 1 && outcome.errors.contains(remedy), "{options}: {outcome:?}");
     }
 }
+
+#[tokio::test]
+async fn one_variable_gives_the_cluster_secret_to_a_server_and_to_every_command() {
+    let directory = tempfile::tempdir().unwrap();
+    let settings = format!(
+        "bindAddress=127.0.0.1\nlistenPort=0\nkvConfigPath=kv.json\nenableControllerInNamesrv=true
+        controllerDLegerPeers=n0-127.0.0.1:{}\ncontrollerDLegerSelfId=n0\ncontrollerStorePath=raft",
+        reserved_port()
+    );
+    std::fs::write(directory.path().join("namesrv.conf"), settings).unwrap();
+    std::fs::write(directory.path().join("cluster"), "0123456789abcdef").unwrap();
+    let (name, file) = ("SPROCKET_CLUSTER_SECRET_FILE", "cluster");
+    let server =
+        Running::start(sprocket().args(["namesrv", "-c", "namesrv.conf"]).env(name, file).current_dir(&directory));
+    let cluster = Secured { server, directory };
+    wait_until("a leader", async || cluster.run("cluster", &[(name, file)]).out.contains("leader")).await;
+    assert!(cluster.run("cluster", &[]).errors.contains("not known as a node"));
+}
