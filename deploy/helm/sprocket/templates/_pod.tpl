@@ -95,8 +95,10 @@ env:
   - name: POD_NAME
     valueFrom:
       fieldRef: {fieldPath: metadata.name}
-  {{- if eq .component "broker" }}
-  # For commands that are run with `kubectl exec`.
+  {{- if $values.cluster.enabled }}
+  # Commands that are run with `kubectl exec` find these too.
+  - name: SPROCKET_CLUSTER_SECRET_FILE
+    value: /etc/sprocket/cluster/cluster-secret
   - name: NAMESRV_ADDR
     value: {{ include "sprocket.nameServers" (list .root 9876) }}
   {{- end }}

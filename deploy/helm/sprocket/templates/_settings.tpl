@@ -7,9 +7,6 @@
 {{- include "sprocket.brokerSettings" . }}
 {{- end }}
 bindAddress=0.0.0.0
-{{- if $values.cluster.enabled }}
-clusterSecretFile=/etc/sprocket/cluster/cluster-secret
-{{- end }}
 {{- if include "sprocket.accountsSecret" .root }}
 aclEnable=true
 aclFile=/etc/sprocket/accounts/plain_acl.yml
