@@ -21,6 +21,7 @@ _SUITES: dict[str, list[_Scenario]] = {
         manifests.forms_are_accepted,
         manifests.volumes_keep_their_brokers,
         one_node.one_node_keeps_messages_and_settings,
+        one_node.one_node_serves_outside,
         one_node.one_node_is_behind_a_proxy,
         cluster.cluster_is_upgraded_and_fails_over,
         cluster.secured_cluster_serves_outside,

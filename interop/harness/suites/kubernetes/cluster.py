@@ -1,14 +1,14 @@
 """Name servers with the controller, and replica sets, running."""
 
-import ssl
 import time
 from collections.abc import Iterable
 from itertools import pairwise
 
 from ..clusters.checks import eventually, expect, expect_equal, soon
+from . import secured
 from .application import Application
 from .control_plane import ZONE_LABEL, Kubernetes
-from .forms import ACCOUNTS, CLUSTER, MONITORED, NODE_PORTS, OUTSIDE_HOST, TLS, ZONED
+from .forms import CLUSTER, ZONED
 from .kubelet import Pod
 from .manifests import expect_refusal
 from .release import NAME, Release
@@ -32,6 +32,8 @@ def cluster_is_upgraded_and_fails_over(kubernetes: Kubernetes, classpath: str) -
             figures = [_upgrade(release, application), _fail_over(release, application)]
             _cut_a_slave_off(release, application)
             _scale_out(release, application)
+            status = release.pods()[f"{NAME}-broker-0"].sprocket("cluster")
+            expect("leader" in status, f"a command in a pod may ask the controller: {status}")
             figures.append(application.settle())
             application.expect_stored(2)
             return "; ".join(figures)
@@ -50,38 +52,12 @@ def cluster_is_upgraded_at_default_timings(kubernetes: Kubernetes, classpath: st
 
 
 def secured_cluster_serves_outside(kubernetes: Kubernetes, classpath: str) -> str:
-    certificates = kubernetes.certificates
     with Release(kubernetes, "secured") as release:
-        files = {"tls.crt": certificates.certificate, "tls.key": certificates.key, "ca.crt": certificates.authority}
-        release.kubectl(
-            "create", "secret", "generic", "certificate", *(f"--from-file={k}={v}" for k, v in files.items())
-        )
-        release.apply(CLUSTER, _QUICK, ZONED, ACCOUNTS, TLS, NODE_PORTS, MONITORED)
-        release.await_rollout()
-        zones = [_zone(kubernetes, release.pods()[f"{NAME}-broker-{n}"]) for n in range(4)]
-        expect_equal("the brokers' zones", ["zone-a", "zone-b", "zone-c", "zone-a"], zones)
-
-        options = [
-            f"-D{line}" for line in ("interop.accounts=true", "tls.enable=true", *certificates.properties("client"))
-        ]
-        with Application(release, classpath, options, outside=f"{OUTSIDE_HOST}:30876") as application:
+        with secured.serving(release, classpath, CLUSTER, _QUICK, ZONED) as application:
             application.start(_SETS)
             figures = [_evict(release, application), application.settle()]
-
-        context = ssl.create_default_context(cafile=certificates.authority)
-        context.check_hostname = False
-        context.load_cert_chain(certificates.certificate, certificates.key)
-        for pod in release.pods().values():
-            status, text = pod.http_get("/metrics", "http", tls=context)
-            expect(status == 200 and "sprocket_" in text, f"{pod.name} can be scraped: {text:.200}")
-
-        def send(*options: str) -> str:
-            return release.pods()[f"{NAME}-broker-0"].sprocket("send", application.topic, "a", *options)
-
-        tls = ["--tls-unverified", "--tls-cert=/etc/sprocket/tls/tls.crt", "--tls-key=/etc/sprocket/tls/tls.key"]
-        expect_refusal("TLS", send)
-        expect_refusal("ertificate", lambda: send("--tls-unverified"))
-        expect_refusal("access", lambda: send(*tls))
+        zones = [_zone(kubernetes, release.pods()[f"{NAME}-broker-{n}"]) for n in range(4)]
+        expect_equal("the brokers' zones", ["zone-a", "zone-b", "zone-c", "zone-a"], zones)
         return "; ".join(figures)
 
 
@@ -93,9 +69,7 @@ def _upgrade(release: Release, application: Application) -> str:
     application.await_acknowledgements(_SETS)
     for component in ("broker", "namesrv"):
         # When each was away, in the order of the rollout.
-        away = sorted(
-            (pod.stopping_at or 0, release.pods()[pod.name].ready_at or 0) for pod in _of(component, before.values())
-        )
+        away = sorted((pod.stopping_at, release.pods()[pod.name].ready_at) for pod in _of(component, before.values()))
         expect(away[0][0] > start, f"every {component} pod was replaced")
         expect(all(one[1] < other[0] for one, other in pairwise(away)), f"one {component} is away at a time: {away}")
     return f"upgrade in {seconds:.0f} s: {_expect_no_failure(application, first)}"
@@ -108,6 +82,8 @@ def _evict(release: Release, application: Application) -> str:
     eventually(lambda: release.evict(one))
     expect_refusal("disruption budget", lambda: release.evict(other))
     _await_replacement(release, application, one)
+    # These clients ask for routes so often that they would seldom notice otherwise.
+    expect(one.stopped_at - one.stopping_at >= 6, "the master's pod stays 5 s longer than a route refresh")
     return f"eviction: {_expect_no_failure(application, first)}"
 
 

@@ -67,7 +67,7 @@ class Kubelet:
 
 
 class Pod:
-    """One life of a pod, with an address that no other has had. Times are those of `time.monotonic`."""
+    """One life of a pod, with an address that no other has had. Its times are monotonic, and 0 until they come."""
 
     def __init__(self, kubelet: Kubelet, manifest: Json) -> None:
         self.manifest = manifest
@@ -77,8 +77,7 @@ class Pod:
         self.host = kubelet.add_host()
         self.deleted = threading.Event()
         self.is_ready = False
-        self.ready_at: float | None = None
-        self.stopping_at: float | None = None
+        self.ready_at = self.stopping_at = self.stopped_at = 0.0
         self._kubelet = kubelet
         self._is_lost = False
         self._started = threading.Event()
@@ -151,7 +150,7 @@ class Pod:
         if hook := self.container.spec.get("lifecycle", {}).get("preStop"):
             time.sleep(hook["sleep"]["seconds"])
         self.process.stop(self.manifest["spec"]["terminationGracePeriodSeconds"])
-        self.is_ready = False
+        self.is_ready, self.stopped_at = False, time.monotonic()
         self._unplug()
         self._report("Succeeded")
         self._kubelet.api.call("DELETE", self.path, {"gracePeriodSeconds": 0})

@@ -7,6 +7,7 @@ from functools import partial
 
 from ...wire import Connection, Frame, from_fastjson
 from ..clusters.checks import eventually, expect, expect_equal
+from . import secured
 from .application import Application
 from .control_plane import Kubernetes
 from .forms import LOAD_BALANCERS
@@ -46,6 +47,12 @@ def one_node_keeps_messages_and_settings(kubernetes: Kubernetes, classpath: str)
             eventually(lambda: _sprocket(release, "topic", "create", application.topic))
             eventually(lambda: expect_refusal("not in that place", lambda: application.check_stored("broker-a", 1)))
             return summary
+
+
+def one_node_serves_outside(kubernetes: Kubernetes, classpath: str) -> str:
+    with Release(kubernetes, "one-node-secured") as release, secured.serving(release, classpath) as application:
+        application.start(["broker-a"])
+        return application.settle()
 
 
 def one_node_is_behind_a_proxy(kubernetes: Kubernetes, _classpath: str) -> str:
