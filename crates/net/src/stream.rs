@@ -18,6 +18,11 @@ use crate::proxy_protocol::Ends;
 use crate::tls::TlsSession;
 use crate::{ClientTls, ServerTls};
 
+/// A lost machine never closes its connections, and the kernel would resend to it for a quarter of an hour. Its server
+/// may be back long before that, under the same name at another address.
+#[cfg(target_os = "linux")]
+const MAX_UNACKNOWLEDGED: std::time::Duration = std::time::Duration::from_secs(30);
+
 /// It can be read and written at once. Dropping it closes it.
 pub struct Stream {
     pub(crate) socket: TcpStream,
@@ -39,6 +44,8 @@ impl Stream {
     /// To the first of `addresses` that accepts. Its certificate must be for `host`.
     pub(crate) async fn connect_to(host: &str, addresses: &[SocketAddr], tls: Option<&ClientTls>) -> io::Result<Self> {
         let stream = Self::plain(TcpStream::connect(addresses).await?)?;
+        #[cfg(target_os = "linux")]
+        socket2::SockRef::from(&stream.socket).set_tcp_user_timeout(Some(MAX_UNACKNOWLEDGED))?;
         let Some(tls) = tls else { return Ok(stream) };
         let name = ServerName::try_from(host.to_owned()).unwrap_or_else(|_| stream.address.ip().into());
         let session = TlsSession::new(ClientConnection::new(tls.config(), name).map_err(io::Error::other)?);

@@ -226,3 +226,14 @@ async fn members_and_replicas_start_before_their_names_resolve_and_are_found_at_
     wait_until("the slave", async || has(&moved, "console", "sprocket_replica_in_sync", " 1")).await;
     assert_eq!(run("send orders second").code, 0);
 }
+
+#[tokio::test]
+async fn a_connection_to_a_machine_that_has_vanished_is_given_up() {
+    let Some(network) = Network::isolate() else { return };
+    let name_server = network.name_server(2, "");
+    let link = name_server.connect("name server");
+    let peer = link.peer().await.unwrap();
+    assert!(Command::new("ip").args(["link", "set", "lo", "down"]).status().unwrap().success());
+    peer.notify(&GetRoute { topic: "t", standard_json_only: false }).unwrap();
+    wait_until("the connection's end", async || peer.is_closed()).await;
+}
