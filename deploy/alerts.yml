@@ -90,14 +90,14 @@ groups:
       # A name server forgets a replica set that is wholly down. The controller does not.
       - alert: NoMaster
         expr: >
-          max by (namespace, replica_set) (sprocket_controller_has_master) == 0
-          or max by (namespace, replica_set) (sprocket_namesrv_has_master) == 0
+          max by (namespace, release, replica_set) (sprocket_controller_has_master) == 0
+          or max by (namespace, release, replica_set) (sprocket_namesrv_has_master) == 0
         for: 1m
         labels: { severity: page }
         annotations: { summary: "{{ $labels.replica_set }} has no master, and takes no sends" }
 
       - alert: ReplicaOutOfSync
-        expr: max by (namespace, replica_set) (sprocket_controller_replicas - sprocket_controller_replicas_in_sync) > 0
+        expr: max by (namespace, release, replica_set) (sprocket_controller_replicas - sprocket_controller_replicas_in_sync) > 0
         for: 10m
         labels: { severity: warning }
         annotations: { summary: "{{ $value }} replicas of {{ $labels.replica_set }} could not take over" }
@@ -109,13 +109,13 @@ groups:
         annotations: { summary: "{{ $labels.instance }} finds no leader of the controller; failover needs one" }
 
       - alert: ControllerMemberDown
-        expr: min by (namespace, member) (sprocket_controller_member_up * sprocket_controller_member_voting) == 0
+        expr: min by (namespace, release, member) (sprocket_controller_member_up * sprocket_controller_member_voting) == 0
         for: 5m
         labels: { severity: warning }
         annotations: { summary: "Member {{ $labels.member }} of the controller is down, or has no vote yet" }
 
       # A rolling upgrade causes at most one election for each member.
       - alert: ControllerUnstable
-        expr: max by (namespace) (changes(sprocket_controller_term[30m])) > 9
+        expr: max by (namespace, release) (changes(sprocket_controller_term[30m])) > 9
         labels: { severity: warning }
         annotations: { summary: "The controller has elected a leader {{ $value }} times in half an hour" }

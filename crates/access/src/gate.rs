@@ -32,6 +32,8 @@ pub struct Gate {
 #[derive(Clone, Copy, Debug)]
 pub struct Origin {
     pub address: IpAddr,
+    /// The same, unless it may be a forwarder's. Only this one counts for the accounts' address lists.
+    pub trustworthy_address: Option<IpAddr>,
     /// It has proved the cluster's secret, or its address is listed.
     pub is_node: bool,
     /// Those are for other networks, whose clients may all seem to have a node's address.
@@ -63,7 +65,7 @@ impl Gate {
             }
             (Needs::Fixed(Need::Nothing), _) | (_, None) => Ok(Caller::UNLIMITED),
             (needs, Some(accounts)) => {
-                let caller = Caller::identify(accounts, needs, header, body, from.address)?;
+                let caller = Caller::identify(accounts, needs, header, body, from)?;
                 if let Some(account) = &caller.0 {
                     account.check_all(needs, header, body)?;
                 }
@@ -73,9 +75,10 @@ impl Gate {
     }
 
     /// Finds out who has made a gRPC call. Also returns the account that it names, in whose name it can be forwarded.
+    /// `from` is as [`Origin::trustworthy_address`].
     pub fn authenticate(
         &self,
-        from: IpAddr,
+        from: Option<IpAddr>,
         signature: Option<TextSignature<'_>>,
     ) -> Result<(Caller, Option<Arc<Account>>), Denied> {
         let Some(rules) = self.accounts.as_ref().map(|accounts| accounts.rules()) else {
@@ -84,10 +87,14 @@ impl Gate {
         let signed = signature.ok_or_else(|| Denied(UNSIGNED.into())).and_then(|signature| {
             let account = rules.accounts.get(signature.access_key);
             let has_signed = |credentials: &Credentials| credentials.signed_text(&signature);
-            let caller = Caller::of(account, signature.access_key, Some(from), has_signed)?;
+            let caller = Caller::of(account, signature.access_key, from, has_signed)?;
             Ok((caller, account.cloned()))
         });
-        if rules.trusts(from) { Ok((Caller::UNLIMITED, signed.ok().and_then(|(_, account)| account))) } else { signed }
+        if from.is_some_and(|address| rules.trusts(address)) {
+            Ok((Caller::UNLIMITED, signed.ok().and_then(|(_, account)| account)))
+        } else {
+            signed
+        }
     }
 
     /// Whether a client at this address is served at all.
@@ -149,14 +156,14 @@ impl Caller {
         needs: Needs,
         header: &Header,
         body: &[u8],
-        from: IpAddr,
+        from: Origin,
     ) -> Result<Caller, Refusal> {
         let rules = accounts.rules();
-        let own_address = (!is_relayed(header)).then_some(from);
+        let own_address = from.trustworthy_address.filter(|_| !is_relayed(header));
         if own_address.is_some_and(|address| rules.trusts(address)) {
             return Ok(Caller::UNLIMITED);
         }
-        let request = Signed::read(header, body).map_err(|_| unsigned(needs, from))?;
+        let request = Signed::read(header, body).map_err(|_| unsigned(needs, from.address))?;
         let account = rules.accounts.get(request.access_key);
         Ok(Self::of(account, request.access_key, own_address, |credentials| credentials.signed(&request))?)
     }

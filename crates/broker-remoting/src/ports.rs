@@ -5,8 +5,6 @@ use std::net::SocketAddr;
 use sprocket_remoting::{BindError, Listener};
 use sprocket_settings::{BrokerRole, BrokerSettings, HostPort, NamedListener};
 
-use crate::options::StartError;
-
 /// The VIP port lies this far below the main one.
 const VIP_DISTANCE: u16 = 2;
 
@@ -22,11 +20,14 @@ pub(crate) struct Ports {
 }
 
 impl Ports {
-    pub(crate) fn bind(settings: &BrokerSettings, grpc_port_if_free: Option<u16>) -> Result<Self, StartError> {
-        let named = settings.named_listeners()?;
+    pub(crate) fn bind(
+        settings: &BrokerSettings,
+        named: Vec<NamedListener>,
+        grpc_port_if_free: Option<u16>,
+    ) -> Result<Self, BindError> {
         let bind = |port| Listener::bind(SocketAddr::new(settings.bind_address, port));
         let may_lead = settings.enable_controller_mode || settings.broker_role != BrokerRole::Slave;
-        let all = || -> Result<Self, BindError> {
+        let all = || {
             let main = bind(settings.listen_port)?;
             let port = main.address().port();
             let vip = port.checked_sub(VIP_DISTANCE).filter(|port| *port > 0).map(bind).transpose()?;

@@ -112,7 +112,7 @@ impl BrokerServer {
 
     async fn serve(store: Arc<Store>, gate: Gate, transport: Transport, options: Options) -> Result<Self, StartError> {
         let Options { settings, sources, advertise, topics, http2, grpc_port_if_free, disk, boot_id, .. } = options;
-        let ports = Ports::bind(&settings, grpc_port_if_free)?;
+        let ports = Ports::bind(&settings, settings.named_listeners()?, grpc_port_if_free)?;
         let identity = advertise::identity(&settings, &advertise, &ports).await;
         let (address, Ports { clients, grpc, named, slaves }) = (ports.clients[0].address(), ports);
         let grpc_address = grpc.as_ref().map(Listener::address);

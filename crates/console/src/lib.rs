@@ -28,6 +28,7 @@ mod port;
 mod probes;
 mod problem;
 mod routes;
+mod scrapes;
 mod server;
 mod session;
 mod state;

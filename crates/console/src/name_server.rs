@@ -12,9 +12,10 @@ use sprocket_namesrv::{Monitor, Readiness};
 use sprocket_settings::NamesrvSettings;
 
 use crate::access::ClientInfo;
-use crate::metrics::{self, Scrapes};
+use crate::metrics;
 use crate::port::{METRICS_PATH, PortRules};
 use crate::probes::{self, Probed};
+use crate::scrapes::Scrapes;
 use crate::server::{Addresses, HttpServer, Site};
 use crate::{StartError, login};
 

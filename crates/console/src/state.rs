@@ -8,11 +8,11 @@ use sprocket_remoting::ClientTls;
 
 use crate::access::Access;
 use crate::connections::Connections;
-use crate::metrics::Scrapes;
 use crate::pages::once::Submissions;
 use crate::port::PortRules;
 use crate::probes::Probed;
 use crate::problem::Problem;
+use crate::scrapes::Scrapes;
 use crate::store_times::StoreTimes;
 
 #[derive(Clone)]

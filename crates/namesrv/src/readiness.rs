@@ -1,7 +1,7 @@
 //! When a name server that has started may be given clients, and the next one be stopped. Nothing here has a clock.
 //!
-//! Both checks are about the start, and hold for good once they have been met. Brokers that leave and a controller that
-//! loses its quorum are the same for every name server, so they must not take any out of service.
+//! Both checks are about the start, and hold for good once they have been met. Only the end of the wait for a leader
+//! is not final. Brokers that leave and a controller that loses its quorum are the same for every name server, so they must not take any out of service.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};

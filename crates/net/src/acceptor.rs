@@ -189,7 +189,7 @@ impl<F: Future<Output = ()> + Send + 'static, S: Fn(Stream, ConnectionSlot) -> F
             return None;
         }
         match timeout(HANDSHAKE_TIMEOUT, version.read(stream)).await.ok()? {
-            Ok(ends) => ends.into_iter().for_each(|ends| stream.set_ends(ends)),
+            Ok(ends) => ends.into_iter().for_each(|ends| stream.set_ends(ends.client, ends.dialled)),
             Err(cause) if cause.kind() == ErrorKind::InvalidData => {
                 self.limiter
                     .warn(format_args!("closing the connection with {from}, whose PROXY header is bad: {cause}"));

@@ -1,7 +1,7 @@
 //! The bytes of one connection, plain or in TLS.
 
 use std::io::{self, ErrorKind, IoSlice};
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
@@ -14,7 +14,6 @@ use tokio::net::TcpStream;
 use tokio::runtime::Handle;
 
 use crate::dns::Lookup;
-use crate::proxy_protocol::Ends;
 use crate::tls::TlsSession;
 use crate::{ClientTls, ServerTls};
 
@@ -61,7 +60,7 @@ impl Stream {
         Ok(Self { address, socket, session: None, dialled: None, listener: None, is_http2: false })
     }
 
-    pub(crate) fn set_ends(&mut self, Ends { client, dialled }: Ends) {
+    pub(crate) fn set_ends(&mut self, client: SocketAddr, dialled: SocketAddr) {
         (self.address, self.dialled) = (client, Some(dialled));
     }
 
@@ -94,6 +93,12 @@ impl Stream {
     /// The address that the other end, or a proxy's client, has connected to.
     pub fn local_address(&self) -> io::Result<SocketAddr> {
         self.dialled.map_or_else(|| self.socket.local_addr().map(canonical), Ok)
+    }
+
+    /// Its address, if that may earn it rights. A named listener is for forwarded ports, whose clients all seem to have
+    /// the forwarder's, so there only the one in a proxy's header does.
+    pub fn trustworthy_ip(&self) -> Option<IpAddr> {
+        (self.listener.is_none() || self.dialled.is_some()).then_some(self.address.ip())
     }
 
     /// The name of the listener that accepted it, if that has one.

@@ -24,6 +24,7 @@ use tokio::time::{Instant, Sleep, sleep};
 
 use crate::context::{ConnectionContext, Role};
 use crate::outbox::Outbox;
+use crate::peer::Ends;
 use crate::{Call, Peer, proof};
 
 const READ_SIZE: usize = 256 << 10;
@@ -92,16 +93,14 @@ impl Connection {
         slot: Option<ConnectionSlot>,
         assignment: Option<Assignment>,
     ) -> io::Result<Self> {
-        let (address, local_address, listener) =
-            (stream.address(), stream.local_address()?, stream.listener().cloned());
-        let (socket, mut tls) = stream.into_parts();
+        let (ends, (socket, mut tls)) = (Ends::of(&stream)?, stream.into_parts());
         let (socket, writer) = socket.into_split();
         // The first frames may have come with the end of the handshake.
         let mut unhandled = Vec::new();
         tls.iter_mut().for_each(|tls| tls.take_plain(&mut unhandled, usize::MAX));
         let (is_tls, has_backlog) = (tls.is_some(), !unhandled.is_empty());
         let outbox = Outbox::new(writer, tls, shared.unsent.clone());
-        let peer = Arc::new(Peer::new(address, local_address, listener, outbox, &shared));
+        let peer = Arc::new(Peer::new(ends, outbox, &shared));
         let (challenge, idle_check) = (None, None);
         Ok(Self {
             socket,

@@ -1,7 +1,7 @@
 //! The other end of a connection, as the rest of the program holds it.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use foldhash::HashMap;
 use sprocket_access::{Credentials, Origin};
-use sprocket_net::{MAX_SMALL_REPLY, Unsent};
+use sprocket_net::{MAX_SMALL_REPLY, Stream, Unsent};
 use sprocket_protocol::escape::EscapeControls;
 use sprocket_protocol::frame::{Envelope, Header, MAX_FRAME_SIZE};
 use sprocket_protocol::{Content, DecodeError, Name, Refusal, Request, Status};
@@ -37,6 +37,7 @@ pub struct Peer {
     pub local_address: SocketAddr,
     /// The named listener that it came in on, if any.
     pub listener: Option<Name>,
+    trustworthy_address: Option<IpAddr>,
     pub(crate) outbox: Mutex<Outbox>,
     pub(crate) all_unsent: Arc<Unsent>,
     /// Signalled when the outbox stops being backed up, or closes.
@@ -95,21 +96,36 @@ impl Response {
     }
 }
 
+/// What a stream says of its two ends.
+pub(crate) struct Ends {
+    address: SocketAddr,
+    trustworthy_address: Option<IpAddr>,
+    local_address: SocketAddr,
+    listener: Option<Name>,
+}
+
+impl Ends {
+    pub(crate) fn of(stream: &Stream) -> io::Result<Self> {
+        Ok(Self {
+            address: stream.address(),
+            trustworthy_address: stream.trustworthy_ip(),
+            local_address: stream.local_address()?,
+            listener: stream.listener().cloned(),
+        })
+    }
+}
+
 impl Peer {
-    pub(crate) fn new(
-        address: SocketAddr,
-        local_address: SocketAddr,
-        listener: Option<Name>,
-        outbox: Outbox,
-        context: &ConnectionContext,
-    ) -> Self {
+    pub(crate) fn new(ends: Ends, outbox: Outbox, context: &ConnectionContext) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let Ends { address, trustworthy_address, local_address, listener } = ends;
         let is_listed = listener.is_none() && context.cluster.lists(address.ip());
         Self {
             id: PeerId(NEXT_ID.fetch_add(1, Ordering::Relaxed)),
             address,
             local_address,
             listener,
+            trustworthy_address,
             outbox: Mutex::new(outbox),
             all_unsent: context.unsent.clone(),
             drained: Notify::new(),
@@ -126,7 +142,12 @@ impl Peer {
     /// What a [`Gate`](sprocket_access::Gate) needs to know of this connection.
     pub fn origin(&self) -> Origin {
         let (is_node, is_on_named_listener) = (self.is_node.load(Ordering::Relaxed), self.listener.is_some());
-        Origin { address: self.address.ip(), is_node, is_on_named_listener }
+        Origin {
+            address: self.address.ip(),
+            trustworthy_address: self.trustworthy_address,
+            is_node,
+            is_on_named_listener,
+        }
     }
 
     pub(crate) fn promote_to_node(&self) {

@@ -61,6 +61,9 @@ pub trait Settings: Clone + Default {
     /// Every setting as a `key=value` line, sorted by key.
     fn to_properties(&self) -> String;
 
+    /// What a line of a settings file comes to, as [`Self::to_properties`] writes it. `None` if the key is no setting.
+    fn plain_value(key: &str, text: &str) -> Option<String>;
+
     /// Checks a run-time change. Returns the new settings and, for [`Sources::save`], the values that differ.
     fn updated(&self, properties_text: &[u8]) -> Result<(Self, Vec<(String, String)>), UpdateError>;
 }

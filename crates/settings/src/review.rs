@@ -23,7 +23,13 @@ impl<S: Clone + Default> Schema<S> {
         loader.finish(file)
     }
 
-    /// The same for text alone, so without a look at the disk.
+    pub(crate) fn plain_value(&self, key: &str, text: &str) -> Option<String> {
+        let (setting, mut loader) = (self.find(key)?, Loader::new(self, S::default()));
+        loader.apply(key, text, &Position::default());
+        Some((setting.render)(&loader.settings))
+    }
+
+    /// A review of text alone, so without a look at the disk.
     pub(crate) fn review_text(&self, settings: S, text: &str) -> Review<S> {
         let mut loader = Loader::new(self, settings);
         loader.apply_text(text.as_bytes(), &Position::default());

@@ -154,6 +154,10 @@ macro_rules! settings {
                 SCHEMA.to_properties(self)
             }
 
+            fn plain_value(key: &str, text: &str) -> Option<String> {
+                SCHEMA.plain_value(key, text)
+            }
+
             fn updated(&self, text: &[u8]) -> Result<(Self, Vec<(String, String)>), $crate::UpdateError> {
                 SCHEMA.updated(self, text)
             }

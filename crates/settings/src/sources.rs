@@ -17,6 +17,9 @@ use crate::file::{save_changes, values_in};
 use crate::kept::{KeptChange, KeptChanges};
 use crate::properties::escape;
 
+/// [`Settings::plain_value`], for this kind of server.
+type PlainValue = fn(&str, &str) -> Option<String>;
+
 /// The default has no place for changes, which then last until the server stops.
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
@@ -26,6 +29,7 @@ pub struct Sources {
     /// The keys that a variable or an option will set again at the next start.
     overridden: BTreeSet<String>,
     kept: Option<KeptChanges>,
+    plain_value: Option<PlainValue>,
     /// The kept changes' file still has some that an edit has replaced.
     has_outdated: bool,
 }
@@ -83,8 +87,9 @@ impl Sources {
     }
 
     /// Applies the changes that earlier runs have kept at `path`, where later ones will go too. It writes nothing.
-    pub fn apply_kept(&mut self, path: PathBuf, settings: &mut impl Settings) -> Result<(), Error> {
+    pub fn apply_kept<S: Settings>(&mut self, path: PathBuf, settings: &mut S) -> Result<(), Error> {
         let mut kept = KeptChanges::read(path)?;
+        self.plain_value = Some(S::plain_value);
         let (position, count) = (Position::file(&kept.path), kept.changes.len());
         if count > 0 {
             let now =
@@ -174,10 +179,16 @@ impl Sources {
         Ok(())
     }
 
-    /// As it is now, as it may have been edited while the server ran.
+    /// As it is now, as it may have been edited while the server ran. Another comment or unit is the same value.
     fn values_in_file(&self) -> Result<BTreeMap<String, String>, SaveError> {
         let read = |path: &PathBuf| values_in(path).map_err(|cause| SaveError { path: path.clone(), cause });
-        self.file.as_ref().map_or_else(|| Ok(BTreeMap::new()), read)
+        let mut values = self.file.as_ref().map_or_else(|| Ok(BTreeMap::new()), read)?;
+        for (key, text) in &mut values {
+            if let Some(plain) = self.plain_value.and_then(|plain_value| plain_value(key, text)) {
+                *text = plain;
+            }
+        }
+        Ok(values)
     }
 }
 

@@ -72,6 +72,16 @@ fn a_change_outlasts_restarts_and_edits_of_other_lines() {
 }
 
 #[test]
+fn another_comment_or_notation_is_no_edit_of_the_value() {
+    let site = Site::with_file("fileReservedTime=72 # hours");
+    site.start().set_hours(720);
+    for line in ["fileReservedTime=72 # three days", "fileReservedTime=3d", "fileReservedTime=\"72\""] {
+        site.edit(line, 0o444);
+        assert_eq!(site.start().hours(), (720, Some(Store)), "{line}");
+    }
+}
+
+#[test]
 fn an_edit_of_the_key_ends_the_change_for_good() {
     for (before, after, expected) in [
         ("fileReservedTime=48", "fileReservedTime=24", (24, Some(File))),

@@ -71,7 +71,7 @@ impl<'a> Call<'a> {
         }
         let (gate, mut digest) = (&front.host.broker.gate, [0; 20]);
         let signature = gate.accounts.as_ref().and_then(|_| metadata.signature(&mut digest));
-        let (caller, account) = gate.authenticate(connection.ends.address.ip(), signature)?;
+        let (caller, account) = gate.authenticate(connection.trustworthy_ip, signature)?;
         let id = metadata.client_id().filter(|id| id.len() <= MAX_CLIENT_ID_LENGTH).ok_or_else(|| {
             Code::CLIENT_ID_REQUIRED.because(format_args!("x-mq-client-id must have 1 to {MAX_CLIENT_ID_LENGTH} bytes"))
         })?;

@@ -3,6 +3,7 @@
 //! Open calls have a limit for one connection and one for all. Once the second is reached, only
 //! connections that hold little get more.
 
+use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -32,6 +33,8 @@ pub(crate) struct Load {
 
 pub(crate) struct Connection {
     pub(crate) ends: sprocket_broker::Connection,
+    /// Its address, if that counts for the accounts' address lists.
+    pub(crate) trustworthy_ip: Option<IpAddr>,
     pub(crate) thread: usize,
     /// Why none of its calls is served.
     pub(crate) refusal: Option<String>,
@@ -58,6 +61,7 @@ pub(crate) struct OpenBytes<'a> {
 impl Connection {
     pub(super) fn new(
         ends: sprocket_broker::Connection,
+        trustworthy_ip: Option<IpAddr>,
         thread: usize,
         refusal: Option<String>,
         (slot, unsent, frame_pools): (ConnectionSlot, Arc<Unsent>, FramePools),
@@ -66,6 +70,7 @@ impl Connection {
         load.connections.fetch_add(1, Relaxed);
         Self {
             ends,
+            trustworthy_ip,
             thread,
             refusal,
             unread: Arc::new(Unread::new(unsent)),

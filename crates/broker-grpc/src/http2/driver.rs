@@ -45,7 +45,14 @@ pub(crate) async fn run(front: Arc<FrontEnd>, accepted: Http2Connection) {
     let Http2Connection { stream, slot, thread, refusal, idle_timeout, unsent, frame_pools } = accepted;
     let Ok(local_address) = stream.local_address() else { return };
     let ends = sprocket_broker::Connection { id: front.new_connection_id(), address: stream.address(), local_address };
-    let connection = Arc::new(Connection::new(ends, thread, refusal, (slot, unsent, frame_pools), front.load.clone()));
+    let connection = Arc::new(Connection::new(
+        ends,
+        stream.trustworthy_ip(),
+        thread,
+        refusal,
+        (slot, unsent, frame_pools),
+        front.load.clone(),
+    ));
     let (socket, is_stopping) = (BufferedStream::new(stream), AtomicBool::new(false));
     let mut stop_signal = front.stop_signal();
 

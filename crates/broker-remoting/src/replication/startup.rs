@@ -27,7 +27,7 @@ pub(crate) async fn repair_store(
     if !matches!(failure, Error::DamagedLog { .. }) {
         return Err(failure.into());
     }
-    let ports = Ports::bind(settings, None)?;
+    let ports = Ports::bind(settings, Vec::new(), None)?;
     let config = replica_config(settings, &advertise::identity(settings, advertise, &ports).await, boot_id.clone());
     let Ports { clients, slaves, .. } = ports;
     drop(clients);

@@ -5,13 +5,15 @@ use std::io::Write;
 use std::net::TcpStream;
 use std::path::Path;
 
+use sprocket_broker_grpc::proto::Code;
 use sprocket_protocol::Status;
 use sprocket_protocol::bodies::{ClusterInfo, MASTER_ID, TopicList, TopicRoute};
 use sprocket_protocol::requests::{
-    GetAllConsumerOffsets, GetClusterInfo, GetRoute, ListTopicsOfGroup, UnregisterBroker,
+    GetAllConsumerOffsets, GetBrokerSettings, GetClusterInfo, GetRoute, ListTopicsOfGroup, UnregisterBroker,
 };
 
 use crate::cli::test_cluster::{Outcome, TestCluster};
+use crate::grpc_client::{Client, route_query};
 use crate::reserved_port::reserved_port;
 use crate::running::{Running, ask, serve, sprocket, wait_until};
 
@@ -105,6 +107,21 @@ async fn a_nodes_address_gives_no_rights_on_a_named_listener() {
     let server = start(directory.path(), &format!("listeners=outside://:0\n{access}"));
     for (role, expected) in [("broker", Status::SUCCESS), ("broker's listener outside", Status::NO_PERMISSION)] {
         assert_eq!(ask(&server.connect(role), GetAllConsumerOffsets {}).await.unwrap().header.status(), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_trusted_address_waives_no_key_on_a_named_listener_in_either_protocol() {
+    let directory = tempfile::tempdir().unwrap();
+    let accounts = directory.path().join("acl.yml");
+    std::fs::write(&accounts, "globalWhiteRemoteAddresses: [127.0.0.1]\n").unwrap();
+    let server =
+        start(directory.path(), &format!("listeners=outside://:0\naclEnable=true\naclFile={}", accounts.display()));
+    for (role, is_let_in) in [("broker", true), ("broker's listener outside", false)] {
+        let status = ask(&server.connect(role), GetBrokerSettings {}).await.unwrap().header.status();
+        assert_eq!(status, if is_let_in { Status::SUCCESS } else { Status::NO_PERMISSION }, "{role}");
+        let client = Client::connect(server.address(role).parse().unwrap(), "c").await;
+        assert_eq!(client.code("QueryRoute", &route_query("t")).await == Code::OK, is_let_in, "{role}");
     }
 }
 

@@ -95,6 +95,14 @@ env:
   - name: POD_NAME
     valueFrom:
       fieldRef: {fieldPath: metadata.name}
+  {{- if not (include "sprocket.accountsSecret" .root) }}
+  # Without accounts only nearby addresses are served, and the kubelet may probe from a public one.
+  - name: HOST_IP
+    valueFrom:
+      fieldRef: {fieldPath: status.hostIP}
+  - name: SPROCKET_ALLOWED_ADDRESSES
+    value: {{ list "$(HOST_IP)" (default dict $own.settings).allowedAddresses | compact | join ";" | quote }}
+  {{- end }}
   {{- if $values.cluster.enabled }}
   # Commands that are run with `kubectl exec` find these too.
   - name: SPROCKET_CLUSTER_SECRET_FILE

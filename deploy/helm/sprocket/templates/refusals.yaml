@@ -89,15 +89,17 @@
 {{- fail (printf "cluster.replicas must stay %s: with %d, volumes would get other brokers' names. To grow, raise cluster.replicaSets." . (int $cluster.replicas)) }}
 {{- end }}
 {{- end }}
-{{- with lookup "apps/v1" "StatefulSet" .Release.Namespace (printf "%s-namesrv" $name) }}
-{{- if and .spec.replicas (ne (int .spec.replicas) (int $cluster.nameServers)) }}
-{{- fail (printf "cluster.nameServers must stay %d: the controller's members can change only one at a time, which a rollout does not do." (int .spec.replicas)) }}
+{{- $claim := lookup "v1" "PersistentVolumeClaim" .Release.Namespace (printf "data-%s-namesrv-0" $name) }}
+{{- with dig "metadata" "annotations" "sprocket-replicas" "" $claim }}
+{{- if ne (int .) (int $cluster.nameServers) }}
+{{- fail (printf "cluster.nameServers must stay %s: the controller's members can change only one at a time, which a rollout does not do." .) }}
 {{- end }}
 {{- end }}
-{{- with lookup "apps/v1" "StatefulSet" .Release.Namespace (printf "%s-broker" $name) }}
-{{- range untilStep (int $cluster.replicaSets) (int (div .spec.replicas $cluster.replicas)) 1 }}
+{{- /* Up to the schema's limit, because the claims of an earlier set may have been deleted. */}}
+{{- range untilStep (int $cluster.replicaSets) 26 1 }}
 {{- $broker := include "sprocket.brokerName" . }}
 {{- if not (has $broker (default list $cluster.drained)) }}
+{{- if lookup "v1" "PersistentVolumeClaim" $.Release.Namespace (printf "data-%s-broker-%d" $name (mul . $cluster.replicas)) }}
 {{- fail (printf "Lowering cluster.replicaSets would remove %s and its messages. Run `sprocket cluster drain %s --wait`, and then list it in cluster.drained." $broker $broker) }}
 {{- end }}
 {{- end }}

@@ -18,6 +18,7 @@ spec:
         - {action: replace, targetLabel: job, replacement: sprocket}
         - {action: replace, targetLabel: job, replacement: sprocket-namesrv, sourceLabels: [service], regex: .*-namesrv-pods}
         - {action: replace, targetLabel: instance, sourceLabels: [namespace, pod], separator: /}
+        - {action: replace, targetLabel: release, replacement: {{ quote $.Release.Name }}}
       {{- with .basicAuthSecret }}
       basicAuth:
         username: {name: {{ quote . }}, key: username}

@@ -30,10 +30,10 @@ spec:
       kind: PersistentVolumeClaim
       metadata:
         name: data
-        {{- if eq $component "broker" }}
+        {{- if $.Values.cluster.enabled }}
         # Kubernetes lets nobody change this, and the claims keep it after the release has gone.
         annotations:
-          sprocket-replicas: {{ $.Values.cluster.replicas | quote }}
+          sprocket-replicas: {{ ternary $.Values.cluster.replicas $.Values.cluster.nameServers (eq $component "broker") | quote }}
         {{- end }}
       spec:
         {{- include "sprocket.claim" $storage | nindent 8 }}

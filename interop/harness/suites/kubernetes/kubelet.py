@@ -18,6 +18,9 @@ from .container import Container
 
 DNS_ADDRESS = "10.78.1.10"
 
+# Probes come from it. It is a public one, as on many rented machines.
+_NODE_ADDRESS = "192.0.2.77"
+
 
 class Kubelet:
     """No pod of the chart should exit by itself or fail its liveness, so it restarts none, and notes that instead."""
@@ -29,6 +32,7 @@ class Kubelet:
         self.problems: list[str] = []
         self.router = router
         self._adding = threading.Lock()
+        run_tool(["ip", "address", "add", f"{_NODE_ADDRESS}/32", "dev", "lo"])
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._watch, daemon=True).start()
@@ -100,8 +104,9 @@ class Pod:
     def http_get(self, path: str, port: str, seconds: float = 10, tls: ssl.SSLContext | None = None) -> tuple[int, str]:
         (number,) = (found["containerPort"] for found in self.container.spec["ports"] if found["name"] == port)
         connect = partial(HTTPSConnection, context=tls) if tls else HTTPConnection
+        source = (_NODE_ADDRESS, 0) if path.startswith(("/healthz", "/readyz")) else None
         try:
-            with closing(connect(self.host.address, number, timeout=seconds)) as connection:
+            with closing(connect(self.host.address, number, timeout=seconds, source_address=source)) as connection:
                 connection.request("GET", path, headers={"User-Agent": "kube-probe/1.34"})
                 reply = connection.getresponse()
                 return reply.status, reply.read().decode()
@@ -114,7 +119,8 @@ class Pod:
             directory = kubelet.directory / self.namespace / f"{self.name}-{self.host.address}"
             directory.mkdir(parents=True)
             resolv_conf = kubelet.resolv_conf(self.namespace)
-            self.container = Container(kubelet.api, self.manifest, self.host, directory, kubelet.sprocket, resolv_conf)
+            manifest = self.manifest | {"status": {"hostIP": _NODE_ADDRESS}}
+            self.container = Container(kubelet.api, manifest, self.host, directory, kubelet.sprocket, resolv_conf)
             self.process = self.container.start()
             self._started.set()
             self._report("Running")

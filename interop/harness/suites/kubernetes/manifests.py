@@ -102,6 +102,7 @@ def volumes_keep_their_brokers(kubernetes: Kubernetes, _classpath: str) -> str:
         expect_equal("the cluster's secret", secrets, release.item("secrets", f"{NAME}-cluster")["data"])
 
         release.kubectl("delete", "statefulset", f"{NAME}-broker", "--cascade=orphan")
+        expect_refusal("sprocket cluster drain broker-b", partial(release.apply, {"cluster": {"drained": []}}))
         release.apply(larger := {"broker": {"storage": {"size": "30Gi"}}})
 
         # A tool such as Argo CD renders without looking at the cluster.
@@ -110,6 +111,9 @@ def volumes_keep_their_brokers(kubernetes: Kubernetes, _classpath: str) -> str:
         files = release.values_files(CLUSTER, ACCOUNTS, _NOWHERE, larger, {"cluster": {"replicas": 3}})
         rendered.write_text(release.helm("template", "mq", CHART, *files))
         expect_refusal("updates to statefulset spec", lambda: release.kubectl("apply", f"--filename={rendered}"))
+        files = release.values_files(CLUSTER, ACCOUNTS, _NOWHERE, larger, {"cluster": {"nameServers": 5}})
+        rendered.write_text(release.helm("template", "mq", CHART, "--show-only=templates/statefulsets.yaml", *files))
+        expect_refusal(f'"{NAME}-namesrv" is invalid', lambda: release.kubectl("apply", f"--filename={rendered}"))
         expect_equal("the brokers' settings", settings, release.item("configmaps", f"{NAME}-broker-sets-of-2")["data"])
         expect_equal("the cluster's secret", secrets, release.item("secrets", f"{NAME}-cluster")["data"])
 
