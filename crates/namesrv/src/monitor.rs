@@ -44,7 +44,10 @@ impl Monitor {
         member: Option<Weak<ControllerMember>>,
         connections: impl Fn() -> usize + Send + Sync + 'static,
     ) -> Self {
-        let checked = Mutex::new((Readiness::starting(), Instant::now()));
+        // A probe may come before the first check, and must not wait for a member that there is not.
+        let mut readiness = Readiness::starting();
+        readiness.controller.take_if(|_| member.is_none());
+        let checked = Mutex::new((readiness, Instant::now()));
         Self { gate, transport, routes, member, connections: Box::new(connections), checked }
     }
 
