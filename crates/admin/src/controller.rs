@@ -12,6 +12,7 @@ use sprocket_remoting::Transport;
 use sprocket_settings::{NamesrvSettings, Settings};
 
 use crate::roster::ControllerAnswer;
+use crate::settings::is_sprockets;
 use crate::{Cluster, NameServer, Roster};
 
 /// How long an answer about something else waits for the controller.
@@ -77,9 +78,8 @@ async fn find(name_servers: &[NameServer], transport: &Transport) -> Option<Clie
 
 /// `None` unless it hosts one of them.
 async fn members_known_to(server: &NameServer) -> Option<Vec<String>> {
-    let shown = server.settings().await.ok()?;
-    // Apache's name server lacks this key, and its controller speaks another protocol.
-    shown.get("maxConnections")?;
+    // Apache's controller speaks another protocol.
+    let shown = server.settings().await.ok().filter(is_sprockets)?;
     shown.get("enableControllerInNamesrv").filter(|is_on| *is_on == "true")?;
     let mut settings = NamesrvSettings::default();
     settings.set("controllerDLegerPeers", shown.get("controllerDLegerPeers")?).ok()?;

@@ -37,8 +37,8 @@ impl NameServer {
 
     /// As [`Cluster::setting_sources`].
     pub async fn setting_sources(&self) -> Result<Option<SettingSources>> {
-        // Apache 4's name server never answers a code that it does not know, and lacks this key.
-        if !self.settings().await?.contains_key("maxConnections") {
+        // Apache 4's name server never answers a code that it does not know.
+        if !is_sprockets(&self.settings().await?) {
             return Ok(None);
         }
         Ok(self.server.try_call(&GetSettingSources {}).await?)
@@ -48,6 +48,11 @@ impl NameServer {
     pub async fn change_settings(&self, changes: &Settings) -> Result<()> {
         Ok(self.server.call(&UpdateNamesrvSettings { properties: write(changes).as_bytes() }).await?)
     }
+}
+
+/// Apache's name server lacks this key.
+pub(crate) fn is_sprockets(of_name_server: &Settings) -> bool {
+    of_name_server.contains_key("maxConnections")
 }
 
 pub(crate) async fn broker_settings(node: &Node) -> Result<Settings, Error> {

@@ -43,14 +43,11 @@ impl Node {
         ];
         let (addresses, console) =
             (addresses.iter().filter_map(|(role, at)| Some((*role, at.as_ref()? as _))), self.console.url());
-        let of_name_server = name_server.map(|server| server::listener_roles("name server's", server.listeners()));
-        let named: Vec<_> = of_name_server
-            .into_iter()
-            .flatten()
-            .chain(server::listener_roles("broker's", self.broker.listeners()))
-            .collect();
-        let named = named.iter().map(|(role, at)| (role.as_str(), at as &dyn Display));
-        server::announce_ready(&Vec::from_iter(addresses.chain([("console", &console as &dyn Display)]).chain(named)));
+        let listeners = [
+            ("name server's", name_server.map(NameServer::listeners).unwrap_or_default()),
+            ("broker's", self.broker.listeners()),
+        ];
+        server::announce_ready(&Vec::from_iter(addresses.chain([("console", &console as &dyn Display)])), &listeners);
     }
 
     /// Serves until it is told to stop, or cannot go on.

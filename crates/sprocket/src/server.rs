@@ -81,14 +81,15 @@ pub(crate) fn raise_descriptor_limit() {
     }
 }
 
-/// Named listeners as the ready line has them, such as "broker's listener outside".
-pub(crate) fn listener_roles<A: Copy>(whose: &str, listeners: &[(Name, A)]) -> Vec<(String, A)> {
-    listeners.iter().map(|(name, address)| (format!("{whose} listener {name}"), *address)).collect()
-}
+/// A server's named listeners, and whose they are, such as "broker's".
+type Listeners<'a> = (&'a str, &'a [(Name, std::net::SocketAddr)]);
 
-/// Prints the one line that scripts wait for, with each server's role and address.
-pub(crate) fn announce_ready(servers: &[(&str, &dyn Display)]) {
-    let servers: Vec<_> = servers.iter().map(|(role, address)| format!("{role} {address}")).collect();
+/// Prints the one line that scripts wait for, with each server's role and address, and then its named listeners.
+pub(crate) fn announce_ready(servers: &[(&str, &dyn Display)], listeners: &[Listeners<'_>]) {
+    let mut servers: Vec<_> = servers.iter().map(|(role, address)| format!("{role} {address}")).collect();
+    for (whose, listeners) in listeners {
+        servers.extend(listeners.iter().map(|(name, address)| format!("{whose} listener {name} {address}")));
+    }
     // That nobody reads it is no reason to stop serving.
     let _ = writeln!(io::stdout(), "sprocket is ready: {}", servers.join(", "));
     if let Some(socket) = std::env::var_os("NOTIFY_SOCKET")

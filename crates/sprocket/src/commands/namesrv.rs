@@ -48,12 +48,10 @@ pub(super) async fn run(Arguments { config, namesrv, print }: Arguments, mut sto
         .transpose()?;
     let (address, controller) = (name_server.address(), name_server.controller_address());
     let url = http.as_ref().map(NameServerPort::url);
-    let named = server::listener_roles("name server's", name_server.listeners());
     let mut servers = vec![("name server", &address as &dyn Display)];
     servers.extend(controller.as_ref().map(|controller| ("controller", controller as _)));
     servers.extend(url.as_ref().map(|url| ("monitoring", url as _)));
-    servers.extend(named.iter().map(|(role, address)| (role.as_str(), address as _)));
-    server::announce_ready(&servers);
+    server::announce_ready(&servers, &[("name server's", name_server.listeners())]);
     let failure = stop.or(name_server.failure()).await;
     drop(http);
     name_server.stop().await;
